@@ -1,0 +1,39 @@
+"""The errors that Respool reports to its callers. Each says whose fault it is."""
+
+
+class RespoolError(Exception):
+    """A fault whose message is fit to show to a user as it stands."""
+
+    status = 500
+    type = "server_error"
+
+    def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.param = param
+        self.code = code
+
+
+class InvalidRequest(RespoolError):
+    """The caller asked for something that cannot be done. Nothing was stored."""
+
+    status = 400
+    type = "invalid_request_error"
+
+
+class NotFound(InvalidRequest):
+    status = 404
+
+
+class Conflict(InvalidRequest):
+    status = 409
+
+
+class Unavailable(RespoolError):
+    """The server cannot do this now, and may be able to later."""
+
+    status = 503
+
+
+class SetupError(RespoolError):
+    """The operator has to change something. The message is one line that says what."""
