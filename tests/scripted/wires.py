@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import chat, chat_rules
+from . import anthropic, anthropic_rules, chat, chat_rules, responses, responses_rules
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Wire:
         return provider.rules if self.name == "chat" else self.name
 
 
-WIRES = (Wire("chat", "/v1/chat/completions", chat.Answer, chat.error_body),)
+WIRES = (
+    Wire("chat", "/v1/chat/completions", chat.Answer, chat.error_body),
+    Wire("anthropic", "/v1/messages", anthropic.Answer, anthropic.error_body),
+    Wire("responses", "/v1/responses", responses.Answer, chat.error_body),
+)
 
-RULES_BY_VENDOR = chat_rules.RULES
+RULES_BY_VENDOR = chat_rules.RULES | {"anthropic": anthropic_rules.RULES, "responses": responses_rules.RULES}
