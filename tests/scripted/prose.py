@@ -12,7 +12,7 @@ WORDS = {
     "neighbour recipe station question mirror island driver contract lantern meeting orchard sailor "
     "camera factory answer basket mountain editor package theatre compass visitor notebook schedule "
     "workshop balcony customer drawing election fountain hospital message passenger railway shelter",
-    "verb": "found carried watched repaired followed described moved opened measured ignored painted borrowed "
+    "verb": "found carried watched repaired followed described moved opened measured ignored painted "
     "checked replaced visited covered noticed delivered remembered crossed counted protected explained "
     "reached cleaned ordered changed missed joined tested collected praised lifted studied passed sold",
     "link": "near behind beside under before after without beyond inside toward despite above around against",
