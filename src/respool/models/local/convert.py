@@ -1,0 +1,123 @@
+"""Converts SmolLM2, which is published as safetensors, to a Q8_0 GGUF file."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+
+from respool.errors import SetupError
+from respool.models.local.safetensors import Tensor, read_tensors
+
+SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+
+_Q8_0 = gguf.GGMLQuantizationType.Q8_0
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    config: dict[str, Any]
+    tokenizer: dict[str, Any]
+
+
+def describe(name: str, config: Path, tokenizer: Path) -> Model:
+    """Refuses other families: most would convert without an error, and then talk nonsense."""
+    try:
+        model = Model(name, json.loads(config.read_bytes()), json.loads(tokenizer.read_bytes()))
+    except ValueError as error:
+        raise SetupError(f"{name} has a damaged config or tokenizer: name another model.") from error
+    if not _is_smollm2(model):
+        raise SetupError(
+            f"{name} ({model.config.get('model_type', 'unknown')} architecture) has no GGUF file, and only "
+            f"SmolLM2 can be converted: name a GGUF edition, often called {name}-GGUF."
+        )
+    return model
+
+
+def write_gguf(model: Model, tensors: Path, target: Path) -> None:
+    """The target appears whole or not at all. The caller holds the cache's lock."""
+    # A fixed name, so that what a killed conversion left behind is overwritten by the next.
+    partial = target.with_suffix(".partial")
+    try:
+        _write(model, tensors, partial)
+        partial.replace(target)
+    except (KeyError, ValueError, gguf.QuantError) as error:
+        raise SetupError(
+            f"Cannot convert {model.name} ({error!r}): delete {tensors} to download it again, "
+            "or name a GGUF edition."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_smollm2(model: Model) -> bool:
+    steps = (model.tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    return (
+        model.config.get("model_type") == "llama"
+        and not model.config.get("rope_scaling")
+        and [step["type"] for step in steps] == ["Digits", "ByteLevel"]
+    )
+
+
+def _write(model: Model, tensors: Path, path: Path) -> None:
+    with closing(gguf.GGUFWriter(path, "llama")) as writer:
+        writer.add_name(model.name)
+        _add_shape(writer, model.config)
+        _add_vocabulary(writer, model)
+        _add_tensors(writer, model.config, tensors)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, model: Model) -> None:
+    added = model.tokenizer["added_tokens"]
+    ids = model.tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    tokens = sorted(ids, key=ids.get)
+    special = {token["content"] for token in added if token["special"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    )
+    # Older tokenizer files spell a merge "a b", newer ones ["a", "b"].
+    merges = model.tokenizer["model"]["merges"]
+    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
+    writer.add_bos_token_id(model.config["bos_token_id"])
+    writer.add_eos_token_id(model.config["eos_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], source: Path) -> None:
+    ggml_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    rotary_heads = {"attn_q": config["num_attention_heads"], "attn_k": config["num_key_value_heads"]}
+    for source_name, tensor in read_tensors(source):
+        name = ggml_names[source_name.removesuffix(".weight")]
+        if heads := rotary_heads.get(name.rpartition(".")[2]):
+            tensor = _interleave_halves(tensor, heads)
+        if tensor.ndim == 1:
+            writer.add_tensor(f"{name}.weight", tensor)
+        else:
+            writer.add_tensor(f"{name}.weight", gguf.quantize(tensor, _Q8_0), raw_dtype=_Q8_0)
+
+
+def _interleave_halves(projection: Tensor, heads: int) -> Tensor:
+    """Transformers rotates a head's first half against its second; ggml rotates neighbouring rows."""
+    halves = projection.reshape(heads, 2, -1, projection.shape[1])
+    return halves.transpose(0, 2, 1, 3).reshape(projection.shape)
