@@ -12,6 +12,7 @@ class RespoolError(Exception):
         self.message = message
         self.param = param
         self.code = code
+        self.details: dict[str, object] = {}
 
 
 class InvalidRequest(RespoolError):

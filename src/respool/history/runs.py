@@ -1,0 +1,65 @@
+"""Runs, and the one table of the states that they pass through."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from respool.history.ids import now
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+
+    @property
+    def is_final(self) -> bool:
+        return not TRANSITIONS[self]
+
+
+TRANSITIONS: dict[Status, frozenset[Status]] = {
+    Status.QUEUED: frozenset({Status.RUNNING, Status.STOPPED}),
+    Status.RUNNING: frozenset(
+        {Status.WAITING, Status.COMPLETED, Status.STOPPED, Status.INTERRUPTED, Status.FAILED}
+    ),
+    Status.WAITING: frozenset({Status.RUNNING, Status.STOPPED}),
+    Status.COMPLETED: frozenset(),
+    Status.STOPPED: frozenset(),
+    Status.INTERRUPTED: frozenset(),
+    Status.FAILED: frozenset(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a run ended. Unless it simply completed, `code` says why for programs and `message` for people."""
+
+    status: Status
+    code: str | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One turn. Its entries are the path from behind `start_id` to `end_id`."""
+
+    id: int
+    uid: str
+    session_id: int
+    status: Status
+    model: str
+    is_response: bool
+    created_at: int
+    start_id: int | None = None
+    end_id: int | None = None
+    finished_at: int | None = None
+    code: str | None = None
+    message: str | None = None
+
+    def ended(self, ending: Ending) -> "Run":
+        return replace(
+            self, status=ending.status, code=ending.code, message=ending.message, finished_at=now()
+        )

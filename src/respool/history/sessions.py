@@ -1,0 +1,35 @@
+"""Sessions: named pointers into the history tree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from respool.history.entries import Message, UserMessage, text_of
+from respool.text import one_line
+
+Origin = Literal["response"]
+
+TITLE_LENGTH = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: int
+    uid: str
+    origin: Origin
+    created_at: int
+    updated_at: int
+    head_id: int | None = None
+    active_run_id: int | None = None
+    parent_id: int | None = None
+    title: str | None = None
+    model: str | None = None
+
+
+def title_from(messages: Iterable[Message]) -> str | None:
+    texts = (
+        text_of(message)
+        for message in messages
+        if isinstance(message, UserMessage) and message.role == "user"
+    )
+    return one_line(next(texts, ""), TITLE_LENGTH) or None

@@ -1,0 +1,42 @@
+"""What model calls used and cost."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+Purpose = Literal["turn", "summary"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts in buckets that do not overlap, except that `reasoning` is a part of `output`."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+    @property
+    def prompt(self) -> int:
+        """Everything that the model read, cached or not."""
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+            self.reasoning + other.reasoning,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """One real model call: a row of the ledger. None means unknown, which is not zero."""
+
+    model: str
+    usage: Usage | None = None
+    cost_usd: Decimal | None = None
+    purpose: Purpose = "turn"

@@ -1,0 +1,109 @@
+"""Reads JSON from outside into values that can always be stored and written out again."""
+
+import codecs
+import json
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import orjson
+
+from respool.text import clean
+
+JsonObject = dict[str, Any]
+
+MAX_DEPTH = 100
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class BadJson(ValueError):
+    """The message completes the sentence "This is not valid JSON: …"."""
+
+
+def loads(raw: bytes) -> Any:
+    """Parse `raw`, with every string in it cleaned."""
+    return _load(raw, clean)
+
+
+def loads_fragment(raw: bytes) -> Any:
+    """Parse one frame of a stream. Strings stay as they are: the next frame may complete a character."""
+    return _load(raw, str)
+
+
+def cleaned(value: Any) -> Any:
+    """`value` with every string in it cleaned."""
+    return _rebuild(value, clean)
+
+
+def parse_object(text: str) -> JsonObject | None:
+    """The object that `text` spells, or None if it spells anything else."""
+    try:
+        value = loads(text.encode())
+    except BadJson:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _load(raw: bytes, treat: Callable[[str], str]) -> Any:
+    try:
+        value = orjson.loads(raw)
+        needs_care = b"\\u0000" in raw
+    except orjson.JSONDecodeError:
+        value = _load_leniently(raw)
+        needs_care = True
+    if raw.count(b"[") + raw.count(b"{") > MAX_DEPTH:
+        _check_depth(value)
+    return _rebuild(value, treat) if needs_care else value
+
+
+def _load_leniently(raw: bytes) -> Any:
+    """The standard parser takes the lone surrogates that orjson refuses."""
+    try:
+        text = raw.removeprefix(codecs.BOM_UTF8).decode()
+        return json.loads(text, parse_constant=_refuse_number, parse_float=_finite, parse_int=_integer)
+    except RecursionError:
+        raise BadJson(_TOO_DEEP) from None
+    except UnicodeDecodeError as error:
+        raise BadJson(f"byte {error.start} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise BadJson(f"{error.msg} (line {error.lineno}, column {error.colno})") from None
+
+
+def _refuse_number(spelling: str) -> NoReturn:
+    raise BadJson(f"{spelling[:20]} is not a finite number")
+
+
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    return number if math.isfinite(number) else _refuse_number(spelling)
+
+
+def _integer(spelling: str) -> int | float:
+    """Past 64 bits a number becomes a float, as it does in orjson."""
+    if len(spelling) <= 20 and -(2**63) <= (number := int(spelling)) < 2**64:
+        return number
+    return _finite(spelling)
+
+
+def _check_depth(value: Any) -> None:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return
+    raise BadJson(_TOO_DEEP)
+
+
+def _rebuild(value: Any, treat: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return treat(value)
+    if isinstance(value, list):
+        return [_rebuild(item, treat) for item in value]
+    if isinstance(value, dict):
+        return {clean(key): _rebuild(item, treat) for key, item in value.items()}
+    return value

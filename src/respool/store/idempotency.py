@@ -1,0 +1,40 @@
+"""Idempotency keys. A key is claimed in the transaction that makes what it stands for."""
+
+from dataclasses import dataclass
+
+from respool.errors import Conflict
+from respool.history.ids import now
+from respool.store.transaction import Transaction
+
+LIFETIME_MS = 24 * 60 * 60 * 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """Hashes of the key and of the request that carried it. Neither is stored as it was sent."""
+
+    key_hash: bytes
+    request_hash: bytes
+
+
+def lookup(tx: Transaction, key: Key | None) -> str | None:
+    """The id of what an earlier request with this key made."""
+    if key is None:
+        return None
+    query = "SELECT request_hash, made FROM idempotency WHERE key_hash = ? AND created_at >= ?"
+    row = tx.row(query, key.key_hash, now() - LIFETIME_MS)
+    if row and row[0] != key.request_hash:
+        message = "This Idempotency-Key was already used for a different request."
+        raise Conflict(message, param="Idempotency-Key", code="idempotency_key_reused")
+    return row[1] if row else None
+
+
+def claim(tx: Transaction, key: Key | None, made: str) -> None:
+    if key:
+        tx.run("DELETE FROM idempotency WHERE created_at < ?", now() - LIFETIME_MS)
+        tx.run("INSERT INTO idempotency VALUES (?, ?, ?, ?)", key.key_hash, key.request_hash, made, now())
+
+
+def release(tx: Transaction, key: Key | None) -> None:
+    if key:
+        tx.run("DELETE FROM idempotency WHERE key_hash = ?", key.key_hash)

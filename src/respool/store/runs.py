@@ -1,0 +1,83 @@
+"""Runs, and what each was asked to do."""
+
+from dataclasses import dataclass, fields, replace
+
+from respool.errors import Conflict
+from respool.history.parts import Blob
+from respool.history.runs import TRANSITIONS, Ending, Run, Status
+from respool.store import blobs
+from respool.store.packing import pack, unpack
+from respool.store.transaction import Row, Transaction, marks
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """A run's settings, encoded. Instructions and tools rarely change, so they are stored by hash."""
+
+    instructions: bytes | None
+    tools: bytes | None
+    options: bytes
+
+
+def create(tx: Transaction, run: Run, brief: Brief) -> Run:
+    """Store `run`, and return it with its id."""
+    run_id = tx.insert(
+        "runs",
+        uid=run.uid,
+        session_id=run.session_id,
+        status=run.status.value,
+        model=run.model,
+        is_response=int(run.is_response),
+        created_at=run.created_at,
+        start_id=run.start_id,
+        end_id=run.end_id,
+        instructions_blob_id=None
+        if brief.instructions is None
+        else blobs.put(tx, Blob.of(brief.instructions)),
+        tools_blob_id=None if brief.tools is None else blobs.put(tx, Blob.of(brief.tools)),
+        options=pack(brief.options),
+    )
+    return replace(run, id=run_id)
+
+
+def find(tx: Transaction, uid: str) -> Run | None:
+    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
+    return _run(row) if row else None
+
+
+def unfinished(tx: Transaction) -> list[Run]:
+    runs = [_run(row) for row in tx.rows(f"{_SELECT} WHERE finished_at IS NULL")]
+    return sorted(runs, key=lambda run: run.id)  # with ORDER BY, SQLite would scan every run
+
+
+def brief(tx: Transaction, run_id: int) -> Brief:
+    query = "SELECT instructions_blob_id, tools_blob_id, options FROM runs WHERE id = ?"
+    *blob_ids, options = tx.rows(query, run_id)[0]
+    instructions, tools = (None if blob_id is None else blobs.get(tx, blob_id) for blob_id in blob_ids)
+    return Brief(instructions, tools, unpack(options))
+
+
+def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
+    run = replace(run, end_id=end_id).ended(ending)
+    _move(tx, run, run.status, end_id=end_id, finished_at=run.finished_at, code=run.code, message=run.message)
+    return run
+
+
+def remove(tx: Transaction, run_id: int) -> None:
+    tx.run("DELETE FROM runs WHERE id = ?", run_id)
+
+
+def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
+    """Change a run's status, if the state table allows that from the status that it has in the database."""
+    sources = [source.value for source, targets in TRANSITIONS.items() if status in targets]
+    assignments = "".join(f", {column} = ?" for column in changes)
+    sql = f"UPDATE runs SET status = ?{assignments} WHERE id = ? AND status IN ({marks(len(sources))})"
+    if not tx.run(sql, status.value, *changes.values(), run.id, *sources):
+        raise Conflict(f"The run cannot become {status} from the state that it is in.", code="run_state")
+
+
+def _run(row: Row) -> Run:
+    run_id, uid, session_id, status, model, is_response, *rest = row
+    return Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)

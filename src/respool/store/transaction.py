@@ -1,0 +1,50 @@
+"""The little that queries need of a database."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+
+class Connection(Protocol):
+    def execute(self, sql: str, parameters: Sequence[Any], /) -> Cursor: ...
+
+
+class Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def run(self, sql: str, *values: object) -> int:
+        """Run a statement, and return how many rows it changed."""
+        return self._connection.execute(sql, values).rowcount
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def row(self, sql: str, *values: object) -> Row | None:
+        rows = self.rows(sql, *values)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *values: object) -> Any:
+        row = self.row(sql, *values)
+        return row[0] if row else None
+
+    def insert(self, table: str, **columns: object) -> int:
+        """Add a row, and return its id."""
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) RETURNING id"
+        return int(self.value(sql, *columns.values()))
+
+    def update(self, table: str, row_id: int, **columns: object) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        self.run(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), row_id)
+
+
+def marks(count: int) -> str:
+    return ", ".join("?" * count)

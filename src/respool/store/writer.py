@@ -1,0 +1,80 @@
+"""The one thread that writes. Work that arrives while it waits for the disk shares the next commit."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from respool.store.sqlite import translate
+from respool.store.transaction import Transaction
+
+T = TypeVar("T")
+
+MAX_BATCH = 256
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[Transaction], Any]
+    done: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._tx = Transaction(connection)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="store-writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Resolves once `work` is durable. If `work` raises, nothing of it is kept."""
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.put(_Job(work, done))
+        return done
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+        self._connection.close()
+
+    def _serve(self) -> None:
+        while True:
+            taken = [self._jobs.get()]
+            while len(taken) < MAX_BATCH and not self._jobs.empty():
+                taken.append(self._jobs.get())
+            if batch := [job for job in taken if job]:
+                self._commit(batch)
+                batch[0].done.get_loop().call_soon_threadsafe(_report, batch)
+            if len(batch) < len(taken):
+                return
+
+    def _commit(self, batch: list[_Job]) -> None:
+        """Commit the batch together. If anything in it fails, give each job a transaction of its own."""
+        try:
+            self._connection.execute("BEGIN IMMEDIATE")
+            for job in batch:
+                job.result = job.work(self._tx)
+            self._connection.execute("COMMIT")
+        except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
+            self._connection.rollback()
+            if len(batch) == 1:
+                batch[0].error = translate(error)
+                return
+            for job in batch:
+                self._commit([job])
+
+
+def _report(batch: list[_Job]) -> None:
+    for job in batch:
+        if job.done.cancelled():
+            continue
+        if job.error:
+            job.done.set_exception(job.error)
+        else:
+            job.done.set_result(job.result)

@@ -1,0 +1,44 @@
+"""Text is cleaned once, on entry, so that nothing further in has to be careful."""
+
+import re
+
+REPLACEMENT = "\ufffd"
+
+# `str.strip` keeps the zero-width characters, and providers count them as blank.
+_VISIBLE = re.compile(r"[^\s\u200b-\u200d\u2060\ufeff]")
+
+
+def clean(text: str) -> str:
+    """Join surrogate pairs, and replace what cannot be stored or sent: lone halves and NUL."""
+    if not text.isascii():
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text.replace("\0", REPLACEMENT)
+
+
+def is_blank(text: str) -> bool:
+    return _VISIBLE.search(text) is None
+
+
+def one_line(text: str, limit: int) -> str:
+    """The start of `text` on a single line of at most `limit` characters."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+class StreamCleaner:
+    """Cleans text that arrives in pieces, where a character may be split between two of them."""
+
+    __slots__ = ("_held",)
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        piece, self._held = self._held + piece, ""
+        if piece and "\ud800" <= piece[-1] <= "\udbff":
+            piece, self._held = piece[:-1], piece[-1]
+        return clean(piece)
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return clean(held)
