@@ -1,0 +1,121 @@
+"""Calls a model: with bounded retries, and a charge for every attempt that may have been billed."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from respool.config import Settings
+from respool.history.entries import AssistantMessage, Stop
+from respool.history.usage import Charge
+from respool.models import dialects
+from respool.models.draft import Draft
+from respool.models.embedded import EmbeddedModels
+from respool.models.errors import Fault, ModelError
+from respool.models.profiles import Profile, Profiles
+from respool.models.providers import LOCAL, Provider, Route
+from respool.models.request import Request
+from respool.models.router import Router
+from respool.models.transport import NotAccepted, Transport
+from respool.models.wires import WIRES
+from respool.models.wires.turns import Target
+
+Bill = Callable[[Charge], None]
+
+FIRST_BACKOFF_SECONDS = 0.25
+MAX_WAIT_SECONDS = 60
+
+
+class Models:
+    def __init__(self, settings: Settings, router: Router, embedded: EmbeddedModels) -> None:
+        self.router = router
+        self._embedded = embedded
+        self._retries = settings.retries
+        self._transport = Transport(settings.stall_seconds)
+        self.profiles = Profiles(settings, self._transport, embedded)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def call(self, route: Route, request: Request, draft: Draft, bill: Bill) -> AssistantMessage:
+        """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive."""
+        profile = await self.profiles.of(route)
+        dialect, failures = profile.dialect, 0
+        while True:
+            try:
+                stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
+            except ModelError as error:
+                if learnt := _lesson(error, dialect, draft):
+                    dialect = learnt
+                elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
+                    failures += 1
+                    await asyncio.sleep(wait)
+                else:
+                    raise _attributed(error, route) from None
+                draft.restart()
+            else:
+                profile.dialect = dialect
+                return draft.message(route.id, stop)
+
+    async def _attempt(
+        self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
+    ) -> Stop:
+        provider = await self._reachable(route)
+        wire = WIRES[provider.wire]
+        body = wire.encode(request, Target(route.id, route.model, profile.dialect))
+        headers = wire.headers(provider.key) | (
+            {} if profile.dialect.reuses_connections else {"Connection": "close"}
+        )
+        may_be_billed = True
+        try:
+            response = await self._transport.post(provider.url + wire.path, headers, body)
+            await self._transport.read(response, wire.reader(draft))
+        except ModelError as error:
+            was_refused = isinstance(error, NotAccepted) or error.fault is not Fault.CUT_OFF
+            may_be_billed = bool(draft.parts or draft.usage) or not was_refused
+            if not (draft.stop and error.fault is Fault.CUT_OFF):  # a whole answer survives a rude ending
+                raise
+        finally:
+            if may_be_billed:
+                bill(Charge(route.name, draft.usage, profile.price(draft.usage) if draft.usage else None))
+        return _stop(draft, request)
+
+    async def _reachable(self, route: Route) -> Provider:
+        if route.provider.name != LOCAL:
+            return route.provider
+        engine = await self._embedded.engine(route.model)
+        return replace(route.provider, url=engine.url, key=engine.key)
+
+    def _wait_before_retry(self, error: ModelError, failures: int, draft: Draft) -> float | None:
+        """None if the call must not be tried again. Text that somebody has seen cannot be taken back."""
+        if draft.was_shown or not error.fault.may_pass or failures >= self._retries:
+            return None
+        if error.retry_after is None:
+            return min(FIRST_BACKOFF_SECONDS * 2.0**failures, 8) * random.uniform(0.75, 1.25)
+        return error.retry_after if error.retry_after <= MAX_WAIT_SECONDS else None
+
+
+def _stop(draft: Draft, request: Request) -> Stop:
+    if draft.stop is None:
+        raise ModelError(Fault.CUT_OFF, "its stream ended before the answer was finished")
+    # Some servers close a call that the limit cut short, and report an ordinary finish.
+    limit = request.setup.options.max_output_tokens
+    ends_in_call = draft.parts and draft.parts[-1].kind == "call"
+    if ends_in_call and limit and draft.usage and draft.usage.output >= limit:
+        return Stop.LENGTH
+    return draft.stop
+
+
+def _lesson(error: ModelError, dialect: dialects.Dialect, draft: Draft) -> dialects.Dialect | None:
+    """Each lesson changes the dialect once, which bounds these retries."""
+    is_about_form = error.fault in (Fault.REJECTED, Fault.SIGNATURE, Fault.UNAVAILABLE)
+    return dialects.learn(dialect, error.message) if is_about_form and not draft.was_shown else None
+
+
+def _attributed(error: ModelError, route: Route) -> ModelError:
+    """Say who failed. Providers echo keys in their errors, and this message is stored."""
+    reason = error.message.replace(route.provider.key, "[key]") if route.provider.key else error.message
+    if error.retry_after:
+        reason += f" (it asks for a wait of {error.retry_after:.0f} seconds)"
+    message = f"The provider of {route.name} failed: {reason}"
+    return ModelError(error.fault, message, retry_after=error.retry_after, window=error.window)

@@ -1,0 +1,111 @@
+"""A model's message while it streams. Wires write into it, and a listener hears of each new piece."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from respool.history.entries import AssistantMessage, Stop
+from respool.history.ids import ItemIds
+from respool.history.parts import OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.history.usage import Usage
+from respool.safe_json import JsonObject, cleaned, parse_object
+from respool.text import StreamCleaner, clean
+
+PartKind = Literal["text", "refusal", "reasoning", "call"]
+
+_ID_PREFIXES: dict[PartKind, str] = {"text": "msg", "refusal": "msg", "reasoning": "rs", "call": "fc"}
+
+
+@dataclass(slots=True)
+class DraftPart:
+    kind: PartKind
+    id: str
+    call_id: str = ""
+    name: str = ""
+    provider_id: str | None = None
+    extra: JsonObject = field(default_factory=dict)
+    pieces: list[str] = field(default_factory=list)
+    cleaner: StreamCleaner = field(default_factory=StreamCleaner)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    def finished(self) -> OutputPart:
+        extra = cleaned(self.extra) or None
+        match self.kind:
+            case "text":
+                return Text(self.text, self.id, extra)
+            case "refusal":
+                return Refusal(self.text, self.id)
+            case "reasoning":
+                return Reasoning(self.text, self.id, extra)
+            case "call":
+                arguments = self.text or "{}"
+                is_broken = parse_object(arguments) is None
+                return ToolCall(
+                    self.call_id, self.name, arguments, self.provider_id, is_broken, self.id, extra
+                )
+
+
+Listener = Callable[[DraftPart, str], None]
+
+
+def ignore(part: DraftPart, piece: str) -> None:
+    """The listener for a message that nobody watches."""
+
+
+class Draft:
+    def __init__(self, ids: ItemIds, listener: Listener = ignore) -> None:
+        self._ids = ids
+        self._listener = listener
+        self.restart()
+
+    def restart(self) -> None:
+        self.parts: list[DraftPart] = []
+        self.extra: JsonObject = {}
+        self.usage: Usage | None = None
+        self.stop: Stop | None = None
+        self.was_shown = False
+
+    def write(self, kind: PartKind, piece: str) -> None:
+        """Add to the last part if it is of this kind, and otherwise to a new one."""
+        if piece:
+            continues = self.parts and self.parts[-1].kind == kind
+            self.append(self.parts[-1] if continues else self.begin(kind), piece)
+
+    def begin(self, kind: PartKind) -> DraftPart:
+        if self.parts and self.parts[-1].kind != "call":
+            self._show(self.parts[-1], self.parts[-1].cleaner.flush())
+        serial = self._ids.next()
+        part = DraftPart(kind, f"{_ID_PREFIXES[kind]}_{serial}", f"call_{serial}" if kind == "call" else "")
+        self.parts.append(part)
+        return part
+
+    def begin_call(self, name: str, provider_id: str | None) -> DraftPart:
+        part = self.begin("call")
+        part.name, part.provider_id = clean(name), provider_id and clean(provider_id)
+        self.was_shown = True
+        self._listener(part, "")
+        return part
+
+    def append(self, part: DraftPart, piece: str) -> None:
+        self._show(part, part.cleaner.feed(piece))
+
+    def message(self, route: str, stop: Stop) -> AssistantMessage:
+        """What has arrived. Unless the model finished, its calls are marked so that none of them runs."""
+        for part in self.parts:
+            self._show(part, part.cleaner.flush())
+        parts = [part.finished() for part in self.parts]
+        # At a length limit only the last part was cut. A stream that broke vouches for none.
+        suspect = {Stop.DONE: len(parts), Stop.LENGTH: len(parts) - 1}.get(stop, 0)
+        for index, finished in enumerate(parts):
+            if index >= suspect and isinstance(finished, ToolCall):
+                parts[index] = replace(finished, cut_off=True)
+        return AssistantMessage(tuple(parts), route, stop, cleaned(self.extra) or None)
+
+    def _show(self, part: DraftPart, piece: str) -> None:
+        if piece:
+            part.pieces.append(piece)
+            self.was_shown = True
+            self._listener(part, piece)

@@ -1,0 +1,191 @@
+"""Classifies what a provider complains of, before anything reacts to it."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from enum import StrEnum
+from typing import Any
+
+from respool.errors import RespoolError
+from respool.text import clean, one_line
+
+
+class Fault(StrEnum):
+    """The values are the error codes that callers see."""
+
+    OVERFLOW = "context_length_exceeded"
+    BODY_TOO_LARGE = "request_too_large"
+    OUTPUT_CAP = "max_output_tokens_too_large"
+    IMAGE = "invalid_image"
+    SIGNATURE = "invalid_signature"
+    UNKNOWN_MODEL = "model_not_found"
+    REJECTED = "provider_rejected"
+    DENIED = "provider_denied"
+    QUOTA = "insufficient_quota"
+    THROTTLED = "rate_limit_exceeded"
+    UNAVAILABLE = "provider_unavailable"
+    CUT_OFF = "provider_cut_off"
+
+    @property
+    def may_pass(self) -> bool:
+        return self in (Fault.THROTTLED, Fault.UNAVAILABLE, Fault.CUT_OFF)
+
+
+class ModelError(RespoolError):
+    """A model call failed. `window` is the model's real window, if the provider named it."""
+
+    status = 502
+    type = "model_error"
+
+    def __init__(
+        self, fault: Fault, message: str, *, retry_after: float | None = None, window: int | None = None
+    ) -> None:
+        super().__init__(message, code=fault.value)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.window = window
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_CODES = {
+    "context_length_exceeded": Fault.OVERFLOW,
+    "exceed_context_size_error": Fault.OVERFLOW,
+    "model_context_window_exceeded": Fault.OVERFLOW,
+    "1261": Fault.OVERFLOW,
+    "request_too_large": Fault.BODY_TOO_LARGE,
+    "model_not_found": Fault.UNKNOWN_MODEL,
+    "insufficient_quota": Fault.QUOTA,
+    "invalid_api_key": Fault.DENIED,
+    "authentication_error": Fault.DENIED,
+    "invalid_encrypted_content": Fault.SIGNATURE,
+    "overloaded_error": Fault.UNAVAILABLE,
+}
+_QUOTA_FIGURES = _any_of(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
+_THROTTLE = _any_of(r"rate.?limit", "throttl", "too many requests", r"per (minute|min|day)\b", r"\bTP[MD]\b")
+_OUTPUT_CAP = _any_of(
+    r"max_(completion_|output_|new_)?tokens\W* (is too large|must be|should be|cannot|may not|value)",
+    r"max_(completion_|output_)?tokens: \d+ > \d+",
+    r"max_(completion_|output_)?tokens\W+\d+\W+(exceeds|is greater)",
+    r"(range of|invalid) max_tokens",
+    r"maximum (allowed )?(number of )?(output|completion) tokens",
+)
+_BODY = _any_of(
+    r"(entity|payload|body) (is )?too (large|big)",
+    r"exceeds.{0,40}\d ?(bytes|[KM]i?B)\b",
+    r"exceeds the maximum (allowed )?(number of bytes|size)",
+)
+_OVERFLOW = _any_of(
+    r"(prompt|input) (is )?too long",
+    r"maximum (context|prompt|allowed input) length",
+    r"exceeds? (the |this )?(model's |available )?context (window|size|limit|length)",
+    r"(longer|greater) than the (model's )?context length",
+    r"input token count.*exceeds the maximum",
+    r"context.?(window|length).?exceed",
+    r"reduce the length of the messages",
+    r"exceeds the limit of \d+",
+    r"exceeded model token limit",
+    r"range of input length should be",
+    r"prompt exceeds max length",
+)
+_WINDOW = _any_of(
+    r"tokens > (\d+) maximum",
+    r"context limit: \d+ \+ \d+ > (\d+)",
+    r"maximum (?:context|prompt|allowed input) length (?:is |of |\()(\d+)",
+    r"with (\d+) maximum context length",
+    r"context (?:window|length|size) (?:of (?:only )?|\()(\d+)",
+    r"tokens allowed \((\d+)",
+    r"(?:exceeds the limit of|token limit:) (\d+)",
+    r"input length should be \[\d+, ?(\d+)",
+)
+_IMAGE = _any_of(r"\bimages?(\b|_)", "multimodal")
+_SIGNATURE = _any_of(
+    r"signature",
+    r"thinking.? block",
+    r"encrypted.content",
+    r"\breasoning.? item",
+    r"type .reasoning.",
+    r"\brs_\w+",
+)
+_NO_MODEL = _any_of(
+    r"model.*(not found|not exist|not a valid)", r"(unknown|invalid|no such) model", r"^model: "
+)
+
+
+def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
+    """Make sense of an error body. `status` is None for one that came inside a successful stream."""
+    details = _details(body)
+    message = one_line(clean(str(details.get("message") or details.get("detail") or body or "")), 2000)
+    codes = [str(details.get(field)) for field in ("code", "type")]
+    status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
+    fault = _fault(status, codes, message)
+    return ModelError(
+        fault,
+        message or f"HTTP {status}",
+        retry_after=_retry_after(headers or {}),
+        window=_window(details, message) if fault is Fault.OVERFLOW else None,
+    )
+
+
+def _details(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return {}
+    error = body.get("error") or body
+    if not isinstance(error, dict):
+        return body | {"message": body.get("message") or error}
+    # A gateway wraps the provider's own words, which are the ones that tell faults apart.
+    wrapped = error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None
+    return error | {"message": f"{error.get('message')}: {wrapped}"} if wrapped else error
+
+
+def _fault(status: int | None, codes: list[str], message: str) -> Fault:
+    """The order matters: throttles, output caps and size limits borrow the wording of an overflow."""
+    if coded := next((_CODES[code] for code in codes if code in _CODES), None):
+        return coded
+    if (figures := _QUOTA_FIGURES.search(message)) and int(figures[2]) > int(figures[1]):
+        return Fault.OVERFLOW  # one request is above the whole quota: waiting never helps
+    if status == 429 or _THROTTLE.search(" ".join([message, *codes])):
+        return Fault.THROTTLED
+    if _OUTPUT_CAP.search(message) and "context" not in message.lower():
+        return Fault.OUTPUT_CAP
+    if _BODY.search(message):
+        return Fault.BODY_TOO_LARGE
+    if _OVERFLOW.search(message):
+        return Fault.OVERFLOW
+    return _fault_by_status(status or (400 if "invalid_request_error" in codes else 500), message)
+
+
+def _fault_by_status(status: int, message: str) -> Fault:
+    if known := {401: Fault.DENIED, 402: Fault.QUOTA, 403: Fault.DENIED, 413: Fault.BODY_TOO_LARGE}.get(
+        status
+    ):
+        return known
+    if _IMAGE.search(message) and (status < 500 or "not supported" in message):
+        return Fault.IMAGE
+    if status >= 500 or status in (408, 409):
+        return Fault.UNAVAILABLE
+    if _SIGNATURE.search(message):
+        return Fault.SIGNATURE
+    return Fault.UNKNOWN_MODEL if _NO_MODEL.search(message) else Fault.REJECTED
+
+
+def _window(details: dict[str, Any], message: str) -> int | None:
+    if isinstance(details.get("n_ctx"), int):
+        return int(details["n_ctx"])
+    found = _QUOTA_FIGURES.search(message) or _WINDOW.search(re.sub(r"(?<=\d),(?=\d{3})", "", message))
+    return int(next(group for group in found.groups() if group)) if found else None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
+            return float(value) * seconds_per_unit
+    try:
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

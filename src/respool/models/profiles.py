@@ -1,0 +1,68 @@
+"""What we know of each model: what was configured, what is published, and what its refusals taught us."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from respool.config import ModelSettings, Settings
+from respool.models import catalog, dialects
+from respool.models.dialects import DIALECTS, Dialect
+from respool.models.embedded import EmbeddedModels
+from respool.models.providers import LOCAL, Provider, Route
+from respool.models.transport import Transport
+from respool.models.wires import WIRES
+from respool.models.wires.base import as_object, as_objects
+from respool.safe_json import JsonObject
+
+# Callers choose model names, so there is a bound on how many we remember.
+_MAX_PROFILES = 1000
+
+
+@dataclass(slots=True)
+class Profile:
+    dialect: Dialect
+    price: catalog.Pricer
+
+
+class Profiles:
+    def __init__(self, settings: Settings, transport: Transport, embedded: EmbeddedModels) -> None:
+        self._settings = settings
+        self._transport = transport
+        self._embedded = embedded
+        self._profiles: dict[str, Profile] = {}
+
+    async def of(self, route: Route) -> Profile:
+        if profile := self._profiles.get(route.id):
+            return profile
+        profile = await self._build(route)
+        if len(self._profiles) >= _MAX_PROFILES:
+            del self._profiles[next(iter(self._profiles))]
+        return self._profiles.setdefault(route.id, profile)
+
+    async def offered_by(self, provider: Provider) -> list[JsonObject]:
+        """What `provider` says of the models that it has. Empty if it does not say."""
+        headers = WIRES[provider.wire].headers(provider.key)
+        listing = await self._transport.look_up(f"{provider.url}/models", headers)
+        return as_objects(as_object(listing).get("data"))
+
+    async def _build(self, route: Route) -> Profile:
+        configured = self._settings.models.get(route.name) or ModelSettings()
+        listing, card = await asyncio.gather(asyncio.to_thread(catalog.look_up, route), self._card(route))
+        return Profile(
+            dialect=self._dialect(route, card),
+            price=catalog.fixed_price(configured.price) if configured.price else listing.price,
+        )
+
+    async def _card(self, route: Route) -> JsonObject:
+        """The provider's own description of the model. A server with one model answers to any name."""
+        if route.provider.name == LOCAL:
+            return {"meta": {"n_ctx": (await self._embedded.engine(route.model)).context_window}}
+        cards = await self.offered_by(route.provider)
+        named = (card for card in cards if card.get("id") == route.model)
+        return next(named, cards[0] if len(cards) == 1 else {})
+
+    def _dialect(self, route: Route, card: JsonObject) -> Dialect:
+        if route.provider.name == LOCAL and self._embedded.is_demo(route.model):
+            # Left free, so small a model repeats its call until it runs out of tokens.
+            return replace(DIALECTS["llama.cpp"], calls_in_parallel=False)
+        named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
+        return DIALECTS[named] if named else dialects.guess(route.model)

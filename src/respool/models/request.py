@@ -1,0 +1,70 @@
+"""What a model is asked, in no provider's shape."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from respool.history.entries import Message
+from respool.safe_json import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str | None = None
+    parameters: JsonObject | None = None
+    strict: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputFormat:
+    type: Literal["json_object", "json_schema"]
+    name: str | None = None
+    description: str | None = None
+    schema: JsonObject | None = None
+    strict: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How to answer. None leaves a choice to the provider."""
+
+    tool_choice: Literal["auto", "none", "required"] | None = None
+    forced_tool: str | None = None
+    parallel_tool_calls: bool | None = None
+    format: OutputFormat | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    max_output_tokens: int | None = None
+    effort: str | None = None
+    verbosity: str | None = None
+    cache_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """Everything in a request but the conversation. It stays the same through a run."""
+
+    instructions: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    options: Options = Options()
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """The first messages of a request, already encoded. It holds what it was made from, so it is never stale."""
+
+    variant: object = None
+    messages: tuple[Message, ...] = ()
+    encoded: bytes = b""
+    call_ids: frozenset[str] = frozenset()
+
+
+@dataclass(slots=True)
+class Request:
+    """`prefix` is updated by encoding. Hand it to the next request of the conversation."""
+
+    setup: Setup
+    messages: tuple[Message, ...]
+    prefix: Prefix = field(default_factory=Prefix)

@@ -1,0 +1,63 @@
+"""Splits a provider's stream into JSON frames, taking what real servers send."""
+
+from typing import Any
+
+from respool import safe_json
+from respool.models.errors import Fault, ModelError
+
+DONE = object()
+
+
+class FrameReader:
+    """Works on bytes, so that neither a split character nor a U+2028 can break a line."""
+
+    def __init__(self) -> None:
+        self._unfinished_line: list[bytes] = []
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[Any]:
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._unfinished_line, lines[0]])
+            self._unfinished_line.clear()
+        self._unfinished_line.append(rest)
+        return [frame for line in lines if (frame := self._read_line(line.strip())) is not None]
+
+    def end(self) -> list[Any]:
+        """The last frame, if the stream ended without a line end. Half a frame is dropped."""
+        frame = self._read_line(b"".join(self._unfinished_line).strip())
+        return [] if frame is None else [frame]
+
+    def _read_line(self, line: bytes) -> Any:
+        line = line.removeprefix(b"\xef\xbb\xbf")
+        if line.startswith(b"data:"):
+            return self._read_data(line[5:].lstrip())
+        if line.startswith(b"error:"):
+            return {"error": self._parse(line[6:]) or line[6:].decode(errors="replace")}
+        if line.startswith(b"{"):
+            return self._read_data(line)
+        return None if line else self._end_event()
+
+    def _read_data(self, data: bytes) -> Any:
+        """Some servers leave out the blank line between events, so a whole object counts at once."""
+        if data == b"[DONE]":
+            return DONE
+        if not self._data and (frame := self._parse(data)) is not None:
+            return frame
+        if data:
+            self._data.append(data)
+        return None
+
+    def _end_event(self) -> Any:
+        data, self._data = b"\n".join(self._data), []
+        frame = self._parse(data)
+        if frame is None and data.startswith(b"{"):
+            raise ModelError(Fault.CUT_OFF, "it sent a frame that is not JSON")
+        return frame
+
+    @staticmethod
+    def _parse(data: bytes) -> Any:
+        try:
+            return safe_json.loads_fragment(data) if data else None
+        except safe_json.BadJson:
+            return None

@@ -1,0 +1,62 @@
+"""What a wire is, and the helpers that every wire needs."""
+
+import base64
+from typing import Any, Protocol
+
+from respool.history.parts import Image
+from respool.models.draft import Draft
+from respool.models.request import Request
+from respool.models.wires.turns import Target
+from respool.safe_json import JsonObject
+
+
+class StreamReader(Protocol):
+    def read(self, frame: JsonObject) -> None:
+        """Write one frame, or a whole unstreamed reply, into the draft. Raises `ModelError` for an error."""
+
+    def end(self, *, saw_done: bool) -> None:
+        """The stream is over. The draft's `stop` stays None unless the model finished."""
+
+
+class Wire(Protocol):
+    path: str
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def encode(self, request: Request, target: Target) -> bytes: ...
+
+    def reader(self, draft: Draft) -> StreamReader: ...
+
+
+def bearer(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def given(**fields: Any) -> JsonObject:
+    """`fields` without those that are None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def image_url(image: Image) -> str:
+    if image.blob is None:
+        return image.url or ""
+    return f"data:{image.media_type};base64,{base64.b64encode(image.blob.read()).decode()}"
+
+
+# Frames are read through these, so that a field of an unexpected type counts as absent.
+
+
+def as_object(value: Any) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[JsonObject]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else 0

@@ -1,0 +1,147 @@
+"""Requests."""
+
+from respool.history.entries import AssistantMessage, text_of
+from respool.history.parts import Image, InputPart, Reasoning, Text, ToolCall
+from respool.models.dialects import Dialect
+from respool.models.request import Options, OutputFormat, Request, Setup, ToolSpec
+from respool.models.wires.base import given, image_url
+from respool.models.wires.chat.read import REASONING_FIELDS
+from respool.models.wires.turns import (
+    NO_REPLY,
+    Answer,
+    Target,
+    TurnEncoder,
+    splice,
+    system_text,
+    valid_arguments,
+)
+from respool.safe_json import JsonObject
+from respool.text import is_blank
+
+# What Gemini takes in place of a signature on a call that another model made.
+_FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def encode(request: Request, target: Target) -> bytes:
+    head = {"model": target.model, "stream": True}
+    head |= _options(request.setup.options, target.dialect) | _tools(request.setup, target.dialect)
+    system = system_text(request)
+    first = [{"role": "system", "content": system}] if system else []
+    return splice(head, "messages", first, *_Turns(target).encode(request))
+
+
+def _options(options: Options, dialect: Dialect) -> JsonObject:
+    hints = given(verbosity=options.verbosity, prompt_cache_key=options.cache_key)
+    return given(
+        stream_options={"include_usage": True} if dialect.takes_stream_options else None,
+        temperature=options.temperature,
+        top_p=options.top_p,
+        presence_penalty=options.presence_penalty,
+        frequency_penalty=options.frequency_penalty,
+        reasoning_effort=options.effort,
+        response_format=options.format and _format(options.format),
+        **{dialect.max_tokens_field: options.max_output_tokens},
+        **(hints if dialect.takes_openai_hints else {}),
+    )
+
+
+def _format(wanted: OutputFormat) -> JsonObject:
+    if wanted.type == "json_object":
+        return {"type": "json_object"}
+    schema = given(
+        name=wanted.name, description=wanted.description, schema=wanted.schema, strict=wanted.strict
+    )
+    return {"type": "json_schema", "json_schema": schema}
+
+
+def _tools(setup: Setup, dialect: Dialect) -> JsonObject:
+    tools, forced = setup.tools, setup.options.forced_tool
+    choice: JsonObject | str | None = setup.options.tool_choice
+    if forced and dialect.obeys_tool_choice:
+        choice = {"type": "function", "function": {"name": forced}}
+    elif forced:
+        tools, choice = tuple(tool for tool in tools if tool.name == forced), "required"
+    if not tools or (choice == "none" and not dialect.obeys_tool_choice):
+        return {}
+    parallel = setup.options.parallel_tool_calls if dialect.calls_in_parallel else False
+    return given(tools=[*map(_tool, tools)], tool_choice=choice, parallel_tool_calls=parallel)
+
+
+def _tool(tool: ToolSpec) -> JsonObject:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    function = given(
+        name=tool.name, description=tool.description, parameters=parameters, strict=tool.strict or None
+    )
+    return {"type": "function", "function": function}
+
+
+class _Turns(TurnEncoder):
+    def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
+        has_images = any(isinstance(part, Image) for part in parts)
+        return [{"role": "user", "content": [*map(_part, parts)] if has_images else _joined(parts)}]
+
+    def assistant(self, message: AssistantMessage) -> list[JsonObject]:
+        text = text_of(message)
+        item: JsonObject = {"role": "assistant", "content": text}
+        if is_blank(text):
+            # Beside calls, local templates want a string, and some hosts refuse an empty one.
+            beside_calls = "" if self.target.dialect.takes_empty_content else None
+            item["content"] = beside_calls if message.calls else NO_REPLY
+        if self.is_own(message):
+            item |= _as_received(message)
+        if message.calls:
+            item["tool_calls"] = self._calls(message)
+            if self.target.dialect.needs_reasoning_content:
+                item.setdefault("reasoning_content", "" if message.route else _reasoning(message))
+        return [item]
+
+    def results(self, answers: list[Answer]) -> list[JsonObject]:
+        """A tool message holds only text, so images follow in a user message."""
+        items: list[JsonObject] = [
+            {
+                "role": "tool",
+                "tool_call_id": answer.wire_id,
+                "content": _joined(answer.parts) or "(see the image)",
+            }
+            for answer in answers
+        ]
+        images = [part for answer in answers for part in answer.parts if isinstance(part, Image)]
+        if images and self.target.dialect.alternates:
+            items.append({"role": "assistant", "content": "(noted)"})
+        return items + (self.user((Text("The tools returned these images:"), *images)) if images else [])
+
+    def _calls(self, message: AssistantMessage) -> list[JsonObject]:
+        calls = [
+            self._call(call) | (call.extra or {} if self.is_own(message) else {}) for call in message.calls
+        ]
+        if self.target.dialect.needs_thought_signature:
+            calls[0].setdefault("extra_content", _FOREIGN_CALL)
+        return calls
+
+    def _call(self, call: ToolCall) -> JsonObject:
+        function = {"name": call.name, "arguments": valid_arguments(call)}
+        return {"id": self.wire_id(call), "type": "function", "function": function}
+
+
+def _as_received(message: AssistantMessage) -> JsonObject:
+    """The provider's own fields. A reasoning field that had text is stored as True: the parts hold it."""
+    fields = dict(message.extra or {})
+    for name in REASONING_FIELDS:
+        if fields.get(name) is True:
+            fields[name] = _reasoning(message)
+    return fields
+
+
+def _reasoning(message: AssistantMessage) -> str:
+    return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+
+
+def _joined(parts: tuple[InputPart, ...]) -> str:
+    return "\n".join(part.text for part in parts if isinstance(part, Text))
+
+
+def _part(part: InputPart) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    detail = part.detail if part.detail in ("low", "high") else None
+    return {"type": "image_url", "image_url": given(url=image_url(part), detail=detail)}

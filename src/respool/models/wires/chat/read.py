@@ -1,0 +1,196 @@
+"""Streams. Servers are sloppy about ids, indexes, finish reasons and empty frames; we take what they send."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from respool.history.entries import Stop
+from respool.history.usage import Usage
+from respool.models.draft import Draft, DraftPart
+from respool.models.errors import Fault, ModelError, classify
+from respool.models.wires.base import as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, cleaned, parse_object
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+
+_KNOWN_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index", *REASONING_FIELDS}
+_KNOWN_CALL_FIELDS = {"index", "id", "type", "function"}
+_STOPS = {
+    "length": Stop.LENGTH,
+    "max_tokens": Stop.LENGTH,
+    "model_length": Stop.LENGTH,
+    "content_filter": Stop.FILTERED,
+    "safety": Stop.FILTERED,
+}
+_FAILURES = {
+    "error": Fault.UNAVAILABLE,
+    "abort": Fault.UNAVAILABLE,
+    "network_error": Fault.UNAVAILABLE,
+    "insufficient_system_resource": Fault.UNAVAILABLE,
+    "model_context_window_exceeded": Fault.OVERFLOW,
+}
+
+
+@dataclass(slots=True)
+class _Call:
+    """A call joins the draft once it has a name. Until then its arguments wait here."""
+
+    index: object
+    provider_id: str
+    part: DraftPart | None = None
+    early_arguments: str = ""
+    extra: JsonObject = field(default_factory=dict)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.part is not None and parse_object(self.part.text) is not None
+
+
+class ChatReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._calls: list[_Call] = []
+
+    def read(self, frame: JsonObject) -> None:
+        choice = next(iter(as_objects(frame.get("choices"))), {})
+        self._read_usage(as_object(frame.get("usage") or choice.get("usage")))
+        if frame.get("error") or choice.get("error") or frame.get("object") == "error":
+            raise classify(None, choice if choice.get("error") else frame)
+        # Some servers repeat the whole message in the last frame of a stream.
+        whole = None if "delta" in choice or self._draft.parts else choice.get("message")
+        if delta := as_object(choice.get("delta") or whole):
+            self._read_delta(delta)
+        if reason := as_text(choice.get("finish_reason")).lower():
+            if reason in _FAILURES:
+                raise ModelError(_FAILURES[reason], f"it finished with {reason!r}")
+            self._draft.stop = _STOPS.get(reason, self._draft.stop or Stop.DONE)
+
+    def end(self, *, saw_done: bool) -> None:
+        for call in self._calls:
+            if call.part is None and (call.early_arguments or call.provider_id):
+                self._name(call, "unnamed")
+        calls = [call.part for call in self._calls if call.part]
+        is_plausible = self._draft.parts and all(
+            parse_object(call.text or "{}") is not None for call in calls
+        )
+        if self._draft.stop is None and saw_done and is_plausible:
+            self._draft.stop = Stop.DONE
+
+    def _read_usage(self, usage: JsonObject) -> None:
+        prompt, output = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
+        if not prompt and not output:
+            return
+        details = as_object(usage.get("prompt_tokens_details"))
+        read = as_count(
+            details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+        )
+        written = as_count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"))
+        reasoning = as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
+        # Some providers leave reasoning out of the completion count, and in the total.
+        output = max(output, as_count(usage.get("total_tokens")) - prompt)
+        self._draft.usage = Usage(max(0, prompt - read - written), read, written, output, reasoning)
+
+    def _read_delta(self, delta: JsonObject) -> None:
+        self._read_reasoning(delta)
+        self._read_content(delta.get("content"))
+        self._draft.write("refusal", as_text(delta.get("refusal")))
+        for fragment in as_objects(delta.get("tool_calls")):
+            self._read_call(fragment)
+        if as_object(delta.get("function_call")):
+            self._read_call({"function": delta["function_call"]})
+        _keep_unknown(self._draft.extra, delta, _KNOWN_FIELDS)
+
+    def _read_reasoning(self, delta: JsonObject) -> None:
+        """Absent, null and empty stay apart, since some providers want back exactly what they sent."""
+        extra, text = self._draft.extra, ""
+        for name in REASONING_FIELDS:
+            if piece := as_text(delta.get(name)):
+                extra[name], text = True, text or piece
+            elif name in delta and extra.get(name) is None:
+                extra[name] = "" if delta[name] == "" else None
+        self._draft.write("reasoning", text)
+
+    def _read_content(self, content: Any) -> None:
+        self._draft.write("text", as_text(content))
+        for block in as_objects(content):
+            self._draft.write(
+                "reasoning", "".join(as_text(t.get("text")) for t in as_objects(block.get("thinking")))
+            )
+            self._draft.write("text", as_text(block.get("text")))
+
+    def _read_call(self, fragment: JsonObject) -> None:
+        function = as_object(fragment.get("function"))
+        name, arguments = as_text(function.get("name")), _arguments(function.get("arguments"))
+        provider_id = str(fragment.get("id") or "")
+        call = self._continued(fragment.get("index"), provider_id, name, arguments)
+        if call is None:
+            call = _Call(fragment.get("index"), provider_id)
+            self._calls.append(call)
+        call.provider_id = call.provider_id or provider_id
+        _keep_unknown(call.extra, fragment, _KNOWN_CALL_FIELDS)
+        if call.part is None:
+            call.early_arguments += arguments
+            if name:
+                self._name(call, name)
+        else:
+            call.part.provider_id = cleaned(call.provider_id) or None
+            if name and name != call.part.name and not call.part.pieces:
+                call.part.name += cleaned(name)
+            self._draft.append(call.part, arguments)
+
+    def _continued(self, index: object, provider_id: str, name: str, arguments: str) -> _Call | None:
+        """The call that a fragment adds to, or None if it starts one. Either of id and index may lie."""
+        at_index = [call for call in self._calls if index is None or call.index == index]
+        with_id = [call for call in at_index if provider_id and call.provider_id == provider_id]
+        call = next(reversed(with_id or at_index or ([] if name or provider_id else self._calls)), None)
+        if call is None or call.part is None or not name:
+            return call
+        if provider_id and call.provider_id and provider_id != call.provider_id:
+            return None
+        starts_anew = name != call.part.name or arguments.startswith("{")
+        return None if starts_anew and call.is_whole else call
+
+    def _name(self, call: _Call, name: str) -> None:
+        call.part = self._draft.begin_call(name, call.provider_id or None)
+        call.part.extra = call.extra
+        self._draft.append(call.part, call.early_arguments)
+
+
+def _arguments(value: Any) -> str:
+    return orjson.dumps(cleaned(value)).decode() if isinstance(value, dict) else as_text(value)
+
+
+def _keep_unknown(kept: JsonObject, delta: JsonObject, known: set[str]) -> None:
+    for name in delta:
+        if name not in known and delta[name] not in (None, [], {}):
+            kept[name] = _merged(kept.get(name), delta[name])
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """Join two pieces of a field whose meaning we do not know. A label that each frame repeats stays single."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {name: _merged(old.get(name), value) for name, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        for item in new:
+            if old and _continues(old[-1], item):
+                old[-1] = _continued_block(old[-1], item)
+            else:
+                old.append(item)
+        return old
+    if isinstance(old, str) and isinstance(new, str) and old != new:
+        return old + new
+    return old if new is None else new
+
+
+def _continues(block: Any, piece: Any) -> bool:
+    """Gateways stream `reasoning_details` as pieces of numbered blocks, and want whole blocks back."""
+    is_text = as_object(block).get("type") in ("reasoning.text", "reasoning.summary")
+    return is_text and all(block.get(name) == as_object(piece).get(name) for name in ("type", "index"))
+
+
+def _continued_block(block: JsonObject, piece: JsonObject) -> JsonObject:
+    texts = {
+        name: as_text(block.get(name)) + as_text(piece[name]) for name in ("text", "summary") if name in piece
+    }
+    return block | {name: value for name, value in piece.items() if value} | texts

@@ -1,0 +1,185 @@
+"""Walks a conversation for a wire: makes it valid everywhere, and encodes each message only once."""
+
+import hashlib
+import re
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, takewhile
+
+import orjson
+
+from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage, text_of
+from respool.history.parts import Image, InputPart, Text, ToolCall
+from respool.models.dialects import Dialect
+from respool.models.request import Prefix, Request
+from respool.safe_json import JsonObject, parse_object
+from respool.text import is_blank
+
+# Providers refuse blank text, and some refuse two turns in a row from one side.
+NO_REPLY = "(no reply)"
+_NO_OUTPUT = "(no output)"
+_EMPTY_MESSAGE = "(empty message)"
+_GO_ON = UserMessage((Text("(continue)"),))
+_NOTED = AssistantMessage((Text("(noted)"),))
+
+_ALPHANUMERICS = string.ascii_letters + string.digits
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where a request is going."""
+
+    route_id: str
+    model: str
+    dialect: Dialect
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A tool's result, under the id that its call has on the wire."""
+
+    wire_id: str
+    parts: tuple[InputPart, ...]
+    is_error: bool
+
+
+class TurnEncoder(ABC):
+    """A subclass says how one turn looks. What it is given has no blank text, and unique, legal call ids."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._used_ids: set[str] = set()
+        self._wire_ids: dict[str, str] = {}
+
+    @abstractmethod
+    def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]: ...
+
+    @abstractmethod
+    def assistant(self, message: AssistantMessage) -> list[JsonObject]: ...
+
+    @abstractmethod
+    def results(self, answers: list[Answer]) -> list[JsonObject]: ...
+
+    def is_own(self, message: AssistantMessage) -> bool:
+        return message.route == self.target.route_id and self.target.dialect.takes_extras_back
+
+    def wire_id(self, call: ToolCall) -> str:
+        return self._wire_ids[call.call_id]
+
+    def encode(self, request: Request) -> tuple[bytes, list[JsonObject]]:
+        """The conversation: its older items as bytes that end in a comma, and its newest still as objects.
+
+        The bytes reach to the last model step. Nothing that comes later can change them, so they are kept.
+        """
+        messages, prefix = request.messages, request.prefix
+        if prefix.variant != self.target or messages[: len(prefix.messages)] != prefix.messages:
+            prefix = Prefix(self.target)
+        self._used_ids = set(prefix.call_ids)
+        start = max(len(prefix.messages), len(_preamble(messages)))
+        split = next(
+            (n for n in reversed(range(start, len(messages))) if messages[n].kind == "assistant"), start
+        )
+        if split > start:
+            encoded = orjson.dumps(self._items(messages, start, split))[1:-1] + b","
+            prefix = Prefix(
+                self.target, messages[:split], prefix.encoded + encoded, frozenset(self._used_ids)
+            )
+        request.prefix = prefix
+        newest = self._items(messages, split, len(messages))
+        if len(messages) == len(_preamble(messages)) or messages[-1].kind == "assistant":
+            newest += self.user(_GO_ON.parts)
+        return prefix.encoded, newest
+
+    def _items(self, messages: tuple[Message, ...], start: int, end: int) -> list[JsonObject]:
+        items: list[JsonObject] = []
+        previous = messages[start - 1].kind if start > len(_preamble(messages)) else None
+        for kind, group in groupby(messages[start:end], key=lambda message: message.kind):
+            if kind == "tool_result":
+                items += self.results(
+                    [self._answer(result) for result in group if isinstance(result, ToolResult)]
+                )
+            else:
+                for message in group:
+                    items += self._filler(previous, kind) + self._turn(message)
+                    previous = kind
+            previous = kind
+        return items
+
+    def _filler(self, previous: str | None, kind: str) -> list[JsonObject]:
+        if kind == "assistant" and previous in (None, "assistant"):
+            return self.user(_GO_ON.parts)
+        if kind == "user" and previous in ("user", "tool_result") and self.target.dialect.alternates:
+            return self.assistant(_NOTED)
+        return []
+
+    def _turn(self, message: Message) -> list[JsonObject]:
+        if isinstance(message, AssistantMessage):
+            self._wire_ids = {call.call_id: self._choose_id(message, call) for call in message.calls}
+            return self.assistant(message)
+        parts = _visible(message.parts, _EMPTY_MESSAGE)
+        if isinstance(message, UserMessage) and message.role != "user":
+            # Many templates take one system message, first, and changing that one would spoil the cache.
+            parts = (Text(f"<{message.role}>\n{text_of(message)}\n</{message.role}>"), *_images(parts))
+        return self.user(parts)
+
+    def _answer(self, result: ToolResult) -> Answer:
+        parts = _visible(result.parts, _NO_OUTPUT)
+        return Answer(self._wire_ids[result.call_id], parts, result.outcome is not Outcome.OK)
+
+    def _choose_id(self, message: AssistantMessage, call: ToolCall) -> str:
+        """The id that this provider or the client gave the call if it will do, else one that is legal anywhere."""
+        wire_id = {None: call.call_id, self.target.route_id: call.provider_id}.get(message.route) or ""
+        if (
+            not re.fullmatch(self.target.dialect.call_id_pattern, wire_id, re.ASCII)
+            or wire_id in self._used_ids
+        ):
+            wire_id = _nine_alphanumerics(f"{call.call_id} {len(self._used_ids)}")
+        while wire_id in self._used_ids:
+            wire_id = _nine_alphanumerics(wire_id)
+        self._used_ids.add(wire_id)
+        return wire_id
+
+
+def system_text(request: Request) -> str | None:
+    """The instructions, with the system and developer messages that open the conversation."""
+    texts = [request.setup.instructions or "", *map(text_of, _preamble(request.messages))]
+    return "\n\n".join(text for text in texts if not is_blank(text)) or None
+
+
+def valid_arguments(call: ToolCall) -> str:
+    """Providers refuse a history with broken arguments. The model still gets to see what it wrote."""
+    if parse_object(call.arguments) is not None:
+        return call.arguments
+    return "{}" if is_blank(call.arguments) else orjson.dumps({"invalid_arguments": call.arguments}).decode()
+
+
+def splice(
+    head: JsonObject, key: str, first: list[JsonObject], older: bytes, newest: list[JsonObject]
+) -> bytes:
+    """A request body whose last field is the conversation, so that each body extends the one before."""
+    opening = orjson.dumps(head | {key: first})[:-2] + (b"," if first else b"")
+    return b"".join([opening, older, orjson.dumps(newest)[1:], b"}"])
+
+
+def _preamble(messages: Sequence[Message]) -> list[Message]:
+    return list(takewhile(_is_plain_instruction, messages))
+
+
+def _is_plain_instruction(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.role != "user" and not _images(message.parts)
+
+
+def _images(parts: tuple[InputPart, ...]) -> list[Image]:
+    return [part for part in parts if isinstance(part, Image)]
+
+
+def _visible(parts: tuple[InputPart, ...], filler: str) -> tuple[InputPart, ...]:
+    return tuple(part for part in parts if isinstance(part, Image) or not is_blank(part.text)) or (
+        Text(filler),
+    )
+
+
+def _nine_alphanumerics(seed: str) -> str:
+    return "".join(_ALPHANUMERICS[byte % 62] for byte in hashlib.sha256(seed.encode()).digest()[:9])
