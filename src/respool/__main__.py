@@ -1,0 +1,3 @@
+from respool.cli import main
+
+main()

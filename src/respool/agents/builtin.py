@@ -1,0 +1,45 @@
+"""Respool's own loop."""
+
+import asyncio
+from dataclasses import dataclass
+
+from respool.agents.protocol import Turn
+from respool.history.entries import AssistantMessage, Stop
+from respool.history.runs import Ending, Status
+from respool.models.client import Models
+from respool.models.errors import ModelError
+from respool.models.providers import Route
+from respool.models.request import Setup
+
+_CUT_SHORT = {
+    Stop.LENGTH: Ending(
+        Status.COMPLETED, "max_output_tokens", "The answer reached the limit on output tokens."
+    ),
+    Stop.FILTERED: Ending(
+        Status.COMPLETED, "content_filter", "The provider's content filter ended the answer."
+    ),
+}
+
+
+@dataclass(slots=True)
+class BuiltinAgent:
+    models: Models
+    route: Route
+    setup: Setup
+
+    async def run(self, turn: Turn) -> Ending:
+        message = await self._ask(turn)
+        return _CUT_SHORT.get(message.stop, Ending(Status.COMPLETED))
+
+    async def _ask(self, turn: Turn) -> AssistantMessage:
+        """One model step. If it is cut short, what was already shown is kept, and marked."""
+        draft = turn.draft()
+        try:
+            message = await self.models.call(self.route, turn.request(self.setup), draft, turn.bill)
+        except (ModelError, asyncio.CancelledError) as error:
+            if draft.was_shown:
+                stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
+                turn.add(draft.message(self.route.id, stop))
+            raise
+        turn.add(message)
+        return message

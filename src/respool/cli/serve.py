@@ -1,0 +1,78 @@
+"""`respool serve`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from respool.server.serve import Site
+
+
+@click.command()
+@click.option("--data", metavar="DIR", help="Where history is kept.  [default: your user data folder]")
+@click.option("--host", metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=int, help="0 picks a free one.  [default: 8484]")
+@click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings.")
+@click.option(
+    "--upstream", metavar="URL", help="Send every model to this base URL. Its key is RESPOOL_UPSTREAM_KEY."
+)
+@click.option(
+    "--wire",
+    type=click.Choice(["chat"], case_sensitive=False),
+    help="The upstream's protocol.  [default: chat]",
+)
+@click.option("--model", metavar="NAME", help="The default model, such as ollama/qwen3 or local/model.gguf.")
+@click.option("--context-window", metavar="TOKENS", type=int, help="The models' window, if they do not tell.")
+def serve(config: Path | None, **flags: Any) -> None:
+    """Serve the API. With no provider configured, download a small open model and serve that."""
+    import logging
+
+    import uvloop
+
+    from respool.config import load_settings
+    from respool.server.serve import prepare
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    with prepare(load_settings(config, **flags), _say) as site:
+        uvloop.run(_serve_until_signalled(site))
+
+
+async def _serve_until_signalled(site: "Site") -> None:
+    import asyncio
+    import signal
+
+    from respool.server.serve import serving
+
+    signalled = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    async with serving(site):
+        _say(_banner(site))
+        await signalled.wait()
+
+
+def _banner(site: "Site") -> str:
+    """Says where the token is, and never what it is: this text ends up in logs."""
+    lines = [
+        f"Respool is ready at {site.url}/v1",
+        f"  Model  {_describe_model(site)}",
+        f"  Token  {'the one that you set' if site.settings.token else f'in {site.folder.token_file}'}",
+        f"  Data   {site.folder.path}",
+    ]
+    return "\n".join(lines)
+
+
+def _describe_model(site: "Site") -> str:
+    name = site.router.default_model
+    if name is None:
+        return f"no default, so each request must name one; a bare name goes to {site.router.default_provider.name}"
+    route = site.router.route(name)
+    if route.provider.name == "local":
+        return f"{name} ({site.embedded.describe(route.model)})"
+    missing = route.provider.key_env and not route.provider.key
+    return f"{name} (unusable until {route.provider.key_env} is set)" if missing else name
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)

@@ -1,0 +1,1 @@
+"""Respool's own API, under `/api`."""

@@ -1,0 +1,47 @@
+"""The application: routes, behind the guard."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from respool import __version__
+from respool.server.api import usage
+from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
+from respool.server.guard import PUBLIC_PATHS, Guard
+from respool.server.responses import routes as responses
+from respool.sessions.runtime import Runtime
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The guard stands outside FastAPI, so its token is added to the description here."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"token": []}]
+        for path in PUBLIC_PATHS:
+            schema["paths"][path]["get"]["security"] = []
+        return schema
+
+
+def create_app(runtime: Runtime, token: str) -> ASGIApp:
+    # The documentation pages are off, because they load their scripts from another host.
+    app = _Api(
+        title="Respool",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=DOCUMENTED_ERRORS,
+    )
+    app.state.runtime = runtime
+    install_handlers(app)
+    for router in (responses.router, usage.router):
+        app.include_router(router)
+
+    @app.get("/health", tags=["Server"])
+    async def health() -> dict[str, str]:
+        """Answers as soon as the server takes requests. Needs no token."""
+        return {"status": "ok", "version": __version__}
+
+    return Guard(app, runtime.settings, token)

@@ -1,0 +1,76 @@
+"""The content of a message in a request: text, or a list of text and images."""
+
+import base64
+import binascii
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, Tag
+
+from respool.errors import InvalidRequest
+from respool.history.parts import Blob, Image, InputPart, Text
+from respool.server.unions import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
+
+MAX_PARTS = 10_000
+
+_DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
+
+
+class TextPart(Shape):
+    type: Literal["input_text", "output_text", "text"]
+    text: str
+
+
+class ImagePart(Shape):
+    type: Literal["input_image"]
+    image_url: str
+    detail: Literal["auto", "low", "high", "original"] | None = None
+
+
+class RefusalPart(Shape):
+    type: Literal["refusal"]
+    refusal: str
+
+
+Part = Annotated[
+    Annotated[TextPart, Tag("@input_text")]
+    | Annotated[TextPart, Tag("@output_text")]
+    | Annotated[TextPart, Tag("@text")]
+    | Annotated[ImagePart, Tag("@input_image")]
+    | Annotated[RefusalPart, Tag("@refusal")],
+    by_type("input_text", "input_image", "output_text", "refusal"),
+]
+Content = Annotated[TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST]
+
+
+def input_parts(content: str | list[Part], param: str) -> tuple[InputPart, ...]:
+    if isinstance(content, str):
+        return (Text(content),)
+    return tuple(_input_part(part, f"{param}[{index}]") for index, part in enumerate(content))
+
+
+def _input_part(part: Part, param: str) -> InputPart:
+    if isinstance(part, ImagePart):
+        return _image(part, f"{param}.image_url")
+    return Text(part.refusal if isinstance(part, RefusalPart) else part.text)
+
+
+def _image(part: ImagePart, param: str) -> Image:
+    url = part.image_url.strip()
+    if url[:8].lower().startswith(("http://", "https://")):
+        return Image(url=url, detail=part.detail)
+    header = _DATA_URL.match(url)
+    data = header and _decode(url[header.end() :])
+    if not (header and data):
+        message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
+        raise InvalidRequest(message, param=param, code="invalid_image_url")
+    return Image(Blob.of(data), header[1].lower(), detail=part.detail)
+
+
+def _decode(text: str) -> bytes | None:
+    """Takes base64 as tools really write it: wrapped in lines, without padding, or in the URL alphabet."""
+    try:
+        compact = text.encode("ascii").translate(None, b" \t\r\n=")
+        return base64.b64decode(compact + b"=" * (-len(compact) % 4), altchars=b"-_", validate=True)
+    except (binascii.Error, UnicodeEncodeError):
+        return None

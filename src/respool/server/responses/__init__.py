@@ -1,0 +1,1 @@
+"""OpenAI's Responses API: its shapes, translated to and from ours."""

@@ -1,0 +1,157 @@
+"""A response and its output items, in OpenAI's shape."""
+
+from respool.history.entries import AssistantMessage, Stop
+from respool.history.parts import OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.history.runs import Run, Status
+from respool.history.usage import Usage
+from respool.models.errors import Fault
+from respool.models.request import Options, ToolSpec
+from respool.safe_json import JsonObject
+from respool.server.responses.request import ID_PREFIX
+from respool.sessions.responses import ResponseView
+
+_STATUSES = {
+    Status.RUNNING: "in_progress",
+    Status.COMPLETED: "completed",
+    Status.STOPPED: "cancelled",
+    Status.INTERRUPTED: "failed",
+    Status.FAILED: "failed",
+}
+
+# The faults that the request itself caused, and the field to look at.
+FIELD_AT_FAULT: dict[str | None, str | None] = {
+    Fault.OVERFLOW: "input",
+    Fault.BODY_TOO_LARGE: "input",
+    Fault.IMAGE: "input",
+    Fault.SIGNATURE: "input",
+    Fault.OUTPUT_CAP: "max_output_tokens",
+    Fault.UNKNOWN_MODEL: "model",
+    Fault.REJECTED: None,
+}
+
+
+def render_response(view: ResponseView) -> JsonObject:
+    run, notes = view.run, view.notes
+    output = [item for message in view.output for item in _items(message)]
+    status = _STATUSES[run.status]
+    if status == "completed" and (run.code or any(item["status"] == "incomplete" for item in output)):
+        status = "incomplete"
+    return {
+        "id": ID_PREFIX + run.uid,
+        "object": "response",
+        "created_at": run.created_at // 1000,
+        "completed_at": (run.finished_at or 0) // 1000 if status == "completed" else None,
+        "status": status,
+        "incomplete_details": {"reason": run.code} if status == "incomplete" and run.code else None,
+        "error": _error(run) if status == "failed" else None,
+        "model": notes.get("model", run.model),
+        "previous_response_id": notes.get("previous_response_id"),
+        "output": output,
+        "usage": view.usage and _usage(view.usage),
+        "store": view.session_uid is not None,
+    } | _settings(view)
+
+
+def render_item(part: OutputPart, status: str) -> JsonObject:
+    item: JsonObject = {"id": part.id, "status": status}
+    match part:
+        case Text():
+            content = {"type": "output_text", "text": part.text, "annotations": [], "logprobs": []}
+            return item | {"type": "message", "role": "assistant", "content": [content]}
+        case Refusal():
+            return item | {
+                "type": "message",
+                "role": "assistant",
+                "content": [{"type": "refusal", "refusal": part.text}],
+            }
+        case Reasoning():
+            return item | {"type": "reasoning", "summary": [{"type": "summary_text", "text": part.text}]}
+        case ToolCall():
+            return item | {
+                "type": "function_call",
+                "call_id": part.call_id,
+                "name": part.name,
+                "arguments": part.arguments,
+            }
+
+
+def _items(message: AssistantMessage) -> list[JsonObject]:
+    shown = [part for part in message.parts if isinstance(part, ToolCall) or part.text]
+
+    def is_cut(part: OutputPart) -> bool:
+        return (
+            part.cut_off
+            if isinstance(part, ToolCall)
+            else part is shown[-1] and message.stop is not Stop.DONE
+        )
+
+    return [render_item(part, "incomplete" if is_cut(part) else "completed") for part in shown]
+
+
+def _error(run: Run) -> JsonObject:
+    """The SDK admits only a few codes here, so the exact one goes in `type`."""
+    code = "invalid_prompt" if run.code in FIELD_AT_FAULT else "server_error"
+    return {
+        "code": run.code if run.code == Fault.THROTTLED else code,
+        "type": run.code,
+        "message": run.message,
+    }
+
+
+def _usage(usage: Usage) -> JsonObject:
+    return {
+        "input_tokens": usage.prompt,
+        "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        "output_tokens": usage.output,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning},
+        "total_tokens": usage.prompt + usage.output,
+    }
+
+
+def _settings(view: ResponseView) -> JsonObject:
+    options, notes = view.setup.options, view.notes
+    forced = options.forced_tool and {"type": "function", "name": options.forced_tool}
+    return {
+        "instructions": view.setup.instructions,
+        "tools": [_tool(tool) for tool in view.setup.tools],
+        "tool_choice": forced or options.tool_choice or "auto",
+        "parallel_tool_calls": options.parallel_tool_calls is not False,
+        "text": {"format": _format(options), "verbosity": options.verbosity or "medium"},
+        "reasoning": {"effort": options.effort, "summary": notes.get("summary")},
+        "temperature": 1.0 if options.temperature is None else options.temperature,
+        "top_p": 1.0 if options.top_p is None else options.top_p,
+        "presence_penalty": options.presence_penalty or 0.0,
+        "frequency_penalty": options.frequency_penalty or 0.0,
+        "max_output_tokens": options.max_output_tokens,
+        "truncation": notes.get("truncation", "disabled"),
+        "metadata": notes.get("metadata", {}),
+        "safety_identifier": notes.get("safety_identifier"),
+        "prompt_cache_key": options.cache_key,
+        "top_logprobs": 0,
+        "max_tool_calls": None,
+        "background": False,
+        "service_tier": "default",
+    }
+
+
+def _tool(tool: ToolSpec) -> JsonObject:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+        "strict": tool.strict,
+    }
+
+
+def _format(options: Options) -> JsonObject:
+    wanted = options.format
+    if wanted is None or wanted.type == "json_object":
+        return {"type": wanted.type if wanted else "text"}
+    return {
+        "type": wanted.type,
+        "name": wanted.name,
+        "description": wanted.description,
+        "schema": wanted.schema,
+        "strict": bool(wanted.strict),
+    }

@@ -1,0 +1,38 @@
+"""Unions for request bodies that choose their member first, so that an error names the field at fault."""
+
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Tag
+
+
+class Shape(BaseModel):
+    """A part of a request body. Nothing is coerced: `"true"` is not a boolean."""
+
+    model_config = ConfigDict(strict=True)
+
+
+TextMember: TypeAlias = Annotated[str, Tag("@text")]
+LIST = Tag("@list")
+
+
+def _text_or_list(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "@text"
+    return "@list" if isinstance(value, list) else None
+
+
+TEXT_OR_LIST = Discriminator(
+    _text_or_list, custom_error_type="union_type", custom_error_message="expected a string or an array"
+)
+
+
+def by_type(*names: str, default: str | None = None) -> Discriminator:
+    """Chooses the member tagged `@name` by an object's `type`. A bare string chooses `@text`."""
+
+    def choose(value: Any) -> str | None:
+        if isinstance(value, dict):
+            return f"@{value.get('type') or default}"
+        return "@text" if isinstance(value, str) else None
+
+    message = f"expected an object whose `type` is one of: {', '.join(names)}"
+    return Discriminator(choose, custom_error_type="unsupported_member", custom_error_message=message)

@@ -1,0 +1,49 @@
+"""The contexts that were used last, ready to be extended.
+
+Entries never change, so a context is right for its tip for ever, and nothing here needs invalidating.
+"""
+
+from collections import OrderedDict
+
+from respool.context.view import Context
+from respool.history.entries import image_blobs
+from respool.models.request import Prefix
+from respool.store import blobs, entries
+from respool.store.database import Database
+from respool.store.transaction import Transaction
+
+MAX_BYTES = 64 * 2**20
+
+
+class Contexts:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._recent: OrderedDict[int | None, tuple[Context, Prefix]] = OrderedDict()
+        self._bytes = 0
+
+    async def at(self, tip_id: int | None) -> tuple[Context, Prefix]:
+        """The context that ends at an entry, and as much of its encoding as we still have."""
+        if tip_id is None:
+            return Context(), Prefix()
+        if tip_id in self._recent:
+            return self._recent[tip_id]
+        return await self._db.read(lambda tx: _load(tx, tip_id)), Prefix()
+
+    def keep(self, context: Context, prefix: Prefix, *, instead_of: int | None) -> None:
+        """Remember `context`. The one that it grew from is seldom needed again, and would crowd out others."""
+        self._forget(instead_of)
+        self._forget(context.tip_id)
+        self._recent[context.tip_id] = context, prefix
+        self._bytes += context.size + len(prefix.encoded)
+        while self._bytes > MAX_BYTES and len(self._recent) > 1:
+            self._forget(next(iter(self._recent)))
+
+    def _forget(self, tip_id: int | None) -> None:
+        if kept := self._recent.pop(tip_id, None):
+            self._bytes -= kept[0].size + len(kept[1].encoded)
+
+
+def _load(tx: Transaction, tip_id: int) -> Context:
+    path = entries.path(tx, tip_id)
+    blobs.fill(tx, (blob for entry in path for blob in image_blobs(entry.body)))
+    return Context().extended(path)

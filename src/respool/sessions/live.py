@@ -1,0 +1,97 @@
+"""A run while it runs. However its agent ends, the run is settled exactly once."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from respool.agents.protocol import Agent
+from respool.errors import RespoolError
+from respool.history.runs import Ending, Status
+from respool.sessions.journal import Journal
+from respool.sessions.runtime import Runtime
+from respool.store.sqlite import StorageUnavailable
+
+log = logging.getLogger(__name__)
+
+STORAGE_RETRY_SECONDS = 1.0
+
+_OUR_FAULT = Ending(
+    Status.FAILED, "server_error", "Respool hit a fault of its own. The server's log has the details."
+)
+
+
+class LiveRun:
+    def __init__(self, runtime: Runtime, journal: Journal, agent: Agent) -> None:
+        self.journal = journal
+        self.run = journal.run
+        self._runtime = runtime
+        self._agent = agent
+        self._stop: Ending | None = None
+        self._is_working = False
+        self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        runtime.live[self.run.uid] = self
+        self._task = asyncio.create_task(self._drive())
+
+    def stop(self, ending: Ending) -> None:
+        """End the run with `ending`, unless its agent is already done. Wait for `settled` to be sure."""
+        if self._stop is None:
+            self._stop = ending
+            if self._is_working:
+                self._task.cancel()
+
+    @property
+    def is_settled(self) -> bool:
+        return self._settled.done()
+
+    async def settled(self) -> None:
+        await asyncio.shield(self._settled)
+
+    def when_settled(self, react: Callable[[], None]) -> None:
+        self._settled.add_done_callback(lambda _: react())
+
+    async def _drive(self) -> None:
+        try:
+            await self._settle(self._stop or await self._work())
+        finally:
+            if not self.is_settled:
+                self._settled.set_result(None)
+            del self._runtime.live[self.run.uid]
+
+    async def _work(self) -> Ending:
+        self._is_working = True
+        try:
+            return await self._agent.run(self.journal)
+        except asyncio.CancelledError:
+            if self._stop is None:
+                raise
+            self._task.uncancel()
+            return self._stop
+        except Exception as error:  # noqa: BLE001 - becomes the ending of the run
+            return _failure(error)
+        finally:
+            self._is_working = False
+
+    async def _settle(self, ending: Ending) -> None:
+        try:
+            await self.journal.finish(ending)
+            self.run = self.journal.run
+        except Exception as error:  # noqa: BLE001 - becomes the ending of the run
+            # Nothing may be acknowledged that was not committed, and the session must not stay held.
+            failure = _failure(error)
+            self.run = self.run.ended(failure)
+            self._settled.set_result(None)
+            await self._abandon(failure)
+
+    async def _abandon(self, ending: Ending) -> None:
+        while True:
+            try:
+                return await self.journal.abandon(ending)
+            except StorageUnavailable:
+                await asyncio.sleep(STORAGE_RETRY_SECONDS)
+
+
+def _failure(error: Exception) -> Ending:
+    if isinstance(error, RespoolError):
+        return Ending(Status.FAILED, error.code or error.type, error.message)
+    log.error("A run failed unexpectedly", exc_info=error)
+    return _OUR_FAULT

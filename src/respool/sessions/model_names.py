@@ -1,0 +1,19 @@
+"""The models that a request can name."""
+
+import asyncio
+
+from respool.models.providers import LOCAL, Route
+from respool.sessions.runtime import Runtime
+
+
+async def model_names(runtime: Runtime) -> dict[str, str]:
+    """Each name with its provider's. A provider that does not answer adds none."""
+    router = runtime.models.router
+    providers = [provider for provider in router.providers_in_use() if provider.name != LOCAL]
+    listings = await asyncio.gather(*map(runtime.models.profiles.offered_by, providers))
+    names = {name: router.route(name).provider.name for name in router.named_models()}
+    for provider, cards in zip(providers, listings, strict=True):
+        for card in cards:
+            if isinstance(card.get("id"), str):
+                names.setdefault(Route(provider, card["id"]).name, provider.name)
+    return names

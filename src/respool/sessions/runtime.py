@@ -1,0 +1,21 @@
+"""What the use cases share for as long as the server runs."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from respool.config import Settings
+from respool.models.client import Models
+from respool.sessions.contexts import Contexts
+from respool.store.database import Database
+
+if TYPE_CHECKING:
+    from respool.sessions.live import LiveRun
+
+
+@dataclass(slots=True)
+class Runtime:
+    settings: Settings
+    db: Database
+    models: Models
+    contexts: Contexts
+    live: dict[str, "LiveRun"] = field(default_factory=dict)

@@ -1,0 +1,69 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.scripted import Provider  # noqa: E402
+from tests.support.server import ProcessServer, ThreadServer  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_model") and not os.environ.get("RESPOOL_TEST_REAL_MODEL"):
+        pytest.skip("downloads a 720 MB model: install the `local` extra and set RESPOOL_TEST_REAL_MODEL=1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs everything, so there a skip means that something is missing."""
+    report = yield
+    if report.skipped and os.environ.get("RESPOOL_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def serve(provider, tmp_path):
+    """Starts a server in front of the scripted provider, with other settings if the test gives any."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            defaults = {"upstream": provider.url, "model": "scripted", "retries": 0}
+            return stack.enter_context(ThreadServer(tmp_path / "data", **defaults | settings))
+
+        yield start
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def process(provider, tmp_path):
+    """The real command in a process of its own. `restart` is `kill -9`."""
+    with ProcessServer(tmp_path / "data", "--upstream", provider.url, "--model", "scripted") as server:
+        yield server
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "streamed"])
+def stream(request):
+    return request.param

@@ -1,0 +1,99 @@
+"""Checks responses and events against the SDK's types, and against the Open Responses specification.
+
+The specification is not part of this project. It is used if RESPOOL_TEST_SPEC names its OpenAPI file.
+"""
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+
+import jsonschema
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic import TypeAdapter
+
+SPEC = os.environ.get("RESPOOL_TEST_SPEC")
+
+_BODIES = (
+    r"content_part\.added (output_text\.delta )+output_text\.done content_part\.done",
+    r"content_part\.added (refusal\.delta )+refusal\.done content_part\.done",
+    r"reasoning_summary_part\.added (reasoning_summary_text\.delta )+reasoning_summary_text\.done "
+    r"reasoning_summary_part\.done",
+    r"(function_call_arguments\.delta )+function_call_arguments\.done",
+)
+_ITEM = rf"output_item\.added ({'|'.join(_BODIES)}) output_item\.done "
+_UNFINISHED_ITEM = r"(output_item\.added (\S+\.(added|delta) )*)?"
+_ORDER = re.compile(rf"created in_progress ({_ITEM})*(completed|incomplete|{_UNFINISHED_ITEM}error failed)")
+
+
+def check_response(response):
+    Response.model_validate(response)
+    check_against_spec("ResponseResource", response)
+    return response
+
+
+def read_events(stream):
+    """The events of a whole SSE body, once their framing, types, order and content have been checked."""
+    *frames, done, rest = re.sub(r"(?m)^:.*\n", "", stream).split("\n\n")
+    assert (done, rest) == ("data: [DONE]", "")
+    events = [_read_frame(frame) for frame in frames]
+    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    order = " ".join(event["type"].removeprefix("response.") for event in events)
+    assert _ORDER.fullmatch(order), order
+    _check_items(events)
+    return events
+
+
+def check_against_spec(name, value):
+    if SPEC:
+        _validator(name).validate(value)
+
+
+def _read_frame(frame):
+    name, data = re.fullmatch(r"event: (\S+)\ndata: ([^\n]+)", frame).groups()
+    event = json.loads(data)
+    assert event["type"] == name
+    _event_type().validate_python(event)
+    check_against_spec(name, event)
+    return event
+
+
+def _check_items(events):
+    """Each item that was streamed is the one in the final response, and its deltas add up to its text."""
+    output, streamed = events[-1]["response"]["output"], ""
+    for event in events:
+        if "item_id" in event:
+            assert event["item_id"] == output[event["output_index"]]["id"]
+        if event["type"].endswith(".delta"):
+            streamed += event["delta"]
+        elif event["type"].endswith(".done") and (field := event.keys() & {"text", "arguments", "refusal"}):
+            assert event[field.pop()] == streamed
+            streamed = ""
+        elif event["type"] == "response.output_item.done":
+            assert event["item"] == output[event["output_index"]]
+
+
+@functools.cache
+def _event_type():
+    return TypeAdapter(ResponseStreamEvent)
+
+
+@functools.cache
+def _schemas():
+    schemas = json.loads(Path(SPEC).read_text())["components"]["schemas"]
+    # The specification wants an echoed JSON schema to be null, and the SDK wants the object. We follow the SDK.
+    schemas["JsonSchemaResponseFormat"]["properties"]["schema"] = {"type": "object"}
+    return schemas
+
+
+@functools.cache
+def _validator(name):
+    """`name` is that of a schema, or the type of an event."""
+    schemas = _schemas()
+    if name not in schemas:
+        events = (each for each in schemas if each.endswith("StreamingEvent"))
+        [name] = (each for each in events if schemas[each]["properties"]["type"]["enum"] == [name])
+    return jsonschema.Draft202012Validator(
+        {"$ref": f"#/components/schemas/{name}", "components": {"schemas": schemas}}
+    )

@@ -1,0 +1,48 @@
+"""Hypothesis strategies for everything that can be stored."""
+
+from hypothesis import strategies as st
+
+from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
+from respool.history.parts import Blob, Image, Reasoning, Refusal, Text, ToolCall
+from respool.text import clean
+
+texts = st.text(st.characters(), max_size=30).map(clean) | st.sampled_from(
+    ["", " \n", "\u200b", "\u2028", "long " * 200]
+)
+optional_texts = st.none() | texts
+json_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=4,
+)
+extras = st.none() | st.dictionaries(texts, json_values, max_size=3)
+
+
+def tuples(elements):
+    return st.lists(elements, max_size=3).map(tuple)
+
+
+images = st.builds(Image, st.binary(max_size=300).map(Blob.of), st.just("image/png")) | st.builds(
+    Image, url=texts, detail=st.sampled_from([None, "low"])
+)
+input_parts = tuples(st.builds(Text, texts) | images)
+output_parts = tuples(
+    st.builds(Text, texts, optional_texts, extras)
+    | st.builds(Refusal, texts, optional_texts)
+    | st.builds(Reasoning, texts, optional_texts, extras)
+    | st.builds(ToolCall, texts, texts, texts, optional_texts, st.booleans(), optional_texts, extras)
+)
+
+BODIES = {
+    UserMessage: st.builds(
+        UserMessage, input_parts, st.sampled_from(["user", "developer", "system"]), optional_texts
+    ),
+    AssistantMessage: st.builds(
+        AssistantMessage, output_parts, optional_texts, st.sampled_from(Stop), extras
+    ),
+    ToolResult: st.builds(ToolResult, texts, input_parts, st.sampled_from(Outcome), optional_texts),
+}
