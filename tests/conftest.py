@@ -20,18 +20,34 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+RUNS_EVERYTHING = bool(os.environ.get("RESPOOL_TEST_LARGE"))
+LARGE = {
+    "real_model": "needs the `local` extra and downloads a 720 MB model",
+    "installs": "installs packages into a new virtual environment",
+}
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("real_model") and not os.environ.get("RESPOOL_TEST_REAL_MODEL"):
-        pytest.skip("downloads a 720 MB model: install the `local` extra and set RESPOOL_TEST_REAL_MODEL=1")
+    for marker, reason in LARGE.items():
+        if item.get_closest_marker(marker) and not RUNS_EVERYTHING:
+            pytest.skip(f"{reason}; set RESPOOL_TEST_LARGE=1 to run it")
+
+
+def _forbid_skip(report):
+    """With everything installed, a skip means that something is missing."""
+    if report.skipped and RUNS_EVERYTHING:
+        report.outcome = "failed"
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    """CI installs everything, so there a skip means that something is missing."""
-    report = yield
-    if report.skipped and os.environ.get("RESPOOL_TEST_NO_SKIPS"):
-        report.outcome = "failed"
-    return report
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
 
 
 @pytest.fixture

@@ -149,13 +149,15 @@ class ThreadServer(Server):
 
 
 class ProcessServer(Server):
-    def __init__(self, data, *flags, **variables):
+    def __init__(self, data, *flags, program=(sys.executable, "-m", "respool"), **variables):
         super().__init__(data)
-        self.command = [sys.executable, "-m", "respool", "serve", "--data", str(data), "--port", "0", *flags]
+        self.command = [*program, "serve", "--data", str(data), "--port", "0", *flags]
         self.environment = clean_environment(data.parent) | {"RESPOOL_TOKEN": TOKEN} | variables
 
     def start(self):
-        self.process = subprocess.Popen(self.command, env=self.environment, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            self.command, env=self.environment, cwd=self.data.parent, stderr=subprocess.PIPE, text=True
+        )
         self.log = ""
         for line in self.process.stderr:
             self.log += line
@@ -187,3 +189,13 @@ def clean_environment(home):
     """Nothing of the developer's own: no keys, no config."""
     kept = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
     return kept | {"HOME": str(home)}
+
+
+def download_environment():
+    """What the embedded model needs to reach the hub, and to find what was downloaded before."""
+    wanted = re.compile(
+        r"HOME|XDG_CACHE_HOME|HF_HOME|HF_ENDPOINT|HF_HUB_\w+|SSL_CERT_\w+|\w+_proxy", re.IGNORECASE
+    )
+    return {name: value for name, value in os.environ.items() if wanted.fullmatch(name)} | {
+        "RESPOOL_CONFIG": os.devnull
+    }

@@ -1,5 +1,6 @@
 """`respool serve`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,10 +55,11 @@ async def _serve_until_signalled(site: "Site") -> None:
 
 def _banner(site: "Site") -> str:
     """Says where the token is, and never what it is: this text ends up in logs."""
+    saved_token = f"export RESPOOL_TOKEN=$(cat {shlex.quote(str(site.folder.token_file))})"
     lines = [
         f"Respool is ready at {site.url}/v1",
         f"  Model  {_describe_model(site)}",
-        f"  Token  {'the one that you set' if site.settings.token else f'in {site.folder.token_file}'}",
+        f"  Token  {'the one that you set' if site.settings.token else saved_token}",
         f"  Data   {site.folder.path}",
     ]
     return "\n".join(lines)

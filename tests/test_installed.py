@@ -1,0 +1,39 @@
+"""Respool does its main job when it is installed away from the checkout."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.helpers import contents
+from tests.support.server import ProcessServer
+
+ROOT = Path(__file__).parent.parent
+
+pytestmark = [pytest.mark.installs, pytest.mark.timeout(600)]
+
+
+def wheel(folder):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_a_chain_carries_on_after_kill_9(source, provider, tmp_path):
+    programs = tmp_path / "venv" / "bin"
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    subprocess.run(
+        [programs / "pip", "install", "-q", "-c", ROOT / "constraints.txt", source(tmp_path)], check=True
+    )
+    with ProcessServer(
+        tmp_path / "data", "--upstream", provider.url, program=[programs / "respool"]
+    ) as server:
+        first = server.sdk.responses.create(model="scripted", input="one")
+        server.restart()
+        server.sdk.responses.create(model="scripted", input="two", previous_response_id=first.id)
+    assert contents(provider.requests[-1]) == ["one", "ok", "two"]

@@ -1,0 +1,62 @@
+"""The whole server, in front of the real embedded model."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.helpers import WEATHER, image, png, user
+from tests.support.server import ProcessServer, download_environment
+
+README = Path(__file__).parent.parent / "README.md"
+DEMO_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900)]
+
+
+@pytest.fixture
+def demo(tmp_path):
+    with ProcessServer(tmp_path / "data", "--model", DEMO_MODEL, **download_environment()) as server:
+        yield server
+
+
+def test_the_readme_example_with_nothing_configured(tmp_path):
+    example = re.search(r"```python\n(.*?)```", README.read_text(), re.DOTALL)[1]
+    with ProcessServer(tmp_path / "data", RESPOOL_TOKEN="", **download_environment()) as server:
+        program = example.replace("http://127.0.0.1:8484", server.url)
+        printed = subprocess.check_output(
+            [sys.executable, "-c", program], env={"RESPOOL_TOKEN": server.sdk.api_key}, text=True
+        )
+    assert "No provider is configured" in server.log
+    assert "Lisbon" in printed
+
+
+def test_it_remembers_after_kill_9(demo):
+    first = demo.ask("My dog is called Biscuit.", temperature=0, max_output_tokens=40, stream=True)
+    demo.restart()
+    assert "Biscuit" in demo.ask("What is my dog called?", first, temperature=0, max_output_tokens=40).text
+    assert "a demo model" in demo.log
+
+
+def test_a_function_call_and_its_output(demo):
+    settings = {"tools": [WEATHER], "temperature": 0, "max_output_tokens": 80, "stream": True}
+    asked = demo.ask("What is the weather in Paris?", **settings)
+    assert [json.loads(call["arguments"]) for call in asked.calls] == [{"city": "Paris"}]
+    assert "31" in demo.ask(asked.outputs("Sunny, 31 degrees"), asked, **settings).text
+
+
+def test_structured_output_and_an_image_that_it_cannot_see(demo):
+    wanted = {
+        "type": "json_schema",
+        "name": "place",
+        "schema": WEATHER["parameters"] | {"additionalProperties": False},
+    }
+    answer = demo.ask(
+        "Name the capital of France.", text={"format": wanted}, temperature=0, max_output_tokens=60
+    )
+    assert json.loads(answer.text).keys() == {"city"}
+    refused = demo.post(input=[user([image(png())])])
+    assert (refused.status_code, refused.json()["error"]["code"]) == (400, "invalid_image")
