@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from respool.errors import SetupError
 
-WireName = Literal["chat"]
+WireName = Literal["chat", "anthropic", "responses"]
 
 
 def _base_url(url: str) -> str:

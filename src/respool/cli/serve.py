@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--wire",
-    type=click.Choice(["chat"], case_sensitive=False),
+    type=click.Choice(["chat", "anthropic", "responses"], case_sensitive=False),
     help="The upstream's protocol.  [default: chat]",
 )
 @click.option("--model", metavar="NAME", help="The default model, such as ollama/qwen3 or local/model.gguf.")

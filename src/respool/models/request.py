@@ -63,8 +63,14 @@ class Prefix:
 
 @dataclass(slots=True)
 class Request:
-    """`prefix` is updated by encoding. Hand it to the next request of the conversation."""
+    """`prefix` is updated by encoding. Hand it to the next request of the conversation.
+
+    `revision` changes whenever earlier messages are edited, by a compaction or a mask. `output_room` is how
+    much of the window was kept free for the answer, for wires that must name a limit.
+    """
 
     setup: Setup
     messages: tuple[Message, ...]
     prefix: Prefix = field(default_factory=Prefix)
+    revision: int = 0
+    output_room: int = 8192
