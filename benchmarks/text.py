@@ -1,0 +1,36 @@
+"""Real English, from the language reference that ships with Python. Repeated filler would flatter compression."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pydoc_data.topics import topics
+
+_SHORTEST_PARAGRAPH = 80
+_LEAST_SHARE_OF_WORDS = 0.9
+
+
+def passages(size: int) -> Iterator[str]:
+    """Consecutive stretches of exactly `size` bytes, without end."""
+    unread = ""
+    while True:
+        while len(unread) < size:
+            unread += _prose()
+        yield unread[:size]
+        unread = unread[size:]
+
+
+@cache
+def _prose() -> str:
+    """ASCII, so that a character is a byte. Topics overlap, and each paragraph is taken once."""
+    paragraphs = (
+        " ".join(paragraph.encode("ascii", "ignore").decode().split())
+        for topic in topics.values()
+        for paragraph in topic.split("\n\n")
+    )
+    return "".join(f"{paragraph}\n" for paragraph in dict.fromkeys(paragraphs) if _is_prose(paragraph))
+
+
+def _is_prose(paragraph: str) -> bool:
+    """As against headings, tables and code."""
+    in_words = len(re.findall(r"[A-Za-z ]", paragraph))
+    return len(paragraph) >= _SHORTEST_PARAGRAPH and in_words >= _LEAST_SHARE_OF_WORDS * len(paragraph)
