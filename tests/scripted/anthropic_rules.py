@@ -9,6 +9,8 @@ from .rules import require, require_known_fields, require_unique, require_visibl
 from .thinking import Thought, as_blocks, prefix_hashes, thinking_is_enabled
 
 MAX_CACHE_MARKERS = 4
+MIN_BUDGET = 1024
+OPENAI_FIELDS = {"presence_penalty", "frequency_penalty", "response_format", "parallel_tool_calls"}
 SIGNATURE_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 THINKING_TYPES = tuple(SIGNATURE_FIELDS)
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -29,9 +31,39 @@ def is_result(block):
 def max_tokens_is_set(request, provider):
     limit = request.body.get("max_tokens")
     require(isinstance(limit, int) and limit > 0, "max_tokens: Field required")
-    if thinking_is_enabled(request):
-        budget = request.body["thinking"]["budget_tokens"]
-        require(budget < limit, "`max_tokens` must be greater than `thinking.budget_tokens`")
+    cap = provider.output_cap or limit
+    require(
+        limit <= cap, f"max_tokens: {limit} > {cap}, which is the maximum allowed number of output tokens"
+    )
+
+
+def fields_are_known(request, provider):
+    unknown = OPENAI_FIELDS if provider.automatic_caching else OPENAI_FIELDS | {"cache_control"}
+    require_known_fields(request.body, request.body.keys() - unknown, "body")
+
+
+def thinking_suits_the_model(request, provider):
+    kind = (request.body.get("thinking") or {}).get("type")
+    if kind == "adaptive":
+        require(kind in provider.thinking_types, "adaptive thinking is not supported on this model")
+    elif kind:
+        advice = 'Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.'
+        require(
+            kind in provider.thinking_types,
+            f'"thinking.type.{kind}" is not supported for this model. {advice}',
+        )
+
+
+def budget_suits_the_request(request, provider):
+    if not thinking_is_enabled(request):
+        return
+    body = request.body
+    budget = body["thinking"]["budget_tokens"]
+    require(budget >= MIN_BUDGET, f"thinking.enabled.budget_tokens: Input should be at least {MIN_BUDGET}")
+    require(budget < body["max_tokens"], "`max_tokens` must be greater than `thinking.budget_tokens`")
+    require(body.get("temperature", 1) == 1, "`temperature` may only be set to 1 when thinking is enabled.")
+    forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
+    require(not forced, "Thinking may not be enabled when tool_choice forces tool use.")
 
 
 def roles_are_valid(request, provider):
@@ -142,6 +174,9 @@ def open_loop_begins_with_thinking(request, provider):
 
 RULES = (
     max_tokens_is_set,
+    fields_are_known,
+    thinking_suits_the_model,
+    budget_suits_the_request,
     roles_are_valid,
     no_text_is_blank,
     calls_are_well_formed,

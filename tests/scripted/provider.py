@@ -24,6 +24,9 @@ class Provider:
     models = ("scripted",)  # what /v1/models lists; a request may name any model
     announce_window = False
     bind_prefix = False  # Anthropic: a thinking signature also covers all that came before it
+    thinking_types = ("enabled", "adaptive", "disabled")  # Anthropic: those that the model takes
+    output_cap = None  # Anthropic: the highest max_tokens
+    automatic_caching = True  # Anthropic: takes a top-level cache_control
     reasoning_ids = "optional"  # Responses: or "required", or "refused"
 
     def __init__(self, *, port=0, **settings):

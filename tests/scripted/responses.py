@@ -57,7 +57,7 @@ def message_item(reply):
         "status": "completed",
         "role": "assistant",
         "content": parts,
-    }
+    } | reply.extra
 
 
 def call_item(call):
@@ -125,7 +125,7 @@ class Answer:
         where = {"output_index": index, "item_id": item["id"]}
         match item["type"]:
             case "reasoning":
-                unfilled = {"summary": [], "encrypted_content": None}
+                unfilled = {"summary": [], "encrypted_content": item["encrypted_content"][:8]}
                 filling = self._part_frames("reasoning_summary_part", "summary_index", item["summary"], where)
             case "message":
                 unfilled = {"content": [], "status": "in_progress"}

@@ -6,6 +6,7 @@ from .responses import Reasoning
 from .rules import require, require_unique, require_visible
 
 MAX_CALL_ID = 64
+CHAT_FIELDS = ("presence_penalty", "frequency_penalty", "response_format", "reasoning_effort")
 PART_TYPES = {"assistant": ("output_text", "refusal")} | dict.fromkeys(
     ("user", "system", "developer"), ("input_text", "input_image", "input_file")
 )
@@ -15,12 +16,22 @@ def type_of(item):
     return item.get("type", "message")
 
 
+def is_from_model(item):
+    kind = type_of(item)
+    return item.get("role") == "assistant" if kind == "message" else kind != "function_call_output"
+
+
 def items_of(request, kind):
     return [item for item in request.messages if type_of(item) == kind]
 
 
 def issued_reasoning(provider):
     return {token: subject for token, subject in provider.issued.items() if isinstance(subject, Reasoning)}
+
+
+def no_chat_fields(request, provider):
+    for name in CHAT_FIELDS:
+        require(name not in request.body, f"Unknown parameter: '{name}'.")
 
 
 def parts_suit_their_role(request, provider):
@@ -96,7 +107,7 @@ def reasoning_has_its_following_item(request, provider):
     for item, following in pairwise([*request.messages, {}]):
         if type_of(item) == "reasoning":
             require(
-                following.get("role") == "assistant" or type_of(following) in ("function_call", "reasoning"),
+                is_from_model(following),
                 f"Item '{item.get('id')}' of type 'reasoning' was provided without its required "
                 "following item.",
             )
@@ -117,6 +128,7 @@ def identified_calls_have_their_reasoning(request, provider):
 
 
 RULES = (
+    no_chat_fields,
     parts_suit_their_role,
     no_text_is_blank,
     item_ids_are_unique,

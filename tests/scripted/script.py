@@ -74,7 +74,7 @@ class Reply:
     redacted_thinking: bool = False  # Anthropic only
     refusal: str | None = None
     finish: str | None = None  # the chat wire's words are translated; any other goes as it is
-    extra: dict = field(default_factory=dict)  # chat only: unknown fields on the assistant message
+    extra: dict = field(default_factory=dict)  # chat and Responses: more fields on the assistant message
 
     usage: bool = True
     input_tokens: int | None = None  # the whole prompt, `cached` and `cache_write` included

@@ -45,7 +45,7 @@ class Models:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
             except ModelError as error:
-                if learnt := _lesson(error, dialect, draft):
+                if learnt := _lesson(error, dialect, request, draft):
                     dialect = learnt
                 elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
                     failures += 1
@@ -69,7 +69,7 @@ class Models:
         may_be_billed = True
         try:
             response = await self._transport.post(provider.url + wire.path, headers, body)
-            await self._transport.read(response, wire.reader(draft))
+            await self._transport.read(response, wire.reader(draft, request))
         except ModelError as error:
             was_refused = isinstance(error, NotAccepted) or error.fault is not Fault.CUT_OFF
             may_be_billed = bool(draft.parts or draft.usage) or not was_refused
@@ -78,7 +78,7 @@ class Models:
         finally:
             if may_be_billed:
                 bill(Charge(route.name, draft.usage, profile.price(draft.usage) if draft.usage else None))
-        return _stop(draft, request)
+        return _stop(draft, request, profile.window)
 
     async def _reachable(self, route: Route) -> Provider:
         if route.provider.name != LOCAL:
@@ -95,9 +95,12 @@ class Models:
         return error.retry_after if error.retry_after <= MAX_WAIT_SECONDS else None
 
 
-def _stop(draft: Draft, request: Request) -> Stop:
+def _stop(draft: Draft, request: Request, window: int | None) -> Stop:
     if draft.stop is None:
         raise ModelError(Fault.CUT_OFF, "its stream ended before the answer was finished")
+    is_full = window and draft.usage and draft.usage.prompt >= 0.98 * window
+    if draft.stop is Stop.LENGTH and not draft.parts and is_full:
+        raise ModelError(Fault.OVERFLOW, "the prompt left no room for an answer")
     # Some servers close a call that the limit cut short, and report an ordinary finish.
     limit = request.setup.options.max_output_tokens
     ends_in_call = draft.parts and draft.parts[-1].kind == "call"
@@ -106,10 +109,16 @@ def _stop(draft: Draft, request: Request) -> Stop:
     return draft.stop
 
 
-def _lesson(error: ModelError, dialect: dialects.Dialect, draft: Draft) -> dialects.Dialect | None:
+def _lesson(
+    error: ModelError, dialect: dialects.Dialect, request: Request, draft: Draft
+) -> dialects.Dialect | None:
     """Each lesson changes the dialect once, which bounds these retries."""
+    if draft.was_shown:
+        return None
+    if error.fault is Fault.OUTPUT_CAP and request.setup.options.max_output_tokens is None:
+        return dialects.learn_output_cap(dialect, error.message)
     is_about_form = error.fault in (Fault.REJECTED, Fault.SIGNATURE, Fault.UNAVAILABLE)
-    return dialects.learn(dialect, error.message) if is_about_form and not draft.was_shown else None
+    return dialects.learn(dialect, error.message) if is_about_form else None
 
 
 def _attributed(error: ModelError, route: Route) -> ModelError:

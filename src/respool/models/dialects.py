@@ -10,18 +10,40 @@ _NINE_ALPHANUMERICS = r"[A-Za-z0-9]{9}"
 @dataclass(frozen=True, slots=True)
 class Dialect:
     call_id_pattern: str = r"[\w.:-]{1,40}"
-    max_tokens_field: str = "max_tokens"
+    needs_plain_call_names: bool = False
     # An assistant turn must stand between a user's message and an earlier one, or a tool's.
     alternates: bool = False
-    needs_reasoning_content: bool = False
-    needs_thought_signature: bool = False
-    takes_empty_content: bool = True
     takes_extras_back: bool = True
-    takes_stream_options: bool = True
+    takes_sampling: bool = True
     obeys_tool_choice: bool = True
     calls_in_parallel: bool = True
     reuses_connections: bool = True
+
+    # Chat Completions
+    max_tokens_field: str = "max_tokens"
+    needs_reasoning_content: bool = False
+    needs_thought_signature: bool = False
+    takes_empty_content: bool = True
+    takes_stream_options: bool = True
     takes_openai_hints: bool = False
+
+    # Anthropic Messages
+    output_cap: int | None = None
+    thinks_on_a_budget: bool = False
+    always_thinks: bool = False
+    caches_automatically: bool = True
+    takes_cache_markers: bool = True
+
+    # Responses
+    encrypts_reasoning: bool = True
+    summarises_reasoning: bool = True
+    # Two facts and not one switch, which a gateway that wavers between backends would flip for ever.
+    has_refused_item_ids: bool = False
+    has_demanded_item_ids: bool = False
+
+    @property
+    def takes_item_ids(self) -> bool:
+        return self.has_demanded_item_ids or not self.has_refused_item_ids
 
 
 DIALECTS = {
@@ -39,7 +61,10 @@ _UNKNOWN = (
     "unknown|unrecogni[sz]ed|unsupported|not (supported|permitted|allowed)|extra.(input|forbid)|unexpected"
 )
 
+_OUTPUT_CAP = re.compile(r"(?:\d+ > |at most |less than or equal to |limit of |\[1, ?)([1-9]\d{0,8})\b")
+
 # The first lesson whose patterns all match, and that changes something, is applied.
+# All lessons that set a field give it the same value, so none undoes another and they run out.
 _LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
     (("max_completion_tokens", "max_tokens"), {"max_tokens_field": "max_completion_tokens"}),
     (("stream_options",), {"takes_stream_options": False}),
@@ -50,6 +75,19 @@ _LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
     (("thought.?signature",), {"needs_thought_signature": True}),
     (("call.?id", r"\b9\b"), {"call_id_pattern": _NINE_ALPHANUMERICS, "alternates": True}),
     (("alternate|role .?user.? after role .?tool",), {"alternates": True}),
+    ((r"(input|messages)\S*\.name\b", "pattern"), {"needs_plain_call_names": True}),
+    (("temperature|top_p", "deprecated|extra.input"), {"takes_sampling": False}),
+    (
+        (r"adaptive\W+(thinking )?(is not supported|found)|support the effort param",),
+        {"thinks_on_a_budget": True},
+    ),
+    ((r"thinking.type.disabled\W+is not supported",), {"always_thinks": True}),
+    (("cache_control", _UNKNOWN), {"caches_automatically": False}),
+    (("cache_control", _UNKNOWN), {"takes_cache_markers": False}),
+    ((r"encrypted.content\W+is not supported",), {"encrypts_reasoning": False}),
+    ((r"reasoning.summar", f"verified|{_UNKNOWN}"), {"summarises_reasoning": False}),
+    ((r"item with id \S+ not found|unknown parameter\W+input\S*\.id\b",), {"has_refused_item_ids": True}),
+    ((r"missing required parameter\W+input\S*\.id\b",), {"has_demanded_item_ids": True}),
     (("content", "empty"), {"takes_empty_content": False}),
     (("message|reasoning", _UNKNOWN), {"takes_extras_back": False}),
 ]
@@ -68,3 +106,9 @@ def learn(dialect: Dialect, refusal: str) -> Dialect | None:
         if applies and (learnt := replace(dialect, **changes)) != dialect:
             return learnt
     return None
+
+
+def learn_output_cap(dialect: Dialect, refusal: str) -> Dialect | None:
+    """A dialect that knows the most output tokens that `refusal` allows, unless `dialect` already has a cap."""
+    named = _OUTPUT_CAP.search(refusal)
+    return replace(dialect, output_cap=int(named[1])) if named and dialect.output_cap is None else None

@@ -90,7 +90,11 @@ class Draft:
         return part
 
     def append(self, part: DraftPart, piece: str) -> None:
-        self._show(part, part.cleaner.feed(piece))
+        """Parts are shown in order, so late text for one that is closed goes to the end. Calls stay open."""
+        if part.kind == "call" or part is self.parts[-1]:
+            self._show(part, part.cleaner.feed(piece))
+        else:
+            self.write(part.kind, piece)
 
     def message(self, route: str, stop: Stop) -> AssistantMessage:
         """What has arrived. Unless the model finished, its calls are marked so that none of them runs."""

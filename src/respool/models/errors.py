@@ -59,11 +59,16 @@ _CODES = {
     "request_too_large": Fault.BODY_TOO_LARGE,
     "model_not_found": Fault.UNKNOWN_MODEL,
     "insufficient_quota": Fault.QUOTA,
+    "billing_error": Fault.QUOTA,
+    "permission_error": Fault.DENIED,
     "invalid_api_key": Fault.DENIED,
     "authentication_error": Fault.DENIED,
     "invalid_encrypted_content": Fault.SIGNATURE,
     "overloaded_error": Fault.UNAVAILABLE,
 }
+# An error inside a stream has no status. These codes blame the request, so sending it again cannot help.
+_BAD_REQUEST_CODE = _any_of("^invalid_", "image", "policy")
+_NO_CREDIT = _any_of("credit balance is too low")
 _QUOTA_FIGURES = _any_of(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
 _THROTTLE = _any_of(r"rate.?limit", "throttl", "too many requests", r"per (minute|min|day)\b", r"\bTP[MD]\b")
 _OUTPUT_CAP = _any_of(
@@ -149,6 +154,8 @@ def _fault(status: int | None, codes: list[str], message: str) -> Fault:
         return coded
     if (figures := _QUOTA_FIGURES.search(message)) and int(figures[2]) > int(figures[1]):
         return Fault.OVERFLOW  # one request is above the whole quota: waiting never helps
+    if _NO_CREDIT.search(message):
+        return Fault.QUOTA
     if status == 429 or _THROTTLE.search(" ".join([message, *codes])):
         return Fault.THROTTLED
     if _OUTPUT_CAP.search(message) and "context" not in message.lower():
@@ -157,7 +164,7 @@ def _fault(status: int | None, codes: list[str], message: str) -> Fault:
         return Fault.BODY_TOO_LARGE
     if _OVERFLOW.search(message):
         return Fault.OVERFLOW
-    return _fault_by_status(status or (400 if "invalid_request_error" in codes else 500), message)
+    return _fault_by_status(status or (400 if any(map(_BAD_REQUEST_CODE.search, codes)) else 500), message)
 
 
 def _fault_by_status(status: int, message: str) -> Fault:

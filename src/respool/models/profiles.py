@@ -10,7 +10,7 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.providers import LOCAL, Provider, Route
 from respool.models.transport import Transport
 from respool.models.wires import WIRES
-from respool.models.wires.base import as_object, as_objects
+from respool.models.wires.base import as_count, as_object, as_objects
 from respool.safe_json import JsonObject
 
 # Callers choose model names, so there is a bound on how many we remember.
@@ -19,8 +19,22 @@ _MAX_PROFILES = 1000
 
 @dataclass(slots=True)
 class Profile:
+    """`stated_window` is what somebody said it is. `guessed_window` is what the model's behaviour suggests."""
+
     dialect: Dialect
     price: catalog.Pricer
+    stated_window: int | None = None
+    guessed_window: int | None = None
+
+    @property
+    def window(self) -> int | None:
+        return _lowest(self.stated_window, self.guessed_window)
+
+    def learn_window(self, tokens: int, *, is_stated: bool) -> None:
+        if is_stated:
+            self.stated_window = _lowest(self.stated_window, tokens)
+        else:
+            self.guessed_window = _lowest(self.guessed_window, tokens)
 
 
 class Profiles:
@@ -47,9 +61,13 @@ class Profiles:
     async def _build(self, route: Route) -> Profile:
         configured = self._settings.models.get(route.name) or ModelSettings()
         listing, card = await asyncio.gather(asyncio.to_thread(catalog.look_up, route), self._card(route))
+        configured_window = configured.context_window or self._settings.context_window
+        if route.provider.name == LOCAL:
+            configured_window = _lowest(configured_window, _announced_window(card))
         return Profile(
             dialect=self._dialect(route, card),
             price=catalog.fixed_price(configured.price) if configured.price else listing.price,
+            stated_window=configured_window or _announced_window(card) or listing.window,
         )
 
     async def _card(self, route: Route) -> JsonObject:
@@ -66,3 +84,13 @@ class Profiles:
             return replace(DIALECTS["llama.cpp"], calls_in_parallel=False)
         named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
         return DIALECTS[named] if named else dialects.guess(route.model)
+
+
+def _announced_window(card: JsonObject) -> int | None:
+    fields = ("context_length", "context_window", "max_model_len", "max_context_length", "max_input_tokens")
+    counts = [as_object(card.get("meta")).get("n_ctx"), *map(card.get, fields)]
+    return next((window for window in map(as_count, counts) if window), None)
+
+
+def _lowest(*windows: int | None) -> int | None:
+    return min(filter(None, windows), default=None)

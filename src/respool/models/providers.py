@@ -43,8 +43,10 @@ class Route:
 _GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"
 
 PRESETS = (
-    Provider("openai", "https://api.openai.com/v1", "chat", "OPENAI_API_KEY", "openai", "openai"),
-    Provider("anthropic", "https://api.anthropic.com/v1", "chat", "ANTHROPIC_API_KEY", None, "anthropic"),
+    Provider("openai", "https://api.openai.com/v1", "responses", "OPENAI_API_KEY", "openai", "openai"),
+    Provider(
+        "anthropic", "https://api.anthropic.com/v1", "anthropic", "ANTHROPIC_API_KEY", None, "anthropic"
+    ),
     Provider("gemini", _GEMINI_URL, "chat", "GEMINI_API_KEY", "gemini", "google"),
     Provider("openrouter", "https://openrouter.ai/api/v1", "chat", "OPENROUTER_API_KEY", None, "openrouter"),
     Provider("ollama", "http://127.0.0.1:11434/v1", dialect="generic", is_free=True),

@@ -24,7 +24,8 @@ class Router:
 
     def named_models(self) -> list[str]:
         """The default model, and every other that the settings name."""
-        names = [self.default_model, *self._settings.aliases, *self._settings.models]
+        settings = self._settings
+        names = [self.default_model, settings.compaction.model, *settings.aliases, *settings.models]
         return list(dict.fromkeys(name for name in names if name))
 
     def providers_in_use(self) -> list[Provider]:

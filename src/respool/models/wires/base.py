@@ -3,7 +3,7 @@
 import base64
 from typing import Any, Protocol
 
-from respool.history.parts import Image
+from respool.history.parts import Blob, Image, InputPart, Text
 from respool.models.draft import Draft
 from respool.models.request import Request
 from respool.models.wires.turns import Target
@@ -25,7 +25,7 @@ class Wire(Protocol):
 
     def encode(self, request: Request, target: Target) -> bytes: ...
 
-    def reader(self, draft: Draft) -> StreamReader: ...
+    def reader(self, draft: Draft, request: Request) -> StreamReader: ...
 
 
 def bearer(key: str | None) -> dict[str, str]:
@@ -37,10 +37,25 @@ def given(**fields: Any) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def other_fields(value: JsonObject, *known: str) -> JsonObject:
+    """What `value` says beside the fields that we store in our own way."""
+    return {name: field for name, field in value.items() if name not in known and field not in (None, [], {})}
+
+
+def plain_text(parts: tuple[InputPart, ...]) -> str:
+    return "\n".join(part.text for part in parts if isinstance(part, Text))
+
+
+def has_images(parts: tuple[InputPart, ...]) -> bool:
+    return any(isinstance(part, Image) for part in parts)
+
+
+def in_base64(blob: Blob) -> str:
+    return base64.b64encode(blob.read()).decode()
+
+
 def image_url(image: Image) -> str:
-    if image.blob is None:
-        return image.url or ""
-    return f"data:{image.media_type};base64,{base64.b64encode(image.blob.read()).decode()}"
+    return f"data:{image.media_type};base64,{in_base64(image.blob)}" if image.blob else image.url or ""
 
 
 # Frames are read through these, so that a field of an unexpected type counts as absent.

@@ -48,8 +48,13 @@ class Answer:
 class TurnEncoder(ABC):
     """A subclass says how one turn looks. What it is given has no blank text, and unique, legal call ids."""
 
+    # What the wire allows in a call's id. A dialect may allow less.
+    call_id_pattern = ".+"
+
     def __init__(self, target: Target) -> None:
         self.target = target
+        # All that the encoding of a message depends on, other than the messages before it.
+        self.variant: object = target
         self._used_ids: set[str] = set()
         self._wire_ids: dict[str, str] = {}
 
@@ -68,14 +73,27 @@ class TurnEncoder(ABC):
     def wire_id(self, call: ToolCall) -> str:
         return self._wire_ids[call.call_id]
 
+    def wire_name(self, call: ToolCall) -> str:
+        """A model can call a tool by any name, even one that its provider then refuses to read."""
+        name = call.name or "unnamed"
+        return (
+            re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) if self.target.dialect.needs_plain_call_names else name
+        )
+
+    def claim(self, wire_id: str) -> bool:
+        """Take an id for this request, unless something earlier in it has."""
+        is_free = wire_id not in self._used_ids
+        self._used_ids.add(wire_id)
+        return is_free
+
     def encode(self, request: Request) -> tuple[bytes, list[JsonObject]]:
         """The conversation: its older items as bytes that end in a comma, and its newest still as objects.
 
         The bytes reach to the last model step. Nothing that comes later can change them, so they are kept.
         """
         messages, prefix = request.messages, request.prefix
-        if prefix.variant != self.target or messages[: len(prefix.messages)] != prefix.messages:
-            prefix = Prefix(self.target)
+        if prefix.variant != self.variant or not _leads_to_a_step(prefix.messages, messages):
+            prefix = Prefix(self.variant)
         self._used_ids = set(prefix.call_ids)
         start = max(len(prefix.messages), len(_preamble(messages)))
         split = next(
@@ -84,7 +102,7 @@ class TurnEncoder(ABC):
         if split > start:
             encoded = orjson.dumps(self._items(messages, start, split))[1:-1] + b","
             prefix = Prefix(
-                self.target, messages[:split], prefix.encoded + encoded, frozenset(self._used_ids)
+                self.variant, messages[:split], prefix.encoded + encoded, frozenset(self._used_ids)
             )
         request.prefix = prefix
         newest = self._items(messages, split, len(messages))
@@ -131,14 +149,11 @@ class TurnEncoder(ABC):
     def _choose_id(self, message: AssistantMessage, call: ToolCall) -> str:
         """The id that this provider or the client gave the call if it will do, else one that is legal anywhere."""
         wire_id = {None: call.call_id, self.target.route_id: call.provider_id}.get(message.route) or ""
-        if (
-            not re.fullmatch(self.target.dialect.call_id_pattern, wire_id, re.ASCII)
-            or wire_id in self._used_ids
-        ):
+        patterns = (self.call_id_pattern, self.target.dialect.call_id_pattern)
+        if wire_id in self._used_ids or not all(re.fullmatch(each, wire_id, re.ASCII) for each in patterns):
             wire_id = _nine_alphanumerics(f"{call.call_id} {len(self._used_ids)}")
-        while wire_id in self._used_ids:
+        while not self.claim(wire_id):
             wire_id = _nine_alphanumerics(wire_id)
-        self._used_ids.add(wire_id)
         return wire_id
 
 
@@ -161,6 +176,11 @@ def splice(
     """A request body whose last field is the conversation, so that each body extends the one before."""
     opening = orjson.dumps(head | {key: first})[:-2] + (b"," if first else b"")
     return b"".join([opening, older, orjson.dumps(newest)[1:], b"}"])
+
+
+def _leads_to_a_step(start: tuple[Message, ...], messages: tuple[Message, ...]) -> bool:
+    count = len(start)
+    return count < len(messages) and messages[count].kind == "assistant" and messages[:count] == start
 
 
 def _preamble(messages: Sequence[Message]) -> list[Message]:

@@ -3,9 +3,10 @@
 from respool.history.entries import AssistantMessage, text_of
 from respool.history.parts import Image, InputPart, Reasoning, Text, ToolCall
 from respool.models.dialects import Dialect
-from respool.models.request import Options, OutputFormat, Request, Setup, ToolSpec
-from respool.models.wires.base import given, image_url
+from respool.models.request import Options, OutputFormat, Request, ToolSpec
+from respool.models.wires.base import given, has_images, image_url, plain_text
 from respool.models.wires.chat.read import REASONING_FIELDS
+from respool.models.wires.options import ToolOffer, parameters_of, sampling
 from respool.models.wires.turns import (
     NO_REPLY,
     Answer,
@@ -24,7 +25,9 @@ _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validat
 
 def encode(request: Request, target: Target) -> bytes:
     head = {"model": target.model, "stream": True}
-    head |= _options(request.setup.options, target.dialect) | _tools(request.setup, target.dialect)
+    head |= _options(request.setup.options, target.dialect) | _tools(
+        ToolOffer.of(request.setup, target.dialect)
+    )
     system = system_text(request)
     first = [{"role": "system", "content": system}] if system else []
     return splice(head, "messages", first, *_Turns(target).encode(request))
@@ -34,8 +37,7 @@ def _options(options: Options, dialect: Dialect) -> JsonObject:
     hints = given(verbosity=options.verbosity, prompt_cache_key=options.cache_key)
     return given(
         stream_options={"include_usage": True} if dialect.takes_stream_options else None,
-        temperature=options.temperature,
-        top_p=options.top_p,
+        **sampling(options, dialect),
         presence_penalty=options.presence_penalty,
         frequency_penalty=options.frequency_penalty,
         reasoning_effort=options.effort,
@@ -54,31 +56,26 @@ def _format(wanted: OutputFormat) -> JsonObject:
     return {"type": "json_schema", "json_schema": schema}
 
 
-def _tools(setup: Setup, dialect: Dialect) -> JsonObject:
-    tools, forced = setup.tools, setup.options.forced_tool
-    choice: JsonObject | str | None = setup.options.tool_choice
-    if forced and dialect.obeys_tool_choice:
-        choice = {"type": "function", "function": {"name": forced}}
-    elif forced:
-        tools, choice = tuple(tool for tool in tools if tool.name == forced), "required"
-    if not tools or (choice == "none" and not dialect.obeys_tool_choice):
+def _tools(offer: ToolOffer) -> JsonObject:
+    if not offer.tools:
         return {}
-    parallel = setup.options.parallel_tool_calls if dialect.calls_in_parallel else False
-    return given(tools=[*map(_tool, tools)], tool_choice=choice, parallel_tool_calls=parallel)
+    choice = {"type": "function", "function": {"name": offer.forced}} if offer.forced else offer.choice
+    return given(tools=[*map(_tool, offer.tools)], tool_choice=choice, parallel_tool_calls=offer.parallel)
 
 
 def _tool(tool: ToolSpec) -> JsonObject:
-    parameters = tool.parameters or {"type": "object", "properties": {}}
     function = given(
-        name=tool.name, description=tool.description, parameters=parameters, strict=tool.strict or None
+        name=tool.name,
+        description=tool.description,
+        parameters=parameters_of(tool),
+        strict=tool.strict or None,
     )
     return {"type": "function", "function": function}
 
 
 class _Turns(TurnEncoder):
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
-        has_images = any(isinstance(part, Image) for part in parts)
-        return [{"role": "user", "content": [*map(_part, parts)] if has_images else _joined(parts)}]
+        return [{"role": "user", "content": [*map(_part, parts)] if has_images(parts) else plain_text(parts)}]
 
     def assistant(self, message: AssistantMessage) -> list[JsonObject]:
         text = text_of(message)
@@ -91,8 +88,8 @@ class _Turns(TurnEncoder):
             item |= _as_received(message)
         if message.calls:
             item["tool_calls"] = self._calls(message)
-            if self.target.dialect.needs_reasoning_content:
-                item.setdefault("reasoning_content", "" if message.route else _reasoning(message))
+            if self.target.dialect.needs_reasoning_content and item.get("reasoning_content") is None:
+                item["reasoning_content"] = "" if message.route else _reasoning(message)
         return [item]
 
     def results(self, answers: list[Answer]) -> list[JsonObject]:
@@ -101,7 +98,7 @@ class _Turns(TurnEncoder):
             {
                 "role": "tool",
                 "tool_call_id": answer.wire_id,
-                "content": _joined(answer.parts) or "(see the image)",
+                "content": plain_text(answer.parts) or "(see the image)",
             }
             for answer in answers
         ]
@@ -119,7 +116,7 @@ class _Turns(TurnEncoder):
         return calls
 
     def _call(self, call: ToolCall) -> JsonObject:
-        function = {"name": call.name, "arguments": valid_arguments(call)}
+        function = {"name": self.wire_name(call), "arguments": valid_arguments(call)}
         return {"id": self.wire_id(call), "type": "function", "function": function}
 
 
@@ -134,10 +131,6 @@ def _as_received(message: AssistantMessage) -> JsonObject:
 
 def _reasoning(message: AssistantMessage) -> str:
     return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
-
-
-def _joined(parts: tuple[InputPart, ...]) -> str:
-    return "\n".join(part.text for part in parts if isinstance(part, Text))
 
 
 def _part(part: InputPart) -> JsonObject:

@@ -9,7 +9,7 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
-from respool.models.wires.base import as_count, as_object, as_objects, as_text
+from respool.models.wires.base import as_count, as_object, as_objects, as_text, other_fields
 from respool.safe_json import JsonObject, cleaned, parse_object
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -162,9 +162,8 @@ def _arguments(value: Any) -> str:
 
 
 def _keep_unknown(kept: JsonObject, delta: JsonObject, known: set[str]) -> None:
-    for name in delta:
-        if name not in known and delta[name] not in (None, [], {}):
-            kept[name] = _merged(kept.get(name), delta[name])
+    for name, value in other_fields(delta, *known).items():
+        kept[name] = _merged(kept.get(name), value)
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -1,0 +1,120 @@
+"""Streams, and whole replies."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from respool.history.entries import Stop
+from respool.history.usage import Usage
+from respool.models.draft import Draft, DraftPart
+from respool.models.errors import Fault, ModelError, classify
+from respool.models.wires.anthropic.thinking import sealed
+from respool.models.wires.base import as_count, as_object, as_objects, as_text, other_fields
+from respool.safe_json import JsonObject, cleaned, parse_object
+from respool.text import clean
+
+_WINDOW_FULL = "model_context_window_exceeded"
+_STOPS = {"max_tokens": Stop.LENGTH, _WINDOW_FULL: Stop.LENGTH, "refusal": Stop.FILTERED}
+
+
+@dataclass(slots=True)
+class _Block:
+    """An open block. One of a type that we do not know is kept as reasoning without text."""
+
+    fields: JsonObject
+    part: DraftPart
+    hidden_input: str = ""
+
+
+class AnthropicReader:
+    def __init__(self, draft: Draft, stamp: str) -> None:
+        self._draft = draft
+        self._stamp = stamp
+        self._open: dict[int, _Block] = {}
+
+    def read(self, frame: JsonObject) -> None:
+        if frame.get("error") or frame.get("type") == "error":
+            raise classify(None, frame)
+        index = as_count(frame.get("index"))
+        match frame.get("type"):
+            case "message":
+                self._read_message(frame)
+            case "message_start":
+                self._read_message(as_object(frame.get("message")))
+            case "content_block_start":
+                self._open[index] = self._begin(as_object(frame.get("content_block")))
+            case "content_block_delta" if index in self._open:
+                self._extend(self._open[index], as_object(frame.get("delta")))
+            case "content_block_stop" if index in self._open:
+                self._close(self._open.pop(index))
+            case "message_delta":
+                self._read_usage(as_object(frame.get("usage")))
+                self._read_stop(as_object(frame.get("delta")))
+
+    def end(self, *, saw_done: bool) -> None:
+        """Only a stop reason finishes a message."""
+
+    def _read_message(self, message: JsonObject) -> None:
+        self._read_usage(as_object(message.get("usage")))
+        for fields in as_objects(message.get("content")):
+            self._close(self._begin(fields))
+        self._read_stop(message)
+
+    def _begin(self, fields: JsonObject) -> _Block:
+        match fields.get("type"):
+            case "text":
+                part = self._draft.begin("text")
+                part.extra = other_fields(fields, "type", "text")
+                self._draft.append(part, as_text(fields.get("text")))
+            case "tool_use":
+                name = as_text(fields.get("name")) or "unnamed"
+                part = self._draft.begin_call(name, as_text(fields.get("id")) or None)
+                part.extra = other_fields(fields, "type", "id", "name", "input")
+            case _:
+                part = self._draft.begin("reasoning")
+                self._draft.append(part, as_text(fields.get("thinking")))
+        return _Block(fields, part)
+
+    def _extend(self, block: _Block, delta: JsonObject) -> None:
+        match delta.get("type"), block.part.kind:
+            case "text_delta", "text":
+                self._draft.append(block.part, as_text(delta.get("text")))
+            case "thinking_delta", "reasoning":
+                self._draft.append(block.part, as_text(delta.get("thinking")))
+            case "signature_delta", "reasoning":
+                block.fields["signature"] = as_text(delta.get("signature"))
+            case "input_json_delta", "call":
+                self._draft.append(block.part, as_text(delta.get("partial_json")))
+            case "input_json_delta", "reasoning":
+                block.hidden_input += as_text(delta.get("partial_json"))
+
+    def _close(self, block: _Block) -> None:
+        part, fields = block.part, block.fields
+        if part.kind == "call" and not part.pieces:
+            self._draft.append(part, orjson.dumps(cleaned(as_object(fields.get("input")))).decode())
+        elif part.kind == "reasoning" and fields.get("type"):
+            if block.hidden_input:
+                fields["input"] = parse_object(clean(block.hidden_input)) or {}
+            part.extra = sealed(fields, self._stamp)
+
+    def _read_stop(self, holder: JsonObject) -> None:
+        reason = as_text(holder.get("stop_reason"))
+        if reason == "schema_enforcement_failed":
+            raise ModelError(Fault.UNAVAILABLE, "the model's answer did not match the schema")
+        if reason == _WINDOW_FULL and not self._draft.was_shown:
+            raise ModelError(Fault.OVERFLOW, "the input leaves no room for an answer")
+        if reason:
+            self._draft.stop = _STOPS.get(reason, Stop.DONE)
+
+    def _read_usage(self, usage: JsonObject) -> None:
+        """Counts are running totals. Input comes at the start, and later frames may leave it out or say 0."""
+        known = self._draft.usage or Usage()
+        total = Usage(
+            as_count(usage.get("input_tokens")) or known.input,
+            as_count(usage.get("cache_read_input_tokens")) or known.cache_read,
+            as_count(usage.get("cache_creation_input_tokens")) or known.cache_write,
+            as_count(usage.get("output_tokens")) or known.output,
+            as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")) or known.reasoning,
+        )
+        if total != known:
+            self._draft.usage = total

@@ -1,0 +1,45 @@
+"""Which thinking blocks may go back to the model.
+
+A signature covers all that came before its block. So a finished block is stored with a stamp of what can
+change there, and is replayed only in a request that has the same stamp.
+"""
+
+import hashlib
+
+import orjson
+
+from respool.history.parts import Reasoning
+from respool.models.request import Request
+from respool.models.wires.turns import system_text
+from respool.safe_json import JsonObject
+
+THINKING_TYPES = ("thinking", "redacted_thinking")
+
+# The wire has a format for a schema, but none for JSON of any shape.
+_JSON_ONLY = "Answer with one JSON object, and nothing before or after it."
+
+
+def system_prompt(request: Request) -> str | None:
+    wanted = request.setup.options.format
+    json_only = _JSON_ONLY if wanted and wanted.type == "json_object" else None
+    return "\n\n".join(filter(None, [system_text(request), json_only])) or None
+
+
+def stamp_of(request: Request) -> str:
+    covered = [request.revision, system_prompt(request), request.setup.tools]
+    return hashlib.sha256(orjson.dumps(covered)).hexdigest()[:12]
+
+
+def sealed(block: JsonObject, stamp: str) -> JsonObject:
+    """The `extra` of a part that stands for a finished block. The part's text is the block's `thinking`."""
+    if block.get("type") == "thinking" and not block.get("signature"):
+        return {}
+    return {"stamp": stamp, "block": {name: value for name, value in block.items() if name != "thinking"}}
+
+
+def unsealed(part: Reasoning, stamp: str) -> JsonObject | None:
+    """The block that `part` was read from, if it is valid under this stamp."""
+    if not part.extra or part.extra.get("stamp") != stamp:
+        return None
+    block: JsonObject = part.extra["block"]
+    return block | {"thinking": part.text} if block.get("type") == "thinking" else block

@@ -1,0 +1,97 @@
+"""Streams, and whole replies."""
+
+from respool.history.entries import Stop
+from respool.history.usage import Usage
+from respool.models.draft import Draft, PartKind
+from respool.models.errors import classify
+from respool.models.wires.base import as_count, as_object, as_objects, as_text
+from respool.models.wires.responses.output import OutputItem, output_item
+from respool.safe_json import JsonObject
+
+# For each delta event: the type of item that it adds to, and the kind of text.
+_DELTAS: dict[str, tuple[str, PartKind]] = {
+    "response.output_text.delta": ("message", "text"),
+    "response.refusal.delta": ("message", "refusal"),
+    "response.function_call_arguments.delta": ("function_call", "call"),
+    "response.reasoning_summary_text.delta": ("reasoning", "reasoning"),
+    "response.reasoning_text.delta": ("reasoning", "reasoning"),
+    "response.reasoning.delta": ("reasoning", "reasoning"),
+}
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        # By type as well as position, since some servers give every item the same position.
+        self._items: dict[tuple[str, int], OutputItem] = {}
+
+    def read(self, frame: JsonObject) -> None:
+        event = as_text(frame.get("type"))
+        item = as_object(frame.get("item"))
+        if event in _DELTAS:
+            self._read_delta(event, frame)
+        elif event == "response.output_item.added":
+            self._items[self._place(item, frame)] = output_item(self._draft, item)
+        elif event == "response.output_item.done":
+            self._item(item, frame).finish(item)
+        elif event in _ENDINGS:
+            self._read_ending({"status": event.removeprefix("response.")} | as_object(frame.get("response")))
+        elif frame.get("object") == "response":
+            self._read_ending(frame)
+        elif event == "error" or frame.get("error"):
+            raise classify(None, frame)
+
+    def end(self, *, saw_done: bool) -> None:
+        """Only a final status finishes a response."""
+
+    def _item(self, fields: JsonObject, frame: JsonObject) -> OutputItem:
+        """The item that a frame is about. It begins here if it was never announced."""
+        place = self._place(fields, frame)
+        known = self._items.get(place)
+        if known is None or (known.is_done and known.id != fields.get("id")):
+            self._items[place] = output_item(self._draft, fields)
+        return self._items[place]
+
+    def _place(self, item: JsonObject, frame: JsonObject) -> tuple[str, int]:
+        """A frame that names no position is about the newest item of its type."""
+        item_type = as_text(item.get("type"))
+        if "output_index" in frame:
+            return item_type, as_count(frame["output_index"])
+        return next((place for place in reversed(self._items) if place[0] == item_type), (item_type, 0))
+
+    def _read_delta(self, event: str, frame: JsonObject) -> None:
+        item_type, kind = _DELTAS[event]
+        section = event, frame.get("summary_index"), frame.get("content_index")
+        item = self._item({"type": item_type, "id": frame.get("item_id")}, frame)
+        item.add(kind, as_text(frame.get("delta")), section)
+
+    def _read_ending(self, response: JsonObject) -> None:
+        self._read_usage(as_object(response.get("usage")))
+        if response.get("error") or response.get("status") == "failed":
+            raise classify(None, {"error": response.get("error") or "it gave no reason"})
+        self._read_output(as_objects(response.get("output")))
+        if response.get("status") == "completed":
+            self._draft.stop = Stop.DONE
+        elif response.get("status") == "incomplete":
+            reason = as_object(response.get("incomplete_details")).get("reason")
+            self._draft.stop = Stop.FILTERED if reason == "content_filter" else Stop.LENGTH
+
+    def _read_output(self, output: list[JsonObject]) -> None:
+        """The final list repeats the stream, not always under the same ids. It adds only what is missing."""
+        streamed_types = {item_type for item_type, _ in self._items}
+        for position, final in enumerate(output):
+            item_type = as_text(final.get("type"))
+            if item_type not in streamed_types:
+                output_item(self._draft, final).finish(final)
+            elif item := self._items.get((item_type, position)):
+                item.finish(final)
+
+    def _read_usage(self, usage: JsonObject) -> None:
+        prompt, output = as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens"))
+        if not prompt and not output:
+            return
+        details = as_object(usage.get("input_tokens_details"))
+        read, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
+        reasoning = as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens"))
+        self._draft.usage = Usage(max(0, prompt - read - written), read, written, output, reasoning)
