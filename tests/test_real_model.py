@@ -5,9 +5,11 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 
 import pytest
 
+from tests.scripted.prose import prose
 from tests.support.helpers import WEATHER, image, png, user
 from tests.support.server import ProcessServer, download_environment
 
@@ -58,5 +60,19 @@ def test_structured_output_and_an_image_that_it_cannot_see(demo):
         "Name the capital of France.", text={"format": wanted}, temperature=0, max_output_tokens=60
     )
     assert json.loads(answer.text).keys() == {"city"}
-    refused = demo.post(input=[user([image(png())])])
-    assert (refused.status_code, refused.json()["error"]["code"]) == (400, "invalid_image")
+    unseen = demo.ask([user([image(png())])], max_output_tokens=16)
+    assert [warning["code"] for warning in unseen["warnings"]] == ["image_hidden"]
+
+
+def test_a_chain_passes_through_several_compactions(tmp_path):
+    flags = ("--model", DEMO_MODEL, "--context-window", "1024")
+    with ProcessServer(tmp_path / "data", *flags, **download_environment()) as server:
+        settings = {"temperature": 0, "max_output_tokens": 32}
+        last = server.ask("Remember this: my dog is called Biscuit.", **settings)
+        for turn in range(14):
+            last = server.ask(f"Note {turn}: {prose(Random(turn), 500)} Just say OK.", last, **settings)
+            assert last["status"] != "failed"
+        assert "Biscuit" in server.ask("What is my dog called?", last, **settings).text
+        assert len(server.compactions(last.session)) >= 3
+        purposes = {group["key"] for group in server.get("/api/usage", group_by="purpose")["groups"]}
+        assert purposes == {"turn", "summary"}

@@ -5,7 +5,7 @@ import os
 import tomllib
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -72,6 +72,21 @@ class ModelSettings(Section):
     price: PriceSettings | None = None
 
 
+class CompactionSettings(Section):
+    """Shares of the room: the window, less the instructions, the tools and space for the answer."""
+
+    threshold: float = Field(0.85, ge=0.1, le=1)
+    target: float = Field(0.4, ge=0.05)
+    model: str | None = None
+    pause_seconds: float = Field(60, ge=0)
+
+    @model_validator(mode="after")
+    def _leave_a_gap(self) -> Self:
+        if self.target > self.threshold * 0.8:
+            raise ValueError("`target` must be at most 0.8 of `threshold`, or every turn would compact")
+        return self
+
+
 class Settings(Section):
     data: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("respool"))
     host: str = "127.0.0.1"
@@ -91,6 +106,7 @@ class Settings(Section):
     aliases: dict[str, str] = {}
     models: dict[str, ModelSettings] = {}
 
+    compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)
     stall_seconds: float = Field(300, gt=0)

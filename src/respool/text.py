@@ -25,6 +25,14 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
+def abridge(text: str, limit: int) -> str:
+    """`text` in about `limit` characters: its head and its tail, and a note of what is missing."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit * 2 // 3], text[len(text) - limit // 3 :]
+    return f"{head} [… {len(text) - len(head) - len(tail)} characters left out …] {tail}"
+
+
 class StreamCleaner:
     """Cleans text that arrives in pieces, where a character may be split between two of them."""
 

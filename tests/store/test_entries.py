@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respool.errors import Conflict
-from respool.history.entries import Body, UserMessage, image_blobs
+from respool.history.entries import Body, UserMessage, all_blobs
 from respool.history.parts import Text
 from respool.store import blobs, entries, sessions
 from respool.store.database import Database
@@ -28,7 +28,7 @@ def test_there_is_a_strategy_for_every_kind_of_entry():
 def test_every_kind_of_entry_comes_back_as_it_went_in(db, bodies):
     def load(tx, tip_id):
         path = entries.path(tx, tip_id)
-        blobs.fill(tx, (blob for entry in path for blob in image_blobs(entry.body)))
+        blobs.fill(tx, (blob for entry in path for blob in all_blobs(entry.body)))
         return path
 
     async def round_trip():
@@ -39,7 +39,7 @@ def test_every_kind_of_entry_comes_back_as_it_went_in(db, bodies):
     assert loaded == written
     assert repr([entry.body for entry in loaded]) == repr(bodies)  # tells 1 from 1.0 and from True
     for entry, body in zip(loaded, bodies, strict=True):
-        assert [blob.data for blob in image_blobs(entry.body)] == [blob.data for blob in image_blobs(body)]
+        assert [blob.data for blob in all_blobs(entry.body)] == [blob.data for blob in all_blobs(body)]
 
 
 def test_a_failing_write_takes_nothing_else_of_its_commit_with_it(db):

@@ -73,6 +73,18 @@ class Server:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def do(self, path, headers=None, **body):
+        reply = self.http.post(path, json=body, headers=headers)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def entries(self, session_id, kind=None):
+        found = self.get(f"/api/sessions/{session_id}/entries", limit=5000)["data"]
+        return [entry for entry in found if kind in (None, entry["kind"])]
+
+    def compactions(self, session_id):
+        return self.entries(session_id, "compaction")
+
     def usage(self, **params):
         return self.get("/api/usage", **params)["total"]
 
@@ -97,6 +109,10 @@ class Answer(dict):
     def text(self):
         messages = (item for item in self["output"] if item["type"] == "message")
         return "".join(part.get("text", "") for item in messages for part in item["content"])
+
+    @property
+    def warnings(self):
+        return [warning["code"] for warning in self["warnings"]]
 
     @property
     def calls(self):

@@ -2,7 +2,17 @@
 
 from hypothesis import strategies as st
 
-from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
+from respool.history.entries import (
+    AssistantMessage,
+    Carried,
+    Compaction,
+    Mask,
+    Outcome,
+    Sample,
+    Stop,
+    ToolResult,
+    UserMessage,
+)
 from respool.history.parts import Blob, Image, Reasoning, Refusal, Text, ToolCall
 from respool.text import clean
 
@@ -37,12 +47,33 @@ output_parts = tuples(
     | st.builds(ToolCall, texts, texts, texts, optional_texts, st.booleans(), optional_texts, extras)
 )
 
+counts = st.integers(0, 2**53)
+samples = st.none() | st.builds(Sample, counts, counts)
+blobs = st.binary(max_size=300).map(Blob.of)
+
 BODIES = {
+    Compaction: st.builds(
+        Compaction,
+        st.sampled_from(["manual", "threshold", "overflow"]),
+        st.sampled_from(["summary", "cut"]),
+        counts,
+        st.none() | counts,
+        texts,
+        tuples(counts),
+        tuples(st.builds(Carried, counts, st.none() | counts, st.booleans())),
+        tuples(texts),
+        samples,
+        counts,
+        counts,
+    ),
+    Mask: st.builds(Mask, tuples(counts), tuples(texts), st.booleans()),
     UserMessage: st.builds(
         UserMessage, input_parts, st.sampled_from(["user", "developer", "system"]), optional_texts
     ),
     AssistantMessage: st.builds(
-        AssistantMessage, output_parts, optional_texts, st.sampled_from(Stop), extras
+        AssistantMessage, output_parts, optional_texts, st.sampled_from(Stop), extras, samples
     ),
-    ToolResult: st.builds(ToolResult, texts, input_parts, st.sampled_from(Outcome), optional_texts),
+    ToolResult: st.builds(
+        ToolResult, texts, input_parts, st.sampled_from(Outcome), optional_texts, st.none() | blobs
+    ),
 }

@@ -3,13 +3,14 @@
 import asyncio
 from dataclasses import dataclass
 
-from respool.agents.protocol import Turn
+from respool.agents.protocol import Turn, Window
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
 from respool.models.client import Models
+from respool.models.draft import Draft
 from respool.models.errors import ModelError
 from respool.models.providers import Route
-from respool.models.request import Setup
+from respool.models.request import Request
 
 _CUT_SHORT = {
     Stop.LENGTH: Ending(
@@ -25,21 +26,30 @@ _CUT_SHORT = {
 class BuiltinAgent:
     models: Models
     route: Route
-    setup: Setup
+    window: Window
 
     async def run(self, turn: Turn) -> Ending:
         message = await self._ask(turn)
         return _CUT_SHORT.get(message.stop, Ending(Status.COMPLETED))
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
-        """One model step. If it is cut short, what was already shown is kept, and marked."""
-        draft = turn.draft()
+        """One model step. A refusal that editing the context can avoid is mended, a bounded number of times."""
+        while True:
+            request, draft = await self.window.fit(), turn.draft()
+            try:
+                return await self._stream(turn, request, draft)
+            except ModelError as error:
+                if draft.was_shown or not await self.window.mend(error):
+                    raise
+
+    async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
+        """If the answer is cut short, what was already shown is kept, and marked."""
         try:
-            message = await self.models.call(self.route, turn.request(self.setup), draft, turn.bill)
+            message = await self.models.call(self.route, request, draft, turn.bill)
         except (ModelError, asyncio.CancelledError) as error:
             if draft.was_shown:
                 stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
                 turn.add(draft.message(self.route.id, stop))
             raise
-        turn.add(message)
+        turn.add(self.window.measured(message, draft.usage))
         return message

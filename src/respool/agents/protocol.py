@@ -2,18 +2,16 @@
 
 from typing import Protocol
 
-from respool.history.entries import Message
+from respool.history.entries import AssistantMessage, Message
 from respool.history.runs import Ending
-from respool.history.usage import Charge
+from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft
-from respool.models.request import Request, Setup
+from respool.models.errors import ModelError
+from respool.models.request import Request
 
 
 class Turn(Protocol):
     """What is added or billed is kept however the run ends."""
-
-    def request(self, setup: Setup) -> Request:
-        """The conversation so far, for the next model call."""
 
     def draft(self) -> Draft:
         """A message that watchers of the run see as it is written."""
@@ -21,6 +19,19 @@ class Turn(Protocol):
     def add(self, *messages: Message) -> None: ...
 
     def bill(self, charge: Charge) -> None: ...
+
+
+class Window(Protocol):
+    """Keeps a turn's conversation acceptable to its model, for an agent that calls the model itself."""
+
+    async def fit(self) -> Request:
+        """The next request, compacted first if need be."""
+
+    async def mend(self, refusal: ModelError) -> bool:
+        """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
+
+    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
+        """`message`, marked with what the provider counted of the request that it answers."""
 
 
 class Agent(Protocol):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @click.option("--context-window", metavar="TOKENS", type=int, help="The models' window, if they do not tell.")
 def serve(config: Path | None, **flags: Any) -> None:
     """Serve the API. With no provider configured, download a small open model and serve that."""
+    import gc
     import logging
 
     import uvloop
@@ -36,6 +37,7 @@ def serve(config: Path | None, **flags: Any) -> None:
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     with prepare(load_settings(config, **flags), _say) as site:
+        gc.freeze()  # what was imported lives for good, so collections need not walk it
         uvloop.run(_serve_until_signalled(site))
 
 

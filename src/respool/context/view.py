@@ -1,29 +1,123 @@
 """The context: a path of entries, as the messages that a model is shown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from respool.history.entries import Entry, Message, image_blobs
-from respool.history.parts import Image, ToolCall
+from respool.context import masks
+from respool.context.header import header_message
+from respool.context.tokens import Weight, weigh
+from respool.history.entries import AssistantMessage, Compaction, Entry, Mask, Message, Sample, UserMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A message as it is shown. `entry_id` is None while it is not yet committed."""
+
+    entry_id: int | None
+    message: Message
+    weight: Weight
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Immutable, so branches share it, and extending it costs what the new entries cost."""
+    """Immutable, so branches share it, and extending it costs what the new entries cost.
+
+    Its items are the instructions that open the conversation, then the header that stands for what was
+    compacted, then the recent messages. `revision` is the id of the last entry that edited earlier ones.
+    """
 
     tip_id: int | None = None
+    items: tuple[Item, ...] = ()
     messages: tuple[Message, ...] = ()
-    size: int = 0
+    weight: Weight = Weight()
+    compaction: Compaction | None = None
+    sample: Sample | None = None
+    revision: int = 0
 
-    def extended(self, entries: Sequence[Entry]) -> "Context":
-        if not entries:
+    @property
+    def instruction_count(self) -> int:
+        for count, message in enumerate(self.messages):
+            if not isinstance(message, UserMessage) or message.role == "user":
+                return count
+        return len(self.messages)
+
+    @property
+    def recent_from(self) -> int:
+        """The index of the first item that a compaction could still cover."""
+        return self.instruction_count + (self.compaction is not None)
+
+    def staging(self, messages: Sequence[Message]) -> "Context":
+        """The context as it will be once `messages` are committed."""
+        return self._with([_item(None, message) for message in messages])
+
+    def extended(self, entries: Iterable[Entry]) -> "Context":
+        """Takes messages and masks. A compaction needs the entries that it carries: see `compacted`."""
+        context, tip_id = self, self.tip_id
+        added: list[Item] = []
+        for entry in entries:
+            if isinstance(entry.body, Mask):
+                context, added = context._with(added)._masked(entry.id, entry.body), []
+            elif not isinstance(entry.body, Compaction):
+                added.append(_item(entry.id, entry.body))
+            tip_id = entry.id
+        return replace(context._with(added), tip_id=tip_id)
+
+    def compacted(self, entry_id: int, compaction: Compaction, carried: dict[int, Message]) -> "Context":
+        """`carried` holds the message of every entry that `compaction` names."""
+        opening = [_item(each, carried[each]) for each in compaction.instruction_ids]
+        header = _item(entry_id, header_message(compaction, carried))
+        previous_header = self.instruction_count if self.compaction else None
+        recent = [
+            item
+            for index, item in enumerate(self.items)
+            if index != previous_header and (item.entry_id is None or item.entry_id > compaction.through_id)
+        ]
+        context = Context(entry_id, compaction=compaction, revision=entry_id)._with(
+            [*opening, header, *recent]
+        )
+        return replace(context, sample=compaction.sample)
+
+    def _with(self, added: Sequence[Item]) -> "Context":
+        if not added:
             return self
-        added = tuple(entry.body for entry in entries)
-        return Context(entries[-1].id, self.messages + added, self.size + sum(map(_size, added)))
+        messages = tuple(item.message for item in added)
+        samples = (m.sample for m in reversed(messages) if isinstance(m, AssistantMessage) and m.sample)
+        return replace(
+            self,
+            items=self.items + tuple(added),
+            messages=self.messages + messages,
+            weight=sum((item.weight for item in added), self.weight),
+            sample=next(samples, self.sample),
+        )
+
+    def _masked(self, entry_id: int, mask: Mask) -> "Context":
+        items = []
+        for item in self.items:
+            shown = masks.apply(mask, item.entry_id, item.message)
+            items.append(item if shown is item.message else _item(item.entry_id, shown))
+        context = Context(entry_id, compaction=self.compaction, revision=entry_id)._with(items)
+        return replace(context, sample=self.sample)
 
 
-def _size(message: Message) -> int:
-    texts = (
-        p.arguments if isinstance(p, ToolCall) else p.text for p in message.parts if not isinstance(p, Image)
+def last_compaction(path: Sequence[Entry]) -> Compaction | None:
+    return next((entry.body for entry in reversed(path) if isinstance(entry.body, Compaction)), None)
+
+
+def carried_ids(compaction: Compaction | None) -> list[int]:
+    return (
+        [*compaction.instruction_ids, *(each.entry_id for each in compaction.carried)] if compaction else []
     )
-    return 300 + sum(map(len, texts)) + sum(blob.size for blob in image_blobs(message))
+
+
+def build(path: Sequence[Entry], carried: dict[int, Message]) -> Context:
+    """The context at the end of `path`, which need not reach back past what its last compaction covers."""
+    for index in reversed(range(len(path))):
+        if isinstance(compaction := path[index].body, Compaction):
+            before = Context().extended(path[:index])
+            return before.compacted(path[index].id, compaction, carried).extended(path[index + 1 :])
+    return Context().extended(path)
+
+
+def _item(entry_id: int | None, message: Message) -> Item:
+    shown = masks.without_oversized_images(message)
+    return Item(entry_id, shown, weigh(shown))

@@ -1,6 +1,5 @@
 """Entries: the immutable nodes of the history tree. One type serves from storage to request."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -34,6 +33,14 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Sample:
+    """A request's size as we estimated it, and as its provider counted it."""
+
+    estimate: int
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
 class UserMessage:
     parts: tuple[InputPart, ...]
     role: Literal["user", "developer", "system"] = "user"
@@ -49,6 +56,7 @@ class AssistantMessage:
     route: str | None = None
     stop: Stop = Stop.DONE
     extra: JsonObject | None = None
+    sample: Sample | None = None
     kind: Literal["assistant"] = "assistant"
 
     @property
@@ -58,15 +66,63 @@ class AssistantMessage:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """If the output was too large, `parts` hold its head and tail, and `whole` holds all of it."""
+
     call_id: str
     parts: tuple[InputPart, ...]
     outcome: Outcome = Outcome.OK
     id: str | None = None
+    whole: Blob | None = None
     kind: Literal["tool_result"] = "tool_result"
 
 
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """An entry whose words outlive a compaction. At most `limit` characters of it are shown."""
+
+    entry_id: int
+    limit: int | None = None
+    is_pinned: bool = False
+
+
+Trigger = Literal["manual", "threshold", "overflow"]
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """Stands in for the path up to and including `through_id`. Entries behind that are still shown.
+
+    The summary reaches to `summarised_id`. A cut is made without a model, so there it falls short of
+    `through_id`, and the next summary makes up the difference.
+    """
+
+    trigger: Trigger
+    method: Literal["summary", "cut"]
+    through_id: int
+    summarised_id: int | None = None
+    summary: str = ""
+    instruction_ids: tuple[int, ...] = ()
+    carried: tuple[Carried, ...] = ()
+    changed_files: tuple[str, ...] = ()
+    sample: Sample | None = None
+    tokens_before: int = 0
+    tokens_after: int = 0
+    kind: Literal["compaction"] = "compaction"
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """Hides things in the entries before it: tool results by entry id, images by key, or all signatures."""
+
+    result_ids: tuple[int, ...] = ()
+    image_keys: tuple[str, ...] = ()
+    signatures: bool = False
+    kind: Literal["mask"] = "mask"
+
+
 Message = UserMessage | AssistantMessage | ToolResult
-Body = Message
+Edit = Compaction | Mask
+Body = Message | Edit
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +153,13 @@ def text_of(message: Message) -> str:
     return separator.join(part.text for part in message.parts if isinstance(part, Text | Refusal))
 
 
-def image_blobs(body: Body) -> Iterator[Blob]:
-    for part in body.parts:
-        if isinstance(part, Image) and part.blob:
-            yield part.blob
+def images(body: Body) -> list[Image]:
+    return [part for part in body.parts if isinstance(part, Image)] if isinstance(body, Message) else []
+
+
+def image_blobs(body: Body) -> list[Blob]:
+    return [image.blob for image in images(body) if image.blob]
+
+
+def all_blobs(body: Body) -> list[Blob]:
+    return image_blobs(body) + ([body.whole] if isinstance(body, ToolResult) and body.whole else [])

@@ -1,6 +1,7 @@
 """Ids as callers see them, and the clock."""
 
 import itertools
+import re
 import secrets
 import time
 
@@ -23,3 +24,11 @@ class ItemIds:
 
     def next(self) -> str:
         return f"{self._stem}{next(self._counter)}"
+
+
+def entry_ref(entry_id: int) -> str:
+    return f"e{entry_id}"
+
+
+def parse_entry_ref(ref: str) -> int | None:
+    return int(ref[1:]) if re.fullmatch(r"e[0-9]{1,18}", ref) else None

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from respool.history.entries import AssistantMessage, Message
+from respool.history.entries import AssistantMessage, Body, Message
 from respool.history.parts import OutputPart, ToolCall
 
 
-def item_ids(messages: Iterable[Message]) -> set[str]:
+def item_ids(messages: Iterable[Body]) -> set[str]:
     ids: set[str | None] = set()
     for message in messages:
         if isinstance(message, AssistantMessage):
             ids.update(key for part in message.parts for key in _keys(part, ours=message.route is not None))
-        else:
+        elif isinstance(message, Message):
             ids.add(message.id)
     return {item_id for item_id in ids if item_id}
 

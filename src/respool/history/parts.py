@@ -25,6 +25,11 @@ class Blob:
     def of(cls, data: bytes) -> Self:
         return cls(hashlib.sha256(data).hexdigest(), len(data), data)
 
+    @property
+    def handle(self) -> str:
+        """Enough of the hash for a model to copy."""
+        return self.hash[:12]
+
     def read(self) -> bytes:
         if self.data is None:
             raise LookupError(f"blob {self.hash} was not loaded")
@@ -41,13 +46,22 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """An image that we hold, or a URL that is passed on to the provider and never fetched."""
+    """An image that we hold, or a URL that is passed on to the provider and never fetched.
+
+    `pixels` is its width and height, or None if we could not read it.
+    """
 
     blob: Blob | None = None
     media_type: str | None = None
     url: str | None = None
     detail: str | None = None
+    pixels: tuple[int, int] | None = None
     type: Literal["image"] = "image"
+
+    @property
+    def key(self) -> str:
+        """A short name for its content."""
+        return (self.blob or Blob.of((self.url or "").encode())).handle
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,14 @@ class Ending:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that did not stop a run, and that its caller should know."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     """One turn. Its entries are the path from behind `start_id` to `end_id`."""
 
@@ -58,6 +66,7 @@ class Run:
     finished_at: int | None = None
     code: str | None = None
     message: str | None = None
+    warnings: tuple[Notice, ...] = ()
 
     def ended(self, ending: Ending) -> "Run":
         return replace(

@@ -7,7 +7,7 @@ from typing import Literal
 from respool.history.entries import Message, UserMessage, text_of
 from respool.text import one_line
 
-Origin = Literal["response"]
+Origin = Literal["response", "native"]
 
 TITLE_LENGTH = 80
 
@@ -24,6 +24,8 @@ class Session:
     parent_id: int | None = None
     title: str | None = None
     model: str | None = None
+    key: str | None = None
+    successor_id: int | None = None
 
 
 def title_from(messages: Iterable[Message]) -> str | None:

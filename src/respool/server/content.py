@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
-from respool.history.parts import Blob, Image, InputPart, Text
+from respool.history.imaging import image_of
+from respool.history.parts import Image, InputPart, Text
 from respool.server.unions import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
 
 MAX_PARTS = 10_000
@@ -64,7 +65,7 @@ def _image(part: ImagePart, param: str) -> Image:
     if not (header and data):
         message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
         raise InvalidRequest(message, param=param, code="invalid_image_url")
-    return Image(Blob.of(data), header[1].lower(), detail=part.detail)
+    return image_of(data, header[1].lower(), part.detail)
 
 
 def _decode(text: str) -> bytes | None:

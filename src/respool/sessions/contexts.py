@@ -4,9 +4,11 @@ Entries never change, so a context is right for its tip for ever, and nothing he
 """
 
 from collections import OrderedDict
+from collections.abc import Iterable
 
+from respool.context import view
 from respool.context.view import Context
-from respool.history.entries import image_blobs
+from respool.history.entries import Message, image_blobs
 from respool.models.request import Prefix
 from respool.store import blobs, entries
 from respool.store.database import Database
@@ -34,16 +36,24 @@ class Contexts:
         self._forget(instead_of)
         self._forget(context.tip_id)
         self._recent[context.tip_id] = context, prefix
-        self._bytes += context.size + len(prefix.encoded)
+        self._bytes += context.weight.size + len(prefix.encoded)
         while self._bytes > MAX_BYTES and len(self._recent) > 1:
             self._forget(next(iter(self._recent)))
 
     def _forget(self, tip_id: int | None) -> None:
         if kept := self._recent.pop(tip_id, None):
-            self._bytes -= kept[0].size + len(kept[1].encoded)
+            self._bytes -= kept[0].weight.size + len(kept[1].encoded)
+
+
+def load_messages(tx: Transaction, entry_ids: Iterable[int]) -> dict[int, Message]:
+    return {
+        entry.id: entry.body for entry in entries.get_all(tx, entry_ids) if isinstance(entry.body, Message)
+    }
 
 
 def _load(tx: Transaction, tip_id: int) -> Context:
-    path = entries.path(tx, tip_id)
-    blobs.fill(tx, (blob for entry in path for blob in image_blobs(entry.body)))
-    return Context().extended(path)
+    path = entries.uncompacted_path(tx, tip_id)
+    compaction = view.last_compaction(path)
+    context = view.build(path, load_messages(tx, view.carried_ids(compaction)))
+    blobs.fill(tx, (blob for message in context.messages for blob in image_blobs(message)))
+    return context

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from respool.agents.protocol import Agent
-from respool.errors import RespoolError
+from respool.errors import InvalidRequest, RespoolError
 from respool.history.runs import Ending, Status
 from respool.sessions.journal import Journal
 from respool.sessions.runtime import Runtime
@@ -28,6 +28,7 @@ class LiveRun:
         self._agent = agent
         self._stop: Ending | None = None
         self._is_working = False
+        self.refusal: InvalidRequest | None = None
         self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         runtime.live[self.run.uid] = self
         self._task = asyncio.create_task(self._drive())
@@ -66,6 +67,9 @@ class LiveRun:
                 raise
             self._task.uncancel()
             return self._stop
+        except InvalidRequest as error:
+            self.refusal = error
+            return _failure(error)
         except Exception as error:  # noqa: BLE001 - becomes the ending of the run
             return _failure(error)
         finally:

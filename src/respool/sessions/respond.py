@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from respool.agents.builtin import BuiltinAgent
+from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.errors import InvalidRequest
 from respool.history import overlap, pairing
 from respool.history.entries import AssistantMessage, Message
@@ -14,11 +15,13 @@ from respool.models.draft import Listener
 from respool.models.request import Setup
 from respool.safe_json import JsonObject
 from respool.sessions.briefs import to_brief
+from respool.sessions.budgets import budget_for
+from respool.sessions.fitting import CompactingWindow, FixedWindow
 from respool.sessions.journal import Journal, UnstoredJournal
 from respool.sessions.live import LiveRun
 from respool.sessions.responses import ResponseView, load_response, model_output
 from respool.sessions.runtime import Runtime
-from respool.store import entries, idempotency, runs, sessions
+from respool.store import continuations, entries, idempotency, runs, sessions
 from respool.store.transaction import Transaction
 
 
@@ -30,6 +33,7 @@ class Ask:
     setup: Setup
     notes: JsonObject
     store: bool = True
+    compacts: bool = True
     key: idempotency.Key | None = None
 
 
@@ -47,7 +51,7 @@ class LiveResponse:
             return view
         reported = [charge.usage for charge in journal.charges if charge.usage and charge.purpose == "turn"]
         return replace(
-            view, output=model_output(journal.messages), usage=sum(reported, Usage()) if reported else None
+            view, output=model_output(journal.added), usage=sum(reported, Usage()) if reported else None
         )
 
 
@@ -55,11 +59,17 @@ class _AlreadyMade(Exception):
     """An earlier request with the same Idempotency-Key made the run whose uid this carries."""
 
 
+class _CompactedMeanwhile(Exception):
+    """The place to go on from moved between our reading it and our claiming it."""
+
+
 async def respond(runtime: Runtime, ask: Ask, listener: Listener) -> LiveResponse | ResponseView:
     """Start a response. For a repeated Idempotency-Key, return the first one instead, once it has ended."""
     while True:
         try:
             return await _start(runtime, ask, listener)
+        except _CompactedMeanwhile:
+            continue
         except _AlreadyMade as made:
             if view := await _first_response(runtime, made.args[0]):
                 return view
@@ -67,31 +77,40 @@ async def respond(runtime: Runtime, ask: Ask, listener: Listener) -> LiveRespons
 
 async def withdraw(runtime: Runtime, response: LiveResponse) -> None:
     """Forget a response that the provider refused at once, and whose id its caller never heard."""
-    if response.session and not response.live.journal.charges:
-        await runtime.db.write(lambda tx: _withdraw(tx, response.live.run, response.ask))
+    run = response.live.run
+    if response.session and run.end_id == run.start_id and not response.live.journal.charges:
+        await runtime.db.write(lambda tx: _withdraw(tx, run, response.ask))
 
 
 async def _start(runtime: Runtime, ask: Ask, listener: Listener) -> LiveResponse:
     route = runtime.models.router.resolve(ask.model)
-    parent, incoming = None, ask.messages
-    if ask.parent_uid is not None:
-        parent, incoming = await runtime.db.read(lambda tx: _locate(tx, ask))
-    tip_id = parent.end_id if parent else None
+    profile = await runtime.models.profiles.of(route)
+    parent, tip_id, incoming = await _starting_point(runtime, ask)
     context, prefix = await runtime.contexts.at(tip_id)
     messages = pairing.pair(pairing.open_calls(context.messages), incoming)
+    if profile.stated_window:
+        budget = budget_for(ask.setup, profile.stated_window, runtime.settings.compaction)
+        refuse_what_cannot_fit(Meter(context.staging(messages), budget))
     run = Run(0, new_uid(), 0, Status.RUNNING, route.name, True, now(), tip_id, tip_id)
     session = None
     if ask.store:
         run, session = await runtime.db.write(lambda tx: _admit(tx, run, ask, parent))
     journal = (Journal if ask.store else UnstoredJournal)(runtime, run, context, prefix, listener)
     journal.add(*messages)
-    return LiveResponse(
-        LiveRun(runtime, journal, BuiltinAgent(runtime.models, route, ask.setup)), ask, session
-    )
+    window = (CompactingWindow if ask.compacts else FixedWindow)(runtime, journal, route, profile, ask.setup)
+    return LiveResponse(LiveRun(runtime, journal, BuiltinAgent(runtime.models, route, window)), ask, session)
 
 
-def _locate(tx: Transaction, ask: Ask) -> tuple[Run, list[Message]]:
-    """The response to continue, and the input without what its history already holds."""
+async def _starting_point(runtime: Runtime, ask: Ask) -> tuple[Run | None, int | None, list[Message]]:
+    """The parent, the entry to go on from, and the new input. A compaction under way there is waited for."""
+    while ask.parent_uid is not None:
+        parent, tip_id, incoming = await runtime.db.read(lambda tx: _locate(tx, ask))
+        if not await runtime.turnstile.wait(tip_id):
+            return parent, tip_id, incoming
+    return None, None, ask.messages
+
+
+def _locate(tx: Transaction, ask: Ask) -> tuple[Run, int | None, list[Message]]:
     parent = runs.find(tx, ask.parent_uid or "")
     if parent is None or not parent.is_response:
         raise _bad_parent("There is no stored response with this id.", "previous_response_not_found")
@@ -102,17 +121,23 @@ def _locate(tx: Transaction, ask: Ask) -> tuple[Run, list[Message]]:
             else "did not complete: continue from its parent"
         )
         raise _bad_parent(f"The previous response {state}.", "previous_response_not_completed")
+    return parent, continuations.follow(tx, parent.end_id), _new_input(tx, ask, parent)
+
+
+def _new_input(tx: Transaction, ask: Ask, parent: Run) -> list[Message]:
     if not any(isinstance(message, AssistantMessage) or message.id for message in ask.messages):
-        return parent, ask.messages
+        return ask.messages
     # History that is sent again ends where ours ends, so it is found within about its own length.
     recent = entries.path(tx, parent.end_id, limit=2 * len(ask.messages) + 100)
     known = overlap.item_ids(entry.body for entry in recent)
-    return parent, list(overlap.without_overlap(ask.messages, known))
+    return list(overlap.without_overlap(ask.messages, known))
 
 
 def _admit(tx: Transaction, run: Run, ask: Ask, parent: Run | None) -> tuple[Run, Session]:
     if made := idempotency.lookup(tx, ask.key):
         raise _AlreadyMade(made)
+    if continuations.follow(tx, run.start_id) != run.start_id:
+        raise _CompactedMeanwhile
     session = _session_for(tx, run.start_id, parent)
     run = runs.create(tx, replace(run, session_id=session.id), to_brief(ask.setup, ask.notes))
     sessions.update(tx, session.id, active_run_id=run.id, model=run.model)
@@ -126,8 +151,7 @@ def _session_for(tx: Transaction, tip_id: int | None, parent: Run | None) -> Ses
         return sessions.create(tx, "response")
     if session := sessions.idle_at(tx, tip_id):
         return session
-    source = sessions.get(tx, parent.session_id)
-    return sessions.create(tx, "response", head_id=tip_id, parent_id=source.id, title=source.title)
+    return sessions.branch(tx, sessions.get(tx, parent.session_id), tip_id)
 
 
 async def _first_response(runtime: Runtime, uid: str) -> ResponseView | None:

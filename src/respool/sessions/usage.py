@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from respool.errors import NotFound
+from respool.sessions.lookup import session_named
 from respool.sessions.runtime import Runtime
-from respool.store import ledger, sessions
+from respool.store import ledger
 from respool.store.ledger import Grouping, Total
 from respool.store.transaction import Transaction
 
@@ -15,19 +15,12 @@ async def usage_report(
     runtime: Runtime, session_uid: str | None, since: int | None, until: int | None, grouping: Grouping | None
 ) -> Report:
     def report(tx: Transaction) -> Report:
-        selection = ledger.Selection(_session_id(tx, session_uid), since=since, until=until)
+        session_id = None if session_uid is None else session_named(tx, session_uid, "session").id
+        selection = ledger.Selection(session_id, since=since, until=until)
         groups = ledger.totals_by(tx, selection, grouping) if grouping else []
         return ledger.total(tx, selection), [(_label(key), total) for key, total in groups]
 
     return await runtime.db.read(report)
-
-
-def _session_id(tx: Transaction, uid: str | None) -> int | None:
-    if uid is None:
-        return None
-    if session := sessions.find(tx, uid):
-        return session.id
-    raise NotFound("There is no session with this id.", param="session", code="session_not_found")
 
 
 def _label(key: str | int | None) -> str | None:

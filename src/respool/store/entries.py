@@ -1,20 +1,21 @@
 """The history tree."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from respool.history.entries import Body, Entry, decode, encode, image_blobs
+from respool.history.entries import Body, Compaction, Entry, all_blobs, decode, encode
 from respool.history.ids import now
 from respool.store import blobs
 from respool.store.packing import pack, unpack
 from respool.store.transaction import Row, Transaction
 
-_COLUMNS = "e.id, e.parent_id, e.run_id, e.created_at, e.payload"
+_SELECT = "SELECT id, parent_id, run_id, created_at, payload FROM entries"
 
 _INSERT = """
-INSERT INTO entries (parent_id, line_id, run_id, kind, created_at, payload) VALUES (?, (
+INSERT INTO entries (parent_id, line_id, run_id, kind, through_id, created_at, payload) VALUES (?, (
     SELECT COALESCE(parent.line_id, parent.id) FROM entries parent
     WHERE parent.id = ? AND NOT EXISTS (SELECT 1 FROM entries child WHERE child.parent_id = parent.id)
-), ?, ?, ?, ?) RETURNING id"""
+), ?, ?, ?, ?, ?) RETURNING id"""
 
 _WALK = f"""
 WITH RECURSIVE path (id, parent_id, length) AS (
@@ -23,9 +24,41 @@ WITH RECURSIVE path (id, parent_id, length) AS (
     SELECT e.id, e.parent_id, path.length + 1 FROM path JOIN entries e ON e.id = path.parent_id
     WHERE e.id > ? AND path.length < ?
 )
-SELECT {_COLUMNS} FROM entries e WHERE e.id IN (SELECT id FROM path) ORDER BY e.id"""
+{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+
+_WALK_UNCOMPACTED = f"""
+WITH RECURSIVE path (id, parent_id, through_id) AS (
+    SELECT id, parent_id, through_id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, COALESCE(path.through_id, e.through_id)
+    FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > COALESCE(path.through_id, 0)
+)
+{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+
+_LINES = """
+WITH RECURSIVE lines (first_id, last_id) AS (
+    SELECT COALESCE(line_id, id), id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT COALESCE(fork.line_id, fork.id), fork.id
+    FROM lines JOIN entries first ON first.id = lines.first_id JOIN entries fork ON fork.id = first.parent_id
+)
+SELECT first_id, last_id FROM lines"""
 
 _NO_LIMIT = 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class Ancestry:
+    """The path to a tip, as how far it follows each line. Its size is the number of forks on the way."""
+
+    reach: dict[int, int]
+
+    def holds(self, tx: Transaction, entry_id: int | None) -> bool:
+        """Whether an entry is the tip or one of its ancestors. None, the empty history, always is."""
+        if entry_id is None:
+            return True
+        line_id = tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id)
+        return entry_id <= self.reach.get(line_id, -1)
 
 
 def append(tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[Body]) -> list[Entry]:
@@ -33,12 +66,23 @@ def append(tx: Transaction, parent_id: int | None, run_id: int | None, bodies: I
     added = []
     created_at = now()
     for body in bodies:
-        entry_id = tx.value(_INSERT, parent_id, parent_id, run_id, body.kind, created_at, pack(encode(body)))
-        for blob_id in {blobs.put(tx, blob) for blob in image_blobs(body)}:
+        through_id = body.through_id if isinstance(body, Compaction) else None
+        payload = pack(encode(body))
+        entry_id = tx.value(_INSERT, parent_id, parent_id, run_id, body.kind, through_id, created_at, payload)
+        for blob_id in {blobs.put(tx, blob) for blob in all_blobs(body)}:
             tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
         added.append(Entry(entry_id, parent_id, run_id, created_at, body))
         parent_id = entry_id
     return added
+
+
+def find(tx: Transaction, entry_id: int | None) -> Entry | None:
+    row = tx.row(f"{_SELECT} WHERE id = ?", entry_id)
+    return _entry(row) if row else None
+
+
+def get_all(tx: Transaction, entry_ids: Iterable[int]) -> list[Entry]:
+    return [_entry(tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
 
 
 def path(
@@ -48,6 +92,15 @@ def path(
     if tip_id is None or tip_id == after:
         return []
     return [_entry(row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
+
+
+def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
+    """The path to `tip_id`, without what its last compaction stands in for."""
+    return [_entry(row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+
+
+def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
+    return Ancestry(dict(tx.rows(_LINES, tip_id)))
 
 
 def _entry(row: Row) -> Entry:

@@ -1,10 +1,16 @@
 """Idempotency keys. A key is claimed in the transaction that makes what it stands for."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import TypeAdapter
 
 from respool.errors import Conflict
 from respool.history.ids import now
 from respool.store.transaction import Transaction
+
+T = TypeVar("T")
 
 LIFETIME_MS = 24 * 60 * 60 * 1000
 
@@ -33,6 +39,16 @@ def claim(tx: Transaction, key: Key | None, made: str) -> None:
     if key:
         tx.run("DELETE FROM idempotency WHERE created_at < ?", now() - LIFETIME_MS)
         tx.run("INSERT INTO idempotency VALUES (?, ?, ?, ?)", key.key_hash, key.request_hash, made, now())
+
+
+def remember(tx: Transaction, key: Key | None, outcome: Any) -> None:
+    """Claim a key for a dataclass of ids and figures, which `recall` gives back."""
+    claim(tx, key, orjson.dumps(outcome).decode())
+
+
+def recall(tx: Transaction, key: Key | None, kind: type[T]) -> T | None:
+    made = lookup(tx, key)
+    return TypeAdapter(kind).validate_json(made) if made else None
 
 
 def release(tx: Transaction, key: Key | None) -> None:

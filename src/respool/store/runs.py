@@ -1,10 +1,13 @@
 """Runs, and what each was asked to do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+
+import orjson
 
 from respool.errors import Conflict
 from respool.history.parts import Blob
-from respool.history.runs import TRANSITIONS, Ending, Run, Status
+from respool.history.runs import TRANSITIONS, Ending, Notice, Run, Status
 from respool.store import blobs
 from respool.store.packing import pack, unpack
 from respool.store.transaction import Row, Transaction, marks
@@ -47,6 +50,16 @@ def find(tx: Transaction, uid: str) -> Run | None:
     return _run(row) if row else None
 
 
+def latest(tx: Transaction, session_id: int) -> Run | None:
+    row = tx.row(f"{_SELECT} WHERE session_id = ? ORDER BY id DESC LIMIT 1", session_id)
+    return _run(row) if row else None
+
+
+def uids(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, str]:
+    found = (tx.row("SELECT id, uid FROM runs WHERE id = ?", run_id) for run_id in set(run_ids))
+    return dict(row for row in found if row)
+
+
 def unfinished(tx: Transaction) -> list[Run]:
     runs = [_run(row) for row in tx.rows(f"{_SELECT} WHERE finished_at IS NULL")]
     return sorted(runs, key=lambda run: run.id)  # with ORDER BY, SQLite would scan every run
@@ -59,9 +72,18 @@ def brief(tx: Transaction, run_id: int) -> Brief:
     return Brief(instructions, tools, unpack(options))
 
 
+def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
+    tx.update("runs", run_id, end_id=end_id)
+
+
 def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
     run = replace(run, end_id=end_id).ended(ending)
-    _move(tx, run, run.status, end_id=end_id, finished_at=run.finished_at, code=run.code, message=run.message)
+    why = {
+        "code": run.code,
+        "message": run.message,
+        "warnings": orjson.dumps(run.warnings) if run.warnings else None,
+    }
+    _move(tx, run, run.status, end_id=end_id, finished_at=run.finished_at, **why)
     return run
 
 
@@ -79,5 +101,8 @@ def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
 
 
 def _run(row: Row) -> Run:
-    run_id, uid, session_id, status, model, is_response, *rest = row
-    return Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
+    run_id, uid, session_id, status, model, is_response, *rest, warnings = row
+    run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
+    return (
+        replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings))) if warnings else run
+    )

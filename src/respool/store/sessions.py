@@ -5,6 +5,7 @@ from dataclasses import fields
 from respool.errors import Conflict
 from respool.history.ids import new_uid, now
 from respool.history.sessions import Origin, Session
+from respool.store import pins
 from respool.store.transaction import Row, Transaction
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
@@ -18,6 +19,14 @@ def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
     return get(tx, session_id)
 
 
+def branch(tx: Transaction, source: Session, head_id: int | None, **changes: object) -> Session:
+    """A new session with the settings and pins of `source`. It shares entries, and copies none."""
+    inherited = {"title": source.title, "model": source.model, "head_id": head_id, "parent_id": source.id}
+    session = create(tx, source.origin, **inherited | changes)
+    pins.inherit(tx, session.id, source.id)
+    return session
+
+
 def get(tx: Transaction, session_id: int) -> Session:
     return _session(tx.rows(f"{_SELECT} WHERE id = ?", session_id)[0])
 
@@ -29,10 +38,8 @@ def find(tx: Transaction, uid: str) -> Session | None:
 
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
-    row = tx.row(
-        f"{_SELECT} WHERE head_id = ? AND active_run_id IS NULL AND origin = 'response' ORDER BY id LIMIT 1",
-        head_id,
-    )
+    conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
+    row = tx.row(f"{_SELECT} WHERE {conditions} ORDER BY id LIMIT 1", head_id)
     return _session(row) if row else None
 
 
@@ -55,10 +62,11 @@ def advance(tx: Transaction, session_id: int, run_id: int, head_id: int | None, 
 
 
 def remove_if_unused(tx: Transaction, session_id: int) -> None:
-    sql = (
-        "DELETE FROM sessions WHERE id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE session_id = sessions.id)"
-    )
-    tx.run(sql, session_id)
+    """Take back a session that was made for a run, once that run is gone."""
+    uses = "SELECT 1 FROM runs WHERE session_id = ? UNION ALL SELECT 1 FROM checkpoints WHERE session_id = ? LIMIT 1"
+    if not tx.row(uses, session_id, session_id):
+        tx.run("DELETE FROM pins WHERE session_id = ?", session_id)
+        tx.run("DELETE FROM sessions WHERE id = ?", session_id)
 
 
 def _session(row: Row) -> Session:

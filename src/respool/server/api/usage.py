@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
+from respool.server.api import refs
 from respool.server.json_io import JsonRoute, runtime_of
 from respool.sessions.usage import usage_report
 from respool.store.ledger import Grouping, Total
@@ -47,7 +48,7 @@ async def get_usage(
     group_by: Grouping | None = None,
 ) -> UsageReport:
     """Totals from the ledger, which has one row for each real model call. `until` is exclusive."""
-    session_uid = None if session is None else session.removeprefix("ses_")
+    session_uid = None if session is None else refs.session_uid(session)
     total, groups = await usage_report(runtime_of(request), session_uid, _ms(since), _ms(until), group_by)
     prefix = "ses_" if group_by == "session" else ""
     return UsageReport(

@@ -48,6 +48,7 @@ def render_response(view: ResponseView) -> JsonObject:
         "previous_response_id": notes.get("previous_response_id"),
         "output": output,
         "usage": view.usage and _usage(view.usage),
+        "warnings": run.warnings,
         "store": view.session_uid is not None,
     } | _settings(view)
 
@@ -123,7 +124,7 @@ def _settings(view: ResponseView) -> JsonObject:
         "presence_penalty": options.presence_penalty or 0.0,
         "frequency_penalty": options.frequency_penalty or 0.0,
         "max_output_tokens": options.max_output_tokens,
-        "truncation": notes.get("truncation", "disabled"),
+        "truncation": notes.get("truncation", "auto" if view.session_uid else "disabled"),
         "metadata": notes.get("metadata", {}),
         "safety_identifier": notes.get("safety_identifier"),
         "prompt_cache_key": options.cache_key,

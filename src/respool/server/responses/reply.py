@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from respool.errors import InvalidRequest
 from respool.history.runs import Ending, Status
 from respool.models.draft import DraftPart, ignore
+from respool.server.api.refs import session_ref
 from respool.server.json_io import JsonResponse
 from respool.server.responses.events import EventWriter
 from respool.server.responses.render import FIELD_AT_FAULT, render_response
@@ -92,7 +93,9 @@ async def _raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
     run = response.live.run
     if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output:
         await withdraw(runtime, response)
-        raise InvalidRequest(run.message or "", param=FIELD_AT_FAULT[run.code], code=run.code)
+        raise response.live.refusal or InvalidRequest(
+            run.message or "", param=FIELD_AT_FAULT[run.code], code=run.code
+        )
 
 
 def _before_output(view: ResponseView) -> ResponseView:
@@ -100,4 +103,4 @@ def _before_output(view: ResponseView) -> ResponseView:
 
 
 def _headers(view: ResponseView) -> dict[str, str]:
-    return {"x-session-id": f"ses_{view.session_uid}"} if view.session_uid else {}
+    return {"x-session-id": session_ref(view.session_uid)} if view.session_uid else {}

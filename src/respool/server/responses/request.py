@@ -113,6 +113,7 @@ def to_ask(body: CreateResponse, key: Key | None) -> Ask:
         setup=Setup(body.instructions, _tools(body), _options(body)),
         notes=_notes(body),
         store=body.store is not False,
+        compacts=body.store is not False and body.truncation != "disabled",
         key=key,
     )
 

@@ -16,6 +16,8 @@ CREATE TABLE entries (
     line_id BIGINT,
     run_id BIGINT,
     kind TEXT NOT NULL,
+    -- On a compaction, the last entry that it stands in for. Loading a context stops there.
+    through_id BIGINT,
     created_at BIGINT NOT NULL,
     payload {bytes} NOT NULL
 );
@@ -28,6 +30,12 @@ CREATE TABLE entry_blobs (
 );
 CREATE INDEX entry_blobs_by_blob ON entry_blobs (blob_id);
 
+-- The compaction or mask that is in force directly after an entry. Whoever continues there starts from it.
+CREATE TABLE continuations (
+    entry_id BIGINT PRIMARY KEY REFERENCES entries (id),
+    edit_id BIGINT NOT NULL
+);
+
 CREATE TABLE sessions (
     id {id},
     uid TEXT NOT NULL UNIQUE,
@@ -39,9 +47,28 @@ CREATE TABLE sessions (
     active_run_id BIGINT,
     parent_id BIGINT,
     title TEXT,
-    model TEXT
+    model TEXT,
+    key TEXT UNIQUE,
+    -- The session that a rotation went on in.
+    successor_id BIGINT
 );
 CREATE INDEX sessions_by_head ON sessions (head_id);
+
+CREATE TABLE pins (
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    entry_id BIGINT NOT NULL,
+    PRIMARY KEY (session_id, entry_id)
+);
+
+CREATE TABLE checkpoints (
+    id {id},
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    reason TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    entry_id BIGINT,
+    compaction_id BIGINT
+);
+CREATE INDEX checkpoints_by_session ON checkpoints (session_id);
 
 CREATE TABLE runs (
     id {id},
@@ -56,6 +83,7 @@ CREATE TABLE runs (
     finished_at BIGINT,
     code TEXT,
     message TEXT,
+    warnings {bytes},
     instructions_blob_id BIGINT,
     tools_blob_id BIGINT,
     options {bytes}

@@ -1,0 +1,69 @@
+"""Counts tokens without a vocabulary: an estimate from bytes, corrected by the provider's last count."""
+
+from dataclasses import dataclass
+
+from respool.history.entries import Message, Sample, ToolResult
+from respool.history.parts import Image, Reasoning, ToolCall
+
+PROSE_BYTES = 4
+TOOL_OUTPUT_BYTES = 2
+
+_PER_MESSAGE = 5
+_PER_CALL = 10
+# A small request is mostly template, and says little about the rate of a large one.
+_SMALL_REQUEST = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Weight:
+    """`least` is a count that no tokenizer goes below, and `size` is in bytes of memory."""
+
+    tokens: int = 0
+    least: int = 0
+    size: int = 0
+    images: int = 0
+
+    def __add__(self, other: "Weight") -> "Weight":
+        return Weight(
+            self.tokens + other.tokens,
+            self.least + other.least,
+            self.size + other.size,
+            self.images + other.images,
+        )
+
+
+def byte_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def prose_tokens(text: str) -> int:
+    return -(-byte_size(text) // PROSE_BYTES)
+
+
+def weigh(message: Message) -> Weight:
+    bytes_per_token = TOOL_OUTPUT_BYTES if isinstance(message, ToolResult) else PROSE_BYTES
+    weight = Weight(_PER_MESSAGE, size=400)
+    for part in message.parts:
+        if isinstance(part, Image):
+            weight += Weight(_image_tokens(part), size=part.blob.size if part.blob else 0, images=1)
+        elif isinstance(part, ToolCall):
+            weight += Weight(_PER_CALL + prose_tokens(part.arguments), size=len(part.arguments))
+        else:
+            size = byte_size(part.text)
+            # Providers may drop reasoning. Elsewhere, every word is at least a token.
+            least = 0 if isinstance(part, Reasoning) else min(_words(part.text), size // PROSE_BYTES)
+            weight += Weight(size // bytes_per_token, least, size)
+    return weight
+
+
+def scale(sample: Sample | None) -> float:
+    """How many of the provider's tokens one of our estimate stands for."""
+    return (sample.tokens + _SMALL_REQUEST) / (sample.estimate + _SMALL_REQUEST) if sample else 1.0
+
+
+def _words(text: str) -> int:
+    return len(text.split(maxsplit=250_000))
+
+
+def _image_tokens(image: Image) -> int:
+    return min(max(image.pixels[0] * image.pixels[1] // 750, 85), 1600) if image.pixels else 1000

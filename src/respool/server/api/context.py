@@ -1,0 +1,83 @@
+"""What a session's model sees, and compacting it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from respool.history.ids import entry_ref
+from respool.safe_json import JsonObject
+from respool.server.api.entry_json import body_json
+from respool.server.api.refs import SessionId, checkpoint_ref, session_ref
+from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
+from respool.server.unions import Shape
+from respool.sessions.compact import CompactionAsk, compact
+from respool.sessions.outlook import Outlook, outlook
+
+router = APIRouter(prefix="/api", tags=["Context"], route_class=JsonRoute)
+
+
+class CompactBody(Shape):
+    focus: Annotated[str, Field(max_length=2000)] | None = None
+    rotate: bool = Field(False, description="Go on in a new session, which takes over the key.")
+    dry_run: bool = Field(
+        False, description="Call no model and change nothing. `tokens_after` is then a forecast."
+    )
+
+
+class CompactResult(BaseModel):
+    session_id: str
+    tokens_before: int
+    tokens_after: int = Field(description="Equal to `tokens_before` if nothing could shrink.")
+    checkpoint_id: str | None = Field(description="The state before. Null in a dry run.")
+    entry_id: str | None = Field(description="The compaction entry, if one was made.")
+
+
+@router.get("/sessions/{session_id}/context")
+async def get_context(session_id: SessionId, request: Request) -> Response:
+    """What the model would see next, with token counts."""
+    seen = await outlook(runtime_of(request), session_id)
+    meter = seen.meter
+    return JsonResponse(
+        {
+            "model": seen.route.name,
+            "window": seen.window,
+            "tokens": meter.total,
+            "compacts_at": seen.window and meter.fixed + round(meter.room * meter.budget.threshold),
+            "instructions": {
+                "text": seen.setup.instructions,
+                "tokens": round(meter.rate * meter.budget.instructions),
+            },
+            "tools": {
+                "names": [tool.name for tool in seen.setup.tools],
+                "tokens": round(meter.rate * meter.budget.tools),
+            },
+            "messages": _messages(seen),
+        }
+    )
+
+
+@router.post("/sessions/{session_id}/compact")
+async def compact_session(session_id: SessionId, body: CompactBody, request: Request) -> CompactResult:
+    """Merge older turns into a summary now."""
+    ask = CompactionAsk(body.focus, body.rotate, body.dry_run, idempotency_key(request))
+    done = await compact(runtime_of(request), session_id, ask)
+    return CompactResult(
+        session_id=session_ref(done.session_uid),
+        tokens_before=done.tokens_before,
+        tokens_after=done.tokens_after,
+        checkpoint_id=checkpoint_ref(done.checkpoint_id) if done.checkpoint_id else None,
+        entry_id=entry_ref(done.entry_id) if done.entry_id else None,
+    )
+
+
+def _messages(seen: Outlook) -> list[JsonObject]:
+    return [
+        {
+            "entry_id": entry_ref(item.entry_id or 0),
+            "kind": item.message.kind,
+            "tokens": round(seen.meter.cost_of(index)),
+        }
+        | body_json(item.message, whole=True)
+        for index, item in enumerate(seen.meter.context.items)
+    ]

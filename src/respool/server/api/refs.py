@@ -1,0 +1,32 @@
+"""Ids as callers see them. A prefix says what kind of thing each names."""
+
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Path
+from pydantic import AfterValidator, BaseModel
+
+T = TypeVar("T")
+
+
+def session_ref(uid: str) -> str:
+    return f"ses_{uid}"
+
+
+def run_ref(uid: str) -> str:
+    return f"run_{uid}"
+
+
+def checkpoint_ref(checkpoint_id: int) -> str:
+    return f"chk_{checkpoint_id}"
+
+
+def session_uid(ref: str) -> str:
+    return ref.removeprefix("ses_")
+
+
+SessionId = Annotated[str, Path(), AfterValidator(session_uid)]
+
+
+class Listing(BaseModel, Generic[T]):
+    data: list[T]
+    has_more: bool = False

@@ -1,0 +1,95 @@
+"""Compacting a session on request."""
+
+from dataclasses import dataclass, replace
+
+from respool.context.plan import plan_split
+from respool.errors import Conflict
+from respool.history.entries import Compaction
+from respool.history.sessions import Session
+from respool.history.usage import Charge
+from respool.sessions.compactor import Compactor
+from respool.sessions.edits import append_edit
+from respool.sessions.outlook import Outlook, outlook
+from respool.sessions.runtime import Runtime
+from respool.store import checkpoints, idempotency, ledger, sessions
+from respool.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class CompactionAsk:
+    focus: str | None = None
+    rotate: bool = False
+    dry_run: bool = False
+    key: idempotency.Key | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    """`session_uid` is where the conversation goes on, and `checkpoint_id` the state before."""
+
+    session_uid: str
+    tokens_before: int
+    tokens_after: int
+    checkpoint_id: int | None = None
+    entry_id: int | None = None
+
+
+async def compact(runtime: Runtime, session_uid: str, ask: CompactionAsk) -> Compacted:
+    """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
+    while True:
+        seen = await outlook(runtime, session_uid)
+        if await runtime.turnstile.wait(seen.session.head_id):
+            continue
+        async with runtime.turnstile.at(seen.session.head_id or 0):
+            if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Compacted)):
+                return earlier
+            _require_idle(seen.session)
+            return await _compact(runtime, seen, ask)
+
+
+async def _compact(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compacted:
+    session, meter = seen.session, seen.meter
+    split = plan_split(meter, "manual")
+    compactor = await Compactor.gather(runtime, session.id, meter, split, "manual") if split else None
+    if ask.dry_run:
+        return Compacted(session.uid, meter.total, compactor.forecast() if compactor else meter.total)
+    charges: list[Charge] = []
+    try:
+        compaction = (
+            await compactor.summarised(runtime, seen.route, charges.append, ask.focus) if compactor else None
+        )
+    finally:
+        await runtime.db.write(lambda tx: ledger.record(tx, charges, session.id, None))
+    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, ask))
+
+
+def _write(tx: Transaction, seen: Outlook, compaction: Compaction | None, ask: CompactionAsk) -> Compacted:
+    session = sessions.get(tx, seen.session.id)
+    _require_idle(session)
+    if session.head_id != seen.session.head_id:
+        raise Conflict("The session moved on while it was being compacted. Try again.", code="session_busy")
+    checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)
+    result = Compacted(session.uid, seen.meter.total, seen.meter.total, checkpoint_id)
+    head_id = session.head_id
+    if compaction:
+        head_id = append_edit(tx, session.id, session.head_id, None, compaction).id
+        result = replace(result, tokens_after=compaction.tokens_after, entry_id=head_id)
+    if ask.rotate:
+        result = replace(result, session_uid=_rotate(tx, session, head_id).uid)
+    else:
+        sessions.update(tx, session.id, head_id=head_id)
+    idempotency.remember(tx, ask.key, result)
+    return result
+
+
+def _rotate(tx: Transaction, old: Session, head_id: int | None) -> Session:
+    """The old session keeps its whole history and its head. The new one takes over its key and its chain."""
+    sessions.update(tx, old.id, key=None)
+    new = sessions.branch(tx, old, head_id, key=old.key)
+    sessions.update(tx, old.id, successor_id=new.id)
+    return new
+
+
+def _require_idle(session: Session) -> None:
+    if session.active_run_id:
+        raise Conflict("The session has a run in progress. Wait for it, or stop it.", code="session_busy")
