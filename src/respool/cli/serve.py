@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 )
 @click.option("--model", metavar="NAME", help="The default model, such as ollama/qwen3 or local/model.gguf.")
 @click.option("--context-window", metavar="TOKENS", type=int, help="The models' window, if they do not tell.")
+@click.option(
+    "--workspace-root",
+    "workspace_roots",
+    metavar="DIR",
+    multiple=True,
+    help="Sessions may work in folders under this one. Can be repeated.  [default: the current folder]",
+)
 def serve(config: Path | None, **flags: Any) -> None:
     """Serve the API. With no provider configured, download a small open model and serve that."""
     import gc

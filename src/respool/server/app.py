@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from respool import __version__
-from respool.server.api import checkpoints, context, entries, usage
+from respool.server.api import checkpoints, context, entries, search, usage
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
 from respool.server.responses import routes as responses
@@ -36,7 +36,14 @@ def create_app(runtime: Runtime, token: str) -> ASGIApp:
     )
     app.state.runtime = runtime
     install_handlers(app)
-    for router in (responses.router, entries.router, context.router, checkpoints.router, usage.router):
+    for router in (
+        responses.router,
+        entries.router,
+        context.router,
+        checkpoints.router,
+        search.router,
+        usage.router,
+    ):
         app.include_router(router)
 
     @app.get("/health", tags=["Server"])

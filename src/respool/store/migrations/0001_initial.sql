@@ -50,7 +50,9 @@ CREATE TABLE sessions (
     model TEXT,
     key TEXT UNIQUE,
     -- The session that a rotation went on in.
-    successor_id BIGINT
+    successor_id BIGINT,
+    -- A deleted session is invisible at once. Clean-up then erases what only it held.
+    deleted_at BIGINT
 );
 CREATE INDEX sessions_by_head ON sessions (head_id);
 

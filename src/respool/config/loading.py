@@ -1,0 +1,80 @@
+"""Reads the settings. Flags beat `RESPOOL_*` variables, which beat the config file."""
+
+import codecs
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from respool.config.base import plain_keys
+from respool.config.settings import Settings
+from respool.errors import SetupError
+
+
+class _Variables(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix="RESPOOL_", env_ignore_empty=True, env_nested_delimiter="__")
+
+
+def load_settings(config_file: Path | None = None, **flags: object) -> Settings:
+    path = config_file or _default_file()
+    layers = {
+        str(path): _read_file(path) if path else {},
+        "the RESPOOL_* variables": _read_variables(),
+        "the flags": {name: value for name, value in flags.items() if value not in (None, ())},
+    }
+    merged: dict[str, Any] = {}
+    for layer in layers.values():
+        merged = _merge(merged, layer)
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        raise _explain(error, layers) from None
+
+
+def _default_file() -> Path | None:
+    if named := os.environ.get("RESPOOL_CONFIG"):
+        return Path(named).expanduser()
+    usual = platformdirs.user_config_path("respool") / "config.toml"
+    return usual if usual.exists() else None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return plain_keys(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+    except OSError as error:
+        raise SetupError(f"Cannot read the config file {path}: {error.strerror}. Check --config.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"The config file {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SetupError(f"The config file {path} is not valid TOML: {error}. Correct it.") from None
+
+
+def _read_variables() -> dict[str, Any]:
+    try:
+        return EnvSettingsSource(_Variables)()
+    except SettingsError as error:
+        raise SetupError(f"Bad RESPOOL_* variable: {error}. Write lists and tables as JSON.") from None
+
+
+def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = base | over
+    for key in base.keys() & over.keys():
+        if isinstance(base[key], dict) and isinstance(over[key], dict):
+            merged[key] = _merge(base[key], over[key])
+    return merged
+
+
+def _explain(error: ValidationError, layers: dict[str, dict[str, Any]]) -> SetupError:
+    """Name the setting and where it came from, but never its value, which may be a secret."""
+    first = error.errors()[0]
+    source = next((name for name in reversed(layers) if first["loc"][0] in layers[name]), "the settings")
+    reason = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    name = ".".join(map(str, first["loc"]))
+    return SetupError(f"Correct `{name}` in {source}: {reason.removeprefix('Value error, ')}.")

@@ -1,0 +1,41 @@
+"""All the settings."""
+
+from pathlib import Path
+
+import platformdirs
+from pydantic import Field
+
+from respool.config.base import BaseUrl, Secret, Section, UserPath
+from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
+from respool.config.tools import McpServerSettings, ToolSettings
+from respool.config.workspace import SnapshotSettings
+
+
+class Settings(Section):
+    data: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("respool"))
+    host: str = "127.0.0.1"
+    port: int = Field(8484, ge=0, le=65535)
+    token: Secret | None = None
+    allowed_hosts: list[str] = []
+    allowed_origins: list[str] = []
+    max_body_bytes: int = Field(64 * 2**20, ge=1024)
+
+    upstream: BaseUrl | None = None
+    upstream_key: Secret | None = None
+    wire: WireName = "chat"
+    model: str | None = None
+    default_provider: str | None = None
+    context_window: Window | None = None
+    providers: dict[str, ProviderSettings] = {}
+    aliases: dict[str, str] = {}
+    models: dict[str, ModelSettings] = {}
+
+    compaction: CompactionSettings = Field(default_factory=CompactionSettings)
+    workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    mcp: dict[str, McpServerSettings] = {}
+    snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
+
+    drain_seconds: float = Field(5, ge=0)
+    retries: int = Field(3, ge=0, le=10)
+    stall_seconds: float = Field(300, gt=0)

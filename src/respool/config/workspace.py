@@ -1,0 +1,7 @@
+"""Settings for workspace snapshots."""
+
+from respool.config.base import Section
+
+
+class SnapshotSettings(Section):
+    pass

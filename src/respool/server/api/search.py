@@ -1,0 +1,5 @@
+"""Full-text search."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,2 @@
+-- Full-text search.
+SELECT 1;

@@ -1,0 +1,2 @@
+-- Workspace snapshots.
+SELECT 1;

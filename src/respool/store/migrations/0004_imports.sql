@@ -1,0 +1,2 @@
+-- What was imported.
+SELECT 1;
