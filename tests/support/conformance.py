@@ -82,8 +82,9 @@ def _event_type():
 @functools.cache
 def _schemas():
     schemas = json.loads(Path(SPEC).read_text())["components"]["schemas"]
-    # The specification wants an echoed JSON schema to be null, and the SDK wants the object. We follow the SDK.
+    # Where the two disagree, we follow the SDK: an echoed JSON schema is not null, and there are more efforts.
     schemas["JsonSchemaResponseFormat"]["properties"]["schema"] = {"type": "object"}
+    schemas["ReasoningEffortEnum"]["enum"] += ["minimal", "max"]
     return schemas
 
 

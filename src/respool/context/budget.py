@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from respool.context.tokens import scale
+from respool.context.tokens import PROSE_BYTES, bytes_per_token, scale
 from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history.entries import Sample, UserMessage
+from respool.history.parts import Image, Reasoning
 
 _MAX_DEFAULT_ANSWER = 32_000
 
@@ -44,6 +45,12 @@ class Meter:
     def fresh_rate(self) -> float:
         """For text that no provider has counted yet. It may be of another kind, so we never guess low."""
         return max(self.rate, 1.0)
+
+    @property
+    def text_rate(self) -> float:
+        """For the context's text alone. Beside reasoning or images, a low count may only mean that those were cheap."""
+        parts = (part for message in self.context.messages for part in message.parts)
+        return self.fresh_rate if any(isinstance(part, Image | Reasoning) for part in parts) else self.rate
 
     @property
     def estimate(self) -> int:
@@ -83,6 +90,12 @@ class Meter:
     def cost(self, start: int, end: int | None = None) -> int:
         """The tokens of a stretch of items."""
         return round(sum(map(self.cost_of, range(len(self.context.items))[start:end])))
+
+    def hopeful_cost(self, start: int) -> int:
+        """The tokens from `start` on, if tool output that no provider has counted yet is no denser than prose."""
+        messages, fresh = self.context.messages, range(max(start, self._fresh_from), len(self.context.items))
+        doubt = sum(self.cost_of(n) * (1 - bytes_per_token(messages[n]) / PROSE_BYTES) for n in fresh)
+        return self.cost(start) - round(doubt)
 
     def cost_of(self, index: int) -> float:
         return self.context.items[index].weight.tokens * (

@@ -1,6 +1,6 @@
 """Plans the second and third rungs: which old tool output to mask, or else where to cut for a summary."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from respool.context.budget import Meter
@@ -50,11 +50,13 @@ def plan_split(meter: Meter, trigger: Trigger) -> Split | None:
     goal = meter.room * meter.budget.target
     # A manual compaction, or one after an overflow, must shrink the history however small we think it is.
     share = goal * 0.3 if trigger == "threshold" else min(goal * 0.3, meter.history / 4)
-    keep_from = min(_first_that_fits(meter, share * 4 / 3), _must_keep_from(meter))
+    # Until a provider has refused it, output that may fit is given the benefit of the doubt.
+    cost_from = meter.cost if trigger == "overflow" else meter.hopeful_cost
+    keep_from = min(_first_that_fits(meter, share * 4 / 3), _must_keep_from(meter, cost_from))
     covered = meter.cost(meter.context.recent_from, keep_from)
     if covered < _least_gain(meter, trigger, keep_from):
         return None
-    spare = max(meter.room - meter.cost(keep_from) - _HEADER_TOKENS, 0) / 2
+    spare = max(meter.room - cost_from(keep_from) - _HEADER_TOKENS, 0) / 2
     rate = meter.fresh_rate
     return Split(
         keep_from,
@@ -89,14 +91,14 @@ def _first_that_fits(meter: Meter, tokens: float) -> int:
     return turn if turn < len(messages) and meter.cost(step, turn) < meter.cost(turn) else step
 
 
-def _must_keep_from(meter: Meter) -> int:
+def _must_keep_from(meter: Meter, cost_from: Callable[[int], int]) -> int:
     """What the model has yet to answer stays, unless it alone overflows. Then only its last step stays, if it can."""
     messages, in_use = meter.context.messages, _in_use_from(meter)
-    if meter.cost(in_use) <= meter.room:
+    if cost_from(in_use) <= meter.room:
         return in_use
     last = _step_start(meter, len(messages) - 1)
     is_closed_step = not isinstance(messages[last], UserMessage) and not pairing.open_calls(messages)
-    return len(messages) if is_closed_step and meter.cost(last) > meter.room else last
+    return len(messages) if is_closed_step and cost_from(last) > meter.room else last
 
 
 def _in_use_from(meter: Meter) -> int:

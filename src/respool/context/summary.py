@@ -1,9 +1,12 @@
 """What a summariser is asked. History reaches it as plain text, which is a valid request everywhere."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from respool.context.header import speaker
-from respool.context.tokens import PROSE_BYTES, byte_size
+from respool.context.tokens import PROSE_BYTES, byte_size, bytes_per_token
 from respool.history.entries import Message, Outcome, ToolResult
 from respool.history.parts import Image, InputPart, OutputPart, Reasoning, ToolCall
 from respool.text import abridge
@@ -20,7 +23,19 @@ Goal, Decisions and facts, Done, Still open."""
 _TOOL_TEXT_CHARACTERS = 2000
 
 
-def transcript(messages: Iterable[Message]) -> list[str]:
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One message of a transcript, weighed as it is in a context."""
+
+    text: str
+    bytes_per_token: int
+
+    @property
+    def tokens(self) -> int:
+        return byte_size(self.text) // self.bytes_per_token + 2
+
+
+def transcript(messages: Iterable[Message]) -> list[Block]:
     """One block for each message. Reasoning is left out, and calls and results are abridged."""
     blocks = []
     for message in messages:
@@ -28,7 +43,7 @@ def transcript(messages: Iterable[Message]) -> list[str]:
         if isinstance(message, ToolResult):
             outcome = "" if message.outcome is Outcome.OK else f"({message.outcome}) "
             text = outcome + abridge(text, _TOOL_TEXT_CHARACTERS)
-        blocks.append(f"[{speaker(message)}] {text}")
+        blocks.append(Block(f"[{speaker(message)}] {text}", bytes_per_token(message)))
     return blocks
 
 
@@ -38,35 +53,34 @@ def prompt(earlier: str, chunk: str, tokens: int, focus: str | None) -> str:
     return "\n\n".join([*sections, f"Take most care over this: {focus}"] if focus else sections)
 
 
-def take_chunk(blocks: list[str], size: int) -> tuple[str, list[str]]:
-    """The first blocks that fit in `size` bytes, and the rest. A block that is larger by itself is split."""
-    used = 0
-    for count, block in enumerate(blocks):
-        used += byte_size(block) + 2
-        if used > size:
-            if count:
-                return "\n\n".join(blocks[:count]), blocks[count:]
-            head = block[:size].encode()[:size].decode(errors="ignore")
-            return head, [block[len(head) :], *blocks[1:]]
-    return "\n\n".join(blocks), []
+def take_chunk(blocks: list[Block], tokens: int) -> tuple[str, list[Block]]:
+    """The first blocks that fit in `tokens`, and the rest. A block that is larger by itself is split."""
+    first, *rest = blocks
+    size = tokens * first.bytes_per_token
+    if byte_size(first.text) > size:
+        head = first.text[:size].encode()[:size].decode(errors="ignore")
+        return head, [replace(first, text=first.text[len(head) :]), *rest]
+    count = max(bisect_right(list(accumulate(block.tokens for block in blocks)), tokens), 1)
+    return "\n\n".join(block.text for block in blocks[:count]), blocks[count:]
 
 
-def shrunk_to(blocks: list[str], size: int) -> list[str]:
-    """`blocks` in about `size` bytes: the newest whole, and older ones abridged and at last dropped."""
-    if sum(map(byte_size, blocks)) <= size:
+def shrunk_to(blocks: list[Block], tokens: int) -> list[Block]:
+    """`blocks` in about `tokens`: the newest whole, and older ones abridged and at last dropped."""
+    if sum(block.tokens for block in blocks) <= tokens:
         return blocks
-    return list(_newest_within(blocks, size))[::-1]
+    return list(_newest_within(blocks, tokens))[::-1]
 
 
 def capped(summary: str, tokens: int) -> str:
     return abridge(summary, len(summary) * tokens * PROSE_BYTES // max(byte_size(summary), 1))
 
 
-def _newest_within(blocks: list[str], size: int) -> Iterator[str]:
-    left = size
+def _newest_within(blocks: list[Block], tokens: int) -> Iterator[Block]:
+    left = tokens
     for block in reversed(blocks):
-        kept = abridge(block, size // 16 if left > size // 2 else 300)
-        left -= byte_size(kept)
+        characters = tokens // 16 * block.bytes_per_token if left > tokens // 2 else 300
+        kept = replace(block, text=abridge(block.text, characters))
+        left -= kept.tokens
         if left < 0:
             return
         yield kept

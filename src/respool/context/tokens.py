@@ -40,8 +40,11 @@ def prose_tokens(text: str) -> int:
     return -(-byte_size(text) // PROSE_BYTES)
 
 
+def bytes_per_token(message: Message) -> int:
+    return TOOL_OUTPUT_BYTES if isinstance(message, ToolResult) else PROSE_BYTES
+
+
 def weigh(message: Message) -> Weight:
-    bytes_per_token = TOOL_OUTPUT_BYTES if isinstance(message, ToolResult) else PROSE_BYTES
     weight = Weight(_PER_MESSAGE, size=400)
     for part in message.parts:
         if isinstance(part, Image):
@@ -52,7 +55,7 @@ def weigh(message: Message) -> Weight:
             size = byte_size(part.text)
             # Providers may drop reasoning. Elsewhere, every word is at least a token.
             least = 0 if isinstance(part, Reasoning) else min(_words(part.text), size // PROSE_BYTES)
-            weight += Weight(size // bytes_per_token, least, size)
+            weight += Weight(size // bytes_per_token(message), least, size)
     return weight
 
 

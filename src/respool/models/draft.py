@@ -56,8 +56,11 @@ def ignore(part: DraftPart, piece: str) -> None:
 
 
 class Draft:
-    def __init__(self, ids: ItemIds, listener: Listener = ignore) -> None:
+    """What `was_shown` cannot be taken back. Nothing of a private draft reaches anybody before it is whole."""
+
+    def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
         self._ids = ids
+        self._is_private = is_private
         self._listener = listener
         self.restart()
 
@@ -85,8 +88,7 @@ class Draft:
     def begin_call(self, name: str, provider_id: str | None) -> DraftPart:
         part = self.begin("call")
         part.name, part.provider_id = clean(name), provider_id and clean(provider_id)
-        self.was_shown = True
-        self._listener(part, "")
+        self._tell(part, "")
         return part
 
     def append(self, part: DraftPart, piece: str) -> None:
@@ -111,5 +113,8 @@ class Draft:
     def _show(self, part: DraftPart, piece: str) -> None:
         if piece:
             part.pieces.append(piece)
-            self.was_shown = True
-            self._listener(part, piece)
+            self._tell(part, piece)
+
+    def _tell(self, part: DraftPart, piece: str) -> None:
+        self.was_shown = not self._is_private
+        self._listener(part, piece)

@@ -87,9 +87,9 @@ class Compactor:
         """Raises `SummaryFailed`. None if the result would not shrink the context."""
         if self.cut() is None:
             return None
-        summariser = Summariser(
-            runtime.models, _summary_route(runtime, route), bill, self.meter.fresh_rate, focus
-        )
+        summary_route = _summary_route(runtime, route)
+        rate = self.meter.text_rate if summary_route == route else self.meter.fresh_rate
+        summariser = Summariser(runtime.models, summary_route, bill, rate, focus)
         blocks = await asyncio.to_thread(summary.transcript, self.unsummarised)
         text = await summariser.merge(self.draft.summary, blocks, self.split.summary)
         return self._if_it_shrinks(

@@ -1,27 +1,24 @@
-"""Keeps a run inside its model's window. It climbs the ladder that `context` plans, cheapest rung first."""
+"""Keeps a run inside its model's window. It measures each request, and decides what a refusal calls for."""
 
 import logging
-import time
 from collections import Counter
 from dataclasses import replace
 
-from respool.context import excerpts, images, plan
+from respool.context import excerpts, images
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.masks import is_oversized
 from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES
 from respool.history import entries
-from respool.history.entries import AssistantMessage, Compaction, Mask, ToolResult, Trigger
+from respool.history.entries import AssistantMessage, Mask, ToolResult
 from respool.history.usage import Usage
 from respool.models.errors import Fault, ModelError
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Request, Setup
 from respool.sessions.budgets import budget_for
-from respool.sessions.compactor import Compactor
 from respool.sessions.journal import Journal
+from respool.sessions.ladder import Ladder
 from respool.sessions.runtime import Runtime
-from respool.sessions.summarise import SummaryFailed
-from respool.store import continuations, pins
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +80,7 @@ class CompactingWindow(FixedWindow):
         self, runtime: Runtime, journal: Journal, route: Route, profile: Profile, setup: Setup
     ) -> None:
         super().__init__(runtime, journal, route, profile, setup)
+        self._ladder = Ladder(runtime, journal, route)
         self._mends: Counter[Fault] = Counter()
 
     async def fit(self) -> Request:
@@ -95,7 +93,7 @@ class CompactingWindow(FixedWindow):
             meter = self._meter()
         if self._profile.window and meter.is_due:
             self._cut_outputs(meter, PROSE_BYTES)
-            await self._make_room("threshold")
+            await self._ladder.climb("threshold", meter.budget)
             meter = self._meter()
         return self._request_for(meter)
 
@@ -118,7 +116,7 @@ class CompactingWindow(FixedWindow):
             case Fault.BODY_TOO_LARGE:
                 return await self._hide_images(images.older_half(context))
             case Fault.SIGNATURE:
-                return context.tip_id is not None and await self._mask(Mask(signatures=True))
+                return context.tip_id is not None and await self._ladder.mask(Mask(signatures=True))
             case _:
                 return await self._mend_overflow(refusal.window, attempt)
 
@@ -131,8 +129,9 @@ class CompactingWindow(FixedWindow):
         elif refused >= _LEAST_GUESSED_WINDOW and attempt == 0:
             self._profile.learn_window(refused, is_stated=False)
         window = round(min(self._profile.window or refused, refused) * 0.7**attempt) if attempt else None
-        was_cut = self._cut_outputs(self._meter(window), TOOL_OUTPUT_BYTES)
-        return await self._make_room("overflow", window) or was_cut
+        meter = self._meter(window)
+        was_cut = self._cut_outputs(meter, TOOL_OUTPUT_BYTES)
+        return await self._ladder.climb("overflow", meter.budget) or was_cut
 
     def _cut_outputs(self, meter: Meter, bytes_per_token: int) -> bool:
         """A client's model cannot open a handle, so a client's outputs are cut only if they cannot fit."""
@@ -157,61 +156,6 @@ class CompactingWindow(FixedWindow):
             )
         return bool(changed)
 
-    async def _make_room(self, trigger: Trigger, window: int | None = None) -> bool:
-        journal = self._journal
-        split = plan.plan_split(self._meter(window), trigger)
-        if split and split.keep_from > len(journal.context.items):
-            await journal.commit()  # the input itself is too long, so the compaction has to come behind it
-        if (tip_id := journal.context.tip_id) is None:
-            return False
-        async with self._runtime.turnstile.at(tip_id):
-            edit_id, pinned_ids = await self._runtime.db.read(
-                lambda tx: (continuations.follow(tx, tip_id), pins.of(tx, journal.run.session_id))
-            )
-            if edit_id and edit_id != tip_id:
-                await journal.adopt(edit_id)
-                return True
-            meter = self._meter(window)
-            if meter.is_due and (mask := plan.plan_mask(meter, pinned_ids)):
-                return await self._mask(mask)
-            return split is not None and await self._compact(meter, split, trigger)
-
-    async def _compact(self, meter: Meter, split: plan.Split, trigger: Trigger) -> bool:
-        journal = self._journal
-        may_wait = trigger == "threshold" and not meter.is_over
-        if may_wait and self._is_paused():
-            return False
-        compactor = await Compactor.gather(self._runtime, journal.run.session_id, meter, split, trigger)
-        compaction = None if self._is_paused() else await self._summarise(compactor)
-        if compaction is None and not may_wait and (compaction := compactor.cut()):
-            journal.warn(
-                "history_cut",
-                "Older turns were cut from the context without a summary. They are still stored.",
-            )
-        if compaction:
-            await journal.edit(compaction, lambda entry: compactor.context_after(journal.context, entry))
-        return compaction is not None
-
-    async def _summarise(self, compactor: Compactor) -> Compaction | None:
-        try:
-            compaction = await compactor.summarised(self._runtime, self._route, self._journal.bill)
-        except SummaryFailed as failure:
-            log.warning(failure.message)
-            self._journal.warn("summary_failed", failure.message)
-            compaction = None
-        if compaction is None:
-            self._pause()
-        return compaction
-
-    def _pause(self) -> None:
-        pauses, now = self._runtime.summary_pauses, time.monotonic()
-        for session_id in [session_id for session_id, until in pauses.items() if until <= now]:
-            del pauses[session_id]
-        pauses[self._journal.run.session_id] = now + self._runtime.settings.compaction.pause_seconds
-
-    def _is_paused(self) -> bool:
-        return time.monotonic() < self._runtime.summary_pauses.get(self._journal.run.session_id, 0)
-
     async def _hide_images(self, mask: Mask | None) -> bool:
         if mask is None:
             return False
@@ -224,8 +168,4 @@ class CompactingWindow(FixedWindow):
         self._journal.warn(
             "image_hidden", "The model could not take some of the images, and got notes in their place."
         )
-        return await self._mask(mask)
-
-    async def _mask(self, mask: Mask) -> bool:
-        await self._journal.edit(mask, lambda entry: self._journal.context.extended([entry]))
-        return True
+        return await self._ladder.mask(mask)

@@ -1,8 +1,10 @@
 """Has a model merge turns into the running summary, in as many chunks as its window needs."""
 
+import math
 from dataclasses import dataclass, replace
 
 from respool.context import summary
+from respool.context.summary import Block
 from respool.context.tokens import prose_tokens
 from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.ids import ItemIds, new_uid
@@ -19,9 +21,11 @@ MAX_CHUNKS = 32
 MAX_SHRINKS = 4
 
 _ASSUMED_WINDOW = 32_000
-_MIN_CHUNK_BYTES = 400
-_BYTES_PER_TOKEN = 3  # a transcript mixes prose with tool output
-_PROMPT_TOKENS = 250
+_MIN_CHUNK_TOKENS = 100
+_TEMPLATE_TOKENS = 40
+_MAX_ANSWER_TOKENS = 8192
+# Some servers refuse a request whose prompt and output limit together overflow, and our count is an estimate.
+_MARGIN = 0.03
 
 
 class SummaryFailed(ModelError):
@@ -40,7 +44,7 @@ class Summariser:
     rate: float = 1.0
     focus: str | None = None
 
-    async def merge(self, earlier: str, blocks: list[str], tokens: int) -> str:
+    async def merge(self, earlier: str, blocks: list[Block], tokens: int) -> str:
         """A summary of at most `tokens`. A blank, cut-off or failed one raises `SummaryFailed`."""
         try:
             return await self._merge(earlier, blocks, tokens)
@@ -49,17 +53,17 @@ class Summariser:
         except ModelError as error:
             raise SummaryFailed(error.message) from None
 
-    async def _merge(self, text: str, blocks: list[str], tokens: int) -> str:
+    async def _merge(self, text: str, blocks: list[Block], tokens: int) -> str:
         """If a chunk overflows, what is left is planned again for a smaller window."""
         window = (await self.models.profiles.of(self.route)).window or _ASSUMED_WINDOW
         for _ in range(MAX_SHRINKS + 1):
-            tokens = min(tokens, round(window / 6 / self.rate))
-            size = self._chunk_bytes(window, tokens)
-            text, blocks = summary.capped(text, tokens), summary.shrunk_to(blocks, MAX_CHUNKS * size)
+            tokens = min(tokens, round(window / 8 / self.rate))
+            text = summary.capped(text, tokens)
+            blocks = summary.shrunk_to(blocks, round(MAX_CHUNKS * window / 2 / self.rate))
             try:
                 while blocks:
-                    chunk, rest = summary.take_chunk(blocks, size)
-                    text, blocks = await self._ask(text, chunk, tokens, window), rest
+                    request, rest = self._next_request(text, blocks, tokens, window)
+                    text, blocks = summary.capped(await self._ask(request), tokens), rest
                 return text
             except ModelError as error:
                 if error.fault not in (Fault.OVERFLOW, Fault.BODY_TOO_LARGE):
@@ -67,25 +71,36 @@ class Summariser:
                 window = error.window if error.window and error.window < window else window // 2
         raise SummaryFailed(f"Even small parts of the history overflow {self.route.name}.")
 
-    def _chunk_bytes(self, window: int, tokens: int) -> int:
-        asked = tokens + _PROMPT_TOKENS + prose_tokens(self.focus or "")
-        free = (window - _answer_tokens(window)) / self.rate - asked
-        return max(round(free * _BYTES_PER_TOKEN), _MIN_CHUNK_BYTES)
+    def _next_request(
+        self, earlier: str, blocks: list[Block], tokens: int, window: int
+    ) -> tuple[Request, list[Block]]:
+        """The request for the next chunk, and the blocks that it leaves."""
+        frame = summary.INSTRUCTIONS + summary.prompt(earlier, "", tokens, self.focus)
+        free = window * (1 - _MARGIN) - (prose_tokens(frame) + _TEMPLATE_TOKENS) * self.rate
+        answer = _answer_tokens(window, spare=free - sum(block.tokens for block in blocks) * self.rate)
+        chunk, rest = summary.take_chunk(
+            blocks, max(math.ceil((free - answer) / self.rate), _MIN_CHUNK_TOKENS)
+        )
+        setup = Setup(summary.INSTRUCTIONS, options=Options(max_output_tokens=answer))
+        prompt = UserMessage((Text(summary.prompt(earlier, chunk, tokens, self.focus)),))
+        return Request(setup, (prompt,)), rest
 
-    async def _ask(self, earlier: str, chunk: str, tokens: int, window: int) -> str:
+    async def _ask(self, request: Request) -> str:
         def bill(charge: Charge) -> None:
             self.bill(replace(charge, purpose="summary"))
 
-        setup = Setup(summary.INSTRUCTIONS, options=Options(max_output_tokens=_answer_tokens(window)))
-        request = Request(setup, (UserMessage((Text(summary.prompt(earlier, chunk, tokens, self.focus)),)),))
-        answer = await self.models.call(self.route, request, Draft(ItemIds(new_uid())), bill)
+        answer = await self.models.call(self.route, request, Draft(ItemIds(new_uid()), is_private=True), bill)
         if answer.stop is not Stop.DONE:
             raise SummaryFailed(f"The answer of {self.route.name} was cut off.")
         if is_blank(text_of(answer)) or any(isinstance(part, Refusal) for part in answer.parts):
             raise SummaryFailed(f"The answer of {self.route.name} was blank or a refusal.")
-        return summary.capped(text_of(answer).strip(), tokens)
+        return text_of(answer).strip()
 
 
-def _answer_tokens(window: int) -> int:
-    """Far above the summary's cap, since reasoning counts against this too."""
-    return min(window // 4, 8192)
+def _answer_tokens(window: int, spare: float) -> int:
+    """Far above the summary's cap, since reasoning counts against this too. Half of it is given up to save a call.
+
+    `spare` is what would be left of the window if all of the transcript went into this request.
+    """
+    ample = min(window // 4, _MAX_ANSWER_TOKENS)
+    return int(spare) if ample // 2 <= spare < ample else ample
