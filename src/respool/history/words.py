@@ -1,0 +1,77 @@
+"""What counts as a word in a search: identifiers have parts, and some scripts have no spaces."""
+
+import re
+import unicodedata
+
+# A word can be taken out of the index only as it was put in, so an index made by other rules is rebuilt.
+# Raise the number with any change to this file or to `searchable_text`.
+RULES = f"1, Unicode {unicodedata.unidata_version}"
+
+# The index keeps only the start of a word. That may give a false candidate, and never loses a match.
+_KEY_LENGTH = 16
+
+# Each of these characters is a word of its own.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
+    "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han, kana
+    "\uac00-\ud7af"  # Hangul, whose particles are joined to their words
+    "\u2600-\u27bf\U0001f000-\U0001faff"  # emoji
+)
+_HUMP = "(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+
+# These three apply to folded text. An edge is where a word, or a part of an identifier, starts or ends.
+EDGE = re.compile(f"(?<![^ {_UNSPACED}])|(?![^ {_UNSPACED}])|{_HUMP}")
+RUN = re.compile(f"[{_UNSPACED}]+|[^ {_UNSPACED}]+")
+WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
+
+_HUMPS = re.compile(_HUMP)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_VARIATION_SELECTORS = range(0xFE00, 0xFE10)
+# Long text is taken in stretches, because one long call would keep every other thread waiting.
+_STRETCH = re.compile(r".{1,32768}\S*", re.DOTALL)
+
+
+class _Folding(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        self[code] = folded = _fold_character(chr(code))
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+def fold(text: str) -> str:
+    """`text` without accents, and with a space for all that is no part of a word. Every offset stays.
+
+    Only A to Z keep their case, which shows the parts of an identifier.
+    """
+    return "".join(stretch.translate(_FOLDING) for stretch in _STRETCH.findall(text))
+
+
+def keys_in(text: str) -> set[str]:
+    """All that the index files `text` under."""
+    words: set[str] = set()
+    for stretch in _STRETCH.findall(text):
+        words.update(WORD.findall(stretch.translate(_FOLDING)))
+    return {key(part) for word in words for part in (word, *parts(word))}
+
+
+def key(word: str) -> str:
+    return word[:_KEY_LENGTH].lower()
+
+
+def parts(word: str) -> list[str]:
+    """`getHTTPServer` has three."""
+    return [word] if word.islower() else _HUMPS.split(word)
+
+
+def _fold_character(character: str) -> str:
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", character))
+    category = unicodedata.category(character)
+    if category[0] not in "LMN" or ord(character) in _VARIATION_SELECTORS:
+        return character if category == "So" and _IS_UNSPACED(character) else " "
+    character = plain if len(plain) == 1 else character
+    if character.isascii():
+        return character
+    return next(form for form in (character.casefold(), character.lower(), character) if len(form) == 1)

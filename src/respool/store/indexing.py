@@ -1,0 +1,38 @@
+"""Brings the search index up to date. Words are split on a reader's thread, so the writer only inserts."""
+
+import asyncio
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from respool.store import search
+from respool.store.database import Database
+from respool.store.sqlite import StorageUnavailable
+
+# Without turns, every waiting search would split the same batch.
+_turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
+
+
+async def catch_up(db: Database) -> bool:
+    """Index all that is committed by now. False if the disk refused; a search then reads the rest itself."""
+    try:
+        indexed_id, newest_id = await db.read(lambda tx: (search.indexed_id(tx), search.newest_id(tx)))
+        is_behind = indexed_id < newest_id
+        while is_behind:
+            is_behind = await _index_batch(db, newest_id)
+    except StorageUnavailable:
+        return False
+    return True
+
+
+async def rebuild(db: Database) -> bool:
+    await db.write(search.reset)
+    return await catch_up(db)
+
+
+async def _index_batch(db: Database, through_id: int) -> bool:
+    """Returns whether there was one."""
+    async with _turns.setdefault(db, asyncio.Lock()):
+        batch = await db.read(partial(search.next_batch, through_id=through_id))
+        if batch.documents:
+            await db.write(partial(search.add, batch=batch))
+        return bool(batch.documents)
