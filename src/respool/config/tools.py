@@ -1,11 +1,78 @@
 """Settings for tools: the shell's limits, approval rules and MCP servers."""
 
-from respool.config.base import Section
+import shlex
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from respool.config.base import BaseUrl, Section, UserPath
+
+Decision = Literal["allow", "ask", "deny"]
+
+
+def _split(words: Any) -> Any:
+    return shlex.split(words) if isinstance(words, str) else words
+
+
+def _lower(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+# A list, or one string that is split as a shell would split it.
+Words = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_split)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]
+
+
+class Rule(Section):
+    """`tool` is a glob. `prefix` is a command's first words, or with `exact` all of them."""
+
+    tool: str = Field(min_length=1)
+    prefix: Words | None = None
+    exact: bool = False
+    action: Annotated[Decision, BeforeValidator(_lower)]
+
+    @model_validator(mode="after")
+    def _exact_needs_words(self) -> Self:
+        if self.exact and self.prefix is None:
+            raise ValueError("`exact` needs a `prefix`")
+        return self
 
 
 class ToolSettings(Section):
-    pass
+    rules: list[Rule] = []
+    # Globs for variables that children get although they are named like credentials.
+    pass_env: list[str] = []
+    shell_seconds: Seconds = 120
+    max_shell_seconds: Seconds = 3600
 
 
 class McpServerSettings(Section):
-    pass
+    """A program to start, or a URL. The settings that end in `_env` hold names of variables, not secrets."""
+
+    command: Words | None = None
+    args: tuple[str, ...] = ()
+    cwd: UserPath | None = None
+    env: dict[str, str] = {}
+    secret_env: dict[str, str] = {}
+
+    url: BaseUrl | None = None
+    headers: dict[str, str] = {}
+    token_env: str | None = None
+    header_env: dict[str, str] = {}
+
+    start_seconds: Seconds = 30
+    call_seconds: Seconds = 300
+
+    @model_validator(mode="after")
+    def _have_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("it needs either `command` or `url`")
+        if self.url and (self.args or self.cwd or self.env or self.secret_env):
+            raise ValueError("`args`, `cwd`, `env` and `secret_env` go with `command`, not with `url`")
+        if self.command and (self.headers or self.token_env or self.header_env):
+            raise ValueError("`headers`, `token_env` and `header_env` go with `url`, not with `command`")
+        return self
+
+    @property
+    def secret_variables(self) -> set[str]:
+        return {*self.secret_env.values(), *self.header_env.values(), *filter(None, [self.token_env])}

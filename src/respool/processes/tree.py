@@ -1,0 +1,224 @@
+"""A command and everything that it starts, held together by a supervisor."""
+
+import asyncio
+import errno
+import marshal
+import os
+import signal
+import socket
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
+from typing import IO, NamedTuple, Self
+
+from respool.processes import supervisor
+from respool.processes.pipes import ReadPipe, writer_to
+from respool.tasks import uninterrupted
+from respool.text import clean
+
+
+class Descendant(NamedTuple):
+    pid: int
+    command: str
+
+
+class ProcessTree:
+    """`pid` is the command's own. A stream that was not asked for is empty, or for `stdin` missing."""
+
+    pid: int
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+    stderr: asyncio.StreamReader
+
+    _supervisor: Popen[bytes]
+    _control: asyncio.StreamWriter
+    _watcher: asyncio.Task[None]
+
+    def __init__(self) -> None:
+        self._pipes: list[ReadPipe] = []
+        self._code = -signal.SIGKILL.value  # stands if the supervisor is killed before it can tell us
+        self._exited = asyncio.Event()
+
+    @classmethod
+    async def spawn(
+        cls,
+        argv: Sequence[str],
+        *,
+        cwd: Path | str | None,
+        env: Mapping[str, str],
+        stdin: bool = False,
+        merge_stderr: bool = True,
+        line_limit: int = 2**16,
+    ) -> Self:
+        """Raises OSError if the command cannot start. A cancelled call leaves nothing running.
+
+        `line_limit` is the longest line that `readline` takes, and half of what a stream holds unread.
+        """
+        tree = cls()
+        starting = tree._start(list(argv), cwd, dict(env), stdin, merge_stderr, line_limit)
+        try:
+            await uninterrupted(starting)
+        except asyncio.CancelledError:
+            if hasattr(tree, "_watcher"):
+                await tree.end()
+            raise
+        return tree
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the command or any descendant still runs."""
+        return not self._watcher.done()
+
+    async def wait(self) -> int:
+        """The command's exit code, or minus the signal that ended it. All it printed is in the streams."""
+        await self._exited.wait()
+        return self._code
+
+    async def gone(self) -> None:
+        await asyncio.shield(self._watcher)
+
+    async def end(self) -> None:
+        """End the command and all its descendants. A cancellation is passed on once that is done."""
+        if self.is_alive:
+            await uninterrupted(self._end())
+
+    async def descendants(self) -> list[Descendant]:
+        """What lives in the tree, the command included."""
+        return await asyncio.to_thread(lambda: _describe(self._living()))
+
+    async def end_descendants(self, keep: Collection[int] = ()) -> None:
+        """End everything but the command itself and the processes in `keep`. Their children are not kept."""
+        spared = {self.pid, *keep}
+        ending = asyncio.to_thread(supervisor.end_all, lambda: self._living(spared), whole_groups=False)
+        await uninterrupted(ending)
+
+    async def _start(
+        self,
+        argv: list[str],
+        cwd: Path | str | None,
+        env: dict[str, str],
+        stdin: bool,
+        merge_stderr: bool,
+        line_limit: int,
+    ) -> None:
+        order = _order(argv, env)
+        self._supervisor, control = await asyncio.to_thread(_launch, cwd, env, stdin, merge_stderr)
+        self.stdout, self.stderr = (
+            self._read(file, line_limit) for file in (self._supervisor.stdout, self._supervisor.stderr)
+        )
+        if self._supervisor.stdin:
+            self.stdin = await writer_to(self._supervisor.stdin)
+        reports, self._control = await asyncio.open_connection(sock=control)
+        self._control.write(order)
+        word, number = await _next_report(reports)
+        if word != "started":
+            await self._release()
+            reason = os.strerror(number) if word else "its supervisor did not start"
+            raise OSError(number, reason, argv[0])
+        self.pid = number
+        self._watcher = asyncio.create_task(self._watch(reports))
+
+    def _read(self, file: IO[bytes] | None, line_limit: int) -> asyncio.StreamReader:
+        if file is None:
+            empty = asyncio.StreamReader()
+            empty.feed_eof()
+            return empty
+        self._pipes.append(ReadPipe(file, line_limit))
+        return self._pipes[-1].stream
+
+    async def _watch(self, reports: asyncio.StreamReader) -> None:
+        try:
+            word, code = await _next_report(reports)
+            if word == "exited":
+                self._code = code
+                self._flush()
+                self._exited.set()
+                await _next_report(reports)
+        finally:
+            await self._release()
+        if self._supervisor.returncode != 0:
+            # Someone killed the supervisor. The command's process group is all that we can still find.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def _flush(self) -> None:
+        for pipe in self._pipes:
+            pipe.flush()
+
+    async def _release(self) -> None:
+        self._control.close()
+        self._flush()
+        for pipe in self._pipes:
+            pipe.close()
+        if self._supervisor.stdin and not self.stdin.is_closing():
+            self.stdin.transport.abort()
+        self._exited.set()
+        await asyncio.to_thread(self._supervisor.wait)
+
+    async def _end(self) -> None:
+        if not self._control.is_closing():
+            with suppress(OSError):  # The supervisor has just exited.
+                self._control.write_eof()
+        self._supervisor.send_signal(signal.SIGCONT)
+        await asyncio.wait([self._watcher], timeout=supervisor.DEADLINE_SECONDS + 1)
+        if self.is_alive:
+            await asyncio.to_thread(supervisor.end_all, self._living, whole_groups=True)
+            self._supervisor.kill()
+            await asyncio.wait([self._watcher], timeout=1)
+
+    def _living(self, spared: Collection[int] = ()) -> list[supervisor.Row]:
+        if self._supervisor.returncode is not None:  # Its pid may be another's by now.
+            return []
+        rows = supervisor.descendants(self._supervisor.pid, None if supervisor.IS_LINUX else self.pid)
+        return [row for row in rows if not row.is_zombie and row.pid not in spared]
+
+
+def _order(argv: list[str], env: dict[str, str]) -> bytes:
+    """What the supervisor is to run. Python would change an environment that it merely passed on."""
+    words = [os.fsencode(word) for word in argv]
+    if not (words and words[0]) or any(b"\0" in word for word in words):
+        raise OSError(errno.EINVAL, "the command is empty or holds a NUL")
+    return marshal.dumps((words, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}))
+
+
+def _launch(
+    cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool
+) -> tuple[Popen[bytes], socket.socket]:
+    """Runs in a thread. `Popen` can use vfork, where uvloop would copy the server's page tables on the loop."""
+    ours, theirs = socket.socketpair()
+    with theirs, ExitStack() as on_failure:
+        on_failure.enter_context(ours)
+        process = Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__, str(theirs.fileno())],
+            bufsize=0,
+            stdin=PIPE if stdin else DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT if merge_stderr else PIPE,
+            cwd=cwd,
+            env=env,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        on_failure.pop_all()
+    return process, ours
+
+
+async def _next_report(reports: asyncio.StreamReader) -> tuple[str, int]:
+    """The word is empty once the supervisor has exited."""
+    with suppress(ConnectionError):
+        if line := await reports.readline():
+            word, number = line.decode().split()
+            return word, int(number)
+    return "", 0
+
+
+def _describe(rows: list[supervisor.Row]) -> list[Descendant]:
+    import psutil
+
+    found = []
+    for row in rows:
+        with suppress(psutil.Error):
+            found.append(Descendant(row.pid, clean(" ".join(psutil.Process(row.pid).cmdline()))))
+    return sorted(found)

@@ -1,0 +1,89 @@
+"""The `write` and `edit` tools."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from respool.safe_json import JsonObject
+from respool.tasks import uninterrupted
+from respool.tools.base import Effect, Output, ToolError, object_schema
+from respool.tools.documents import Document
+from respool.tools.files import PATH, Refused, load, locate, on_disk, save, writable
+from respool.tools.scope import Scope
+
+# Two changes to one file, from any runs, would otherwise both start from its old content.
+_LOCKS = [threading.Lock() for _ in range(64)]
+
+
+class Write:
+    name = "write"
+    description = "Create a file, or replace all of its content. Missing folders are made."
+    parameters = object_schema({"path": PATH, "content": {"type": "string"}})
+    effect: Effect = "write"
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    async def run(self, arguments: JsonObject, output: Output) -> None:
+        name, data = arguments["path"], arguments["content"].encode()
+        await _change(self._scope, name, lambda _: (data, f"Wrote {len(data)} bytes to {name}."), output)
+
+
+class Edit:
+    name = "edit"
+    description = (
+        "Replace `old` with `new` in a file. `old` must match exactly, and once unless `all` is true."
+    )
+    parameters = object_schema(
+        {"path": PATH, "old": {"type": "string", "minLength": 1}, "new": {"type": "string"}},
+        {"all": {"type": "boolean"}},
+    )
+    effect: Effect = "write"
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    async def run(self, arguments: JsonObject, output: Output) -> None:
+        if arguments["old"] == arguments["new"]:
+            raise ToolError("`old` and `new` are the same, so nothing was changed.")
+        await _change(self._scope, arguments["path"], lambda path: _edited(path, arguments), output)
+
+
+def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
+    document = Document.decode(load(path))
+    places = document.find(arguments["old"])
+    if not places:
+        raise Refused("does not hold `old`. Read the file, and copy the text with its white space")
+    if len(places) > 1 and not arguments.get("all"):
+        raise Refused(f"holds `old` {len(places)} times. Give more of the text around it, or set `all`")
+    report = f"Replaced {len(places)} {'place' if len(places) == 1 else 'places'} in {arguments['path']}."
+    return document.replaced(places, arguments["new"]).encode(), report
+
+
+async def _change(
+    scope: Scope, name: str, compose: Callable[[Path], tuple[bytes, str]], output: Output
+) -> None:
+    """`compose` gives the file's new content, and what to tell the model."""
+
+    def rehearse() -> Path:
+        path = locate(scope, name)
+        if name.endswith("/"):
+            raise Refused("names a folder")
+        writable(path)
+        compose(path)
+        return path
+
+    def commit() -> str:
+        with _LOCKS[hash(path) % len(_LOCKS)]:
+            if locate(scope, name) != path:
+                raise Refused("was moved meanwhile. Try again")
+            data, report = compose(path)
+            save(path, data)
+        return report
+
+    async def commit_and_report() -> None:
+        output.write(await on_disk(name, commit))
+
+    path = await on_disk(name, rehearse)
+    await scope.wrote(path)
+    await uninterrupted(commit_and_report())

@@ -1,0 +1,116 @@
+"""Decides whether a call runs, waits for approval or is refused. No I/O."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from respool.config.tools import Decision, Rule
+from respool.tools.base import Effect
+from respool.tools.commands import Command, loose_words, parse, program
+from respool.tools.programs import is_wrapper, routine_prefix
+
+__all__ = ["Action", "Decision", "Rule", "decide", "rules_granting"]
+
+_BY_STRICTNESS: list[Decision] = ["allow", "ask", "deny"]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A call that an agent wants to make. `command` is the shell line, for a tool that runs one."""
+
+    tool: str
+    effect: Effect
+    command: str | None = None
+
+
+def decide(
+    action: Action, rules: Sequence[Rule], granted: Sequence[Rule], approval: Literal["ask", "auto"]
+) -> Decision:
+    """The strictest rule that fits decides, and the strictest part of a command. A grant lifts only an `ask`."""
+    rules = [rule for rule in rules if fnmatchcase(action.tool, rule.tool)]
+    grants = [rule for rule in granted if fnmatchcase(action.tool, rule.tool) and rule.action == "allow"]
+    default: Decision = "allow" if approval == "auto" or action.effect == "read" else "ask"
+    if action.command is None:
+        return _for_command((), rules, grants, default)
+    commands = parse(action.command)
+    if commands is None:
+        return _strictest(_for_command((), rules, grants, default), *_for_hidden(action.command, rules))
+    return _strictest(*(_for_command(command, rules, grants, default) for command in commands or [()]))
+
+
+def rules_granting(action: Action) -> list[Rule]:
+    """What "allow always" adds to a session. It leaves out what it cannot describe, which then asks again."""
+    tool = glob.escape(action.tool)
+    if action.command is None:
+        return [Rule(tool=tool, action="allow")]
+    grants = []
+    for command in parse(action.command) or ():
+        if prefix := routine_prefix(command):
+            grants.append(Rule(tool=tool, prefix=prefix, action="allow"))
+        elif None not in command:
+            grants.append(Rule(tool=tool, prefix=_known(command), exact=True, action="allow"))
+    return list(dict.fromkeys(grants))
+
+
+def _for_command(command: Command, rules: list[Rule], grants: list[Rule], default: Decision) -> Decision:
+    grants = [grant for grant in grants if _fits(grant, command)]
+    rules = [rule for rule in rules if not any(_lifts(grant, rule) for grant in grants)]
+    fitting = [rule for rule in rules if _fits(rule, command)] + grants
+    decisions = [rule.action for rule in fitting] or [default]
+    if any(_might_fit(rule, command) for rule in _guards(rules)):
+        decisions.append("ask")
+    if is_wrapper(command):
+        is_vouched_for = None not in command and any(rule.prefix for rule in fitting)
+        decisions += _for_hidden(" ".join(_known(command)), rules, is_vouched_for)
+    return _strictest(*decisions)
+
+
+def _for_hidden(line: str, rules: list[Rule], is_vouched_for: bool = False) -> list[Decision]:
+    """`line` may run anything. A guard applies if its words are in sight, and else makes us ask."""
+    guards = _guards(rules)
+    words = f" {' '.join(map(program, loose_words(line)))} " if guards else ""
+    unseen: Decision = "allow" if is_vouched_for else "ask"
+    return [
+        rule.action if f" {' '.join(map(program, rule.prefix or ()))} " in words else unseen
+        for rule in guards
+    ]
+
+
+def _guards(rules: list[Rule]) -> list[Rule]:
+    """The rules that hold back certain commands."""
+    return [rule for rule in rules if rule.prefix and rule.action != "allow"]
+
+
+def _fits(rule: Rule, command: Command) -> bool:
+    if rule.prefix is None:
+        return True
+    words = command if rule.exact else command[: len(rule.prefix)]
+    if rule.action == "allow":  # Allowing `ls` does not allow `./ls`.
+        return words == rule.prefix
+    return _have_same_program(rule, words) and words[1:] == rule.prefix[1:]
+
+
+def _might_fit(rule: Rule, command: Command) -> bool:
+    """For `git push`: `git -C src push`, or `git $VERB`."""
+    if not (rule.prefix and _have_same_program(rule, command)):
+        return False
+    return None in command or (not rule.exact and set(rule.prefix[1:]) <= set(command[1:]))
+
+
+def _have_same_program(rule: Rule, command: Command) -> bool:
+    return bool(rule.prefix and command and program(command[0] or "") == program(rule.prefix[0]))
+
+
+def _lifts(grant: Rule, rule: Rule) -> bool:
+    """A grant of `git commit` does not lift a rule that asks about `git commit --amend`."""
+    return rule.action == "ask" and (grant.exact or len(grant.prefix or ()) >= len(rule.prefix or ()))
+
+
+def _known(command: Command) -> tuple[str, ...]:
+    return tuple(word for word in command if word is not None)
+
+
+def _strictest(*decisions: Decision) -> Decision:
+    return max(decisions, key=_BY_STRICTNESS.index)

@@ -1,0 +1,20 @@
+"""What the workspace tools of one run may reach."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from respool.config import Settings
+from respool.processes.registry import Processes
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """`wrote` is awaited with a file's resolved path before a file tool changes it."""
+
+    workspace: Path
+    settings: Settings
+    processes: Processes
+    session_id: int
+    run_id: int
+    wrote: Callable[[Path], Awaitable[None]]
