@@ -65,14 +65,21 @@ def test_structured_output_and_an_image_that_it_cannot_see(demo):
 
 
 def test_a_chain_passes_through_several_compactions(tmp_path):
+    """So small a model often rambles past a summary's limit. The chain must go on whether it does or not."""
     flags = ("--model", DEMO_MODEL, "--context-window", "1024")
     with ProcessServer(tmp_path / "data", *flags, **download_environment()) as server:
-        settings = {"temperature": 0, "max_output_tokens": 32}
-        last = server.ask("Remember this: my dog is called Biscuit.", **settings)
-        for turn in range(14):
-            last = server.ask(f"Note {turn}: {prose(Random(turn), 500)} Just say OK.", last, **settings)
-            assert last["status"] != "failed"
-        assert "Biscuit" in server.ask("What is my dog called?", last, **settings).text
-        assert len(server.compactions(last.session)) >= 3
+        rule, settings = (
+            "Remember this: my dog is called Biscuit.",
+            {"temperature": 0, "max_output_tokens": 16},
+        )
+        last = server.ask(rule, **settings)
+        for turn in range(30):
+            last = server.ask(f"Note {turn}: {prose(Random(turn), 1000)} Just say OK.", last, **settings)
+            assert last.text, last["error"]
+            if len(compactions := server.compactions(last.session)) == 3:
+                break
+        assert [each["trigger"] for each in compactions] == ["threshold"] * 3
+        assert abs(compactions[-1]["tokens_after"] / last["usage"]["input_tokens"] - 1) < 0.3
+        assert rule in server.get(f"/api/sessions/{last.session}/context")["messages"][0]["text"]
         purposes = {group["key"] for group in server.get("/api/usage", group_by="purpose")["groups"]}
         assert purposes == {"turn", "summary"}

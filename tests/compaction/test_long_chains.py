@@ -129,6 +129,7 @@ def test_the_providers_count_corrects_our_estimate(server, provider, scale):
     last = chain(server, 60)
     assert refusals(provider) == []
     assert max(request.input_tokens for request in turns(provider)) > WINDOW * 0.6
+    assert len(summaries(provider)) == len(server.compactions(last.session))
     server.do(f"/api/sessions/{last.session}/compact")
     paid = len(summaries(provider))
     server.ask("word", last)
@@ -202,7 +203,7 @@ def test_an_input_that_is_a_long_history_itself_is_compacted(server, provider, s
         item for turn in range(80) for item in (user(say(turn)), {"role": "assistant", "content": "ok"})
     ]
     answer = server.ask([*history, user("And now?")], stream=stream)
-    assert (answer.text, refusals(provider)) == ("ok", [])
+    assert (answer.text, answer.warnings, refusals(provider)) == ("ok", ["input_compacted"], [])
     assert contents(provider.requests[-1])[-1] == "And now?"
     assert sum(is_summary(request) for request in provider.requests) > 2
 

@@ -54,6 +54,15 @@ def test_a_chain_follows_one_rotation_after_another(server):
     assert server.ask("hi", last).session == session_id
 
 
+def test_compacting_the_session_that_a_rotation_left_does_not_draw_the_chain_back(server, provider):
+    last = chain(server, 12)
+    successor = compact(server, last.session, rotate=True)["session_id"]
+    provider.script(Reply("Another summary."))
+    assert compact(server, last.session)["entry_id"]
+    assert server.ask("hi", last).session == successor
+    assert SUMMARY in provider.requests[-1].text
+
+
 def test_with_nothing_to_shrink_no_model_is_called(server, provider):
     short = compact(server, server.ask("hi").session)
     long = chain(server, 12)

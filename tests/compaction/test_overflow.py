@@ -35,7 +35,7 @@ def test_the_config_beats_the_provider_which_beats_the_catalog(serve, provider):
 def test_an_overflow_compacts_retries_and_teaches_the_window(serve, provider, wire, rules, believed):
     provider.rules = rules
     server = serve(wire=wire, context_window=believed)
-    last = chain(server, 80, stream=True)
+    last = chain(server, 32, size=2000, stream=True)
     triggers = [each["trigger"] for each in server.compactions(last.session)]
     assert triggers[0] == "overflow"
     assert set(triggers[1:]) == {"threshold"}

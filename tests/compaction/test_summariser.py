@@ -43,6 +43,22 @@ def test_a_failed_summary_keeps_the_old_one_then_cuts_with_a_label(server, provi
     assert server.get(f"/v1/responses/{last['id']}")["warnings"] == last["warnings"]
 
 
+def test_a_summary_that_breaks_off_is_retried_since_nobody_saw_it(serve, provider):
+    server = serve(context_window=WINDOW, retries=1)
+    full = fill(server)
+    provider.script(Reply("Goal: half", chunk=4, cut_after=1))
+    last = server.ask(say(99), full)
+    assert (last.warnings, [each["summary"] for each in server.compactions(last.session)]) == ([], [SUMMARY])
+    assert len(summaries(provider)) == 2
+
+
+def test_a_summarys_prompt_and_output_limit_fit_the_window_together(server, provider):
+    answer_with(provider, summary=Reply(say(0, 3000)))
+    last = chain(server, 24, size=3000)
+    assert len(summaries(provider)) == len(server.compactions(last.session)) > 2
+    assert max(each.input_tokens + each.body["max_tokens"] for each in summaries(provider)) <= WINDOW
+
+
 def test_after_the_pause_a_summary_makes_up_for_the_cuts(serve, provider):
     server = serve(context_window=WINDOW, compaction={"pause_seconds": 0})
     answer_with(provider, summary=Failure(500))

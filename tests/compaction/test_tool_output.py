@@ -2,8 +2,10 @@
 
 from itertools import pairwise
 
+import pytest
+
 from tests.scripted import Call, Reply
-from tests.support.compacting import WINDOW, answer_with, extends, refusals, say, summaries
+from tests.support.compacting import WINDOW, answer_with, chain, extends, refusals, say, summaries
 from tests.support.helpers import WEATHER, contents
 
 
@@ -12,10 +14,16 @@ def ask_for(server, provider, calls, last=None):
     return server.ask("Weather?", last, tools=[WEATHER])
 
 
-def test_an_output_that_fits_reaches_the_model_whole(server, provider):
-    asked, output = ask_for(server, provider, 1), say(0, 22_000)
-    assert server.ask(asked.outputs(output), asked).warnings == []
+@pytest.mark.parametrize("turns_before", [0, 12])
+def test_an_output_that_fits_reaches_the_model_whole(server, provider, turns_before):
+    last = chain(server, turns_before, server.ask("Never touch vendor/."))
+    asked, output = ask_for(server, provider, 1, last), say(0, 22_000)
+    answered = server.ask(asked.outputs(output), asked)
     assert contents(provider.requests[-1])[-1] == output
+    assert "Never touch vendor/." in provider.requests[-1].text
+    last = chain(server, 30, answered)
+    assert (answered.warnings, refusals(provider)) == ([], [])
+    assert {each["method"] for each in server.compactions(last.session)} == {"summary"}
 
 
 def test_a_10_mb_output_is_kept_whole_and_shown_as_head_and_tail(server, provider, stream):
@@ -49,7 +57,8 @@ def test_an_output_denser_than_we_guessed_is_cut_after_the_overflow(server, prov
 def test_a_call_too_large_to_keep_is_summarised_with_its_result(server, provider):
     provider.script(Reply(calls=[Call("weather", {"city": say(0, 40_000)})]))
     asked = server.ask("Weather?", tools=[WEATHER])
-    assert server.ask(asked.outputs("snow"), asked).text == "ok"
+    answered = server.ask(asked.outputs("snow"), asked)
+    assert (answered.text, answered.warnings) == ("ok", ["input_compacted"])
     assert (refusals(provider), "snow" in summaries(provider)[-1].text) == ([], True)
     assert "Weather?" in provider.requests[-1].text
 

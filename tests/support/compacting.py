@@ -2,7 +2,9 @@
 
 from random import Random
 
+from respool.context.budget import Budget, Meter
 from respool.context.summary import INSTRUCTIONS
+from respool.history.entries import Entry
 from tests.scripted import Reply
 from tests.scripted.prose import prose
 
@@ -55,3 +57,13 @@ def fill(server, **settings):
 
 def extends(later, earlier):
     return later.raw.startswith(earlier.raw.removesuffix(b"]}"))
+
+
+def grown(context, messages):
+    """`context` once `messages` are committed behind it."""
+    numbered = enumerate(messages, (context.tip_id or 0) + 1)
+    return context.extended(Entry(entry_id, None, None, 0, message) for entry_id, message in numbered)
+
+
+def meter_of(context, window=WINDOW):
+    return Meter(context, Budget(window, 0, 0, None, threshold=0.85, target=0.4))

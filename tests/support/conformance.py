@@ -26,6 +26,10 @@ _ITEM = rf"output_item\.added ({'|'.join(_BODIES)}) output_item\.done "
 _UNFINISHED_ITEM = r"(output_item\.added (\S+\.(added|delta) )*)?"
 _ORDER = re.compile(rf"created in_progress ({_ITEM})*(completed|incomplete|{_UNFINISHED_ITEM}error failed)")
 
+# Fields of which the specification fixes the type and nothing else.
+_ONLY_TYPED = re.compile(r"id|\w+_id|\w+_at|(input|output|total|cached)_tokens|text|delta|sequence_number")
+_valid_outlines = set()
+
 
 def check_response(response):
     Response.model_validate(response)
@@ -46,8 +50,18 @@ def read_events(stream):
 
 
 def check_against_spec(name, value):
-    if SPEC:
+    """Validating is slow, so a value is passed over if it differs from a valid one only where anything goes."""
+    if SPEC and (outline := (name, json.dumps(_outline(value)))) not in _valid_outlines:
         _validator(name).validate(value)
+        _valid_outlines.add(outline)
+
+
+def _outline(value, field=""):
+    if isinstance(value, dict):
+        return {name: _outline(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_outline(each) for each in value]
+    return type(value).__name__ if _ONLY_TYPED.fullmatch(field) else value
 
 
 def _read_frame(frame):

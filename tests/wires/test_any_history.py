@@ -6,12 +6,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from respool.context.plan import plan_mask, plan_split
+from respool.context.view import Context
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
+from respool.history.entries import (
+    AssistantMessage,
+    Compaction,
+    Entry,
+    Outcome,
+    Stop,
+    ToolResult,
+    UserMessage,
+)
 from respool.history.parts import Blob, Image, Reasoning, Refusal, Text, ToolCall
 from respool.models.dialects import DIALECTS, Dialect
 from respool.models.request import Options, Prefix, Request, Setup, ToolSpec
 from tests.scripted import AUTO, Call, Reply
+from tests.support.compacting import grown, meter_of
 from tests.support.helpers import png
 from tests.support.strategies import texts, tuples
 from tests.wires.bench import Bench
@@ -117,3 +128,35 @@ def test_any_history_gives_a_valid_request(target, setup, events):
     for rewound in earlier:
         check(bench, replace(request, messages=rewound))
         check(bench, replace(request, messages=(*rewound, UserMessage((Text("Instead:"),)))))
+
+
+def edited(context, trigger, window):
+    """`context` after the edit that the ladder plans for a window of that size."""
+    meter, edit_id = meter_of(context, window), context.tip_id + 1
+    if mask := plan_mask(meter, ()):
+        return context.extended([Entry(edit_id, None, None, 0, mask)])
+    split = plan_split(meter, trigger)
+    if split is None or split.keep_from == context.recent_from:
+        return context
+    opening = {item.entry_id: item.message for item in context.items[: context.instruction_count]}
+    through_id = context.items[split.keep_from - 1].entry_id
+    compaction = Compaction(trigger, "cut", through_id, instruction_ids=tuple(opening))
+    return context.compacted(edit_id, compaction, opening)
+
+
+long_results = st.lists(st.just(((Text("output " * 60),), Outcome.OK)), max_size=2)
+edits = st.tuples(st.sampled_from(["manual", "threshold", "overflow"]), st.sampled_from([60, 300, 900]))
+
+
+@pytest.mark.parametrize("target", ["mistral", "gemini", "llama.cpp", "anthropic", "responses with ids"])
+@settings(max_examples=30)
+@given(setups, st.lists(st.tuples(inputs | own_steps, long_results, edits), min_size=3, max_size=8))
+def test_any_history_gives_a_valid_request_after_any_mask_or_compaction(target, setup, events):
+    wire, dialect, rules = TARGETS[target]
+    bench, request, context = Bench(wire, dialect, **rules), Request(setup, ()), Context()
+    for event, results, edit in events:
+        is_input = isinstance(event, UserMessage)
+        context = grown(context, [event] if is_input else answered(bench.ask(request, *event), results))
+        context = edited(context, *edit)
+        request.messages, request.revision = context.messages, context.revision
+        check(bench, request)

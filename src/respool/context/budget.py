@@ -121,7 +121,8 @@ def refuse_what_cannot_fit(meter: Meter) -> None:
     """Raise if the instructions, the tools or one new message would overflow even with no history."""
     budget, context = meter.budget, meter.context
     indexes = reversed(range(context.instruction_count, len(context.items)))
-    new = takewhile(lambda index: context.items[index].entry_id is None, indexes)
+    last = len(context.items) - 1  # it is new even if it is already committed
+    new = takewhile(lambda index: index == last or context.items[index].entry_id is None, indexes)
     largest = max((meter.cost_of(n) for n in new if isinstance(context.messages[n], UserMessage)), default=0)
     if meter.fixed + largest <= budget.window:
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from respool.context.budget import Meter
 from respool.history import pairing
-from respool.history.entries import Mask, ToolResult, Trigger, UserMessage
+from respool.history.entries import AssistantMessage, Mask, ToolResult, Trigger, UserMessage
 
 MAX_SUMMARY_TOKENS = 4000
 MIN_SUMMARY_TOKENS = 150
@@ -104,14 +104,14 @@ def _must_keep_from(meter: Meter, cost_from: Callable[[int], int]) -> int:
 def _in_use_from(meter: Meter) -> int:
     """Where the new input, an open step, or results that the model has not seen begin."""
     context = meter.context
-    items, end = context.items, len(context.items)
-    first_new = next((n + 1 for n in reversed(range(end)) if items[n].entry_id is not None), 0)
-    if first_new < end:
-        return _step_start(meter, first_new)
-    is_answered = end == 0 or (
-        context.messages[-1].kind == "assistant" and not pairing.open_calls(context.messages)
-    )
-    return end if is_answered else _step_start(meter, end - 1)
+    unseen = context.recent_from
+    for index in range(context.recent_from, len(context.items)):
+        item = context.items[index]
+        if item.entry_id is None:
+            break
+        if isinstance(item.message, AssistantMessage):
+            unseen = index if item.message.calls else index + 1
+    return unseen
 
 
 def _step_start(meter: Meter, index: int) -> int:

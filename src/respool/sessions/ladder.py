@@ -28,7 +28,8 @@ class Ladder:
     async def climb(self, trigger: Trigger, budget: Budget) -> bool:
         journal = self.journal
         split = plan.plan_split(Meter(journal.view(), budget), trigger)
-        if split and split.keep_from > len(journal.context.items):
+        covers_input = split is not None and split.keep_from > len(journal.context.items)
+        if covers_input:
             await journal.commit()  # the input itself is too long, so the compaction has to come behind it
         if (tip_id := journal.context.tip_id) is None:
             return False
@@ -42,7 +43,10 @@ class Ladder:
             meter = Meter(journal.view(), budget)
             if meter.is_due and (mask := plan.plan_mask(meter, pinned_ids)):
                 return await self.mask(mask)
-            return split is not None and await self._compact(meter, split, trigger)
+            was_compacted = split is not None and await self._compact(meter, split, trigger)
+        if was_compacted and covers_input:
+            journal.warn("input_compacted", "The input did not fit as it was, so part of it was compacted.")
+        return was_compacted
 
     async def mask(self, mask: Mask) -> bool:
         await self.journal.edit(mask, lambda entry: self.journal.context.extended([entry]))

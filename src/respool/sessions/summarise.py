@@ -77,7 +77,9 @@ class Summariser:
         """The request for the next chunk, and the blocks that it leaves."""
         frame = summary.INSTRUCTIONS + summary.prompt(earlier, "", tokens, self.focus)
         free = window * (1 - _MARGIN) - (prose_tokens(frame) + _TEMPLATE_TOKENS) * self.rate
-        answer = _answer_tokens(window, spare=free - sum(block.tokens for block in blocks) * self.rate)
+        answer = _answer_tokens(
+            window, tokens, spare=free - sum(block.tokens for block in blocks) * self.rate
+        )
         chunk, rest = summary.take_chunk(
             blocks, max(math.ceil((free - answer) / self.rate), _MIN_CHUNK_TOKENS)
         )
@@ -97,10 +99,10 @@ class Summariser:
         return text_of(answer).strip()
 
 
-def _answer_tokens(window: int, spare: float) -> int:
-    """Far above the summary's cap, since reasoning counts against this too. Half of it is given up to save a call.
+def _answer_tokens(window: int, cap: int, spare: float) -> int:
+    """Far above the summary's `cap`, since reasoning counts against this too. Some is given up to save a call.
 
     `spare` is what would be left of the window if all of the transcript went into this request.
     """
     ample = min(window // 4, _MAX_ANSWER_TOKENS)
-    return int(spare) if ample // 2 <= spare < ample else ample
+    return int(spare) if max(ample / 2, cap * 1.5) <= spare < ample else ample

@@ -11,6 +11,6 @@ def follow(tx: Transaction, entry_id: int | None) -> int | None:
 
 
 def record(tx: Transaction, entry_id: int | None, edit_id: int) -> None:
+    """The first edit at an entry stays in force: a chain may already have gone on through it."""
     if entry_id is not None:
-        sql = "INSERT INTO continuations VALUES (?, ?) ON CONFLICT (entry_id) DO UPDATE SET edit_id = excluded.edit_id"
-        tx.run(sql, entry_id, edit_id)
+        tx.run("INSERT INTO continuations VALUES (?, ?) ON CONFLICT DO NOTHING", entry_id, edit_id)
