@@ -1,0 +1,98 @@
+"""A workspace as it is now, path by path. No link is followed, and a name matches only as it is spelled."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from respool.config.settings import Settings
+from respool.errors import Conflict
+from respool.workspace.changes import Kind, Node, Reason, join, split, unknown
+from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, closing_fd, explain_root, lstat
+
+
+class Blocked(Exception):
+    """`path` is not a folder that we can enter. Without a `reason`, there is certainly nothing below it."""
+
+    def __init__(self, path: str, reason: Reason | None) -> None:
+        self.path, self.reason = path, reason
+
+
+class Disk:
+    def __init__(self, root: int, reader: Reader) -> None:
+        self._root, self._reader = root, reader
+        self._names: dict[str, set[str]] = {}
+
+    @contextmanager
+    def folder(self, path: str) -> Iterator[int]:
+        with ExitStack() as stack:
+            fd, reached = self._root, ""
+            for name in path.split("/") if path else ():
+                reached = join(reached, name)
+                fd = stack.enter_context(closing_fd(self._enter(fd, reached)))
+            yield fd
+
+    def read(self, fd: int, path: str) -> tuple[Node | None, bytes]:
+        """What is at a path whose folder is open, and its bytes."""
+        try:
+            status = self.status(fd, path)
+            if status is None:
+                return None, b""
+            if stat.S_ISDIR(status.st_mode):
+                self._reader.refuse_own(status)
+                return Node(Kind.FOLDER, stat.S_IMODE(status.st_mode)), b""
+            return self._reader.read(fd, split(path)[1], status)
+        except LeftOut as error:
+            return unknown(error.reason), b""
+        except OSError:
+            return unknown(Reason.UNREADABLE), b""
+
+    def status(self, fd: int, path: str) -> os.stat_result | None:
+        """Where letter case does not count, `lstat` also finds a name that is spelled otherwise. This does not."""
+        folder, name = split(path)
+        status = lstat(fd, name)
+        if status and name not in self._names.get(folder, ()):
+            self._names[folder] = set(os.listdir(fd))
+        return status if status and name in self._names[folder] else None
+
+    def contents(self, path: str) -> list[str]:
+        with self.folder(path) as fd:
+            return [join(path, name) for name in os.listdir(fd)]  # noqa: PTH208
+
+    def note(self, path: str, *, exists: bool) -> None:
+        """Tell of a name that we have made or removed."""
+        folder, name = split(path)
+        names = self._names.setdefault(folder, set())
+        if exists:
+            names.add(name)
+        else:
+            names.discard(name)
+
+    def _enter(self, fd: int, path: str) -> int:
+        try:
+            status = self.status(fd, path)
+            if status and stat.S_ISDIR(status.st_mode):
+                self._reader.refuse_own(status)
+                return os.open(split(path)[1], FOLDER_FLAGS, dir_fd=fd)
+        except LeftOut as error:
+            raise Blocked(path, error.reason) from error
+        except OSError as error:
+            raise Blocked(path, Reason.UNREADABLE) from error
+        raise Blocked(path, Reason.BEHIND_LINK if status and stat.S_ISLNK(status.st_mode) else None)
+
+
+@contextmanager
+def open_disk(root: Path, settings: Settings) -> Iterator[Disk]:
+    reader = Reader(settings)
+    try:
+        fd = reader.open_root(root)
+    except (OSError, LeftOut) as error:
+        raise Conflict(explain_root(root, error), code="workspace_unavailable") from error
+    with closing_fd(fd):
+        yield Disk(fd, reader)
+
+
+def is_locked(mode: int) -> bool:
+    """Whether a folder's mode keeps its owner from changing what is in it."""
+    return mode & stat.S_IRWXU != stat.S_IRWXU

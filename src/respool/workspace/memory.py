@@ -1,0 +1,74 @@
+"""The stat cache: what the last snapshot of each workspace saw. Losing it costs time and nothing else."""
+
+import os
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from respool.workspace.changes import Node
+from respool.workspace.ignoring import Rules
+from respool.workspace.reader import stamp_of
+from respool.workspace.trees import Tree
+
+MAX_ENTRIES = 250_000
+MAX_WORKSPACES = 64
+
+_SECOND_NS = 10**9
+_FINE_TICK_NS = _SECOND_NS // 20  # kernels stamp files from a clock that moves every 1 to 16 ms
+_COARSE_TICK_NS = 2 * _SECOND_NS + _FINE_TICK_NS  # FAT counts in twos
+
+Stamp = tuple[int, ...]
+Seen = tuple[Stamp | None, Node]  # without a stamp, the node has to be looked at again
+
+
+class Scope(NamedTuple):
+    """All that decides which of a folder's names are covered."""
+
+    rules: Rules | None  # None inside an ignored folder
+    forced: frozenset[str]
+
+
+class FolderMemory(NamedTuple):
+    scope: Scope | None
+    seen: dict[str, Seen]
+    folders: dict[str, "FolderMemory"]
+    tree: Tree | None
+
+
+BLANK = FolderMemory(None, {}, {}, None)
+
+
+class Memory(NamedTuple):
+    snapshot_id: int | None = None  # the memory is good only while this snapshot keeps its blobs
+    top: FolderMemory = BLANK
+    entries: int = 0
+
+
+def settled_stamp(status: os.stat_result, read_at_ns: int) -> Stamp | None:
+    """The stamp, unless the file is so fresh that another edit could get the same one."""
+    changed_at = max(status.st_mtime_ns, status.st_ctime_ns)
+    tick = _FINE_TICK_NS if status.st_ctime_ns % _SECOND_NS else _COARSE_TICK_NS
+    return stamp_of(status) if changed_at + tick < read_at_ns else None
+
+
+class Memories:
+    """The workspaces that were used last. A memory never changes, so threads can share it."""
+
+    def __init__(self) -> None:
+        self._by_root: dict[Path, Memory] = {}
+        self._lock = threading.Lock()
+
+    def recall(self, root: Path) -> Memory:
+        with self._lock:
+            return self._by_root.get(root, Memory())
+
+    def keep(self, root: Path, memory: Memory) -> None:
+        with self._lock:
+            self._by_root.pop(root, None)
+            self._by_root[root] = memory
+            while len(self._by_root) > 1 and self._is_full():
+                del self._by_root[next(iter(self._by_root))]
+
+    def _is_full(self) -> bool:
+        entries = sum(memory.entries for memory in self._by_root.values())
+        return entries > MAX_ENTRIES or len(self._by_root) > MAX_WORKSPACES

@@ -1,0 +1,112 @@
+"""Changes as patches that `git apply` accepts."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from respool.workspace.changes import Delta, FilePatch, Kind, Node, is_folder
+from respool.workspace.hunks import Matcher
+
+MAX_FILE_BYTES = 4 * 2**20
+MAX_TOTAL_BYTES = 32 * 2**20
+MAX_FILE_STEPS = 2_000_000
+MAX_TOTAL_STEPS = 10_000_000
+
+_NEEDS_QUOTING = re.compile(rb'[^ -~]|["\\]')
+
+
+class _Side(NamedTuple):
+    mode: str
+    text: str
+    object_id: str
+
+
+_NO_FILE = _Side("", "", "0" * 12)
+
+
+class Patcher:
+    def __init__(self, read_blob: Callable[[bytes], bytes]) -> None:
+        self._read_blob = read_blob
+        self._bytes_left, self._steps_left = MAX_TOTAL_BYTES, MAX_TOTAL_STEPS
+
+    def patches(self, delta: Delta) -> list[FilePatch]:
+        """One for each file or link that changed. Git has no words for folders."""
+        files = (
+            (path, _unless_folder(before), _unless_folder(after)) for path, before, after in delta.changes
+        )
+        return [self._patch(path, before, after) for path, before, after in files if before or after]
+
+    def _patch(self, path: str, before: Node | None, after: Node | None) -> FilePatch:
+        status: Literal["added", "modified", "deleted"] = (
+            "modified" if before and after else "added" if after else "deleted"
+        )
+        if before and after and (before.kind, before.hash) == (after.kind, after.hash):
+            modes = _mode_lines(_git_mode(before), _git_mode(after))
+            return FilePatch(path, status, False, _title(path) + modes if modes else None)
+        sizes = [node.size for node in (before, after) if node]
+        if sum(sizes) > self._bytes_left:
+            return FilePatch(path, status, False, None)
+        old, new = self._side(before), self._side(after)
+        if old is None or new is None or max(sizes) > MAX_FILE_BYTES:
+            return FilePatch(path, status, old is None or new is None, None)
+        self._bytes_left -= sum(sizes)
+        if before and after and before.kind is not after.kind:
+            return FilePatch(
+                path, status, False, self._diff(path, old, _NO_FILE) + self._diff(path, _NO_FILE, new)
+            )
+        return FilePatch(path, status, False, self._diff(path, old, new))
+
+    def _side(self, node: Node | None) -> _Side | None:
+        """`None` if the file is binary."""
+        if node is None:
+            return _NO_FILE
+        data = self._read_blob(node.hash)
+        if b"\0" in data:
+            return None
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            return None
+        object_id = hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+        return _Side(_git_mode(node), text, object_id[:12])
+
+    def _diff(self, path: str, old: _Side, new: _Side) -> str:
+        matcher = Matcher(old.text, new.text, min(MAX_FILE_STEPS, self._steps_left))
+        hunks = "".join(matcher.hunks())
+        self._steps_left -= matcher.spent
+        index = f"index {old.object_id}..{new.object_id}" + (
+            f" {new.mode}\n" if old.mode == new.mode else "\n"
+        )
+        names = f"--- {_label('a', path, old)}\n+++ {_label('b', path, new)}\n" if hunks else ""
+        return _title(path) + _mode_lines(old.mode, new.mode) + index + names + hunks
+
+
+def _unless_folder(node: Node | None) -> Node | None:
+    return None if is_folder(node) else node
+
+
+def _git_mode(node: Node) -> str:
+    return "120000" if node.kind is Kind.LINK else "100755" if node.mode & stat.S_IXUSR else "100644"
+
+
+def _mode_lines(old: str, new: str) -> str:
+    if old and new:
+        return "" if old == new else f"old mode {old}\nnew mode {new}\n"
+    return f"deleted file mode {old}\n" if old else f"new file mode {new}\n"
+
+
+def _title(path: str) -> str:
+    return f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}\n"
+
+
+def _label(prefix: str, path: str, side: _Side) -> str:
+    """A tab marks the end of a name that has spaces."""
+    return _quoted(f"{prefix}/{path}") + "\t" * (" " in path) if side.mode else "/dev/null"
+
+
+def _quoted(path: str) -> str:
+    escaped, count = _NEEDS_QUOTING.subn(lambda match: b"\\%03o" % match[0][0], os.fsencode(path))
+    return f'"{escaped.decode()}"' if count else path

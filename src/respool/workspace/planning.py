@@ -1,0 +1,153 @@
+"""From steps between snapshots, and the folder as it is, to the moves that are safe and those that are not."""
+
+import os
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from respool.workspace.changes import (
+    ConflictReason,
+    Delta,
+    Kind,
+    Move,
+    Node,
+    PathConflict,
+    Plan,
+    Reason,
+    Step,
+    ancestors,
+    is_folder,
+    split,
+    unknown,
+)
+from respool.workspace.disk import Blocked, Disk, is_locked
+
+_NEW_FOLDER = Node(Kind.FOLDER, 0o755)
+
+
+@dataclass(slots=True)
+class _Course:
+    """What the steps do to one path."""
+
+    expected: Node | None
+    target: Node | None
+    doubt: ConflictReason | None = None
+    last_folder: Node | None = None
+
+
+def plan(disk: Disk, steps: Sequence[tuple[Step, Delta]]) -> Plan:
+    planner = _Planner(disk, _courses(steps))
+    uncovered = {path for _, delta in steps for path in delta.uncovered}
+    return planner.plan(tuple(sorted(uncovered)))
+
+
+def _courses(steps: Sequence[tuple[Step, Delta]]) -> dict[str, _Course]:
+    courses: dict[str, _Course] = {}
+    for step, delta in steps:
+        for path, before, after in delta.changes:
+            course = courses.setdefault(path, _Course(before, before))
+            if course.target != before:
+                course.doubt = "changed_between"
+            elif step.contested is True or path in (step.contested or ()):
+                course.doubt = course.doubt or "contested"
+            course.target = after
+            course.last_folder = before if is_folder(before) else course.last_folder
+    _keep_needed_folders(courses)
+    return courses
+
+
+def _keep_needed_folders(courses: dict[str, _Course]) -> None:
+    """One step may remove a folder in which another puts back someone else's file. That folder stays."""
+    for path in [path for path, course in courses.items() if course.target]:
+        for folder in ancestors(path):
+            if (course := courses.get(folder)) and course.target is None:
+                course.target = course.last_folder or _NEW_FOLDER
+
+
+class _Planner:
+    def __init__(self, disk: Disk, courses: dict[str, _Course]) -> None:
+        self._disk, self._courses = disk, courses
+        self._moves: dict[str, Move] = {}
+        self._conflicts: dict[str, ConflictReason] = {}
+        self._followers: set[str] = set()
+
+    def plan(self, uncovered: tuple[str, ...]) -> Plan:
+        paths = sorted(self._courses)  # a folder sorts before what is in it
+        for path in paths:
+            self._add(path, self._courses[path])
+        for path in reversed(paths):
+            if (move := self._moves.get(path)) and is_folder(move.current) and not is_folder(move.target):
+                self._settle_removal(move)
+        return Plan(
+            moves=tuple(move for path, move in self._moves.items() if self._is_clean(path)),
+            conflicts=tuple(
+                PathConflict(path, reason, self._moves.get(path))
+                for path, reason in sorted(self._conflicts.items())
+            ),
+            uncovered=uncovered,
+            followers=tuple(self._moves[path] for path in sorted(self._followers)),
+        )
+
+    def _add(self, path: str, course: _Course) -> None:
+        move, has_folder = self._move(path, course.target)
+        if move.current == move.target:
+            return
+        if reason := "changed_since" if move.current != course.expected else course.doubt:
+            self._conflicts[path] = reason
+        if move.target and self._is_below_a_file(path):
+            self._conflicts.setdefault(path, "no_folder")
+            return
+        self._moves[path] = move
+        if move.target and not has_folder and not self._is_clean(split(path)[0]):
+            self._conflicts.setdefault(path, "no_folder")
+            self._make_missing_folders(path)
+
+    def _move(self, path: str, target: Node | None) -> tuple[Move, bool]:
+        """The move from what is there now, and whether the folder around it exists."""
+        try:
+            with self._disk.folder(split(path)[0]) as fd:
+                mode = stat.S_IMODE(os.fstat(fd).st_mode)
+                return Move(
+                    path, self._disk.read(fd, path)[0], target, mode if is_locked(mode) else None
+                ), True
+        except Blocked as blocked:
+            # A link that the steps know of is just a thing in the folder's place. Any other may hide the path.
+            is_known_link = blocked.reason is Reason.BEHIND_LINK and blocked.path in self._courses
+            return Move(
+                path, unknown(blocked.reason) if blocked.reason and not is_known_link else None, target
+            ), False
+
+    def _is_below_a_file(self, path: str) -> bool:
+        around = (self._courses.get(folder) for folder in ancestors(path))
+        return any(course and not is_folder(course.target) for course in around)
+
+    def _make_missing_folders(self, path: str) -> None:
+        for folder in ancestors(path):
+            if folder in self._moves:
+                return
+            move, _ = self._move(folder, _NEW_FOLDER)
+            if move.current:
+                return
+            self._moves[folder] = move
+            self._followers.add(folder)
+
+    def _settle_removal(self, move: Move) -> None:
+        """A folder can go only if all that is in it goes."""
+        try:
+            contents = self._disk.contents(move.path)
+        except Blocked:
+            contents = None
+        is_emptied = contents is not None and all(path in self._moves for path in contents)
+        if is_emptied and all(map(self._is_clean, contents or ())):
+            return
+        if move.target:
+            self._conflicts.setdefault(move.path, "not_empty")
+        elif not is_emptied:
+            del self._moves[move.path]
+            if is_folder(self._courses[move.path].expected):
+                self._conflicts.pop(move.path, None)
+        elif move.path not in self._conflicts:
+            self._followers.add(move.path)
+
+    def _is_clean(self, path: str) -> bool:
+        return path in self._moves and path not in self._conflicts and path not in self._followers

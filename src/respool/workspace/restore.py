@@ -1,0 +1,152 @@
+"""Makes moves on disk. Each looks at what is there first, so that any part of them can be run again or reversed."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from respool.workspace.changes import Kind, Move, Node, is_folder, split
+from respool.workspace.disk import Blocked, Disk, is_locked
+from respool.workspace.preflight import refusal
+from respool.workspace.reader import closing_fd, lstat
+
+_NEW_FILE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class Restore:
+    def __init__(self, disk: Disk, read_blob: Callable[[bytes], bytes], *, is_durable: bool = True) -> None:
+        self._disk, self._read_blob, self._is_durable = disk, read_blob, is_durable
+        self._left_alone: set[str] = set()
+
+    def run(self, moves: Sequence[Move]) -> list[str]:
+        """Returns the paths that were left alone, because they hold something that no move knows of."""
+        moves = sorted(moves, key=lambda move: move.path)  # a folder sorts before what is in it
+        modes = _folder_modes(moves)
+        parents = {split(move.path)[0] for move in moves}
+        for path in sorted(parents & modes.keys()):
+            with _attempt(path), self._disk.folder(path) as fd:
+                _unlock(fd)
+        # All removals come first: where letter case does not count, they free names for what follows.
+        for move in reversed(moves):
+            with _attempt(move.path), self._disk.folder(split(move.path)[0]) as fd:
+                self._clear(fd, move)
+        for move in moves:
+            if move.target:
+                self._put(move, move.target)
+        for path in sorted(parents | modes.keys(), reverse=True):
+            with _attempt(path), self._disk.folder(path) as fd:
+                self._seal(fd, modes.get(path))
+        return sorted(self._left_alone)
+
+    def _clear(self, fd: int, move: Move) -> None:
+        """Remove what a crash left, and what cannot simply be replaced by the target."""
+        if lstat(fd, _temporary_name(move.path)):
+            os.unlink(_temporary_name(move.path), dir_fd=fd)
+        if move.current is None or (move.target and is_folder(move.current) == is_folder(move.target)):
+            return
+        found = self._disk.read(fd, move.path)[0]
+        if found is None or _is(found, move.target):
+            return
+        if _is(found, move.current) and _remove(fd, split(move.path)[1], found):
+            self._disk.note(move.path, exists=False)
+        else:
+            self._left_alone.add(move.path)
+
+    def _put(self, move: Move, target: Node) -> None:
+        folder, name = split(move.path)
+        self._left_alone.add(move.path)
+        with _attempt(move.path), self._disk.folder(folder) as fd:
+            found = self._disk.read(fd, move.path)[0]
+            if not _is(found, target):
+                replaced = lstat(fd, name)
+                if replaced and (is_folder(found) or is_folder(target) or not _is(found, move.current)):
+                    return
+                self._make(fd, move.path, target, replaced)
+                self._disk.note(move.path, exists=True)
+            self._left_alone.discard(move.path)
+
+    def _make(self, fd: int, path: str, target: Node, replaced: os.stat_result | None) -> None:
+        name, temporary = split(path)[1], _temporary_name(path)
+        if target.kind is Kind.FOLDER:
+            os.mkdir(name, stat.S_IRWXU, dir_fd=fd)
+            return
+        data = self._read_blob(target.hash)
+        try:
+            if target.kind is Kind.LINK:
+                os.symlink(data, temporary, dir_fd=fd)
+            else:
+                with closing_fd(os.open(temporary, _NEW_FILE_FLAGS, 0o600, dir_fd=fd)) as file:
+                    _fill(file, data, replaced or os.fstat(fd))
+                    self._seal(file, target.mode)
+            os.rename(temporary, name, src_dir_fd=fd, dst_dir_fd=fd)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(temporary, dir_fd=fd)
+            raise
+
+    def _seal(self, fd: int, mode: int | None) -> None:
+        if mode is not None and stat.S_IMODE(os.fstat(fd).st_mode) != mode:
+            os.fchmod(fd, mode)
+        if self._is_durable:
+            os.fsync(fd)
+
+
+@contextmanager
+def _attempt(path: str) -> Iterator[None]:
+    """Work in a folder that need not be there, and name the path if the disk refuses."""
+    try:
+        with suppress(Blocked):
+            yield
+    except OSError as error:
+        raise refusal(path or ".", str(error.strerror), "restore_failed") from error
+
+
+def _folder_modes(moves: Sequence[Move]) -> dict[str, int]:
+    """The mode to leave on each folder that is moved or unlocked, if it is there in the end."""
+    modes = {split(move.path)[0]: move.locked_mode for move in moves if move.locked_mode is not None}
+    for move in moves:
+        for node in (move.current, move.target):
+            if node and is_folder(node):
+                modes[move.path] = node.mode
+    return modes
+
+
+def _is(found: Node | None, wanted: Node | None) -> bool:
+    """Folders' modes are in flux until the end, so any folder passes for any other."""
+    return (
+        found is not None
+        and not found.reason
+        and (found == wanted or (is_folder(found) and is_folder(wanted)))
+    )
+
+
+def _temporary_name(path: str) -> str:
+    """The same for every attempt at a path, so that the next one finds what a crash left."""
+    return f".respool-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.tmp"
+
+
+def _unlock(fd: int) -> None:
+    mode = stat.S_IMODE(os.fstat(fd).st_mode)
+    if is_locked(mode):
+        with suppress(PermissionError):  # it is someone else's, and may let us in as it is
+            os.fchmod(fd, mode | stat.S_IRWXU)
+
+
+def _remove(fd: int, name: str, node: Node) -> bool:
+    try:
+        (os.rmdir if is_folder(node) else os.unlink)(name, dir_fd=fd)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True
+
+
+def _fill(file: int, data: bytes, owner: os.stat_result) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(file, rest) :]
+    with suppress(OSError):  # only root may give a file away, and root must not take it from its user
+        os.fchown(file, owner.st_uid, owner.st_gid)

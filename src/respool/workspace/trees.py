@@ -1,0 +1,130 @@
+"""Folder listings as blobs.
+
+A small listing is one leaf. A larger one is a branch, which deals its names out to eight smaller listings by
+their hashes. The shape depends on the entries alone, so equal folders have equal hashes, and changing one
+entry stores a few small blobs however large the folder is.
+"""
+
+import hashlib
+import os
+import struct
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from respool.store.snapshots import read_blob
+from respool.store.transaction import Transaction
+from respool.workspace.changes import Kind, Node, Reason, unknown
+from respool.workspace.vault import Draft
+
+T = TypeVar("T")
+Entries = dict[str, Node]
+
+LEAF_ENTRIES = 16
+FAN_OUT = 8
+
+_LEAF, _BRANCH = b"L", b"B"
+_HASH_BYTES = 32
+_HEAD = struct.Struct(">BHIHB")  # kind, mode, size, and the lengths of the name and of the hash or reason
+_KINDS = (Kind.FILE, Kind.LINK, Kind.FOLDER, Kind.UNKNOWN)
+
+
+class Tree(NamedTuple):
+    """A stored listing, kept in memory so that the next version costs only what changed."""
+
+    hash: bytes
+    size: int
+    entries: Entries
+    parts: tuple["Tree", ...] = ()
+
+    def items(self) -> Iterator[tuple[str, Node]]:
+        yield from self.entries.items()
+        for part in self.parts:
+            yield from part.items()
+
+
+def build(draft: Draft, entries: Entries, depth: int = 0) -> Tree:
+    if len(entries) > LEAF_ENTRIES:
+        return _branch(draft, tuple(build(draft, hand, depth + 1) for hand in _deal(entries, depth)))
+    data = _LEAF + b"".join(_encode(name, entries[name]) for name in sorted(entries))
+    return Tree(draft.add(data, (node.hash for node in entries.values() if node.hash)), len(entries), entries)
+
+
+def update(draft: Draft, tree: Tree, edits: Mapping[str, Node | None], depth: int = 0) -> Tree:
+    """What `build` would give for the edited entries. `None` removes one."""
+    if not edits:
+        return tree
+    removals = sum(node is None for node in edits.values())
+    if tree.size - removals <= LEAF_ENTRIES:
+        merged = {**dict(tree.items()), **edits}
+        return build(draft, {name: node for name, node in merged.items() if node}, depth)
+    hands = zip(tree.parts, _deal(edits, depth), strict=True)
+    return _branch(draft, tuple(update(draft, part, hand, depth + 1) for part, hand in hands))
+
+
+def entries_of(tx: Transaction, digest: bytes) -> Entries:
+    entries, parts = _read(tx, digest)
+    for part in parts:
+        entries |= entries_of(tx, part)
+    return entries
+
+
+def find(tx: Transaction, digest: bytes, name: str, depth: int = 0) -> Node | None:
+    entries, parts = _read(tx, digest)
+    return find(tx, parts[_slot(name, depth)], name, depth + 1) if parts else entries.get(name)
+
+
+def differences(tx: Transaction, old: bytes, new: bytes) -> Iterator[tuple[str, Node | None, Node | None]]:
+    """The entries that differ between two listings. The parts that they share are not read."""
+    if old == new:
+        return
+    old_parts, new_parts = _read(tx, old)[1], _read(tx, new)[1]
+    if old_parts and new_parts:
+        for pair in zip(old_parts, new_parts, strict=True):
+            yield from differences(tx, *pair)
+        return
+    before, after = entries_of(tx, old), entries_of(tx, new)
+    for name in before.keys() | after.keys():
+        if before.get(name) != after.get(name):
+            yield name, before.get(name), after.get(name)
+
+
+def _slot(name: str, depth: int) -> int:
+    return hashlib.sha256(os.fsencode(name)).digest()[depth] % FAN_OUT
+
+
+def _deal(entries: Mapping[str, T], depth: int) -> list[dict[str, T]]:
+    hands: list[dict[str, T]] = [{} for _ in range(FAN_OUT)]
+    for name, node in entries.items():
+        hands[_slot(name, depth)][name] = node
+    return hands
+
+
+def _branch(draft: Draft, parts: tuple[Tree, ...]) -> Tree:
+    hashes = [part.hash for part in parts]
+    return Tree(draft.add(_BRANCH + b"".join(hashes), hashes), sum(part.size for part in parts), {}, parts)
+
+
+def _encode(name: str, node: Node) -> bytes:
+    raw, tail = os.fsencode(name), node.reason.encode() if node.reason else node.hash
+    return _HEAD.pack(_KINDS.index(node.kind), node.mode, node.size, len(raw), len(tail)) + raw + tail
+
+
+def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
+    """A leaf's entries, or the hashes of a branch's parts."""
+    data = read_blob(tx, digest)
+    if data.startswith(_BRANCH):
+        return {}, [data[at : at + _HASH_BYTES] for at in range(1, len(data), _HASH_BYTES)]
+    entries, end = {}, 1
+    while end < len(data):
+        code, mode, size, name_bytes, tail_bytes = _HEAD.unpack_from(data, end)
+        start = end + _HEAD.size
+        end = start + name_bytes + tail_bytes
+        name, tail, kind = (
+            os.fsdecode(data[start : start + name_bytes]),
+            data[end - tail_bytes : end],
+            _KINDS[code],
+        )
+        entries[name] = (
+            unknown(Reason(tail.decode())) if kind is Kind.UNKNOWN else Node(kind, mode, size, tail)
+        )
+    return entries, []
