@@ -15,7 +15,7 @@ from tests.support.compacting import (
     summaries,
     turns,
 )
-from tests.support.helpers import contents
+from tests.support.helpers import contents, eventually
 
 BAD_SUMMARIES = [
     Failure(500),
@@ -50,6 +50,21 @@ def test_a_summary_that_breaks_off_is_retried_since_nobody_saw_it(serve, provide
     last = server.ask(say(99), full)
     assert (last.warnings, [each["summary"] for each in server.compactions(last.session)]) == ([], [SUMMARY])
     assert len(summaries(provider)) == 2
+
+
+def test_a_client_that_leaves_during_a_summary_leaves_nothing_behind(server, provider):
+    full = fill(server)
+    provider.script(Reply("Goal: half", chunk=4, stall_after=1))
+    body, sent = (
+        {"input": say(99), "previous_response_id": full["id"], "stream": True},
+        len(provider.requests),
+    )
+    with server.http.stream("POST", "/v1/responses", json=body):
+        summary = provider.wait_for_requests(sent + 1)
+    provider.wait_for_disconnect(summary)
+    last = server.ask(say(99), full)
+    assert (last.warnings, [each["summary"] for each in server.compactions(last.session)]) == ([], [SUMMARY])
+    eventually(lambda: server.usage()["calls"] == len(provider.requests))
 
 
 def test_a_summarys_prompt_and_output_limit_fit_the_window_together(server, provider):
