@@ -1,0 +1,158 @@
+"""`history_search` and `history_read`: the way back to what a compaction or a mask took out of the context.
+
+They see only the path to their session's head: no other session, and no branch that was rewound.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from respool.context.masks import is_oversized
+from respool.errors import InvalidRequest
+from respool.history.entries import AssistantMessage, Body, Entry, ToolResult, images
+from respool.history.ids import entry_ref, parse_entry_ref
+from respool.history.parts import Image, ToolCall
+from respool.history.query import Query
+from respool.history.searchable import full_text, searchable_text
+from respool.safe_json import JsonObject
+from respool.store import blobs, entries, search, sessions
+from respool.store.candidates import candidates
+from respool.store.database import Database
+from respool.store.indexing import catch_up
+from respool.store.transaction import Transaction
+from respool.tools.base import Effect, Output, Tool, ToolError, object_schema
+
+PAGE_HITS = 10
+PAGE_CHARACTERS = 6000
+
+_LEAD_CHARACTERS = 200
+_STRIDE = 64
+
+
+def history_tools(db: Database, session_id: int) -> list[Tool]:
+    return [HistorySearch(db, session_id), HistoryRead(db, session_id)]
+
+
+@dataclass(frozen=True)
+class HistorySearch:
+    db: Database
+    session_id: int
+
+    name = "history_search"
+    description = "Search this conversation, also the parts that you no longer see. Give a few exact words."
+    parameters = object_schema(
+        {"query": {"type": "string"}}, {"before": {"type": "string", "description": "For older matches."}}
+    )
+    effect: Effect = "read"
+
+    async def run(self, arguments: JsonObject, output: Output) -> None:
+        await catch_up(self.db)
+        before = parse_entry_ref(arguments.get("before", ""))
+        try:
+            output.write(await self.db.read(partial(self._page, text=arguments["query"], before=before)))
+        except InvalidRequest as error:
+            raise ToolError(error.message) from None
+
+    def _page(self, tx: Transaction, text: str, before: int | None) -> str:
+        hits = list(islice(self._hits(tx, Query(text), before), PAGE_HITS + 1))
+        lines = [line for _, line in hits[:PAGE_HITS]]
+        if len(hits) > PAGE_HITS:
+            lines.append(f"[Use `before` {entry_ref(hits[PAGE_HITS - 1][0])} for older matches.]")
+        return "\n".join(lines) or "Nothing has all of these words. Try fewer, or others."
+
+    def _hits(self, tx: Transaction, query: Query, before: int | None) -> Iterator[tuple[int, str]]:
+        path = entries.ancestry(tx, sessions.get(tx, self.session_id).head_id)
+        for entry in candidates(tx, query, path, before):
+            snippet = query.snippet(searchable_text(_without_lookups(entry.body)))
+            if snippet and not _answers_a_lookup(tx, entry):
+                at = query.locate(full_text(entry.body)) or 0
+                place = f", offset {at - _LEAD_CHARACTERS}" if at > PAGE_CHARACTERS // 2 else ""
+                yield entry.id, f"{entry_ref(entry.id)} ({entry.body.kind}{place}): {snippet}"
+
+
+@dataclass(frozen=True)
+class HistoryRead:
+    db: Database
+    session_id: int
+
+    name = "history_read"
+    description = "Read an earlier message, output or image, by its id (such as e12) or its handle."
+    parameters = object_schema(
+        {"id": {"type": "string"}},
+        {"offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."}},
+    )
+    effect: Effect = "read"
+
+    async def run(self, arguments: JsonObject, output: Output) -> None:
+        ref, offset = arguments["id"].strip(" .`'\"").lower(), int(arguments.get("offset", 0))
+        text, shown = await self.db.read(partial(self._read, ref=ref, offset=offset))
+        output.write(text)
+        for image in shown:
+            if is_oversized(image):
+                output.write(f"\n[The image {image.key} is too large for a model.]")
+            else:
+                output.attach(image)
+
+    def _read(self, tx: Transaction, ref: str, offset: int) -> tuple[str, list[Image]]:
+        head_id = sessions.get(tx, self.session_id).head_id
+        entry = _by_handle(tx, head_id, ref) or _by_id(tx, head_id, ref)
+        if entry is None:
+            raise ToolError("Nothing in this conversation has that id or handle. Try `history_search`.")
+        text, shown = "", [image for image in images(entry.body) if image.key == ref][:1]
+        if not shown:
+            text = _page(full_text(search.load_whole(tx, entry).body), offset)
+            shown = [] if offset else images(entry.body)
+        blobs.fill(tx, (image.blob for image in shown if image.blob))
+        return text if text or shown else "(no text)", shown
+
+
+def _page(text: str, offset: int) -> str:
+    if offset and offset >= len(text):
+        raise ToolError(f"It has only {len(text)} characters, which is before `offset`.")
+    end = offset + PAGE_CHARACTERS
+    more = f"\n[Use `offset` {end} for more, of {len(text)} characters.]" if end < len(text) else ""
+    return text[offset:end] + more
+
+
+def _by_id(tx: Transaction, head_id: int | None, ref: str) -> Entry | None:
+    entry = entries.find(tx, parse_entry_ref(ref))
+    return entry if entry and entries.ancestry(tx, head_id).holds(tx, entry.id) else None
+
+
+def _by_handle(tx: Transaction, head_id: int | None, ref: str) -> Entry | None:
+    """An image given by its URL has a handle and no blob, so only the entries know every handle."""
+    if not re.fullmatch(r"[0-9a-f]{12}", ref):
+        return None
+    return next((entry for entry in _backwards(tx, head_id) if ref in _handles(entry.body)), None)
+
+
+def _handles(body: Body) -> list[str]:
+    whole = [body.whole.handle] if isinstance(body, ToolResult) and body.whole else []
+    return whole + [image.key for image in images(body)]
+
+
+def _backwards(tx: Transaction, tip_id: int | None) -> Iterator[Entry]:
+    while stretch := entries.path(tx, tip_id, limit=_STRIDE):
+        yield from reversed(stretch)
+        tip_id = stretch[0].parent_id
+
+
+def _is_lookup(part: object) -> bool:
+    """A search would otherwise find itself, and the answers to those before it."""
+    return isinstance(part, ToolCall) and part.name in (HistorySearch.name, HistoryRead.name)
+
+
+def _without_lookups(body: Body) -> Body:
+    if not isinstance(body, AssistantMessage):
+        return body
+    return replace(body, parts=tuple(part for part in body.parts if not _is_lookup(part)))
+
+
+def _answers_a_lookup(tx: Transaction, entry: Entry) -> bool:
+    if not isinstance(entry.body, ToolResult):
+        return False
+    earlier = (each.body for each in _backwards(tx, entry.parent_id))
+    calls = next((body.calls for body in earlier if isinstance(body, AssistantMessage)), ())
+    return any(call.call_id == entry.body.call_id and _is_lookup(call) for call in calls)
