@@ -34,9 +34,17 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    """One real model call: a row of the ledger. None means unknown, which is not zero."""
+    """A row of the ledger: one real model call, or an imported total of `calls` of them.
+
+    None means unknown, which is not zero. `cost_usd` is by our prices, and a `recorded_cost_usd` from the
+    source wins over it. `created_at` and `agent` default to the time and the agent that it is recorded with.
+    """
 
     model: str
     usage: Usage | None = None
     cost_usd: Decimal | None = None
     purpose: Purpose = "turn"
+    calls: int | None = 1
+    created_at: int | None = None
+    agent: str | None = None
+    recorded_cost_usd: Decimal | None = None

@@ -1,30 +1,73 @@
 """Reports from the ledger."""
 
-from datetime import UTC, datetime
+import zoneinfo
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import cache
 
-from respool.sessions.lookup import session_named
+from respool.errors import InvalidRequest, NotFound
 from respool.sessions.runtime import Runtime
 from respool.store import ledger
-from respool.store.ledger import Grouping, Total
+from respool.store.ledger import Group, Grouping, Total
 from respool.store.transaction import Transaction
 
-Report = tuple[Total, list[tuple[str | None, Total]]]
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Days, and times that name no zone of their own, are in `zone`."""
+
+    session_uid: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    groupings: Sequence[Grouping] = ()
+    zone: str = "UTC"
 
 
-async def usage_report(
-    runtime: Runtime, session_uid: str | None, since: int | None, until: int | None, grouping: Grouping | None
-) -> Report:
+@dataclass(frozen=True, slots=True)
+class Report:
+    total: Total
+    groups: list[Group]
+
+
+async def usage_report(runtime: Runtime, question: Question) -> Report:
     def report(tx: Transaction) -> Report:
-        session_id = None if session_uid is None else session_named(tx, session_uid, "session").id
-        selection = ledger.Selection(session_id, since=since, until=until)
-        groups = ledger.totals_by(tx, selection, grouping) if grouping else []
-        return ledger.total(tx, selection), [(_label(key), total) for key, total in groups]
+        zone = _zone_named(question.zone)
+        selection = ledger.Selection(
+            _session_id(tx, question.session_uid),
+            since=_ms(question.since, zone),
+            until=_ms(question.until, zone),
+        )
+        groups = ledger.totals_by(tx, selection, question.groupings, zone) if question.groupings else []
+        return Report(ledger.total(tx, selection), groups)
 
     return await runtime.db.read(report)
 
 
-def _label(key: str | int | None) -> str | None:
-    """Days come back from the ledger as numbers."""
-    if isinstance(key, int):
-        return datetime.fromtimestamp(key * ledger.MS_PER_DAY / 1000, UTC).date().isoformat()
-    return key
+def _session_id(tx: Transaction, uid: str | None) -> int | None:
+    if uid is None:
+        return None
+    if session_id := ledger.billed_session_id(tx, uid):
+        return session_id
+    raise NotFound("There is no session with this id.", param="session", code="session_not_found")
+
+
+def _ms(moment: datetime | None, zone: tzinfo) -> int | None:
+    return None if moment is None else round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000)
+
+
+def _zone_named(name: str) -> tzinfo:
+    if name.upper() == "UTC":  # which must work on a system that has no list of zones
+        return UTC
+    if known := _zone_names().get(name.lower()):
+        return zoneinfo.ZoneInfo(known)
+    raise InvalidRequest(
+        "The server knows no such time zone. Give an IANA name, such as Europe/Berlin.",
+        param="tz",
+        code="invalid_value",
+    )
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones()}

@@ -1,38 +1,36 @@
 """The ledger: one row for each real model call. It only grows."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import tzinfo
 from decimal import Decimal
 from typing import Literal
 
+from respool.history import days
 from respool.history.ids import now
 from respool.history.usage import Charge, Usage
+from respool.store import ledger_sums
+from respool.store.ledger_sums import ROWS, SUMS
 from respool.store.transaction import Row, Transaction
 
 Grouping = Literal["day", "model", "agent", "session", "purpose"]
 
-MS_PER_DAY = 86_400_000
+SUM_EVERY_ROWS = 512
 
-_GROUP_KEYS: dict[Grouping, str] = {
-    "day": f"created_at / {MS_PER_DAY}",
-    "model": "model",
-    "agent": "agent",
-    "session": "(SELECT uid FROM sessions WHERE sessions.id = ledger.session_id)",
-    "purpose": "purpose",
-}
-
-# Costs are whole picodollars, so sums are exact. They are summed in two halves, which cannot overflow.
-_SUMS = """
-COUNT(*), COUNT(input_tokens), COUNT(cost_pico_usd),
-SUM(cost_pico_usd / 1000000), SUM(cost_pico_usd % 1000000),
-SUM(input_tokens), SUM(cache_read_tokens), SUM(cache_write_tokens), SUM(output_tokens), SUM(reasoning_tokens)"""
+# A row can never be taken back, and one absurd figure would make every later sum overflow.
+_MAX_COUNT = 10**12
+_MAX_COST_USD = 9_000_000
+_MAX_TIME = 10**14
 
 
 @dataclass(frozen=True, slots=True)
 class Total:
+    """`uncounted` rows stand for an unknown number of calls, and are each counted as one."""
+
     calls: int
     calls_with_usage: int
     calls_with_price: int
+    uncounted: int
     cost_usd: Decimal | None
     usage: Usage
 
@@ -46,6 +44,9 @@ class Selection:
     until: int | None = None
 
 
+Group = tuple[list[str | None], Total]
+
+
 def record(
     tx: Transaction,
     charges: Iterable[Charge],
@@ -53,51 +54,96 @@ def record(
     run_id: int | None,
     agent: str = "builtin",
 ) -> None:
+    """A figure that cannot be true is recorded as unknown."""
     for charge in charges:
-        usage = charge.usage
-        tx.insert(
+        row_id = tx.insert(
             "ledger",
-            created_at=now(),
+            created_at=_positive(charge.created_at, _MAX_TIME) or now(),
             session_id=session_id,
             run_id=run_id,
-            agent=agent,
+            agent=charge.agent or agent,
             model=charge.model,
             purpose=charge.purpose,
-            input_tokens=usage and usage.input,
-            cache_read_tokens=usage and usage.cache_read,
-            cache_write_tokens=usage and usage.cache_write,
-            output_tokens=usage and usage.output,
-            reasoning_tokens=usage and usage.reasoning,
-            cost_pico_usd=None if charge.cost_usd is None else round(charge.cost_usd.scaleb(12)),
+            calls=_positive(charge.calls, _MAX_COUNT),
+            cost_pico_usd=_pico_usd(charge),
+            **_tokens(charge.usage),
         )
+        if row_id % SUM_EVERY_ROWS == 0:
+            ledger_sums.catch_up(tx)
 
 
 def total(tx: Transaction, selection: Selection) -> Total:
-    where, values = _where(selection)
-    return _total(tx.rows(f"SELECT {_SUMS} FROM ledger WHERE {where}", *values)[0])
+    source, values = _source(selection)
+    return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
 
 
 def totals_by(
-    tx: Transaction, selection: Selection, grouping: Grouping
-) -> list[tuple[str | int | None, Total]]:
-    where, values = _where(selection)
-    sql = f"SELECT {_GROUP_KEYS[grouping]}, {_SUMS} FROM ledger WHERE {where} GROUP BY 1 ORDER BY 1"
-    return [(row[0], _total(row[1:])) for row in tx.rows(sql, *values)]
+    tx: Transaction, selection: Selection, groupings: Sequence[Grouping], zone: tzinfo
+) -> list[Group]:
+    """In the order of their keys. A day's key is its ISO date in `zone`, and a session's is its uid."""
+    source, values = _source(selection, by_session="session" in groupings)
+    columns = {"session": "session_id", "day": _day(tx, selection, zone) if "day" in groupings else ""}
+    keys = ", ".join(columns.get(grouping, grouping) for grouping in groupings)
+    uid = "(SELECT uid FROM sessions WHERE sessions.id = selected.session_id)"
+    labels = ", ".join(uid if each == "session" else columns.get(each, each) for each in groupings)
+    rows = tx.rows(f"SELECT {labels}, {SUMS} FROM {source} GROUP BY {keys} ORDER BY {keys}", *values)
+    return [_group(row, len(groupings)) for row in rows]
 
 
-def _where(selection: Selection) -> tuple[str, list[object]]:
+def billed_session_id(tx: Transaction, uid: str) -> int | None:
+    """Also that of a deleted session, whose row stays for the ledger's sake."""
+    session_id: int | None = tx.value("SELECT id FROM sessions WHERE uid = ?", uid)
+    return session_id
+
+
+def _positive(number: int | None, limit: int) -> int | None:
+    return number if number is not None and 0 < number <= limit else None
+
+
+def _pico_usd(charge: Charge) -> int | None:
+    for cost in (charge.recorded_cost_usd, charge.cost_usd):
+        if cost is not None and cost.is_finite() and 0 <= cost <= _MAX_COST_USD:
+            return round(cost.scaleb(12))
+    return None
+
+
+def _tokens(usage: Usage | None) -> dict[str, int]:
+    if usage is None:
+        return {}
+    counts = {f"{bucket.name}_tokens": getattr(usage, bucket.name) for bucket in fields(usage)}
+    return counts if all(0 <= count <= _MAX_COUNT for count in counts.values()) else {}
+
+
+def _source(selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
+    if selection == Selection(since=selection.since, until=selection.until):
+        summed = ledger_sums.between(selection.since, selection.until, by_session=by_session)
+        return f"({summed}) AS selected", []
     conditions = {
-        "session_id = ?": selection.session_id,
+        "ledger.session_id = ?": selection.session_id,
         "run_id = ?": selection.run_id,
         "purpose = ?": selection.purpose,
         "created_at >= ?": selection.since,
         "created_at < ?": selection.until,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    return " AND ".join(given) or "TRUE", list(given.values())
+    return f"({ROWS} WHERE {' AND '.join(given)}) AS selected", list(given.values())
 
 
-def _total(row: Row) -> Total:
-    calls, with_usage, with_price, micro_usd, pico_usd, *tokens = (int(value or 0) for value in row)
+def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
+    """An expression for a row's day in `zone`, counted from the epoch."""
+    source, values = _source(selection)
+    utc_days = tx.rows(f"SELECT DISTINCT created_at / {days.MS_PER_DAY} FROM {source}", *values)
+    offsets = days.offsets(zone, (day for (day,) in utc_days)) or {0: 0}
+    cases = (f"WHEN created_at >= {start} THEN {offset}" for start, offset in reversed(offsets.items()))
+    return f"(created_at + CASE {' '.join(cases)} END) / {days.MS_PER_DAY}"
+
+
+def _group(row: Row, key_count: int) -> Group:
+    keys = [days.iso_date(key) if isinstance(key, int) else key for key in row[:key_count]]
+    return keys, _total(row[key_count:])
+
+
+def _total(sums: Sequence[int]) -> Total:
+    calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
     cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if with_price else None
-    return Total(calls, with_usage, with_price, cost, Usage(*tokens))
+    return Total(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))

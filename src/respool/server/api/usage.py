@@ -1,37 +1,52 @@
 """What model calls have used and cost."""
 
-from datetime import UTC, datetime
-from typing import Annotated
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Literal, get_args
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
+from respool.errors import InvalidRequest
 from respool.server.api import refs
-from respool.server.json_io import JsonRoute, runtime_of
-from respool.sessions.usage import usage_report
-from respool.store.ledger import Grouping, Total
+from respool.server.csv_io import csv_response
+from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.sessions.usage import Question, Report, usage_report
+from respool.store.ledger import Group, Grouping, Total
 
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 
+GROUPINGS: dict[str, Grouping] = {name: name for name in get_args(Grouping)}
+
 Moment = Annotated[
-    datetime | None, Query(description="An ISO date or time (UTC by default), or epoch seconds.")
+    datetime | None, Query(description="An ISO date or time (in `tz` by default), or epoch seconds.")
 ]
 
 
-class UsageTotal(BaseModel):
+class UsageTotal(TypedDict):
     calls: int
-    input_tokens: int = Field(description="Without cached tokens.")
+    input_tokens: Annotated[int, Field(description="Without cached tokens.")]
     cache_read_tokens: int
     cache_write_tokens: int
-    output_tokens: int = Field(description="With reasoning.")
+    output_tokens: Annotated[int, Field(description="With reasoning.")]
     reasoning_tokens: int
-    cost_usd: str | None = Field(description="An exact decimal; null if no call has a price.")
-    calls_without_usage: int = Field(description="Calls whose tokens are unknown, and not in these sums.")
+    cost_usd: Annotated[str | None, Field(description="An exact decimal; null if no call has a price.")]
+    calls_without_usage: Annotated[int, Field(description="Their tokens are unknown, and not in these sums.")]
     calls_without_price: int
+    totals_without_count: Annotated[
+        int, Field(description="Imported totals of an unknown number of calls. Each is one of `calls`.")
+    ]
 
 
-class UsageGroup(UsageTotal):
-    key: str | None
+class UsageGroup(UsageTotal, total=False):
+    key: Annotated[str | None, Field(description="With a single grouping, its value.")]
+    day: str
+    model: str
+    agent: str
+    session: str | None
+    purpose: str
 
 
 class UsageReport(BaseModel):
@@ -39,37 +54,64 @@ class UsageReport(BaseModel):
     groups: list[UsageGroup]
 
 
-@router.get("/usage")
+@router.get("/usage", response_model=UsageReport, responses={200: {"content": {"text/csv": {}}}})
 async def get_usage(
     request: Request,
     session: str | None = None,
     since: Moment = None,
     until: Moment = None,
-    group_by: Grouping | None = None,
-) -> UsageReport:
+    group_by: Annotated[
+        list[str] | None, Query(description=f"Any of {', '.join(GROUPINGS)}: repeated, or joined by commas.")
+    ] = None,
+    tz: Annotated[str, Query(description="The IANA time zone in which days begin.")] = "UTC",
+    format: Literal["json", "csv"] = "json",
+) -> Response:
     """Totals from the ledger, which has one row for each real model call. `until` is exclusive."""
     session_uid = None if session is None else refs.session_uid(session)
-    total, groups = await usage_report(runtime_of(request), session_uid, _ms(since), _ms(until), group_by)
-    prefix = "ses_" if group_by == "session" else ""
-    return UsageReport(
-        total=_total(total),
-        groups=[UsageGroup(key=key and prefix + key, **dict(_total(each))) for key, each in groups],
-    )
+    groupings = _groupings(group_by or [])
+    report = await usage_report(runtime_of(request), Question(session_uid, since, until, groupings, tz))
+    return await asyncio.to_thread(_csv if format == "csv" else _json, report, groupings)
 
 
-def _ms(moment: datetime | None) -> int | None:
-    return None if moment is None else round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+def _groupings(values: list[str]) -> list[Grouping]:
+    names = dict.fromkeys(name.lower() for value in values for name in value.replace(",", " ").split())
+    if not names.keys() <= GROUPINGS.keys():
+        message = f"`group_by` takes any of: {', '.join(GROUPINGS)}."
+        raise InvalidRequest(message, param="group_by", code="invalid_value")
+    return [GROUPINGS[name] for name in names]
+
+
+def _json(report: Report, groupings: Sequence[Grouping]) -> Response:
+    groups = [_group(group, groupings) for group in report.groups]
+    if len(groupings) == 1:
+        groups = [{"key": group[groupings[0]], **group} for group in groups]
+    return JsonResponse({"total": _total(report.total), "groups": groups})
+
+
+def _csv(report: Report, groupings: Sequence[Grouping]) -> Response:
+    """The total is left out beside groups, so that a column adds up to it."""
+    rows = [_group(group, groupings) for group in report.groups] if groupings else [_total(report.total)]
+    return csv_response("usage", [[*groupings, *UsageTotal.__annotations__], *(row.values() for row in rows)])
+
+
+def _group(group: Group, groupings: Sequence[Grouping]) -> Mapping[str, object]:
+    keys, total = group
+    named: dict[str, str | None] = dict(zip(groupings, keys, strict=True))
+    if uid := named.get("session"):
+        named["session"] = refs.session_ref(uid)
+    return {**named, **_total(total)}
 
 
 def _total(total: Total) -> UsageTotal:
-    return UsageTotal(
-        calls=total.calls,
-        input_tokens=total.usage.input,
-        cache_read_tokens=total.usage.cache_read,
-        cache_write_tokens=total.usage.cache_write,
-        output_tokens=total.usage.output,
-        reasoning_tokens=total.usage.reasoning,
-        cost_usd=None if total.cost_usd is None else f"{total.cost_usd.normalize():f}",
-        calls_without_usage=total.calls - total.calls_with_usage,
-        calls_without_price=total.calls - total.calls_with_price,
-    )
+    return {
+        "calls": total.calls,
+        "input_tokens": total.usage.input,
+        "cache_read_tokens": total.usage.cache_read,
+        "cache_write_tokens": total.usage.cache_write,
+        "output_tokens": total.usage.output,
+        "reasoning_tokens": total.usage.reasoning,
+        "cost_usd": None if total.cost_usd is None else f"{total.cost_usd.normalize():f}",
+        "calls_without_usage": total.calls - total.calls_with_usage,
+        "calls_without_price": total.calls - total.calls_with_price,
+        "totals_without_count": total.uncounted,
+    }

@@ -16,3 +16,31 @@ CREATE TABLE search_state (
 INSERT INTO search_state (indexed_id) VALUES (0);
 
 CREATE INDEX checkpoints_at_entry ON checkpoints (entry_id);
+
+-- An imported row of the ledger may stand for several calls. NULL if nobody knows for how many.
+ALTER TABLE ledger ADD COLUMN calls BIGINT DEFAULT 1;
+
+-- The ledger up to `ledger_summed.through_id`, summed by quarter of an hour: once for each session, and once
+-- for all of them under the id -1. Calls outside any session have the id 0.
+CREATE TABLE ledger_sums (
+    session_id BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    calls BIGINT NOT NULL,
+    calls_with_usage BIGINT NOT NULL,
+    calls_with_price BIGINT NOT NULL,
+    uncounted BIGINT NOT NULL,
+    micro_usd BIGINT NOT NULL,
+    pico_usd BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    cache_read_tokens BIGINT NOT NULL,
+    cache_write_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    reasoning_tokens BIGINT NOT NULL,
+    PRIMARY KEY (session_id, created_at, agent, model, purpose)
+) WITHOUT ROWID;
+
+CREATE TABLE ledger_summed (through_id BIGINT NOT NULL);
+INSERT INTO ledger_summed VALUES (0);
