@@ -17,6 +17,10 @@ class ToolError(Exception):
     """A call failed. The message is for the model."""
 
 
+class OutcomeUnknown(ToolError):
+    """A call was sent and no answer came. It may have taken effect."""
+
+
 class Output:
     """What a tool has printed. The caller keeps it, so it survives a failure or a cancellation."""
 

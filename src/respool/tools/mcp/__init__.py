@@ -1,0 +1,46 @@
+"""The tools of the MCP servers in the settings. The `mcp` package is imported when one is first needed."""
+
+import asyncio
+import importlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from respool.config import Settings
+
+if TYPE_CHECKING:
+    from respool.tools.mcp.server import McpServer, McpTool
+
+
+class McpServers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._servers: dict[str, McpServer] = {}
+        self._is_closed = False
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """The servers that could not be reached or were lost, and why."""
+        return {name: server.problem for name, server in self._servers.items() if server.problem}
+
+    async def tools(self, names: Iterable[str] | None = None) -> "list[McpTool]":
+        """The tools of the named servers, or of all, sorted by name. A server that is down keeps its tools."""
+        configured = self._settings.mcp.keys()
+        wanted = configured if names is None else configured & set(names)
+        if wanted and not self._servers:
+            await asyncio.to_thread(importlib.import_module, "respool.tools.mcp.server")
+        if self._is_closed:
+            return []
+        lists = await asyncio.gather(*(self._server(name).tools() for name in sorted(wanted)))
+        by_name = {tool.name: tool for tools in lists for tool in tools}
+        return [by_name[name] for name in sorted(by_name)]
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await asyncio.gather(*(server.close() for server in self._servers.values()))
+
+    def _server(self, name: str) -> "McpServer":
+        from respool.tools.mcp.server import McpServer
+
+        if name not in self._servers:
+            self._servers[name] = McpServer(name, self._settings)
+        return self._servers[name]

@@ -1,0 +1,109 @@
+"""MCP over a child's pipes. The SDK's own transport would leave the child running if we were killed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+from pydantic import ValidationError
+
+from respool import safe_json
+from respool.config.tools import McpServerSettings
+from respool.errors import SetupError
+from respool.processes.tree import ProcessTree
+from respool.text import clean
+from respool.tools.mcp.secrets import secret
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+_STDERR_BYTES = 4096
+
+Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
+
+
+@asynccontextmanager
+async def over_stdio(
+    settings: McpServerSettings, environment: Mapping[str, str], on_lost: Callable[[str], None]
+) -> AsyncIterator[Streams]:
+    child = _Child(await _start(settings, environment))
+    to_client, from_child = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    to_child, from_client = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def receive() -> None:
+        with to_client, suppress(anyio.BrokenResourceError):
+            on_lost(await child.receive(to_client))
+
+    pumps = [asyncio.create_task(work) for work in (receive(), child.send(from_client), child.watch())]
+    with to_client, from_child, to_child, from_client:
+        try:
+            yield from_child, to_child
+        finally:
+            for pump in pumps:
+                pump.cancel()
+            await child.end()
+
+
+async def _start(settings: McpServerSettings, environment: Mapping[str, str]) -> ProcessTree:
+    secrets = {name: secret(variable) for name, variable in settings.secret_env.items()}
+    try:
+        return await ProcessTree.spawn(
+            [*(settings.command or ()), *settings.args],
+            cwd=settings.cwd,
+            env={**environment, **settings.env, **secrets},
+            stdin=True,
+            merge_stderr=False,
+            line_limit=MAX_MESSAGE_BYTES,
+        )
+    except OSError as error:
+        raise SetupError(f"it cannot be started: {error.filename}: {error.strerror}") from None
+
+
+class _Child:
+    def __init__(self, tree: ProcessTree) -> None:
+        self._tree = tree
+        self._stderr = b""
+
+    async def receive(self, client: MemoryObjectSendStream[SessionMessage | Exception]) -> str:
+        """Pass on its messages until there can be no more, and say why."""
+        try:
+            while line := await self._tree.stdout.readline():
+                # Many servers print a banner or a log where only messages belong.
+                with suppress(safe_json.BadJson, ValidationError):
+                    message = jsonrpc_message_adapter.validate_python(safe_json.loads(line), by_name=False)
+                    await client.send(SessionMessage(message))
+        except ValueError:
+            return f"it sent a message of more than {MAX_MESSAGE_BYTES // 2**20} MiB"
+        await self.end()
+        last_words = clean(self._stderr.decode(errors="replace")).strip()
+        return f"it exited with code {await self._tree.wait()}" + (f": {last_words}" if last_words else "")
+
+    async def send(self, client: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        stdin = self._tree.stdin
+        async for each in client:
+            if not stdin.is_closing():
+                stdin.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+                with suppress(ConnectionError):  # `receive` reports why.
+                    await stdin.drain()
+
+    async def watch(self) -> None:
+        await asyncio.gather(self._keep_stderr(), self._end_with_command())
+
+    async def end(self) -> None:
+        """The end of its input is a server's cue to leave in good order."""
+        self._tree.stdin.close()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tree.wait(), 1)
+        finally:
+            await self._tree.end()
+
+    async def _keep_stderr(self) -> None:
+        while data := await self._tree.stderr.read(MAX_MESSAGE_BYTES):
+            self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
+
+    async def _end_with_command(self) -> None:
+        """Its descendants could hold its output open after it has died."""
+        await self._tree.wait()
+        await self._tree.end()
