@@ -54,8 +54,9 @@ def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
     places = document.find(arguments["old"])
     if not places:
         raise Refused("does not hold `old`. Read the file, and copy the text with its white space")
-    if len(places) > 1 and not arguments.get("all"):
-        raise Refused(f"holds `old` {len(places)} times. Give more of the text around it, or set `all`")
+    if not (arguments.get("all") or document.holds_once(arguments["old"])):
+        where = f"{len(places)} times" if len(places) > 1 else "in places that overlap"
+        raise Refused(f"holds `old` {where}. Give more of the text around it, or set `all`")
     report = f"Replaced {len(places)} {'place' if len(places) == 1 else 'places'} in {arguments['path']}."
     return document.replaced(places, arguments["new"]).encode(), report
 

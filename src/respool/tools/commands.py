@@ -5,11 +5,9 @@ words returned, makes the whole line unreadable.
 """
 
 import re
+from dataclasses import dataclass
 
 MAX_LENGTH = 20_000
-
-# None stands for any number of words that only the shell can know, such as `$HOME` or `*.py`.
-Command = tuple[str | None, ...]
 
 _VARIABLE = r"\$(?:[A-Za-z_]\w*+|[0-9?#@*!-]|\{[A-Za-z_]\w*\})"
 _PIECE = re.compile(
@@ -27,11 +25,13 @@ _IGNORED = re.compile(
     rf"""
       [ \t]+ | \\\n | \#[^\n]*
     | [012]?>&[12]{_WORD_ENDS}
-    | (?:[12]?>>?|&>)[ \t]*/dev/null{_WORD_ENDS}
-    | <[ \t]*(?:/dev/null|(?!/dev/)[\w./-]+){_WORD_ENDS}
+    | (?:[12]?>>?|<)[ \t]*/dev/null{_WORD_ENDS}
+    | &>[ \t]*/dev/null(?=[ \t]*(?:[\n;&|]|\Z))  # To plain sh, a word after it would be a new command.
     """,
     re.VERBOSE | re.ASCII,
 )
+# Under /dev, bash opens network connections.
+_INPUT = re.compile(rf"<[ \t]*(?!/dev/)[\w./-]+{_WORD_ENDS}", re.ASCII)
 _SEPARATOR = re.compile(r"&&|\|\||\|&?|&(?!>)|;|\n")
 _EXPANDS = re.compile(r"[*?\[{~]")
 _ASSIGNMENT = re.compile(r"\w+\+?=")
@@ -52,25 +52,54 @@ _UNREADABLE_OPTIONS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A word of None stands for any number that only the shell can know, such as `$HOME` or `*.py`.
+
+    A command `is_fed` if it reads a pipe or a file, which to an interpreter is a program.
+    """
+
+    words: tuple[str | None, ...] = ()
+    is_fed: bool = False
+
+    @property
+    def known_words(self) -> tuple[str, ...]:
+        return tuple(word for word in self.words if word is not None)
+
+    @property
+    def is_spelled_out(self) -> bool:
+        """Whether its words are all that it is told."""
+        return not self.is_fed and None not in self.words
+
+    @property
+    def program(self) -> str:
+        return program_of(self.words[0] or "") if self.words else ""
+
+
 def parse(line: str) -> list[Command] | None:
     """The commands in `line`, or None if it is unreadable."""
-    if len(line) > MAX_LENGTH:
+    if len(line) > MAX_LENGTH or line.endswith("\\"):
         return None
-    commands: list[list[str | None]] = [[]]
-    at = 0
+    commands: list[Command] = []
+    words: list[str | None] = []
+    at, is_fed = 0, False
+    line += "\n"
     while at < len(line):
         if match := _IGNORED.match(line, at):
             at = match.end()
+        elif match := _INPUT.match(line, at):
+            at, is_fed = match.end(), True
         elif match := _SEPARATOR.match(line, at):
-            commands.append([])
-            at = match.end()
+            if words:
+                commands.append(Command(tuple(words), is_fed))
+                words, is_fed = [], False
+            at, is_fed = match.end(), is_fed or match[0] in ("|", "|&")
         elif pieces := _word_at(line, at):
-            commands[-1].append(_value(pieces))
+            words.append(_value(pieces))
             at = pieces[-1].end()
         else:
             return None
-    found = [tuple(words) for words in commands if words]
-    return found if all(map(_is_readable, found)) else None
+    return commands if all(map(_is_readable, commands)) else None
 
 
 def loose_words(line: str) -> list[str]:
@@ -78,7 +107,7 @@ def loose_words(line: str) -> list[str]:
     return re.findall(r"[^\s;&|<>(){}`$,]+", re.sub(r"""\\\n|['"\\]""", "", line))
 
 
-def program(word: str) -> str:
+def program_of(word: str) -> str:
     """`/bin/rm` is `rm`, and so is `RM` on a file system that ignores case."""
     return word.rpartition("/")[2].lower()
 
@@ -107,8 +136,8 @@ def _value(pieces: list[re.Match[str]]) -> str | None:
 
 
 def _is_readable(command: Command) -> bool:
-    name, *arguments = command
+    name, *arguments = command.words
     if name is None or name in _UNREADABLE or _ASSIGNMENT.match(name):
         return False
-    option = _UNREADABLE_OPTIONS.get(program(name))
+    option = _UNREADABLE_OPTIONS.get(command.program)
     return not (option and any(word is None or option.match(word) for word in arguments))

@@ -57,6 +57,11 @@ class Document:
             start = plain.find(wanted, end)
         return places
 
+    def holds_once(self, wanted: str) -> bool:
+        """Unlike `find`, this also counts places that overlap."""
+        wanted, plain = with_lf(wanted), with_lf(self.text)
+        return plain.find(wanted, plain.find(wanted) + 1) < 0 and wanted in plain
+
     def replaced(self, places: list[tuple[int, int]], new: str) -> Self:
         """`new` gets the line end of the line that it starts in."""
         if len(places) * len(new) > MAX_FILE_BYTES:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from respool.config.tools import Decision, Rule
 from respool.tools.base import Effect
-from respool.tools.commands import Command, loose_words, parse, program
+from respool.tools.commands import Command, loose_words, parse, program_of
 from respool.tools.programs import is_wrapper, routine_prefix
 
 __all__ = ["Action", "Decision", "Rule", "decide", "rules_granting"]
@@ -33,11 +33,14 @@ def decide(
     grants = [rule for rule in granted if fnmatchcase(action.tool, rule.tool) and rule.action == "allow"]
     default: Decision = "allow" if approval == "auto" or action.effect == "read" else "ask"
     if action.command is None:
-        return _for_command((), rules, grants, default)
+        return _for_command(Command(), rules, grants, default)
+    grants = [grant for grant in grants if grant.prefix]  # A shell is never granted whole.
     commands = parse(action.command)
     if commands is None:
-        return _strictest(_for_command((), rules, grants, default), *_for_hidden(action.command, rules))
-    return _strictest(*(_for_command(command, rules, grants, default) for command in commands or [()]))
+        return _strictest(
+            _for_command(Command(), rules, grants, default), *_for_hidden(action.command, rules)
+        )
+    return _strictest(*(_for_command(command, rules, grants, default) for command in commands or [Command()]))
 
 
 def rules_granting(action: Action) -> list[Rule]:
@@ -49,8 +52,8 @@ def rules_granting(action: Action) -> list[Rule]:
     for command in parse(action.command) or ():
         if prefix := routine_prefix(command):
             grants.append(Rule(tool=tool, prefix=prefix, action="allow"))
-        elif None not in command:
-            grants.append(Rule(tool=tool, prefix=_known(command), exact=True, action="allow"))
+        elif command.is_spelled_out:
+            grants.append(Rule(tool=tool, prefix=command.known_words, exact=True, action="allow"))
     return list(dict.fromkeys(grants))
 
 
@@ -62,18 +65,18 @@ def _for_command(command: Command, rules: list[Rule], grants: list[Rule], defaul
     if any(_might_fit(rule, command) for rule in _guards(rules)):
         decisions.append("ask")
     if is_wrapper(command):
-        is_vouched_for = None not in command and any(rule.prefix for rule in fitting)
-        decisions += _for_hidden(" ".join(_known(command)), rules, is_vouched_for)
+        is_vouched_for = command.is_spelled_out and any(rule.prefix for rule in fitting)
+        decisions += _for_hidden(" ".join(command.known_words), rules, is_vouched_for)
     return _strictest(*decisions)
 
 
 def _for_hidden(line: str, rules: list[Rule], is_vouched_for: bool = False) -> list[Decision]:
     """`line` may run anything. A guard applies if its words are in sight, and else makes us ask."""
     guards = _guards(rules)
-    words = f" {' '.join(map(program, loose_words(line)))} " if guards else ""
+    words = f" {' '.join(map(program_of, loose_words(line)))} " if guards else ""
     unseen: Decision = "allow" if is_vouched_for else "ask"
     return [
-        rule.action if f" {' '.join(map(program, rule.prefix or ()))} " in words else unseen
+        rule.action if f" {' '.join(map(program_of, rule.prefix or ()))} " in words else unseen
         for rule in guards
     ]
 
@@ -86,30 +89,22 @@ def _guards(rules: list[Rule]) -> list[Rule]:
 def _fits(rule: Rule, command: Command) -> bool:
     if rule.prefix is None:
         return True
-    words = command if rule.exact else command[: len(rule.prefix)]
+    words = command.words if rule.exact else command.words[: len(rule.prefix)]
     if rule.action == "allow":  # Allowing `ls` does not allow `./ls`.
-        return words == rule.prefix
-    return _have_same_program(rule, words) and words[1:] == rule.prefix[1:]
+        return words == rule.prefix and (command.is_spelled_out or not rule.exact)
+    return command.program == program_of(rule.prefix[0]) and words[1:] == rule.prefix[1:]
 
 
 def _might_fit(rule: Rule, command: Command) -> bool:
     """For `git push`: `git -C src push`, or `git $VERB`."""
-    if not (rule.prefix and _have_same_program(rule, command)):
+    if rule.prefix is None or command.program != program_of(rule.prefix[0]):
         return False
-    return None in command or (not rule.exact and set(rule.prefix[1:]) <= set(command[1:]))
-
-
-def _have_same_program(rule: Rule, command: Command) -> bool:
-    return bool(rule.prefix and command and program(command[0] or "") == program(rule.prefix[0]))
+    return None in command.words or (not rule.exact and set(rule.prefix[1:]) <= set(command.words[1:]))
 
 
 def _lifts(grant: Rule, rule: Rule) -> bool:
     """A grant of `git commit` does not lift a rule that asks about `git commit --amend`."""
     return rule.action == "ask" and (grant.exact or len(grant.prefix or ()) >= len(rule.prefix or ()))
-
-
-def _known(command: Command) -> tuple[str, ...]:
-    return tuple(word for word in command if word is not None)
 
 
 def _strictest(*decisions: Decision) -> Decision:

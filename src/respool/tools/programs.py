@@ -1,6 +1,6 @@
 """What the approval rules know about particular programs."""
 
-from respool.tools.commands import Command, program
+from respool.tools.commands import Command
 
 # These run a command that is given in their arguments or their input, or change how the shell reads one.
 _WRAPPERS = frozenset(
@@ -9,19 +9,18 @@ _WRAPPERS = frozenset(
     taskset tcsh time timeout unshare watch xargs zsh""".split()  # noqa: SIM905
 )
 
-# Commands that do the same kind of thing whatever their arguments are.
+# No argument makes one of these run another program or overwrite a file. `git log` is absent for its `--output`.
 _ROUTINE = [
     tuple(command.split())
-    for command in """cat, cd, cut, diff, du, echo, grep, head, ls, mkdir, pwd, sleep, stat, tail, touch, tr, true,
-    wc, which, git add, git blame, git commit, git diff, git log, git show, git status, cargo build, cargo check,
-    cargo test, mypy, npm test, pytest, ruff check, ruff format""".split(",")  # noqa: SIM905
+    for command in """cat, cut, diff, du, echo, grep, head, ls, mkdir, pwd, sleep, stat, tail, touch, tr, true, wc,
+    which, git add, git commit, git status""".split(",")  # noqa: SIM905
 ]
 
 
 def is_wrapper(command: Command) -> bool:
-    return bool(command) and program(command[0] or "") in _WRAPPERS
+    return command.program in _WRAPPERS
 
 
 def routine_prefix(command: Command) -> tuple[str, ...] | None:
     """The words that someone who always allows `command` can be taken to mean, if they are not all of it."""
-    return next((prefix for prefix in _ROUTINE if command[: len(prefix)] == prefix), None)
+    return next((prefix for prefix in _ROUTINE if command.words[: len(prefix)] == prefix), None)
