@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.scripted import Provider  # noqa: E402
+from tests.support.native import Session  # noqa: E402
 from tests.support.server import ProcessServer, ThreadServer  # noqa: E402
 
 settings.register_profile(
@@ -62,7 +63,12 @@ def serve(provider, tmp_path):
     with ExitStack() as stack:
 
         def start(**settings):
-            defaults = {"upstream": provider.url, "model": "scripted", "retries": 0}
+            defaults = {
+                "upstream": provider.url,
+                "model": "scripted",
+                "retries": 0,
+                "workspace_roots": [tmp_path],
+            }
             return stack.enter_context(ThreadServer(tmp_path / "data", **defaults | settings))
 
         yield start
@@ -78,6 +84,19 @@ def process(provider, tmp_path):
     """The real command in a process of its own. `restart` is `kill -9`."""
     with ProcessServer(tmp_path / "data", "--upstream", provider.url, "--model", "scripted") as server:
         yield server
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty folder under the servers' workspace root."""
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def session(server, folder):
+    """A native session in `folder` that asks for no approvals."""
+    return Session.create(server, folder, approval="auto")
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "streamed"])

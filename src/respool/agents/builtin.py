@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from respool.agents.protocol import Turn, Window
+from respool.agents.tool_runner import ToolRunner
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
 from respool.models.client import Models
@@ -27,10 +28,26 @@ class BuiltinAgent:
     models: Models
     route: Route
     window: Window
+    tools: ToolRunner | None = None
 
     async def run(self, turn: Turn) -> Ending:
-        message = await self._ask(turn)
-        return _CUT_SHORT.get(message.stop, Ending(Status.COMPLETED))
+        """Without `tools`, a step's calls are left for the caller to answer."""
+        while True:
+            if self.tools:
+                await self.tools.answer_open_calls()
+            turn.add(*await turn.steering())
+            turn.check_limits()
+            message = await self._ask(turn)
+            if ending := _CUT_SHORT.get(message.stop):
+                return ending
+            if not (self.tools and message.calls) and not await self._was_steered(turn):
+                return Ending(Status.COMPLETED)
+
+    async def _was_steered(self, turn: Turn) -> bool:
+        if steering := await turn.steering():
+            await turn.commit()
+            turn.add(*steering)
+        return bool(steering)
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
         """One model step. A refusal that editing the context can avoid is mended, a bounded number of times."""

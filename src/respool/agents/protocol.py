@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
-from respool.history.entries import AssistantMessage, Message
+from respool.history.approvals import Answer, Approval
+from respool.history.entries import AssistantMessage, Message, UserMessage
+from respool.history.parts import ToolCall
 from respool.history.runs import Ending
 from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft
@@ -19,6 +21,31 @@ class Turn(Protocol):
     def add(self, *messages: Message) -> None: ...
 
     def bill(self, charge: Charge) -> None: ...
+
+    def warn(self, code: str, message: str) -> None:
+        """Tell the run's caller of something that did not stop it."""
+
+    def open_calls(self) -> tuple[ToolCall, ...]:
+        """The calls of the last step that have no result yet."""
+
+    def check_limits(self) -> None:
+        """Call this before each further step. If the run has reached a limit, it raises what ends the run."""
+
+    async def steering(self, *, wait: bool = False) -> list[UserMessage]:
+        """Input that has newly arrived. `add` it where the model gets it. What is never added is queued again."""
+
+    async def commit(self) -> None:
+        """Make what was added durable, and show it to watchers."""
+
+
+class AttendedTurn(Turn, Protocol):
+    """A turn that has somebody to ask."""
+
+    async def approve(self, approval: Approval) -> Answer:
+        """Decide by the session's rules, or else wait for its user."""
+
+    async def begin(self, call_id: str) -> None:
+        """Commit, with a note that this call starts now. If it gets no result, it may have had its effect."""
 
 
 class Window(Protocol):

@@ -6,6 +6,7 @@ import platformdirs
 from pydantic import Field
 
 from respool.config.base import BaseUrl, Secret, Section, UserPath
+from respool.config.limits import Limits
 from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
 from respool.config.tools import McpServerSettings, ToolSettings
 from respool.config.workspace import SnapshotSettings
@@ -32,6 +33,7 @@ class Settings(Section):
 
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
+    limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)

@@ -15,4 +15,8 @@ class Checkpoint:
     reason: Reason
     created_at: int
     entry_id: int | None = None
+    span_id: int | None = None
+    snapshot_id: int | None = None
+    position: str | None = None
     compaction_id: int | None = None
+    label: str | None = None

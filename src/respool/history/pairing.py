@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from respool.errors import InvalidRequest
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult
-from respool.history.parts import Text, ToolCall
+from respool.history.parts import InputPart, Text, ToolCall
 
 _EXPLANATIONS = {
     Outcome.DENIED: "The user did not allow this call. It did not run.",
@@ -28,10 +28,10 @@ def open_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
     return ()
 
 
-def close(call: ToolCall, outcome: Outcome) -> ToolResult:
-    """The result of a call that produced none of its own."""
+def close(call: ToolCall, outcome: Outcome, *said: InputPart) -> ToolResult:
+    """The result of a call that produced none of its own. `said` is what it printed, or why it was denied."""
     outcome = Outcome.NOT_STARTED if call.cut_off else outcome
-    return ToolResult(call.call_id, (Text(_EXPLANATIONS[outcome]),), outcome)
+    return ToolResult(call.call_id, (Text(_EXPLANATIONS[outcome]), *said), outcome)
 
 
 def pair(pending: Sequence[ToolCall], incoming: Iterable[Message]) -> list[Message]:

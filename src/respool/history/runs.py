@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from respool.history.ids import now
+from respool.history.ids import new_uid, now
 
 
 class Status(StrEnum):
@@ -25,7 +25,7 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.RUNNING: frozenset(
         {Status.WAITING, Status.COMPLETED, Status.STOPPED, Status.INTERRUPTED, Status.FAILED}
     ),
-    Status.WAITING: frozenset({Status.RUNNING, Status.STOPPED}),
+    Status.WAITING: frozenset({Status.RUNNING, Status.STOPPED, Status.INTERRUPTED, Status.FAILED}),
     Status.COMPLETED: frozenset(),
     Status.STOPPED: frozenset(),
     Status.INTERRUPTED: frozenset(),
@@ -40,6 +40,12 @@ class Ending:
     status: Status
     code: str | None = None
     message: str | None = None
+
+
+STOPPED = Ending(Status.STOPPED, "stopped", "The run was stopped.")
+WITHDRAWN = Ending(Status.STOPPED, "withdrawn", "The run was withdrawn before it started.")
+SUPERSEDED = Ending(Status.STOPPED, "superseded", "New input interrupted the run.")
+INTERRUPTED = Ending(Status.INTERRUPTED, "server_stopped", "The server stopped before this run had finished.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +72,16 @@ class Run:
     finished_at: int | None = None
     code: str | None = None
     message: str | None = None
+    checkpoint_id: int | None = None
+    limits: str | None = None
     warnings: tuple[Notice, ...] = ()
 
     def ended(self, ending: Ending) -> "Run":
         return replace(
             self, status=ending.status, code=ending.code, message=ending.message, finished_at=now()
         )
+
+
+def new_queued_run(session_id: int, limits: str | None) -> Run:
+    """Its model and its place in the tree are settled when it starts."""
+    return Run(0, new_uid(), session_id, Status.QUEUED, "", False, now(), limits=limits)

@@ -8,6 +8,9 @@ from respool.history.entries import Message, UserMessage, text_of
 from respool.text import one_line
 
 Origin = Literal["response", "native"]
+ApprovalMode = Literal["ask", "auto"]
+
+BUILTIN = "builtin"
 
 TITLE_LENGTH = 80
 
@@ -26,6 +29,19 @@ class Session:
     model: str | None = None
     key: str | None = None
     successor_id: int | None = None
+    deleted_at: int | None = None
+    archived_at: int | None = None
+    is_pinned: bool = False
+    is_held: bool = False
+    agent: str = BUILTIN
+    workspace: str | None = None
+    approval: ApprovalMode = "ask"
+    instructions_blob_id: int | None = None
+    limits: str | None = None
+    granted: str | None = None
+    span_id: int | None = None
+    snapshot_id: int | None = None
+    position: str | None = None
 
 
 def title_from(messages: Iterable[Message]) -> str | None:

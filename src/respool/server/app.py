@@ -6,11 +6,24 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from respool import __version__
-from respool.server.api import checkpoints, context, entries, search, usage
+from respool.server.api import checkpoints, context, entries, events, processes, runs, search, sessions, usage
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
 from respool.server.responses import routes as responses
 from respool.sessions.runtime import Runtime
+
+_ROUTES = (
+    responses,
+    sessions,
+    runs,
+    events,
+    entries,
+    context,
+    checkpoints,
+    processes,
+    search,
+    usage,
+)
 
 
 class _Api(FastAPI):
@@ -36,15 +49,8 @@ def create_app(runtime: Runtime, token: str) -> ASGIApp:
     )
     app.state.runtime = runtime
     install_handlers(app)
-    for router in (
-        responses.router,
-        entries.router,
-        context.router,
-        checkpoints.router,
-        search.router,
-        usage.router,
-    ):
-        app.include_router(router)
+    for routes in _ROUTES:
+        app.include_router(routes.router)
 
     @app.get("/health", tags=["Server"])
     async def health() -> dict[str, str]:

@@ -1,10 +1,15 @@
-"""What every reply that waits or streams needs: to notice a disconnect, to be woken, and to write SSE."""
+"""What every reply that waits or streams needs: to notice a disconnect and to write SSE."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 from starlette.types import Receive, Send
+
+from respool.tasks import Bell as Bell
+
+T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 15.0
 
@@ -16,27 +21,6 @@ _SSE_HEADERS = {
     "cache-control": "no-cache",
     "x-accel-buffering": "no",
 }
-
-
-class Bell:
-    """Wakes one waiter. Rings that come while nobody waits add up to one."""
-
-    def __init__(self) -> None:
-        self._rung = asyncio.Event()
-
-    def ring(self) -> None:
-        self._rung.set()
-
-    async def wait(self, seconds: float) -> bool:
-        """Whether it rang within `seconds`."""
-        try:
-            if not self._rung.is_set():
-                async with asyncio.timeout(seconds):
-                    await self._rung.wait()
-        except TimeoutError:
-            return False
-        self._rung.clear()
-        return True
 
 
 @contextmanager
@@ -51,6 +35,21 @@ def on_disconnect(receive: Receive, react: Callable[[], None]) -> Iterator[None]
         yield
     finally:
         watcher.cancel()
+
+
+async def while_connected(receive: Receive, work: Awaitable[T]) -> T | None:
+    """Give up on `work`, which must only wait or read, if the client leaves."""
+    task = asyncio.ensure_future(work)
+
+    def give_up() -> None:
+        task.cancel()
+
+    try:
+        with on_disconnect(receive, give_up):
+            await asyncio.wait([task])
+    finally:
+        give_up()
+    return None if task.cancelled() else task.result()
 
 
 async def start_sse(send: Send, headers: Mapping[str, str]) -> None:

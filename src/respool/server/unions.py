@@ -11,6 +11,12 @@ class Shape(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
+class Body(Shape):
+    """The body of a native route. A misspelt field is refused, since ignoring it would change what happens."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 TextMember: TypeAlias = Annotated[str, Tag("@text")]
 LIST = Tag("@list")
 

@@ -9,6 +9,7 @@ from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.sessions.compactor import Compactor
 from respool.sessions.edits import append_edit
+from respool.sessions.lookup import require_idle, session_named
 from respool.sessions.outlook import Outlook, outlook
 from respool.sessions.runtime import Runtime
 from respool.store import checkpoints, idempotency, ledger, sessions
@@ -36,6 +37,12 @@ class Compacted:
 
 async def compact(runtime: Runtime, session_uid: str, ask: CompactionAsk) -> Compacted:
     """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
+    session = await runtime.db.read(lambda tx: session_named(tx, session_uid))
+    async with runtime.holds.on(session.id):
+        return await _compact_in_turn(runtime, session_uid, ask)
+
+
+async def _compact_in_turn(runtime: Runtime, session_uid: str, ask: CompactionAsk) -> Compacted:
     while True:
         seen = await outlook(runtime, session_uid)
         if await runtime.turnstile.wait(seen.session.head_id):
@@ -43,7 +50,7 @@ async def compact(runtime: Runtime, session_uid: str, ask: CompactionAsk) -> Com
         async with runtime.turnstile.at(seen.session.head_id or 0):
             if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Compacted)):
                 return earlier
-            _require_idle(seen.session)
+            require_idle(seen.session)
             return await _compact(runtime, seen, ask)
 
 
@@ -65,7 +72,7 @@ async def _compact(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compa
 
 def _write(tx: Transaction, seen: Outlook, compaction: Compaction | None, ask: CompactionAsk) -> Compacted:
     session = sessions.get(tx, seen.session.id)
-    _require_idle(session)
+    require_idle(session)
     if session.head_id != seen.session.head_id:
         raise Conflict("The session moved on while it was being compacted. Try again.", code="session_busy")
     checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)
@@ -88,8 +95,3 @@ def _rotate(tx: Transaction, old: Session, head_id: int | None) -> Session:
     new = sessions.branch(tx, old, head_id, key=old.key)
     sessions.update(tx, old.id, successor_id=new.id)
     return new
-
-
-def _require_idle(session: Session) -> None:
-    if session.active_run_id:
-        raise Conflict("The session has a run in progress. Wait for it, or stop it.", code="session_busy")

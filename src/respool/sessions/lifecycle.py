@@ -1,22 +1,22 @@
-"""Starting and stopping: what a crash left behind is settled before any new work begins."""
+"""Starting and stopping."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from respool.config import Settings
-from respool.history.runs import Ending, Status
-from respool.history.usage import Charge
+from respool.history.runs import INTERRUPTED
 from respool.models.client import Models
 from respool.models.embedded import EmbeddedModels
 from respool.models.router import Router
 from respool.sessions.contexts import Contexts
+from respool.sessions.recovery import recover
 from respool.sessions.runtime import Runtime
-from respool.store import ledger, runs, sessions
+from respool.sessions.scheduler import Scheduler
+from respool.sessions.search import keep_indexed
 from respool.store.database import Database
-from respool.store.transaction import Transaction
 
-INTERRUPTED = Ending(Status.INTERRUPTED, "server_stopped", "The server stopped before this run had finished.")
+_DRAIN_POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
@@ -26,34 +26,36 @@ async def open_runtime(
     async with AsyncExitStack() as stack:
         models = Models(settings, router, embedded)
         stack.push_async_callback(models.close)
-        await db.write(_recover)
         runtime = Runtime(settings, db, models, Contexts(db))
+        runtime.scheduler = Scheduler(runtime)
+        db.listen(runtime.feeds.notify)
+        stack.push_async_callback(runtime.processes.close)
+        stack.push_async_callback(runtime.chores.close)
         stack.push_async_callback(_interrupt_all, runtime)
+        await recover(runtime)
+        runtime.chores.start(keep_indexed(runtime))
         yield runtime
 
 
 async def drain(runtime: Runtime) -> None:
-    """Give the runs in progress a while to finish, then interrupt them."""
+    """Start no more runs, give those at work a while to finish, then interrupt them."""
+    runtime.scheduler.close()
     with suppress(TimeoutError):
         async with asyncio.timeout(runtime.settings.drain_seconds):
-            await _all_settled(runtime)
+            while any(not (live.is_settled or live.journal.is_parked) for live in runtime.live.values()):  # noqa: ASYNC110
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
     await _interrupt_all(runtime)
+    runtime.feeds.close()
 
 
 async def _interrupt_all(runtime: Runtime) -> None:
-    for live in runtime.live.values():
-        live.stop(INTERRUPTED)
-    await _all_settled(runtime)
-
-
-async def _all_settled(runtime: Runtime) -> None:
-    for live in list(runtime.live.values()):
+    """A run that waits for an approval loses nothing by a restart, so it is left as it is."""
+    runtime.scheduler.close()
+    ending = list(runtime.live.values())
+    for live in ending:
+        if live.journal.is_parked:
+            live.suspend()
+        else:
+            live.stop(INTERRUPTED)
+    for live in ending:
         await live.settled()
-
-
-def _recover(tx: Transaction) -> None:
-    for run in runs.unfinished(tx):
-        # Its model call was under way, and what that used was never reported.
-        ledger.record(tx, [Charge(run.model)], run.session_id, run.id)
-        runs.finish(tx, run, run.end_id, INTERRUPTED)
-        sessions.advance(tx, run.session_id, run.id, sessions.get(tx, run.session_id).head_id, release=True)

@@ -1,12 +1,12 @@
-"""A run while it runs. However its agent ends, the run is settled exactly once."""
+"""A run while it runs. However its work ends, the run is settled exactly once."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
-from respool.agents.protocol import Agent
 from respool.errors import InvalidRequest, RespoolError
 from respool.history.runs import Ending, Status
+from respool.sessions.allowance import LimitReached
 from respool.sessions.journal import Journal
 from respool.sessions.runtime import Runtime
 from respool.store.sqlite import StorageUnavailable
@@ -21,24 +21,27 @@ _OUR_FAULT = Ending(
 
 
 class LiveRun:
-    def __init__(self, runtime: Runtime, journal: Journal, agent: Agent) -> None:
+    def __init__(self, runtime: Runtime, journal: Journal, work: Callable[[], Awaitable[Ending]]) -> None:
         self.journal = journal
         self.run = journal.run
+        self.refusal: InvalidRequest | None = None
         self._runtime = runtime
-        self._agent = agent
         self._stop: Ending | None = None
         self._is_working = False
-        self.refusal: InvalidRequest | None = None
         self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         runtime.live[self.run.uid] = self
-        self._task = asyncio.create_task(self._drive())
+        self._task = runtime.chores.start(self._drive(work))
 
     def stop(self, ending: Ending) -> None:
-        """End the run with `ending`, unless its agent is already done. Wait for `settled` to be sure."""
+        """End the run with `ending`, unless its work is already done. Wait for `settled` to be sure."""
         if self._stop is None:
             self._stop = ending
             if self._is_working:
                 self._task.cancel()
+
+    def suspend(self) -> None:
+        """Let go of the run as it is stored, for the next start of the server to pick up."""
+        self._task.cancel()
 
     @property
     def is_settled(self) -> bool:
@@ -50,28 +53,31 @@ class LiveRun:
     def when_settled(self, react: Callable[[], None]) -> None:
         self._settled.add_done_callback(lambda _: react())
 
-    async def _drive(self) -> None:
+    async def _drive(self, work: Callable[[], Awaitable[Ending]]) -> None:
         try:
-            await self._settle(self._stop or await self._work())
+            await self._settle(self._stop or await self._outcome_of(work))
         finally:
             if not self.is_settled:
                 self._settled.set_result(None)
             del self._runtime.live[self.run.uid]
+        self._runtime.scheduler.freed(self.run.session_id)
 
-    async def _work(self) -> Ending:
+    async def _outcome_of(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
         self._is_working = True
         try:
-            return await self._agent.run(self.journal)
+            return await work()
         except asyncio.CancelledError:
             if self._stop is None:
                 raise
             self._task.uncancel()
             return self._stop
+        except LimitReached as limit:
+            return limit.ending
         except InvalidRequest as error:
             self.refusal = error
             return _failure(error)
         except Exception as error:  # noqa: BLE001 - becomes the ending of the run
-            return _failure(error)
+            return self._stop or _failure(error)
         finally:
             self._is_working = False
 
@@ -80,16 +86,19 @@ class LiveRun:
             await self.journal.finish(ending)
             self.run = self.journal.run
         except Exception as error:  # noqa: BLE001 - becomes the ending of the run
-            # Nothing may be acknowledged that was not committed, and the session must not stay held.
+            # Nothing may be called complete that was not committed, and the session must not stay held.
             failure = _failure(error)
-            self.run = self.run.ended(failure)
+            ending = failure if ending.status is Status.COMPLETED else ending
+            self.run = self.run.ended(ending)
             self._settled.set_result(None)
-            await self._abandon(failure)
+            self._runtime.feeds.notify(self.run.session_id)
+            self.journal.drop_unwritten(error)
+            await self._finish_when_possible(ending)
 
-    async def _abandon(self, ending: Ending) -> None:
+    async def _finish_when_possible(self, ending: Ending) -> None:
         while True:
             try:
-                return await self.journal.abandon(ending)
+                return await self.journal.finish(ending)
             except StorageUnavailable:
                 await asyncio.sleep(STORAGE_RETRY_SECONDS)
 

@@ -1,10 +1,11 @@
 """Finds what a caller named, or says that it does not exist."""
 
-from respool.errors import NotFound
+from respool.errors import Conflict, NotFound
 from respool.history.entries import Entry
 from respool.history.ids import parse_entry_ref
+from respool.history.runs import Run
 from respool.history.sessions import Session
-from respool.store import entries, sessions
+from respool.store import entries, runs, sessions
 from respool.store.transaction import Transaction
 
 
@@ -18,3 +19,20 @@ def entry_named(tx: Transaction, ref: str, param: str = "entry_id") -> Entry:
     if entry := entries.find(tx, parse_entry_ref(ref)):
         return entry
     raise NotFound("There is no entry with this id.", param=param, code="entry_not_found")
+
+
+def run_named(tx: Transaction, uid: str, param: str = "run_id") -> Run:
+    if run := runs.find(tx, uid):
+        return run
+    raise NotFound("There is no run with this id.", param=param, code="run_not_found")
+
+
+def require_unfinished(run: Run) -> Run:
+    if run.status.is_final:
+        raise Conflict(f"The run has already finished: it is {run.status}.", code="run_finished")
+    return run
+
+
+def require_idle(session: Session) -> None:
+    if session.active_run_id:
+        raise Conflict("The session has a run in progress. Wait for it, or stop it.", code="session_busy")

@@ -10,6 +10,7 @@ from respool.sessions.briefs import from_brief
 from respool.sessions.budgets import budget_for
 from respool.sessions.lookup import session_named
 from respool.sessions.runtime import Runtime
+from respool.sessions.staffing import builtin_setup
 from respool.store import runs, sessions
 from respool.store.transaction import Transaction
 
@@ -31,6 +32,8 @@ async def outlook(runtime: Runtime, session_uid: str) -> Outlook:
         return session, _last_setup(tx, session)
 
     session, setup = await runtime.db.read(read)
+    if session.origin == "native":
+        setup = await builtin_setup(runtime, session)
     route = runtime.models.router.resolve(session.model)
     window = (await runtime.models.profiles.of(route)).window
     context, _ = await runtime.contexts.at(session.head_id)

@@ -1,7 +1,7 @@
 """Reading a session's history and checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from respool.errors import InvalidRequest, NotFound
 from respool.history.checkpoints import Checkpoint
@@ -9,7 +9,7 @@ from respool.history.entries import Compaction, Entry, ToolResult, UserMessage, 
 from respool.history.parts import Blob
 from respool.sessions.lookup import entry_named, session_named
 from respool.sessions.runtime import Runtime
-from respool.store import blobs, checkpoints, entries, runs
+from respool.store import blobs, checkpoints, entries, events, runs
 from respool.store.transaction import Transaction
 
 PAGE_TURNS = 10
@@ -23,19 +23,22 @@ class Page:
     entries: list[Entry]
     run_uids: dict[int, str]
     has_more: bool = False
+    cursor: int = 0
 
 
 async def entries_page(runtime: Runtime, session_uid: str, before: str | None, limit: int | None) -> Page:
     """The entries before `before` or the head: `limit` of them, or else the last ten turns."""
 
     def read(tx: Transaction) -> Page:
-        tip_id = session_named(tx, session_uid).head_id
+        session = session_named(tx, session_uid)
+        tip_id = session.head_id
         if before is not None:
             anchor = entry_named(tx, before, "before")
             if not entries.ancestry(tx, tip_id).holds(tx, anchor.id):
                 raise InvalidRequest("This entry is not in the session's history.", param="before")
             tip_id = anchor.parent_id
-        return _page(tx, entries.path(tx, tip_id, limit=limit) if limit else _last_turns(tx, tip_id))
+        found = entries.path(tx, tip_id, limit=limit) if limit else _last_turns(tx, tip_id)
+        return replace(_page(tx, found), cursor=events.latest(tx, session.id))
 
     return await runtime.db.read(read)
 

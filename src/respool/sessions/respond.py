@@ -1,6 +1,7 @@
 """Creating a Response: find where it continues, check its input, claim a session, and run."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from respool.agents.builtin import BuiltinAgent
 from respool.context.budget import Meter, refuse_what_cannot_fit
@@ -17,8 +18,8 @@ from respool.safe_json import JsonObject
 from respool.sessions.briefs import to_brief
 from respool.sessions.budgets import budget_for
 from respool.sessions.fitting import CompactingWindow, FixedWindow
-from respool.sessions.journal import Journal, UnstoredJournal
 from respool.sessions.live import LiveRun
+from respool.sessions.response_journal import ResponseJournal, UnstoredJournal
 from respool.sessions.responses import ResponseView, load_response, model_output
 from respool.sessions.runtime import Runtime
 from respool.store import continuations, entries, idempotency, runs, sessions
@@ -40,12 +41,13 @@ class Ask:
 @dataclass(frozen=True, slots=True)
 class LiveResponse:
     live: LiveRun
+    journal: ResponseJournal
     ask: Ask
     session: Session | None
 
     def view(self) -> ResponseView:
         """The response as it stands: the same as `load_response` gives, without a read."""
-        run, journal = self.live.run, self.live.journal
+        run, journal = self.live.run, self.journal
         view = ResponseView(run, self.session.uid if self.session else None, self.ask.setup, self.ask.notes)
         if not run.status.is_final:
             return view
@@ -78,7 +80,7 @@ async def respond(runtime: Runtime, ask: Ask, listener: Listener) -> LiveRespons
 async def withdraw(runtime: Runtime, response: LiveResponse) -> None:
     """Forget a response that the provider refused at once, and whose id its caller never heard."""
     run = response.live.run
-    if response.session and run.end_id == run.start_id and not response.live.journal.charges:
+    if response.session and run.end_id == run.start_id and not response.journal.charges:
         await runtime.db.write(lambda tx: _withdraw(tx, run, response.ask))
 
 
@@ -95,10 +97,11 @@ async def _start(runtime: Runtime, ask: Ask, listener: Listener) -> LiveResponse
     session = None
     if ask.store:
         run, session = await runtime.db.write(lambda tx: _admit(tx, run, ask, parent))
-    journal = (Journal if ask.store else UnstoredJournal)(runtime, run, context, prefix, listener)
+    journal = (ResponseJournal if ask.store else UnstoredJournal)(runtime, run, context, prefix, listener)
     journal.add(*messages)
     window = (CompactingWindow if ask.compacts else FixedWindow)(runtime, journal, route, profile, ask.setup)
-    return LiveResponse(LiveRun(runtime, journal, BuiltinAgent(runtime.models, route, window)), ask, session)
+    agent = BuiltinAgent(runtime.models, route, window)
+    return LiveResponse(LiveRun(runtime, journal, partial(agent.run, journal)), journal, ask, session)
 
 
 async def _starting_point(runtime: Runtime, ask: Ask) -> tuple[Run | None, int | None, list[Message]]:

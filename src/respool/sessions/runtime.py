@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING
 
 from respool.config import Settings
 from respool.models.client import Models
+from respool.processes.registry import Processes
 from respool.sessions.contexts import Contexts
+from respool.sessions.feeds import Feeds
+from respool.sessions.holds import Holds
 from respool.sessions.turnstile import Turnstile
 from respool.store.database import Database
+from respool.tasks import Chores
 
 if TYPE_CHECKING:
     from respool.sessions.live import LiveRun
+    from respool.sessions.scheduler import Scheduler
 
 
 @dataclass(slots=True)
@@ -22,4 +27,9 @@ class Runtime:
     turnstile: Turnstile = field(default_factory=Turnstile)
     # When each session whose summariser failed may try it again, on the monotonic clock.
     summary_pauses: dict[int, float] = field(default_factory=dict)
+    feeds: Feeds = field(default_factory=Feeds)
+    holds: Holds = field(default_factory=Holds)
+    chores: Chores = field(default_factory=Chores)
+    processes: Processes = field(default_factory=Processes)
+    scheduler: "Scheduler" = field(init=False)
     live: dict[str, "LiveRun"] = field(default_factory=dict)

@@ -8,13 +8,33 @@ from respool.store.transaction import Transaction
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Checkpoint))} FROM checkpoints"
 
+_STATE_AND_LAST = """
+SELECT s.span_id, s.snapshot_id, s.position, c.entry_id, c.span_id, c.snapshot_id, c.position, c.id
+FROM sessions s LEFT JOIN checkpoints c ON c.id = (SELECT MAX(id) FROM checkpoints WHERE session_id = s.id)
+WHERE s.id = ?"""
+
 
 def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None) -> int:
     """The id of a checkpoint at this state: the last one if nothing has changed since, or else a new one."""
-    row = tx.row(f"{_SELECT} WHERE session_id = ? ORDER BY id DESC LIMIT 1", session_id)
-    if row and (last := Checkpoint(*row)).entry_id == entry_id:
-        return last.id
-    return tx.insert("checkpoints", session_id=session_id, reason=reason, created_at=now(), entry_id=entry_id)
+    *rest, last_id = tx.rows(_STATE_AND_LAST, session_id)[0]
+    state, last_state = (entry_id, *rest[:3]), tuple(rest[3:])
+    if last_id and state == last_state:
+        return int(last_id)
+    columns = dict(zip(("entry_id", "span_id", "snapshot_id", "position"), state, strict=True))
+    return tx.insert("checkpoints", session_id=session_id, reason=reason, created_at=now(), **columns)
+
+
+def find(tx: Transaction, checkpoint_id: int | None) -> Checkpoint | None:
+    row = tx.row(f"{_SELECT} WHERE id = ?", checkpoint_id)
+    return Checkpoint(*row) if row else None
+
+
+def first(tx: Transaction, session_id: int) -> Checkpoint:
+    return Checkpoint(*tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id LIMIT 1", session_id)[0])
+
+
+def label(tx: Transaction, checkpoint_id: int, text: str) -> None:
+    tx.update("checkpoints", checkpoint_id, label=text)
 
 
 def of(tx: Transaction, session_id: int) -> list[Checkpoint]:

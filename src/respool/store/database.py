@@ -11,6 +11,7 @@ from typing import TypeVar
 from respool.errors import SetupError
 from respool.store import sqlite
 from respool.store.migrate import bundled_scripts, migrate
+from respool.store.reserve import Reserve
 from respool.store.transaction import Transaction
 from respool.store.writer import Writer
 
@@ -28,16 +29,23 @@ class Database:
                 f"Cannot open {path}: {error}. Check that the folder is writable and the disk has room, "
                 "or use another --data folder."
             ) from error
-        self._writer = Writer(writing)
+        self._writer = Writer(writing, Reserve(path.parent))
         self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
         # Last in, first out: a quiet server keeps using the one connection whose cache is warm.
         self._readers: queue.LifoQueue[sqlite3.Connection] = queue.LifoQueue()
         for _ in range(READERS):
             self._readers.put(sqlite.connect(path, writer=False))
 
-    def write(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
-        """Run `work` atomically and durably. It may run twice, so it must change nothing but the database."""
-        return self._writer.submit(work)
+    def write(self, work: Callable[[Transaction], T], *, is_vital: bool = False) -> asyncio.Future[T]:
+        """Run `work` atomically and durably. It may run twice, so it must change nothing but the database.
+
+        Vital work ends or removes something. On a full disk, it may use the space that is kept in reserve.
+        """
+        return self._writer.submit(work, is_vital)
+
+    def listen(self, on_notice: Callable[[int], None]) -> None:
+        """Hear of each session that a commit notified."""
+        self._writer.on_notice = on_notice
 
     def read(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Run `work` on one consistent view of what has been committed."""

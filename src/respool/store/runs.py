@@ -8,7 +8,7 @@ import orjson
 from respool.errors import Conflict
 from respool.history.parts import Blob
 from respool.history.runs import TRANSITIONS, Ending, Notice, Run, Status
-from respool.store import blobs
+from respool.store import blobs, events
 from respool.store.packing import pack, unpack
 from respool.store.transaction import Row, Transaction, marks
 
@@ -24,7 +24,7 @@ class Brief:
     options: bytes
 
 
-def create(tx: Transaction, run: Run, brief: Brief) -> Run:
+def create(tx: Transaction, run: Run, brief: Brief | None = None, *, is_urgent: bool = False) -> Run:
     """Store `run`, and return it with its id."""
     run_id = tx.insert(
         "runs",
@@ -36,17 +36,21 @@ def create(tx: Transaction, run: Run, brief: Brief) -> Run:
         created_at=run.created_at,
         start_id=run.start_id,
         end_id=run.end_id,
-        instructions_blob_id=None
-        if brief.instructions is None
-        else blobs.put(tx, Blob.of(brief.instructions)),
-        tools_blob_id=None if brief.tools is None else blobs.put(tx, Blob.of(brief.tools)),
-        options=pack(brief.options),
+        is_urgent=int(is_urgent),
+        limits=run.limits,
+        **(_stored(tx, brief) if brief else {}),
     )
+    events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
     return replace(run, id=run_id)
 
 
+def get(tx: Transaction, run_id: int) -> Run:
+    return _run(tx.rows(f"{_SELECT} WHERE id = ?", run_id)[0])
+
+
 def find(tx: Transaction, uid: str) -> Run | None:
-    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
+    survives = "(SELECT deleted_at FROM sessions WHERE sessions.id = runs.session_id) IS NULL"
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND {survives}", uid)
     return _run(row) if row else None
 
 
@@ -55,9 +59,26 @@ def latest(tx: Transaction, session_id: int) -> Run | None:
     return _run(row) if row else None
 
 
+def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) -> list[Run]:
+    sql = f"{_SELECT} WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [_run(row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
+
+
+def queued(tx: Transaction, session_id: int) -> list[Run]:
+    """In the order in which they will start."""
+    # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
+    waiting = "SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL"
+    sql = f"{_SELECT} WHERE id IN ({waiting}) AND status = 'queued' ORDER BY is_urgent DESC, id"
+    return [_run(row) for row in tx.rows(sql, session_id)]
+
+
+def by_id(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, Run]:
+    found = (tx.row(f"{_SELECT} WHERE id = ?", run_id) for run_id in set(run_ids))
+    return {row[0]: _run(row) for row in found if row}
+
+
 def uids(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, str]:
-    found = (tx.row("SELECT id, uid FROM runs WHERE id = ?", run_id) for run_id in set(run_ids))
-    return dict(row for row in found if row)
+    return {run_id: run.uid for run_id, run in by_id(tx, run_ids).items()}
 
 
 def unfinished(tx: Transaction) -> list[Run]:
@@ -69,7 +90,23 @@ def brief(tx: Transaction, run_id: int) -> Brief:
     query = "SELECT instructions_blob_id, tools_blob_id, options FROM runs WHERE id = ?"
     *blob_ids, options = tx.rows(query, run_id)[0]
     instructions, tools = (None if blob_id is None else blobs.get(tx, blob_id) for blob_id in blob_ids)
-    return Brief(instructions, tools, unpack(options))
+    return Brief(instructions, tools, unpack(options) if options else b"{}")
+
+
+def set_brief(tx: Transaction, run_id: int, brief: Brief) -> None:
+    tx.update("runs", run_id, **_stored(tx, brief))
+
+
+def start(tx: Transaction, run: Run, head_id: int | None, model: str) -> Run:
+    _move(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
+    events.add(tx, run.session_id, "run.started", run.id)
+    return replace(run, status=Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
+
+
+def set_waiting(tx: Transaction, run_id: int, is_waiting: bool) -> None:
+    run, status = get(tx, run_id), Status.WAITING if is_waiting else Status.RUNNING
+    if run.status is not status:
+        _move(tx, run, status)
 
 
 def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
@@ -83,12 +120,28 @@ def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run
         "message": run.message,
         "warnings": orjson.dumps(run.warnings) if run.warnings else None,
     }
-    _move(tx, run, run.status, end_id=end_id, finished_at=run.finished_at, **why)
+    _move(
+        tx,
+        run,
+        run.status,
+        end_id=end_id,
+        finished_at=run.finished_at,
+        checkpoint_id=run.checkpoint_id,
+        **why,
+    )
+    events.add(tx, run.session_id, "run.finished", run.id)
     return run
 
 
 def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM runs WHERE id = ?", run_id)
+
+
+def _stored(tx: Transaction, brief: Brief) -> dict[str, object]:
+    instructions, tools = (
+        None if data is None else blobs.put(tx, Blob.of(data)) for data in (brief.instructions, brief.tools)
+    )
+    return {"instructions_blob_id": instructions, "tools_blob_id": tools, "options": pack(brief.options)}
 
 
 def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:

@@ -1,29 +1,60 @@
 """Sessions."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from typing import Any
 
 from respool.errors import Conflict
 from respool.history.ids import new_uid, now
 from respool.history.sessions import Origin, Session
-from respool.store import pins
+from respool.store import checkpoints, pins, spans
 from respool.store.transaction import Row, Transaction
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
 
+_DESCENDANTS = f"""
+WITH RECURSIVE forks (id) AS (
+    SELECT id FROM sessions WHERE parent_id = ?
+    UNION ALL SELECT s.id FROM forks JOIN sessions s ON s.parent_id = forks.id
+)
+{_SELECT} WHERE id IN (SELECT id FROM forks) ORDER BY id"""
+
+
+SETTINGS = ("model", "agent", "workspace", "approval", "instructions_blob_id", "limits", "granted")
+
+_INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position")
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """None matches anything. `title` is a part of the title in any letter case, and `uid` the start of one."""
+
+    is_archived: bool | None = False
+    is_pinned: bool | None = None
+    is_busy: bool | None = None
+    agent: str | None = None
+    origin: str | None = None
+    workspace: str | None = None
+    key: str | None = None
+    title: str | None = None
+    uid: str | None = None
+
 
 def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
-    created_at = now()
-    session_id = tx.insert(
-        "sessions", uid=new_uid(), origin=origin, created_at=created_at, updated_at=created_at, **settings
-    )
-    return get(tx, session_id)
+    """A new session, with the checkpoint of its start."""
+    values: dict[str, Any] = {"created_at": now(), "updated_at": now()} | settings
+    session = get(tx, tx.insert("sessions", uid=new_uid(), origin=origin, **values))
+    checkpoints.mark(tx, session.id, "start", session.head_id)
+    return session
 
 
-def branch(tx: Transaction, source: Session, head_id: int | None, **changes: object) -> Session:
+def branch(
+    tx: Transaction, source: Session, head_id: int | None, origin: Origin | None = None, **changes: object
+) -> Session:
     """A new session with the settings and pins of `source`. It shares entries, and copies none."""
-    inherited = {"title": source.title, "model": source.model, "head_id": head_id, "parent_id": source.id}
-    session = create(tx, source.origin, **inherited | changes)
+    inherited = {name: getattr(source, name) for name in _INHERITED}
+    session = create(tx, origin or source.origin, head_id=head_id, parent_id=source.id, **inherited | changes)
     pins.inherit(tx, session.id, source.id)
+    spans.inherit_written(tx, session.id, source.id)
     return session
 
 
@@ -32,19 +63,60 @@ def get(tx: Transaction, session_id: int) -> Session:
 
 
 def find(tx: Transaction, uid: str) -> Session | None:
-    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL", uid)
     return _session(row) if row else None
+
+
+def with_key(tx: Transaction, key: str | None) -> Session | None:
+    row = tx.row(f"{_SELECT} WHERE key = ?", key)
+    return _session(row) if row else None
+
+
+def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -> list[Session]:
+    """The sessions that were used last, from behind `after`."""
+    tests: dict[str, object] = {
+        "(archived_at IS NOT NULL) = ?": wanted.is_archived,
+        "(is_pinned = 1) = ?": wanted.is_pinned,
+        "(active_run_id IS NOT NULL) = ?": wanted.is_busy,
+        "agent = ?": wanted.agent,
+        "origin = ?": wanted.origin,
+        "workspace = ?": wanted.workspace,
+        "key = ?": wanted.key,
+        "LOWER(title) LIKE LOWER(?) ESCAPE '!'": (wanted.title and f"%{_literal(wanted.title)}%") or None,
+        "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_literal(wanted.uid)}%") or None,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", *given])
+    start = (after.updated_at, after.id) if after else (2**62, 0)
+    sql = f"{_SELECT} WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?"
+    return [_session(row) for row in tx.rows(sql, *start, *given.values(), limit)]
+
+
+def descendants(tx: Transaction, session_id: int) -> list[Session]:
+    """Its forks and theirs, deleted ones included, oldest first."""
+    return [_session(row) for row in tx.rows(_DESCENDANTS, session_id)]
+
+
+def busy_with_files(tx: Transaction) -> list[Session]:
+    """The sessions with a workspace that have a run in progress."""
+    running = "SELECT session_id FROM runs WHERE finished_at IS NULL AND status != 'queued'"
+    return [_session(row) for row in tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL")]
 
 
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
-    row = tx.row(f"{_SELECT} WHERE {conditions} ORDER BY id LIMIT 1", head_id)
+    row = tx.row(f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id)
     return _session(row) if row else None
 
 
 def update(tx: Transaction, session_id: int, **changes: object) -> None:
     tx.update("sessions", session_id, updated_at=now(), **changes)
+
+
+def set_held(tx: Transaction, session_id: int, is_held: bool) -> None:
+    tx.update("sessions", session_id, is_held=int(is_held))
+    tx.notify(session_id)
 
 
 def name_if_untitled(tx: Transaction, session_id: int, title: str | None) -> None:
@@ -63,10 +135,15 @@ def advance(tx: Transaction, session_id: int, run_id: int, head_id: int | None, 
 
 def remove_if_unused(tx: Transaction, session_id: int) -> None:
     """Take back a session that was made for a run, once that run is gone."""
-    uses = "SELECT 1 FROM runs WHERE session_id = ? UNION ALL SELECT 1 FROM checkpoints WHERE session_id = ? LIMIT 1"
-    if not tx.row(uses, session_id, session_id):
-        tx.run("DELETE FROM pins WHERE session_id = ?", session_id)
+    uses = "SELECT 1 FROM runs WHERE session_id = ? UNION ALL SELECT 1 FROM checkpoints WHERE session_id = ?"
+    if not tx.row(f"{uses} AND compaction_id IS NOT NULL LIMIT 1", session_id, session_id):
+        for table in ("pins", "events", "checkpoints"):
+            tx.run(f"DELETE FROM {table} WHERE session_id = ?", session_id)
         tx.run("DELETE FROM sessions WHERE id = ?", session_id)
+
+
+def _literal(text: str) -> str:
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
 def _session(row: Row) -> Session:

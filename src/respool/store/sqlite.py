@@ -6,7 +6,7 @@ from pathlib import Path
 from respool.errors import Unavailable
 
 # AUTOINCREMENT, because caches and clients hold ids: one that was deleted must never name something else.
-TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"}
+TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 
 _WRITER_PRAGMAS = (
     "auto_vacuum = INCREMENTAL",  # takes effect only before the first table is made
@@ -27,6 +27,10 @@ _ENVIRONMENT_FAULTS = {
 class StorageUnavailable(Unavailable):
     """The disk is full or failing. The transaction was not committed."""
 
+    def __init__(self, cause: object) -> None:
+        message = f"The data folder cannot be written ({cause}). Free some disk space, then try again."
+        super().__init__(message, code="storage_unavailable")
+
 
 def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
@@ -42,6 +46,5 @@ def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
 def translate(error: Exception) -> Exception:
     """Tell a fault of the disk, which may pass, from a fault of ours."""
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ENVIRONMENT_FAULTS:
-        message = f"The data folder cannot be written ({error}). Free some disk space, then try again."
-        return StorageUnavailable(message, code="storage_unavailable")
+        return StorageUnavailable(error)
     return error

@@ -20,6 +20,11 @@ class Connection(Protocol):
 class Transaction:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.notices: set[int] = set()
+
+    def notify(self, session_id: int) -> None:
+        """Wake whoever waits on a session, once this is committed."""
+        self.notices.add(session_id)
 
     def run(self, sql: str, *values: object) -> int:
         """Run a statement, and return how many rows it changed."""

@@ -8,6 +8,7 @@ from respool.history.entries import images
 from respool.history.ids import entry_ref
 from respool.server.api.entry_json import entry_json
 from respool.server.api.refs import Listing, SessionId
+from respool.server.compression import compressed_json
 from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
 from respool.server.unions import Shape
 from respool.sessions import pinning, reading
@@ -29,10 +30,13 @@ async def list_entries(
     before: str | None = None,
     limit: Annotated[int | None, Query(ge=1, le=reading.MAX_PAGE_ENTRIES)] = None,
 ) -> Response:
-    """The path to the head, oldest first, without tool output. By default, the last ten turns."""
+    """The path to the head, oldest first, without tool output. By default, the last ten turns.
+
+    `cursor` is the event that the list is current to.
+    """
     page = await reading.entries_page(runtime_of(request), session_id, before, limit)
     data = [entry_json(entry, page.run_uids, whole=False) for entry in page.entries]
-    return JsonResponse({"data": data, "has_more": page.has_more})
+    return await compressed_json(request, {"data": data, "has_more": page.has_more, "cursor": page.cursor})
 
 
 @router.get("/entries/{entry_id}")

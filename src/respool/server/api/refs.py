@@ -24,6 +24,12 @@ def session_uid(ref: str) -> str:
     return ref.removeprefix("ses_")
 
 
+def run_uid(ref: str) -> str:
+    """A Response is a view of a run, so its id names that run too."""
+    return ref.removeprefix("run_").removeprefix("resp_")
+
+
+RunId = Annotated[str, Path(), AfterValidator(run_uid)]
 SessionId = Annotated[str, Path(), AfterValidator(session_uid)]
 
 

@@ -1,4 +1,4 @@
--- {id} and {bytes} are the two types that differ between databases. Times are epoch milliseconds.
+-- What is in braces differs between databases. Times are epoch milliseconds.
 
 CREATE TABLE blobs (
     id {id},
@@ -52,9 +52,37 @@ CREATE TABLE sessions (
     -- The session that a rotation went on in.
     successor_id BIGINT,
     -- A deleted session is invisible at once. Clean-up then erases what only it held.
-    deleted_at BIGINT
+    deleted_at BIGINT,
+    archived_at BIGINT,
+    is_pinned SMALLINT NOT NULL DEFAULT 0,
+    -- While this is set, queued runs do not start.
+    is_held SMALLINT NOT NULL DEFAULT 0,
+    agent TEXT NOT NULL DEFAULT 'builtin',
+    workspace TEXT,
+    approval TEXT NOT NULL DEFAULT 'ask',
+    instructions_blob_id BIGINT,
+    -- JSON: the limits of its runs, and the rules that "allow always" added.
+    limits TEXT,
+    granted TEXT,
+    -- Where its files are, what they looked like last, and where an external agent's own conversation is.
+    span_id BIGINT,
+    snapshot_id BIGINT,
+    position TEXT
 );
 CREATE INDEX sessions_by_head ON sessions (head_id);
+CREATE INDEX sessions_by_age ON sessions (updated_at);
+CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
+
+-- What happened in a session, in order. An event refers to its run or entry, and `data` is a small JSON object.
+CREATE TABLE events (
+    session_id BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    type TEXT NOT NULL,
+    run_id BIGINT,
+    entry_id BIGINT,
+    data TEXT,
+    PRIMARY KEY (session_id, seq)
+) {clustered};
 
 CREATE TABLE pins (
     session_id BIGINT NOT NULL REFERENCES sessions (id),
@@ -68,9 +96,51 @@ CREATE TABLE checkpoints (
     reason TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     entry_id BIGINT,
-    compaction_id BIGINT
+    span_id BIGINT,
+    snapshot_id BIGINT,
+    position TEXT,
+    compaction_id BIGINT,
+    label TEXT
 );
 CREATE INDEX checkpoints_by_session ON checkpoints (session_id);
+
+-- A stretch of a run in which changes to the workspace count as the run's. Spans form a tree of their own,
+-- since files can be rewound apart from the conversation. One that changed nothing is not kept.
+CREATE TABLE spans (
+    id {id},
+    parent_id BIGINT,
+    session_id BIGINT NOT NULL,
+    run_id BIGINT NOT NULL,
+    workspace TEXT NOT NULL,
+    before_id BIGINT NOT NULL,
+    after_id BIGINT,
+    opened_at BIGINT NOT NULL,
+    closed_at BIGINT
+);
+CREATE INDEX spans_by_run ON spans (run_id);
+CREATE INDEX spans_by_end ON spans (closed_at);
+
+-- The paths that a session's file tools wrote. Snapshots cover them even if they are ignored.
+CREATE TABLE written_paths (
+    session_id BIGINT NOT NULL,
+    path {bytes} NOT NULL,
+    PRIMARY KEY (session_id, path)
+) {clustered};
+
+-- Each rewind. `before_id` and `after_id` are snapshots of just the paths that it moves, and `span_id` is where
+-- it leaves the files. While `moves` is set it is unfinished, and is undone at the next start.
+CREATE TABLE rewinds (
+    id {id},
+    session_id BIGINT NOT NULL,
+    undo_checkpoint_id BIGINT NOT NULL,
+    span_id BIGINT,
+    before_id BIGINT,
+    after_id BIGINT,
+    moves {bytes}
+);
+CREATE INDEX rewinds_by_checkpoint ON rewinds (undo_checkpoint_id);
+CREATE INDEX rewinds_by_session ON rewinds (session_id);
+CREATE INDEX rewinds_unfinished ON rewinds (id) WHERE moves IS NOT NULL;
 
 CREATE TABLE runs (
     id {id},
@@ -88,10 +158,34 @@ CREATE TABLE runs (
     warnings {bytes},
     instructions_blob_id BIGINT,
     tools_blob_id BIGINT,
-    options {bytes}
+    options {bytes},
+    -- The state after it.
+    checkpoint_id BIGINT,
+    -- It goes ahead of the session's other queued runs.
+    is_urgent SMALLINT NOT NULL DEFAULT 0,
+    limits TEXT
 );
 CREATE INDEX runs_by_session ON runs (session_id);
 CREATE INDEX runs_unfinished ON runs (session_id) WHERE finished_at IS NULL;
+
+-- Input that was acknowledged and has no place in the tree yet. A row goes when its entry is made.
+CREATE TABLE inbox (
+    id {id},
+    run_id BIGINT NOT NULL,
+    payload {bytes} NOT NULL
+);
+CREATE INDEX inbox_by_run ON inbox (run_id);
+
+-- How far each tool call without a result has come. After a crash, this gives its true outcome.
+CREATE TABLE open_calls (
+    id {id},
+    run_id BIGINT NOT NULL,
+    call_id TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    approval {bytes},
+    result {bytes},
+    UNIQUE (run_id, call_id)
+);
 
 -- One row for each real model call. Rows are never changed or removed, so they refer to nothing by
 -- constraint. NULL tokens and costs are unknown.

@@ -1,0 +1,49 @@
+"""The built-in agent's instructions. Nothing in them changes from turn to turn, so prompt caches hold."""
+
+import codecs
+import os
+import platform
+from pathlib import Path
+
+from respool.text import clean
+
+MAX_NOTES_BYTES = 64 * 1024
+
+_CODING = """\
+You are a careful software engineer, working in {workspace} on {system}.
+- Read the code before you change it, and follow its conventions.
+- Do what was asked, completely, and nothing else. Ask only if you cannot find out.
+- Check your work by running it or its tests. Say so if you could not.
+- Never discard work that is not yours. If a call is denied, do not look for a way round.
+- End with a short, true account of what you changed."""
+
+_TALKING = "You are a helpful assistant. Be accurate and brief."
+
+
+def instructions_for(workspace: str | None, own: str | None, data: Path) -> str:
+    """`own` are the session's instructions. Reads the workspace's `AGENTS.md`."""
+    if workspace is None:
+        return own or _TALKING
+    notes = _project_notes(Path(workspace), data)
+    sections = [
+        _CODING.format(workspace=workspace, system=platform.system()),
+        notes and f"The project's AGENTS.md says:\n\n{notes}",
+        own,
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _project_notes(workspace: Path, data: Path) -> str | None:
+    try:
+        names = sorted(name for name in os.listdir(workspace) if name.lower() == "agents.md")  # noqa: PTH208
+        path = (workspace / names[0]).resolve() if names else workspace
+        if not path.is_file() or not path.is_relative_to(workspace) or path.is_relative_to(data.resolve()):
+            return None
+        with path.open("rb") as file:
+            raw = file.read(MAX_NOTES_BYTES + 1)
+    except (OSError, RuntimeError) as error:
+        return f"[It could not be read: {error}]"
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = raw[:MAX_NOTES_BYTES].decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    rest = "\n[It goes on. Read the file for the rest.]" if len(raw) > MAX_NOTES_BYTES else ""
+    return clean(text).replace("\r\n", "\n").replace("\r", "\n").strip() + rest

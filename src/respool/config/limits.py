@@ -1,0 +1,25 @@
+"""How far one run may go."""
+
+from decimal import Decimal
+
+from pydantic import Field
+
+from respool.config.base import Section
+
+
+class Limits(Section):
+    """The config, a session and a run can each set these. For each limit, the nearest one counts."""
+
+    steps: int = Field(500, ge=1, description="Answers from the model.")
+    seconds: float | None = Field(None, gt=0, le=10**9, description="Not counting waits for an approval.")
+    tokens: int | None = Field(None, ge=1, description="Input and output, cached or not.")
+    cost_usd: Decimal | None = Field(None, gt=0, description="Calls without a known price count as nothing.")
+
+    def stored(self) -> str:
+        return self.model_dump_json(exclude_unset=True)
+
+    def overridden_by(self, *stored: str | None) -> "Limits":
+        limits = self
+        for layer in map(Limits.model_validate_json, filter(None, stored)):
+            limits = limits.model_copy(update=layer.model_dump(exclude_unset=True))
+        return limits

@@ -1,0 +1,37 @@
+"""What a run asks its user, and how far each of its open tool calls has come."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A request to go ahead with a tool call or a plan, or a question whose answer comes as the `result`.
+
+    `arguments` is JSON. `command` is what a shell would run, and `text` what to show beside the call.
+    """
+
+    call_id: str
+    tool: str
+    arguments: str
+    effect: Literal["read", "write", "execute"]
+    kind: Literal["tool", "question", "plan"] = "tool"
+    command: str | None = None
+    text: str | None = None
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """With a `result` the tool does not run: that text stands in for its output, or says why it was denied."""
+
+    is_allowed: bool
+    result: str | None = None
+
+
+class Stage(StrEnum):
+    ASKED = "asked"
+    ALLOWED = "allowed"
+    DENIED = "denied"
+    STARTED = "started"

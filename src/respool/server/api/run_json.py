@@ -1,0 +1,83 @@
+"""Runs as JSON."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from respool.history.approvals import Approval
+from respool.history.runs import STOPPED, SUPERSEDED, WITHDRAWN, Notice, Run, Status
+from respool.server.api.refs import checkpoint_ref, run_ref, session_ref
+from respool.sessions.run_views import RunView
+
+_ASKED_FOR = {ending.code for ending in (STOPPED, SUPERSEDED, WITHDRAWN)}
+
+
+class ApprovalJson(BaseModel):
+    call_id: str
+    kind: Literal["tool", "question", "plan"]
+    name: str
+    arguments: str = Field(description="JSON.")
+    command: str | None = Field(description="What a shell would run.")
+    text: str | None = Field(description="The question or the plan, or why the agent asks.")
+    choices: list[str]
+
+
+class Outcome(BaseModel):
+    status: Status
+    reason: str | None = Field(description="Why it ended, unless it simply completed.")
+    error: Notice | None = Field(description="What went wrong, or the limit that it reached.")
+    warnings: list[Notice]
+    checkpoint_id: str | None = Field(description="The state after it.")
+
+
+class RunJson(Outcome):
+    id: str
+    session_id: str
+    model: str | None
+    held: bool = Field(description="Queued, and will not start before it is resumed or new input is sent.")
+    rolled_back: bool
+    output_text: str = Field(description="The text of its last step that has any.")
+    pending_input: list[str] = Field(description="What was sent to it and is not yet in the history.")
+    pending_approvals: list[ApprovalJson]
+    created_at: int
+    finished_at: int | None
+
+
+def run_json(view: RunView) -> RunJson:
+    run = view.run
+    return RunJson(
+        **dict(outcome_json(run)),
+        id=run_ref(run.uid),
+        session_id=session_ref(view.session.uid),
+        model=run.model or view.session.model,
+        held=view.is_held,
+        rolled_back=view.is_rolled_back,
+        output_text=view.output_text,
+        pending_input=view.waiting_input,
+        pending_approvals=[approval_json(approval) for approval in view.approvals],
+        created_at=run.created_at // 1000,
+        finished_at=run.finished_at and run.finished_at // 1000,
+    )
+
+
+def outcome_json(run: Run) -> Outcome:
+    went_wrong = run.status is not Status.COMPLETED and run.code not in _ASKED_FOR
+    return Outcome(
+        status=run.status,
+        reason=run.code,
+        error=Notice(run.code, run.message or "") if run.code and went_wrong else None,
+        warnings=list(run.warnings),
+        checkpoint_id=checkpoint_ref(run.checkpoint_id) if run.checkpoint_id else None,
+    )
+
+
+def approval_json(approval: Approval) -> ApprovalJson:
+    return ApprovalJson(
+        call_id=approval.call_id,
+        kind=approval.kind,
+        name=approval.tool,
+        arguments=approval.arguments,
+        command=approval.command,
+        text=approval.text,
+        choices=list(approval.choices),
+    )

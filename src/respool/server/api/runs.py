@@ -1,0 +1,102 @@
+"""Runs, and the controls on them."""
+
+import asyncio
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, model_validator
+
+from respool.config.limits import Limits
+from respool.history.approvals import Answer
+from respool.history.entries import UserMessage
+from respool.server.api.refs import Listing, RunId, SessionId, run_uid
+from respool.server.api.run_json import RunJson, run_json
+from respool.server.content import Content, input_parts
+from respool.server.json_io import JsonRoute, idempotency_key, is_large, runtime_of
+from respool.server.streaming import while_connected
+from respool.server.unions import Body
+from respool.sessions import approvals, run_views
+from respool.sessions.stop import stop
+from respool.sessions.submit import Input, Mode, resume, submit
+
+router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
+
+
+class Waitable(Body):
+    wait: bool = Field(False, description="Answer once the run has ended, needs an approval or is held.")
+
+
+class NewRun(Waitable):
+    input: Content
+    mode: Mode = Field("queue", description="What to do if a run is in progress.")
+    limits: Limits | None = None
+
+
+class Decision(Waitable):
+    call_id: str
+    decision: Literal["allow", "deny"]
+    result: str | None = Field(None, description="Answers in the tool's place, or says why it is denied.")
+    always: bool = Field(False, description="Also allow calls like this one for the rest of the session.")
+
+    @model_validator(mode="after")
+    def _always_runs_the_tool(self) -> Self:
+        if self.always and (self.decision == "deny" or self.result is not None):
+            raise ValueError("`always` goes with `allow`, and without a `result`")
+        return self
+
+
+@router.post("/sessions/{session_id}/runs")
+async def create_run(session_id: SessionId, body: NewRun, request: Request) -> RunJson:
+    """Give the session input. Returns the run that takes it: for steering, the one in progress."""
+
+    def translate() -> Input:
+        return Input(
+            UserMessage(input_parts(body.input, "input")), body.mode, body.limits, idempotency_key(request)
+        )
+
+    given = await asyncio.to_thread(translate) if is_large(request) else translate()
+    run = await submit(runtime_of(request), session_id, given)
+    return await get_run(run.uid, request, body.wait)
+
+
+@router.get("/sessions/{session_id}/runs")
+async def list_runs(
+    session_id: SessionId,
+    request: Request,
+    after: Annotated[str | None, Query(description="The last run of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> Listing[RunJson]:
+    """Newest first."""
+    views = await run_views.list_runs(runtime_of(request), session_id, after and run_uid(after), limit + 1)
+    return Listing(data=[run_json(view) for view in views[:limit]], has_more=len(views) > limit)
+
+
+@router.get("/runs/{run_id}")
+async def get_run(run_id: RunId, request: Request, wait: bool = False) -> RunJson:
+    """With `wait`, answers once the run has ended, needs an approval or is held."""
+    runtime = runtime_of(request)
+    view = await while_connected(request.receive, run_views.wait_for_run(runtime, run_id)) if wait else None
+    return run_json(view or await run_views.get_run(runtime, run_id))
+
+
+@router.post("/runs/{run_id}/stop")
+async def stop_run(run_id: RunId, request: Request) -> RunJson:
+    """End the run and all its processes, and hold the session's queue. A queued run is withdrawn."""
+    await stop(runtime_of(request), run_id, idempotency_key(request))
+    return await get_run(run_id, request)
+
+
+@router.post("/runs/{run_id}/resume")
+async def resume_run(run_id: RunId, body: Waitable, request: Request) -> RunJson:
+    """Carry on, in a new run, from one that was cut short. For a held run, let the queue go on."""
+    run = await resume(runtime_of(request), run_id, idempotency_key(request))
+    return await get_run(run.uid, request, body.wait)
+
+
+@router.post("/runs/{run_id}/approvals")
+async def answer_approval(run_id: RunId, body: Decision, request: Request) -> RunJson:
+    """Allow or deny a pending call, or answer in its place."""
+    given = Answer(body.decision == "allow", body.result)
+    key = idempotency_key(request)
+    await approvals.answer(runtime_of(request), run_id, body.call_id, given, always=body.always, key=key)
+    return await get_run(run_id, request, body.wait)

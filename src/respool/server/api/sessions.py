@@ -1,0 +1,172 @@
+"""Sessions."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from pydantic import BaseModel, Field
+
+from respool.config.limits import Limits
+from respool.config.tools import Rule
+from respool.history.runs import Status
+from respool.history.sessions import ApprovalMode, Origin
+from respool.server.api.refs import Listing, SessionId, run_ref, session_ref, session_uid
+from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.unions import Body
+from respool.sessions import manage
+from respool.sessions.approvals import granted_in
+from respool.sessions.delete import delete_session
+from respool.sessions.manage import SessionView
+from respool.store.sessions import Filter
+from respool.text import clean
+
+router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
+
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Folder = Annotated[str, Field(min_length=1, max_length=4096)]
+Words = Annotated[str | None, Query(max_length=4096)]
+
+
+class _Settings(Body):
+    key: Name | None = Field(None, description="Your own name for the session, such as a chat's address.")
+    title: Name | None = None
+    model: Name | None = None
+    instructions: Annotated[str, Field(max_length=2**20)] | None = None
+    limits: Limits | None = None
+
+
+class NewSession(_Settings):
+    agent: Name | None = None
+    workspace: Folder | None = None
+    approval: ApprovalMode | None = None
+
+
+class SessionChanges(_Settings):
+    """What is left out stays as it is. Null clears a setting."""
+
+    approval: ApprovalMode = "ask"
+    pinned: bool = False
+    archived: bool = False
+    granted: Annotated[list[Rule], Field(max_length=0)] = Field(
+        [], description="An empty list takes them all back."
+    )
+
+
+class SessionJson(BaseModel):
+    id: str
+    key: str | None
+    title: str | None
+    agent: str
+    model: str | None
+    workspace: str | None
+    status: Literal["idle", "queued", "running", "waiting"]
+    pinned: bool
+    archived: bool
+    approval: ApprovalMode
+    instructions: str | None = Field(description="Left out of lists.")
+    limits: Limits
+    granted: list[Rule] = Field(description='The rules that "allow always" added.')
+    origin: Origin
+    parent_id: str | None = Field(description="The session that it was forked or rotated from.")
+    successor_id: str | None = Field(description="The session that a rotation went on in.")
+    active_run_id: str | None
+    queued_run_ids: list[str]
+    created_at: int
+    updated_at: int
+
+
+class DeletedSession(BaseModel):
+    id: str
+    deleted: bool = True
+    forks: list[str] = Field(description="Sessions that still hold some of its text.")
+
+
+@router.post("/sessions")
+async def create_session(body: NewSession, request: Request) -> SessionJson:
+    """A new session, or the one that has this `key`."""
+    settings = {name: value for name, value in body if value is not None}
+    return session_json(
+        request, await manage.create_session(runtime_of(request), settings, idempotency_key(request))
+    )
+
+
+@router.get("/sessions")
+async def list_sessions(
+    request: Request,
+    after: Annotated[str | None, Query(description="The last session of the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    archived: Literal["true", "false", "any"] = "false",
+    pinned: bool | None = None,
+    busy: Annotated[bool | None, Query(description="Whether a run is in progress.")] = None,
+    origin: Origin | None = None,
+    agent: Words = None,
+    workspace: Words = None,
+    key: Words = None,
+    q: Annotated[str | None, Query(max_length=1000, description="A part of the title.")] = None,
+    id_prefix: Words = None,
+) -> Listing[SessionJson]:
+    """Those that were used last come first."""
+    texts = (each and clean(each) for each in (workspace, key, q, id_prefix and session_uid(id_prefix)))
+    is_archived = None if archived == "any" else archived == "true"
+    wanted = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
+    views = await manage.list_sessions(runtime_of(request), wanted, after and session_uid(after), limit + 1)
+    return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
+
+
+@router.get("/sessions/{session_id}")
+async def get_session(session_id: SessionId, request: Request) -> SessionJson:
+    return session_json(request, await manage.get_session(runtime_of(request), session_id))
+
+
+@router.patch("/sessions/{session_id}")
+async def change_session(session_id: SessionId, body: SessionChanges, request: Request) -> SessionJson:
+    """Rename, pin or archive a session, or change the settings of its next runs."""
+    changes = {name: value for name, value in body if name in body.model_fields_set}
+    return session_json(request, await manage.change_session(runtime_of(request), session_id, changes))
+
+
+@router.post("/sessions/{session_id}/reset")
+async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
+    """Stop and archive the session. Returns a fresh one with its key and its settings."""
+    return session_json(
+        request, await manage.reset_session(runtime_of(request), session_id, idempotency_key(request))
+    )
+
+
+@router.delete("/sessions/{session_id}")
+async def remove_session(session_id: SessionId, request: Request) -> DeletedSession:
+    """Stop and erase the session. What it cost stays in the ledger."""
+    deleted = await delete_session(runtime_of(request), session_id)
+    return DeletedSession(id=session_ref(session_id), forks=[session_ref(fork.uid) for fork in deleted.forks])
+
+
+def session_json(request: Request, view: SessionView) -> SessionJson:
+    session = view.session
+    parent, successor = (view.relatives.get(each or 0) for each in (session.parent_id, session.successor_id))
+    return SessionJson(
+        id=session_ref(session.uid),
+        key=session.key,
+        title=session.title,
+        agent=session.agent,
+        model=session.model,
+        workspace=session.workspace,
+        status=_status(view),
+        pinned=bool(session.is_pinned),
+        archived=session.archived_at is not None,
+        approval=session.approval,
+        instructions=view.instructions,
+        limits=runtime_of(request).settings.limits.overridden_by(session.limits),
+        granted=granted_in(session),
+        origin=session.origin,
+        parent_id=parent and session_ref(parent),
+        successor_id=successor and session_ref(successor),
+        active_run_id=run_ref(view.active.uid) if view.active else None,
+        queued_run_ids=[run_ref(run.uid) for run in view.queued],
+        created_at=session.created_at // 1000,
+        updated_at=session.updated_at // 1000,
+    )
+
+
+def _status(view: SessionView) -> Literal["idle", "queued", "running", "waiting"]:
+    if view.active:
+        return "waiting" if view.active.status is Status.WAITING else "running"
+    return "queued" if view.queued else "idle"

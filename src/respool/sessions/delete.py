@@ -1,0 +1,44 @@
+"""Deleting a session: the only thing that erases."""
+
+from dataclasses import dataclass
+
+from respool.history.ids import now
+from respool.history.sessions import Session
+from respool.sessions.lookup import session_named
+from respool.sessions.runtime import Runtime
+from respool.sessions.stop import stop_session, withdraw_queue
+from respool.store import checkpoints, events, sessions
+from respool.store.transaction import Transaction
+from respool.tasks import uninterrupted
+
+
+@dataclass(frozen=True, slots=True)
+class Deleted:
+    """`forks` are the sessions that still hold some of its text."""
+
+    forks: list[Session]
+
+
+async def delete_session(runtime: Runtime, uid: str) -> Deleted:
+    session = await runtime.db.read(lambda tx: session_named(tx, uid))
+    return await uninterrupted(_delete(runtime, session))
+
+
+def mark_deleted(tx: Transaction, session_id: int) -> None:
+    """The row stays, without its words, so that the ledger and forks can still name it."""
+    withdraw_queue(tx, session_id)
+    cleared = dict.fromkeys(("key", "title", "instructions_blob_id", "granted"))
+    sessions.update(tx, session_id, deleted_at=now(), **cleared)
+    events.add(tx, session_id, "session.deleted")
+
+
+async def _delete(runtime: Runtime, session: Session) -> Deleted:
+    def write(tx: Transaction) -> Deleted:
+        mark_deleted(tx, session_named(tx, session.uid).id)
+        forks = (each for each in sessions.descendants(tx, session.id) if not each.deleted_at)
+        return Deleted([fork for fork in forks if checkpoints.first(tx, fork.id).entry_id])
+
+    async with runtime.holds.on(session.id):
+        await stop_session(runtime, session.id)
+        await runtime.processes.end_session(session.id)
+        return await runtime.db.write(write, is_vital=True)

@@ -1,0 +1,95 @@
+"""Wakes those who watch a session. Nothing is queued for a watcher, so a slow one holds nobody up."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from respool.errors import Unavailable
+from respool.history.runs import Run
+from respool.models.draft import Draft
+from respool.tasks import Bell
+
+T = TypeVar("T")
+
+# A watcher that falls further behind misses deltas. It still gets each message as an entry.
+_MAX_UNSENT_MESSAGES = 8
+
+
+@dataclass(slots=True, eq=False)
+class Writing:
+    """A message that a model is writing, behind the entry `tip_id`."""
+
+    run: Run
+    tip_id: int
+    draft: Draft
+    is_over: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Watcher:
+    """`has_news` means that the store has changed since the watcher last looked."""
+
+    wants_text: bool
+    has_news: bool = True
+    bell: Bell = field(default_factory=Bell)
+    writings: deque[Writing] = field(default_factory=lambda: deque(maxlen=_MAX_UNSENT_MESSAGES))
+
+
+class Feeds:
+    def __init__(self) -> None:
+        self.is_closed = False
+        self._watchers: dict[int, set[Watcher]] = {}
+        self._writings: dict[int, Writing] = {}
+
+    def notify(self, session_id: int) -> None:
+        for watcher in self._watchers.get(session_id, ()):
+            watcher.has_news = True
+            watcher.bell.ring()
+
+    def begin_writing(self, writing: Writing) -> None:
+        session_id = writing.run.session_id
+        self.end_writing(session_id)
+        self._writings[session_id] = writing
+        for watcher in self._watchers.get(session_id, ()):
+            watcher.writings.append(writing)
+
+    def wrote(self, session_id: int) -> None:
+        for watcher in self._watchers.get(session_id, ()):
+            if watcher.wants_text:
+                watcher.bell.ring()
+
+    def end_writing(self, session_id: int) -> None:
+        if writing := self._writings.pop(session_id, None):
+            writing.is_over = True
+
+    @contextmanager
+    def watch(self, session_id: int, *, wants_text: bool) -> Iterator[Watcher]:
+        watcher = Watcher(wants_text)
+        if writing := self._writings.get(session_id):
+            watcher.writings.append(writing)
+        watchers = self._watchers.setdefault(session_id, set())
+        watchers.add(watcher)
+        try:
+            yield watcher
+        finally:
+            watchers.remove(watcher)
+            if not watchers:
+                del self._watchers[session_id]
+
+    async def until(self, session_id: int, probe: Callable[[], Awaitable[T | None]]) -> T:
+        """Call `probe` now, and after each change to the session, until it gives something."""
+        with self.watch(session_id, wants_text=False) as watcher:
+            while (found := await probe()) is None:
+                if self.is_closed:
+                    raise Unavailable(
+                        "The server is stopping. Ask again once it is back.", code="server_stopping"
+                    )
+                await watcher.bell.wait()
+            return found
+
+    def close(self) -> None:
+        self.is_closed = True
+        for session_id in self._watchers:
+            self.notify(session_id)

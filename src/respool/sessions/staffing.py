@@ -1,0 +1,84 @@
+"""Puts a native run's agent together: its model, instructions and tools."""
+
+import asyncio
+from pathlib import Path
+
+from respool.agents.builtin import BuiltinAgent
+from respool.agents.prompt import instructions_for
+from respool.agents.tool_runner import ToolRunner
+from respool.context import excerpts
+from respool.context.budget import Meter
+from respool.history.runs import Ending
+from respool.history.sessions import Session
+from respool.models.request import Request, Setup, ToolSpec
+from respool.sessions.briefs import to_brief
+from respool.sessions.budgets import budget_for
+from respool.sessions.fitting import CompactingWindow
+from respool.sessions.roots import allowed_workspace
+from respool.sessions.runtime import Runtime
+from respool.sessions.turn import NativeTurn
+from respool.store import blobs, runs
+from respool.tools.base import Tool
+from respool.tools.builtin import Scope, workspace_tools
+from respool.tools.history import history_tools
+from respool.tools.toolbox import Toolbox
+
+
+class _CommittingWindow(CompactingWindow):
+    """Input is committed last of all before the model call, so that a compaction goes ahead of it."""
+
+    async def fit(self) -> Request:
+        request = await super().fit()
+        await self._journal.commit()
+        return request
+
+
+async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
+    async with turn.allowance.timed():
+        if turn.session.workspace:
+            await allowed_workspace(runtime, turn.session.workspace)
+        agent = await _builtin_agent(runtime, turn)
+        return await agent.run(turn)
+
+
+async def builtin_setup(runtime: Runtime, session: Session) -> Setup:
+    """What the built-in agent's next request would hold besides the conversation."""
+    return await _setup(runtime, session, await _tools(runtime, session, None))
+
+
+async def _builtin_agent(runtime: Runtime, turn: NativeTurn) -> BuiltinAgent:
+    route = runtime.models.router.resolve(turn.session.model)
+    profile = await runtime.models.profiles.of(route)
+    tools = await _tools(runtime, turn.session, turn)
+    setup = await _setup(runtime, turn.session, tools)
+    await runtime.db.write(lambda tx: runs.set_brief(tx, turn.run.id, to_brief(setup, {})))
+
+    def result_cap(calls: int) -> int:
+        budget = budget_for(setup, profile.window, runtime.settings.compaction)
+        return excerpts.result_cap(Meter(turn.context, budget).room, calls)
+
+    window = _CommittingWindow(runtime, turn, route, profile, setup)
+    return BuiltinAgent(runtime.models, route, window, ToolRunner(Toolbox(tools), turn, result_cap))
+
+
+async def _tools(runtime: Runtime, session: Session, turn: NativeTurn | None) -> list[Tool]:
+    tools: list[Tool] = []
+    if session.workspace:
+        run_id = turn.run.id if turn else 0
+        tools += workspace_tools(
+            Scope(Path(session.workspace), runtime.settings, runtime.processes, session.id, run_id, _unnoted)
+        )
+    return tools + history_tools(runtime.db, session.id)
+
+
+async def _unnoted(path: Path) -> None:
+    pass
+
+
+async def _setup(runtime: Runtime, session: Session, tools: list[Tool]) -> Setup:
+    blob_id = session.instructions_blob_id
+    own = await runtime.db.read(lambda tx: blobs.get(tx, blob_id).decode()) if blob_id else None
+    instructions = await asyncio.to_thread(instructions_for, session.workspace, own, runtime.settings.data)
+    return Setup(
+        instructions, tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
+    )

@@ -1,0 +1,142 @@
+"""Following a session: its stored events from a cursor, merged in order with the text that is being written."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
+
+from respool.history.approvals import Approval
+from respool.history.entries import Entry
+from respool.history.events import Event
+from respool.history.runs import Run
+from respool.sessions.feeds import Watcher, Writing
+from respool.sessions.lookup import session_named
+from respool.sessions.runtime import Runtime
+from respool.store import entries, events, open_calls, runs
+from respool.store.transaction import Transaction
+
+COALESCE_SECONDS = 0.1
+
+_PAGE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """An event with what it refers to. `approval` is None once the request has been answered."""
+
+    event: Event
+    run: Run | None = None
+    entry: Entry | None = None
+    approval: Approval | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """More of a message. The first that a watcher gets of each message starts at its beginning."""
+
+    run: Run
+    is_reasoning: bool
+    text: str
+    is_first: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a watcher starts. `was_reset` if the cursor that it gave lies in the future, as after a restore."""
+
+    session_id: int
+    cursor: int
+    was_reset: bool
+
+
+async def place_in(runtime: Runtime, session_uid: str, cursor: int | None) -> Place:
+    def read(tx: Transaction) -> Place:
+        session_id = session_named(tx, session_uid).id
+        latest = events.latest(tx, session_id)
+        return Place(session_id, latest if cursor is None else min(cursor, latest), (cursor or 0) > latest)
+
+    return await runtime.db.read(read)
+
+
+async def follow(
+    runtime: Runtime, place: Place, quiet_seconds: float
+) -> AsyncGenerator[list[Report | Delta]]:
+    """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
+    with runtime.feeds.watch(place.session_id, wants_text=True) as watcher:
+        reader = _Reader(runtime, place, watcher)
+        while True:
+            if batch := await reader.take():
+                yield batch
+                if isinstance(last := batch[-1], Delta):
+                    await asyncio.sleep(COALESCE_SECONDS)
+                elif last.event.type == "session.deleted":
+                    return
+            elif watcher.has_news:
+                continue
+            elif runtime.feeds.is_closed:
+                return
+            elif not await watcher.bell.wait(quiet_seconds):
+                yield []
+
+
+class _Reader:
+    def __init__(self, runtime: Runtime, place: Place, watcher: Watcher) -> None:
+        self._runtime = runtime
+        self._session_id = place.session_id
+        self._cursor = place.cursor
+        self._watcher = watcher
+        # For each message, how many pieces of each of its parts have been sent.
+        self._sent: dict[Writing, dict[str, int]] = {}
+
+    async def take(self) -> list[Report | Delta]:
+        watcher = self._watcher
+        batch: list[Report | Delta] = []
+        for report in await self._stored():
+            for writing in watcher.writings:
+                if _comes_after(report.event, writing):
+                    batch += self._unsent(writing)
+            batch.append(report)
+        if not watcher.has_news:  # or else text could overtake the events that led to it
+            for writing in list(watcher.writings):
+                batch += self._unsent(writing)
+                if writing.is_over:
+                    watcher.writings.remove(writing)
+        self._sent = {writing: sent for writing, sent in self._sent.items() if writing in watcher.writings}
+        return batch
+
+    async def _stored(self) -> list[Report]:
+        if not self._watcher.has_news:
+            return []
+        self._watcher.has_news = False
+        reports = await self._runtime.db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
+        self._watcher.has_news |= len(reports) == _PAGE
+        self._cursor = reports[-1].event.seq if reports else self._cursor
+        return reports
+
+    def _unsent(self, writing: Writing) -> Iterator[Delta]:
+        sent = self._sent.setdefault(writing, {})
+        for part in writing.draft.parts:
+            if part.kind != "call" and (pieces := part.pieces[sent.get(part.id, 0) :]):
+                yield Delta(writing.run, part.kind == "reasoning", "".join(pieces), is_first=not sent)
+                sent[part.id] = len(part.pieces)
+
+
+def _comes_after(event: Event, writing: Writing) -> bool:
+    is_later = event.type == "run.finished" or (event.entry_id or 0) > writing.tip_id
+    return event.run_id == writing.run.id and is_later
+
+
+def _reports(tx: Transaction, session_id: int, cursor: int) -> list[Report]:
+    page = events.after(tx, session_id, cursor, _PAGE)
+    known = runs.by_id(tx, (event.run_id for event in page))
+    return [
+        Report(event, known.get(event.run_id or 0), entries.find(tx, event.entry_id), _still_asked(tx, event))
+        for event in page
+    ]
+
+
+def _still_asked(tx: Transaction, event: Event) -> Approval | None:
+    if event.type != "approval.requested" or event.run_id is None:
+        return None
+    return next(
+        (each for each in open_calls.pending(tx, event.run_id) if each.call_id == event.data["call_id"]), None
+    )
