@@ -103,8 +103,8 @@ def parse(line: str) -> list[Command] | None:
 
 
 def loose_words(line: str) -> list[str]:
-    """Everything in `line` that could be a word, however it is quoted or nested."""
-    return re.findall(r"[^\s;&|<>(){}`$,]+", re.sub(r"""\\\n|['"\\]""", "", line))
+    """Everything in the first `MAX_LENGTH` characters that could be a word, however it is quoted or nested."""
+    return re.findall(r"[^\s;&|<>(){}`$,]+", re.sub(r"""\\\n|['"\\]""", "", line[:MAX_LENGTH]))
 
 
 def program_of(word: str) -> str:
