@@ -1,9 +1,11 @@
 import asyncio
 import json
 import sqlite3
+import sys
 from contextlib import closing
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from respool.sessions import search as searching
@@ -133,6 +135,17 @@ def test_a_bad_parameter_is_named(server, param, value, status):
     assert (reply.status_code, reply.json()["error"]["param"]) == (status, param)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the file size of another process")
+def test_a_search_answers_in_full_when_nothing_can_be_written(process):
+    old = process.ask("apple")
+    hits(process, "apple")
+    new = process.ask("apple")
+    psutil.Process(process.process.pid).rlimit(psutil.RLIMIT_FSIZE, (1, psutil.RLIM_INFINITY))
+    assert process.post(input="apple").status_code == 503
+    assert sessions_of(process, "apple") == [new.session, old.session]
+    assert sessions_of(process, "apple", session=old.session) == [old.session]
+
+
 def fill_the_disk(monkeypatch):
     """SQLite's own error for a full disk, at each write to the index. Returns the list of refusals."""
     refused = []
@@ -145,16 +158,6 @@ def fill_the_disk(monkeypatch):
 
     monkeypatch.setattr(search, "add", add)
     return refused
-
-
-def test_a_search_answers_in_full_when_the_index_cannot_be_written(server, monkeypatch):
-    old = server.ask("apple")
-    hits(server, "apple")
-    refused = fill_the_disk(monkeypatch)
-    new = server.ask("apple")
-    assert sessions_of(server, "apple") == [new.session, old.session]
-    assert sessions_of(server, "apple", session=old.session) == [old.session]
-    assert refused
 
 
 def test_the_index_follows_by_itself_and_outlasts_a_full_disk(db, monkeypatch):

@@ -14,7 +14,7 @@ from respool.sessions.lookup import session_named
 from respool.sessions.runtime import Runtime
 from respool.store import holders, sessions
 from respool.store.candidates import candidates
-from respool.store.indexing import catch_up
+from respool.store.indexing import catch_up, run_search
 from respool.store.transaction import Transaction
 
 INDEX_EVERY_SECONDS = 5
@@ -48,8 +48,9 @@ async def search(
         raise InvalidRequest(
             "`before` must be an entry id, such as e12.", param="before", code="invalid_value"
         )
-    await catch_up(runtime.db)
-    return await runtime.db.read(lambda tx: _page(tx, query, _scope(tx, session_uid), before_id, limit))
+    return await run_search(
+        runtime.db, lambda tx: _page(tx, query, _scope(tx, session_uid), before_id, limit)
+    )
 
 
 async def keep_indexed(runtime: Runtime) -> None:

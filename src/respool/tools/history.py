@@ -20,7 +20,7 @@ from respool.safe_json import JsonObject
 from respool.store import blobs, entries, search, sessions
 from respool.store.candidates import candidates
 from respool.store.database import Database
-from respool.store.indexing import catch_up
+from respool.store.indexing import run_search
 from respool.store.transaction import Transaction
 from respool.tools.base import Effect, Output, Tool, ToolError, object_schema
 
@@ -48,10 +48,11 @@ class HistorySearch:
     effect: Effect = "read"
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
-        await catch_up(self.db)
         before = parse_entry_ref(arguments.get("before", ""))
         try:
-            output.write(await self.db.read(partial(self._page, text=arguments["query"], before=before)))
+            output.write(
+                await run_search(self.db, partial(self._page, text=arguments["query"], before=before))
+            )
         except InvalidRequest as error:
             raise ToolError(error.message) from None
 
@@ -110,7 +111,7 @@ class HistoryRead:
 
 def _page(text: str, offset: int) -> str:
     if offset and offset >= len(text):
-        raise ToolError(f"It has only {len(text)} characters, which is before `offset`.")
+        raise ToolError(f"`offset` is past the end: the text has only {len(text)} characters.")
     end = offset + PAGE_CHARACTERS
     more = f"\n[Use `offset` {end} for more, of {len(text)} characters.]" if end < len(text) else ""
     return text[offset:end] + more

@@ -15,6 +15,7 @@ CREATE TABLE search_state (
 );
 INSERT INTO search_state (indexed_id) VALUES (0);
 
+-- To find a session that holds an entry.
 CREATE INDEX checkpoints_at_entry ON checkpoints (entry_id);
 
 -- An imported row of the ledger may stand for several calls. NULL if nobody knows for how many.
