@@ -38,7 +38,7 @@ def pages(db):
 
 @pytest.mark.parametrize("size", [0, 1, 40])
 def test_forgotten_words_leave_every_page_while_indexing_goes_on(db, monkeypatch, size):
-    monkeypatch.setattr(search, "PURGE_STEP_PAGES", 4)
+    monkeypatch.setattr(search, "PURGE_STEP_PAGES", 16)
     random, kept = Random(size), []
 
     def grow():

@@ -15,7 +15,7 @@ from respool.store.transaction import Transaction
 
 BATCH_ENTRIES = 256
 BATCH_CHARACTERS = 200_000
-PURGE_STEP_PAGES = 200
+PURGE_STEP_PAGES = 500
 
 
 @dataclass(frozen=True, slots=True)

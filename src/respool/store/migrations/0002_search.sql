@@ -1,6 +1,8 @@
 -- Full-text search. The index knows which entries hold a word, and nothing more: no text, no positions.
 -- Words arrive already split and folded, so the tokenizer only has to cut at spaces.
 CREATE VIRTUAL TABLE search USING fts5 (words, content = '', detail = none, columnsize = 0, tokenize = 'ascii');
+-- To skip to an entry, FTS5 decodes the whole page that it is on. Small pages keep that cheap.
+INSERT INTO search (search, rank) VALUES ('pgsz', 1000);
 -- With the default of 4, a few small segments can keep a purge from going on.
 INSERT INTO search (search, rank) VALUES ('usermerge', 2);
 
