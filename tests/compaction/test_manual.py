@@ -63,6 +63,20 @@ def test_compacting_the_session_that_a_rotation_left_does_not_draw_the_chain_bac
     assert SUMMARY in provider.requests[-1].text
 
 
+def test_compacting_a_fork_leaves_alone_the_chain_that_shares_its_head(server, provider):
+    last, gate = chain(server, 12), threading.Event()
+    provider.script(Reply("slow", gate=gate, cut_after=0), Failure(500))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.ask, "hi", last)
+        provider.wait_for_requests(13)
+        fork = server.ask("hi", last)
+        gate.set()
+    assert fork.session != last.session
+    assert compact(server, fork.session)["entry_id"]
+    assert server.ask("again", last).session == last.session
+    assert SUMMARY not in provider.requests[-1].text
+
+
 def test_with_nothing_to_shrink_no_model_is_called(server, provider):
     short = compact(server, server.ask("hi").session)
     long = chain(server, 12)

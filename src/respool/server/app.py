@@ -6,7 +6,18 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from respool import __version__
-from respool.server.api import checkpoints, context, entries, events, processes, runs, search, sessions, usage
+from respool.server.api import (
+    checkpoints,
+    context,
+    entries,
+    events,
+    processes,
+    rewind,
+    runs,
+    search,
+    sessions,
+    usage,
+)
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
 from respool.server.responses import routes as responses
@@ -20,6 +31,7 @@ _ROUTES = (
     entries,
     context,
     checkpoints,
+    rewind,
     processes,
     search,
     usage,

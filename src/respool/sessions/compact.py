@@ -12,6 +12,7 @@ from respool.sessions.edits import append_edit
 from respool.sessions.lookup import require_idle, session_named
 from respool.sessions.outlook import Outlook, outlook
 from respool.sessions.runtime import Runtime
+from respool.sessions.tracking import current_snapshot_id
 from respool.store import checkpoints, idempotency, ledger, sessions
 from respool.store.transaction import Transaction
 
@@ -67,14 +68,18 @@ async def _compact(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compa
         )
     finally:
         await runtime.db.write(lambda tx: ledger.record(tx, charges, session.id, None))
-    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, ask))
+    snapshot_id = await current_snapshot_id(runtime, session)
+    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, snapshot_id, ask))
 
 
-def _write(tx: Transaction, seen: Outlook, compaction: Compaction | None, ask: CompactionAsk) -> Compacted:
+def _write(
+    tx: Transaction, seen: Outlook, compaction: Compaction | None, snapshot_id: int | None, ask: CompactionAsk
+) -> Compacted:
     session = sessions.get(tx, seen.session.id)
     require_idle(session)
     if session.head_id != seen.session.head_id:
         raise Conflict("The session moved on while it was being compacted. Try again.", code="session_busy")
+    sessions.update(tx, session.id, snapshot_id=snapshot_id)
     checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)
     result = Compacted(session.uid, seen.meter.total, seen.meter.total, checkpoint_id)
     head_id = session.head_id

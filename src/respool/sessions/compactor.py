@@ -14,6 +14,7 @@ from respool.errors import InvalidRequest
 from respool.history.entries import Compaction, Entry, Message, Trigger, UserMessage
 from respool.models.client import Bill
 from respool.models.providers import Route
+from respool.sessions.changed_files import changed_files
 from respool.sessions.contexts import load_messages
 from respool.sessions.runtime import Runtime
 from respool.sessions.summarise import Summariser, SummaryFailed
@@ -65,6 +66,9 @@ class Compactor:
             summary=summary.capped(previous.summary, split.summary) if previous else "",
             instruction_ids=tuple(instructions),
             carried=await asyncio.to_thread(choose_carried, candidates, pinned, task_id, split),
+            changed_files=await changed_files(
+                runtime, session_id, previous.changed_files if previous else (), max_bytes=split.summary
+            ),
             sample=context.sample,
             tokens_before=meter.total,
         )

@@ -15,20 +15,26 @@ from respool.sessions.runtime import Runtime
 from respool.sessions.scheduler import Scheduler
 from respool.sessions.search import keep_indexed
 from respool.store.database import Database
+from respool.tools.mcp import McpServers
+from respool.workspace.snapshots import Snapshots
 
 _DRAIN_POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
 async def open_runtime(
-    settings: Settings, db: Database, router: Router, embedded: EmbeddedModels
+    settings: Settings, db: Database, router: Router, embedded: EmbeddedModels, *, runs: bool = True
 ) -> AsyncIterator[Runtime]:
+    """Without `runs`, as for a single command, nothing that is queued or waiting goes on."""
     async with AsyncExitStack() as stack:
         models = Models(settings, router, embedded)
         stack.push_async_callback(models.close)
-        runtime = Runtime(settings, db, models, Contexts(db))
+        runtime = Runtime(settings, db, models, Contexts(db), Snapshots(db, settings), McpServers(settings))
         runtime.scheduler = Scheduler(runtime)
+        if not runs:
+            runtime.scheduler.close()
         db.listen(runtime.feeds.notify)
+        stack.push_async_callback(runtime.mcp.close)
         stack.push_async_callback(runtime.processes.close)
         stack.push_async_callback(runtime.chores.close)
         stack.push_async_callback(_interrupt_all, runtime)

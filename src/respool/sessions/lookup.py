@@ -6,6 +6,7 @@ from respool.history.ids import parse_entry_ref
 from respool.history.runs import Run
 from respool.history.sessions import Session
 from respool.store import entries, runs, sessions
+from respool.store.holders import Holders
 from respool.store.transaction import Transaction
 
 
@@ -16,7 +17,8 @@ def session_named(tx: Transaction, uid: str, param: str = "session_id") -> Sessi
 
 
 def entry_named(tx: Transaction, ref: str, param: str = "entry_id") -> Entry:
-    if entry := entries.find(tx, parse_entry_ref(ref)):
+    entry = entries.find(tx, parse_entry_ref(ref))
+    if entry and Holders(tx).of(entry):
         return entry
     raise NotFound("There is no entry with this id.", param=param, code="entry_not_found")
 

@@ -1,6 +1,7 @@
 """Creating, finding, changing and resetting sessions."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from respool.config.limits import Limits
@@ -13,6 +14,7 @@ from respool.sessions.lookup import session_named
 from respool.sessions.roots import allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.sessions.stop import stop_session, withdraw_queue
+from respool.sessions.tracking import current_snapshot_id
 from respool.store import blobs, events, idempotency, runs, sessions
 from respool.store.transaction import Transaction
 from respool.tasks import uninterrupted
@@ -35,6 +37,8 @@ async def create_session(runtime: Runtime, settings: Changes, key: idempotency.K
     if found := await runtime.db.read(lambda tx: _existing(tx, settings, key)):
         return found
     settings = await checked(runtime, {"agent": BUILTIN, "model": None} | settings)
+    if "workspace" in settings:
+        settings["snapshot_id"] = (await runtime.snapshots.take(Path(settings["workspace"]))).id
 
     def write(tx: Transaction) -> SessionView:
         if found := _existing(tx, settings, key):
@@ -87,15 +91,15 @@ async def change_session(runtime: Runtime, uid: str, changes: Changes) -> Sessio
 async def reset_session(runtime: Runtime, uid: str, key: idempotency.Key | None) -> SessionView:
     """Stop and archive a session, and give its key and its settings to a fresh one."""
 
-    def write(tx: Transaction) -> SessionView:
-        if made := idempotency.lookup(tx, key):
-            return view_of(tx, session_named(tx, made))
+    def write(tx: Transaction, snapshot_id: int | None) -> SessionView:
+        if repeat := already_made(tx, key):
+            return repeat
         old = session_named(tx, uid)
         withdraw_queue(tx, old.id)
         tx.update("sessions", old.id, key=None, archived_at=old.archived_at or now())
         events.add(tx, old.id, "session.updated")
         kept = {name: getattr(old, name) for name in ("key", *sessions.SETTINGS)}
-        fresh = sessions.create(tx, "native", **kept)
+        fresh = sessions.create(tx, "native", snapshot_id=snapshot_id, **kept)
         idempotency.claim(tx, key, fresh.uid)
         return view_of(tx, fresh)
 
@@ -103,9 +107,10 @@ async def reset_session(runtime: Runtime, uid: str, key: idempotency.Key | None)
         async with runtime.holds.on(session.id):
             await stop_session(runtime, session.id)
             await runtime.processes.end_session(session.id)
-            return await runtime.db.write(write)
+            snapshot_id = await current_snapshot_id(runtime, session)
+            return await runtime.db.write(lambda tx: write(tx, snapshot_id))
 
-    if repeat := await runtime.db.read(lambda tx: _existing(tx, {}, key)):
+    if repeat := await runtime.db.read(lambda tx: already_made(tx, key)):
         return repeat
     return await uninterrupted(reset(await runtime.db.read(lambda tx: session_named(tx, uid))))
 
@@ -149,10 +154,14 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
     )
 
 
-def _existing(tx: Transaction, settings: Changes, key: idempotency.Key | None) -> SessionView | None:
+def already_made(tx: Transaction, key: idempotency.Key | None) -> SessionView | None:
     made = idempotency.lookup(tx, key)
-    session = session_named(tx, made) if made else sessions.with_key(tx, settings.get("key"))
-    return view_of(tx, session) if session else None
+    return view_of(tx, session_named(tx, made)) if made else None
+
+
+def _existing(tx: Transaction, settings: Changes, key: idempotency.Key | None) -> SessionView | None:
+    session = sessions.with_key(tx, settings.get("key"))
+    return already_made(tx, key) or (view_of(tx, session) if session else None)
 
 
 def _model_name(runtime: Runtime, agent: str, name: str | None) -> str | None:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from respool.errors import InvalidRequest, NotFound
-from respool.history.checkpoints import Checkpoint
-from respool.history.entries import Compaction, Entry, ToolResult, UserMessage, all_blobs
+from respool.history.entries import Entry, ToolResult, UserMessage, all_blobs
 from respool.history.parts import Blob
 from respool.sessions.lookup import entry_named, session_named
 from respool.sessions.runtime import Runtime
-from respool.store import blobs, checkpoints, entries, events, runs
+from respool.store import blobs, entries, events, runs
 from respool.store.transaction import Transaction
 
 PAGE_TURNS = 10
@@ -63,21 +62,6 @@ async def entry_blob(runtime: Runtime, ref: str, handle: str) -> tuple[Entry, Bl
         raise NotFound("This entry holds nothing with that handle.", param="handle", code="blob_not_found")
 
     return await runtime.db.read(read)
-
-
-async def checkpoints_of(runtime: Runtime, session_uid: str) -> list[tuple[Checkpoint, Compaction | None]]:
-    def read(tx: Transaction) -> list[tuple[Checkpoint, Compaction | None]]:
-        return [
-            (each, _compaction_after(tx, each))
-            for each in checkpoints.of(tx, session_named(tx, session_uid).id)
-        ]
-
-    return await runtime.db.read(read)
-
-
-def _compaction_after(tx: Transaction, checkpoint: Checkpoint) -> Compaction | None:
-    entry = entries.find(tx, checkpoint.compaction_id) if checkpoint.compaction_id else None
-    return entry.body if entry and isinstance(entry.body, Compaction) else None
 
 
 def _last_turns(tx: Transaction, tip_id: int | None) -> list[Entry]:

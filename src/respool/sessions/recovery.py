@@ -1,8 +1,10 @@
 """Picks up what the last server left unfinished, before any new work begins."""
 
+import logging
 from functools import partial
 
 from respool.context.view import Context
+from respool.errors import RespoolError
 from respool.history.entries import Outcome
 from respool.history.runs import INTERRUPTED, Ending, Run, Status
 from respool.history.sessions import Session
@@ -13,14 +15,18 @@ from respool.sessions.response_journal import ResponseJournal
 from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
 from respool.sessions.turn import NativeTurn
-from respool.store import ledger, runs, sessions
+from respool.sessions.unfinished_rewinds import undo_unfinished
+from respool.store import ledger, rewinds, runs, sessions
 from respool.store.transaction import Transaction
+
+log = logging.getLogger(__name__)
 
 
 async def recover(runtime: Runtime) -> None:
     def read(tx: Transaction) -> list[tuple[Run, Session]]:
         return [(run, sessions.get(tx, run.session_id)) for run in runs.unfinished(tx)]
 
+    await _undo_rewinds(runtime)
     unfinished = await runtime.db.read(read)
     for run, session in unfinished:
         if run.is_response:
@@ -29,6 +35,16 @@ async def recover(runtime: Runtime) -> None:
             await _pick_up(runtime, run, session)
     for session_id in {run.session_id for run, _ in unfinished}:
         runtime.scheduler.wake(session_id)
+
+
+async def _undo_rewinds(runtime: Runtime) -> None:
+    for rewind in await runtime.db.read(rewinds.unfinished):
+        try:
+            await undo_unfinished(runtime, rewind.workspace)
+        except RespoolError as error:
+            log.error(
+                "A rewind in %s was cut short, and cannot be undone yet. %s", rewind.workspace, error.message
+            )
 
 
 async def _interrupt_response(runtime: Runtime, run: Run, session: Session) -> None:
@@ -48,7 +64,9 @@ async def _pick_up(runtime: Runtime, run: Run, session: Session) -> None:
         used = await runtime.db.read(lambda tx: ledger.total(tx, ledger.Selection(session.id, run.id)))
         turn.allowance.steps = used.calls
         turn.allowance.spend(used.usage, used.cost_usd)
-        LiveRun(runtime, turn, partial(carry_out, runtime, turn))
+        LiveRun(
+            runtime, turn, turn.park if runtime.scheduler.is_closed else partial(carry_out, runtime, turn)
+        )
     else:
         await LiveRun(runtime, turn, partial(_interrupt_turn, turn)).settled()
 

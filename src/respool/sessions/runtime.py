@@ -12,6 +12,8 @@ from respool.sessions.holds import Holds
 from respool.sessions.turnstile import Turnstile
 from respool.store.database import Database
 from respool.tasks import Chores
+from respool.tools.mcp import McpServers
+from respool.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
     from respool.sessions.live import LiveRun
@@ -24,6 +26,8 @@ class Runtime:
     db: Database
     models: Models
     contexts: Contexts
+    snapshots: Snapshots
+    mcp: McpServers
     turnstile: Turnstile = field(default_factory=Turnstile)
     # When each session whose summariser failed may try it again, on the monotonic clock.
     summary_pauses: dict[int, float] = field(default_factory=dict)

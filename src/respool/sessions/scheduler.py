@@ -21,7 +21,7 @@ Claim = tuple[Session, Run, dict[int, UserMessage]]
 class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._is_closed = False
+        self.is_closed = False
         # The sessions that may have a run to start once they are free. The others cost nothing when a run ends.
         self._due: set[int] = set()
 
@@ -39,7 +39,7 @@ class Scheduler:
         self._due.discard(session_id)
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
 
     async def _advance(self, session_id: int) -> None:
         session = await self._runtime.db.read(lambda tx: sessions.get(tx, session_id))
@@ -52,7 +52,7 @@ class Scheduler:
 
     async def _start_next(self, session_id: int) -> None:
         runtime = self._runtime
-        while session_id in self._due and not self._is_closed:
+        while session_id in self._due and not self.is_closed:
             session = await runtime.db.read(lambda tx: sessions.get(tx, session_id))
             if session.active_run_id:
                 return

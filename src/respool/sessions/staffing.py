@@ -1,6 +1,7 @@
 """Puts a native run's agent together: its model, instructions and tools."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from respool.agents.builtin import BuiltinAgent
@@ -17,6 +18,7 @@ from respool.sessions.fitting import CompactingWindow
 from respool.sessions.roots import allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.sessions.turn import NativeTurn
+from respool.sessions.unfinished_rewinds import undo_unfinished
 from respool.store import blobs, runs
 from respool.tools.base import Tool
 from respool.tools.builtin import Scope, workspace_tools
@@ -35,21 +37,26 @@ class _CommittingWindow(CompactingWindow):
 
 async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
     async with turn.allowance.timed():
-        if turn.session.workspace:
-            await allowed_workspace(runtime, turn.session.workspace)
+        if workspace := turn.session.workspace:
+            await allowed_workspace(runtime, workspace)
+            await undo_unfinished(runtime, workspace)
+        if not turn.is_parked:
+            await turn.files.open()
         agent = await _builtin_agent(runtime, turn)
         return await agent.run(turn)
 
 
 async def builtin_setup(runtime: Runtime, session: Session) -> Setup:
     """What the built-in agent's next request would hold besides the conversation."""
-    return await _setup(runtime, session, await _tools(runtime, session, None))
+    return await _setup(runtime, session, await _tools(runtime, session, 0, _never_called))
 
 
 async def _builtin_agent(runtime: Runtime, turn: NativeTurn) -> BuiltinAgent:
     route = runtime.models.router.resolve(turn.session.model)
     profile = await runtime.models.profiles.of(route)
-    tools = await _tools(runtime, turn.session, turn)
+    tools = await _tools(runtime, turn.session, turn.run.id, turn.files.will_write)
+    for name, problem in runtime.mcp.problems.items():
+        turn.warn(f"mcp_unavailable:{name}", f"The tools of the MCP server {name} are missing. {problem}")
     setup = await _setup(runtime, turn.session, tools)
     await runtime.db.write(lambda tx: runs.set_brief(tx, turn.run.id, to_brief(setup, {})))
 
@@ -61,18 +68,20 @@ async def _builtin_agent(runtime: Runtime, turn: NativeTurn) -> BuiltinAgent:
     return BuiltinAgent(runtime.models, route, window, ToolRunner(Toolbox(tools), turn, result_cap))
 
 
-async def _tools(runtime: Runtime, session: Session, turn: NativeTurn | None) -> list[Tool]:
+async def _tools(
+    runtime: Runtime, session: Session, run_id: int, will_write: Callable[[Path], Awaitable[None]]
+) -> list[Tool]:
     tools: list[Tool] = []
     if session.workspace:
-        run_id = turn.run.id if turn else 0
-        tools += workspace_tools(
-            Scope(Path(session.workspace), runtime.settings, runtime.processes, session.id, run_id, _unnoted)
+        scope = Scope(
+            Path(session.workspace), runtime.settings, runtime.processes, session.id, run_id, will_write
         )
-    return tools + history_tools(runtime.db, session.id)
+        tools += workspace_tools(scope)
+    return [*tools, *history_tools(runtime.db, session.id), *await runtime.mcp.tools()]
 
 
-async def _unnoted(path: Path) -> None:
-    pass
+async def _never_called(path: Path) -> None:
+    raise AssertionError("These tools were made only to be described.")
 
 
 async def _setup(runtime: Runtime, session: Session, tools: list[Tool]) -> Setup:

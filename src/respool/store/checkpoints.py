@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from respool.history.checkpoints import Checkpoint, Reason
 from respool.history.ids import now
+from respool.history.runs import Run
 from respool.store.transaction import Transaction
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Checkpoint))} FROM checkpoints"
@@ -12,6 +13,15 @@ _STATE_AND_LAST = """
 SELECT s.span_id, s.snapshot_id, s.position, c.entry_id, c.span_id, c.snapshot_id, c.position, c.id
 FROM sessions s LEFT JOIN checkpoints c ON c.id = (SELECT MAX(id) FROM checkpoints WHERE session_id = s.id)
 WHERE s.id = ?"""
+
+_OPENING = """
+WITH RECURSIVE opening (id, kind, depth) AS (
+    SELECT id, kind, 1 FROM entries WHERE {parent} AND run_id = ?
+    UNION ALL
+    SELECT e.id, e.kind, depth + 1 FROM opening JOIN entries e ON e.parent_id = opening.id
+    WHERE e.run_id = ? AND depth < 8
+)
+SELECT id FROM opening WHERE kind = 'user' ORDER BY id"""
 
 
 def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None) -> int:
@@ -31,6 +41,24 @@ def find(tx: Transaction, checkpoint_id: int | None) -> Checkpoint | None:
 
 def first(tx: Transaction, session_id: int) -> Checkpoint:
     return Checkpoint(*tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id LIMIT 1", session_id)[0])
+
+
+def last_at(tx: Transaction, session_id: int, entry_id: int | None) -> Checkpoint | None:
+    sql = f"{_SELECT} WHERE session_id = ? AND COALESCE(entry_id, 0) = ? ORDER BY id DESC LIMIT 1"
+    row = tx.row(sql, session_id, entry_id or 0)
+    return Checkpoint(*row) if row else None
+
+
+def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
+    """The id of the run that made the checkpoint's entry."""
+    run_id: int | None = tx.value("SELECT run_id FROM entries WHERE id = ?", checkpoint.entry_id)
+    return run_id
+
+
+def opening_of(tx: Transaction, run: Run) -> list[int]:
+    """The ids of the messages from the user among a run's first few entries."""
+    parent = "parent_id = ?" if run.start_id else "parent_id IS NULL AND ? = 0"
+    return [row[0] for row in tx.rows(_OPENING.format(parent=parent), run.start_id or 0, run.id, run.id)]
 
 
 def label(tx: Transaction, checkpoint_id: int, text: str) -> None:

@@ -14,3 +14,8 @@ def record(tx: Transaction, entry_id: int | None, edit_id: int) -> None:
     """The first edit at an entry stays in force: a chain may already have gone on through it."""
     if entry_id is not None:
         tx.run("INSERT INTO continuations VALUES (?, ?) ON CONFLICT DO NOTHING", entry_id, edit_id)
+
+
+def drop(tx: Transaction, entry_id: int | None) -> None:
+    """After a rewind to an entry, what was made directly behind it is no longer in force."""
+    tx.run("DELETE FROM continuations WHERE entry_id = ?", entry_id)

@@ -92,6 +92,14 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
     return [_session(row) for row in tx.rows(sql, *start, *given.values(), limit)]
 
 
+def ancestors(tx: Transaction, session: Session) -> list[Session]:
+    """The session that it was forked from, and so on, deleted ones included."""
+    found = []
+    while session.parent_id:
+        found.append(session := get(tx, session.parent_id))
+    return found
+
+
 def descendants(tx: Transaction, session_id: int) -> list[Session]:
     """Its forks and theirs, deleted ones included, oldest first."""
     return [_session(row) for row in tx.rows(_DESCENDANTS, session_id)]

@@ -30,7 +30,6 @@ def amend(tx: Transaction, span_id: int, before_id: int) -> None:
 
 def end(tx: Transaction, span: Span, after_id: int, *, has_changes: bool) -> None:
     """Close a span, and move its session's files to it if it changed any."""
-    tx.update("sessions", span.session_id, snapshot_id=after_id)
     if has_changes:
         tx.update("spans", span.id, after_id=after_id, closed_at=now())
         tx.update("sessions", span.session_id, span_id=span.id)
@@ -55,6 +54,15 @@ def between(tx: Transaction, from_id: int | None, to_id: int | None) -> tuple[li
             redo.append(_get(tx, to_id))
             to_id = redo[-1].parent_id
     return undo, redo[::-1]
+
+
+def leading_to(tx: Transaction, span_id: int | None, limit: int) -> list[Span]:
+    """A span and its ancestors, newest first."""
+    found: list[Span] = []
+    while span_id and len(found) < limit:
+        found.append(_get(tx, span_id))
+        span_id = found[-1].parent_id
+    return found
 
 
 def simultaneous(tx: Transaction, span: Span) -> list[Span]:

@@ -1,9 +1,12 @@
 """Ids as callers see them. A prefix says what kind of thing each names."""
 
+import re
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Path
 from pydantic import AfterValidator, BaseModel
+
+from respool.errors import NotFound
 
 T = TypeVar("T")
 
@@ -18,6 +21,12 @@ def run_ref(uid: str) -> str:
 
 def checkpoint_ref(checkpoint_id: int) -> str:
     return f"chk_{checkpoint_id}"
+
+
+def checkpoint_number(ref: str, param: str = "checkpoint_id") -> int:
+    if digits := re.fullmatch(r"(?:chk_)?([0-9]{1,18})", ref):
+        return int(digits[1])
+    raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
 
 
 def session_uid(ref: str) -> str:
