@@ -12,7 +12,7 @@ from respool.history.entries import Outcome, ToolResult
 from respool.history.parts import Text, ToolCall
 from respool.safe_json import JsonObject
 from respool.tasks import uninterrupted
-from respool.tools.base import Output, Tool, ToolError
+from respool.tools.base import OutcomeUnknown, Output, Tool, ToolError
 from respool.tools.toolbox import Toolbox
 
 
@@ -52,7 +52,8 @@ class ToolRunner:
         try:
             await tool.run(arguments, output)
         except ToolError as error:
-            outcome, complaint = Outcome.ERROR, [Text(str(error))]
+            outcome = Outcome.UNKNOWN if isinstance(error, OutcomeUnknown) else Outcome.ERROR
+            complaint = [Text(str(error))]
         except asyncio.CancelledError:
             await self._keep(lambda: pairing.close(call, Outcome.INTERRUPTED, *output.parts()), cap)
             raise

@@ -7,8 +7,6 @@ from typing import TypeVar
 
 from starlette.types import Receive, Send
 
-from respool.tasks import Bell as Bell
-
 T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 15.0

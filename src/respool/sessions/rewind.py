@@ -64,7 +64,9 @@ def _require_quiet(tx: Transaction, session_id: int, folder: str | None, ask: Re
         )
     for other in sessions.busy_with_files(tx):
         if other.id != session_id and folders_overlap(folder, other.workspace):
-            message = "Another session has a run in progress in this folder. Wait for it, or rewind only the conversation."
+            message = (
+                "Another session is running in this folder. Wait for it, or rewind only the conversation."
+            )
             raise Conflict(message, code="workspace_busy")
 
 

@@ -46,7 +46,10 @@ def remove(tx: Transaction, rewind_id: int) -> None:
 
 
 def unfinished(tx: Transaction) -> list[Unfinished]:
-    sql = "SELECT r.id, s.workspace, r.moves FROM rewinds r JOIN sessions s ON s.id = r.session_id WHERE r.moves IS NOT NULL"
+    sql = (
+        "SELECT r.id, s.workspace, r.moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
+        "WHERE r.moves IS NOT NULL"
+    )
     return [Unfinished(rewind_id, workspace, unpack(moves)) for rewind_id, workspace, moves in tx.rows(sql)]
 
 

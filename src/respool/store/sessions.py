@@ -96,7 +96,8 @@ def ancestors(tx: Transaction, session: Session) -> list[Session]:
     """The session that it was forked from, and so on, deleted ones included."""
     found = []
     while session.parent_id:
-        found.append(session := get(tx, session.parent_id))
+        session = get(tx, session.parent_id)
+        found.append(session)
     return found
 
 

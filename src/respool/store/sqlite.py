@@ -13,6 +13,7 @@ _WRITER_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "foreign_keys = ON",
+    "secure_delete = ON",  # what is deleted is overwritten
     "journal_size_limit = 8388608",
 )
 _ENVIRONMENT_FAULTS = {

@@ -13,10 +13,11 @@ from respool.server.api.refs import session_ref
 from respool.server.json_io import JsonResponse
 from respool.server.responses.events import EventWriter
 from respool.server.responses.render import FIELD_AT_FAULT, render_response
-from respool.server.streaming import HEARTBEAT, HEARTBEAT_SECONDS, Bell, on_disconnect, send_bytes, start_sse
+from respool.server.streaming import HEARTBEAT, HEARTBEAT_SECONDS, on_disconnect, send_bytes, start_sse
 from respool.sessions.respond import Ask, LiveResponse, respond, withdraw
 from respool.sessions.responses import ResponseView
 from respool.sessions.runtime import Runtime
+from respool.tasks import Bell
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
 HOLD_HEADERS_SECONDS = 1.0
