@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.scripted import Provider  # noqa: E402
+from tests.support.commands import Commands  # noqa: E402
 from tests.support.native import Session  # noqa: E402
 from tests.support.server import ProcessServer, ThreadServer  # noqa: E402
 
@@ -97,6 +98,17 @@ def folder(tmp_path):
 def session(server, folder):
     """A native session in `folder` that asks for no approvals."""
     return Session.create(server, folder, approval="auto")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs a command on the servers' data folder, with none of the developer's own settings."""
+    for name in [
+        name for name in os.environ if name.startswith("RESPOOL_") or name.endswith(("_API_KEY", "_COLOR"))
+    ]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("RESPOOL_CONFIG", os.devnull)
+    return Commands(tmp_path / "data")
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "streamed"])

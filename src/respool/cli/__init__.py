@@ -1,25 +1,87 @@
-"""The commands: parse, call, print. Heavy imports wait inside each command, so that `--help` is instant."""
+"""The commands: parse, call, print. A command's module is loaded when it is used, so `--help` is instant.
+
+A command gets its server from `target.py`, its options from `options.py`, and prints through `output.py`.
+"""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import click
 
 from respool import __version__
-from respool.cli.serve import serve
 from respool.errors import RespoolError
 
+# Under each heading: a command's name, its module and function, and its line in the help.
+_SECTIONS = {
+    "Work with an agent": {
+        "chat": ("chat:chat", "Talk to an agent in this folder."),
+        "run": ("run:run", "Give an agent one prompt, and print its answer."),
+        "serve": ("serve:serve", "Serve the API and the web page."),
+    },
+    "Look back": {
+        "sessions": ("sessions:sessions", "List, rename, pin, archive or delete sessions."),
+        "show": ("show:show", "Print a session's conversation."),
+        "search": ("search:search", "Find text in every session."),
+        "usage": ("usage:usage", "Report tokens and cost."),
+    },
+    "Go back": {
+        "checkpoints": ("checkpoints:checkpoints", "List the points that a session can go back to."),
+        "diff": ("diff:diff", "Show how the files have changed."),
+        "rewind": ("rewind:rewind", "Put the conversation and the files back to a checkpoint."),
+        "fork": ("fork:fork", "Branch a session into a new one."),
+        "compact": ("compact:compact", "Merge a session's older turns into a summary."),
+    },
+    "Look after the data": {
+        "import": ("transfer:import_", "Bring in other agents' sessions."),
+        "export": ("transfer:export", "Write a session as JSONL or Markdown."),
+        "gc": ("upkeep:gc", "Free disk space."),
+        "backup": ("upkeep:backup", "Copy the data folder, also while it is in use."),
+        "doctor": ("upkeep:doctor", "Check the data folder for damage."),
+    },
+}
+_PLACES = {
+    name: f"{__name__}.{place}".split(":")
+    for section in _SECTIONS.values()
+    for name, (place, _) in section.items()
+    if find_spec(f"{__name__}.{place.partition(':')[0]}")  # its module is not written yet
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_PLACES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _PLACES:
+            return None
+        module, function = _PLACES[cmd_name]
+        command: click.Command = getattr(import_module(module), function)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except RespoolError as error:
+            from respool.cli.harmless import visible
+
+            sys.exit(f"respool: {visible(error.message)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _PLACES))
+        for heading, section in _SECTIONS.items():
+            if rows := [(name.ljust(width), line) for name, (_, line) in section.items() if name in _PLACES]:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, prog_name="respool")
 def respool() -> None:
-    """A session server for AI agents."""
-
-
-respool.add_command(serve)
+    """A session server for AI agents. `respool COMMAND --help` gives a command's options, with examples."""
 
 
 def main() -> None:
-    try:
-        respool()
-    except RespoolError as error:
-        sys.exit(f"respool: {error.message}")
+    respool(prog_name="respool")

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     multiple=True,
     help="Sessions may work in folders under this one. Can be repeated.  [default: the current folder]",
 )
-def serve(config: Path | None, **flags: Any) -> None:
+@click.option("--exit-when-idle", "idle_seconds", type=float, hidden=True)
+def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None:
     """Serve the API. With no provider configured, download a small open model and serve that."""
     import gc
     import logging
@@ -43,7 +44,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     from respool.server.serve import prepare
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    with prepare(load_settings(config, **flags), _say) as site:
+    with prepare(load_settings(config, **flags), _say, idle_seconds) as site:
         gc.freeze()  # what was imported lives for good, so collections need not walk it
         uvloop.run(_serve_until_signalled(site))
 
@@ -57,8 +58,12 @@ async def _serve_until_signalled(site: "Site") -> None:
     signalled = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-    async with serving(site):
-        _say(_banner(site))
+    async with serving(site) as watch:
+        if site.idle_seconds is None:
+            _say(_banner(site))
+        else:
+            idle = asyncio.create_task(watch.unused_for(site.idle_seconds))
+            idle.add_done_callback(lambda _: signalled.set())
         await signalled.wait()
 
 

@@ -13,6 +13,7 @@ from respool.server.api import (
     events,
     processes,
     rewind,
+    roots,
     runs,
     search,
     sessions,
@@ -35,6 +36,7 @@ _ROUTES = (
     processes,
     search,
     usage,
+    roots,
 )
 
 

@@ -3,12 +3,15 @@
 import asyncio
 import errno
 import os
+import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from respool.config import Settings
 from respool.errors import SetupError
@@ -17,9 +20,12 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.providers import LOCAL
 from respool.models.router import Router
 from respool.server.app import create_app
+from respool.server.idle import IdleWatch
+from respool.server.local import LocalAccess
 from respool.sessions.lifecycle import drain, open_runtime
+from respool.sessions.roots import workspaces_in_use
 from respool.store.database import Database
-from respool.store.folder import DataFolder
+from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
 
 Say = Callable[[str], None]
 
@@ -43,48 +49,63 @@ class Site:
     token: str
     router: Router
     embedded: EmbeddedModels
+    # Set for a server that a command started in the background.
+    idle_seconds: float | None = None
+    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32))
 
     @property
     def url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.settings.host, self.settings.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.listener.getsockname()[1]}"
 
+    @property
+    def address(self) -> Address:
+        return Address(self.url, self.secret, os.getpid(), exits_when_idle=self.idle_seconds is not None)
+
 
 @contextmanager
-def prepare(settings: Settings, say: Say) -> Iterator[Site]:
-    """Raises `SetupError`. Blocks while the embedded model downloads, if that is the default."""
-    router = Router(settings, os.environ)
-    with ExitStack() as stack:
-        folder = stack.enter_context(closing(DataFolder(settings.data)))
-        listener = stack.enter_context(_listen(settings.host, settings.port))
-        db = stack.enter_context(closing(Database(folder.database)))
+def prepare(settings: Settings, say: Say, idle_seconds: float | None = None) -> Iterator[Site]:
+    """Raises `SetupError`. Blocks while the embedded model downloads, if that is the default.
+
+    A background server may be wanted for another agent, so it loads that model only on first use.
+    """
+    with closing(_take_folder(settings.data, say, waits_for_server=idle_seconds is None)) as folder:
         token = settings.token.get_secret_value() if settings.token else folder.token()
-        embedded = stack.enter_context(closing(EmbeddedModels(settings.context_window, say)))
-        _start_default_model(router, embedded, say)
+        with open_site(settings, folder, token, say) as site:
+            if idle_seconds is None:
+                _start_default_model(site.router, site.embedded, say)
+            yield replace(site, idle_seconds=idle_seconds)
+
+
+@contextmanager
+def open_site(settings: Settings, folder: DataFolder, token: str, say: Say) -> Iterator[Site]:
+    router = Router(settings, os.environ)
+    with (
+        _listen(settings.host, settings.port) as listener,
+        closing(Database(folder.database)) as db,
+        closing(EmbeddedModels(settings.context_window, say)) as embedded,
+    ):
         yield Site(settings, listener, folder, db, token, router, embedded)
 
 
 @asynccontextmanager
-async def serving(site: Site) -> AsyncIterator[None]:
+async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
     """Take requests until the block ends. Then let runs finish for a while, and interrupt the rest."""
-    async with open_runtime(site.settings, site.db, site.router, site.embedded) as runtime:
-        config = uvicorn.Config(
-            create_app(runtime, site.token),
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            timeout_keep_alive=75,
+    if site.idle_seconds is not None:  # the roots that commands granted died with the last server
+        site.settings.workspace_roots.extend(await workspaces_in_use(site.db))
+    async with open_runtime(site.settings, site.db, site.router, site.embedded, runs=runs) as runtime:
+        app = IdleWatch(
+            LocalAccess(create_app(runtime, site.token), site.secret, site.token), runtime, site.folder
         )
-        server = _Server(config)
+        server = _Server(_configured(app))
         task = asyncio.create_task(server.serve([site.listener]))
         try:
-            yield
+            if runs:
+                site.folder.publish(site.address)
+            yield app
         finally:
-            server.should_exit = True
+            site.folder.withdraw()
+            server.stopping.set()
             await drain(runtime)
             await asyncio.wait([task], timeout=_LINGER_SECONDS)
             server.force_exit = True
@@ -93,7 +114,54 @@ async def serving(site: Site) -> AsyncIterator[None]:
             await task
 
 
+def _take_folder(path: Path, say: Say, *, waits_for_server: bool) -> DataFolder:
+    """Waits for a command that has the folder open, and perhaps for a server that exits when idle."""
+    for _ in attempts(path, say):
+        with suppress(FolderInUse):
+            return DataFolder(path)
+        if (holder := address_in(path)) and not (holder.exits_when_idle and waits_for_server):
+            break
+    raise FolderInUse(path)
+
+
+def _configured(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=75,
+    )
+
+
 class _Server(uvicorn.Server):
+    """Stops at once if it has nothing to finish. uvicorn's own polls for that, and then sleeps."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        ticking = asyncio.create_task(super().main_loop())  # keeps the Date header true
+        try:
+            await self.stopping.wait()
+        finally:
+            ticking.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        state = self.server_state
+        if state.tasks or any(each.transport.get_write_buffer_size() for each in state.connections):
+            await super().shutdown(sockets)
+            return
+        for server in self.servers:
+            server.close()
+        for connection in list(state.connections):
+            connection.shutdown()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are the caller's to handle."""

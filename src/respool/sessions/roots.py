@@ -5,16 +5,37 @@ from pathlib import Path
 
 from respool.errors import InvalidRequest
 from respool.sessions.runtime import Runtime
+from respool.store import runs, sessions
+from respool.store.database import Database
+from respool.store.transaction import Transaction
 from respool.text import clean
 
 
 async def allowed_workspace(runtime: Runtime, name: str, *, must_exist: bool = True) -> str:
     """The real path of a folder under one of the roots. A relative name starts at the first root."""
-    return await asyncio.to_thread(_allowed, runtime, name, must_exist)
+    return await asyncio.to_thread(_allowed, runtime, name, must_exist, runtime.settings.workspace_roots)
 
 
-def _allowed(runtime: Runtime, name: str, must_exist: bool) -> str:
-    roots = [root.resolve() for root in runtime.settings.workspace_roots]
+async def grant_root(runtime: Runtime, name: str) -> str:
+    """Make a folder a root until the server stops. The caller must have proved to be its operator."""
+    folder = await asyncio.to_thread(_allowed, runtime, name, True, [Path("/")])
+    roots = runtime.settings.workspace_roots
+    if not any(Path(folder).is_relative_to(root) for root in roots):
+        roots.append(Path(folder))
+    return folder
+
+
+async def workspaces_in_use(db: Database) -> list[Path]:
+    """Where the runs that have not finished work."""
+
+    def read(tx: Transaction) -> set[str | None]:
+        return {sessions.get(tx, run.session_id).workspace for run in runs.unfinished(tx)}
+
+    return [Path(workspace) for workspace in await db.read(read) if workspace]
+
+
+def _allowed(runtime: Runtime, name: str, must_exist: bool, roots: list[Path]) -> str:
+    roots = [root.resolve() for root in roots]
     try:
         folder = Path(*roots[:1], Path(name).expanduser()).resolve()
         exists = folder.is_dir()

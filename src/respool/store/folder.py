@@ -1,62 +1,154 @@
-"""The data folder: its files, its token, and the lock that admits one server at a time."""
+"""The data folder: its files, its token, and the locks by which servers and commands find each other.
+
+The kernel holds every lock, so none outlives its process.
+"""
 
 import fcntl
+import json
 import os
 import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from respool.errors import SetupError
 
+# How long one command or server waits for another to let go of the folder.
+PATIENCE_SECONDS = 30.0
+_QUIET_SECONDS = 3
+_POLL_SECONDS = 0.05
+
+
+class FolderInUse(SetupError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"Another Respool is using {path}. Stop it, or use another --data folder.")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """Where a folder's server listens. `secret` proves that a caller can read the folder, and dies with the server."""
+
+    url: str
+    secret: str = field(repr=False)
+    pid: int
+    exits_when_idle: bool
+
 
 class DataFolder:
-    """Locked from construction until `close`. The kernel holds the lock, so it dies with the process."""
+    """Locked from construction until `close`, which admits one writer at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "respool.db"
         self.token_file = path / "token"
-        try:
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = _open_private(path / "lock")
-        except OSError as error:
-            raise self._unusable(error) from error
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._published = ExitStack()
+        with _explained(path), ExitStack() as stack:
+            if not _try_lock(stack.enter_context(_opened(path / "lock")), fcntl.LOCK_EX):
+                raise FolderInUse(path)
             # SQLite would make the file readable by all. This is the only time that we open it ourselves:
             # closing a second handle later would drop SQLite's own locks.
-            os.close(_open_private(self.database))
-        except OSError as error:
-            self.close()
-            raise self._unusable(error) from error
+            with _opened(self.database):
+                self._lock = stack.pop_all()
 
     def token(self) -> str:
         """The saved token, which is made on first use."""
-        try:
+        with _explained(self.path):
             saved = (
                 self.token_file.read_text("utf-8-sig", "replace").strip() if self.token_file.exists() else ""
             )
             return saved or self._save_token(f"rsp_{secrets.token_urlsafe(32)}")
-        except OSError as error:
-            raise self._unusable(error) from error
+
+    def publish(self, address: Address) -> None:
+        """The file has a lock of its own, so a dead server's address is not trusted once the folder is locked again."""
+        file, draft = self.path / "address", self.path / "address.new"
+        with _explained(self.path):
+            handle = self._published.enter_context(_opened(draft, os.O_TRUNC))
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            os.write(handle, json.dumps(asdict(address)).encode())
+            draft.replace(file)
+            self._published.callback(file.unlink, missing_ok=True)
+
+    def withdraw(self) -> None:
+        self._published.close()
+
+    @contextmanager
+    def without_visitors(self) -> Iterator[bool]:
+        """Whether no command is visiting. If so, none can begin to before the block ends."""
+        with _opened(self.path / "visitors") as handle:
+            yield _try_lock(handle, fcntl.LOCK_EX)
 
     def close(self) -> None:
-        os.close(self._lock)
+        self.withdraw()
+        self._lock.close()
 
     def _save_token(self, token: str) -> str:
         draft = self.token_file.with_suffix(".new")
-        with os.fdopen(_open_private(draft, os.O_TRUNC), "w") as file:
-            file.write(token + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        with _opened(draft, os.O_TRUNC) as handle:
+            os.write(handle, f"{token}\n".encode())
+            os.fsync(handle)
         draft.replace(self.token_file)
         return token
 
-    def _unusable(self, error: OSError) -> SetupError:
-        if isinstance(error, BlockingIOError):
-            return SetupError(f"Another Respool is using {self.path}. Stop it, or use another --data folder.")
+
+def address_in(path: Path) -> Address | None:
+    """The address of the server that is running on a folder."""
+    with _explained(path):
+        try:
+            with (path / "address").open("rb") as file:
+                if _try_lock(file.fileno(), fcntl.LOCK_SH):
+                    return None
+                saved = json.load(file)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+    return Address(saved["url"], saved["secret"], saved["pid"], saved["exits_when_idle"])
+
+
+@contextmanager
+def visiting(path: Path) -> Iterator[None]:
+    """Keeps the folder's server from exiting as idle."""
+    with ExitStack() as stack:
+        with _explained(path):
+            fcntl.flock(stack.enter_context(_opened(path / "visitors")), fcntl.LOCK_SH)
+        yield
+
+
+def attempts(path: Path, say: Callable[[str], None]) -> Iterator[None]:
+    """Yields each time that a busy folder is worth trying again, until patience has run out."""
+    began, has_said = time.monotonic(), False
+    while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
+        if waited > _QUIET_SECONDS and not has_said:
+            say(f"Waiting for another Respool to finish with {path}…")
+            has_said = True
+        yield
+        time.sleep(_POLL_SECONDS)
+
+
+def _try_lock(handle: int, kind: int) -> bool:
+    try:
+        fcntl.flock(handle, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _opened(file: Path, flags: int = 0) -> Iterator[int]:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle = os.open(file, os.O_RDWR | os.O_CREAT | flags, 0o600)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
         reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        return SetupError(f"Cannot write to {self.path}: {reason}. Fix that, or use another --data folder.")
-
-
-def _open_private(path: Path, flags: int = 0) -> int:
-    return os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o600)
+        raise SetupError(
+            f"Cannot write to {path}: {reason}. Fix that, or use another --data folder."
+        ) from error

@@ -1,0 +1,56 @@
+"""The options that commands share."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from respool.cli.output import print_json
+from respool.cli.target import Target
+from respool.client import ApiError
+from respool.errors import RespoolError
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the body of the matching route.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
+
+
+def targeted(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--data`, `--url` and `--config`, and passes them as `target`. A server's refusal ends the command."""
+
+    @click.option(
+        "--data",
+        metavar="DIR",
+        type=click.Path(path_type=Path),
+        help="A data folder, with or without a server running on it.",
+    )
+    @click.option("--url", metavar="URL", help="A remote server. Its token is RESPOOL_TOKEN.")
+    @click.option(
+        "--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings."
+    )
+    @functools.wraps(command)
+    def with_target(data: Path | None, url: str | None, config: Path | None, **options: Any) -> None:
+        if data and url:
+            raise click.UsageError("Give --data or --url, not both.")
+        url = url or (None if data else os.environ.get("RESPOOL_URL"))
+        try:
+            command(target=Target(data, url, config), **options)
+        except (ApiError, RespoolError) as error:
+            if options.get("as_json"):
+                fields = {
+                    "message": error.message,
+                    "type": error.type,
+                    "param": error.param,
+                    "code": error.code,
+                }
+                print_json({"error": fields | error.details})
+            raise RespoolError(error.message) from error
+
+    return with_target
+
+
+def examples(*lines: str) -> str:
+    """A command's `epilog`."""
+    return "\b\nExamples:\n" + "\n".join(f"  respool {line}" for line in lines)

@@ -1,0 +1,76 @@
+"""Printing and asking. Results go to standard output, and all else to standard error."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
+from rich.table import Column, Table
+
+from respool.cli.harmless import harmless_json, visible
+from respool.client.results import Result
+from respool.errors import InvalidRequest
+
+
+class _HarmlessConsole(Console):
+    """Text is never markup, and its control characters are shown. Style with `rich.text.Text`."""
+
+    def __init__(self, *, stderr: bool) -> None:
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else Segment(visible(segment.text), segment.style)
+
+
+out = _HarmlessConsole(stderr=False)
+err = _HarmlessConsole(stderr=True)
+
+
+def say(text: str, style: str | None = None) -> None:
+    """A remark for the person at the terminal."""
+    err.print(text, style=style, soft_wrap=True)
+
+
+def write(text: str) -> None:
+    """Text whose lines and tabs must stay as they are."""
+    click.echo(visible(text), nl=not text.endswith("\n"))
+
+
+def print_json(body: Result | Mapping[str, Any]) -> None:
+    click.echo(harmless_json(body.to_json() if isinstance(body, Result) else body))
+
+
+def table(*columns: str | Column) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def print_table(rows: Table) -> None:
+    """In a pipe nothing is cut to fit."""
+    if out.is_terminal:
+        out.print(rows)
+        return
+    for line in out.render_lines(rows, out.options.update_width(10_000), pad=False):
+        click.echo("".join(segment.text for segment in line).rstrip())
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Ends the command unless the user agrees. Call it with no connection open: that may hold the data folder."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InvalidRequest(
+            "Nothing was changed, since there is no terminal to ask at. Pass --yes to go ahead."
+        )
+    click.confirm(visible(question), abort=True, err=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def when(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")

@@ -1,0 +1,55 @@
+"""`respool search`."""
+
+import re
+
+import click
+from rich.text import Text
+
+from respool.cli.naming import find_session, short_id
+from respool.cli.options import examples, json_option, targeted
+from respool.cli.output import out, print_json, say, when
+from respool.cli.target import Target
+from respool.client.results import Hit
+
+
+@click.command(epilog=examples("search flaky test", "search '\"connection reset\"' --session ses_3f9a"))
+@click.argument("words", nargs=-1, required=True)
+@click.option("-s", "--session", "name", metavar="SESSION", help="Search only this session.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="The most hits."
+)
+@click.option("--before", metavar="ENTRY", help="Go on where an earlier search ended.")
+@json_option
+@targeted
+def search(
+    target: Target, words: tuple[str, ...], name: str | None, limit: int, before: str | None, as_json: bool
+) -> None:
+    """Find the messages, tool calls and results that hold all the WORDS, newest first.
+
+    Double quotes make a phrase.
+    """
+    query = " ".join(words)
+    with target.connect() as client:
+        session_id = None if name is None else find_session(client, name).id
+        hits = client.search(query, session=session_id, limit=limit, before=before)
+    if as_json:
+        print_json(hits)
+        return
+    for hit in hits.data:
+        _print_hit(hit, query)
+    if hits.has_more:
+        say(f"There may be more: add --before {hits.next_before}.", "dim")
+    elif not hits.data:
+        say("Nothing was found.")
+
+
+def _print_hit(hit: Hit, query: str) -> None:
+    place = f"{hit.entry_id} {hit.kind.replace('_', ' ')}, {when(hit.created_at)}"
+    title = " ".join((hit.title or "Untitled").split())
+    out.print(
+        Text.assemble((short_id(hit.session_id), "cyan"), "  ", (title, "bold"), "  ", (place, "dim")),
+        soft_wrap=True,
+    )
+    snippet = Text(f"  {' '.join(hit.snippet.split())}")
+    snippet.highlight_words(re.findall(r"\w+", query) or [query], "bold yellow", case_sensitive=False)
+    out.print(snippet, soft_wrap=True)

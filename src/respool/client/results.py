@@ -1,0 +1,276 @@
+"""What the routes answer. A field or a value that a later server adds is kept, and breaks nothing."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PrivateAttr
+
+T = TypeVar("T")
+
+# Written back without an exponent, as it came.
+Dollars = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", when_used="json")]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    def to_json(self) -> dict[str, Any]:
+        """The body, as the server sent it."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Page(Result, Generic[T]):
+    """Part of a list. A client's `every` goes on from here to the end."""
+
+    data: list[T]
+    has_more: bool = False
+    _next: Any = PrivateAttr(None)
+
+
+class Session(Result):
+    id: str
+    key: str | None
+    title: str | None
+    agent: str
+    model: str | None
+    workspace: str | None
+    status: str
+    pinned: bool
+    archived: bool
+    approval: str
+    instructions: str | None
+    limits: dict[str, Any]
+    granted: list[dict[str, Any]]
+    origin: str
+    parent_id: str | None
+    successor_id: str | None
+    active_run_id: str | None
+    queued_run_ids: list[str]
+    resume_command: str | None = None
+    created_at: int
+    updated_at: int
+
+
+class DeletedSession(Result):
+    id: str
+    deleted: bool
+    forks: list[str]
+
+
+class Notice(Result):
+    code: str
+    message: str
+
+
+class Approval(Result):
+    call_id: str
+    kind: str
+    name: str
+    arguments: str
+    command: str | None
+    text: str | None
+    choices: list[str]
+
+
+class Run(Result):
+    id: str
+    session_id: str
+    model: str | None
+    status: str
+    reason: str | None
+    error: Notice | None
+    warnings: list[Notice]
+    held: bool
+    rolled_back: bool
+    checkpoint_id: str | None
+    output_text: str
+    pending_input: list[str]
+    pending_approvals: list[Approval]
+    created_at: int
+    finished_at: int | None
+
+
+class Process(Result):
+    id: int
+    run_id: str
+    command: str
+    started_at: int
+    pids: list[int]
+    output: str
+
+
+class ToolCall(Result):
+    call_id: str
+    name: str
+    arguments: str
+    cut_off: bool = False
+
+
+class Image(Result):
+    url: str | None = None
+    handle: str | None = None
+    media_type: str | None = None
+
+
+class Message(Result):
+    """Which fields are filled depends on `kind`."""
+
+    kind: str
+    role: str | None = None
+    text: str = ""
+    images: list[Image | str] = []
+    reasoning: str = ""
+    calls: list[ToolCall] = []
+    stop: str | None = None
+    call_id: str | None = None
+    outcome: str | None = None
+    handle: str | None = None
+    summary: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+
+
+class Entry(Message):
+    id: str
+    run_id: str | None
+    parent_id: str | None = None
+    created_at: int | None = None
+
+
+class Entries(Page[Entry]):
+    cursor: int
+
+
+class Event(Result):
+    """Which fields are filled depends on `type`. `id` is None for live text, which is not stored."""
+
+    type: str
+    id: int | None = None
+    run_id: str | None = None
+    text: str = ""
+    first: bool = False
+    entry: Entry | None = None
+    call_id: str | None = None
+    approval: Approval | None = None
+    status: str | None = None
+    reason: str | None = None
+    error: Notice | None = None
+    warnings: list[Notice] = []
+    checkpoint_id: str | None = None
+    undo_checkpoint_id: str | None = None
+
+
+class Pin(Result):
+    entry_id: str
+
+
+class ContextMessage(Message):
+    entry_id: str
+    tokens: int
+
+
+class Context(Result):
+    model: str | None
+    window: int | None
+    tokens: int
+    compacts_at: int | None = None
+    messages: list[ContextMessage]
+
+
+class Compaction(Result):
+    session_id: str
+    tokens_before: int
+    tokens_after: int
+    checkpoint_id: str | None
+    entry_id: str | None
+
+
+class Snapshot(Result):
+    status: str
+    lacks: list[dict[str, str]]
+    error: str | None
+
+
+class Checkpoint(Result):
+    id: str
+    reason: str
+    label: str | None
+    created_at: int
+    entry_id: str | None
+    on_path: bool
+    run_id: str | None
+    prompt: str | None
+    snapshot: Snapshot | None
+
+
+class Branch(Result):
+    tip: Checkpoint
+    parts_at: str | None
+
+
+class FileDiff(Result):
+    path: str
+    status: str
+    binary: bool
+    patch: str | None
+
+
+class Diff(Page[FileDiff]):
+    uncovered: list[str]
+
+
+class MovedFile(Result):
+    path: str
+    action: str
+    patch: str | None = None
+
+
+class FileConflict(Result):
+    path: str
+    reason: str
+
+
+class Rewind(Result):
+    undo_checkpoint_id: str | None
+    files: list[MovedFile]
+    conflicts: list[FileConflict]
+    uncovered: list[str]
+
+
+class Hit(Result):
+    session_id: str
+    title: str | None
+    entry_id: str
+    kind: str
+    created_at: int
+    snippet: str
+
+
+class Hits(Page[Hit]):
+    next_before: str | None
+
+
+class Total(Result):
+    calls: int
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    reasoning_tokens: int
+    cost_usd: Dollars | None
+    calls_without_usage: int
+    calls_without_price: int
+
+
+class Group(Total):
+    key: str | None = None
+    day: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    session: str | None = None
+    purpose: str | None = None
+
+
+class Usage(Result):
+    total: Total
+    groups: list[Group]

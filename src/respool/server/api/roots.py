@@ -1,0 +1,23 @@
+"""Granting a workspace root. This route is for Respool's own commands, and no part of the public API."""
+
+from fastapi import APIRouter, Request
+from pydantic import Field
+
+from respool.server.errors import Refused
+from respool.server.json_io import JsonRoute, runtime_of
+from respool.server.local import is_local
+from respool.server.unions import Body
+from respool.sessions.roots import grant_root
+
+router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False)
+
+
+class Root(Body):
+    path: str = Field(pattern="^/", max_length=4096)
+
+
+@router.post("/roots")
+async def add_root(body: Root, request: Request) -> Root:
+    if not is_local(request):
+        raise Refused(403, "local_only", "Only a command that can read the data folder may grant a root.")
+    return Root(path=await grant_root(runtime_of(request), body.path))

@@ -1,0 +1,34 @@
+"""Runs `respool` as a user would, but in this process, which is ten times quicker."""
+
+import json
+from dataclasses import dataclass
+
+from click.testing import CliRunner
+
+from respool.cli import respool
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Commands:
+    """Every command gets `--data`. It must end with the exit status `status`."""
+
+    def __init__(self, data):
+        self.data = data
+
+    def __call__(self, *arguments, status=0, input=None, env=None):
+        words = [*map(str, arguments), *([] if "--url" in arguments else ["--data", str(self.data)])]
+        result = CliRunner().invoke(
+            respool, words, input=input, env=env, catch_exceptions=False, prog_name="respool"
+        )
+        assert result.exit_code == status, result.output
+        return Outcome(result.exit_code, result.stdout, result.stderr)
