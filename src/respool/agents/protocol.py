@@ -1,9 +1,11 @@
 """The two sides of a run: the agent that does the work, and the turn that records it."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
+from respool.agents.driver import Position
 from respool.history.approvals import Answer, Approval
-from respool.history.entries import AssistantMessage, Message, UserMessage
+from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending
 from respool.history.usage import Charge, Usage
@@ -46,6 +48,30 @@ class AttendedTurn(Turn, Protocol):
 
     async def begin(self, call_id: str) -> None:
         """Commit, with a note that this call starts now. If it gets no result, it may have had its effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A compaction that an external agent made. `text` is empty if the agent does not show it.
+
+    `kept_inputs` is how many of the last user messages, with all that followed them, it may not cover.
+    """
+
+    text: str
+    trigger: Trigger = "threshold"
+    kept_inputs: int = 0
+
+
+class DrivenTurn(AttendedTurn, Protocol):
+    """The turn of an external agent, which keeps a conversation of its own."""
+
+    async def reach(self, position: Position) -> None:
+        """Commit, with where the agent's own conversation is."""
+
+    async def bill_driven(self, charge: Charge, native_id: str | None) -> None:
+        """Price and bill a call that the agent made, and note its id so that no import counts it again."""
+
+    async def compacted(self, summary: Summary) -> None: ...
 
 
 class Window(Protocol):

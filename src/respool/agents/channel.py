@@ -1,0 +1,65 @@
+"""Requests, their replies and events, over a program's JSON lines."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+
+from respool.agents.driver import AgentError
+from respool.agents.program import Program
+from respool.safe_json import JsonObject
+
+
+class Channel:
+    """`is_reply` tells a reply, which has its request's `id`, from an event."""
+
+    def __init__(self, program: Program, is_reply: Callable[[JsonObject], bool]) -> None:
+        self.program = program
+        self._is_reply = is_reply
+        self._ids = itertools.count(1)
+        self._replies: dict[str, asyncio.Future[JsonObject]] = {}
+        self._events: asyncio.Queue[JsonObject | AgentError] = asyncio.Queue()
+        self._reader = asyncio.create_task(self._read())
+
+    @property
+    def is_alive(self) -> bool:
+        return self.program.is_alive and not self._reader.done()
+
+    async def request(self, message: JsonObject) -> JsonObject:
+        request_id = f"r{next(self._ids)}"
+        reply = self._replies[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            await self.program.send({"id": request_id} | message)
+            await asyncio.wait([reply, self._reader], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._replies[request_id]
+        if not reply.done():
+            raise self._reader.result()
+        return reply.result()
+
+    async def event(self) -> JsonObject:
+        """Raises `AgentError` once the program has gone and all that it said has been taken."""
+        event = await self._events.get()
+        if isinstance(event, AgentError):
+            self._events.put_nowait(event)
+            raise event
+        return event
+
+    def post(self, event: JsonObject) -> None:
+        """Put an event of our own behind those that have arrived."""
+        self._events.put_nowait(event)
+
+    async def close(self) -> None:
+        await self.program.end()
+        await asyncio.wait([self._reader], timeout=1)
+
+    async def _read(self) -> AgentError:
+        try:
+            while True:
+                message = await self.program.receive()
+                if not self._is_reply(message):
+                    self._events.put_nowait(message)
+                elif (reply := self._replies.get(str(message.get("id")))) and not reply.done():
+                    reply.set_result(message)
+        except AgentError as error:
+            self._events.put_nowait(error)
+            return error
