@@ -190,7 +190,7 @@ def test_a_folder_replaced_by_a_link_is_refused(bench, edit):
     assert set(conflicts(bench.plan(turn))) == set(edit)
     with refused("path_blocked", "src is now a symbolic link"):
         bench.rewind(turn, policy="overwrite")
-    bench.apply(moves)
+    assert bench.apply(moves) == list(edit)
     assert state(bench.home / "outside") == outside
 
 

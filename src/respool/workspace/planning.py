@@ -33,6 +33,7 @@ class _Course:
     target: Node | None
     doubt: ConflictReason | None = None
     last_folder: Node | None = None
+    is_kept: bool = False  # a folder that the steps remove, and that has to hold something all the same
 
 
 def plan(disk: Disk, steps: Sequence[tuple[Step, Delta]]) -> Plan:
@@ -61,7 +62,7 @@ def _keep_needed_folders(courses: dict[str, _Course]) -> None:
     for path in [path for path, course in courses.items() if course.target]:
         for folder in ancestors(path):
             if (course := courses.get(folder)) and course.target is None:
-                course.target = course.last_folder or _NEW_FOLDER
+                course.target, course.is_kept = course.last_folder or _NEW_FOLDER, True
 
 
 class _Planner:
@@ -78,6 +79,7 @@ class _Planner:
         for path in reversed(paths):
             if (move := self._moves.get(path)) and is_folder(move.current) and not is_folder(move.target):
                 self._settle_removal(move)
+        self._settle_kept_folders()
         return Plan(
             moves=tuple(move for path, move in self._moves.items() if self._is_clean(path)),
             conflicts=tuple(
@@ -90,7 +92,8 @@ class _Planner:
 
     def _add(self, path: str, course: _Course) -> None:
         move, has_folder = self._move(path, course.target)
-        if move.current == move.target:
+        came_and_went = course.expected is None and course.target is None
+        if move.current == move.target or (came_and_went and move.current == unknown(Reason.BEHIND_LINK)):
             return
         if reason := "changed_since" if move.current != course.expected else course.doubt:
             self._conflicts[path] = reason
@@ -148,6 +151,16 @@ class _Planner:
                 self._conflicts.pop(move.path, None)
         elif move.path not in self._conflicts:
             self._followers.add(move.path)
+
+    def _settle_kept_folders(self) -> None:
+        """A folder that is made only for the sake of conflicts follows them."""
+        kept = {path for path, move in self._moves.items() if self._is_kept(path) and move.current is None}
+        wanted = (path for path, move in self._moves.items() if move.target and self._is_clean(path))
+        needed = {folder for path in wanted if path not in kept for folder in ancestors(path)}
+        self._followers |= kept - needed - self._conflicts.keys()
+
+    def _is_kept(self, path: str) -> bool:
+        return path in self._courses and self._courses[path].is_kept
 
     def _is_clean(self, path: str) -> bool:
         return path in self._moves and path not in self._conflicts and path not in self._followers

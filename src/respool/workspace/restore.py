@@ -24,14 +24,14 @@ class Restore:
         """Returns the paths that were left alone, because they hold something that no move knows of."""
         moves = sorted(moves, key=lambda move: move.path)  # a folder sorts before what is in it
         modes = _folder_modes(moves)
+        moved = {move.path for move in moves}
         parents = {split(move.path)[0] for move in moves}
         for path in sorted(parents & modes.keys()):
             with _attempt(path), self._disk.folder(path) as fd:
                 _unlock(fd)
         # All removals come first: where letter case does not count, they free names for what follows.
         for move in reversed(moves):
-            with _attempt(move.path), self._disk.folder(split(move.path)[0]) as fd:
-                self._clear(fd, move)
+            self._take_away(move, moved)
         for move in moves:
             if move.target:
                 self._put(move, move.target)
@@ -39,6 +39,15 @@ class Restore:
             with _attempt(path), self._disk.folder(path) as fd:
                 self._seal(fd, modes.get(path))
         return sorted(self._left_alone)
+
+    def _take_away(self, move: Move, moved: set[str]) -> None:
+        with _attempt(move.path):
+            try:
+                with self._disk.folder(split(move.path)[0]) as fd:
+                    self._clear(fd, move)
+            except Blocked as blocked:
+                if blocked.reason and blocked.path not in moved:
+                    self._left_alone.add(move.path)
 
     def _clear(self, fd: int, move: Move) -> None:
         """Remove what a crash left, and what cannot simply be replaced by the target."""

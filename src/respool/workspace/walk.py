@@ -94,6 +94,7 @@ class Walk:
 
     def _look(self, visit: _Visit, name: str) -> Seen | None:
         try:
+            self._check_time()
             now = time.time_ns()
             status = lstat(visit.fd, name)
             if status is None:
@@ -124,7 +125,6 @@ class Walk:
     def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> Node:
         path, (rules, forced) = join(visit.path, name), visit.scope
         self._reader.refuse_own(status)
-        self._check_time()
         if path.count("/") >= MAX_DEPTH:
             raise LeftOut(Reason.TOO_DEEP)
         if rules:
@@ -143,7 +143,6 @@ class Walk:
             raise LeftOut(Reason.TOO_MANY_BYTES)
         stamp, node = visit.memory.seen.get(name, (None, None))
         if not (node and node.hash and stamp == stamp_of(status)):
-            self._check_time()
             stored = node and node.hash
             node, data = self._reader.read(visit.fd, name, status)
             if node.hash != stored:

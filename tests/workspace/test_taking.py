@@ -1,0 +1,197 @@
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from respool.workspace import memory, reader, walk
+from respool.workspace.changes import Lack, Reason, shown
+from tests.workspace.bench import Bench, Link, git, needs_git, state, write
+
+ODD_NAMES = ["a b", "-x", "tab\tand\nline", 'q"\\', "é", "e\u0301", "😀", os.fsdecode(b"\xff\xfe"), "n" * 255]
+
+pytestmark = pytest.mark.usefixtures("trusting")
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    names, real_open = [], os.open
+    monkeypatch.setattr(
+        os, "open", lambda name, *args, **kw: names.append(name) or real_open(name, *args, **kw)
+    )
+    return names
+
+
+def test_a_snapshot_holds_exact_bytes_modes_links_empty_folders_and_odd_names(bench):
+    bench.write({"crlf": b"a\r\nb", "bytes": bytes(range(256)), "empty": "", "hollow/inner": {}, "run": "#!"})
+    bench.write(
+        {"run": 0o4751, "hollow": 0o700, "crlf": 0o400, "dangling": Link("no/where"), "loop": Link(".")}
+    )
+    bench.write({f"odd/{name}": "x" for name in ODD_NAMES})
+    snapshot = bench.take()
+    assert (snapshot.status, snapshot.lacks, snapshot.error) == ("whole", (), None)
+    assert bench.exported(snapshot) == bench.state()
+    assert bench.run(bench.snapshots.get(snapshot.id)) == snapshot
+
+
+def test_a_name_that_is_not_utf8_is_shown_as_valid_text():
+    assert shown(os.fsdecode("é/".encode() + b"\xff")) == "é/\\xff"
+
+
+def test_the_same_state_has_the_same_id_however_it_came_about(bench):
+    bench.write({f"f{n}": str(n) for n in range(10)})
+    small = bench.take()
+    extra = [f"g{n}" for n in range(300)]
+    bench.write(dict.fromkeys(extra, "g"))
+    large = bench.take()
+    bench.write(dict.fromkeys(extra[:200]))
+    middle = bench.take()
+    assert [change.path for change in bench.changes(large, middle).changes] == sorted(extra[:200])
+    bench.write(dict.fromkeys(extra))
+    assert bench.take() == small
+    bench.write(dict.fromkeys(extra[200:], "g"))
+    bench.restart()
+    assert bench.take() == middle
+
+
+def test_unchanged_files_are_neither_read_nor_stored_again(bench, opened):
+    bench.write({f"folder/{n}": str(n) for n in range(1000)})
+    bench.take()
+    size = bench.count("SUM(size) FROM blobs")
+    bench.write({"folder/7": "new"})
+    opened.clear()
+    bench.take()
+    assert opened == [bench.root, "folder", "7"]
+    assert bench.count("SUM(size) FROM blobs") - size < 2000
+
+
+def test_copies_of_a_large_file_are_stored_once(bench):
+    image = os.urandom(2**20)
+    for turn in range(5):
+        bench.turn({f"copy{turn}": image})
+    assert bench.count("SUM(LENGTH(data)) FROM blobs") < 1.01 * len(image)
+
+
+def test_an_edit_that_keeps_the_size_and_the_modification_time_is_seen(bench):
+    bench.write({"a": "one"})
+    before, status = bench.take(), (bench.root / "a").stat()
+    while (bench.root / "a").stat().st_ctime_ns == status.st_ctime_ns:
+        bench.write({"a": "two"})
+        os.utime(bench.root / "a", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert bench.take() != before
+
+
+def test_an_edit_within_the_same_tick_is_seen(bench, monkeypatch):
+    monkeypatch.undo()
+    bench.write({"a": "one"})
+    now = time.time_ns()
+    monkeypatch.setattr(time, "time_ns", lambda: now - 10**9)
+    for module in (memory, walk):
+        monkeypatch.setattr(module, "stamp_of", lambda status: (status.st_mode, status.st_size))
+    bench.take()
+    bench.write({"a": "two"})
+    assert bench.exported(bench.take()) == bench.state()
+
+
+@needs_git
+def test_nested_repositories_are_covered_and_no_git_folder_is_touched(bench, opened):
+    bench.write({"a": "1", "nested/b": "1", "module/.git": "gitdir: ../.git/modules/m", "module/c": "1"})
+    git(bench.root, "init")
+    git(bench.root / "nested", "init")
+    bench.write({".git/index.lock": ""})
+    start = bench.state()
+    turn = bench.turn({"a": "2", "nested/b": "2", "module/c": None})
+    assert set(opened) == {bench.root, ".git", "info", "exclude", "nested", "module", "a", "b", "c"}
+    bench.rewind(turn)
+    assert bench.state() == start
+
+
+def test_the_data_folder_and_links_to_the_database_are_never_opened(tmp_path, opened):
+    with asyncio.Runner() as runner, closing(Bench(tmp_path, runner, data="work/data")) as bench:
+        bench.write({"a": "1"})
+        os.link(bench.data / "respool.db", bench.root / "copy.db")
+        snapshot = bench.take(["data/respool.db", "copy.db"])
+        assert opened == [bench.root, "a"]
+        assert (snapshot.status, bench.covered(snapshot)) == ("whole", {"a"})
+        assert bench.run(bench.snapshots.take(bench.data)).status == "failed"
+
+        # SQLite's shared lock, which any close of the file would have dropped, still keeps others out.
+        lock = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+        other = subprocess.run([sys.executable, "-c", lock, bench.root / "copy.db"], capture_output=True)
+        assert b"BlockingIOError" in other.stderr
+
+
+def test_a_huge_file_is_listed_as_lacking_and_a_pipe_is_passed_over(bench):
+    bench.write({"a": "1", "huge": "small at first"})
+    before = bench.take()
+    os.truncate(bench.root / "huge", 5 * 2**30)
+    os.mkfifo(bench.root / "pipe")
+    after = bench.take()
+    assert (after.status, after.lacks) == ("partial", (Lack("huge", Reason.TOO_LARGE),))
+    assert bench.changes(before, after).changes == []
+    assert bench.changes(before, after).uncovered == ["huge", "pipe"]
+    assert bench.changes(after, after).uncovered == ["huge"]
+
+
+@pytest.mark.parametrize(
+    ("caps", "lacks"),
+    [
+        ({"max_files": 4}, {"c": "too_many_files"}),
+        ({"max_total_bytes": 5}, {"c/2": "too_many_bytes"}),
+        ({"max_file_bytes": 1}, {"c/1": "too_large", "c/2": "too_large"}),
+        ({"max_seconds": 1e-9}, dict.fromkeys("abc", "out_of_time")),
+    ],
+)
+def test_what_goes_over_a_cap_is_listed(bench, caps, lacks):
+    bench.write({"a": "1", "b": "2", "c/1": "33", "c/2": "44"})
+    bench.restart(**caps)
+    snapshot = bench.take()
+    assert (snapshot.status, dict(snapshot.lacks)) == ("partial", lacks)
+    assert bench.take() == snapshot
+
+
+def test_the_byte_cap_also_counts_files_that_were_seen_before(bench):
+    bench.restart(max_total_bytes=3)
+    bench.write({"b": "22"})
+    bench.take()
+    bench.write({"a": "11"})
+    assert dict(bench.take().lacks) == {"b": "too_many_bytes"}
+
+
+def test_folders_nested_too_deeply_are_listed(bench):
+    bench.write({"d/" * 120 + "file": "1", "d/" * 99 + "file": "1"})
+    snapshot = bench.take()
+    assert dict(snapshot.lacks) == {"d/" * 100 + "d": "too_deep"}
+    assert bench.covered(snapshot) == {"d/" * 99 + "file"}
+
+
+def test_a_file_that_changes_whenever_it_is_read_is_listed(bench, monkeypatch):
+    def read_and_grow(*arguments, real=os.pread):
+        with (bench.root / "log").open("a") as log:
+            log.write("more")
+        return real(*arguments)
+
+    bench.write({"log": "1"})
+    monkeypatch.setattr(reader.os, "pread", read_and_grow)
+    assert dict(bench.take().lacks) == {"log": "still_changing"}
+
+
+@pytest.mark.parametrize("replacement", [None, "a file", Link(".")])
+def test_without_its_folder_a_snapshot_fails_and_is_not_the_last_one(bench, replacement):
+    before = bench.take()
+    write(bench.home, {"work": replacement})
+    snapshot = bench.take()
+    assert (snapshot.status, snapshot.id != before.id) == ("failed", True)
+    assert str(bench.root) in snapshot.error
+
+
+def test_snapshots_taken_at_once_agree(bench):
+    async def take_many():
+        return await asyncio.gather(*(bench.snapshots.take(bench.root) for _ in range(6)))
+
+    bench.write({f"{n % 7}/{n}": str(n) for n in range(600)})
+    (snapshot,) = set(bench.run(take_many()))
+    assert bench.exported(snapshot) == state(bench.root)
