@@ -11,6 +11,7 @@ import pytest
 
 from tests.scripted.prose import prose
 from tests.support.helpers import WEATHER, image, png, user
+from tests.support.native import Session
 from tests.support.server import ProcessServer, download_environment
 
 README = Path(__file__).parent.parent / "README.md"
@@ -83,3 +84,12 @@ def test_a_chain_passes_through_several_compactions(tmp_path):
         assert rule in server.get(f"/api/sessions/{last.session}/context")["messages"][0]["text"]
         purposes = {group["key"] for group in server.get("/api/usage", group_by="purpose")["groups"]}
         assert purposes == {"turn", "summary"}
+
+
+def test_the_built_in_agent_completes_a_run_with_a_tool_call(demo, tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "notes.txt").write_text("The door code is 4711.")
+    session = Session.create(demo, folder, approval="auto", limits={"steps": 4})
+    run = session.say("Read the file notes.txt.")
+    assert run["status"] == "completed", run["error"]
+    assert any(outcome == "ok" and "4711" in text for outcome, text in session.results())

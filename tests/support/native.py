@@ -5,6 +5,7 @@ import queue
 import socket
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import httpx2
 import psutil
@@ -162,3 +163,20 @@ class Watch:
             )
         else:
             self.heartbeats += 1
+
+
+def in_a_tool(provider, session, folder, before="true"):
+    """A run whose shell has done `before` and now sleeps, and that shell's process id."""
+    note = folder.parent / "pid"
+    note.unlink(missing_ok=True)
+    provider.script(shell(f"{before}; echo $$ > {note}; sleep 300"))
+    return session.start("work"), pid_in(note)
+
+
+def held_back(provider, session, reply=None):
+    """A run whose model answers once the gate is set, and that gate."""
+    gate, asked = threading.Event(), len(provider.requests)
+    provider.script(replace(reply or Reply("at last"), gate=gate))
+    run = session.start("first")
+    provider.wait_for_requests(asked + 1)
+    return run, gate

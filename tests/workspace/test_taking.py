@@ -113,6 +113,7 @@ def test_the_data_folder_and_links_to_the_database_are_never_opened(tmp_path, op
     with asyncio.Runner() as runner, closing(Bench(tmp_path, runner, data="work/data")) as bench:
         bench.write({"a": "1"})
         os.link(bench.data / "respool.db", bench.root / "copy.db")
+        opened.clear()
         snapshot = bench.take(["data/respool.db", "copy.db"])
         assert opened == [bench.root, "a"]
         assert (snapshot.status, bench.covered(snapshot)) == ("whole", {"a"})

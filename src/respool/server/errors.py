@@ -43,7 +43,8 @@ def error_response(error: RespoolError) -> JsonResponse:
     headers = {"Retry-After": "5"} if isinstance(error, Unavailable) else {"x-should-retry": "false"}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    return JsonResponse({"error": details | error.details}, error.status, headers)
+    # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
+    return JsonResponse({"error": details | error.details} | error.details, error.status, headers)
 
 
 def install_handlers(app: FastAPI) -> None:

@@ -13,10 +13,10 @@ from respool.tasks import uninterrupted
 from respool.workspace.changes import Snapshot, shown
 
 
-async def snapshot_of(runtime: Runtime, session: Session) -> Snapshot:
+async def snapshot_of(runtime: Runtime, session: Session, *, is_vital: bool = False) -> Snapshot:
     assert session.workspace
     written = await runtime.db.read(lambda tx: spans.written(tx, session.id))
-    return await runtime.snapshots.take(Path(session.workspace), written)
+    return await runtime.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
 
 
 async def current_snapshot_id(runtime: Runtime, session: Session) -> int | None:
@@ -48,7 +48,7 @@ class Tracker:
         """From now on, changes are somebody else's."""
         async with self._in_order:
             if self._session.workspace:
-                snapshot = await self._snapshot()
+                snapshot = await self._snapshot(is_vital=True)
                 await uninterrupted(self._end(snapshot))
 
     async def cut(self) -> None:
@@ -73,8 +73,8 @@ class Tracker:
 
             await uninterrupted(db.write(write))
 
-    async def _snapshot(self) -> Snapshot:
-        snapshot = await snapshot_of(self._runtime, self._session)
+    async def _snapshot(self, *, is_vital: bool = False) -> Snapshot:
+        snapshot = await snapshot_of(self._runtime, self._session, is_vital=is_vital)
         if snapshot.status == "failed":
             self._warn("snapshot_failed", f"This turn's files cannot be rewound. {snapshot.error}")
         elif snapshot.lacks:

@@ -6,6 +6,7 @@ from pathlib import Path
 from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.store.snapshots import Gone
+from respool.store.sqlite import StorageUnavailable
 from respool.store.transaction import Transaction
 from respool.workspace import ignoring, trees
 from respool.workspace.changes import Kind, Move, Node, Reason, Snapshot, Step, ancestors, is_folder, split
@@ -23,6 +24,10 @@ def take(
         snapshot, memory = _take(vault, settings, root, forced, memories.recall(root))
     except Gone:
         snapshot, memory = _take(vault, settings, root, forced, Memory())
+    except StorageUnavailable:
+        if not vault.is_vital:
+            raise
+        return Draft(vault).fail("The disk was full.")
     memories.keep(root, memory)
     return snapshot
 

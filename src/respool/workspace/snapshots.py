@@ -32,10 +32,15 @@ class Snapshots:
         self._memories = Memories()
         self._pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="workspace")
 
-    async def take(self, root: Path, forced: Collection[str] = ()) -> Snapshot:
-        """`forced` paths are covered even if they are ignored. A fault of the folder is in the result."""
+    async def take(self, root: Path, forced: Collection[str] = (), *, is_vital: bool = False) -> Snapshot:
+        """`forced` paths are covered even if they are ignored. A fault of the folder is in the result.
+
+        A vital snapshot ends a run. It may use the space in reserve, and is a failed one if that is too little.
+        """
         paths = tuple(forced)
-        return await self._run(lambda vault: capture.take(vault, self._settings, self._memories, root, paths))
+        return await self._run(
+            lambda vault: capture.take(vault, self._settings, self._memories, root, paths), is_vital=is_vital
+        )
 
     async def amend(self, snapshot_id: int, root: Path, path: str) -> Snapshot:
         """The snapshot with `path` covered as it is now, if it was left out as ignored; else the same one."""
@@ -104,9 +109,9 @@ class Snapshots:
         """Write what a snapshot covers into a new or empty folder."""
         await self._run(lambda vault: exporting.export(vault, self._settings, snapshot_id, folder))
 
-    async def _run(self, work: Callable[[Vault], T]) -> T:
+    async def _run(self, work: Callable[[Vault], T], *, is_vital: bool = False) -> T:
         """Run `work` on a thread. It never outlives the call: a walk stops if cancelled, and the rest finishes."""
-        vault = Vault(self._db)
+        vault = Vault(self._db, is_vital=is_vital)
         job = asyncio.get_running_loop().run_in_executor(self._pool, work, vault)
         try:
             return await asyncio.shield(job)

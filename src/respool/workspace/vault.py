@@ -25,7 +25,8 @@ BATCH_BLOBS = 500
 class Vault:
     """Made on the event loop for one job, and used by the thread that does it."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, *, is_vital: bool = False) -> None:
+        self.is_vital = is_vital
         self._db = db
         self._loop = asyncio.get_running_loop()
         self.is_cancelled = False
@@ -34,7 +35,7 @@ class Vault:
         return self._wait(lambda: self._db.read(work))
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        return self._wait(lambda: self._db.write(work))
+        return self._wait(lambda: self._db.write(work, is_vital=self.is_vital))
 
     def blob(self, digest: bytes) -> bytes:
         return self.read(lambda tx: snapshots.read_blob(tx, digest))

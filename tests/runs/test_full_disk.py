@@ -1,0 +1,91 @@
+import asyncio
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from respool.store.database import Database
+from respool.store.sqlite import StorageUnavailable
+from tests.scripted import Reply
+from tests.support.helpers import eventually
+from tests.support.native import Run, Session, error_of, in_a_tool, is_alive, shell
+from tests.support.server import ProcessServer
+
+
+@pytest.fixture
+def small_disk(provider, tmp_path):
+    """A server whose data is on a file system of 8 MB, and a path to a file beside that data."""
+    own_mounts = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace, for a file system that can really be filled")
+    (data := tmp_path / "data").mkdir()
+    mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
+    program = [*own_mounts, "sh", "-c", mount, str(data), sys.executable, "-m", "respool"]
+    with ProcessServer(data, "--upstream", provider.url, "--model", "scripted", program=program) as server:
+        yield server, Path(f"/proc/{server.process.pid}/root{data}/filler")
+
+
+def fill(filler):
+    with suppress(OSError), filler.open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+def test_new_work_is_refused_while_reading_stopping_and_deleting_work(provider, small_disk, folder):
+    server, filler = small_disk
+    working, other, doomed = (
+        Session.create(server, folder, approval="auto"),
+        *map(Session.create, [server] * 2),
+    )
+    run, pid = in_a_tool(provider, working, folder)
+    fill(filler)
+    asked = len(provider.requests)
+    for refused in (other.post("/runs", input="hi"), server.post(input="hi")):
+        assert error_of(refused) == (503, "storage_unavailable")
+    assert [entry["kind"] for entry in working.entries()] == ["user", "assistant"]
+    assert (run.stop()["status"], is_alive(pid), working.outcomes()) == ("stopped", False, ["interrupted"])
+    assert server.http.delete(doomed.path).status_code == 200
+    assert (other.post("/runs", input="hi").status_code, len(provider.requests)) == (503, asked)
+
+    filler.unlink()
+    assert working.say("go on")["status"] == other.say("hi")["status"] == "completed"
+
+
+def test_whichever_write_fails_nothing_acknowledged_or_done_goes_unrecorded(
+    provider, server, tmp_path, monkeypatch
+):
+    write, failing = Database.write, iter(())
+
+    def write_or_fail(self, work, **options):
+        if not next(failing, False):
+            return write(self, work, **options)
+        failed = asyncio.get_running_loop().create_future()
+        failed.set_exception(StorageUnavailable("No space left on device"))
+        return failed
+
+    monkeypatch.setattr(Database, "write", write_or_fail)
+    monkeypatch.setattr("respool.sessions.live.STORAGE_RETRY_SECONDS", 0.01)
+    provider.respond = lambda request: (
+        shell("echo >> ran") if request.messages[-1]["content"] == "go" else Reply("ok")
+    )
+    for spared in count():
+        (folder := tmp_path / str(spared)).mkdir()
+        session = Session.create(server, folder, approval="auto")
+        failing = iter([False] * spared + [True])
+        reply = session.post("/runs", input="go", wait=True)
+        eventually(lambda session=session: session.get()["status"] == "idle")
+        if list(failing):
+            break
+        if reply.status_code == 200:
+            assert Run(server, reply.json()).now()["status"] == reply.json()["status"]
+        else:
+            assert error_of(reply) == (503, "storage_unavailable")
+        assert session.say("again")["status"] == "completed"
+        assert ("go" in [entry["text"] for entry in session.entries("user")]) == (reply.status_code == 200)
+        assert (session.outcomes() == ["ok"]) == (folder / "ran").exists(), spared
+    assert spared > 6
+    assert not any(request.refused for request in provider.requests)
