@@ -1,10 +1,21 @@
-"""The external agents, by name. A driver is imported when it is first needed."""
+"""The external agents by name, and which of them this machine can run."""
 
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 
-from respool.agents.driver import Driver
+from respool.agents.driver import AgentError, Driver, Product
+from respool.config import Settings
+from respool.config.agents import AgentSettings
 from respool.errors import InvalidRequest
 from respool.history.sessions import BUILTIN
+from respool.processes.environment import child_environment
+from respool.text import one_line
 
 DRIVERS = {
     "pi": "respool.agents.pi.driver:PiDriver",
@@ -13,11 +24,90 @@ DRIVERS = {
     "claude": "respool.agents.claude.driver:ClaudeDriver",
 }
 
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+
+# By command, and by when its program last changed. Asking takes some agents seconds.
+_versions: dict[tuple[tuple[str, ...], int], str] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Installation:
+    """`command` is None if the agent was not found. With a `problem` it cannot run, and that says what to do."""
+
+    agent: str
+    product: Product
+    command: tuple[str, ...] | None = None
+    version: str | None = None
+    problem: AgentError | None = None
+
+    @property
+    def advice(self) -> str | None:
+        return self.problem.message if self.problem else None
+
 
 def driver_of(agent: str) -> type[Driver]:
-    """A driver's module must import without the agent's optional packages."""
+    """A driver is imported when it is first needed. Its module must import without its optional packages."""
     if agent not in DRIVERS:
         message = f"There is no agent named {agent!r}. There are: {', '.join([BUILTIN, *DRIVERS])}."
         raise InvalidRequest(message, param="agent", code="agent_not_found")
     driver: type[Driver] = resolve_name(DRIVERS[agent])
     return driver
+
+
+def settings_of(settings: Settings, agent: str) -> AgentSettings:
+    return next((own for name, own in settings.agents.items() if name == agent), AgentSettings())
+
+
+def environment_of(settings: Settings, agent: str) -> dict[str, str]:
+    return child_environment(settings, keep_provider_keys=True) | settings_of(settings, agent).env
+
+
+def installations(settings: Settings) -> list[Installation]:
+    """Every external agent, as this machine has it. This blocks while each is asked for its version."""
+    return [installation(settings, agent) for agent in DRIVERS]
+
+
+def installation(settings: Settings, agent: str) -> Installation:
+    """This blocks."""
+    driver, own = driver_of(agent), settings_of(settings, agent)
+    product, environment = driver.product, environment_of(settings, agent)
+    path = environment.get("PATH")
+    command = own.command or driver.find(path)
+    program = shutil.which(Path(command[0]).expanduser(), path=path) if command else None
+    if not (command and program):
+        advice = f"Install it with `{product.install}`, or set `agents.{agent}.command` in the config."
+        missing = f"There is no program {command[0]}" if command else f"{product.title} is not installed"
+        return Installation(agent, product, problem=AgentError(f"{missing}. {advice}", code="agent_not_installed"))
+    command = (os.path.abspath(program), *command[1:])  # noqa: PTH100 - a link must stay a link
+    try:
+        version = _version_of(product, command, environment, own.start_seconds)
+    except AgentError as error:
+        return Installation(agent, product, command, problem=error)
+    return Installation(agent, product, command, version, _too_old(product, version))
+
+
+def _version_of(product: Product, command: tuple[str, ...], environment: Mapping[str, str], seconds: float) -> str:
+    try:
+        key = command, Path(command[0]).stat().st_ctime_ns
+        if key in _versions:
+            return _versions[key]
+        done = subprocess.run(
+            [*command, "--version"], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
+        )
+        said = (done.stdout or done.stderr).decode(errors="replace")
+        if done.returncode == 0 and (found := _VERSION.search(said)):
+            if not _too_old(product, found[0]):  # an update may leave a launcher as it was
+                _versions[key] = found[0]
+            return found[0]
+    except (OSError, subprocess.TimeoutExpired) as error:
+        said = str(error)
+    message = f"{product.title} does not tell its version. Reinstall it with `{product.install}`."
+    raise AgentError(f"{message} It said: {one_line(said, 500) or 'nothing.'}", code="agent_broken")
+
+
+def _too_old(product: Product, version: str) -> AgentError | None:
+    have, need = ([int(number) for number in each.split(".")] for each in (version, product.oldest))
+    if have >= need:
+        return None
+    message = f"{product.title} {version} is too old. Get {product.oldest} or later with `{product.install}`."
+    return AgentError(message, code="agent_too_old")

@@ -1,0 +1,51 @@
+"""The agents that a session can name."""
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from respool import __version__
+from respool.agents.driver import Abilities
+from respool.history.sessions import BUILTIN
+from respool.server.api.refs import Listing
+from respool.server.json_io import JsonRoute, runtime_of
+from respool.sessions.agent_list import installed_agents
+
+router = APIRouter(prefix="/api", tags=["Agents"], route_class=JsonRoute)
+
+
+class AgentJson(BaseModel):
+    name: str
+    title: str
+    installed: bool
+    ready: bool = Field(description="Installed, and new enough. Whether it is logged in shows in its first run.")
+    version: str | None
+    capabilities: Abilities
+    advice: str | None = Field(description="What to do if it is not ready.")
+
+
+_BUILTIN = AgentJson(
+    name=BUILTIN,
+    title="Respool",
+    installed=True,
+    ready=True,
+    version=__version__,
+    capabilities=Abilities(steering=True, images=True, compaction=True, compaction_focus=True),
+    advice=None,
+)
+
+
+@router.get("/agents")
+async def list_agents(request: Request) -> Listing[AgentJson]:
+    external = [
+        AgentJson(
+            name=each.agent,
+            title=each.product.title,
+            installed=each.command is not None,
+            ready=each.problem is None,
+            version=each.version,
+            capabilities=each.product.abilities,
+            advice=each.advice,
+        )
+        for each in await installed_agents(runtime_of(request))
+    ]
+    return Listing(data=[_BUILTIN, *external], has_more=False)
