@@ -25,14 +25,22 @@ class Setup:
     is_taped: bool = False
 
 
+BUILTIN = Setup(
+    configure=lambda home, url: {},
+    shell=lambda command: Call("shell", {"command": command}),
+    write=lambda path, content: Call("write", {"path": path, "content": content}),
+)
+
+
 def names():
     return sorted(path.parent.name for path in HERE.glob("*/setup.py"))
 
 
 def setup_of(name):
-    return importlib.import_module(f"tests.agents.{name}.setup").SETUP
+    return BUILTIN if name == "builtin" else importlib.import_module(f"tests.agents.{name}.setup").SETUP
 
 
 def programs():
-    """The folder with the commands that `scripts/install-agents` installed."""
-    return Path(os.environ.get("RESPOOL_TEST_AGENTS") or HERE.parents[1] / ".venv/agents").absolute() / "bin"
+    """The folder with the commands that `scripts/install-agents` installed. None if it was not named."""
+    folder = os.environ.get("RESPOOL_TEST_AGENTS")
+    return Path(folder).absolute() / "bin" if folder else None

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from respool.agents.driver import AgentError
 from respool.agents.program import Program
@@ -26,10 +27,12 @@ class Channel:
 
     async def request(self, message: JsonObject) -> JsonObject:
         request_id = f"r{next(self._ids)}"
-        reply = self._replies[request_id] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
+        self._replies[request_id] = reply
         try:
             await self.program.send({"id": request_id} | message)
-            await asyncio.wait([reply, self._reader], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [reply, self._reader]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             del self._replies[request_id]
         if not reply.done():

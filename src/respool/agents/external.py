@@ -49,13 +49,17 @@ class ExternalAgent:
         await uninterrupted(self._wind_up(record, watchers, ending))
         return ending
 
-    async def _wind_up(self, record: Recorder, watchers: list[asyncio.Task[NoReturn]], ending: Ending) -> None:
+    async def _wind_up(
+        self, record: Recorder, watchers: list[asyncio.Task[NoReturn]], ending: Ending
+    ) -> None:
         await _cancel(*watchers)
         is_complete = ending.status is Status.COMPLETED
         # Steering that it has not taken becomes the next run, and must not also wait in its queue.
         if record.steering or not is_complete:
             await self._driver.close()
-        record.close(*((Stop.DONE, Outcome.UNANSWERED) if is_complete else (Stop.FAILED, Outcome.INTERRUPTED)))
+        record.close(
+            *((Stop.DONE, Outcome.UNANSWERED) if is_complete else (Stop.FAILED, Outcome.INTERRUPTED))
+        )
 
     async def _cut_short(
         self,

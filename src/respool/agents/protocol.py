@@ -1,7 +1,7 @@
 """The two sides of a run: the agent that does the work, and the turn that records it."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from respool.agents.driver import Position
 from respool.history.approvals import Answer, Approval
@@ -65,11 +65,15 @@ class Summary:
 class DrivenTurn(AttendedTurn, Protocol):
     """The turn of an external agent, which keeps a conversation of its own."""
 
+    @property
+    def position(self) -> Position | None:
+        """The last that was reached."""
+
     async def reach(self, position: Position) -> None:
         """Commit, with where the agent's own conversation is."""
 
-    async def bill_driven(self, charge: Charge, native_id: str | None) -> None:
-        """Price and bill a call that the agent made, and note its id so that no import counts it again."""
+    async def bill_driven(self, charge: Charge) -> None:
+        """Price and bill a call that the agent made."""
 
     async def compacted(self, summary: Summary) -> None: ...
 
@@ -87,6 +91,9 @@ class Window(Protocol):
         """`message`, marked with what the provider counted of the request that it answers."""
 
 
-class Agent(Protocol):
-    async def run(self, turn: Turn) -> Ending:
+T_contra = TypeVar("T_contra", bound=Turn, contravariant=True)
+
+
+class Agent(Protocol[T_contra]):
+    async def run(self, turn: T_contra) -> Ending:
         """Work until the turn is over. Stopping a run cancels this."""

@@ -33,6 +33,7 @@ class Recorder:
 
     def __init__(self, turn: DrivenTurn, route: str) -> None:
         self.between_steps = Bell()
+        self.has_begun = asyncio.Event()
         self.steering: list[UserMessage] = []
         self._turn = turn
         self._route = route
@@ -147,11 +148,11 @@ class Recorder:
         cost_usd: Decimal | None = None,
         purpose: Purpose = "turn",
     ) -> None:
-        """One model call, never a running total. `native_id` is its id in the agent's files, and counts once."""
+        """One model call, never a running total. `native_id` tells it from the turn's others, and counts once."""
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
             charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd)
-            await self._turn.bill_driven(charge, cleaned(native_id))
+            await self._turn.bill_driven(charge)
 
     async def steered(self, message: UserMessage) -> None:
         """The agent has taken a message that `Driver.steer` was given."""
@@ -167,6 +168,7 @@ class Recorder:
     async def reached(self, position: Position) -> None:
         """Store the agent's position. Call it as soon as the turn has a mark."""
         await self._turn.reach(position)
+        self.has_begun.set()
 
     def warn(self, code: str, message: str) -> None:
         self._turn.warn(code, clean(message))

@@ -77,7 +77,9 @@ def installation(settings: Settings, agent: str) -> Installation:
     if not (command and program):
         advice = f"Install it with `{product.install}`, or set `agents.{agent}.command` in the config."
         missing = f"There is no program {command[0]}" if command else f"{product.title} is not installed"
-        return Installation(agent, product, problem=AgentError(f"{missing}. {advice}", code="agent_not_installed"))
+        return Installation(
+            agent, product, problem=AgentError(f"{missing}. {advice}", code="agent_not_installed")
+        )
     command = (os.path.abspath(program), *command[1:])  # noqa: PTH100 - a link must stay a link
     try:
         version = _version_of(product, command, environment, own.start_seconds)
@@ -86,13 +88,19 @@ def installation(settings: Settings, agent: str) -> Installation:
     return Installation(agent, product, command, version, _too_old(product, version))
 
 
-def _version_of(product: Product, command: tuple[str, ...], environment: Mapping[str, str], seconds: float) -> str:
+def _version_of(
+    product: Product, command: tuple[str, ...], environment: Mapping[str, str], seconds: float
+) -> str:
     try:
         key = command, Path(command[0]).stat().st_ctime_ns
         if key in _versions:
             return _versions[key]
         done = subprocess.run(
-            [*command, "--version"], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
+            [*command, "--version"],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=seconds,
         )
         said = (done.stdout or done.stderr).decode(errors="replace")
         if done.returncode == 0 and (found := _VERSION.search(said)):

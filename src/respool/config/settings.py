@@ -5,6 +5,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import Field
 
+from respool.config.agents import AgentName, AgentSettings
 from respool.config.base import BaseUrl, Secret, Section, UserPath
 from respool.config.limits import Limits
 from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
@@ -35,6 +36,7 @@ class Settings(Section):
     workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
     limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    agents: dict[AgentName, AgentSettings] = {}
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
 

@@ -32,12 +32,16 @@ def look_up(route: Route) -> Listing:
     """Blocks for a moment the first time, while genai-prices loads."""
     if route.provider.is_free:
         return Listing(lambda usage: Decimal(0))
+    return look_up_name(route.model, route.provider.catalog, route.provider.url)
+
+
+def look_up_name(name: str, likely_provider: str | None = None, likely_url: str | None = None) -> Listing:
     import genai_prices
 
     snapshot = genai_prices.data_snapshot.get_snapshot()
-    for provider_id, url in ((route.provider.catalog, route.provider.url), (None, None)):
+    for provider_id, url in ((likely_provider, likely_url), (None, None)):
         try:
-            provider, model = snapshot.find_provider_model(route.model, None, provider_id, url)
+            provider, model = snapshot.find_provider_model(name, None, provider_id, url)
             break
         except LookupError:
             continue

@@ -7,6 +7,7 @@ from starlette.types import ASGIApp
 
 from respool import __version__
 from respool.server.api import (
+    agents,
     checkpoints,
     context,
     entries,
@@ -34,6 +35,7 @@ _ROUTES = (
     checkpoints,
     rewind,
     processes,
+    agents,
     search,
     usage,
     roots,

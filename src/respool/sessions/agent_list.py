@@ -7,4 +7,6 @@ from respool.sessions.runtime import Runtime
 
 
 async def installed_agents(runtime: Runtime) -> list[Installation]:
-    return await asyncio.gather(*(asyncio.to_thread(installation, runtime.settings, each) for each in DRIVERS))
+    return await asyncio.gather(
+        *(asyncio.to_thread(installation, runtime.settings, each) for each in DRIVERS)
+    )

@@ -8,6 +8,7 @@ from respool.history.entries import Compaction
 from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.sessions.compactor import Compactor
+from respool.sessions.driven_compact import compacted_by_agent
 from respool.sessions.edits import append_edit
 from respool.sessions.lookup import require_idle, session_named
 from respool.sessions.outlook import Outlook, outlook
@@ -57,6 +58,8 @@ async def _compact_in_turn(runtime: Runtime, session_uid: str, ask: CompactionAs
 
 async def _compact(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compacted:
     session, meter = seen.session, seen.meter
+    if seen.route is None:
+        return await _pass_to_agent(runtime, seen, ask)
     split = plan_split(meter, "manual")
     compactor = await Compactor.gather(runtime, session.id, meter, split, "manual") if split else None
     if ask.dry_run:
@@ -72,8 +75,21 @@ async def _compact(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compa
     return await runtime.db.write(lambda tx: _write(tx, seen, compaction, snapshot_id, ask))
 
 
+async def _pass_to_agent(runtime: Runtime, seen: Outlook, ask: CompactionAsk) -> Compacted:
+    if ask.dry_run:
+        return Compacted(seen.session.uid, seen.meter.total, seen.meter.total)
+    compaction, position = await compacted_by_agent(runtime, seen.session, seen.meter.context, ask.focus)
+    snapshot_id = await current_snapshot_id(runtime, seen.session)
+    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, snapshot_id, ask, position))
+
+
 def _write(
-    tx: Transaction, seen: Outlook, compaction: Compaction | None, snapshot_id: int | None, ask: CompactionAsk
+    tx: Transaction,
+    seen: Outlook,
+    compaction: Compaction | None,
+    snapshot_id: int | None,
+    ask: CompactionAsk,
+    position: str | None = None,
 ) -> Compacted:
     session = sessions.get(tx, seen.session.id)
     require_idle(session)
@@ -87,16 +103,16 @@ def _write(
         head_id = append_edit(tx, session.id, session.head_id, None, compaction).id
         result = replace(result, tokens_after=compaction.tokens_after, entry_id=head_id)
     if ask.rotate:
-        result = replace(result, session_uid=_rotate(tx, session, head_id).uid)
-    else:
-        sessions.update(tx, session.id, head_id=head_id)
+        result = replace(result, session_uid=_rotate(tx, session, head_id, position).uid)
+    elif compaction:
+        sessions.update(tx, session.id, head_id=head_id, position=position)
     idempotency.remember(tx, ask.key, result)
     return result
 
 
-def _rotate(tx: Transaction, old: Session, head_id: int | None) -> Session:
+def _rotate(tx: Transaction, old: Session, head_id: int | None, position: str | None) -> Session:
     """The old session keeps its whole history and its head. The new one takes over its key and its chain."""
     sessions.update(tx, old.id, key=None)
-    new = sessions.branch(tx, old, head_id, key=old.key)
+    new = sessions.branch(tx, old, head_id, key=old.key, position=position)
     sessions.update(tx, old.id, successor_id=new.id)
     return new

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from respool.history.ids import now
 from respool.history.sessions import Session
 from respool.sessions.lookup import session_named
+from respool.sessions.places import files_of
 from respool.sessions.runtime import Runtime
 from respool.sessions.stop import stop_session, withdraw_queue
 from respool.store import checkpoints, events, sessions
@@ -14,9 +15,10 @@ from respool.tasks import uninterrupted
 
 @dataclass(frozen=True, slots=True)
 class Deleted:
-    """`forks` are the sessions that still hold some of its text."""
+    """`forks` are the sessions that still hold some of its text. So do an external agent's `agent_files`."""
 
     forks: list[Session]
+    agent_files: list[str]
 
 
 async def delete_session(runtime: Runtime, uid: str) -> Deleted:
@@ -34,11 +36,15 @@ def mark_deleted(tx: Transaction, session_id: int) -> None:
 
 async def _delete(runtime: Runtime, session: Session) -> Deleted:
     def write(tx: Transaction) -> Deleted:
+        positions = [each.position for each in checkpoints.of(tx, session.id)] + [session.position]
         mark_deleted(tx, session_named(tx, session.uid).id)
         forks = (each for each in sessions.descendants(tx, session.id) if not each.deleted_at)
-        return Deleted([fork for fork in forks if checkpoints.first(tx, fork.id).entry_id])
+        return Deleted(
+            [fork for fork in forks if checkpoints.first(tx, fork.id).entry_id], files_of(positions)
+        )
 
     async with runtime.holds.on(session.id):
         await stop_session(runtime, session.id)
         await runtime.processes.end_session(session.id)
+        await runtime.drivers.end(session.id)
         return await runtime.db.write(write, is_vital=True)

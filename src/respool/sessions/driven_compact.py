@@ -51,7 +51,10 @@ async def compacted_by_agent(
     except ConversationLost:
         return None, None
     seconds = runtime.settings.stall_seconds
-    async with _billed(runtime, session, agent.position) as turn, briefly(agent.driver, seconds, "compact") as driver:
+    async with (
+        _billed(runtime, session, agent.position) as turn,
+        briefly(agent.driver, seconds, "compact") as driver,
+    ):
         ending = await ExternalAgent(session.agent, driver, partial(driver.compact, focus)).run(turn)
     if ending.status is not Status.COMPLETED:
         raise AgentError(ending.message or f"{product.title} did not compact.", code="summary_failed")

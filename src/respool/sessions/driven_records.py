@@ -23,7 +23,9 @@ async def priced(settings: Settings, charge: Charge) -> Charge:
     if charge.usage is None:
         return charge
     if (configured := settings.models.get(charge.model)) and configured.price:
-        return replace(charge, cost_usd=catalog.fixed_price(configured.price)(charge.usage), recorded_cost_usd=None)
+        return replace(
+            charge, cost_usd=catalog.fixed_price(configured.price)(charge.usage), recorded_cost_usd=None
+        )
     if charge.recorded_cost_usd is not None:
         return replace(charge, cost_usd=charge.recorded_cost_usd)
     listing = await asyncio.to_thread(_listing, charge.model)
@@ -39,5 +41,7 @@ def compaction_of(context: Context, summary: Summary) -> Compaction:
     covered = [item.entry_id or 0 for item in context.items[context.recent_from : keep_from]]
     through_id = max(covered, default=context.compaction.through_id if context.compaction else 0)
     text = summary.text or _STAND_IN + transcript_within(context.messages[:keep_from], _STAND_IN_TOKENS)[0]
-    made = Compaction(summary.trigger, "summary", through_id, through_id, text, tokens_before=context.weight.tokens)
+    made = Compaction(
+        summary.trigger, "summary", through_id, through_id, text, tokens_before=context.weight.tokens
+    )
     return replace(made, tokens_after=context.compacted(0, made, {}).weight.tokens)

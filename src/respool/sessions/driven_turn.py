@@ -26,7 +26,9 @@ from respool.tasks import uninterrupted
 class ExternalTurn(NativeTurn):
     """Until the agent's mark moves, its conversation counts as lacking this run's entries."""
 
-    def __init__(self, runtime: Runtime, session: Session, run: Run, context: Context, prefix: Prefix) -> None:
+    def __init__(
+        self, runtime: Runtime, session: Session, run: Run, context: Context, prefix: Prefix
+    ) -> None:
         super().__init__(runtime, session, run, context, prefix)
         self.place = Place.read(session.position)
         if self.place.lacks_after is None and run.end_id == run.start_id:

@@ -50,7 +50,9 @@ async def opened(runtime: Runtime, session: Session, position: Position | None) 
 
 
 def keep(runtime: Runtime, session: Session, driver: Driver, position: Position) -> None:
-    runtime.drivers.keep(session.id, driver, position, settings_of(runtime.settings, session.agent).idle_seconds)
+    runtime.drivers.keep(
+        session.id, driver, position, settings_of(runtime.settings, session.agent).idle_seconds
+    )
 
 
 async def copy_of(runtime: Runtime, session: Session, stored: str | None) -> str | None:

@@ -53,7 +53,9 @@ async def _open(runtime: Runtime, turn: ExternalTurn) -> tuple[Opened, int]:
         turn.warn("conversation_lost", f"{error.message} It goes on in a new conversation.")
         return await opened(runtime, turn.session, None), 0
     if position and agent.position.mark != position.mark:
-        message = f"{agent.driver.product.title}'s own conversation holds turns that this history does not show."
+        message = (
+            f"{agent.driver.product.title}'s own conversation holds turns that this history does not show."
+        )
         turn.warn("agent_moved_on", message)
     return agent, (turn.place.lacks_after or 0) if position else 0
 
@@ -69,6 +71,8 @@ async def _message(
     lacking = await asyncio.to_thread(handover, earlier, turn.place.lacks_after or 0, tokens)
     if lacking is None:
         return UserMessage(parts)
-    form = f"a transcript that was abridged to about {tokens} tokens" if lacking.is_abridged else "a transcript"
+    form = (
+        f"a transcript that was abridged to about {tokens} tokens" if lacking.is_abridged else "a transcript"
+    )
     turn.warn("handed_over", f"{title} was given the history that it lacked as {form}.")
     return UserMessage((Text(lacking.text), *parts))

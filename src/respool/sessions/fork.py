@@ -1,16 +1,17 @@
 """Forking: a new session that shares another's history up to a checkpoint, and copies none of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
-from respool.history.sessions import Session
+from respool.history.sessions import BUILTIN, Session
 from respool.sessions import manage
 from respool.sessions.checkpointing import reachable_checkpoint
+from respool.sessions.drivers import copy_of
 from respool.sessions.lookup import session_named
 from respool.sessions.manage import Changes, SessionView
-from respool.sessions.roots import allowed_workspace
+from respool.sessions.roots import FIRST_ROOT, allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.sessions.tracking import current_snapshot_id
 from respool.store import checkpoints, idempotency, runs, sessions, spans
@@ -56,11 +57,14 @@ async def _fork(runtime: Runtime, source: Session, point: Checkpoint | None, ask
     agent = ask.agent or source.agent
     model = ask.model or (source.model if agent == source.agent else None)
     changes = await manage.checked(runtime, {"agent": agent, "model": model})
-    changes |= await _files(runtime, source, point, ask.workspace)
+    needs_folder = agent != BUILTIN and source.workspace is None
+    changes |= await _files(runtime, source, point, ask.workspace or (FIRST_ROOT if needs_folder else None))
+    owner = await runtime.db.read(lambda tx: sessions.get(tx, point.session_id if point else source.id))
+    shared = (point or source).position if owner.agent == agent else None
+    position = await copy_of(runtime, replace(source, **changes), shared)
 
     def write(tx: Transaction) -> SessionView:
-        owner = sessions.get(tx, point.session_id) if point else session_named(tx, source.uid)
-        position = (point or source).position if owner.agent == agent else None
+        session_named(tx, source.uid)  # it may have been deleted meanwhile
         head_id = point.entry_id if point else source.head_id
         made = sessions.branch(
             tx, source, head_id, "native", title=ask.title or source.title, position=position, **changes

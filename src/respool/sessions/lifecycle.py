@@ -36,6 +36,7 @@ async def open_runtime(
         db.listen(runtime.feeds.notify)
         stack.push_async_callback(runtime.mcp.close)
         stack.push_async_callback(runtime.processes.close)
+        stack.push_async_callback(runtime.drivers.close)
         stack.push_async_callback(runtime.chores.close)
         stack.push_async_callback(_interrupt_all, runtime)
         await recover(runtime)

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from respool.agents.registry import driver_of
 from respool.config.limits import Limits
-from respool.errors import Conflict, InvalidRequest
+from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.parts import Blob
 from respool.history.runs import Run
 from respool.history.sessions import BUILTIN, Session
 from respool.sessions.lookup import session_named
-from respool.sessions.roots import allowed_workspace
+from respool.sessions.roots import FIRST_ROOT, allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.sessions.stop import stop_session, withdraw_queue
 from respool.sessions.tracking import current_snapshot_id
@@ -37,6 +38,8 @@ async def create_session(runtime: Runtime, settings: Changes, key: idempotency.K
     if found := await runtime.db.read(lambda tx: _existing(tx, settings, key)):
         return found
     settings = await checked(runtime, {"agent": BUILTIN, "model": None} | settings)
+    if settings["agent"] != BUILTIN and "workspace" not in settings:
+        settings["workspace"] = await allowed_workspace(runtime, FIRST_ROOT)
     if "workspace" in settings:
         settings["snapshot_id"] = (await runtime.snapshots.take(Path(settings["workspace"]))).id
 
@@ -107,6 +110,7 @@ async def reset_session(runtime: Runtime, uid: str, key: idempotency.Key | None)
         async with runtime.holds.on(session.id):
             await stop_session(runtime, session.id)
             await runtime.processes.end_session(session.id)
+            await runtime.drivers.end(session.id)
             snapshot_id = await current_snapshot_id(runtime, session)
             return await runtime.db.write(lambda tx: write(tx, snapshot_id))
 
@@ -166,6 +170,7 @@ def _existing(tx: Transaction, settings: Changes, key: idempotency.Key | None) -
 
 def _model_name(runtime: Runtime, agent: str, name: str | None) -> str | None:
     if agent != BUILTIN:
-        raise InvalidRequest(f"There is no agent named {agent!r}.", param="agent", code="agent_not_found")
+        driver_of(agent)  # it must exist, but the names of its models are its own affair
+        return name
     router = runtime.models.router
     return router.resolve(name).name if name or router.default_model else None

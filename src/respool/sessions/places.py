@@ -1,5 +1,6 @@
 """Where an external agent's own conversation is, as sessions and checkpoints store it."""
 
+import shlex
 from dataclasses import asdict, dataclass
 
 import orjson
@@ -36,10 +37,12 @@ class Place:
         return self.position if self.position and self.position.mark else None
 
 
-def resume_command(session: Session) -> list[str] | None:
-    """What goes on with the session in the agent itself, when run in the workspace."""
+def resume_command(session: Session) -> str | None:
+    """A shell line that goes on with the session in the agent itself."""
     position = Place.read(session.position).resumable
-    return driver_of(session.agent).resume_command(position) if position else None
+    if position is None or session.workspace is None:
+        return None
+    return f"cd {shlex.quote(session.workspace)} && {shlex.join(driver_of(session.agent).resume_command(position))}"
 
 
 def files_of(stored: list[str | None]) -> list[str]:

@@ -10,6 +10,8 @@ from respool.history.runs import INTERRUPTED, Ending, Run, Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.models.request import Prefix
+from respool.sessions.driven_turn import ExternalTurn, turn_for
+from respool.sessions.driving import recover_position
 from respool.sessions.live import LiveRun
 from respool.sessions.response_journal import ResponseJournal
 from respool.sessions.runtime import Runtime
@@ -59,8 +61,8 @@ async def _interrupt_response(runtime: Runtime, run: Run, session: Session) -> N
 
 
 async def _pick_up(runtime: Runtime, run: Run, session: Session) -> None:
-    turn = NativeTurn(runtime, session, run, *await runtime.contexts.at(run.end_id))
-    if run.status is Status.WAITING:
+    turn = turn_for(runtime, session, run, *await runtime.contexts.at(run.end_id))
+    if turn.is_parked:
         used = await runtime.db.read(lambda tx: ledger.total(tx, ledger.Selection(session.id, run.id)))
         turn.allowance.steps = used.calls
         turn.allowance.spend(used.usage, used.cost_usd)
@@ -68,12 +70,14 @@ async def _pick_up(runtime: Runtime, run: Run, session: Session) -> None:
             runtime, turn, turn.park if runtime.scheduler.is_closed else partial(carry_out, runtime, turn)
         )
     else:
-        await LiveRun(runtime, turn, partial(_interrupt_turn, turn)).settled()
+        await LiveRun(runtime, turn, partial(_interrupt_turn, runtime, turn)).settled()
 
 
-async def _interrupt_turn(turn: NativeTurn) -> Ending:
+async def _interrupt_turn(runtime: Runtime, turn: NativeTurn) -> Ending:
+    if isinstance(turn, ExternalTurn):
+        await recover_position(runtime, turn)
     if turn.run.end_id != turn.run.start_id and not turn.open_calls():
-        turn.bill(Charge(turn.run.model))  # as for a Response
+        turn.bill(Charge(turn.run.model or turn.session.agent))  # as for a Response
     await turn.close_calls(Outcome.UNKNOWN)
     turn.add(*await turn.steering())
     return INTERRUPTED

@@ -8,6 +8,7 @@ from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
 from respool.sessions.checkpointing import reachable_checkpoint
+from respool.sessions.drivers import copy_of
 from respool.sessions.file_routes import steps_to
 from respool.sessions.holds import folders_overlap
 from respool.sessions.lookup import session_named
@@ -87,18 +88,28 @@ class _Rewinding:
         plan = await self._plan()
         if self.ask.dry_run:
             return await preview(self.runtime, plan, self._moves(plan))
-        if await self._end_discarded_processes():
+        had_agent = await self.runtime.drivers.end(self.session.id)
+        position = await self._position()
+        if await self._end_discarded_processes() or had_agent or position:
             plan = await self._plan()  # they may have written until now
         moves = self._moves(plan)
         result = report(plan, moves)
         snapshot_id = await current_snapshot_id(self.runtime, self.session)
         if moves:
-            return await self._move_files(moves, snapshot_id, result)
+            return await self._move_files(moves, snapshot_id, position, result)
 
         def write(tx: Transaction) -> Rewound:
-            return self._finish(tx, *self._begin(tx, snapshot_id), snapshot_id, result)
+            return self._finish(tx, *self._begin(tx, snapshot_id), snapshot_id, position, result)
 
         return await self.runtime.db.write(write)
+
+    async def _position(self) -> str | None:
+        """Where an external agent goes on. That is a copy, so a rewind that fails later has not moved the agent."""
+        if self.ask.scope == "files" or self.target.position == self.session.position:
+            return self.session.position
+        owner = await self.runtime.db.read(lambda tx: sessions.get(tx, self.target.session_id))
+        stored = self.target.position if owner.agent == self.session.agent else None
+        return await copy_of(self.runtime, self.session, stored)
 
     async def _plan(self) -> Plan:
         if self.folder is None:
@@ -124,7 +135,9 @@ class _Rewinding:
         await self.runtime.processes.end_runs(run_ids)
         return bool(run_ids)
 
-    async def _move_files(self, moves: tuple[Move, ...], snapshot_id: int | None, result: Rewound) -> Rewound:
+    async def _move_files(
+        self, moves: tuple[Move, ...], snapshot_id: int | None, position: str | None, result: Rewound
+    ) -> Rewound:
         assert self.folder
         db, snapshots = self.runtime.db, self.runtime.snapshots
         step = await snapshots.as_step(moves)
@@ -136,7 +149,9 @@ class _Rewinding:
                     f"{shown(changed[0])} changed during the rewind. Try again.", code="workspace_changed"
                 )
             after_id = await current_snapshot_id(self.runtime, self.session)
-            return await db.write(lambda tx: self._finish(tx, *begun, after_id, result), is_vital=True)
+            return await db.write(
+                lambda tx: self._finish(tx, *begun, after_id, position, result), is_vital=True
+            )
         except Exception:
             await undo_unfinished(self.runtime, self.folder)
             raise
@@ -156,14 +171,18 @@ class _Rewinding:
         return rewinds.begin(tx, session.id, undo_id, rewinds.Rewind(span_id, *ends), intent), undo_id
 
     def _finish(
-        self, tx: Transaction, rewind_id: int, undo_id: int, snapshot_id: int | None, result: Rewound
+        self,
+        tx: Transaction,
+        rewind_id: int,
+        undo_id: int,
+        snapshot_id: int | None,
+        position: str | None,
+        result: Rewound,
     ) -> Rewound:
         session, target = self._unmoved(tx), self.target
         if self.folder:
             sessions.update(tx, session.id, span_id=target.span_id, snapshot_id=snapshot_id)
         if self.ask.scope != "files":
-            is_same_agent = sessions.get(tx, target.session_id).agent == session.agent
-            position = target.position if is_same_agent else None
             sessions.update(tx, session.id, head_id=target.entry_id, position=position)
             continuations.drop(tx, target.entry_id)
         rewinds.finish(tx, rewind_id)

@@ -10,6 +10,9 @@ from respool.store.database import Database
 from respool.store.transaction import Transaction
 from respool.text import clean
 
+# Where an external agent works if its session names no folder: its tools cannot do without one.
+FIRST_ROOT = "."
+
 
 async def allowed_workspace(runtime: Runtime, name: str, *, must_exist: bool = True) -> str:
     """The real path of a folder under one of the roots. A relative name starts at the first root."""

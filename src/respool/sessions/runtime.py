@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from respool.agents.pool import Pool
 from respool.config import Settings
 from respool.models.client import Models
 from respool.processes.registry import Processes
@@ -35,5 +36,6 @@ class Runtime:
     holds: Holds = field(default_factory=Holds)
     chores: Chores = field(default_factory=Chores)
     processes: Processes = field(default_factory=Processes)
+    drivers: Pool = field(default_factory=Pool)
     scheduler: "Scheduler" = field(init=False)
     live: dict[str, "LiveRun"] = field(default_factory=dict)

@@ -7,10 +7,10 @@ from respool.history import pairing
 from respool.history.entries import UserMessage
 from respool.history.runs import Run
 from respool.history.sessions import Session
+from respool.sessions.driven_turn import turn_for
 from respool.sessions.live import STORAGE_RETRY_SECONDS, LiveRun
 from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
-from respool.sessions.turn import NativeTurn
 from respool.store import inbox, runs, sessions
 from respool.store.sqlite import StorageUnavailable
 from respool.store.transaction import Transaction
@@ -62,7 +62,7 @@ class Scheduler:
             except _MovedOn:
                 continue
             if claim:
-                turn = NativeTurn(runtime, claim[0], claim[1], context, prefix)
+                turn = turn_for(runtime, claim[0], claim[1], context, prefix)
                 # A chain of Responses may have left calls for its client to answer.
                 turn.add(*pairing.pair(turn.open_calls(), turn.hand_out(claim[2])))
                 LiveRun(runtime, turn, partial(carry_out, runtime, turn))

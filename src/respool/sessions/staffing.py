@@ -14,6 +14,8 @@ from respool.history.sessions import Session
 from respool.models.request import Request, Setup, ToolSpec
 from respool.sessions.briefs import to_brief
 from respool.sessions.budgets import budget_for
+from respool.sessions.driven_turn import ExternalTurn
+from respool.sessions.driving import drive
 from respool.sessions.fitting import CompactingWindow
 from respool.sessions.roots import allowed_workspace
 from respool.sessions.runtime import Runtime
@@ -42,6 +44,8 @@ async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
             await undo_unfinished(runtime, workspace)
         if not turn.is_parked:
             await turn.files.open()
+        if isinstance(turn, ExternalTurn):
+            return await drive(runtime, turn)
         agent = await _builtin_agent(runtime, turn)
         return await agent.run(turn)
 

@@ -61,6 +61,7 @@ async def _end(runtime: Runtime, run: Run, key: idempotency.Key | None) -> None:
         live.stop(STOPPED)
         await live.settled()
     await runtime.processes.end_runs([run.id])  # it may have completed just now, and left some running
+    await runtime.drivers.end(run.session_id)
     with suppress(StorageUnavailable):
         await held
 

@@ -11,7 +11,7 @@ from respool.errors import Conflict, InvalidRequest
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import SUPERSEDED, Run, Status, new_queued_run
-from respool.history.sessions import Session
+from respool.history.sessions import BUILTIN, Session
 from respool.sessions.budgets import budget_for
 from respool.sessions.lookup import run_named, session_named
 from respool.sessions.runtime import Runtime
@@ -93,6 +93,8 @@ async def _start_soon(runtime: Runtime, session_id: int) -> None:
 async def _refuse_what_cannot_run(runtime: Runtime, session: Session, message: UserMessage) -> None:
     if is_blank(text_of(message)) and not images(message):
         raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
+    if session.agent != BUILTIN:
+        return
     profile = await runtime.models.profiles.of(runtime.models.router.resolve(session.model))
     if profile.stated_window:
         budget = budget_for(

@@ -17,7 +17,9 @@ class AgentJson(BaseModel):
     name: str
     title: str
     installed: bool
-    ready: bool = Field(description="Installed, and new enough. Whether it is logged in shows in its first run.")
+    ready: bool = Field(
+        description="Installed, and new enough. Whether it is logged in shows in its first run."
+    )
     version: str | None
     capabilities: Abilities
     advice: str | None = Field(description="What to do if it is not ready.")

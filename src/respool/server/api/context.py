@@ -35,12 +35,13 @@ class CompactResult(BaseModel):
 
 @router.get("/sessions/{session_id}/context")
 async def get_context(session_id: SessionId, request: Request) -> Response:
-    """What the model would see next, with token counts."""
+    """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
     seen = await outlook(runtime_of(request), session_id)
     meter = seen.meter
     return JsonResponse(
         {
-            "model": seen.route.name,
+            "model": seen.route.name if seen.route else seen.session.model,
+            "estimate": seen.route is None,
             "window": seen.window,
             "tokens": meter.total,
             "compacts_at": seen.window and meter.fixed + round(meter.room * meter.budget.threshold),

@@ -16,6 +16,7 @@ from respool.sessions import manage
 from respool.sessions.approvals import granted_in
 from respool.sessions.delete import delete_session
 from respool.sessions.manage import SessionView
+from respool.sessions.places import resume_command
 from respool.store.sessions import Filter
 from respool.text import clean
 
@@ -68,6 +69,7 @@ class SessionJson(BaseModel):
     origin: Origin
     parent_id: str | None = Field(description="The session that it was forked or rotated from.")
     successor_id: str | None = Field(description="The session that a rotation went on in.")
+    resume_command: str | None = Field(description="A shell line that goes on in the external agent itself.")
     active_run_id: str | None
     queued_run_ids: list[str]
     created_at: int
@@ -78,6 +80,9 @@ class DeletedSession(BaseModel):
     id: str
     deleted: bool = True
     forks: list[str] = Field(description="Sessions that still hold some of its text.")
+    agent_files: list[str] = Field(
+        description="An external agent's own copies, by path or by its id. They are kept."
+    )
 
 
 @router.post("/sessions")
@@ -136,7 +141,11 @@ async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
 async def remove_session(session_id: SessionId, request: Request) -> DeletedSession:
     """Stop and erase the session. What it cost stays in the ledger."""
     deleted = await delete_session(runtime_of(request), session_id)
-    return DeletedSession(id=session_ref(session_id), forks=[session_ref(fork.uid) for fork in deleted.forks])
+    return DeletedSession(
+        id=session_ref(session_id),
+        forks=[session_ref(fork.uid) for fork in deleted.forks],
+        agent_files=deleted.agent_files,
+    )
 
 
 def session_json(request: Request, view: SessionView) -> SessionJson:
@@ -159,6 +168,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         origin=session.origin,
         parent_id=parent and session_ref(parent),
         successor_id=successor and session_ref(successor),
+        resume_command=resume_command(session),
         active_run_id=run_ref(view.active.uid) if view.active else None,
         queued_run_ids=[run_ref(run.uid) for run in view.queued],
         created_at=session.created_at // 1000,

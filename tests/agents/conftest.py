@@ -1,0 +1,52 @@
+import os
+from unittest import mock
+
+import pytest
+
+pytest.register_assert_rewrite("tests.agents.bench")
+
+from tests.agents.bench import PROGRAMS, Bench, environment_for  # noqa: E402
+from tests.agents.setups import names  # noqa: E402
+
+REAL = [pytest.param(name, marks=[pytest.mark.real_agents, pytest.mark.timeout(300)]) for name in names()]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_agents") and not PROGRAMS:
+        pytest.skip("needs the real agents: run scripts/install-agents DIR, and set RESPOOL_TEST_AGENTS=DIR")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `any_agent` or `external_agent` runs for each. Others choose with `bench_for`."""
+    for fixture, agents in {"any_agent": ["builtin", *REAL], "external_agent": REAL}.items():
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, agents, indirect=True)
+
+
+@pytest.fixture
+def bench_for(provider, folder, tmp_path, request):
+    """The server's own environment is replaced, since agents inherit it."""
+
+    def start(agent, **settings):
+        patch = mock.patch.dict(
+            os.environ, environment_for(agent, tmp_path / "home", provider.url), clear=True
+        )
+        patch.start()
+        request.addfinalizer(patch.stop)
+        server = request.getfixturevalue("serve")(**settings)
+        request.addfinalizer(server.stop)
+        bench = Bench(agent, server, provider, folder)
+        bench.open()
+        return bench
+
+    return start
+
+
+@pytest.fixture
+def any_agent(bench_for, request):
+    return bench_for(request.param)
+
+
+@pytest.fixture
+def external_agent(bench_for, request):
+    return bench_for(request.param)
