@@ -8,7 +8,7 @@ from respool.context.tokens import PROSE_BYTES, bytes_per_token, scale
 from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history.entries import Sample, UserMessage
-from respool.history.parts import Image, Reasoning
+from respool.history.parts import File, Image, Reasoning
 
 _MAX_DEFAULT_ANSWER = 32_000
 
@@ -50,7 +50,11 @@ class Meter:
     def text_rate(self) -> float:
         """For the context's text alone. Beside reasoning or images, a low count may only mean that those were cheap."""
         parts = (part for message in self.context.messages for part in message.parts)
-        return self.fresh_rate if any(isinstance(part, Image | Reasoning) for part in parts) else self.rate
+        return (
+            self.fresh_rate
+            if any(isinstance(part, File | Image | Reasoning) for part in parts)
+            else self.rate
+        )
 
     @property
     def estimate(self) -> int:

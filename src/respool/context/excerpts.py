@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from respool.context.tokens import TOOL_OUTPUT_BYTES, byte_size
-from respool.history.entries import ToolResult, images, text_of
+from respool.history.entries import ToolResult, files, images, text_of
 from respool.history.parts import Blob, Text
 
 MAX_RESULT_BYTES = 40_000
@@ -42,4 +42,4 @@ def excerpted(result: ToolResult, cap: int) -> ToolResult:
     tail = data[-(kept // 3) :].decode(errors="ignore")
     note = f"[… {max(whole.size - kept, 0)} bytes left out. All of it is kept under the handle {whole.handle}. …]"
     text = f"{head}\n{note}\n{tail}".replace("\0", "\ufffd")
-    return replace(result, parts=(Text(text), *images(result)), whole=whole)
+    return replace(result, parts=(Text(text), *images(result), *files(result)), whole=whole)

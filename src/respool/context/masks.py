@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from respool.history.entries import AssistantMessage, Mask, Message, ToolResult, images
+from respool.history.entries import AssistantMessage, Mask, Message, ToolResult, files, images
 from respool.history.ids import entry_ref
-from respool.history.parts import Image, Reasoning, Text
+from respool.history.parts import File, Image, Reasoning, Text
 
 # The lowest limits among the hosted providers, since a session may move to any of them.
 MAX_IMAGE_BYTES = 5_000_000
@@ -23,6 +23,7 @@ def apply(mask: Mask, entry_id: int | None, message: Message) -> Message:
             f"[This old output was removed to save room. It is kept under the handle {entry_ref(entry_id)}.]"
         )
         return replace(message, parts=(Text(note),))
+    message = _without_files(message, mask.image_keys)
     return _hiding(message, lambda image: image.key in mask.image_keys, "the model could not take it")
 
 
@@ -39,6 +40,15 @@ def is_oversized(image: Image) -> bool:
 def _unsigned(message: AssistantMessage) -> AssistantMessage:
     parts = tuple(part for part in message.parts if not isinstance(part, Reasoning))
     return replace(message, parts=parts, route=_NO_ROUTE, extra=None)
+
+
+def _without_files(message: Message, keys: tuple[str, ...]) -> Message:
+    if isinstance(message, AssistantMessage) or not any(file.key in keys for file in files(message)):
+        return message
+    parts = (
+        Text(part.text) if isinstance(part, File) and part.key in keys else part for part in message.parts
+    )
+    return replace(message, parts=tuple(parts))
 
 
 def _hiding(message: Message, is_hidden: Callable[[Image], bool], reason: str) -> Message:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from respool.history.entries import Message, Sample, ToolResult
-from respool.history.parts import Image, Reasoning, ToolCall
+from respool.history.parts import File, Image, Reasoning, ToolCall
 
 PROSE_BYTES = 4
 TOOL_OUTPUT_BYTES = 2
@@ -49,6 +49,8 @@ def weigh(message: Message) -> Weight:
     for part in message.parts:
         if isinstance(part, Image):
             weight += Weight(_image_tokens(part), size=part.blob.size if part.blob else 0, images=1)
+        elif isinstance(part, File):
+            weight += Weight(_file_tokens(part), size=part.blob.size if part.blob else 0)
         elif isinstance(part, ToolCall):
             weight += Weight(_PER_CALL + prose_tokens(part.arguments), size=len(part.arguments))
         else:
@@ -70,3 +72,8 @@ def _words(text: str) -> int:
 
 def _image_tokens(image: Image) -> int:
     return min(max(image.pixels[0] * image.pixels[1] // 750, 85), 1600) if image.pixels else 1000
+
+
+def _file_tokens(file: File) -> int:
+    """Size says little about a document's pages, so this is low, and the provider's count corrects it."""
+    return min(max(file.blob.size // 100, 200), 4000) if file.blob else 1000

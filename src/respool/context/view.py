@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from respool.context import masks
 from respool.context.header import header_message
 from respool.context.tokens import Weight, weigh
-from respool.history.entries import AssistantMessage, Compaction, Entry, Mask, Message, Sample, UserMessage
+from respool.history.entries import (
+    AssistantMessage,
+    Compaction,
+    Entry,
+    Mask,
+    Message,
+    Sample,
+    Tombstone,
+    UserMessage,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +60,17 @@ class Context:
         return self._with([_item(None, message) for message in messages])
 
     def extended(self, entries: Iterable[Entry]) -> "Context":
-        """Takes messages and masks. A compaction needs the entries that it carries: see `compacted`."""
+        """Takes messages and masks. A compaction needs the entries that it carries: see `compacted`.
+
+        What a tombstone removes must be gone already.
+        """
         context, tip_id = self, self.tip_id
         added: list[Item] = []
         for entry in entries:
             if isinstance(entry.body, Mask):
                 context, added = context._with(added)._masked(entry.id, entry.body), []
+            elif isinstance(entry.body, Tombstone):
+                context = replace(context, revision=entry.id)
             elif not isinstance(entry.body, Compaction):
                 added.append(_item(entry.id, entry.body))
             tip_id = entry.id

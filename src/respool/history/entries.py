@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from respool.history.parts import Blob, Image, InputPart, OutputPart, Refusal, Text, ToolCall
+from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
 
 
@@ -112,7 +112,7 @@ class Compaction:
 
 @dataclass(frozen=True, slots=True)
 class Mask:
-    """Hides things in the entries before it: tool results by entry id, images by key, or all signatures."""
+    """Hides things in the entries before it: tool results by entry id, images and files by key, or all signatures."""
 
     result_ids: tuple[int, ...] = ()
     image_keys: tuple[str, ...] = ()
@@ -120,8 +120,22 @@ class Mask:
     kind: Literal["mask"] = "mask"
 
 
+@dataclass(frozen=True, slots=True)
+class Removed:
+    entry_id: int
+    item_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tombstone:
+    """Takes items out of the entries before it, and with them every summary that covered one."""
+
+    items: tuple[Removed, ...]
+    kind: Literal["tombstone"] = "tombstone"
+
+
 Message = UserMessage | AssistantMessage | ToolResult
-Edit = Compaction | Mask
+Edit = Compaction | Mask | Tombstone
 Body = Message | Edit
 
 
@@ -157,9 +171,15 @@ def images(body: Body) -> list[Image]:
     return [part for part in body.parts if isinstance(part, Image)] if isinstance(body, Message) else []
 
 
-def image_blobs(body: Body) -> list[Blob]:
-    return [image.blob for image in images(body) if image.blob]
+def files(body: Body) -> list[File]:
+    return [part for part in body.parts if isinstance(part, File)] if isinstance(body, Message) else []
+
+
+def shown_blobs(body: Body) -> list[Blob]:
+    """The blobs that go to a model with the message."""
+    parts = body.parts if isinstance(body, Message) else ()
+    return [part.blob for part in parts if isinstance(part, Image | File) and part.blob]
 
 
 def all_blobs(body: Body) -> list[Blob]:
-    return image_blobs(body) + ([body.whole] if isinstance(body, ToolResult) and body.whole else [])
+    return shown_blobs(body) + ([body.whole] if isinstance(body, ToolResult) and body.whole else [])

@@ -34,22 +34,23 @@ def close(call: ToolCall, outcome: Outcome, *said: InputPart) -> ToolResult:
     return ToolResult(call.call_id, (Text(_EXPLANATIONS[outcome]), *said), outcome)
 
 
-def pair(pending: Sequence[ToolCall], incoming: Iterable[Message]) -> list[Message]:
+def pair(pending: Sequence[ToolCall], incoming: Iterable[Message], *, goes_on: bool = False) -> list[Message]:
     """Put a client's messages in an order in which every call, `pending` ones included, has its result.
 
     A result that comes after a user's message moves ahead of it. A call that the conversation has moved on
-    from is closed as unanswered. Anything else that does not pair up is refused.
+    from is closed as unanswered. Anything else that does not pair up is refused. If the input `goes_on`
+    in a later request, its last calls may stay open.
     """
     queue = deque(incoming)
-    paired = _close_step(pending, queue)
+    paired = _close_step(pending, queue, goes_on)
     while queue:
         step = queue.popleft()
         assert isinstance(step, AssistantMessage)
-        paired += [step, *_close_step(step.calls, queue)]
+        paired += [step, *_close_step(step.calls, queue, goes_on)]
     return paired
 
 
-def _close_step(calls: Sequence[ToolCall], queue: deque[Message]) -> list[Message]:
+def _close_step(calls: Sequence[ToolCall], queue: deque[Message], goes_on: bool) -> list[Message]:
     """Take everything up to the next model step from `queue`, and return it with the results first."""
     waiting = _by_id(calls)
     results: list[Message] = []
@@ -62,6 +63,8 @@ def _close_step(calls: Sequence[ToolCall], queue: deque[Message]) -> list[Messag
             results.append(message)
         else:
             raise _bad_input(f"No open tool call has the call_id {message.call_id!r} that an output names.")
+    if goes_on and not others and not queue:
+        return results
     missing = [call.call_id for call in waiting.values() if not call.cut_off]
     if missing and not others and not queue:
         raise _bad_input(f"No output was given for the tool call {', '.join(map(repr, missing))}.")

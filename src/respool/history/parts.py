@@ -41,6 +41,8 @@ class Text:
     text: str
     id: str | None = None
     extra: JsonObject | None = None
+    phase: str | None = None
+    annotations: tuple[JsonObject, ...] | None = None
     type: Literal["text"] = "text"
 
 
@@ -65,6 +67,26 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
+class File:
+    """A document that is not plain text: bytes that we hold, or a URL that is passed on and never fetched."""
+
+    name: str
+    blob: Blob | None = None
+    media_type: str | None = None
+    url: str | None = None
+    type: Literal["file"] = "file"
+
+    @property
+    def key(self) -> str:
+        return (self.blob or Blob.of((self.url or "").encode())).handle
+
+    @property
+    def text(self) -> str:
+        """What stands for it wherever only text can go."""
+        return f"[The file {self.url or self.name} was attached here, and cannot be shown.]"
+
+
+@dataclass(frozen=True, slots=True)
 class Refusal:
     text: str
     id: str | None = None
@@ -73,10 +95,26 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
+    """Also stands for what a provider's own tool did. `hosted` is such an item as a client sent it back."""
+
     text: str
     id: str | None = None
     extra: JsonObject | None = None
+    hosted: JsonObject | None = None
     type: Literal["reasoning"] = "reasoning"
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """What a client knows a tool as. To a model, every tool is a function with a flat name.
+
+    `group` is a namespace or a server. An `mcp` tool runs here, and an `approval` one does once the client
+    has agreed. A `withheld` one may not be called.
+    """
+
+    kind: Literal["function", "custom", "mcp", "approval", "withheld"]
+    name: str
+    group: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +128,13 @@ class ToolCall:
     cut_off: bool = False
     id: str | None = None
     extra: JsonObject | None = None
+    alias: Alias | None = None
     type: Literal["call"] = "call"
 
+    @property
+    def kind(self) -> str:
+        return self.alias.kind if self.alias else "function"
 
-InputPart = Annotated[Text | Image, Field(discriminator="type")]
+
+InputPart = Annotated[Text | Image | File, Field(discriminator="type")]
 OutputPart = Annotated[Text | Refusal | Reasoning | ToolCall, Field(discriminator="type")]

@@ -7,7 +7,7 @@ from typing import Literal
 from respool.history.entries import Message, UserMessage, text_of
 from respool.text import one_line
 
-Origin = Literal["response", "native"]
+Origin = Literal["response", "conversation", "native"]
 ApprovalMode = Literal["ask", "auto"]
 
 BUILTIN = "builtin"

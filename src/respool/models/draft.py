@@ -6,7 +6,7 @@ from typing import Literal
 
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
-from respool.history.parts import OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.history.usage import Usage
 from respool.safe_json import JsonObject, cleaned, parse_object
 from respool.text import StreamCleaner, clean
@@ -14,6 +14,13 @@ from respool.text import StreamCleaner, clean
 PartKind = Literal["text", "refusal", "reasoning", "call"]
 
 _ID_PREFIXES: dict[PartKind, str] = {"text": "msg", "refusal": "msg", "reasoning": "rs", "call": "fc"}
+_ALIASED_PREFIXES = {"custom": "ctc", "mcp": "mcp", "approval": "mcpr"}
+
+Aliases = Callable[[str], Alias | None]
+
+
+def _no_alias(name: str) -> None:
+    return None
 
 
 @dataclass(slots=True)
@@ -26,6 +33,8 @@ class DraftPart:
     extra: JsonObject = field(default_factory=dict)
     pieces: list[str] = field(default_factory=list)
     cleaner: StreamCleaner = field(default_factory=StreamCleaner)
+    annotations: list[JsonObject] = field(default_factory=list)
+    aliases: Aliases = _no_alias
 
     @property
     def text(self) -> str:
@@ -35,7 +44,7 @@ class DraftPart:
         extra = cleaned(self.extra) or None
         match self.kind:
             case "text":
-                return Text(self.text, self.id, extra)
+                return Text(self.text, self.id, extra, annotations=tuple(cleaned(self.annotations)) or None)
             case "refusal":
                 return Refusal(self.text, self.id)
             case "reasoning":
@@ -43,8 +52,11 @@ class DraftPart:
             case "call":
                 arguments = self.text or "{}"
                 is_broken = parse_object(arguments) is None
+                alias = self.aliases(self.name)
+                prefix = alias and _ALIASED_PREFIXES.get(alias.kind)
+                item_id = self.id.replace("fc", prefix, 1) if prefix else self.id
                 return ToolCall(
-                    self.call_id, self.name, arguments, self.provider_id, is_broken, self.id, extra
+                    self.call_id, self.name, arguments, self.provider_id, is_broken, item_id, extra, alias
                 )
 
 
@@ -59,6 +71,7 @@ class Draft:
     """What `was_shown` cannot be taken back. Nothing of a private draft reaches anybody before it is whole."""
 
     def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
+        self.aliases: Aliases = _no_alias
         self._ids = ids
         self._is_private = is_private
         self._listener = listener
@@ -88,6 +101,7 @@ class Draft:
     def begin_call(self, name: str, provider_id: str | None) -> DraftPart:
         part = self.begin("call")
         part.name, part.provider_id = clean(name), provider_id and clean(provider_id)
+        part.aliases = self.aliases
         self._tell(part, "")
         return part
 

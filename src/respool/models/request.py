@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from respool.history.entries import Message
+from respool.history.parts import Alias
 from respool.safe_json import JsonObject
 
 
@@ -26,7 +27,10 @@ class OutputFormat:
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """How to answer. None leaves a choice to the provider."""
+    """How to answer. None leaves a choice to the provider.
+
+    `allowed_tools` holds names, and the types of hosted tools. `forced_hosted` and `include` are about those.
+    """
 
     tool_choice: Literal["auto", "none", "required"] | None = None
     forced_tool: str | None = None
@@ -40,15 +44,29 @@ class Options:
     effort: str | None = None
     verbosity: str | None = None
     cache_key: str | None = None
+    allowed_tools: tuple[str, ...] | None = None
+    forced_hosted: str | None = None
+    include: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """Everything in a request but the conversation. It stays the same through a run."""
+    """Everything in a request but the conversation. It stays the same through a run.
+
+    `hosted` are tools that the provider runs, in the Responses wire's shape. If any tool is not a plain function,
+    `declared` holds them all as the client gave them, and `aliases` says what it knows each of `tools` as.
+    """
 
     instructions: str | None = None
     tools: tuple[ToolSpec, ...] = ()
     options: Options = Options()
+    hosted: tuple[JsonObject, ...] = ()
+    aliases: dict[str, Alias] = field(default_factory=dict)
+    declared: tuple[JsonObject, ...] | None = None
+
+    def alias_of(self, name: str) -> Alias | None:
+        allowed = self.options.allowed_tools
+        return self.aliases.get(name) if allowed is None or name in allowed else Alias("withheld", name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
+from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject
 from respool.store.runs import Brief
@@ -15,6 +16,17 @@ class _Rest:
     notes: JsonObject = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class _Declared:
+    """The stored form of tools that are not all plain functions."""
+
+    tools: tuple[ToolSpec, ...]
+    hosted: tuple[JsonObject, ...]
+    aliases: dict[str, Alias]
+    declared: tuple[JsonObject, ...]
+
+
+_DECLARED = TypeAdapter(_Declared)
 _TOOLS = TypeAdapter(tuple[ToolSpec, ...])
 _REST = TypeAdapter(_Rest)
 
@@ -23,7 +35,7 @@ def to_brief(setup: Setup, notes: JsonObject) -> Brief:
     """`notes` are the caller's own: they are handed back with the run, and mean nothing here."""
     return Brief(
         instructions=None if setup.instructions is None else setup.instructions.encode(),
-        tools=_TOOLS.dump_json(setup.tools) if setup.tools else None,
+        tools=_encoded_tools(setup),
         options=_REST.dump_json(_Rest(setup.options, notes), exclude_defaults=True),
     )
 
@@ -31,4 +43,15 @@ def to_brief(setup: Setup, notes: JsonObject) -> Brief:
 def from_brief(brief: Brief) -> tuple[Setup, JsonObject]:
     rest = _REST.validate_json(brief.options)
     instructions = None if brief.instructions is None else brief.instructions.decode()
+    if brief.tools and brief.tools.startswith(b"{"):
+        given = _DECLARED.validate_json(brief.tools)
+        return Setup(
+            instructions, given.tools, rest.options, given.hosted, given.aliases, given.declared
+        ), rest.notes
     return Setup(instructions, _TOOLS.validate_json(brief.tools or b"[]"), rest.options), rest.notes
+
+
+def _encoded_tools(setup: Setup) -> bytes | None:
+    if setup.declared is not None:
+        return _DECLARED.dump_json(_Declared(setup.tools, setup.hosted, setup.aliases, setup.declared))
+    return _TOOLS.dump_json(setup.tools) if setup.tools else None

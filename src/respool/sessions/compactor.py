@@ -18,7 +18,7 @@ from respool.sessions.changed_files import changed_files
 from respool.sessions.contexts import load_messages
 from respool.sessions.runtime import Runtime
 from respool.sessions.summarise import Summariser, SummaryFailed
-from respool.store import entries, pins
+from respool.store import entries, pins, tombstones
 from respool.store.transaction import Transaction
 
 MAX_SUMMARISED_ENTRIES = 20_000
@@ -45,19 +45,24 @@ class Compactor:
 
         def read(tx: Transaction) -> tuple[list[int], dict[int, Message], list[Entry]]:
             path = entries.ancestry(tx, through_id)
+            removals = tombstones.on(tx, entries.ancestry(tx, context.tip_id))
             pinned = [
-                each for each in pins.of(tx, session_id) if path.holds(tx, each) and each not in instructions
+                each
+                for each in pins.of(tx, session_id)
+                if path.holds(tx, each) and each not in instructions and not removals.touches(each)
             ]
             # From the store, since the context has them masked, and lacks those that an earlier cut dropped.
             since = previous.summarised_id if previous else None
-            unsummarised = entries.path(tx, through_id, after=since, limit=MAX_SUMMARISED_ENTRIES)
+            unsummarised = removals.surviving(
+                entries.path(tx, through_id, after=since, limit=MAX_SUMMARISED_ENTRIES)
+            )
             return pinned, load_messages(tx, {*carried_ids(previous), *pinned, *instructions}), unsummarised
 
         pinned, loaded, unsummarised = await runtime.db.read(read)
         messages = {entry.id: entry.body for entry in unsummarised if isinstance(entry.body, Message)}
         carried = messages | loaded
         candidates = {each: message for each, message in carried.items() if each not in instructions}
-        task_id = _task_id(context, split, candidates)
+        task_id = task_in(context, split, candidates)
         draft = Compaction(
             trigger,
             "cut",
@@ -113,7 +118,7 @@ def _committed(context: Context, start: int, end: int) -> list[int]:
     return [item.entry_id for item in context.items[start:end] if item.entry_id is not None]
 
 
-def _task_id(context: Context, split: Split, candidates: dict[int, Message]) -> int | None:
+def task_in(context: Context, split: Split, candidates: dict[int, Message]) -> int | None:
     """The user's last message, if the compaction covers it."""
     if any(isinstance(message, UserMessage) for message in context.messages[split.keep_from :]):
         return None

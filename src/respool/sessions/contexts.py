@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from respool.context import view
 from respool.context.view import Context
-from respool.history.entries import Message, image_blobs
+from respool.history.entries import Message, shown_blobs
 from respool.models.request import Prefix
-from respool.store import blobs, entries
+from respool.store import blobs, entries, tombstones
 from respool.store.database import Database
 from respool.store.transaction import Transaction
 
@@ -29,7 +29,7 @@ class Contexts:
             return Context(), Prefix()
         if tip_id in self._recent:
             return self._recent[tip_id]
-        return await self._db.read(lambda tx: _load(tx, tip_id)), Prefix()
+        return await self._db.read(lambda tx: load_context(tx, tip_id)), Prefix()
 
     def keep(self, context: Context, prefix: Prefix, *, instead_of: int | None) -> None:
         """Remember `context`. The one that it grew from is seldom needed again, and would crowd out others."""
@@ -51,9 +51,9 @@ def load_messages(tx: Transaction, entry_ids: Iterable[int]) -> dict[int, Messag
     }
 
 
-def _load(tx: Transaction, tip_id: int) -> Context:
-    path = entries.uncompacted_path(tx, tip_id)
+def load_context(tx: Transaction, tip_id: int) -> Context:
+    path = tombstones.uncompacted_path(tx, tip_id)
     compaction = view.last_compaction(path)
     context = view.build(path, load_messages(tx, view.carried_ids(compaction)))
-    blobs.fill(tx, (blob for message in context.messages for blob in image_blobs(message)))
+    blobs.fill(tx, (blob for message in context.messages for blob in shown_blobs(message)))
     return context

@@ -29,7 +29,7 @@ async def delete_session(runtime: Runtime, uid: str) -> Deleted:
 def mark_deleted(tx: Transaction, session_id: int) -> None:
     """The row stays, without its words, so that the ledger and forks can still name it."""
     withdraw_queue(tx, session_id)
-    cleared = dict.fromkeys(("key", "title", "instructions_blob_id", "granted"))
+    cleared = dict.fromkeys(("key", "title", "instructions_blob_id", "granted", "metadata"))
     sessions.update(tx, session_id, deleted_at=now(), **cleared)
     events.add(tx, session_id, "session.deleted")
 

@@ -12,7 +12,7 @@ from respool.history.searchable import searchable_text
 from respool.history.sessions import Session
 from respool.sessions.lookup import session_named
 from respool.sessions.runtime import Runtime
-from respool.store import holders, sessions
+from respool.store import holders, sessions, tombstones
 from respool.store.candidates import candidates
 from respool.store.indexing import catch_up, run_search
 from respool.store.transaction import Transaction
@@ -76,11 +76,15 @@ def _scope(tx: Transaction, session_uid: str | None) -> int | None:
 def _page(tx: Transaction, query: Query, session_id: int | None, before: int | None, limit: int) -> Hits:
     within = None if session_id is None else holders.held_by(tx, session_id)
     holder = holders.Holders(tx)
+    survivors = tombstones.Survivors(tx)
     deadline = time.monotonic() + PAGE_SECONDS
     hits: list[Hit] = []
     for entry in candidates(tx, query, within, before):
         snippet = query.snippet(searchable_text(entry.body))
-        if snippet and (holder_id := session_id or holder.of(entry)):
+        holder_id = (session_id or holder.of(entry)) if snippet else None
+        if holder_id and (left := survivors.of(entry, holder_id)) is not entry:
+            snippet = query.snippet(searchable_text(left.body)) if left else None
+        if snippet and holder_id:
             if len(hits) == limit:
                 return Hits(hits, hits[-1].entry_id)
             hits.append(

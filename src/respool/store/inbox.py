@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from respool.history.entries import UserMessage, decode, encode, image_blobs
+from respool.history.entries import UserMessage, decode, encode, shown_blobs
 from respool.store.packing import pack, unpack
 from respool.store.transaction import Transaction
 
 
 def put(tx: Transaction, run_id: int, message: UserMessage) -> None:
     """A row is one line of JSON and then the images, so it needs no blob to be kept for it."""
-    payload = b"".join([encode(message), b"\n", *(blob.read() for blob in image_blobs(message))])
+    payload = b"".join([encode(message), b"\n", *(blob.read() for blob in shown_blobs(message))])
     tx.insert("inbox", run_id=run_id, payload=pack(payload))
 
 
@@ -39,6 +39,6 @@ def _message(payload: bytes) -> UserMessage:
     line, _, images = payload.partition(b"\n")
     message, offset = decode(line), 0
     assert isinstance(message, UserMessage)
-    for blob in image_blobs(message):
+    for blob in shown_blobs(message):
         blob.data, offset = images[offset : offset + blob.size], offset + blob.size
     return message

@@ -17,7 +17,7 @@ from respool.history.parts import Image, ToolCall
 from respool.history.query import Query
 from respool.history.searchable import full_text, searchable_text
 from respool.safe_json import JsonObject
-from respool.store import blobs, entries, search, sessions
+from respool.store import blobs, entries, search, sessions, tombstones
 from respool.store.candidates import candidates
 from respool.store.database import Database
 from respool.store.indexing import run_search
@@ -65,7 +65,8 @@ class HistorySearch:
 
     def _hits(self, tx: Transaction, query: Query, before: int | None) -> Iterator[tuple[int, str]]:
         path = entries.ancestry(tx, sessions.get(tx, self.session_id).head_id)
-        for entry in candidates(tx, query, path, before):
+        removals = tombstones.on(tx, path)
+        for entry in filter(None, map(removals.left_of, candidates(tx, query, path, before))):
             snippet = query.snippet(searchable_text(_without_lookups(entry.body)))
             if snippet and not _answers_a_lookup(tx, entry):
                 at = query.locate(full_text(entry.body)) or 0
@@ -99,6 +100,7 @@ class HistoryRead:
     def _read(self, tx: Transaction, ref: str, offset: int) -> tuple[str, list[Image]]:
         head_id = sessions.get(tx, self.session_id).head_id
         entry = _by_handle(tx, head_id, ref) or _by_id(tx, head_id, ref)
+        entry = entry and tombstones.on(tx, entries.ancestry(tx, head_id)).left_of(entry)
         if entry is None:
             raise ToolError("Nothing in this conversation has that id or handle. Try `history_search`.")
         text, shown = "", [image for image in images(entry.body) if image.key == ref][:1]

@@ -3,7 +3,7 @@
 import base64
 from typing import Any, Protocol
 
-from respool.history.parts import Blob, Image, InputPart, Text
+from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.models.draft import Draft
 from respool.models.request import Request
 from respool.models.wires.turns import Target
@@ -46,16 +46,16 @@ def plain_text(parts: tuple[InputPart, ...]) -> str:
     return "\n".join(part.text for part in parts if isinstance(part, Text))
 
 
-def has_images(parts: tuple[InputPart, ...]) -> bool:
-    return any(isinstance(part, Image) for part in parts)
+def has_attachments(parts: tuple[InputPart, ...]) -> bool:
+    return not all(isinstance(part, Text) for part in parts)
 
 
 def in_base64(blob: Blob) -> str:
     return base64.b64encode(blob.read()).decode()
 
 
-def image_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{in_base64(image.blob)}" if image.blob else image.url or ""
+def url_of(part: Image | File) -> str:
+    return f"data:{part.media_type};base64,{in_base64(part.blob)}" if part.blob else part.url or ""
 
 
 # Frames are read through these, so that a field of an unexpected type counts as absent.

@@ -21,11 +21,15 @@ class ToolOffer:
         """A server that ignores the choice of tool is offered only what the model may call."""
         choice, forced = setup.options.tool_choice, setup.options.forced_tool
         parallel = setup.options.parallel_tool_calls if dialect.calls_in_parallel else False
+        allowed = setup.options.allowed_tools
+        tools = (
+            setup.tools if allowed is None else tuple(tool for tool in setup.tools if tool.name in allowed)
+        )
         if dialect.obeys_tool_choice:
-            return cls(setup.tools, choice, forced, parallel)
+            return cls(tools, choice, forced, parallel)
         if forced:
-            return cls(tuple(tool for tool in setup.tools if tool.name == forced), "required", None, parallel)
-        return cls(() if choice == "none" else setup.tools, choice, None, parallel)
+            return cls(tuple(tool for tool in tools if tool.name == forced), "required", None, parallel)
+        return cls(() if choice == "none" else tools, choice, None, parallel)
 
 
 def parameters_of(tool: ToolSpec) -> JsonObject:

@@ -11,7 +11,7 @@ from itertools import groupby, takewhile
 import orjson
 
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage, text_of
-from respool.history.parts import Image, InputPart, Text, ToolCall
+from respool.history.parts import InputPart, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Prefix, Request
 from respool.safe_json import JsonObject, parse_object
@@ -139,7 +139,7 @@ class TurnEncoder(ABC):
         parts = _visible(message.parts, _EMPTY_MESSAGE)
         if isinstance(message, UserMessage) and message.role != "user":
             # Many templates take one system message, first, and changing that one would spoil the cache.
-            parts = (Text(f"<{message.role}>\n{text_of(message)}\n</{message.role}>"), *_images(parts))
+            parts = (Text(f"<{message.role}>\n{text_of(message)}\n</{message.role}>"), *_attachments(parts))
         return self.user(parts)
 
     def _answer(self, result: ToolResult) -> Answer:
@@ -188,15 +188,15 @@ def _preamble(messages: Sequence[Message]) -> list[Message]:
 
 
 def _is_plain_instruction(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.role != "user" and not _images(message.parts)
+    return isinstance(message, UserMessage) and message.role != "user" and not _attachments(message.parts)
 
 
-def _images(parts: tuple[InputPart, ...]) -> list[Image]:
-    return [part for part in parts if isinstance(part, Image)]
+def _attachments(parts: tuple[InputPart, ...]) -> list[InputPart]:
+    return [part for part in parts if not isinstance(part, Text)]
 
 
 def _visible(parts: tuple[InputPart, ...], filler: str) -> tuple[InputPart, ...]:
-    return tuple(part for part in parts if isinstance(part, Image) or not is_blank(part.text)) or (
+    return tuple(part for part in parts if not isinstance(part, Text) or not is_blank(part.text)) or (
         Text(filler),
     )
 

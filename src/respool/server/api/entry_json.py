@@ -7,13 +7,15 @@ from respool.history.entries import (
     Compaction,
     Entry,
     Mask,
+    Tombstone,
     ToolResult,
     UserMessage,
+    files,
     images,
     text_of,
 )
 from respool.history.ids import entry_ref
-from respool.history.parts import Image, Reasoning, ToolCall
+from respool.history.parts import File, Image, Reasoning, ToolCall
 from respool.safe_json import JsonObject
 from respool.server.api.refs import run_ref
 from respool.text import clean
@@ -37,7 +39,9 @@ def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonOb
 def body_json(body: Body, *, whole: bool) -> JsonObject:
     match body:
         case UserMessage():
-            return {"role": body.role, "text": text_of(body)} | _filled(images=[*map(_image, images(body))])
+            return {"role": body.role, "text": text_of(body)} | _filled(
+                images=[*map(_image, images(body))], files=[*map(_file, files(body))]
+            )
         case AssistantMessage():
             reasoning = "".join(part.text for part in body.parts if isinstance(part, Reasoning))
             return {"text": text_of(body), "stop": body.stop} | _filled(
@@ -53,6 +57,12 @@ def body_json(body: Body, *, whole: bool) -> JsonObject:
         case Mask():
             hidden = [*map(entry_ref, body.result_ids)]
             return _filled(results=hidden, images=body.image_keys, signatures=body.signatures)
+        case Tombstone():
+            return {
+                "removed": [
+                    {"entry_id": entry_ref(each.entry_id), "item_id": each.item_id} for each in body.items
+                ]
+            }
 
 
 def compaction_json(compaction: Compaction) -> JsonObject:
@@ -80,7 +90,11 @@ def _call(call: ToolCall) -> JsonObject:
     )
 
 
-def _image(image: Image) -> JsonObject:
+def _file(file: File) -> JsonObject:
+    return {"name": file.name} | _image(file)
+
+
+def _image(image: Image | File) -> JsonObject:
     if image.blob is None:
         return {"url": image.url}
     return {"handle": image.blob.handle, "media_type": image.media_type, "bytes": image.blob.size}

@@ -30,7 +30,8 @@ def checkpoint_number(ref: str, param: str = "checkpoint_id") -> int:
 
 
 def session_uid(ref: str) -> str:
-    return ref.removeprefix("ses_")
+    """A conversation is a session, so its id names that session too."""
+    return ref.removeprefix("ses_").removeprefix("conv_")
 
 
 def run_uid(ref: str) -> str:

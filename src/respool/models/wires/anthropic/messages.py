@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from respool.history.entries import AssistantMessage, Message
-from respool.history.parts import InputPart, OutputPart, Reasoning, Text, ToolCall
+from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, ToolCall
 from respool.models.wires.anthropic.thinking import THINKING_TYPES, unsealed
 from respool.models.wires.base import given, in_base64
 from respool.models.wires.turns import NO_REPLY, Answer, Target, TurnEncoder, valid_arguments
@@ -66,10 +66,13 @@ def _loop_openers(messages: Sequence[Message]) -> Iterator[AssistantMessage]:
 def _input_block(part: InputPart) -> JsonObject:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
+    if isinstance(part, File) and part.blob and part.media_type != "application/pdf":
+        return {"type": "text", "text": part.text}
+    kind = "document" if isinstance(part, File) else "image"
     if part.blob is None:
-        return {"type": "image", "source": {"type": "url", "url": part.url}}
+        return {"type": kind, "source": {"type": "url", "url": part.url}}
     source = {"type": "base64", "media_type": part.media_type, "data": in_base64(part.blob)}
-    return {"type": "image", "source": source}
+    return {"type": kind, "source": source}
 
 
 def _result_block(answer: Answer) -> JsonObject:

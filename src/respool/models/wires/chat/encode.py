@@ -1,10 +1,10 @@
 """Requests."""
 
 from respool.history.entries import AssistantMessage, text_of
-from respool.history.parts import Image, InputPart, Reasoning, Text, ToolCall
+from respool.history.parts import File, InputPart, Reasoning, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Options, OutputFormat, Request, ToolSpec
-from respool.models.wires.base import given, has_images, image_url, plain_text
+from respool.models.wires.base import given, has_attachments, plain_text, url_of
 from respool.models.wires.chat.read import REASONING_FIELDS
 from respool.models.wires.options import ToolOffer, parameters_of, sampling
 from respool.models.wires.turns import (
@@ -75,7 +75,9 @@ def _tool(tool: ToolSpec) -> JsonObject:
 
 class _Turns(TurnEncoder):
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
-        return [{"role": "user", "content": [*map(_part, parts)] if has_images(parts) else plain_text(parts)}]
+        return [
+            {"role": "user", "content": [*map(_part, parts)] if has_attachments(parts) else plain_text(parts)}
+        ]
 
     def assistant(self, message: AssistantMessage) -> list[JsonObject]:
         text = text_of(message)
@@ -102,7 +104,7 @@ class _Turns(TurnEncoder):
             }
             for answer in answers
         ]
-        images = [part for answer in answers for part in answer.parts if isinstance(part, Image)]
+        images = [part for answer in answers for part in answer.parts if not isinstance(part, Text)]
         if images and self.target.dialect.alternates:
             items.append({"role": "assistant", "content": "(noted)"})
         return items + (self.user((Text("The tools returned these images:"), *images)) if images else [])
@@ -136,5 +138,9 @@ def _reasoning(message: AssistantMessage) -> str:
 def _part(part: InputPart) -> JsonObject:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
+    if isinstance(part, File):
+        if part.blob is None:  # this wire takes no URL
+            return {"type": "text", "text": part.text}
+        return {"type": "file", "file": {"filename": part.name, "file_data": url_of(part)}}
     detail = part.detail if part.detail in ("low", "high") else None
-    return {"type": "image_url", "image_url": given(url=image_url(part), detail=detail)}
+    return {"type": "image_url", "image_url": given(url=url_of(part), detail=detail)}

@@ -1,7 +1,7 @@
 """Requests: all but the conversation."""
 
 from respool.models.dialects import Dialect
-from respool.models.request import OutputFormat, Request, ToolSpec
+from respool.models.request import OutputFormat, Request, Setup, ToolSpec
 from respool.models.wires.base import given
 from respool.models.wires.options import ToolOffer, parameters_of, sampling
 from respool.models.wires.responses.items import Items
@@ -11,17 +11,18 @@ from respool.safe_json import JsonObject
 
 def encode(request: Request, target: Target) -> bytes:
     options, dialect = request.setup.options, target.dialect
+    encrypted = ["reasoning.encrypted_content"] if dialect.encrypts_reasoning else []
     head = given(
         model=target.model,
         stream=True,
         store=False,
-        include=["reasoning.encrypted_content"] if dialect.encrypts_reasoning else None,
+        include=[*encrypted, *(options.include or ())] or None,
         max_output_tokens=options.max_output_tokens,
         reasoning=options.effort and _reasoning(options.effort, dialect),
         text=given(format=options.format and _format(options.format), verbosity=options.verbosity) or None,
         prompt_cache_key=options.cache_key,
         **sampling(options, dialect),
-        **_tools(ToolOffer.of(request.setup, dialect)),
+        **_tools(ToolOffer.of(request.setup, dialect), request.setup),
         instructions=system_text(request),
     )
     return splice(head, "input", [], *Items(target).encode(request))
@@ -43,11 +44,17 @@ def _format(wanted: OutputFormat) -> JsonObject:
     )
 
 
-def _tools(offer: ToolOffer) -> JsonObject:
-    if not offer.tools:
+def _tools(offer: ToolOffer, setup: Setup) -> JsonObject:
+    allowed, forced = setup.options.allowed_tools, setup.options.forced_hosted
+    hosted = [tool for tool in setup.hosted if allowed is None or tool["type"] in allowed]
+    if not offer.tools and not hosted:
         return {}
     choice = {"type": "function", "name": offer.forced} if offer.forced else offer.choice
-    return given(tools=[*map(_tool, offer.tools)], tool_choice=choice, parallel_tool_calls=offer.parallel)
+    return given(
+        tools=[*map(_tool, offer.tools), *hosted],
+        tool_choice={"type": forced} if forced else choice,
+        parallel_tool_calls=offer.parallel,
+    )
 
 
 def _tool(tool: ToolSpec) -> JsonObject:

@@ -1,8 +1,8 @@
 """Requests: the conversation."""
 
 from respool.history.entries import AssistantMessage
-from respool.history.parts import InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
-from respool.models.wires.base import as_text, has_images, image_url, other_fields, plain_text
+from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.models.wires.base import as_text, has_attachments, other_fields, plain_text, url_of
 from respool.models.wires.turns import NO_REPLY, Answer, TurnEncoder, valid_arguments
 from respool.safe_json import JsonObject
 from respool.text import is_blank
@@ -38,7 +38,8 @@ class Items(TurnEncoder):
 
     def _item(self, part: Text | Refusal | ToolCall, fields: JsonObject) -> JsonObject:
         if not isinstance(part, ToolCall):
-            return _message(part.text, fields)
+            phase = {"phase": part.phase} if isinstance(part, Text) and part.phase else {}
+            return _message(part.text, fields | phase)
         call = {
             "call_id": self.wire_id(part),
             "name": self.wire_name(part),
@@ -90,10 +91,13 @@ def _message(text: str, fields: JsonObject) -> JsonObject:
 
 
 def _content(parts: tuple[InputPart, ...]) -> str | list[JsonObject]:
-    return [*map(_input_part, parts)] if has_images(parts) else plain_text(parts)
+    return [*map(_input_part, parts)] if has_attachments(parts) else plain_text(parts)
 
 
 def _input_part(part: InputPart) -> JsonObject:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
-    return {"type": "input_image", "image_url": image_url(part), "detail": part.detail or "auto"}
+    if isinstance(part, File):
+        source = {"filename": part.name, "file_data": url_of(part)} if part.blob else {"file_url": part.url}
+        return {"type": "input_file"} | source
+    return {"type": "input_image", "image_url": url_of(part), "detail": part.detail or "auto"}

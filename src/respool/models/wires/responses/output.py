@@ -71,6 +71,8 @@ class _Message(OutputItem):
         content = as_objects(final.get("content"))
         self._complete("text", "".join(as_text(part.get("text")) for part in content))
         self._complete("refusal", "".join(as_text(part.get("refusal")) for part in content))
+        if text := self._parts.get("text"):
+            text.annotations = [each for part in content for each in as_objects(part.get("annotations"))]
 
     def _keep(self, fields: JsonObject) -> None:
         self._extra.update(other_fields(fields, "type", "role", "status", "content"))

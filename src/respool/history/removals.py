@@ -1,0 +1,49 @@
+"""What the tombstones on a path leave of its entries."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from respool.history.entries import AssistantMessage, Compaction, Entry, Message, Tombstone
+from respool.history.items import with_ids
+from respool.history.parts import Reasoning
+
+
+class Removals:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._item_ids: dict[int, set[str]] = {}
+        # For each tombstone, its id and the oldest entry that it touches.
+        self._reaches: list[tuple[int, int]] = []
+        for entry in entries:
+            if isinstance(entry.body, Tombstone):
+                self._reaches.append((entry.id, min(each.entry_id for each in entry.body.items)))
+                for each in entry.body.items:
+                    self._item_ids.setdefault(each.entry_id, set()).add(each.item_id)
+
+    def touches(self, entry_id: int) -> bool:
+        return entry_id in self._item_ids
+
+    def voids(self, entry: Entry) -> bool:
+        """Whether `entry` is a compaction that covers something which was removed after it was made."""
+        return isinstance(body := entry.body, Compaction) and any(
+            made > entry.id and oldest <= body.through_id for made, oldest in self._reaches
+        )
+
+    def left_of(self, entry: Entry) -> Entry | None:
+        if not self.touches(entry.id):
+            return None if self.voids(entry) else entry
+        body = with_ids(entry).body
+        assert isinstance(body, Message)
+        left = _without(body, self._item_ids[entry.id]) if isinstance(body, AssistantMessage) else None
+        return replace(entry, body=left) if left else None
+
+    def surviving(self, entries: Iterable[Entry]) -> list[Entry]:
+        return (
+            [left for entry in entries if (left := self.left_of(entry))] if self._reaches else list(entries)
+        )
+
+
+def _without(step: AssistantMessage, item_ids: set[str]) -> AssistantMessage | None:
+    """A provider's own fields may repeat the reasoning, so they go with it."""
+    parts = tuple(part for part in step.parts if part.id not in item_ids)
+    loses_reasoning = any(isinstance(part, Reasoning) and part.id in item_ids for part in step.parts)
+    return replace(step, parts=parts, extra=None if loses_reasoning else step.extra) if parts else None
