@@ -1,0 +1,1 @@
+"""Claude Code, as the `claude-agent-sdk` package ships it."""

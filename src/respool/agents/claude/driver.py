@@ -1,0 +1,180 @@
+"""Drives Claude Code over the SDK's stream of JSON lines.
+
+The SDK supplies the program and the fork. Its client is not used: it would start the program outside our
+supervisor and with the server's environment, and it parts requests for approval from the messages they follow.
+"""
+
+import asyncio
+import importlib.util
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from respool.agents.channel import Channel
+from respool.agents.claude import files
+from respool.agents.claude.asking import HOOKS
+from respool.agents.claude.meter import Meter
+from respool.agents.claude.turn import ClaudeTurn
+from respool.agents.driver import Abilities, AgentError, Driver, Launch, Position, Product
+from respool.agents.program import Program
+from respool.agents.recorder import Recorder
+from respool.history.entries import UserMessage
+from respool.history.parts import Text
+from respool.history.runs import Ending
+from respool.safe_json import JsonObject
+
+T = TypeVar("T")
+
+_ARGUMENTS = (
+    *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
+    *("--include-partial-messages", "--replay-user-messages", "--permission-prompt-tool=stdio"),
+    "--thinking-display=summarized",
+    # Whatever wakes it later would start a turn that belongs to no run.
+    "--disallowedTools=ScheduleWakeup,Monitor,Workflow",
+)
+_VARIABLES = {
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+}
+_FLUSH_SECONDS = 1
+_TOTALS_SECONDS = 10
+
+
+class ClaudeDriver(Driver):
+    product = Product(
+        "Claude Code",
+        "claude",
+        "2.1.358",
+        "pip install --upgrade 'respool[claude]'",
+        Abilities(
+            steering=True,
+            images=True,
+            compaction=True,
+            compaction_focus=True,
+            questions=True,
+            plans=True,
+            slash_commands=True,
+            child_agents=True,
+        ),
+    )
+
+    _channel: Channel
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._position = Position(str(uuid.uuid4()))
+        self._meter = Meter({})
+        self._turn: ClaudeTurn | None = None
+
+    @classmethod
+    def find(cls, path: str | None) -> tuple[str, ...] | None:
+        sdk = importlib.util.find_spec("claude_agent_sdk")
+        if not (sdk and sdk.origin):
+            return None
+        bundled = Path(sdk.origin).with_name("_bundled") / "claude"
+        return (str(bundled),) if bundled.exists() else super().find(path)
+
+    @classmethod
+    def resume_command(cls, position: Position) -> list[str]:
+        return ["claude", "--resume", position.session]
+
+    @property
+    def is_alive(self) -> bool:
+        return hasattr(self, "_channel") and self._channel.is_alive
+
+    async def open(self, position: Position | None) -> Position:
+        if position and position.mark:
+            if not await _on_files(lambda: files.holds(position, self.launch.environment)):
+                raise files.lost(position)
+            self._position = await self.recover(position)
+        flag = "--resume" if self._position.mark else "--session-id"
+        model = [f"--model={self.launch.model}"] if self.launch.model else []
+        arguments = [*_ARGUMENTS, *model, f"{flag}={self._position.session}"]
+        program = await Program.start(self.product.title, self.launch, *arguments, variables=_VARIABLES)
+        self._channel = Channel(program, lambda _: False)
+        await self._initialize()
+        if self._position.mark:
+            self._meter = Meter(await self._totals())
+        return self._position
+
+    async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        position = self._turn.position if self._turn else self._position
+        self._turn = ClaudeTurn(self._channel, self._meter, record, position)
+        return await self._turn.run(message)
+
+    async def steer(self, message: UserMessage) -> None:
+        if self._turn:
+            await self._turn.steer(message)
+
+    async def compact(self, focus: str | None, record: Recorder) -> Ending:
+        return await self.prompt(UserMessage((Text(f"/compact {focus or ''}".strip()),)), record)
+
+    async def abort(self) -> None:
+        if self._turn:
+            self._turn.is_aborted = True
+        await self._send({"subtype": "interrupt", "cancel_queued": True})
+
+    async def locate(self) -> Position:
+        """Claude Code writes its file a moment after it has told us."""
+        expected = self._turn.position if self._turn else self._position
+        for _ in range(_FLUSH_SECONDS * 20 if expected.mark else 0):
+            if not self.is_alive or await _on_files(lambda: files.holds(expected, self.launch.environment)):
+                break
+            await asyncio.sleep(1 / 20)
+        return await self.recover(expected)
+
+    async def recover(self, position: Position) -> Position:
+        return await _on_files(lambda: files.end_of(position.session, self.launch.environment))
+
+    async def fork(self, position: Position) -> Position:
+        if position.mark is None:
+            return self._position
+        return await _on_files(lambda: files.fork(position, self.launch))
+
+    async def close(self) -> None:
+        if hasattr(self, "_channel"):
+            await self._channel.close()
+
+    async def _initialize(self) -> None:
+        request: JsonObject = {"subtype": "initialize", "hooks": HOOKS, "forwardSubagentText": True}
+        if self.launch.instructions:
+            request |= {"appendSystemPrompt": self.launch.instructions, "systemPromptSnapshot": False}
+        reply = await self._request(request)
+        if not (reply.get("hooks_applied") and reply.get("hook_on_failure_supported")):
+            raise AgentError("Claude Code did not take the hook that holds its calls for approval.")
+
+    async def _totals(self) -> JsonObject | None:
+        with suppress(TimeoutError, AgentError, KeyError):
+            async with asyncio.timeout(_TOTALS_SECONDS):
+                reply = await self._request({"subtype": "get_usage", "skip_behaviors": True})
+                return dict(reply["session"]["model_usage"])
+        return None
+
+    async def _request(self, request: JsonObject) -> JsonObject:
+        """Only between turns, where no other event matters."""
+        await self._send(request)
+        while True:
+            match await self._channel.event():
+                case {"type": "control_response", "response": reply} if reply["request_id"] == request["subtype"]:
+                    if reply["subtype"] == "error":
+                        raise AgentError(f"Claude Code refused to start: {reply.get('error')}")
+                    return reply.get("response") or {}
+                case {"type": "result", "errors": [reason, *_]}:
+                    if reason.startswith("No conversation found"):
+                        raise files.lost(self._position)
+                    raise AgentError(f"Claude Code refused to start: {reason}")
+
+    async def _send(self, request: JsonObject) -> None:
+        message = {"type": "control_request", "request_id": request["subtype"], "request": request}
+        await self._channel.program.send(message)
+
+
+async def _on_files(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except OSError as error:
+        raise AgentError(f"Claude Code's files cannot be used: {error.filename}: {error.strerror}.") from None

@@ -1,0 +1,158 @@
+"""One turn of Claude Code: from our input until it is idle again."""
+
+import re
+import uuid
+from dataclasses import replace
+
+from respool.agents.channel import Channel
+from respool.agents.claude.asking import SUMMARY, Asker
+from respool.agents.claude.messages import Messages, content_of
+from respool.agents.claude.meter import Meter
+from respool.agents.driver import Position
+from respool.agents.errands import Errands
+from respool.agents.protocol import Summary
+from respool.agents.recorder import Recorder
+from respool.history.entries import UserMessage
+from respool.history.runs import Ending, Status
+from respool.history.usage import Purpose
+from respool.safe_json import JsonObject
+
+_LOG_IN = "Run `claude` and log in, or give the server ANTHROPIC_API_KEY."
+
+
+class ClaudeTurn:
+    """`position` names the last row that we know Claude Code to write, which it may not have done yet."""
+
+    def __init__(self, channel: Channel, meter: Meter, record: Recorder, position: Position) -> None:
+        self.position = position
+        self.is_aborted = False
+        self._channel = channel
+        self._meter = meter
+        self._record = record
+        self._messages = Messages(record, meter)
+        self._asker = Asker(record)
+        self._errands = Errands()
+        self._requests: dict[str, JsonObject] = {}
+        self._unfinished: set[str] = set()
+        self._untaken: dict[str, UserMessage | None] = {}
+        self._summary = ""
+        self._unseen_calls_were: Purpose = "turn"
+        self._failure: Ending | None = None
+        self._fault: str | None = None
+
+    async def run(self, message: UserMessage) -> Ending:
+        await self._send(message, is_steering=False)
+        try:
+            await self._errands.beside(self._follow())
+        finally:
+            await self._messages.bill_step()
+            await self._meter.release(self._record)
+        return self._failure or Ending(Status.COMPLETED)
+
+    async def steer(self, message: UserMessage) -> None:
+        if self._unfinished:
+            await self._send(message, is_steering=True)
+
+    async def _send(self, message: UserMessage, *, is_steering: bool) -> None:
+        body, message_id = {"role": "user", "content": content_of(message)}, str(uuid.uuid4())
+        self._unfinished.add(message_id)
+        self._untaken[message_id] = message if is_steering else None
+        await self._channel.program.send({"type": "user", "uuid": message_id, "message": body})
+
+    async def _follow(self) -> None:
+        """A step's approvals wait for its end, so that it stays one message."""
+        while True:
+            event = await self._channel.event()
+            if event.get("subtype") == "session_state_changed":
+                if event.get("state") == "idle" and (self.is_aborted or not self._unfinished):
+                    return
+            elif call_id := event.get("parent_tool_use_id"):
+                if event.get("type") == "assistant":
+                    await self._messages.of_child(call_id, event["message"])
+            else:
+                await self._take(event)
+            while self._requests and not self._messages.is_streaming:
+                request_id = next(iter(self._requests))
+                self._errands.start(request_id, self._answer(request_id, self._requests.pop(request_id)))
+
+    async def _take(self, event: JsonObject) -> None:
+        match event:
+            case {"type": "stream_event", "event": inner}:
+                await self._messages.streamed(inner)
+            case {"type": "assistant"}:
+                await self._assistant(event)
+            case {"type": "user"}:
+                await self._user(event)
+            case {"type": "result"}:
+                await self._result(event)
+            case {"type": "system"}:
+                await self._system(event)
+            case {"type": "command_lifecycle", "state": state} if state not in ("queued", "started"):
+                self._unfinished.discard(event["command_uuid"])
+            case {"type": "conversation_reset"}:
+                self._meter.reset()
+                self._record.warn("conversation_cleared", "Claude Code has forgotten the turns before this.")
+            case _:
+                self._control(event)
+
+    def _control(self, event: JsonObject) -> None:
+        match event:
+            case {"type": "control_request", "request_id": request_id, "request": request}:
+                self._requests[request_id] = request
+                if request.get("callback_id") == SUMMARY:
+                    self._summary = _summary_in(request["input"].get("compact_summary") or "")
+            case {"type": "control_cancel_request", "request_id": request_id}:
+                self._requests.pop(request_id, None)
+                self._errands.cancel(request_id)
+
+    async def _assistant(self, event: JsonObject) -> None:
+        self.position = replace(self.position, mark=event["uuid"])
+        self._fault = event.get("error")
+        if not self._fault:
+            await self._messages.assistant(event["message"])
+
+    async def _user(self, event: JsonObject) -> None:
+        if event.get("uuid") not in self._untaken:
+            await self._messages.user(event["message"])
+        elif steering := self._untaken.pop(event["uuid"]):
+            await self._record.steered(steering)
+        else:
+            self.position = Position(event["session_id"], event["uuid"])
+            await self._record.reached(self.position)
+
+    async def _system(self, event: JsonObject) -> None:
+        match event:
+            case {"subtype": "compact_boundary", "compact_metadata": details}:
+                self._unseen_calls_were = "summary"
+                kept = int(any(name.startswith("preserved") for name in details))
+                is_manual = details.get("trigger") == "manual"
+                await self._record.compacted(Summary(self._summary, "manual" if is_manual else "threshold", kept))
+            case {"subtype": "status", "compact_result": "failed"}:
+                self._record.warn("compaction_failed", f"Claude Code: {event.get('compact_error')}")
+            case {"subtype": "api_retry", "attempt": 1}:
+                self._record.warn("agent_retried", f"Claude Code retried a model call: {event.get('error')}.")
+
+    async def _result(self, event: JsonObject) -> None:
+        await self._messages.end_step()
+        await self._meter.settle(self._record, event.get("modelUsage") or {}, self._unseen_calls_were)
+        self._unseen_calls_were, self._failure = "turn", None
+        if event.get("is_error"):
+            reason = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
+            if self._fault == "authentication_failed":
+                self._failure = Ending(Status.FAILED, "agent_not_logged_in", f"Claude Code: {reason}. {_LOG_IN}")
+            else:
+                self._failure = Ending(Status.FAILED, "agent_failed", f"Claude Code: {reason}")
+
+    async def _answer(self, request_id: str, request: JsonObject) -> None:
+        """After an abort there is no answer: a refusal would make it ask the model again."""
+        answer = await self._asker.answer(request)
+        response: JsonObject = {"subtype": "success", "request_id": request_id, "response": answer}
+        if answer is None:
+            response = {"subtype": "error", "request_id": request_id, "error": "Respool cannot answer this."}
+        if not self.is_aborted:
+            await self._channel.program.send({"type": "control_response", "response": response})
+
+
+def _summary_in(answer: str) -> str:
+    found = re.search(r"<summary>(.*)</summary>", answer, re.DOTALL)
+    return (found[1] if found else answer).strip()
