@@ -8,6 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import click
+from click.shell_completion import CompletionItem
 
 from respool import __version__
 from respool.errors import RespoolError
@@ -67,6 +68,11 @@ class _LazyGroup(click.Group):
 
             sys.exit(f"respool: {visible(error.message)}")
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        lines = {name: line for section in _SECTIONS.values() for name, (_, line) in section.items()}
+        commands = [CompletionItem(name, help=lines[name]) for name in _PLACES if name.startswith(incomplete)]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _PLACES))
         for heading, section in _SECTIONS.items():
@@ -76,7 +82,9 @@ class _LazyGroup(click.Group):
 
 
 @click.group(
-    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_LazyGroup,
+    epilog='\b\nShell completion, here for bash (also zsh_source and fish_source):\n  eval "$(_RESPOOL_COMPLETE=bash_source respool)"',
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="respool")
 def respool() -> None:

@@ -1,27 +1,50 @@
 """Which session a command means."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from respool.cli.completion import session_ids
+from respool.cli.output import one_line
+from respool.cli.target import project_folders
 from respool.client import Client
 from respool.client.results import Session
 from respool.errors import InvalidRequest, NotFound
 
-session_argument = click.argument("name", metavar="[SESSION]", required=False)
+session_argument = click.argument("name", metavar="[SESSION]", required=False, shell_complete=session_ids)
 
 _SHORT_ID_LENGTH = len("ses_") + 8
 _MAX_CANDIDATES = 5
+
+
+def point_arguments(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `name` and `checkpoint_id`, for `split_point`."""
+    return session_argument(click.argument("checkpoint_id", metavar="[CHECKPOINT]", required=False)(command))
+
+
+def split_point(name: str | None, checkpoint_id: str | None) -> tuple[str | None, str | None]:
+    """A checkpoint may stand alone."""
+    if checkpoint_id is not None and not checkpoint_id.strip():
+        raise InvalidRequest("The checkpoint's id is empty.")
+    if name and name.startswith("chk_") and checkpoint_id is None:
+        return None, name
+    return name, checkpoint_id
+
+
+def title_of(session: Session) -> str:
+    return one_line(session.title or "Untitled")
 
 
 def short_id(session_id: str) -> str:
     return session_id[:_SHORT_ID_LENGTH]
 
 
-def find_session(client: Client, name: str | None) -> Session:
+def find_session(client: Client, name: str | None, checkpoint_id: str | None = None) -> Session:
     """By its key, its id or the start of its id. With no name, the latest that works in the current folder."""
     if name is None:
-        return latest_in(client, Path.cwd())
+        return _holder_of(client, checkpoint_id) if checkpoint_id else _latest_here(client)
     if not name.strip().removeprefix("ses_"):  # an unset shell variable must not pick a session
         raise InvalidRequest("The session's id is empty.")
     found = client.list_sessions(key=name, limit=1).data
@@ -42,11 +65,19 @@ def find_session(client: Client, name: str | None) -> Session:
     return client.get_session(found[0].id)
 
 
-def latest_in(client: Client, folder: Path) -> Session:
-    """Or in the nearest folder above it that has any."""
-    for workspace in (folder, *folder.parents):
-        if found := client.list_sessions(workspace=workspace, limit=1).data:
+def _latest_here(client: Client) -> Session:
+    for folder in project_folders():
+        if found := client.list_sessions(workspace=folder, limit=1).data:
             return client.get_session(found[0].id)
-    raise NotFound(
-        f"No session works in {folder}. Name one: `respool sessions` lists them.", code="session_not_found"
-    )
+    message = f"No session works in {Path.cwd()}. Name one: `respool sessions` lists them."
+    raise NotFound(message, code="session_not_found")
+
+
+def _holder_of(client: Client, checkpoint_id: str) -> Session:
+    """This folder's latest session if it can go there, as a fork can. Or else the one that made the checkpoint."""
+    checkpoint = client.get_checkpoint(checkpoint_id)
+    with suppress(NotFound):
+        latest = _latest_here(client)
+        if any(each.id == checkpoint.id for each in client.list_checkpoints(latest.id, inherited=True).data):
+            return latest
+    return client.get_session(checkpoint.session_id)

@@ -34,9 +34,8 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
     def with_target(data: Path | None, url: str | None, config: Path | None, **options: Any) -> None:
         if data and url:
             raise click.UsageError("Give --data or --url, not both.")
-        url = url or (None if data else os.environ.get("RESPOOL_URL"))
         try:
-            command(target=Target(data, url, config), **options)
+            command(target=Target.named(data, url, config), **options)
         except (ApiError, RespoolError) as error:
             if options.get("as_json"):
                 fields = {

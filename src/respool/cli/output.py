@@ -1,7 +1,9 @@
 """Printing and asking. Results go to standard output, and all else to standard error."""
 
+import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -9,17 +11,22 @@ import click
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.table import Column, Table
+from rich.text import Text
+from rich.theme import Theme
 
 from respool.cli.harmless import harmless_json, visible
 from respool.client.results import Result
 from respool.errors import InvalidRequest
+
+# Without backgrounds, it suits light and dark terminals alike.
+_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.h1": "bold underline", "markdown.h2": "bold"})
 
 
 class _HarmlessConsole(Console):
     """Text is never markup, and its control characters are shown. Style with `rich.text.Text`."""
 
     def __init__(self, *, stderr: bool) -> None:
-        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, theme=_THEME)
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for segment in super().render(renderable, options):
@@ -32,7 +39,7 @@ err = _HarmlessConsole(stderr=True)
 
 def say(text: str, style: str | None = None) -> None:
     """A remark for the person at the terminal."""
-    err.print(text, style=style, soft_wrap=True)
+    err.print(visible(text), style=style, soft_wrap=True)
 
 
 def write(text: str) -> None:
@@ -66,6 +73,22 @@ def confirm(question: str, *, yes: bool) -> None:
             "Nothing was changed, since there is no terminal to ask at. Pass --yes to go ahead."
         )
     click.confirm(visible(question), abort=True, err=True)
+
+
+@contextmanager
+def busy(activity: str) -> Iterator[None]:
+    """A spinner, if someone is watching."""
+    with err.status(Text(activity), spinner_style="cyan") if err.is_interactive else nullcontext():
+        yield
+
+
+def one_line(text: str) -> str:
+    return visible(" ".join(text.split()))
+
+
+def short_path(path: str) -> str:
+    home = os.path.expanduser("~")  # noqa: PTH111  (`Path.home` raises for a user without one)
+    return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,17 +12,30 @@
 Print and ask after the block: while it lasts, other commands may be waiting for the data folder.
 """
 
+import os
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
 
 from respool.cli.background import start_in_background
 from respool.cli.output import say
-from respool.client import Client
+from respool.client import ApiError, Client
+from respool.client.results import Session
+from respool.client.sending import LOOPBACK
 from respool.config import Settings, load_settings
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts, visiting
+
+
+def project_folders() -> list[Path]:
+    """The current folder and, inside a Git repository, those above it up to the repository's top."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    top = next((index for index, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
+    return folders[: top + 1]
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,21 @@ class Target:
     data: Path | None
     url: str | None
     config: Path | None
+
+    @classmethod
+    def named(cls, data: Path | None, url: str | None, config: Path | None) -> Self:
+        """From the flags. RESPOOL_URL counts unless `--data` is given."""
+        return cls(data, url or (None if data else os.environ.get("RESPOOL_URL") or None), config)
+
+    @property
+    def flags(self) -> str:
+        """What a suggested command needs to reach the same sessions."""
+        named = {"--data": self.data, "--url": self.url, "--config": self.config}
+        return "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in named.items() if value)
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return not self.url or urlsplit(self.url).hostname in LOOPBACK
 
     @cached_property
     def settings(self) -> Settings:
@@ -51,6 +79,14 @@ class Target:
         """Let sessions work in `folder`. A remote server's roots are its own operator's to choose."""
         if folder and not self.url:
             client.request("POST", "/api/roots", json={"path": Path(folder).absolute()})
+
+    def admit(self, client: Client, session: Session) -> None:
+        """Grant a session's workspace. A server whose roots an operator chose gets it only from within."""
+        if self.url or not session.workspace or not (address := address_in(self.settings.data)):
+            return
+        if address.exits_when_idle or Path(session.workspace) in project_folders():
+            with suppress(ApiError):  # the folder may be gone, and what needs it will say so
+                self.grant(client, session.workspace)
 
     def _shared_server(self) -> Address:
         return address_in(self.settings.data) or start_in_background(self.settings.data, self.config)

@@ -124,6 +124,7 @@ class Message(Result):
     stop: str | None = None
     call_id: str | None = None
     outcome: str | None = None
+    bytes: int = 0
     handle: str | None = None
     summary: str | None = None
     tokens_before: int | None = None
@@ -193,6 +194,7 @@ class Snapshot(Result):
 
 class Checkpoint(Result):
     id: str
+    session_id: str
     reason: str
     label: str | None
     created_at: int

@@ -14,6 +14,7 @@ from respool.client.calls import Call, plain
 from respool.client.errors import ApiError
 
 DEFAULT_URL = "http://127.0.0.1:8484"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 _CONNECT_SECONDS = 10
 _FIRST_PAUSE_SECONDS = 0.25
@@ -32,7 +33,7 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
         "headers": {"Authorization": f"Bearer {token}", "User-Agent": f"respool/{__version__}"},
         "timeout": httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
         # A proxy would learn the token, and could not reach this machine's loopback anyway.
-        "trust_env": base.host not in ("127.0.0.1", "localhost", "::1"),
+        "trust_env": base.host not in LOOPBACK,
     }
 
 

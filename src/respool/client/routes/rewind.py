@@ -23,6 +23,10 @@ class RewindRoutes:
         return Call("GET", path, r.Page[r.Checkpoint], query, turn_page=before_first)
 
     @route
+    def get_checkpoint(self, checkpoint_id: str) -> Call[r.Checkpoint]:
+        return Call("GET", api("checkpoints", checkpoint_id), r.Checkpoint)
+
+    @route
     def create_checkpoint(self, session_id: str, *, label: str | None = None) -> Call[r.Checkpoint]:
         """If nothing has changed since the last checkpoint, that one is returned, and gets the label."""
         return Call("POST", api("sessions", session_id, "checkpoints"), r.Checkpoint, body=given(label=label))

@@ -1,0 +1,68 @@
+"""`respool chat`."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+import click
+
+from respool.cli.naming import short_id
+from respool.cli.opening import Opening, opening_options
+from respool.cli.options import examples, targeted
+from respool.cli.output import busy, err, say
+from respool.cli.target import Target
+from respool.cli.terminal import slash
+from respool.cli.terminal.conversation import Conversation
+from respool.cli.terminal.keyboard import Messages
+from respool.cli.terminal.transcript import PROMPT
+from respool.client import ApiError
+from respool.errors import RespoolError
+
+
+@click.command(epilog=examples("chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"))
+@opening_options
+@targeted
+def chat(target: Target, opening: Opening) -> None:
+    """Talk to an agent in this folder. No server needs to be running.
+
+    Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
+    """
+    with ExitStack() as stack:
+        with busy("Starting"):  # this connection keeps a background server alive for as long as the chat lasts
+            client = stack.enter_context(target.connect(for_runs=True))
+        with busy("Opening the session"):
+            session = opening.open(target, client)
+        talk = Conversation(target, client, session, is_new=opening.is_new)
+        _attempt(talk, talk.introduce)
+        _converse(talk)
+        _attempt(talk, talk.leave, starts_server=False)
+
+
+def _converse(talk: Conversation) -> None:
+    messages = Messages(PROMPT, slash.DESCRIPTIONS, talk.earlier_inputs)
+    while not talk.is_over:
+        draft, talk.draft = talk.draft, ""
+        err.print()
+        try:
+            line = messages.read(draft).strip()
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            say("Ctrl-D or /quit leaves.", "dim")
+            continue
+        if line:
+            _attempt(talk, partial(slash.perform, talk, line) if slash.is_command(line) else partial(talk.send, line))
+
+
+def _attempt(talk: Conversation, action: Callable[[], None], *, starts_server: bool = True) -> None:
+    """Connects afresh, since the server may have been restarted. No failure ends the chat."""
+    try:
+        with talk.target.connect(for_runs=starts_server) as talk.client:
+            talk.target.admit(talk.client, talk.session)
+            action()
+    except (ApiError, RespoolError) as error:
+        say(error.message, "red")
+    except (KeyboardInterrupt, EOFError):
+        say("Cancelled.", "dim")

@@ -1,0 +1,88 @@
+"""The session that `chat` and `run` talk in: a new one, or one that goes on."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from respool.cli.completion import session_ids
+from respool.cli.naming import find_session, short_id
+from respool.cli.output import say
+from respool.cli.target import Target
+from respool.client import ApiError, Client
+from respool.client.calls import given
+from respool.client.results import Session
+from respool.errors import InvalidRequest
+
+_OPTIONS = [
+    click.option("-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."),
+    click.option("-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Go on in this session."),
+    click.option("--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]"),
+    click.option("-m", "--model", metavar="NAME", help="Such as ollama/qwen3.  [default: the server's, or the agent's own]"),
+    click.option("-w", "--workspace", metavar="DIR", type=click.Path(path_type=Path), help="Where the agent works.  [default: the current folder]"),
+    click.option(
+        "--approval",
+        type=click.Choice(["ask", "auto"], case_sensitive=False),
+        help="Whether the session asks before it writes or runs anything.  [default: ask]",
+    ),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    continues: bool
+    name: str | None
+    agent: str | None
+    model: str | None
+    workspace: Path | None
+    approval: Literal["ask", "auto"] | None
+
+    @property
+    def is_new(self) -> bool:
+        return not self.continues and self.name is None
+
+    def open(self, target: Target, client: Client) -> Session:
+        return self._create(target, client) if self.is_new else self._reopen(target, client)
+
+    def _create(self, target: Target, client: Client) -> Session:
+        create = functools.partial(client.create_session, agent=self.agent, model=self.model, approval=self.approval)
+        if not target.is_on_this_machine:
+            return create(workspace=self.workspace)
+        folder = (self.workspace or Path.cwd()).resolve()
+        try:
+            target.grant(client, folder)
+            return create(workspace=folder)
+        except ApiError as error:
+            if self.workspace or error.code != "workspace_not_allowed":
+                raise
+            say(f"The agent gets no files and no shell. {error.message}", "yellow")
+            return create()
+
+    def _reopen(self, target: Target, client: Client) -> Session:
+        session = find_session(client, self.name)
+        while session.successor_id:
+            session = client.get_session(session.successor_id)
+        if self.agent not in (None, session.agent):
+            command = f"respool fork {short_id(session.id)} --agent {self.agent}"
+            raise InvalidRequest(f"This session's agent is {session.agent}. To go on with another: {command}")
+        target.admit(client, session)
+        changes = given(model=self.model, approval=self.approval)
+        return client.update_session(session.id, **changes) if changes else session
+
+
+def opening_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that choose a session, and passes them as `opening`."""
+
+    @functools.wraps(command)
+    def with_opening(**options: Any) -> None:
+        opening = Opening(*(options.pop(field.name) for field in fields(Opening)))
+        if opening.continues and opening.name is not None:
+            raise click.UsageError("Give --continue or --session, not both.")
+        if opening.workspace and not opening.is_new:
+            raise click.UsageError("A session keeps its workspace. `respool fork --workspace` makes one that works elsewhere.")
+        command(opening=opening, **options)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_opening)

@@ -1,0 +1,80 @@
+"""`respool show`."""
+
+import click
+from rich.text import Text
+
+from respool.cli.naming import find_session, session_argument, title_of
+from respool.cli.options import examples, json_option, targeted
+from respool.cli.output import one_line, out, print_json, short_path, when, write
+from respool.cli.target import Target
+from respool.cli.terminal.transcript import Transcript
+from respool.client import Client
+from respool.client.results import Entries, Entry, Session
+
+_PAGE = 1000
+
+
+@click.command(epilog=examples("show", "show ses_3f9a --turns 2 --full", "show --entry e412"))
+@session_argument
+@click.option("-n", "--turns", type=click.IntRange(1), help="Only the last few turns.")
+@click.option("--full", is_flag=True, help="With reasoning, the tools' output and the summaries.")
+@click.option("--entry", "entry_id", metavar="ENTRY", help="Only this entry, whole.")
+@json_option
+@targeted
+def show(target: Target, name: str | None, turns: int | None, full: bool, entry_id: str | None, as_json: bool) -> None:
+    """Print a session's conversation. By default, that of the latest session in this folder."""
+    if entry_id:
+        _show_entry(target, entry_id, as_json)
+        return
+    with target.connect() as client:
+        session = find_session(client, name)
+        entries = read_turns(client, session.id, turns)
+        if full:
+            entries.data = [client.get_entry(each.id) if each.kind == "tool_result" else each for each in entries.data]
+    if as_json:
+        print_json(session.to_json() | entries.to_json())
+        return
+    _print_heading(session)
+    transcript = Transcript(out, brief=not full)
+    transcript.add_all(entries.data)
+    transcript.list_open_calls()
+
+
+def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
+    """The entries of the last `turns`, or all of them."""
+    entries = client.list_entries(session_id, limit=None if turns else _PAGE)
+    while entries.has_more and not (turns and len(_turn_starts(entries.data)) > turns):
+        older = client.list_entries(session_id, before=entries.data[0].id, limit=_PAGE)
+        entries.data, entries.has_more = older.data + entries.data, older.has_more
+    if turns and len(starts := _turn_starts(entries.data)) > turns:
+        entries.data, entries.has_more = entries.data[starts[-turns] :], True
+    return entries
+
+
+def _turn_starts(entries: list[Entry]) -> list[int]:
+    return [index for index, entry in enumerate(entries) if entry.kind == "user"]
+
+
+def _show_entry(target: Target, entry_id: str, as_json: bool) -> None:
+    with target.connect() as client:
+        entry = client.get_entry(entry_id)
+    if as_json:
+        print_json(entry)
+    else:
+        calls = (f"{call.name} {call.arguments}" for call in entry.calls)
+        write("\n".join(filter(None, (entry.reasoning, entry.text, entry.summary, *calls))))
+
+
+def _print_heading(session: Session) -> None:
+    out.print(title_of(session), style="bold", soft_wrap=True)
+    facts = {
+        "Session": f"{session.id} ({'archived' if session.archived else session.status})",
+        "Key": session.key,
+        "Agent": ", ".join(filter(None, (session.agent, session.model))),
+        "Folder": session.workspace and short_path(session.workspace),
+        "Used": when(session.updated_at),
+        "Resume": session.resume_command,
+    }
+    for label, value in facts.items():
+        if value:
+            out.print(Text.assemble((f"{label:<9}", "dim"), one_line(value)), soft_wrap=True)

@@ -1,0 +1,63 @@
+"""Tool calls, in a line and in full. Each agent has its own names for the same arguments."""
+
+import difflib
+import json
+from typing import Any
+
+from rich.syntax import Syntax
+from rich.text import Text
+
+from respool.cli.harmless import visible
+from respool.cli.output import one_line
+from respool.cli.terminal.markdown import highlighted
+from respool.cli.terminal.patches import coloured
+from respool.client.results import Approval, ToolCall
+
+_PATHS = ("path", "file_path", "filePath")
+_SUBJECTS = ("command", "cmd", *_PATHS, "query", "pattern", "url", "description")
+_EDITS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"))
+
+
+def headline(call: ToolCall) -> Text:
+    arguments = _parsed(call.arguments)
+    subject = _first_text(arguments, _SUBJECTS) or ("" if call.arguments == "{}" else call.arguments)
+    return Text.assemble((one_line(call.name), "bold"), " ", one_line(subject[:1000]))
+
+
+def details(approval: Approval) -> list[Text]:
+    """What would be run or written. Every argument is shown in some form."""
+    rest = _parsed(approval.arguments)
+    parts = [] if rest or approval.arguments in ("", "{}") else [Text(visible(approval.arguments))]
+    if approval.command:
+        parts.append(highlighted(approval.command, "bash"))
+        rest = {name: value for name, value in rest.items() if value != approval.command}
+    path = _first_text(rest, _PATHS) or ""
+    change = _take_change(rest, path)
+    parts += [Text.assemble((f"{visible(name)}: ", "dim"), _shown(value)) for name, value in rest.items()]
+    return [line for part in (*parts, *change) for line in part.split("\n")]
+
+
+def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
+    for old, new in _EDITS:
+        if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
+            lines = difflib.unified_diff(arguments.pop(old).split("\n"), arguments.pop(new).split("\n"), lineterm="")
+            return [coloured("\n".join(list(lines)[3:]))]
+    if path and isinstance(arguments.get("content"), str):
+        return [highlighted(arguments.pop("content"), Syntax.guess_lexer(path))]
+    return []
+
+
+def _shown(value: object) -> str:
+    return visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def _first_text(arguments: dict[str, Any], names: tuple[str, ...]) -> str | None:
+    return next((arguments[name] for name in names if isinstance(arguments.get(name), str)), None)
+
+
+def _parsed(arguments: str) -> dict[str, Any]:
+    try:
+        value = json.loads(arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}

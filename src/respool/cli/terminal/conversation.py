@@ -1,0 +1,119 @@
+"""The state of a chat, and its turns."""
+
+import signal
+from dataclasses import dataclass
+from typing import Literal
+
+from rich.text import Text
+
+from respool.cli.naming import short_id, title_of
+from respool.cli.output import counted, one_line, out, say, short_path
+from respool.cli.show import read_turns
+from respool.cli.target import Target
+from respool.cli.terminal.approving import ask_user
+from respool.cli.terminal.figures import dollars
+from respool.cli.terminal.screen import Screen
+from respool.cli.terminal.turn import Turn, ending
+from respool.client import ApiError, Client
+from respool.client.results import Run, Session
+from respool.client.routes.rewind import Scope
+
+_RECALLED_TURNS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class WayBack:
+    """How to reverse a rewind, and which command made it."""
+
+    checkpoint_id: str
+    scope: Scope
+    made_by: Literal["undo", "rewind"]
+
+
+class Conversation:
+    def __init__(self, target: Target, client: Client, session: Session, *, is_new: bool) -> None:
+        self.target = target
+        self.client = client
+        self.session = session
+        self.draft = ""
+        self.is_over = False
+        self.earlier_inputs: list[str] = []
+        # For the rewinds since the last turn.
+        self.ways_back: list[WayBack] = []
+        self._is_new = is_new
+
+    def introduce(self) -> None:
+        session = self.session
+        facts = (session.agent, session.model, short_path(session.workspace) if session.workspace else "no workspace")
+        name = "Respool" if self._is_new else title_of(session)
+        out.print(Text.assemble((name, "bold"), "  ", (one_line(" · ".join(filter(None, facts))), "cyan")), soft_wrap=True)
+        caution = "It writes and runs without asking. " if session.approval == "auto" else ""
+        out.print(f"{caution}/help lists the commands. Ctrl-C stops the agent, and Ctrl-D leaves.", style="dim")
+        if not self._is_new:
+            self._catch_up(_RECALLED_TURNS)
+
+    def send(self, text: str) -> None:
+        self.draft = text  # offered again if the server does not take it
+        self.session = self.client.get_session(self.session.id)
+        if self.session.status == "waiting":
+            self._catch_up(1)
+        screen = Screen(out)
+        turn = Turn(self.client, self.session, screen, ask_user)
+        try:
+            run = turn.send(text)
+        finally:
+            if turn.run_id:
+                self.draft, self.ways_back = "", []
+        self._conclude(turn, screen, run)
+
+    def switch_to(self, session: Session, *, is_new: bool) -> None:
+        self._discard_if_unused()
+        self.session, self._is_new, self.ways_back = session, is_new, []
+
+    def leave(self) -> None:
+        if not self._discard_if_unused():
+            say(f"To go on: respool chat --session {short_id(self.session.id)}{self.target.flags}", "dim")
+
+    def _discard_if_unused(self) -> bool:
+        """So that `--continue` does not find an empty session."""
+        is_unused = self._is_new and not self.client.list_runs(self.session.id, limit=1).data
+        if is_unused:
+            self.client.delete_session(self.session.id)
+        return is_unused
+
+    def _catch_up(self, turns: int) -> None:
+        """Print the last turns, and take up a run that is under way."""
+        entries = read_turns(self.client, self.session.id, turns)
+        self.earlier_inputs = [entry.text for entry in entries.data if entry.role == "user"]
+        screen = Screen(out)
+        if entries.has_more:
+            screen.transcript.note(f"Earlier turns: respool show {short_id(self.session.id)}")
+        screen.transcript.add_all(entries.data)
+        # Asked after the entries, so that the run's end lies behind their cursor.
+        if run_id := self.client.get_session(self.session.id).active_run_id:
+            turn = Turn(self.client, self.session, screen, ask_user)
+            self._conclude(turn, screen, turn.join(self.client.get_run(run_id), entries.cursor))
+
+    def _conclude(self, turn: Turn, screen: Screen, run: Run) -> None:
+        for warning in run.warnings:
+            screen.transcript.note(warning.message, "yellow")
+        if why := ending(run):
+            screen.transcript.note(why, "red" if run.status == "failed" else "yellow")
+        if turn.signal == signal.SIGTERM:
+            self.is_over = True
+        elif facts := [*self._changes(run if turn.used_tools else None), *self._meter()]:
+            screen.transcript.note(" · ".join(facts))
+
+    def _changes(self, run: Run | None) -> list[str]:
+        files = self.client.diff_run(run.id).data if run and self.session.workspace else []
+        return [f"{counted(len(files), 'file')} changed (/diff, /undo)"] if files else []
+
+    def _meter(self) -> list[str]:
+        cost = self.client.get_usage(session=self.session.id).total.cost_usd
+        spent = [f"{dollars(cost)} so far"] if cost else []
+        try:
+            context = self.client.get_context(self.session.id)
+        except ApiError:  # the model cannot be used, which the run has just said
+            return spent
+        share = f" ({context.tokens / context.window:.0%})" if context.window else ""
+        return [f"{context.tokens:,} tokens in context{share}", *spent]

@@ -1,0 +1,75 @@
+"""Line editing. History is kept in memory only: what a user deletes must not live on in a file."""
+
+import sys
+from collections.abc import Iterator, Mapping
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import Output, create_output
+from prompt_toolkit.output.vt100 import Vt100_Output
+
+from respool.cli.harmless import visible
+
+_keys = KeyBindings()
+
+
+@_keys.add("escape", "enter")
+def _new_line(event: KeyPressEvent) -> None:
+    event.current_buffer.insert_text("\n")
+
+
+@_keys.add("enter")
+def _send(event: KeyPressEvent) -> None:
+    buffer = event.current_buffer
+    if buffer.document.char_before_cursor == "\\" and buffer.cursor_position:
+        buffer.delete_before_cursor()
+        buffer.insert_text("\n")
+    else:
+        buffer.validate_and_handle()
+
+
+class Editor:
+    def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:
+        self._session: PromptSession[str] = PromptSession(
+            [("bold ansicyan", prompt)],
+            multiline=True,
+            prompt_continuation=" " * len(prompt),
+            history=InMemoryHistory([*map(visible, history)]),
+            completer=_Commands(commands),
+            complete_while_typing=Condition(lambda: self._session.default_buffer.text.startswith("/")),
+            key_bindings=_keys,
+            enable_suspend=True,
+            enable_open_in_editor=True,
+            output=_output(),
+        )
+
+    def read(self, draft: str) -> str:
+        return self._session.prompt(default=visible(draft))
+
+
+def read_answer(question: str) -> str:
+    session: PromptSession[str] = PromptSession([("bold", visible(question))], output=_output())
+    clear_typeahead(session.input)
+    return session.prompt()
+
+
+class _Commands(Completer):
+    def __init__(self, commands: Mapping[str, str]) -> None:
+        self._commands = commands
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        for name, description in self._commands.items():
+            if document.text and name.startswith(document.text):
+                yield Completion(name, -len(document.text), display_meta=description)
+
+
+def _output() -> Output:
+    output = create_output(sys.stderr)
+    if isinstance(output, Vt100_Output):
+        output.enable_cpr = False  # nothing here needs the cursor's place, and some terminals never tell it
+    return output

@@ -1,0 +1,97 @@
+"""Prints a conversation, entry by entry."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from respool.cli.harmless import visible
+from respool.cli.terminal.calls import headline
+from respool.cli.terminal.markdown import rendered
+from respool.client.results import Entry, ToolCall
+
+PROMPT = "❯ "  # noqa: RUF001
+
+_MARKS = {"ok": ("✓", "green"), "error": ("✗", "red")}
+_WHOLE_STOPS = (None, "end", "tool_calls")
+
+
+class Transcript:
+    """A call is printed with its result. `brief` cuts calls and their output to a few lines, and leaves out reasoning."""
+
+    def __init__(self, console: Console, *, brief: bool = True) -> None:
+        self.console = console
+        self.open_calls: dict[str, ToolCall] = {}
+        self._brief = brief
+        self._was_call = False
+
+    def add_all(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        match entry.kind:
+            case "user":
+                self._input(entry)
+            case "assistant":
+                self._answer(entry)
+            case "tool_result":
+                self._result(entry)
+            case "compaction":
+                self._compaction(entry)
+
+    def prose(self, markdown: str) -> None:
+        """Outside a terminal it stays Markdown."""
+        if markdown.strip():
+            is_styled = self.console.is_terminal
+            self.block(rendered(self.console, markdown) if is_styled else [Text(visible(markdown.strip("\n")))])
+
+    def note(self, text: str, style: str = "dim") -> None:
+        self.block([Text(visible(text), style)])
+
+    def block(self, lines: Iterable[Text], *, is_call: bool = False) -> None:
+        """A blank line comes before each block, except between calls."""
+        gap = [] if is_call and self._was_call else [Text()]
+        self._was_call = is_call
+        self.console.print(Text("\n").join([*gap, *lines]), soft_wrap=True)
+
+    def list_open_calls(self) -> None:
+        for call in self.open_calls.values():
+            self.block([self._fitted(Text.assemble(("… ", "yellow"), headline(call)))], is_call=True)
+
+    def _input(self, entry: Entry) -> None:
+        text = "\n".join([*["[image]" for _ in entry.images], *visible(entry.text).splitlines()])
+        if entry.role in (None, "user"):
+            self.block([Text.assemble((PROMPT, "bold cyan"), (text.replace("\n", "\n  "), "bold"))])
+        else:
+            self.note(f"{entry.role}: {text}")
+
+    def _answer(self, entry: Entry) -> None:
+        if entry.reasoning and not self._brief:
+            self.note(entry.reasoning.strip(), "dim italic")
+        self.prose(entry.text)
+        self.open_calls |= {call.call_id: call for call in entry.calls}
+        if entry.text and entry.stop not in _WHOLE_STOPS:
+            self.note(f"(cut short: {entry.stop})", "yellow")
+
+    def _result(self, entry: Entry) -> None:
+        call = self.open_calls.pop(entry.call_id or "", None)
+        outcome = entry.outcome or "unknown"
+        mark = _MARKS.get(outcome) or (f"○ {outcome.replace('_', ' ')}:", "yellow")
+        lines = [Text.assemble(mark, " ", headline(call) if call else "a tool call")]
+        if call and not self._brief:
+            lines.append(Text(f"  {visible(call.arguments)}", "dim"))
+        lines += [Text(f"  │ {line}", "dim") for line in visible(entry.text).rstrip().splitlines()]
+        self.block(map(self._fitted, lines), is_call=True)
+
+    def _compaction(self, entry: Entry) -> None:
+        sizes = f": {entry.tokens_before:,} → {entry.tokens_after or 0:,} tokens" if entry.tokens_before else ""
+        self.note(f"── Compacted{sizes} ──", "magenta")
+        if entry.summary and not self._brief:
+            self.note(entry.summary)
+
+    def _fitted(self, line: Text) -> Text:
+        if self._brief and self.console.is_terminal:
+            line.expand_tabs()
+            line.truncate(self.console.width, overflow="ellipsis")
+        return line

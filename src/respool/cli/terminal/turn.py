@@ -1,0 +1,153 @@
+"""Follows one run to its end: shows it, answers what it asks, and stops it on a signal."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from respool.cli.terminal.approving import Verdict
+from respool.cli.terminal.keyboard import unechoed
+from respool.cli.terminal.screen import Screen
+from respool.client import ApiError, Client
+from respool.client.results import Approval, Entry, Event, Run, Session
+
+# None leaves the run waiting.
+Decide = Callable[[Approval], Verdict | None]
+
+_RECONNECTS = 5
+_OUTPUT_LINES = 4
+_MAX_OUTPUT_BYTES = 2**20
+
+
+class Turn:
+    """`signal` is the number of the one that stopped the run. A second one ends the wait for that."""
+
+    def __init__(self, client: Client, session: Session, screen: Screen, decide: Decide) -> None:
+        self.signal: int | None = None
+        self.used_tools = False
+        self._client = client
+        self._session = session
+        self._screen = screen
+        self._decide = decide
+        self.run_id: str | None = None
+        self._writer_id: str | None = None
+
+    def send(self, text: str, limits: dict[str, Any] | None = None) -> Run:
+        cursor = self._client.list_entries(self._session.id, limit=1).cursor
+        with _handling(self._on_signal):
+            if (self._session.model or "").startswith("local/"):
+                self._screen.status = "Starting the embedded model. Its first use downloads it"
+            with unechoed(), self._screen.animated():
+                run = self._client.create_run(self._session.id, text, limits=limits)
+            return self._follow(run, cursor)
+
+    def join(self, run: Run, cursor: int) -> Run:
+        """Take up a run that is under way. The screen has been given the entries up to `cursor`."""
+        with _handling(self._on_signal):
+            return self._follow(run, cursor)
+
+    def _follow(self, run: Run, cursor: int) -> Run:
+        self.run_id = run.id
+        self._screen.status = "Waiting for an earlier run" if run.status == "queued" else None
+        if self.signal:
+            self._stop()
+        with closing(self._client.events(self._session.id, after=cursor, reconnects=_RECONNECTS)) as events:
+            is_over = False
+            while not is_over and self._answer_all(run):
+                with unechoed(), self._screen.animated():
+                    is_over = self._show_until_needed(events)
+                run = self._client.get_run(run.id)
+        return run
+
+    def _show_until_needed(self, events: Iterator[Event]) -> bool:
+        """Returns whether the run's last event has come."""
+        for event in events:
+            self._writer_id = event.run_id or self._writer_id  # only a message's first delta names its run
+            is_ours = self._writer_id == self.run_id
+            if is_ours:
+                self._show(event)
+            if event.type == "run.finished" or (is_ours and event.approval):
+                return is_ours and not event.approval
+        raise ApiError("The session was deleted.", code="session_not_found")
+
+    def _show(self, event: Event) -> None:
+        if event.type == "run.started" and not self.signal:
+            self._screen.status = None
+        elif event.type.endswith(".delta"):
+            self._screen.write(event)
+        elif event.entry and event.entry.kind != "user":
+            self.used_tools |= bool(event.entry.calls)
+            self._screen.add(self._with_output(event.entry))
+
+    def _with_output(self, entry: Entry) -> Entry:
+        """The end of what a call printed, unless it only read a file."""
+        call = self._screen.transcript.open_calls.get(entry.call_id or "")
+        is_telling = entry.outcome == "error" or (entry.outcome == "ok" and call and "read" not in call.name.lower())
+        if not (is_telling and 0 < entry.bytes <= _MAX_OUTPUT_BYTES):
+            return entry
+        lines = self._client.get_entry(entry.id).text.rstrip().splitlines()
+        if (skipped := len(lines) - _OUTPUT_LINES) > 1:
+            lines = [f"… {skipped:,} more lines: respool show --entry {entry.id}", *lines[skipped:]]
+        return entry.model_copy(update={"text": "\n".join(lines)})
+
+    def _answer_all(self, run: Run) -> bool:
+        """Returns whether the run can go on."""
+        for approval in run.pending_approvals:
+            if self.signal:
+                break
+            try:
+                with _handling(signal.default_int_handler):
+                    verdict = self._decide(approval)
+            except (KeyboardInterrupt, EOFError):
+                self._on_signal(signal.SIGINT)
+                break
+            if verdict is None:
+                return False
+            self._answer(run, approval, verdict)
+        return not run.held
+
+    def _answer(self, run: Run, approval: Approval, verdict: Verdict) -> None:
+        try:
+            self._client.answer_approval(run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            self._screen.transcript.note("That was settled elsewhere in the meantime.", "yellow")
+
+    def _on_signal(self, number: int, _: object = None) -> None:
+        """Raises nothing the first time, so that no event is lost half-shown."""
+        if self.signal:
+            raise KeyboardInterrupt
+        self.signal = number
+        self._screen.status = "Stopping"
+        if self.run_id:
+            threading.Thread(target=self._stop, daemon=True).start()
+
+    def _stop(self) -> None:
+        assert self.run_id
+        with suppress(ApiError):  # it has just ended or the server is gone, and the events tell either
+            self._client.stop_run(self.run_id)
+
+
+@contextmanager
+def _handling(handler: Callable[[int, Any], Any]) -> Iterator[None]:
+    earlier = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, previous in earlier.items():
+            signal.signal(number, previous)
+
+
+def ending(run: Run) -> str | None:
+    """Why a run gave no whole answer, if it did not."""
+    if run.status == "completed" and not run.reason:
+        return None
+    if run.held:
+        return "The run is held in the queue, because an earlier one was stopped."
+    if run.status == "waiting":
+        return f"The run is waiting for an answer about {run.pending_approvals[0].name}."
+    if run.error:
+        return f"The run failed: {run.error.message}" if run.status == "failed" else run.error.message
+    return "Stopped." if run.status == "stopped" else f"The answer was cut short ({run.reason})."
