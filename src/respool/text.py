@@ -33,6 +33,13 @@ def abridge(text: str, limit: int) -> str:
     return f"{head} [… {len(text) - len(head) - len(tail)} characters left out …] {tail}"
 
 
+def readable_size(size: int) -> str:
+    for unit, name in ((10**12, "TB"), (10**9, "GB"), (10**6, "MB"), (10**3, "kB")):
+        if size >= unit:
+            return f"{size / unit:,.1f} {name}"
+    return f"{size} B"
+
+
 class StreamCleaner:
     """Cleans text that arrives in pieces, where a character may be split between two of them."""
 

@@ -12,6 +12,7 @@ import pytest
 from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.store import snapshots as stored
+from respool.store.collecting.references import unheld
 from respool.store.database import Database
 from respool.workspace.changes import Step
 from respool.workspace.snapshots import Snapshots
@@ -96,7 +97,7 @@ def clean_up(tx, keep=()):
     """Drop every other snapshot, and then the blobs, as the store's contract says."""
     tx.run(f"DELETE FROM snapshots WHERE id NOT IN ({', '.join(map(str, (0, *keep)))})")
     stored.release_abandoned_holds(tx)
-    while tx.run(f"DELETE FROM blobs WHERE {stored.UNREFERENCED}"):
+    while tx.run(f"DELETE FROM blobs WHERE {unheld('blobs')}"):
         pass
 
 

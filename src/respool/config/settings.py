@@ -9,6 +9,7 @@ from respool.config.agents import AgentName, AgentSettings
 from respool.config.base import BaseUrl, Secret, Section, UserPath
 from respool.config.limits import Limits
 from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
+from respool.config.retention import RetentionSettings
 from respool.config.tools import McpServerSettings, ToolSettings
 from respool.config.workspace import SnapshotSettings
 
@@ -39,6 +40,7 @@ class Settings(Section):
     agents: dict[AgentName, AgentSettings] = {}
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
 
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)

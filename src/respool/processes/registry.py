@@ -114,6 +114,9 @@ class Processes:
                 found.append(Background(job.id, job.run_id, job.label, job.started_at, pids, output))
         return found
 
+    def session_ids(self) -> set[int]:
+        return {job.session_id for job in self._jobs.values()}
+
     async def end(self, session_id: int, id: int) -> bool:
         """False if the session has no such process."""
         return await self._end(lambda job: (job.session_id, job.id) == (session_id, id))

@@ -18,6 +18,7 @@ from respool.server.api import (
     runs,
     search,
     sessions,
+    storage,
     usage,
 )
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
@@ -37,6 +38,7 @@ _ROUTES = (
     processes,
     agents,
     search,
+    storage,
     usage,
     roots,
 )

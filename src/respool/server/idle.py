@@ -41,4 +41,5 @@ class IdleWatch:
 
     def _has_work(self) -> bool:
         """A run that waits for an approval is still there for the next server."""
-        return any(not (live.is_settled or live.journal.is_parked) for live in self._runtime.live.values())
+        at_work = (not (live.is_settled or live.journal.is_parked) for live in self._runtime.live.values())
+        return any(at_work) or self._runtime.cleaning.one_at_a_time.locked()

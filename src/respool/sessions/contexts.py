@@ -1,6 +1,6 @@
 """The contexts that were used last, ready to be extended.
 
-Entries never change, so a context is right for its tip for ever, and nothing here needs invalidating.
+Entries never change, so a context is right for its tip until clean-up removes that entry.
 """
 
 from collections import OrderedDict
@@ -39,6 +39,10 @@ class Contexts:
         self._bytes += context.weight.size + len(prefix.encoded)
         while self._bytes > MAX_BYTES and len(self._recent) > 1:
             self._forget(next(iter(self._recent)))
+
+    def forget(self, entry_ids: Iterable[int]) -> None:
+        for entry_id in entry_ids:
+            self._forget(entry_id)
 
     def _forget(self, tip_id: int | None) -> None:
         if kept := self._recent.pop(tip_id, None):

@@ -47,4 +47,6 @@ async def _delete(runtime: Runtime, session: Session) -> Deleted:
         await stop_session(runtime, session.id)
         await runtime.processes.end_session(session.id)
         await runtime.drivers.end(session.id)
-        return await runtime.db.write(write, is_vital=True)
+        deleted = await runtime.db.write(write, is_vital=True)
+    runtime.cleaning.soon()
+    return deleted

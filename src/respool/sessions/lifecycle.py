@@ -11,6 +11,7 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.router import Router
 from respool.sessions.contexts import Contexts
 from respool.sessions.recovery import recover
+from respool.sessions.retention.keeping import finish_deletions, keep_clean
 from respool.sessions.runtime import Runtime
 from respool.sessions.scheduler import Scheduler
 from respool.sessions.search import keep_indexed
@@ -34,6 +35,7 @@ async def open_runtime(
         if not runs:
             runtime.scheduler.close()
         db.listen(runtime.feeds.notify)
+        stack.push_async_callback(runtime.snapshots.close)
         stack.push_async_callback(runtime.mcp.close)
         stack.push_async_callback(runtime.processes.close)
         stack.push_async_callback(runtime.drivers.close)
@@ -41,6 +43,10 @@ async def open_runtime(
         stack.push_async_callback(_interrupt_all, runtime)
         await recover(runtime)
         runtime.chores.start(keep_indexed(runtime))
+        if runs:
+            runtime.chores.start(keep_clean(runtime))
+        else:
+            stack.push_async_callback(finish_deletions, runtime)
         yield runtime
 
 

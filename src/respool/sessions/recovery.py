@@ -18,7 +18,7 @@ from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
 from respool.sessions.turn import NativeTurn
 from respool.sessions.unfinished_rewinds import undo_unfinished
-from respool.store import ledger, rewinds, runs, sessions
+from respool.store import ledger, rewinds, runs, sessions, snapshots
 from respool.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ async def recover(runtime: Runtime) -> None:
     def read(tx: Transaction) -> list[tuple[Run, Session]]:
         return [(run, sessions.get(tx, run.session_id)) for run in runs.unfinished(tx)]
 
+    if await runtime.db.read(snapshots.has_holds):
+        await runtime.db.write(snapshots.release_all, is_vital=True)
     await _undo_rewinds(runtime)
     unfinished = await runtime.db.read(read)
     for run, session in unfinished:

@@ -62,7 +62,7 @@ class _AlreadyMade(Exception):
 
 
 class _CompactedMeanwhile(Exception):
-    """The place to go on from moved between our reading it and our claiming it."""
+    """The place to go on from moved, or was erased, between our reading it and our claiming it."""
 
 
 async def respond(runtime: Runtime, ask: Ask, listener: Listener) -> LiveResponse | ResponseView:
@@ -139,7 +139,7 @@ def _new_input(tx: Transaction, ask: Ask, parent: Run) -> list[Message]:
 def _admit(tx: Transaction, run: Run, ask: Ask, parent: Run | None) -> tuple[Run, Session]:
     if made := idempotency.lookup(tx, ask.key):
         raise _AlreadyMade(made)
-    if continuations.follow(tx, run.start_id) != run.start_id:
+    if continuations.follow(tx, run.start_id) != run.start_id or not entries.exists(tx, run.start_id):
         raise _CompactedMeanwhile
     session = _session_for(tx, run.start_id, parent)
     run = runs.create(tx, replace(run, session_id=session.id), to_brief(ask.setup, ask.notes))

@@ -189,7 +189,7 @@ class _Rewinding:
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": undo_id, "scope": self.ask.scope}
         events.add(tx, session.id, "session.rewound", **told)
         result = replace(result, undo_checkpoint_id=undo_id)
-        idempotency.remember(tx, self.ask.key, result)
+        idempotency.remember(tx, self.ask.key, result, session.id)
         return result
 
     def _unmoved(self, tx: Transaction) -> Session:

@@ -10,6 +10,7 @@ from respool.processes.registry import Processes
 from respool.sessions.contexts import Contexts
 from respool.sessions.feeds import Feeds
 from respool.sessions.holds import Holds
+from respool.sessions.retention.state import Cleaning
 from respool.sessions.turnstile import Turnstile
 from respool.store.database import Database
 from respool.tasks import Chores
@@ -37,5 +38,6 @@ class Runtime:
     chores: Chores = field(default_factory=Chores)
     processes: Processes = field(default_factory=Processes)
     drivers: Pool = field(default_factory=Pool)
+    cleaning: Cleaning = field(default_factory=Cleaning)
     scheduler: "Scheduler" = field(init=False)
     live: dict[str, "LiveRun"] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import SetupError
-from respool.store import sqlite
+from respool.store import sqlite, upkeep
 from respool.store.migrate import bundled_scripts, migrate
 from respool.store.reserve import Reserve
 from respool.store.transaction import Transaction
@@ -18,6 +18,9 @@ from respool.store.writer import Writer
 T = TypeVar("T")
 
 READERS = 4
+
+_LOG_TRIES = 10
+_LOG_PAUSE_SECONDS = 0.1
 
 
 class Database:
@@ -29,6 +32,8 @@ class Database:
                 f"Cannot open {path}: {error}. Check that the folder is writable and the disk has room, "
                 "or use another --data folder."
             ) from error
+        self._path = path
+        self.files = upkeep.files_of(path)
         self._writer = Writer(writing, Reserve(path.parent))
         self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
         # Last in, first out: a quiet server keeps using the one connection whose cache is warm.
@@ -50,6 +55,36 @@ class Database:
     def read(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Run `work` on one consistent view of what has been committed."""
         return asyncio.get_running_loop().run_in_executor(self._pool, self._read, work)
+
+    async def erase(self, work: Callable[[Transaction], T]) -> T:
+        """Write work that deletes, even on a full disk. No file holds what it deleted once `shrink` has succeeded."""
+        try:
+            return await self.write(work, is_vital=True)
+        except sqlite.StorageUnavailable:
+            await self._writer.alone(upkeep.empty_log)
+            result = await self._writer.alone(lambda connection: upkeep.without_overwriting(connection, work))
+            await self.shrink()
+            return result
+
+    async def shrink(self) -> bool:
+        """Give free space back to the file system, in short steps. False if a long read stands in the way."""
+        while await self._writer.alone(upkeep.give_back_pages):
+            pass
+        for _ in range(_LOG_TRIES):
+            if await self._writer.alone(upkeep.empty_log):
+                return True
+            await asyncio.sleep(_LOG_PAUSE_SECONDS)
+        return False
+
+    async def footprint(self) -> upkeep.Footprint:
+        return await self.read(lambda tx: upkeep.footprint(tx, self._path))
+
+    async def faults(self) -> list[str]:
+        """What is wrong with the database's own structure."""
+        return await self.read(upkeep.faults)
+
+    async def copy_to(self, target: Path) -> None:
+        await asyncio.to_thread(upkeep.copy, self._path, target)
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -81,6 +81,11 @@ def find(tx: Transaction, entry_id: int | None) -> Entry | None:
     return _entry(row) if row else None
 
 
+def exists(tx: Transaction, entry_id: int | None) -> bool:
+    """None, the empty history, always does."""
+    return entry_id is None or tx.row("SELECT 1 FROM entries WHERE id = ?", entry_id) is not None
+
+
 def get_all(tx: Transaction, entry_ids: Iterable[int]) -> list[Entry]:
     return [_entry(tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
 

@@ -8,8 +8,8 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -123,6 +123,16 @@ def attempts(path: Path, say: Callable[[str], None]) -> Iterator[None]:
             has_said = True
         yield
         time.sleep(_POLL_SECONDS)
+
+
+def size_of(path: Path, *, but: Collection[Path] = ()) -> int:
+    """The bytes of all the files under a folder. None is opened, and no link is followed."""
+    size = 0
+    for folder, _, names in os.walk(path):
+        for file in (Path(folder, name) for name in names):
+            with suppress(OSError):  # it may be gone already
+                size += 0 if file in but else file.lstat().st_size
+    return size
 
 
 def _try_lock(handle: int, kind: int) -> bool:

@@ -35,15 +35,26 @@ def lookup(tx: Transaction, key: Key | None) -> str | None:
     return row[1] if row else None
 
 
-def claim(tx: Transaction, key: Key | None, made: str) -> None:
+def claim(tx: Transaction, key: Key | None, made: str, session_id: int | None = None) -> None:
     if key:
-        tx.run("DELETE FROM idempotency WHERE created_at < ?", now() - LIFETIME_MS)
-        tx.run("INSERT INTO idempotency VALUES (?, ?, ?, ?)", key.key_hash, key.request_hash, made, now())
+        expire(tx)
+        tx.run(
+            "INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)",
+            key.key_hash,
+            key.request_hash,
+            made,
+            now(),
+            session_id,
+        )
 
 
-def remember(tx: Transaction, key: Key | None, outcome: Any) -> None:
-    """Claim a key for a dataclass of ids and figures, which `recall` gives back."""
-    claim(tx, key, orjson.dumps(outcome).decode())
+def expire(tx: Transaction) -> None:
+    tx.run("DELETE FROM idempotency WHERE created_at < ?", now() - LIFETIME_MS)
+
+
+def remember(tx: Transaction, key: Key | None, outcome: Any, session_id: int | None = None) -> None:
+    """Claim a key for a dataclass of ids and figures, which `recall` gives back. It is erased with `session_id`."""
+    claim(tx, key, orjson.dumps(outcome).decode(), session_id)
 
 
 def recall(tx: Transaction, key: Key | None, kind: type[T]) -> T | None:

@@ -11,6 +11,9 @@ else:
 _PLAIN, _ZSTD = b"\0", b"\1"
 _WORTH_TRYING = 128
 
+# What unpacking and decoding raise for bytes that are damaged or missing.
+DAMAGE = (zstd.ZstdError, ValueError, TypeError)
+
 
 class _PerThread(threading.local):
     """Setting a compressor up costs more than compressing a message."""

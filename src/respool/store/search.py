@@ -35,6 +35,15 @@ def newest_id(tx: Transaction) -> int:
     return tx.value("SELECT MAX(id) FROM entries") or 0
 
 
+def size(tx: Transaction) -> int:
+    return tx.value("SELECT SUM(LENGTH(block)) FROM search_data") or 0
+
+
+def check(tx: Transaction) -> None:
+    """Raises if the index is damaged. It changes nothing, but counts as a write."""
+    tx.run("INSERT INTO search (search) VALUES ('integrity-check')")
+
+
 def next_batch(tx: Transaction, through_id: int) -> Batch:
     """The slow half of indexing, which only reads."""
     batch, size = Batch(indexed_id(tx), {}), 0

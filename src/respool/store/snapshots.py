@@ -1,14 +1,10 @@
 """Workspace snapshots, and the references that keep their blobs.
 
-The contract with clean-up, which runs beside writers:
-
-1. Delete a snapshot's row only if nothing of yours points at it, or you mean to drop it, and its `taken_at`
-   is older than `GRACE_MS`. Whoever was just given the id may not have stored it yet.
-2. Call `release_abandoned_holds`.
-3. Delete blobs that satisfy `UNREFERENCED` and that nothing else uses, testing and deleting in one
-   transaction. A listing's references go with it, which frees its children: repeat until nothing is left.
+Clean-up (`collecting/files.py`) runs beside writers. It deletes a snapshot or a blob only if nothing holds it, and
+tests that in the same transaction. A listing's references go with it, which frees its children.
 
 Writers do their part. A listing is stored with its references, so one that exists has all its descendants.
+Whoever is given a snapshot's id may not store it at once, and holds the top listing meanwhile.
 A snapshot that takes several transactions holds its blobs until the last. One that builds on an earlier
 snapshot, as the stat cache does, checks in its last transaction that the earlier one is still there.
 Foreign keys refuse a deletion that would break any of this.
@@ -23,12 +19,6 @@ from respool.store.packing import pack, unpack
 from respool.store.transaction import Transaction, marks
 
 GRACE_MS = 2 * 3600 * 1000
-
-# A condition on a row of `blobs`: no snapshot needs it.
-UNREFERENCED = """
-    NOT EXISTS (SELECT 1 FROM snapshots WHERE root_blob_id = blobs.id)
-    AND NOT EXISTS (SELECT 1 FROM blob_refs WHERE child_id = blobs.id)
-    AND NOT EXISTS (SELECT 1 FROM blob_holds WHERE blob_id = blobs.id)"""
 
 
 class Gone(LookupError):
@@ -92,7 +82,21 @@ def put_blobs(tx: Transaction, blobs: Iterable[PackedBlob], holder: int | None =
         if blob.children:
             _refer(tx, blob_id, blob.children)
         if holder is not None:
-            tx.run("INSERT INTO blob_holds VALUES (?, ?, ?) ON CONFLICT DO NOTHING", blob_id, holder, now())
+            hold(tx, blob.hash, holder)
+
+
+def hold(tx: Transaction, digest: bytes, holder: int) -> None:
+    renew = "ON CONFLICT (blob_id, holder) DO UPDATE SET created_at = excluded.created_at"
+    tx.run(f"INSERT INTO blob_holds VALUES (?, ?, ?) {renew}", _blob_column(tx, "id", digest), holder, now())
+
+
+def has_holds(tx: Transaction) -> bool:
+    return tx.row("SELECT 1 FROM blob_holds LIMIT 1") is not None
+
+
+def release_all(tx: Transaction) -> None:
+    """Only while no server is at work on the database."""
+    tx.run("DELETE FROM blob_holds")
 
 
 def release(tx: Transaction, holder: int) -> None:

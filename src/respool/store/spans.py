@@ -3,6 +3,7 @@
 import os
 from dataclasses import fields
 
+from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.spans import Span
 from respool.store.transaction import Transaction
@@ -57,10 +58,10 @@ def between(tx: Transaction, from_id: int | None, to_id: int | None) -> tuple[li
 
 
 def leading_to(tx: Transaction, span_id: int | None, limit: int) -> list[Span]:
-    """A span and its ancestors, newest first."""
+    """A span and its ancestors, newest first, as far as clean-up has left them."""
     found: list[Span] = []
-    while span_id and len(found) < limit:
-        found.append(_get(tx, span_id))
+    while span_id and len(found) < limit and (row := tx.row(f"{_SELECT} WHERE id = ?", span_id)):
+        found.append(Span(*row))
         span_id = found[-1].parent_id
     return found
 
@@ -91,4 +92,6 @@ def inherit_written(tx: Transaction, session_id: int, source_id: int) -> None:
 
 
 def _get(tx: Transaction, span_id: int | None) -> Span:
-    return Span(*tx.rows(f"{_SELECT} WHERE id = ?", span_id)[0])
+    if row := tx.row(f"{_SELECT} WHERE id = ?", span_id):
+        return Span(*row)
+    raise Conflict("The files of that point were erased with their session.", code="snapshot_gone")

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 from respool.store.reserve import Reserve
@@ -19,9 +20,12 @@ MAX_BATCH = 256
 
 @dataclass(slots=True)
 class _Job:
-    work: Callable[[Transaction], Any]
+    """Work that `is_alone` gets the connection itself, outside of any transaction."""
+
+    work: Callable[[Any], Any]
     done: asyncio.Future[Any]
     is_vital: bool
+    is_alone: bool = False
     result: Any = None
     error: Exception | None = None
 
@@ -42,6 +46,12 @@ class Writer:
         self._jobs.put(_Job(work, done, is_vital))
         return done
 
+    def alone(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """For upkeep, which cannot be done inside a transaction. It is vital."""
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.put(_Job(work, done, is_vital=True, is_alone=True))
+        return done
+
     def close(self) -> None:
         self._jobs.put(None)
         self._thread.join()
@@ -54,7 +64,8 @@ class Writer:
             while len(taken) < MAX_BATCH and not self._jobs.empty():
                 taken.append(self._jobs.get())
             if batch := [job for job in taken if job]:
-                self._commit(batch)
+                for is_alone, jobs in groupby(batch, lambda job: job.is_alone):
+                    (self._run_alone if is_alone else self._commit)(list(jobs))
                 notices, self._tx.notices = self._tx.notices, set()
                 batch[0].done.get_loop().call_soon_threadsafe(self._report, batch, notices)
             if len(batch) < len(taken):
@@ -77,9 +88,16 @@ class Writer:
             for job in batch:
                 self._commit([job])
 
+    def _run_alone(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            try:
+                job.result = job.work(self._connection)
+            except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
+                self._fail(job, translate(error))
+
     def _fail(self, job: _Job, error: Exception) -> None:
         if job.is_vital and isinstance(error, StorageUnavailable) and self._reserve.release():
-            self._commit([job])
+            (self._run_alone if job.is_alone else self._commit)([job])
         else:
             job.error = error
 

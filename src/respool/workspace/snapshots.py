@@ -14,6 +14,7 @@ from respool.store.transaction import Transaction
 from respool.workspace import capture, compare, exporting, planning, preflight
 from respool.workspace.changes import Delta, FilePatch, Move, Plan, Snapshot, Step
 from respool.workspace.disk import open_disk
+from respool.workspace.leases import Leases
 from respool.workspace.memory import Memories
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
@@ -30,6 +31,7 @@ class Snapshots:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._settings = db, settings
         self._memories = Memories()
+        self._leases = Leases(db)
         self._pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="workspace")
 
     async def take(self, root: Path, forced: Collection[str] = (), *, is_vital: bool = False) -> Snapshot:
@@ -38,7 +40,7 @@ class Snapshots:
         A vital snapshot ends a run. It may use the space in reserve, and is a failed one if that is too little.
         """
         paths = tuple(forced)
-        return await self._run(
+        return await self._make(
             lambda vault: capture.take(vault, self._settings, self._memories, root, paths), is_vital=is_vital
         )
 
@@ -49,7 +51,7 @@ class Snapshots:
             raise _gone()
         if snapshot.status == "failed":
             return snapshot
-        return await self._run(lambda vault: capture.amend(vault, self._settings, snapshot, root, path))
+        return await self._make(lambda vault: capture.amend(vault, self._settings, snapshot, root, path))
 
     async def get(self, snapshot_id: int) -> Snapshot | None:
         def read(tx: Transaction) -> Snapshot | None:
@@ -82,7 +84,7 @@ class Snapshots:
                 preflight.check(disk, draft, moves)
                 capture.record(draft, moves)
 
-        await self._run(work)
+        await self._make(work)
 
     async def as_step(self, moves: Sequence[Move]) -> Step:
         """Checked moves as a step from before them to after. Its snapshots keep the bytes of both ends."""
@@ -91,7 +93,7 @@ class Snapshots:
             with vault.draft() as draft:
                 return capture.record(draft, moves)
 
-        return await self._run(work)
+        return await self._make(work)
 
     async def apply(self, root: Path, moves: Sequence[Move]) -> list[str]:
         """Make checked moves, durably. After a crash or an error, apply them again or apply their inverse.
@@ -109,9 +111,16 @@ class Snapshots:
         """Write what a snapshot covers into a new or empty folder."""
         await self._run(lambda vault: exporting.export(vault, self._settings, snapshot_id, folder))
 
-    async def _run(self, work: Callable[[Vault], T], *, is_vital: bool = False) -> T:
+    async def close(self) -> None:
+        await self._leases.close()
+
+    async def _make(self, work: Callable[[Vault], T], *, is_vital: bool = False) -> T:
+        """Clean-up leaves the snapshots that `work` makes alone until the calling task has ended."""
+        return await self._run(work, Vault(self._db, self._leases.holder(), is_vital=is_vital))
+
+    async def _run(self, work: Callable[[Vault], T], vault: Vault | None = None) -> T:
         """Run `work` on a thread. It never outlives the call: a walk stops if cancelled, and the rest finishes."""
-        vault = Vault(self._db, is_vital=is_vital)
+        vault = vault or Vault(self._db)
         job = asyncio.get_running_loop().run_in_executor(self._pool, work, vault)
         try:
             return await asyncio.shield(job)

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import secrets
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from respool.store.packing import pack
 from respool.store.snapshots import PackedBlob, SnapshotRow
 from respool.store.transaction import Transaction
 from respool.workspace.changes import Lack, Reason, Snapshot
+from respool.workspace.leases import new_holder
 
 T = TypeVar("T")
 
@@ -23,11 +23,12 @@ BATCH_BLOBS = 500
 
 
 class Vault:
-    """Made on the event loop for one job, and used by the thread that does it."""
+    """Made on the event loop for one job, and used by the thread that does it. `lessee` holds what it makes."""
 
-    def __init__(self, db: Database, *, is_vital: bool = False) -> None:
+    def __init__(self, db: Database, lessee: int | None = None, *, is_vital: bool = False) -> None:
         self.is_vital = is_vital
         self._db = db
+        self.lessee = lessee
         self._loop = asyncio.get_running_loop()
         self.is_cancelled = False
 
@@ -80,6 +81,8 @@ class Draft:
 
         def store(tx: Transaction) -> int:
             snapshots.put_blobs(tx, batch)
+            if self._vault.lessee:
+                snapshots.hold(tx, root, self._vault.lessee)
             return snapshots.put(tx, row, builds_on)
 
         return describe(self._vault.write(store), row)
@@ -94,7 +97,7 @@ class Draft:
 
     def _flush(self) -> None:
         batch = self._take_batch()
-        holder = self._holder = self._holder or 1 + secrets.randbits(62)
+        holder = self._holder = self._holder or new_holder()
         self._vault.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
 
     def _take_batch(self) -> list[PackedBlob]:

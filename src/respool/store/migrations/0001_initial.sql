@@ -23,6 +23,9 @@ CREATE TABLE entries (
 );
 CREATE INDEX entries_by_parent ON entries (parent_id);
 
+-- Entries that something has let go of. Clean-up removes those that nothing else holds.
+CREATE TABLE loose_entries (entry_id BIGINT PRIMARY KEY) {clustered};
+
 CREATE TABLE entry_blobs (
     entry_id BIGINT NOT NULL REFERENCES entries (id),
     blob_id BIGINT NOT NULL REFERENCES blobs (id),
@@ -35,6 +38,7 @@ CREATE TABLE continuations (
     entry_id BIGINT PRIMARY KEY REFERENCES entries (id),
     edit_id BIGINT NOT NULL
 );
+CREATE INDEX continuations_by_edit ON continuations (edit_id);
 
 CREATE TABLE sessions (
     id {id},
@@ -53,6 +57,7 @@ CREATE TABLE sessions (
     successor_id BIGINT,
     -- A deleted session is invisible at once. Clean-up then erases what only it held.
     deleted_at BIGINT,
+    erased_at BIGINT,
     archived_at BIGINT,
     is_pinned SMALLINT NOT NULL DEFAULT 0,
     -- While this is set, queued runs do not start.
@@ -71,6 +76,9 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_by_head ON sessions (head_id);
 CREATE INDEX sessions_by_age ON sessions (updated_at);
+CREATE INDEX sessions_unerased ON sessions (deleted_at) WHERE deleted_at IS NOT NULL AND erased_at IS NULL;
+CREATE INDEX sessions_by_instructions ON sessions (instructions_blob_id) WHERE instructions_blob_id IS NOT NULL;
+CREATE INDEX sessions_by_snapshot ON sessions (snapshot_id) WHERE snapshot_id IS NOT NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
 
 -- What happened in a session, in order. An event refers to its run or entry, and `data` is a small JSON object.
@@ -89,6 +97,7 @@ CREATE TABLE pins (
     entry_id BIGINT NOT NULL,
     PRIMARY KEY (session_id, entry_id)
 );
+CREATE INDEX pins_by_entry ON pins (entry_id);
 
 CREATE TABLE checkpoints (
     id {id},
@@ -103,6 +112,8 @@ CREATE TABLE checkpoints (
     label TEXT
 );
 CREATE INDEX checkpoints_by_session ON checkpoints (session_id);
+CREATE INDEX checkpoints_by_compaction ON checkpoints (compaction_id) WHERE compaction_id IS NOT NULL;
+CREATE INDEX checkpoints_by_snapshot ON checkpoints (snapshot_id) WHERE snapshot_id IS NOT NULL;
 
 -- A stretch of a run in which changes to the workspace count as the run's. Spans form a tree of their own,
 -- since files can be rewound apart from the conversation. One that changed nothing is not kept.
@@ -119,6 +130,8 @@ CREATE TABLE spans (
 );
 CREATE INDEX spans_by_run ON spans (run_id);
 CREATE INDEX spans_by_end ON spans (closed_at);
+CREATE INDEX spans_by_before ON spans (before_id);
+CREATE INDEX spans_by_after ON spans (after_id);
 
 -- The paths that a session's file tools wrote. Snapshots cover them even if they are ignored.
 CREATE TABLE written_paths (
@@ -140,6 +153,8 @@ CREATE TABLE rewinds (
 );
 CREATE INDEX rewinds_by_checkpoint ON rewinds (undo_checkpoint_id);
 CREATE INDEX rewinds_by_session ON rewinds (session_id);
+CREATE INDEX rewinds_by_before ON rewinds (before_id);
+CREATE INDEX rewinds_by_after ON rewinds (after_id);
 CREATE INDEX rewinds_unfinished ON rewinds (id) WHERE moves IS NOT NULL;
 
 CREATE TABLE runs (
@@ -166,6 +181,9 @@ CREATE TABLE runs (
     limits TEXT
 );
 CREATE INDEX runs_by_session ON runs (session_id);
+CREATE INDEX runs_by_end ON runs (end_id);
+CREATE INDEX runs_by_instructions ON runs (instructions_blob_id) WHERE instructions_blob_id IS NOT NULL;
+CREATE INDEX runs_by_tools ON runs (tools_blob_id) WHERE tools_blob_id IS NOT NULL;
 CREATE INDEX runs_unfinished ON runs (session_id) WHERE finished_at IS NULL;
 
 -- Input that was acknowledged and has no place in the tree yet. A row goes when its entry is made.
@@ -211,6 +229,9 @@ CREATE TABLE idempotency (
     key_hash {bytes} PRIMARY KEY,
     request_hash {bytes} NOT NULL,
     made TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    -- Set if `made` holds words of a session, such as the paths that a rewind moved.
+    session_id BIGINT
 );
+CREATE INDEX idempotency_by_session ON idempotency (session_id) WHERE session_id IS NOT NULL;
 CREATE INDEX idempotency_by_age ON idempotency (created_at);

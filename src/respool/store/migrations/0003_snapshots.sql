@@ -22,7 +22,7 @@ CREATE TABLE blob_refs (
 CREATE INDEX blob_refs_by_parent ON blob_refs (parent_id);
 CREATE INDEX blob_refs_by_child ON blob_refs (child_id);
 
--- Blobs of a snapshot that is still being written.
+-- Blobs of a snapshot that is still being written, or whose id may not be stored yet.
 CREATE TABLE blob_holds (
     blob_id BIGINT NOT NULL REFERENCES blobs (id),
     holder BIGINT NOT NULL,

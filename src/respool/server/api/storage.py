@@ -1,0 +1,114 @@
+"""The size of the data folder, and clean-up."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from respool.config.retention import Size
+from respool.history.runs import Notice
+from respool.server.api.refs import session_ref
+from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.unions import Body
+from respool.sessions.retention.cleanup import CleanupAsk, Removal, clean_up
+from respool.sessions.retention.plan import Kind, Reason
+from respool.sessions.retention.storage import by_kind
+
+router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute)
+
+
+class Kinds(BaseModel):
+    history: int = Field(description="Messages, tool calls and summaries.")
+    attachments: int = Field(description="Images, large tool results, instructions and tool lists.")
+    snapshots: int = Field(description="Workspace files.")
+    search: int = Field(description="The search index.")
+    records: int = Field(description="The rest of the database: runs, checkpoints, the ledger and indexes.")
+    reclaimable: int = Field(description="The database's log and free pages. Any clean-up gives them back.")
+    other_files: int = Field(description="All else in the data folder.")
+
+
+class Storage(BaseModel):
+    bytes: int = Field(description="The sum of `kinds`.")
+    kinds: Kinds
+    max_bytes: int | None = Field(description="The budget, if one is set.")
+    high_water_bytes: int | None
+    over_budget: bool
+    mode: Literal["warn", "enforce"]
+    max_age_seconds: float | None
+    max_sessions: int | None
+    max_checkpoints: int | None
+
+
+class GcBody(Body):
+    max_bytes: Size | None = Field(
+        None, description="A budget for this clean-up, such as 500000000 or `500MB`."
+    )
+    dry_run: bool = Field(False, description="Change nothing, and list what would go.")
+    enforce: bool = Field(False, description="Without it, only deleted sessions and unreferenced data go.")
+
+
+class Removed(BaseModel):
+    kind: Kind
+    reason: Reason
+    bytes: int = Field(description="An estimate. Shared data counts for the last of its holders to go.")
+    session_id: str | None
+    title: str | None = Field(description="Only in a dry run.")
+    checkpoints: int | None = Field(description="How many, if `kind` is `checkpoints`.")
+
+
+class GcResult(BaseModel):
+    dry_run: bool
+    bytes_before: int
+    bytes_after: int = Field(description="In a dry run, an estimate.")
+    max_bytes: int | None
+    budget_met: bool = Field(description="True if there is no budget.")
+    removed: list[Removed] = Field(description="In the order in which they go.")
+    warnings: list[Notice]
+
+
+@router.get("/storage")
+async def get_storage(request: Request) -> Storage:
+    """What fills the data folder, and the limits that retention keeps it to."""
+    kinds, policy = await by_kind(runtime_of(request)), runtime_of(request).settings.retention
+    total = sum(kinds.values())
+    return Storage(
+        bytes=total,
+        kinds=Kinds(**kinds),
+        max_bytes=policy.max_disk_bytes,
+        high_water_bytes=policy.target_bytes,
+        over_budget=total > (policy.max_disk_bytes or total),
+        mode=policy.mode,
+        max_age_seconds=policy.max_age,
+        max_sessions=policy.max_sessions,
+        max_checkpoints=policy.max_checkpoints,
+    )
+
+
+@router.post("/gc")
+async def collect_garbage(request: Request, body: GcBody | None = None) -> GcResult:
+    """Erase deleted sessions and unreferenced data. With `enforce`, also remove what is over a limit."""
+    body, policy = body or GcBody(), runtime_of(request).settings.retention
+    if body.max_bytes is not None:
+        policy = policy.with_budget(body.max_bytes)
+    ask = CleanupAsk(policy, body.enforce, body.dry_run, idempotency_key(request))
+    cleaned = await clean_up(runtime_of(request), ask)
+    return GcResult(
+        dry_run=body.dry_run,
+        bytes_before=cleaned.bytes_before,
+        bytes_after=cleaned.bytes_after,
+        max_bytes=policy.max_disk_bytes,
+        budget_met=all(each.code != "budget_not_met" for each in cleaned.warnings),
+        removed=[_removed(each) for each in cleaned.removed],
+        warnings=cleaned.warnings,
+    )
+
+
+def _removed(removal: Removal) -> Removed:
+    return Removed(
+        kind=removal.kind,
+        reason=removal.reason,
+        bytes=removal.size,
+        session_id=removal.session_uid and session_ref(removal.session_uid),
+        title=removal.title,
+        checkpoints=removal.checkpoints,
+    )
