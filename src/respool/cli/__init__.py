@@ -83,8 +83,9 @@ class _LazyGroup(click.Group):
 
 @click.group(
     cls=_LazyGroup,
-    epilog='\b\nShell completion, here for bash (also zsh_source and fish_source):\n  eval "$(_RESPOOL_COMPLETE=bash_source respool)"',
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    epilog="\b\nShell completion, here for bash (also zsh_source and fish_source):\n"
+    '  eval "$(_RESPOOL_COMPLETE=bash_source respool)"',
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="respool")
 def respool() -> None:

@@ -1,27 +1,29 @@
 """`respool chat`."""
 
-import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import click
 
-from respool.cli.naming import short_id
 from respool.cli.opening import Opening, opening_options
 from respool.cli.options import examples, targeted
 from respool.cli.output import busy, err, say
 from respool.cli.target import Target
 from respool.cli.terminal import slash
 from respool.cli.terminal.conversation import Conversation
-from respool.cli.terminal.keyboard import Messages
+from respool.cli.terminal.keyboard import Messages, can_ask, pick
 from respool.cli.terminal.transcript import PROMPT
-from respool.client import ApiError
+from respool.client import ApiError, Client
 from respool.errors import RespoolError
 
 
-@click.command(epilog=examples("chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"))
+@click.command(
+    epilog=examples(
+        "chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"
+    )
+)
 @opening_options
 @targeted
 def chat(target: Target, opening: Opening) -> None:
@@ -30,14 +32,34 @@ def chat(target: Target, opening: Opening) -> None:
     Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
     """
     with ExitStack() as stack:
-        with busy("Starting"):  # this connection keeps a background server alive for as long as the chat lasts
+        with busy(
+            "Starting"
+        ):  # this connection keeps a background server alive for as long as the chat lasts
             client = stack.enter_context(target.connect(for_runs=True))
+        opening = _with_chosen_agent(client, opening)
         with busy("Opening the session"):
             session = opening.open(target, client)
         talk = Conversation(target, client, session, is_new=opening.is_new)
         _attempt(talk, talk.introduce)
         _converse(talk)
         _attempt(talk, talk.leave, starts_server=False)
+
+
+def _with_chosen_agent(client: Client, opening: Opening) -> Opening:
+    """With no model configured, an agent that the user already has is a better start than the embedded model."""
+    if not opening.is_new or opening.agent or opening.model or not can_ask():
+        return opening
+    with busy("Looking for agents"):
+        builtin, *others = client.list_agents().data
+    choices = [agent for agent in others if agent.ready]
+    if not (builtin.unconfigured and choices):
+        return opening
+    say("No model is configured, but these agents are installed. Each keeps its own login.")
+    for number, agent in enumerate(choices, 1):
+        say(f"  {number}. {agent.title} {agent.version or ''}  (--agent {agent.name})")
+    say(f"  {len(choices) + 1}. The built-in agent, with a small model that runs on this machine")
+    index = pick("Which one? [1] ", len(choices) + 1) or 0
+    return replace(opening, agent=[*choices, builtin][index].name)
 
 
 def _converse(talk: Conversation) -> None:
@@ -53,7 +75,10 @@ def _converse(talk: Conversation) -> None:
             say("Ctrl-D or /quit leaves.", "dim")
             continue
         if line:
-            _attempt(talk, partial(slash.perform, talk, line) if slash.is_command(line) else partial(talk.send, line))
+            _attempt(
+                talk,
+                partial(slash.perform, talk, line) if slash.is_command(line) else partial(talk.send, line),
+            )
 
 
 def _attempt(talk: Conversation, action: Callable[[], None], *, starts_server: bool = True) -> None:

@@ -13,7 +13,9 @@ from respool.client.results import Checkpoint
 
 @click.command(epilog=examples("checkpoints", "checkpoints ses_3f9a --save 'before the refactoring'"))
 @session_argument
-@click.option("--save", "label", metavar="LABEL", help="Make a checkpoint now, with this label, and print its id.")
+@click.option(
+    "--save", "label", metavar="LABEL", help="Make a checkpoint now, with this label, and print its id."
+)
 @click.option("--inherited", is_flag=True, help="Also those of the history that it was forked with.")
 @json_option
 @targeted
@@ -31,7 +33,13 @@ def checkpoints(target: Target, name: str | None, label: str | None, inherited: 
     rows = table(*(Column(name, no_wrap=True) for name in ("Checkpoint", "Made", "Reason")), "State")
     for each in page.data:
         state = Text(_describe(each, has_files=bool(session.workspace)), no_wrap=True)
-        rows.add_row(Text(each.id, "cyan"), when(each.created_at), each.reason, state, style=None if each.on_path else "dim")
+        rows.add_row(
+            Text(each.id, "cyan"),
+            when(each.created_at),
+            each.reason,
+            state,
+            style=None if each.on_path else "dim",
+        )
     print_table(rows)
     if page.has_more:
         say(f"These are the latest {len(page.data):,}.", "dim")
@@ -52,8 +60,16 @@ def _describe(checkpoint: Checkpoint, *, has_files: bool) -> str:
     snapshot = checkpoint.snapshot.status if checkpoint.snapshot else "gone"
     words = [
         None if checkpoint.on_path else "(other branch)",
-        None if snapshot == "whole" or not has_files else "(some files)" if snapshot == "partial" else "(no files)",
+        None
+        if snapshot == "whole" or not has_files
+        else "(some files)"
+        if snapshot == "partial"
+        else "(no files)",
         checkpoint.label and f"[{checkpoint.label}]",
-        f"after: {checkpoint.prompt}" if checkpoint.prompt else None if checkpoint.entry_id else "the beginning",
+        f"after: {checkpoint.prompt}"
+        if checkpoint.prompt
+        else None
+        if checkpoint.entry_id
+        else "the beginning",
     ]
     return one_line(" ".join(filter(None, words)))

@@ -16,7 +16,9 @@ from respool.cli.terminal.figures import describe_compaction
 @click.option("--dry-run", is_flag=True, help="Call no model, and forecast the result.")
 @json_option
 @targeted
-def compact(target: Target, name: str | None, focus: str | None, rotate: bool, dry_run: bool, as_json: bool) -> None:
+def compact(
+    target: Target, name: str | None, focus: str | None, rotate: bool, dry_run: bool, as_json: bool
+) -> None:
     """Merge a session's older turns into a summary, so that its context is smaller. No history is lost."""
     with target.connect() as client:
         session = find_session(client, name)
@@ -29,5 +31,6 @@ def compact(target: Target, name: str | None, focus: str | None, rotate: bool, d
     write(describe_compaction(done, is_forecast=dry_run))
     if done.session_id != session.id:
         write(f"The conversation goes on in {done.session_id}.")
-    elif done.entry_id and done.checkpoint_id:
-        say(f"To undo this: respool rewind {short_id(session.id)} {done.checkpoint_id} --scope conversation{target.flags}", "dim")
+    elif done.entry_id:
+        undo = f"respool rewind {short_id(session.id)} {done.checkpoint_id} --scope conversation"
+        say(f"To undo this: {undo}{target.flags}", "dim")

@@ -14,7 +14,9 @@ from respool.client.results import Diff
 from respool.errors import InvalidRequest
 
 
-@click.command(epilog=examples("diff --last", "diff chk_12 --to chk_15 --stat", "diff ses_3f9a --raw | git apply -R"))
+@click.command(
+    epilog=examples("diff --last", "diff chk_12 --to chk_15 --stat", "diff ses_3f9a --raw | git apply -R")
+)
 @point_arguments
 @click.option("--to", metavar="CHECKPOINT", help="Compare with this, and not with the files now.")
 @click.option("--last", is_flag=True, help="Only what the last turn changed.")
@@ -23,7 +25,14 @@ from respool.errors import InvalidRequest
 @json_option
 @targeted
 def diff(
-    target: Target, name: str | None, checkpoint_id: str | None, to: str | None, last: bool, stat: bool, raw: bool, as_json: bool
+    target: Target,
+    name: str | None,
+    checkpoint_id: str | None,
+    to: str | None,
+    last: bool,
+    stat: bool,
+    raw: bool,
+    as_json: bool,
 ) -> None:
     """Show how the files have changed since a checkpoint. By default, since the session began."""
     name, checkpoint_id = split_point(name, checkpoint_id)
@@ -32,7 +41,9 @@ def diff(
     with target.connect() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
-        changes = last_changes(client, session.id) if last else changes_since(client, session.id, checkpoint_id, to)
+        changes = (
+            last_changes(client, session.id) if last else changes_since(client, session.id, checkpoint_id, to)
+        )
     if as_json:
         print_json(changes)
     elif stat:
@@ -59,5 +70,8 @@ def _write_patch(changes: Diff, raw: bool) -> None:
     shown = patch if raw else visible(patch)
     click.echo(shown.encode(errors="replace"), nl=False)
     if shown != patch:
-        say("Control characters are shown as symbols, so this patch will not apply. Pass --raw to keep them.", "yellow")
+        say(
+            "Control characters are shown as symbols, so this patch will not apply. Pass --raw to keep them.",
+            "yellow",
+        )
     remark_on(changes)

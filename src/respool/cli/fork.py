@@ -18,12 +18,23 @@ from respool.errors import InvalidRequest
 @point_arguments
 @click.option("--agent", metavar="NAME", help="Go on with another agent.")
 @click.option("-m", "--model", metavar="NAME", help="Go on with another model.")
-@click.option("-w", "--workspace", metavar="DIR", type=click.Path(path_type=Path), help="A new or empty folder, which gets the checkpoint's files.")
+@click.option(
+    "-w",
+    "--workspace",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="A new or empty folder, which gets the checkpoint's files.",
+)
 @click.option("--title", metavar="TEXT", help="The fork's title.")
 @json_option
 @targeted
 def fork(
-    target: Target, name: str | None, checkpoint_id: str | None, workspace: Path | None, as_json: bool, **changes: str | None
+    target: Target,
+    name: str | None,
+    checkpoint_id: str | None,
+    workspace: Path | None,
+    as_json: bool,
+    **changes: str | None,
 ) -> None:
     """Branch a session at a checkpoint or, by default, where it is now. Prints the new session's id.
 

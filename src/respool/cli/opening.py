@@ -18,11 +18,33 @@ from respool.client.results import Session
 from respool.errors import InvalidRequest
 
 _OPTIONS = [
-    click.option("-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."),
-    click.option("-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Go on in this session."),
-    click.option("--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]"),
-    click.option("-m", "--model", metavar="NAME", help="Such as ollama/qwen3.  [default: the server's, or the agent's own]"),
-    click.option("-w", "--workspace", metavar="DIR", type=click.Path(path_type=Path), help="Where the agent works.  [default: the current folder]"),
+    click.option(
+        "-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."
+    ),
+    click.option(
+        "-s",
+        "--session",
+        "name",
+        metavar="SESSION",
+        shell_complete=session_ids,
+        help="Go on in this session.",
+    ),
+    click.option(
+        "--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]"
+    ),
+    click.option(
+        "-m",
+        "--model",
+        metavar="NAME",
+        help="Such as ollama/qwen3.  [default: the server's, or the agent's own]",
+    ),
+    click.option(
+        "-w",
+        "--workspace",
+        metavar="DIR",
+        type=click.Path(path_type=Path),
+        help="Where the agent works.  [default: the current folder]",
+    ),
     click.option(
         "--approval",
         type=click.Choice(["ask", "auto"], case_sensitive=False),
@@ -48,7 +70,9 @@ class Opening:
         return self._create(target, client) if self.is_new else self._reopen(target, client)
 
     def _create(self, target: Target, client: Client) -> Session:
-        create = functools.partial(client.create_session, agent=self.agent, model=self.model, approval=self.approval)
+        create = functools.partial(
+            client.create_session, agent=self.agent, model=self.model, approval=self.approval
+        )
         if not target.is_on_this_machine:
             return create(workspace=self.workspace)
         folder = (self.workspace or Path.cwd()).resolve()
@@ -82,7 +106,9 @@ def opening_options(command: Callable[..., None]) -> Callable[..., None]:
         if opening.continues and opening.name is not None:
             raise click.UsageError("Give --continue or --session, not both.")
         if opening.workspace and not opening.is_new:
-            raise click.UsageError("A session keeps its workspace. `respool fork --workspace` makes one that works elsewhere.")
+            raise click.UsageError(
+                "A session keeps its workspace. `respool fork --workspace` makes one that works elsewhere."
+            )
         command(opening=opening, **options)
 
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_opening)

@@ -1,7 +1,6 @@
 """The options that commands share."""
 
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

@@ -19,7 +19,14 @@ from respool.client.results import Result
 from respool.errors import InvalidRequest
 
 # Without backgrounds, it suits light and dark terminals alike.
-_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.h1": "bold underline", "markdown.h2": "bold"})
+_THEME = Theme(
+    {
+        "markdown.code": "cyan",
+        "markdown.code_block": "none",
+        "markdown.h1": "bold underline",
+        "markdown.h2": "bold",
+    }
+)
 
 
 class _HarmlessConsole(Console):

@@ -13,10 +13,20 @@ from respool.client.routes.rewind import OnConflict, Scope
 from respool.errors import Conflict
 
 
-@click.command(epilog=examples("rewind", "rewind --turns 3 --dry-run", "rewind ses_3f9a chk_12 --scope files --yes"))
+@click.command(
+    epilog=examples("rewind", "rewind --turns 3 --dry-run", "rewind ses_3f9a chk_12 --scope files --yes")
+)
 @point_arguments
-@click.option("-n", "--turns", "count", type=click.IntRange(1), help="Take back this many turns.  [default: 1]")
-@click.option("--scope", type=click.Choice(list(WHAT), case_sensitive=False), default="both", show_default=True, help="What goes back.")
+@click.option(
+    "-n", "--turns", "count", type=click.IntRange(1), help="Take back this many turns.  [default: 1]"
+)
+@click.option(
+    "--scope",
+    type=click.Choice(list(WHAT), case_sensitive=False),
+    default="both",
+    show_default=True,
+    help="What goes back.",
+)
 @click.option(
     "--on-conflict",
     type=click.Choice(["fail", "skip", "overwrite"], case_sensitive=False),
@@ -53,7 +63,9 @@ def rewind(
     with target.connect() as client:
         turns = [] if checkpoint_id else last_turns(client, session.id, count or 1)
         checkpoint_id = checkpoint_id or turns[0].before.id
-        plan = client.rewind(session.id, checkpoint_id, scope=scope, on_conflict=on_conflict or "fail", dry_run=True)
+        plan = client.rewind(
+            session.id, checkpoint_id, scope=scope, on_conflict=on_conflict or "fail", dry_run=True
+        )
     if not (as_json and (yes or dry_run)):
         say(f"{short_id(session.id)} ({title_of(session)}): {WHAT[scope]} back to {checkpoint_id}", "bold")
         print_plan(plan, scope, turns)
@@ -70,14 +82,19 @@ def rewind(
     else:
         same_scope = "" if scope == "both" else f" --scope {scope}"
         say(outcome(done, scope))
-        say(f"To undo this: respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}{target.flags}", "dim")
+        say(
+            f"To undo this: respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}{target.flags}",
+            "dim",
+        )
 
 
 def _bring_to_rest(target: Target, session: Session, *, may_stop: bool, yes: bool) -> None:
     if not session.active_run_id:
         return
     if not may_stop:
-        raise Conflict("The session has a run in progress. Wait for it, or rewind with --stop.", code="session_busy")
+        raise Conflict(
+            "The session has a run in progress. Wait for it, or rewind with --stop.", code="session_busy"
+        )
     confirm(f"Stop the run in {short_id(session.id)} ({title_of(session)})?", yes=yes)
     with target.connect() as client:
         if run_id := client.get_session(session.id).active_run_id:

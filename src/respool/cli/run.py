@@ -37,12 +37,32 @@ _QUIET_SECONDS = 3
 @click.argument("words", metavar="[PROMPT]", nargs=-1)
 @opening_options
 @click.option("-y", "--yes", is_flag=True, help="Allow every call that this run asks about.")
-@click.option("--max-steps", "steps", metavar="COUNT", type=click.IntRange(1), help="End the run after this many answers from the model.")
-@click.option("--max-seconds", "seconds", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="End the run after this time.")
-@click.option("--max-cost", "cost_usd", metavar="DOLLARS", type=click.FloatRange(0, min_open=True), help="End the run once it has cost this.")
+@click.option(
+    "--max-steps",
+    "steps",
+    metavar="COUNT",
+    type=click.IntRange(1),
+    help="End the run after this many answers from the model.",
+)
+@click.option(
+    "--max-seconds",
+    "seconds",
+    metavar="SECONDS",
+    type=click.FloatRange(0, min_open=True),
+    help="End the run after this time.",
+)
+@click.option(
+    "--max-cost",
+    "cost_usd",
+    metavar="DOLLARS",
+    type=click.FloatRange(0, min_open=True),
+    help="End the run once it has cost this.",
+)
 @json_option
 @targeted
-def run(target: Target, opening: Opening, words: tuple[str, ...], yes: bool, as_json: bool, **limits: float | None) -> None:
+def run(
+    target: Target, opening: Opening, words: tuple[str, ...], yes: bool, as_json: bool, **limits: float | None
+) -> None:
     """Give an agent one prompt, and print its answer. Standard input is added to the prompt.
 
     \b
@@ -60,7 +80,9 @@ def run(target: Target, opening: Opening, words: tuple[str, ...], yes: bool, as_
         session = opening.open(target, client)
         to_answer = f"respool chat --session {short_id(session.id)}{target.flags}"
         if session.status == "waiting":
-            raise Conflict(f"An earlier run is waiting for an approval. To answer it: {to_answer}", code="session_busy")
+            raise Conflict(
+                f"An earlier run is waiting for an approval. To answer it: {to_answer}", code="session_busy"
+            )
         screen = Screen(out if is_watched else err, shows_text=is_watched)
         turn = Turn(client, session, screen, functools.partial(_decide, yes=yes))
         result = turn.send(prompt, given(**limits) or None)
@@ -89,7 +111,10 @@ def _exit_status(result: Run) -> int:
 
 def _prompt(words: tuple[str, ...]) -> str:
     is_piped = sys.stdin is not None and not sys.stdin.isatty()
-    parts = [" ".join(word for word in words if word != "-"), _read_input() if is_piped or "-" in words else ""]
+    parts = [
+        " ".join(word for word in words if word != "-"),
+        _read_input() if is_piped or "-" in words else "",
+    ]
     if not (prompt := "\n\n".join(part for part in parts if part.strip())):
         raise click.UsageError("Give a prompt, as an argument or on standard input.")
     return prompt
@@ -101,7 +126,9 @@ def _read_input() -> str:
             say("Waiting for standard input. If there is none, add < /dev/null.", "dim")
     data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
     if len(data) > _MAX_INPUT_BYTES:
-        raise InvalidRequest(f"Standard input is over {_MAX_INPUT_BYTES >> 20} MiB. Save it as a file, and name that in the prompt.")
+        raise InvalidRequest(
+            f"Standard input is over {_MAX_INPUT_BYTES >> 20} MiB. Save it as a file, and name that in the prompt."
+        )
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     if "\0" in text:

@@ -15,7 +15,9 @@ from respool.client.results import Hit
 
 @click.command(epilog=examples("search flaky test", "search '\"connection reset\"' --session ses_3f9a"))
 @click.argument("words", nargs=-1, required=True)
-@click.option("-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Search only this session.")
+@click.option(
+    "-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Search only this session."
+)
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="The most hits."
 )

@@ -1,6 +1,5 @@
 """`respool sessions`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,8 @@ import click
 from rich.table import Column
 from rich.text import Text
 
-from respool.cli.naming import find_session, short_id, title_of
 from respool.cli.completion import session_ids
+from respool.cli.naming import find_session, short_id, title_of
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import confirm, one_line, print_json, print_table, say, short_path, table, when
 from respool.cli.target import Target
@@ -20,21 +19,29 @@ _named = click.argument("name", metavar="SESSION", shell_complete=session_ids)
 
 @click.group(
     invoke_without_command=True,
-    epilog=examples("sessions --here", "sessions rename ses_3f9a 'Fix the login test'", "sessions delete ses_3f9a"),
+    epilog=examples(
+        "sessions --here", "sessions rename ses_3f9a 'Fix the login test'", "sessions delete ses_3f9a"
+    ),
 )
 @click.option("--here", is_flag=True, help="Only those that work in the current folder.")
 @click.option("--title", "q", metavar="TEXT", help="Only those with this in their title.")
 @click.option("--agent", metavar="NAME", help="Only this agent's.")
 @click.option("-a", "--all", "everything", is_flag=True, help="Archived ones too.")
-@click.option("-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="The most to list.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="The most to list."
+)
 @click.option("--after", metavar="SESSION", help="Go on after this one.")
 @json_option
 @targeted
-def sessions(target: Target, here: bool, everything: bool, after: str | None, as_json: bool, **wanted: Any) -> None:
+def sessions(
+    target: Target, here: bool, everything: bool, after: str | None, as_json: bool, **wanted: Any
+) -> None:
     """List sessions, those that were used last first. Or change one."""
     context = click.get_current_context()
     if action := context.invoked_subcommand:
-        context.default_map = {action: {"data": target.data, "url": target.url, "config": target.config, "as_json": as_json}}
+        context.default_map = {
+            action: {"data": target.data, "url": target.url, "config": target.config, "as_json": as_json}
+        }
         return
     with target.connect() as client:
         page = client.list_sessions(
@@ -54,7 +61,11 @@ def sessions(target: Target, here: bool, everything: bool, after: str | None, as
 
 
 def _print_sessions(found: list[Session]) -> None:
-    rows = table(*(Column(name, no_wrap=True) for name in ("Session", "Last used", "Agent", "Status")), "Folder", "Title")
+    rows = table(
+        *(Column(name, no_wrap=True) for name in ("Session", "Last used", "Agent", "Status")),
+        "Folder",
+        "Title",
+    )
     for session in found:
         status = "archived" if session.archived else session.status
         rows.add_row(
@@ -112,7 +123,9 @@ def delete(target: Target, name: str, yes: bool, as_json: bool) -> None:
     with target.connect() as client:
         session = find_session(client, name)
     place = f" in {short_path(session.workspace)}" if session.workspace else ""
-    say(f"{short_id(session.id)}: {title_of(session)} ({session.status}{place}, last used {when(session.updated_at)})")
+    say(
+        f"{short_id(session.id)}: {title_of(session)} ({session.status}{place}, last used {when(session.updated_at)})"
+    )
     confirm("Erase it? This cannot be undone.", yes=yes)
     with target.connect() as client:
         deleted = client.delete_session(session.id)

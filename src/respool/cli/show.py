@@ -21,7 +21,9 @@ _PAGE = 1000
 @click.option("--entry", "entry_id", metavar="ENTRY", help="Only this entry, whole.")
 @json_option
 @targeted
-def show(target: Target, name: str | None, turns: int | None, full: bool, entry_id: str | None, as_json: bool) -> None:
+def show(
+    target: Target, name: str | None, turns: int | None, full: bool, entry_id: str | None, as_json: bool
+) -> None:
     """Print a session's conversation. By default, that of the latest session in this folder."""
     if entry_id:
         _show_entry(target, entry_id, as_json)
@@ -30,7 +32,9 @@ def show(target: Target, name: str | None, turns: int | None, full: bool, entry_
         session = find_session(client, name)
         entries = read_turns(client, session.id, turns)
         if full:
-            entries.data = [client.get_entry(each.id) if each.kind == "tool_result" else each for each in entries.data]
+            entries.data = [
+                client.get_entry(each.id) if each.kind == "tool_result" else each for each in entries.data
+            ]
     if as_json:
         print_json(session.to_json() | entries.to_json())
         return

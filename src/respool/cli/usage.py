@@ -21,7 +21,11 @@ from respool.errors import NotFound
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
-@click.command(epilog=examples("usage --since 7d", "usage --by agent,model", "usage --by day --since 2026-01-01 --csv > usage.csv"))
+@click.command(
+    epilog=examples(
+        "usage --since 7d", "usage --by agent,model", "usage --by day --since 2026-01-01 --csv > usage.csv"
+    )
+)
 @click.option(
     "--by",
     "--group-by",
@@ -30,10 +34,14 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
     multiple=True,
     help="Any of day, model, agent, session and purpose, joined by commas.  [default: day in a table, else none]",
 )
-@click.option("-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Only this session.")
+@click.option(
+    "-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Only this session."
+)
 @click.option("--since", metavar="WHEN", help="A date, a time, or an age such as 12h or 30d.")
 @click.option("--until", metavar="WHEN", help="Up to, and not including, this.")
-@click.option("--tz", metavar="ZONE", help="Where days begin, such as Europe/Paris.  [default: this machine's zone]")
+@click.option(
+    "--tz", metavar="ZONE", help="Where days begin, such as Europe/Paris.  [default: this machine's zone]"
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
 @targeted
@@ -56,7 +64,9 @@ def usage(
     with target.connect() as client:
         query["session"] = None if name is None else _session_id(client, name)
         if as_csv:
-            with client.stream("GET", "/api/usage", params=query | {"group_by": groupings, "format": "csv"}) as reply:
+            with client.stream(
+                "GET", "/api/usage", params=query | {"group_by": groupings, "format": "csv"}
+            ) as reply:
                 text = reply.read().decode()
         else:
             report = client.get_usage(group_by=groupings, **query)

@@ -239,6 +239,17 @@ class Rewind(Result):
     uncovered: list[str]
 
 
+class Agent(Result):
+    name: str
+    title: str
+    installed: bool
+    ready: bool
+    version: str | None
+    capabilities: dict[str, bool]
+    advice: str | None
+    unconfigured: bool
+
+
 class Hit(Result):
     session_id: str
     title: str | None

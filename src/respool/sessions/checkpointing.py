@@ -21,6 +21,7 @@ class CheckpointView:
     """`run_uid` and `prompt` are those of the run that led to it. `snapshot` is None if there is none, or no longer."""
 
     checkpoint: Checkpoint
+    session_uid: str
     is_on_path: bool
     run_uid: str | None
     prompt: str | None
@@ -72,6 +73,14 @@ async def make_checkpoint(
     async with runtime.holds.on(seen.id, seen.workspace):
         snapshot_id = await current_snapshot_id(runtime, seen)
         return await runtime.db.write(write)
+
+
+async def get_checkpoint(runtime: Runtime, checkpoint_id: int) -> CheckpointView:
+    def read(tx: Transaction) -> CheckpointView:
+        checkpoint = checkpoint_named(tx, checkpoint_id)
+        return _view(tx, checkpoint, entries.ancestry(tx, sessions.get(tx, checkpoint.session_id).head_id))
+
+    return await runtime.db.read(read)
 
 
 async def list_checkpoints(
@@ -137,6 +146,7 @@ def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> Checkpoint
     edit = entries.find(tx, checkpoint.compaction_id)
     return CheckpointView(
         checkpoint,
+        session_uid=sessions.get(tx, checkpoint.session_id).uid,
         is_on_path=path.holds(tx, checkpoint.entry_id),
         run_uid=run.uid if run else None,
         prompt=title_from(entry.body for entry in opening if entry.body.kind == "user"),

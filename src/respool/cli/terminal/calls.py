@@ -40,7 +40,9 @@ def details(approval: Approval) -> list[Text]:
 def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
     for old, new in _EDITS:
         if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
-            lines = difflib.unified_diff(arguments.pop(old).split("\n"), arguments.pop(new).split("\n"), lineterm="")
+            lines = difflib.unified_diff(
+                arguments.pop(old).split("\n"), arguments.pop(new).split("\n"), lineterm=""
+            )
             return [coloured("\n".join(list(lines)[3:]))]
     if path and isinstance(arguments.get("content"), str):
         return [highlighted(arguments.pop("content"), Syntax.guess_lexer(path))]

@@ -44,11 +44,20 @@ class Conversation:
 
     def introduce(self) -> None:
         session = self.session
-        facts = (session.agent, session.model, short_path(session.workspace) if session.workspace else "no workspace")
+        facts = (
+            session.agent,
+            session.model,
+            short_path(session.workspace) if session.workspace else "no workspace",
+        )
         name = "Respool" if self._is_new else title_of(session)
-        out.print(Text.assemble((name, "bold"), "  ", (one_line(" · ".join(filter(None, facts))), "cyan")), soft_wrap=True)
+        out.print(
+            Text.assemble((name, "bold"), "  ", (one_line(" · ".join(filter(None, facts))), "cyan")),
+            soft_wrap=True,
+        )
         caution = "It writes and runs without asking. " if session.approval == "auto" else ""
-        out.print(f"{caution}/help lists the commands. Ctrl-C stops the agent, and Ctrl-D leaves.", style="dim")
+        out.print(
+            f"{caution}/help lists the commands. Ctrl-C stops the agent, and Ctrl-D leaves.", style="dim"
+        )
         if not self._is_new:
             self._catch_up(_RECALLED_TURNS)
 

@@ -29,7 +29,10 @@ def print_usage(usage: Usage, groupings: list[str]) -> None:
         label = ["Total", *[""] * len(groupings)][: len(groupings)]
         rows.add_row(*label, *_figures(usage.total), style="bold")
     print_table(rows)
-    for count, what in ((usage.total.calls_without_usage, "tokens"), (usage.total.calls_without_price, "price")):
+    for count, what in (
+        (usage.total.calls_without_usage, "tokens"),
+        (usage.total.calls_without_price, "price"),
+    ):
         if count:
             say(f"Not in the sums: the unknown {what} of {counted(count, 'call')}.", "dim")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from respool.cli.output import counted, one_line, say, err
+from respool.cli.output import counted, err, one_line, say
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.patches import tally
 from respool.client import Client
@@ -12,7 +12,11 @@ from respool.client.results import Checkpoint, Rewind
 from respool.client.routes.rewind import OnConflict, Scope
 from respool.errors import InvalidRequest
 
-WHAT: dict[Scope, str] = {"both": "the conversation and the files", "conversation": "the conversation", "files": "the files"}
+WHAT: dict[Scope, str] = {
+    "both": "the conversation and the files",
+    "conversation": "the conversation",
+    "files": "the files",
+}
 
 _CONFLICTS = {
     "changed_since": "changed since the agent last wrote it",
@@ -67,14 +71,18 @@ def print_plan(plan: Rewind, scope: Scope, turns: list[PastTurn]) -> None:
             err.print(Text.assemble(action, one_line(file.path), " ", tally(file.patch)), soft_wrap=True)
     for conflict in plan.conflicts:
         reason = (f" ({_CONFLICTS.get(conflict.reason, conflict.reason)})", "dim")
-        err.print(Text.assemble(("  conflict  ", "bold red"), one_line(conflict.path), reason), soft_wrap=True)
+        err.print(
+            Text.assemble(("  conflict  ", "bold red"), one_line(conflict.path), reason), soft_wrap=True
+        )
     for path in plan.uncovered:
         say(f"  left as is {one_line(path)} (no snapshot holds it)", "yellow")
 
 
 def settle_conflicts(plan: Rewind) -> OnConflict | None:
     """None if the user would rather not go on."""
-    answer = ask(f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: ")
+    answer = ask(
+        f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: "
+    )
     choices: dict[str, OnConflict] = {"s": "skip", "skip": "skip", "o": "overwrite", "overwrite": "overwrite"}
     return choices.get(answer.lower())
 

@@ -26,12 +26,12 @@ def ask(question: str) -> str:
     return read_answer(question).strip()
 
 
-def pick(question: str, count: int, default: int | None = None) -> int | None:
-    """The index of one of `count` choices that were listed from 1. An empty answer gives `default`."""
+def pick(question: str, count: int) -> int | None:
+    """The index of one of `count` choices that were listed from 1. None for an empty answer."""
     while answer := ask(question):
         if answer in map(str, range(1, count + 1)):
             return int(answer) - 1
-    return default
+    return None
 
 
 class Messages:

@@ -12,7 +12,9 @@ _HEADERS = ("diff --git ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 
 def coloured(patch: str) -> Text:
     lines = visible(patch).removesuffix("\n").split("\n")
-    return Text("\n").join(Text(line, "bold" if line.startswith(_HEADERS) else _STYLES.get(line[:1], "")) for line in lines)
+    return Text("\n").join(
+        Text(line, "bold" if line.startswith(_HEADERS) else _STYLES.get(line[:1], "")) for line in lines
+    )
 
 
 def tally(patch: str | None) -> Text:
@@ -32,7 +34,9 @@ def print_patches(diff: Diff) -> None:
 def print_tallies(diff: Diff) -> None:
     rows = table("Change", "File", "Lines")
     for file in diff.data:
-        rows.add_row(file.status, one_line(file.path), tally(file.patch) if file.patch else _why_no_patch(file))
+        rows.add_row(
+            file.status, one_line(file.path), tally(file.patch) if file.patch else _why_no_patch(file)
+        )
     if diff.data:
         print_table(rows)
     remark_on(diff, missing_patches=False)

@@ -30,7 +30,9 @@ class Screen:
         self._shows_text = shows_text
         self._spinner = Spinner("dots", style="cyan")
         self._began = time.monotonic()
-        self._begin_message()
+        self._printed = self._unsettled = self._thought = ""
+        self._tail: list[Text] = []
+        self._next_drawing = 0.0
 
     @contextmanager
     def animated(self) -> Iterator[None]:
@@ -69,8 +71,7 @@ class Screen:
 
     def _begin_message(self) -> None:
         self._printed = self._unsettled = self._thought = ""
-        self._tail: list[Text] = []
-        self._next_drawing = 0.0
+        self._tail, self._next_drawing = [], 0.0
 
     def _draw(self) -> None:
         if (began := time.monotonic()) < self._next_drawing:
@@ -102,5 +103,7 @@ class Screen:
         if calls := list(self.transcript.open_calls.values()):
             return headline(calls[0])
         if thought := self._thought.strip().rpartition("\n")[2]:
-            return Text.assemble("Thinking ", (one_line(thought)[-max(self._console.width - 35, 10) :], "dim italic"))
+            return Text.assemble(
+                "Thinking ", (one_line(thought)[-max(self._console.width - 35, 10) :], "dim italic")
+            )
         return Text("Writing" if self._tail else "Working")

@@ -14,7 +14,8 @@ from respool.cli.terminal.figures import describe_compaction, print_usage
 from respool.cli.terminal.patches import print_patches
 from respool.errors import InvalidRequest
 
-_KEYS = "Alt-Enter, or \\ and Enter, starts a new line. Ctrl-X Ctrl-E opens your editor.\nCtrl-C stops the agent, and Ctrl-D leaves."
+_KEYS = """Alt-Enter, or \\ and Enter, starts a new line. Ctrl-X Ctrl-E opens your editor.
+Ctrl-C stops the agent, and Ctrl-D leaves."""
 
 
 def is_command(line: str) -> bool:
@@ -25,14 +26,26 @@ def is_command(line: str) -> bool:
 def perform(talk: Conversation, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     name = "/quit" if name.lower() == "/exit" else name.lower()
-    if name not in _COMMANDS:
+    if name in _COMMANDS:
+        _COMMANDS[name][0](talk, "".join(rest))
+    elif _has_own_commands(talk):
+        talk.send(line)
+    else:
         raise InvalidRequest(f"There is no command {name}. /help lists them.")
-    _COMMANDS[name][0](talk, "".join(rest))
+
+
+def _has_own_commands(talk: Conversation) -> bool:
+    agents = talk.client.list_agents().data
+    return any(each.name == talk.session.agent and each.capabilities.get("slash_commands") for each in agents)
 
 
 def _diff(talk: Conversation, since: str) -> None:
     client, session_id = talk.client, talk.session.id
-    print_patches(last_changes(client, session_id) if since.lower() == "last" else changes_since(client, session_id, since))
+    print_patches(
+        last_changes(client, session_id)
+        if since.lower() == "last"
+        else changes_since(client, session_id, since)
+    )
 
 
 def _fork(talk: Conversation, agent: str) -> None:
@@ -43,9 +56,14 @@ def _fork(talk: Conversation, agent: str) -> None:
 
 def _new(talk: Conversation, _: str) -> None:
     old = talk.session
-    approval = "auto" if old.approval == "auto" else "ask"
     talk.switch_to(
-        talk.client.create_session(agent=old.agent, model=old.model, workspace=old.workspace, approval=approval), is_new=True
+        talk.client.create_session(
+            agent=old.agent,
+            model=old.model,
+            workspace=old.workspace,
+            approval="auto" if old.approval == "auto" else "ask",
+        ),
+        is_new=True,
     )
     say("This is a new session.")
 
@@ -60,7 +78,10 @@ def _model(talk: Conversation, name: str) -> None:
     if name:
         talk.session = talk.client.update_session(talk.session.id, model=name)
     own = "the agent's own"
-    say(f"The model is {'now ' if name else ''}{talk.session.model or own}." + ("" if name else " /model NAME changes it."))
+    say(
+        f"The model is {'now ' if name else ''}{talk.session.model or own}."
+        + ("" if name else " /model NAME changes it.")
+    )
 
 
 def _usage(talk: Conversation, _: str) -> None:

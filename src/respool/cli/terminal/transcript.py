@@ -13,11 +13,10 @@ from respool.client.results import Entry, ToolCall
 PROMPT = "❯ "  # noqa: RUF001
 
 _MARKS = {"ok": ("✓", "green"), "error": ("✗", "red")}
-_WHOLE_STOPS = (None, "end", "tool_calls")
 
 
 class Transcript:
-    """A call is printed with its result. `brief` cuts calls and their output to a few lines, and leaves out reasoning."""
+    """A call is printed with its result. `brief` cuts its lines to fit, and leaves out reasoning."""
 
     def __init__(self, console: Console, *, brief: bool = True) -> None:
         self.console = console
@@ -44,7 +43,9 @@ class Transcript:
         """Outside a terminal it stays Markdown."""
         if markdown.strip():
             is_styled = self.console.is_terminal
-            self.block(rendered(self.console, markdown) if is_styled else [Text(visible(markdown.strip("\n")))])
+            self.block(
+                rendered(self.console, markdown) if is_styled else [Text(visible(markdown.strip("\n")))]
+            )
 
     def note(self, text: str, style: str = "dim") -> None:
         self.block([Text(visible(text), style)])
@@ -71,7 +72,7 @@ class Transcript:
             self.note(entry.reasoning.strip(), "dim italic")
         self.prose(entry.text)
         self.open_calls |= {call.call_id: call for call in entry.calls}
-        if entry.text and entry.stop not in _WHOLE_STOPS:
+        if entry.text and entry.stop not in (None, "done"):
             self.note(f"(cut short: {entry.stop})", "yellow")
 
     def _result(self, entry: Entry) -> None:
@@ -85,7 +86,9 @@ class Transcript:
         self.block(map(self._fitted, lines), is_call=True)
 
     def _compaction(self, entry: Entry) -> None:
-        sizes = f": {entry.tokens_before:,} → {entry.tokens_after or 0:,} tokens" if entry.tokens_before else ""
+        sizes = (
+            f": {entry.tokens_before:,} → {entry.tokens_after or 0:,} tokens" if entry.tokens_before else ""
+        )
         self.note(f"── Compacted{sizes} ──", "magenta")
         if entry.summary and not self._brief:
             self.note(entry.summary)

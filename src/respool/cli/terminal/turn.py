@@ -83,7 +83,9 @@ class Turn:
     def _with_output(self, entry: Entry) -> Entry:
         """The end of what a call printed, unless it only read a file."""
         call = self._screen.transcript.open_calls.get(entry.call_id or "")
-        is_telling = entry.outcome == "error" or (entry.outcome == "ok" and call and "read" not in call.name.lower())
+        is_telling = entry.outcome == "error" or (
+            entry.outcome == "ok" and call and "read" not in call.name.lower()
+        )
         if not (is_telling and 0 < entry.bytes <= _MAX_OUTPUT_BYTES):
             return entry
         lines = self._client.get_entry(entry.id).text.rstrip().splitlines()
@@ -109,7 +111,9 @@ class Turn:
 
     def _answer(self, run: Run, approval: Approval, verdict: Verdict) -> None:
         try:
-            self._client.answer_approval(run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always)
+            self._client.answer_approval(
+                run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always
+            )
         except ApiError as error:
             if error.status != 409:
                 raise

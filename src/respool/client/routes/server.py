@@ -12,6 +12,11 @@ Moment = date | str | int
 
 class ServerRoutes:
     @route
+    def list_agents(self) -> Call[r.Page[r.Agent]]:
+        """The built-in agent comes first."""
+        return Call("GET", api("agents"), r.Page[r.Agent])
+
+    @route
     def get_usage(
         self,
         *,

@@ -23,6 +23,9 @@ class AgentJson(BaseModel):
     version: str | None
     capabilities: Abilities
     advice: str | None = Field(description="What to do if it is not ready.")
+    unconfigured: bool = Field(
+        False, description="No model is set for it, so it would use the small embedded one."
+    )
 
 
 _BUILTIN = AgentJson(
@@ -50,4 +53,5 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
         )
         for each in await installed_agents(runtime_of(request))
     ]
-    return Listing(data=[_BUILTIN, *external], has_more=False)
+    builtin = _BUILTIN.model_copy(update={"unconfigured": runtime_of(request).models.router.is_unconfigured})
+    return Listing(data=[builtin, *external], has_more=False)

@@ -9,7 +9,15 @@ from respool.history.checkpoints import Reason
 from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import compaction_json
-from respool.server.api.refs import Listing, RunId, SessionId, checkpoint_number, checkpoint_ref, run_ref
+from respool.server.api.refs import (
+    Listing,
+    RunId,
+    SessionId,
+    checkpoint_number,
+    checkpoint_ref,
+    run_ref,
+    session_ref,
+)
 from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
 from respool.server.unions import Body
 from respool.sessions import checkpointing, diffs
@@ -38,6 +46,7 @@ class SnapshotJson(BaseModel):
 
 class CheckpointJson(BaseModel):
     id: str
+    session_id: str = Field(description="The session that made it.")
     reason: Reason
     label: str | None
     created_at: int
@@ -100,6 +109,13 @@ async def list_branches(session_id: SessionId, request: Request) -> Listing[Bran
     )
 
 
+@router.get("/checkpoints/{checkpoint_id}")
+async def get_checkpoint(checkpoint_id: str, request: Request) -> CheckpointJson:
+    return _checkpoint(
+        await checkpointing.get_checkpoint(runtime_of(request), checkpoint_number(checkpoint_id))
+    )
+
+
 @router.get("/checkpoints/{checkpoint_id}/diff")
 async def diff_checkpoint(checkpoint_id: str, request: Request, to: str | None = None) -> DiffJson:
     """What changed from this checkpoint to another or, by default, to the files now."""
@@ -117,6 +133,7 @@ def _checkpoint(view: CheckpointView) -> CheckpointJson:
     checkpoint, compaction = view.checkpoint, view.compaction
     return CheckpointJson(
         id=checkpoint_ref(checkpoint.id),
+        session_id=session_ref(view.session_uid),
         reason=checkpoint.reason,
         label=checkpoint.label,
         created_at=checkpoint.created_at // 1000,
