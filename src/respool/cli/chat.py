@@ -15,7 +15,8 @@ from respool.cli.terminal import slash
 from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.keyboard import Messages, can_ask, pick
 from respool.cli.terminal.transcript import PROMPT
-from respool.client import ApiError, Client
+from respool.cli.terminal.turn import is_embedded
+from respool.client import ApiError
 from respool.errors import RespoolError
 
 
@@ -36,30 +37,32 @@ def chat(target: Target, opening: Opening) -> None:
             "Starting"
         ):  # this connection keeps a background server alive for as long as the chat lasts
             client = stack.enter_context(target.connect(for_runs=True))
-        opening = _with_chosen_agent(client, opening)
         with busy("Opening the session"):
             session = opening.open(target, client)
         talk = Conversation(target, client, session, is_new=opening.is_new)
+        if opening.is_new and not (opening.agent or opening.model) and is_embedded(session) and can_ask():
+            _attempt(talk, partial(_offer_agents, talk, opening))
         _attempt(talk, talk.introduce)
         _converse(talk)
         _attempt(talk, talk.leave, starts_server=False)
 
 
-def _with_chosen_agent(client: Client, opening: Opening) -> Opening:
+def _offer_agents(talk: Conversation, opening: Opening) -> None:
     """With no model configured, an agent that the user already has is a better start than the embedded model."""
-    if not opening.is_new or opening.agent or opening.model or not can_ask():
-        return opening
     with busy("Looking for agents"):
-        builtin, *others = client.list_agents().data
+        builtin, *others = talk.client.list_agents().data
     choices = [agent for agent in others if agent.ready]
     if not (builtin.unconfigured and choices):
-        return opening
+        return
     say("No model is configured, but these agents are installed. Each keeps its own login.")
     for number, agent in enumerate(choices, 1):
         say(f"  {number}. {agent.title} {agent.version or ''}  (--agent {agent.name})")
     say(f"  {len(choices) + 1}. The built-in agent, with a small model that runs on this machine")
     index = pick("Which one? [1] ", len(choices) + 1) or 0
-    return replace(opening, agent=[*choices, builtin][index].name)
+    if index < len(choices):
+        talk.switch_to(
+            replace(opening, agent=choices[index].name).open(talk.target, talk.client), is_new=True
+        )
 
 
 def _converse(talk: Conversation) -> None:

@@ -36,7 +36,7 @@ class Turn:
     def send(self, text: str, limits: dict[str, Any] | None = None) -> Run:
         cursor = self._client.list_entries(self._session.id, limit=1).cursor
         with _handling(self._on_signal):
-            if (self._session.model or "").startswith("local/"):
+            if is_embedded(self._session):
                 self._screen.status = "Starting the embedded model. Its first use downloads it"
             with unechoed(), self._screen.animated():
                 run = self._client.create_run(self._session.id, text, limits=limits)
@@ -142,6 +142,10 @@ def _handling(handler: Callable[[int, Any], Any]) -> Iterator[None]:
     finally:
         for number, previous in earlier.items():
             signal.signal(number, previous)
+
+
+def is_embedded(session: Session) -> bool:
+    return session.agent == "builtin" and (session.model or "").startswith("local/")
 
 
 def ending(run: Run) -> str | None:
