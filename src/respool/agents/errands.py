@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -27,7 +27,8 @@ class Errands:
         """No errand outlives `work`."""
         main = asyncio.create_task(work)
         try:
-            await asyncio.wait([main, self._failed], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [main, self._failed]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             tasks = [main, *self._tasks.values()]
             for task in tasks:

@@ -80,7 +80,9 @@ class Asker:
         self, call_id: str | None, tool: str, arguments: JsonObject, effect: Effect, text: str | None = None
     ) -> Answer:
         command = arguments.get("command") if tool in _SHELLS else None
-        return await self._record.approve(call_id, tool, arguments, effect, command=command, text=text or None)
+        return await self._record.approve(
+            call_id, tool, arguments, effect, command=command, text=text or None
+        )
 
 
 def _allow(arguments: JsonObject) -> JsonObject:

@@ -159,7 +159,9 @@ class ClaudeDriver(Driver):
         await self._send(request)
         while True:
             match await self._channel.event():
-                case {"type": "control_response", "response": reply} if reply["request_id"] == request["subtype"]:
+                case {"type": "control_response", "response": reply} if (
+                    reply["request_id"] == request["subtype"]
+                ):
                     if reply["subtype"] == "error":
                         raise AgentError(f"Claude Code refused to start: {reply.get('error')}")
                     return reply.get("response") or {}

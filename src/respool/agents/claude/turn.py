@@ -126,7 +126,9 @@ class ClaudeTurn:
                 self._unseen_calls_were = "summary"
                 kept = int(any(name.startswith("preserved") for name in details))
                 is_manual = details.get("trigger") == "manual"
-                await self._record.compacted(Summary(self._summary, "manual" if is_manual else "threshold", kept))
+                await self._record.compacted(
+                    Summary(self._summary, "manual" if is_manual else "threshold", kept)
+                )
             case {"subtype": "status", "compact_result": "failed"}:
                 self._record.warn("compaction_failed", f"Claude Code: {event.get('compact_error')}")
             case {"subtype": "api_retry", "attempt": 1}:
@@ -139,7 +141,9 @@ class ClaudeTurn:
         if event.get("is_error"):
             reason = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
             if self._fault == "authentication_failed":
-                self._failure = Ending(Status.FAILED, "agent_not_logged_in", f"Claude Code: {reason}. {_LOG_IN}")
+                self._failure = Ending(
+                    Status.FAILED, "agent_not_logged_in", f"Claude Code: {reason}. {_LOG_IN}"
+                )
             else:
                 self._failure = Ending(Status.FAILED, "agent_failed", f"Claude Code: {reason}")
 

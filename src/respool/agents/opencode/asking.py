@@ -80,7 +80,7 @@ class Asker:
                 await self._server.post(path, body)
 
 
-def _plan_in(path: Path) -> str | None:
+def _plan_in(path: Path) -> str:
     with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(_MAX_PLAN_LENGTH)
-    return None
+    return ""

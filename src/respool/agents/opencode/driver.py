@@ -146,14 +146,19 @@ class OpenCodeDriver(Driver):
             return None
         provider, _, name = self.launch.model.partition("/")
         if not name:
-            message = f"OpenCode names a model as provider/name, not {provider!r}. `opencode models` lists them."
+            message = (
+                f"OpenCode names a model as provider/name, not {provider!r}. `opencode models` lists them."
+            )
             raise AgentError(message, code="model_not_found")
         return {"providerID": provider, "modelID": name}
 
 
 def _images_of(message: UserMessage) -> list[JsonObject]:
     """Only bytes: OpenCode would fetch a URL, or read the file that it names."""
-    return [{"type": "file", "mime": each.media_type, "url": f"data:{each.media_type};base64,{base64_of(each)}"} for each in images(message)]
+    return [
+        {"type": "file", "mime": each.media_type, "url": f"data:{each.media_type};base64,{base64_of(each)}"}
+        for each in images(message)
+    ]
 
 
 def _given(fields: JsonObject) -> JsonObject:

@@ -148,4 +148,7 @@ def _usage(tokens: JsonObject) -> Usage | None:
 
 async def _content_of(state: JsonObject) -> list[str | Image]:
     files = [each for each in state.get("attachments") or [] if each["mime"].startswith("image/")]
-    return [state.get("output") or state.get("error") or "", *[await image_from(each["url"]) for each in files]]
+    return [
+        state.get("output") or state.get("error") or "",
+        *[await image_from(each["url"]) for each in files],
+    ]

@@ -73,7 +73,9 @@ class Server:
                 while awaited:
                     awaited.discard((await self.channel.event()).get("type", ""))
         except TimeoutError:
-            message = "OpenCode did not load the plugin that holds its calls for approval. Unset OPENCODE_PURE."
+            message = (
+                "OpenCode did not load the plugin that holds its calls for approval. Unset OPENCODE_PURE."
+            )
             raise AgentError(message) from None
 
     async def get(self, path: str) -> Any:
@@ -98,7 +100,11 @@ class Server:
     async def _send(self, method: str, path: str, body: JsonObject | None = None) -> aiohttp.ClientResponse:
         if self._http is None or self._http.closed:
             raise AgentError("OpenCode is not running.", code="agent_exited")
-        data = None if body is None else aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
+        data = (
+            None
+            if body is None
+            else aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
+        )
         try:
             reply = await self._http.request(method, path, data=data, allow_redirects=False)
         except aiohttp.ClientError as error:

@@ -1,0 +1,26 @@
+import json
+
+from tests.agents.setups import Setup
+from tests.scripted import Call
+
+QUIET = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER")
+
+
+def configure(home, url):
+    (home / ".claude").mkdir(exist_ok=True)
+    permissions = {"allow": ["Bash", "Write", "Edit"], "defaultMode": "acceptEdits"}
+    settings = {"model": "claude-sonnet-4-5", "permissions": permissions}
+    (home / ".claude/settings.json").write_text(json.dumps(settings))
+    return dict.fromkeys(QUIET, "1") | {
+        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_TMPDIR": str(home),
+    }
+
+
+SETUP = Setup(
+    configure,
+    shell=lambda command: Call("Bash", {"command": command}),
+    write=lambda path, content: Call("Write", {"file_path": path, "content": content}),
+    conversations=".claude/projects",
+)
