@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from respool.agents.driver import AgentError
@@ -18,7 +18,8 @@ class Channel:
         self._is_reply = is_reply
         self._ids = itertools.count(1)
         self._replies: dict[str, asyncio.Future[JsonObject]] = {}
-        self._events: asyncio.Queue[JsonObject | AgentError] = asyncio.Queue()
+        self._events: asyncio.Queue[JsonObject | BaseException] = asyncio.Queue()
+        self._answering: dict[asyncio.Task[None], object] = {}
         self._reader = asyncio.create_task(self._read())
 
     @property
@@ -42,7 +43,7 @@ class Channel:
     async def event(self) -> JsonObject:
         """Raises `AgentError` once the program has gone and all that it said has been taken."""
         event = await self._events.get()
-        if isinstance(event, AgentError):
+        if isinstance(event, BaseException):
             self._events.put_nowait(event)
             raise event
         return event
@@ -50,6 +51,24 @@ class Channel:
     def post(self, event: JsonObject) -> None:
         """Put an event of our own behind those that have arrived."""
         self._events.put_nowait(event)
+
+    def answer(self, request_id: object, work: Coroutine[object, object, None]) -> None:
+        """Deal with a request of the program's while its events go on. If that fails, `event` raises."""
+        task = asyncio.create_task(work)
+        self._answering[task] = request_id
+        task.add_done_callback(self._answered)
+
+    async def withdraw(self, *request_ids: object) -> None:
+        """Give up these requests, or all."""
+        tasks = [task for task, each in self._answering.items() if each in request_ids or not request_ids]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _answered(self, task: asyncio.Task[None]) -> None:
+        del self._answering[task]
+        if not task.cancelled() and (error := task.exception()):
+            self._events.put_nowait(error)
 
     async def close(self) -> None:
         await self.program.end()

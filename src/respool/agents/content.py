@@ -2,10 +2,13 @@
 
 import asyncio
 import base64
+import json
 
 from respool.agents.driver import AgentError
 from respool.history.imaging import image_of
 from respool.history.parts import Image
+from respool.models.wires.base import as_text
+from respool.safe_json import JsonObject
 
 
 def base64_of(image: Image) -> str:
@@ -27,3 +30,15 @@ async def image_from(data: str, media_type: str = "image/png") -> Image | str:
         return await asyncio.to_thread(lambda: image_of(base64.b64decode(data, validate=True), media_type))
     except ValueError:
         return "[An image that could not be read.]"
+
+
+async def blocks_of(blocks: list[JsonObject]) -> list[str | Image]:
+    """Content blocks in the form that MCP gives them. One of an unknown kind is kept as JSON."""
+    return [
+        await image_from(as_text(block.get("data")), as_text(block.get("mimeType")))
+        if block.get("type") == "image"
+        else as_text(block["text"])
+        if "text" in block
+        else json.dumps(block)
+        for block in blocks
+    ]

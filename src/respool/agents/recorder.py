@@ -95,6 +95,13 @@ class Recorder:
             call.result = ToolResult(call.id, call.output.parts(), Outcome.ERROR if is_error else Outcome.OK)
         await self._flush()
 
+    async def left_running(self, native_id: str, note: str) -> None:
+        """The model goes on beside a call, with what that has printed so far."""
+        call = self._calls.get(native_id)
+        if call and call.may_have_started and not self._is_stopping:
+            call.output.write(note if call.output.is_empty else f"\n{note}")
+            await self.result(native_id)
+
     async def approve(
         self,
         native_id: str | None,

@@ -1,0 +1,1 @@
+"""Codex, driven through `codex app-server`."""

@@ -1,0 +1,145 @@
+"""Codex's process and its thread. A mark is the id of a turn."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from respool import __version__
+from respool.agents.codex.rpc import call
+from respool.agents.codex.turn import CodexTurn, Thread
+from respool.agents.content import url_of
+from respool.agents.driver import Abilities, AgentError, ConversationLost, Position, Product
+from respool.agents.piped import PipedDriver
+from respool.agents.recorder import Recorder
+from respool.history.entries import UserMessage
+from respool.history.parts import Image
+from respool.history.runs import Ending
+from respool.models.wires.base import as_object, as_objects, as_text
+from respool.safe_json import JsonObject
+
+
+class CodexDriver(PipedDriver):
+    product = Product(
+        "Codex",
+        "codex",
+        "0.177.0",
+        "npm install -g @openai/codex",
+        Abilities(steering=True, images=True, compaction=True, questions=True, child_agents=True),
+    )
+
+    _thread: Thread
+    _turn: CodexTurn | None = None
+
+    @staticmethod
+    def is_reply(message: JsonObject) -> bool:
+        return "method" not in message
+
+    @classmethod
+    def resume_command(cls, position: Position) -> list[str]:
+        return ["codex", "resume", position.session]
+
+    async def open(self, position: Position | None) -> Position:
+        await self._start()
+        await self._require_login()
+        if position is None:
+            return await self._load("thread/start")
+        await self._load("thread/resume", threadId=position.session, excludeTurns=True)
+        if (found := await self.locate()).mark is None:
+            raise ConversationLost("Codex no longer has any turn of this conversation.")
+        return found
+
+    async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        self._turn = CodexTurn(self.channel, record, self._thread)
+        return await self._turn.follow("turn/start", input=_input(message))
+
+    async def steer(self, message: UserMessage) -> None:
+        assert self._turn
+        thread_id = self._thread.position.session
+        await call(
+            self.channel,
+            "turn/steer",
+            threadId=thread_id,
+            expectedTurnId=self._turn.id,
+            input=_input(message),
+        )
+
+    async def compact(self, focus: str | None, record: Recorder) -> Ending:
+        self._turn = CodexTurn(self.channel, record, self._thread)
+        return await self._turn.follow("thread/compact/start")
+
+    async def abort(self) -> None:
+        """This leaves a command running, which ends with the process."""
+        if self._turn:
+            await self._turn.has_started.wait()
+            with suppress(AgentError):  # it has just ended
+                await call(
+                    self.channel,
+                    "turn/interrupt",
+                    threadId=self._thread.position.session,
+                    turnId=self._turn.id,
+                )
+
+    async def locate(self) -> Position:
+        position = self._thread.position
+        page = await call(
+            self.channel, "thread/turns/list", threadId=position.session, limit=1, itemsView="notLoaded"
+        )
+        newest = as_objects(page.get("data"))
+        return replace(position, mark=as_text(newest[0].get("id")) if newest else None)
+
+    async def recover(self, position: Position) -> Position:
+        """Only a thread that is loaded shows the turn in which Codex died as over."""
+        return await self.open(position)
+
+    async def fork(self, position: Position) -> Position:
+        await self._start()
+        await self._load(
+            "thread/fork",
+            threadId=position.session,
+            lastTurnId=position.mark,
+            excludeTurns=True,
+            deferGoalContinuation=True,
+        )
+        copy = await self.locate()
+        if copy.mark != position.mark or copy.session == position.session:
+            raise AgentError(
+                "Codex's copy of the conversation does not end where it should.", code="fork_failed"
+            )
+        return copy
+
+    async def _start(self) -> None:
+        await self.start("app-server")
+        client = {"name": "respool", "title": "Respool", "version": __version__}
+        await call(self.channel, "initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        await self.channel.program.send({"method": "initialized"})
+
+    async def _require_login(self) -> None:
+        """Without one, Codex would try its provider again and again."""
+        state = await call(self.channel, "account/read")
+        if state.get("requiresOpenaiAuth") and not state.get("account"):
+            raise AgentError("Codex is not logged in. Run `codex login`.", code="agent_not_logged_in")
+
+    async def _load(self, method: str, **params: object) -> Position:
+        """The strictest policy brings every command and patch to us. The sandbox stays the user's."""
+        loaded = await call(
+            self.channel,
+            method,
+            cwd=str(self.launch.workspace),
+            model=self.launch.model,
+            developerInstructions=self.launch.instructions,
+            approvalPolicy="untrusted",
+            approvalsReviewer="user",
+            **params,
+        )
+        thread = as_object(loaded.get("thread"))
+        position = Position(as_text(thread.get("id")), None, as_text(thread.get("path")) or None)
+        self._thread = Thread(position, {position.session: as_text(loaded.get("model")) or "codex"})
+        return position
+
+
+def _input(message: UserMessage) -> list[JsonObject]:
+    return [
+        {"type": "image", "url": url_of(part)}
+        if isinstance(part, Image)
+        else {"type": "text", "text": part.text}
+        for part in message.parts
+    ]

@@ -1,0 +1,191 @@
+"""Follows Codex's notifications through one turn, or one compaction."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+
+from respool.agents.channel import Channel
+from respool.agents.codex import items, requests
+from respool.agents.codex.rpc import call
+from respool.agents.driver import Position
+from respool.agents.protocol import Summary
+from respool.agents.recorder import Recorder
+from respool.history.runs import Ending, Status
+from respool.history.usage import Purpose, Usage
+from respool.models.wires.base import as_count, as_object, as_text
+from respool.safe_json import JsonObject
+from respool.text import clean
+
+_STILL_RUNNING = "[The command still ran when the model went on.]"
+
+
+@dataclass(slots=True)
+class Thread:
+    """What outlives a turn. `models` and the running `totals` of tokens are by thread, for child agents have their own."""
+
+    position: Position
+    models: dict[str, str]
+    totals: dict[str, object] = field(default_factory=dict)
+
+
+class CodexTurn:
+    def __init__(self, channel: Channel, record: Recorder, thread: Thread) -> None:
+        self.id: str | None = None
+        self.has_started = asyncio.Event()
+        self._channel = channel
+        self._record = record
+        self._thread = thread
+        self._running: dict[str, JsonObject] = {}
+        self._left_running: set[str] = set()
+        self._streamed: set[str] = set()
+        self._inputs = 0
+        self._is_compacting = False
+        self._is_unbilled = False
+
+    async def follow(self, method: str, **params: object) -> Ending:
+        accepted = await call(self._channel, method, threadId=self._thread.position.session, **params)
+        self.id = as_object(accepted.get("turn")).get("id")
+        try:
+            while not (ending := await self._take(await self._channel.event())):
+                pass
+            return ending
+        finally:
+            await self._channel.withdraw()
+            if self._is_unbilled:  # Codex reports a call only once its tools have returned
+                await self._record.bill(self._model_of(self._thread.position.session), None, None)
+
+    async def _take(self, event: JsonObject) -> Ending | None:
+        method, told = as_text(event.get("method")), as_object(event.get("params"))
+        item, turn = as_object(told.get("item")), as_object(told.get("turn"))
+        is_own_thread = told.get("threadId") == self._thread.position.session
+        if method == "turn/started" and is_own_thread:
+            await self._started(as_text(turn.get("id")))
+        is_own = is_own_thread and self.id is not None and told.get("turnId", turn.get("id")) == self.id
+        if method == "item/started":
+            self._running[as_text(item.get("id"))] = item
+        if "id" in event:
+            self._channel.answer(
+                event["id"], requests.answer(self._channel, self._record, event, self._about(told))
+            )
+        elif method == "serverRequest/resolved":
+            await self._channel.withdraw(told.get("requestId"))
+        elif method == "thread/tokenUsage/updated":
+            await self._usage(told, is_own=is_own, is_repeat=is_own_thread and not is_own)
+        elif is_own and method == "turn/completed":
+            await self._end_step()
+            return _ending_of(turn)
+        elif is_own:
+            await self._progress(method, told, item)
+        if method == "item/completed":
+            self._running.pop(as_text(item.get("id")), None)
+        return None
+
+    async def _started(self, turn_id: str) -> None:
+        self.id = self.id or turn_id
+        if turn_id == self.id:
+            self.has_started.set()
+
+    def _about(self, asked: JsonObject) -> JsonObject:
+        """An MCP server's request names no item, so it counts only if that server has just one call."""
+        calls = [each for each in self._running.values() if each.get("server", "") == asked.get("serverName")]
+        return self._running.get(as_text(asked.get("itemId")), calls[0] if len(calls) == 1 else {})
+
+    async def _progress(self, method: str, told: JsonObject, item: JsonObject) -> None:
+        item_id, delta = as_text(told.get("itemId")), as_text(told.get("delta"))
+        match method:
+            case "item/agentMessage/delta" | "item/plan/delta":
+                self._streamed.add(item_id)
+                self._record.text(delta)
+            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
+                self._streamed.add(item_id)
+                self._record.reasoning(delta)
+            case "item/reasoning/summaryPartAdded" if told.get("summaryIndex"):
+                self._record.reasoning("\n\n")
+            case "item/commandExecution/outputDelta":
+                self._record.output(item_id, delta)
+            case "item/started":
+                self._item_started(item)
+            case "item/completed":
+                await self._item_completed(item)
+            case "error" if told.get("willRetry"):
+                error = as_object(told.get("error"))
+                self._record.warn(
+                    "agent_retried", as_text(error.get("additionalDetails") or error.get("message"))
+                )
+
+    def _item_started(self, item: JsonObject) -> None:
+        self._is_compacting |= item.get("type") == "contextCompaction"
+        self._is_unbilled |= item.get("type") in ("agentMessage", "reasoning", *items.GATED)
+        if made := items.call_of(item):
+            self._record.call(as_text(item.get("id")), *made, is_gated=item.get("type") in items.GATED)
+
+    async def _item_completed(self, item: JsonObject) -> None:
+        item_id = as_text(item.get("id"))
+        match item.get("type"):
+            case "userMessage":
+                await self._took_input()
+            case "agentMessage" | "plan" if item_id not in self._streamed:
+                self._record.text(as_text(item.get("text")))
+            case "reasoning" if item_id not in self._streamed:
+                self._record.reasoning(
+                    "\n\n".join(map(as_text, item.get("summary") or item.get("content") or ()))
+                )
+            case "contextCompaction":
+                self._is_compacting = False
+                await self._record.compacted(Summary(""))
+            case _ if made := items.call_of(item):
+                if item_id in self._left_running:
+                    item_id = f"{item_id}:end"
+                    self._record.call(item_id, "command_ended", made[1])
+                is_error = item.get("status") in ("failed", "declined")
+                await self._record.result(item_id, *await items.result_of(item), is_error=is_error)
+
+    async def _took_input(self) -> None:
+        self._inputs += 1
+        if self._inputs == 1:
+            await self._record.reached(replace(self._thread.position, mark=self.id))
+        elif self._record.steering:
+            await self._record.steered(self._record.steering[0])
+
+    async def _usage(self, told: JsonObject, *, is_own: bool, is_repeat: bool) -> None:
+        """Codex repeats its last report on a resume and around a compaction. Only a new total means a new call."""
+        thread_id, reported = as_text(told.get("threadId")), as_object(told.get("tokenUsage"))
+        known, self._thread.totals[thread_id] = self._thread.totals.get(thread_id), reported.get("total")
+        if is_repeat or known == reported.get("total"):
+            return
+        purpose: Purpose = "summary" if is_own and self._is_compacting else "turn"
+        await self._record.bill(
+            self._model_of(thread_id), _usage_of(as_object(reported.get("last"))), None, purpose=purpose
+        )
+        if is_own:
+            self._is_unbilled = False
+            await self._end_step()
+
+    async def _end_step(self) -> None:
+        """After some seconds Codex lets the model go on beside a command. Its end is then a call of its own."""
+        for item_id, item in list(self._running.items()):
+            if item.get("type") == "commandExecution" and item_id not in self._left_running:
+                self._left_running.add(item_id)
+                await self._record.left_running(item_id, _STILL_RUNNING)
+        await self._record.end_step()
+
+    def _model_of(self, thread_id: str) -> str:
+        return self._thread.models.get(thread_id) or self._thread.models[self._thread.position.session]
+
+
+def _usage_of(last: JsonObject) -> Usage:
+    names = (
+        "inputTokens",
+        "cachedInputTokens",
+        "cacheWriteInputTokens",
+        "outputTokens",
+        "reasoningOutputTokens",
+    )
+    prompt, cache_read, cache_write, output, reasoning = (as_count(last.get(name)) or 0 for name in names)
+    return Usage(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output, reasoning)
+
+
+def _ending_of(turn: JsonObject) -> Ending:
+    if turn.get("status") == "completed":
+        return Ending(Status.COMPLETED)
+    reason = as_text(as_object(turn.get("error")).get("message")) or f"its turn was {turn.get('status')}."
+    return Ending(Status.FAILED, "agent_error", f"Codex failed: {clean(reason)}")

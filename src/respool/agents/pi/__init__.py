@@ -1,0 +1,1 @@
+"""Pi, driven through `pi --mode rpc`."""

@@ -1,0 +1,124 @@
+"""Pi's process and its conversation."""
+
+import asyncio
+from pathlib import Path
+
+import orjson
+
+from respool.agents.content import base64_of
+from respool.agents.driver import Abilities, AgentError, Position, Product
+from respool.agents.pi import files
+from respool.agents.pi.turn import PiTurn, command
+from respool.agents.piped import PipedDriver
+from respool.agents.recorder import Recorder
+from respool.history.entries import UserMessage, images, text_of
+from respool.history.runs import Ending
+from respool.models.wires.base import as_object, as_objects
+from respool.safe_json import JsonObject
+
+_EXTENSION = str(Path(__file__).with_name("extension.js"))
+
+
+class PiDriver(PipedDriver):
+    product = Product(
+        "Pi",
+        "pi",
+        "1.10.0",
+        "npm install -g @earendil-works/pi-coding-agent",
+        Abilities(
+            steering=True,
+            images=True,
+            compaction=True,
+            compaction_focus=True,
+            questions=True,
+            slash_commands=True,
+        ),
+    )
+
+    _position: Position | None = None
+    _model = "pi"
+
+    @staticmethod
+    def is_reply(message: JsonObject) -> bool:
+        """A prompt has no id, so its response comes as an event: Pi may ask questions before it sends that."""
+        return message.get("type") == "response" and "id" in message
+
+    @classmethod
+    def resume_command(cls, position: Position) -> list[str]:
+        return ["pi", "--session", position.file or position.session]
+
+    async def open(self, position: Position | None) -> Position:
+        if position:
+            self._position = await self.recover(position)
+        await self._start(*(("--session", position.file or "") if position else ()))
+        await self._extension("instruct", orjson.dumps(self.launch.instructions or "").decode())
+        return await self.locate()
+
+    async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        return await self._turn(record).follow({"type": "prompt"} | _input(message))
+
+    async def steer(self, message: UserMessage) -> None:
+        await command(self.channel, "steer", **_input(message))
+
+    async def compact(self, focus: str | None, record: Recorder) -> Ending:
+        return await self._turn(record).follow(
+            {"type": "compact"} | ({"customInstructions": focus} if focus else {})
+        )
+
+    async def abort(self) -> None:
+        await command(self.channel, "clear_queue")
+        await command(self.channel, "abort")
+
+    async def locate(self) -> Position:
+        """An extension may have switched to another session."""
+        state = await command(self.channel, "get_state")
+        session, known = str(state.get("sessionId")), self._position
+        mark = known.mark if known and known.session == session else None
+        newer = await command(self.channel, "get_entries", **({"since": mark} if mark else {}))
+        marks = files.marks_in(as_objects(newer.get("entries")))
+        self._model = str(as_object(state.get("model")).get("id") or self._model)
+        self._position = Position(session, marks[-1] if marks else mark, state.get("sessionFile"))
+        return self._position
+
+    async def recover(self, position: Position) -> Position:
+        return await asyncio.to_thread(files.end_of, position)
+
+    async def fork(self, position: Position) -> Position:
+        """`--fork` copies the whole file for our workspace. If that holds too much, the copy is forked in turn."""
+        await self.recover(position)
+        await self._start("--fork", position.file or "")
+        copy = whole = await self.locate()
+        if whole.mark != position.mark:
+            try:
+                await self._extension("fork", position.mark or "")
+                copy = await self.locate()
+            finally:
+                if whole.file and whole.file != position.file:
+                    await asyncio.to_thread(Path(whole.file).unlink, missing_ok=True)
+        if copy.mark != position.mark or copy.file == position.file or await self.recover(copy) != copy:
+            raise AgentError(
+                "Pi's copy of the conversation does not end where it should.", code="fork_failed"
+            )
+        return copy
+
+    async def _start(self, *arguments: str) -> None:
+        model = ("--model", self.launch.model) if self.launch.model else ()
+        await self.start("--mode", "rpc", "--extension", _EXTENSION, *model, *arguments)
+        offered = as_objects((await command(self.channel, "get_commands")).get("commands"))
+        if not any(each.get("name") == "respool-fork" for each in offered):
+            raise AgentError(
+                "Pi did not load Respool's extension, so its tools could not be held for approval."
+            )
+
+    async def _extension(self, name: str, argument: str) -> None:
+        await command(self.channel, "prompt", message=f"/respool-{name} {argument}")
+
+    def _turn(self, record: Recorder) -> PiTurn:
+        return PiTurn(self.channel, record, self._model, self.locate)
+
+
+def _input(message: UserMessage) -> JsonObject:
+    attached = [
+        {"type": "image", "data": base64_of(each), "mimeType": each.media_type} for each in images(message)
+    ]
+    return {"message": text_of(message)} | ({"images": attached} if attached else {})

@@ -1,0 +1,161 @@
+"""Follows Pi's events through one prompt or one compaction."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from respool.agents.channel import Channel
+from respool.agents.content import blocks_of
+from respool.agents.driver import AgentError, Position
+from respool.agents.pi import dialogs, files
+from respool.agents.protocol import Summary
+from respool.agents.recorder import Recorder
+from respool.history.entries import Stop
+from respool.history.runs import Ending, Status
+from respool.history.usage import Purpose, Usage
+from respool.models.wires.base import as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject
+from respool.text import clean
+
+_STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
+_NOTHING_TO_COMPACT = ("Nothing to compact", "Already compacted")
+_COMPLETED = Ending(Status.COMPLETED)
+
+
+async def command(channel: Channel, kind: str, **fields: object) -> JsonObject:
+    reply = await channel.request({"type": kind} | fields)
+    if not reply.get("success"):
+        raise AgentError(f"Pi refused `{kind}`: {clean(as_text(reply.get('error')))}")
+    return as_object(reply.get("data"))
+
+
+@dataclass(slots=True)
+class PiTurn:
+    channel: Channel
+    record: Recorder
+    model: str
+    locate: Callable[[], Awaitable[Position]]
+    _ending: Ending = _COMPLETED
+    _is_accepted: bool = False
+    _has_input: bool = False
+    _was_streamed: bool = False
+
+    async def follow(self, request: JsonObject) -> Ending:
+        await self.channel.program.send(request)
+        is_command = as_text(request.get("message")).startswith("/")
+        try:
+            while True:
+                event = await self.channel.event()
+                if event.get("type") == "extension_ui_request":
+                    dialogs.take(self.channel, self.record, event, is_command=is_command)
+                elif await self._is_last(event):
+                    return self._ending
+        finally:
+            await self.channel.withdraw()
+
+    async def _is_last(self, event: JsonObject) -> bool:
+        match event.get("type"):
+            case "response":
+                return await self._responded(event)
+            case "agent_settled":
+                return self._is_accepted
+            case "message_update":
+                self._delta(as_object(event.get("assistantMessageEvent")))
+            case "message_end":
+                await self._message(as_object(event.get("message")))
+            case "tool_execution_update":
+                printed = as_objects(as_object(event.get("partialResult")).get("content"))
+                text = "".join(as_text(block.get("text")) for block in printed)
+                self.record.output(as_text(event.get("toolCallId")), text, replaces=True)
+            case "tool_execution_end":
+                await self._result(event)
+            case "compaction_end":
+                await self._compacted(event)
+            case "extension_error":
+                self.record.warn(
+                    "agent_extension_error", f"One of Pi's extensions failed: {event.get('error')}"
+                )
+        return False
+
+    async def _responded(self, response: JsonObject) -> bool:
+        self._is_accepted = True
+        if not response.get("success"):
+            if not (error := as_text(response.get("error"))).startswith(_NOTHING_TO_COMPACT):
+                self._ending = _failure(error)
+            return True
+        if as_object(response.get("data")).get("disposition") == "handled":
+            return not (await command(self.channel, "get_state")).get("isStreaming")
+        return response.get("command") == "compact"
+
+    def _delta(self, update: JsonObject) -> None:
+        writers = {"text_delta": self.record.text, "thinking_delta": self.record.reasoning}
+        if write := writers.get(as_text(update.get("type"))):
+            write(as_text(update.get("delta")))
+            self._was_streamed = True
+
+    async def _message(self, message: JsonObject) -> None:
+        if message.get("role") == "assistant":
+            await self._step(message)
+        elif message.get("role") == "user" and not self._has_input:
+            self._has_input = True
+            await self.record.reached(await self.locate())  # Pi names its entries only when it is asked
+        elif message.get("role") == "user" and self.record.steering:
+            await self.record.steered(self.record.steering[0])
+
+    async def _step(self, message: JsonObject) -> None:
+        blocks, stop = (
+            as_objects(message.get("content")),
+            _STOPS.get(as_text(message.get("stopReason")), Stop.DONE),
+        )
+        for block in blocks:
+            if block.get("type") == "toolCall":
+                if stop in (Stop.DONE, Stop.LENGTH):
+                    name, arguments = as_text(block.get("name")), as_object(block.get("arguments"))
+                    self.record.call(as_text(block.get("id")), name, arguments, is_gated=True)
+            elif not self._was_streamed:
+                self.record.reasoning(as_text(block.get("thinking")))
+                self.record.text(as_text(block.get("text")))
+        self._was_streamed = False
+        self.model = as_text(message.get("model")) or self.model
+        if blocks or stop is not Stop.FAILED:
+            await self._bill(as_object(message.get("usage")), "turn")
+        is_cut = stop in (Stop.FAILED, Stop.STOPPED)  # Pi may yet try again
+        self._ending = _failure(as_text(message.get("errorMessage"))) if is_cut else _COMPLETED
+        await self.record.end_step(stop)
+
+    async def _result(self, event: JsonObject) -> None:
+        result = as_object(event.get("result"))
+        if usage := as_object(result.get("usage")):  # a tool may call a model of its own
+            await self._bill(usage, "turn")
+        content = await blocks_of(as_objects(result.get("content")))
+        await self.record.result(
+            as_text(event.get("toolCallId")), *content, is_error=bool(event.get("isError"))
+        )
+
+    async def _compacted(self, event: JsonObject) -> None:
+        if not (result := as_object(event.get("result"))):
+            if error := as_text(event.get("errorMessage")):
+                self.record.warn("compaction_failed", error)
+            return
+        await self._bill(as_object(result.get("usage")), "summary")
+        kept = await self.channel.request({"type": "get_entries", "since": result.get("firstKeptEntryId")})
+        later = as_objects(as_object(kept.get("data")).get("entries"))
+        inputs = 1 + sum(files.role_of(entry) == "user" for entry in later)
+        is_overflow = event.get("reason") == "overflow"
+        await self.record.compacted(
+            Summary(as_text(result.get("summary")), "overflow" if is_overflow else "threshold", inputs)
+        )
+
+    async def _bill(self, reported: JsonObject, purpose: Purpose) -> None:
+        """Where Pi knows no count or no price, it reports zero."""
+        names = ("input", "cacheRead", "cacheWrite", "output", "reasoning")
+        usage = Usage(*(as_count(reported.get(name)) or 0 for name in names))
+        cost = as_object(reported.get("cost")).get("total")
+        cost_usd = Decimal(str(cost)) if cost and isinstance(cost, int | float) else None
+        await self.record.bill(
+            self.model, usage if usage != Usage() else None, None, cost_usd=cost_usd, purpose=purpose
+        )
+
+
+def _failure(error: str) -> Ending:
+    return Ending(Status.FAILED, "agent_error", f"Pi failed: {clean(error) or 'it gave no reason.'}")
