@@ -7,7 +7,10 @@ QUIET = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUD
 
 
 def configure(home, url):
-    model = {"limit": {"context": 128000, "output": 4096}, "modalities": {"input": ["text", "image"], "output": ["text"]}}
+    model = {
+        "limit": {"context": 128000, "output": 4096},
+        "modalities": {"input": ["text", "image"], "output": ["text"]},
+    }
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": url, "apiKey": "dummy"},
