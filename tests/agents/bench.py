@@ -31,6 +31,7 @@ class Bench:
         self.server, self.provider, self.folder = server, provider, folder
         self.home = folder.parent / "home"
         self._pid_file = folder.parent / "tool.pid"
+        self._cut_short = []
 
     def open(self, approval="auto", **settings):
         self.session = Session.create(
@@ -58,6 +59,7 @@ class Bench:
         )
         run = self.session.start(f"question-{number}")
         pid = eventually(lambda: self._pid_file.exists() and self._pid_file.read_text().strip(), PATIENCE)
+        self._cut_short.append(self.provider.requests[-1])
         time.sleep(1.5)
         assert is_alive(int(pid))
         return run, int(pid)
@@ -103,12 +105,14 @@ class Bench:
         self.server.start()
 
     def assert_ledger_is_true(self):
-        total, billed = self.server.usage(), self.provider.billed
-        assert (
-            total["input_tokens"] + total["cache_read_tokens"] + total["cache_write_tokens"]
-            == billed.prompt_tokens
-        )
-        assert total["output_tokens"] == billed.output_tokens
+        """OpenCode never reports the call of a step that was stopped. The ledger has that one as unknown."""
+        total, requests = self.server.usage(), self.provider.requests
+        unknown = self._cut_short if self.agent == "opencode" else []
+        known = [each.billed for each in requests if not any(each is other for other in unknown)]
+        prompt = total["input_tokens"] + total["cache_read_tokens"] + total["cache_write_tokens"]
+        assert total["calls_without_usage"] == len(unknown)
+        assert prompt == sum(each.prompt_tokens for each in known)
+        assert total["output_tokens"] == sum(each.output_tokens for each in known)
 
 
 def turns_in(request):

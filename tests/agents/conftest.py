@@ -6,9 +6,9 @@ import pytest
 pytest.register_assert_rewrite("tests.agents.bench")
 
 from tests.agents.bench import PROGRAMS, Bench, environment_for  # noqa: E402
-from tests.agents.setups import names  # noqa: E402
+from tests.agents.setups import names, real  # noqa: E402
 
-REAL = [pytest.param(name, marks=[pytest.mark.real_agents, pytest.mark.timeout(300)]) for name in names()]
+REAL = [real(name) for name in names()]
 
 
 def pytest_runtest_setup(item):

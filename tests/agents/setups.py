@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from tests.scripted import Call
 
 HERE = Path(__file__).parent
@@ -21,8 +23,9 @@ class Setup:
     write: Callable[[str, str], Call]
     # The folder under HOME that holds the agent's conversations.
     conversations: str = ""
-    # Whether it speaks JSON lines on its pipes, so that `tape.py` can record and replay it.
-    is_taped: bool = False
+    # What the model answers to put a question with choices to the user, and to have a child agent do a task.
+    question: Callable[[str, list[str]], Call] | None = None
+    child: Callable[[str], list[Call]] | None = None
 
 
 BUILTIN = Setup(
@@ -34,6 +37,15 @@ BUILTIN = Setup(
 
 def names():
     return sorted(path.parent.name for path in HERE.glob("*/setup.py"))
+
+
+def real(name):
+    return pytest.param(name, marks=[pytest.mark.real_agents, pytest.mark.timeout(300)])
+
+
+def form(text, choices, **fields):
+    options = [{"label": choice, "description": f"Take {choice}."} for choice in choices]
+    return {"questions": [{"question": text, "header": "Choice", "options": options, **fields}]}
 
 
 def setup_of(name):

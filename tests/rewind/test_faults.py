@@ -56,7 +56,7 @@ def ends(provider, session, folder, monkeypatch):
     ]
 
 
-def test_after_a_crash_at_any_step_nothing_has_moved_and_a_retry_gets_there(
+def test_after_a_crash_at_any_step_all_or_nothing_has_moved_and_a_retry_gets_there(
     session, folder, ends, monkeypatch
 ):
     """A copy of both folders, taken before a step, is what a crash at that step would have left."""
@@ -66,6 +66,7 @@ def test_after_a_crash_at_any_step_nothing_has_moved_and_a_retry_gets_there(
     def crash():
         subprocess.run(["cp", "-a", server.data, folder, wreck], check=True)
 
+    outcomes = []
     for step in count():
         wreck.mkdir()
         steps.arm(step, crash)
@@ -78,11 +79,11 @@ def test_after_a_crash_at_any_step_nothing_has_moved_and_a_retry_gets_there(
             (wreck / place.name).rename(place)
         wreck.rmdir()
         server.start()
-        assert (state_of(folder), prompts(session)) == later, step
+        outcomes.append([later, earlier].index((state_of(folder), prompts(session))))
         for target_id, target in ((earlier_id, earlier), (earlier_id, earlier), (later_id, later)):
             session.rewind(target_id)
             assert (state_of(folder), prompts(session)) == target, step
-    assert step > 12
+    assert outcomes == sorted(outcomes) and outcomes.count(0) > 12
 
 
 def test_a_path_that_cannot_be_written_fails_at_once_and_moves_nothing(session, folder, ends, monkeypatch):

@@ -66,6 +66,7 @@ def call_item(call):
         item
         | call.id_field("call_id", new_id("call_"))
         | {"name": call.name, "arguments": call.argument_text}
+        | ({"namespace": call.namespace} if call.namespace else {})
     )
 
 

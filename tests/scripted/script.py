@@ -30,6 +30,7 @@ class Call:
     name: str
     arguments: dict | str = field(default_factory=dict)
     id: str | Default | None = AUTO
+    namespace: str | None = None  # Responses only
 
     @property
     def argument_text(self):

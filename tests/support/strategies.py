@@ -8,12 +8,14 @@ from respool.history.entries import (
     Compaction,
     Mask,
     Outcome,
+    Removed,
     Sample,
     Stop,
+    Tombstone,
     ToolResult,
     UserMessage,
 )
-from respool.history.parts import Blob, Image, Reasoning, Refusal, Text, ToolCall
+from respool.history.parts import Alias, Blob, File, Image, Reasoning, Refusal, Text, ToolCall
 from respool.text import clean
 
 texts = st.text(st.characters(), max_size=30).map(clean) | st.sampled_from(
@@ -39,12 +41,14 @@ def tuples(elements):
 images = st.builds(Image, st.binary(max_size=300).map(Blob.of), st.just("image/png")) | st.builds(
     Image, url=texts, detail=st.sampled_from([None, "low"])
 )
-input_parts = tuples(st.builds(Text, texts) | images)
+files = st.builds(File, texts, st.binary(max_size=300).map(Blob.of), st.just("application/pdf"))
+aliases = st.none() | st.builds(Alias, st.sampled_from(["function", "custom", "mcp"]), texts, optional_texts)
+input_parts = tuples(st.builds(Text, texts) | images | files)
 output_parts = tuples(
     st.builds(Text, texts, optional_texts, extras)
     | st.builds(Refusal, texts, optional_texts)
     | st.builds(Reasoning, texts, optional_texts, extras)
-    | st.builds(ToolCall, texts, texts, texts, optional_texts, st.booleans(), optional_texts, extras)
+    | st.builds(ToolCall, texts, texts, texts, optional_texts, st.booleans(), optional_texts, extras, aliases)
 )
 
 counts = st.integers(0, 2**53)
@@ -67,6 +71,7 @@ BODIES = {
         counts,
     ),
     Mask: st.builds(Mask, tuples(counts), tuples(texts), st.booleans()),
+    Tombstone: st.builds(Tombstone, tuples(st.builds(Removed, counts, texts))),
     UserMessage: st.builds(
         UserMessage, input_parts, st.sampled_from(["user", "developer", "system"]), optional_texts
     ),

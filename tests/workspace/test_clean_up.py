@@ -39,9 +39,9 @@ def test_a_snapshot_survives_a_clean_up_before_each_of_its_transactions(bench, m
     bench.write(dict.fromkeys(list(FILES)[::2], "edited"))
     write = bench.db.write
 
-    def write_after_a_clean_up(work):
+    def write_after_a_clean_up(work, **options):
         write(lambda tx: clean_up(tx, keep=range(first.id + 1, first.id + 9)))  # new ones have their grace
-        return write(work)
+        return write(work, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(vault, "BATCH_BLOBS", 7)
@@ -68,10 +68,10 @@ def test_a_cancelled_snapshot_stops_and_holds_nothing(bench, monkeypatch):
     async def cancel_at_the_first_write():
         task, write = asyncio.create_task(bench.snapshots.take(bench.root)), bench.db.write
 
-        def cancel_and_write(work):
+        def cancel_and_write(work, **options):
             monkeypatch.setattr(bench.db, "write", write)
             task.cancel()
-            return write(work)
+            return write(work, **options)
 
         monkeypatch.setattr(bench.db, "write", cancel_and_write)
         await asyncio.wait([task])

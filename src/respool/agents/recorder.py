@@ -43,7 +43,7 @@ class Recorder:
         self._of_earlier_steps: list[Call] = []
         self._billed: set[str] = set()
         self._asking: set[asyncio.Task[Answer]] = set()
-        self._is_stopping = False
+        self.is_stopping = False
 
     def text(self, piece: str) -> None:
         if piece:
@@ -71,7 +71,7 @@ class Recorder:
         """The model's answer is whole. Earlier steps' calls that still have no result will get none."""
         self._seal(stop)
         for call in self._of_earlier_steps:
-            call.close(Outcome.UNANSWERED)
+            call.close(Outcome.INTERRUPTED if self.is_stopping else Outcome.UNANSWERED)
         self._of_earlier_steps = list(self._steps.calls.values())
         await self._flush()
 
@@ -89,7 +89,7 @@ class Recorder:
         self._seal_if_it_holds(call)
         if content:
             call.output = _output_of(content)
-        if is_error and self._is_stopping:
+        if is_error and self.is_stopping:
             call.close(Outcome.INTERRUPTED)
         else:
             call.result = ToolResult(call.id, call.output.parts(), Outcome.ERROR if is_error else Outcome.OK)
@@ -98,7 +98,7 @@ class Recorder:
     async def left_running(self, native_id: str, note: str) -> None:
         """The model goes on beside a call, with what that has printed so far."""
         call = self._calls.get(native_id)
-        if call and call.may_have_started and not self._is_stopping:
+        if call and call.may_have_started and not self.is_stopping:
             call.output.write(note if call.output.is_empty else f"\n{note}")
             await self.result(native_id)
 
@@ -127,7 +127,7 @@ class Recorder:
             call.may_have_started = True
             await self._turn.begin(call.id)
         elif call and not call.may_have_started:
-            call.refuse(answer, is_stopping=self._is_stopping)
+            call.refuse(answer, is_stopping=self.is_stopping)
             await self._flush()
         return (
             Answer(True) if may_run else Answer(False, answer.result or "The user did not allow this call.")
@@ -182,7 +182,7 @@ class Recorder:
 
     def stop(self) -> None:
         """Refuse all that is asked, now and from now on."""
-        self._is_stopping = True
+        self.is_stopping = True
         for asking in self._asking:
             asking.cancel()
 
@@ -200,7 +200,7 @@ class Recorder:
     def _seal(self, stop: Stop) -> None:
         """Calls are reported whole and may be running, so none is marked as cut off."""
         if self._draft:
-            stop = Stop.STOPPED if self._is_stopping and stop is Stop.FAILED else stop
+            stop = Stop.STOPPED if self.is_stopping and stop is Stop.FAILED else stop
             self._steps.put(replace(self._draft.message(self._route, Stop.DONE), stop=stop))
             self._draft = None
 
@@ -233,7 +233,7 @@ class Recorder:
             call.approvals += 1
             self._seal_if_it_holds(call)
         await self._flush()
-        if self._is_stopping:
+        if self.is_stopping:
             return _STOPPING
         asking = asyncio.create_task(self._turn.approve(replace(approval, call_id=call_id)))
         self._asking.add(asking)
@@ -242,7 +242,7 @@ class Recorder:
         finally:
             self._asking.remove(asking)
             asking.cancel()
-        return _STOPPING if self._is_stopping else asking.result()
+        return _STOPPING if self.is_stopping else asking.result()
 
 
 def _json(arguments: JsonObject) -> str:

@@ -1,4 +1,4 @@
-from tests.agents.setups import Setup
+from tests.agents.setups import Setup, form
 from tests.scripted import Call
 
 CONFIG = """\
@@ -18,6 +18,8 @@ apps = false
 api_key_model_discovery = false
 daemon_auto_start = false
 daemon_updates = false
+default_mode_request_user_input = true
+multi_agent_v2 = true
 
 [model_providers.mock]
 name = "mock"
@@ -44,4 +46,18 @@ def write(path, content):
     return shell(f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\nEND")
 
 
-SETUP = Setup(configure, shell, write, conversations=".codex/sessions", is_taped=True)
+SETUP = Setup(
+    configure,
+    shell,
+    write,
+    conversations=".codex/sessions",
+    question=lambda text, choices: Call("request_user_input", form(text, choices, id="choice")),
+    child=lambda task: [
+        Call(
+            "spawn_agent",
+            {"task_name": "helper", "message": task, "fork_turns": "none"},
+            namespace="collaboration",
+        ),
+        Call("wait_agent", {"timeout_ms": 60_000}, namespace="collaboration"),
+    ],
+)

@@ -1,6 +1,6 @@
 import json
 
-from tests.agents.setups import Setup
+from tests.agents.setups import Setup, form
 from tests.scripted import Call
 
 QUIET = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS")
@@ -40,4 +40,6 @@ SETUP = Setup(
     shell=lambda command: Call("bash", {"command": command, "description": "a command"}),
     write=lambda path, content: Call("write", {"filePath": path, "content": content}),
     conversations=".local/share/opencode",
+    question=lambda text, choices: Call("question", form(text, choices)),
+    child=lambda task: [Call("task", {"description": "a task", "prompt": task, "subagent_type": "general"})],
 )

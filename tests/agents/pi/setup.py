@@ -3,6 +3,17 @@ import json
 from tests.agents.setups import Setup
 from tests.scripted import Call
 
+# Pi has no tool for questions, and lets an extension add one.
+ASKING = """
+export default (pi) => pi.registerTool({
+  name: "ask",
+  description: "Asks the user.",
+  parameters: { type: "object", properties: { text: { type: "string" }, choices: { type: "array" } } },
+  execute: async (_id, { text, choices }, _signal, _update, ctx) =>
+    ({ content: [{ type: "text", text: await ctx.ui.select(text, choices) }] }),
+});
+"""
+
 
 def configure(home, url):
     folder = home / ".pi/agent"
@@ -17,6 +28,9 @@ def configure(home, url):
     }
     (folder / "models.json").write_text(json.dumps({"providers": {"mock": provider}}))
     (folder / "settings.json").write_text(json.dumps(settings))
+    for name, text in {"prompts/greet.md": "Say hello to $1", "extensions/ask.js": ASKING}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
     return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
 
@@ -25,5 +39,5 @@ SETUP = Setup(
     shell=lambda command: Call("bash", {"command": command}),
     write=lambda path, content: Call("write", {"path": path, "content": content}),
     conversations=".pi/agent/sessions",
-    is_taped=True,
+    question=lambda text, choices: Call("ask", {"text": text, "choices": choices}),
 )

@@ -91,11 +91,12 @@ class CodexDriver(PipedDriver):
         return await self.open(position)
 
     async def fork(self, position: Position) -> Position:
+        """Codex will not fork through a turn that it died in, and will fork before the next."""
         await self._start()
         await self._load(
             "thread/fork",
             threadId=position.session,
-            lastTurnId=position.mark,
+            beforeTurnId=await self._turn_after(position),
             excludeTurns=True,
             deferGoalContinuation=True,
         )
@@ -105,6 +106,23 @@ class CodexDriver(PipedDriver):
                 "Codex's copy of the conversation does not end where it should.", code="fork_failed"
             )
         return copy
+
+    async def _turn_after(self, position: Position) -> str | None:
+        later, cursor = None, None
+        while True:
+            page = await call(
+                self.channel,
+                "thread/turns/list",
+                threadId=position.session,
+                cursor=cursor,
+                itemsView="notLoaded",
+            )
+            for turn in as_objects(page.get("data")):
+                if turn.get("id") == position.mark:
+                    return later
+                later = as_text(turn.get("id"))
+            if not (cursor := page.get("nextCursor")):
+                raise ConversationLost("Codex's conversation no longer holds this turn.")
 
     async def _start(self) -> None:
         await self.start("app-server")

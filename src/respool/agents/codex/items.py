@@ -11,6 +11,7 @@ from respool.safe_json import JsonObject
 
 GATED = ("commandExecution", "fileChange")
 
+ABOUT_CHILDREN = ("collabAgentToolCall", "subAgentActivity")
 _BOOKKEEPING = ("id", "type", "status", "startedAtMs", "completedAtMs", "durationMs")
 # Their calls have no result but their status, so all that they hold is shown as arguments.
 _PLAIN = {

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from respool.agents.channel import Channel
+from respool.agents.children import Children
 from respool.agents.codex import items, requests
 from respool.agents.codex.rpc import call
 from respool.agents.driver import Position
@@ -15,12 +16,14 @@ from respool.models.wires.base import as_count, as_object, as_text
 from respool.safe_json import JsonObject
 from respool.text import clean
 
+# Children outlive the call that starts them, so their steps go with the next call that concerns any of them.
+_ANY_CHILD = "children"
 _STILL_RUNNING = "[The command still ran when the model went on.]"
 
 
 @dataclass(slots=True)
 class Thread:
-    """What outlives a turn. `models` and the running `totals` of tokens are by thread, for child agents have their own."""
+    """What outlives a turn. `models` and running `totals` of tokens are by thread: child agents have their own."""
 
     position: Position
     models: dict[str, str]
@@ -37,6 +40,7 @@ class CodexTurn:
         self._running: dict[str, JsonObject] = {}
         self._left_running: set[str] = set()
         self._streamed: set[str] = set()
+        self._children = Children(record)
         self._inputs = 0
         self._is_compacting = False
         self._is_unbilled = False
@@ -77,7 +81,15 @@ class CodexTurn:
             await self._progress(method, told, item)
         if method == "item/completed":
             self._running.pop(as_text(item.get("id")), None)
+            if not is_own_thread:
+                self._of_child(item)
         return None
+
+    def _of_child(self, item: JsonObject) -> None:
+        if item.get("type") == "agentMessage":
+            self._children.said(_ANY_CHILD, as_text(item.get("text")))
+        elif made := items.call_of(item):
+            self._children.called(_ANY_CHILD, *made)
 
     async def _started(self, turn_id: str) -> None:
         self.id = self.id or turn_id
@@ -137,7 +149,8 @@ class CodexTurn:
                     item_id = f"{item_id}:end"
                     self._record.call(item_id, "command_ended", made[1])
                 is_error = item.get("status") in ("failed", "declined")
-                await self._record.result(item_id, *await items.result_of(item), is_error=is_error)
+                steps = self._children.report(_ANY_CHILD) if item["type"] in items.ABOUT_CHILDREN else []
+                await self._record.result(item_id, *await items.result_of(item), *steps, is_error=is_error)
 
     async def _took_input(self) -> None:
         self._inputs += 1
@@ -150,7 +163,8 @@ class CodexTurn:
         """Codex repeats its last report on a resume and around a compaction. Only a new total means a new call."""
         thread_id, reported = as_text(told.get("threadId")), as_object(told.get("tokenUsage"))
         known, self._thread.totals[thread_id] = self._thread.totals.get(thread_id), reported.get("total")
-        if is_repeat or known == reported.get("total"):
+        # In a thread that was just resumed, a compaction opens with the report of the turn before.
+        if is_repeat or known == reported.get("total") or (known is None and is_own and self._is_compacting):
             return
         purpose: Purpose = "summary" if is_own and self._is_compacting else "turn"
         await self._record.bill(

@@ -39,6 +39,7 @@ class PiTurn:
     _is_accepted: bool = False
     _has_input: bool = False
     _was_streamed: bool = False
+    _was_stopped_in_tool: bool = False
 
     async def follow(self, request: JsonObject) -> Ending:
         await self.channel.program.send(request)
@@ -117,13 +118,15 @@ class PiTurn:
                 self.record.text(as_text(block.get("text")))
         self._was_streamed = False
         self.model = as_text(message.get("model")) or self.model
-        if blocks or stop is not Stop.FAILED:
+        # After a refusal or a stopped tool, Pi writes an empty message that no call is behind.
+        if blocks or not (stop is Stop.FAILED or self._was_stopped_in_tool):
             await self._bill(as_object(message.get("usage")), "turn")
         is_cut = stop in (Stop.FAILED, Stop.STOPPED)  # Pi may yet try again
         self._ending = _failure(as_text(message.get("errorMessage"))) if is_cut else _COMPLETED
         await self.record.end_step(stop)
 
     async def _result(self, event: JsonObject) -> None:
+        self._was_stopped_in_tool = self.record.is_stopping
         result = as_object(event.get("result"))
         if usage := as_object(result.get("usage")):  # a tool may call a model of its own
             await self._bill(usage, "turn")

@@ -56,6 +56,8 @@ def _start_server(options: Options) -> Any:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = options["threads"]
     # On a CPU, a small model thinks for minutes. A request's `chat_template_kwargs` can turn it on.
     params.default_template_kwargs = {"enable_thinking": "false"}
+    if options["chat_template"]:  # the demo model, which loses its way whenever it takes a chance
+        params.sampling.temp = 0
     params.hostnames = ["127.0.0.1"]
     params.port = 0
     params.api_keys = [options["key"]]
