@@ -1,6 +1,7 @@
 """The story that each agent's tape holds, and how a tape is made fit to keep."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -72,11 +73,16 @@ def tell_story(bench):
 
 def fit_to_keep(raw, bench):
     """Without the agent's own words or anything of this machine, and with the files that its driver reads."""
-    text = raw.read_text().replace(str(bench.folder.parent).lstrip("/"), "root")
+    text = without_path(raw.read_text(), bench.folder.parent)
     steps = [json.loads(line) for line in text.splitlines()]
     said = [_stripped(step) if step.keys() & {"stdout", "event", "reply"} else step for step in steps]
     kept = [step for step in said if step.get("event", {}).get("type") not in _CHATTER]
     return _with_claude_files(kept, bench.home) if bench.agent == "claude" else kept
+
+
+def without_path(text, path):
+    """Agents also spell it with dashes, in the names of their folders."""
+    return re.sub("[^a-zA-Z0-9]".join(re.findall("[a-zA-Z0-9]+", str(path))), "root", text)
 
 
 def _priced(reply):
