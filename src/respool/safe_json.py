@@ -107,3 +107,19 @@ def _rebuild(value: Any, treat: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
         return {clean(key): _rebuild(item, treat) for key, item in value.items()}
     return value
+
+
+def as_object(value: Any) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[JsonObject]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) and 0 <= value < 10**12 else 0

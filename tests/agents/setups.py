@@ -11,6 +11,7 @@ import pytest
 from tests.scripted import Call
 
 HERE = Path(__file__).parent
+IS_RECORDING = "RESPOOL_TEST_RECORD" in os.environ
 
 
 @dataclass(frozen=True)

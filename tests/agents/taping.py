@@ -10,6 +10,7 @@ from tests.agents.setups import HERE
 from tests.scripted import Reply
 from tests.support.helpers import eventually
 
+FIXED_USAGE = {"input_tokens": 1000, "cached": 600, "output_tokens": 10}
 # What agents say of themselves: their tools, commands, models and prompts.
 _CATALOGUES = {
     *("agents", "models", "tools", "toolsAdded", "skills", "slash_commands", "sections", "plugins"),
@@ -50,13 +51,14 @@ def first_turn(bench):
     writing = replace(bench.write("2.txt", "two\n"), text="Writing.")
     steps = (thinking, writing, Reply("All done.", chunk=4))
     bench.provider.rules = "local"  # which takes its reasoning back
-    bench.provider.script(*(_priced(reply) for reply in steps))
+    bench.provider.fixed_usage = FIXED_USAGE
+    bench.provider.script(*steps)
     return bench.open("ask").say("question-1")
 
 
 def second_turn(bench):
     """It is stopped while it waits for an approval."""
-    bench.provider.script(_priced(bench.shell("touch 3.txt")))
+    bench.provider.script(bench.shell("touch 3.txt"))
     return bench.session.say("question-2")
 
 
@@ -83,10 +85,6 @@ def fit_to_keep(raw, bench):
 def without_path(text, path):
     """Agents also spell it with dashes, in the names of their folders."""
     return re.sub("[^a-zA-Z0-9]".join(re.findall("[a-zA-Z0-9]+", str(path))), "root", text)
-
-
-def _priced(reply):
-    return replace(reply, input_tokens=1000, cached=600, output_tokens=10)
 
 
 def _stripped(value, name=None):

@@ -1,7 +1,6 @@
 """Each real driver against recorded traffic, with no agent installed. `scripts/record-agents` renews it."""
 
 import json
-import os
 import time
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from respool.agents import program
 from respool.agents.registry import driver_of
 from tests.agents.bench import PROGRAMS
-from tests.agents.setups import names
+from tests.agents.setups import IS_RECORDING, names
 from tests.agents.taping import (
     first_turn,
     fit_to_keep,
@@ -22,7 +21,6 @@ from tests.agents.taping import (
 from tests.support.helpers import eventually
 from tests.support.native import Session
 
-IS_RECORDING = "RESPOOL_TEST_RECORD" in os.environ
 every_agent = pytest.mark.parametrize("agent", names())
 
 

@@ -4,6 +4,7 @@ import base64
 import secrets
 import threading
 from collections import deque
+from dataclasses import replace
 
 from .admission import admit
 from .rules import Refused
@@ -21,6 +22,7 @@ class Provider:
     window = None
     key = None
     token_scale = 1.0
+    fixed_usage = None  # the token fields of every `Reply`
     models = ("scripted",)  # what /v1/models lists; a request may name any model
     announce_window = False
     bind_prefix = False  # Anthropic: a thinking signature also covers all that came before it
@@ -86,7 +88,8 @@ class Provider:
                 return refused.failure
             finally:
                 self.record(request)
-            return self._queue.popleft() if self._queue else self.respond(request)
+            step = self._queue.popleft() if self._queue else self.respond(request)
+            return replace(step, **self.fixed_usage) if self.fixed_usage and isinstance(step, Reply) else step
 
     def admit(self, request, vendor):
         admit(request, vendor, self)

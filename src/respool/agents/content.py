@@ -7,8 +7,7 @@ import json
 from respool.agents.driver import AgentError
 from respool.history.imaging import image_of
 from respool.history.parts import Image
-from respool.models.wires.base import as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_text
 
 
 def base64_of(image: Image) -> str:

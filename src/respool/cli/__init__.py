@@ -5,7 +5,6 @@ A command gets its server from `target.py`, its options from `options.py`, and p
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import click
 from click.shell_completion import CompletionItem
@@ -38,14 +37,13 @@ _SECTIONS = {
         "export": ("transfer:export", "Write a session as JSONL or Markdown."),
         "gc": ("upkeep:gc", "Free disk space."),
         "backup": ("upkeep:backup", "Copy the data folder, also while it is in use."),
-        "doctor": ("upkeep:doctor", "Check the data folder for damage."),
+        "doctor": ("upkeep:doctor", "Check the data for damage, and the installed agents."),
     },
 }
 _PLACES = {
     name: f"{__name__}.{place}".split(":")
     for section in _SECTIONS.values()
     for name, (place, _) in section.items()
-    if find_spec(f"{__name__}.{place.partition(':')[0]}")  # its module is not written yet
 }
 
 
@@ -76,9 +74,8 @@ class _LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _PLACES))
         for heading, section in _SECTIONS.items():
-            if rows := [(name.ljust(width), line) for name, (_, line) in section.items() if name in _PLACES]:
-                with formatter.section(heading):
-                    formatter.write_dl(rows)
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), line) for name, (_, line) in section.items()])
 
 
 @click.group(

@@ -3,11 +3,12 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import Any
 
 import httpx2
+import orjson
 
 from respool import __version__
 from respool.client.calls import Call, plain
@@ -40,12 +41,19 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
 def build(http: httpx2.Client | httpx2.AsyncClient, call: Call[Any], **options: Any) -> httpx2.Request:
     """Every try sends this same request, so the server knows a repeated POST by its key."""
     if call.method in _WITH_BODY:
-        options["content"] = json.dumps(call.body or {}, default=plain)
+        options["content"] = _encoded(call.body or {})
         options["headers"] = {"Content-Type": "application/json"}
     if call.method == "POST":
         options["headers"]["Idempotency-Key"] = call.idempotency_key or secrets.token_hex(16)
     query = {name: plain(value) if isinstance(value, date) else value for name, value in call.query.items()}
     return http.build_request(call.method, call.path, params=query or None, **options)
+
+
+def _encoded(body: Mapping[str, Any]) -> bytes | str:
+    try:
+        return orjson.dumps(body, default=plain)
+    except TypeError:  # half a character, which the server mends, or a value that neither can send
+        return json.dumps(body, default=plain)
 
 
 class Retries:

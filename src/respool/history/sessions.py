@@ -42,6 +42,8 @@ class Session:
     span_id: int | None = None
     snapshot_id: int | None = None
     position: str | None = None
+    imported_from: str | None = None
+    metadata: str | None = None
 
 
 def title_from(messages: Iterable[Message]) -> str | None:

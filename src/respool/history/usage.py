@@ -1,6 +1,6 @@
 """What model calls used and cost."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import Literal
 
@@ -30,6 +30,10 @@ class Usage:
             self.output + other.output,
             self.reasoning + other.reasoning,
         )
+
+    def beyond(self, other: "Usage") -> "Usage":
+        """What is left of each bucket once `other` is taken out."""
+        return Usage(*(max(own - taken, 0) for own, taken in zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,7 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.providers import LOCAL, Provider, Route
 from respool.models.transport import Transport
 from respool.models.wires import WIRES
-from respool.models.wires.base import as_count, as_object, as_objects
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_object, as_objects
 
 # Callers choose model names, so there is a bound on how many we remember.
 _MAX_PROFILES = 1000

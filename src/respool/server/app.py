@@ -19,6 +19,8 @@ from respool.server.api import (
     search,
     sessions,
     storage,
+    transfer,
+    upkeep,
     usage,
 )
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
@@ -39,6 +41,8 @@ _ROUTES = (
     agents,
     search,
     storage,
+    transfer,
+    upkeep,
     usage,
     roots,
 )

@@ -20,9 +20,10 @@ from respool.history.runs import Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.models.draft import Draft
-from respool.sessions.driven_records import compaction_of, priced
+from respool.sessions.driven_records import compaction_of
 from respool.sessions.drivers import copy_of, opened
 from respool.sessions.places import Place
+from respool.sessions.pricing import priced
 from respool.sessions.roots import allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.store import imports, ledger

@@ -14,8 +14,9 @@ from respool.history.runs import Ending, Run, Status
 from respool.history.sessions import BUILTIN, Session
 from respool.history.usage import Charge
 from respool.models.request import Prefix
-from respool.sessions.driven_records import compaction_of, priced
+from respool.sessions.driven_records import compaction_of
 from respool.sessions.places import Place
+from respool.sessions.pricing import priced
 from respool.sessions.runtime import Runtime
 from respool.sessions.turn import NativeTurn
 from respool.store import imports, open_calls, sessions

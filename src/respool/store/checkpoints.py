@@ -1,6 +1,6 @@
 """Checkpoints."""
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 from respool.history.checkpoints import Checkpoint, Reason
 from respool.history.ids import now
@@ -71,3 +71,32 @@ def of(tx: Transaction, session_id: int) -> list[Checkpoint]:
 
 def note_compaction(tx: Transaction, checkpoint_id: int, compaction_id: int) -> None:
     tx.update("checkpoints", checkpoint_id, compaction_id=compaction_id)
+
+
+def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
+    """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
+    place = "entry_id = ?" if checkpoint.entry_id else "entry_id IS NULL AND ? = 0"
+    index = tx.hint("checkpoints_at_entry") if checkpoint.entry_id else ""
+    sql = f"SELECT id FROM checkpoints {index} WHERE session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
+    is_start = checkpoint.reason == "start" and not checkpoint.entry_id
+    found = tx.value(
+        sql,
+        checkpoint.session_id,
+        checkpoint.entry_id or 0,
+        is_start,
+        checkpoint.reason,
+        checkpoint.created_at,
+    )
+    if found is None:
+        columns = {name: value for name, value in asdict(checkpoint).items() if name != "id"}
+        made = tx.insert("checkpoints", **columns)
+        ended = f"UPDATE runs {tx.hint('runs_by_end')} SET checkpoint_id = ?"
+        tx.run(
+            f"{ended} WHERE end_id = ? AND session_id = ? AND checkpoint_id IS NULL",
+            made,
+            checkpoint.entry_id,
+            checkpoint.session_id,
+        )
+    elif checkpoint.label:
+        label(tx, found, checkpoint.label)
+    return found is None

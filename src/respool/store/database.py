@@ -97,7 +97,7 @@ class Database:
         try:
             connection.execute("BEGIN")
             return work(Transaction(connection))
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise sqlite.translate(error) from None
         finally:
             connection.rollback()

@@ -44,6 +44,14 @@ WITH RECURSIVE lines (first_id, last_id) AS (
 )
 SELECT first_id, last_id FROM lines"""
 
+_OUTLINE = """
+WITH RECURSIVE line (id, parent_id, run_id) AS (
+    SELECT id, parent_id, run_id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, e.run_id FROM line JOIN entries e ON e.id = line.parent_id WHERE e.id >= ?
+)
+SELECT id, parent_id, run_id FROM line"""
+
 _NO_LIMIT = 2**62
 
 
@@ -61,10 +69,12 @@ class Ancestry:
         return entry_id <= self.reach.get(line_id, -1)
 
 
-def append(tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[Body]) -> list[Entry]:
+def append(
+    tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[Body], at: int | None = None
+) -> list[Entry]:
     """Add `bodies` below `parent_id`, each the child of the one before."""
     added = []
-    created_at = now()
+    created_at = now() if at is None else at
     for body in bodies:
         through_id = body.through_id if isinstance(body, Compaction) else None
         payload = pack(encode(body))
@@ -79,6 +89,20 @@ def append(tx: Transaction, parent_id: int | None, run_id: int | None, bodies: I
 def find(tx: Transaction, entry_id: int | None) -> Entry | None:
     row = tx.row(f"{_SELECT} WHERE id = ?", entry_id)
     return _entry(row) if row else None
+
+
+def children_at(tx: Transaction, parent_id: int | None, created_at: int) -> list[Entry]:
+    parent = "parent_id = ?" if parent_id else "parent_id IS NULL AND ? = 0"
+    index = "" if parent_id else tx.hint("roots_by_age")
+    sql = f"{_SELECT} {index} WHERE {parent} AND created_at = ?"
+    return [_entry(row) for row in tx.rows(sql, parent_id or 0, created_at)]
+
+
+def outline(tx: Transaction, held: Ancestry) -> list[tuple[int, int | None, int | None]]:
+    """The id, the parent and the run of every entry on some paths, oldest first."""
+    return sorted(
+        row for first_id, last_id in held.reach.items() for row in tx.rows(_OUTLINE, last_id, first_id)
+    )
 
 
 def exists(tx: Transaction, entry_id: int | None) -> bool:

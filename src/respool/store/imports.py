@@ -1,4 +1,4 @@
-"""Which model calls the ledger has already, so that an import does not count them again."""
+"""Which sessions and model calls are here already, so that an import does not add them again."""
 
 import hashlib
 
@@ -28,6 +28,26 @@ def note_driven(tx: Transaction, agent: str, native_id: str, since: int) -> None
 def was_driven(tx: Transaction, agent: str, native_id: str, at: int) -> bool:
     sql = "SELECT 1 FROM driven_times WHERE native_digest = ? AND since <= ? AND until >= ? LIMIT 1"
     return tx.row(sql, digest(agent, native_id), at, at) is not None
+
+
+def note_call(tx: Transaction, call: bytes, owner: bytes) -> bool:
+    """Returns whether it is new."""
+    owners = {bytes(row[0]) for row in tx.rows("SELECT owner FROM imported_calls WHERE digest = ?", call)}
+    if owner not in owners:
+        tx.run("INSERT INTO imported_calls VALUES (?, ?)", call, owner)
+    return not (owners and (not owner or owners & {owner, b""}))
+
+
+def sessions_of(tx: Transaction, source: bytes) -> dict[int, int | None]:
+    """Each session that a source's has become, with the head that the last import gave it."""
+    return dict(
+        tx.rows("SELECT session_id, head_id FROM imported_sessions WHERE digest = ? ORDER BY 1", source)
+    )
+
+
+def note_session(tx: Transaction, source: bytes, session_id: int, head_id: int | None) -> None:
+    sql = "INSERT INTO imported_sessions VALUES (?, ?, ?) ON CONFLICT (digest, session_id) DO UPDATE SET head_id = ?"
+    tx.run(sql, source, session_id, head_id, head_id)
 
 
 def digest(*names: str) -> bytes:

@@ -72,6 +72,18 @@ def record(
             ledger_sums.catch_up(tx)
 
 
+def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
+    """Each row of a session, with its run."""
+    tokens = ", ".join(f"{bucket.name}_tokens" for bucket in fields(Usage))
+    columns = f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {tokens}"
+    return [
+        (Charge(model, _usage(counts), _usd(cost), purpose, calls, created_at, agent), run_id)
+        for model, purpose, calls, created_at, agent, cost, run_id, *counts in tx.rows(
+            f"SELECT {columns} FROM ledger WHERE session_id = ? ORDER BY id", session_id
+        )
+    ]
+
+
 def total(tx: Transaction, selection: Selection) -> Total:
     source, values = _source(selection)
     return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
@@ -94,6 +106,14 @@ def billed_session_id(tx: Transaction, uid: str) -> int | None:
     """Also that of a deleted session, whose row stays for the ledger's sake."""
     session_id: int | None = tx.value("SELECT id FROM sessions WHERE uid = ?", uid)
     return session_id
+
+
+def _usage(counts: Sequence[int]) -> Usage | None:
+    return None if None in counts else Usage(*counts)
+
+
+def _usd(pico_usd: int | None) -> Decimal | None:
+    return None if pico_usd is None else Decimal(pico_usd).scaleb(-12)
 
 
 def _positive(number: int | None, limit: int) -> int | None:

@@ -1,7 +1,7 @@
 """Runs, and what each was asked to do."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 
 import orjson
 
@@ -42,6 +42,20 @@ def create(tx: Transaction, run: Run, brief: Brief | None = None, *, is_urgent: 
     )
     events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
     return replace(run, id=run_id)
+
+
+def restore(tx: Transaction, run: Run, brief: Brief | None) -> int:
+    """Add a run that finished elsewhere."""
+    columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
+    columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
+    del columns["id"]
+    return tx.insert("runs", **columns, **(_stored(tx, brief) if brief else {}))
+
+
+def with_uid(tx: Transaction, uid: str | None) -> Run | None:
+    """Also one of a deleted session."""
+    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
+    return _run(row) if row else None
 
 
 def get(tx: Transaction, run_id: int) -> Run:

@@ -41,8 +41,8 @@ class Filter:
 
 def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
     """A new session, with the checkpoint of its start."""
-    values: dict[str, Any] = {"created_at": now(), "updated_at": now()} | settings
-    session = get(tx, tx.insert("sessions", uid=new_uid(), origin=origin, **values))
+    values: dict[str, Any] = {"uid": new_uid(), "created_at": now(), "updated_at": now()} | settings
+    session = get(tx, tx.insert("sessions", origin=origin, **values))
     checkpoints.mark(tx, session.id, "start", session.head_id)
     return session
 

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from respool.errors import Unavailable
+from respool.errors import RespoolError, Unavailable
 
 # AUTOINCREMENT, because caches and clients hold ids: one that was deleted must never name something else.
 TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
@@ -33,6 +33,12 @@ class StorageUnavailable(Unavailable):
         super().__init__(message, code="storage_unavailable")
 
 
+class Damaged(RespoolError):
+    def __init__(self, cause: object) -> None:
+        message = f"The database is damaged ({cause}). `respool doctor` says where."
+        super().__init__(message, code="storage_damaged")
+
+
 def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
     try:
@@ -48,4 +54,6 @@ def translate(error: Exception) -> Exception:
     """Tell a fault of the disk, which may pass, from a fault of ours."""
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ENVIRONMENT_FAULTS:
         return StorageUnavailable(error)
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+        return Damaged(error)
     return error

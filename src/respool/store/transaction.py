@@ -26,6 +26,10 @@ class Transaction:
         """Wake whoever waits on a session, once this is committed."""
         self.notices.add(session_id)
 
+    def hint(self, index: str) -> str:
+        """Behind a table's name, for where SQLite would choose a worse index."""
+        return f"INDEXED BY {index}"
+
     def run(self, sql: str, *values: object) -> int:
         """Run a statement, and return how many rows it changed."""
         return self._connection.execute(sql, values).rowcount

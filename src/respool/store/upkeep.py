@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from respool.errors import RespoolError
 from respool.store.transaction import Transaction
 
 T = TypeVar("T")
@@ -83,8 +84,11 @@ def faults(tx: Transaction) -> list[str]:
 
 def copy(source: Path, target: Path) -> None:
     """Write one moment of a database, which may be in use, into an empty file. Only what is live is copied."""
-    with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True)) as connection:
-        connection.execute("VACUUM INTO ?", [str(target.absolute())])
+    try:
+        with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True)) as connection:
+            connection.execute("VACUUM INTO ?", [str(target.absolute())])
+    except sqlite3.Error as error:
+        raise RespoolError(f"The database cannot be copied: {error}.", code="backup_failed") from None
 
 
 def _free_pages(connection: sqlite3.Connection) -> int:

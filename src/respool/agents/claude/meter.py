@@ -4,8 +4,6 @@ Its stream shows no summary's call, and a child agent's before the output is cou
 but run on across turns and restarts. So calls are billed as they stream, and a total gives only what is left.
 """
 
-from dataclasses import astuple
-
 from respool.agents.recorder import Recorder
 from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject
@@ -64,8 +62,7 @@ class Meter:
         if self._totals is None:
             return Usage()
         counted = sum([*self._totals.values(), *(usage for _, usage in self._seen.values())], Usage())
-        pairs = zip(astuple(sum(now.values(), Usage())), astuple(counted), strict=True)
-        return Usage(*(max(total - known, 0) for total, known in pairs))
+        return sum(now.values(), Usage()).beyond(counted)
 
     def _likeliest_model(self, now: dict[str, Usage]) -> str:
         def unexplained(model: str) -> int:

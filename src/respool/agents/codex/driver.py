@@ -13,8 +13,7 @@ from respool.agents.recorder import Recorder
 from respool.history.entries import UserMessage
 from respool.history.parts import Image
 from respool.history.runs import Ending
-from respool.models.wires.base import as_object, as_objects, as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object, as_objects, as_text
 
 
 class CodexDriver(PipedDriver):

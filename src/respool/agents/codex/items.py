@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from respool.agents.content import blocks_of
 from respool.history.parts import Image
-from respool.models.wires.base import as_object, as_objects, as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object, as_objects, as_text
 
 GATED = ("commandExecution", "fileChange")
 

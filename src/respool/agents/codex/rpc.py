@@ -2,8 +2,7 @@
 
 from respool.agents.channel import Channel
 from respool.agents.driver import AgentError, ConversationLost
-from respool.models.wires.base import as_object, as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object, as_text
 from respool.text import clean
 
 _LOST = ("no rollout found", "turn not found", "thread not found", "missing source rollout")

@@ -12,8 +12,7 @@ from respool.agents.protocol import Summary
 from respool.agents.recorder import Recorder
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
-from respool.models.wires.base import as_count, as_object, as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_object, as_text
 from respool.text import clean
 
 # Children outlive the call that starts them, so their steps go with the next call that concerns any of them.

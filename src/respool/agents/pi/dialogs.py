@@ -7,8 +7,7 @@ import orjson
 
 from respool.agents.channel import Channel
 from respool.agents.recorder import Recorder
-from respool.models.wires.base import as_count, as_object, as_text
-from respool.safe_json import JsonObject, parse_object
+from respool.safe_json import JsonObject, as_count, as_object, as_text, parse_object
 from respool.tools.base import Effect
 
 _GATE = "respool:approve"

@@ -13,8 +13,7 @@ from respool.agents.piped import PipedDriver
 from respool.agents.recorder import Recorder
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending
-from respool.models.wires.base import as_object, as_objects
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object, as_objects
 
 _EXTENSION = str(Path(__file__).with_name("extension.js"))
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from respool import safe_json
 from respool.agents.driver import AgentError, ConversationLost, Position
-from respool.models.wires.base import as_object
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object
 
 _SPOKEN = ("message", "custom_message", "compaction", "branch_summary")
 

@@ -13,8 +13,7 @@ from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
-from respool.models.wires.base import as_count, as_object, as_objects, as_text
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.text import clean
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}

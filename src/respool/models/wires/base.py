@@ -59,19 +59,3 @@ def url_of(part: Image | File) -> str:
 
 
 # Frames are read through these, so that a field of an unexpected type counts as absent.
-
-
-def as_object(value: Any) -> JsonObject:
-    return value if isinstance(value, dict) else {}
-
-
-def as_objects(value: Any) -> list[JsonObject]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def as_count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else 0

@@ -73,7 +73,7 @@ def remove_loose(tx: Transaction) -> tuple[list[int], bool]:
         if all(child in doomed for (child,) in children) and (row := tx.row(_UNHELD_ENTRY, entry_id)):
             doomed[entry_id], size = None, size + row[1]
             if row[0]:
-                tx.run("INSERT INTO loose_entries VALUES (?) ON CONFLICT DO NOTHING", row[0])
+                references.note_loose(tx, row[0])
     if doomed:
         _unindex(tx, list(doomed))
         references.remove(tx, "entries", list(doomed))

@@ -35,6 +35,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("sessions", "successor_id", "names"),
         Reference("ledger", "session_id", "names"),
         Reference("ledger_sums", "session_id", "names"),
+        Reference("imported_sessions", "session_id", "names"),
     ],
     "runs": [
         Reference("inbox", "run_id", "follows"),
@@ -59,12 +60,14 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("continuations", "entry_id", "follows"),
         Reference("continuations", "edit_id", "follows"),
         Reference("pins", "entry_id", "follows"),
+        Reference("item_ids", "entry_id", "follows"),
         Reference("loose_entries", "entry_id", "follows"),
         # These are always on the path to one that is held.
         Reference("entries", "line_id", "names"),
         Reference("entries", "through_id", "names"),
         Reference("runs", "start_id", "names"),
         Reference("events", "entry_id", "names"),
+        Reference("imported_sessions", "head_id", "names"),
     ],
     # What keeps a span is that it lies between two of these: see `files.py`.
     "spans": [
@@ -125,3 +128,7 @@ def loosen(tx: Transaction, table: str, ids: Sequence[int]) -> None:
         if each.table == table:
             held = f"SELECT {each.column} FROM {table} WHERE id IN ({marks(len(ids))}) AND {each.column} IS NOT NULL"
             tx.run(f"INSERT INTO loose_entries {held} ON CONFLICT DO NOTHING", *ids)
+
+
+def note_loose(tx: Transaction, entry_id: int) -> None:
+    tx.run("INSERT INTO loose_entries VALUES (?) ON CONFLICT DO NOTHING", entry_id)

@@ -9,8 +9,8 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
-from respool.models.wires.base import as_count, as_object, as_objects, as_text, other_fields
-from respool.safe_json import JsonObject, cleaned, parse_object
+from respool.models.wires.base import other_fields
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 

@@ -2,9 +2,9 @@
 
 from respool.history.entries import AssistantMessage
 from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
-from respool.models.wires.base import as_text, has_attachments, other_fields, plain_text, url_of
+from respool.models.wires.base import has_attachments, other_fields, plain_text, url_of
 from respool.models.wires.turns import NO_REPLY, Answer, TurnEncoder, valid_arguments
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_text
 from respool.text import is_blank
 
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 
 from respool.models.draft import Draft, DraftPart, PartKind
-from respool.models.wires.base import as_objects, as_text, other_fields
-from respool.safe_json import JsonObject
+from respool.models.wires.base import other_fields
+from respool.safe_json import JsonObject, as_objects, as_text
 
 _SECTION_BREAK = "\n\n"
 

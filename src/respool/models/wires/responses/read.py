@@ -4,9 +4,8 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, PartKind
 from respool.models.errors import classify
-from respool.models.wires.base import as_count, as_object, as_objects, as_text
 from respool.models.wires.responses.output import OutputItem, output_item
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 
 # For each delta event: the type of item that it adds to, and the kind of text.
 _DELTAS: dict[str, tuple[str, PartKind]] = {

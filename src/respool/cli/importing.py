@@ -1,0 +1,121 @@
+"""Reads files and sends what they hold to a server, in batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import orjson
+
+from respool.client import ApiError, Client
+from respool.transcripts import finding
+from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, Call, Parcel, Turn
+from respool.transcripts.source import DAMAGE, Problem, Source, is_file_in
+
+T = TypeVar("T", Turn, Call)
+
+
+@dataclass(slots=True)
+class Report:
+    """`driven` counts the sessions that were left out because Respool ran them, and has them already."""
+
+    files: int = 0
+    sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    driven: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    skipped: list[Problem] = field(default_factory=list)
+
+    def total(self, name: str) -> int:
+        return sum(each[name] for each in self.sessions.values())
+
+
+@dataclass(slots=True)
+class Importer:
+    """`data` is the data folder, whose files only SQLite may open."""
+
+    client: Client
+    data: Path
+    advance: Callable[[int], None]
+    report: Report = field(default_factory=Report)
+
+    def take(self, path: Path, root: Path) -> None:
+        source = Source(path, root, self.report.problems.append, self.advance)
+        try:
+            cause = self._why_not(source) or self._read(source)
+        except DAMAGE as error:
+            cause = getattr(error, "strerror", None) or str(error)
+        if cause:
+            self.report.skipped.append(Problem(path, None, cause))
+
+    def _why_not(self, source: Source) -> str | None:
+        if source.path.stat() and not is_file_in(source.path, source.root):
+            return "it is no plain file in the folder that was given"
+        if source.path.resolve() == self.data.resolve() / "respool.db":
+            return "it is this data folder's own database"
+        return None
+
+    def _read(self, source: Source) -> str | None:
+        if not (reader := finding.format_of(source)):
+            return "it is of no known format"
+        outcomes = []
+        for parcel in reader.read(source):
+            try:
+                self._send(parcel)
+                outcomes.append(True)
+            except ApiError as error:
+                if error.status not in (400, 413):
+                    raise
+                source.problem(None, error.message)
+                outcomes.append(False)
+        self.report.files += any(outcomes) or not outcomes
+        return None
+
+    def _send(self, parcel: Parcel) -> None:
+        """Another agent's calls go first: if Respool billed them all, it has the session too."""
+        ids: dict[int, int] = {}
+        is_native = parcel.header.source == NATIVE
+        if not is_native and self._send_calls(parcel):
+            self.report.driven += 1
+            return
+        for turns, encoded in _batches(parcel.turns):
+            named = {each for turn in turns for each in turn.references()}
+            ids |= dict(self._post(parcel, turns=encoded, known=_among(ids, named))["ids"])
+        if is_native:
+            self._send_calls(parcel)
+        header = parcel.header
+        if header.head not in ids:  # its end was torn off
+            header.head = max(ids, default=None) if header.head else None
+        header.pins = tuple(each for each in header.pins if each in ids)
+        self._post(parcel, is_last=True, known=_among(ids, {header.head or 0, *header.pins}))
+
+    def _send_calls(self, parcel: Parcel) -> bool:
+        """Returns whether there were some, and all were driven."""
+        answers = [
+            (len(calls), self._post(parcel, calls=encoded)) for calls, encoded in _batches(parcel.calls)
+        ]
+        return bool(answers) and all(answer["driven"] == count for count, answer in answers)
+
+    def _post(self, parcel: Parcel, **batch: object) -> dict[str, Any]:
+        body = {"session": orjson.Fragment(RECORD.dump_json(parcel.header)), **batch}
+        answer = self.client.request("POST", "/api/imports", json=body)
+        if session_id := answer["session_id"]:
+            about = {"id": session_id, "source": parcel.header.source, "title": parcel.header.title}
+            known = self.report.sessions.setdefault(session_id, about | {"is_new": answer["is_new"]})
+            known |= {name: known.get(name, 0) + answer[name] for name in ("entries", "calls")}
+        return answer
+
+
+def _batches(records: Iterable[T]) -> Iterator[tuple[list[T], list[orjson.Fragment]]]:
+    batch, encoded, size = [], [], 0
+    for record in records:
+        batch.append(record)
+        encoded.append(orjson.Fragment(line := RECORD.dump_json(record)))
+        if (size := size + len(line)) > CHUNK_BYTES:
+            yield batch, encoded
+            batch, encoded, size = [], [], 0
+    if batch:
+        yield batch, encoded
+
+
+def _among(ids: dict[int, int], named: set[int]) -> dict[str, int]:
+    return {str(each): ids[each] for each in named if each in ids}

@@ -1,0 +1,142 @@
+"""`respool import` and `respool export`."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+from respool.cli.files import written_whole
+from respool.cli.importing import Importer, Report
+from respool.cli.naming import find_session, session_argument
+from respool.cli.options import examples, json_option, targeted, yes_option
+from respool.cli.output import confirm, counted, err, print_json, say, short_path, write
+from respool.cli.target import Target
+from respool.errors import InvalidRequest
+from respool.text import clean
+from respool.transcripts import finding
+from respool.transcripts.source import Problem
+
+_MAX_PRINTED = 50
+
+
+@click.command(
+    "import", epilog=examples("import", "import ~/.claude/projects", "import session.jsonl --json")
+)
+@click.argument(
+    "paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, readable=False, path_type=Path)
+)
+@yes_option
+@json_option
+@targeted
+def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -> None:
+    """Bring in the sessions of Claude Code, Codex, Hermes, OpenClaw, OpenCode or Pi, or an export of ours.
+
+    Give files or folders, or nothing to be offered the usual ones. They are only read, and importing them again
+    adds only what is new.
+    """
+    found = dict(each for path in paths or _offered(yes=yes) for each in finding.files_under(path))
+    sizes = {path: _size(path) for path in found if not finding.is_aside(path)}
+    with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
+        importer, done = Importer(client, target.settings.data, advance), 0
+        for path, size in sizes.items():
+            importer.take(path, found[path])
+            reach(done := done + size)
+    report = importer.report
+    report.skipped += [
+        Problem(path, None, "it is a copy or a side file") for path in paths if finding.is_aside(path)
+    ]
+    (_print_json if as_json else _print)(report)
+    if not report.files:
+        raise SystemExit("respool: Nothing there could be imported.")
+
+
+@click.command(epilog=examples("export ses_3f9a -o session.jsonl", "export --format markdown | less"))
+@session_argument
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["jsonl", "markdown", "md"], case_sensitive=False),
+    help="[default: by the file's name, or jsonl]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A file, instead of standard output.",
+)
+@targeted
+def export(target: Target, name: str | None, kind: str | None, output: Path | None) -> None:
+    """Write a session as JSONL, which `respool import` turns back into the same session, or as Markdown."""
+    is_markdown = (kind or (output.suffix.lower()[1:] if output else "")) in ("markdown", "md")
+    with target.connect() as client:
+        path, query = (
+            f"/api/sessions/{find_session(client, name).id}/export",
+            {"format": "markdown" if is_markdown else "jsonl"},
+        )
+        with client.stream("GET", path, params=query) as reply:
+            if output:
+                with written_whole(output) as draft, draft.open("wb") as file:
+                    file.writelines(reply.iter_bytes())
+            elif sys.stdout.isatty():
+                write(reply.read().decode())
+            else:
+                sys.stdout.buffer.writelines(reply.iter_bytes())
+
+
+def _offered(*, yes: bool) -> list[Path]:
+    if not (places := finding.usual_places(os.environ)):
+        raise InvalidRequest("No agent's sessions are in the usual places. Name a file or a folder.")
+    for agent, paths in places.items():
+        say(f"{agent}: {', '.join(short_path(str(path)) for path in paths)}")
+    confirm("Import these?", yes=yes)
+    return [path for paths in places.values() for path in paths]
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):  # reading it says why
+        return path.stat().st_size
+    return 0
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[tuple[Callable[[int], None], Callable[[int], None]]]:
+    columns = ("Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_interactive) as bar:
+        task = bar.add_task("", total=total)
+        yield (lambda size: bar.advance(task, size)), (lambda done: bar.update(task, completed=done))
+
+
+def _print(report: Report) -> None:
+    for word, found in (("Skipped ", report.skipped), ("", report.problems)):
+        for each in found[:_MAX_PRINTED]:
+            place = clean(str(each.file)) + (f":{each.line}" if each.line else "")
+            say(f"{word}{place}: {each.cause.rstrip('.')}.", "yellow")
+        if len(found) > _MAX_PRINTED:
+            say(f"There are {len(found) - _MAX_PRINTED:,} more like these. --json lists all.", "dim")
+    if report.files:
+        new = report.total("is_new")
+        write(
+            f"Read {counted(report.files, 'file')}: {counted(new, 'new session')}, {len(report.sessions) - new:,} known already."
+        )
+        write(
+            f"Added {report.total('entries'):,} entries and {counted(report.total('calls'), 'row')} of usage."
+        )
+    if report.driven:
+        write(f"Left out {counted(report.driven, 'session')} that Respool itself ran.")
+
+
+def _print_json(report: Report) -> None:
+    def listed(found: list[Problem]) -> list[dict[str, object]]:
+        return [{"file": clean(str(each.file)), "line": each.line, "cause": each.cause} for each in found]
+
+    counts = {"files": report.files, "entries": report.total("entries"), "calls": report.total("calls")}
+    lists = {
+        "sessions": [*report.sessions.values()],
+        "problems": listed(report.problems),
+        "skipped": listed(report.skipped),
+    }
+    print_json(counts | {"driven": report.driven} | lists)

@@ -1,0 +1,137 @@
+"""`respool gc`, `respool backup` and `respool doctor`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.text import Text
+
+from respool.cli.files import written_whole
+from respool.cli.naming import short_id
+from respool.cli.options import examples, json_option, targeted, yes_option
+from respool.cli.output import (
+    busy,
+    confirm,
+    counted,
+    one_line,
+    out,
+    print_json,
+    print_table,
+    say,
+    table,
+    write,
+)
+from respool.cli.target import Target
+from respool.errors import SetupError
+from respool.store import upkeep
+from respool.text import readable_size
+
+_HARMLESS = ("unreferenced", "deleted")
+
+
+@click.command(epilog=examples("gc", "gc --max-bytes 2GB --enforce --dry-run"))
+@click.option("--max-bytes", metavar="SIZE", help="A budget for this clean-up, such as 500MB or '2 GiB'.")
+@click.option("--enforce", is_flag=True, help="Also remove history that is over a limit, oldest first.")
+@click.option("--dry-run", is_flag=True, help="Change nothing, and list what would go and why.")
+@yes_option
+@json_option
+@targeted
+def gc(target: Target, max_bytes: str | None, enforce: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Free disk space. Without --enforce, only deleted sessions and data that nothing refers to go."""
+
+    def clean_up(*, dry_run: bool) -> dict[str, Any]:
+        with target.connect() as client, busy("Cleaning up"):
+            body = {"max_bytes": max_bytes, "enforce": enforce, "dry_run": dry_run}
+            return client.request("POST", "/api/gc", json=body)
+
+    if enforce and not (dry_run or yes):
+        planned = clean_up(dry_run=True)
+        if any(each["reason"] not in _HARMLESS for each in planned["removed"]):
+            if not as_json:
+                _print_cleanup(planned)
+            confirm("Remove these for good?", yes=False)
+    done = clean_up(dry_run=dry_run)
+    (print_json if as_json else _print_cleanup)(done)
+    if enforce and not dry_run and not done["budget_met"]:
+        raise SystemExit(1)
+
+
+@click.command(epilog=examples("backup ~/backups/respool-monday", "serve --data ~/backups/respool-monday"))
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@json_option
+@targeted
+def backup(target: Target, folder: Path, as_json: bool) -> None:
+    """Copy the data into a new FOLDER, as it is at one moment. A running server goes on meanwhile.
+
+    The copy is a data folder. To restore it, serve it with --data, or put it in the place of the old one.
+    """
+    copy = folder / "respool.db"
+    source = None if target.url else target.settings.data / copy.name
+    if source and not source.exists():
+        raise SetupError(f"There is nothing to back up in {source.parent}.")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise SetupError(f"{folder} is not empty. Name a new folder.")
+    except OSError as error:
+        raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
+    with busy("Copying"), written_whole(copy) as draft:
+        if source:
+            upkeep.copy(source, draft)
+        else:
+            with (
+                target.connect() as client,
+                client.stream("GET", "/api/backup") as reply,
+                draft.open("wb") as file,
+            ):
+                file.writelines(reply.iter_bytes())
+    size = copy.stat().st_size
+    if as_json:
+        print_json({"path": str(folder.absolute()), "bytes": size})
+    else:
+        write(f"Copied {readable_size(size)} to {folder}.")
+
+
+@click.command(epilog=examples("doctor", "doctor --rebuild-index"))
+@click.option("--rebuild-index", is_flag=True, help="First make the search index anew.")
+@json_option
+@targeted
+def doctor(target: Target, rebuild_index: bool, as_json: bool) -> None:
+    """Check the stored data for damage, and show which agents can run. Only damage makes it fail."""
+    with target.connect() as client, busy("Checking"):
+        findings = client.request("POST", "/api/doctor", json={"rebuild_index": rebuild_index})
+        agents = client.list_agents().data
+    if as_json:
+        print_json(findings | {"agents": [agent.to_json() for agent in agents]})
+    else:
+        for check in findings["checks"]:
+            _verdict("bad" if check["faults"] else "ok", check["name"], *check["faults"])
+        for agent in agents[1:]:
+            name = f"{agent.title} {agent.version or ''}".strip()
+            _verdict("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
+    if not findings["ok"]:
+        raise SystemExit(1)
+
+
+def _verdict(word: str, name: str, *details: str) -> None:
+    out.print(Text.assemble((f"{word:4}", {"ok": "green", "bad": "red"}.get(word, "dim")), name))
+    for detail in details:
+        write(f"    {detail}")
+
+
+def _print_cleanup(done: dict[str, Any]) -> None:
+    rows = table("Would go" if done["dry_run"] else "Removed", "Session", "Why", "About")
+    for each in done["removed"]:
+        what = counted(each["checkpoints"], "checkpoint") if each["checkpoints"] else each["kind"]
+        session = f"{short_id(each['session_id'] or '')} {one_line(each['title'] or '')[:40]}"
+        rows.add_row(what, session, each["reason"], readable_size(each["bytes"]))
+    if done["removed"]:
+        print_table(rows)
+    before, after = readable_size(done["bytes_before"]), readable_size(done["bytes_after"])
+    write(
+        f"The data folder takes {before}, and would take about {after}."
+        if done["dry_run"]
+        else f"The data folder took {before}, and takes {after}."
+    )
+    for warning in done["warnings"]:
+        say(warning["message"], "yellow")

@@ -1,0 +1,123 @@
+"""Storing a batch of imported records. Each batch is one transaction, and adds only what is new."""
+
+import asyncio
+import re
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from respool.agents.registry import DRIVERS
+from respool.config.limits import Limits
+from respool.errors import InvalidRequest
+from respool.history.ids import now
+from respool.history.sessions import BUILTIN, Session
+from respool.sessions.manage import columns
+from respool.sessions.runtime import Runtime
+from respool.sessions.transfer import billing
+from respool.sessions.transfer.grafting import Grafter, with_blobs
+from respool.store import checkpoints, entries, events, imports, ledger, pins, sessions
+from respool.store.transaction import Transaction
+from respool.transcripts.records import NATIVE, Batch, Header
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """`driven` counts the calls that Respool billed as they were made. `ids` are the stored ids of the entries."""
+
+    session_uid: str | None
+    driven: int
+    is_new: bool = False
+    entries: int = 0
+    calls: int = 0
+    ids: dict[int, int] = field(default_factory=dict)
+
+
+async def import_batch(runtime: Runtime, batch: Batch) -> Imported:
+    def prepare() -> tuple[Batch, list[billing.Priced]]:
+        turns = tuple(map(with_blobs, batch.turns))
+        return replace(batch, turns=turns), billing.priced(runtime.settings, batch)
+
+    checked, calls = await asyncio.to_thread(prepare)
+    return await runtime.db.write(lambda tx: _store(tx, runtime, checked, calls))
+
+
+def _store(tx: Transaction, runtime: Runtime, batch: Batch, calls: list[billing.Priced]) -> Imported:
+    header = batch.session
+    source = imports.digest(header.source, header.id)
+    heads = imports.sessions_of(tx, source)
+    at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
+    earlier = [sessions.get(tx, each) for each in {*heads, *filter(None, [at_home])}]
+    due = billing.not_driven(tx, header, calls)
+    session = next((each for each in earlier if not each.deleted_at), None)
+    if session is None and not (batch.turns or due):
+        return Imported(None, len(calls))
+    is_new, session = session is None, session or _create(tx, header, keeps_id=not at_home)
+    grafter = Grafter(tx, session, batch.known)
+    for turn in batch.turns:
+        grafter.graft(turn)
+    billed = billing.record(tx, runtime.settings, header, due, session.id, [each.id for each in earlier])
+    head_id = heads.get(session.id)
+    if batch.is_last:
+        head_id = _finish(tx, session.id, header, grafter, head_id)
+    imports.note_session(tx, source, session.id, head_id)
+    return Imported(session.uid, len(calls) - len(due), is_new, grafter.added, billed, grafter.ids)
+
+
+def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
+    """A file cannot waive approvals, so those settings are not imported."""
+    created_at = header.created_at or now()
+    settings = {
+        "created_at": created_at,
+        "updated_at": header.updated_at or created_at,
+        "title": header.title,
+        "pinned": header.pinned,
+        "archived": header.archived,
+        "agent": header.agent if header.agent in DRIVERS and header.workspace else BUILTIN,
+        "model": header.model,
+        "workspace": header.workspace,
+        "instructions": header.instructions,
+        "limits": _limits(header.limits),
+        "metadata": orjson.dumps(header.metadata).decode() if header.metadata else None,
+        "imported_from": header.imported_from if header.source == NATIVE else header.source,
+    }
+    if keeps_id and header.source == NATIVE and re.fullmatch("[0-9a-f]{24}", header.id):
+        settings["uid"] = header.id
+    session = sessions.create(tx, header.origin, **columns(tx, settings))
+    tx.update("checkpoints", checkpoints.first(tx, session.id).id, created_at=created_at)
+    return session
+
+
+def _limits(stored: str | None) -> Limits | None:
+    try:
+        return Limits.model_validate_json(stored) if stored else None
+    except ValueError:
+        raise InvalidRequest("The session's `limits` are not valid.", param="session.limits") from None
+
+
+def _finish(
+    tx: Transaction, session_id: int, header: Header, grafter: Grafter, last_head_id: int | None
+) -> int | None:
+    """Returns the head that this import leaves. A session that has gone its own way here keeps its own."""
+    session, head_id = sessions.get(tx, session_id), grafter.stored_id(header.head)
+    is_older = session.head_id is not None and header.updated_at < session.updated_at
+    if session.head_id != last_head_id or session.active_run_id or is_older:
+        return last_head_id
+    _pass_key(tx, session, header)
+    path = entries.ancestry(tx, head_id)
+    for entry_id in filter(None, map(grafter.stored_id, header.pins)):
+        if path.holds(tx, entry_id):
+            pins.add(tx, session.id, entry_id)
+    if head_id != session.head_id:
+        tx.update("sessions", session.id, head_id=head_id, updated_at=header.updated_at or session.updated_at)
+        events.add(tx, session.id, "session.updated")
+    return head_id
+
+
+def _pass_key(tx: Transaction, session: Session, header: Header) -> None:
+    """After a reset in the source, its key names another transcript. A session of our own keeps its key."""
+    holder = sessions.with_key(tx, header.key)
+    if holder and holder.imported_from == header.source and holder.updated_at < header.updated_at:
+        tx.update("sessions", holder.id, key=None)
+    elif holder or not header.key:
+        return
+    tx.update("sessions", session.id, key=header.key)

@@ -1,0 +1,81 @@
+"""Finds the files under the paths that a user names, and tells their formats by their content."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from respool.transcripts.formats import (
+    claude,
+    codex,
+    hermes,
+    openclaw,
+    openclaw_database,
+    opencode,
+    pi,
+    respool,
+)
+from respool.transcripts.records import Parcel
+from respool.transcripts.source import Source
+
+
+class Format(Protocol):
+    def recognises(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> Iterator[Parcel]: ...
+
+
+# The first that recognises a file reads it.
+FORMATS: tuple[Format, ...] = (respool, openclaw, pi, codex, claude, opencode, openclaw_database, hermes)
+
+_SIDE_FILE = re.compile(r".*(?:-wal|-shm|-journal|\.lock|\.meta\.json|\.jsonl\.record)|\.DS_Store")
+
+
+def format_of(source: Source) -> Format | None:
+    return next((each for each in FORMATS if each.recognises(source)), None)
+
+
+def is_aside(path: Path) -> bool:
+    """Whether it is a copy of a transcript, or belongs to a file that is read."""
+    return bool(openclaw.ASIDE.fullmatch(path.name) or _SIDE_FILE.fullmatch(path.name))
+
+
+def files_under(path: Path) -> Iterator[tuple[Path, Path]]:
+    """Each file with the folder that it may not lead out of. Links to folders are not followed."""
+    if not path.is_dir():
+        yield path, path.resolve().parent
+        if path.name == openclaw.INDEX:
+            yield from ((each, path.parent) for each in sorted(path.parent.glob("*.jsonl*")))
+        return
+    unreadable: list[OSError] = []
+    for folder, subfolders, names in os.walk(path, onerror=unreadable.append):
+        subfolders.sort()
+        yield from ((Path(folder, name), path) for name in sorted(names))
+    yield from ((Path(error.filename), path) for error in unreadable)
+
+
+def usual_places(environment: Mapping[str, str]) -> dict[str, list[Path]]:
+    """Where each agent keeps its sessions, as far as that exists."""
+
+    def folder(variable: str, default: str) -> Path:
+        return Path(environment.get(variable) or default).expanduser()
+
+    codex_home, agents = (
+        folder("CODEX_HOME", "~/.codex"),
+        folder("OPENCLAW_STATE_DIR", "~/.openclaw") / "agents",
+    )
+    places = {
+        "Claude Code": [folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"],
+        "Codex": [codex_home / "sessions", codex_home / "archived_sessions"],
+        "Hermes": [folder("HERMES_HOME", "~/.hermes") / "state.db"],
+        "OpenClaw": [
+            *sorted(agents.glob("*/sessions")),
+            *sorted(agents.glob("*/agent/openclaw-agent.sqlite")),
+        ],
+        "OpenCode": [folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / "opencode.db"],
+        "Pi": [folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions"],
+    }
+    return {
+        name: found for name, paths in places.items() if (found := [each for each in paths if each.exists()])
+    }

@@ -1,0 +1,194 @@
+"""Codex's rollout files. After a fork or a revert, a file holds only what follows its `history_base`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+from respool.history.entries import UserMessage, text_of
+from respool.history.parts import OutputPart, Reasoning
+from respool.history.usage import Usage
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+from respool.transcripts.records import Call, Header, Parcel
+from respool.transcripts.shaping import parcel_of
+from respool.transcripts.source import Source
+from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of, usage_of
+
+_COUNTS = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "output_tokens",
+    "reasoning_output_tokens",
+)
+# How the messages begin in which Codex tells its model about the machine and the project.
+_CONTEXT = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions")
+_BOOKKEEPING = ("session_meta", "world_state", "inter_agent_")
+_SILENT_ITEMS = ("web_search_call", "tool_search_call", "tool_search_output", "ghost_snapshot", "compaction")
+_UUID_LENGTH = 36
+_MAX_BASES = 200
+
+
+def recognises(source: Source) -> bool:
+    return any(
+        row.get("type") in ("session_meta", "response_item") and "payload" in row for row in source.opening
+    )
+
+
+def read(source: Source) -> Iterator[Parcel]:
+    meta = _meta_of(source)
+    thread = name_of(meta.get("id")) or source.path.stem[-_UUID_LENGTH:]
+    is_child = isinstance(meta.get("source"), dict) and "subagent" in meta["source"]
+    with Transcript(
+        source, Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
+    ) as transcript:
+        reader = _Reader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
+        for base, end in reversed(list(_bases(source))):
+            for _, row in base.rows():
+                if as_count(row.get("ordinal")) < end:
+                    reader.take(1, row, is_billed=False)
+        for line, row in source.rows():
+            reader.take(line, row, is_billed=True)
+        reader.finish()
+        yield parcel_of(transcript)
+
+
+def _meta_of(source: Source) -> JsonObject:
+    return next(
+        (as_object(row.get("payload")) for row in source.opening if row.get("type") == "session_meta"), {}
+    )
+
+
+def _bases(source: Source) -> Iterator[tuple[Source, int]]:
+    """The files that come before, nearest first, each with the ordinal at which it stops counting."""
+    current, end, seen = source, 2**62, {source.path}
+    while (base := as_object(_meta_of(current).get("history_base"))) and len(seen) <= _MAX_BASES:
+        wanted = name_of(base.get("thread_id"))
+        path = _rollouts(source.root).get(wanted)
+        if not (path and path not in seen and (earlier := source.neighbour(path))):
+            source.problem(
+                1, f"it goes on from the rollout {wanted}, which is not in the folder being imported"
+            )
+            return
+        current, end = earlier, min(end, as_count(base.get("end_ordinal_exclusive")))
+        seen.add(path)
+        yield current, end
+
+
+@lru_cache(maxsize=1)
+def _rollouts(root: Path) -> dict[str, Path]:
+    return {path.name.partition(".jsonl")[0][-_UUID_LENGTH:]: path for path in root.rglob("rollout-*.jsonl*")}
+
+
+@dataclass(slots=True)
+class _Reader:
+    transcript: Transcript
+    thread: str
+    is_fork: bool
+    _model: str = "unknown"
+    _step: Node | None = None
+    # The row before each of the user's messages.
+    _before_inputs: list[str | None] = field(default_factory=list)
+    _has_records: bool = False
+    _counted: dict[str, Call] = field(default_factory=dict)
+    _last_call: Call | None = None
+
+    def take(self, line: int, row: JsonObject, *, is_billed: bool) -> None:
+        at, payload = time_of(row.get("timestamp")), as_object(row.get("payload"))
+        match kind := as_text(row.get("type")):
+            case "response_item":
+                self._item(line, at, payload)
+            case "turn_context":
+                self._model = name_of(payload.get("model")) or self._model
+            case "compacted":
+                self._compacted(line, at, as_text(payload.get("message")))
+            case "token_usage_record":
+                self._step = None
+                if is_billed:
+                    self._record(at, payload)
+            case "event_msg":
+                self._event(at, payload, is_billed=is_billed)
+            case _ if not kind.startswith(_BOOKKEEPING):
+                self.transcript.source.unknown(line, kind)
+
+    def finish(self) -> None:
+        """Older versions have only events, which repeat a call's count."""
+        for call in () if self._has_records else self._counted.values():
+            self.transcript.bill(call)
+
+    def _item(self, line: int, at: int, item: JsonObject) -> None:
+        transcript, kind = self.transcript, as_text(item.get("type"))
+        if parts := _output_in(item):
+            self._step = self._step or transcript.next_row(line)
+            transcript.step(self._step, at, parts)
+        elif kind.endswith("_call_output"):
+            output = as_object(item.get("output")).get("content") or item.get("output")
+            transcript.result(self._row(line), at, name_of(item.get("call_id")), input_of(output), False)
+        elif kind == "agent_message":
+            transcript.user(self._row(line), at, input_of(item.get("content")), is_note=True)
+        elif item.get("role") == "user":
+            said = UserMessage(input_of(item.get("content")))
+            if not text_of(said).startswith(_CONTEXT):
+                self._before_inputs.append(transcript.head)
+                transcript.user(self._row(line), at, said.parts)
+        elif kind not in ("message", "reasoning", *_SILENT_ITEMS):
+            transcript.source.unknown(line, f"response_item/{kind}")
+
+    def _row(self, line: int) -> Node:
+        self._step = None
+        return self.transcript.next_row(line)
+
+    def _compacted(self, line: int, at: int, summary: str) -> None:
+        if self._last_call:
+            self.transcript.bill(replace(self._last_call, purpose="summary"))
+        self.transcript.compaction(self._row(line), at, summary)
+
+    def _record(self, at: int, record: JsonObject) -> None:
+        call_id = (
+            name_of(record.get("response_id"))
+            or f"{record.get('turn_id')} {record.get('thread_token_usage')}"
+        )
+        made_in = (name_of(record.get("thread_id")) or self.thread, name_of(record.get("session_id")))
+        model = name_of(record.get("model")) or self._model
+        self._has_records = True
+        self._last_call = Call(call_id, at, model, _usage(record.get("usage")), made_in=made_in)
+        self.transcript.bill(self._last_call)
+
+    def _event(self, at: int, event: JsonObject, *, is_billed: bool) -> None:
+        info = as_object(event.get("info"))
+        if event.get("type") == "task_started":
+            self._last_call = None
+        elif event.get("type") == "thread_rolled_back" and (turns := as_count(event.get("num_turns"))):
+            self.transcript.head = next(iter(self._before_inputs[-turns:]), self.transcript.head)
+            del self._before_inputs[-turns:]
+        elif is_billed and (usage := _usage(info.get("last_token_usage"))):
+            call_id, owner = (
+                str(_usage(info.get("total_token_usage")) or at),
+                "" if self.is_fork else self.thread,
+            )
+            self._counted.setdefault(
+                call_id, Call(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
+            )
+
+
+def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:
+    match item.get("type"):
+        case "message" if item.get("role") == "assistant":
+            return output_of(item.get("content"))
+        case "reasoning":
+            thoughts = as_objects(item.get("summary")) or as_objects(item.get("content"))
+            return tuple(Reasoning(text) for each in thoughts if (text := as_text(each.get("text"))))
+        case "function_call":
+            return (call_of(item.get("call_id"), item.get("name"), item.get("arguments")),)
+        case "custom_tool_call":
+            return (call_of(item.get("call_id"), item.get("name"), {"input": item.get("input")}),)
+        case "local_shell_call":
+            return (call_of(item.get("call_id"), "shell", item.get("action")),)
+    return ()
+
+
+def _usage(counts: object) -> Usage | None:
+    """Its input includes what was cached."""
+    usage = usage_of(as_object(counts), *_COUNTS)
+    return usage and replace(usage, input=max(usage.input - usage.cache_read - usage.cache_write, 0))

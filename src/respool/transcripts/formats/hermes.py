@@ -1,0 +1,147 @@
+"""Hermes's `state.db`. It keeps no usage for a call, only totals."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from respool import safe_json
+from respool.history.parts import Reasoning
+from respool.history.usage import Usage
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, parse_object
+from respool.text import REPLACEMENT
+from respool.transcripts import databases
+from respool.transcripts.databases import Foreign
+from respool.transcripts.records import Call, Header, Parcel
+from respool.transcripts.shaping import parcel_of
+from respool.transcripts.source import Source
+from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.values import call_of, cost_of, input_of, name_of, output_of, time_of, usage_of
+
+_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+_SUMMARY = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")
+# It begins with NUL, which reading has replaced.
+_STRUCTURED = f"{REPLACEMENT}json:"
+_MOST_KEPT = 200
+
+
+def recognises(source: Source) -> bool:
+    return databases.has_tables(source, "sessions", "messages")
+
+
+def read(source: Source) -> Iterator[Parcel]:
+    with databases.opened(source.path) as database:
+        for chain in _chains(list(database.rows("SELECT * FROM sessions ORDER BY started_at"))):
+            first, last = chain[0], chain[-1]
+            header = Header("hermes", name_of(first["id"]), time_of(first.get("started_at")))
+            header.title, header.archived = name_of(last.get("title")) or None, bool(last.get("archived"))
+            with Transcript(source, header) as transcript:
+                sql = "SELECT * FROM messages WHERE session_id = ? ORDER BY id"
+                _enter(transcript, [row for session in chain for row in database.rows(sql, session["id"])])
+                for total in _totals(database, chain, header.updated_at):
+                    transcript.bill(total)
+                yield parcel_of(transcript)
+
+
+def _chains(sessions: list[JsonObject]) -> list[list[JsonObject]]:
+    """A compaction may end a session and go on in a child. Such a chain is one session here."""
+    chains: dict[object, list[JsonObject]] = {}
+    for session in sessions:
+        parent, config = (
+            session.get("parent_session_id"),
+            parse_object(as_text(session.get("model_config"))) or {},
+        )
+        is_own = session.get("source") == "tool" or config.keys() & {"_branched_from", "_delegate_from"}
+        goes_on = parent in chains and chains[parent][-1].get("end_reason") == "compression" and not is_own
+        chains[session["id"]] = [*(chains.pop(parent) if goes_on else []), session]
+    return list(chains.values())
+
+
+def _enter(transcript: Transcript, rows: list[JsonObject]) -> None:
+    live, was_rewound = None, False
+    for row, first_kept in _without_copies(rows):
+        is_rewound = row.get("active") == 0 and not row.get("compacted")
+        parent = transcript.head if is_rewound and was_rewound else live
+        if node := transcript.row(as_count(row["id"]), name_of(row["id"]), parent):
+            node.first_kept = first_kept
+            _entry(transcript, node, row)
+        live, was_rewound = live if is_rewound else transcript.head, is_rewound
+    transcript.head = live
+
+
+def _without_copies(rows: list[JsonObject]) -> list[tuple[JsonObject, str | None]]:
+    """A compaction stores the opening messages again before its summary, and the latest ones behind it."""
+    kept: list[tuple[JsonObject, str | None]] = []
+    index = 0
+    while index < len(rows):
+        row, first_kept, index = rows[index], None, index + 1
+        if as_text(row.get("content")).startswith(_SUMMARY):
+            earlier = [each for each, _ in kept]
+            del kept[len(kept) - _overlap(earlier, earlier[: len(earlier) // 2]) :]
+            if count := _overlap(earlier[: len(kept)], rows[index : index + _MOST_KEPT]):
+                first_kept, index = name_of(kept[-count][0]["id"]), index + count
+        kept.append((row, first_kept))
+    return kept
+
+
+def _overlap(earlier: Sequence[JsonObject], later: Sequence[JsonObject]) -> int:
+    """How many rows both end `earlier` and begin `later`. A copy of a tool's output may have been shortened."""
+    ends, starts = (
+        [(row.get("role"), row.get("tool_call_id") or row.get("content")) for row in some]
+        for some in (earlier[-_MOST_KEPT:], later[:_MOST_KEPT])
+    )
+    return max((count for count in range(1, len(starts) + 1) if ends[-count:] == starts[:count]), default=0)
+
+
+def _entry(transcript: Transcript, node: Node, row: JsonObject) -> None:
+    at, content = time_of(row.get("timestamp")), _content(row.get("content"))
+    match row.get("role"):
+        case _ if as_text(content).startswith(_SUMMARY):
+            transcript.compaction(node, at, content)
+        case "user" | "system":
+            transcript.user(node, at, input_of(content), is_note=row["role"] == "system")
+        case "assistant":
+            thought = as_text(row.get("reasoning") or row.get("reasoning_content"))
+            calls = [
+                call_of(each.get("id"), called.get("name"), called.get("arguments"))
+                for each in as_objects(_json(row.get("tool_calls")))
+                for called in [as_object(each.get("function")) or each]
+            ]
+            transcript.step(
+                node, at, (*([Reasoning(thought)] if thought else []), *output_of(content), *calls)
+            )
+        case "tool":
+            transcript.result(node, at, name_of(row.get("tool_call_id")), input_of(content), False)
+        case role if role != "session_meta":
+            transcript.source.unknown(node.line, role)
+
+
+def _content(value: Any) -> Any:
+    return _json(value.removeprefix(_STRUCTURED)) if as_text(value).startswith(_STRUCTURED) else value
+
+
+def _json(text: Any) -> Any:
+    with suppress(safe_json.BadJson):
+        return safe_json.loads(as_text(text).encode())
+    return text
+
+
+def _totals(database: Foreign, chain: list[JsonObject], at: int) -> Iterator[Call]:
+    """One for each model where Hermes has that, and otherwise one for the session."""
+    by_model: defaultdict[str, list[JsonObject]] = defaultdict(list)
+    for session in chain:
+        rows = database.rows_if_any("session_model_usage", "session_id = ?", session["id"])
+        for row in list(rows) or [session]:
+            by_model[name_of(row.get("model")) or "unknown"].append(row)
+    for model, parts in by_model.items():
+        usage = sum((usage_of(row, *_COUNTS) or Usage() for row in parts), Usage())
+        costs = [
+            cost_of(row.get("actual_cost_usd")) or cost_of(row.get("estimated_cost_usd")) for row in parts
+        ]
+        cost = sum(filter(None, costs), Decimal()) or None
+        calls = sum(as_count(row.get("api_call_count")) for row in parts) or None
+        if usage != Usage():
+            yield Call(
+                model, at, model, usage, cost, calls=calls, total="model" if len(by_model) > 1 else "session"
+            )

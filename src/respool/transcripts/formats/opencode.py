@@ -1,0 +1,148 @@
+"""OpenCode's database, and what `opencode export` prints."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from respool.history.entries import Stop
+from respool.history.parts import InputPart, OutputPart, Reasoning, Text
+from respool.history.usage import Usage
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, parse_object
+from respool.transcripts import databases
+from respool.transcripts.databases import Foreign
+from respool.transcripts.records import Call, Header, Parcel
+from respool.transcripts.shaping import parcel_of
+from respool.transcripts.source import Source
+from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.values import call_of, cost_of, image_in, name_of, time_of
+
+_EXPORT = re.compile(rb'[^{]{0,200}\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"(?:info|parts)")')
+
+Message = tuple[JsonObject, list[JsonObject]]
+
+
+def recognises(source: Source) -> bool:
+    if _EXPORT.match(source.start):
+        return b'"ses_' in source.start or b'"parts"' in source.start
+    return databases.has_tables(source, "session", "message", "part")
+
+
+def read(source: Source) -> Iterator[Parcel]:
+    if _EXPORT.match(source.start):
+        export = source.document()
+        messages = (
+            (as_object(each.get("info")), as_objects(each.get("parts")))
+            for each in as_objects(export.get("messages"))
+        )
+        yield from _session(source, as_object(export.get("info")), messages, ())
+        return
+    with databases.opened(source.path) as database:
+        for row in database.rows("SELECT * FROM session ORDER BY time_created, id"):
+            times = {"created": row.get("time_created"), "archived": row.get("time_archived")}
+            info = row | {"parentID": row.get("parent_id"), "time": times, "revert": _json(row, "revert")}
+            events = database.rows_if_any(
+                "event", "aggregate_id = ? AND type LIKE 'message.updated%' ORDER BY seq", row["id"]
+            )
+            reported = (as_object(_json(event).get("info")) for event in events)
+            yield from _session(source, info, _messages(source, database, row["id"]), reported)
+
+
+def _json(row: JsonObject, column: str = "data") -> JsonObject:
+    return parse_object(as_text(row.get(column))) or {}
+
+
+def _messages(source: Source, database: Foreign, session: str) -> Iterator[Message]:
+    for row in database.rows("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session):
+        parts = [
+            _json(part)
+            for part in database.rows("SELECT data FROM part WHERE message_id = ? ORDER BY id", row["id"])
+        ]
+        if not (_json(row) and all(parts)):
+            source.problem(None, f"the message {row['id']} is not all valid JSON")
+        yield _json(row) | {"id": row["id"]}, parts
+
+
+def _session(
+    source: Source, info: JsonObject, messages: Iterable[Message], reported: Iterable[JsonObject]
+) -> Iterator[Parcel]:
+    """`reported` is every state that a message has had. Only there do the calls of reverted turns survive."""
+    times = as_object(info.get("time"))
+    header = Header("opencode", name_of(info.get("id")), time_of(times.get("created")))
+    header.title, header.archived = (
+        name_of(info.get("title")) or None,
+        bool(times.get("archived") or info.get("parentID")),
+    )
+    with Transcript(source, header) as transcript:
+        asked: JsonObject = {}
+        for number, (message, parts) in enumerate(messages, start=1):
+            if node := transcript.row(number, name_of(message.get("id")) or str(number), transcript.head):
+                asked = next((part for part in parts if part.get("type") == "compaction"), asked)
+                _entry(transcript, node, message, parts, asked)
+                _bill(transcript, info, message)
+        for message in reported:
+            _bill(transcript, info, message)
+        if reverted := transcript.nodes.get(name_of(as_object(info.get("revert")).get("messageID"))):
+            transcript.head = reverted.parent
+        yield parcel_of(transcript)
+
+
+def _entry(
+    transcript: Transcript, node: Node, message: JsonObject, parts: list[JsonObject], asked: JsonObject
+) -> None:
+    """`asked` is the last request for a compaction."""
+    at = time_of(as_object(message.get("time")).get("created"))
+    if message.get("role") == "user":
+        transcript.user(node, at, tuple(filter(None, map(_input_part, parts))))
+    elif message.get("summary") is not True:
+        error = as_object(message.get("error")).get("name")
+        stop = Stop.STOPPED if error == "MessageAbortedError" else Stop.FAILED if error else Stop.DONE
+        transcript.step(node, at, tuple(filter(None, map(_output_part, parts))), stop)
+        _results(transcript, node, at, parts)
+    elif not message.get("error"):
+        node.first_kept = name_of(asked.get("tail_start_id"))
+        summary = "".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
+        transcript.compaction(node, at, summary, "threshold" if asked.get("auto") else "manual")
+
+
+def _results(transcript: Transcript, node: Node, at: int, parts: list[JsonObject]) -> None:
+    for part in parts:
+        state = as_object(part.get("state"))
+        if part.get("type") == "tool" and state.get("status") in ("completed", "error"):
+            attached = filter(None, map(_input_part, as_objects(state.get("attachments"))))
+            said = (Text(as_text(state.get("output") or state.get("error"))), *attached)
+            ended_at = time_of(as_object(state.get("time")).get("end")) or at
+            transcript.result(node, ended_at, name_of(part.get("callID")), said, state["status"] == "error")
+
+
+def _input_part(part: JsonObject) -> InputPart | None:
+    if as_text(part.get("mime")).startswith("image/"):
+        return image_in(as_text(part.get("url")))
+    return Text(as_text(part.get("text"))) if part.get("type") == "text" else None
+
+
+def _output_part(part: JsonObject) -> OutputPart | None:
+    if part.get("type") == "tool":
+        return call_of(part.get("callID"), part.get("tool"), as_object(part.get("state")).get("input"))
+    text = as_text(part.get("text"))
+    return (Reasoning if part.get("type") == "reasoning" else Text)(text) if text else None
+
+
+def _bill(transcript: Transcript, session: JsonObject, message: JsonObject) -> None:
+    """A fork's copy of a message has a new id and the old time, which lies before the fork's own."""
+    tokens, at = as_object(message.get("tokens")), time_of(as_object(message.get("time")).get("created"))
+    cache, reasoning = as_object(tokens.get("cache")), as_count(tokens.get("reasoning"))
+    read = as_count(tokens.get("input")), as_count(cache.get("read")), as_count(cache.get("write"))
+    usage = Usage(*read, as_count(tokens.get("output")) + reasoning, reasoning)
+    if usage != Usage():
+        header = transcript.header
+        transcript.bill(
+            Call(
+                f"{at} {usage}",
+                at,
+                name_of(f"{message.get('providerID')}/{message.get('modelID')}"),
+                usage,
+                cost_of(message.get("cost")),
+                "summary" if message.get("summary") is True else "turn",
+                owner="" if at < header.created_at else header.id,
+                made_in=(header.id, name_of(session.get("parentID"))),
+            )
+        )

@@ -1,0 +1,180 @@
+"""A session as records: the lines of an export, and what `respool import` sends to a server.
+
+Entries go by numbers of their own here, which rise from parent to child. Times are epoch milliseconds.
+"""
+
+import base64
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from respool.history.checkpoints import Reason
+from respool.history.entries import Body, Compaction, Mask, Tombstone, all_blobs
+from respool.history.runs import Notice, Status
+from respool.history.sessions import BUILTIN, Origin
+from respool.history.usage import Purpose, Usage
+
+FORMAT = 1
+NATIVE = "respool"
+# What a turn or a request aims for. One entry may be larger.
+CHUNK_BYTES = 2**20
+
+Time = Annotated[int, Field(ge=0, le=10**14)]
+Name = Annotated[str, Field(max_length=1000)]
+Uid = Annotated[str, Field(pattern="^[0-9a-f]{24}$")]
+
+
+@dataclass(slots=True)
+class Header:
+    """`source` and `id` say which session this is, so that importing it again finds it."""
+
+    source: Name
+    id: Name
+    created_at: Time = 0
+    updated_at: Time = 0
+    title: Name | None = None
+    key: Name | None = None
+    pinned: bool = False
+    archived: bool = False
+    agent: Name = BUILTIN
+    model: Name | None = None
+    workspace: Annotated[str, Field(max_length=4096)] | None = None
+    instructions: str | None = None
+    limits: str | None = None
+    origin: Origin = "native"
+    metadata: dict[str, str] | None = None
+    imported_from: Name | None = None
+    head: int | None = None
+    pins: tuple[int, ...] = ()
+    format: int = FORMAT
+    type: Literal["respool.session"] = "respool.session"
+
+
+@dataclass(frozen=True, slots=True)
+class EntryRecord:
+    id: int
+    at: Time
+    body: Annotated[Body, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """`request` holds the instructions, tools and options of a stored Response."""
+
+    model: Name
+    created_at: Time
+    finished_at: Time
+    status: Status = Status.COMPLETED
+    id: Uid | None = None
+    code: Name | None = None
+    message: str | None = None
+    warnings: tuple[Notice, ...] = ()
+    request: tuple[str | None, str | None, str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckpointRecord:
+    entry: int | None
+    reason: Reason
+    at: Time
+    label: Name | None = None
+    compaction: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Entries in a row below `parent`. `blobs` holds their images and large results, as base64 by hash."""
+
+    parent: int | None = None
+    entries: tuple[EntryRecord, ...] = ()
+    run: RunRecord | None = None
+    checkpoints: tuple[CheckpointRecord, ...] = ()
+    blobs: dict[str, str] = field(default_factory=dict)
+    type: Literal["turn"] = "turn"
+
+    def references(self) -> set[int]:
+        """The entries that it names."""
+        named = {self.parent, *(each for mark in self.checkpoints for each in (mark.entry, mark.compaction))}
+        return {each for each in named.union(*(named_by(entry.body) for entry in self.entries)) if each}
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A model call. It counts once among those with its `id`, unless two sessions each claim it as their `owner`.
+
+    A call that a fork may have copied has no owner. `made_in` are the agent's own sessions that it belongs to.
+    A `total` stands for all of a session's calls, or those of one model, and only its growth is added.
+    """
+
+    id: str
+    at: Time
+    model: Name
+    usage: Usage | None = None
+    cost_usd: Decimal | None = None
+    purpose: Purpose = "turn"
+    calls: int | None = 1
+    owner: str = ""
+    made_in: tuple[str, ...] = ()
+    total: Literal["session", "model"] | None = None
+    agent: Name | None = None
+    run: Uid | None = None
+    type: Literal["call"] = "call"
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    """One session, as a format gives it. Its turns and calls can be read once, and before the next parcel."""
+
+    header: Header
+    turns: Iterable[Turn]
+    calls: Iterable[Call]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """A part of a parcel. `known` gives the stored ids of the entries that it names and earlier batches held."""
+
+    session: Header
+    turns: tuple[Turn, ...] = ()
+    calls: tuple[Call, ...] = ()
+    known: dict[int, int] = field(default_factory=dict)
+    is_last: bool = False
+
+
+Record = Header | Turn | Call
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
+
+
+def line_of(record: Record) -> bytes:
+    return RECORD.dump_json(record) + b"\n"
+
+
+def blobs_of(bodies: Iterable[Body]) -> dict[str, str]:
+    return {blob.hash: base64.b64encode(blob.read()).decode() for body in bodies for blob in all_blobs(body)}
+
+
+def named_by(body: Body) -> list[int]:
+    named: list[int] = []
+    renumbered(body, lambda entry_id: named.append(entry_id) or entry_id)  # type: ignore[func-returns-value]
+    return named
+
+
+def renumbered(body: Body, number: Callable[[int], int]) -> Body:
+    """`body`, with another number for each entry that it names."""
+    match body:
+        case Compaction():
+            return replace(
+                body,
+                through_id=body.through_id and number(body.through_id),
+                summarised_id=body.summarised_id and number(body.summarised_id),
+                instruction_ids=tuple(map(number, body.instruction_ids)),
+                carried=tuple(replace(each, entry_id=number(each.entry_id)) for each in body.carried),
+            )
+        case Mask():
+            return replace(body, result_ids=tuple(map(number, body.result_ids)))
+        case Tombstone():
+            return Tombstone(tuple(replace(each, entry_id=number(each.entry_id)) for each in body.items))
+    return body

@@ -1,0 +1,144 @@
+"""Turns a transcript's rows into turns: mends the tree, closes dangling calls and places checkpoints."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
+from respool.history import pairing
+from respool.history.entries import AssistantMessage, Body, Compaction, Outcome, ToolResult
+from respool.history.parts import OutputPart, ToolCall
+from respool.transcripts.records import CheckpointRecord, EntryRecord, Parcel, RunRecord, Turn, blobs_of
+from respool.transcripts.transcript import Node, Transcript
+
+_MAX_TURN_NODES = 100
+_MAX_TURN_BYTES = 4 * 2**20
+
+
+def parcel_of(transcript: Transcript) -> Parcel:
+    """The header has its `head` once the turns have been read."""
+    header, tree = transcript.finished_header(), _Tree(transcript)
+
+    def turns() -> Iterator[Turn]:
+        yield from tree.turns()
+        header.head = tree.ends.get(tree.head)
+
+    return Parcel(header, turns(), transcript.calls())
+
+
+class _Tree:
+    """`ends` has the number of each node's last entry."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._children: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        # For each row, the nearest one above it that has content.
+        self._above: dict[Node, Node | None] = {}
+        self._count = 0
+        self.ends: dict[Node | None, int] = {}
+        last = None
+        for node in transcript.nodes.values():
+            self._place(node, last)
+            last = node
+        self.head = self._content_at(transcript.nodes.get(transcript.head or ""))
+
+    def turns(self) -> Iterator[Turn]:
+        waiting = self._children[None][::-1]
+        while waiting:
+            turn, last = self._turn_from(waiting.pop())
+            waiting += self._children.pop(last, [])[::-1]
+            yield turn
+
+    def _place(self, node: Node, last: Node | None) -> None:
+        """A row whose parent is missing, or that closes a cycle, goes behind the `last` row before it."""
+        nodes, problem = self._transcript.nodes, self._transcript.source.problem
+        chain: dict[Node, None] = {}
+        parent: Node | None = node
+        while parent and parent not in self._above and parent not in chain:
+            chain[parent] = None
+            parent = nodes.get(parent.parent or "")
+        path = list(chain)
+        if parent in chain:
+            del path[path.index(parent) + 1 :]
+            problem(parent.line, "its parents form a cycle, so it follows the entry before it")
+            parent = last
+        elif path and parent is None and path[-1].parent:
+            problem(path[-1].line, "its parent is missing, so it follows the entry before it")
+            parent = last
+        for each in reversed(path):
+            self._above[each] = self._content_at(parent)
+            if each.pieces:
+                self._children[self._above[each]].append(each)
+            parent = each
+
+    def _content_at(self, node: Node | None) -> Node | None:
+        return node if node is None or node.pieces else self._above[node]
+
+    def _turn_from(self, node: Node) -> tuple[Turn, Node]:
+        parent = self.ends.get(self._above[node])
+        entries: list[EntryRecord] = []
+        marks, size = [], 0
+        for count in range(1, _MAX_TURN_NODES + 1):
+            for at, body in self._bodies(node):
+                self._count += 1
+                entries.append(EntryRecord(self._count, at, body))
+            size += sum(map(self._transcript.size_at, node.pieces))
+            self.ends[node] = self._count
+            if node.kind == "compaction":
+                before = self.ends.get(self._above[node])
+                marks.append(CheckpointRecord(before, "compaction", entries[-1].at, compaction=self._count))
+            if (
+                count == _MAX_TURN_NODES
+                or size > _MAX_TURN_BYTES
+                or not (following := self._next_in_turn(node))
+            ):
+                break
+            node = following
+        marks.append(CheckpointRecord(self._count, "turn", entries[-1].at))
+        run = RunRecord("", entries[0].at, entries[-1].at)
+        return Turn(parent, tuple(entries), run, tuple(marks), blobs_of(each.body for each in entries)), node
+
+    def _next_in_turn(self, node: Node) -> Node | None:
+        children = self._children.get(node, [])
+        if len(children) != 1 or node is self.head:
+            return None
+        is_new_input = children[0].kind in ("user", "compaction") and node.kind == "step"
+        return None if is_new_input else children[0]
+
+    def _bodies(self, node: Node) -> list[tuple[int, Body]]:
+        pieces: list[tuple[int, Body]] = [self._transcript.load(place) for place in node.pieces]
+        at, first = pieces[0]
+        if isinstance(first, Compaction):
+            through = self.ends.get(self._last_covered(node), 0)
+            return [(at, replace(first, through_id=through, summarised_id=through or None))]
+        return _closed_step(pieces) if isinstance(first, AssistantMessage) else pieces
+
+    def _last_covered(self, node: Node) -> Node | None:
+        if kept := self._transcript.nodes.get(node.first_kept or ""):
+            wanted, above = self._above[kept], self._above[node]
+            while above and above is not wanted:
+                above = self._above[above]
+            if above is wanted:
+                return wanted
+        return self._above[node]
+
+
+def _closed_step(pieces: list[tuple[int, Body]]) -> list[tuple[int, Body]]:
+    """One message, whose calls have ids of their own and exactly one result each."""
+    steps = [(at, body) for at, body in pieces if isinstance(body, AssistantMessage)]
+    results: defaultdict[str, list[tuple[int, ToolResult]]] = defaultdict(list)
+    for at, body in pieces:
+        if isinstance(body, ToolResult):
+            results[body.call_id].append((at, body))
+    parts: list[OutputPart] = []
+    outcomes: dict[str, tuple[int, Body]] = {}
+    for part in (part for _, step in steps for part in step.parts):
+        if isinstance(part, ToolCall):
+            given, call_id = results[part.call_id], part.call_id
+            while not call_id or call_id in outcomes:
+                call_id += f"call_{len(outcomes)}"
+            at, result = given.pop(0) if given else (steps[-1][0], pairing.close(part, Outcome.UNANSWERED))
+            outcomes[call_id] = at, excerpted(replace(result, call_id=call_id), MAX_RESULT_BYTES)
+            part = replace(part, call_id=call_id)
+        parts.append(part)
+    return [(steps[0][0], replace(steps[-1][1], parts=tuple(parts))), *outcomes.values()]

@@ -1,0 +1,152 @@
+"""A file that is being imported: its lines, as far as they can be read, and what is wrong with the others."""
+
+import codecs
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from respool import safe_json
+from respool.safe_json import JsonObject
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_LINE_BYTES = 128 * 2**20
+_OPENING_ROWS = 20
+_OPENING_BYTES = 64 * 1024
+_GAP = re.compile(rb"[\0\r]+")
+
+Rows = Iterable[tuple[int, JsonObject]]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """In a database, `line` is the number of a row."""
+
+    file: Path
+    line: int | None
+    cause: str
+
+
+class Unreadable(Exception):
+    """Nothing more can be read from a file. The message says why."""
+
+
+@dataclass
+class Source:
+    """`root` is the folder that the user named. No other file is opened unless it lies there."""
+
+    path: Path
+    root: Path
+    report: Callable[[Problem], None] = lambda problem: None
+    advance: Callable[[int], None] = lambda size: None
+    _unknown: set[str] = field(default_factory=set)
+
+    def problem(self, line: int | None, cause: str) -> None:
+        self.report(Problem(self.path, line, cause))
+
+    def unknown(self, line: int, kind: object) -> None:
+        if (name := str(kind)[:80]) not in self._unknown:
+            self._unknown.add(name)
+            self.problem(line, f"entries of the unknown type {name!r} are left out, from here on")
+
+    def neighbour(self, path: Path) -> "Source | None":
+        """Another file, to be read in silence: it is reported on when its own turn comes."""
+        return Source(path, self.root) if is_file_in(path, self.root) else None
+
+    @cached_property
+    def start(self) -> bytes:
+        """Its first bytes, as UTF-8."""
+        with self.open() as file:
+            return file.read(_OPENING_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+
+    @cached_property
+    def opening(self) -> list[JsonObject]:
+        """Its first rows, by which its format is told."""
+        if b'{"' not in self.start:
+            return []
+        with self.open() as file:
+            lines = (file.readline(MAX_LINE_BYTES) for _ in range(_OPENING_ROWS * 10))
+            rows = Source(self.path, self.root).rows_in(enumerate(lines))
+            return [row for _, (_, row) in zip(range(_OPENING_ROWS), rows, strict=False)]
+
+    def open(self) -> IO[bytes]:
+        if self.path.suffix == ".zst":
+            return io.BufferedReader(zstd.ZstdFile(self.path))
+        file = self.path.open("rb")
+        if file.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return file
+        with file:
+            return io.BytesIO(_whole(file).decode("utf-16", "replace").encode())
+
+    def document(self) -> JsonObject:
+        """The file as one JSON object. A program may have printed a line before it."""
+        with self.open() as file:
+            text = _whole(file)
+        try:
+            return safe_json.as_object(safe_json.loads(text[max(text.find(b"{"), 0) :]))
+        except safe_json.BadJson as error:
+            raise Unreadable(f"it is not valid JSON: {error}") from None
+
+    def rows(self) -> Rows:
+        with self.open() as file:
+            yield from self.rows_of(file)
+
+    def rows_of(self, file: IO[bytes]) -> Rows:
+        return self.rows_in(self._lines(file))
+
+    def rows_in(self, lines: Iterable[tuple[int, bytes]]) -> Rows:
+        for number, line in lines:
+            if b"\0" in line:
+                self.problem(number, "it holds NUL bytes, where a crash lost some text")
+            is_broken = b"\0" in line or b"}\r{" in line
+            for piece in _GAP.split(line) if is_broken else [line]:
+                if row := self._row(number, piece):
+                    yield number, row
+
+    def _row(self, number: int, line: bytes) -> JsonObject | None:
+        if not line.removeprefix(codecs.BOM_UTF8).strip():
+            return None
+        try:
+            row = safe_json.loads(line if line.isascii() else line.decode(errors="replace").encode())
+        except safe_json.BadJson as error:
+            self.problem(number, f"it is cut off, or not JSON: {error}")
+            return None
+        if not isinstance(row, dict):
+            self.problem(number, "it is not a JSON object")
+            return None
+        return row
+
+    def _lines(self, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
+            self.advance(len(line))
+            if len(line) < MAX_LINE_BYTES:
+                yield number, line
+                continue
+            self.problem(number, f"it is longer than {MAX_LINE_BYTES // 2**20} MiB")
+            while line and not line.endswith(b"\n"):
+                line = file.readline(MAX_LINE_BYTES)
+
+
+def is_file_in(path: Path, root: Path) -> bool:
+    return path.is_file() and path.resolve().is_relative_to(root.resolve())
+
+
+def decompressing(data: bytes) -> IO[bytes]:
+    return io.BufferedReader(zstd.ZstdFile(io.BytesIO(data)))
+
+
+DAMAGE = (OSError, EOFError, zstd.ZstdError, Unreadable)
+
+
+def _whole(file: IO[bytes]) -> bytes:
+    if len(data := file.read(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+        raise Unreadable(f"a file of this kind is read whole, and may take {MAX_LINE_BYTES // 2**20} MiB")
+    return data

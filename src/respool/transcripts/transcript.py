@@ -1,0 +1,142 @@
+"""What a format's reader fills, row by row. Whatever it is given, the result is a valid history.
+
+Content waits in a temporary file, so memory grows with the number of rows and not with their size.
+"""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from respool.history.entries import (
+    AssistantMessage,
+    Compaction,
+    Outcome,
+    Stop,
+    ToolResult,
+    Trigger,
+    UserMessage,
+)
+from respool.history.parts import InputPart, OutputPart, Text, ToolCall
+from respool.history.sessions import title_from
+from respool.transcripts.records import Call, Header
+from respool.transcripts.source import Source
+
+_IN_MEMORY_BYTES = 8 * 2**20
+_SIZE_BYTES = 4
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A row with its place in the tree. `pieces` are places in the spool: a row without any only links others.
+
+    A step also holds its calls' results, so no branch can part the two.
+    """
+
+    line: int
+    parent: str | None
+    kind: str = ""
+    pieces: tuple[int, ...] = ()
+    first_kept: str | None = None
+
+
+@dataclass(slots=True)
+class Transcript:
+    """`head` is the id of the row that the conversation ends at: by default the last."""
+
+    source: Source
+    header: Header
+    head: str | None = None
+    nodes: dict[str, Node] = field(default_factory=dict)
+    _open_calls: dict[str, list[Node]] = field(default_factory=dict)
+    _calls: dict[str, int] = field(default_factory=dict)
+    _opening: str | None = None
+    _spool: "tempfile.SpooledTemporaryFile[bytes]" = field(init=False)
+
+    def __enter__(self) -> Self:
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._spool.close()
+
+    def row(self, line: int, row_id: str, parent: str | None) -> Node | None:
+        """Enter a row, for one of the other methods to fill. None if it was there already."""
+        if row_id in self.nodes:
+            return None
+        self.head, self.nodes[row_id] = row_id, Node(line, parent)
+        return self.nodes[row_id]
+
+    def next_row(self, line: int) -> Node:
+        """For a format that has no tree: a row behind the last."""
+        node = self.row(line, f"#{len(self.nodes)}", self.head)
+        assert node
+        return node
+
+    def user(self, node: Node, at: int, parts: tuple[InputPart, ...], *, is_note: bool = False) -> None:
+        """A note is what the agent itself put into the conversation."""
+        if parts:
+            message = UserMessage(parts, "developer" if is_note else "user")
+            self._opening = self._opening or title_from([message])
+            self._fill(node, "note" if is_note else "user", at, message)
+
+    def step(self, node: Node, at: int, parts: tuple[OutputPart, ...], stop: Stop = Stop.DONE) -> None:
+        """A model's answer, or more of it."""
+        if parts:
+            self._fill(node, "step", at, AssistantMessage(parts, self.header.source, stop))
+        for part in parts:
+            if isinstance(part, ToolCall):
+                self._open_calls.setdefault(part.call_id, []).append(node)
+
+    def result(self, node: Node, at: int, call_id: str, parts: tuple[InputPart, ...], is_error: bool) -> None:
+        """It goes to the last call with this id that has none."""
+        if steps := self._open_calls.pop(call_id, None):
+            result = ToolResult(call_id, parts, Outcome.ERROR if is_error else Outcome.OK)
+            self._fill(steps.pop(), "step", at, result)
+            self._open_calls.update({call_id: steps} if steps else {})
+        else:
+            self.source.problem(node.line, "a tool's result has no call, and is kept as a note")
+            self.user(node, at, (Text("The result of a tool call that is missing:"), *parts), is_note=True)
+
+    def compaction(
+        self,
+        node: Node,
+        at: int,
+        summary: str,
+        trigger: Trigger = "threshold",
+        tokens: tuple[int, int] = (0, 0),
+    ) -> None:
+        """It covers all before it, or all before the node's `first_kept`."""
+        made = Compaction(trigger, "summary" if summary else "cut", 0, None, summary)
+        self._fill(node, "compaction", at, replace(made, tokens_before=tokens[0], tokens_after=tokens[1]))
+
+    def bill(self, call: Call) -> None:
+        """A later report of a call replaces the earlier."""
+        self._calls[call.id] = self._put(replace(call, at=call.at or self.header.created_at))
+
+    def calls(self) -> Iterator[Call]:
+        return map(self.load, self._calls.values())
+
+    def load(self, place: int) -> Any:
+        return pickle.loads(self._spool.read(self.size_at(place)))
+
+    def size_at(self, place: int) -> int:
+        self._spool.seek(place)
+        return int.from_bytes(self._spool.read(_SIZE_BYTES))
+
+    def finished_header(self) -> Header:
+        return replace(self.header, title=self.header.title or self._opening)
+
+    def _fill(self, node: Node, kind: str, at: int, body: object) -> None:
+        header = self.header
+        header.created_at = header.created_at or at
+        at = at or header.created_at
+        header.updated_at = max(header.updated_at, header.created_at, at)
+        node.kind, node.pieces = node.kind or kind, (*node.pieces, self._put((at, body)))
+
+    def _put(self, value: object) -> int:
+        place, data = self._spool.seek(0, os.SEEK_END), pickle.dumps(value)
+        self._spool.writelines([len(data).to_bytes(_SIZE_BYTES), data])
+        return place

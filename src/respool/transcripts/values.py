@@ -1,0 +1,92 @@
+"""Times, costs and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
+
+import base64
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from respool.history.imaging import image_of
+from respool.history.parts import Image, InputPart, OutputPart, Reasoning, Text, ToolCall
+from respool.history.usage import Usage
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+
+_LAST_SECOND = 10**11
+_LONGEST_NAME = 1000
+
+
+def time_of(value: Any) -> int:
+    """Epoch milliseconds, from those, from seconds or from ISO 8601. 0 if it is none of them."""
+    if isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value)
+            return max(round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000), 0)
+    if isinstance(value, int | float) and 0 < value < _LAST_SECOND * 1000:
+        return round(value * 1000 if value < _LAST_SECOND else value)
+    return 0
+
+
+def name_of(value: Any) -> str:
+    return (str(value) if isinstance(value, int) else as_text(value))[:_LONGEST_NAME]
+
+
+def cost_of(value: Any) -> Decimal | None:
+    """Agents write 0 where they know no price."""
+    return Decimal(str(value)) if type(value) in (int, float) and value > 0 else None
+
+
+def usage_of(counts: JsonObject, *names: str) -> Usage | None:
+    """`names` are those of `Usage`'s fields, in order. All zeros mean that nothing was reported."""
+    usage = Usage(*(as_count(counts.get(name)) for name in names))
+    return usage if usage != Usage() else None
+
+
+def call_of(call_id: Any, name: Any, arguments: Any) -> ToolCall:
+    text = arguments if isinstance(arguments, str) else orjson.dumps(arguments or {}).decode()
+    return ToolCall(name_of(call_id), name_of(name) or "unnamed", text)
+
+
+def input_of(content: Any) -> tuple[InputPart, ...]:
+    if isinstance(content, str):
+        return (Text(content),)
+    return tuple(map(_input_part, as_objects(content)))
+
+
+def output_of(content: Any) -> tuple[OutputPart, ...]:
+    if isinstance(content, str):
+        return (Text(content),) if content else ()
+    return tuple(filter(None, map(_output_part, as_objects(content))))
+
+
+def image_in(data: str, media_type: str = "image/png") -> Image | Text:
+    """`data` is base64 or a URL. Only a data URL is followed."""
+    if data.startswith("data:"):
+        header, _, data = data.partition(",")
+        media_type = header.removeprefix("data:").partition(";")[0]
+    try:
+        content = base64.b64decode(data, validate=True)
+    except ValueError:
+        content = b""
+    if content and media_type.startswith("image/"):
+        return image_of(content, media_type[:100])
+    return Text("[An attachment was here, and could not be imported.]")
+
+
+def _input_part(block: JsonObject) -> InputPart:
+    if isinstance(block.get("text"), str):
+        return Text(block["text"])
+    if "image" not in as_text(block.get("type")):
+        return Text(f"[{name_of(block.get('type'))}]")
+    held = as_object(block.get("source")) or as_object(block.get("image_url")) or block
+    data = as_text(held.get("data") or held.get("url") or held.get("image_url"))
+    return image_in(data, as_text(held.get("media_type") or held.get("mimeType")) or "image/png")
+
+
+def _output_part(block: JsonObject) -> OutputPart | None:
+    if block.get("type") in ("toolCall", "tool_use"):
+        return call_of(block.get("id"), block.get("name"), block.get("arguments") or block.get("input"))
+    if thought := as_text(block.get("thinking")):
+        return Reasoning(thought)
+    return Text(text) if (text := as_text(block.get("text") or block.get("refusal"))) else None
