@@ -23,6 +23,7 @@ DATABASES = {
     "openclaw-agent.sqlite": ("session_nodes", "session_windows", "transcript_events"),
 }
 _LEFT_OUT = {
+    "path",
     *(
         "attachment",
         "rendered",

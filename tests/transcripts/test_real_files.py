@@ -28,7 +28,7 @@ def test_it_is_billed_once_and_can_be_searched_and_continued(name, bring, server
     assert (again["entries"], again["calls"], server.stored()["entries"]) == (0, 0, stored["entries"])
     assert (tokens(server), state_of(folder)) == (BILLED[name], before)
 
-    assert len(server.get("/api/search", q="answer-1")["data"]) == 1
+    assert len(server.get("/api/search", q="question-1")["data"]) == 1
     for session in sessions_in(server, report):
         assert (session.get()["imported_from"], session.get()["workspace"]) == (name.partition("-")[0], None)
         server.http.patch(session.path, json={"archived": False})

@@ -39,7 +39,7 @@ def test_branches_times_and_dangling_calls(bring, server, file):
     rows += [asked(4, "left"), answered(5, "behind"), asked(6, "right", parent=3)]
     [session] = sessions_in(server, bring(save(file, [header("a"), *rows])))
     assert texts(session) == ["one", "calling", "right"]
-    assert [(outcome, len(text)) for outcome, text in session.results()][0] == ("ok", 100_000)
+    assert session.results()[0] == ("ok", "x" * 100_000)
     assert session.outcomes() == ["ok", "unanswered"]
     assert [entry["created_at"] - START for entry in session.entries("user")] == [1, 6]
     left, _ = session.get("/branches")["data"]

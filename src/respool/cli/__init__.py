@@ -64,7 +64,8 @@ class _LazyGroup(click.Group):
         except RespoolError as error:
             from respool.cli.harmless import visible
 
-            sys.exit(f"respool: {visible(error.message)}")
+            click.echo(f"respool: {visible(error.message)}", err=True)
+            sys.exit(1)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         lines = {name: line for section in _SECTIONS.values() for name, (_, line) in section.items()}

@@ -51,7 +51,8 @@ def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -
     ]
     (_print_json if as_json else _print)(report)
     if not report.files:
-        raise SystemExit("respool: Nothing there could be imported.")
+        say("respool: Nothing there could be imported.")
+        raise SystemExit(1)
 
 
 @click.command(epilog=examples("export ses_3f9a -o session.jsonl", "export --format markdown | less"))
@@ -119,9 +120,8 @@ def _print(report: Report) -> None:
             say(f"There are {len(found) - _MAX_PRINTED:,} more like these. --json lists all.", "dim")
     if report.files:
         new = report.total("is_new")
-        write(
-            f"Read {counted(report.files, 'file')}: {counted(new, 'new session')}, {len(report.sessions) - new:,} known already."
-        )
+        sessions = f"{counted(new, 'new session')}, {len(report.sessions) - new:,} known already"
+        write(f"Read {counted(report.files, 'file')}: {sessions}.")
         write(
             f"Added {report.total('entries'):,} entries and {counted(report.total('calls'), 'row')} of usage."
         )

@@ -77,7 +77,8 @@ def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
     """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
     place = "entry_id = ?" if checkpoint.entry_id else "entry_id IS NULL AND ? = 0"
     index = tx.hint("checkpoints_at_entry") if checkpoint.entry_id else ""
-    sql = f"SELECT id FROM checkpoints {index} WHERE session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
+    same = f"session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
+    sql = f"SELECT id FROM checkpoints {index} WHERE {same}"
     is_start = checkpoint.reason == "start" and not checkpoint.entry_id
     found = tx.value(
         sql,

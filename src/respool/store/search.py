@@ -11,6 +11,7 @@ from respool.history.entries import Entry, ToolResult
 from respool.history.searchable import searchable_text
 from respool.store import blobs, segments
 from respool.store.entries import get_all
+from respool.store.packing import DAMAGE
 from respool.store.transaction import Transaction
 
 BATCH_ENTRIES = 256
@@ -49,7 +50,10 @@ def next_batch(tx: Transaction, through_id: int) -> Batch:
     batch, size = Batch(indexed_id(tx), {}), 0
     sql = "SELECT id FROM entries WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
     for (entry_id,) in tx.rows(sql, batch.after_id, through_id, BATCH_ENTRIES):
-        batch.documents[entry_id] = _document(tx, *get_all(tx, [entry_id]))
+        try:
+            batch.documents[entry_id] = _document(tx, *get_all(tx, [entry_id]))
+        except DAMAGE:  # `doctor` reports it, and it must not keep the others from being found
+            batch.documents[entry_id] = ""
         size += len(batch.documents[entry_id])
         if size > BATCH_CHARACTERS:
             break

@@ -1,6 +1,7 @@
 """Checking and copying the data."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -41,7 +42,8 @@ async def download_backup(request: Request) -> Response:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "respool.db")
         await runtime_of(request).db.copy_to(copy)
-        size, file = copy.stat().st_size, copy.open("rb")  # it outlives its name
+        file = await asyncio.to_thread(copy.open, "rb")  # it outlives its name
+    size = os.fstat(file.fileno()).st_size
     return StreamingResponse(
         _chunks(file), media_type="application/vnd.sqlite3", headers={"content-length": str(size)}
     )
