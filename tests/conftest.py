@@ -25,6 +25,7 @@ settings.load_profile("seeded")
 RUNS_EVERYTHING = bool(os.environ.get("RESPOOL_TEST_LARGE"))
 LARGE = {
     "real_model": "needs the `local` extra and downloads a 720 MB model",
+    "browser": "needs Chromium on PATH",
     "installs": "installs packages into a new virtual environment",
 }
 

@@ -1,6 +1,5 @@
 """Whatever happens to sessions, the totals are what the provider billed."""
 
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -72,6 +72,7 @@ def _banner(site: "Site") -> str:
     saved_token = f"export RESPOOL_TOKEN=$(cat {shlex.quote(str(site.folder.token_file))})"
     lines = [
         f"Respool is ready at {site.url}/v1",
+        f"  Page   {site.link.at(site.url)}",
         f"  Model  {_describe_model(site)}",
         f"  Token  {'the one that you set' if site.settings.token else saved_token}",
         f"  Data   {site.folder.path}",

@@ -26,6 +26,8 @@ from respool.server.api import (
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
 from respool.server.responses import routes as responses
+from respool.server.web import files, sign_in
+from respool.server.web import routes as page
 from respool.sessions.runtime import Runtime
 
 _ROUTES = (
@@ -45,6 +47,9 @@ _ROUTES = (
     upkeep,
     usage,
     roots,
+    files,
+    sign_in,
+    page,
 )
 
 
@@ -59,7 +64,7 @@ class _Api(FastAPI):
         return schema
 
 
-def create_app(runtime: Runtime, token: str) -> ASGIApp:
+def create_app(runtime: Runtime, token: str, link: sign_in.SignInLink) -> ASGIApp:
     # The documentation pages are off, because they load their scripts from another host.
     app = _Api(
         title="Respool",
@@ -70,6 +75,8 @@ def create_app(runtime: Runtime, token: str) -> ASGIApp:
         responses=DOCUMENTED_ERRORS,
     )
     app.state.runtime = runtime
+    app.state.sign_in_link = link
+    app.state.guard = guard = Guard(app, runtime.settings, token)
     install_handlers(app)
     for routes in _ROUTES:
         app.include_router(routes.router)
@@ -79,4 +86,4 @@ def create_app(runtime: Runtime, token: str) -> ASGIApp:
         """Answers as soon as the server takes requests. Needs no token."""
         return {"status": "ok", "version": __version__}
 
-    return Guard(app, runtime.settings, token)
+    return guard

@@ -8,9 +8,15 @@ import re
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
+from respool.server.cookies import Cookies
 from respool.server.errors import Refused, error_response
 
 PUBLIC_PATHS = frozenset({"/health"})
+STATIC_PREFIX = "/web/static/"
+SIGN_IN_PATH = "/web/sign-in"
+
+# Signing in needs no token, so nobody may make the server hold a large body for it.
+_MAX_SIGN_IN_BYTES = 8192
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::\d+)?")
 _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
@@ -20,6 +26,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, token: str) -> None:
         self._app = app
         self._token = token.encode()
+        self.cookies = Cookies(self._token)
         self._max_body_bytes = settings.max_body_bytes
         self._hosts = {
             name.lower() for name in ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
@@ -30,12 +37,15 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        path = scope["path"]
         try:
             self._check_source(headers)
-            if scope["path"] not in PUBLIC_PATHS:
-                self._check_token(headers)
-            has_body = scope.get("method") in _WITH_BODY and scope["path"] not in PUBLIC_PATHS
-            scope["respool.body"] = await self._read_json_body(headers, receive) if has_body else b""
+            is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
+            if not is_public and path != SIGN_IN_PATH:
+                self.check_token(self._token_in(headers))
+            has_body = scope.get("method") in _WITH_BODY and not is_public
+            limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
+            scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
         except Refused as refusal:
             await error_response(refusal)(scope, receive, send)
         else:
@@ -53,40 +63,42 @@ class Guard:
                 403, "origin_not_allowed", "This Origin is not allowed. Add it to `allowed_origins`."
             )
 
-    def _check_token(self, headers: dict[str, str]) -> None:
+    def _token_in(self, headers: dict[str, str]) -> str | None:
+        """A proxy may add an `Authorization` of another scheme to what the page sends."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
+        return token.strip() if scheme.lower() == "bearer" else self.cookies.token_in(headers)
+
+    def check_token(self, token: str | None) -> None:
+        """The one check of a token, whether it came in a header, in the page's cookie or to sign in."""
+        if token is None or not hmac.compare_digest(token.encode(), self._token):
             message = (
                 "Send the server's token (RESPOOL_TOKEN, or `token` in its data folder) as a Bearer token."
             )
             raise Refused(401, "invalid_api_key", message)
 
-    async def _read_json_body(self, headers: dict[str, str], receive: Receive) -> bytes:
-        """A browser cannot send this content type to another site without asking first."""
-        media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        if (
-            media_type != "application/json"
-            or headers.get("content-encoding", "identity").lower() != "identity"
-        ):
-            raise Refused(
-                415, "json_only", "Send an uncompressed body with `Content-Type: application/json`."
-            )
-        self._check_size(int(headers.get("content-length", 0)))
-        chunks, size = [], 0
-        while True:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise Refused(400, "incomplete_body", "The connection closed before the body had arrived.")
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            self._check_size(size)
-            if not message.get("more_body"):
-                return b"".join(chunks)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._max_body_bytes:
-            message = f"The body is larger than the limit of {self._max_body_bytes} bytes (`max_body_bytes`)."
-            raise Refused(413, "request_too_large", message)
+async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
+    """A browser cannot send this content type to another site without asking first."""
+    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
+        raise Refused(415, "json_only", "Send an uncompressed body with `Content-Type: application/json`.")
+    _check_size(int(headers.get("content-length", 0)), limit)
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Refused(400, "incomplete_body", "The connection closed before the body had arrived.")
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        _check_size(size, limit)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        message = f"The body is larger than the limit of {limit} bytes (`max_body_bytes`)."
+        raise Refused(413, "request_too_large", message)
 
 
 def is_loopback(host: str) -> bool:

@@ -22,6 +22,7 @@ from respool.models.router import Router
 from respool.server.app import create_app
 from respool.server.idle import IdleWatch
 from respool.server.local import LocalAccess
+from respool.server.web.sign_in import SignInLink
 from respool.sessions.lifecycle import drain, open_runtime
 from respool.sessions.roots import workspaces_in_use
 from respool.store.database import Database
@@ -49,6 +50,7 @@ class Site:
     token: str
     router: Router
     embedded: EmbeddedModels
+    link: SignInLink
     # Set for a server that a command started in the background.
     idle_seconds: float | None = None
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(32))
@@ -85,7 +87,7 @@ def open_site(settings: Settings, folder: DataFolder, token: str, say: Say) -> I
         closing(Database(folder.database)) as db,
         closing(EmbeddedModels(settings.context_window, say)) as embedded,
     ):
-        yield Site(settings, listener, folder, db, token, router, embedded)
+        yield Site(settings, listener, folder, db, token, router, embedded, SignInLink(token))
 
 
 @asynccontextmanager
@@ -95,7 +97,9 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
         site.settings.workspace_roots.extend(await workspaces_in_use(site.db))
     async with open_runtime(site.settings, site.db, site.router, site.embedded, runs=runs) as runtime:
         app = IdleWatch(
-            LocalAccess(create_app(runtime, site.token), site.secret, site.token), runtime, site.folder
+            LocalAccess(create_app(runtime, site.token, site.link), site.secret, site.token),
+            runtime,
+            site.folder,
         )
         server = _Server(_configured(app))
         task = asyncio.create_task(server.serve([site.listener]))

@@ -43,10 +43,14 @@ async def diff_from(runtime: Runtime, checkpoint_id: int, to_id: int | None) -> 
 
 
 async def diff_of_run(runtime: Runtime, run_uid: str) -> Diff:
+    run = await runtime.db.read(lambda tx: run_named(tx, run_uid))
+    return await _diff(runtime, await changes_of(runtime, run.id))
+
+
+async def changes_of(runtime: Runtime, run_id: int) -> Delta:
     """The run's own changes, without what was edited while it waited for an approval."""
-    own = await runtime.db.read(lambda tx: spans.of_run(tx, run_named(tx, run_uid).id))
-    deltas = [await runtime.snapshots.changes(span.before_id, span.after_id or 0) for span in own]
-    return await _diff(runtime, _joined(deltas))
+    own = await runtime.db.read(lambda tx: spans.of_run(tx, run_id))
+    return _joined([await runtime.snapshots.changes(span.before_id, span.after_id or 0) for span in own])
 
 
 def _snapshot_id(checkpoint: Checkpoint) -> int:

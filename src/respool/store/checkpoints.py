@@ -49,6 +49,16 @@ def last_at(tx: Transaction, session_id: int, entry_id: int | None) -> Checkpoin
     return Checkpoint(*row) if row else None
 
 
+def standing_at(tx: Transaction, session_id: int, entry_id: int | None, moment: int) -> int | None:
+    """The id of the last checkpoint that the session had at an entry by `moment` or, failing that, ever."""
+    select = "SELECT id, created_at FROM checkpoints WHERE"
+    if entry_id is None:
+        found = tx.rows(f"{select} session_id = ? AND entry_id IS NULL", session_id)
+    else:  # adding 0 keeps the index of sessions out of it, which would read all of a long session's rows
+        found = tx.rows(f"{select} session_id + 0 = ? AND entry_id = ?", session_id, entry_id)
+    return max((row[0] for row in [row for row in found if row[1] <= moment] or found), default=None)
+
+
 def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
     """The id of the run that made the checkpoint's entry."""
     run_id: int | None = tx.value("SELECT run_id FROM entries WHERE id = ?", checkpoint.entry_id)

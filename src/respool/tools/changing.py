@@ -49,6 +49,17 @@ class Edit:
         await _change(self._scope, arguments["path"], lambda path: _edited(path, arguments), output)
 
 
+async def rehearsed(scope: Scope, tool: str, arguments: JsonObject) -> tuple[bytes, bytes]:
+    """A file's content now, and as a call of `write` or `edit` would leave it."""
+
+    def rehearse() -> tuple[bytes, bytes]:
+        path = locate(scope, arguments["path"])
+        after = _edited(path, arguments)[0] if tool == Edit.name else arguments["content"].encode()
+        return load(path) if path.exists() else b"", after
+
+    return await on_disk(arguments["path"], rehearse)
+
+
 def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
     document = Document.decode(load(path))
     places = document.find(arguments["old"])

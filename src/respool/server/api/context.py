@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from respool.history.ids import entry_ref
@@ -34,7 +34,11 @@ class CompactResult(BaseModel):
 
 
 @router.get("/sessions/{session_id}/context")
-async def get_context(session_id: SessionId, request: Request) -> Response:
+async def get_context(
+    session_id: SessionId,
+    request: Request,
+    messages: Annotated[bool, Query(description="False leaves them out, for a meter.")] = True,
+) -> Response:
     """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
     seen = await outlook(runtime_of(request), session_id)
     meter = seen.meter
@@ -53,7 +57,7 @@ async def get_context(session_id: SessionId, request: Request) -> Response:
                 "names": [tool.name for tool in seen.setup.tools],
                 "tokens": round(meter.rate * meter.budget.tools),
             },
-            "messages": _messages(seen),
+            "messages": _messages(seen) if messages else [],
         }
     )
 

@@ -1,0 +1,69 @@
+"""Code, split into the few kinds of word that the page has colours for."""
+
+import time
+from functools import cache
+from itertools import groupby
+
+from pygments.lexer import Lexer
+from pygments.lexers import get_all_lexers, get_lexer_by_name
+from pygments.token import Token
+
+from respool.server.web.nodes import Node
+
+# Lexers are regular expressions, and some are slow on odd input. Beyond these limits code has no colours.
+_MAX_CHARACTERS = 40_000
+_MAX_LINE = 1000
+_MAX_SECONDS = 0.5
+
+# The first that matches counts.
+_KINDS = (
+    (Token.Comment, "comment"),
+    (Token.Keyword.Constant, "constant"),
+    (Token.Keyword, "keyword"),
+    (Token.Operator.Word, "keyword"),
+    (Token.String, "string"),
+    (Token.Number, "constant"),
+    (Token.Name.Builtin, "constant"),
+    (Token.Name.Function, "name"),
+    (Token.Name.Class, "name"),
+    (Token.Name.Decorator, "name"),
+    (Token.Name.Tag, "name"),
+    (Token.Generic.Inserted, "added"),
+    (Token.Generic.Deleted, "removed"),
+    (Token.Generic.Subheading, "comment"),
+)
+
+
+def highlighted(code: str, language: str) -> list[Node]:
+    is_modest = len(code) <= _MAX_CHARACTERS and max(map(len, code.split("\n"))) <= _MAX_LINE
+    if not is_modest or language.lower() not in _languages():
+        return [code]
+    tokens = _lexer(language.lower()).get_tokens(code)
+    deadline = time.thread_time() + _MAX_SECONDS
+    nodes: list[Node] = []
+    for kind, words in groupby(tokens, lambda token: _kind_of(token[0])):
+        text = "".join(word for _, word in words)
+        nodes.append(("span", {"class": f"code-{kind}"}, [text]) if kind else text)
+        if time.thread_time() > deadline:
+            return [code]
+    # Some lexers drop text that they do not expect, such as a last line without a line end.
+    return (
+        nodes
+        if "".join(str(node if isinstance(node, str) else node[2][0]) for node in nodes) == code
+        else [code]
+    )
+
+
+@cache
+def _languages() -> frozenset[str]:
+    return frozenset(alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases)
+
+
+@cache
+def _lexer(language: str) -> Lexer:
+    return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+
+
+@cache
+def _kind_of(token_type: tuple[str, ...]) -> str | None:
+    return next((kind for family, kind in _KINDS if token_type[: len(family)] == family), None)

@@ -1,0 +1,88 @@
+"""What the page needs and the native API has no place for."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, field_validator
+
+from respool import __version__
+from respool.history.ids import entry_ref
+from respool.safe_json import JsonObject
+from respool.server.api.refs import RunId, SessionId, checkpoint_ref, session_ref
+from respool.server.api.run_json import outcome_json
+from respool.server.compression import compressed_json
+from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.unions import Body
+from respool.sessions.checkpoint_tree import checkpoint_tree
+from respool.sessions.landmarks import Landmark, landmarks
+from respool.sessions.previews import proposed_change
+
+router = APIRouter(prefix="/web", route_class=JsonRoute, include_in_schema=False)
+
+MAX_MARKDOWN_CHARACTERS = 200_000
+MAX_LANDMARKS = 100
+
+
+class Texts(Body):
+    texts: Annotated[list[str], Field(max_length=500)]
+
+    @field_validator("texts")
+    @classmethod
+    def _is_modest(cls, texts: list[str]) -> list[str]:
+        if sum(map(len, texts)) > MAX_MARKDOWN_CHARACTERS:
+            raise ValueError(f"at most {MAX_MARKDOWN_CHARACTERS} characters are rendered at a time")
+        return texts
+
+
+@router.get("/setup")
+async def get_setup(request: Request) -> Response:
+    runtime = runtime_of(request)
+    roots = [str(root) for root in runtime.settings.workspace_roots]
+    return JsonResponse(
+        {"version": __version__, "model": runtime.models.router.default_model, "roots": roots}
+    )
+
+
+@router.post("/markdown")
+async def render_markdown(body: Texts, request: Request) -> Response:
+    def render() -> object:
+        from respool.server.web.markdown import blocks_of
+
+        return [*map(blocks_of, body.texts)]
+
+    return await compressed_json(request, await asyncio.to_thread(render))
+
+
+@router.get("/sessions/{session_id}/landmarks")
+async def get_landmarks(
+    session_id: SessionId, entry: Annotated[list[str], Query(max_length=MAX_LANDMARKS)], request: Request
+) -> Response:
+    found = await landmarks(runtime_of(request), session_id, entry)
+    return await compressed_json(request, {entry_ref(each.entry_id): _landmark(each) for each in found})
+
+
+@router.get("/sessions/{session_id}/tree")
+async def get_tree(
+    session_id: SessionId, limit: Annotated[int, Query(ge=1, le=1000)], request: Request
+) -> Response:
+    tree = await checkpoint_tree(runtime_of(request), session_id, limit)
+    parents = {checkpoint_ref(child): checkpoint_ref(parent) for child, parent in tree.parents.items()}
+    forks = [
+        {"id": session_ref(fork.uid), "title": fork.title, "checkpoint_id": checkpoint_ref(point)}
+        for fork, point in tree.forks
+    ]
+    return JsonResponse({"parents": parents, "forks": forks})
+
+
+@router.get("/runs/{run_id}/proposal")
+async def get_proposal(run_id: RunId, call_id: str, request: Request) -> Response:
+    return JsonResponse({"patch": await proposed_change(runtime_of(request), run_id, call_id)})
+
+
+def _landmark(landmark: Landmark) -> JsonObject:
+    return {
+        "before_id": landmark.before_id and checkpoint_ref(landmark.before_id),
+        "outcome": landmark.run and outcome_json(landmark.run).model_dump(),
+        "changed_files": landmark.changed_files,
+    }

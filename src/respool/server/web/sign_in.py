@@ -1,0 +1,70 @@
+"""Trading a token, or the link that the server printed, for the page's cookie."""
+
+import hmac
+import secrets
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from respool.server.cookies import LIFETIME_SECONDS, cookie_name
+from respool.server.errors import Refused
+from respool.server.guard import SIGN_IN_PATH, Guard
+from respool.server.json_io import JsonResponse, JsonRoute
+from respool.server.unions import Body
+
+router = APIRouter(route_class=JsonRoute, include_in_schema=False)
+
+LINK_SECONDS = 3600
+
+Secret = Annotated[str, Field(max_length=2000)]
+
+
+class SignInLink:
+    """Stands for `token`. It is printed, and so ends up in logs: it works once, and not for long."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._code = secrets.token_urlsafe(18)
+        self._ends_at = time.time() + LINK_SECONDS
+
+    def at(self, url: str) -> str:
+        """A browser does not send the fragment, so no proxy logs it and no link preview spends it."""
+        return f"{url}/#code={self._code}"
+
+    def redeem(self, code: str) -> str:
+        if time.time() >= self._ends_at or not hmac.compare_digest(code.encode(), self._code.encode()):
+            raise Refused(
+                401, "link_expired", "This link has been used or has expired. Sign in with the token."
+            )
+        self._ends_at = 0
+        return self._token
+
+
+class Credentials(Body):
+    token: Secret = ""
+    code: Secret | None = None
+
+
+@router.post(SIGN_IN_PATH)
+async def sign_in(body: Credentials, request: Request) -> Response:
+    guard: Guard = request.app.state.guard
+    link: SignInLink = request.app.state.sign_in_link
+    token = body.token.strip() if body.code is None else link.redeem(body.code)
+    guard.check_token(token)
+    return _with_cookie(request, guard.cookies.seal(token), LIFETIME_SECONDS)
+
+
+@router.delete(SIGN_IN_PATH)
+async def sign_out(request: Request) -> Response:
+    return _with_cookie(request, "", 0)
+
+
+def _with_cookie(request: Request, value: str, seconds: int) -> Response:
+    response = JsonResponse({}, headers={"cache-control": "no-store"})
+    # Behind a proxy that ends TLS, only the browser knows the scheme.
+    is_secure = request.headers.get("origin", "").lower().startswith("https://")
+    name = cookie_name(request.headers["host"])
+    response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="strict", secure=is_secure)
+    return response

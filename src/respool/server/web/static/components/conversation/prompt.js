@@ -1,0 +1,58 @@
+import { h, redrawing } from "../../lib/dom.js";
+import { capitalised, moment } from "../../lib/format.js";
+import { icon } from "../../lib/icons.js";
+import { messageOf } from "../../lib/messages.js";
+import { isPrompt } from "../../state/turns.js";
+import { Button, CopyButton, IconButton } from "../common/button.js";
+import { Fold } from "../common/fold.js";
+import { LongText } from "../common/long-text.js";
+import { openRewind } from "../session/rewind-dialog.js";
+import { Images } from "./images.js";
+
+/**
+ * @param {import("../session/session-page.js").Stage} stage
+ * @param {import("../../lib/types.js").Entry} entry
+ * @param {boolean} opensTurn A message that steered a run has no checkpoint before it.
+ */
+export function Prompt({ live }, entry, opensTurn) {
+  const text = entry.text ?? "";
+  if (!isPrompt(entry)) {
+    const line = [
+      icon("file"),
+      h("span", { class: "name" }, `${capitalised(entry.role ?? "system")} message`),
+    ];
+    return { element: Fold("line", line, () => LongText(text)) };
+  }
+  const actions = h("div", { class: "actions" });
+  const redraw = redrawing(actions);
+  const files = (entry.files ?? []).map((file) =>
+    h("span", { class: "badge" }, icon("file"), file.name ?? "A file"),
+  );
+  const bubble = h("div", { class: "bubble" }, Images(entry), files, text && LongText(text, "words"));
+
+  /** @param {string} checkpointId */
+  function waysBack(checkpointId) {
+    const edit = async () =>
+      openRewind(live, checkpointId, { title: "Edit and resend", resend: await messageOf(entry) });
+    const rewind = () =>
+      openRewind(live, checkpointId, { title: "Rewind to before this message", quote: text });
+    return [
+      IconButton("edit", "Edit and resend", edit),
+      Button("Rewind", rewind, {
+        icon: "rewind",
+        kind: "quiet small",
+        title: "Rewind to before this message",
+      }),
+    ];
+  }
+
+  function update() {
+    const before = opensTurn && live.transcript.landmarks.get(entry.id)?.before_id;
+    redraw(before, () => [
+      entry.created_at && h("time", {}, moment(entry.created_at)),
+      CopyButton("Copy message", () => text),
+      ...(before ? waysBack(before) : []),
+    ]);
+  }
+  return { element: h("div", { class: "prompt" }, bubble, actions), update };
+}

@@ -1,0 +1,31 @@
+import { h } from "../../lib/dom.js";
+import { icon } from "../../lib/icons.js";
+import { Fold } from "../common/fold.js";
+import { LongText } from "../common/long-text.js";
+import { Markdown } from "../common/markdown.js";
+import { ToolCall } from "./tool-call.js";
+
+/** @type {Record<string, string>} */
+const CUT_SHORT = {
+  length: "The answer reached the limit on its length.",
+  filtered: "The provider’s filter ended this answer.",
+};
+
+/** One answer from the model. @param {import("../../state/live-session.js").LiveSession} live @param {import("../../lib/types.js").Entry} entry */
+export function Step(live, entry) {
+  const calls = (entry.calls ?? []).map((call) => ToolCall(live, entry, call));
+  const [reasoning, note] = [entry.reasoning, CUT_SHORT[entry.stop ?? ""]];
+  const element = h(
+    "div",
+    { class: "step" },
+    reasoning && Reasoning(() => LongText(reasoning, "words")),
+    entry.text?.trim() && Markdown(entry.text),
+    note && h("p", { class: "hint" }, note),
+    calls.map((call) => call.element),
+  );
+  return { element, update: () => calls.forEach((call) => call.update()) };
+}
+
+/** @param {() => HTMLElement} content */
+export const Reasoning = (content) =>
+  Fold("line reasoning", [icon("thought"), h("span", { class: "name" }, "Reasoning")], content);

@@ -1,0 +1,74 @@
+import { get, post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
+import { icon } from "../../lib/icons.js";
+import { Button, CopyButton, IconButton } from "../common/button.js";
+import { FileChanges } from "../common/file-changes.js";
+import { Fold } from "../common/fold.js";
+import { notice } from "../common/states.js";
+import { openFork } from "../session/fork-dialog.js";
+
+/** @import { Child } from "../../lib/dom.js" */
+/** @import { IconName } from "../../lib/icons.js" */
+/** @import { Landmark, Outcome } from "../../lib/types.js" */
+
+/** @type {Record<string, [title: string, tone: "plain" | "warning" | "danger", icon: IconName]>} */
+const ENDINGS = {
+  stopped: ["Stopped", "plain", "stop"],
+  interrupted: ["Interrupted", "warning", "pause"],
+  failed: ["Failed", "danger", "alert"],
+};
+
+/**
+ * How a turn ended, what it changed, and what can be done with it.
+ * @param {import("../session/session-page.js").Stage} stage
+ * @param {import("../../state/turns.js").Turn} turn
+ * @param {Landmark} landmark
+ * @param {boolean} canResume
+ */
+export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
+  if (outcome && outcome.status !== "completed" && !ENDINGS[outcome.status]) return null;
+  const answer = turn.entries.findLast((entry) => entry.kind === "assistant" && entry.text)?.text;
+  const after = outcome?.checkpoint_id;
+  const resume = () => post(`api/runs/${turn.runId}/resume`);
+  return [
+    outcome &&
+      ending(
+        outcome,
+        canResume &&
+          Button(outcome.status === "failed" ? "Try again" : "Continue", resume, { kind: "small" }),
+      ),
+    ...(outcome?.warnings ?? []).map((warning) => notice("warning", "alert", warning.message)),
+    changed_files && changes(turn.runId ?? "", changed_files),
+    h(
+      "div",
+      { class: "actions" },
+      answer && CopyButton("Copy answer", () => answer),
+      after && IconButton("branch", "Fork from here", () => openFork(stage, after)),
+    ),
+  ];
+}
+
+/** Why a run did not complete. @param {Outcome} outcome @param {Child} [action] */
+export function ending({ status, reason, error }, action) {
+  if (!ENDINGS[status]) return null;
+  const [title, tone, name] = ENDINGS[status];
+  const why =
+    error?.message ??
+    (reason === "superseded" ? "A new message took its place." : "Someone asked for this run to end.");
+  const element = notice(tone, name, [h("strong", {}, `${title}. `), why], action);
+  element.classList.add("ending", status);
+  return element;
+}
+
+/** @param {string} runId @param {number} count */
+function changes(runId, count) {
+  return Fold(
+    "line changes",
+    [icon("files"), h("span", { class: "name" }, `${counted(count, "file")} changed`)],
+    async () => {
+      const { data, uncovered } = await get(`api/runs/${runId}/diff`);
+      return FileChanges(data, uncovered);
+    },
+  );
+}

@@ -1,0 +1,67 @@
+import { Keyed, arrange, h, redrawing } from "../../lib/dom.js";
+import { anchorOf } from "../../state/turns.js";
+import { CompactionMarker } from "./compaction.js";
+import { Prompt } from "./prompt.js";
+import { Step } from "./step.js";
+import { LoneResult } from "./tool-call.js";
+import { turnEnd } from "./turn-end.js";
+
+/** @import { Entry } from "../../lib/types.js" */
+/** @import { Turn } from "../../state/turns.js" */
+/** @import { Stage } from "../session/session-page.js" */
+/** @typedef {{element: HTMLElement, update?: () => void}} EntryView */
+
+/** @param {Stage} stage */
+export function TurnView(stage) {
+  const { live } = stage;
+  const element = h("section", { class: "turn" });
+  const end = h("div", { class: "turn-end" });
+  const redrawEnd = redrawing(end);
+  /** @type {Keyed<EntryView>} */
+  const entries = new Keyed();
+  /** @type {unknown[]} */
+  let drawn = [];
+
+  /** @param {Turn} turn @param {boolean} isLast */
+  function update(turn, isLast) {
+    const state = [turn, live.runs, live.ending, live.transcript.landmarksVersion];
+    if (state.every((each, index) => each === drawn[index])) return; // as for each piece of live text
+    drawn = state;
+
+    const shown = turn.entries.filter((entry) => entry.kind !== "mask" && !live.transcript.paired.has(entry));
+    const views = entries.map(
+      shown,
+      (entry) => entry.id,
+      (entry) => viewOf(stage, entry, turn),
+    );
+    for (const view of views) view.update?.();
+    const landmark = live.transcript.landmarks.get(anchorOf(turn));
+    const canResume = isLast && !live.runs.length && live.session?.origin === "native";
+    redrawEnd([landmark, canResume], () => landmark && turnEnd(stage, turn, landmark, canResume));
+    arrange(element, [...views.map((view) => view.element), end]);
+  }
+  return { element, update };
+}
+
+/** @param {Stage} stage @param {Entry} entry @param {Turn} turn @returns {EntryView} */
+function viewOf(stage, entry, turn) {
+  const view = make(stage, entry, turn);
+  view.element.dataset.entry = entry.id;
+  return view;
+}
+
+/** @param {Stage} stage @param {Entry} entry @param {Turn} turn @returns {EntryView} */
+function make(stage, entry, turn) {
+  switch (entry.kind) {
+    case "user":
+      return Prompt(stage, entry, entry.id === turn.prompt?.id);
+    case "assistant":
+      return Step(stage.live, entry);
+    case "compaction":
+      return CompactionMarker(stage, entry);
+    case "tool_result":
+      return { element: LoneResult(entry) };
+    default:
+      return { element: h("p", { class: "hint" }, "An earlier item was removed from what the model sees.") };
+  }
+}

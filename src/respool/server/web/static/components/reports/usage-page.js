@@ -1,0 +1,171 @@
+import { doWithout, get, sessionPath, url } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { counted, dollars, percent, short, titleOf } from "../../lib/format.js";
+import { icon } from "../../lib/icons.js";
+import { sessionLink } from "../../lib/places.js";
+import { Segments } from "../common/fields.js";
+import { empty, loadInto } from "../common/states.js";
+import { TopBar } from "../shell/top-bar.js";
+import { BarChart } from "./bar-chart.js";
+import { Card, Figures } from "./figures.js";
+import { Table } from "./table.js";
+
+/** @import { Usage, UsageGroup } from "../../lib/types.js" */
+
+const [MODELS_IN_CHART, SESSIONS_LISTED] = [6, 10];
+const COLUMNS = ["Calls", "Tokens", "From cache", "Cost"];
+
+/** @param {Usage} usage */
+const inputOf = (usage) => usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+/** @param {Usage} usage */
+const tokensOf = (usage) => inputOf(usage) + usage.output_tokens;
+/** @param {Usage} usage */
+const costOf = (usage) => Number(usage.cost_usd);
+/** @param {Usage} usage */
+const cacheShare = (usage) => (inputOf(usage) ? percent(usage.cache_read_tokens / inputOf(usage)) : "–");
+/** @param {Usage} usage */
+const cells = (usage) => [
+  usage.calls.toLocaleString("en"),
+  short(tokensOf(usage)),
+  cacheShare(usage),
+  dollars(usage.cost_usd),
+];
+/** @param {UsageGroup[]} groups */
+const costliestFirst = (groups) =>
+  groups.toSorted((a, b) => costOf(b) - costOf(a) || tokensOf(b) - tokensOf(a));
+
+export function UsagePage() {
+  const body = h("div", { class: "stack roomy" });
+  /** @param {string} days */
+  const show = (days) => loadInto(body, () => report(lastDays(Number(days))));
+  const periods = Segments(
+    "Period",
+    [
+      ["7", "7 days"],
+      ["30", "30 days"],
+      ["90", "90 days"],
+      ["365", "A year"],
+    ],
+    "30",
+    show,
+  );
+  return [TopBar("Usage"), h("div", { class: "scroll" }, h("div", { class: "report" }, periods, show("30")))];
+}
+
+/** @param {number} count */
+function lastDays(count) {
+  const now = new Date();
+  return Array.from(
+    { length: count },
+    (_, index) => new Date(Date.UTC(now.getFullYear(), now.getMonth(), now.getDate() - count + 1 + index)),
+  );
+}
+
+/** @param {Date} day */
+const isoDay = (day) => day.toISOString().slice(0, 10);
+
+/** @param {Date[]} days */
+async function report(days) {
+  const query = { since: isoDay(days[0]), tz: Intl.DateTimeFormat().resolvedOptions().timeZone };
+  const [daily, byModel, bySession] = await Promise.all(
+    ["day,model", "model", "session"].map((group_by) => get("api/usage", { ...query, group_by })),
+  );
+  if (!daily.total.calls)
+    return empty(
+      "chart",
+      "No model calls in this period",
+      "Each call is counted here, whichever agent or client made it.",
+    );
+  const models = costliestFirst(byModel.groups);
+  const sessions = await Promise.all(
+    costliestFirst(bySession.groups).slice(0, SESSIONS_LISTED).map(sessionRow),
+  );
+  const href = url("api/usage", { ...query, group_by: "day,model,agent,session", format: "csv" });
+  return [
+    totals(daily.total),
+    byDay(
+      days,
+      models.map((each) => each.model),
+      daily.groups,
+      daily.total.cost_usd !== null,
+    ),
+    Card(
+      "By model",
+      Table(
+        ["Model", ...COLUMNS],
+        models.map((each) => [each.model, ...cells(each)]),
+      ),
+    ),
+    Card(
+      "Costliest sessions",
+      Table(["Session", ...COLUMNS], sessions),
+      h("a", { class: "button small", href, download: true }, icon("download"), "CSV"),
+    ),
+  ];
+}
+
+/** @param {Usage} total */
+function totals(total) {
+  return Figures([
+    [
+      "Cost",
+      dollars(total.cost_usd),
+      total.calls_without_price ? `No price is known for ${counted(total.calls_without_price, "call")}` : "",
+    ],
+    ["Tokens", short(tokensOf(total)), `${short(inputOf(total))} in, ${short(total.output_tokens)} out`],
+    [
+      "Input from cache",
+      cacheShare(total),
+      `${short(total.cache_read_tokens)} read, ${short(total.cache_write_tokens)} written`,
+    ],
+    [
+      "Model calls",
+      total.calls.toLocaleString("en"),
+      total.calls_without_usage ? `${total.calls_without_usage} did not report tokens` : "",
+    ],
+  ]);
+}
+
+/** @param {Date[]} days @param {string[]} models @param {UsageGroup[]} groups @param {boolean} hasPrices */
+function byDay(days, models, groups, hasPrices) {
+  const series = models.length > MODELS_IN_CHART ? [...models.slice(0, MODELS_IN_CHART), "Others"] : models;
+  const chart = h("div", { class: "stack" });
+
+  /** @param {string} measure */
+  function draw(measure) {
+    const values = new Map(days.map((day) => [isoDay(day), series.map(() => 0)]));
+    for (const group of groups) {
+      const column = values.get(group.day);
+      if (column)
+        column[Math.min(models.indexOf(group.model), MODELS_IN_CHART)] += (
+          measure === "cost" ? costOf : tokensOf
+        )(group);
+    }
+    const columns = days.map((day) => ({
+      label: day.toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" }),
+      values: values.get(isoDay(day)) ?? [],
+    }));
+    return fill(chart, BarChart(series, columns, measure === "cost" ? dollars : short));
+  }
+  const measures =
+    hasPrices &&
+    Segments(
+      "Measure",
+      [
+        ["cost", "Cost"],
+        ["tokens", "Tokens"],
+      ],
+      "cost",
+      draw,
+    );
+  return Card(hasPrices ? "By day" : "Tokens by day", draw(hasPrices ? "cost" : "tokens"), measures);
+}
+
+/** @param {UsageGroup} group */
+async function sessionRow(group) {
+  const session = group.session && (await get(sessionPath(group.session)).catch(doWithout));
+  const name = session
+    ? h("a", { href: sessionLink(session.id) }, titleOf(session))
+    : h("span", { class: "hint" }, group.session ? "A deleted session" : "No session");
+  return [name, ...cells(group)];
+}

@@ -1,0 +1,135 @@
+import { newKey } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { Button, IconButton } from "../common/button.js";
+import { attempt } from "../common/toast.js";
+import { Attachments } from "./attachments.js";
+
+/** @import { Message } from "../../lib/types.js" */
+
+/**
+ * @typedef {object} Handlers
+ * @property {(message: Message, mode: "queue" | "steer", key: string) => Promise<unknown>} send
+ *   The key stays the same until the message changes, so sending again after a lost answer doubles nothing.
+ * @property {() => unknown} [stop]
+ * @property {HTMLElement} [extras]
+ */
+
+const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** @param {string} place Names the draft, which outlasts a reload. @param {Handlers} handlers */
+export function Composer(place, { send, stop = () => {}, extras }) {
+  const draftName = `respool.draft.${place}`;
+  let [key, isSending, isBusy, canSteer] = [newKey(), false, false, false];
+
+  const box = h("textarea", { rows: 1, "aria-label": "Message", oninput: changed, onkeydown, onpaste });
+  const attachments = Attachments(changed);
+  const sendButton = IconButton("up", "Send", () => submit("queue"), "primary");
+  const queueButton = Button("Queue", () => submit("queue"), {
+    title: "Send when this run has ended (Enter)",
+  });
+  const steerButton = Button("Steer", () => submit("steer"), {
+    title: "Tell the agent after its current step (Ctrl+Enter)",
+  });
+  const stopButton = Button("Stop", stop, {
+    icon: "stop",
+    kind: "stop",
+    title: "End this run and its processes (Esc)",
+  });
+  const bar = h(
+    "div",
+    { class: "composer-bar" },
+    attachments.controls,
+    extras,
+    h("span", { class: "spacer" }),
+    steerButton,
+    queueButton,
+    stopButton,
+    sendButton,
+  );
+  const element = h(
+    "div",
+    { class: "composer", ondragover: (event) => event.preventDefault(), ondrop },
+    attachments.element,
+    box,
+    bar,
+  );
+
+  const isEmpty = () => !box.value.trim() && !attachments.images().length;
+
+  function changed() {
+    key = newKey();
+    keepDraft(draftName, box.value);
+    draw();
+    box.style.height = "auto";
+    if (box.scrollHeight) box.style.height = `${box.scrollHeight}px`;
+  }
+
+  function draw() {
+    box.placeholder = isBusy ? "Add to the queue, or steer the run" : "Ask, or say what to do";
+    [sendButton.hidden, sendButton.disabled, stopButton.hidden] = [isBusy, isEmpty(), !isBusy];
+    queueButton.hidden = !isBusy || isEmpty();
+    steerButton.hidden = queueButton.hidden || !canSteer;
+  }
+
+  /** @param {"queue" | "steer"} mode */
+  async function submit(mode) {
+    if (isEmpty() || isSending) return;
+    const message = { text: box.value, images: attachments.images() };
+    isSending = true;
+    try {
+      await send(message, mode, `${key}-${mode}`);
+    } finally {
+      isSending = false;
+    }
+    if (box.value.startsWith(message.text)) box.value = box.value.slice(message.text.length); // typing may have gone on
+    attachments.set(attachments.images().filter((image) => !message.images.includes(image)));
+    focus();
+  }
+
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape" && isBusy) attempt(stop);
+    const isForced = event.ctrlKey || event.metaKey;
+    if (event.key !== "Enter" || event.shiftKey || (isTouchScreen() && !isForced)) return;
+    event.preventDefault();
+    attempt(() => submit(isForced && isBusy && canSteer ? "steer" : "queue"));
+  }
+
+  /** @param {ClipboardEvent} event */
+  function onpaste({ clipboardData }) {
+    // A spreadsheet offers a picture of its cells beside their text.
+    if (clipboardData?.files.length && !clipboardData.getData("text"))
+      attachments.add([...clipboardData.files]);
+  }
+
+  /** @param {DragEvent} event */
+  function ondrop(event) {
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    attachments.add([...event.dataTransfer.files]);
+  }
+
+  /** Not on a phone, where the keyboard would cover the page. */
+  function focus() {
+    queueMicrotask(() => isTouchScreen() || box.focus());
+  }
+
+  /** @param {boolean} busy @param {boolean} steerable */
+  function update(busy, steerable) {
+    [isBusy, canSteer] = [busy, steerable];
+    draw();
+  }
+
+  box.value = sessionStorage.getItem(draftName) ?? "";
+  draw();
+  requestAnimationFrame(changed);
+  return { element, update, focus };
+}
+
+/** @param {string} name @param {string} text */
+function keepDraft(name, text) {
+  const fitsStorage = text && text.length < 200_000;
+  if (fitsStorage) sessionStorage.setItem(name, text);
+  else sessionStorage.removeItem(name);
+}

@@ -1,0 +1,71 @@
+import { get } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { counted, short } from "../../lib/format.js";
+import { Button } from "../common/button.js";
+import { Fold } from "../common/fold.js";
+import { LongText } from "../common/long-text.js";
+import { Shares } from "../common/shares.js";
+import { openCompact } from "./compact-dialog.js";
+import { fullness } from "./context-meter.js";
+
+/** @import { Context, Entry } from "../../lib/types.js" */
+
+/** @type {Record<string, string>} */
+const KINDS = { user: "User", assistant: "Model", tool_result: "Result" };
+
+/** @param {import("./session-page.js").Stage} stage */
+export async function contextView({ live }) {
+  /** @type {Context} */
+  const context = await get(`${live.path}/context`);
+  const { instructions, tools, messages } = context;
+  /** @param {string} kind */
+  const sum = (kind) => messages.reduce((total, each) => total + (each.kind === kind ? each.tokens : 0), 0);
+  /** @type {[string, number][]} */
+  const parts = [
+    ["Instructions and tools", instructions.tokens + tools.tokens],
+    ["Your messages and summaries", sum("user")],
+    ["The model’s messages", sum("assistant")],
+    ["Tool results", sum("tool_result")],
+  ];
+  const note = context.estimate
+    ? "The agent keeps its own context, so this is an estimate from what it reported."
+    : context.compacts_at && `Older turns are compacted at ${short(context.compacts_at)} tokens.`;
+  return [
+    h(
+      "div",
+      { class: "row" },
+      h("strong", {}, fullness(context)),
+      Button("Compact", () => openCompact(live), { icon: "compact", kind: "small" }),
+    ),
+    Shares(parts, short, context.window),
+    note && h("p", { class: "hint" }, note),
+    h(
+      "div",
+      { class: "context-items" },
+      instructions.text && item("System", instructions.text, instructions.tokens),
+      tools.names.length && item("Tools", tools.names.join(", "), tools.tokens),
+      messages.map((each) => item(KINDS[each.kind] ?? each.kind, textOf(each), each.tokens)),
+    ),
+  ];
+}
+
+/** @param {Entry} entry */
+function textOf({ reasoning, text, calls = [], images }) {
+  const parts = [
+    reasoning,
+    text,
+    ...calls.map((call) => `${call.name} ${call.arguments}`),
+    images && `[${counted(images.length, "image")}]`,
+  ];
+  return parts.filter(Boolean).join("\n\n");
+}
+
+/** @param {string} label @param {string} text @param {number} tokens */
+function item(label, text, tokens) {
+  const line = [
+    h("span", { class: "name" }, label),
+    h("span", { class: "gist" }, text.slice(0, 120)),
+    h("small", {}, short(tokens)),
+  ];
+  return Fold("context-item", line, () => LongText(text));
+}

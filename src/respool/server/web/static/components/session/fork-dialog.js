@@ -1,0 +1,46 @@
+import { post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { titleOf } from "../../lib/format.js";
+import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
+import { openDialog } from "../common/dialog.js";
+import { Field } from "../common/fields.js";
+import { AgentFields } from "./agent-fields.js";
+
+/** @param {import("./session-page.js").Stage} stage @param {string | null} checkpointId Null for now. */
+export function openFork({ live, setup }, checkpointId) {
+  const session = live.session;
+  if (!session) return;
+  const title = h("input", { value: `${titleOf(session).slice(0, 900)} (fork)`, maxlength: 1000 });
+  const agent = AgentFields(setup, session.agent, session.model);
+  const workspace = h("input", {
+    placeholder: session.workspace ?? "None",
+    spellcheck: "false",
+    maxlength: 4096,
+  });
+
+  async function action() {
+    const names = { title: title.value.trim() || null, workspace: workspace.value.trim() || null };
+    const fork = await post(`${live.path}/fork`, {
+      checkpoint_id: checkpointId,
+      ...agent.values(),
+      ...names,
+    });
+    sessionsChanged();
+    go(sessionLink(fork.id));
+  }
+
+  const hint =
+    session.workspace &&
+    "A new or empty folder gets the files of this point. Without one, both sessions share the folder as it is now.";
+  const content = [
+    h(
+      "p",
+      {},
+      `A new session with the history up to ${checkpointId ? "this point" : "now"}. This one stays as it is.`,
+    ),
+    Field("Title", title),
+    h("div", { class: "field-pair" }, agent.fields),
+    Field("Workspace", workspace, hint),
+  ];
+  openDialog("Fork this session", content, { confirm: "Fork", action });
+}

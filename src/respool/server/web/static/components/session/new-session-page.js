@@ -1,0 +1,67 @@
+import { doWithout, get, post, sessionPath } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { inputOf } from "../../lib/messages.js";
+import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
+import { Field, Select, Suggesting } from "../common/fields.js";
+import { Logo } from "../shell/logo.js";
+import { TopBar } from "../shell/top-bar.js";
+import { APPROVAL_MODES, AgentFields } from "./agent-fields.js";
+import { Composer } from "./composer.js";
+
+/** @import { Message, Session, Setup } from "../../lib/types.js" */
+
+/** @param {Setup} setup */
+export function NewSessionPage(setup) {
+  const agent = AgentFields(setup, "builtin", null);
+  const workspace = Suggesting({ value: setup.roots[0], placeholder: "None: chat only", maxlength: 4096 });
+  const approval = Select(APPROVAL_MODES);
+  get("api/sessions", { limit: 100 })
+    .catch(doWithout)
+    .then((page) =>
+      workspace.suggest([
+        ...setup.roots,
+        ...(page?.data ?? []).flatMap((/** @type {Session} */ each) => each.workspace ?? []),
+      ]),
+    );
+
+  // If the message is refused, another try goes to the session that was made for it.
+  let made = { id: "", settings: "" };
+
+  /** @param {Message} message @param {string} _mode @param {string} key */
+  async function send(message, _mode, key) {
+    const body = {
+      ...agent.values(),
+      workspace: workspace.input.value.trim() || null,
+      approval: approval.value,
+    };
+    const settings = JSON.stringify(body);
+    if (made.settings !== settings) made = { id: (await post("api/sessions", body)).id, settings };
+    await post(`${sessionPath(made.id)}/runs`, { input: inputOf(message) }, `${made.id}-${key}`);
+    sessionsChanged();
+    go(sessionLink(made.id));
+  }
+
+  const composer = Composer("new", { send });
+  composer.focus();
+  const content = h(
+    "div",
+    { class: "start" },
+    Logo(),
+    h("h2", {}, "What shall we work on?"),
+    h(
+      "p",
+      { class: "hint" },
+      "Every turn is a checkpoint. You can take the conversation and the files back to any of them.",
+    ),
+    composer.element,
+    h(
+      "div",
+      { class: "start-fields" },
+      agent.fields,
+      Field("Approvals", approval),
+      Field("Workspace", workspace.input),
+      workspace.list,
+    ),
+  );
+  return [TopBar("New session"), h("div", { class: "scroll centred" }, content)];
+}

@@ -1,0 +1,58 @@
+import { h } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
+import { Button } from "../common/button.js";
+import { openDialog } from "../common/dialog.js";
+import { Field, Select } from "../common/fields.js";
+import { change } from "./actions.js";
+import { APPROVAL_MODES, ModelField } from "./agent-fields.js";
+
+/** @import { Session, Setup } from "../../lib/types.js" */
+
+/** Shows the model, and opens the settings. @param {import("./session-page.js").Stage} stage */
+export function SettingsButton({ live, setup }) {
+  const open = () => live.session && openSettings(setup, live.session);
+  const element = Button("Model", open, {
+    icon: "settings",
+    kind: "quiet small",
+    title: "Model, approvals and instructions",
+  });
+
+  function update() {
+    const model = live.session?.model ?? live.context?.model ?? "Default model";
+    const text = live.session?.approval === "auto" ? `${model} · never asks` : model;
+    if (element.lastChild && element.lastChild.textContent !== text) element.lastChild.textContent = text;
+    element.ariaLabel = `Settings: ${text}`;
+  }
+  return { element, update };
+}
+
+/** @param {Setup} setup @param {Session} session */
+function openSettings(setup, session) {
+  const model = ModelField(setup, session.agent, session.model);
+  const approval = Select(APPROVAL_MODES);
+  approval.value = session.approval;
+  const instructions = h("textarea", { rows: 4 }, session.instructions);
+  const forget = h("input", { type: "checkbox" });
+  const granted = session.granted.length;
+
+  const action = () =>
+    change(session, {
+      model: model.value(),
+      approval: approval.value,
+      instructions: instructions.value.trim() ? instructions.value : null,
+      ...(forget.checked && { granted: [] }),
+    });
+  const fields = [
+    model.element,
+    Field("Approvals", approval),
+    granted &&
+      h(
+        "label",
+        { class: "choice" },
+        forget,
+        `Take back what “Always allow” granted (${counted(granted, "rule")})`,
+      ),
+    Field("Instructions", instructions, "Changes count from the next run."),
+  ];
+  openDialog("Session settings", fields, { confirm: "Save", action });
+}

@@ -1,0 +1,63 @@
+import { fill, h } from "../../lib/dom.js";
+import { currentPlace, go } from "../../lib/places.js";
+import { empty } from "../common/states.js";
+import { StoragePage } from "../reports/storage-page.js";
+import { UsagePage } from "../reports/usage-page.js";
+import { NewSessionPage } from "../session/new-session-page.js";
+import { SessionPage } from "../session/session-page.js";
+import { Sidebar } from "./sidebar.js";
+import { TopBar, showDrawer } from "./top-bar.js";
+
+/** @import { Setup } from "../../lib/types.js" */
+
+/** @param {Setup} setup */
+export function App(setup) {
+  const sidebar = Sidebar(setup);
+  const main = h("main", {});
+  let leaving = new AbortController();
+
+  function show() {
+    leaving.abort();
+    leaving = new AbortController();
+    showDrawer(false);
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    fill(main, pageAt(setup, leaving.signal));
+    sidebar.markPlace();
+  }
+
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    if (event.key === "Escape") showDrawer(false);
+    if (!(event.ctrlKey || event.metaKey)) return;
+    const key = `${event.shiftKey ? "shift " : ""}${event.key.toLowerCase()}`;
+    if (key === "k") sidebar.search();
+    else if (key === "shift o") go("#/");
+    else return;
+    event.preventDefault();
+  }
+
+  addEventListener("hashchange", show);
+  addEventListener("keydown", onkeydown);
+  show();
+  return h(
+    "div",
+    { class: "app" },
+    sidebar.element,
+    h("div", { class: "scrim", onclick: () => showDrawer(false) }),
+    main,
+  );
+}
+
+/** @param {Setup} setup @param {AbortSignal} signal Aborts when the user goes elsewhere. */
+function pageAt(setup, signal) {
+  const { page, sessionId, entryId } = currentPlace();
+  if (page === "sessions" && sessionId) return SessionPage(setup, sessionId, entryId, signal);
+  if (page === "usage") return UsagePage();
+  if (page === "storage") return StoragePage();
+  if (!page) return NewSessionPage(setup);
+  const home = h("a", { class: "button", href: "#/" }, "Start a session");
+  return [
+    TopBar("Not found"),
+    empty("question", "There is no such page", "The link may be incomplete.", home),
+  ];
+}

@@ -1,0 +1,49 @@
+import { h } from "../../lib/dom.js";
+import { age, baseName, sourceOf, titleOf } from "../../lib/format.js";
+import { sessionLink } from "../../lib/places.js";
+import { MenuButton } from "../common/menu.js";
+import { sessionActions } from "../session/actions.js";
+import { showDrawer } from "./top-bar.js";
+
+/** @import { Session } from "../../lib/types.js" */
+
+const STATUSES = { idle: "", queued: "Queued", running: "Working", waiting: "Needs you" };
+
+/** All that a row shows or acts on. @param {Session} session */
+export function rowState(session) {
+  return JSON.stringify([
+    session.id,
+    session.title,
+    session.status,
+    session.pinned,
+    session.archived,
+    age(session.updated_at),
+  ]);
+}
+
+/** @param {Session} session */
+export function SessionRow(session) {
+  const facts = [
+    sourceOf(session),
+    session.workspace && baseName(session.workspace),
+    age(session.updated_at),
+  ];
+  const status = STATUSES[session.status];
+  const link = h(
+    "a",
+    { href: sessionLink(session.id), title: titleOf(session), onclick: () => showDrawer(false) },
+    h("span", { class: "row-title" }, titleOf(session)),
+    h(
+      "small",
+      {},
+      status && h("span", { class: `status ${session.status}` }, status),
+      facts.filter(Boolean).join(" · "),
+    ),
+  );
+  return h(
+    "div",
+    { class: "session-row" },
+    link,
+    MenuButton(`Actions for ${titleOf(session)}`, () => sessionActions(session)),
+  );
+}

@@ -1,0 +1,87 @@
+import { remove } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { icon } from "../../lib/icons.js";
+import { THEMES, applyTheme, currentTheme } from "../../lib/theme.js";
+import { capitalised } from "../../lib/format.js";
+import { Select } from "../common/fields.js";
+import { MenuButton } from "../common/menu.js";
+import { Logo } from "./logo.js";
+import { SearchHits } from "./search-hits.js";
+import { FILTERS, SessionList } from "./session-list.js";
+import { showDrawer } from "./top-bar.js";
+
+const TYPING_PAUSE_MS = 200;
+
+/** @param {import("../../lib/types.js").Setup} setup */
+export function Sidebar(setup) {
+  const list = SessionList(markPlace);
+  const hits = SearchHits();
+  const labels = Object.fromEntries(Object.entries(FILTERS).map(([name, filter]) => [name, filter.label]));
+  const filter = Select(labels, { class: "bare", "aria-label": "Which sessions to list", onchange: look });
+  const words = h("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search sessions and messages",
+    maxlength: 1000,
+    oninput,
+  });
+  let timer = 0;
+
+  function oninput() {
+    clearTimeout(timer);
+    timer = setTimeout(look, TYPING_PAUSE_MS);
+  }
+
+  function look() {
+    list.show(filter.value, words.value.trim());
+    hits.show(words.value.trim());
+  }
+
+  const element = h(
+    "nav",
+    { class: "sidebar", "aria-label": "Sessions" },
+    h("div", { class: "brand", title: `Version ${setup.version}` }, Logo(), "Respool"),
+    h(
+      "a",
+      { class: "button new-session", href: "#/", onclick: () => showDrawer(false) },
+      icon("plus"),
+      "New session",
+    ),
+    h("div", { class: "search" }, icon("search"), words),
+    filter,
+    h("div", { class: "sidebar-scroll" }, list.element, hits.element),
+    h(
+      "footer",
+      {},
+      h("a", { class: "button quiet", href: "#/usage" }, icon("chart"), "Usage"),
+      h("a", { class: "button quiet", href: "#/storage" }, icon("disk"), "Storage"),
+      MenuButton("Preferences", preferences, "settings"),
+    ),
+  );
+
+  function markPlace() {
+    for (const link of element.querySelectorAll("a:not(.new-session)")) {
+      link.ariaCurrent = `${location.hash}/`.startsWith(`${link.getAttribute("href")}/`) ? "page" : null;
+    }
+  }
+
+  function search() {
+    showDrawer(true);
+    words.select();
+  }
+
+  return { element, markPlace, search };
+}
+
+/** @returns {import("../common/menu.js").MenuItem[]} */
+function preferences() {
+  const themes = THEMES.map((theme) => ({
+    label: `${capitalised(theme)} theme`,
+    icon: theme === currentTheme() ? /** @type {const} */ ("check") : undefined,
+    action: () => applyTheme(theme),
+  }));
+  return [
+    ...themes,
+    { label: "Sign out", icon: "leave", action: () => remove("web/sign-in").then(() => location.reload()) },
+  ];
+}

@@ -1,0 +1,150 @@
+// The parts of the server's answers that the page reads.
+
+/**
+ * @typedef {{version: string, model: string | null, roots: string[]}} Setup
+ * @typedef {{code: string, message: string}} Notice
+ * @typedef {"both" | "conversation" | "files"} Scope
+ * @typedef {{handle?: string, url?: string}} Image
+ * @typedef {{call_id: string, name: string, arguments: string, cut_off?: boolean}} Call
+ * @typedef {{path: string, patch: string | null, status?: string, action?: string, binary?: boolean}} FileChange
+ * @typedef {{before_id: string | null, outcome: Outcome | null, changed_files: number}} Landmark
+ * @typedef {{text: string, images: string[]}} Message Its images are data URLs.
+ */
+
+/**
+ * @typedef {object} Session
+ * @property {string} id
+ * @property {string | null} title
+ * @property {string} agent
+ * @property {string | null} model
+ * @property {string | null} workspace
+ * @property {string | null} instructions
+ * @property {"idle" | "queued" | "running" | "waiting"} status
+ * @property {"ask" | "auto"} approval
+ * @property {object[]} granted
+ * @property {string} origin
+ * @property {string | null} imported_from
+ * @property {boolean} pinned
+ * @property {boolean} archived
+ * @property {string | null} parent_id
+ * @property {string | null} successor_id
+ * @property {string | null} active_run_id
+ * @property {string[]} queued_run_ids
+ * @property {number} updated_at
+ */
+
+/**
+ * @typedef {object} Entry
+ * @property {string} id
+ * @property {string} kind
+ * @property {string | null} run_id
+ * @property {number} [created_at]
+ * @property {string} [role]
+ * @property {string} [text]
+ * @property {string} [reasoning]
+ * @property {string} [stop]
+ * @property {Call[]} [calls]
+ * @property {Image[]} [images]
+ * @property {{name: string | null}[]} [files]
+ * @property {string} [call_id]
+ * @property {string} [outcome]
+ * @property {number} [bytes]
+ * @property {string} [handle]
+ * @property {string} [summary]
+ * @property {string} [trigger]
+ * @property {string} [method]
+ * @property {number} [tokens_before]
+ * @property {number} [tokens_after]
+ */
+
+/**
+ * @typedef {object} Outcome
+ * @property {string} status
+ * @property {string | null} [reason]
+ * @property {Notice | null} [error]
+ * @property {Notice[]} warnings
+ * @property {string | null} [checkpoint_id]
+ */
+
+/**
+ * @typedef {object} Approval
+ * @property {string} call_id
+ * @property {"tool" | "question" | "plan"} kind
+ * @property {string} name
+ * @property {string} arguments
+ * @property {string | null} command
+ * @property {string | null} text
+ * @property {string[]} choices
+ */
+
+/**
+ * @typedef {object} RunState
+ * @property {string} id
+ * @property {boolean} held
+ * @property {boolean} rolled_back
+ * @property {string[]} pending_input
+ * @property {Approval[]} pending_approvals
+ * @typedef {Outcome & RunState} Run
+ */
+
+/**
+ * @typedef {object} Checkpoint
+ * @property {string} id
+ * @property {"start" | "turn" | "manual" | "compaction" | "rewind"} reason
+ * @property {string | null} label
+ * @property {string | null} prompt
+ * @property {string | null} entry_id
+ * @property {boolean} on_path
+ * @property {number} created_at
+ */
+
+/**
+ * @typedef {object} Context
+ * @property {number} tokens
+ * @property {number | null} window
+ * @property {number | null} compacts_at
+ * @property {boolean} estimate
+ * @property {string | null} model
+ * @property {{text: string | null, tokens: number}} instructions
+ * @property {{names: string[], tokens: number}} tools
+ * @property {(Entry & {tokens: number})[]} messages
+ */
+
+/**
+ * @typedef {object} Usage
+ * @property {number} calls
+ * @property {number} input_tokens
+ * @property {number} cache_read_tokens
+ * @property {number} cache_write_tokens
+ * @property {number} output_tokens
+ * @property {string | null} cost_usd
+ * @property {number} calls_without_price
+ * @property {number} calls_without_usage
+ * @typedef {Usage & {day: string, model: string, session: string | null}} UsageGroup
+ */
+
+/**
+ * @typedef {object} Agent
+ * @property {string} name
+ * @property {string} title
+ * @property {boolean} installed
+ * @property {boolean} ready
+ * @property {string | null} advice
+ * @property {{steering: boolean}} capabilities
+ */
+
+/**
+ * @typedef {object} Storage
+ * @property {number} bytes
+ * @property {Record<string, number>} kinds
+ * @property {number | null} max_bytes
+ * @property {boolean} over_budget
+ * @property {"warn" | "enforce"} mode
+ * @property {number | null} max_age_seconds
+ * @property {number | null} max_sessions
+ * @property {number | null} max_checkpoints
+ */
+
+/** @typedef {{type: string, seq?: number, [field: string]: any}} SessionEvent */
+
+export {};

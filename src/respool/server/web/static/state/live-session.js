@@ -1,0 +1,198 @@
+import { ApiError, doWithout, get, post, sessionPath, url } from "../lib/api.js";
+import { readEvents } from "../lib/events.js";
+import { sessionsChanged } from "../lib/places.js";
+import { coalesced, inView, pause } from "../lib/tasks.js";
+import { Transcript, prepareAnswers } from "./transcript.js";
+
+/** @import { Context, Outcome, Run, Scope, Session, SessionEvent } from "../lib/types.js" */
+
+const RETRY_MS = [250, 500, 1000, 2000, 4000];
+
+/** One session, kept current: a page of entries, and then every event behind that page's cursor, once. */
+export class LiveSession {
+  /** @type {Session | null} */ session = null;
+  /** @type {Run[]} The run in progress, and then the queued ones. */ runs = [];
+  /** @type {(Outcome & {id: string}) | null} How the last run ended. */ ending = null;
+  /** @type {{text: string, reasoning: string} | null} What the model is writing. */ draft = null;
+  /** @type {{checkpointId: string, scope: Scope} | null} The way back from a rewind. */ undo = null;
+  /** @type {Context | null} Without its messages. */ context = null;
+  /** @type {{id: number, command: string}[]} */ processes = [];
+  /** @type {unknown} Why the session cannot be shown. */ failure = null;
+  isOffline = false;
+  /** Rises when checkpoints or the context may have changed. */ revision = 0;
+
+  /** @type {number | null} Null until the entries are loaded, and again after a rewind. */ #cursor = null;
+  #connection = new AbortController();
+  #signal;
+  #changed;
+
+  /** @param {string} id @param {AbortSignal} signal @param {() => void} changed */
+  constructor(id, signal, changed) {
+    this.id = id;
+    this.path = sessionPath(id);
+    this.transcript = new Transcript(id);
+    this.#signal = signal;
+    this.#changed = () => signal.aborted || changed();
+    // A browser allows six connections to a server, so a tab that is out of view gives up its own.
+    document.addEventListener("visibilitychange", () => document.hidden && this.#connection.abort(), {
+      signal,
+    });
+    this.#follow();
+  }
+
+  get activeRun() {
+    return this.runs.find((run) => run.id === this.session?.active_run_id);
+  }
+
+  /** @param {number} [limit] */
+  async loadOlder(limit) {
+    await this.transcript.loadOlder(limit);
+    this.#changed();
+  }
+
+  async stop() {
+    if (this.activeRun) await post(`api/runs/${this.activeRun.id}/stop`);
+    await this.refresh();
+  }
+
+  dismissUndo() {
+    this.undo = null;
+    this.#changed();
+  }
+
+  /** Fetches what events only hint at. If that fails, the next connection does it. */
+  refresh = coalesced(async (isStale) => {
+    const state = await this.#fetchState().catch(doWithout);
+    if (state && !isStale()) [this.session, this.runs] = state;
+    await this.transcript.updateLandmarks().catch(doWithout);
+    this.#changed();
+  });
+
+  measure = coalesced(async () => {
+    const [context, processes] = await Promise.all([
+      get(`${this.path}/context`, { messages: false }).catch(doWithout),
+      get(`${this.path}/processes`).catch(doWithout),
+    ]);
+    [this.context, this.processes] = [context, processes?.data ?? []];
+    this.revision++;
+    this.#changed();
+  });
+
+  /** @returns {Promise<[Session, Run[]]>} */
+  async #fetchState() {
+    const session = await get(this.path);
+    const ids = [session.active_run_id, ...session.queued_run_ids].filter(Boolean);
+    return [session, await Promise.all(ids.map((id) => get(`api/runs/${id}`)))];
+  }
+
+  async #follow() {
+    let failures = 0;
+    while (!this.#signal.aborted && !this.failure) {
+      this.#connection = new AbortController();
+      const signal = AbortSignal.any([this.#signal, this.#connection.signal]);
+      try {
+        this.#cursor ??= await this.#load();
+        await inView();
+        await this.#listen(signal, () => (failures = 0));
+      } catch (error) {
+        if (signal.aborted) continue;
+        if (error instanceof ApiError && error.isPassing) this.isOffline = true;
+        else this.failure = error;
+        this.#changed();
+        await pause(RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)]);
+      }
+    }
+  }
+
+  async #load() {
+    const transcript = new Transcript(this.id);
+    const [cursor, state, latest] = await Promise.all([
+      transcript.loadOlder(),
+      this.#fetchState(),
+      get(`${this.path}/runs`, { limit: 1 }),
+    ]);
+    [this.session, this.runs] = state;
+    this.transcript = transcript;
+    this.draft = null;
+    this.ending = latest.data.find((/** @type {Run} */ run) => !run.rolled_back) ?? null;
+    this.#changed();
+    return cursor;
+  }
+
+  /** Returns when the entries must be loaded afresh. @param {AbortSignal} signal @param {() => void} connected */
+  async #listen(signal, connected) {
+    let isFirst = true;
+    for await (const events of readEvents(url(`${this.path}/events`, { after: this.#cursor }), signal)) {
+      if (isFirst) {
+        connected();
+        isFirst = this.isOffline = false;
+        this.refresh();
+        this.measure();
+      }
+      await prepareAnswers(events.flatMap((event) => event.entry ?? []));
+      for (const event of events) {
+        this.#cursor = event.seq ?? this.#cursor;
+        this.#apply(event);
+        if (this.#cursor === null) return;
+      }
+      this.#changed();
+    }
+  }
+
+  /** @param {SessionEvent} event */
+  #apply(event) {
+    switch (event.type) {
+      case "text.delta":
+      case "reasoning.delta":
+        if (event.first || !this.draft) this.draft = { text: "", reasoning: "" };
+        this.draft[event.type === "text.delta" ? "text" : "reasoning"] += event.text;
+        return;
+      case "entry.added":
+        return this.#add(event.entry);
+      case "run.started":
+        this.ending = this.undo = null;
+        break;
+      case "run.finished":
+        this.#finish(event);
+        break;
+      case "session.rewound": {
+        const wasUndo = event.checkpoint_id === this.undo?.checkpointId && event.scope === this.undo?.scope;
+        this.undo = wasUndo ? null : { checkpointId: event.undo_checkpoint_id, scope: event.scope };
+        this.#cursor = null;
+        return;
+      }
+      case "reset":
+      case "session.deleted":
+        this.#cursor = null;
+        return;
+      case "session.updated":
+        this.measure();
+    }
+    this.refresh().then(sessionsChanged);
+  }
+
+  /** @param {import("../lib/types.js").Entry} entry */
+  #add(entry) {
+    this.transcript.add(entry);
+    if (entry.kind === "assistant") this.draft = null;
+    if (entry.kind === "user") this.runs.find((run) => run.id === entry.run_id)?.pending_input.shift();
+    if (entry.kind === "user" || entry.kind === "compaction") this.refresh();
+    if (entry.kind === "compaction") this.measure();
+  }
+
+  /** @param {SessionEvent} event */
+  #finish(event) {
+    if (event.reason === "withdrawn") return;
+    this.draft = null;
+    this.ending = {
+      id: event.run_id,
+      status: event.status,
+      reason: event.reason,
+      error: event.error,
+      warnings: [],
+    };
+    // A Response that does not complete leaves the history as it was before.
+    if (event.status !== "completed" && this.session?.origin === "response") this.#cursor = null;
+    this.measure();
+  }
+}
