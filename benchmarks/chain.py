@@ -3,22 +3,20 @@
 import argparse
 import asyncio
 import math
-import sys
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import servers
-from .clients import Conversation, connect, timed_post
+from .clients import Conversation, connect, timed_post, update_index
 from .costs import Costs
 from .meters import folder_bytes, resident_bytes
-from .report import print_machine, print_table, print_verdicts
-from .servers import BenchmarkError, Server
-from .text import passages
+from .report import Verdicts, at_most, conclude, print_table, ratio
+from .servers import Server
+from .text import INPUT_BYTES, passages
 
-INPUT_BYTES = 1000
-MAX_CPU_RATIO = 10
+MAX_CPU_RATIO = 4
 # Twice the turns take twice the disk if history is stored once, and four times if each turn stores it all.
 MAX_DISK_GROWTH = 2.2
 
@@ -53,10 +51,11 @@ async def race(plan: Plan, model: Server, respool: Server, relay: Server) -> tup
         for _ in range(plan.chains):
             conversation = Conversation(http, respool, stream=plan.stream)
             for number in range(1, plan.turns + 1):
-                ours.record(number, await conversation.say(next(inputs)))
+                ours.record(number, (await conversation.say(next(inputs))).seconds)
                 request = await conversation.chat_request(model)
-                _, seconds = await timed_post(http, f"{relay.url}/chat/completions", request)
-                floor.record(number, seconds)
+                floor.record(
+                    number, (await timed_post(http, f"{relay.url}/chat/completions", request)).seconds
+                )
     return ours, floor
 
 
@@ -113,23 +112,16 @@ async def footprint(turns: int, model: Server, *, stream: bool) -> Footprint:
                 conversation = Conversation(http, respool, stream=stream)
                 for text in islice(passages(INPUT_BYTES), turns):
                     await conversation.say(text)
+                await update_index(http, respool)
         return Footprint(turns, conversation.content_bytes, folder_bytes(Path(data)))
 
 
-def ratio(part: float, whole: float) -> float:
-    """A very short run may not move the clock or fill a page. Its ratio then passes no limit."""
-    return part / whole if whole else math.inf
-
-
-async def measure(plan: Plan) -> dict[str, bool]:
+async def measure(plan: Plan) -> Verdicts:
     with servers.instant_model() as model:
         cpu = await measure_speed(plan, model)
         growth = await measure_disk(plan, model)
-    return {
-        f"the last turns take {cpu:.2f} times the relay's CPU (limit {MAX_CPU_RATIO})": cpu < MAX_CPU_RATIO,
-        f"twice the turns take {growth:.2f} times the disk (limit {MAX_DISK_GROWTH})": growth
-        < MAX_DISK_GROWTH,
-    }
+    speed = at_most("CPU of the last turns, over the relay's", cpu, MAX_CPU_RATIO)
+    return speed | at_most("disk for twice the turns", growth, MAX_DISK_GROWTH)
 
 
 def parse_plan() -> Plan:
@@ -145,13 +137,7 @@ def parse_plan() -> Plan:
 
 def main() -> None:
     plan = parse_plan()
-    print_machine()
-    try:
-        verdicts = asyncio.run(measure(plan))
-    except BenchmarkError as error:
-        sys.exit(str(error))
-    print_verdicts(verdicts)
-    sys.exit(0 if all(verdicts.values()) else 1)
+    conclude(lambda: asyncio.run(measure(plan)))
 
 
 if __name__ == "__main__":

@@ -1,71 +1,109 @@
-"""One conversation, as a client of Respool holds it and as a client of a stateless server must."""
+"""One conversation, as a client of a stateful server holds it and as a client of a stateless one must."""
 
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
 import orjson
 
+from .model import fingerprint
 from .servers import MODEL, TOKEN, BenchmarkError, Server
 
 # How much longer than our chat request Respool's own may be: room for a setting, but not for a message.
 _SPARE_BYTES = 200
 
 
+@dataclass(frozen=True, slots=True)
+class Reply:
+    body: bytes
+    seconds: float
+
+
 def connect() -> aiohttp.ClientSession:
     headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
-    return aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0))
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(headers=headers, connector=connector, timeout=aiohttp.ClientTimeout(1800))
 
 
-async def timed_post(http: aiohttp.ClientSession, url: str, body: bytes) -> tuple[bytes, float]:
-    """The reply, and the seconds until its last byte."""
+async def timed_post(http: aiohttp.ClientSession, url: str, body: bytes) -> Reply:
     started = time.perf_counter()
     async with http.post(url, data=body) as response:
-        reply = await response.read()
+        received = await response.read()
     if response.status != 200:
-        raise BenchmarkError(f"{url} answered {response.status}: {reply.decode()}")
-    return reply, time.perf_counter() - started
+        raise BenchmarkError(f"{url} answered {response.status}: {received.decode()}")
+    return Reply(received, time.perf_counter() - started)
+
+
+async def call(http: aiohttp.ClientSession, url: str, body: object = None) -> Any:
+    """POST `body`, or GET if there is none."""
+    async with http.request("GET" if body is None else "POST", url, json=body) as response:
+        if response.status != 200:
+            raise BenchmarkError(f"{url} answered {response.status}: {await response.text()}")
+        return await response.json(loads=orjson.loads)
+
+
+async def update_index(http: aiohttp.ClientSession, respool: Server) -> None:
+    """Respool indexes every few seconds, and before a search. This makes it do so now."""
+    await call(http, f"{respool.origin}/api/search?q=zzyzx")
 
 
 class Conversation:
-    """A chain of responses. It keeps the messages too, to know what the model should have been sent."""
+    """A chain of responses. Unless it `may_compact`, each answer must show that the model got all of it."""
 
-    def __init__(self, http: aiohttp.ClientSession, respool: Server, *, stream: bool) -> None:
+    def __init__(
+        self, http: aiohttp.ClientSession, server: Server, *, stream: bool = False, may_compact: bool = False
+    ) -> None:
+        self.previous_id: str | None = None
+        self.messages: list[dict[str, str]] = []
         self._http = http
-        self._url = f"{respool.url}/responses"
+        self._server = server
         self._stream = stream
-        self._previous_id: str | None = None
-        self._messages: list[dict[str, str]] = []
+        self._may_compact = may_compact
 
     @property
     def content_bytes(self) -> int:
-        return sum(len(message["content"].encode()) for message in self._messages)
+        return sum(
+            len(value.encode()) for each in self.messages for key, value in each.items() if key != "role"
+        )
 
-    async def say(self, text: str) -> float:
-        """Take a turn, and return its latency in seconds."""
-        request = {"input": text, "previous_response_id": self._previous_id, "stream": self._stream}
-        reply, seconds = await timed_post(self._http, self._url, orjson.dumps(request | {"model": MODEL}))
-        response = _last_event(reply)["response"] if self._stream else orjson.loads(reply)
-        if response["status"] != "completed":
-            raise BenchmarkError(f"A response did not complete: {response['error']}")
-        answer = response["output"][0]["content"][0]["text"]
-        self._messages += [{"role": "user", "content": text}, {"role": "assistant", "content": answer}]
-        self._previous_id = response["id"]
-        return seconds
+    async def say(self, text: str) -> Reply:
+        self.messages.append({"role": "user", "content": text})
+        reply, answer = await self._send(input=text)
+        self._hear(answer)
+        return reply
 
     async def chat_request(self, model: Server) -> bytes:
-        """The last turn as one chat request, of just the size that Respool sent. Raises if history was missing."""
-        messages = self._messages[:-1]
+        """The last turn as one chat request, of just the size that the model got from Respool."""
         settings = {"model": MODEL, "stream": True, "stream_options": {"include_usage": True}}
-        request = orjson.dumps(settings | {"messages": messages})
-        async with self._http.get(f"{model.url.removesuffix('/v1')}/stats") as response:
-            stats = await response.json()
-        count, size = stats["last_messages"], stats["last_bytes"]
-        if count != len(messages) or not len(request) <= size <= len(request) + _SPARE_BYTES:
-            raise BenchmarkError(
-                f"The model got {count} messages in {size} bytes, not {len(messages)} in {len(request)}."
-            )
+        request = orjson.dumps(settings | {"messages": self.messages[:-1]})
+        size = (await call(self._http, f"{model.origin}/stats"))["last_bytes"]
+        if not len(request) <= size <= len(request) + _SPARE_BYTES:
+            raise BenchmarkError(f"The model got {size} bytes, not {len(request)}.")
         return request.ljust(size)
+
+    async def _send(self, **request: object) -> tuple[Reply, Any]:
+        """Also returns the last item of the output."""
+        request |= {
+            "model": self._server.model,
+            "previous_response_id": self.previous_id,
+            "stream": self._stream,
+        }
+        reply = await timed_post(self._http, f"{self._server.url}/responses", orjson.dumps(request))
+        response = _last_event(reply.body)["response"] if self._stream else orjson.loads(reply.body)
+        if response["status"] != "completed":
+            raise BenchmarkError(f"A response did not complete: {response.get('error')}")
+        self.previous_id = response["id"]
+        return reply, response["output"][-1]
+
+    def _hear(self, item: Any) -> None:
+        answer = item["content"][0]["text"]
+        history = (message.get("content", "") for message in self.messages)
+        if not self._may_compact and not answer.startswith(fingerprint(history)):
+            raise BenchmarkError(
+                f"{self._server.url} did not send the model all {len(self.messages)} messages."
+            )
+        self.messages.append({"role": "assistant", "content": answer})
 
 
 def _last_event(stream: bytes) -> Any:

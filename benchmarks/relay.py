@@ -9,7 +9,7 @@ import uvicorn
 import uvloop
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 _JSON = {"Content-Type": "application/json"}
@@ -22,7 +22,8 @@ def create_app(http: aiohttp.ClientSession, upstream: str, *, stream: bool) -> S
             return StreamingResponse(_chunks(reply), reply.status, media_type=reply.content_type)
         return Response(await reply.read(), reply.status, media_type=reply.content_type)
 
-    return Starlette(routes=[Route("/v1/chat/completions", forward, methods=["POST"])])
+    models = Route("/v1/models", JSONResponse({"data": []}))
+    return Starlette(routes=[Route("/v1/chat/completions", forward, methods=["POST"]), models])
 
 
 async def _chunks(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

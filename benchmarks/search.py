@@ -22,11 +22,10 @@ from respool.store.indexing import catch_up
 from respool.store.transaction import Transaction
 
 from . import servers
-from .chain import INPUT_BYTES
 from .clients import Conversation, connect
 from .meters import folder_bytes
 from .report import print_machine, print_table, print_verdicts
-from .text import passages
+from .text import INPUT_BYTES, passages
 
 MAX_DISK_RATIO = 2
 # Four times the sessions would take four times as long, if a search had to pass over them.

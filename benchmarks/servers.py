@@ -7,18 +7,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import ProxyHandler, Request, build_opener
 
-TOKEN = "benchmark"
+TOKEN = "a-token-for-benchmarks-only"
 MODEL = "scripted"
+WINDOW_THAT_NEVER_FILLS = 100_000_000
 
 _ROOT = Path(__file__).parent.parent
 _BASE_URL = re.compile(r"http://127\.0\.0\.1:\d+/v1")
-_WINDOW_THAT_NEVER_FILLS = 100_000_000
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 120
 # uvicorn shuts down in order, and then raises the signal again.
 _CLEAN_EXITS = (0, -signal.SIGTERM)
 # Left alone, glibc gives the relay's buffers back to the kernel after each large request and faults them in
@@ -32,59 +33,68 @@ class BenchmarkError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """`start_seconds` is the time from its launch to its first answer to `GET /v1/models`."""
+
     url: str
     pid: int
+    model: str = MODEL
+    start_seconds: float = 0
+
+    @property
+    def origin(self) -> str:
+        return self.url.removesuffix("/v1")
 
 
 def instant_model() -> AbstractContextManager[Server]:
-    return _running("tests.scripted", "--no-record", "--no-rules")
+    return _ours("benchmarks.model")
 
 
 def relay(model: Server, *, stream: bool) -> AbstractContextManager[Server]:
-    return _running("benchmarks.relay", model.url, *(["--stream"] if stream else []), **_KEEP_FREED_MEMORY)
+    return _ours("benchmarks.relay", model.url, *(["--stream"] if stream else []), **_KEEP_FREED_MEMORY)
 
 
-def respool(model: Server, data: Path) -> AbstractContextManager[Server]:
-    return _running(
-        "respool",
-        "serve",
-        "--port=0",
-        f"--data={data}",
-        f"--upstream={model.url}",
-        f"--model={MODEL}",
-        f"--context-window={_WINDOW_THAT_NEVER_FILLS}",
-    )
+def respool(
+    model: Server, data: Path, window: int = WINDOW_THAT_NEVER_FILLS
+) -> AbstractContextManager[Server]:
+    options = (f"--data={data}", f"--upstream={model.url}", f"--model={MODEL}", f"--context-window={window}")
+    return _ours("respool", "serve", "--port=0", *options, RESPOOL_TOKEN=TOKEN)
 
 
 @contextmanager
-def _running(module: str, *arguments: str, **variables: str) -> Iterator[Server]:
+def running(
+    command: list[str], variables: dict[str, str], url: str | None = None, model: str = MODEL
+) -> Iterator[Server]:
+    """Without `url`, the server prints its own. It sees none of the user's settings and keys."""
     with TemporaryDirectory() as home:
-        log = Path(home, "log")
-        process = _start([sys.executable, "-m", module, *arguments], _bare_environment(home) | variables, log)
+        log, launched = Path(home, "log"), time.perf_counter()
+        with log.open("wb") as output:
+            environment = {"HOME": home} | variables
+            process = subprocess.Popen(
+                command, cwd=home, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
         try:
-            yield Server(_announced_url(process, log), process.pid)
+            url = _once_ready(process, log, url)
+            yield Server(url, process.pid, model, time.perf_counter() - launched)
         finally:
             _stop(process)
         if process.returncode not in _CLEAN_EXITS:
-            raise BenchmarkError(f"{module} ended with status {process.returncode}:\n{log.read_text()}")
+            raise BenchmarkError(f"{command} ended with status {process.returncode}:\n{log.read_text()}")
 
 
-def _bare_environment(home: str) -> dict[str, str]:
-    """Keeps the user's own settings and keys out of the run."""
-    return {"HOME": home, "RESPOOL_TOKEN": TOKEN, "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+def _ours(module: str, *arguments: str, **variables: str) -> AbstractContextManager[Server]:
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(_ROOT)]))
+    return running([sys.executable, "-m", module, *arguments], variables | {"PYTHONPATH": path})
 
 
-def _start(command: list[str], environment: dict[str, str], log: Path) -> subprocess.Popen[bytes]:
-    with log.open("wb") as output:
-        return subprocess.Popen(command, cwd=_ROOT, env=environment, stdout=output, stderr=output)
-
-
-def _announced_url(process: subprocess.Popen[bytes], log: Path) -> str:
+def _once_ready(process: subprocess.Popen[bytes], log: Path, url: str | None) -> str:
     deadline = time.monotonic() + _PATIENCE_SECONDS
+    direct = build_opener(ProxyHandler({}))
     while process.poll() is None and time.monotonic() < deadline:
-        if found := _BASE_URL.search(log.read_text()):
-            return found[0]
-        time.sleep(0.02)
+        if url := url or next(iter(_BASE_URL.findall(log.read_text())), None):
+            request = Request(f"{url}/models", headers={"Authorization": f"Bearer {TOKEN}"})
+            with suppress(OSError), direct.open(request, timeout=_PATIENCE_SECONDS):
+                return url
+        time.sleep(0.01)
     raise BenchmarkError(f"A server did not start:\n{log.read_text()}")
 
 

@@ -3,7 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import count
 from pydoc_data.topics import topics
+
+INPUT_BYTES = 1000
+ANSWER_BYTES = 400
+RESULT_BYTES = 4000
 
 _SHORTEST_PARAGRAPH = 80
 _LEAST_SHARE_OF_WORDS = 0.9
@@ -11,12 +16,11 @@ _LEAST_SHARE_OF_WORDS = 0.9
 
 def passages(size: int) -> Iterator[str]:
     """Consecutive stretches of exactly `size` bytes, without end."""
-    unread = ""
-    while True:
-        while len(unread) < size:
-            unread += _prose()
-        yield unread[:size]
-        unread = unread[size:]
+    prose = _prose()
+    looped = prose * (size // len(prose) + 2)
+    for offset in count(0, size):
+        start = offset % len(prose)
+        yield looped[start : start + size]
 
 
 @cache

@@ -49,7 +49,7 @@ def test_a_model_that_did_not_get_the_whole_history_is_noticed(tmp_path):
     with (
         servers.instant_model() as model,
         servers.respool(model, tmp_path) as respool,
-        pytest.raises(servers.BenchmarkError, match=r"got 1 messages .* not 3"),
+        pytest.raises(servers.BenchmarkError, match=r"The model got \d+ bytes"),
     ):
         asyncio.run(check_after_a_shorter_request(model, respool))
 
@@ -64,3 +64,10 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
     texts = list(islice(passages(1000), 400))
     assert {len(text.encode()) for text in texts} == {1000}
     assert len(set(texts)) == len(texts)
+
+
+@pytest.mark.parametrize("command", [["age", "--quick"], ["importing", "--megabytes=1"]])
+def test_a_benchmark_reaches_its_verdicts(command, pytestconfig):
+    module = [sys.executable, "-m", f"benchmarks.{command[0]}", *command[1:]]
+    run = subprocess.run(module, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert len(re.findall(r"^(ok|FAILED): .*\d", run.stdout, re.MULTILINE)) >= 3, run.stderr
