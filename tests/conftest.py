@@ -26,6 +26,7 @@ RUNS_EVERYTHING = bool(os.environ.get("RESPOOL_TEST_LARGE"))
 LARGE = {
     "real_model": "needs the `local` extra and downloads a 720 MB model",
     "browser": "needs Chromium on PATH",
+    "real_clients": "needs the `clients` extra and scripts/install-agents",
     "installs": "installs packages into a new virtual environment",
 }
 

@@ -21,13 +21,22 @@ _BODIES = (
     r"reasoning_summary_part\.added (reasoning_summary_text\.delta )+reasoning_summary_text\.done "
     r"reasoning_summary_part\.done",
     r"(function_call_arguments\.delta )+function_call_arguments\.done",
+    r"(custom_tool_call_input\.delta )+custom_tool_call_input\.done",
+    r"(mcp_call_arguments\.delta )+mcp_call_arguments\.done mcp_call\.(completed|failed)",
 )
-_ITEM = rf"output_item\.added ({'|'.join(_BODIES)}) output_item\.done "
+_ITEM = rf"output_item\.added (({'|'.join(_BODIES)}) )?output_item\.done "
+# The specification has no other items or tools. For the rest, the SDK's types are the contract.
+_SPECIFIED = ("message", "function_call", "function_call_output", "reasoning", "compaction", "function")
+_UNSPECIFIED_EVENTS = ("response.custom_tool_call", "response.mcp_call")
 _UNFINISHED_ITEM = r"(output_item\.added (\S+\.(added|delta) )*)?"
-_ORDER = re.compile(rf"created in_progress ({_ITEM})*(completed|incomplete|{_UNFINISHED_ITEM}error failed)")
+_ORDER = re.compile(
+    rf"created (queued )?in_progress ({_ITEM})*(completed|incomplete|{_UNFINISHED_ITEM}error failed)"
+)
 
 # Fields of which the specification fixes the type and nothing else.
-_ONLY_TYPED = re.compile(r"id|\w+_id|\w+_at|(input|output|total|cached)_tokens|text|delta|sequence_number")
+_ONLY_TYPED = re.compile(
+    r"id|\w+_id|\w+_at|(input|output|total|cached)_tokens|text|delta|sequence_number|encrypted_content"
+)
 _valid_outlines = set()
 
 
@@ -41,7 +50,13 @@ def read_events(stream):
     """The events of a whole SSE body, once their framing, types, order and content have been checked."""
     *frames, done, rest = re.sub(r"(?m)^:.*\n", "", stream).split("\n\n")
     assert (done, rest) == ("data: [DONE]", "")
-    events = [_read_frame(frame) for frame in frames]
+    return check_events([_read_frame(frame) for frame in frames])
+
+
+def check_events(events):
+    for event in events:
+        _event_type().validate_python(event)
+        check_against_spec(event["type"], event)
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     order = " ".join(event["type"].removeprefix("response.") for event in events)
     assert _ORDER.fullmatch(order), order
@@ -51,9 +66,22 @@ def read_events(stream):
 
 def check_against_spec(name, value):
     """Validating is slow, so a value is passed over if it differs from a valid one only where anything goes."""
+    if name.startswith(_UNSPECIFIED_EVENTS) or value.get("item", {}).get("type", "message") not in _SPECIFIED:
+        return
+    value = value | {"response": _specified(value["response"])} if "response" in value else _specified(value)
     if SPEC and (outline := (name, json.dumps(_outline(value)))) not in _valid_outlines:
         _validator(name).validate(value)
         _valid_outlines.add(outline)
+
+
+def _specified(response):
+    if "tools" not in response:
+        return response
+    kept = {
+        name: [each for each in response[name] if each["type"] in _SPECIFIED] for name in ("output", "tools")
+    }
+    is_plain = len(kept["tools"]) == len(response["tools"])
+    return response | kept | ({} if is_plain else {"tool_choice": "auto"})
 
 
 def _outline(value, field=""):
@@ -68,8 +96,6 @@ def _read_frame(frame):
     name, data = re.fullmatch(r"event: (\S+)\ndata: ([^\n]+)", frame).groups()
     event = json.loads(data)
     assert event["type"] == name
-    _event_type().validate_python(event)
-    check_against_spec(name, event)
     return event
 
 
@@ -81,7 +107,9 @@ def _check_items(events):
             assert event["item_id"] == output[event["output_index"]]["id"]
         if event["type"].endswith(".delta"):
             streamed += event["delta"]
-        elif event["type"].endswith(".done") and (field := event.keys() & {"text", "arguments", "refusal"}):
+        elif event["type"].endswith(".done") and (
+            field := event.keys() & {"text", "arguments", "refusal", "input"}
+        ):
             assert event[field.pop()] == streamed
             streamed = ""
         elif event["type"] == "response.output_item.done":

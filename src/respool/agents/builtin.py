@@ -31,10 +31,12 @@ class BuiltinAgent:
     tools: ToolRunner | None = None
 
     async def run(self, turn: Turn) -> Ending:
-        """Without `tools`, a step's calls are left for the caller to answer."""
+        """Calls that `tools` do not answer are left for the caller."""
         while True:
             if self.tools:
                 await self.tools.answer_open_calls()
+                if turn.open_calls():
+                    return Ending(Status.COMPLETED)
             turn.add(*await turn.steering())
             turn.check_limits()
             message = await self._ask(turn)

@@ -40,8 +40,14 @@ class Turn(Protocol):
         """Make what was added durable, and show it to watchers."""
 
 
-class AttendedTurn(Turn, Protocol):
-    """A turn that has somebody to ask."""
+class ToolTurn(Protocol):
+    """What running tools takes of a turn, with somebody to ask."""
+
+    def open_calls(self) -> tuple[ToolCall, ...]: ...
+
+    def add(self, *messages: Message) -> None: ...
+
+    async def commit(self) -> None: ...
 
     async def approve(self, approval: Approval) -> Answer:
         """Decide by the session's rules, or else wait for its user."""
@@ -62,7 +68,7 @@ class Summary:
     kept_inputs: int = 0
 
 
-class DrivenTurn(AttendedTurn, Protocol):
+class DrivenTurn(Turn, ToolTurn, Protocol):
     """The turn of an external agent, which keeps a conversation of its own."""
 
     @property

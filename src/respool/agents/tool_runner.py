@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from respool.agents.protocol import AttendedTurn
+from respool.agents.protocol import ToolTurn
 from respool.context.excerpts import excerpted
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
@@ -21,7 +21,7 @@ class ToolRunner:
     """`result_cap` gives the bytes that a result may take in the context, in a step of so many calls."""
 
     toolbox: Toolbox
-    turn: AttendedTurn
+    turn: ToolTurn
     result_cap: Callable[[int], int]
 
     async def answer_open_calls(self) -> None:

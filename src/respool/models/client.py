@@ -40,7 +40,7 @@ class Models:
     async def call(self, route: Route, request: Request, draft: Draft, bill: Bill) -> AssistantMessage:
         """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive."""
         profile = await self.profiles.of(route)
-        dialect, failures = profile.dialect, 0
+        dialect, failures, draft.route = profile.dialect, 0, route.id
         while True:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)

@@ -72,6 +72,7 @@ class Draft:
 
     def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
         self.aliases: Aliases = _no_alias
+        self.route: str | None = None
         self._ids = ids
         self._is_private = is_private
         self._listener = listener

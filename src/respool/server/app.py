@@ -25,6 +25,7 @@ from respool.server.api import (
 )
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
+from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in
 from respool.server.web import routes as page
@@ -32,6 +33,8 @@ from respool.sessions.runtime import Runtime
 
 _ROUTES = (
     responses,
+    conversations,
+    websocket,
     sessions,
     runs,
     events,

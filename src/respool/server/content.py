@@ -1,7 +1,8 @@
-"""The content of a message in a request: text, or a list of text and images."""
+"""The content of a message in a request: text, or a list of text, images and files."""
 
 import base64
 import binascii
+import codecs
 import re
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
 from respool.history.imaging import image_of
-from respool.history.parts import Image, InputPart, Text
+from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.server.unions import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
 
 MAX_PARTS = 10_000
@@ -33,13 +34,21 @@ class RefusalPart(Shape):
     refusal: str
 
 
+class FilePart(Shape):
+    type: Literal["input_file"]
+    filename: Annotated[str, Field(max_length=1000)] | None = None
+    file_data: str | None = None
+    file_url: str | None = None
+
+
 Part = Annotated[
     Annotated[TextPart, Tag("@input_text")]
     | Annotated[TextPart, Tag("@output_text")]
     | Annotated[TextPart, Tag("@text")]
     | Annotated[ImagePart, Tag("@input_image")]
+    | Annotated[FilePart, Tag("@input_file")]
     | Annotated[RefusalPart, Tag("@refusal")],
-    by_type("input_text", "input_image", "output_text", "refusal"),
+    by_type("input_text", "input_image", "input_file", "output_text", "refusal"),
 ]
 Content = Annotated[TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST]
 
@@ -53,6 +62,8 @@ def input_parts(content: str | list[Part], param: str) -> tuple[InputPart, ...]:
 def _input_part(part: Part, param: str) -> InputPart:
     if isinstance(part, ImagePart):
         return _image(part, f"{param}.image_url")
+    if isinstance(part, FilePart):
+        return _file(part, param)
     return Text(part.refusal if isinstance(part, RefusalPart) else part.text)
 
 
@@ -66,6 +77,34 @@ def _image(part: ImagePart, param: str) -> Image:
         message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
         raise InvalidRequest(message, param=param, code="invalid_image_url")
     return image_of(data, header[1].lower(), part.detail)
+
+
+def _file(part: FilePart, param: str) -> File | Text:
+    """A file of text becomes text, which every model can read."""
+    name, url = part.filename or "file", (part.file_url or "").strip()
+    if part.file_data is None and url[:8].lower().startswith(("http://", "https://")):
+        return File(name, url=url)
+    header, _, encoded = (part.file_data or "").rpartition(",")
+    if not (data := _decode(encoded)):
+        message = (
+            f"`{param}` needs `file_data` in base64, or an http(s) `file_url`. There are no file ids here."
+        )
+        raise InvalidRequest(message, param=param, code="invalid_file")
+    if data.startswith(b"%PDF-"):
+        return File(name, Blob.of(data), "application/pdf")
+    if (text := _text_in(data)) is not None:
+        return Text(f"The file {name}:\n{text}")
+    media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
+    return File(name, Blob.of(data), media_type[1].lower() if media_type else "application/octet-stream")
+
+
+def _text_in(data: bytes) -> str | None:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
 
 
 def _decode(text: str) -> bytes | None:

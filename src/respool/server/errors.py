@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from respool.errors import InvalidRequest, RespoolError, Unavailable
@@ -37,14 +37,22 @@ class Refused(InvalidRequest):
         self.status = status
 
 
+def error_fields(error: RespoolError) -> dict[str, object]:
+    return {"message": error.message, "type": error.type, "param": error.param, "code": error.code}
+
+
+def invalid_body(error: ValidationError) -> InvalidRequest:
+    """For a body that was not checked by its route's signature."""
+    return _invalid([each | {"loc": ("body", *each["loc"])} for each in error.errors()])
+
+
 def error_response(error: RespoolError) -> JsonResponse:
-    details = {"message": error.message, "type": error.type, "param": error.param, "code": error.code}
     # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
     headers = {"Retry-After": "5"} if isinstance(error, Unavailable) else {"x-should-retry": "false"}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
-    return JsonResponse({"error": details | error.details} | error.details, error.status, headers)
+    return JsonResponse({"error": error_fields(error) | error.details} | error.details, error.status, headers)
 
 
 def install_handlers(app: FastAPI) -> None:

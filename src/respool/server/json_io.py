@@ -44,7 +44,9 @@ class JsonRoute(APIRoute):
         async def parse_then_handle(original: Request) -> Response:
             request = _ParsedRequest(original.scope, original.receive)
             if raw := raw_body(request):
-                request.parsed = await asyncio.to_thread(_parse, raw) if is_large(request) else _parse(raw)
+                request.parsed = (
+                    await asyncio.to_thread(parse_body, raw) if is_large(request) else parse_body(raw)
+                )
             return await handle(request)
 
         return parse_then_handle
@@ -74,7 +76,7 @@ def idempotency_key(request: Request) -> Key | None:
     return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])
 
 
-def _parse(raw: bytes) -> Any:
+def parse_body(raw: bytes) -> dict[str, Any]:
     try:
         body = safe_json.loads(raw)
     except safe_json.BadJson as error:

@@ -101,7 +101,7 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
             runtime,
             site.folder,
         )
-        server = _Server(_configured(app))
+        server = _Server(_configured(app, site.settings.max_body_bytes))
         task = asyncio.create_task(server.serve([site.listener]))
         try:
             if runs:
@@ -128,11 +128,13 @@ def _take_folder(path: Path, say: Say, *, waits_for_server: bool) -> DataFolder:
     raise FolderInUse(path)
 
 
-def _configured(app: ASGIApp) -> uvicorn.Config:
+def _configured(app: ASGIApp, max_body_bytes: int) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http="httptools",
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=max_body_bytes,
+        ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,
         access_log=False,

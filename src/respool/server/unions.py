@@ -32,6 +32,9 @@ TEXT_OR_LIST = Discriminator(
 )
 
 
+TEXT_OR_OBJECT = Discriminator(lambda value: "@object" if isinstance(value, dict) else "@text")
+
+
 def by_type(*names: str, default: str | None = None) -> Discriminator:
     """Chooses the member tagged `@name` by an object's `type`. A bare string chooses `@text`."""
 

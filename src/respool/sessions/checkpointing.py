@@ -90,21 +90,11 @@ async def list_checkpoints(
 
     def read(tx: Transaction) -> list[CheckpointView]:
         session = session_named(tx, session_uid)
-        found = checkpoints.of(tx, session.id)
-        if inherited:
-            shared = _inherited(tx, session)
-            older = (
-                checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session) if not each.deleted_at
-            )
-            found += [
-                each
-                for some in older
-                for each in some
-                if each.id < found[0].id and shared.holds(tx, each.entry_id)
+        page = checkpoints.newest(tx, session.id, before_id, limit)[::-1]
+        if inherited and len(page) < limit:
+            page[:0] = [
+                each for each in _of_ancestors(tx, session) if before_id is None or each.id < before_id
             ]
-        page = sorted(
-            (each for each in found if before_id is None or each.id < before_id), key=lambda each: each.id
-        )
         path = entries.ancestry(tx, session.head_id)
         return [_view(tx, each, path) for each in page[-limit:]]
 
@@ -132,6 +122,15 @@ async def list_branches(runtime: Runtime, session_uid: str) -> list[Branch]:
         return branches[::-1]
 
     return await runtime.db.read(read)
+
+
+def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
+    shared, first_id = _inherited(tx, session), checkpoints.first(tx, session.id).id
+    older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session) if not each.deleted_at)
+    found = (
+        each for some in older for each in some if each.id < first_id and shared.holds(tx, each.entry_id)
+    )
+    return sorted(found, key=lambda each: each.id)
 
 
 def _inherited(tx: Transaction, session: Session) -> Ancestry:

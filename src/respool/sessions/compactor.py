@@ -1,6 +1,7 @@
 """Turns a plan into a compaction: gathers what it covers, has it summarised, and checks that it shrinks."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,6 +26,16 @@ MAX_SUMMARISED_ENTRIES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
+class Covered:
+    """What a compaction stands in for, by entry id: what no summary holds yet, and what it may quote."""
+
+    unsummarised: dict[int, Message]
+    carriable: dict[int, Message]
+    pinned_ids: Sequence[int] = ()
+    changed_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Compactor:
     """One compaction in the making. `draft` is what it is without a new summary: a cut."""
 
@@ -38,48 +49,37 @@ class Compactor:
     async def gather(
         cls, runtime: Runtime, session_id: int, meter: Meter, split: Split, trigger: Trigger
     ) -> Self:
+        """For a stored session."""
+        previous = meter.context.compaction
+        covered = await runtime.db.read(lambda tx: _covered(tx, session_id, meter.context, split))
+        earlier = previous.changed_files if previous else ()
+        files = await changed_files(runtime, session_id, earlier, max_bytes=split.summary)
+        return await asyncio.to_thread(cls.of, meter, split, trigger, replace(covered, changed_files=files))
+
+    @classmethod
+    def of(cls, meter: Meter, split: Split, trigger: Trigger, covered: Covered) -> Self:
+        """This blocks."""
         context, previous = meter.context, meter.context.compaction
-        covered = _committed(context, context.recent_from, split.keep_from)
-        through_id = max(covered) if covered or previous is None else previous.through_id
         instructions = _committed(context, 0, context.instruction_count)
-
-        def read(tx: Transaction) -> tuple[list[int], dict[int, Message], list[Entry]]:
-            path = entries.ancestry(tx, through_id)
-            removals = tombstones.on(tx, entries.ancestry(tx, context.tip_id))
-            pinned = [
-                each
-                for each in pins.of(tx, session_id)
-                if path.holds(tx, each) and each not in instructions and not removals.touches(each)
-            ]
-            # From the store, since the context has them masked, and lacks those that an earlier cut dropped.
-            since = previous.summarised_id if previous else None
-            unsummarised = removals.surviving(
-                entries.path(tx, through_id, after=since, limit=MAX_SUMMARISED_ENTRIES)
-            )
-            return pinned, load_messages(tx, {*carried_ids(previous), *pinned, *instructions}), unsummarised
-
-        pinned, loaded, unsummarised = await runtime.db.read(read)
-        messages = {entry.id: entry.body for entry in unsummarised if isinstance(entry.body, Message)}
-        carried = messages | loaded
-        candidates = {each: message for each, message in carried.items() if each not in instructions}
-        task_id = task_in(context, split, candidates)
+        candidates = {
+            each: message for each, message in covered.carriable.items() if each not in instructions
+        }
         draft = Compaction(
             trigger,
             "cut",
-            through_id,
+            _through_id(context, split),
             summarised_id=previous.summarised_id if previous else None,
             summary=summary.capped(previous.summary, split.summary) if previous else "",
             instruction_ids=tuple(instructions),
-            carried=await asyncio.to_thread(choose_carried, candidates, pinned, task_id, split),
-            changed_files=await changed_files(
-                runtime, session_id, previous.changed_files if previous else (), max_bytes=split.summary
+            carried=choose_carried(
+                candidates, covered.pinned_ids, task_in(context, split, candidates), split
             ),
+            changed_files=covered.changed_files,
             sample=context.sample,
             tokens_before=meter.total,
         )
-        return cls(
-            meter, split, draft, carried, [each for key, each in messages.items() if key not in instructions]
-        )
+        unsummarised = [message for each, message in covered.unsummarised.items() if each not in instructions]
+        return cls(meter, split, draft, covered.carriable, unsummarised)
 
     def cut(self) -> Compaction | None:
         """The compaction that needs no model. None if even that would not shrink the context."""
@@ -112,6 +112,30 @@ class Compactor:
     def _if_it_shrinks(self, compaction: Compaction) -> Compaction | None:
         after = Meter(self.meter.context.compacted(0, compaction, self.carried), self.meter.budget)
         return replace(compaction, tokens_after=after.total) if after.total < self.meter.total else None
+
+
+def _covered(tx: Transaction, session_id: int, context: Context, split: Split) -> Covered:
+    previous, through_id = context.compaction, _through_id(context, split)
+    instructions = _committed(context, 0, context.instruction_count)
+    path = entries.ancestry(tx, through_id)
+    removals = tombstones.on(tx, entries.ancestry(tx, context.tip_id))
+    pinned = [
+        each
+        for each in pins.of(tx, session_id)
+        if path.holds(tx, each) and each not in instructions and not removals.touches(each)
+    ]
+    # From the store, since the context has them masked, and lacks those that an earlier cut dropped.
+    since = previous.summarised_id if previous else None
+    found = removals.surviving(entries.path(tx, through_id, after=since, limit=MAX_SUMMARISED_ENTRIES))
+    messages = {entry.id: entry.body for entry in found if isinstance(entry.body, Message)}
+    return Covered(
+        messages, messages | load_messages(tx, {*carried_ids(previous), *pinned, *instructions}), pinned
+    )
+
+
+def _through_id(context: Context, split: Split) -> int:
+    covered = _committed(context, context.recent_from, split.keep_from)
+    return max(covered) if covered or context.compaction is None else context.compaction.through_id
 
 
 def _committed(context: Context, start: int, end: int) -> list[int]:

@@ -33,13 +33,20 @@ class FixedWindow:
     """Sends the context as it is: for `store: false`, and for `truncation: "disabled"`."""
 
     def __init__(
-        self, runtime: Runtime, journal: Journal, route: Route, profile: Profile, setup: Setup
+        self,
+        runtime: Runtime,
+        journal: Journal,
+        route: Route,
+        profile: Profile,
+        setup: Setup,
+        compact_at: int | None = None,
     ) -> None:
         self._runtime = runtime
         self._journal = journal
         self._route = route
         self._profile = profile
         self._setup = setup
+        self._compact_at = compact_at
         self._request: Request | None = None
         self._sent: Meter | None = None
 
@@ -52,6 +59,9 @@ class FixedWindow:
     def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
         assert self._request and self._sent
         self._journal.prefix = self._request.prefix
+        if message.calls and self._setup.options.tool_choice == "required":  # or it could never answer
+            free = replace(self._setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
+            self._setup = replace(self._setup, options=free)
         if usage and self._sent.was_cut_to(usage.prompt):
             self._profile.learn_window(usage.prompt, is_stated=False)
             warning = (
@@ -66,6 +76,12 @@ class FixedWindow:
         budget = budget_for(self._setup, window or self._profile.window, self._runtime.settings.compaction)
         return Meter(self._journal.view(), budget)
 
+    def _due(self, meter: Meter) -> Meter | None:
+        """The meter to compact by, if it is time. A caller's own threshold counts as a smaller window."""
+        if self._compact_at and meter.total > self._compact_at:
+            return self._meter(min(self._compact_at, meter.budget.window))
+        return meter if self._profile.window and meter.is_due else None
+
     def _request_for(self, meter: Meter) -> Request:
         context = meter.context
         self._sent = meter
@@ -77,9 +93,15 @@ class FixedWindow:
 
 class CompactingWindow(FixedWindow):
     def __init__(
-        self, runtime: Runtime, journal: Journal, route: Route, profile: Profile, setup: Setup
+        self,
+        runtime: Runtime,
+        journal: Journal,
+        route: Route,
+        profile: Profile,
+        setup: Setup,
+        compact_at: int | None = None,
     ) -> None:
-        super().__init__(runtime, journal, route, profile, setup)
+        super().__init__(runtime, journal, route, profile, setup, compact_at)
         self._ladder = Ladder(runtime, journal, route)
         self._mends: Counter[Fault] = Counter()
 
@@ -91,9 +113,9 @@ class CompactingWindow(FixedWindow):
         meter = self._meter()
         if await self._hide_images(images.over_budget(meter.context)):
             meter = self._meter()
-        if self._profile.window and meter.is_due:
+        if due := self._due(meter):
             self._cut_outputs(meter, PROSE_BYTES)
-            await self._ladder.climb("threshold", meter.budget)
+            await self._ladder.climb("threshold", due.budget)
             meter = self._meter()
         return self._request_for(meter)
 

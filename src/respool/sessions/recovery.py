@@ -13,7 +13,7 @@ from respool.models.request import Prefix
 from respool.sessions.driven_turn import ExternalTurn, turn_for
 from respool.sessions.driving import recover_position
 from respool.sessions.live import LiveRun
-from respool.sessions.response_journal import ResponseJournal
+from respool.sessions.responding.journal import ResponseJournal
 from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
 from respool.sessions.turn import NativeTurn

@@ -11,6 +11,7 @@ from respool.sessions.contexts import Contexts
 from respool.sessions.feeds import Feeds
 from respool.sessions.holds import Holds
 from respool.sessions.retention.state import Cleaning
+from respool.sessions.sealing import Sealing
 from respool.sessions.turnstile import Turnstile
 from respool.store.database import Database
 from respool.tasks import Chores
@@ -39,5 +40,6 @@ class Runtime:
     processes: Processes = field(default_factory=Processes)
     drivers: Pool = field(default_factory=Pool)
     cleaning: Cleaning = field(default_factory=Cleaning)
+    sealing: Sealing = field(default_factory=Sealing)
     scheduler: "Scheduler" = field(init=False)
     live: dict[str, "LiveRun"] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from respool.history.runs import STOPPED, WITHDRAWN, Run, Status
+from respool.sessions.live import LiveRun
 from respool.sessions.lookup import require_unfinished, run_named
 from respool.sessions.runtime import Runtime
 from respool.store import idempotency, inbox, runs, sessions
@@ -39,6 +40,15 @@ async def stop_session(runtime: Runtime, session_id: int) -> None:
         await uninterrupted(_end(runtime, run, None))
 
 
+async def live_run(runtime: Runtime, run: Run) -> LiveRun | None:
+    """None once it is over. A Response is stored a moment before it is registered here."""
+    while not (live := runtime.live.get(run.uid)):
+        if await runtime.db.read(lambda tx: _is_over(tx, run)):
+            break
+        await asyncio.sleep(_REGISTERING_SECONDS)
+    return live
+
+
 def withdraw_queue(tx: Transaction, session_id: int) -> None:
     for run in runs.queued(tx, session_id):
         _withdraw(tx, run, None)
@@ -50,11 +60,7 @@ async def _stop_active(runtime: Runtime, run: Run, key: idempotency.Key | None) 
 
 
 async def _end(runtime: Runtime, run: Run, key: idempotency.Key | None) -> None:
-    # A Response is stored a moment before it is registered here.
-    while not (live := runtime.live.get(run.uid)):
-        if await runtime.db.read(lambda tx: _is_over(tx, run)):
-            break
-        await asyncio.sleep(_REGISTERING_SECONDS)
+    live = await live_run(runtime, run)
     runtime.scheduler.forget(run.session_id)
     held = runtime.db.write(lambda tx: _hold(tx, run, key), is_vital=True)
     if live:

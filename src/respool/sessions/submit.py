@@ -8,7 +8,7 @@ from respool.config.limits import Limits
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest
-from respool.history.entries import UserMessage, images, text_of
+from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
@@ -91,7 +91,7 @@ async def _start_soon(runtime: Runtime, session_id: int) -> None:
 
 
 async def _refuse_what_cannot_run(runtime: Runtime, session: Session, message: UserMessage) -> None:
-    if is_blank(text_of(message)) and not images(message):
+    if is_blank(text_of(message)) and not (images(message) or files(message)):
         raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
     if session.agent != BUILTIN:
         return

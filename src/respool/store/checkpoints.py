@@ -79,6 +79,11 @@ def of(tx: Transaction, session_id: int) -> list[Checkpoint]:
     return [Checkpoint(*row) for row in tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id", session_id)]
 
 
+def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) -> list[Checkpoint]:
+    sql = f"{_SELECT} WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [Checkpoint(*row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
+
+
 def note_compaction(tx: Transaction, checkpoint_id: int, compaction_id: int) -> None:
     tx.update("checkpoints", checkpoint_id, compaction_id=compaction_id)
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from respool.history.entries import Body, Compaction, Entry, all_blobs, decode, encode
+from respool.history import items
+from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
 from respool.history.ids import now
 from respool.store import blobs
 from respool.store.packing import pack, unpack
@@ -81,6 +82,8 @@ def append(
         entry_id = tx.value(_INSERT, parent_id, parent_id, run_id, body.kind, through_id, created_at, payload)
         for blob_id in {blobs.put(tx, blob) for blob in all_blobs(body)}:
             tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
+        for item_id in _given_ids(tx, body, run_id):
+            tx.run("INSERT INTO item_ids VALUES (?, ?)", entry_id, item_id)
         added.append(Entry(entry_id, parent_id, run_id, created_at, body))
         parent_id = entry_id
     return added
@@ -130,6 +133,14 @@ def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
 
 def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
     return Ancestry(dict(tx.rows(_LINES, tip_id)))
+
+
+def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
+    """The ids in a message that do not say where it is: all but those that its own run made."""
+    if not (ids := items.ids_in(body) if isinstance(body, Message) else []):
+        return []
+    uid = tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or ""
+    return [each for each in ids if not uid.startswith(items.run_stem_of(each) or "-")]
 
 
 def _entry(row: Row) -> Entry:

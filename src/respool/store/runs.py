@@ -147,6 +147,21 @@ def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run
     return run
 
 
+def set_cuts(tx: Transaction, run_id: int, cuts: bytes) -> None:
+    tx.update("runs", run_id, cuts=pack(cuts))
+
+
+def cuts(tx: Transaction, run_id: int) -> bytes | None:
+    packed = tx.value("SELECT cuts FROM runs WHERE id = ?", run_id)
+    return unpack(packed) if packed else None
+
+
+def forget_response(tx: Transaction, run_id: int) -> None:
+    """It stays as an ordinary run of its session."""
+    cleared = dict.fromkeys(("instructions_blob_id", "tools_blob_id", "options", "cuts"))
+    tx.update("runs", run_id, is_response=0, **cleared)
+
+
 def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM runs WHERE id = ?", run_id)
 

@@ -21,7 +21,7 @@ WITH RECURSIVE forks (id) AS (
 
 SETTINGS = ("model", "agent", "workspace", "approval", "instructions_blob_id", "limits", "granted")
 
-_INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position")
+_INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadata")
 
 
 @dataclass(frozen=True, slots=True)

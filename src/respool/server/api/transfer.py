@@ -4,11 +4,11 @@ import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter, ValidationError
 
 from respool.server.api.refs import SessionId, session_ref
+from respool.server.errors import invalid_body
 from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
 from respool.sessions.transfer import exporting
 from respool.sessions.transfer.importing import import_batch
@@ -42,9 +42,7 @@ async def import_records(request: Request) -> Response:
     try:
         batch = await asyncio.to_thread(_BATCH.validate_python, await request.json())
     except ValidationError as error:
-        raise RequestValidationError(
-            [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
-        ) from None
+        raise invalid_body(error) from None
     done = await import_batch(runtime_of(request), batch)
     counts = {"is_new": done.is_new, "entries": done.entries, "calls": done.calls, "driven": done.driven}
     session_id = done.session_uid and session_ref(done.session_uid)

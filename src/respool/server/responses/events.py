@@ -1,12 +1,16 @@
-"""The events of a streamed response. One item is open at a time, from `added` to `done`."""
+"""The events of a streamed response. One item is open at a time, from `added` to `done`.
 
-import itertools
+They follow from the response and from where its deltas were cut, so a stream can be told again without its text
+being stored twice.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from respool.history.parts import OutputPart
-from respool.models.draft import DraftPart
+import orjson
+
 from respool.safe_json import JsonObject
-from respool.server.responses.render import FIELD_AT_FAULT, render_item
+from respool.server.responses.render import FIELD_AT_FAULT
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,52 +31,76 @@ _NAMES = {
         "reasoning_summary_text", "text", "summary", "reasoning_summary_part", "summary_index"
     ),
     "function_call": _Names("function_call_arguments", "arguments"),
+    "custom_tool_call": _Names("custom_tool_call_input", "input"),
+    "mcp_call": _Names("mcp_call_arguments", "arguments"),
 }
+# What an item has only once it is done.
+_LATE = ("encrypted_content", "output", "error", "phase")
 
 
 @dataclass(slots=True)
 class _OpenItem:
-    names: _Names
+    """An item without `names` has no text to stream."""
+
+    names: _Names | None
     place: JsonObject
-    source: DraftPart | None
     sent: int = 0
 
 
 class EventWriter:
-    """Collects events until they are taken. The same sequence comes of a live response and a stored one."""
+    """`events` holds those that have not been taken, and `closed` counts the items that are done."""
 
     def __init__(self) -> None:
-        self._events: list[JsonObject] = []
-        self._sequence = itertools.count()
-        self._closed = 0
+        self.events: list[JsonObject] = []
+        self.closed = 0
+        self._number = 0
         self._open: _OpenItem | None = None
-
-    def take(self) -> list[JsonObject]:
-        events, self._events = self._events, []
-        return events
+        # The lengths of the deltas that each item was written in, by its index.
+        self._cuts: dict[str, list[int]] = {}
 
     def start(self, response: JsonObject) -> None:
-        self._emit("response.created", response=response)
+        if response["background"]:
+            queued = response | {"status": "queued"}
+            self._emit("response.created", response=queued)
+            self._emit("response.queued", response=queued)
+        else:
+            self._emit("response.created", response=response)
         self._emit("response.in_progress", response=response)
 
-    def delta(self, part: DraftPart, piece: str) -> None:
-        current = self._open.source if self._open else None
-        if current is not part:
-            if current and current.kind == "call":
-                # A client runs a call when it is done, so that waits for the commit, and so does all behind it.
-                return
-            if current:
-                self._close(_item(current.finished()))
-            self._begin(_item(part.finished()), part)
+    def begin(self, item: JsonObject) -> None:
+        kind = item["content"][0]["type"] if item["type"] == "message" else item["type"]
+        names = None if item.get("summary") == [] else _NAMES.get(kind)
+        place = {"item_id": item["id"], "output_index": self.closed}
+        shown: JsonObject = item
+        if names:
+            shown = {name: value for name, value in item.items() if name not in _LATE} | {
+                "status": "in_progress"
+            }
+            shown[names.parts or names.text] = [] if names.parts else ""
+        self._emit("response.output_item.added", output_index=self.closed, item=shown)
+        if names and names.parts:
+            place[names.part_index] = 0
+            empty: JsonObject = {"text": "", "annotations": []} if kind == "output_text" else {names.text: ""}
+            self._emit(f"response.{names.part_event}.added", **place, part=item[names.parts][0] | empty)
+        self._open = _OpenItem(names, place)
+
+    def write(self, piece: str) -> None:
+        """More of the open item's text, as it arrives."""
+        lengths = self._cuts.setdefault(str(self.closed), [])
+        lengths += [len(piece)] if piece else []
         self._add(piece)
+
+    def catch_up(self, items: Sequence[JsonObject]) -> None:
+        """Finish the items that are not done yet."""
+        for item in items[self.closed :]:
+            if self._open is None:
+                self.begin(item)
+            self._close(item)
 
     def finish(self, response: JsonObject) -> None:
         """Send what is still owed of the output, and the one event that ends a stream."""
         if response["status"] in ("completed", "incomplete"):
-            for item in response["output"][self._closed :]:
-                if self._open is None:
-                    self._begin(item, None)
-                self._close(item)
+            self.catch_up(response["output"])
             self._emit(f"response.{response['status']}", response=response)
             return
         # Calls stay open here: some clients run any call that is done, whatever its status.
@@ -86,21 +114,29 @@ class EventWriter:
         self._emit("error", error=error | {"type": "server_error"}, **error)
         self._emit("response.failed", response=response)
 
-    def _begin(self, item: JsonObject, source: DraftPart | None) -> None:
-        names = _NAMES[item["content"][0]["type"] if item["type"] == "message" else item["type"]]
-        place = {"item_id": item["id"], "output_index": self._closed}
-        empty: JsonObject = {names.parts: []} if names.parts else {names.text: ""}
-        self._emit(
-            "response.output_item.added",
-            output_index=self._closed,
-            item=item | empty | {"status": "in_progress"},
-        )
-        if names.parts:
-            place[names.part_index] = 0
-            self._emit(
-                f"response.{names.part_event}.added", **place, part=item[names.parts][0] | {names.text: ""}
-            )
-        self._open = _OpenItem(names, place, source)
+    def cuts(self) -> bytes:
+        return orjson.dumps([self.closed, self._cuts])
+
+    def repeat(self, output: Sequence[JsonObject], cuts: bytes) -> None:
+        """Say again what a writer with these `cuts` had said."""
+        closed, lengths = orjson.loads(cuts)
+        for index, item in enumerate(output[: closed + 1]):
+            if str(index) in lengths:
+                self.begin(item)
+                text, start = self._holder(item)[1], 0
+                for length in lengths[str(index)]:
+                    self._add(text[start : (start := start + length)])
+            if index < closed:
+                self.catch_up(output[: index + 1])
+
+    def skip_to(self, number: int) -> None:
+        self._number = max(self._number, number)
+
+    def _holder(self, item: JsonObject) -> tuple[JsonObject, str]:
+        assert self._open and self._open.names
+        names = self._open.names
+        holder = item[names.parts][0] if names.parts else item
+        return holder, holder[names.text]
 
     def _add(self, piece: str) -> None:
         assert self._open
@@ -110,27 +146,25 @@ class EventWriter:
 
     def _close(self, item: JsonObject) -> None:
         assert self._open
-        names = self._open.names
-        holder = item[names.parts][0] if names.parts else item
-        self._add(holder[names.text][self._open.sent :])
-        self._emit_text(
-            "done", **{names.text: holder[names.text]}, **({} if names.parts else {"name": item["name"]})
-        )
-        if names.parts:
-            self._emit(f"response.{names.part_event}.done", **self._open.place, part=holder)
-        self._emit("response.output_item.done", output_index=self._closed, item=item)
-        self._closed += 1
+        if names := self._open.names:
+            holder, text = self._holder(item)
+            self._add(text[self._open.sent :])
+            named = {"name": item["name"]} if item["type"] == "function_call" else {}
+            self._emit_text("done", **{names.text: text}, **named)
+            if names.parts:
+                self._emit(f"response.{names.part_event}.done", **self._open.place, part=holder)
+        if item["type"] == "mcp_call":
+            self._emit(f"response.mcp_call.{'failed' if item['error'] else 'completed'}", **self._open.place)
+        self._emit("response.output_item.done", output_index=self.closed, item=item)
+        self.closed += 1
         self._open = None
 
     def _emit_text(self, stage: str, **fields: object) -> None:
-        assert self._open
+        assert self._open and self._open.names
         if self._open.names.event == "output_text":
             fields["logprobs"] = ()
         self._emit(f"response.{self._open.names.event}.{stage}", **self._open.place, **fields)
 
     def _emit(self, type: str, /, **fields: object) -> None:
-        self._events.append({"type": type, "sequence_number": next(self._sequence), **fields})
-
-
-def _item(part: OutputPart) -> JsonObject:
-    return render_item(part, "completed")
+        self.events.append({"type": type, "sequence_number": self._number, **fields})
+        self._number += 1

@@ -1,16 +1,22 @@
-"""A response and its output items, in OpenAI's shape."""
+"""A response in OpenAI's shape."""
 
-from respool.history.entries import AssistantMessage, Stop
-from respool.history.parts import OutputPart, Reasoning, Refusal, Text, ToolCall
+from collections.abc import Sequence
+
+from respool.history.entries import Message
 from respool.history.runs import Run, Status
 from respool.history.usage import Usage
 from respool.models.errors import Fault
 from respool.models.request import Options, ToolSpec
 from respool.safe_json import JsonObject
+from respool.server.responses.output import render_items
 from respool.server.responses.request import ID_PREFIX
-from respool.sessions.responses import ResponseView
+from respool.server.responses.seals import seal_context
+from respool.sessions.responding.stored import ResponseView
+from respool.sessions.runtime import Runtime
+from respool.sessions.sealing import Sealer
 
 _STATUSES = {
+    Status.QUEUED: "queued",
     Status.RUNNING: "in_progress",
     Status.COMPLETED: "completed",
     Status.STOPPED: "cancelled",
@@ -30,11 +36,11 @@ FIELD_AT_FAULT: dict[str | None, str | None] = {
 }
 
 
-def render_response(view: ResponseView) -> JsonObject:
+def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
     run, notes = view.run, view.notes
-    output = [item for message in view.output for item in _items(message)]
-    status = _STATUSES[run.status]
-    if status == "completed" and (run.code or any(item["status"] == "incomplete" for item in output)):
+    output = render_output(view, sealer) if run.status.is_final else []
+    status = "failed" if (run.code or "").endswith("_limit") else _STATUSES[run.status]
+    if status == "completed" and (run.code or any(item.get("status") == "incomplete" for item in output)):
         status = "incomplete"
     return {
         "id": ID_PREFIX + run.uid,
@@ -46,47 +52,36 @@ def render_response(view: ResponseView) -> JsonObject:
         "error": _error(run) if status == "failed" else None,
         "model": notes.get("model", run.model),
         "previous_response_id": notes.get("previous_response_id"),
+        "conversation": notes.get("conversation") and {"id": notes["conversation"]},
         "output": output,
-        "usage": view.usage and _usage(view.usage),
+        "usage": view.usage and render_usage(view.usage),
         "warnings": run.warnings,
         "store": view.session_uid is not None,
     } | _settings(view)
 
 
-def render_item(part: OutputPart, status: str) -> JsonObject:
-    item: JsonObject = {"id": part.id, "status": status}
-    match part:
-        case Text():
-            content = {"type": "output_text", "text": part.text, "annotations": [], "logprobs": []}
-            return item | {"type": "message", "role": "assistant", "content": [content]}
-        case Refusal():
-            return item | {
-                "type": "message",
-                "role": "assistant",
-                "content": [{"type": "refusal", "refusal": part.text}],
-            }
-        case Reasoning():
-            return item | {"type": "reasoning", "summary": [{"type": "summary_text", "text": part.text}]}
-        case ToolCall():
-            return item | {
-                "type": "function_call",
-                "call_id": part.call_id,
-                "name": part.name,
-                "arguments": part.arguments,
-            }
+def render_output(view: ResponseView, sealer: Sealer | None) -> list[JsonObject]:
+    items, ran = (
+        render_items(view.output(), sealer if view.notes.get("seals") else None),
+        len(view.notes.get("approved", ())),
+    )
+    if view.compacted is None:
+        return items
+    assert sealer
+    # It stands for the input, the results of approved calls included.
+    return [*items[:ran], compaction_item(view.run.uid, sealer, view.compacted), *items[ran:]]
 
 
-def _items(message: AssistantMessage) -> list[JsonObject]:
-    shown = [part for part in message.parts if isinstance(part, ToolCall) or part.text]
+def compaction_item(uid: str, sealer: Sealer, messages: Sequence[Message]) -> JsonObject:
+    return {"id": f"cmp_{uid}", "type": "compaction", "encrypted_content": seal_context(sealer, messages)}
 
-    def is_cut(part: OutputPart) -> bool:
-        return (
-            part.cut_off
-            if isinstance(part, ToolCall)
-            else part is shown[-1] and message.stop is not Stop.DONE
-        )
 
-    return [render_item(part, "incomplete" if is_cut(part) else "completed") for part in shown]
+async def sealer_for(runtime: Runtime, notes: JsonObject) -> Sealer | None:
+    return (
+        await runtime.sealing.sealer(runtime.db)
+        if notes.get("seals") or notes.get("context_management")
+        else None
+    )
 
 
 def _error(run: Run) -> JsonObject:
@@ -99,7 +94,7 @@ def _error(run: Run) -> JsonObject:
     }
 
 
-def _usage(usage: Usage) -> JsonObject:
+def render_usage(usage: Usage) -> JsonObject:
     return {
         "input_tokens": usage.prompt,
         "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
@@ -111,11 +106,11 @@ def _usage(usage: Usage) -> JsonObject:
 
 def _settings(view: ResponseView) -> JsonObject:
     options, notes = view.setup.options, view.notes
-    forced = options.forced_tool and {"type": "function", "name": options.forced_tool}
+    declared = view.setup.declared
     return {
         "instructions": view.setup.instructions,
-        "tools": [_tool(tool) for tool in view.setup.tools],
-        "tool_choice": forced or options.tool_choice or "auto",
+        "tools": [_tool(tool) for tool in view.setup.tools] if declared is None else declared,
+        "tool_choice": notes.get("tool_choice") or options.tool_choice or "auto",
         "parallel_tool_calls": options.parallel_tool_calls is not False,
         "text": {"format": _format(options), "verbosity": options.verbosity or "medium"},
         "reasoning": {"effort": options.effort, "summary": notes.get("summary")},
@@ -130,7 +125,7 @@ def _settings(view: ResponseView) -> JsonObject:
         "prompt_cache_key": options.cache_key,
         "top_logprobs": 0,
         "max_tool_calls": None,
-        "background": False,
+        "background": bool(notes.get("background")),
         "service_tier": "default",
     }
 

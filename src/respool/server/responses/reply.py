@@ -1,106 +1,126 @@
 """Delivers a response, as JSON or as a stream. The run behind the two is the same."""
 
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from dataclasses import replace
 
 import orjson
-from fastapi import Response
+from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from respool.errors import InvalidRequest
 from respool.history.runs import Ending, Status
-from respool.models.draft import DraftPart, ignore
+from respool.safe_json import JsonObject
 from respool.server.api.refs import session_ref
-from respool.server.json_io import JsonResponse
-from respool.server.responses.events import EventWriter
-from respool.server.responses.render import FIELD_AT_FAULT, render_response
-from respool.server.streaming import HEARTBEAT, HEARTBEAT_SECONDS, on_disconnect, send_bytes, start_sse
-from respool.sessions.respond import Ask, LiveResponse, respond, withdraw
-from respool.sessions.responses import ResponseView
+from respool.server.json_io import JsonResponse, runtime_of
+from respool.server.responses.narration import Narrator, retold
+from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
+from respool.server.streaming import HEARTBEAT, on_disconnect, send_bytes, start_sse, while_connected
+from respool.sessions.responding import stored
+from respool.sessions.responding.ask import Ask
+from respool.sessions.responding.journal import Audience, ResponseJournal
+from respool.sessions.responding.respond import LiveResponse, respond, withdraw
+from respool.sessions.responding.stored import ResponseView
 from respool.sessions.runtime import Runtime
-from respool.tasks import Bell
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
 HOLD_HEADERS_SECONDS = 1.0
+CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
 
-_CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
-
-
-def json_reply(view: ResponseView) -> JsonResponse:
-    return JsonResponse(render_response(view), headers=_headers(view))
+Batches = AsyncGenerator[list[JsonObject]]
 
 
-class PlainReply(Response):
-    def __init__(self, runtime: Runtime, ask: Ask) -> None:
+async def json_reply(runtime: Runtime, view: ResponseView) -> JsonResponse:
+    return JsonResponse(render_response(view, await sealer_for(runtime, view.notes)), headers=_headers(view))
+
+
+async def plain_reply(request: Request, ask: Ask) -> Response:
+    runtime = runtime_of(request)
+    response = await respond(runtime, ask, Audience())
+    if isinstance(response, LiveResponse):
+        live = response.live
+        with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
+            await live.settled()
+        await raise_if_refused(runtime, response)
+        response = response.view()
+    return await json_reply(runtime, response)
+
+
+async def streamed_reply(request: Request, ask: Ask) -> Response:
+    runtime = runtime_of(request)
+    narrator = Narrator(await sealer_for(runtime, ask.notes))
+    response = await respond(runtime, ask, narrator)
+    if not isinstance(response, LiveResponse):
+        return EventStream(response, _retelling(runtime, response.run.uid, 0))
+    live = response.live
+    with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
+        await narrator.first_news(HOLD_HEADERS_SECONDS)
+    await raise_if_refused(runtime, response)
+    return EventStream(response.opening, narrator.follow(), on_leaving=lambda: live.stop(CLIENT_LEFT))
+
+
+async def background_reply(request: Request, ask: Ask, *, is_streamed: bool) -> Response:
+    runtime = runtime_of(request)
+    response = await respond(runtime, ask, Narrator(await sealer_for(runtime, ask.notes), is_kept=True))
+    view = response
+    if isinstance(view, LiveResponse):
+        view = replace(view.opening, run=replace(view.opening.run, status=Status.QUEUED))
+    return resumed_stream(runtime, view, 0) if is_streamed else await json_reply(runtime, view)
+
+
+def resumed_stream(runtime: Runtime, view: ResponseView, start: int) -> Response:
+    live = runtime.live.get(view.run.uid)
+    narrator = live.journal.audience if live and isinstance(live.journal, ResponseJournal) else None
+    return EventStream(
+        view,
+        narrator.follow(start)
+        if isinstance(narrator, Narrator)
+        else _retelling(runtime, view.run.uid, start),
+    )
+
+
+class EventStream(Response):
+    def __init__(
+        self, view: ResponseView, batches: Batches, on_leaving: Callable[[], None] = lambda: None
+    ) -> None:
         super().__init__()
-        self._runtime = runtime
-        self._ask = ask
+        self._headers_to_send = _headers(view)
+        self._batches = batches
+        self._on_leaving = on_leaving
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await respond(self._runtime, self._ask, ignore)
-        if isinstance(response, LiveResponse):
-            live = response.live
-            with on_disconnect(receive, lambda: live.stop(_CLIENT_LEFT)):
-                await live.settled()
-            await _raise_if_refused(self._runtime, response)
-            response = response.view()
-        await json_reply(response)(scope, receive, send)
+        try:
+            await start_sse(send, self._headers_to_send)
+            await while_connected(receive, self._send_all(send))
+        finally:
+            self._on_leaving()
+
+    async def _send_all(self, send: Send) -> None:
+        async with aclosing(self._batches) as batches:
+            async for batch in batches:
+                await send_bytes(send, b"".join(map(_frame, batch)) or HEARTBEAT)
+        await send_bytes(send, b"data: [DONE]\n\n", last=True)
 
 
-class StreamedReply(PlainReply):
-    def __init__(self, runtime: Runtime, ask: Ask) -> None:
-        super().__init__(runtime, ask)
-        self._events = EventWriter()
-        self._bell = Bell()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await respond(self._runtime, self._ask, self._hear)
-        view = response.view() if isinstance(response, LiveResponse) else response
-        # The run's task has not had its turn yet, so these come before any delta.
-        self._events.start(render_response(_before_output(view)))
-        if isinstance(response, LiveResponse):
-            live = response.live
-            with on_disconnect(receive, lambda: live.stop(_CLIENT_LEFT)):
-                view = await self._follow(response, send)
-        else:
-            await start_sse(send, _headers(view))
-        self._events.finish(render_response(view))
-        await send_bytes(send, self._frames() + b"data: [DONE]\n\n", last=True)
-
-    async def _follow(self, response: LiveResponse, send: Send) -> ResponseView:
-        response.live.when_settled(self._bell.ring)
-        await self._bell.wait(HOLD_HEADERS_SECONDS)
-        await _raise_if_refused(self._runtime, response)
-        await start_sse(send, _headers(response.view()))
-        while not response.live.is_settled:
-            if frames := self._frames():
-                await send_bytes(send, frames)
-            elif not await self._bell.wait(HEARTBEAT_SECONDS):
-                await send_bytes(send, HEARTBEAT)
-        return response.view()
-
-    def _hear(self, part: DraftPart, piece: str) -> None:
-        self._events.delta(part, piece)
-        self._bell.ring()
-
-    def _frames(self) -> bytes:
-        return b"".join(
-            b"event: %s\ndata: %s\n\n" % (event["type"].encode(), orjson.dumps(event))
-            for event in self._events.take()
-        )
-
-
-async def _raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
+async def raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
     """A request that the provider refused for what it holds is its caller's error, like one that we refuse."""
     run = response.live.run
-    if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output:
+    if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output():
         await withdraw(runtime, response)
         raise response.live.refusal or InvalidRequest(
             run.message or "", param=FIELD_AT_FAULT[run.code], code=run.code
         )
 
 
-def _before_output(view: ResponseView) -> ResponseView:
-    return replace(view, run=replace(view.run, status=Status.RUNNING), output=(), usage=None)
+async def _retelling(runtime: Runtime, uid: str, start: int) -> Batches:
+    await stored.settled(runtime, uid)
+    view = await stored.get_response(runtime, uid)
+    yield await asyncio.to_thread(retold, view, await sealer_for(runtime, view.notes), start)
+
+
+def _frame(event: JsonObject) -> bytes:
+    return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), orjson.dumps(event))
 
 
 def _headers(view: ResponseView) -> dict[str, str]:

@@ -1,35 +1,30 @@
 """The body of `POST /v1/responses`, and the ask that it stands for. Fields not named here are ignored."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
-from respool.models.request import Options, OutputFormat, Setup, ToolSpec
+from respool.history.runs import Notice
+from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
-from respool.server.responses.items import Input, to_messages
-from respool.server.unions import Shape, by_type
-from respool.sessions.respond import Ask
+from respool.server.api.refs import session_uid
+from respool.server.responses.input import Lookups, lookups_for, translate
+from respool.server.responses.shapes import Input, ToolsItem
+from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
+from respool.server.unions import TEXT_OR_OBJECT, Shape, by_type
+from respool.sessions.responding.ask import Ask
+from respool.sessions.runtime import Runtime
 from respool.store.idempotency import Key
 
 ID_PREFIX = "resp_"
-MAX_TOOLS = 1024
+LEAST_THRESHOLD = 1000
 
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 Short = Annotated[str, Field(max_length=512)]
 
 
-class FunctionTool(Shape):
-    type: Literal["function"]
-    name: ToolName
-    description: str | None = None
-    parameters: JsonObject | None = None
-    strict: bool | None = None
-
-
-class NamedTool(Shape):
-    type: Literal["function"]
-    name: ToolName
+Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)]
 
 
 class PlainFormat(Shape):
@@ -44,10 +39,6 @@ class SchemaFormat(Shape):
     strict: bool | None = None
 
 
-ToolChoice = Annotated[
-    Annotated[Literal["auto", "none", "required"], Tag("@text")] | Annotated[NamedTool, Tag("@function")],
-    by_type("function"),
-]
 Format = Annotated[
     Annotated[PlainFormat, Tag("@text")]
     | Annotated[PlainFormat, Tag("@json_object")]
@@ -66,75 +57,119 @@ class ReasoningSettings(Shape):
     summary: Literal["auto", "concise", "detailed"] | None = None
 
 
+class ConversationRef(Shape):
+    id: Short
+
+
+class ContextManagement(Shape):
+    type: Literal["compaction"]
+    compact_threshold: Annotated[int, Field(ge=LEAST_THRESHOLD, lt=2**31)] | None = None
+
+
 class CreateResponse(Shape):
     model: Short | None = None
     input: Input | None = None
     instructions: str | None = None
     previous_response_id: Short | None = None
+    conversation: (
+        Annotated[Annotated[Short, Tag("@text")] | Annotated[ConversationRef, Tag("@object")], TEXT_OR_OBJECT]
+        | None
+    ) = None
     stream: bool | None = None
     store: bool | None = None
-
-    tools: Annotated[list[FunctionTool], Field(max_length=MAX_TOOLS)] | None = None
+    background: bool | None = None
+    tools: Tools | None = None
     tool_choice: ToolChoice | None = None
     parallel_tool_calls: bool | None = None
     text: TextSettings | None = None
     reasoning: ReasoningSettings | None = None
-
+    include: Annotated[list[Short], Field(max_length=100)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
     frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
     max_output_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-
-    metadata: Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)] | None = None
+    metadata: Metadata | None = None
     truncation: Literal["auto", "disabled"] | None = None
+    context_management: Annotated[list[ContextManagement], Field(max_length=1)] | None = None
     prompt_cache_key: Short | None = None
     safety_identifier: Short | None = None
-
-    # Ignoring one of these would give a wrong answer in silence.
-    background: bool | None = Field(None, description="Not supported.")
-    conversation: Any = Field(None, description="Not supported.")
+    # Ignoring this would give a wrong answer in silence.
     prompt: Any = Field(None, description="Not supported.")
 
+    @property
+    def conversation_id(self) -> str | None:
+        return self.conversation.id if isinstance(self.conversation, ConversationRef) else self.conversation
 
-def to_ask(body: CreateResponse, key: Key | None) -> Ask:
-    for name in ("background", "conversation", "prompt"):
-        if getattr(body, name):
-            raise InvalidRequest(f"`{name}` is not supported.", param=name, code="unsupported_parameter")
-    parent = body.previous_response_id
-    if not body.input and not (parent and body.input is not None):
+
+async def ask_for(runtime: Runtime, body: CreateResponse, key: Key | None, *, is_large: bool) -> Ask:
+    _refuse_contradictions(body)
+    lookups = await lookups_for(runtime, body.input or [], "input")
+    return await asyncio.to_thread(_to_ask, body, lookups, key) if is_large else _to_ask(body, lookups, key)
+
+
+def require_input(body: CreateResponse) -> None:
+    goes_on = body.conversation is not None or (body.previous_response_id and body.input is not None)
+    if not (body.input or goes_on):
         raise InvalidRequest(
             "`input` is required, and cannot be empty.", param="input", code="missing_required_parameter"
         )
+
+
+def _refuse_contradictions(body: CreateResponse) -> None:
+    if body.prompt:
+        raise InvalidRequest("`prompt` is not supported.", param="prompt", code="unsupported_parameter")
+    if body.conversation is not None and body.previous_response_id is not None:
+        message = "`previous_response_id` and `conversation` cannot be used together."
+        raise InvalidRequest(message, param="previous_response_id", code="mutually_exclusive_parameters")
+    if body.store is False:
+        has_history = any(tool.type == HISTORY_TYPE for tool in body.tools or ())
+        for name, is_asked in {
+            "background": body.background,
+            "conversation": body.conversation,
+            HISTORY_TYPE: has_history,
+        }.items():
+            if is_asked:
+                raise InvalidRequest(
+                    f"`{name}` needs `store` to be true.", param="store", code="invalid_value"
+                )
+
+
+def _to_ask(body: CreateResponse, lookups: Lookups, key: Key | None) -> Ask:
+    given, tools = translate(body.input or [], lookups), _toolset(body)
+    parent, conversation, managed = body.previous_response_id, body.conversation_id, body.context_management
+    is_stored = body.store is not False
+    unusable = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
     return Ask(
         model=body.model,
-        parent_uid=None if parent is None else parent.removeprefix(ID_PREFIX),
-        messages=to_messages(body.input or []),
-        setup=Setup(body.instructions, _tools(body), _options(body)),
+        messages=given.messages,
+        setup=tools.setup(body.instructions, _options(body, has_hosted=bool(tools.hosted)), body.tool_choice),
         notes=_notes(body),
-        store=body.store is not False,
-        compacts=body.store is not False and body.truncation != "disabled",
+        parent_uid=None if parent is None else parent.removeprefix(ID_PREFIX),
+        conversation_uid=None if conversation is None else session_uid(conversation),
+        servers=tuple(tools.servers),
+        answers=given.answers,
+        warnings=(Notice("unsupported_tool_dropped", unusable),) if tools.unusable else (),
+        store=is_stored,
+        compacts=bool(managed) or (body.truncation or ("auto" if is_stored else None)) == "auto",
+        compact_at=(managed[0].compact_threshold or 2**31) if managed else None,
+        is_background=bool(body.background),
         key=key,
     )
 
 
-def _tools(body: CreateResponse) -> tuple[ToolSpec, ...]:
-    tools: dict[str, ToolSpec] = {}
-    for index, tool in enumerate(body.tools or []):
-        if tool.name in tools:
-            raise InvalidRequest(f"Two tools are called {tool.name!r}.", param=f"tools[{index}].name")
-        tools[tool.name] = ToolSpec(tool.name, tool.description, tool.parameters, tool.strict)
-    choice = body.tool_choice
-    if (choice == "required" and not tools) or (isinstance(choice, NamedTool) and choice.name not in tools):
-        raise InvalidRequest("`tool_choice` asks for a tool that is not in `tools`.", param="tool_choice")
-    return tuple(tools.values())
+def _toolset(body: CreateResponse) -> Toolset:
+    tools = Toolset()
+    tools.add(body.tools or (), "tools")
+    for index, item in enumerate(body.input if isinstance(body.input, list) else ()):
+        if isinstance(item, ToolsItem):
+            tools.add(item.tools, f"input[{index}].tools")
+    return tools
 
 
-def _options(body: CreateResponse) -> Options:
-    choice, text = body.tool_choice, body.text
+def _options(body: CreateResponse, *, has_hosted: bool) -> Options:
+    text, of_tools = body.text, tuple(each for each in body.include or () if "_call." in each and has_hosted)
     return Options(
-        tool_choice="required" if isinstance(choice, NamedTool) else choice,
-        forced_tool=choice.name if isinstance(choice, NamedTool) else None,
         parallel_tool_calls=body.parallel_tool_calls,
         format=_format(text.format) if text else None,
         temperature=body.temperature,
@@ -145,6 +180,7 @@ def _options(body: CreateResponse) -> Options:
         effort=body.reasoning.effort if body.reasoning else None,
         verbosity=text.verbosity if text else None,
         cache_key=body.prompt_cache_key,
+        include=of_tools or None,
     )
 
 
@@ -156,8 +192,16 @@ def _format(wanted: PlainFormat | SchemaFormat | None) -> OutputFormat | None:
 
 def _notes(body: CreateResponse) -> JsonObject:
     """What a response repeats back, though no model sees it."""
+    choice = body.tool_choice
     notes = {
         "previous_response_id": body.previous_response_id,
+        "conversation": body.conversation_id,
+        "background": body.background,
+        "context_management": bool(body.context_management),
+        "seals": body.store is False or "reasoning.encrypted_content" in (body.include or ()),
+        "tool_choice": choice.model_dump(exclude_none=True) | _mode(choice)
+        if isinstance(choice, Chosen)
+        else None,
         "model": body.model,
         "metadata": body.metadata,
         "truncation": body.truncation,
@@ -165,3 +209,14 @@ def _notes(body: CreateResponse) -> JsonObject:
         "summary": body.reasoning.summary if body.reasoning else None,
     }
     return {name: value for name, value in notes.items() if value}
+
+
+def _mode(choice: Chosen) -> JsonObject:
+    return (
+        {
+            "mode": choice.mode or "auto",
+            "tools": [each.model_dump(exclude_none=True) for each in choice.tools or ()],
+        }
+        if choice.type == "allowed_tools"
+        else {}
+    )

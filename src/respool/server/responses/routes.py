@@ -1,34 +1,102 @@
-"""The routes under `/v1`."""
+"""The routes of responses and models."""
 
 import asyncio
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import AfterValidator
 
+from respool.errors import InvalidRequest
+from respool.history.ids import new_uid, now
 from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, runtime_of
-from respool.server.responses.reply import PlainReply, StreamedReply, json_reply
-from respool.server.responses.request import ID_PREFIX, CreateResponse, to_ask
+from respool.server.responses import reply
+from respool.server.responses.listing import PagingQuery, list_reply
+from respool.server.responses.render import compaction_item, render_usage
+from respool.server.responses.request import ID_PREFIX, CreateResponse, ask_for, require_input
 from respool.sessions.model_names import model_names
-from respool.sessions.respond import Ask
-from respool.sessions.responses import get_response
+from respool.sessions.responding import measuring, stored
+from respool.sessions.responding.items import page_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 
+ResponseId = Annotated[str, Path(), AfterValidator(lambda ref: ref.removeprefix(ID_PREFIX))]
+_MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
-@router.post("/responses", responses={200: {"content": {"text/event-stream": {}}}})
+
+@router.post("/responses", responses=_MAY_STREAM)
 async def create_response(body: CreateResponse, request: Request) -> Response:
-    """Ask a model. With `previous_response_id`, it also sees the whole chain up to that response."""
+    """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
+    require_input(body)
+    ask = await ask_for(runtime_of(request), body, idempotency_key(request), is_large=is_large(request))
+    if body.background:
+        return await reply.background_reply(request, ask, is_streamed=bool(body.stream))
+    return await (reply.streamed_reply if body.stream else reply.plain_reply)(request, ask)
 
-    def translate() -> Ask:
-        return to_ask(body, idempotency_key(request))
 
-    ask = await asyncio.to_thread(translate) if is_large(request) else translate()
-    return (StreamedReply if body.stream else PlainReply)(runtime_of(request), ask)
+@router.post("/responses/input_tokens")
+async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
+    """The provider's last count in the chain, and an estimate of the rest. No model is called."""
+    ask = await ask_for(runtime_of(request), body, None, is_large=is_large(request))
+    tokens = await measuring.count_tokens(runtime_of(request), ask)
+    return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
-@router.get("/responses/{response_id}")
-async def retrieve_response(response_id: str, request: Request) -> Response:
-    """A stored response."""
-    return json_reply(await get_response(runtime_of(request), response_id.removeprefix(ID_PREFIX)))
+@router.post("/responses/compact")
+async def compact_input(body: CreateResponse, request: Request) -> Response:
+    """A sealed item that stands for a context. Send it as the start of the next request's `input`."""
+    runtime, uid = runtime_of(request), new_uid()
+    if body.previous_response_id is None:
+        require_input(body)
+    done = await measuring.compact_for_caller(
+        runtime, await ask_for(runtime, body, None, is_large=is_large(request))
+    )
+    item = await asyncio.to_thread(
+        compaction_item, uid, await runtime.sealing.sealer(runtime.db), done.messages
+    )
+    about = {"id": ID_PREFIX + uid, "object": "response.compaction", "created_at": now() // 1000}
+    return JsonResponse(about | {"output": [item], "usage": render_usage(done.usage)})
+
+
+@router.get("/responses/{response_id}", responses=_MAY_STREAM)
+async def retrieve_response(
+    response_id: ResponseId,
+    request: Request,
+    stream: bool = False,
+    starting_after: Annotated[
+        int | None, Query(ge=0, lt=2**31, description="An event's `sequence_number`.")
+    ] = None,
+) -> Response:
+    """A stored response or, for a background one, its events again."""
+    runtime = runtime_of(request)
+    view = await stored.get_response(runtime, response_id)
+    if not stream:
+        return await reply.json_reply(runtime, view)
+    if not view.notes.get("background"):
+        raise InvalidRequest(
+            "Only a background response can be streamed again.", param="stream", code="not_background"
+        )
+    return reply.resumed_stream(runtime, view, 0 if starting_after is None else starting_after + 1)
+
+
+@router.delete("/responses/{response_id}")
+async def delete_response(response_id: ResponseId, request: Request) -> Response:
+    """Its id is gone. Later responses of its chain keep its text."""
+    await stored.delete_response(runtime_of(request), response_id)
+    return JsonResponse({"id": ID_PREFIX + response_id, "object": "response.deleted", "deleted": True})
+
+
+@router.post("/responses/{response_id}/cancel")
+async def cancel_response(response_id: ResponseId, request: Request) -> Response:
+    """End a background response. One that has ended is returned as it is."""
+    return await reply.json_reply(
+        runtime_of(request), await stored.cancel_response(runtime_of(request), response_id)
+    )
+
+
+@router.get("/responses/{response_id}/input_items")
+async def list_input_items(response_id: ResponseId, paging: PagingQuery, request: Request) -> Response:
+    """The input that this response added to its chain."""
+    return await list_reply(page_of(await stored.input_items(runtime_of(request), response_id), paging))
 
 
 @router.get("/models")

@@ -1,15 +1,14 @@
 -- For clean-up: a stored response is a run with `is_response = 1`. Deleting one clears that flag and its
 -- settings, and leaves an ordinary run of its session. A conversation is a session whose origin is 'conversation'.
 
--- Of a background response: when somebody asked to cancel it, and the lengths of its stream's deltas.
+-- Of a background response: the lengths of its stream's deltas.
 -- A finished one has no `cuts` if its server died before it ended.
-ALTER TABLE runs ADD COLUMN cancel_asked_at BIGINT;
 ALTER TABLE runs ADD COLUMN cuts {bytes};
 
 -- Of a conversation, as JSON. It holds its user's words, so deleting the session clears it.
 ALTER TABLE sessions ADD COLUMN metadata TEXT;
 
--- The ids that clients gave to the items of conversations. Our own ids say where their item is.
+-- The ids that items came with. Those that a run gives to its own items say where they are.
 -- A row goes with its entry, and keeps nothing alive.
 CREATE TABLE item_ids (
     entry_id BIGINT NOT NULL REFERENCES entries (id) ON DELETE CASCADE,

@@ -1,0 +1,113 @@
+"""The routes of conversations."""
+
+import asyncio
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from respool.errors import InvalidRequest
+from respool.history.entries import Message
+from respool.history.sessions import Session
+from respool.server.api.refs import SessionId, session_ref
+from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
+from respool.server.responses.input import lookups_for, translate
+from respool.server.responses.listing import PagingQuery, list_reply
+from respool.server.responses.output import render_item
+from respool.server.responses.request import Metadata
+from respool.server.responses.shapes import Item
+from respool.server.unions import Shape
+from respool.sessions.delete import delete_session
+from respool.sessions.responding import conversations
+from respool.sessions.responding.items import ItemPage
+
+router = APIRouter(prefix="/v1/conversations", tags=["OpenAI"], route_class=JsonRoute)
+
+MAX_ITEMS = 1000
+
+Items = Annotated[list[Item], Field(max_length=MAX_ITEMS)]
+
+
+class ConversationChanges(Shape):
+    metadata: Metadata | None = None
+
+
+class NewConversation(ConversationChanges):
+    items: Items | None = None
+
+
+class NewItems(Shape):
+    items: Items
+
+
+@router.post("")
+async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
+    body = body or NewConversation()
+    messages, key = await _messages(request, body.items or []), idempotency_key(request)
+    session = await conversations.create_conversation(runtime_of(request), messages, body.metadata or {}, key)
+    return _reply(session.uid, session)
+
+
+@router.get("/{conversation_id}")
+async def retrieve_conversation(conversation_id: SessionId, request: Request) -> Response:
+    return _reply(conversation_id, await conversations.get_conversation(runtime_of(request), conversation_id))
+
+
+@router.post("/{conversation_id}")
+async def update_conversation(
+    conversation_id: SessionId, body: ConversationChanges, request: Request
+) -> Response:
+    """Replace its metadata."""
+    session = await conversations.set_metadata(runtime_of(request), conversation_id, body.metadata or {})
+    return _reply(conversation_id, session)
+
+
+@router.delete("/{conversation_id}")
+async def delete_conversation(conversation_id: SessionId, request: Request) -> Response:
+    """Erase its session, with its items and its responses."""
+    runtime = runtime_of(request)
+    await delete_session(runtime, (await conversations.get_conversation(runtime, conversation_id)).uid)
+    return JsonResponse({"id": f"conv_{conversation_id}", "object": "conversation.deleted", "deleted": True})
+
+
+@router.get("/{conversation_id}/items")
+async def list_items(conversation_id: SessionId, paging: PagingQuery, request: Request) -> Response:
+    """All of them, also those that a compaction has taken out of the model's view."""
+    return await list_reply(await conversations.list_items(runtime_of(request), conversation_id, paging))
+
+
+@router.post("/{conversation_id}/items")
+async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
+    messages, key = await _messages(request, body.items), idempotency_key(request)
+    return await list_reply(
+        ItemPage(await conversations.add_items(runtime_of(request), conversation_id, messages, key))
+    )
+
+
+@router.get("/{conversation_id}/items/{item_id}")
+async def retrieve_item(conversation_id: SessionId, item_id: str, request: Request) -> Response:
+    item = await conversations.get_item(runtime_of(request), conversation_id, item_id)
+    return JsonResponse(await asyncio.to_thread(render_item, item))
+
+
+@router.delete("/{conversation_id}/items/{item_id}")
+async def delete_item(conversation_id: SessionId, item_id: str, request: Request) -> Response:
+    """From now on the model does not see it, nor a summary that covered it. Returns the conversation."""
+    return _reply(
+        conversation_id, await conversations.delete_item(runtime_of(request), conversation_id, item_id)
+    )
+
+
+async def _messages(request: Request, items: list[Item]) -> list[Message]:
+    lookups = await lookups_for(runtime_of(request), items, "items")
+    given = await asyncio.to_thread(translate, items, lookups, "items")
+    if any(answer.is_allowed for answer in given.answers.values()):
+        raise InvalidRequest("An approval takes effect only in the `input` of a response.", param="items")
+    return given.with_answers_closed()
+
+
+def _reply(uid: str, session: Session) -> Response:
+    about = {"id": f"conv_{uid}", "object": "conversation", "created_at": session.created_at // 1000}
+    body = about | {"metadata": orjson.loads(session.metadata or "{}")}
+    return JsonResponse(body, headers={"x-session-id": session_ref(session.uid)})

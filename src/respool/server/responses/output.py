@@ -1,0 +1,143 @@
+"""Items in OpenAI's shape."""
+
+from collections.abc import Iterator, Sequence
+
+from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage, text_of
+from respool.history.items import Item
+from respool.history.parts import File, Image, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.models.wires.base import url_of
+from respool.safe_json import JsonObject, as_text, parse_object
+from respool.server.responses import seals
+from respool.server.responses.seals import Signatures
+from respool.sessions.sealing import Sealer
+
+
+def render_items(items: Sequence[Item], sealer: Sealer | None = None) -> list[JsonObject]:
+    """With a `sealer`, a provider's signatures go along in reasoning items."""
+    return [each for item in items for each in (*_carrier(item, sealer), render_item(item, sealer))]
+
+
+def render_item(item: Item, sealer: Sealer | None = None) -> JsonObject:
+    message, head = item.message, {"id": item.id, "status": "completed"}
+    if isinstance(message, UserMessage):
+        return head | {"type": "message", "role": message.role, "content": [*map(_input_part, message.parts)]}
+    if isinstance(message, ToolResult):
+        assert item.call
+        return head | _result(item.call, message)
+    last = item.parts[-1]
+    is_cut = (
+        last.cut_off
+        if isinstance(last, ToolCall)
+        else last is message.parts[-1] and message.stop is not Stop.DONE
+    )
+    head["status"] = "incomplete" if is_cut else "completed"
+    match last:
+        case ToolCall():
+            return head | _call(last, item.result)
+        case Reasoning():
+            return _reasoning(last, head, message.route, sealer)
+    content = [_output_part(part) for part in item.parts if isinstance(part, Text | Refusal)]
+    return head | {"type": "message", "role": "assistant", "content": content} | _phase(last)
+
+
+def _carrier(item: Item, sealer: Sealer | None) -> Iterator[JsonObject]:
+    """What is signed besides reasoning is known only once a step is whole, so it goes before the first call."""
+    step = item.message
+    if sealer and isinstance(step, AssistantMessage) and item.call and item.call is _first_shown_call(step):
+        signatures = Signatures.of_step(step)
+        if signatures.extra or signatures.parts:
+            sealed = seals.seal_signatures(sealer, signatures)
+            head = {"id": f"rs_{item.id.partition('_')[2]}s", "status": "completed", "type": "reasoning"}
+            yield head | {"summary": [], "encrypted_content": sealed}
+
+
+def _first_shown_call(step: AssistantMessage) -> ToolCall:
+    return next(call for call in step.calls if call.kind != "withheld")
+
+
+def _reasoning(part: Reasoning, head: JsonObject, route: str | None, sealer: Sealer | None) -> JsonObject:
+    if seals.is_hosted(part):
+        return head | (part.hosted or part.extra or {}) | {"id": head["id"]}
+    item = head | {
+        "type": "reasoning",
+        "summary": [{"type": "summary_text", "text": part.text}] if part.text else [],
+    }
+    if sealer and route:
+        item["encrypted_content"] = seals.seal_signatures(sealer, Signatures(route, own=part.extra))
+    return item
+
+
+def _call(call: ToolCall, result: ToolResult | None) -> JsonObject:
+    if call.kind in ("mcp", "approval"):
+        return _mcp(call, "mcp_approval_request" if call.kind == "approval" else "mcp_call", result)
+    alias = call.alias
+    named = {"call_id": call.call_id, "name": alias.name if alias else call.name}
+    named |= {"namespace": alias.group} if alias and alias.group else {}
+    if call.kind == "custom":
+        text = as_text((parse_object(call.arguments) or {}).get("input"))
+        return {"type": "custom_tool_call", **named, "input": text or call.arguments}
+    return {"type": "function_call", **named, "arguments": call.arguments}
+
+
+def _mcp(call: ToolCall, kind: str, result: ToolResult | None) -> JsonObject:
+    assert call.alias
+    item: JsonObject = {
+        "type": kind,
+        "server_label": call.alias.group,
+        "name": call.alias.name,
+        "arguments": call.arguments,
+    }
+    if kind != "mcp_call":
+        return item
+    if result and result.outcome is Outcome.OK:
+        return item | {"output": text_of(result), "error": None}
+    error = {"type": "mcp_tool_execution_error", "content": text_of(result) if result else "It did not run."}
+    return item | {"output": None, "error": error, "status": "failed"}
+
+
+def _result(call: ToolCall, result: ToolResult) -> JsonObject:
+    if call.kind == "approval" and result.outcome is Outcome.DENIED:
+        reason = text_of(result).partition("\n")[2] or None
+        return {
+            "type": "mcp_approval_response",
+            "approval_request_id": call.id,
+            "approve": False,
+            "reason": reason,
+        }
+    if call.kind == "approval":
+        return _mcp(call, "mcp_call", result) | {"approval_request_id": call.id}
+    is_text = all(isinstance(part, Text) for part in result.parts)
+    return {
+        "type": "custom_tool_call_output" if call.kind == "custom" else "function_call_output",
+        "call_id": call.call_id,
+        "output": text_of(result) if is_text else [*map(_input_part, result.parts)],
+    }
+
+
+def _phase(part: OutputPart) -> JsonObject:
+    phase = (part.phase or (part.extra or {}).get("phase")) if isinstance(part, Text) else None
+    return {"phase": phase} if phase in ("commentary", "final_answer") else {}
+
+
+def _output_part(part: Text | Refusal) -> JsonObject:
+    if isinstance(part, Refusal):
+        return {"type": "refusal", "refusal": part.text}
+    return {
+        "type": "output_text",
+        "text": part.text,
+        "annotations": [*(part.annotations or ())],
+        "logprobs": [],
+    }
+
+
+def _input_part(part: InputPart) -> JsonObject:
+    match part:
+        case Image():
+            return {"type": "input_image", "image_url": url_of(part), "detail": part.detail or "auto"}
+        case File():
+            return {
+                "type": "input_file",
+                "filename": part.name,
+                "file_data" if part.blob else "file_url": url_of(part),
+            }
+    return {"type": "input_text", "text": part.text}

@@ -1,0 +1,129 @@
+"""WebSocket mode: many responses on one connection, which remembers the last even if that is not stored."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from dataclasses import replace
+
+import orjson
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from pydantic import ValidationError
+
+from respool.errors import InvalidRequest, RespoolError
+from respool.history.entries import Message
+from respool.history.runs import Status
+from respool.safe_json import JsonObject
+from respool.server.errors import error_fields, invalid_body
+from respool.server.json_io import LARGE_BODY_BYTES, parse_body
+from respool.server.responses.narration import Narrator
+from respool.server.responses.render import sealer_for
+from respool.server.responses.reply import CLIENT_LEFT, HOLD_HEADERS_SECONDS, raise_if_refused
+from respool.server.responses.request import CreateResponse, ask_for, require_input
+from respool.sessions.responding.ask import Ask
+from respool.sessions.responding.respond import LiveResponse, respond
+from respool.sessions.runtime import Runtime
+from respool.tasks import uninterrupted
+
+router = APIRouter(prefix="/v1")
+
+LIFETIME_SECONDS = 3600
+MAX_WAITING = 16
+
+
+@router.websocket("/responses")
+async def serve_connection(socket: WebSocket) -> None:
+    await socket.accept()
+    await _Connection(socket).serve()
+
+
+class _Connection:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._runtime: Runtime = socket.app.state.runtime
+        self._waiting: asyncio.Queue[bytes] = asyncio.Queue(MAX_WAITING)
+        # The last response that was not stored: its uid, and the context that it ended with.
+        self._remembered: tuple[str, tuple[Message, ...]] | None = None
+
+    async def serve(self) -> None:
+        """Reading goes on beside the work, so that a client which leaves ends its response."""
+        tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._work())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        with suppress(WebSocketDisconnect):
+            done.pop().result()
+
+    async def _read(self) -> None:
+        while (message := await self._socket.receive())["type"] != "websocket.disconnect":
+            try:
+                self._waiting.put_nowait(message.get("bytes") or (message.get("text") or "").encode())
+            except asyncio.QueueFull:
+                await self._refuse(
+                    InvalidRequest(f"{MAX_WAITING} requests are waiting already.", code="queue_full")
+                )
+
+    async def _work(self) -> None:
+        """A response that is under way when the time is up may finish."""
+        deadline = asyncio.get_running_loop().time() + LIFETIME_SECONDS
+        with suppress(TimeoutError):
+            while asyncio.get_running_loop().time() < deadline:
+                async with asyncio.timeout_at(deadline):
+                    raw = await self._waiting.get()
+                await self._handle(raw)
+        message = "A connection lasts an hour. Open a new one."
+        await self._refuse(InvalidRequest(message, code="websocket_connection_limit_reached"))
+        await self._socket.close()
+
+    async def _handle(self, raw: bytes) -> None:
+        lane: JsonObject = {}
+        try:
+            is_large = len(raw) > LARGE_BODY_BYTES
+            event = await asyncio.to_thread(parse_body, raw) if is_large else parse_body(raw)
+            lane = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
+            await self._respond(await self._ask_in(event, is_large=is_large), lane)
+        except RespoolError as error:
+            await self._refuse(error, lane)
+
+    async def _ask_in(self, event: JsonObject, *, is_large: bool) -> Ask:
+        if event.get("type") != "response.create" or event.get("background"):
+            param = "background" if event.get("background") else "type"
+            raise InvalidRequest(
+                "A connection takes `response.create`, without `background`.",
+                param=param,
+                code="invalid_value",
+            )
+        try:
+            body = CreateResponse.model_validate(event)
+        except ValidationError as error:
+            raise invalid_body(error) from None
+        if generates := event.get("generate") is not False:
+            require_input(body)
+        return replace(await ask_for(self._runtime, body, None, is_large=is_large), generates=generates)
+
+    async def _respond(self, ask: Ask, lane: JsonObject) -> None:
+        if self._remembered and self._remembered[0] == ask.parent_uid:
+            ask = replace(ask, parent_uid=None, messages=[*self._remembered[1], *ask.messages])
+            self._remembered = None  # a continuation that fails cannot be tried again
+        narrator = Narrator(await sealer_for(self._runtime, ask.notes))
+        try:
+            response = await uninterrupted(respond(self._runtime, ask, narrator))
+            assert isinstance(response, LiveResponse)
+            await narrator.first_news(HOLD_HEADERS_SECONDS)
+            await raise_if_refused(self._runtime, response)
+            async with aclosing(narrator.follow()) as batches:
+                async for batch in batches:
+                    for event in batch:
+                        await self._send(event | lane)
+        finally:
+            narrator.stop(CLIENT_LEFT)
+        if not ask.store and response.live.run.status is Status.COMPLETED:
+            self._remembered = response.live.run.uid, response.journal.view().messages
+
+    async def _refuse(self, error: RespoolError, lane: JsonObject | None = None) -> None:
+        await self._send(
+            {"type": "error", "status": error.status, "error": error_fields(error)} | (lane or {})
+        )
+
+    async def _send(self, event: JsonObject) -> None:
+        await self._socket.send_text(orjson.dumps(event).decode())

@@ -1,0 +1,1 @@
+"""The use cases behind OpenAI's routes: responses, their items, and conversations."""

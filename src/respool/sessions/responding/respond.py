@@ -1,0 +1,155 @@
+"""Creating a Response: find where it continues, check its input, claim a session, and run."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from respool.agents.builtin import BuiltinAgent
+from respool.context.budget import Meter, refuse_what_cannot_fit
+from respool.context.view import Context
+from respool.errors import NotFound
+from respool.history import pairing
+from respool.history.entries import Message
+from respool.history.ids import new_uid, now
+from respool.history.parts import ToolCall
+from respool.history.runs import Ending, Run, Status
+from respool.history.sessions import Session
+from respool.history.usage import Usage
+from respool.models.profiles import Profile
+from respool.models.providers import Route
+from respool.models.request import Prefix
+from respool.sessions.briefs import to_brief
+from respool.sessions.budgets import budget_for
+from respool.sessions.live import LiveRun
+from respool.sessions.responding import serving, stored
+from respool.sessions.responding.ask import Ask
+from respool.sessions.responding.journal import Audience, ResponseJournal, UnstoredJournal
+from respool.sessions.responding.serving import Offer
+from respool.sessions.responding.starting import AlreadyMade, MovedMeanwhile, Start, admit, starting_point
+from respool.sessions.responding.stored import ResponseView
+from respool.sessions.responding.windows import window_for
+from respool.sessions.runtime import Runtime
+from respool.store import idempotency, runs, sessions
+from respool.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A request that is fit to run. `messages` are its input, and `pending` the calls that were open before it."""
+
+    route: Route
+    profile: Profile
+    offer: Offer
+    start: Start
+    context: Context
+    prefix: Prefix
+    pending: tuple[ToolCall, ...]
+    messages: list[Message]
+
+    def meter(self, runtime: Runtime, window: int | None) -> Meter:
+        budget = budget_for(self.offer.setup, window, runtime.settings.compaction)
+        return Meter(self.context.staging(self.messages), budget)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveResponse:
+    live: LiveRun
+    journal: ResponseJournal
+    ask: Ask
+    session: Session | None
+    opening: ResponseView
+
+    def view(self) -> ResponseView:
+        """The response as it stands: the same as `load_response` gives, without a read."""
+        journal = self.journal
+        reported = [charge.usage for charge in journal.charges if charge.usage and charge.purpose == "turn"]
+        usage = sum(reported, Usage()) if reported and self.live.run.status.is_final else None
+        return replace(
+            self.opening,
+            run=self.live.run,
+            messages=(*journal.added,),
+            compacted=journal.compacted,
+            usage=usage,
+        )
+
+
+async def respond(runtime: Runtime, ask: Ask, audience: Audience) -> LiveResponse | ResponseView:
+    """Start a response. For a repeated Idempotency-Key, return the first one instead."""
+    while True:
+        try:
+            return await _start(runtime, ask, await prepare(runtime, ask), audience)
+        except MovedMeanwhile:
+            continue
+        except AlreadyMade as made:
+            if view := await _first_response(runtime, made.args[0], ask):
+                return view
+
+
+async def prepare(runtime: Runtime, ask: Ask, *, may_leave_calls_open: bool = False) -> Prepared:
+    route = runtime.models.router.resolve(ask.model)
+    profile = await runtime.models.profiles.of(route)
+    offer = await serving.offer_for(runtime, ask, route)
+    start = await starting_point(runtime, ask)
+    context, prefix = await runtime.contexts.at(start.tip_id)
+    pending = pairing.open_calls(context.messages)
+    incoming = serving.with_answers(offer, ask, pending, start.incoming)
+    messages = pairing.pair(pending, incoming, goes_on=may_leave_calls_open)
+    return Prepared(route, profile, offer, start, context, prefix, pending, messages)
+
+
+async def withdraw(runtime: Runtime, response: LiveResponse) -> None:
+    """Forget a response that the provider refused at once, and whose id its caller never heard."""
+    run = response.live.run
+    if response.session and run.end_id == run.start_id and not response.journal.charges:
+        await runtime.db.write(lambda tx: _withdraw(tx, run, response))
+
+
+async def _start(runtime: Runtime, ask: Ask, ready: Prepared, audience: Audience) -> LiveResponse:
+    if ready.profile.stated_window:
+        refuse_what_cannot_fit(ready.meter(runtime, ready.profile.stated_window))
+    tip_id, setup = ready.start.tip_id, ready.offer.setup
+    notes = ask.notes | stored.layout(ready.messages, ask.answers)
+    run, session = Run(0, new_uid(), 0, Status.RUNNING, ready.route.name, True, now(), tip_id, tip_id), None
+    if ask.store:
+        run, session = await runtime.db.write(
+            lambda tx: admit(tx, run, to_brief(setup, notes), ask, ready.start)
+        )
+    journal = (ResponseJournal if ask.store else UnstoredJournal)(runtime, run, ready.context, ready.prefix)
+    journal.open(ready.messages, setup, audience, shows_compaction=ask.compact_at is not None)
+    for notice in ready.offer.warnings:
+        journal.warn(notice.code, notice.message)
+    opening = ResponseView(run, session.uid if session else None, setup, notes, pending=ready.pending)
+    live = LiveRun(runtime, journal, partial(_work, runtime, ask, ready, journal))
+    audience.begin(response := LiveResponse(live, journal, ask, session, opening))
+    return response
+
+
+async def _work(runtime: Runtime, ask: Ask, ready: Prepared, journal: ResponseJournal) -> Ending:
+    if not ask.generates:
+        return Ending(Status.COMPLETED)
+    window = window_for(runtime, journal, ready.route, ready.profile, ready.offer.setup, ask)
+    runner = serving.runner_for(runtime, ready.offer, journal, ready.profile)
+    if runner and ask.answers:
+        await serving.run_approved(runner, journal, ready.pending, ask.answers)
+    return await BuiltinAgent(runtime.models, ready.route, window, runner).run(journal)
+
+
+async def _first_response(runtime: Runtime, uid: str, ask: Ask) -> ResponseView | None:
+    """None if it was withdrawn meanwhile, which frees the key."""
+
+    def read(tx: Transaction) -> ResponseView | None:
+        view = stored.load_response(tx, uid)
+        if view is None and idempotency.lookup(tx, ask.key) == uid:
+            message = "The response that this Idempotency-Key made has been deleted."
+            raise NotFound(message, param="Idempotency-Key", code="response_not_found")
+        return view
+
+    if not ask.is_background:
+        await stored.settled(runtime, uid)
+    return await runtime.db.read(read)
+
+
+def _withdraw(tx: Transaction, run: Run, response: LiveResponse) -> None:
+    runs.remove(tx, run.id)
+    idempotency.release(tx, response.ask.key)
+    if response.ask.conversation_uid is None:
+        sessions.remove_if_unused(tx, run.session_id)
