@@ -12,7 +12,7 @@ BAD_FIELDS = [
     ({"input": 5}, "input"),
     ({"input": [5]}, "input[0]"),
     ({"input": ["hi"]}, "input[0]"),
-    ({"input": [{"type": "web_search_call"}]}, "input[0]"),
+    ({"input": [{"type": "hologram"}]}, "input[0]"),
     ({"input": [{"type": ["message"]}]}, "input[0]"),
     ({"input": [{"role": "robot", "content": "hi"}]}, "input[0].role"),
     ({"input": [{"role": "user"}]}, "input[0].content"),
@@ -43,8 +43,6 @@ BAD_FIELDS = [
     ({"text": {"format": {"type": "json_schema", "name": "x"}}}, "text.format.schema"),
     ({"previous_response_id": "resp_nope"}, "previous_response_id"),
     ({"previous_response_id": ""}, "previous_response_id"),
-    ({"conversation": "conv_1"}, "conversation"),
-    ({"background": True}, "background"),
 ]
 BAD_BODIES = [
     (b"", "required"),

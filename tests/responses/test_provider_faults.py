@@ -7,6 +7,7 @@ import time
 import openai
 import pytest
 
+from respool.server import streaming
 from respool.server.responses import reply
 from tests.scripted import Failure, Reply
 
@@ -98,7 +99,7 @@ def test_the_providers_key_is_sent_but_never_stored_or_shown(serve, provider):
 
 
 def test_heartbeats_do_not_trouble_the_sdk(server, provider, monkeypatch):
-    monkeypatch.setattr(reply, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(streaming, "HEARTBEAT_SECONDS", 0.01)
     provider.respond = lambda request: Reply("abc", chunk=1, delay=0.1)
     raw = server.post(input="hi", stream=True).text
     assert ": keep-alive\n" in raw

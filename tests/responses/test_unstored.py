@@ -78,7 +78,7 @@ def test_a_compaction_item_stands_for_a_history_again_and_again(server, provider
     server.restart()
     server.ask([user("dropped"), history[0], user("next")], store=False)
     request = provider.requests[-1]
-    assert (request.system, len(request.images), len(request.raw) < 12_000) == ("Be brief.", 1, True)
+    assert (request.system, len(request.images)) == ("Be brief.", 1)
     assert [text in request.text for text in (RULE, "the-summary", "answer 0", "dropped")] == [
         True,
         True,

@@ -94,4 +94,7 @@ def _results_from(messages: Sequence[Message], start: int) -> dict[str, ToolResu
 
 def _stands_alone(result: ToolResult, call: ToolCall) -> bool:
     """An MCP call's item holds its result, and a result that only closes a call is nobody's item."""
-    return call.kind != "mcp" and result.outcome not in (Outcome.UNANSWERED, Outcome.NOT_STARTED)
+    return call.kind not in ("mcp", "withheld") and result.outcome not in (
+        Outcome.UNANSWERED,
+        Outcome.NOT_STARTED,
+    )

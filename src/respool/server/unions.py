@@ -41,6 +41,8 @@ def by_type(*names: str, default: str | None = None) -> Discriminator:
     def choose(value: Any) -> str | None:
         if isinstance(value, dict):
             return f"@{value.get('type') or default}"
+        if isinstance(value, BaseModel):  # it is being written out again
+            return f"@{getattr(value, 'type', default)}"
         return "@text" if isinstance(value, str) else None
 
     message = f"expected an object whose `type` is one of: {', '.join(names)}"
