@@ -10,6 +10,7 @@ from tests.support.helpers import contents
 from tests.support.server import ProcessServer
 
 ROOT = Path(__file__).parent.parent
+STATIC = ROOT / "src/respool/server/web/static"
 
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(600)]
 
@@ -24,7 +25,7 @@ def git_url(folder):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_a_chain_carries_on_after_kill_9(source, provider, tmp_path):
+def test_a_chain_carries_on_after_kill_9_and_the_page_is_served(source, provider, tmp_path):
     programs = tmp_path / "venv" / "bin"
     subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
     subprocess.run(
@@ -36,4 +37,7 @@ def test_a_chain_carries_on_after_kill_9(source, provider, tmp_path):
         first = server.sdk.responses.create(model="scripted", input="one")
         server.restart()
         server.sdk.responses.create(model="scripted", input="two", previous_response_id=first.id)
+        assert server.http.get("/").text == (STATIC / "index.html").read_text()
+        for file in STATIC.rglob("*.*"):
+            assert server.http.get(f"/web/static/{file.relative_to(STATIC)}").content == file.read_bytes()
     assert contents(provider.requests[-1]) == ["one", "ok", "two"]

@@ -59,7 +59,7 @@ def stage(server, provider, folder):
     session.do("/fork", title="Try a retry library")
     server.http.patch(session.path, json={"approval": "ask", "pinned": True})
     raising = "    reply.raise_for_status()\n    return reply.text"
-    provider.script(edit("    return reply.text", raising, "I’ll raise once the last attempt has failed."))
+    provider.script(edit("    return reply.text", raising, "I will raise once the last attempt has failed."))
     session.say("Raise if it still fails")
     return session
 
@@ -77,7 +77,7 @@ def main():
         ) as server,
         chromium() as browser,
     ):
-        tab = Tab(browser.new_context(viewport={"width": 1320, "height": 860}, device_scale_factor=1.5))
+        tab = Tab(browser.new_context(viewport={"width": 1320, "height": 950}, device_scale_factor=1.5))
         tab.show(stage(server, provider, Path(temporary, "crawler")))
         tab.button("History").click()
         expect(tab.page.get_by_text("You are here")).to_be_visible()

@@ -1,15 +1,15 @@
 """What a reader wants to know where a turn or a compaction begins: how it went, and the way back to before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from respool.history.entries import Compaction, Entry
+from respool.history.entries import Compaction, Entry, Mask
 from respool.history.runs import Run
 from respool.history.sessions import Session
 from respool.sessions.diffs import changes_of
 from respool.sessions.lookup import entry_named, session_named
 from respool.sessions.runtime import Runtime
-from respool.store import checkpoints, runs, sessions
+from respool.store import checkpoints, entries, runs, sessions
 from respool.store.transaction import Transaction
 from respool.workspace.changes import is_folder
 
@@ -38,10 +38,17 @@ def _landmark(tx: Transaction, family: list[Session], entry: Entry) -> Landmark:
     places = [entry.parent_id]
     if run and not isinstance(entry.body, Compaction):
         places.insert(0, run.start_id)  # a compaction may lie between the start of a run and its input
+        places += _before_compactions(tx, run.start_id)
     found = (
         checkpoints.standing_at(tx, each.id, place, entry.created_at) for place in places for each in family
     )
     return Landmark(entry.id, next(filter(None, found), None), run)
+
+
+def _before_compactions(tx: Transaction, entry_id: int | None) -> Iterator[int | None]:
+    """A compaction that someone asked for between two turns has a checkpoint before it, and none behind it."""
+    while (entry := entries.find(tx, entry_id)) and isinstance(entry.body, Compaction | Mask):
+        yield (entry_id := entry.parent_id)
 
 
 async def _with_files(runtime: Runtime, landmark: Landmark) -> Landmark:

@@ -14,7 +14,9 @@ from respool.sessions.runtime import Runtime
 from respool.store import entries, events, open_calls, runs
 from respool.store.transaction import Transaction
 
-COALESCE_SECONDS = 0.1
+# Each batch of text costs some 16 bytes however little it holds. A reader soon falls behind a long answer,
+# so the pause between batches grows as a message does.
+_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.1, 1.07, 0.25
 
 _PAGE = 100
 
@@ -62,12 +64,15 @@ async def follow(
 ) -> AsyncGenerator[list[Report | Delta]]:
     """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
     with runtime.feeds.watch(place.session_id, wants_text=True) as watcher:
-        reader = _Reader(runtime, place, watcher)
+        reader, pause = _Reader(runtime, place, watcher), _FIRST_PAUSE_SECONDS
         while True:
             if batch := await reader.take():
                 yield batch
                 if isinstance(last := batch[-1], Delta):
-                    await asyncio.sleep(COALESCE_SECONDS)
+                    if any(isinstance(news, Delta) and news.is_first for news in batch):
+                        pause = _FIRST_PAUSE_SECONDS
+                    await asyncio.sleep(pause)
+                    pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
                 elif last.event.type == "session.deleted":
                     return
             elif watcher.has_news:

@@ -10,6 +10,7 @@ const ESCAPES = /\x1b\[[0-9;?]*[a-zA-Z]/g;
 /** Text as it is. A megabyte of it would stall the browser, so it comes in parts. @param {string} text */
 export function LongText(text, kind = "output") {
   const whole = text.replace(ESCAPES, "");
+  if (whole.length <= CHARACTERS_AT_ONCE) return h("pre", { class: kind }, whole);
   const block = h("pre", { class: kind });
   const more = Button("", showMore, { kind: "quiet small" });
   let shown = 0;

@@ -23,8 +23,9 @@ export function rowState(session) {
 
 /** @param {Session} session */
 export function SessionRow(session) {
+  const isUsual = session.origin === "native" && session.agent === "builtin" && !session.imported_from;
   const facts = [
-    sourceOf(session),
+    !isUsual && sourceOf(session),
     session.workspace && baseName(session.workspace),
     age(session.updated_at),
   ];
