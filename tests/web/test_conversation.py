@@ -207,3 +207,48 @@ def test_a_phone_has_a_drawer_and_nothing_overflows(tab, session, provider):
     expect(tab.page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     nameless = tab.page.get_by_role("button", name=re.compile("^$"))
     expect(nameless).to_have_count(0)
+
+
+def test_other_agents_changes_are_shown_as_diffs_and_no_argument_is_hidden(tab, session, provider, folder):
+    changes = [
+        {"path": str(folder / "a.txt"), "kind": {"type": "add"}, "diff": "one\n"},
+        {"path": "/b.txt", "kind": {"type": "update"}, "diff": "@@ -1 +1 @@\n-two\n+three\n"},
+    ]
+    edits = {"path": "c.txt", "edits": [{"oldText": "four", "newText": "five"}], "force": True}
+    odd = [Call("odd", arguments) for arguments in ({"changes": [None]}, {"path": "d", "edits": [1]}, "[")]
+    provider.script(Reply(calls=[Call("apply_patch", {"changes": changes}), Call("change", edits), *odd]))
+    session.say("go")
+    tab.show(session)
+    expect(tab.thread.locator(".gist")).to_have_text(["a.txt, /b.txt", "c.txt", "", "d", ""])
+    for line in tab.thread.locator(".call > summary").all():
+        line.click()
+    expect(tab.thread.locator("ins")).to_have_text(["one", "three", "five"])
+    expect(tab.thread.locator("del")).to_have_text(["two", "four"])
+    expect(tab.thread).to_contain_text('"force": true')
+
+
+def test_always_allow_and_the_cards_for_a_question_and_a_plan(tab, server, provider, folder):
+    """Only external agents ask questions and show plans, so here a call's approval is dressed as each."""
+    dresses = {
+        "echo question": {"kind": "question", "text": "Tea or *coffee*?", "choices": ["Tea", "Coffee"]},
+        "echo plan": {"kind": "plan", "text": "1. Boil water"},
+    }
+
+    def dress(route):
+        run = route.fetch().json()
+        for approval in run["pending_approvals"]:
+            approval |= dresses.get(approval["command"], {})
+        route.fulfill(json=run)
+
+    tab.page.route(re.compile(r"/api/runs/\w+$"), dress)
+    provider.script(*map(shell, [*dresses, "echo again", "echo again"]))
+    tab.show(session := Session.create(server, folder))
+    tab.say("go")
+    tab.button("Coffee", tab.page.get_by_role("region", name="Question")).click()
+    expect(tab.page.get_by_role("region", name="Approval").get_by_role("listitem")).to_have_text("Boil water")
+    tab.button("Deny").click()
+    tab.button("Always allow").click()
+    expect(tab.answers).to_have_text(["ok"])
+    tab.page.unroute_all(behavior="ignoreErrors")
+    assert session.outcomes() == ["ok", "denied", "ok", "ok"]
+    assert session.results()[0] == ("ok", "Coffee")

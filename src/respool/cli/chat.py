@@ -16,7 +16,7 @@ from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.keyboard import Messages, can_ask, pick
 from respool.cli.terminal.transcript import PROMPT
 from respool.cli.terminal.turn import is_embedded
-from respool.client import ApiError
+from respool.client import ApiError, Client
 from respool.errors import RespoolError
 
 
@@ -33,11 +33,11 @@ def chat(target: Target, opening: Opening) -> None:
     Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
     """
     with ExitStack() as stack:
-        with busy(
-            "Starting"
-        ):  # this connection keeps a background server alive for as long as the chat lasts
+        # This connection keeps a background server alive for as long as the chat lasts.
+        with busy("Starting"):
             client = stack.enter_context(target.connect(for_runs=True))
         with busy("Opening the session"):
+            _require_ready(client, opening.agent)
             session = opening.open(target, client)
         talk = Conversation(target, client, session, is_new=opening.is_new)
         if opening.is_new and not (opening.agent or opening.model) and is_embedded(session) and can_ask():
@@ -45,6 +45,13 @@ def chat(target: Target, opening: Opening) -> None:
         _attempt(talk, talk.introduce)
         _converse(talk)
         _attempt(talk, talk.leave, starts_server=False)
+
+
+def _require_ready(client: Client, name: str | None) -> None:
+    """Says so before the user has written a message."""
+    for agent in client.list_agents().data if name not in (None, "builtin") else ():
+        if agent.name == name and not agent.ready:
+            raise RespoolError(agent.advice or f"{agent.title} is not ready.")
 
 
 def _offer_agents(talk: Conversation, opening: Opening) -> None:

@@ -106,5 +106,7 @@ def _agree(plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConf
         if settled := settle_conflicts(plan):
             return settled
         raise click.Abort
+    if plan.conflicts and on_conflict is None:
+        say("To go ahead despite the conflicts, pass --on-conflict skip or overwrite.", "yellow")
     confirm("Rewind?", yes=yes)
     return on_conflict or "fail"

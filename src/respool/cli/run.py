@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import math
 import select
 import sys
 from contextlib import suppress
@@ -74,6 +75,8 @@ def run(
       4    it was cut short: by a limit, a stop or the server's end
       130  Ctrl-C stopped it
     """
+    if not all(math.isfinite(limit) for limit in limits.values() if limit):
+        raise click.UsageError("A limit must be a finite number.")
     prompt = _prompt(words)
     is_watched = out.is_terminal and not as_json
     with target.connect(for_runs=True) as client:

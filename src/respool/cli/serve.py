@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from respool.server.serve import Site
 
 
-@click.command()
+# Not from `options.examples`, which would load the client before every start.
+@click.command(
+    epilog="\b\nExamples:\n  respool serve --model ollama/qwen3 --workspace-root ~/code\n"
+    "  respool serve --upstream http://127.0.0.1:8000/v1 --model my-model"
+)
 @click.option("--data", metavar="DIR", help="Where history is kept.  [default: your user data folder]")
 @click.option("--host", metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=int, help="0 picks a free one.  [default: 8484]")
@@ -34,7 +38,7 @@ if TYPE_CHECKING:
 )
 @click.option("--exit-when-idle", "idle_seconds", type=float, hidden=True)
 def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None:
-    """Serve the API. With no provider configured, download a small open model and serve that."""
+    """Serve the API and the web page. With no provider configured, download a small open model and serve that."""
     import gc
     import logging
 

@@ -135,3 +135,5 @@ def delete(target: Target, name: str, yes: bool, as_json: bool) -> None:
     say("Deleted.")
     if deleted.forks:
         say(f"These forks still hold some of its text: {', '.join(map(short_id, deleted.forks))}.", "yellow")
+    if deleted.agent_files:
+        say(f"The agent keeps its own copy: {', '.join(deleted.agent_files)}", "yellow")

@@ -56,6 +56,7 @@ class DeletedSession(Result):
     id: str
     deleted: bool
     forks: list[str]
+    agent_files: list[str] = []
 
 
 class Notice(Result):

@@ -20,7 +20,8 @@ _EDITS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString
 
 def headline(call: ToolCall) -> Text:
     arguments = _parsed(call.arguments)
-    subject = _first_text(arguments, _SUBJECTS) or ("" if call.arguments == "{}" else call.arguments)
+    paths = ", ".join(file["path"] for file in _changed_files(arguments))
+    subject = _first_text(arguments, _SUBJECTS) or paths or ("" if call.arguments == "{}" else call.arguments)
     return Text.assemble((one_line(call.name), "bold"), " ", one_line(subject[:1000]))
 
 
@@ -38,6 +39,9 @@ def details(approval: Approval) -> list[Text]:
 
 
 def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
+    if files := _changed_files(arguments):
+        del arguments["changes"]
+        return [part for file in files for part in _file_change(file)]
     for old, new in _EDITS:
         if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
             lines = difflib.unified_diff(
@@ -47,6 +51,29 @@ def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
     if path and isinstance(arguments.get("content"), str):
         return [highlighted(arguments.pop("content"), Syntax.guess_lexer(path))]
     return []
+
+
+def _changed_files(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    """Codex gives a list of files."""
+    files = arguments.get("changes")
+    is_list = isinstance(files, list) and all(
+        isinstance(file, dict) and isinstance(file.get("path"), str) and isinstance(file.get("diff"), str)
+        for file in files
+    )
+    return list(arguments["changes"]) if is_list else []
+
+
+def _file_change(file: dict[str, Any]) -> list[Text]:
+    """The `diff` of a file that comes or goes is its content."""
+    kind = file["kind"] if isinstance(file.get("kind"), dict) else {}
+    sign = {"add": "+", "delete": "-"}.get(str(kind.get("type")), "")
+    heading = f"{kind.get('type', 'change')} {file['path']}"
+    if moved := kind.get("move_path"):
+        heading += f", moved to {moved}"
+    return [
+        Text(one_line(heading), "bold"),
+        coloured("".join(sign + line for line in file["diff"].splitlines(keepends=True))),
+    ]
 
 
 def _shown(value: object) -> str:

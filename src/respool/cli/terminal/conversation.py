@@ -121,7 +121,7 @@ class Conversation:
         cost = self.client.get_usage(session=self.session.id).total.cost_usd
         spent = [f"{dollars(cost)} so far"] if cost else []
         try:
-            context = self.client.get_context(self.session.id)
+            context = self.client.get_context(self.session.id, messages=False)
         except ApiError:  # the model cannot be used, which the run has just said
             return spent
         share = f" ({context.tokens / context.window:.0%})" if context.window else ""

@@ -9,7 +9,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.input.typeahead import clear_typeahead
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, merge_key_bindings
 from prompt_toolkit.output import Output, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
@@ -35,6 +35,9 @@ def _send(event: KeyPressEvent) -> None:
 
 class Editor:
     def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:
+        self._draft = Document()
+        own_keys = KeyBindings()
+        own_keys.add("/", filter=Condition(self._holds_only_the_draft))(self._start_command)
         self._session: PromptSession[str] = PromptSession(
             [("bold ansicyan", prompt)],
             multiline=True,
@@ -42,14 +45,24 @@ class Editor:
             history=InMemoryHistory([*map(visible, history)]),
             completer=_Commands(commands),
             complete_while_typing=Condition(lambda: self._session.default_buffer.text.startswith("/")),
-            key_bindings=_keys,
+            key_bindings=merge_key_bindings([_keys, own_keys]),
             enable_suspend=True,
             enable_open_in_editor=True,
             output=_output(),
         )
 
     def read(self, draft: str) -> str:
-        return self._session.prompt(default=visible(draft))
+        self._draft = Document(visible(draft))
+        return self._session.prompt(default=self._draft)
+
+    def _holds_only_the_draft(self) -> bool:
+        return bool(self._draft.text) and self._session.default_buffer.document == self._draft
+
+    def _start_command(self, event: KeyPressEvent) -> None:
+        """Otherwise a /redo would be added to the message that /undo has put back, and be sent with it."""
+        event.current_buffer.history.append_string(self._draft.text)
+        event.current_buffer.text = ""
+        event.current_buffer.insert_text("/")
 
 
 def read_answer(question: str) -> str:

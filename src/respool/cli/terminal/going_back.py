@@ -91,4 +91,6 @@ def outcome(done: Rewind, scope: Scope) -> str:
     moved = {file.path for file in done.files}
     skipped = sum(conflict.path not in moved for conflict in done.conflicts)
     files = f"{counted(len(moved), 'file')} changed" + (f", {skipped} skipped" if skipped else "")
-    return f"Rewound {WHAT[scope]}" + ("." if scope == "conversation" else f": {files}.")
+    if scope == "conversation" or not (moved or skipped):
+        return "No file had to change." if scope == "files" else "Rewound the conversation."
+    return f"Rewound {WHAT[scope]}: {files}."

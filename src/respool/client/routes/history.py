@@ -36,9 +36,9 @@ class HistoryRoutes:
         return Call("DELETE", api("sessions", session_id, "pins", entry_id), r.Page[r.Pin])
 
     @route
-    def get_context(self, session_id: str) -> Call[r.Context]:
-        """What the model would see next."""
-        return Call("GET", api("sessions", session_id, "context"), r.Context)
+    def get_context(self, session_id: str, *, messages: bool = True) -> Call[r.Context]:
+        """What the model would see next. Without `messages`, only how much that is."""
+        return Call("GET", api("sessions", session_id, "context"), r.Context, {"messages": messages})
 
     @route
     def compact(

@@ -1,12 +1,12 @@
 import { doWithout, get, post } from "../../lib/api.js";
-import { describe } from "../../lib/calls.js";
+import { describe, relative } from "../../lib/calls.js";
 import { fill, h } from "../../lib/dom.js";
 import { unmasked } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { Button } from "../common/button.js";
 import { Diff, linesOf } from "../common/diff.js";
 import { Markdown } from "../common/markdown.js";
-import { CallDetails, Command } from "./call-details.js";
+import { CallDetails } from "./call-details.js";
 
 /** @import { Approval } from "../../lib/types.js" */
 /** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean}) => Promise<unknown>} Answer */
@@ -20,24 +20,29 @@ export function ApprovalCard(live, runId, approval) {
   return h(
     "section",
     { class: "approval", "aria-label": isQuestion ? "Question" : "Approval" },
-    h("h3", { role: "alert" }, icon(isQuestion ? "question" : "shield"), titleOf(approval)),
+    h(
+      "h3",
+      { role: "alert" },
+      icon(isQuestion ? "question" : "shield"),
+      titleOf(approval, live.session?.workspace),
+    ),
     approval.text && Markdown(approval.text),
     approval.kind === "tool" && subject(runId, approval),
     isQuestion ? answers(approval, answer) : decisions(approval, answer),
   );
 }
 
-/** @param {Approval} approval */
-function titleOf({ kind, name, command, arguments: text }) {
+/** @param {Approval} approval @param {string | null | undefined} workspace */
+function titleOf({ kind, name, command, arguments: text }, workspace) {
   if (kind !== "tool") return kind === "plan" ? "Go ahead with this plan?" : "The agent has a question";
-  const { path, after } = describe(text);
+  const { paths, edits } = describe(text);
   if (command) return "Run this command?";
-  return path && after !== undefined ? `Change ${unmasked(path)}?` : `Allow ${name}?`;
+  return paths && edits.length ? `Change ${unmasked(relative(paths, workspace))}?` : `Allow ${name}?`;
 }
 
 /** The command or the change. Where the server can, it shows that against the file as it is now. @param {string} runId @param {Approval} approval */
 function subject(runId, approval) {
-  if (approval.command) return Command(approval.command);
+  if (approval.command) return CallDetails(approval.arguments, approval.command);
   const element = h("div", {}, CallDetails(approval.arguments));
   get(`web/runs/${runId}/proposal`, { call_id: approval.call_id })
     .catch(doWithout)

@@ -1,5 +1,5 @@
 import { get } from "../../lib/api.js";
-import { describe } from "../../lib/calls.js";
+import { describe, relative } from "../../lib/calls.js";
 import { h, redrawing } from "../../lib/dom.js";
 import { bytes, unmasked } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
@@ -23,13 +23,13 @@ const OUTCOMES = {
 
 /** @param {import("../../state/live-session.js").LiveSession} live @param {Entry} step @param {Call} call */
 export function ToolCall(live, step, call) {
-  const { command, path, after, gist } = describe(call.arguments);
+  const { command, paths, edits, gist } = describe(call.arguments);
   const state = h("span", { class: "call-state" });
   const redraw = redrawing(state);
   const line = [
-    icon(command ? "terminal" : after ? "edit" : path ? "file" : "tool"),
+    icon(command ? "terminal" : edits.length ? "edit" : paths ? "file" : "tool"),
     h("span", { class: "name" }, call.name),
-    h("span", { class: "gist" }, unmasked(gist.slice(0, 300))),
+    h("span", { class: "gist" }, unmasked(relative(gist.slice(0, 1000), live.session?.workspace))),
     state,
   ];
   /** @type {Entry | undefined} */

@@ -17,7 +17,7 @@ export function ContextMeter(live, onclick) {
 
   function update() {
     const context = live.context;
-    element.hidden = !context;
+    element.hidden = !context?.tokens;
     if (!context) return;
     const share = context.window ? context.tokens / context.window : 0;
     styled(ring, { share }).hidden = !context.window;

@@ -68,7 +68,7 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     ask.on_conflict = plan.conflicts.length ? "skip" : "fail";
     dialog.submit.disabled = false;
     return [
-      h("p", {}, summary(ask.scope, hasFiles, plan.files.length)),
+      h("p", {}, summary(ask.scope, hasFiles, plan.files.length, plan.conflicts.length > 0)),
       plan.conflicts.length && conflictChoice(plan.conflicts, (choice) => (ask.on_conflict = choice)),
       FileChanges(plan.files, plan.uncovered),
     ];
@@ -117,18 +117,14 @@ export async function undoRewind(live, { checkpointId, scope }) {
 /** @param {unknown} error */
 const isConflict = (error) => error instanceof ApiError && error.code === "rewind_conflict";
 
-/** @param {string} scope @param {boolean} hasFiles @param {number} count */
-function summary(scope, hasFiles, count) {
+/** @param {string} scope @param {boolean} hasFiles @param {number} count @param {boolean} hasConflicts */
+function summary(scope, hasFiles, count, hasConflicts) {
   const conversation =
     scope === "files"
       ? "The conversation stays as it is."
       : "Later turns leave the conversation, and stay in its history.";
-  const files =
-    scope === "conversation"
-      ? "The files stay as they are."
-      : count
-        ? `${counted(count, "file")} will change.`
-        : "No file will change.";
+  const changing = `${count ? counted(count, "file") : "No file"} will change${hasConflicts ? ", apart from conflicts" : ""}.`;
+  const files = scope === "conversation" ? "The files stay as they are." : changing;
   return [conversation, hasFiles && files, "You can undo this."].filter(Boolean).join(" ");
 }
 
