@@ -17,8 +17,8 @@ from respool.history.parts import Text
 from respool.history.query import Query
 from respool.store import entries, holders, search, sessions
 from respool.store.candidates import candidates
-from respool.store.database import Database
 from respool.store.indexing import catch_up
+from respool.store.sqlite import SqliteDatabase
 from respool.store.transaction import Transaction
 
 from . import servers
@@ -48,11 +48,11 @@ async def run_chain(model: servers.Server, data: Path, turns: int) -> int:
 
 async def bytes_with_index(data: Path, batch_ends: range) -> int:
     """The size of the data folder, once its index is made anew in these batches."""
-    with closing(Database(data / "respool.db")) as db:
+    with closing(SqliteDatabase(data / "respool.db")) as db:
         await db.write(search.reset)
     with closing(sqlite3.connect(data / "respool.db")) as database:
         database.executescript("PRAGMA incremental_vacuum")
-    with closing(Database(data / "respool.db")) as db:
+    with closing(SqliteDatabase(data / "respool.db")) as db:
         for through_id in batch_ends:
             await db.write(lambda tx, last=through_id: search.add(tx, search.next_batch(tx, last)))
     return folder_bytes(data)
@@ -90,7 +90,7 @@ def lookup_seconds(tx: Transaction, session_id: int) -> float:
 
 async def measure_among(count: int) -> tuple[float, float]:
     """CPU seconds to index an entry, and to look up every candidate in one session."""
-    with TemporaryDirectory() as data, closing(Database(Path(data, "respool.db"))) as db:
+    with TemporaryDirectory() as data, closing(SqliteDatabase(Path(data, "respool.db"))) as db:
         session_id = await db.write(partial(interleave, count=count))
         before = time.process_time()
         await catch_up(db)

@@ -17,8 +17,8 @@ from pathlib import Path
 from benchmarks.report import print_machine, print_table, print_verdicts
 from benchmarks.text import passages
 from respool.config.settings import Settings
-from respool.store.database import Database
 from respool.store.packing import pack
+from respool.store.sqlite import SqliteDatabase
 from respool.store.transaction import Transaction
 from respool.workspace.snapshots import Snapshots
 
@@ -65,7 +65,7 @@ async def measure(home: Path, paths: list[str], rounds: int) -> Figures:
     git(root, "git init -q && git add -A && git write-tree")
 
     (home / "data").mkdir()
-    with closing(Database(home / "data" / "respool.db")) as db:
+    with closing(SqliteDatabase(home / "data" / "respool.db")) as db:
         snapshots, figures, start = (
             Snapshots(db, Settings(data=home / "data")),
             Figures(),

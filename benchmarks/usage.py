@@ -17,7 +17,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from respool.history.usage import Charge, Usage
 from respool.store import ledger, sessions
-from respool.store.database import Database
+from respool.store.sqlite import SqliteDatabase
 from respool.store.transaction import Transaction
 
 from . import servers
@@ -58,7 +58,7 @@ def bill_session(tx: Transaction, random: Random, calls: int) -> None:
 
 
 async def fill(path: Path, calls: int, session_calls: int) -> None:
-    with closing(Database(path)) as db:
+    with closing(SqliteDatabase(path)) as db:
         await db.write(lambda tx: bill_all(tx, calls, session_calls))
 
 

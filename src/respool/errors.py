@@ -30,6 +30,20 @@ class Conflict(InvalidRequest):
     status = 409
 
 
+class Forbidden(InvalidRequest):
+    status = 403
+
+
+class OverLimit(InvalidRequest):
+    """A limit that waiting will not lift."""
+
+    status = 429
+
+
+class Overloaded(OverLimit):
+    """A limit on what is under way at once."""
+
+
 class Unavailable(RespoolError):
     """The server cannot do this now, and may be able to later."""
 

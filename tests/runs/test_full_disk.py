@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from respool.store.database import Database
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 from tests.scripted import Reply
 from tests.support.helpers import eventually
 from tests.support.native import Run, Session, error_of, in_a_tool, is_alive, shell

@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from respool.store.database import Database
+from respool.store.sqlite import SqliteDatabase
 
 
 @pytest.fixture
 def db(tmp_path):
-    with closing(Database(tmp_path / "respool.db")) as db:
+    with closing(SqliteDatabase(tmp_path / "respool.db")) as db:
         yield db

@@ -14,7 +14,7 @@ import pytest
 from benchmarks import usage as benchmark
 from respool.history.usage import Charge, Usage
 from respool.store import ledger, sessions
-from respool.store.database import Database
+from respool.store.sqlite import SqliteDatabase
 from tests.scripted import Reply
 
 
@@ -28,7 +28,7 @@ def billed(serve, tmp_path):
 
     async def fill(lists):
         (tmp_path / "data").mkdir()
-        with closing(Database(tmp_path / "data" / "respool.db")) as db:
+        with closing(SqliteDatabase(tmp_path / "data" / "respool.db")) as db:
             await db.write(lambda tx: record(tx, lists))
 
     return lambda *lists: asyncio.run(fill(lists)) or serve()

@@ -10,13 +10,13 @@ from respool.errors import Conflict
 from respool.history.entries import Body, UserMessage, all_blobs
 from respool.history.parts import Text
 from respool.store import blobs, entries, sessions
-from respool.store.database import Database
+from respool.store.sqlite import SqliteDatabase
 from tests.support.strategies import BODIES
 
 
 @pytest.fixture
 def db(tmp_path):
-    with closing(Database(tmp_path / "respool.db")) as db:
+    with closing(SqliteDatabase(tmp_path / "respool.db")) as db:
         yield db
 
 

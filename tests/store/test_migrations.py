@@ -5,8 +5,8 @@ import pytest
 
 from respool.errors import SetupError
 from respool.store import database
-from respool.store.database import Database
 from respool.store.migrate import bundled_scripts
+from respool.store.sqlite import SqliteDatabase
 
 NEXT = (
     "ALTER TABLE sessions ADD COLUMN colour TEXT; -- a comment; and more\nUPDATE sessions SET colour = 'red';"
@@ -15,7 +15,7 @@ NEXT = (
 
 def open_with(path, monkeypatch, *more_scripts):
     monkeypatch.setattr(database, "bundled_scripts", lambda: [*bundled_scripts(), *more_scripts])
-    Database(path).close()
+    SqliteDatabase(path).close()
 
 
 def test_a_later_migration_runs_once_and_keeps_the_data(server, monkeypatch):

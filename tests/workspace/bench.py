@@ -13,7 +13,7 @@ from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.store import snapshots as stored
 from respool.store.collecting.references import unheld
-from respool.store.database import Database
+from respool.store.sqlite import SqliteDatabase
 from respool.workspace.changes import Step
 from respool.workspace.snapshots import Snapshots
 
@@ -29,7 +29,7 @@ class Bench:
         self.home, self.root, self.data, self.run = home, home / "work", home / data, runner.run
         self.root.mkdir()
         self.data.mkdir()
-        self.db = Database(self.data / "respool.db")
+        self.db = SqliteDatabase(self.data / "respool.db")
         self.restart()
 
     def restart(self, **caps):

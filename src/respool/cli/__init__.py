@@ -38,6 +38,8 @@ _SECTIONS = {
         "gc": ("upkeep:gc", "Free disk space."),
         "backup": ("upkeep:backup", "Copy the data folder, also while it is in use."),
         "doctor": ("upkeep:doctor", "Check the data for damage, and the installed agents."),
+        "keys": ("keys:keys", "Create, list, change or revoke API keys."),
+        "migrate": ("migrate:migrate", "Move the data from SQLite to PostgreSQL."),
     },
 }
 _PLACES = {

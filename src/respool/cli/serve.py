@@ -36,19 +36,25 @@ if TYPE_CHECKING:
     multiple=True,
     help="Sessions may work in folders under this one. Can be repeated.  [default: the current folder]",
 )
+@click.option(
+    "--database",
+    metavar="URL",
+    help="A PostgreSQL database, which several nodes can share.  [default: SQLite]",
+)
 @click.option("--exit-when-idle", "idle_seconds", type=float, hidden=True)
 def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None:
     """Serve the API and the web page. With no provider configured, download a small open model and serve that."""
     import gc
-    import logging
 
     import uvloop
 
     from respool.config import load_settings
+    from respool.server import logs
     from respool.server.serve import prepare
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    with prepare(load_settings(config, **flags), _say, idle_seconds) as site:
+    settings = load_settings(config, **flags)
+    logs.configure(settings.log_format)
+    with prepare(settings, _say, idle_seconds) as site:
         gc.freeze()  # what was imported lives for good, so collections need not walk it
         uvloop.run(_serve_until_signalled(site))
 
@@ -79,7 +85,7 @@ def _banner(site: "Site") -> str:
         f"  Page   {site.link.at(site.url)}",
         f"  Model  {_describe_model(site)}",
         f"  Token  {'the one that you set' if site.settings.token else saved_token}",
-        f"  Data   {site.folder.path}",
+        f"  Data   {f'PostgreSQL, as the node {site.db.node}' if site.db.node else site.folder.path}",
     ]
     return "\n".join(lines)
 

@@ -66,7 +66,7 @@ def backup(target: Target, folder: Path, as_json: bool) -> None:
     The copy is a data folder. To restore it, serve it with --data, or put it in the place of the old one.
     """
     copy = folder / "respool.db"
-    source = None if target.url else target.settings.data / copy.name
+    source = None if target.url or target.settings.database else target.settings.data / copy.name
     if source and not source.exists():
         raise SetupError(f"There is nothing to back up in {source.parent}.")
     try:

@@ -46,6 +46,7 @@ class Session(Result):
     successor_id: str | None
     active_run_id: str | None
     queued_run_ids: list[str]
+    node: str | None = None
     imported_from: str | None = None
     resume_command: str | None = None
     created_at: int

@@ -23,6 +23,14 @@ def _header_value(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+def _database_url(url: SecretStr) -> SecretStr:
+    value = url.get_secret_value().strip()
+    if not value.startswith(("postgresql://", "postgres://")):
+        raise ValueError("it must be a URL such as postgresql://user@host/name")
+    return SecretStr(value)
+
+
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Secret = Annotated[SecretStr, AfterValidator(_header_value)]
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]

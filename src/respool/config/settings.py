@@ -1,12 +1,13 @@
 """All the settings."""
 
 from pathlib import Path
+from typing import Literal
 
 import platformdirs
 from pydantic import Field
 
 from respool.config.agents import AgentName, AgentSettings
-from respool.config.base import BaseUrl, Secret, Section, UserPath
+from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath
 from respool.config.limits import Limits
 from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
 from respool.config.retention import RetentionSettings
@@ -16,12 +17,17 @@ from respool.config.workspace import SnapshotSettings
 
 class Settings(Section):
     data: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("respool"))
+    database: DatabaseUrl | None = None
     host: str = "127.0.0.1"
     port: int = Field(8484, ge=0, le=65535)
     token: Secret | None = None
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
     max_body_bytes: int = Field(64 * 2**20, ge=1024)
+
+    max_requests: int = Field(4000, ge=1)
+    max_runs: int = Field(1000, ge=1)
+    log_format: Literal["text", "json"] = "text"
 
     upstream: BaseUrl | None = None
     upstream_key: Secret | None = None

@@ -44,6 +44,8 @@ class Session:
     position: str | None = None
     imported_from: str | None = None
     metadata: str | None = None
+    owner_id: int = 0
+    node: str | None = None
 
 
 def title_from(messages: Iterable[Message]) -> str | None:

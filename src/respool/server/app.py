@@ -12,6 +12,8 @@ from respool.server.api import (
     context,
     entries,
     events,
+    keys,
+    operations,
     processes,
     rewind,
     roots,
@@ -25,8 +27,10 @@ from respool.server.api import (
 )
 from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.guard import PUBLIC_PATHS, Guard
+from respool.server.metrics import Metrics
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
+from respool.server.traffic import Traffic
 from respool.server.web import files, sign_in
 from respool.server.web import routes as page
 from respool.sessions.runtime import Runtime
@@ -50,6 +54,8 @@ _ROUTES = (
     upkeep,
     usage,
     roots,
+    keys,
+    operations,
     files,
     sign_in,
     page,
@@ -79,14 +85,10 @@ def create_app(runtime: Runtime, token: str, link: sign_in.SignInLink) -> ASGIAp
     )
     app.state.runtime = runtime
     app.state.sign_in_link = link
-    app.state.guard = guard = Guard(app, runtime.settings, token)
+    app.state.guard = guard = Guard(app, runtime, token)
+    app.state.metrics = metrics = Metrics(runtime)
     install_handlers(app)
     for routes in _ROUTES:
         app.include_router(routes.router)
 
-    @app.get("/health", tags=["Server"])
-    async def health() -> dict[str, str]:
-        """Answers as soon as the server takes requests. Needs no token."""
-        return {"status": "ok", "version": __version__}
-
-    return guard
+    return Traffic(guard, runtime.settings, metrics)

@@ -27,7 +27,9 @@ def serving_briefly(settings: Settings, folder: DataFolder, say: Say) -> Iterato
             await asyncio.wrap_future(finished)
 
     with (
-        open_site(settings.model_copy(update=private), folder, secrets.token_urlsafe(32), say) as site,
+        open_site(
+            settings.model_copy(update=private), folder, secrets.token_urlsafe(32), say, is_private=True
+        ) as site,
         ThreadPoolExecutor(1) as thread,
     ):
         server = thread.submit(uvloop.run, serve(site))

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-from respool.errors import InvalidRequest, RespoolError, Unavailable
+from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
 from respool.server.json_io import JsonResponse
 
 
@@ -48,7 +48,9 @@ def invalid_body(error: ValidationError) -> InvalidRequest:
 
 def error_response(error: RespoolError) -> JsonResponse:
     # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
-    headers = {"Retry-After": "5"} if isinstance(error, Unavailable) else {"x-should-retry": "false"}
+    headers = (
+        {"Retry-After": "5"} if isinstance(error, Unavailable | Overloaded) else {"x-should-retry": "false"}
+    )
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.

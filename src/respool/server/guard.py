@@ -7,11 +7,14 @@ import re
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from respool.config import Settings
 from respool.server.cookies import Cookies
 from respool.server.errors import Refused, error_response
+from respool.sessions.keys import authenticate
+from respool.sessions.runtime import Runtime
+from respool.store import keys
+from respool.store.errors import StorageUnavailable
 
-PUBLIC_PATHS = frozenset({"/health"})
+PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
 SIGN_IN_PATH = "/web/sign-in"
 
@@ -23,8 +26,10 @@ _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, token: str) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime, token: str) -> None:
+        settings = runtime.settings
         self._app = app
+        self._runtime = runtime
         self._token = token.encode()
         self.cookies = Cookies(self._token)
         self._max_body_bytes = settings.max_body_bytes
@@ -42,11 +47,11 @@ class Guard:
             self._check_source(headers)
             is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
             if not is_public and path != SIGN_IN_PATH:
-                self.check_token(self._token_in(headers))
+                await self._identify(scope, self._token_in(headers))
             has_body = scope.get("method") in _WITH_BODY and not is_public
             limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
             scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
-        except Refused as refusal:
+        except (Refused, StorageUnavailable) as refusal:
             await error_response(refusal)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
@@ -67,6 +72,14 @@ class Guard:
         """A proxy may add an `Authorization` of another scheme to what the page sends."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         return token.strip() if scheme.lower() == "bearer" else self.cookies.token_in(headers)
+
+    async def _identify(self, scope: Scope, token: str | None) -> None:
+        """From here on, the request's task finds only what its key owns."""
+        if key := await authenticate(self._runtime, token or ""):
+            scope["respool.key"] = key.name
+        else:
+            self.check_token(token)
+        keys.caller.set(key)
 
     def check_token(self, token: str | None) -> None:
         """The one check of a token, whether it came in a header, in the page's cookie or to sign in."""

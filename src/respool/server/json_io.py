@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 from respool import safe_json
 from respool.errors import InvalidRequest
 from respool.sessions.runtime import Runtime
+from respool.store import keys
 from respool.store.idempotency import Key
 
 # Work on a body above this size is done in a thread, so that other requests keep moving.
@@ -73,6 +74,8 @@ def idempotency_key(request: Request) -> Key | None:
         return None
     assert isinstance(request, _ParsedRequest)
     content = orjson.dumps([request.url.path, request.parsed], option=orjson.OPT_SORT_KEYS)
+    if owner_id := keys.owner_id_of_caller():
+        key = f"{owner_id}\n{key}"  # no header holds a line feed, so nobody else can spell this
     return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])
 
 

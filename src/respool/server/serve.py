@@ -27,6 +27,7 @@ from respool.sessions.lifecycle import drain, open_runtime
 from respool.sessions.roots import workspaces_in_use
 from respool.store.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
+from respool.store.opening import open_database
 
 Say = Callable[[str], None]
 
@@ -80,11 +81,13 @@ def prepare(settings: Settings, say: Say, idle_seconds: float | None = None) -> 
 
 
 @contextmanager
-def open_site(settings: Settings, folder: DataFolder, token: str, say: Say) -> Iterator[Site]:
+def open_site(
+    settings: Settings, folder: DataFolder, token: str, say: Say, *, is_private: bool = False
+) -> Iterator[Site]:
     router = Router(settings, os.environ)
     with (
         _listen(settings.host, settings.port) as listener,
-        closing(Database(folder.database)) as db,
+        closing(open_database(settings, folder, None if is_private else token)) as db,
         closing(EmbeddedModels(settings.context_window, say)) as embedded,
     ):
         yield Site(settings, listener, folder, db, token, router, embedded, SignInLink(token))

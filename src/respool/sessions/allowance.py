@@ -16,11 +16,14 @@ class LimitReached(Exception):
 
 
 class Allowance:
+    """`usd_left` is what the run's key could still spend when the run began."""
+
     def __init__(self, limits: Limits) -> None:
         self.steps = 0
         self._limits = limits
         self._tokens = 0
         self._cost_usd = Decimal()
+        self.usd_left: Decimal | None = None
         self._timer: asyncio.Timeout | None = None
 
     def spend(self, usage: Usage | None, cost_usd: Decimal | None) -> None:
@@ -35,6 +38,9 @@ class Allowance:
             raise LimitReached("token_limit", f"{limits.tokens} tokens")
         if limits.cost_usd and self._cost_usd >= limits.cost_usd:
             raise LimitReached("cost_limit", f"${limits.cost_usd}")
+
+        if self.usd_left is not None and self._cost_usd >= self.usd_left:
+            raise LimitReached("spending_limit", "spending, which is its key's")
 
     @asynccontextmanager
     async def timed(self) -> AsyncIterator[None]:

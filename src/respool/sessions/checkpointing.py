@@ -39,7 +39,7 @@ class Branch:
 
 def checkpoint_named(tx: Transaction, checkpoint_id: int, param: str = "checkpoint_id") -> Checkpoint:
     checkpoint = checkpoints.find(tx, checkpoint_id)
-    if checkpoint is None or sessions.get(tx, checkpoint.session_id).deleted_at:
+    if checkpoint is None or not sessions.find(tx, sessions.get(tx, checkpoint.session_id).uid):
         raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
     return checkpoint
 

@@ -7,6 +7,7 @@ from respool.errors import Conflict
 from respool.history.entries import Compaction
 from respool.history.sessions import Session
 from respool.history.usage import Charge
+from respool.sessions import access
 from respool.sessions.compactor import Compactor
 from respool.sessions.driven_compact import compacted_by_agent
 from respool.sessions.edits import append_edit
@@ -40,6 +41,8 @@ class Compacted:
 async def compact(runtime: Runtime, session_uid: str, ask: CompactionAsk) -> Compacted:
     """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
     session = await runtime.db.read(lambda tx: session_named(tx, session_uid))
+    access.require_here(session, runtime.db.node)
+    await runtime.db.read(access.require_funds)
     async with runtime.holds.on(session.id):
         return await _compact_in_turn(runtime, session_uid, ask)
 

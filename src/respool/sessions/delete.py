@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from respool.history.ids import now
+from respool.history.runs import STOPPED
 from respool.history.sessions import Session
 from respool.sessions.lookup import session_named
 from respool.sessions.places import files_of
 from respool.sessions.runtime import Runtime
 from respool.sessions.stop import stop_session, withdraw_queue
-from respool.store import checkpoints, events, sessions
+from respool.store import checkpoints, events, runs, sessions
 from respool.store.transaction import Transaction
 from respool.tasks import uninterrupted
 
@@ -29,6 +30,8 @@ async def delete_session(runtime: Runtime, uid: str) -> Deleted:
 def mark_deleted(tx: Transaction, session_id: int) -> None:
     """The row stays, without its words, so that the ledger and forks can still name it."""
     withdraw_queue(tx, session_id)
+    if run_id := sessions.get(tx, session_id).active_run_id:  # another node has just started it
+        runs.ask_to_stop(tx, run_id, STOPPED)
     cleared = dict.fromkeys(("key", "title", "instructions_blob_id", "granted", "metadata"))
     sessions.update(tx, session_id, deleted_at=now(), **cleared)
     events.add(tx, session_id, "session.deleted")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
+from respool.sessions.access import require_here
 from respool.sessions.checkpointing import checkpoint_named
 from respool.sessions.lookup import run_named
 from respool.sessions.roots import allowed_workspace
@@ -37,6 +38,7 @@ async def diff_from(runtime: Runtime, checkpoint_id: int, to_id: int | None) -> 
     if session.workspace is None:
         return Diff([], [])
     if end is None:
+        require_here(session, runtime.db.node)
         await allowed_workspace(runtime, session.workspace)
     end_id = _snapshot_id(end) if end else (await snapshot_of(runtime, session)).id
     return await _diff(runtime, await runtime.snapshots.changes(_snapshot_id(start), end_id))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from respool.sessions.runtime import Runtime
-from respool.store import checking, indexing, search
+from respool.store import checking, indexing, word_index
 from respool.store.database import Database
-from respool.store.sqlite import Damaged
+from respool.store.errors import Damaged
 
 MAX_FAULTS = 20
 
@@ -50,7 +50,7 @@ async def _scan(db: Database, scan: checking.Scan) -> list[str]:
 
 async def _index_faults(db: Database) -> list[str]:
     try:
-        await db.write(search.check, is_vital=True)
+        await db.write(lambda tx: word_index.of(tx).check(), is_vital=True)
     except Damaged:
         return ["It is damaged. `respool doctor --rebuild-index` makes a new one, and loses nothing."]
     return []

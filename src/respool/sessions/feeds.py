@@ -25,6 +25,7 @@ class Writing:
     tip_id: int
     draft: Draft
     is_over: bool = False
+    is_relayed: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -60,14 +61,26 @@ class Feeds:
             if watcher.wants_text:
                 watcher.bell.ring()
 
-    def end_writing(self, session_id: int) -> None:
-        if writing := self._writings.pop(session_id, None):
-            writing.is_over = True
+    def end_writing(self, session_id: int, only: Writing | None = None) -> None:
+        if (writing := self._writings.get(session_id)) and only in (None, writing):
+            self._writings.pop(session_id).is_over = True
+
+    def writing_in(self, session_id: int) -> Writing | None:
+        return self._writings.get(session_id)
+
+    def watched(self, *, for_text: bool = False) -> list[int]:
+        return [
+            each
+            for each, some in self._watchers.items()
+            if not for_text or any(one.wants_text for one in some)
+        ]
 
     @contextmanager
     def watch(self, session_id: int, *, wants_text: bool) -> Iterator[Watcher]:
         watcher = Watcher(wants_text)
-        if writing := self._writings.get(session_id):
+        if (
+            writing := self._writings.get(session_id)
+        ) and not writing.is_relayed:  # that may have ended long ago
             watcher.writings.append(writing)
         watchers = self._watchers.setdefault(session_id, set())
         watchers.add(watcher)

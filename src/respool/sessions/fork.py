@@ -6,7 +6,7 @@ from pathlib import Path
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import BUILTIN, Session
-from respool.sessions import manage
+from respool.sessions import access, manage
 from respool.sessions.checkpointing import reachable_checkpoint
 from respool.sessions.drivers import copy_of
 from respool.sessions.lookup import session_named
@@ -54,6 +54,7 @@ def _source(tx: Transaction, session_uid: str, ask: ForkAsk) -> tuple[Session, C
 
 
 async def _fork(runtime: Runtime, source: Session, point: Checkpoint | None, ask: ForkAsk) -> SessionView:
+    access.require_here(source, runtime.db.node)
     agent = ask.agent or source.agent
     model = ask.model or (source.model if agent == source.agent else None)
     changes = await manage.checked(runtime, {"agent": agent, "model": model})

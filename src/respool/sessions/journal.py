@@ -69,6 +69,7 @@ class Journal:
 
     def bill(self, charge: Charge) -> None:
         self.charges.append(charge)
+        self._runtime.tally.count(charge)
         self._unwritten.append(charge)
         self.allowance.spend(charge.usage, charge.cost_usd)
 

@@ -9,13 +9,14 @@ from respool.history.runs import INTERRUPTED
 from respool.models.client import Models
 from respool.models.embedded import EmbeddedModels
 from respool.models.router import Router
+from respool.sessions.cluster import Node
 from respool.sessions.contexts import Contexts
 from respool.sessions.recovery import recover
 from respool.sessions.retention.keeping import finish_deletions, keep_clean
 from respool.sessions.runtime import Runtime
 from respool.sessions.scheduler import Scheduler
 from respool.sessions.search import keep_indexed
-from respool.store.database import Database
+from respool.store.database import Database, SharedDatabase
 from respool.tools.mcp import McpServers
 from respool.workspace.snapshots import Snapshots
 
@@ -41,7 +42,10 @@ async def open_runtime(
         stack.push_async_callback(runtime.drivers.close)
         stack.push_async_callback(runtime.chores.close)
         stack.push_async_callback(_interrupt_all, runtime)
-        await recover(runtime)
+        if not isinstance(db, SharedDatabase):
+            await recover(runtime)
+        elif runs:
+            await Node(runtime, db).start()
         runtime.chores.start(keep_indexed(runtime))
         if runs:
             runtime.chores.start(keep_clean(runtime))

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from respool.errors import InvalidRequest, RespoolError
-from respool.history.runs import Ending, Status
+from respool.history.runs import INTERRUPTED, Ending, Status
 from respool.sessions.allowance import LimitReached
 from respool.sessions.journal import Journal
 from respool.sessions.runtime import Runtime
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +27,14 @@ class LiveRun:
         self.refusal: InvalidRequest | None = None
         self._runtime = runtime
         self._stop: Ending | None = None
-        self._is_working = False
+        self._is_working = self._is_abandoned = False
         self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         runtime.live[self.run.uid] = self
         self._task = runtime.chores.start(self._drive(work))
 
     def stop(self, ending: Ending) -> None:
         """End the run with `ending`, unless its work is already done. Wait for `settled` to be sure."""
-        if self._stop is None:
+        if self._stop is None and not self._is_abandoned:
             self._stop = ending
             if self._is_working:
                 self._task.cancel()
@@ -42,6 +42,14 @@ class LiveRun:
     def suspend(self) -> None:
         """Let go of the run as it is stored, for the next start of the server to pick up."""
         self._task.cancel()
+
+    async def abandon(self) -> None:
+        """End the run here without a word to the database, where it may be another node's by now."""
+        self._stop, self._is_abandoned = None, True
+        self._runtime.feeds.end_writing(self.run.session_id)
+        await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
+        self._task.cancel()
+        await asyncio.wait([self._task])
 
     @property
     def is_settled(self) -> bool:
@@ -57,9 +65,12 @@ class LiveRun:
         try:
             await self._settle(self._stop or await self._outcome_of(work))
         finally:
+            if self._is_abandoned and not self.is_settled:
+                self.run = self.run.ended(INTERRUPTED)
             if not self.is_settled:
                 self._settled.set_result(None)
             del self._runtime.live[self.run.uid]
+            self._runtime.tally.runs.update([self.run.status] if self.run.status.is_final else [])
         self._runtime.scheduler.freed(self.run.session_id)
 
     async def _outcome_of(self, work: Callable[[], Awaitable[Ending]]) -> Ending:

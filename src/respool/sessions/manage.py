@@ -11,6 +11,7 @@ from respool.history.ids import now
 from respool.history.parts import Blob
 from respool.history.runs import Run
 from respool.history.sessions import BUILTIN, Session
+from respool.sessions import access
 from respool.sessions.lookup import session_named
 from respool.sessions.roots import FIRST_ROOT, allowed_workspace
 from respool.sessions.runtime import Runtime
@@ -77,7 +78,9 @@ async def change_session(runtime: Runtime, uid: str, changes: Changes) -> Sessio
 
     def write(tx: Transaction) -> SessionView:
         session = session_named(tx, uid)
-        if (holder := sessions.with_key(tx, changes.get("key"))) and holder.id != session.id:
+        if (
+            holder := sessions.with_key(tx, changes.get("key"), session.owner_id)
+        ) and holder.id != session.id:
             raise Conflict("Another session has this key.", param="key", code="key_in_use")
         if changes.get("archived") and (session.active_run_id or runs.queued(tx, session.id)):
             raise Conflict(
@@ -107,6 +110,7 @@ async def reset_session(runtime: Runtime, uid: str, key: idempotency.Key | None)
         return view_of(tx, fresh)
 
     async def reset(session: Session) -> SessionView:
+        access.require_here(session, runtime.db.node)
         async with runtime.holds.on(session.id):
             await stop_session(runtime, session.id)
             await runtime.processes.end_session(session.id)
@@ -121,6 +125,7 @@ async def reset_session(runtime: Runtime, uid: str, key: idempotency.Key | None)
 
 async def checked(runtime: Runtime, settings: Changes) -> Changes:
     """`settings`, with the model's full name and the workspace's real path."""
+    access.require_agent(settings["agent"])
     result = settings | {"model": _model_name(runtime, settings["agent"], settings["model"])}
     if settings.get("workspace") is not None:
         result["workspace"] = await allowed_workspace(runtime, settings["workspace"])

@@ -16,29 +16,45 @@ from respool.sessions.live import LiveRun
 from respool.sessions.responding.journal import ResponseJournal
 from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
+from respool.sessions.tracking import Tracker
 from respool.sessions.turn import NativeTurn
 from respool.sessions.unfinished_rewinds import undo_unfinished
-from respool.store import ledger, rewinds, runs, sessions, snapshots
+from respool.store import ledger, rewinds, runs, sessions, snapshots, spans
 from respool.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
 
 async def recover(runtime: Runtime) -> None:
-    def read(tx: Transaction) -> list[tuple[Run, Session]]:
-        return [(run, sessions.get(tx, run.session_id)) for run in runs.unfinished(tx)]
-
+    """For the only server of a database. Where there are several, `cluster` finds what is whose."""
     if await runtime.db.read(snapshots.has_holds):
         await runtime.db.write(snapshots.release_all, is_vital=True)
     await _undo_rewinds(runtime)
-    unfinished = await runtime.db.read(read)
-    for run, session in unfinished:
-        if run.is_response:
-            await _interrupt_response(runtime, run, session)
-        elif run.status is not Status.QUEUED:
-            await _pick_up(runtime, run, session)
-    for session_id in {run.session_id for run, _ in unfinished}:
+    unfinished = await runtime.db.read(runs.unfinished)
+    for run in unfinished:
+        if run.status is not Status.QUEUED:
+            await pick_up(runtime, run.id)
+    for session_id in {run.session_id for run in unfinished}:
         runtime.scheduler.wake(session_id)
+
+
+async def pick_up(runtime: Runtime, run_id: int) -> None:
+    """Settle a run whose server has gone or, if it only waits for a person, go on with it."""
+
+    def read(tx: Transaction) -> tuple[Run, Session]:
+        run = runs.get(tx, run_id)
+        return run, sessions.get(tx, run.session_id)
+
+    run, session = await runtime.db.read(read)
+    await (_interrupt_response if run.is_response else _pick_up)(runtime, run, session)
+
+
+async def tidy_workspaces(runtime: Runtime) -> None:
+    """Do what only this node can for the runs that others have ended in its absence."""
+    await _undo_rewinds(runtime)
+    for span in await runtime.db.read(spans.abandoned):
+        session = await runtime.db.read(partial(sessions.get, session_id=span.session_id))
+        await Tracker(runtime, session, span.run_id, lambda code, message: None).close()
 
 
 async def _undo_rewinds(runtime: Runtime) -> None:
@@ -64,7 +80,7 @@ async def _interrupt_response(runtime: Runtime, run: Run, session: Session) -> N
 
 async def _pick_up(runtime: Runtime, run: Run, session: Session) -> None:
     turn = turn_for(runtime, session, run, *await runtime.contexts.at(run.end_id))
-    if turn.is_parked:
+    if turn.is_parked and turn.files.are_here:
         used = await runtime.db.read(lambda tx: ledger.total(tx, ledger.Selection(session.id, run.id)))
         turn.allowance.steps = used.calls
         turn.allowance.spend(used.usage, used.cost_usd)
@@ -76,7 +92,7 @@ async def _pick_up(runtime: Runtime, run: Run, session: Session) -> None:
 
 
 async def _interrupt_turn(runtime: Runtime, turn: NativeTurn) -> Ending:
-    if isinstance(turn, ExternalTurn):
+    if isinstance(turn, ExternalTurn) and turn.files.are_here:
         await recover_position(runtime, turn)
     if turn.run.end_id != turn.run.start_id and not turn.open_calls():
         turn.bill(Charge(turn.run.model or turn.session.agent))  # as for a Response

@@ -7,6 +7,7 @@ from typing import Literal
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
+from respool.sessions.access import require_here
 from respool.sessions.checkpointing import reachable_checkpoint
 from respool.sessions.drivers import copy_of
 from respool.sessions.file_routes import steps_to
@@ -45,6 +46,7 @@ async def rewind(runtime: Runtime, session_uid: str, ask: RewindAsk) -> Rewound:
         return session, reachable_checkpoint(tx, session, ask.checkpoint_id)
 
     session, _ = await runtime.db.read(read)
+    require_here(session, runtime.db.node)
     folder = None if ask.scope == "conversation" else session.workspace
 
     async def hold_and_rewind() -> Rewound:

@@ -1,11 +1,12 @@
 """The folders that sessions may work in."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
-from respool.errors import InvalidRequest
+from respool.errors import Forbidden, InvalidRequest
 from respool.sessions.runtime import Runtime
-from respool.store import runs, sessions
+from respool.store import keys, runs, sessions
 from respool.store.database import Database
 from respool.store.transaction import Transaction
 from respool.text import clean
@@ -15,7 +16,9 @@ FIRST_ROOT = "."
 
 
 async def allowed_workspace(runtime: Runtime, name: str, *, must_exist: bool = True) -> str:
-    """The real path of a folder under one of the roots. A relative name starts at the first root."""
+    """The real path of a folder under one of the roots. A relative name starts at the first root, or a key's first folder."""
+    if key := keys.caller.get():
+        name = await asyncio.to_thread(_granted, name, key.grants.workspaces)
     return await asyncio.to_thread(_allowed, runtime, name, must_exist, runtime.settings.workspace_roots)
 
 
@@ -35,6 +38,15 @@ async def workspaces_in_use(db: Database) -> list[Path]:
         return {sessions.get(tx, run.session_id).workspace for run in runs.unfinished(tx)}
 
     return [Path(workspace) for workspace in await db.read(read) if workspace]
+
+
+def _granted(name: str, folders: tuple[str, ...]) -> str:
+    with suppress(OSError, RuntimeError):
+        folder = Path(*folders[:1], name).resolve()
+        if any(folder.is_relative_to(each) for each in folders):
+            return str(folder)
+    message = f"This key may work only under the folders that it was granted: {', '.join(folders) or 'none'}."
+    raise Forbidden(message, param="workspace", code="workspace_not_allowed")
 
 
 def _allowed(runtime: Runtime, name: str, must_exist: bool, roots: list[Path]) -> str:

@@ -1,10 +1,12 @@
 """What the use cases share for as long as the server runs."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from respool.agents.pool import Pool
 from respool.config import Settings
+from respool.errors import Overloaded
 from respool.models.client import Models
 from respool.processes.registry import Processes
 from respool.sessions.contexts import Contexts
@@ -12,6 +14,7 @@ from respool.sessions.feeds import Feeds
 from respool.sessions.holds import Holds
 from respool.sessions.retention.state import Cleaning
 from respool.sessions.sealing import Sealing
+from respool.sessions.tally import Tally
 from respool.sessions.turnstile import Turnstile
 from respool.store.database import Database
 from respool.tasks import Chores
@@ -43,3 +46,12 @@ class Runtime:
     sealing: Sealing = field(default_factory=Sealing)
     scheduler: "Scheduler" = field(init=False)
     live: dict[str, "LiveRun"] = field(default_factory=dict)
+    # How many responses that are not stored each key has in progress here.
+    unstored: Counter[int] = field(default_factory=Counter)
+    tally: Tally = field(default_factory=Tally)
+
+    def require_capacity(self) -> None:
+        if len(self.live) >= self.settings.max_runs:
+            raise Overloaded(
+                "The server has as many runs as it may (`max_runs`). Try again soon.", code="overloaded"
+            )

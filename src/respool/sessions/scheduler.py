@@ -11,8 +11,8 @@ from respool.sessions.driven_turn import turn_for
 from respool.sessions.live import STORAGE_RETRY_SECONDS, LiveRun
 from respool.sessions.runtime import Runtime
 from respool.sessions.staffing import carry_out
-from respool.store import inbox, runs, sessions
-from respool.store.sqlite import StorageUnavailable
+from respool.store import inbox, keys, runs, sessions
+from respool.store.errors import StorageUnavailable
 from respool.store.transaction import Transaction
 
 Claim = tuple[Session, Run, dict[int, UserMessage]]
@@ -42,9 +42,10 @@ class Scheduler:
         self.is_closed = True
 
     async def _advance(self, session_id: int) -> None:
-        session = await self._runtime.db.read(lambda tx: sessions.get(tx, session_id))
+        keys.caller.set(None)  # a run is its session's, whoever woke the queue
         while True:
             try:
+                session = await self._runtime.db.read(lambda tx: sessions.get(tx, session_id))
                 async with self._runtime.holds.on(session_id, session.workspace):
                     return await self._start_next(session_id)
             except StorageUnavailable:
@@ -78,7 +79,7 @@ def _claim(tx: Transaction, seen: Session) -> Claim | None:
     if session.active_run_id or session.head_id != seen.head_id:
         raise _MovedOn
     queued = runs.queued(tx, session.id)
-    if session.is_held or not queued:
+    if session.is_held or not queued or (session.workspace and session.node != tx.node):
         return None
     run = runs.start(tx, queued[0], session.head_id, session.model or "")
     sessions.update(tx, session.id, active_run_id=run.id)

@@ -59,7 +59,7 @@ async def keep_indexed(runtime: Runtime) -> None:
     while True:
         is_current = await catch_up(runtime.db)
         if was_current and not is_current:
-            log.warning("The search index cannot be written. Searches are slower until the disk has room.")
+            log.warning("The search index cannot be written. Searches are slower until it can.")
         was_current = is_current
         await asyncio.sleep(INDEX_EVERY_SECONDS)
 

@@ -12,6 +12,7 @@ from respool.context.budget import Meter
 from respool.history.runs import Ending
 from respool.history.sessions import Session
 from respool.models.request import Request, Setup, ToolSpec
+from respool.sessions import access
 from respool.sessions.briefs import to_brief
 from respool.sessions.budgets import budget_for
 from respool.sessions.driven_turn import ExternalTurn
@@ -21,7 +22,7 @@ from respool.sessions.roots import allowed_workspace
 from respool.sessions.runtime import Runtime
 from respool.sessions.turn import NativeTurn
 from respool.sessions.unfinished_rewinds import undo_unfinished
-from respool.store import blobs, runs
+from respool.store import blobs, keys, runs
 from respool.tools.base import Tool
 from respool.tools.builtin import Scope, workspace_tools
 from respool.tools.history import history_tools
@@ -38,6 +39,8 @@ class _CommittingWindow(CompactingWindow):
 
 
 async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
+    if turn.session.owner_id:
+        await _act_for_owner(runtime, turn)
     async with turn.allowance.timed():
         if workspace := turn.session.workspace:
             await allowed_workspace(runtime, workspace)
@@ -53,6 +56,13 @@ async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
 async def builtin_setup(runtime: Runtime, session: Session) -> Setup:
     """What the built-in agent's next request would hold besides the conversation."""
     return await _setup(runtime, session, await _tools(runtime, session, 0, _never_called))
+
+
+async def _act_for_owner(runtime: Runtime, turn: NativeTurn) -> None:
+    """Its key's grants and funds may have changed since the run was queued."""
+    keys.caller.set(await runtime.db.read(lambda tx: access.owner_of(tx, turn.session)))
+    access.require_agent(turn.session.agent)
+    turn.allowance.usd_left = await runtime.db.read(access.require_funds)
 
 
 async def _builtin_agent(runtime: Runtime, turn: NativeTurn) -> BuiltinAgent:
@@ -81,7 +91,11 @@ async def _tools(
             Path(session.workspace), runtime.settings, runtime.processes, session.id, run_id, will_write
         )
         tools += workspace_tools(scope)
-    return [*tools, *history_tools(runtime.db, session.id), *await runtime.mcp.tools()]
+    served: list[Tool] = [*await runtime.mcp.tools()]
+    if session.owner_id:
+        grants = (await runtime.db.read(lambda tx: keys.get(tx, session.owner_id))).grants
+        tools, served = ([tool for tool in some if grants.allows_tool(tool.name)] for some in (tools, served))
+    return [*tools, *history_tools(runtime.db, session.id), *served]
 
 
 async def _never_called(path: Path) -> None:

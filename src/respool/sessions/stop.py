@@ -8,11 +8,12 @@ from respool.sessions.live import LiveRun
 from respool.sessions.lookup import require_unfinished, run_named
 from respool.sessions.runtime import Runtime
 from respool.store import idempotency, inbox, runs, sessions
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 from respool.store.transaction import Transaction
 from respool.tasks import uninterrupted
 
-_REGISTERING_SECONDS = 0.005
+_REGISTERING_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.1
 
 
 async def stop(runtime: Runtime, run_uid: str, key: idempotency.Key | None = None) -> None:
@@ -41,11 +42,12 @@ async def stop_session(runtime: Runtime, session_id: int) -> None:
 
 
 async def live_run(runtime: Runtime, run: Run) -> LiveRun | None:
-    """None once it is over. A Response is stored a moment before it is registered here."""
+    """None once it is over. A run is stored a moment before it is registered here, and may be another node's."""
+    pause = _REGISTERING_SECONDS
     while not (live := runtime.live.get(run.uid)):
         if await runtime.db.read(lambda tx: _is_over(tx, run)):
             break
-        await asyncio.sleep(_REGISTERING_SECONDS)
+        await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
     return live
 
 
@@ -60,10 +62,11 @@ async def _stop_active(runtime: Runtime, run: Run, key: idempotency.Key | None) 
 
 
 async def _end(runtime: Runtime, run: Run, key: idempotency.Key | None) -> None:
-    live = await live_run(runtime, run)
     runtime.scheduler.forget(run.session_id)
     held = runtime.db.write(lambda tx: _hold(tx, run, key), is_vital=True)
-    if live:
+    if run.uid not in runtime.live and runtime.db.node:
+        await held  # it is how another node hears of this
+    if live := await live_run(runtime, run):
         live.stop(STOPPED)
         await live.settled()
     await runtime.processes.end_runs([run.id])  # it may have completed just now, and left some running
@@ -79,6 +82,7 @@ def _is_over(tx: Transaction, run: Run) -> bool:
 
 def _hold(tx: Transaction, run: Run, key: idempotency.Key | None) -> None:
     sessions.set_held(tx, run.session_id, True)
+    runs.ask_to_stop(tx, run.id, STOPPED)
     _claim_once(tx, run, key)
 
 

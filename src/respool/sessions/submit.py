@@ -7,11 +7,12 @@ from typing import Literal
 from respool.config.limits import Limits
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
-from respool.errors import Conflict, InvalidRequest
+from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
+from respool.sessions import access
 from respool.sessions.budgets import budget_for
 from respool.sessions.lookup import run_named, session_named
 from respool.sessions.runtime import Runtime
@@ -29,10 +30,6 @@ MAX_WAITING_INPUTS = 100
 _START_SECONDS = 0.5
 
 _GO_ON = UserMessage((Text("Your last turn was cut short. Go on from where it ended."),), "developer")
-
-
-class QueueFull(InvalidRequest):
-    status = 429
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +51,14 @@ class _Accepted:
 async def submit(runtime: Runtime, session_uid: str, given: Input) -> Run:
     """Returns the run that takes the input: a new one or, for steering, the one in progress."""
     session = await runtime.db.read(lambda tx: session_named(tx, session_uid))
+    access.require_here(session, runtime.db.node)
+    runtime.require_capacity()
     await _refuse_what_cannot_run(runtime, session, given.message)
 
     async def accept() -> Run:
-        accepted = await runtime.db.write(lambda tx: _accept(tx, session_named(tx, session_uid), given))
+        accepted = await runtime.db.write(
+            lambda tx: _accept(tx, runtime, session_named(tx, session_uid), given)
+        )
         if accepted.superseded and (live := runtime.live.get(accepted.superseded.uid)):
             live.stop(SUPERSEDED)
         await _start_soon(runtime, session.id)
@@ -74,6 +75,8 @@ async def resume(runtime: Runtime, run_uid: str, key: idempotency.Key | None) ->
         if idempotency.lookup(tx, key):
             return run
         session = sessions.get(tx, run.session_id)
+        access.require_here(session, tx.node)
+        access.require_room(tx, session.id, runtime.unstored)
         if run.status is not Status.QUEUED:
             _require_resumable(tx, session, run)
             run = _enqueue(tx, session, _GO_ON, run.limits, is_urgent=True)
@@ -94,6 +97,7 @@ async def _refuse_what_cannot_run(runtime: Runtime, session: Session, message: U
     if is_blank(text_of(message)) and not (images(message) or files(message)):
         raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
     if session.agent != BUILTIN:
+        access.require_agent(session.agent)
         return
     profile = await runtime.models.profiles.of(runtime.models.router.resolve(session.model))
     if profile.stated_window:
@@ -103,10 +107,13 @@ async def _refuse_what_cannot_run(runtime: Runtime, session: Session, message: U
         refuse_what_cannot_fit(Meter(Context().staging([message]), budget))
 
 
-def _accept(tx: Transaction, session: Session, given: Input) -> _Accepted:
+def _accept(tx: Transaction, runtime: Runtime, session: Session, given: Input) -> _Accepted:
     if made := idempotency.lookup(tx, given.key):
         return _Accepted(run_named(tx, made))
+    access.require_room(tx, session.id, runtime.unstored)
     active = runs.get(tx, session.active_run_id) if session.active_run_id else None
+    if given.mode == "interrupt" and active:
+        runs.ask_to_stop(tx, active.id, SUPERSEDED)
     if given.mode == "steer" and active and not active.is_response:
         _require_room(inbox.count(tx, active.id))
         inbox.put(tx, active.id, given.message)
@@ -135,7 +142,7 @@ def _enqueue(
 def _require_room(waiting: int) -> None:
     if waiting >= MAX_WAITING_INPUTS:
         message = f"{MAX_WAITING_INPUTS} inputs are already waiting in this session. Let some run, or withdraw them."
-        raise QueueFull(message, code="queue_full")
+        raise OverLimit(message, code="queue_full")
 
 
 def _require_resumable(tx: Transaction, session: Session, run: Run) -> None:

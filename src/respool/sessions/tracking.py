@@ -6,6 +6,7 @@ from pathlib import Path
 
 from respool.history.ids import now
 from respool.history.sessions import Session
+from respool.sessions.access import require_here
 from respool.sessions.runtime import Runtime
 from respool.store import sessions, spans
 from respool.store.transaction import Transaction
@@ -15,6 +16,7 @@ from respool.workspace.changes import Snapshot, shown
 
 async def snapshot_of(runtime: Runtime, session: Session, *, is_vital: bool = False) -> Snapshot:
     assert session.workspace
+    require_here(session, runtime.db.node)
     written = await runtime.db.read(lambda tx: spans.written(tx, session.id))
     return await runtime.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
 
@@ -33,6 +35,7 @@ class Tracker:
         self._session = session
         self._run_id = run_id
         self._warn = warn
+        self.are_here = not session.workspace or session.node == runtime.db.node
         self._is_open = False
         self._in_order = asyncio.Lock()
 
@@ -47,7 +50,7 @@ class Tracker:
     async def close(self) -> None:
         """From now on, changes are somebody else's."""
         async with self._in_order:
-            if self._session.workspace:
+            if self._session.workspace and self.are_here:
                 snapshot = await self._snapshot(is_vital=True)
                 await uninterrupted(self._end(snapshot))
 

@@ -15,7 +15,7 @@ from respool.sessions.journal import Journal
 from respool.sessions.runtime import Runtime
 from respool.sessions.tracking import Tracker
 from respool.store import inbox, open_calls, runs, sessions
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 from respool.store.transaction import Transaction
 
 

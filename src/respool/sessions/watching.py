@@ -89,6 +89,7 @@ class _Reader:
         self._session_id = place.session_id
         self._cursor = place.cursor
         self._watcher = watcher
+        self._passed: Event | None = None
         # For each message, how many pieces of each of its parts have been sent.
         self._sent: dict[Writing, dict[str, int]] = {}
 
@@ -100,6 +101,9 @@ class _Reader:
                 if _comes_after(report.event, writing):
                     batch += self._unsent(writing)
             batch.append(report)
+            self._passed = (
+                report.event if report.event.type in ("entry.added", "run.finished") else self._passed
+            )
         if not watcher.has_news:  # or else text could overtake the events that led to it
             for writing in list(watcher.writings):
                 batch += self._unsent(writing)
@@ -118,11 +122,17 @@ class _Reader:
         return reports
 
     def _unsent(self, writing: Writing) -> Iterator[Delta]:
-        sent = self._sent.setdefault(writing, {})
-        for part in writing.draft.parts:
-            if part.kind != "call" and (pieces := part.pieces[sent.get(part.id, 0) :]):
-                yield Delta(writing.run, part.kind == "reasoning", "".join(pieces), is_first=not sent)
-                sent[part.id] = len(part.pieces)
+        """Text from another node may arrive after the entry that holds it."""
+        if not (writing.is_relayed and self._passed and _comes_after(self._passed, writing)):
+            yield from unsent(writing, self._sent.setdefault(writing, {}))
+
+
+def unsent(writing: Writing, sent: dict[str, int]) -> Iterator[Delta]:
+    """`sent` counts the pieces of each part that have been taken."""
+    for part in writing.draft.parts:
+        if part.kind != "call" and (pieces := part.pieces[sent.get(part.id, 0) :]):
+            yield Delta(writing.run, part.kind == "reasoning", "".join(pieces), is_first=not sent)
+            sent[part.id] = len(part.pieces)
 
 
 def _comes_after(event: Event, writing: Writing) -> bool:

@@ -1,59 +1,58 @@
 """The entries that may match a query, newest first."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from respool.history import words
 from respool.history.entries import Entry
 from respool.history.query import Query
-from respool.store import entries, search
+from respool.store import entries, search, word_index
 from respool.store.entries import Ancestry
 from respool.store.transaction import Transaction
+from respool.store.word_index import Wanted
 
 _STRIDE = 64
-
-_UNINDEXED = "SELECT id FROM entries WHERE id > ? AND id < ? ORDER BY id DESC LIMIT ?"
-_INDEXED = "SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
 
 
 def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
     """Each comes with all of its text loaded."""
     if query.words:
-        for entry_id in _ids(tx, _expression(query), within, before or search.newest_id(tx) + 1):
+        for entry_id in _ids(tx, [*map(_ways, query.words)], within, before or search.newest_id(tx) + 1):
             yield search.load_whole(tx, *entries.get_all(tx, [entry_id]))
 
 
-def _ids(tx: Transaction, expression: str, within: Ancestry | None, before: int) -> Iterator[int]:
-    watermark = search.indexed_id(tx)
-    for entry_id in _descending(tx, _UNINDEXED, watermark, before):
+def _ids(tx: Transaction, wanted: Wanted, within: Ancestry | None, before: int) -> Iterator[int]:
+    watermark, matches = search.indexed_id(tx), word_index.of(tx).matches
+    for entry_id in _descending(partial(_unindexed, tx, watermark), before):
         if within is None or within.holds(tx, entry_id):
             yield entry_id
     if not watermark:
         return
     if within is None:
-        yield from _descending(tx, _INDEXED, expression, before)
+        yield from _descending(partial(matches, wanted), before)
         return
     lines = (
-        _descending(tx, _INDEXED, f'"{search.line_key(line_id)}" AND {expression}', min(last_id + 1, before))
+        _descending(partial(matches, [[[search.line_key(line_id)]], *wanted]), min(last_id + 1, before))
         for line_id, last_id in within.reach.items()
     )
     yield from heapq.merge(*lines, reverse=True)
 
 
-def _descending(tx: Transaction, sql: str, condition: object, before: int) -> Iterator[int]:
+def _unindexed(tx: Transaction, watermark: int, before: int, limit: int) -> list[int]:
+    sql = "SELECT id FROM entries WHERE id > ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [row[0] for row in tx.rows(sql, watermark, before, limit)]
+
+
+def _descending(page: Callable[[int, int], list[int]], before: int) -> Iterator[int]:
     while True:
-        ids = [entry_id for (entry_id,) in tx.rows(sql, condition, before, _STRIDE)]
-        yield from ids
+        yield from (ids := page(before, _STRIDE))
         if len(ids) < _STRIDE:
             return
         before = ids[-1]
 
 
-def _expression(query: Query) -> str:
-    """A word holds no punctuation, so nothing in a query can end the quotes around it."""
-    return " AND ".join(_whole_or_in_parts(word) for word in query.words)
-
-
-def _whole_or_in_parts(word: str) -> str:
-    whole, *parts = (f'"{words.key(each)}"' for each in (word, *words.parts(word)))
-    return whole if len(parts) == 1 else f"({whole} OR ({' AND '.join(parts)}))"
+def _ways(word: str) -> list[list[str]]:
+    """An identifier may be there whole, or in its parts."""
+    parts = [words.key(each) for each in words.parts(word)]
+    return [[words.key(word)], parts] if len(parts) > 1 else [[words.key(word)]]

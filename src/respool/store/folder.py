@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import secrets
+import socket
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -55,10 +56,13 @@ class DataFolder:
     def token(self) -> str:
         """The saved token, which is made on first use."""
         with _explained(self.path):
-            saved = (
-                self.token_file.read_text("utf-8-sig", "replace").strip() if self.token_file.exists() else ""
-            )
-            return saved or self._save_token(f"rsp_{secrets.token_urlsafe(32)}")
+            return _saved_in(self.token_file) or _save(self.token_file, f"rsp_{secrets.token_urlsafe(32)}")
+
+    def node_name(self) -> str:
+        """Its name among the nodes of a shared database. It stays with the folder, as workspaces do."""
+        file = self.path / "node"
+        with _explained(self.path):
+            return _saved_in(file) or _save(file, f"{socket.gethostname()}-{secrets.token_hex(3)}")
 
     def publish(self, address: Address) -> None:
         """The file has a lock of its own, so a dead server's address is not trusted once the folder is locked again."""
@@ -83,13 +87,18 @@ class DataFolder:
         self.withdraw()
         self._lock.close()
 
-    def _save_token(self, token: str) -> str:
-        draft = self.token_file.with_suffix(".new")
-        with _opened(draft, os.O_TRUNC) as handle:
-            os.write(handle, f"{token}\n".encode())
-            os.fsync(handle)
-        draft.replace(self.token_file)
-        return token
+
+def _saved_in(file: Path) -> str:
+    return file.read_text("utf-8-sig", "replace").strip() if file.exists() else ""
+
+
+def _save(file: Path, line: str) -> str:
+    draft = file.with_suffix(".new")
+    with _opened(draft, os.O_TRUNC) as handle:
+        os.write(handle, f"{line}\n".encode())
+        os.fsync(handle)
+    draft.replace(file)
+    return line
 
 
 def address_in(path: Path) -> Address | None:

@@ -26,7 +26,7 @@ WITH RECURSIVE below (id, run_id) AS (
     UNION ALL
     SELECT e.id, e.run_id FROM below JOIN entries e ON e.parent_id = below.id WHERE e.id <> ?
 )
-SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND id IN (
+SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND {owned} AND id IN (
     SELECT id FROM sessions WHERE head_id IN (SELECT id FROM below)
     UNION ALL SELECT session_id FROM runs WHERE id IN (SELECT run_id FROM below)
     UNION ALL SELECT session_id FROM checkpoints WHERE entry_id IN (SELECT id FROM below)
@@ -34,7 +34,7 @@ SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND id IN (
 
 _OF_RUN = """
 SELECT sessions.id FROM runs JOIN sessions ON sessions.id = runs.session_id
-WHERE runs.id = ? AND sessions.deleted_at IS NULL"""
+WHERE runs.id = ? AND sessions.deleted_at IS NULL AND {owned}"""
 
 
 def held_by(tx: Transaction, session_id: int) -> Ancestry:
@@ -52,20 +52,23 @@ class _Walked:
 
 
 class Holders:
-    """Finds a surviving session for each of some entries, which must come newest first."""
+    """Finds a surviving session of the caller's for each of some entries, which must come newest first."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
+        self._of_run, self._oldest_below = (
+            sql.format(owned=tx.owns("sessions")) for sql in (_OF_RUN, _OLDEST_BELOW)
+        )
         # Where the last walk down each line began. The next one, from further up, can stop there.
         self._walked: dict[int, _Walked] = {}
 
     def of(self, entry: Entry) -> int | None:
         """The session of the entry's run, or else the oldest that holds it."""
-        return self._tx.value(_OF_RUN, entry.run_id) or self._oldest(entry.id)
+        return self._tx.value(self._of_run, entry.run_id) or self._oldest(entry.id)
 
     def _oldest(self, entry_id: int) -> int | None:
         line_id = search.line_of(self._tx, entry_id)
         walked = self._walked.get(line_id, _Walked())
-        found = (self._tx.value(_OLDEST_BELOW, entry_id, walked.entry_id), walked.session_id)
+        found = (self._tx.value(self._oldest_below, entry_id, walked.entry_id), walked.session_id)
         self._walked[line_id] = _Walked(entry_id, min(filter(None, found), default=None))
         return self._walked[line_id].session_id

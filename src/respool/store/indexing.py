@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from respool.store import search
 from respool.store.database import Database
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 from respool.store.transaction import Transaction
 
 T = TypeVar("T")

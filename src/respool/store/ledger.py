@@ -9,7 +9,7 @@ from typing import Literal
 from respool.history import days
 from respool.history.ids import now
 from respool.history.usage import Charge, Usage
-from respool.store import ledger_sums
+from respool.store import keys, ledger_sums
 from respool.store.ledger_sums import ROWS, SUMS
 from respool.store.transaction import Row, Transaction
 
@@ -21,6 +21,8 @@ SUM_EVERY_ROWS = 512
 _MAX_COUNT = 10**12
 _MAX_COST_USD = 9_000_000
 _MAX_TIME = 10**14
+# The two are part of an index's key, which PostgreSQL limits to some 2,700 bytes.
+_MAX_AGENT_LENGTH, _MAX_MODEL_LENGTH = 64, 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +58,19 @@ def record(
 ) -> None:
     """A figure that cannot be true is recorded as unknown."""
     for charge in charges:
+        owner_id = (
+            tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id) if session_id else tx.owner_id
+        )
+        if owner_id and (cost := _pico_usd(charge)):
+            keys.spend(tx, owner_id, cost)
         row_id = tx.insert(
             "ledger",
             created_at=_positive(charge.created_at, _MAX_TIME) or now(),
             session_id=session_id,
             run_id=run_id,
-            agent=charge.agent or agent,
-            model=charge.model,
+            owner_id=owner_id or 0,
+            agent=(charge.agent or agent)[:_MAX_AGENT_LENGTH],
+            model=charge.model[:_MAX_MODEL_LENGTH],
             purpose=charge.purpose,
             calls=_positive(charge.calls, _MAX_COUNT),
             cost_pico_usd=_pico_usd(charge),
@@ -85,7 +93,7 @@ def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | Non
 
 
 def total(tx: Transaction, selection: Selection) -> Total:
-    source, values = _source(selection)
+    source, values = _source(tx, selection)
     return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
 
 
@@ -93,18 +101,18 @@ def totals_by(
     tx: Transaction, selection: Selection, groupings: Sequence[Grouping], zone: tzinfo
 ) -> list[Group]:
     """In the order of their keys. A day's key is its ISO date in `zone`, and a session's is its uid."""
-    source, values = _source(selection, by_session="session" in groupings)
+    source, values = _source(tx, selection, by_session="session" in groupings)
     columns = {"session": "session_id", "day": _day(tx, selection, zone) if "day" in groupings else ""}
-    keys = ", ".join(columns.get(grouping, grouping) for grouping in groupings)
+    by = ", ".join(columns.get(grouping, grouping) for grouping in groupings)
     uid = "(SELECT uid FROM sessions WHERE sessions.id = selected.session_id)"
     labels = ", ".join(uid if each == "session" else columns.get(each, each) for each in groupings)
-    rows = tx.rows(f"SELECT {labels}, {SUMS} FROM {source} GROUP BY {keys} ORDER BY {keys}", *values)
+    rows = tx.rows(f"SELECT {labels}, {SUMS} FROM {source} GROUP BY {by} ORDER BY {by}", *values)
     return [_group(row, len(groupings)) for row in rows]
 
 
 def billed_session_id(tx: Transaction, uid: str) -> int | None:
     """Also that of a deleted session, whose row stays for the ledger's sake."""
-    session_id: int | None = tx.value("SELECT id FROM sessions WHERE uid = ?", uid)
+    session_id: int | None = tx.value(f"SELECT id FROM sessions WHERE uid = ? AND {tx.owns('sessions')}", uid)
     return session_id
 
 
@@ -134,8 +142,8 @@ def _tokens(usage: Usage | None) -> dict[str, int]:
     return counts if all(0 <= count <= _MAX_COUNT for count in counts.values()) else {}
 
 
-def _source(selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
-    if selection == Selection(since=selection.since, until=selection.until):
+def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
+    if tx.owner_id is None and selection == Selection(since=selection.since, until=selection.until):
         summed = ledger_sums.between(selection.since, selection.until, by_session=by_session)
         return f"({summed}) AS selected", []
     conditions = {
@@ -146,12 +154,12 @@ def _source(selection: Selection, *, by_session: bool = False) -> tuple[str, lis
         "created_at < ?": selection.until,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    return f"({ROWS} WHERE {' AND '.join(given)}) AS selected", list(given.values())
+    return f"({ROWS} WHERE {' AND '.join([tx.owns('ledger'), *given])}) AS selected", list(given.values())
 
 
 def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
     """An expression for a row's day in `zone`, counted from the epoch."""
-    source, values = _source(selection)
+    source, values = _source(tx, selection)
     utc_days = tx.rows(f"SELECT DISTINCT created_at / {days.MS_PER_DAY} FROM {source}", *values)
     offsets = days.offsets(zone, (day for (day,) in utc_days)) or {0: 0}
     cases = (f"WHEN created_at >= {start} THEN {offset}" for start, offset in reversed(offsets.items()))
@@ -159,8 +167,8 @@ def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
 
 
 def _group(row: Row, key_count: int) -> Group:
-    keys = [days.iso_date(key) if isinstance(key, int) else key for key in row[:key_count]]
-    return keys, _total(row[key_count:])
+    labels = [days.iso_date(key) if isinstance(key, int) else key for key in row[:key_count]]
+    return labels, _total(row[key_count:])
 
 
 def _total(sums: Sequence[int]) -> Total:

@@ -15,6 +15,9 @@ CREATE TABLE IF NOT EXISTS migrations (
 )"""
 
 
+_ONLY_FOR = re.compile(r"\A\s*@(sqlite|postgres)\b")
+
+
 def bundled_scripts() -> list[str]:
     files = (resources.files("respool.store") / "migrations").iterdir()
     return [
@@ -34,7 +37,8 @@ def migrate(tx: Transaction, scripts: Sequence[str], types: dict[str, str]) -> N
         )
     for number, script in enumerate(scripts[current:], start=current + 1):
         for statement in _statements(script):
-            tx.run(statement.format_map(types))
+            if (marked := _ONLY_FOR.match(statement)) is None or marked[1] == tx.dialect:
+                tx.run(_ONLY_FOR.sub("", statement).format_map(types))
         tx.run("INSERT INTO migrations VALUES (?, ?, ?)", number, __version__, now())
 
 

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 
 RESERVE_BYTES = 2 * 2**20
 

@@ -46,11 +46,15 @@ def remove(tx: Transaction, rewind_id: int) -> None:
 
 
 def unfinished(tx: Transaction) -> list[Unfinished]:
+    """Those in this node's folders."""
     sql = (
         "SELECT r.id, s.workspace, r.moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
-        "WHERE r.moves IS NOT NULL"
+        "WHERE r.moves IS NOT NULL AND COALESCE(s.node, '') = ?"
     )
-    return [Unfinished(rewind_id, workspace, unpack(moves)) for rewind_id, workspace, moves in tx.rows(sql)]
+    return [
+        Unfinished(rewind_id, workspace, unpack(moves))
+        for rewind_id, workspace, moves in tx.rows(sql, tx.node or "")
+    ]
 
 
 def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> Rewind | None:

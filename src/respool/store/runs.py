@@ -38,6 +38,7 @@ def create(tx: Transaction, run: Run, brief: Brief | None = None, *, is_urgent: 
         end_id=run.end_id,
         is_urgent=int(is_urgent),
         limits=run.limits,
+        lease_id=tx.lease_id,
         **(_stored(tx, brief) if brief else {}),
     )
     events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
@@ -63,8 +64,10 @@ def get(tx: Transaction, run_id: int) -> Run:
 
 
 def find(tx: Transaction, uid: str) -> Run | None:
-    survives = "(SELECT deleted_at FROM sessions WHERE sessions.id = runs.session_id) IS NULL"
-    row = tx.row(f"{_SELECT} WHERE uid = ? AND {survives}", uid)
+    session = (
+        f"SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL AND {tx.owns('s')}"
+    )
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND EXISTS ({session})", uid)
     return _run(row) if row else None
 
 
@@ -112,7 +115,7 @@ def set_brief(tx: Transaction, run_id: int, brief: Brief) -> None:
 
 
 def start(tx: Transaction, run: Run, head_id: int | None, model: str) -> Run:
-    _move(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
+    _move(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model, lease_id=tx.lease_id)
     events.add(tx, run.session_id, "run.started", run.id)
     return replace(run, status=Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
 
@@ -145,6 +148,12 @@ def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run
     )
     events.add(tx, run.session_id, "run.finished", run.id)
     return run
+
+
+def ask_to_stop(tx: Transaction, run_id: int, ending: Ending) -> None:
+    """For the node that carries it out."""
+    tx.run("UPDATE runs SET stop_code = ? WHERE id = ? AND stop_code IS NULL", ending.code, run_id)
+    tx.broadcast(look=True)
 
 
 def set_cuts(tx: Transaction, run_id: int, cuts: bytes) -> None:

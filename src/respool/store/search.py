@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from respool.history import words
 from respool.history.entries import Entry, ToolResult
 from respool.history.searchable import searchable_text
-from respool.store import blobs, segments
+from respool.store import blobs, word_index
 from respool.store.entries import get_all
 from respool.store.packing import DAMAGE
 from respool.store.transaction import Transaction
@@ -36,15 +36,6 @@ def newest_id(tx: Transaction) -> int:
     return tx.value("SELECT MAX(id) FROM entries") or 0
 
 
-def size(tx: Transaction) -> int:
-    return tx.value("SELECT SUM(LENGTH(block)) FROM search_data") or 0
-
-
-def check(tx: Transaction) -> None:
-    """Raises if the index is damaged. It changes nothing, but counts as a write."""
-    tx.run("INSERT INTO search (search) VALUES ('integrity-check')")
-
-
 def next_batch(tx: Transaction, through_id: int) -> Batch:
     """The slow half of indexing, which only reads."""
     batch, size = Batch(indexed_id(tx), {}), 0
@@ -68,13 +59,13 @@ def add(tx: Transaction, batch: Batch) -> None:
         reset(tx)
     for entry_id, document in batch.documents.items():
         if tx.row("SELECT 1 FROM entries WHERE id = ?", entry_id):
-            tx.run("INSERT INTO search (rowid, words) VALUES (?, ?)", entry_id, document)
+            word_index.of(tx).add(entry_id, document)
     tx.run("UPDATE search_state SET indexed_id = ?", max(batch.documents))
 
 
 def reset(tx: Transaction) -> None:
     """Empty the index, even a damaged one. Catching up then rebuilds it."""
-    tx.run("INSERT INTO search (search) VALUES ('delete-all')")
+    word_index.of(tx).clear()
     tx.run("UPDATE search_state SET indexed_id = 0, rules = ?, purge = NULL", words.RULES)
 
 
@@ -88,8 +79,7 @@ def forget(tx: Transaction, entries: Iterable[Entry]) -> None:
     # FTS5 starts a new segment whenever an id is lower than the one before.
     indexed = sorted((entry for entry in entries if entry.id <= watermark), key=lambda entry: entry.id)
     for entry in indexed:
-        sql = "INSERT INTO search (search, rowid, words) VALUES ('delete', ?, ?)"
-        tx.run(sql, entry.id, _document(tx, entry))
+        word_index.of(tx).remove(entry.id, _document(tx, entry))
     if indexed:
         tx.run("UPDATE search_state SET purge = 'due'")
 
@@ -99,10 +89,10 @@ def purge_step(tx: Transaction) -> bool:
     purge = tx.value("SELECT purge FROM search_state")
     if purge is None:
         return False
-    if purge == "due" and not segments.start_full_merge(tx):
+    if purge == "due" and not word_index.of(tx).begin_purge():
         reset(tx)
         return False
-    is_merging = segments.merge(tx, PURGE_STEP_PAGES)
+    is_merging = word_index.of(tx).purge(PURGE_STEP_PAGES)
     tx.run("UPDATE search_state SET purge = ?", "merging" if is_merging else None)
     return is_merging
 

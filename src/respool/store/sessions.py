@@ -19,7 +19,16 @@ WITH RECURSIVE forks (id) AS (
 {_SELECT} WHERE id IN (SELECT id FROM forks) ORDER BY id"""
 
 
-SETTINGS = ("model", "agent", "workspace", "approval", "instructions_blob_id", "limits", "granted")
+SETTINGS = (
+    "model",
+    "agent",
+    "workspace",
+    "approval",
+    "instructions_blob_id",
+    "limits",
+    "granted",
+    "owner_id",
+)
 
 _INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadata")
 
@@ -41,7 +50,13 @@ class Filter:
 
 def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
     """A new session, with the checkpoint of its start."""
-    values: dict[str, Any] = {"uid": new_uid(), "created_at": now(), "updated_at": now()} | settings
+    values: dict[str, Any] = {
+        "uid": new_uid(),
+        "created_at": now(),
+        "updated_at": now(),
+        "owner_id": tx.owner_id or 0,
+    }
+    values |= settings | {"node": tx.node if settings.get("workspace") else None}
     session = get(tx, tx.insert("sessions", origin=origin, **values))
     checkpoints.mark(tx, session.id, "start", session.head_id)
     return session
@@ -63,12 +78,14 @@ def get(tx: Transaction, session_id: int) -> Session:
 
 
 def find(tx: Transaction, uid: str) -> Session | None:
-    row = tx.row(f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL", uid)
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL AND {tx.owns('sessions')}", uid)
     return _session(row) if row else None
 
 
-def with_key(tx: Transaction, key: str | None) -> Session | None:
-    row = tx.row(f"{_SELECT} WHERE key = ?", key)
+def with_key(tx: Transaction, key: str | None, owner_id: int | None = None) -> Session | None:
+    """Each owner has keys of its own. By default it is the caller."""
+    owner_id = (tx.owner_id or 0) if owner_id is None else owner_id
+    row = tx.row(f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
     return _session(row) if row else None
 
 
@@ -86,7 +103,7 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
         "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_literal(wanted.uid)}%") or None,
     }
     given = {test: value for test, value in tests.items() if value is not None}
-    where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", *given])
+    where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
     start = (after.updated_at, after.id) if after else (2**62, 0)
     sql = f"{_SELECT} WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?"
     return [_session(row) for row in tx.rows(sql, *start, *given.values(), limit)]
@@ -107,14 +124,16 @@ def descendants(tx: Transaction, session_id: int) -> list[Session]:
 
 
 def busy_with_files(tx: Transaction) -> list[Session]:
-    """The sessions with a workspace that have a run in progress."""
+    """The sessions with a workspace on this node that have a run in progress."""
     running = "SELECT session_id FROM runs WHERE finished_at IS NULL AND status != 'queued'"
-    return [_session(row) for row in tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL")]
+    found = map(_session, tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL"))
+    return [session for session in found if session.node == tx.node]
 
 
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
+    conditions += f" AND {tx.owns('sessions')}"
     row = tx.row(f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id)
     return _session(row) if row else None
 

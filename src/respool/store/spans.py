@@ -25,6 +25,16 @@ def open_in(tx: Transaction, run_id: int) -> Span | None:
     return Span(*row) if row else None
 
 
+def abandoned(tx: Transaction) -> list[Span]:
+    """Those in this node's folders that are still open, because another node ended their run."""
+    is_over = "NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = spans.run_id AND finished_at IS NULL)"
+    is_here = "EXISTS (SELECT 1 FROM sessions s WHERE s.id = spans.session_id AND node = ? AND workspace IS NOT NULL)"
+    return [
+        Span(*row)
+        for row in tx.rows(f"{_SELECT} WHERE closed_at IS NULL AND {is_over} AND {is_here}", tx.node)
+    ]
+
+
 def amend(tx: Transaction, span_id: int, before_id: int) -> None:
     tx.update("spans", span_id, before_id=before_id)
 

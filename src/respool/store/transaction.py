@@ -18,9 +18,27 @@ class Connection(Protocol):
 
 
 class Transaction:
-    def __init__(self, connection: Connection) -> None:
+    """With an `owner_id` it is a key's, and finds only what that key owns. `node` and `lease_id` are the server's."""
+
+    dialect = "sqlite"
+    node: str | None = None
+    lease_id: int | None = None
+
+    def __init__(self, connection: Connection, owner_id: int | None = None) -> None:
         self._connection = connection
+        self.owner_id = owner_id
         self.notices: set[int] = set()
+
+    def owns(self, table: str) -> str:
+        """A condition on the rows of a table that has owners. Its second half lets their partial indexes answer."""
+        return (
+            "TRUE"
+            if self.owner_id is None
+            else f"{table}.owner_id = {self.owner_id:d} AND {table}.owner_id != 0"
+        )
+
+    def broadcast(self, **message: object) -> None:
+        """Tell the other nodes, if there are any, once this is committed."""
 
     def notify(self, session_id: int) -> None:
         """Wake whoever waits on a session, once this is committed."""

@@ -3,11 +3,11 @@
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import RespoolError
+from respool.store.database import Footprint
 from respool.store.transaction import Transaction
 
 T = TypeVar("T")
@@ -17,14 +17,6 @@ _STEP_PAGES = 128
 _WAIT_FOR_READERS_MS = 50
 _USUAL_WAIT_MS = 5000
 _MAX_FAULTS = 20
-
-
-@dataclass(frozen=True, slots=True)
-class Footprint:
-    """`stored` bytes are on disk. All but the `used` ones are free pages or log, which shrinking gives back."""
-
-    stored: int
-    used: int
 
 
 def files_of(path: Path) -> list[Path]:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
+from respool.store.errors import StorageUnavailable
 from respool.store.snapshots import Gone
-from respool.store.sqlite import StorageUnavailable
 from respool.store.transaction import Transaction
 from respool.workspace import ignoring, trees
 from respool.workspace.changes import Kind, Move, Node, Reason, Snapshot, Step, ancestors, is_folder, split

@@ -68,6 +68,7 @@ class SessionJson(BaseModel):
     granted: list[Rule] = Field(description='The rules that "allow always" added.')
     origin: Origin
     imported_from: str | None = Field(description="The program whose transcript it was.")
+    node: str | None = Field(description="Among several nodes, the one that has its workspace.")
     parent_id: str | None = Field(description="The session that it was forked or rotated from.")
     successor_id: str | None = Field(description="The session that a rotation went on in.")
     resume_command: str | None = Field(description="A shell line that goes on in the external agent itself.")
@@ -167,6 +168,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         limits=runtime_of(request).settings.limits.overridden_by(session.limits),
         granted=granted_in(session),
         origin=session.origin,
+        node=session.node,
         imported_from=session.imported_from,
         parent_id=parent and session_ref(parent),
         successor_id=successor and session_ref(successor),

@@ -9,12 +9,13 @@ from respool.config.retention import Size
 from respool.history.runs import Notice
 from respool.server.api.refs import session_ref
 from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.operator import OPERATOR_ONLY
 from respool.server.unions import Body
 from respool.sessions.retention.cleanup import CleanupAsk, Removal, clean_up
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
 
-router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute)
+router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 
 
 class Kinds(BaseModel):

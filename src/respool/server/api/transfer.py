@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from respool.server.api.refs import SessionId, session_ref
 from respool.server.errors import invalid_body
 from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.operator import OPERATOR_ONLY
 from respool.sessions.transfer import exporting
 from respool.sessions.transfer.importing import import_batch
 from respool.transcripts.records import Batch
@@ -36,7 +37,7 @@ async def export_session(
     )
 
 
-@router.post("/imports", include_in_schema=False)
+@router.post("/imports", include_in_schema=False, dependencies=OPERATOR_ONLY)
 async def import_records(request: Request) -> Response:
     """For `respool import`, which reads the files: a server opens no path that a request names."""
     try:

@@ -12,10 +12,11 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from respool.server.json_io import JsonRoute, runtime_of
+from respool.server.operator import OPERATOR_ONLY
 from respool.server.unions import Body
 from respool.sessions.doctor import Check, examine
 
-router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute)
+router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 
 _CHUNK_BYTES = 2**20
 

@@ -16,7 +16,14 @@ from respool.server.api.refs import session_ref
 from respool.server.json_io import JsonResponse, runtime_of
 from respool.server.responses.narration import Narrator, retold
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
-from respool.server.streaming import HEARTBEAT, on_disconnect, send_bytes, start_sse, while_connected
+from respool.server.streaming import (
+    HEARTBEAT,
+    HEARTBEAT_SECONDS,
+    on_disconnect,
+    send_bytes,
+    start_sse,
+    while_connected,
+)
 from respool.sessions.responding import stored
 from respool.sessions.responding.ask import Ask
 from respool.sessions.responding.journal import Audience, ResponseJournal
@@ -114,7 +121,13 @@ async def raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
 
 
 async def _retelling(runtime: Runtime, uid: str, start: int) -> Batches:
-    await stored.settled(runtime, uid)
+    """One that another node is writing is told once it has ended."""
+    ending = asyncio.ensure_future(stored.settled(runtime, uid))
+    try:
+        while (await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS))[1]:
+            yield []
+    finally:
+        ending.cancel()
     view = await stored.get_response(runtime, uid)
     yield await asyncio.to_thread(retold, view, await sealer_for(runtime, view.notes), start)
 

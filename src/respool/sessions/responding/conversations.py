@@ -30,7 +30,7 @@ def conversation_named(tx: Transaction, uid: str, param: str = "conversation_id"
     session = sessions.find(tx, uid)
     while session and session.successor_id:
         session = sessions.get(tx, session.successor_id)
-    if session is None or session.deleted_at or session.agent != BUILTIN:
+    if session is None or session.deleted_at or session.agent != BUILTIN or session.workspace:
         raise NotFound("There is no conversation with this id.", param=param, code="conversation_not_found")
     return session
 

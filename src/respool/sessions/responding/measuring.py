@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from respool.history.entries import Message
 from respool.history.usage import Charge, Usage
+from respool.sessions import access
 from respool.sessions.responding.ask import Ask
 from respool.sessions.responding.respond import prepare
 from respool.sessions.responding.windows import compacted
@@ -26,6 +27,7 @@ async def count_tokens(runtime: Runtime, ask: Ask) -> int:
 
 async def compact_for_caller(runtime: Runtime, ask: Ask) -> Compacted:
     """Nothing is stored but the cost. A context that cannot shrink comes back as it is."""
+    await runtime.db.read(access.require_funds)
     ready = await prepare(runtime, ask, may_leave_calls_open=True)
     meter, charges = ready.meter(runtime, ready.profile.window), list[Charge]()
     try:

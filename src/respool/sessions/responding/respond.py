@@ -1,5 +1,6 @@
 """Creating a Response: find where it continues, check its input, claim a session, and run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from respool.history.usage import Usage
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Prefix
+from respool.sessions import access
 from respool.sessions.briefs import to_brief
 from respool.sessions.budgets import budget_for
 from respool.sessions.live import LiveRun
@@ -28,7 +30,7 @@ from respool.sessions.responding.starting import AlreadyMade, MovedMeanwhile, St
 from respool.sessions.responding.stored import ResponseView
 from respool.sessions.responding.windows import window_for
 from respool.sessions.runtime import Runtime
-from respool.store import idempotency, runs, sessions
+from respool.store import idempotency, keys, runs, sessions
 from respool.store.transaction import Transaction
 
 
@@ -74,6 +76,7 @@ class LiveResponse:
 
 async def respond(runtime: Runtime, ask: Ask, audience: Audience) -> LiveResponse | ResponseView:
     """Start a response. For a repeated Idempotency-Key, return the first one instead."""
+    runtime.require_capacity()
     while True:
         try:
             return await _start(runtime, ask, await prepare(runtime, ask), audience)
@@ -109,18 +112,37 @@ async def _start(runtime: Runtime, ask: Ask, ready: Prepared, audience: Audience
     tip_id, setup = ready.start.tip_id, ready.offer.setup
     notes = ask.notes | stored.layout(ready.messages, ask.answers)
     run, session = Run(0, new_uid(), 0, Status.RUNNING, ready.route.name, True, now(), tip_id, tip_id), None
+    usd_left = await runtime.db.read(access.require_funds) if keys.caller.get() else None
+    release = None if ask.store else await _count_unstored(runtime)
     if ask.store:
         run, session = await runtime.db.write(
-            lambda tx: admit(tx, run, to_brief(setup, notes), ask, ready.start)
+            lambda tx: admit(tx, runtime, run, to_brief(setup, notes), ask, ready.start)
         )
     journal = (ResponseJournal if ask.store else UnstoredJournal)(runtime, run, ready.context, ready.prefix)
     journal.open(ready.messages, setup, audience, shows_compaction=ask.compact_at is not None)
+    journal.allowance.usd_left = usd_left
     for notice in ready.offer.warnings:
         journal.warn(notice.code, notice.message)
     opening = ResponseView(run, session.uid if session else None, setup, notes, pending=ready.pending)
     live = LiveRun(runtime, journal, partial(_work, runtime, ask, ready, journal))
+    if release:
+        live.when_settled(release)
     audience.begin(response := LiveResponse(live, journal, ask, session, opening))
     return response
+
+
+async def _count_unstored(runtime: Runtime) -> Callable[[], None] | None:
+    """It leaves no row for its key's limit to count. Returns what takes it off this node's count."""
+    if (owner_id := keys.owner_id_of_caller()) is None:
+        return None
+    runtime.unstored[owner_id] += 1
+    release = partial(runtime.unstored.subtract, [owner_id])
+    try:
+        await runtime.db.read(lambda tx: access.require_room(tx, None, runtime.unstored))
+    except BaseException:
+        release()
+        raise
+    return release
 
 
 async def _work(runtime: Runtime, ask: Ask, ready: Prepared, journal: ResponseJournal) -> Ending:

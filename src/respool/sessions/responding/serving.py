@@ -7,7 +7,7 @@ from typing import Literal
 from respool.agents.tool_runner import ToolRunner
 from respool.context import excerpts
 from respool.context.budget import Meter
-from respool.errors import InvalidRequest, Unavailable
+from respool.errors import Forbidden, InvalidRequest, Unavailable
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult
@@ -20,6 +20,7 @@ from respool.sessions.budgets import budget_for
 from respool.sessions.responding.ask import ALL_OF_SERVER, HISTORY_LABEL, Ask, ToolServer
 from respool.sessions.responding.journal import ResponseJournal
 from respool.sessions.runtime import Runtime
+from respool.store import keys
 from respool.tools.base import Tool
 from respool.tools.history import history_tools
 from respool.tools.policy import Action, decide
@@ -171,6 +172,12 @@ async def _tools_of(runtime: Runtime, server: ToolServer) -> dict[str, Tool]:
     if not tools and (problem := runtime.mcp.problems.get(server.label)):
         raise Unavailable(
             f"The MCP server {server.label} cannot be reached. {problem}", code="mcp_unavailable"
+        )
+    if (key := keys.caller.get()) and not (
+        tools := [tool for tool in tools if key.grants.allows_tool(tool.name)]
+    ):
+        raise Forbidden(
+            f"This key was granted no tool of {server.label}.", param=server.param, code="tool_not_allowed"
         )
     return {tool.remote_name: tool for tool in tools}
 

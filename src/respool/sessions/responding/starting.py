@@ -9,6 +9,7 @@ from respool.history.items import with_ids
 from respool.history.removals import Removals
 from respool.history.runs import Run, Status
 from respool.history.sessions import Session
+from respool.sessions import access
 from respool.sessions.responding.ask import Ask
 from respool.sessions.responding.conversations import conversation_named, require_unlocked
 from respool.sessions.runtime import Runtime
@@ -43,10 +44,13 @@ async def starting_point(runtime: Runtime, ask: Ask) -> Start:
     return Start(ask.messages)
 
 
-def admit(tx: Transaction, run: Run, brief: Brief, ask: Ask, start: Start) -> tuple[Run, Session]:
+def admit(
+    tx: Transaction, runtime: Runtime, run: Run, brief: Brief, ask: Ask, start: Start
+) -> tuple[Run, Session]:
     if made := idempotency.lookup(tx, ask.key):
         raise AlreadyMade(made)
     session = _conversation(tx, ask, start) if ask.conversation_uid is not None else _chain(tx, start)
+    access.require_room(tx, session.id, runtime.unstored)
     run = runs.create(tx, replace(run, session_id=session.id), brief)
     sessions.update(tx, session.id, active_run_id=run.id, model=run.model)
     idempotency.claim(tx, ask.key, run.uid)

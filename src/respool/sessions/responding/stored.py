@@ -79,6 +79,8 @@ async def cancel_response(runtime: Runtime, uid: str) -> ResponseView:
     if not view.notes.get("background"):
         message = "Only a background response can be cancelled. To end another, close its connection."
         raise InvalidRequest(message, param="response_id", code="not_background")
+    if not view.run.status.is_final and uid not in runtime.live:
+        await runtime.db.write(lambda tx: runs.ask_to_stop(tx, view.run.id, STOPPED), is_vital=True)
     if live := await live_run(runtime, view.run):
         live.stop(STOPPED)
         await live.settled()

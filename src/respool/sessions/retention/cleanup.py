@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from respool.config.retention import RetentionSettings
 from respool.history.runs import Notice
 from respool.sessions.retention import enforce, plan
+from respool.sessions.retention.exclusive import exclusively
 from respool.sessions.retention.plan import Kind, Reason, Step
 from respool.sessions.retention.storage import Use, measure
 from respool.sessions.retention.sweep import sweep
@@ -45,7 +46,7 @@ class Cleaned:
 
 
 async def clean_up(runtime: Runtime, ask: CleanupAsk) -> Cleaned:
-    async with runtime.cleaning.one_at_a_time:
+    async with exclusively(runtime):
         if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Cleaned)):
             return earlier
         before = await measure(runtime)

@@ -6,11 +6,12 @@ import time
 
 from respool.sessions.retention import plan
 from respool.sessions.retention.cleanup import CleanupAsk, clean_up
+from respool.sessions.retention.exclusive import exclusively
 from respool.sessions.retention.storage import measure
 from respool.sessions.retention.sweep import sweep
 from respool.sessions.runtime import Runtime
 from respool.store.collecting import history
-from respool.store.sqlite import StorageUnavailable
+from respool.store.errors import StorageUnavailable
 
 # Deletions come in bursts, and one sweep serves them all.
 SETTLE_SECONDS = 2
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 async def keep_clean(runtime: Runtime) -> None:
-    """Runs until it is cancelled. Only one of these may run on a database."""
+    """Runs until it is cancelled."""
     keeper = _Keeper(runtime)
     while True:
         began = time.monotonic()
@@ -39,7 +40,7 @@ async def keep_clean(runtime: Runtime) -> None:
 async def finish_deletions(runtime: Runtime) -> None:
     """For a single command, which has no background to leave them to."""
     if runtime.cleaning.has_leftovers:
-        async with runtime.cleaning.one_at_a_time:
+        async with exclusively(runtime):
             await sweep(runtime)
 
 
@@ -60,7 +61,7 @@ class _Keeper:
         deleted = await runtime.db.read(history.erasable)
         if is_due or deleted:
             self._next_sweep = time.monotonic() + _HOUR
-            async with runtime.cleaning.one_at_a_time:
+            async with exclusively(runtime):
                 await sweep(runtime)
 
     async def _is_over_a_limit(self) -> bool:

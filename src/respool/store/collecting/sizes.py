@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from respool.store import search
+from respool.store import word_index
 from respool.store.transaction import Transaction
 
 _BLOBS = """
@@ -25,5 +25,5 @@ def contents(tx: Transaction) -> Contents:
         history=int(tx.value("SELECT SUM(LENGTH(payload)) FROM entries") or 0),
         attachments=in_snapshots.get(False, 0),
         snapshots=in_snapshots.get(True, 0),
-        search=search.size(tx),
+        search=word_index.of(tx).size(),
     )

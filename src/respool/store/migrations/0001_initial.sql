@@ -1,4 +1,5 @@
--- What is in braces differs between databases. Times are epoch milliseconds.
+-- What is in braces differs between databases, and a statement marked with @ is for only one.
+-- Times are epoch milliseconds.
 
 CREATE TABLE blobs (
     id {id},
@@ -52,7 +53,7 @@ CREATE TABLE sessions (
     parent_id BIGINT,
     title TEXT,
     model TEXT,
-    key TEXT UNIQUE,
+    key TEXT,
     -- The session that a rotation went on in.
     successor_id BIGINT,
     -- A deleted session is invisible at once. Clean-up then erases what only it held.

@@ -1,10 +1,13 @@
 -- Full-text search. The index knows which entries hold a word, and nothing more: no text, no positions.
 -- Words arrive already split and folded, so the tokenizer only has to cut at spaces.
-CREATE VIRTUAL TABLE search USING fts5 (words, content = '', detail = none, columnsize = 0, tokenize = 'ascii');
+@sqlite CREATE VIRTUAL TABLE search USING fts5 (words, content = '', detail = none, columnsize = 0, tokenize = 'ascii');
 -- To skip to an entry, FTS5 decodes the whole page that it is on. Small pages keep that cheap.
-INSERT INTO search (search, rank) VALUES ('pgsz', 1000);
+@sqlite INSERT INTO search (search, rank) VALUES ('pgsz', 1000);
 -- With the default of 4, a few small segments can keep a purge from going on.
-INSERT INTO search (search, rank) VALUES ('usermerge', 2);
+@sqlite INSERT INTO search (search, rank) VALUES ('usermerge', 2);
+
+@postgres CREATE TABLE search (id BIGINT PRIMARY KEY, words TEXT[] COLLATE "C" NOT NULL);
+@postgres CREATE INDEX search_by_word ON search USING GIN (words);
 
 -- One row.
 CREATE TABLE search_state (
@@ -43,7 +46,7 @@ CREATE TABLE ledger_sums (
     output_tokens BIGINT NOT NULL,
     reasoning_tokens BIGINT NOT NULL,
     PRIMARY KEY (session_id, created_at, agent, model, purpose)
-) WITHOUT ROWID;
+) {clustered};
 
 CREATE TABLE ledger_summed (through_id BIGINT NOT NULL);
 INSERT INTO ledger_summed VALUES (0);

@@ -1,0 +1,38 @@
+"""API keys. Each owns the sessions that are made with it, and may use only what it was granted."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fnmatch import fnmatchcase
+
+from pydantic import TypeAdapter
+
+
+@dataclass(frozen=True, slots=True)
+class Grants:
+    """`workspaces` are folders, and `tools` are names or patterns such as `github__*`."""
+
+    workspaces: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    max_usd: Decimal | None = None
+    max_runs: int | None = None
+
+    def allows_tool(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.tools)
+
+
+GRANTS = TypeAdapter(Grants)
+
+
+@dataclass(frozen=True, slots=True)
+class ApiKey:
+    id: int
+    name: str
+    grants: Grants
+    created_at: int
+    revoked_at: int | None
+    spent_usd: Decimal
+
+    @property
+    def usd_left(self) -> Decimal | None:
+        return None if self.grants.max_usd is None else self.grants.max_usd - self.spent_usd

@@ -1,0 +1,91 @@
+"""API keys."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from respool.config.agents import AgentName
+from respool.history.keys import ApiKey
+from respool.server.api.refs import Listing
+from respool.server.api.sessions import Folder, Name
+from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.operator import OPERATOR_ONLY
+from respool.server.unions import Body
+from respool.sessions import keys
+
+router = APIRouter(prefix="/api/keys", tags=["Keys"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
+
+
+class KeyGrants(Body):
+    """What is left out stays as it is. Null lifts a limit."""
+
+    workspaces: list[Folder] = Field([], max_length=100, description="Its sessions may work under these.")
+    tools: list[Name] = Field(
+        [], max_length=1000, description="Names or patterns, such as `read` or `github__*`."
+    )
+    agents: list[AgentName] = Field(
+        [], max_length=100, description="External agents, with all of their tools."
+    )
+    max_usd: Annotated[Decimal, Field(strict=False, ge=0, le=10**12, decimal_places=12)] | None = None
+    max_runs: int | None = Field(None, ge=1, le=10**6, description="How many runs it may have at once.")
+
+    def given(self) -> dict[str, object]:
+        return self.model_dump(exclude_unset=True, exclude={"name"})
+
+
+class NewKey(KeyGrants):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$")
+
+
+class KeyJson(BaseModel):
+    name: str
+    secret: str | None = Field(description="Only in the answer that creates it.")
+    workspaces: list[str]
+    tools: list[str]
+    agents: list[str]
+    max_usd: str | None
+    spent_usd: str
+    max_runs: int | None
+    created_at: int
+    revoked_at: int | None
+
+
+@router.post("")
+async def create_key(body: NewKey, request: Request) -> KeyJson:
+    return _json(
+        *await keys.create_key(runtime_of(request), body.name, body.given(), idempotency_key(request))
+    )
+
+
+@router.get("")
+async def list_keys(request: Request) -> Listing[KeyJson]:
+    return Listing(data=[_json(key) for key in await keys.list_keys(runtime_of(request))])
+
+
+@router.patch("/{name}")
+async def change_key(name: str, body: KeyGrants, request: Request) -> KeyJson:
+    return _json(await keys.change_key(runtime_of(request), name, body.given()))
+
+
+@router.delete("/{name}")
+async def revoke_key(name: str, request: Request) -> KeyJson:
+    """Its sessions and its usage stay, and the server's token still sees them."""
+    return _json(await keys.revoke_key(runtime_of(request), name))
+
+
+def _json(key: ApiKey, secret: str | None = None) -> KeyJson:
+    grants = key.grants
+    return KeyJson(
+        name=key.name,
+        secret=secret,
+        workspaces=list(grants.workspaces),
+        tools=list(grants.tools),
+        agents=list(grants.agents),
+        max_usd=None if grants.max_usd is None else f"{grants.max_usd.normalize():f}",
+        spent_usd=f"{key.spent_usd.normalize():f}",
+        max_runs=grants.max_runs,
+        created_at=key.created_at // 1000,
+        revoked_at=key.revoked_at and key.revoked_at // 1000,
+    )

@@ -1,0 +1,25 @@
+"""What can go wrong beneath a transaction."""
+
+from respool.errors import RespoolError, Unavailable
+
+
+class StorageUnavailable(Unavailable):
+    """The disk is full or failing, or the database cannot be reached. Nothing was acknowledged."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(self.explain(cause), code="storage_unavailable")
+
+    def explain(self, cause: object) -> str:
+        return f"The data folder cannot be written ({cause}). Free some disk space, then try again."
+
+
+class DatabaseUnavailable(StorageUnavailable):
+    def explain(self, cause: object) -> str:
+        return f"The database is not available ({cause}). Try again soon."
+
+
+class Damaged(RespoolError):
+    def __init__(self, cause: object) -> None:
+        super().__init__(
+            f"The database is damaged ({cause}). `respool doctor` says where.", code="storage_damaged"
+        )
