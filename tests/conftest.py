@@ -1,14 +1,18 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from respool.config import Settings  # noqa: E402
+from respool.store.folder import DataFolder  # noqa: E402
+from respool.store.opening import open_database  # noqa: E402
 from tests.scripted import Provider  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.native import Session  # noqa: E402
+from tests.support.postgres import Cluster  # noqa: E402
 from tests.support.server import ProcessServer, ThreadServer  # noqa: E402
 
 settings.register_profile(
@@ -28,7 +32,20 @@ LARGE = {
     "browser": "needs Chromium on PATH",
     "real_clients": "needs the `clients` extra and scripts/install-agents",
     "installs": "installs packages into a new virtual environment",
+    "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
+ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
+
+
+def pytest_collection_modifyitems(items):
+    """A run on PostgreSQL repeats only the tests that would notice."""
+    if ON_POSTGRES:
+        items[:] = [
+            item
+            for item in items
+            if "database" in item.fixturenames
+            and not any(map(item.get_closest_marker, ["sqlite_only", *LARGE]))
+        ]
 
 
 def pytest_runtest_setup(item):
@@ -60,8 +77,29 @@ def provider():
         yield provider
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster("fsync=off") as cluster:
+        yield cluster
+
+
 @pytest.fixture
-def serve(provider, tmp_path):
+def database(request):
+    """The URL of the test's store, or None for SQLite."""
+    return request.getfixturevalue("cluster").new_store() if ON_POSTGRES else None
+
+
+@pytest.fixture
+def db(database, tmp_path):
+    with (
+        closing(DataFolder(tmp_path / "store")) as folder,
+        closing(open_database(Settings(database=database), folder, None)) as db,
+    ):
+        yield db
+
+
+@pytest.fixture
+def serve(provider, database, tmp_path):
     """Starts a server in front of the scripted provider, with other settings if the test gives any."""
     with ExitStack() as stack:
 
@@ -70,6 +108,7 @@ def serve(provider, tmp_path):
                 "upstream": provider.url,
                 "model": "scripted",
                 "retries": 0,
+                "database": database,
                 "workspace_roots": [tmp_path],
             }
             return stack.enter_context(ThreadServer(tmp_path / "data", **defaults | settings))
@@ -83,9 +122,10 @@ def server(serve):
 
 
 @pytest.fixture
-def process(provider, tmp_path):
+def process(provider, database, tmp_path):
     """The real command in a process of its own. `restart` is `kill -9`."""
-    with ProcessServer(tmp_path / "data", "--upstream", provider.url, "--model", "scripted") as server:
+    flags = ("--upstream", provider.url, "--model", "scripted")
+    with ProcessServer(tmp_path / "data", *flags, database=database) as server:
         yield server
 
 
@@ -103,13 +143,15 @@ def session(server, folder):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch):
+def cli(database, tmp_path, monkeypatch):
     """Runs a command on the servers' data folder, with none of the developer's own settings."""
     for name in [
         name for name in os.environ if name.startswith("RESPOOL_") or name.endswith(("_API_KEY", "_COLOR"))
     ]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("RESPOOL_CONFIG", os.devnull)
+    if database:
+        monkeypatch.setenv("RESPOOL_DATABASE", database)
     return Commands(tmp_path / "data")
 
 

@@ -12,14 +12,16 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from benchmarks import usage as benchmark
+from respool.config import Settings
 from respool.history.usage import Charge, Usage
 from respool.store import ledger, sessions
-from respool.store.sqlite import SqliteDatabase
+from respool.store.folder import DataFolder
+from respool.store.opening import open_database
 from tests.scripted import Reply
 
 
 @pytest.fixture
-def billed(serve, tmp_path):
+def billed(serve, database, tmp_path):
     """Starts a server whose ledger has a deleted session for each list of charges."""
 
     def record(tx, lists):
@@ -27,8 +29,10 @@ def billed(serve, tmp_path):
             ledger.record(tx, charges, sessions.create(tx, "native", deleted_at=1).id, None)
 
     async def fill(lists):
-        (tmp_path / "data").mkdir()
-        with closing(SqliteDatabase(tmp_path / "data" / "respool.db")) as db:
+        with (
+            closing(DataFolder(tmp_path / "data")) as folder,
+            closing(open_database(Settings(database=database), folder, None)) as db,
+        ):
             await db.write(lambda tx: record(tx, lists))
 
     return lambda *lists: asyncio.run(fill(lists)) or serve()

@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import closing
 from typing import get_args
 
 import pytest
@@ -10,14 +9,7 @@ from respool.errors import Conflict
 from respool.history.entries import Body, UserMessage, all_blobs
 from respool.history.parts import Text
 from respool.store import blobs, entries, sessions
-from respool.store.sqlite import SqliteDatabase
 from tests.support.strategies import BODIES
-
-
-@pytest.fixture
-def db(tmp_path):
-    with closing(SqliteDatabase(tmp_path / "respool.db")) as db:
-        yield db
 
 
 def test_there_is_a_strategy_for_every_kind_of_entry():

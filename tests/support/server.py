@@ -17,6 +17,7 @@ import uvloop
 from respool.config import Settings
 from respool.server.serve import prepare, serving
 from tests.support.conformance import check_response, read_events
+from tests.support.postgres import query
 
 TOKEN = "test-token"
 
@@ -24,8 +25,8 @@ TOKEN = "test-token"
 class Server:
     """The ways in which a test talks to a running server. Every response and event is checked on the way."""
 
-    def __init__(self, data):
-        self.data = data
+    def __init__(self, data, database=None):
+        self.data, self.database = data, database
 
     def __enter__(self):
         self.start()
@@ -90,6 +91,8 @@ class Server:
 
     def rows(self, sql, *values):
         """For the claims that are about storage itself."""
+        if self.database:
+            return query(self.database, sql, *values)
         with closing(sqlite3.connect(f"file:{self.data / 'respool.db'}?mode=ro", uri=True)) as database:
             return database.execute(sql, values).fetchall()
 
@@ -129,7 +132,7 @@ class Answer(dict):
 
 class ThreadServer(Server):
     def __init__(self, data, **settings):
-        super().__init__(data)
+        super().__init__(data, settings.get("database"))
         self.settings = {"data": data, "port": 0, "token": TOKEN, "drain_seconds": 0} | settings
 
     def start(self):
@@ -165,15 +168,22 @@ class ThreadServer(Server):
 
 
 class ProcessServer(Server):
-    def __init__(self, data, *flags, program=(sys.executable, "-m", "respool"), **variables):
-        super().__init__(data)
+    def __init__(self, data, *flags, program=(sys.executable, "-m", "respool"), database=None, **variables):
+        super().__init__(data, database)
+        flags = (*flags, "--database", database) if database else flags
         self.command = [*program, "serve", "--data", str(data), "--port", "0", *flags]
         self.environment = clean_environment(data.parent) | {"RESPOOL_TOKEN": TOKEN} | variables
 
     def start(self):
+        self.launch()
+        self.await_ready()
+
+    def launch(self):
         self.process = subprocess.Popen(
             self.command, env=self.environment, cwd=self.data.parent, stderr=subprocess.PIPE, text=True
         )
+
+    def await_ready(self):
         self.log = ""
         for line in self.process.stderr:
             self.log += line
@@ -182,6 +192,7 @@ class ProcessServer(Server):
                 self._log_reader.start()
                 token = self.environment["RESPOOL_TOKEN"] or (self.data / "token").read_text().strip()
                 return self.connect(ready[1], token)
+        self.process.communicate()
         raise AssertionError(f"the server did not start:\n{self.log}")
 
     def stop(self):

@@ -35,7 +35,7 @@ from respool.server.web import files, sign_in
 from respool.server.web import routes as page
 from respool.sessions.runtime import Runtime
 
-_ROUTES = (
+ROUTE_MODULES = (
     responses,
     conversations,
     websocket,
@@ -88,7 +88,7 @@ def create_app(runtime: Runtime, token: str, link: sign_in.SignInLink) -> ASGIAp
     app.state.guard = guard = Guard(app, runtime, token)
     app.state.metrics = metrics = Metrics(runtime)
     install_handlers(app)
-    for routes in _ROUTES:
+    for routes in ROUTE_MODULES:
         app.include_router(routes.router)
 
     return Traffic(guard, runtime.settings, metrics)

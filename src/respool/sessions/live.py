@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from respool.errors import InvalidRequest, RespoolError
-from respool.history.runs import INTERRUPTED, Ending, Status
+from respool.history.runs import Ending, Status
 from respool.sessions.allowance import LimitReached
 from respool.sessions.journal import Journal
 from respool.sessions.runtime import Runtime
-from respool.store.errors import StorageUnavailable
+from respool.store.errors import DatabaseUnavailable, StorageUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class LiveRun:
             await self._settle(self._stop or await self._outcome_of(work))
         finally:
             if self._is_abandoned and not self.is_settled:
-                self.run = self.run.ended(INTERRUPTED)
+                self.run = self.run.ended(_failure(DatabaseUnavailable("this node has lost its lease")))
             if not self.is_settled:
                 self._settled.set_result(None)
             del self._runtime.live[self.run.uid]

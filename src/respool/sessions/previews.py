@@ -20,7 +20,10 @@ from respool.workspace.patches import MAX_FILE_BYTES, MAX_FILE_STEPS
 
 
 async def proposed_change(runtime: Runtime, run_uid: str, call_id: str) -> str | None:
-    """The hunks of a diff from the file as it is now. None if the call is no such change, or would fail."""
+    """The hunks of a diff from the file as it is now.
+
+    None if the call is no such change, if it would fail, or if the file is on another node.
+    """
 
     def read(tx: Transaction) -> tuple[Session, int, Approval | None]:
         run = run_named(tx, run_uid)
@@ -29,6 +32,8 @@ async def proposed_change(runtime: Runtime, run_uid: str, call_id: str) -> str |
 
     session, run_id, asked = await runtime.db.read(read)
     if not (asked and asked.tool in ("write", "edit") and session.agent == BUILTIN and session.workspace):
+        return None
+    if session.node != runtime.db.node:
         return None
     folder = Path(await allowed_workspace(runtime, session.workspace))
     scope = Scope(folder, runtime.settings, runtime.processes, session.id, run_id, _never_written)

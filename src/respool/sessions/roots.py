@@ -16,7 +16,7 @@ FIRST_ROOT = "."
 
 
 async def allowed_workspace(runtime: Runtime, name: str, *, must_exist: bool = True) -> str:
-    """The real path of a folder under one of the roots. A relative name starts at the first root, or a key's first folder."""
+    """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
     if key := keys.caller.get():
         name = await asyncio.to_thread(_granted, name, key.grants.workspaces)
     return await asyncio.to_thread(_allowed, runtime, name, must_exist, runtime.settings.workspace_roots)

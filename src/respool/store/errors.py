@@ -6,8 +6,10 @@ from respool.errors import RespoolError, Unavailable
 class StorageUnavailable(Unavailable):
     """The disk is full or failing, or the database cannot be reached. Nothing was acknowledged."""
 
+    CODE = "storage_unavailable"
+
     def __init__(self, cause: object) -> None:
-        super().__init__(self.explain(cause), code="storage_unavailable")
+        super().__init__(self.explain(cause), code=self.CODE)
 
     def explain(self, cause: object) -> str:
         return f"The data folder cannot be written ({cause}). Free some disk space, then try again."

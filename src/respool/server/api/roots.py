@@ -6,10 +6,11 @@ from pydantic import Field
 from respool.server.errors import Refused
 from respool.server.json_io import JsonRoute, runtime_of
 from respool.server.local import is_local
+from respool.server.operator import OPERATOR_ONLY
 from respool.server.unions import Body
 from respool.sessions.roots import grant_root
 
-router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False)
+router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False, dependencies=OPERATOR_ONLY)
 
 
 class Root(Body):

@@ -9,7 +9,7 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from respool.errors import InvalidRequest
+from respool.errors import InvalidRequest, Unavailable
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject
 from respool.server.api.refs import session_ref
@@ -30,6 +30,7 @@ from respool.sessions.responding.journal import Audience, ResponseJournal
 from respool.sessions.responding.respond import LiveResponse, respond, withdraw
 from respool.sessions.responding.stored import ResponseView
 from respool.sessions.runtime import Runtime
+from respool.store.errors import StorageUnavailable
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
 HOLD_HEADERS_SECONDS = 1.0
@@ -113,6 +114,8 @@ class EventStream(Response):
 async def raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
     """A request that the provider refused for what it holds is its caller's error, like one that we refuse."""
     run = response.live.run
+    if run.code == StorageUnavailable.CODE:
+        raise Unavailable(run.message or "", code=run.code)
     if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output():
         await withdraw(runtime, response)
         raise response.live.refusal or InvalidRequest(

@@ -13,6 +13,7 @@ from respool.server.api.refs import RunId, SessionId, checkpoint_ref, session_re
 from respool.server.api.run_json import outcome_json
 from respool.server.compression import compressed_json
 from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.operator import OPERATOR_ONLY
 from respool.server.unions import Body
 from respool.sessions.checkpoint_tree import checkpoint_tree
 from respool.sessions.landmarks import Landmark, landmarks
@@ -35,7 +36,7 @@ class Texts(Body):
         return texts
 
 
-@router.get("/setup")
+@router.get("/setup", dependencies=OPERATOR_ONLY)
 async def get_setup(request: Request) -> Response:
     runtime = runtime_of(request)
     roots = [str(root) for root in runtime.settings.workspace_roots]

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -49,10 +50,7 @@ class Connection:
     """It opens when it is first needed, and again after it broke."""
 
     def __init__(self, url: str, *settings: str) -> None:
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:  # its message would repeat the password
-            raise SetupError("--database must be a URL such as postgresql://user@host/name.") from None
+        self._options = _DEFAULTS | _options_in(url)
         self._settings = ("jit = off", "client_encoding = 'UTF8'", *settings)
         self._raw: psycopg.Connection[Any] | None = None
 
@@ -125,6 +123,17 @@ class PostgresTransaction(Transaction):
 
     def broadcast(self, **message: object) -> None:
         self.run(f"SELECT pg_notify({CHANNEL}, ?)", orjson.dumps(message | {"from": self.lease_id}).decode())
+
+
+def _options_in(url: str) -> dict[str, Any]:
+    """An unescaped @ or / puts a part of the password into a field that error messages repeat."""
+    with suppress(psycopg.Error):
+        options = conninfo_to_dict(url)
+        if not any("@" in str(options.get(name)) for name in ("host", "port", "dbname")):
+            return options
+    raise SetupError(
+        "--database must be a URL such as postgresql://user@host/name. In a password, write @ / % as %40 %2F %25."
+    )
 
 
 @lru_cache(maxsize=1024)

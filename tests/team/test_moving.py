@@ -1,0 +1,41 @@
+import pytest
+
+from tests.scripted import Reply
+from tests.support.helpers import contents, eventually, image, png, user
+from tests.support.native import Session, write
+
+pytestmark = pytest.mark.postgres
+
+
+def everything(server):
+    sessions = server.get("/api/sessions")["data"]
+    parts = [
+        server.get(f"/api/sessions/{session['id']}/{part}")
+        for session in sessions
+        for part in ("entries", "runs", "checkpoints")
+    ]
+    return [each | {"node": None} for each in sessions], parts, server.usage(), server.get("/api/keys")
+
+
+def test_a_store_moves_whole(serve, provider, folder, cli, cluster, with_key):
+    old, store = serve(), cluster.new_store()
+    answer = old.ask([user([{"type": "input_text", "text": "a heron"}, image(png(padding=5000))])])
+    with_key(old, "ci").ask("mine")
+    session = Session.create(old, folder, approval="auto")
+    provider.script(write("note", "written"), Reply("done"))
+    session.say("work")
+    before = everything(old)
+    assert "Another Respool" in cli("migrate", "--to", store, status=1).err
+    old.stop()
+
+    assert "Moved 3 sessions" in cli("migrate", "--to", store).out
+    assert "has data" in cli("migrate", "--to", store, status=1).err
+    new = serve(database=store)
+    assert everything(new) == before
+    new.ask("and now?", answer)
+    assert contents(provider.requests[-1])[0] == contents(provider.requests[0])[0]
+    assert eventually(lambda: new.get("/api/search", q="heron")["data"])
+    session = Session(new, {"id": session.id})
+    session.rewind(session.checkpoints()[0]["id"])
+    assert not (folder / "note").exists()
+    assert new.do("/api/doctor")["ok"]
