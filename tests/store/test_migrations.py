@@ -4,9 +4,11 @@ from contextlib import closing
 import pytest
 
 from respool.errors import SetupError
-from respool.store import database
+from respool.store import sqlite
 from respool.store.migrate import bundled_scripts
 from respool.store.sqlite import SqliteDatabase
+
+pytestmark = pytest.mark.sqlite_only
 
 NEXT = (
     "ALTER TABLE sessions ADD COLUMN colour TEXT; -- a comment; and more\nUPDATE sessions SET colour = 'red';"
@@ -14,7 +16,7 @@ NEXT = (
 
 
 def open_with(path, monkeypatch, *more_scripts):
-    monkeypatch.setattr(database, "bundled_scripts", lambda: [*bundled_scripts(), *more_scripts])
+    monkeypatch.setattr(sqlite, "bundled_scripts", lambda: [*bundled_scripts(), *more_scripts])
     SqliteDatabase(path).close()
 
 

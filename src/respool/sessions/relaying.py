@@ -17,10 +17,11 @@ from respool.models.draft import Draft
 from respool.safe_json import JsonObject
 from respool.sessions.feeds import Writing
 from respool.sessions.runtime import Runtime
-from respool.sessions.watching import COALESCE_SECONDS, unsent
+from respool.sessions.watching import unsent
 from respool.store.errors import StorageUnavailable
 from respool.store.transaction import Transaction
 
+_RELAY_SECONDS = 0.1
 _ANNOUNCE_SECONDS = 5
 # A notice holds 8,000 bytes, and a character may take six in JSON.
 _PIECE_LENGTH = 1200
@@ -38,7 +39,7 @@ class Relay:
 
     async def keep_relaying(self) -> None:
         while True:
-            await asyncio.sleep(COALESCE_SECONDS)
+            await asyncio.sleep(_RELAY_SECONDS)
             if messages := [*self._announcements(), *self._pieces()]:
                 with suppress(StorageUnavailable):
                     await self._runtime.db.write(partial(_send, messages=messages))

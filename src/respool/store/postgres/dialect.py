@@ -50,7 +50,7 @@ class Connection:
     """It opens when it is first needed, and again after it broke."""
 
     def __init__(self, url: str, *settings: str) -> None:
-        self._options = _DEFAULTS | _options_in(url)
+        self._options: dict[str, Any] = _DEFAULTS | _options_in(url)
         self._settings = ("jit = off", "client_encoding = 'UTF8'", *settings)
         self._raw: psycopg.Connection[Any] | None = None
 
