@@ -34,6 +34,7 @@ LARGE = {
     "installs": "installs packages into a new virtual environment",
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
+ABOVE_THE_STORE = {"agents", "cli", "client", "local", "models", "tools", "web", "wires"}
 ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
@@ -44,6 +45,7 @@ def pytest_collection_modifyitems(items):
             item
             for item in items
             if "database" in item.fixturenames
+            and item.path.parent.name not in ABOVE_THE_STORE
             and not any(map(item.get_closest_marker, ["sqlite_only", *LARGE]))
         ]
 

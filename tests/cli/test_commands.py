@@ -144,6 +144,6 @@ def test_every_command_has_examples_and_a_shell_can_complete_names_and_ids(cli, 
         return found.stdout.split()
 
     for name in respool.list_commands(None):
-        assert "Examples:" in cli(name, "--help").out, name
+        assert "Examples:" in CliRunner().invoke(respool, [name, "--help"]).stdout, name
     assert complete("respool rew") == ["plain,rewind"]
     assert complete("respool show ses") == [f"plain,{session.id}"]

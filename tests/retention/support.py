@@ -6,8 +6,10 @@ from tests.support.native import Session
 MB = 10**6
 
 
-def size_of(folder):
-    return sum(file.stat().st_size for file in folder.rglob("*"))
+def size_of(server):
+    if server.database:
+        return server.get("/api/storage")["bytes"]
+    return sum(file.stat().st_size for file in server.data.rglob("*"))
 
 
 def holds(folder, text):

@@ -13,13 +13,14 @@ from tests.support.helpers import eventually
 from tests.support.native import Session, error_of, held_back
 
 
+@pytest.mark.sqlite_only
 def test_without_a_policy_or_enforce_no_history_goes(server, tmp_path):
     heavy(server, tmp_path, "a")
     report = server.do("/api/gc", max_bytes="1kb")
     assert (titles(server), report["removed"], report["budget_met"]) == (["a"], [], False)
     assert "only with `enforce`" in report["warnings"][0]["message"]
     assert server.do("/api/gc", enforce=True)["removed"] == []
-    assert server.get("/api/storage")["bytes"] == size_of(server.data)
+    assert server.get("/api/storage")["bytes"] == size_of(server)
 
 
 def test_the_order_under_pressure(server, provider, tmp_path):
@@ -27,15 +28,15 @@ def test_the_order_under_pressure(server, provider, tmp_path):
     change(made["archived"], archived=True)
     change(made["pinned"], pinned=True)
     run, gate = held_back(provider, made["running"])
-    before = size_of(server.data)
+    before = size_of(server)
     plan = server.do("/api/gc", max_bytes=1, enforce=True, dry_run=True)
     order = [("snapshots", "archived"), ("session", "archived"), ("snapshots", "old"), ("snapshots", "new")]
     assert removed(plan) == [*order, ("session", "old"), ("session", "new")]
-    assert (len(titles(server)), size_of(server.data), plan["budget_met"]) == (5, before, False)
+    assert (len(titles(server)), size_of(server), plan["budget_met"]) == (5, before, False)
 
     done = server.do("/api/gc", max_bytes=1, enforce=True)
     assert (titles(server), done["budget_met"]) == (["pinned", "running"], False)
-    assert done["bytes_after"] == size_of(server.data) == pytest.approx(plan["bytes_after"], rel=0.15)
+    assert done["bytes_after"] == size_of(server) == pytest.approx(plan["bytes_after"], rel=0.15)
     gate.set()
     assert run.wait()["status"] == "completed"
 
@@ -44,7 +45,7 @@ def test_it_stops_at_the_high_water_mark_and_a_checkpoint_without_files_still_re
     old, new = (heavy(server, tmp_path, name, files=3 * MB) for name in ("old", "new"))
     done = server.do("/api/gc", max_bytes="6 MB", enforce=True)
     assert [(each["kind"], each["session_id"]) for each in done["removed"]] == [("snapshots", old.id)]
-    assert size_of(server.data) <= 0.8 * 6 * MB
+    assert size_of(server) <= 0.8 * 6 * MB
     assert all(each["snapshot"] for each in new.checkpoints())
     start = old.checkpoints()[0]
     assert error_of(server.http.get(f"/api/checkpoints/{start['id']}/diff")) == (409, "snapshot_gone")
@@ -65,7 +66,7 @@ def test_unreferenced_data_goes_first_and_may_be_enough(server, provider, sessio
     )
     assert removed(done) == [("unreferenced", None)]
     assert removed(server.do("/api/gc", max_bytes="3MB", enforce=True)) == [("unreferenced", None)]
-    assert (size_of(server.data) < MB, session.checkpoints()) == (True, checkpoints)
+    assert (size_of(server) < MB, session.checkpoints()) == (True, checkpoints)
 
 
 def test_a_cap_on_checkpoints_trims_the_oldest_and_frees_their_bytes(serve, provider, folder):
@@ -116,5 +117,5 @@ def test_the_command_asks_before_it_removes_history(server, cli, tmp_path):
     asked = cli("gc", "--max-bytes", "1 KiB", "--enforce", status=1)
     assert ("max_disk_bytes" in asked.out, "--yes" in asked.err, titles(server)) == (True, True, ["a"])
     assert "500MB" in cli("gc", "--max-bytes", "lots", status=1).err
-    cli("gc", "--max-bytes", "500kb", "--enforce", "--yes")
+    cli("gc", "--max-bytes", "100kb", "--enforce", "--yes")
     assert titles(server) == []

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
 
-from respool.store.database import Database
+import pytest
+
+from respool.store.sqlite import SqliteDatabase
 from tests.retention.support import heavy, holds, noise, titles
 from tests.rewind.support import prompts, state_of, turn
 from tests.scripted import Reply
@@ -16,6 +18,7 @@ from tests.support.helpers import eventually
 from tests.support.native import Session, shell
 
 
+@pytest.mark.sqlite_only
 def test_deleted_text_is_in_no_file_with_retention_off(process, provider, tmp_path):
     """Each secret is too short to be compressed, so it would show."""
     secrets = [f"zq{name}x" for name in ("said", "ran", "file", "title", "rule", "label", "path", "key")]
@@ -83,6 +86,7 @@ def test_clean_up_beside_running_sessions(server, provider, tmp_path):
     assert server.do("/api/doctor")["ok"]
 
 
+@pytest.mark.sqlite_only
 def test_a_clean_up_that_is_killed_at_any_step_loses_nothing_and_is_finished(
     serve, provider, folder, tmp_path, monkeypatch
 ):
@@ -96,7 +100,7 @@ def test_a_clean_up_that_is_killed_at_any_step_loses_nothing_and_is_finished(
     turn(provider, doomed, "echo zqgonex > b")
     server.get("/api/search", q="echo")
     server.http.delete(doomed.path)
-    erase, steps, wrecks = Database.erase, count(), []
+    erase, steps, wrecks = SqliteDatabase.erase, count(), []
 
     def crash_and_erase(db, work):
         wrecks.append(tmp_path / f"wreck{next(steps)}")
@@ -104,7 +108,7 @@ def test_a_clean_up_that_is_killed_at_any_step_loses_nothing_and_is_finished(
         return erase(db, work)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Database, "erase", crash_and_erase)
+        patch.setattr(SqliteDatabase, "erase", crash_and_erase)
         server.do("/api/gc")
     assert len(wrecks) > 8
     for wreck in wrecks:
@@ -115,6 +119,7 @@ def test_a_clean_up_that_is_killed_at_any_step_loses_nothing_and_is_finished(
         assert not holds(wreck, "qgonex")
 
 
+@pytest.mark.sqlite_only
 def test_a_backup_of_a_live_server_is_a_data_folder(server, cli, tmp_path, monkeypatch):
     session = heavy(server, tmp_path, "a")
     cli("backup", tmp_path / "local")
@@ -129,6 +134,7 @@ def test_a_backup_of_a_live_server_is_a_data_folder(server, cli, tmp_path, monke
         assert prompts(session) == [noise(200_000, "a")]
 
 
+@pytest.mark.sqlite_only
 def test_doctor_names_each_kind_of_damage(server, cli, tmp_path):
     heavy(server, tmp_path, "a", files=1000, text=1000)
     assert "ok  blobs" in cli("doctor").out

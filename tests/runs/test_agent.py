@@ -137,6 +137,7 @@ def test_the_shell_gets_none_of_the_servers_secrets(provider, process, folder):
     assert (outcome, "PATH=" in printed, "test-token" in printed) == ("ok", True, False)
 
 
+@pytest.mark.sqlite_only
 def test_the_agent_cannot_open_the_data_folder_inside_its_workspace(provider, server, tmp_path):
     provider.script(
         Reply(calls=[Call("read", {"path": "data/respool.db"})]), write("data/respool.db", ""), Reply("no")

@@ -68,6 +68,7 @@ def test_a_watcher_misses_nothing_across_kill_9(provider, process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="SQLite locks other bytes elsewhere")
+@pytest.mark.sqlite_only
 def test_tools_and_snapshots_never_drop_the_locks_on_the_database(provider, process, tmp_path):
     """Closing any descriptor of a file drops all of a process's locks on it."""
     database = process.data / "respool.db"

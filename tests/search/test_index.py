@@ -9,6 +9,8 @@ from respool.history.parts import Blob
 from respool.store import indexing, search, segments
 from tests.search.support import append, index, proposed, said, write
 
+pytestmark = pytest.mark.sqlite_only
+
 # The index stores a word without the start that it shares with the one before.
 SECRET, TRACE = "zqxsecretword", b"secretword"
 

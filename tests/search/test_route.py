@@ -14,6 +14,7 @@ from tests.scripted import Call, Reply
 from tests.search.support import append, said
 from tests.support.compacting import WINDOW, answer_with, chain
 from tests.support.helpers import WEATHER
+from tests.support.postgres import query
 
 
 def hits(server, q, **params):
@@ -25,6 +26,9 @@ def sessions_of(server, q, **params):
 
 
 def alter(server, sql, *values):
+    if server.database:
+        query(server.database, sql, *values)
+        return
     with closing(sqlite3.connect(server.data / "respool.db")) as database, database:
         database.execute(sql, values)
 
@@ -136,6 +140,7 @@ def test_a_bad_parameter_is_named(server, param, value, status):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the file size of another process")
+@pytest.mark.sqlite_only
 def test_a_search_answers_in_full_when_nothing_can_be_written(process):
     old = process.ask("apple")
     hits(process, "apple")
@@ -160,6 +165,7 @@ def fill_the_disk(monkeypatch):
     return refused
 
 
+@pytest.mark.sqlite_only
 def test_the_index_follows_by_itself_and_outlasts_a_full_disk(db, monkeypatch):
     monkeypatch.setattr(searching, "INDEX_EVERY_SECONDS", 0.01)
     (entry,) = append(db, said("apple"))

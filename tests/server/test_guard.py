@@ -70,7 +70,7 @@ def test_our_own_origin_and_the_configured_ones_pass(serve, stranger):
         assert post(stranger, server, changes).status_code == 200, changes
 
 
-def test_only_health_is_public(server, stranger):
+def test_only_health_and_readiness_are_public(server, stranger):
     paths = server.get("/openapi.json")["paths"]
     assert {
         "/health",
@@ -82,7 +82,7 @@ def test_only_health_is_public(server, stranger):
     for path, methods in (paths | {"/openapi.json": ["get"]}).items():
         for method in methods:
             assert stranger.request(method, server.url + path).status_code == (
-                200 if path == "/health" else 401
+                200 if path in ("/health", "/ready") else 401
             )
 
 

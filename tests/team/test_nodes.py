@@ -61,7 +61,7 @@ def test_events_text_steering_and_stop_cross_nodes(nodes, provider):
         gate.set()
         assert on(there, run).wait()["status"] == "completed"
         assert contents(provider.requests[-1])[1:] == ["first", "half and half", "also this"]
-        assert watch.until("run.finished")[-1]["run"]["id"] == run["id"]
+        assert watch.until("run.finished")[-1]["run_id"] == run["id"]
     run, _ = held_back(provider, session)
     assert on(there, run).stop()["status"] == "stopped"
     provider.wait_for_disconnect(provider.requests[-1])

@@ -45,7 +45,7 @@ def seen(session):
         (each["entry_id"] or "", each["reason"], each["label"] or "") for each in session.checkpoints()
     )
     runs = [{**run, "checkpoint_id": None} for run in session.get("/runs")["data"]]
-    about = session.get() | {"approval": None}
+    about = session.get() | {"approval": None, "node": None}
     text = json.dumps(
         [
             about,

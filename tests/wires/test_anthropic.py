@@ -39,10 +39,10 @@ def ending(reason, **usage):
     return {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
 
 
-def test_empty_and_redacted_thinking_is_replayed_but_not_shown(server, provider, stream):
+def test_empty_and_redacted_thinking_is_replayed_and_shows_no_text(server, provider, stream):
     provider.script(Reply(calls=[Call("weather")], reasoning="", redacted_thinking=True))
     asked = server.ask("Weather?", stream=stream, **THINK)
-    assert asked["output"] == asked.calls
+    assert [item.get("summary") for item in asked["output"]] == [[], [], None]
     server.restart()
     server.ask(asked.outputs("rain"), asked, **THINK)
     server.ask(asked.outputs("rain"), asked, model="another", **THINK)

@@ -81,13 +81,13 @@ def test_reasoning_without_its_content_is_left_out_with_the_ids_behind_it(server
     assert step_of(provider.requests[-1]) == [{"type": "message", "role": "assistant", "content": "Hi."}]
 
 
-def test_an_unknown_item_is_replayed_but_not_shown_and_its_id_is_not_repeated(server, provider, stream):
-    search = {"type": "web_search_call", "status": "completed", "action": {"query": "q"}}
+def test_a_hosted_item_is_replayed_and_its_id_is_not_repeated(server, provider, stream):
+    search = {"type": "web_search_call", "status": "completed", "action": {"type": "search", "query": "q"}}
     items = [search | {"id": "ws_0"}, message("Hi.")]
     frames = [event("output_item.done", index, item=item) for index, item in enumerate(items)]
     provider.script(*[Raw([*frames, COMPLETED])] * 2)
     first = server.ask("one", stream=stream)
-    assert len(first["output"]) == 1
+    assert [item["type"] for item in first["output"]] == ["web_search_call", "message"]
     server.ask("three", server.ask("two", first))
     assert [item for item in provider.requests[-1].messages if "action" in item] == [items[0], search]
 

@@ -29,6 +29,7 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     """Without `runs`, as for a single command, nothing that is queued or waiting goes on."""
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(db.finish_writing)
         models = Models(settings, router, embedded)
         stack.push_async_callback(models.close)
         runtime = Runtime(settings, db, models, Contexts(db), Snapshots(db, settings), McpServers(settings))

@@ -47,6 +47,10 @@ class Database(ABC):
         """Run `work` on one consistent view of what has been committed."""
         return asyncio.get_running_loop().run_in_executor(self._pool, self._read, work, owner_id_of_caller())
 
+    async def finish_writing(self) -> None:
+        """Wait for every write so far. One whose task was cancelled still needs the loop to report to."""
+        await self._writer.alone(lambda: None)
+
     def listen(self, on_notice: Callable[[int], None]) -> None:
         """Hear of each session that a commit of this server's notified."""
         self._writer.on_notice = on_notice
