@@ -59,8 +59,8 @@ async def race(plan: Plan, model: Server, respool: Server, relay: Server) -> tup
     return ours, floor
 
 
-async def measure_speed(plan: Plan, model: Server) -> float:
-    """Print the table, and return the CPU ratio at the end of the chain."""
+async def measure_speed(plan: Plan, model: Server) -> tuple[Costs, Costs]:
+    """Print the table, and return Respool's costs and the relay's."""
     with (
         TemporaryDirectory() as data,
         servers.respool(model, Path(data)) as respool,
@@ -70,7 +70,7 @@ async def measure_speed(plan: Plan, model: Server) -> float:
         await race(warm_up, model, respool, relay)
         ours, floor = await race(plan, model, respool, relay)
         print_speed(plan, speed_figures(plan, ours), speed_figures(plan, floor))
-    return ratio(ours.mean_cpu_ms(plan.last_tenth), floor.mean_cpu_ms(plan.last_tenth))
+    return ours, floor
 
 
 def speed_figures(plan: Plan, costs: Costs) -> dict[str, float]:
@@ -118,8 +118,9 @@ async def footprint(turns: int, model: Server, *, stream: bool) -> Footprint:
 
 async def measure(plan: Plan) -> Verdicts:
     with servers.instant_model() as model:
-        cpu = await measure_speed(plan, model)
+        ours, floor = await measure_speed(plan, model)
         growth = await measure_disk(plan, model)
+    cpu = ratio(ours.mean_cpu_ms(plan.last_tenth), floor.mean_cpu_ms(plan.last_tenth))
     speed = at_most("CPU of the last turns, over the relay's", cpu, MAX_CPU_RATIO)
     return speed | at_most("disk for twice the turns", growth, MAX_DISK_GROWTH)
 

@@ -1,5 +1,7 @@
 """One conversation, as a client of a stateful server holds it and as a client of a stateless one must."""
 
+import math
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +11,19 @@ import orjson
 
 from .model import fingerprint
 from .servers import MODEL, TOKEN, BenchmarkError, Server
+from .text import TOOL, ToolTurn
 
 # How much longer than our chat request Respool's own may be: room for a setting, but not for a message.
 _SPARE_BYTES = 200
+_TEXT_DELTA = re.compile(rb'response\.output_text\.delta|"content": ?"[^"]')
+_TOOLS = [{"type": "function", "name": TOOL, "parameters": {"type": "object"}}]
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     body: bytes
     seconds: float
+    first_text_seconds: float
 
 
 def connect() -> aiohttp.ClientSession:
@@ -27,12 +33,15 @@ def connect() -> aiohttp.ClientSession:
 
 
 async def timed_post(http: aiohttp.ClientSession, url: str, body: bytes) -> Reply:
-    started = time.perf_counter()
+    started, received, first_text = time.perf_counter(), b"", math.inf
     async with http.post(url, data=body) as response:
-        received = await response.read()
+        async for chunk in response.content.iter_any():
+            received += chunk
+            if first_text == math.inf and _TEXT_DELTA.search(received):
+                first_text = time.perf_counter() - started
     if response.status != 200:
         raise BenchmarkError(f"{url} answered {response.status}: {received.decode()}")
-    return Reply(received, time.perf_counter() - started)
+    return Reply(received, time.perf_counter() - started, first_text)
 
 
 async def call(http: aiohttp.ClientSession, url: str, body: object = None) -> Any:
@@ -72,6 +81,15 @@ class Conversation:
         reply, answer = await self._send(input=text)
         self._hear(answer)
         return reply
+
+    async def use_tool(self, turn: ToolTurn) -> None:
+        _, call = await self._send(input=turn.question, tools=_TOOLS)
+        self.messages += [
+            {"role": "user", "content": turn.question},
+            {"role": "tool", "content": turn.result},
+        ]
+        output = {"type": "function_call_output", "call_id": call["call_id"], "output": turn.result}
+        self._hear((await self._send(input=[output], tools=_TOOLS))[1])
 
     async def chat_request(self, model: Server) -> bytes:
         """The last turn as one chat request, of just the size that the model got from Respool."""

@@ -4,12 +4,12 @@ import signal
 import zlib
 from collections.abc import Iterable
 
-from tests.scripted import Reply, Request
+from tests.scripted import Call, Reply, Request
 from tests.scripted.instant import InstantProvider
 from tests.scripted.request import SYSTEM_ROLES, texts
 from tests.scripted.usage import BYTES_PER_TOKEN
 
-from .text import ANSWER_BYTES, passages
+from .text import ANSWER_BYTES, TOOL, arguments_for, passages
 
 
 def fingerprint(history: Iterable[str]) -> str:
@@ -25,10 +25,12 @@ class Model(InstantProvider):
         self._answers = passages(ANSWER_BYTES)
 
     def respond(self, request: Request) -> Reply:
-        """An answer begins with the fingerprint."""
+        """An answer begins with the fingerprint. A question that comes with our tool is met with a call."""
         messages = [message for message in request.messages if message["role"] not in SYSTEM_ROLES]
         history = [text for message in messages for text in texts(message.get("content"))]
         tokens = len(request.raw) // BYTES_PER_TOKEN
+        if messages[-1]["role"] == "user" and TOOL in str(request.body.get("tools")):
+            return Reply(calls=[Call(TOOL, arguments_for(history[-1]))], input_tokens=tokens)
         answer = f"{fingerprint(history)} {next(self._answers)}"[: ANSWER_BYTES - 1] + "."
         return Reply(answer, input_tokens=tokens)
 

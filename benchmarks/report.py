@@ -38,6 +38,10 @@ def at_most(what: str, figure: float, limit: float) -> Verdicts:
     return {f"{what}: {figure:,.2f} (at most {limit:g})": figure <= limit}
 
 
+def at_least(what: str, figure: float, limit: float) -> Verdicts:
+    return {f"{what}: {figure:,.2f} (at least {limit:g})": figure >= limit}
+
+
 def conclude(measure: Callable[[], Verdicts]) -> NoReturn:
     """The exit status says whether every claim holds."""
     print_machine()

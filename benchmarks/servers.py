@@ -15,9 +15,9 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 TOKEN = "a-token-for-benchmarks-only"
 MODEL = "scripted"
+ROOT = Path(__file__).parent.parent
 WINDOW_THAT_NEVER_FILLS = 100_000_000
 
-_ROOT = Path(__file__).parent.parent
 _BASE_URL = re.compile(r"http://127\.0\.0\.1:\d+/v1")
 _PATIENCE_SECONDS = 120
 # uvicorn shuts down in order, and then raises the signal again.
@@ -54,10 +54,11 @@ def relay(model: Server, *, stream: bool) -> AbstractContextManager[Server]:
 
 
 def respool(
-    model: Server, data: Path, window: int = WINDOW_THAT_NEVER_FILLS
+    model: Server, data: Path, window: int = WINDOW_THAT_NEVER_FILLS, database: str | None = None
 ) -> AbstractContextManager[Server]:
     options = (f"--data={data}", f"--upstream={model.url}", f"--model={MODEL}", f"--context-window={window}")
-    return _ours("respool", "serve", "--port=0", *options, RESPOOL_TOKEN=TOKEN)
+    variables = {"RESPOOL_TOKEN": TOKEN} | ({"RESPOOL_DATABASE": database} if database else {})
+    return _ours("respool", "serve", "--port=0", *options, **variables)
 
 
 @contextmanager
@@ -82,7 +83,7 @@ def running(
 
 
 def _ours(module: str, *arguments: str, **variables: str) -> AbstractContextManager[Server]:
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(_ROOT)]))
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
     return running([sys.executable, "-m", module, *arguments], variables | {"PYTHONPATH": path})
 
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.faults")
 
 from respool.config import Settings  # noqa: E402
 from respool.store.folder import DataFolder  # noqa: E402

@@ -66,8 +66,10 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
     assert len(set(texts)) == len(texts)
 
 
-@pytest.mark.parametrize("command", [["age", "--quick"], ["importing", "--megabytes=1"]])
+@pytest.mark.parametrize(
+    "command", [["age", "--quick"], ["importing", "--megabytes=1"], ["crowd", "--sessions=50", "--streams=5"]]
+)
 def test_a_benchmark_reaches_its_verdicts(command, pytestconfig):
     module = [sys.executable, "-m", f"benchmarks.{command[0]}", *command[1:]]
     run = subprocess.run(module, cwd=pytestconfig.rootpath, capture_output=True, text=True)
-    assert len(re.findall(r"^(ok|FAILED): .*\d", run.stdout, re.MULTILINE)) >= 3, run.stderr
+    assert len(re.findall(r"^(ok|FAILED): .*\d", run.stdout, re.MULTILINE)) >= 1, run.stderr

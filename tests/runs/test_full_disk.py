@@ -1,48 +1,29 @@
 import asyncio
-import shutil
-import subprocess
-import sys
-from contextlib import suppress
 from itertools import count
-from pathlib import Path
-
-import pytest
 
 from respool.store.database import Database
 from respool.store.errors import StorageUnavailable
 from tests.scripted import Reply
+from tests.support.disks import SmallDisk, needs_own_mounts
 from tests.support.helpers import eventually
 from tests.support.native import Run, Session, error_of, in_a_tool, is_alive, shell
 from tests.support.server import ProcessServer
 
 
-@pytest.fixture
-def small_disk(provider, tmp_path):
-    """A server whose data is on a file system of 8 MB, and a path to a file beside that data."""
-    own_mounts = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"], capture_output=True).returncode:
-        pytest.skip("needs a mount namespace, for a file system that can really be filled")
-    (data := tmp_path / "data").mkdir()
-    mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
-    program = [*own_mounts, "sh", "-c", mount, str(data), sys.executable, "-m", "respool"]
-    with ProcessServer(data, "--upstream", provider.url, "--model", "scripted", program=program) as server:
-        yield server, Path(f"/proc/{server.process.pid}/root{data}/filler")
-
-
-def fill(filler):
-    with suppress(OSError), filler.open("ab", buffering=0) as file:
-        while True:
-            file.write(bytes(4096))
-
-
-def test_new_work_is_refused_while_reading_stopping_and_deleting_work(provider, small_disk, folder):
-    server, filler = small_disk
+@needs_own_mounts
+def test_new_work_is_refused_while_reading_stopping_and_deleting_work(provider, tmp_path, folder, request):
+    disk = SmallDisk(tmp_path / "data", megabytes=8)
+    server = ProcessServer(
+        tmp_path / "data", "--upstream", provider.url, "--model", "scripted", program=disk.program
+    )
+    server.start()
+    request.addfinalizer(server.stop)
     working, other, doomed = (
         Session.create(server, folder, approval="auto"),
         *map(Session.create, [server] * 2),
     )
     run, pid = in_a_tool(provider, working, folder)
-    fill(filler)
+    disk.fill(server)
     asked = len(provider.requests)
     for refused in (other.post("/runs", input="hi"), server.post(input="hi")):
         assert error_of(refused) == (503, "storage_unavailable")
@@ -51,7 +32,7 @@ def test_new_work_is_refused_while_reading_stopping_and_deleting_work(provider, 
     assert server.http.delete(doomed.path).status_code == 200
     assert (other.post("/runs", input="hi").status_code, len(provider.requests)) == (503, asked)
 
-    filler.unlink()
+    disk.free(server)
     assert working.say("go on")["status"] == other.say("hi")["status"] == "completed"
 
 

@@ -20,7 +20,7 @@ class Outcome:
 
 
 class Commands:
-    """Every command gets `--data`. It must end with the exit status `status`."""
+    """Every command gets `--data`. It must end with the exit status `status`, unless that is None."""
 
     def __init__(self, data):
         self.data = data
@@ -30,5 +30,5 @@ class Commands:
         result = CliRunner().invoke(
             respool, words, input=input, env=env, catch_exceptions=False, prog_name="respool"
         )
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return Outcome(result.exit_code, result.stdout, result.stderr)

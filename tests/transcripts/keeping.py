@@ -47,7 +47,11 @@ _LONGEST_KEPT_WORDS = 7
 
 
 def unpack(name, folder):
-    for path, content in json.loads((FIXTURES / f"{name}.json").read_text()).items():
+    return write_files(json.loads((FIXTURES / f"{name}.json").read_text()), folder)
+
+
+def write_files(files, folder):
+    for path, content in files.items():
         (file := folder / path).parent.mkdir(parents=True, exist_ok=True)
         if file.name in DATABASES:
             write_database(file, content)

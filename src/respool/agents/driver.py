@@ -38,6 +38,11 @@ class Position:
     mark: str | None = None
     file: str | None = None
 
+    def __post_init__(self) -> None:
+        """These come from the agent, and what is stored must read again."""
+        if not all(isinstance(each, str) for each in (self.session, self.mark or "", self.file or "")):
+            raise TypeError("an agent's ids must be text")
+
 
 @dataclass(frozen=True, slots=True)
 class Launch:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NoReturn
 
 from respool.agents.driver import AgentError, Driver, Launch, Position
@@ -38,7 +38,8 @@ class ExternalAgent:
         watchers = [asyncio.create_task(self._steer(turn, record)), asyncio.create_task(_limit(turn, record))]
         try:
             done, _ = await asyncio.wait([working, *watchers], return_when=asyncio.FIRST_COMPLETED)
-            ending = (working if working in done else done.pop()).result()
+            with _understanding(self._driver):
+                ending = (working if working in done else done.pop()).result()
             async with patience(self._driver, _LOCATE_SECONDS, "say where it is"):
                 position = await self._driver.locate()
             await turn.reach(position)
@@ -83,8 +84,8 @@ class ExternalAgent:
 
     async def _abort(self, working: asyncio.Future[Ending]) -> Position | None:
         """None if the agent does not answer in time."""
-        with suppress(AgentError, TimeoutError):
-            async with asyncio.timeout(STOP_SECONDS):
+        with suppress(AgentError):
+            async with patience(self._driver, STOP_SECONDS, "stop"):
                 if not working.done():
                     await self._driver.abort()
                     await asyncio.wait([working])
@@ -126,10 +127,23 @@ async def briefly(driver: Driver, seconds: float, task: str) -> AsyncIterator[Dr
 async def patience(driver: Driver, seconds: float, task: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds):
-            yield
+            with _understanding(driver):
+                yield
     except TimeoutError:
         message = f"{driver.product.title} did not {task} within {seconds:g} seconds."
         raise AgentError(message, code="agent_timeout") from None
+
+
+@contextmanager
+def _understanding(driver: Driver) -> Iterator[None]:
+    """Drivers take a message to have the shape that its agent documents. These errors say that one had not."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        title = driver.product.title
+        log.warning("A message from %s could not be read.", title, exc_info=error)
+        message = f"{title} sent a message that Respool cannot read. Its protocol may have changed."
+        raise AgentError(message, code="agent_unreadable") from error
 
 
 async def _limit(turn: DrivenTurn, record: Recorder) -> NoReturn:

@@ -20,7 +20,7 @@ from respool.history.ids import new_uid
 from respool.history.parts import Image
 from respool.history.usage import Charge, Purpose, Usage
 from respool.models.draft import Draft
-from respool.safe_json import JsonObject, cleaned
+from respool.safe_json import JsonObject, as_text, cleaned
 from respool.tasks import Bell
 from respool.text import clean
 from respool.tools.base import Effect, Output
@@ -46,11 +46,11 @@ class Recorder:
         self.is_stopping = False
 
     def text(self, piece: str) -> None:
-        if piece:
+        if as_text(piece):
             self._writing().write("text", piece)
 
     def reasoning(self, piece: str) -> None:
-        if piece:
+        if as_text(piece):
             self._writing().write("reasoning", piece)
 
     def call(self, native_id: str, name: str, arguments: JsonObject, *, is_gated: bool = False) -> None:
@@ -62,7 +62,7 @@ class Recorder:
         if known and not (known.result and known in self._of_earlier_steps):
             return
         draft = self._writing()
-        part = draft.begin_call(name or "unnamed", native_id)
+        part = draft.begin_call(as_text(name) or "unnamed", as_text(native_id) or None)
         draft.append(part, _json(arguments))
         call = Call(part.call_id, part.name, part.text, may_have_started=not is_gated)
         self._calls[native_id] = self._steps.calls[call.id] = call
@@ -79,7 +79,7 @@ class Recorder:
         """What a running call has printed. It is kept if the call never gets a result."""
         if call := self._calls.get(native_id):
             call.output = Output() if replaces else call.output
-            call.output.write(piece)
+            call.output.write(as_text(piece))
 
     async def result(self, native_id: str, *content: str | Image, is_error: bool = False) -> None:
         """Only a call's first result counts. An error that comes while the run stops is an interruption."""
@@ -117,7 +117,8 @@ class Recorder:
         The call need not be one of ours: it may be a child agent's. Rules know any tool with a `command` as `shell`.
         """
         name = "shell" if command is not None else clean(tool)
-        approval = Approval("", name, _json(arguments), effect, "tool", cleaned(command), cleaned(text))
+        command, text = (None if each is None else clean(each) for each in (command, text))
+        approval = Approval("", name, _json(arguments), effect, "tool", command, text)
         call = self._calls.get(native_id or "")
         if call and not call.approvals:
             call.may_have_started = False

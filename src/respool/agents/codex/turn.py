@@ -193,7 +193,7 @@ def _usage_of(last: JsonObject) -> Usage:
         "outputTokens",
         "reasoningOutputTokens",
     )
-    prompt, cache_read, cache_write, output, reasoning = (as_count(last.get(name)) or 0 for name in names)
+    prompt, cache_read, cache_write, output, reasoning = (as_count(last.get(name)) for name in names)
     return Usage(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output, reasoning)
 
 

@@ -12,7 +12,7 @@ from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.parts import Image
 from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count
 
 _STOPS = {"length": Stop.LENGTH, "content-filter": Stop.FILTERED}
 _CALL_SECONDS = 5
@@ -141,8 +141,11 @@ class Parts:
 
 
 def _usage(tokens: JsonObject) -> Usage | None:
-    cache, reasoning = tokens["cache"], tokens["reasoning"]
-    usage = Usage(tokens["input"], cache["read"], cache["write"], tokens["output"] + reasoning, reasoning)
+    cache = tokens["cache"]
+    uncached, read, written, output, reasoning = map(
+        as_count, (tokens["input"], cache["read"], cache["write"], tokens["output"], tokens["reasoning"])
+    )
+    usage = Usage(uncached, read, written, output + reasoning, reasoning)
     return usage if usage != Usage() else None
 
 

@@ -151,7 +151,7 @@ class PiTurn:
     async def _bill(self, reported: JsonObject, purpose: Purpose) -> None:
         """Where Pi knows no count or no price, it reports zero."""
         names = ("input", "cacheRead", "cacheWrite", "output", "reasoning")
-        usage = Usage(*(as_count(reported.get(name)) or 0 for name in names))
+        usage = Usage(*(as_count(reported.get(name)) for name in names))
         cost = as_object(reported.get("cost")).get("total")
         cost_usd = Decimal(str(cost)) if cost and isinstance(cost, int | float) else None
         await self.record.bill(

@@ -4,7 +4,7 @@ from respool.history.entries import AssistantMessage
 from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.models.wires.base import has_attachments, other_fields, plain_text, url_of
 from respool.models.wires.turns import NO_REPLY, Answer, TurnEncoder, valid_arguments
-from respool.safe_json import JsonObject, as_text
+from respool.safe_json import JsonObject, as_objects, as_text
 from respool.text import is_blank
 
 
@@ -51,7 +51,7 @@ class Items(TurnEncoder):
         if not _is_reasoning(received):
             return self._fields(received, with_id=True)
         fields = self._fields(received, with_id=self.target.dialect.takes_item_ids)
-        return {"summary": []} | other_fields(fields, "status")
+        return other_fields(fields, "status") | {"summary": as_objects(fields.get("summary"))}
 
     def _fields(self, received: JsonObject, *, with_id: bool) -> JsonObject:
         """Some servers number their items afresh in each reply, and an id may appear only once."""

@@ -1,0 +1,1 @@
+"""Respool beside other servers and stores that keep an agent's history."""

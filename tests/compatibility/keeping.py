@@ -1,0 +1,115 @@
+"""Writes a data folder with every kind of record, beside what the API says of it.
+
+    python -m tests.compatibility.keeping    # once for each format that is released
+
+A folder that has been kept is never written again.
+"""
+
+import json
+import lzma
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from respool.store.migrate import bundled_scripts
+from tests.agents.taping import stand_in, tape_of
+from tests.scripted import Call, Failure, Provider, Reply
+from tests.support.commands import Commands
+from tests.support.compacting import answer_with, chain
+from tests.support.helpers import WEATHER, image, png, user
+from tests.support.native import Session, shell, write
+from tests.support.server import ThreadServer
+from tests.transcripts.support import chat, save
+
+KEPT = Path(__file__).with_name("formats")
+SETTINGS = {
+    "model": "scripted",
+    "retries": 0,
+    "context_window": 8000,
+    "models": {"scripted": {"price": {"input": 1, "output": 2}}},
+}
+# What a server has only while it is at some work, or only on PostgreSQL.
+PASSING_TABLES = {"blob_holds", "rewinds", "leases", "loose_entries"}
+
+
+def write_responses(server, provider, seen):
+    thinking = {"tools": [WEATHER], "include": ["reasoning.encrypted_content"], "metadata": {"a": "b"}}
+    provider.script(Reply("Looking.", [Call("weather", {"city": "Oslo"})], reasoning="Hm."))
+    asked = server.ask([user([image(png(padding=5000))]), user("A heron?", id="msg_own")], **thinking)
+    answered = server.ask(asked.outputs("rain"), asked, stream=True, headers={"Idempotency-Key": "once"})
+    provider.script(Failure(500))
+    failed, compacted = server.ask("And?", asked), chain(server, 9, answered, size=4000)
+    conversation = server.do("/v1/conversations", items=[user("kept"), user("removed")])["id"]
+    items = f"/v1/conversations/{conversation}/items"
+    server.http.delete(f"{items}/{server.get(items)['data'][0]['id']}")
+    seen += [items, *(f"/v1/responses/{each['id']}" for each in (asked, answered, failed, compacted))]
+    return compacted["id"]
+
+
+def write_sessions(server, provider, folder):
+    """Returns a checkpoint that has files, and a run that waits for an approval with another behind it."""
+    session = Session.create(server, folder, approval="auto", key="main", instructions="Be brief.")
+    provider.script(write("note", "first"), shell("seq 9000; mkdir d; ln -s ../note d/link"), Reply("done"))
+    first = session.say("Write a note.")
+    session.do("/pins", entry_id=session.entries("user")[0]["id"])
+    provider.script(write("note", "second"))
+    session.say("Change it.")
+    session.do("/checkpoints", label="changed")
+    session.rewind(first["checkpoint_id"])
+    fork = Session(server, session.do("/fork"))
+    server.http.patch(fork.path, json={"approval": "ask", "pinned": True})
+    provider.script(shell("echo approved"))
+    waiting = fork.say("Ask me.")
+    fork.start("And then this.")
+    return {"session": session.id, "checkpoint": first["checkpoint_id"], "waiting": waiting["id"]}
+
+
+def write_the_rest(server, root):
+    (folder := root / "project").mkdir()
+    Session.create(server, folder, agent="pi").say("question-1").answer("allow").answer("deny")
+    Commands(server.data)("import", save(root / "source/pi.jsonl", chat("imported", turns=2)))
+    return server.do("/api/keys", name="ci", tools=["read"], max_usd="5")["secret"]
+
+
+def paths_in(server):
+    yield from ("/api/keys", "/api/usage?group_by=model", "/api/search?q=heron")
+    for session in server.get("/api/sessions")["data"]:
+        path = f"/api/sessions/{session['id']}"
+        yield from (
+            path + part for part in ("", "/runs", "/checkpoints", "/pins", "/branches", "/entries?limit=999")
+        )
+        yield from (f"/api/entries/{entry['id']}" for entry in server.entries(session["id"]))
+
+
+def require_every_kind(database):
+    with closing(sqlite3.connect(database)) as raw:
+        tables = [
+            name
+            for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
+        ]
+        empty = {name for name in tables if not raw.execute(f"SELECT 1 FROM {name}").fetchone()}
+    assert empty <= PASSING_TABLES, f"no row in {empty - PASSING_TABLES}"
+
+
+def keep(root, target):
+    settings = SETTINGS | stand_in("pi", "replay", tape_of("pi"), root) | {"workspace_roots": [root]}
+    with Provider() as provider, ThreadServer(root / "data", upstream=provider.url, **settings) as server:
+        answer_with(provider)
+        (folder := root / "notes").mkdir()
+        paths = []
+        facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
+        facts |= write_sessions(server, provider, folder)
+        facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
+    require_every_kind(root / "data/respool.db")
+    target.mkdir(parents=True)
+    (target / "respool.db.xz").write_bytes(lzma.compress((root / "data/respool.db").read_bytes()))
+    (target / "facts.json.xz").write_bytes(lzma.compress(json.dumps(facts).encode()))
+
+
+if __name__ == "__main__":
+    if (target := KEPT / str(len(bundled_scripts()))).exists():
+        sys.exit(f"{target} has been kept already.")
+    with TemporaryDirectory(prefix="respool-") as root:
+        keep(Path(root), target)

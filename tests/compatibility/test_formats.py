@@ -1,0 +1,54 @@
+"""Every data folder that was kept opens whole, and can be worked on."""
+
+import json
+import lzma
+
+import pytest
+
+from respool.store.migrate import bundled_scripts
+from tests.compatibility.keeping import KEPT, SETTINGS
+from tests.rewind.support import texts
+from tests.support.compacting import SUMMARY
+from tests.support.native import Session
+
+pytestmark = pytest.mark.sqlite_only
+
+
+def as_far_as(new, old):
+    """`new` without the fields that have been added since `old`."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {name: as_far_as(new[name], old[name]) for name in old if name in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return [*map(as_far_as, new, old)]
+    return new
+
+
+@pytest.fixture(params=sorted(path.name for path in KEPT.iterdir()))
+def facts(request, tmp_path):
+    def unpacked(name):
+        return lzma.decompress((KEPT / request.param / f"{name}.xz").read_bytes())
+
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/respool.db").write_bytes(unpacked("respool.db"))
+    return json.loads(unpacked("facts.json"))
+
+
+def test_the_current_format_has_been_kept():
+    assert (KEPT / str(len(bundled_scripts()))).is_dir(), "run python -m tests.compatibility.keeping"
+
+
+def test_it_reads_as_it_did(facts, serve):
+    server = serve(**SETTINGS)
+    for path, old in facts["answers"].items():
+        assert as_far_as(server.http.get(path).json(), old) == old, path
+    assert server.do("/api/doctor")["ok"]
+
+
+def test_work_goes_on(facts, serve, provider, tmp_path):
+    server = serve(**SETTINGS)
+    assert server.ask("Go on.", {"id": facts["response"]})["status"] == "completed"
+    assert SUMMARY in provider.requests[-1].text
+    assert server.ask("Hello.", headers={"Authorization": f"Bearer {facts['secret']}"}).text == "ok"
+    session = Session(server, {"id": facts["session"]})
+    session.do("/fork", checkpoint_id=facts["checkpoint"], workspace=str(tmp_path / "new"))
+    assert (texts(tmp_path / "new"), (tmp_path / "new/d/link").read_text()) == ({"note": "first"}, "first")

@@ -1,0 +1,197 @@
+"""Clients that keep a server busy through any outage, and remember what it acknowledged."""
+
+import secrets
+import threading
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from random import Random
+
+import httpx2
+
+from tests.rewind.support import texts
+from tests.scripted import Reply
+from tests.support.compacting import SUMMARY, is_summary
+from tests.support.conformance import read_events
+from tests.support.helpers import contents
+from tests.support.native import shell, write
+from tests.support.server import TOKEN
+
+PATIENCE_SECONDS = 60
+TURNS_A_SESSION = 12
+UNFINISHED = ("queued", "running", "waiting")
+
+
+def fingerprint(history):
+    return f"{zlib.crc32(repr(history).encode()):08x}"
+
+
+def respond(request):
+    """The model. It is a little slow, so that a fault often finds an answer under way."""
+    last = request.messages[-1]
+    if is_summary(request):
+        reply = Reply(SUMMARY)
+    elif not request.body.get("tools"):
+        reply = Reply(fingerprint(contents(request)))
+    elif last["role"] == "tool":
+        reply = Reply("done")
+    else:
+        tool, name = last["content"].split()[:2]
+        reply = write(name, name) if tool == "write" else shell(f"printf {name} > {name}")
+    return replace(reply, chunk=16, delay=0.003)
+
+
+class Client:
+    """It sends a request again until it is answered, as a careful program would."""
+
+    def __init__(self, server, root, seed):
+        self.server, self.root, self.random = server, root, Random(seed)
+        self.acknowledged, self.sessions = 0, []
+        self.http = httpx2.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, trust_env=False)
+
+    def send(self, method, path, body=None, *, also=()):
+        key, deadline = {"Idempotency-Key": secrets.token_hex(8)}, time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                reply = self.http.request(method, self.server.url + path, json=body, headers=key)
+            except httpx2.TransportError as error:
+                reply = error
+            else:
+                if reply.status_code != 503:
+                    assert reply.status_code in (200, *also), (path, reply.text)
+                    return reply
+            time.sleep(0.05)
+        raise AssertionError(f"{method} {path} is wedged: {getattr(reply, 'text', reply)}")
+
+    def get(self, path):
+        return self.send("GET", path).json()
+
+    def post(self, path, **body):
+        return self.send("POST", path, body).json()
+
+    def work(self, done, *, deletes):
+        with self.http:
+            while not done.is_set():
+                session = self.begin()
+                while len(session["turns"]) < TURNS_A_SESSION and not done.is_set():
+                    self.turn(session)
+                self.check(session)
+                self.send("DELETE", session["path"], also=[404]) if deletes else self.sessions.append(session)
+            for session in self.sessions:
+                self.check(session)
+
+
+class Chatter(Client):
+    """Holds chains of responses. Each answer shows which history the model was sent."""
+
+    def begin(self):
+        return {"turns": [], "history": [], "path": None}
+
+    def turn(self, chain):
+        said, streams = secrets.token_hex(self.random.choice([8, 800])), self.random.random() < 0.5
+        parent = chain["turns"][-1]["id"] if chain["turns"] else None
+        reply = self.send(
+            "POST", "/v1/responses", {"input": said, "previous_response_id": parent, "stream": streams}
+        )
+        response = read_events(reply.text)[-1]["response"] if streams else reply.json()
+        chain["path"] = f"/api/sessions/{reply.headers['x-session-id']}"
+        if response["status"] == "completed":
+            answer = response["output"][0]["content"][0]["text"]
+            assert answer == fingerprint([*chain["history"], said])
+            chain["history"] += [said, answer]
+            chain["turns"].append(response)
+            self.acknowledged += 1
+
+    def check(self, chain):
+        for response in chain["turns"]:
+            assert self.get(f"/v1/responses/{response['id']}")["output"] == response["output"]
+
+
+class Coder(Client):
+    """Runs the built-in agent, which makes a file a turn, and now and then stops, compacts or rewinds it."""
+
+    def begin(self):
+        (folder := self.root / secrets.token_hex(8)).mkdir()
+        made = self.post("/api/sessions", workspace=str(folder), approval="auto")
+        return {"turns": {}, "folder": folder, "path": f"/api/sessions/{made['id']}"}
+
+    def turn(self, session):
+        path, name, chance = session["path"], secrets.token_hex(8), self.random.random()
+        said = f"{self.random.choice(['write', 'write', 'shell'])} {name} {secrets.token_hex(300)}"
+        run = self.post(f"{path}/runs", input=said)
+        self.acknowledged += 1
+        if chance < 0.1:
+            self.send("POST", f"/api/runs/{run['id']}/stop", {}, also=[409])
+        session["turns"][run["id"]] = name, self._ending_of(run)
+        if 0.1 < chance < 0.2:
+            self.send("POST", f"{path}/compact", {}, also=[409])
+        if chance > 0.75:
+            target = self.random.choice(self.get(f"{path}/checkpoints")["data"])["id"]
+            self.send("POST", f"{path}/rewind", {"checkpoint_id": target, "stop": True})
+            self.check(session)
+
+    def check(self, session):
+        """A turn's file is there if it completed, and is not once the turn has been taken back."""
+        runs = {run["id"]: run for run in self.get(f"{session['path']}/runs?limit=100")["data"]}
+        entries = self.get(f"{session['path']}/entries?limit=5000")["data"]
+        inputs = [entry["text"].split()[1] for entry in entries if entry["kind"] == "user"]
+        files = texts(session["folder"])
+        assert runs.keys() == session["turns"].keys()
+        assert files.keys() <= set(inputs)
+        for run_id, (name, status) in session["turns"].items():
+            run = runs[run_id]
+            assert run["status"] == status or run["status"] in UNFINISHED, (run, status)
+            if status != "stopped":  # which withdraws a run that has not begun
+                assert inputs.count(name) == (not run["rolled_back"]), run
+            if status == "completed" and not run["rolled_back"]:
+                assert files[name] == name
+
+    def _ending_of(self, run):
+        while (run := self.get(f"/api/runs/{run['id']}?wait=true"))["status"] in UNFINISHED:
+            self.send("POST", f"/api/runs/{run['id']}/resume", {}, also=[409])
+        return run["status"]
+
+
+class Load:
+    def __init__(self, clients, working):
+        self._clients, self._working = clients, working
+
+    @property
+    def acknowledged(self):
+        return sum(client.acknowledged for client in self._clients)
+
+    def raise_any_fault(self):
+        for future in self._working:
+            if future.done():
+                future.result()
+
+    def await_progress(self):
+        """Until every client has been acknowledged once more."""
+        wanted = {client: client.acknowledged + 1 for client in self._clients}
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while any(client.acknowledged < count for client, count in wanted.items()):
+            self.raise_any_fault()
+            assert time.monotonic() < deadline, "a client gets nowhere"
+            time.sleep(0.01)
+
+
+@contextmanager
+def under_load(server, provider, root, *, deletes=False):
+    """At its end, all that was acknowledged is checked once more, and so is the store."""
+    provider.respond = respond
+    clients = [kind(server, root, seed) for seed, kind in enumerate([Chatter, Chatter, Coder, Coder])]
+    done = threading.Event()
+    with ThreadPoolExecutor(len(clients)) as pool:
+        load = Load(clients, [pool.submit(client.work, done, deletes=deletes) for client in clients])
+        try:
+            load.await_progress()
+            yield load
+            load.await_progress()
+        finally:
+            done.set()
+    load.raise_any_fault()
+    assert not provider.refused
+    assert server.do("/api/doctor")["ok"]
+    assert not server.get("/api/sessions", busy=True)["data"]
