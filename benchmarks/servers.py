@@ -63,7 +63,7 @@ def respool(
 
 @contextmanager
 def running(
-    command: list[str], variables: dict[str, str], url: str | None = None, model: str = MODEL
+    command: list[str], variables: dict[str, str], url: str | None = None, model: str = MODEL, exits: tuple[int, ...] = _CLEAN_EXITS
 ) -> Iterator[Server]:
     """Without `url`, the server prints its own. It sees none of the user's settings and keys."""
     with TemporaryDirectory() as home:
@@ -78,7 +78,7 @@ def running(
             yield Server(url, process.pid, model, time.perf_counter() - launched)
         finally:
             _stop(process)
-        if process.returncode not in _CLEAN_EXITS:
+        if process.returncode not in exits:
             raise BenchmarkError(f"{command} ended with status {process.returncode}:\n{log.read_text()}")
 
 

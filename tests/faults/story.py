@@ -55,9 +55,7 @@ class Story:
 
     def begin(self, _):
         (folder := self.root / self._name("folder")).mkdir()
-        line = Line(Session.create(self.server, folder), folder)
-        line.places[line.session.checkpoints()[0]["id"]] = line.place
-        self.lines = [*self.lines[-3:], line]
+        self._add(Line(Session.create(self.server, folder), folder))
 
     def talk(self, line):
         self._end(line, self._start(line, Reply("ok", reasoning="Hm.")).wait(), "completed")
@@ -124,18 +122,18 @@ class Story:
         checkpoint_id, place = self.random.choice(list(line.places.items()))
         folder = self.root / self._name("folder")
         made = line.session.do("/fork", checkpoint_id=checkpoint_id, workspace=str(folder))
-        self.lines = [
-            *self.lines[-3:],
-            Line(Session(self.server, made), folder, place, {checkpoint_id: place}),
-        ]
+        self._add(Line(Session(self.server, made), folder, place, {checkpoint_id: place}))
 
     def change_model(self, line):
         assert self.server.http.patch(line.session.path, json={"model": self._model()}).status_code == 200
         line.sent = None
 
     def delete(self, line):
+        gone = {checkpoint["id"] for checkpoint in line.session.checkpoints()}
         assert self.server.http.delete(line.session.path).status_code == 200
         self.lines.remove(line)
+        for other in self.lines:
+            other.places = {name: place for name, place in other.places.items() if name not in gone}
         if not self.lines:
             self.begin(None)
 
@@ -157,6 +155,10 @@ class Story:
         self._check_request((*marks, mark))
         assert self._marks_in(Session(self.server, {"id": answer.session})) == (*marks, mark)
         self.responses.append((answer, (*marks, mark)))
+
+    def _add(self, line):
+        line.places[line.session.checkpoints()[0]["id"]] = line.place
+        self.lines = [*self.lines[-3:], line]
 
     def _respond(self, request):
         return Reply(SUMMARY) if is_summary(request) else self._steps.pop(0)
