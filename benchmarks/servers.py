@@ -63,7 +63,11 @@ def respool(
 
 @contextmanager
 def running(
-    command: list[str], variables: dict[str, str], url: str | None = None, model: str = MODEL, exits: tuple[int, ...] = _CLEAN_EXITS
+    command: list[str],
+    variables: dict[str, str],
+    url: str | None = None,
+    model: str = MODEL,
+    exits: tuple[int, ...] = _CLEAN_EXITS,
 ) -> Iterator[Server]:
     """Without `url`, the server prints its own. It sees none of the user's settings and keys."""
     with TemporaryDirectory() as home:

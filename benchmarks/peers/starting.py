@@ -80,7 +80,9 @@ def _hermes(installed: Installed, model: Server, data: Path) -> AbstractContextM
         "API_SERVER_PORT": str(port),
     }
     command = [installed.program("hermes", "hermes"), "gateway", "run"]
-    return servers.running(command, variables, f"http://127.0.0.1:{port}/v1", "hermes-agent", exits=(0, 1))  # SIGTERM gives 1
+    return servers.running(
+        command, variables, f"http://127.0.0.1:{port}/v1", "hermes-agent", exits=(0, 1)
+    )  # SIGTERM gives 1
 
 
 def _hermes_config(model: Server) -> dict[str, object]:

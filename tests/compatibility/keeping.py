@@ -28,6 +28,7 @@ KEPT = Path(__file__).with_name("formats")
 SETTINGS = {
     "model": "scripted",
     "retries": 0,
+    "tools": {"rules": [{"tool": "history_search", "action": "ask"}]},
     "context_window": 8000,
     "models": {"scripted": {"price": {"input": 1, "output": 2}}},
 }
@@ -59,11 +60,11 @@ def write_sessions(server, provider, folder):
     session.say("Change it.")
     session.do("/checkpoints", label="changed")
     session.rewind(first["checkpoint_id"])
-    fork = Session(server, session.do("/fork"))
-    server.http.patch(fork.path, json={"approval": "ask", "pinned": True})
-    provider.script(shell("echo approved"))
-    waiting = fork.say("Ask me.")
-    fork.start("And then this.")
+    server.http.patch(Session(server, session.do("/fork")).path, json={"pinned": True})
+    asking = Session.create(server)  # without a workspace, which another machine would lack
+    provider.script(Reply(calls=[Call("history_search", {"query": "heron"})]))
+    waiting = asking.say("Ask me.")
+    asking.start("And then this.")
     return {"session": session.id, "checkpoint": first["checkpoint_id"], "waiting": waiting["id"]}
 
 

@@ -9,7 +9,7 @@ from respool.store.migrate import bundled_scripts
 from tests.compatibility.keeping import KEPT, SETTINGS
 from tests.rewind.support import texts
 from tests.support.compacting import SUMMARY
-from tests.support.native import Session
+from tests.support.native import Run, Session
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -49,6 +49,7 @@ def test_work_goes_on(facts, serve, provider, tmp_path):
     assert server.ask("Go on.", {"id": facts["response"]})["status"] == "completed"
     assert SUMMARY in provider.requests[-1].text
     assert server.ask("Hello.", headers={"Authorization": f"Bearer {facts['secret']}"}).text == "ok"
+    assert Run(server, {"id": facts["waiting"]}).now().answer()["status"] == "completed"
     session = Session(server, {"id": facts["session"]})
     session.do("/fork", checkpoint_id=facts["checkpoint"], workspace=str(tmp_path / "new"))
     assert (texts(tmp_path / "new"), (tmp_path / "new/d/link").read_text()) == ({"note": "first"}, "first")

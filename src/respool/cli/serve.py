@@ -1,5 +1,6 @@
 """`respool serve`."""
 
+import gc
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,18 +45,19 @@ if TYPE_CHECKING:
 @click.option("--exit-when-idle", "idle_seconds", type=float, hidden=True)
 def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None:
     """Serve the API and the web page. With no provider configured, download a small open model and serve that."""
-    import gc
-
+    gc.disable()  # what is imported lives for good, so no collection need ever walk it
     import uvloop
 
     from respool.config import load_settings
-    from respool.server import logs
+    from respool.server import allocator, logs
     from respool.server.serve import prepare
 
+    gc.freeze()
+    gc.enable()
+    allocator.reuse_freed_buffers()
     settings = load_settings(config, **flags)
     logs.configure(settings.log_format)
     with prepare(settings, _say, idle_seconds) as site:
-        gc.freeze()  # what was imported lives for good, so collections need not walk it
         uvloop.run(_serve_until_signalled(site))
 
 

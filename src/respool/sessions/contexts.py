@@ -15,6 +15,8 @@ from respool.store.database import Database
 from respool.store.transaction import Transaction
 
 MAX_BYTES = 64 * 2**20
+# What the objects around even the shortest context take.
+_OVERHEAD_BYTES = 2000
 
 
 class Contexts:
@@ -36,7 +38,7 @@ class Contexts:
         self._forget(instead_of)
         self._forget(context.tip_id)
         self._recent[context.tip_id] = context, prefix
-        self._bytes += context.weight.size + len(prefix.encoded)
+        self._bytes += _size_of(context, prefix)
         while self._bytes > MAX_BYTES and len(self._recent) > 1:
             self._forget(next(iter(self._recent)))
 
@@ -46,7 +48,11 @@ class Contexts:
 
     def _forget(self, tip_id: int | None) -> None:
         if kept := self._recent.pop(tip_id, None):
-            self._bytes -= kept[0].weight.size + len(kept[1].encoded)
+            self._bytes -= _size_of(*kept)
+
+
+def _size_of(context: Context, prefix: Prefix) -> int:
+    return _OVERHEAD_BYTES + context.weight.size + len(prefix.encoded)
 
 
 def load_messages(tx: Transaction, entry_ids: Iterable[int]) -> dict[int, Message]:
