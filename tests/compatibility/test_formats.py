@@ -40,6 +40,8 @@ def test_the_current_format_has_been_kept():
 def test_it_reads_as_it_did(facts, serve):
     server = serve(**SETTINGS)
     for path, old in facts["answers"].items():
+        if old.get("status") == "waiting":
+            del old["updated_at"]  # picking its run up again counts as use
         assert as_far_as(server.http.get(path).json(), old) == old, path
     assert server.do("/api/doctor")["ok"]
 

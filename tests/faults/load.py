@@ -139,7 +139,7 @@ class Coder(Client):
         inputs = [entry["text"].split()[1] for entry in entries if entry["kind"] == "user"]
         files = texts(session["folder"])
         assert runs.keys() == session["turns"].keys()
-        assert files.keys() <= set(inputs)
+        assert files.keys() <= set(inputs), (files.keys() - set(inputs), runs)
         for run_id, (name, status) in session["turns"].items():
             run = runs[run_id]
             assert run["status"] == status or run["status"] in UNFINISHED, (run, status)

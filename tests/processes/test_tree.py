@@ -83,15 +83,6 @@ async def test_a_process_may_clean_up_before_it_is_killed():
     assert (await tree.wait(), (await tree.stdout.read())[-4:]) == (5, b"bye\n")
 
 
-@on_linux
-async def test_descendants_can_be_ended_while_the_command_and_chosen_ones_stay():
-    tree = await sh("sleep 300 & echo $!; setsid sleep 300 & echo $!; exec cat", stdin=True)
-    kept, ended = await pids_from(tree, 2)
-    await tree.end_descendants(keep=[kept])
-    assert [lives(pid) for pid in (tree.pid, kept, ended)] == [True, True, False]
-    await tree.end()
-
-
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, signal.SIGKILL])
 async def test_a_tree_ends_although_its_supervisor_got_a_signal(number):
     tree = await sh("echo $PPID; sleep 300 & echo $!; wait")

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
+from respool.workspace.drafts import draft_for
 from tests.scripted import Call, Reply
 from tests.support.helpers import contents, eventually
-from tests.support.native import Session, held_back, in_a_tool, is_alive, pid_in, shell
+from tests.support.native import Session, held_back, in_a_tool, is_alive, pid_in, shell, write
 
 
 def test_after_kill_9_each_call_has_its_true_outcome_and_none_runs_again(provider, process, folder):
@@ -85,3 +86,15 @@ def test_tools_and_snapshots_never_drop_the_locks_on_the_database(provider, proc
         "BlockingIOError"
         in subprocess.run([sys.executable, "-c", lock, database], capture_output=True, text=True).stderr
     )
+
+
+def test_a_file_that_a_crash_left_half_written_is_removed(process, provider, folder):
+    session = Session.create(process, folder, approval="auto")
+    provider.script(write("note", "whole"))
+    session.say("write")
+    run, _ = in_a_tool(provider, session, folder)
+    draft_for(folder / "note").write_text("half")
+    (folder / ".respool-mine.tmp").touch()
+    process.restart()
+    assert run.wait()["status"] == "interrupted"
+    assert sorted(path.name for path in folder.iterdir()) == [".respool-mine.tmp", "note"]

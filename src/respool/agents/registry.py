@@ -62,11 +62,6 @@ def environment_of(settings: Settings, agent: str) -> dict[str, str]:
     return child_environment(settings, keep_provider_keys=True) | settings_of(settings, agent).env
 
 
-def installations(settings: Settings) -> list[Installation]:
-    """Every external agent, as this machine has it. This blocks while each is asked for its version."""
-    return [installation(settings, agent) for agent in DRIVERS]
-
-
 def installation(settings: Settings, agent: str) -> Installation:
     """This blocks."""
     driver, own = driver_of(agent), settings_of(settings, agent)

@@ -39,10 +39,10 @@ def descendants(root: int, group: int | None = None) -> list[Row]:
     return found
 
 
-def end_all(find: Callable[[], list[Row]], *, whole_groups: bool) -> None:
+def end_all(find: Callable[[], list[Row]]) -> None:
     """Ask what `find` returns to end, then kill it, until it returns nothing or the deadline passes.
 
-    Killing `whole_groups` also catches a process that forks and exits faster than it can be listed.
+    Killing whole groups also catches a process that forks and exits faster than it can be listed.
     """
     began = time.monotonic()
     asked: set[int] = set()
@@ -53,7 +53,7 @@ def end_all(find: Callable[[], list[Row]], *, whole_groups: bool) -> None:
             _send(pids - asked, signal.SIGCONT)
             asked |= pids
         else:
-            groups = {row.group for row in rows} - {os.getpgrp()} if whole_groups else set()
+            groups = {row.group for row in rows} - {os.getpgrp()}
             _send([*pids, *(-group for group in groups)], signal.SIGKILL)
         time.sleep(0.02)
 
@@ -96,7 +96,7 @@ class _Supervisor:
             try:
                 self._watch(signals)
             finally:
-                end_all(self._remaining, whole_groups=True)
+                end_all(self._remaining)
 
     def _start(self) -> bool:
         os.set_inheritable(self._server, False)

@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
@@ -88,12 +88,6 @@ class ProcessTree:
         """What lives in the tree, the command included."""
         return await asyncio.to_thread(lambda: _describe(self._living()))
 
-    async def end_descendants(self, keep: Collection[int] = ()) -> None:
-        """End everything but the command itself and the processes in `keep`. Their children are not kept."""
-        spared = {self.pid, *keep}
-        ending = asyncio.to_thread(supervisor.end_all, lambda: self._living(spared), whole_groups=False)
-        await uninterrupted(ending)
-
     async def _start(
         self,
         argv: list[str],
@@ -164,15 +158,15 @@ class ProcessTree:
         self._supervisor.send_signal(signal.SIGCONT)
         await asyncio.wait([self._watcher], timeout=supervisor.DEADLINE_SECONDS + 1)
         if self.is_alive:
-            await asyncio.to_thread(supervisor.end_all, self._living, whole_groups=True)
+            await asyncio.to_thread(supervisor.end_all, self._living)
             self._supervisor.kill()
             await asyncio.wait([self._watcher], timeout=1)
 
-    def _living(self, spared: Collection[int] = ()) -> list[supervisor.Row]:
+    def _living(self) -> list[supervisor.Row]:
         if self._supervisor.returncode is not None:  # Its pid may be another's by now.
             return []
         rows = supervisor.descendants(self._supervisor.pid, None if supervisor.IS_LINUX else self.pid)
-        return [row for row in rows if not row.is_zombie and row.pid not in spared]
+        return [row for row in rows if not row.is_zombie]
 
 
 def _order(argv: list[str], env: dict[str, str]) -> bytes:

@@ -54,7 +54,9 @@ async def tidy_workspaces(runtime: Runtime) -> None:
     await _undo_rewinds(runtime)
     for span in await runtime.db.read(spans.abandoned):
         session = await runtime.db.read(partial(sessions.get, session_id=span.session_id))
-        await Tracker(runtime, session, span.run_id, lambda code, message: None).close()
+        files = Tracker(runtime, session, span.run_id, lambda code, message: None)
+        await files.sweep()
+        await files.close()
 
 
 async def _undo_rewinds(runtime: Runtime) -> None:
@@ -96,6 +98,7 @@ async def _interrupt_turn(runtime: Runtime, turn: NativeTurn) -> Ending:
         await recover_position(runtime, turn)
     if turn.run.end_id != turn.run.start_id and not turn.open_calls():
         turn.bill(Charge(turn.run.model or turn.session.agent))  # as for a Response
+    await turn.files.sweep()
     await turn.close_calls(Outcome.UNKNOWN)
     turn.add(*await turn.steering())
     return INTERRUPTED

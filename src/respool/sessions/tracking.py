@@ -12,6 +12,7 @@ from respool.store import sessions, spans
 from respool.store.transaction import Transaction
 from respool.tasks import uninterrupted
 from respool.workspace.changes import Snapshot, shown
+from respool.workspace.drafts import remove_drafts
 
 
 async def snapshot_of(runtime: Runtime, session: Session, *, is_vital: bool = False) -> Snapshot:
@@ -53,6 +54,12 @@ class Tracker:
             if self._session.workspace and self.are_here:
                 snapshot = await self._snapshot(is_vital=True)
                 await uninterrupted(self._end(snapshot))
+
+    async def sweep(self) -> None:
+        """After a crash, remove what a file tool had half written."""
+        if (root := self._session.workspace) and self.are_here:
+            written = await self._runtime.db.read(lambda tx: spans.written(tx, self._session.id))
+            await asyncio.to_thread(remove_drafts, [Path(root, path) for path in written])
 
     async def cut(self) -> None:
         """Start a new span, so that a checkpoint can point between the two."""

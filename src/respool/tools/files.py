@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import TypeVar
 from respool.text import clean, one_line
 from respool.tools.base import ToolError
 from respool.tools.scope import Scope
+from respool.workspace.drafts import draft_for
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ def save(path: Path, data: bytes) -> None:
     """Readers, and whoever comes after a crash, see the old file or the new one."""
     old = writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".respool-{secrets.token_hex(8)}.tmp")
+    draft = draft_for(path)
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
     try:
         with os.fdopen(descriptor, "wb") as file:
