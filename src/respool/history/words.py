@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 # A word can be taken out of the index only as it was put in, so an index made by other rules is rebuilt.
-# Raise the number with any change to this file or to `searchable_text`.
+# Raise the number with any change to what this file or `searchable_text` gives.
 RULES = f"1, Unicode {unicodedata.unidata_version}"
 
 # The index keeps only the start of a word. That may give a false candidate, and never loses a match.
@@ -53,8 +53,10 @@ def keys_in(text: str) -> set[str]:
     """All that the index files `text` under."""
     words: set[str] = set()
     for stretch in _STRETCH.findall(text):
-        words.update(WORD.findall(stretch.translate(_FOLDING)))
-    return {key(part) for word in words for part in (word, *parts(word))}
+        folded = stretch.translate(_FOLDING)
+        words.update(folded.split() if folded.isascii() else WORD.findall(folded))
+    words.update([part for word in words if not word.islower() for part in parts(word)])
+    return set(map(key, words))
 
 
 def key(word: str) -> str:
