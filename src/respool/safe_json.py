@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ JsonObject = dict[str, Any]
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?")
 
 
 class BadJson(ValueError):
@@ -121,5 +123,13 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def as_number(value: Any) -> float:
+    """Also one that is written as a string, as some tools do. 0 for anything else."""
+    if isinstance(value, str):
+        return float(value) if _NUMBER.fullmatch(value) else 0
+    return value if type(value) in (int, float) else 0
+
+
 def as_count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value < 10**12 else 0
+    number = as_number(value)
+    return int(number) if 0 <= number < 10**12 else 0

@@ -6,7 +6,7 @@ import pytest
 
 from tests.rewind.support import state_of
 from tests.transcripts.keeping import FIXTURES, unpack
-from tests.transcripts.support import sessions_in, texts, tokens
+from tests.transcripts.support import save, sessions_in, texts, tokens
 
 CALLS = {"pi": 10, "codex": 13, "claude": 13, "opencode": 12}
 BILLED = {name: (400 * calls, 600 * calls, 10 * calls) for name, calls in CALLS.items()} | {
@@ -54,6 +54,16 @@ def test_forks_compactions_images_and_parallel_calls_are_kept(name, bring, serve
     compacted.rewind(before["id"])
     compacted.say("go on")
     assert "answer-1" in provider.requests[-1].text and "question-3" not in provider.requests[-1].text
+
+
+@pytest.mark.parametrize("name", ["pi", "codex", "claude"])
+def test_numbers_that_were_saved_as_strings_are_billed_the_same(name, bring, server, tmp_path):
+    folder = unpack(name, tmp_path / "source")
+    for path in folder.rglob("*.jsonl"):
+        save(
+            path, [json.loads(line, parse_int=str, parse_float=str) for line in path.read_text().splitlines()]
+        )
+    assert (bring(folder)["problems"], tokens(server)) == ([], BILLED[name])
 
 
 def test_an_export_of_opencode_is_the_session_of_its_database(bring, server, tmp_path):

@@ -11,7 +11,7 @@ import orjson
 from respool.history.imaging import image_of
 from respool.history.parts import Image, InputPart, OutputPart, Reasoning, Text, ToolCall
 from respool.history.usage import Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_count, as_number, as_object, as_objects, as_text
 
 _LAST_SECOND = 10**11
 _LONGEST_NAME = 1000
@@ -19,12 +19,12 @@ _LONGEST_NAME = 1000
 
 def time_of(value: Any) -> int:
     """Epoch milliseconds, from those, from seconds or from ISO 8601. 0 if it is none of them."""
+    if 0 < (number := as_number(value)) < _LAST_SECOND * 1000:
+        return round(number * 1000 if number < _LAST_SECOND else number)
     if isinstance(value, str):
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(value)
             return max(round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000), 0)
-    if isinstance(value, int | float) and 0 < value < _LAST_SECOND * 1000:
-        return round(value * 1000 if value < _LAST_SECOND else value)
     return 0
 
 
@@ -34,7 +34,7 @@ def name_of(value: Any) -> str:
 
 def cost_of(value: Any) -> Decimal | None:
     """Agents write 0 where they know no price."""
-    return Decimal(str(value)) if type(value) in (int, float) and value > 0 else None
+    return Decimal(str(value)) if as_number(value) > 0 else None
 
 
 def usage_of(counts: JsonObject, *names: str) -> Usage | None:
