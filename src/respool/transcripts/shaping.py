@@ -17,25 +17,25 @@ _MAX_TURN_BYTES = 4 * 2**20
 
 def parcel_of(transcript: Transcript) -> Parcel:
     """The header has its `head` once the turns have been read."""
-    header, tree = transcript.finished_header(), _Tree(transcript)
+    header = transcript.finished_header()
 
     def turns() -> Iterator[Turn]:
+        tree = _Tree(transcript)
         yield from tree.turns()
-        header.head = tree.ends.get(tree.head)
+        header.head = _end_of(tree.head)
 
     return Parcel(header, turns(), transcript.calls())
 
 
 class _Tree:
-    """`ends` has the number of each node's last entry."""
-
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._children: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        # Few rows have a second child, and a list for each would take much of the tree's memory.
+        self._first_child: dict[Node | None, Node] = {}
+        self._later_children: defaultdict[Node | None, list[Node]] = defaultdict(list)
         # For each row, the nearest one above it that has content.
         self._above: dict[Node, Node | None] = {}
         self._count = 0
-        self.ends: dict[Node | None, int] = {}
         last = None
         for node in transcript.nodes.values():
             self._place(node, last)
@@ -43,10 +43,10 @@ class _Tree:
         self.head = self._content_at(transcript.nodes.get(transcript.head or ""))
 
     def turns(self) -> Iterator[Turn]:
-        waiting = self._children[None][::-1]
+        waiting = self._children_of(None)[::-1]
         while waiting:
             turn, last = self._turn_from(waiting.pop())
-            waiting += self._children.pop(last, [])[::-1]
+            waiting += self._children_of(last)[::-1]
             yield turn
 
     def _place(self, node: Node, last: Node | None) -> None:
@@ -66,16 +66,20 @@ class _Tree:
             problem(path[-1].line, "its parent is missing, so it follows the entry before it")
             parent = last
         for each in reversed(path):
-            self._above[each] = self._content_at(parent)
-            if each.pieces:
-                self._children[self._above[each]].append(each)
+            above = self._above[each] = self._content_at(parent)
+            if each.pieces and self._first_child.setdefault(above, each) is not each:
+                self._later_children[above].append(each)
             parent = each
+
+    def _children_of(self, node: Node | None) -> list[Node]:
+        first = self._first_child.get(node)
+        return [first, *self._later_children.get(node, ())] if first else []
 
     def _content_at(self, node: Node | None) -> Node | None:
         return node if node is None or node.pieces else self._above[node]
 
     def _turn_from(self, node: Node) -> tuple[Turn, Node]:
-        parent = self.ends.get(self._above[node])
+        parent = _end_of(self._above[node])
         entries: list[EntryRecord] = []
         marks, size = [], 0
         for count in range(1, _MAX_TURN_NODES + 1):
@@ -83,9 +87,9 @@ class _Tree:
                 self._count += 1
                 entries.append(EntryRecord(self._count, at, body))
             size += sum(map(self._transcript.size_at, node.pieces))
-            self.ends[node] = self._count
+            node.end = self._count
             if node.kind == "compaction":
-                before = self.ends.get(self._above[node])
+                before = _end_of(self._above[node])
                 marks.append(CheckpointRecord(before, "compaction", entries[-1].at, compaction=self._count))
             if (
                 count == _MAX_TURN_NODES
@@ -99,7 +103,7 @@ class _Tree:
         return Turn(parent, tuple(entries), run, tuple(marks), blobs_of(each.body for each in entries)), node
 
     def _next_in_turn(self, node: Node) -> Node | None:
-        children = self._children.get(node, [])
+        children = self._children_of(node)
         if len(children) != 1 or node is self.head:
             return None
         is_new_input = children[0].kind in ("user", "compaction") and node.kind == "step"
@@ -109,7 +113,7 @@ class _Tree:
         pieces: list[tuple[int, Body]] = [self._transcript.load(place) for place in node.pieces]
         at, first = pieces[0]
         if isinstance(first, Compaction):
-            through = self.ends.get(self._last_covered(node), 0)
+            through = _end_of(self._last_covered(node)) or 0
             return [(at, replace(first, through_id=through, summarised_id=through or None))]
         return _closed_step(pieces) if isinstance(first, AssistantMessage) else pieces
 
@@ -121,6 +125,10 @@ class _Tree:
             if above is wanted:
                 return wanted
         return self._above[node]
+
+
+def _end_of(node: Node | None) -> int | None:
+    return node.end if node else None
 
 
 def _closed_step(pieces: list[tuple[int, Body]]) -> list[tuple[int, Body]]:

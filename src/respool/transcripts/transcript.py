@@ -32,7 +32,8 @@ _SIZE_BYTES = 4
 class Node:
     """A row with its place in the tree. `pieces` are places in the spool: a row without any only links others.
 
-    A step also holds its calls' results, so no branch can part the two.
+    A step also holds its calls' results, so no branch can part the two. `end` is the number of its last
+    entry, once it has been read into a turn.
     """
 
     line: int
@@ -40,6 +41,7 @@ class Node:
     kind: str = ""
     pieces: tuple[int, ...] = ()
     first_kept: str | None = None
+    end: int | None = None
 
 
 @dataclass(slots=True)
@@ -66,6 +68,8 @@ class Transcript:
         """Enter a row, for one of the other methods to fill. None if it was there already."""
         if row_id in self.nodes:
             return None
+        if parent == self.head:
+            parent = self.head  # one string for both, where a session may have a million rows
         self.head, self.nodes[row_id] = row_id, Node(line, parent)
         return self.nodes[row_id]
 
@@ -117,7 +121,9 @@ class Transcript:
         self._calls[call.id] = self._put(replace(call, at=call.at or self.header.created_at))
 
     def calls(self) -> Iterator[Call]:
-        return map(self.load, self._calls.values())
+        """They can be read once: their index is large, and the tree needs the room."""
+        places, self._calls = self._calls, {}
+        yield from map(self.load, places.values())
 
     def load(self, place: int) -> Any:
         return pickle.loads(self._spool.read(self.size_at(place)))
