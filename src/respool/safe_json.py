@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NoReturn
 
 import orjson
@@ -124,7 +125,7 @@ def as_text(value: Any) -> str:
 
 
 def as_number(value: Any) -> float:
-    """Also one that is written as a string, as some tools do. 0 for anything else."""
+    """Also one that is written as a string. 0 for anything else."""
     if isinstance(value, str):
         return float(value) if _NUMBER.fullmatch(value) else 0
     return value if type(value) in (int, float) else 0
@@ -133,3 +134,8 @@ def as_number(value: Any) -> float:
 def as_count(value: Any) -> int:
     number = as_number(value)
     return int(number) if 0 <= number < 10**12 else 0
+
+
+def as_cost(value: Any) -> Decimal | None:
+    """Agents write 0 where they know no price."""
+    return Decimal(str(value)) if as_number(value) > 0 else None

@@ -1,9 +1,8 @@
-"""Times, costs and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
+"""Times, usage and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
 
 import base64
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 import orjson
@@ -30,11 +29,6 @@ def time_of(value: Any) -> int:
 
 def name_of(value: Any) -> str:
     return (str(value) if isinstance(value, int) else as_text(value))[:_LONGEST_NAME]
-
-
-def cost_of(value: Any) -> Decimal | None:
-    """Agents write 0 where they know no price."""
-    return Decimal(str(value)) if as_number(value) > 0 else None
 
 
 def usage_of(counts: JsonObject, *names: str) -> Usage | None:

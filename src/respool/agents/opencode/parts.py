@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from respool.agents.children import Children
 from respool.agents.content import image_from
@@ -12,7 +11,7 @@ from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.parts import Image
 from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject, as_count
+from respool.safe_json import JsonObject, as_cost, as_count
 
 _STOPS = {"length": Stop.LENGTH, "content-filter": Stop.FILTERED}
 _CALL_SECONDS = 5
@@ -135,7 +134,7 @@ class Parts:
         info, step.is_over = step.info, True
         if step.has_started:
             purpose: Purpose = "summary" if info.get("summary") else "turn"
-            cost = Decimal(str(info["cost"])) if info.get("cost") else None
+            cost = as_cost(info.get("cost"))
             model = f"{info['providerID']}/{info['modelID']}"
             await self._record.bill(model, _usage(info["tokens"]), info["id"], cost_usd=cost, purpose=purpose)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from decimal import Decimal
 
 from respool.agents.channel import Channel
 from respool.agents.content import blocks_of
@@ -13,7 +12,7 @@ from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.text import clean
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
@@ -152,8 +151,7 @@ class PiTurn:
         """Where Pi knows no count or no price, it reports zero."""
         names = ("input", "cacheRead", "cacheWrite", "output", "reasoning")
         usage = Usage(*(as_count(reported.get(name)) for name in names))
-        cost = as_object(reported.get("cost")).get("total")
-        cost_usd = Decimal(str(cost)) if cost and isinstance(cost, int | float) else None
+        cost_usd = as_cost(as_object(reported.get("cost")).get("total"))
         await self.record.bill(
             self.model, usage if usage != Usage() else None, None, cost_usd=cost_usd, purpose=purpose
         )

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.usage import Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import cost_of, input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import input_of, name_of, output_of, time_of, usage_of
 
 _OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
@@ -125,7 +125,7 @@ class _Reader:
         usage = usage_of(as_object(message.get("usage")), *_OF_A_CALL)
         source = name_of(as_object(row.get("forkedFrom")).get("sessionId"))
         model, made_in = name_of(message.get("model")) or "unknown", (self._session, source)
-        self.transcript.bill(Call(step_id, at, model, usage, cost_of(row.get("costUSD")), made_in=made_in))
+        self.transcript.bill(Call(step_id, at, model, usage, as_cost(row.get("costUSD")), made_in=made_in))
         if usage and not source:
             self._own_calls[step_id] = at, usage
 

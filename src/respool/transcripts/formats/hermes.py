@@ -9,7 +9,7 @@ from typing import Any
 from respool import safe_json
 from respool.history.parts import Reasoning
 from respool.history.usage import Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, parse_object
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.text import REPLACEMENT
 from respool.transcripts import databases
 from respool.transcripts.databases import Foreign
@@ -17,7 +17,7 @@ from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import call_of, cost_of, input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of, usage_of
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 _SUMMARY = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")
@@ -137,7 +137,7 @@ def _totals(database: Foreign, chain: list[JsonObject], at: int) -> Iterator[Cal
     for model, parts in by_model.items():
         usage = sum((usage_of(row, *_COUNTS) or Usage() for row in parts), Usage())
         costs = [
-            cost_of(row.get("actual_cost_usd")) or cost_of(row.get("estimated_cost_usd")) for row in parts
+            as_cost(row.get("actual_cost_usd")) or as_cost(row.get("estimated_cost_usd")) for row in parts
         ]
         cost = sum(filter(None, costs), Decimal()) or None
         calls = sum(as_count(row.get("api_call_count")) for row in parts) or None

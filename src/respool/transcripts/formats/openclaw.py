@@ -7,13 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from respool.history.entries import Trigger
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.formats import pi
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import DAMAGE, Rows, Source, is_file_in
 from respool.transcripts.transcript import Transcript
-from respool.transcripts.values import cost_of, name_of, time_of, usage_of
+from respool.transcripts.values import name_of, time_of, usage_of
 
 NAME = "openclaw"
 INDEX = "sessions.json"
@@ -111,6 +111,6 @@ def _without_transcripts(source: Source) -> Iterator[Parcel]:
             at, model = time_of(entry.get("updatedAt")), name_of(entry.get("model")) or "unknown"
             header = replace(_header(key, entry), id=name_of(entry["sessionId"]), title=_label(entry))
             total = Call(
-                "", at, model, usage, cost_of(entry.get("estimatedCostUsd")), calls=None, total="session"
+                "", at, model, usage, as_cost(entry.get("estimatedCostUsd")), calls=None, total="session"
             )
             yield Parcel(replace(header, created_at=at, updated_at=at), (), [total])

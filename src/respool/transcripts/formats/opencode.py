@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from respool.history.entries import Stop
 from respool.history.parts import InputPart, OutputPart, Reasoning, Text
 from respool.history.usage import Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, parse_object
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.transcripts import databases
 from respool.transcripts.databases import Foreign
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import call_of, cost_of, image_in, name_of, time_of
+from respool.transcripts.values import call_of, image_in, name_of, time_of
 
 _EXPORT = re.compile(rb'[^{]{0,200}\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"(?:info|parts)")')
 
@@ -140,7 +140,7 @@ def _bill(transcript: Transcript, session: JsonObject, message: JsonObject) -> N
                 at,
                 name_of(f"{message.get('providerID')}/{message.get('modelID')}"),
                 usage,
-                cost_of(message.get("cost")),
+                as_cost(message.get("cost")),
                 "summary" if message.get("summary") is True else "turn",
                 owner="" if at < header.created_at else header.id,
                 made_in=(header.id, name_of(session.get("parentID"))),

@@ -8,12 +8,12 @@ from pathlib import PurePath
 from respool.history.entries import Stop, Trigger
 from respool.history.parts import Text
 from respool.history.usage import Purpose
-from respool.safe_json import JsonObject, as_count, as_object, as_text
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Rows, Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import cost_of, input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import input_of, name_of, output_of, time_of, usage_of
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
 _SILENT = ("custom", "thinking_level_change", "label")
@@ -132,7 +132,7 @@ class Reader:
                 at,
                 self._model,
                 counts,
-                cost_of(as_object(usage.get("cost")).get("total")),
+                as_cost(as_object(usage.get("cost")).get("total")),
                 purpose,
                 owner="" if self.is_fork else self.session,
                 made_in=(self.session, self._parent_session) if is_copy else (self.session,),
