@@ -137,6 +137,7 @@ def test_what_is_not_an_answer_fails(server, provider, frames):
             }
         },
         {"usage": {"prompt_tokens": 1000, "completion_tokens": 7, "prompt_cache_hit_tokens": 900}},
+        {"usage": {"prompt_tokens": "1000", "completion_tokens": "7", "cached_tokens": "900"}},
         {"choices": [{"usage": {"prompt_tokens": 1000, "completion_tokens": 7, "cached_tokens": 900}}]},
         {
             "usage": {
