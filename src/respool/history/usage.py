@@ -4,6 +4,8 @@ from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import Literal
 
+from respool.safe_json import JsonObject, as_count
+
 Purpose = Literal["turn", "summary"]
 
 
@@ -34,6 +36,12 @@ class Usage:
     def beyond(self, other: "Usage") -> "Usage":
         """What is left of each bucket once `other` is taken out."""
         return Usage(*(max(own - taken, 0) for own, taken in zip(astuple(self), astuple(other), strict=True)))
+
+
+def usage_of(counts: JsonObject, *names: str) -> Usage | None:
+    """`names` are those of `Usage`'s fields, in order. All zeros mean that nothing was reported."""
+    usage = Usage(*(as_count(counts.get(name)) for name in names))
+    return usage if usage != Usage() else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Times, usage and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
+"""Times, names and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
 
 import base64
 from contextlib import suppress
@@ -9,8 +9,7 @@ import orjson
 
 from respool.history.imaging import image_of
 from respool.history.parts import Image, InputPart, OutputPart, Reasoning, Text, ToolCall
-from respool.history.usage import Usage
-from respool.safe_json import JsonObject, as_count, as_number, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_number, as_object, as_objects, as_text
 
 _LAST_SECOND = 10**11
 _LONGEST_NAME = 1000
@@ -29,12 +28,6 @@ def time_of(value: Any) -> int:
 
 def name_of(value: Any) -> str:
     return (str(value) if isinstance(value, int) else as_text(value))[:_LONGEST_NAME]
-
-
-def usage_of(counts: JsonObject, *names: str) -> Usage | None:
-    """`names` are those of `Usage`'s fields, in order. All zeros mean that nothing was reported."""
-    usage = Usage(*(as_count(counts.get(name)) for name in names))
-    return usage if usage != Usage() else None
 
 
 def call_of(call_id: Any, name: Any, arguments: Any) -> ToolCall:

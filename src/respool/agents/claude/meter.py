@@ -5,8 +5,8 @@ but run on across turns and restarts. So calls are billed as they stream, and a 
 """
 
 from respool.agents.recorder import Recorder
-from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject, as_count
+from respool.history.usage import Purpose, Usage, usage_of
+from respool.safe_json import JsonObject
 
 _OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
@@ -82,4 +82,4 @@ def _by_model(totals: JsonObject) -> dict[str, Usage]:
 
 
 def _usage(counts: JsonObject, names: tuple[str, ...]) -> Usage:
-    return Usage(*(as_count(counts.get(name)) for name in names))
+    return usage_of(counts, *names) or Usage()

@@ -11,8 +11,8 @@ from respool.agents.protocol import Summary
 from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.runs import Ending, Status
-from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
+from respool.history.usage import Purpose, usage_of
+from respool.safe_json import JsonObject, as_cost, as_object, as_objects, as_text
 from respool.text import clean
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
@@ -149,12 +149,9 @@ class PiTurn:
 
     async def _bill(self, reported: JsonObject, purpose: Purpose) -> None:
         """Where Pi knows no count or no price, it reports zero."""
-        names = ("input", "cacheRead", "cacheWrite", "output", "reasoning")
-        usage = Usage(*(as_count(reported.get(name)) for name in names))
+        usage = usage_of(reported, "input", "cacheRead", "cacheWrite", "output", "reasoning")
         cost_usd = as_cost(as_object(reported.get("cost")).get("total"))
-        await self.record.bill(
-            self.model, usage if usage != Usage() else None, None, cost_usd=cost_usd, purpose=purpose
-        )
+        await self.record.bill(self.model, usage, None, cost_usd=cost_usd, purpose=purpose)
 
 
 def _failure(error: str) -> Ending:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from respool.history.entries import Stop, UserMessage, text_of
-from respool.history.usage import Usage
+from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import input_of, name_of, output_of, time_of
 
 _OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from respool.history.entries import UserMessage, text_of
 from respool.history.parts import OutputPart, Reasoning
-from respool.history.usage import Usage
+from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
 _COUNTS = (
     "input_tokens",

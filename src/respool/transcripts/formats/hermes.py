@@ -8,7 +8,7 @@ from typing import Any
 
 from respool import safe_json
 from respool.history.parts import Reasoning
-from respool.history.usage import Usage
+from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.text import REPLACEMENT
 from respool.transcripts import databases
@@ -17,7 +17,7 @@ from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 _SUMMARY = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")

@@ -7,13 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from respool.history.entries import Trigger
+from respool.history.usage import usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.formats import pi
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import DAMAGE, Rows, Source, is_file_in
 from respool.transcripts.transcript import Transcript
-from respool.transcripts.values import name_of, time_of, usage_of
+from respool.transcripts.values import name_of, time_of
 
 NAME = "openclaw"
 INDEX = "sessions.json"

@@ -7,13 +7,13 @@ from pathlib import PurePath
 
 from respool.history.entries import Stop, Trigger
 from respool.history.parts import Text
-from respool.history.usage import Purpose
+from respool.history.usage import Purpose, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
 from respool.transcripts.records import Call, Header, Parcel
 from respool.transcripts.shaping import parcel_of
 from respool.transcripts.source import Rows, Source
 from respool.transcripts.transcript import Node, Transcript
-from respool.transcripts.values import input_of, name_of, output_of, time_of, usage_of
+from respool.transcripts.values import input_of, name_of, output_of, time_of
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
 _SILENT = ("custom", "thinking_level_change", "label")
