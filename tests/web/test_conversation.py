@@ -34,6 +34,17 @@ def test_the_printed_link_signs_in_once_and_the_token_after_that(tab, process):
     expect(tab.box).to_be_visible()
 
 
+def test_the_form_says_when_a_sign_in_did_not_hold(tab, server):
+    tab.page.route("**/web/sign-in", lambda route: route.fulfill(body="{}"))  # a proxy that drops the cookie
+    tab.go(server, "#code=any")
+    expect(tab.page.get_by_text("did not hold")).to_be_visible()
+    tab.page.reload()
+    tab.page.get_by_label("Token").fill(TOKEN)
+    expect(tab.page.get_by_text("did not hold")).to_have_count(0)
+    tab.button("Sign in").click()
+    expect(tab.page.get_by_text("did not hold")).to_be_visible()
+
+
 def test_chat_approve_stop_in_a_tool_rewind_past_it_and_undo(tab, server, provider, folder):
     notes = folder / "notes.txt"
     notes.write_text("kept\nold\n")

@@ -65,6 +65,15 @@ def test_the_cookie_works_only_for_our_own_page_and_until_the_token_changes(serv
         assert visitor.get("/api/sessions").status_code == status
 
 
+@pytest.mark.parametrize("token", ["t" * 10, "t" * 20, "t" * 40, "t" * 64, None])
+def test_a_sign_in_holds_for_a_token_of_any_length_and_for_a_generated_one(serve, token):
+    server = serve(token=token)
+    with httpx2.Client(base_url=server.url, trust_env=False, verify=False) as visitor:
+        token = token or (server.data / "token").read_text()
+        assert visitor.post("/web/sign-in", json={"token": token}).status_code == 200
+        assert visitor.get("/web/setup").status_code == 200
+
+
 def test_markdown_becomes_a_tree_without_html_scripts_or_images(server):
     assert rendered(server, "<b>*a*</b>") == [["p", {}, ["<b>", ["em", {}, ["a"]], "</b>"]]]
     assert rendered(server, "[a](ftp:x)") == [["p", {}, [["span", {"title": "ftp:x"}, ["a"]]]]]

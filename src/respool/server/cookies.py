@@ -24,6 +24,7 @@ class Cookies:
         self._key = base64.urlsafe_b64encode(hmac.digest(secret, b"page cookie", "sha256"))
 
     def seal(self, token: str) -> str:
+        """The cookie's value. It has no padding, since a value with `=` would need quotes."""
         return self._fernet.encrypt(token.encode()).decode().rstrip("=")
 
     def token_in(self, headers: dict[str, str]) -> str | None:
@@ -33,8 +34,9 @@ class Cookies:
             return None
         from cryptography.fernet import InvalidToken
 
+        padding = "=" * (-len(sealed) % 4)
         try:
-            return self._fernet.decrypt(sealed.encode() + b"==", LIFETIME_SECONDS).decode()
+            return self._fernet.decrypt((sealed + padding).encode(), LIFETIME_SECONDS).decode()
         except InvalidToken:
             return None
 

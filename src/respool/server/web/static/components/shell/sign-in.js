@@ -5,7 +5,7 @@ import { notice } from "../common/states.js";
 import { messageIn } from "../common/toast.js";
 import { Logo } from "./logo.js";
 
-/** @param {string} refusal Why the link did not work, if there was one. @param {() => unknown} signedIn */
+/** @param {string} refusal Why the last try did not work, if there was one. @param {() => unknown} signedIn */
 export function SignIn(refusal, signedIn) {
   const token = h("input", {
     type: "password",
