@@ -15,11 +15,12 @@ from tempfile import TemporaryDirectory
 from respool.history.entries import UserMessage
 from respool.history.parts import Text
 from respool.history.query import Query
-from respool.store import entries, holders, search, sessions
-from respool.store.candidates import candidates
-from respool.store.indexing import catch_up
-from respool.store.sqlite import SqliteDatabase
-from respool.store.transaction import Transaction
+from respool.store.db.transaction import Transaction
+from respool.store.search import index
+from respool.store.search.candidates import candidates
+from respool.store.search.indexing import catch_up
+from respool.store.sqlite.database import SqliteDatabase
+from respool.store.tables import entries, holders, sessions
 
 from . import servers
 from .clients import Conversation, connect
@@ -49,12 +50,12 @@ async def run_chain(model: servers.Server, data: Path, turns: int) -> int:
 async def bytes_with_index(data: Path, batch_ends: range) -> int:
     """The size of the data folder, once its index is made anew in these batches."""
     with closing(SqliteDatabase(data / "respool.db")) as db:
-        await db.write(search.reset)
+        await db.write(index.reset)
     with closing(sqlite3.connect(data / "respool.db")) as database:
         database.executescript("PRAGMA incremental_vacuum")
     with closing(SqliteDatabase(data / "respool.db")) as db:
         for through_id in batch_ends:
-            await db.write(lambda tx, last=through_id: search.add(tx, search.next_batch(tx, last)))
+            await db.write(lambda tx, last=through_id: index.add(tx, index.next_batch(tx, last)))
     return folder_bytes(data)
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from benchmarks.report import print_machine, print_table, print_verdicts
 from benchmarks.text import passages
 from respool.config.settings import Settings
-from respool.store.packing import pack
-from respool.store.sqlite import SqliteDatabase
-from respool.store.transaction import Transaction
+from respool.store.db.packing import pack
+from respool.store.db.transaction import Transaction
+from respool.store.sqlite.database import SqliteDatabase
 from respool.workspace.snapshots import Snapshots
 
 MAX_TIME_RATIO = 2

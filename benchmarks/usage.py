@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, Request, build_opener
 
 from respool.history.usage import Charge, Usage
-from respool.store import ledger, sessions
-from respool.store.sqlite import SqliteDatabase
-from respool.store.transaction import Transaction
+from respool.store.db.transaction import Transaction
+from respool.store.sqlite.database import SqliteDatabase
+from respool.store.tables import ledger, sessions
 
 from . import servers
 from .meters import cpu_seconds

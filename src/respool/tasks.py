@@ -49,7 +49,7 @@ class Bell:
         return True
 
 
-class Chores:
+class BackgroundTasks:
     """Tasks that nobody waits for. Unlike in a task group, the failure of one is logged and spares the others."""
 
     def __init__(self) -> None:

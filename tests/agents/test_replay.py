@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from respool.agents import program
+from respool.agents.external import program
 from respool.agents.registry import driver_of
 from tests.agents.bench import PROGRAMS
 from tests.agents.setups import IS_RECORDING, names

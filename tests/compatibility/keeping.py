@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from respool.store.migrate import bundled_scripts
+from respool.store.migrations.migrate import bundled_scripts
 from tests.agents.taping import stand_in, tape_of
 from tests.scripted import Call, Failure, Provider, Reply
 from tests.support.commands import Commands
@@ -95,7 +95,7 @@ def require_every_kind(database):
     assert empty <= PASSING_TABLES, f"no row in {empty - PASSING_TABLES}"
 
 
-@mock.patch("respool.store.ledger.SUM_EVERY_ROWS", 16)
+@mock.patch("respool.store.tables.ledger.SUM_EVERY_ROWS", 16)
 def keep(root, target):
     settings = SETTINGS | stand_in("pi", "replay", tape_of("pi"), root) | {"workspace_roots": [root]}
     with Provider() as provider, ThreadServer(root / "data", upstream=provider.url, **settings) as server:

@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from respool.store.migrate import bundled_scripts
+from respool.store.migrations.migrate import bundled_scripts
 from tests.compatibility.keeping import KEPT, SETTINGS
 from tests.rewind.support import texts
 from tests.support.compacting import SUMMARY

@@ -7,7 +7,7 @@ import time
 import openai
 import pytest
 
-from respool.server import streaming
+from respool.server.http import streaming
 from respool.server.responses import reply
 from tests.scripted import Failure, Reply
 

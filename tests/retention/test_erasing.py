@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from respool.store.sqlite import SqliteDatabase
+from respool.store.sqlite.database import SqliteDatabase
 from tests.retention.support import heavy, holds, noise, titles
 from tests.rewind.support import prompts, state_of, turn
 from tests.scripted import Reply
@@ -91,8 +91,8 @@ def test_a_clean_up_that_is_killed_at_any_step_loses_nothing_and_is_finished(
     serve, provider, folder, tmp_path, monkeypatch
 ):
     """A copy of the data folder, taken before a step, is what a crash at that step would have left."""
-    monkeypatch.setattr("respool.sessions.lifecycle.keep_clean", lambda runtime: asyncio.sleep(0))
-    monkeypatch.setattr("respool.sessions.lifecycle.keep_indexed", lambda runtime: asyncio.sleep(0))
+    monkeypatch.setattr("respool.sessions.node.lifecycle.keep_clean", lambda runtime: asyncio.sleep(0))
+    monkeypatch.setattr("respool.sessions.node.lifecycle.keep_indexed", lambda runtime: asyncio.sleep(0))
     server = serve()
     doomed = Session.create(server, folder, approval="auto")
     turn(provider, doomed, "echo 1 > a")

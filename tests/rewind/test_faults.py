@@ -11,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from respool.store.database import Database
+from respool.store.db.database import Database
 from respool.workspace import restore
 from tests.rewind.support import prompts, state_of, turn
 from tests.support.helpers import eventually
@@ -47,7 +47,7 @@ class Steps:
 @pytest.fixture
 def ends(provider, session, folder, monkeypatch):
     """The checkpoints before and after a turn, each with its files and its conversation."""
-    monkeypatch.setattr("respool.sessions.lifecycle.keep_indexed", lambda runtime: asyncio.sleep(0))
+    monkeypatch.setattr("respool.sessions.node.lifecycle.keep_indexed", lambda runtime: asyncio.sleep(0))
     session.server.restart()
     commands = ["echo 1 > a; mkdir d; echo 1 > d/b", "echo 2 > a; rm -r d; ln -s a d; mkdir e"]
     return [

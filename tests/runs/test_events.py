@@ -74,7 +74,7 @@ def test_deltas_are_coalesced_and_a_late_watcher_gets_the_message_from_its_start
 
 
 def test_a_quiet_stream_has_heartbeats_and_ends_with_its_session(session, monkeypatch):
-    monkeypatch.setattr("respool.server.streaming.HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr("respool.server.http.streaming.HEARTBEAT_SECONDS", 0.02)
     with session.watch() as watch:
         eventually(lambda: watch.heartbeats > 3)
         session.server.http.delete(session.path)

@@ -1,8 +1,8 @@
 import asyncio
 from itertools import count
 
-from respool.store.database import Database
-from respool.store.errors import StorageUnavailable
+from respool.store.db.database import Database
+from respool.store.db.errors import StorageUnavailable
 from tests.scripted import Reply
 from tests.support.disks import SmallDisk, needs_own_mounts
 from tests.support.helpers import eventually
@@ -49,7 +49,7 @@ def test_whichever_write_fails_nothing_acknowledged_or_done_goes_unrecorded(
         return failed
 
     monkeypatch.setattr(Database, "write", write_or_fail)
-    monkeypatch.setattr("respool.sessions.live.STORAGE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("respool.sessions.runs.live.STORAGE_RETRY_SECONDS", 0.01)
     provider.respond = lambda request: (
         shell("echo >> ran") if request.messages[-1]["content"] == "go" else Reply("ok")
     )

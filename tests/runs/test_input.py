@@ -68,7 +68,7 @@ def test_nothing_is_dropped_however_the_modes_race(provider, server):
 
 
 def test_the_queue_has_a_limit(provider, server, monkeypatch):
-    monkeypatch.setattr("respool.sessions.submit.MAX_WAITING_INPUTS", 2)
+    monkeypatch.setattr("respool.sessions.runs.submit.MAX_WAITING_INPUTS", 2)
     session = Session.create(server)
     held_back(provider, session)
     for mode in ("queue", "steer"):

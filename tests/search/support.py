@@ -5,9 +5,9 @@ import asyncio
 from respool.history.entries import UserMessage
 from respool.history.parts import Text
 from respool.history.query import Query
-from respool.store import entries
-from respool.store.candidates import candidates
-from respool.store.indexing import catch_up
+from respool.store.search.candidates import candidates
+from respool.store.search.indexing import catch_up
+from respool.store.tables import entries
 
 
 def said(text):

@@ -6,7 +6,8 @@ import pytest
 from respool.history import words
 from respool.history.entries import ToolResult
 from respool.history.parts import Blob
-from respool.store import indexing, search, segments
+from respool.store.search import index as search
+from respool.store.search import indexing, segments
 from tests.search.support import append, index, proposed, said, write
 
 pytestmark = pytest.mark.sqlite_only

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from respool.sessions import search as searching
-from respool.store import search
+from respool.sessions.manage import search as searching
+from respool.store.search import index as search
 from tests.scripted import Call, Reply
 from tests.search.support import append, said
 from tests.support.compacting import WINDOW, answer_with, chain

@@ -9,7 +9,7 @@ from respool.context.excerpts import excerpted
 from respool.history.entries import AssistantMessage, Compaction, Mask, ToolResult, UserMessage, text_of
 from respool.history.imaging import image_of
 from respool.history.parts import Image, Text, ToolCall
-from respool.store import sessions
+from respool.store.tables import sessions
 from respool.tools.base import Output, ToolError
 from respool.tools.history import history_tools
 from respool.tools.toolbox import Toolbox

@@ -14,9 +14,9 @@ import pytest
 from benchmarks import usage as benchmark
 from respool.config import Settings
 from respool.history.usage import Charge, Usage
-from respool.store import ledger, sessions
 from respool.store.folder import DataFolder
 from respool.store.opening import open_database
+from respool.store.tables import ledger, sessions
 from tests.scripted import Reply
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from respool.errors import Conflict
 from respool.history.entries import Body, UserMessage, all_blobs
 from respool.history.parts import Text
-from respool.store import blobs, entries, sessions
+from respool.store.tables import blobs, entries, sessions
 from tests.support.strategies import BODIES
 
 

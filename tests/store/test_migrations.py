@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 from respool.errors import SetupError
-from respool.store import sqlite
-from respool.store.migrate import bundled_scripts
-from respool.store.sqlite import SqliteDatabase
+from respool.store.migrations.migrate import bundled_scripts
+from respool.store.sqlite import database as sqlite
+from respool.store.sqlite.database import SqliteDatabase
 
 pytestmark = pytest.mark.sqlite_only
 

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from respool.store.packing import zstd
+from respool.store.db.packing import zstd
 from tests.transcripts.keeping import jsonl, write_database
 from tests.transcripts.support import START, chat, row, save, sessions_in, texts, tokens
 

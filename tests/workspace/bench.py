@@ -11,9 +11,9 @@ import pytest
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.store import snapshots as stored
-from respool.store.collecting.references import unheld
-from respool.store.sqlite import SqliteDatabase
+from respool.store.gc.references import unheld
+from respool.store.sqlite.database import SqliteDatabase
+from respool.store.tables import snapshots as stored
 from respool.workspace.changes import Step
 from respool.workspace.snapshots import Snapshots
 

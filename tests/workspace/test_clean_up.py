@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from respool.store import snapshots as stored
-from respool.workspace import vault
+from respool.store.tables import snapshots as stored
+from respool.workspace import blocking_store as vault
 from tests.workspace.bench import clean_up
 
 pytestmark = pytest.mark.usefixtures("trusting")

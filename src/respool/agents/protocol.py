@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from respool.agents.driver import Position
+from respool.agents.external.driver import Position
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
 from respool.history.parts import ToolCall

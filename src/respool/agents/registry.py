@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
-from respool.agents.driver import AgentError, Driver, Product
+from respool.agents.external.driver import AgentError, Driver, Product
 from respool.config import Settings
 from respool.config.agents import AgentSettings
 from respool.errors import InvalidRequest

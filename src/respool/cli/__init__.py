@@ -64,7 +64,7 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except RespoolError as error:
-            from respool.cli.harmless import visible
+            from respool.cli.sanitize import visible
 
             click.echo(f"respool: {visible(error.message)}", err=True)
             sys.exit(1)

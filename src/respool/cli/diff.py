@@ -2,10 +2,10 @@
 
 import click
 
-from respool.cli.harmless import visible
 from respool.cli.naming import find_session, point_arguments, split_point
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import out, print_json, say
+from respool.cli.sanitize import visible
 from respool.cli.target import Target
 from respool.cli.terminal.going_back import past_turns
 from respool.cli.terminal.patches import print_patches, print_tallies, remark_on

@@ -28,7 +28,7 @@ def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bo
     if not (settings.data / "respool.db").exists():
         raise SetupError(f"There is nothing to move in {settings.data}.")
     require_psycopg()
-    from respool.store.postgres.moving import move
+    from respool.store.postgres.from_sqlite import move
 
     with closing(DataFolder(settings.data)) as folder:
         counts = move(folder.database, settings.database.get_secret_value(), folder.node_name())

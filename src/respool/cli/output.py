@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from rich.theme import Theme
 
-from respool.cli.harmless import harmless_json, visible
+from respool.cli.sanitize import safe_json_text, visible
 from respool.client.results import Result
 from respool.errors import InvalidRequest
 
@@ -55,7 +55,7 @@ def write(text: str) -> None:
 
 
 def print_json(body: Result | Mapping[str, Any]) -> None:
-    click.echo(harmless_json(body.to_json() if isinstance(body, Result) else body))
+    click.echo(safe_json_text(body.to_json() if isinstance(body, Result) else body))
 
 
 def table(*columns: str | Column) -> Table:

@@ -49,7 +49,8 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     import uvloop
 
     from respool.config import load_settings
-    from respool.server import allocator, logs
+    from respool.server import allocator
+    from respool.server.http import logs
     from respool.server.serve import prepare
 
     gc.freeze()

@@ -96,9 +96,11 @@ class Target:
         for _ in attempts(path, say):
             if address := address_in(path):
                 return address
-            from respool.server.brief import serving_briefly  # slow, so done before the folder is taken
+            from respool.server.in_process import (
+                serving_in_process,  # slow, so done before the folder is taken
+            )
 
             with suppress(FolderInUse):
                 folder = stack.enter_context(closing(DataFolder(path)))
-                return stack.enter_context(serving_briefly(self.settings, folder, say))
+                return stack.enter_context(serving_in_process(self.settings, folder, say))
         raise FolderInUse(path)

@@ -23,7 +23,7 @@ from respool.cli.output import (
 )
 from respool.cli.target import Target
 from respool.errors import SetupError
-from respool.store import upkeep
+from respool.store.sqlite import maintenance
 from respool.text import readable_size
 
 _HARMLESS = ("unreferenced", "deleted")
@@ -77,7 +77,7 @@ def backup(target: Target, folder: Path, as_json: bool) -> None:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
     with busy("Copying"), written_whole(copy) as draft:
         if source:
-            upkeep.copy(source, draft)
+            maintenance.copy(source, draft)
         else:
             with (
                 target.connect() as client,

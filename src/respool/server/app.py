@@ -22,18 +22,17 @@ from respool.server.api import (
     sessions,
     storage,
     transfer,
-    upkeep,
     usage,
 )
-from respool.server.errors import DOCUMENTED_ERRORS, install_handlers
-from respool.server.guard import PUBLIC_PATHS, Guard
-from respool.server.metrics import Metrics
+from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
+from respool.server.http.guard import PUBLIC_PATHS, Guard
+from respool.server.http.metrics import Metrics
+from respool.server.http.traffic import Traffic
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
-from respool.server.traffic import Traffic
 from respool.server.web import files, sign_in
 from respool.server.web import routes as page
-from respool.sessions.runtime import Runtime
+from respool.sessions.node.node import Runtime
 
 ROUTE_MODULES = (
     responses,
@@ -51,7 +50,6 @@ ROUTE_MODULES = (
     search,
     storage,
     transfer,
-    upkeep,
     usage,
     roots,
     keys,

@@ -5,7 +5,7 @@ import time
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from respool.sessions.runtime import Runtime
+from respool.sessions.node.node import Runtime
 from respool.store.folder import DataFolder
 
 _POLL_SECONDS = 0.25

@@ -20,12 +20,12 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.providers import LOCAL
 from respool.models.router import Router
 from respool.server.app import create_app
+from respool.server.http.guard import LocalAccess
 from respool.server.idle import IdleWatch
-from respool.server.local import LocalAccess
 from respool.server.web.sign_in import SignInLink
-from respool.sessions.lifecycle import drain, open_runtime
-from respool.sessions.roots import workspaces_in_use
-from respool.store.database import Database
+from respool.sessions.core.workspaces import workspaces_in_use
+from respool.sessions.node.lifecycle import drain, open_runtime
+from respool.store.db.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
 from respool.store.opening import open_database
 

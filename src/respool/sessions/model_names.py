@@ -3,7 +3,7 @@
 import asyncio
 
 from respool.models.providers import LOCAL, Route
-from respool.sessions.runtime import Runtime
+from respool.sessions.node.node import Runtime
 
 
 async def model_names(runtime: Runtime) -> dict[str, str]:

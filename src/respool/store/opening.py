@@ -4,9 +4,9 @@ from importlib.util import find_spec
 
 from respool.config import Settings
 from respool.errors import SetupError
-from respool.store.database import Database
+from respool.store.db.database import Database
 from respool.store.folder import DataFolder
-from respool.store.sqlite import SqliteDatabase
+from respool.store.sqlite.database import SqliteDatabase
 
 
 def open_database(settings: Settings, folder: DataFolder, token: str | None) -> Database:

@@ -17,11 +17,12 @@ from respool.history.parts import Image, ToolCall
 from respool.history.query import Query
 from respool.history.searchable import full_text, searchable_text
 from respool.safe_json import JsonObject
-from respool.store import blobs, entries, search, sessions, tombstones
-from respool.store.candidates import candidates
-from respool.store.database import Database
-from respool.store.indexing import run_search
-from respool.store.transaction import Transaction
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.search import index
+from respool.store.search.candidates import candidates
+from respool.store.search.indexing import run_search
+from respool.store.tables import blobs, entries, sessions, tombstones
 from respool.tools.base import Effect, Output, Tool, ToolError, object_schema
 
 PAGE_HITS = 10
@@ -105,7 +106,7 @@ class HistoryRead:
             raise ToolError("Nothing in this conversation has that id or handle. Try `history_search`.")
         text, shown = "", [image for image in images(entry.body) if image.key == ref][:1]
         if not shown:
-            text = _page(full_text(search.load_whole(tx, entry).body), offset)
+            text = _page(full_text(index.load_whole(tx, entry).body), offset)
             shown = [] if offset else images(entry.body)
         blobs.fill(tx, (image.blob for image in shown if image.blob))
         return text if text or shown else "(no text)", shown

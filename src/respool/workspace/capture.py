@@ -5,15 +5,25 @@ from pathlib import Path
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.store.errors import StorageUnavailable
-from respool.store.snapshots import Gone
-from respool.store.transaction import Transaction
+from respool.store.db.errors import StorageUnavailable
+from respool.store.db.transaction import Transaction
+from respool.store.tables.snapshots import Gone
 from respool.workspace import ignoring, trees
-from respool.workspace.changes import Kind, Move, Node, Reason, Snapshot, Step, ancestors, is_folder, split
+from respool.workspace.blocking_store import Draft, Vault, load
+from respool.workspace.changes import (
+    FileNode,
+    Kind,
+    Move,
+    Reason,
+    Snapshot,
+    Step,
+    ancestors,
+    is_folder,
+    split,
+)
 from respool.workspace.disk import Blocked, open_disk
 from respool.workspace.memory import Memories, Memory
 from respool.workspace.reader import LeftOut, Reader, closing_fd, explain_root
-from respool.workspace.vault import Draft, Vault, load
 from respool.workspace.walk import Walk
 
 
@@ -81,7 +91,7 @@ def _listings_down_to_ignored(tx: Transaction, snapshot_id: int, names: list[str
     return []
 
 
-def _graft(draft: Draft, listings: list[trees.Entries], names: list[str], node: Node | None) -> bytes:
+def _graft(draft: Draft, listings: list[trees.Entries], names: list[str], node: FileNode | None) -> bytes:
     """The hash of the first listing, once `node` is at the end of `names`."""
     entries = listings[0]
     replaced = entries.pop(names[0])
@@ -94,13 +104,13 @@ def _graft(draft: Draft, listings: list[trees.Entries], names: list[str], node: 
 
 def record(draft: Draft, moves: Sequence[Move]) -> Step:
     """Two snapshots that differ by just these moves, and hold nothing else but the folders around them."""
-    around = {folder: Node(Kind.FOLDER, 0o755) for move in moves for folder in ancestors(move.path)}
+    around = {folder: FileNode(Kind.FOLDER, 0o755) for move in moves for folder in ancestors(move.path)}
     before = _store(draft, {**around, **{move.path: move.current for move in moves}})
     after = _store(draft, {**around, **{move.path: move.target for move in moves}})
     return Step(before.id, after.id)
 
 
-def _store(draft: Draft, nodes: dict[str, Node | None]) -> Snapshot:
+def _store(draft: Draft, nodes: dict[str, FileNode | None]) -> Snapshot:
     listings: dict[str, trees.Entries] = {}
     for path in sorted(nodes, reverse=True):
         if node := nodes[path]:

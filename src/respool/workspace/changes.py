@@ -38,7 +38,7 @@ class Reason(StrEnum):
         return self in (Reason.IGNORED, Reason.GIT, Reason.OWN_DATA, Reason.SPECIAL)
 
 
-class Node(NamedTuple):
+class FileNode(NamedTuple):
     """What is at a path. Where nothing is, there is `None`."""
 
     kind: Kind
@@ -50,11 +50,11 @@ class Node(NamedTuple):
     reason: Reason | None = None
 
 
-def unknown(reason: Reason) -> Node:
-    return Node(Kind.UNKNOWN, reason=reason)
+def unknown(reason: Reason) -> FileNode:
+    return FileNode(Kind.UNKNOWN, reason=reason)
 
 
-def is_folder(node: Node | None) -> bool:
+def is_folder(node: FileNode | None) -> bool:
     return node is not None and node.kind is Kind.FOLDER
 
 
@@ -73,8 +73,8 @@ class Snapshot:
 
 class Change(NamedTuple):
     path: str
-    before: Node | None
-    after: Node | None
+    before: FileNode | None
+    after: FileNode | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,8 +103,8 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Move:
     path: str
-    current: Node | None
-    target: Node | None
+    current: FileNode | None
+    target: FileNode | None
     # The mode of the folder around the path, if that is read-only. It is unlocked for the move, and after a
     # crash only this remembers how to lock it again.
     locked_mode: int | None = None
@@ -154,11 +154,11 @@ def decode_moves(data: bytes) -> tuple[Move, ...]:
     )
 
 
-def _decode_node(fields: list[Any] | None) -> Node | None:
+def _decode_node(fields: list[Any] | None) -> FileNode | None:
     if fields is None:
         return None
     kind, mode, size, digest, reason = fields
-    return Node(Kind(kind), mode, size, bytes.fromhex(digest), reason and Reason(reason))
+    return FileNode(Kind(kind), mode, size, bytes.fromhex(digest), reason and Reason(reason))
 
 
 def shown(path: str) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from respool.store.transaction import Transaction
+from respool.store.db.transaction import Transaction
 from respool.workspace import trees
-from respool.workspace.changes import Change, Delta, Kind, Node, is_folder, join
-from respool.workspace.vault import load
+from respool.workspace.blocking_store import load
+from respool.workspace.changes import Change, Delta, FileNode, Kind, is_folder, join
 
 
 def between(tx: Transaction, from_id: int | None, to_id: int) -> Delta:
@@ -33,7 +33,7 @@ def _below(tx: Transaction, folder: str, old: bytes | None, new: bytes | None) -
 
 def _differing(
     tx: Transaction, old: bytes | None, new: bytes | None
-) -> Iterator[tuple[str, Node | None, Node | None]]:
+) -> Iterator[tuple[str, FileNode | None, FileNode | None]]:
     if old and new:
         yield from trees.differences(tx, old, new)
     elif old:
@@ -42,14 +42,14 @@ def _differing(
         yield from ((name, None, node) for name, node in trees.entries_of(tx, new).items())
 
 
-def _listing(node: Node | None) -> bytes | None:
+def _listing(node: FileNode | None) -> bytes | None:
     return node.hash if node and is_folder(node) else None
 
 
-def _plain(node: Node | None) -> Node | None:
+def _plain(node: FileNode | None) -> FileNode | None:
     """A folder apart from what is in it."""
     return node._replace(hash=b"") if node and is_folder(node) else node
 
 
-def _is_unknown(node: Node | None) -> bool:
+def _is_unknown(node: FileNode | None) -> bool:
     return node is not None and node.kind is Kind.UNKNOWN

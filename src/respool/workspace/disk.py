@@ -8,7 +8,7 @@ from pathlib import Path
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.workspace.changes import Kind, Node, Reason, join, split, unknown
+from respool.workspace.changes import FileNode, Kind, Reason, join, split, unknown
 from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, closing_fd, explain_root, lstat
 
 
@@ -33,7 +33,7 @@ class Disk:
                 fd = stack.enter_context(closing_fd(self._enter(fd, reached)))
             yield fd
 
-    def read(self, fd: int, path: str) -> tuple[Node | None, bytes]:
+    def read(self, fd: int, path: str) -> tuple[FileNode | None, bytes]:
         """What is at a path whose folder is open, and its bytes."""
         try:
             status = self.status(fd, path)
@@ -41,7 +41,7 @@ class Disk:
                 return None, b""
             if stat.S_ISDIR(status.st_mode):
                 self._reader.refuse_own(status)
-                return Node(Kind.FOLDER, stat.S_IMODE(status.st_mode)), b""
+                return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode)), b""
             return self._reader.read(fd, split(path)[1], status)
         except LeftOut as error:
             return unknown(error.reason), b""

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.store.snapshots import Gone
+from respool.store.tables.snapshots import Gone
 from respool.workspace import compare
+from respool.workspace.blocking_store import Vault
 from respool.workspace.changes import Move, inverse, shown
 from respool.workspace.disk import open_disk
 from respool.workspace.preflight import refusal
 from respool.workspace.restore import Restore
-from respool.workspace.vault import Vault
 
 
 def export(vault: Vault, settings: Settings, snapshot_id: int, folder: Path) -> None:

@@ -4,8 +4,8 @@ import asyncio
 import secrets
 from functools import partial
 
-from respool.store import snapshots
-from respool.store.database import Database
+from respool.store.db.database import Database
+from respool.store.tables import snapshots
 
 
 class Leases:

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from respool.workspace.changes import Node
+from respool.workspace.changes import FileNode
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import stamp_of
 from respool.workspace.trees import Tree
@@ -18,7 +18,7 @@ _FINE_TICK_NS = _SECOND_NS // 20  # kernels stamp files from a clock that moves 
 _COARSE_TICK_NS = 2 * _SECOND_NS + _FINE_TICK_NS  # FAT counts in twos
 
 Stamp = tuple[int, ...]
-Seen = tuple[Stamp | None, Node]  # without a stamp, the node has to be looked at again
+Seen = tuple[Stamp | None, FileNode]  # without a stamp, the node has to be looked at again
 
 
 class Scope(NamedTuple):

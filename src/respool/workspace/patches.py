@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from respool.workspace.changes import Delta, FilePatch, Kind, Node, is_folder
+from respool.workspace.changes import Delta, FileNode, FilePatch, Kind, is_folder
 from respool.workspace.hunks import Matcher
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -39,7 +39,7 @@ class Patcher:
         )
         return [self._patch(path, before, after) for path, before, after in files if before or after]
 
-    def _patch(self, path: str, before: Node | None, after: Node | None) -> FilePatch:
+    def _patch(self, path: str, before: FileNode | None, after: FileNode | None) -> FilePatch:
         status: Literal["added", "modified", "deleted"] = (
             "modified" if before and after else "added" if after else "deleted"
         )
@@ -59,7 +59,7 @@ class Patcher:
             )
         return FilePatch(path, status, False, self._diff(path, old, new))
 
-    def _side(self, node: Node | None) -> _Side | None:
+    def _side(self, node: FileNode | None) -> _Side | None:
         """`None` if the file is binary."""
         if node is None:
             return _NO_FILE
@@ -84,11 +84,11 @@ class Patcher:
         return _title(path) + _mode_lines(old.mode, new.mode) + index + names + hunks
 
 
-def _unless_folder(node: Node | None) -> Node | None:
+def _unless_folder(node: FileNode | None) -> FileNode | None:
     return None if is_folder(node) else node
 
 
-def _git_mode(node: Node) -> str:
+def _git_mode(node: FileNode) -> str:
     return "120000" if node.kind is Kind.LINK else "100755" if node.mode & stat.S_IXUSR else "100644"
 
 

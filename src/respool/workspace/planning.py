@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from respool.workspace.changes import (
     ConflictReason,
     Delta,
+    FileNode,
     Kind,
     Move,
-    Node,
     PathConflict,
     Plan,
     Reason,
@@ -22,17 +22,17 @@ from respool.workspace.changes import (
 )
 from respool.workspace.disk import Blocked, Disk, is_locked
 
-_NEW_FOLDER = Node(Kind.FOLDER, 0o755)
+_NEW_FOLDER = FileNode(Kind.FOLDER, 0o755)
 
 
 @dataclass(slots=True)
 class _Course:
     """What the steps do to one path."""
 
-    expected: Node | None
-    target: Node | None
+    expected: FileNode | None
+    target: FileNode | None
     doubt: ConflictReason | None = None
-    last_folder: Node | None = None
+    last_folder: FileNode | None = None
     is_kept: bool = False  # a folder that the steps remove, and that has to hold something all the same
 
 
@@ -105,7 +105,7 @@ class _Planner:
             self._conflicts.setdefault(path, "no_folder")
             self._make_missing_folders(path)
 
-    def _move(self, path: str, target: Node | None) -> tuple[Move, bool]:
+    def _move(self, path: str, target: FileNode | None) -> tuple[Move, bool]:
         """The move from what is there now, and whether the folder around it exists."""
         try:
             with self._disk.folder(split(path)[0]) as fd:

@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 
 from respool.errors import Conflict
+from respool.workspace.blocking_store import Draft
 from respool.workspace.changes import Move, Reason, is_folder, shown, split
 from respool.workspace.disk import Blocked, Disk, is_locked
 from respool.workspace.reader import lstat
-from respool.workspace.vault import Draft
 
 
 def check(disk: Disk, draft: Draft, moves: Sequence[Move]) -> None:

@@ -10,7 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from respool.config.settings import Settings
-from respool.workspace.changes import Kind, Node, Reason, shown
+from respool.workspace.changes import FileNode, Kind, Reason, shown
 
 # If none of these has changed, neither has the file. No program can set the change time back.
 stamp_of = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
@@ -49,7 +49,7 @@ class Reader:
         if status.st_size > self._max_bytes:
             raise LeftOut(Reason.TOO_LARGE)
 
-    def read(self, folder: int, name: str, status: os.stat_result) -> tuple[Node, bytes]:
+    def read(self, folder: int, name: str, status: os.stat_result) -> tuple[FileNode, bytes]:
         """A file's bytes or a link's target. `status` is what `lstat` has just said."""
         self.admit(status)
         if stat.S_ISLNK(status.st_mode):
@@ -57,7 +57,7 @@ class Reader:
         else:
             with closing_fd(os.open(name, _FILE_FLAGS, dir_fd=folder)) as file:
                 kind, (mode, data) = Kind.FILE, self._read_at_rest(file)
-        return Node(kind, mode, len(data), hashlib.sha256(data).digest()), data
+        return FileNode(kind, mode, len(data), hashlib.sha256(data).digest()), data
 
     def with_limit(self, max_bytes: int) -> "Reader":
         reader = copy(self)

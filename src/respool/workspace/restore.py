@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from respool.workspace.changes import Kind, Move, Node, is_folder, split
+from respool.workspace.changes import FileNode, Kind, Move, is_folder, split
 from respool.workspace.disk import Blocked, Disk, is_locked
 from respool.workspace.preflight import refusal
 from respool.workspace.reader import closing_fd, lstat
@@ -63,7 +63,7 @@ class Restore:
         else:
             self._left_alone.add(move.path)
 
-    def _put(self, move: Move, target: Node) -> None:
+    def _put(self, move: Move, target: FileNode) -> None:
         folder, name = split(move.path)
         self._left_alone.add(move.path)
         with _attempt(move.path), self._disk.folder(folder) as fd:
@@ -76,7 +76,7 @@ class Restore:
                 self._disk.note(move.path, exists=True)
             self._left_alone.discard(move.path)
 
-    def _make(self, fd: int, path: str, target: Node, replaced: os.stat_result | None) -> None:
+    def _make(self, fd: int, path: str, target: FileNode, replaced: os.stat_result | None) -> None:
         name, temporary = split(path)[1], _temporary_name(path)
         if target.kind is Kind.FOLDER:
             os.mkdir(name, stat.S_IRWXU, dir_fd=fd)
@@ -122,7 +122,7 @@ def _folder_modes(moves: Sequence[Move]) -> dict[str, int]:
     return modes
 
 
-def _is(found: Node | None, wanted: Node | None) -> bool:
+def _is(found: FileNode | None, wanted: FileNode | None) -> bool:
     """Folders' modes are in flux until the end, so any folder passes for any other."""
     return (
         found is not None
@@ -143,7 +143,7 @@ def _unlock(fd: int) -> None:
             os.fchmod(fd, mode | stat.S_IRWXU)
 
 
-def _remove(fd: int, name: str, node: Node) -> bool:
+def _remove(fd: int, name: str, node: FileNode) -> bool:
     try:
         (os.rmdir if is_folder(node) else os.unlink)(name, dir_fd=fd)
     except OSError as error:

@@ -8,17 +8,17 @@ from typing import TypeVar
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.store import snapshots
-from respool.store.database import Database
-from respool.store.transaction import Transaction
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import snapshots
 from respool.workspace import capture, compare, exporting, planning, preflight
+from respool.workspace.blocking_store import Vault, describe
 from respool.workspace.changes import Delta, FilePatch, Move, Plan, Snapshot, Step
 from respool.workspace.disk import open_disk
 from respool.workspace.leases import Leases
 from respool.workspace.memory import Memories
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
-from respool.workspace.vault import Vault, describe
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from respool.store.snapshots import read_blob
-from respool.store.transaction import Transaction
-from respool.workspace.changes import Kind, Node, Reason, unknown
-from respool.workspace.vault import Draft
+from respool.store.db.transaction import Transaction
+from respool.store.tables.snapshots import read_blob
+from respool.workspace.blocking_store import Draft
+from respool.workspace.changes import FileNode, Kind, Reason, unknown
 
 T = TypeVar("T")
-Entries = dict[str, Node]
+Entries = dict[str, FileNode]
 
 LEAF_ENTRIES = 16
 FAN_OUT = 8
@@ -36,7 +36,7 @@ class Tree(NamedTuple):
     entries: Entries
     parts: tuple["Tree", ...] = ()
 
-    def items(self) -> Iterator[tuple[str, Node]]:
+    def items(self) -> Iterator[tuple[str, FileNode]]:
         yield from self.entries.items()
         for part in self.parts:
             yield from part.items()
@@ -49,7 +49,7 @@ def build(draft: Draft, entries: Entries, depth: int = 0) -> Tree:
     return Tree(draft.add(data, (node.hash for node in entries.values() if node.hash)), len(entries), entries)
 
 
-def update(draft: Draft, tree: Tree, edits: Mapping[str, Node | None], depth: int = 0) -> Tree:
+def update(draft: Draft, tree: Tree, edits: Mapping[str, FileNode | None], depth: int = 0) -> Tree:
     """What `build` would give for the edited entries. `None` removes one."""
     if not edits:
         return tree
@@ -68,12 +68,14 @@ def entries_of(tx: Transaction, digest: bytes) -> Entries:
     return entries
 
 
-def find(tx: Transaction, digest: bytes, name: str, depth: int = 0) -> Node | None:
+def find(tx: Transaction, digest: bytes, name: str, depth: int = 0) -> FileNode | None:
     entries, parts = _read(tx, digest)
     return find(tx, parts[_slot(name, depth)], name, depth + 1) if parts else entries.get(name)
 
 
-def differences(tx: Transaction, old: bytes, new: bytes) -> Iterator[tuple[str, Node | None, Node | None]]:
+def differences(
+    tx: Transaction, old: bytes, new: bytes
+) -> Iterator[tuple[str, FileNode | None, FileNode | None]]:
     """The entries that differ between two listings. The parts that they share are not read."""
     if old == new:
         return
@@ -104,7 +106,7 @@ def _branch(draft: Draft, parts: tuple[Tree, ...]) -> Tree:
     return Tree(draft.add(_BRANCH + b"".join(hashes), hashes), sum(part.size for part in parts), {}, parts)
 
 
-def _encode(name: str, node: Node) -> bytes:
+def _encode(name: str, node: FileNode) -> bytes:
     raw, tail = os.fsencode(name), node.reason.encode() if node.reason else node.hash
     return _HEAD.pack(_KINDS.index(node.kind), node.mode, node.size, len(raw), len(tail)) + raw + tail
 
@@ -125,6 +127,6 @@ def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
             _KINDS[code],
         )
         entries[name] = (
-            unknown(Reason(tail.decode())) if kind is Kind.UNKNOWN else Node(kind, mode, size, tail)
+            unknown(Reason(tail.decode())) if kind is Kind.UNKNOWN else FileNode(kind, mode, size, tail)
         )
     return entries, []

@@ -8,11 +8,11 @@ from concurrent.futures import CancelledError
 
 from respool.config.workspace import SnapshotSettings
 from respool.workspace import ignoring, trees
-from respool.workspace.changes import Kind, Lack, Node, Reason, ancestors, is_folder, join, split, unknown
+from respool.workspace.blocking_store import Draft
+from respool.workspace.changes import FileNode, Kind, Lack, Reason, ancestors, is_folder, join, split, unknown
 from respool.workspace.ignoring import Rules
 from respool.workspace.memory import BLANK, FolderMemory, Scope, Seen, settled_stamp
 from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, lstat, stamp_of
-from respool.workspace.vault import Draft
 
 MAX_DEPTH = 100
 
@@ -66,13 +66,13 @@ class Walk:
             tree = trees.update(self._draft, memory.tree, {**edits, **removals})
         return tree.hash, FolderMemory(visit.scope, seen, visit.folders, tree)
 
-    def ignored_entry(self, fd: int, path: str) -> Node | None:
+    def ignored_entry(self, fd: int, path: str) -> FileNode | None:
         """An ignored entry of an open folder, with only the forced paths in it covered."""
         folder, name = split(path)
         seen = self._look(_Visit(fd, folder, Scope(None, self._forced[folder]), BLANK), name)
         return seen[1] if seen else None
 
-    def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, Node]]:
+    def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, FileNode]]:
         """All entries, and those that are new or changed. This loop is nearly all of a snapshot's time."""
         seen, edits = {}, {}
         fd, recall, status_of = visit.fd, visit.trusted.get, os.stat
@@ -122,7 +122,7 @@ class Walk:
             return Reason.IGNORED
         return None
 
-    def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> Node:
+    def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
         path, (rules, forced) = join(visit.path, name), visit.scope
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
@@ -135,9 +135,9 @@ class Walk:
             digest, visit.folders[name] = self.folder(fd, path, rules, visit.memory.folders.get(name, BLANK))
         finally:
             os.close(fd)
-        return Node(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
+        return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
 
-    def _file(self, visit: _Visit, name: str, status: os.stat_result) -> Node:
+    def _file(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
         self._reader.admit(status)
         if status.st_size > self._room:
             raise LeftOut(Reason.TOO_MANY_BYTES)

@@ -12,14 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from respool.agents.channel import Channel
 from respool.agents.claude import files
-from respool.agents.claude.asking import HOOKS
-from respool.agents.claude.meter import Meter
+from respool.agents.claude.permissions import HOOKS
 from respool.agents.claude.turn import ClaudeTurn
-from respool.agents.driver import Abilities, AgentError, Driver, Launch, Position, Product
-from respool.agents.program import Program
-from respool.agents.recorder import Recorder
+from respool.agents.claude.usage import Meter
+from respool.agents.external.channel import Channel
+from respool.agents.external.driver import Abilities, AgentError, Driver, Launch, Position, Product
+from respool.agents.external.program import Program
+from respool.agents.external.recorder import Recorder
 from respool.history.entries import UserMessage
 from respool.history.parts import Text
 from respool.history.runs import Ending

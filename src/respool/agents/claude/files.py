@@ -11,7 +11,7 @@ from typing import Any, cast
 import orjson
 
 from respool import safe_json
-from respool.agents.driver import AgentError, ConversationLost, Launch, Position
+from respool.agents.external.driver import AgentError, ConversationLost, Launch, Position
 from respool.safe_json import JsonObject
 
 _LINKED_ROWS = ("user", "assistant", "attachment", "system")

@@ -1,9 +1,9 @@
 """Claude Code's messages, which have the shapes of Anthropic's API, as entries."""
 
-from respool.agents.children import Children
-from respool.agents.claude.meter import Meter
-from respool.agents.content import base64_of, image_from
-from respool.agents.recorder import Recorder
+from respool.agents.claude.usage import Meter
+from respool.agents.external.children import Children
+from respool.agents.external.images import base64_of, image_from
+from respool.agents.external.recorder import Recorder
 from respool.history.entries import Stop, UserMessage, images, text_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject

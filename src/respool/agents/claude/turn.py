@@ -4,14 +4,14 @@ import re
 import uuid
 from dataclasses import replace
 
-from respool.agents.channel import Channel
-from respool.agents.claude.asking import SUMMARY, Asker
 from respool.agents.claude.messages import Messages, content_of
-from respool.agents.claude.meter import Meter
-from respool.agents.driver import Position
-from respool.agents.errands import Errands
+from respool.agents.claude.permissions import SUMMARY, Asker
+from respool.agents.claude.usage import Meter
+from respool.agents.external.channel import Channel
+from respool.agents.external.driver import Position
+from respool.agents.external.recorder import Recorder
+from respool.agents.external.side_tasks import SideTasks
 from respool.agents.protocol import Summary
-from respool.agents.recorder import Recorder
 from respool.history.entries import UserMessage
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose
@@ -31,7 +31,7 @@ class ClaudeTurn:
         self._record = record
         self._messages = Messages(record, meter)
         self._asker = Asker(record)
-        self._errands = Errands()
+        self._errands = SideTasks()
         self._requests: dict[str, JsonObject] = {}
         self._unfinished: set[str] = set()
         self._untaken: dict[str, UserMessage | None] = {}

@@ -4,7 +4,7 @@ import json
 import shlex
 from contextlib import suppress
 
-from respool.agents.content import blocks_of
+from respool.agents.external.images import blocks_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject, as_object, as_objects, as_text
 

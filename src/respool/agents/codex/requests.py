@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from respool.agents.channel import Channel
 from respool.agents.codex.items import call_of, script_of
-from respool.agents.recorder import Recorder
+from respool.agents.external.channel import Channel
+from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject, as_object, as_objects, as_text
 
 _NO_SUCH_METHOD = -32601

@@ -1,7 +1,7 @@
 """Calls to Codex's app server."""
 
-from respool.agents.channel import Channel
-from respool.agents.driver import AgentError, ConversationLost
+from respool.agents.external.channel import Channel
+from respool.agents.external.driver import AgentError, ConversationLost
 from respool.safe_json import JsonObject, as_object, as_text
 from respool.text import clean
 

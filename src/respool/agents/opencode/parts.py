@@ -5,9 +5,9 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from respool.agents.children import Children
-from respool.agents.content import image_from
-from respool.agents.recorder import Recorder
+from respool.agents.external.children import Children
+from respool.agents.external.images import image_from
+from respool.agents.external.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.parts import Image
 from respool.history.usage import Purpose, Usage

@@ -11,9 +11,9 @@ import aiohttp
 import orjson
 
 from respool import safe_json
-from respool.agents.channel import Channel
-from respool.agents.driver import AgentError, Launch
-from respool.agents.program import Program
+from respool.agents.external.channel import Channel
+from respool.agents.external.driver import AgentError, Launch
+from respool.agents.external.program import Program
 from respool.models.errors import ModelError
 from respool.models.sse import FrameReader
 from respool.safe_json import JsonObject

@@ -6,13 +6,13 @@ Its `session.idle` event comes early and twice, so a turn ends with the reply to
 import asyncio
 import secrets
 
-from respool.agents.driver import AgentError, Position
-from respool.agents.errands import Errands
-from respool.agents.opencode.asking import Asker
+from respool.agents.external.driver import AgentError, Position
+from respool.agents.external.recorder import Recorder
+from respool.agents.external.side_tasks import SideTasks
 from respool.agents.opencode.parts import Parts
+from respool.agents.opencode.permissions import Asker
 from respool.agents.opencode.server import Server, reason_of
 from respool.agents.protocol import Summary
-from respool.agents.recorder import Recorder
 from respool.history.entries import Trigger, UserMessage
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject
@@ -32,7 +32,7 @@ class OpenCodeTurn:
         self._path = f"/session/{session}"
         self._parts = Parts(record, session)
         self._asker = Asker(server, record, self._parts)
-        self._errands = Errands()
+        self._errands = SideTasks()
         self._messages: list[str] = []
         self._untaken: dict[str, UserMessage] = {}
         self._steering = asyncio.Lock()

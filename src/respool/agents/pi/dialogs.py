@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import orjson
 
-from respool.agents.channel import Channel
-from respool.agents.recorder import Recorder
+from respool.agents.external.channel import Channel
+from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject, as_count, as_object, as_text, parse_object
 from respool.tools.base import Effect
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import orjson
 
-from respool.agents.content import base64_of
-from respool.agents.driver import Abilities, AgentError, Position, Product
+from respool.agents.external.channel import PipedDriver
+from respool.agents.external.driver import Abilities, AgentError, Position, Product
+from respool.agents.external.images import base64_of
+from respool.agents.external.recorder import Recorder
 from respool.agents.pi import files
 from respool.agents.pi.turn import PiTurn, command
-from respool.agents.piped import PipedDriver
-from respool.agents.recorder import Recorder
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending
 from respool.safe_json import JsonObject, as_object, as_objects

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from respool.agents.channel import Channel
-from respool.agents.content import blocks_of
-from respool.agents.driver import AgentError, Position
+from respool.agents.external.channel import Channel
+from respool.agents.external.driver import AgentError, Position
+from respool.agents.external.images import blocks_of
+from respool.agents.external.recorder import Recorder
 from respool.agents.pi import dialogs, files
 from respool.agents.protocol import Summary
-from respool.agents.recorder import Recorder
 from respool.history.entries import Stop
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, usage_of

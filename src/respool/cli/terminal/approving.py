@@ -5,8 +5,8 @@ from typing import Literal
 
 from rich.text import Text
 
-from respool.cli.harmless import visible
 from respool.cli.output import counted, err, one_line
+from respool.cli.sanitize import visible
 from respool.cli.terminal.calls import details
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.markdown import rendered

@@ -7,8 +7,8 @@ from typing import Any
 from rich.syntax import Syntax
 from rich.text import Text
 
-from respool.cli.harmless import visible
 from respool.cli.output import one_line
+from respool.cli.sanitize import visible
 from respool.cli.terminal.markdown import highlighted
 from respool.cli.terminal.patches import coloured
 from respool.client.results import Approval, ToolCall

@@ -13,7 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, merge_key_bin
 from prompt_toolkit.output import Output, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from respool.cli.harmless import visible
+from respool.cli.sanitize import visible
 
 _keys = KeyBindings()
 

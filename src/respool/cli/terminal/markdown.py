@@ -8,7 +8,7 @@ from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
 from rich.syntax import Syntax
 from rich.text import Text
 
-from respool.cli.harmless import visible
+from respool.cli.sanitize import visible
 
 # Without HTML, `Vec<T>` is text and a comment hides nothing.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from respool.cli.harmless import visible
 from respool.cli.output import one_line, out, print_table, say, table
+from respool.cli.sanitize import visible
 from respool.client.results import Diff, FileDiff
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}

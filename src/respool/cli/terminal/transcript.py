@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from respool.cli.harmless import visible
+from respool.cli.sanitize import visible
 from respool.cli.terminal.calls import headline
 from respool.cli.terminal.markdown import rendered
 from respool.client.results import Entry, ToolCall

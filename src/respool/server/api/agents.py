@@ -4,11 +4,11 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from respool import __version__
-from respool.agents.driver import Abilities
+from respool.agents.external.driver import Abilities
 from respool.history.sessions import BUILTIN
-from respool.server.api.refs import Listing
-from respool.server.json_io import JsonRoute, runtime_of
-from respool.sessions.agent_list import installed_agents
+from respool.server.http.ids import Listing
+from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.sessions.runs.external_agents import installed_agents
 
 router = APIRouter(prefix="/api", tags=["Agents"], route_class=JsonRoute)
 

@@ -9,7 +9,8 @@ from respool.history.checkpoints import Reason
 from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import compaction_json
-from respool.server.api.refs import (
+from respool.server.http.bodies import Body
+from respool.server.http.ids import (
     Listing,
     RunId,
     SessionId,
@@ -18,10 +19,9 @@ from respool.server.api.refs import (
     run_ref,
     session_ref,
 )
-from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.server.unions import Body
-from respool.sessions import checkpointing, diffs
-from respool.sessions.checkpointing import CheckpointView
+from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.sessions.rewind import checkpoints, diffs
+from respool.sessions.rewind.checkpoints import CheckpointView
 from respool.workspace.changes import Snapshot, shown
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
@@ -87,9 +87,7 @@ async def list_checkpoints(
     """The latest, oldest first."""
     before_id = None if before is None else checkpoint_number(before, "before")
     runtime = runtime_of(request)
-    views = await checkpointing.list_checkpoints(
-        runtime, session_id, before_id, limit + 1, inherited=inherited
-    )
+    views = await checkpoints.list_checkpoints(runtime, session_id, before_id, limit + 1, inherited=inherited)
     return Listing(data=[_checkpoint(view) for view in views[-limit:]], has_more=len(views) > limit)
 
 
@@ -97,13 +95,13 @@ async def list_checkpoints(
 async def make_checkpoint(session_id: SessionId, body: NewCheckpoint, request: Request) -> CheckpointJson:
     """If nothing has changed since the last checkpoint, that one is returned, and gets the label."""
     key = idempotency_key(request)
-    return _checkpoint(await checkpointing.make_checkpoint(runtime_of(request), session_id, body.label, key))
+    return _checkpoint(await checkpoints.make_checkpoint(runtime_of(request), session_id, body.label, key))
 
 
 @router.get("/sessions/{session_id}/branches")
 async def list_branches(session_id: SessionId, request: Request) -> Listing[BranchJson]:
     """The ends of all the lines that the conversation has taken, oldest first."""
-    branches = await checkpointing.list_branches(runtime_of(request), session_id)
+    branches = await checkpoints.list_branches(runtime_of(request), session_id)
     return Listing(
         data=[BranchJson(tip=_checkpoint(each.tip), parts_at=_entry(each.parts_at)) for each in branches]
     )
@@ -112,7 +110,7 @@ async def list_branches(session_id: SessionId, request: Request) -> Listing[Bran
 @router.get("/checkpoints/{checkpoint_id}")
 async def get_checkpoint(checkpoint_id: str, request: Request) -> CheckpointJson:
     return _checkpoint(
-        await checkpointing.get_checkpoint(runtime_of(request), checkpoint_number(checkpoint_id))
+        await checkpoints.get_checkpoint(runtime_of(request), checkpoint_number(checkpoint_id))
     )
 
 

@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field
 from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import body_json
-from respool.server.api.refs import SessionId, checkpoint_ref, session_ref
-from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
-from respool.server.unions import Shape
-from respool.sessions.compact import CompactionAsk, compact
-from respool.sessions.outlook import Outlook, outlook
+from respool.server.http.bodies import Shape
+from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
+from respool.sessions.manage.compact import CompactionRequest, compact
+from respool.sessions.manage.context_preview import ContextPreview, outlook
 
 router = APIRouter(prefix="/api", tags=["Context"], route_class=JsonRoute)
 
@@ -65,7 +65,7 @@ async def get_context(
 @router.post("/sessions/{session_id}/compact")
 async def compact_session(session_id: SessionId, body: CompactBody, request: Request) -> CompactResult:
     """Merge older turns into a summary now."""
-    ask = CompactionAsk(body.focus, body.rotate, body.dry_run, idempotency_key(request))
+    ask = CompactionRequest(body.focus, body.rotate, body.dry_run, idempotency_key(request))
     done = await compact(runtime_of(request), session_id, ask)
     return CompactResult(
         session_id=session_ref(done.session_uid),
@@ -76,7 +76,7 @@ async def compact_session(session_id: SessionId, body: CompactBody, request: Req
     )
 
 
-def _messages(seen: Outlook) -> list[JsonObject]:
+def _messages(seen: ContextPreview) -> list[JsonObject]:
     return [
         {
             "entry_id": entry_ref(item.entry_id or 0),

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 from respool.history.entries import images
 from respool.history.ids import entry_ref
 from respool.server.api.entry_json import entry_json
-from respool.server.api.refs import Listing, SessionId
-from respool.server.compression import compressed_json
-from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
-from respool.server.unions import Shape
-from respool.sessions import pinning, reading
+from respool.server.http.bodies import Shape
+from respool.server.http.compression import compressed_json
+from respool.server.http.ids import Listing, SessionId
+from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.sessions.manage import entries
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
 
@@ -28,13 +28,13 @@ async def list_entries(
     session_id: SessionId,
     request: Request,
     before: str | None = None,
-    limit: Annotated[int | None, Query(ge=1, le=reading.MAX_PAGE_ENTRIES)] = None,
+    limit: Annotated[int | None, Query(ge=1, le=entries.MAX_PAGE_ENTRIES)] = None,
 ) -> Response:
     """The path to the head, oldest first, without tool output. By default, the last ten turns.
 
     `cursor` is the event that the list is current to.
     """
-    page = await reading.entries_page(runtime_of(request), session_id, before, limit)
+    page = await entries.entries_page(runtime_of(request), session_id, before, limit)
     data = [entry_json(entry, page.run_uids, whole=False) for entry in page.entries]
     return await compressed_json(request, {"data": data, "has_more": page.has_more, "cursor": page.cursor})
 
@@ -42,14 +42,14 @@ async def list_entries(
 @router.get("/entries/{entry_id}")
 async def get_entry(entry_id: str, request: Request) -> Response:
     """One entry, with all of a tool's output."""
-    page = await reading.whole_entry(runtime_of(request), entry_id)
+    page = await entries.whole_entry(runtime_of(request), entry_id)
     return JsonResponse(entry_json(page.entries[0], page.run_uids, whole=True))
 
 
 @router.get("/entries/{entry_id}/blobs/{handle}", response_class=Response)
 async def get_blob(entry_id: str, handle: str, request: Request) -> Response:
     """The exact bytes of an image or of a tool's output."""
-    entry, blob = await reading.entry_blob(runtime_of(request), entry_id, handle)
+    entry, blob = await entries.entry_blob(runtime_of(request), entry_id, handle)
     claimed = next((image.media_type for image in images(entry.body) if image.blob == blob), None)
     media_type = claimed if claimed in _SAFE_MEDIA_TYPES else "application/octet-stream"
     return Response(blob.read(), media_type=media_type, headers={"x-content-type-options": "nosniff"})
@@ -57,18 +57,18 @@ async def get_blob(entry_id: str, handle: str, request: Request) -> Response:
 
 @router.get("/sessions/{session_id}/pins")
 async def list_pins(session_id: SessionId, request: Request) -> Listing[Pin]:
-    return _pins(await pinning.pinned_ids(runtime_of(request), session_id))
+    return _pins(await entries.pinned_ids(runtime_of(request), session_id))
 
 
 @router.post("/sessions/{session_id}/pins")
 async def pin_entry(session_id: SessionId, body: Pin, request: Request) -> Listing[Pin]:
     """Carry an entry's text, word for word, through every later compaction."""
-    return _pins(await pinning.pin(runtime_of(request), session_id, body.entry_id))
+    return _pins(await entries.pin(runtime_of(request), session_id, body.entry_id))
 
 
 @router.delete("/sessions/{session_id}/pins/{entry_id}")
 async def unpin_entry(session_id: SessionId, entry_id: str, request: Request) -> Listing[Pin]:
-    return _pins(await pinning.unpin(runtime_of(request), session_id, entry_id))
+    return _pins(await entries.unpin(runtime_of(request), session_id, entry_id))
 
 
 def _pins(entry_ids: list[int]) -> Listing[Pin]:

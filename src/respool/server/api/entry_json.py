@@ -17,7 +17,7 @@ from respool.history.entries import (
 from respool.history.ids import entry_ref
 from respool.history.parts import File, Image, Reasoning, ToolCall
 from respool.safe_json import JsonObject
-from respool.server.api.refs import run_ref
+from respool.server.http.ids import run_ref
 from respool.text import clean
 
 

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from respool.safe_json import JsonObject
-from respool.server import streaming
 from respool.server.api.entry_json import entry_json
-from respool.server.api.refs import SessionId, checkpoint_ref, run_ref
 from respool.server.api.run_json import approval_json, outcome_json
-from respool.server.compression import StreamEncoder
-from respool.server.json_io import LARGE_BODY_BYTES, JsonRoute, runtime_of
-from respool.server.streaming import send_bytes, start_sse, while_connected
-from respool.sessions.watching import Delta, Place, Report, follow, place_in
+from respool.server.http import streaming
+from respool.server.http.compression import StreamEncoder
+from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
+from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, runtime_of
+from respool.server.http.streaming import send_bytes, start_sse, while_connected
+from respool.sessions.manage.events import Cursor, StoredEvent, TextDelta, cursor_in, follow
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
 
@@ -32,11 +32,11 @@ async def stream_events(
 ) -> Response:
     """Every event after a cursor, once each, and then those that follow. By default, from now."""
     cursor = after if last_event_id is None else last_event_id  # a browser that reconnects repeats its URL
-    return _EventStream(request, await place_in(runtime_of(request), session_id, cursor))
+    return _EventStream(request, await cursor_in(runtime_of(request), session_id, cursor))
 
 
 class _EventStream(Response):
-    def __init__(self, request: Request, place: Place) -> None:
+    def __init__(self, request: Request, place: Cursor) -> None:
         super().__init__()
         self._runtime = runtime_of(request)
         self._place = place
@@ -61,8 +61,8 @@ class _EventStream(Response):
         )
 
 
-def _frame_of(news: Report | Delta) -> bytes:
-    if isinstance(news, Report):
+def _frame_of(news: StoredEvent | TextDelta) -> bytes:
+    if isinstance(news, StoredEvent):
         return _frame(_event_json(news), news.event.seq)
     first = {"first": True, "run_id": run_ref(news.run.uid)} if news.is_first else {}
     return _frame(
@@ -74,7 +74,7 @@ def _frame(data: JsonObject, seq: int | None = None) -> bytes:
     return (b"" if seq is None else b"id: %d\n" % seq) + b"data: %s\n\n" % orjson.dumps(data)
 
 
-def _event_json(report: Report) -> JsonObject:
+def _event_json(report: StoredEvent) -> JsonObject:
     event, run = report.event, report.run
     data: JsonObject = {"type": event.type} | ({"run_id": run_ref(run.uid)} if run else {}) | event.data
     if report.entry:

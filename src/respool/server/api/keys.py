@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from respool.config.agents import AgentName
 from respool.history.keys import ApiKey
-from respool.server.api.refs import Listing
 from respool.server.api.sessions import Folder, Name
-from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.server.operator import OPERATOR_ONLY
-from respool.server.unions import Body
-from respool.sessions import keys
+from respool.server.http.bodies import Body
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.ids import Listing
+from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.sessions.manage import keys
 
 router = APIRouter(prefix="/api/keys", tags=["Keys"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 

@@ -5,11 +5,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from respool import __version__
 from respool.errors import Unavailable
-from respool.server.json_io import runtime_of
-from respool.server.operator import OPERATOR_ONLY
-from respool.store import search
-from respool.store.database import SharedDatabase
-from respool.store.errors import StorageUnavailable
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.json_io import runtime_of
+from respool.store.db.database import SharedDatabase
+from respool.store.db.errors import StorageUnavailable
+from respool.store.search import index
 
 router = APIRouter(tags=["Server"])
 
@@ -28,7 +28,7 @@ async def ready(request: Request) -> dict[str, str]:
         not isinstance(runtime.db, SharedDatabase) or runtime.db.has_lease
     )
     try:
-        await runtime.db.read(search.newest_id)
+        await runtime.db.read(index.newest_id)
     except StorageUnavailable:
         is_ready = False
     if not is_ready:

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.server.api.refs import Listing, SessionId, run_ref
-from respool.server.json_io import JsonRoute, runtime_of
-from respool.sessions import background
+from respool.server.http.ids import Listing, SessionId, run_ref
+from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.sessions.manage import processes
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
 
@@ -31,7 +31,7 @@ async def list_processes(session_id: SessionId, request: Request) -> Listing[Pro
             pids=list(process.pids),
             output=process.output,
         )
-        for process, run in await background.processes_of(runtime_of(request), session_id)
+        for process, run in await processes.processes_of(runtime_of(request), session_id)
     ]
     return Listing(data=found)
 
@@ -39,5 +39,5 @@ async def list_processes(session_id: SessionId, request: Request) -> Listing[Pro
 @router.delete("/sessions/{session_id}/processes/{process_id}")
 async def end_process(session_id: SessionId, process_id: int, request: Request) -> Listing[ProcessJson]:
     """End a command with all its descendants. Returns those that are left."""
-    await background.end_process(runtime_of(request), session_id, process_id)
+    await processes.end_process(runtime_of(request), session_id, process_id)
     return await list_processes(session_id, request)

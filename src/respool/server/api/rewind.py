@@ -3,13 +3,13 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.server.api.refs import SessionId, checkpoint_number, checkpoint_ref
 from respool.server.api.sessions import Folder, Name, SessionJson, session_json
-from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.server.unions import Body
-from respool.sessions.fork import ForkAsk, fork
-from respool.sessions.rewind import OnConflict, RewindAsk, Scope, rewind
-from respool.sessions.rewind_report import FileConflict, MovedFile
+from respool.server.http.bodies import Body
+from respool.server.http.ids import SessionId, checkpoint_number, checkpoint_ref
+from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.sessions.manage.fork import ForkRequest, fork
+from respool.sessions.rewind.report import FileConflict, MovedFile
+from respool.sessions.rewind.rewind import OnConflict, RewindRequest, Scope, rewind
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 
@@ -49,7 +49,7 @@ class ForkBody(Body):
 async def rewind_session(session_id: SessionId, body: RewindBody, request: Request) -> RewindResult:
     """Take the conversation, the files or both to a checkpoint. If it fails, nothing has changed."""
     target_id = checkpoint_number(body.checkpoint_id)
-    ask = RewindAsk(
+    ask = RewindRequest(
         target_id, body.scope, body.on_conflict, body.dry_run, body.stop, idempotency_key(request)
     )
     done = await rewind(runtime_of(request), session_id, ask)
@@ -63,5 +63,5 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
 async def fork_session(session_id: SessionId, body: ForkBody, request: Request) -> SessionJson:
     """A new session that shares the history up to a checkpoint or, by default, up to now."""
     point_id = None if body.checkpoint_id is None else checkpoint_number(body.checkpoint_id)
-    ask = ForkAsk(point_id, body.agent, body.model, body.workspace, body.title, idempotency_key(request))
+    ask = ForkRequest(point_id, body.agent, body.model, body.workspace, body.title, idempotency_key(request))
     return session_json(request, await fork(runtime_of(request), session_id, ask))

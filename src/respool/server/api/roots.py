@@ -3,12 +3,12 @@
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from respool.server.errors import Refused
-from respool.server.json_io import JsonRoute, runtime_of
-from respool.server.local import is_local
-from respool.server.operator import OPERATOR_ONLY
-from respool.server.unions import Body
-from respool.sessions.roots import grant_root
+from respool.server.http.bodies import Body
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.errors import Refused
+from respool.server.http.guard import is_local
+from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.sessions.core.workspaces import grant_root
 
 router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False, dependencies=OPERATOR_ONLY)
 

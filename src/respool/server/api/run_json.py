@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from respool.history.approvals import Approval
 from respool.history.runs import STOPPED, SUPERSEDED, WITHDRAWN, Notice, Run, Status
-from respool.server.api.refs import checkpoint_ref, run_ref, session_ref
-from respool.sessions.run_views import RunView
+from respool.server.http.ids import checkpoint_ref, run_ref, session_ref
+from respool.sessions.runs.views import RunView
 
 _ASKED_FOR = {ending.code for ending in (STOPPED, SUPERSEDED, WITHDRAWN)}
 

@@ -9,15 +9,15 @@ from pydantic import Field, model_validator
 from respool.config.limits import Limits
 from respool.history.approvals import Answer
 from respool.history.entries import UserMessage
-from respool.server.api.refs import Listing, RunId, SessionId, run_uid
 from respool.server.api.run_json import RunJson, run_json
-from respool.server.content import Content, input_parts
-from respool.server.json_io import JsonRoute, idempotency_key, is_large, runtime_of
-from respool.server.streaming import while_connected
-from respool.server.unions import Body
-from respool.sessions import approvals, run_views
-from respool.sessions.stop import stop
-from respool.sessions.submit import Input, Mode, resume, submit
+from respool.server.http.bodies import Body
+from respool.server.http.content import Content, input_parts
+from respool.server.http.ids import Listing, RunId, SessionId, run_uid
+from respool.server.http.json_io import JsonRoute, idempotency_key, is_large, runtime_of
+from respool.server.http.streaming import while_connected
+from respool.sessions.runs import approvals, views
+from respool.sessions.runs.stop import stop
+from respool.sessions.runs.submit import Input, Mode, resume, submit
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
 
@@ -67,16 +67,16 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> Listing[RunJson]:
     """Newest first."""
-    views = await run_views.list_runs(runtime_of(request), session_id, after and run_uid(after), limit + 1)
-    return Listing(data=[run_json(view) for view in views[:limit]], has_more=len(views) > limit)
+    found = await views.list_runs(runtime_of(request), session_id, after and run_uid(after), limit + 1)
+    return Listing(data=[run_json(view) for view in found[:limit]], has_more=len(found) > limit)
 
 
 @router.get("/runs/{run_id}")
 async def get_run(run_id: RunId, request: Request, wait: bool = False) -> RunJson:
     """With `wait`, answers once the run has ended, needs an approval or is held."""
     runtime = runtime_of(request)
-    view = await while_connected(request.receive, run_views.wait_for_run(runtime, run_id)) if wait else None
-    return run_json(view or await run_views.get_run(runtime, run_id))
+    view = await while_connected(request.receive, views.wait_for_run(runtime, run_id)) if wait else None
+    return run_json(view or await views.get_run(runtime, run_id))
 
 
 @router.post("/runs/{run_id}/stop")

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from respool.history.ids import entry_ref
-from respool.server.api import refs
-from respool.server.json_io import JsonRoute, runtime_of
-from respool.sessions.search import Hit, search
+from respool.server.http import ids
+from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.sessions.manage.search import Hit, search
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
 
@@ -24,7 +24,7 @@ class SearchHit(BaseModel):
     snippet: str = Field(description="Plain text around the match.")
 
 
-class SearchHits(refs.Listing[SearchHit]):
+class SearchHits(ids.Listing[SearchHit]):
     next_before: str | None = Field(description="The `before` of the next page, if there is one.")
 
 
@@ -37,7 +37,7 @@ async def search_history(
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE_HITS)] = 20,
 ) -> SearchHits:
     """Messages, tool calls, tool results and summaries that match, newest first."""
-    session_uid = None if session is None else refs.session_uid(session)
+    session_uid = None if session is None else ids.session_uid(session)
     page = await search(runtime_of(request), q, session_uid, before, limit)
     next_before = None if page.next_before is None else entry_ref(page.next_before)
     return SearchHits(data=[*map(_hit, page.hits)], has_more=bool(next_before), next_before=next_before)
@@ -45,7 +45,7 @@ async def search_history(
 
 def _hit(hit: Hit) -> SearchHit:
     return SearchHit(
-        session_id=refs.session_ref(hit.session.uid),
+        session_id=ids.session_ref(hit.session.uid),
         title=hit.session.title,
         entry_id=entry_ref(hit.entry_id),
         kind=hit.kind,

@@ -9,15 +9,15 @@ from respool.config.limits import Limits
 from respool.config.tools import Rule
 from respool.history.runs import Status
 from respool.history.sessions import ApprovalMode, Origin
-from respool.server.api.refs import Listing, SessionId, run_ref, session_ref, session_uid
-from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.server.unions import Body
-from respool.sessions import manage
-from respool.sessions.approvals import granted_in
-from respool.sessions.delete import delete_session
-from respool.sessions.manage import SessionView
-from respool.sessions.places import resume_command
-from respool.store.sessions import Filter
+from respool.server.http.bodies import Body
+from respool.server.http.ids import Listing, SessionId, run_ref, session_ref, session_uid
+from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.sessions.manage import sessions
+from respool.sessions.manage.sessions import SessionView
+from respool.sessions.retention.delete import delete_session
+from respool.sessions.runs.agent_position import resume_command
+from respool.sessions.runs.approvals import granted_in
+from respool.store.tables.sessions import Filter
 from respool.text import clean
 
 router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
@@ -92,7 +92,7 @@ async def create_session(body: NewSession, request: Request) -> SessionJson:
     """A new session, or the one that has this `key`."""
     settings = {name: value for name, value in body if value is not None}
     return session_json(
-        request, await manage.create_session(runtime_of(request), settings, idempotency_key(request))
+        request, await sessions.create_session(runtime_of(request), settings, idempotency_key(request))
     )
 
 
@@ -115,27 +115,27 @@ async def list_sessions(
     texts = (each and clean(each) for each in (workspace, key, q, id_prefix and session_uid(id_prefix)))
     is_archived = None if archived == "any" else archived == "true"
     wanted = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
-    views = await manage.list_sessions(runtime_of(request), wanted, after and session_uid(after), limit + 1)
+    views = await sessions.list_sessions(runtime_of(request), wanted, after and session_uid(after), limit + 1)
     return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
 
 
 @router.get("/sessions/{session_id}")
 async def get_session(session_id: SessionId, request: Request) -> SessionJson:
-    return session_json(request, await manage.get_session(runtime_of(request), session_id))
+    return session_json(request, await sessions.get_session(runtime_of(request), session_id))
 
 
 @router.patch("/sessions/{session_id}")
 async def change_session(session_id: SessionId, body: SessionChanges, request: Request) -> SessionJson:
     """Rename, pin or archive a session, or change the settings of its next runs."""
     changes = {name: value for name, value in body if name in body.model_fields_set}
-    return session_json(request, await manage.change_session(runtime_of(request), session_id, changes))
+    return session_json(request, await sessions.change_session(runtime_of(request), session_id, changes))
 
 
 @router.post("/sessions/{session_id}/reset")
 async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
     """Stop and archive the session. Returns a fresh one with its key and its settings."""
     return session_json(
-        request, await manage.reset_session(runtime_of(request), session_id, idempotency_key(request))
+        request, await sessions.reset_session(runtime_of(request), session_id, idempotency_key(request))
     )
 
 

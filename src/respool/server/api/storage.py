@@ -1,17 +1,24 @@
 """The size of the data folder, and clean-up."""
 
-from typing import Literal
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import IO, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from respool.config.retention import Size
 from respool.history.runs import Notice
-from respool.server.api.refs import session_ref
-from respool.server.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.server.operator import OPERATOR_ONLY
-from respool.server.unions import Body
-from respool.sessions.retention.cleanup import CleanupAsk, Removal, clean_up
+from respool.server.http.bodies import Body
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.ids import session_ref
+from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.sessions.manage.doctor import Check, examine
+from respool.sessions.retention.cleanup import CleanupRequest, Removal, clean_up
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
 
@@ -91,7 +98,7 @@ async def collect_garbage(request: Request, body: GcBody | None = None) -> GcRes
     body, policy = body or GcBody(), runtime_of(request).settings.retention
     if body.max_bytes is not None:
         policy = policy.with_budget(body.max_bytes)
-    ask = CleanupAsk(policy, body.enforce, body.dry_run, idempotency_key(request))
+    ask = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request))
     cleaned = await clean_up(runtime_of(request), ask)
     return GcResult(
         dry_run=body.dry_run,
@@ -113,3 +120,41 @@ def _removed(removal: Removal) -> Removed:
         title=removal.title,
         checkpoints=removal.checkpoints,
     )
+
+
+_CHUNK_BYTES = 2**20
+
+
+class DoctorBody(Body):
+    rebuild_index: bool = Field(False, description="First make the search index anew.")
+
+
+class Findings(BaseModel):
+    ok: bool
+    checks: list[Check]
+
+
+@router.post("/doctor")
+async def check_data(request: Request, body: DoctorBody | None = None) -> Findings:
+    """Read all that is stored, and report what is damaged."""
+    checks = await examine(runtime_of(request), rebuilds_index=bool(body and body.rebuild_index))
+    return Findings(ok=not any(check.faults for check in checks), checks=checks)
+
+
+@router.get("/backup", response_class=StreamingResponse)
+async def download_backup(request: Request) -> Response:
+    """The database as it is at one moment. A folder that holds it as `respool.db` is a data folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "respool.db")
+        await runtime_of(request).db.copy_to(copy)
+        file = await asyncio.to_thread(copy.open, "rb")  # it outlives its name
+    size = os.fstat(file.fileno()).st_size
+    return StreamingResponse(
+        _chunks(file), media_type="application/vnd.sqlite3", headers={"content-length": str(size)}
+    )
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    with file:
+        while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+            yield chunk

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter, ValidationError
 
-from respool.server.api.refs import SessionId, session_ref
-from respool.server.errors import invalid_body
-from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
-from respool.server.operator import OPERATOR_ONLY
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.errors import invalid_body
+from respool.server.http.ids import SessionId, session_ref
+from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
 from respool.sessions.transfer import exporting
 from respool.sessions.transfer.importing import import_batch
 from respool.transcripts.records import Batch

@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from respool.errors import InvalidRequest
-from respool.server.api import refs
-from respool.server.csv_io import csv_response
-from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
-from respool.sessions.usage import Question, Report, usage_report
-from respool.store.ledger import Group, Grouping, Total
+from respool.server.http import ids
+from respool.server.http.csv_io import csv_response
+from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.sessions.manage.usage import UsageQuery, UsageSummary, usage_report
+from respool.store.tables.ledger import Group, Grouping, Total
 
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 
@@ -67,9 +67,9 @@ async def get_usage(
     format: Literal["json", "csv"] = "json",
 ) -> Response:
     """Totals from the ledger, which has one row for each real model call. `until` is exclusive."""
-    session_uid = None if session is None else refs.session_uid(session)
+    session_uid = None if session is None else ids.session_uid(session)
     groupings = _groupings(group_by or [])
-    report = await usage_report(runtime_of(request), Question(session_uid, since, until, groupings, tz))
+    report = await usage_report(runtime_of(request), UsageQuery(session_uid, since, until, groupings, tz))
     return await asyncio.to_thread(_csv if format == "csv" else _json, report, groupings)
 
 
@@ -81,14 +81,14 @@ def _groupings(values: list[str]) -> list[Grouping]:
     return [GROUPINGS[name] for name in names]
 
 
-def _json(report: Report, groupings: Sequence[Grouping]) -> Response:
+def _json(report: UsageSummary, groupings: Sequence[Grouping]) -> Response:
     groups = [_group(group, groupings) for group in report.groups]
     if len(groupings) == 1:
         groups = [{"key": group[groupings[0]], **group} for group in groups]
     return JsonResponse({"total": _total(report.total), "groups": groups})
 
 
-def _csv(report: Report, groupings: Sequence[Grouping]) -> Response:
+def _csv(report: UsageSummary, groupings: Sequence[Grouping]) -> Response:
     """The total is left out beside groups, so that a column adds up to it."""
     rows = [_group(group, groupings) for group in report.groups] if groupings else [_total(report.total)]
     return csv_response("usage", [[*groupings, *UsageTotal.__annotations__], *(row.values() for row in rows)])
@@ -98,7 +98,7 @@ def _group(group: Group, groupings: Sequence[Grouping]) -> Mapping[str, object]:
     keys, total = group
     named: dict[str, str | None] = dict(zip(groupings, keys, strict=True))
     if uid := named.get("session"):
-        named["session"] = refs.session_ref(uid)
+        named["session"] = ids.session_ref(uid)
     return {**named, **_total(total)}
 
 

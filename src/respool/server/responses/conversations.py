@@ -10,17 +10,17 @@ from pydantic import Field
 from respool.errors import InvalidRequest
 from respool.history.entries import Message
 from respool.history.sessions import Session
-from respool.server.api.refs import SessionId, session_ref
-from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
+from respool.server.http.bodies import Shape
+from respool.server.http.ids import SessionId, session_ref
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
 from respool.server.responses.input import lookups_for, translate
 from respool.server.responses.listing import PagingQuery, list_reply
 from respool.server.responses.output import render_item
 from respool.server.responses.request import Metadata
 from respool.server.responses.shapes import Item
-from respool.server.unions import Shape
-from respool.sessions.delete import delete_session
-from respool.sessions.responding import conversations
-from respool.sessions.responding.items import ItemPage
+from respool.sessions.responses import conversations
+from respool.sessions.responses.items import ItemPage
+from respool.sessions.retention.delete import delete_session
 
 router = APIRouter(prefix="/v1/conversations", tags=["OpenAI"], route_class=JsonRoute)
 

@@ -11,14 +11,14 @@ from respool.history import pairing
 from respool.history.approvals import Answer
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
-from respool.server.content import RefusalPart, TextPart, input_parts
+from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.responses import seals, shapes
 from respool.server.responses.seals import Signatures
 from respool.server.responses.tools import flat_name
-from respool.sessions import sealing
-from respool.sessions.responding.items import referenced
-from respool.sessions.runtime import Runtime
-from respool.sessions.sealing import Sealer
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses import sealing
+from respool.sessions.responses.items import referenced
+from respool.sessions.responses.sealing import Sealer
 
 Items = str | Sequence[shapes.Item]
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Response
 
-from respool.server.json_io import JsonResponse
+from respool.server.http.json_io import JsonResponse
 from respool.server.responses.output import render_items
-from respool.sessions.responding.items import ItemPage, Paging
+from respool.sessions.responses.items import ItemPage, Paging
 from respool.text import clean
 
 

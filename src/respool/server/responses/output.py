@@ -9,7 +9,7 @@ from respool.models.wires.base import url_of
 from respool.safe_json import JsonObject, as_text, parse_object
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
-from respool.sessions.sealing import Sealer
+from respool.sessions.responses.sealing import Sealer
 
 
 def render_items(items: Sequence[Item], sealer: Sealer | None = None) -> list[JsonObject]:

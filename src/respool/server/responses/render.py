@@ -11,9 +11,9 @@ from respool.safe_json import JsonObject
 from respool.server.responses.output import render_items
 from respool.server.responses.request import ID_PREFIX
 from respool.server.responses.seals import seal_context
-from respool.sessions.responding.stored import ResponseView
-from respool.sessions.runtime import Runtime
-from respool.sessions.sealing import Sealer
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses.sealing import Sealer
+from respool.sessions.responses.stored import ResponseView
 
 _STATUSES = {
     Status.QUEUED: "queued",

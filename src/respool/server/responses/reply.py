@@ -12,11 +12,9 @@ from starlette.types import Receive, Scope, Send
 from respool.errors import InvalidRequest, Unavailable
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject
-from respool.server.api.refs import session_ref
-from respool.server.json_io import JsonResponse, runtime_of
-from respool.server.responses.narration import Narrator, retold
-from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
-from respool.server.streaming import (
+from respool.server.http.ids import session_ref
+from respool.server.http.json_io import JsonResponse, runtime_of
+from respool.server.http.streaming import (
     HEARTBEAT,
     HEARTBEAT_SECONDS,
     on_disconnect,
@@ -24,13 +22,15 @@ from respool.server.streaming import (
     start_sse,
     while_connected,
 )
-from respool.sessions.responding import stored
-from respool.sessions.responding.ask import Ask
-from respool.sessions.responding.journal import Audience, ResponseJournal
-from respool.sessions.responding.respond import LiveResponse, respond, withdraw
-from respool.sessions.responding.stored import ResponseView
-from respool.sessions.runtime import Runtime
-from respool.store.errors import StorageUnavailable
+from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
+from respool.server.responses.streamer import EventStreamer, replay
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses import stored
+from respool.sessions.responses.request import ResponseRequest
+from respool.sessions.responses.respond import LiveResponse, respond, withdraw
+from respool.sessions.responses.stored import ResponseView
+from respool.sessions.responses.turn import ResponseJournal, StreamListener
+from respool.store.db.errors import StorageUnavailable
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
 HOLD_HEADERS_SECONDS = 1.0
@@ -43,9 +43,9 @@ async def json_reply(runtime: Runtime, view: ResponseView) -> JsonResponse:
     return JsonResponse(render_response(view, await sealer_for(runtime, view.notes)), headers=_headers(view))
 
 
-async def plain_reply(request: Request, ask: Ask) -> Response:
+async def plain_reply(request: Request, ask: ResponseRequest) -> Response:
     runtime = runtime_of(request)
-    response = await respond(runtime, ask, Audience())
+    response = await respond(runtime, ask, StreamListener())
     if isinstance(response, LiveResponse):
         live = response.live
         with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
@@ -55,9 +55,9 @@ async def plain_reply(request: Request, ask: Ask) -> Response:
     return await json_reply(runtime, response)
 
 
-async def streamed_reply(request: Request, ask: Ask) -> Response:
+async def streamed_reply(request: Request, ask: ResponseRequest) -> Response:
     runtime = runtime_of(request)
-    narrator = Narrator(await sealer_for(runtime, ask.notes))
+    narrator = EventStreamer(await sealer_for(runtime, ask.notes))
     response = await respond(runtime, ask, narrator)
     if not isinstance(response, LiveResponse):
         return EventStream(response, _retelling(runtime, response.run.uid, 0))
@@ -68,9 +68,9 @@ async def streamed_reply(request: Request, ask: Ask) -> Response:
     return EventStream(response.opening, narrator.follow(), on_leaving=lambda: live.stop(CLIENT_LEFT))
 
 
-async def background_reply(request: Request, ask: Ask, *, is_streamed: bool) -> Response:
+async def background_reply(request: Request, ask: ResponseRequest, *, is_streamed: bool) -> Response:
     runtime = runtime_of(request)
-    response = await respond(runtime, ask, Narrator(await sealer_for(runtime, ask.notes), is_kept=True))
+    response = await respond(runtime, ask, EventStreamer(await sealer_for(runtime, ask.notes), is_kept=True))
     view = response
     if isinstance(view, LiveResponse):
         view = replace(view.opening, run=replace(view.opening.run, status=Status.QUEUED))
@@ -83,7 +83,7 @@ def resumed_stream(runtime: Runtime, view: ResponseView, start: int) -> Response
     return EventStream(
         view,
         narrator.follow(start)
-        if isinstance(narrator, Narrator)
+        if isinstance(narrator, EventStreamer)
         else _retelling(runtime, view.run.uid, start),
     )
 
@@ -132,7 +132,7 @@ async def _retelling(runtime: Runtime, uid: str, start: int) -> Batches:
     finally:
         ending.cancel()
     view = await stored.get_response(runtime, uid)
-    yield await asyncio.to_thread(retold, view, await sealer_for(runtime, view.notes), start)
+    yield await asyncio.to_thread(replay, view, await sealer_for(runtime, view.notes), start)
 
 
 def _frame(event: JsonObject) -> bytes:

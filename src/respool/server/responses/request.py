@@ -9,14 +9,14 @@ from respool.errors import InvalidRequest
 from respool.history.runs import Notice
 from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
-from respool.server.api.refs import session_uid
+from respool.server.http.bodies import TEXT_OR_OBJECT, Shape, by_type
+from respool.server.http.ids import session_uid
 from respool.server.responses.input import Lookups, lookups_for, translate
 from respool.server.responses.shapes import Input, ToolsItem
 from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
-from respool.server.unions import TEXT_OR_OBJECT, Shape, by_type
-from respool.sessions.responding.ask import Ask
-from respool.sessions.runtime import Runtime
-from respool.store.idempotency import Key
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses.request import ResponseRequest
+from respool.store.tables.idempotency import Key
 
 ID_PREFIX = "resp_"
 LEAST_THRESHOLD = 1000
@@ -102,7 +102,9 @@ class CreateResponse(Shape):
         return self.conversation.id if isinstance(self.conversation, ConversationRef) else self.conversation
 
 
-async def ask_for(runtime: Runtime, body: CreateResponse, key: Key | None, *, is_large: bool) -> Ask:
+async def to_request(
+    runtime: Runtime, body: CreateResponse, key: Key | None, *, is_large: bool
+) -> ResponseRequest:
     _refuse_contradictions(body)
     lookups = await lookups_for(runtime, body.input or [], "input")
     return await asyncio.to_thread(_to_ask, body, lookups, key) if is_large else _to_ask(body, lookups, key)
@@ -135,12 +137,12 @@ def _refuse_contradictions(body: CreateResponse) -> None:
                 )
 
 
-def _to_ask(body: CreateResponse, lookups: Lookups, key: Key | None) -> Ask:
+def _to_ask(body: CreateResponse, lookups: Lookups, key: Key | None) -> ResponseRequest:
     given, tools = translate(body.input or [], lookups), _toolset(body)
     parent, conversation, managed = body.previous_response_id, body.conversation_id, body.context_management
     is_stored = body.store is not False
     unusable = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
-    return Ask(
+    return ResponseRequest(
         model=body.model,
         messages=given.messages,
         setup=tools.setup(body.instructions, _options(body, has_hosted=bool(tools.hosted)), body.tool_choice),

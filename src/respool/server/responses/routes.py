@@ -8,14 +8,14 @@ from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
-from respool.server.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, runtime_of
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, runtime_of
 from respool.server.responses import reply
 from respool.server.responses.listing import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
-from respool.server.responses.request import ID_PREFIX, CreateResponse, ask_for, require_input
+from respool.server.responses.request import ID_PREFIX, CreateResponse, require_input, to_request
 from respool.sessions.model_names import model_names
-from respool.sessions.responding import measuring, stored
-from respool.sessions.responding.items import page_of
+from respool.sessions.responses import respond, stored
+from respool.sessions.responses.items import page_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 
@@ -27,7 +27,7 @@ _MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-st
 async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
-    ask = await ask_for(runtime_of(request), body, idempotency_key(request), is_large=is_large(request))
+    ask = await to_request(runtime_of(request), body, idempotency_key(request), is_large=is_large(request))
     if body.background:
         return await reply.background_reply(request, ask, is_streamed=bool(body.stream))
     return await (reply.streamed_reply if body.stream else reply.plain_reply)(request, ask)
@@ -36,8 +36,8 @@ async def create_response(body: CreateResponse, request: Request) -> Response:
 @router.post("/responses/input_tokens")
 async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
-    ask = await ask_for(runtime_of(request), body, None, is_large=is_large(request))
-    tokens = await measuring.count_tokens(runtime_of(request), ask)
+    ask = await to_request(runtime_of(request), body, None, is_large=is_large(request))
+    tokens = await respond.count_tokens(runtime_of(request), ask)
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
@@ -47,8 +47,8 @@ async def compact_input(body: CreateResponse, request: Request) -> Response:
     runtime, uid = runtime_of(request), new_uid()
     if body.previous_response_id is None:
         require_input(body)
-    done = await measuring.compact_for_caller(
-        runtime, await ask_for(runtime, body, None, is_large=is_large(request))
+    done = await respond.compact_for_caller(
+        runtime, await to_request(runtime, body, None, is_large=is_large(request))
     )
     item = await asyncio.to_thread(
         compaction_item, uid, await runtime.sealing.sealer(runtime.db), done.messages

@@ -11,8 +11,8 @@ from respool.errors import InvalidRequest
 from respool.history.entries import AssistantMessage, Message, shown_blobs
 from respool.history.parts import OutputPart, Reasoning, Refusal, ToolCall
 from respool.safe_json import JsonObject
-from respool.sessions.responding.windows import SUMMARY_MARK
-from respool.sessions.sealing import Broken, Sealer
+from respool.sessions.compaction.unstored import SUMMARY_MARK
+from respool.sessions.responses.sealing import Broken, Sealer
 
 
 @dataclass(frozen=True, slots=True)

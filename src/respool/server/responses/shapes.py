@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Discriminator, Field, Tag
 
-from respool.server.content import Content
+from respool.server.http.bodies import LIST, TEXT_OR_LIST, Shape, TextMember
+from respool.server.http.content import Content
 from respool.server.responses.tools import Tools
-from respool.server.unions import LIST, TEXT_OR_LIST, Shape, TextMember
 
 MAX_ITEMS = 50_000
 

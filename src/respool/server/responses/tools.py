@@ -10,8 +10,8 @@ from respool.errors import InvalidRequest
 from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_object, as_text
-from respool.server.unions import TEXT_OR_OBJECT, Shape, by_type
-from respool.sessions.responding.ask import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
+from respool.server.http.bodies import TEXT_OR_OBJECT, Shape, by_type
+from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
 from respool.tools.mcp.names import tool_name
 
 MAX_TOOLS = 1024

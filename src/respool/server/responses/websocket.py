@@ -12,15 +12,15 @@ from respool.errors import InvalidRequest, RespoolError
 from respool.history.entries import Message
 from respool.history.runs import Status
 from respool.safe_json import JsonObject
-from respool.server.errors import error_fields, invalid_body
-from respool.server.json_io import LARGE_BODY_BYTES, parse_body
-from respool.server.responses.narration import Narrator
+from respool.server.http.errors import error_fields, invalid_body
+from respool.server.http.json_io import LARGE_BODY_BYTES, parse_body
 from respool.server.responses.render import sealer_for
 from respool.server.responses.reply import CLIENT_LEFT, HOLD_HEADERS_SECONDS, raise_if_refused
-from respool.server.responses.request import CreateResponse, ask_for, require_input
-from respool.sessions.responding.ask import Ask
-from respool.sessions.responding.respond import LiveResponse, respond
-from respool.sessions.runtime import Runtime
+from respool.server.responses.request import CreateResponse, require_input, to_request
+from respool.server.responses.streamer import EventStreamer
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses.request import ResponseRequest
+from respool.sessions.responses.respond import LiveResponse, respond
 from respool.tasks import uninterrupted
 
 router = APIRouter(prefix="/v1")
@@ -85,7 +85,7 @@ class _Connection:
         except RespoolError as error:
             await self._refuse(error, lane)
 
-    async def _ask_in(self, event: JsonObject, *, is_large: bool) -> Ask:
+    async def _ask_in(self, event: JsonObject, *, is_large: bool) -> ResponseRequest:
         if event.get("type") != "response.create" or event.get("background"):
             param = "background" if event.get("background") else "type"
             raise InvalidRequest(
@@ -99,13 +99,13 @@ class _Connection:
             raise invalid_body(error) from None
         if generates := event.get("generate") is not False:
             require_input(body)
-        return replace(await ask_for(self._runtime, body, None, is_large=is_large), generates=generates)
+        return replace(await to_request(self._runtime, body, None, is_large=is_large), generates=generates)
 
-    async def _respond(self, ask: Ask, lane: JsonObject) -> None:
+    async def _respond(self, ask: ResponseRequest, lane: JsonObject) -> None:
         if self._remembered and self._remembered[0] == ask.parent_uid:
             ask = replace(ask, parent_uid=None, messages=[*self._remembered[1], *ask.messages])
             self._remembered = None  # a continuation that fails cannot be tried again
-        narrator = Narrator(await sealer_for(self._runtime, ask.notes))
+        narrator = EventStreamer(await sealer_for(self._runtime, ask.notes))
         try:
             response = await uninterrupted(respond(self._runtime, ask, narrator))
             assert isinstance(response, LiveResponse)

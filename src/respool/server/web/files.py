@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from respool.server.compression import accepts_gzip
-from respool.server.guard import STATIC_PREFIX
+from respool.server.http.compression import accepts_gzip
+from respool.server.http.guard import STATIC_PREFIX
 
 router = APIRouter(include_in_schema=False)
 

@@ -9,15 +9,15 @@ from pydantic import Field, field_validator
 from respool import __version__
 from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
-from respool.server.api.refs import RunId, SessionId, checkpoint_ref, session_ref
 from respool.server.api.run_json import outcome_json
-from respool.server.compression import compressed_json
-from respool.server.json_io import JsonResponse, JsonRoute, runtime_of
-from respool.server.operator import OPERATOR_ONLY
-from respool.server.unions import Body
-from respool.sessions.checkpoint_tree import checkpoint_tree
-from respool.sessions.landmarks import Landmark, landmarks
-from respool.sessions.previews import proposed_change
+from respool.server.http.bodies import Body
+from respool.server.http.compression import compressed_json
+from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.ids import RunId, SessionId, checkpoint_ref, session_ref
+from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.sessions.rewind.checkpoints import checkpoint_tree
+from respool.sessions.rewind.landmarks import Landmark, landmarks
+from respool.sessions.runs.approvals import proposed_change
 
 router = APIRouter(prefix="/web", route_class=JsonRoute, include_in_schema=False)
 

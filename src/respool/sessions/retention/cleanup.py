@@ -1,24 +1,64 @@
 """One clean-up, or the dry run of one, and its report."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from respool.config.retention import RetentionSettings
 from respool.history.runs import Notice
-from respool.sessions.retention import enforce, plan
-from respool.sessions.retention.exclusive import exclusively
-from respool.sessions.retention.plan import Kind, Reason, Step
+from respool.sessions.node.node import Runtime
+from respool.sessions.retention import plan
+from respool.sessions.retention.delete import mark_deleted
+from respool.sessions.retention.plan import CleanupStep, Kind, Reason
 from respool.sessions.retention.storage import Use, measure
-from respool.sessions.retention.sweep import sweep
-from respool.sessions.runtime import Runtime
-from respool.store import idempotency, sessions
-from respool.store.collecting import history, thinning
-from respool.store.transaction import Transaction
+from respool.sessions.retention.sweep import exclusively, sweep
+from respool.store.db.transaction import Transaction
+from respool.store.gc import history, pruning
+from respool.store.gc.history import STEP_ROWS
+from respool.store.tables import idempotency, sessions
 from respool.text import readable_size
+
+log = logging.getLogger(__name__)
+
+
+async def take(runtime: Runtime, step: CleanupStep) -> CleanupStep | None:
+    """What was done. A session that has been used, pinned or brought back since it was chosen is left alone."""
+    runtime.cleaning.has_leftovers = True
+    async with runtime.holds.on(step.session_id):
+        if step.kind == "checkpoints":
+            return await _trim(runtime, step)
+        if not await runtime.db.write(partial(_let_go, step=step), is_vital=True):
+            return None
+        if step.kind == "session":
+            await runtime.drivers.end(step.session_id)
+    session = await runtime.db.read(lambda tx: sessions.get(tx, step.session_id))
+    what = "the snapshots of session" if step.kind == "snapshots" else "session"
+    log.warning("Retention removed %s ses_%s, for %s.", what, session.uid, step.reason)
+    return step
+
+
+def _let_go(tx: Transaction, step: CleanupStep) -> bool:
+    if not (step.seen and pruning.is_as_it_was(tx, step.seen)):
+        return False
+    (mark_deleted if step.kind == "session" else pruning.drop_files)(tx, step.session_id)
+    return True
+
+
+async def _trim(runtime: Runtime, step: CleanupStep) -> CleanupStep | None:
+    def some(tx: Transaction, start: int) -> list[int]:
+        if not (step.seen and pruning.is_as_it_was(tx, step.seen)):
+            return []
+        return pruning.trim(tx, step.session_id, step.checkpoint_ids[start : start + STEP_ROWS])
+
+    trimmed: list[int] = []
+    for start in range(0, len(step.checkpoint_ids), STEP_ROWS):
+        trimmed += await runtime.db.write(partial(some, start=start), is_vital=True)
+    return replace(step, checkpoint_ids=trimmed) if trimmed else None
 
 
 @dataclass(frozen=True, slots=True)
-class CleanupAsk:
+class CleanupRequest:
     policy: RetentionSettings
     enforce: bool = False
     dry_run: bool = False
@@ -45,7 +85,7 @@ class Cleaned:
     warnings: list[Notice]
 
 
-async def clean_up(runtime: Runtime, ask: CleanupAsk) -> Cleaned:
+async def clean_up(runtime: Runtime, ask: CleanupRequest) -> Cleaned:
     async with exclusively(runtime):
         if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Cleaned)):
             return earlier
@@ -64,10 +104,10 @@ def _target(policy: RetentionSettings, use: Use) -> int | None:
     return policy.target_bytes if is_over else None
 
 
-async def _plan(runtime: Runtime, ask: CleanupAsk, *, is_pressed: bool) -> list[Step]:
+async def _plan(runtime: Runtime, ask: CleanupRequest, *, is_pressed: bool) -> list[CleanupStep]:
     busy = runtime.processes.session_ids()
 
-    def read(tx: Transaction) -> list[Step]:
+    def read(tx: Transaction) -> list[CleanupStep]:
         steps = plan.unwanted(tx)
         if ask.enforce:
             steps += plan.over_limits(tx, ask.policy, busy)
@@ -78,7 +118,7 @@ async def _plan(runtime: Runtime, ask: CleanupAsk, *, is_pressed: bool) -> list[
 
 
 async def _foresee(
-    runtime: Runtime, ask: CleanupAsk, before: Use, target: int | None, steps: list[Step]
+    runtime: Runtime, ask: CleanupRequest, before: Use, target: int | None, steps: list[CleanupStep]
 ) -> Cleaned:
     taken = [step for step in steps if step.reason != "max_disk_bytes"]
     taken += plan.enough_for(
@@ -89,7 +129,7 @@ async def _foresee(
 
 
 async def _carry_out(
-    runtime: Runtime, ask: CleanupAsk, before: Use, target: int | None, steps: list[Step]
+    runtime: Runtime, ask: CleanupRequest, before: Use, target: int | None, steps: list[CleanupStep]
 ) -> Cleaned:
     taken = await _take_all(runtime, [step for step in steps if step.reason != "max_disk_bytes"])
     spare = [step for step in steps if step.reason == "max_disk_bytes"]
@@ -109,20 +149,22 @@ async def _carry_out(
     return cleaned
 
 
-async def _take_all(runtime: Runtime, steps: Sequence[Step]) -> list[Step]:
+async def _take_all(runtime: Runtime, steps: Sequence[CleanupStep]) -> list[CleanupStep]:
     taken = []
     for step in steps:
         if step.seen is None:
             taken.append(step)
-        elif done := await enforce.take(runtime, step):
+        elif done := await take(runtime, step):
             taken.append(done)
     return taken
 
 
-async def _report(runtime: Runtime, ask: CleanupAsk, before: Use, after: Use, steps: list[Step]) -> Cleaned:
+async def _report(
+    runtime: Runtime, ask: CleanupRequest, before: Use, after: Use, steps: list[CleanupStep]
+) -> Cleaned:
     def read(tx: Transaction) -> Cleaned:
         going = {step.session_id for step in steps if step.kind == "session" and step.seen}
-        left = thinning.count_sessions(tx) - (len(going) if ask.dry_run else 0)
+        left = pruning.count_sessions(tx) - (len(going) if ask.dry_run else 0)
         warnings = _unmet(ask, after, left)
         if count := history.waiting(tx):
             message = f"{count} of the deleted sessions cannot be erased until a run or a rewind of theirs has ended."
@@ -132,7 +174,7 @@ async def _report(runtime: Runtime, ask: CleanupAsk, before: Use, after: Use, st
     return await runtime.db.read(read)
 
 
-def _removal(tx: Transaction, ask: CleanupAsk, step: Step) -> Removal:
+def _removal(tx: Transaction, ask: CleanupRequest, step: CleanupStep) -> Removal:
     if not step.session_id:
         return Removal(step.kind, step.reason, step.size)
     session = sessions.get(tx, step.session_id)
@@ -140,7 +182,7 @@ def _removal(tx: Transaction, ask: CleanupAsk, step: Step) -> Removal:
     return Removal(step.kind, step.reason, step.size, session.uid, title, len(step.checkpoint_ids) or None)
 
 
-def _unmet(ask: CleanupAsk, after: Use, session_count: int) -> list[Notice]:
+def _unmet(ask: CleanupRequest, after: Use, session_count: int) -> list[Notice]:
     policy, unmet = ask.policy, []
     why = (
         "What is left is pinned, running, or not Respool's to remove."

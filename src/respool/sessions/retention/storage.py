@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import asdict, dataclass
 
-from respool.sessions.runtime import Runtime
-from respool.store.collecting import sizes
+from respool.sessions.node.node import Runtime
 from respool.store.folder import size_of
+from respool.store.gc import sizes
 
 
 @dataclass(frozen=True, slots=True)

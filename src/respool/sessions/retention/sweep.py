@@ -1,14 +1,22 @@
 """Removes all that nothing reaches, and gives its space back. It can be cut off anywhere, and begun again."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from __future__ import annotations
 
-from respool.sessions.holds import folders_overlap
-from respool.sessions.runtime import Runtime
-from respool.store import idempotency, search, snapshots
-from respool.store.collecting import files, history, references
-from respool.store.database import Database
-from respool.store.transaction import Transaction
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from respool.sessions.core.locks import folders_overlap
+from respool.store.db.database import Database
+from respool.store.db.errors import StorageUnavailable
+from respool.store.db.transaction import Transaction
+from respool.store.gc import files, history, references
+from respool.store.search import index
+from respool.store.tables import idempotency, leases, snapshots
+from respool.tasks import Bell
 
 _SESSIONS_A_STEP = 20
 
@@ -23,7 +31,7 @@ async def sweep(runtime: Runtime) -> bool:
     are_some_in_use = await _remove_snapshots(db)
     await _remove_blobs(db)
     await db.erase(idempotency.expire)
-    while await db.erase(search.purge_step):
+    while await db.erase(index.purge_step):
         pass
     if not await db.shrink():
         return False
@@ -37,9 +45,9 @@ async def sweep(runtime: Runtime) -> bool:
 async def _empty_sessions(db: Database, session_ids: list[int]) -> None:
     def step(tx: Transaction, some: Sequence[int]) -> Sequence[int]:
         """Returns those that are left. A large session ends the step."""
-        for index, session_id in enumerate(some):
+        for position, session_id in enumerate(some):
             if history.empty_session(tx, session_id):
-                return some[index:]
+                return some[position:]
         return []
 
     for some in _batches(session_ids, _SESSIONS_A_STEP):
@@ -77,3 +85,38 @@ async def _remove_blobs(db: Database) -> None:
 
 def _batches(ids: list[int], size: int = history.STEP_ROWS) -> Iterator[Sequence[int]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+@dataclass(slots=True)
+class Cleaning:
+    """`has_leftovers` means that a sweep is owed: something was deleted, or the last one could not finish."""
+
+    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
+    bell: Bell = field(default_factory=Bell)
+    has_leftovers: bool = False
+
+    def soon(self) -> None:
+        self.has_leftovers = True
+        self.bell.ring()
+
+
+_PAUSE_SECONDS = 0.25
+
+
+@asynccontextmanager
+async def exclusively(runtime: Runtime) -> AsyncIterator[None]:
+    """The claim is on the node's lease, so it ends with that too."""
+    db = runtime.db
+    async with runtime.cleaning.one_at_a_time:
+        while db.node and not await db.write(leases.begin_cleaning):  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
+        try:
+            yield
+        finally:
+            if db.node:
+                with suppress(StorageUnavailable):  # this node's next clean-up releases it
+                    await db.write(leases.end_cleaning)
+
+
+if TYPE_CHECKING:
+    from respool.sessions.node.node import Runtime

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 from respool.config import Settings
 from respool.history.usage import Charge, Usage
-from respool.sessions.pricing import with_price
-from respool.store import imports, ledger, runs
-from respool.store.transaction import Transaction
+from respool.sessions.core.pricing import with_price
+from respool.store.db.transaction import Transaction
+from respool.store.tables import imports, ledger, runs
 from respool.transcripts.records import NATIVE, Batch, Call, Header
 
 Priced = tuple[Call, Charge]

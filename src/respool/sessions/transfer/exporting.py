@@ -11,11 +11,11 @@ from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Entry, all_blobs, encode
 from respool.history.sessions import Session
-from respool.sessions.lookup import session_named
-from respool.sessions.runtime import Runtime
+from respool.sessions.core.lookups import session_named
+from respool.sessions.node.node import Runtime
 from respool.sessions.transfer.billing import likeness
-from respool.store import blobs, checkpoints, entries, holders, ledger, pins, runs, tombstones
-from respool.store.transaction import Transaction
+from respool.store.db.transaction import Transaction
+from respool.store.tables import blobs, checkpoints, entries, holders, ledger, pins, runs, tombstones
 from respool.transcripts import markdown, records
 from respool.transcripts.records import Call, CheckpointRecord, EntryRecord, Header, RunRecord, Turn, line_of
 
@@ -164,7 +164,7 @@ def _run(tx: Transaction, session: Session, run_id: int | None) -> RunRecord | N
         return None
     is_own, request = run.session_id == session.id, None
     if is_own and run.is_response:
-        brief = runs.brief(tx, run.id)
+        brief = runs.settings_of(tx, run.id)
         instructions, tools = (
             None if each is None else each.decode() for each in (brief.instructions, brief.tools)
         )

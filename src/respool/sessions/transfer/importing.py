@@ -11,12 +11,12 @@ from respool.config.limits import Limits
 from respool.errors import InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
-from respool.sessions.manage import columns
-from respool.sessions.runtime import Runtime
+from respool.sessions.manage.sessions import columns
+from respool.sessions.node.node import Runtime
 from respool.sessions.transfer import billing
-from respool.sessions.transfer.grafting import Grafter, with_blobs
-from respool.store import checkpoints, entries, events, imports, ledger, pins, sessions
-from respool.store.transaction import Transaction
+from respool.sessions.transfer.merge import TurnMerger, with_blobs
+from respool.store.db.transaction import Transaction
+from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions
 from respool.transcripts.records import NATIVE, Batch, Header
 
 
@@ -52,7 +52,7 @@ def _store(tx: Transaction, runtime: Runtime, batch: Batch, calls: list[billing.
     if session is None and not (batch.turns or due):
         return Imported(None, len(calls))
     is_new, session = session is None, session or _create(tx, header, keeps_id=not at_home)
-    grafter = Grafter(tx, session, batch.known)
+    grafter = TurnMerger(tx, session, batch.known)
     for turn in batch.turns:
         grafter.graft(turn)
     billed = billing.record(tx, runtime.settings, header, due, session.id, [each.id for each in earlier])
@@ -95,7 +95,7 @@ def _limits(stored: str | None) -> Limits | None:
 
 
 def _finish(
-    tx: Transaction, session_id: int, header: Header, grafter: Grafter, last_head_id: int | None
+    tx: Transaction, session_id: int, header: Header, grafter: TurnMerger, last_head_id: int | None
 ) -> int | None:
     """Returns the head that this import leaves. A session that has gone its own way here keeps its own."""
     session, head_id = sessions.get(tx, session_id), grafter.stored_id(header.head)

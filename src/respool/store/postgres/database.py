@@ -11,11 +11,11 @@ import psycopg
 
 from respool.errors import InvalidRequest, SetupError
 from respool.safe_json import JsonObject
-from respool.store.database import READERS, Footprint, SharedDatabase
-from respool.store.postgres.dialect import Connection, PostgresTransaction
-from respool.store.postgres.link import Link
-from respool.store.postgres.presence import Presence
-from respool.store.transaction import Transaction
+from respool.store.db.database import READERS, Footprint, SharedDatabase
+from respool.store.db.transaction import Transaction
+from respool.store.postgres.dialect import PostgresConnection, PostgresTransaction
+from respool.store.postgres.heartbeat import Heartbeat
+from respool.store.postgres.writer import LeasedConnection
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ _LARGE_TABLES = (
 class PostgresDatabase(SharedDatabase):
     def __init__(self, url: str, node: str, token: str | None) -> None:
         self.node = node
-        self._link = link = Link(url, node, token)
+        self._link = link = LeasedConnection(url, node, token)
         try:
             link.join()
         except psycopg.Error as error:
@@ -46,10 +46,10 @@ class PostgresDatabase(SharedDatabase):
             link.connection.close()
             raise
         super().__init__(link)
-        self._presence = Presence(url, link)
-        self._readers: queue.LifoQueue[Connection] = queue.LifoQueue()
+        self._presence = Heartbeat(url, link)
+        self._readers: queue.LifoQueue[PostgresConnection] = queue.LifoQueue()
         for _ in range(READERS):
-            self._readers.put(Connection(url))
+            self._readers.put(PostgresConnection(url))
 
     @property
     def has_lease(self) -> bool:

@@ -1,0 +1,74 @@
+"""Respool's own loop."""
+
+import asyncio
+from dataclasses import dataclass
+
+from respool.agents.builtin.tool_runner import ToolRunner
+from respool.agents.protocol import Turn, Window
+from respool.history.entries import AssistantMessage, Stop
+from respool.history.runs import Ending, Status
+from respool.models.client import Models
+from respool.models.draft import Draft
+from respool.models.errors import ModelError
+from respool.models.providers import Route
+from respool.models.request import Request
+
+_CUT_SHORT = {
+    Stop.LENGTH: Ending(
+        Status.COMPLETED, "max_output_tokens", "The answer reached the limit on output tokens."
+    ),
+    Stop.FILTERED: Ending(
+        Status.COMPLETED, "content_filter", "The provider's content filter ended the answer."
+    ),
+}
+
+
+@dataclass(slots=True)
+class BuiltinAgent:
+    models: Models
+    route: Route
+    window: Window
+    tools: ToolRunner | None = None
+
+    async def run(self, turn: Turn) -> Ending:
+        """Calls that `tools` do not answer are left for the caller."""
+        while True:
+            if self.tools:
+                await self.tools.answer_open_calls()
+                if turn.open_calls():
+                    return Ending(Status.COMPLETED)
+            turn.add(*await turn.steering())
+            turn.check_limits()
+            message = await self._ask(turn)
+            if ending := _CUT_SHORT.get(message.stop):
+                return ending
+            if not (self.tools and message.calls) and not await self._was_steered(turn):
+                return Ending(Status.COMPLETED)
+
+    async def _was_steered(self, turn: Turn) -> bool:
+        if steering := await turn.steering():
+            await turn.commit()
+            turn.add(*steering)
+        return bool(steering)
+
+    async def _ask(self, turn: Turn) -> AssistantMessage:
+        """One model step. A refusal that editing the context can avoid is mended, a bounded number of times."""
+        while True:
+            request, draft = await self.window.fit(), turn.draft()
+            try:
+                return await self._stream(turn, request, draft)
+            except ModelError as error:
+                if draft.was_shown or not await self.window.mend(error):
+                    raise
+
+    async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
+        """If the answer is cut short, what was already shown is kept, and marked."""
+        try:
+            message = await self.models.call(self.route, request, draft, turn.bill)
+        except (ModelError, asyncio.CancelledError) as error:
+            if draft.was_shown:
+                stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
+                turn.add(draft.message(self.route.id, stop))
+            raise
+        turn.add(self.window.measured(message, draft.usage))
+        return message

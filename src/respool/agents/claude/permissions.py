@@ -1,0 +1,93 @@
+"""Claude Code's requests for permission.
+
+Its own settings may allow a call without asking anyone, so every call is held in a hook that runs before them.
+"""
+
+from respool.agents.external.questions import ask_each
+from respool.agents.external.recorder import Recorder
+from respool.history.approvals import Answer
+from respool.safe_json import JsonObject
+from respool.tools.base import Effect
+
+GATE = "gate"
+SUMMARY = "summary"
+# The timeout is in seconds, and near the most that a JavaScript timer takes.
+HOOKS = {
+    "PreToolUse": [{"hookCallbackIds": [GATE], "timeout": 2_000_000, "onFailure": "block"}],
+    "PostCompact": [{"hookCallbackIds": [SUMMARY]}],
+}
+
+_QUESTION, _PLAN = "AskUserQuestion", "ExitPlanMode"
+_SHELLS = ("Bash", "PowerShell", "Monitor")
+_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_READERS = (
+    *("Read", "Glob", "Grep", "LSP", "ToolSearch", "ListMcpResourcesTool", "ReadMcpResourceTool"),
+    *("Agent", "Task", "ListAgents", "EnterPlanMode", "ReportFindings"),
+    *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
+)
+# Claude Code's reasons to ask about a write that a rule for its tool was not meant to cover.
+_UNUSUAL_WRITES = ("safetyCheck", "workingDir")
+
+
+class Asker:
+    def __init__(self, record: Recorder) -> None:
+        self._record = record
+        self._allowed: set[str] = set()
+
+    async def answer(self, request: JsonObject) -> JsonObject | None:
+        """None if the request is of a kind that we do not know."""
+        if request["subtype"] == "can_use_tool":
+            return await self._permit(request)
+        if request["subtype"] == "hook_callback":
+            return await self._gate(request["input"]) if request["callback_id"] == GATE else {}
+        return None
+
+    async def _gate(self, call: JsonObject) -> JsonObject:
+        """Saying nothing leaves the call to Claude Code's own rules, which may still deny it."""
+        tool = call["tool_name"]
+        if tool in (_QUESTION, _PLAN):
+            return {}
+        effect: Effect = "read" if tool in _READERS else "write" if tool in _WRITERS else "execute"
+        answer = await self._approve(call["tool_use_id"], tool, call["tool_input"], effect)
+        if answer.is_allowed:
+            self._allowed.update([] if effect == "read" else [call["tool_use_id"]])
+            return {}
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": answer.result}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+    async def _permit(self, request: JsonObject) -> JsonObject:
+        call_id, tool, arguments = request.get("tool_use_id"), request["tool_name"], request["input"]
+        is_unusual = tool in _WRITERS and request.get("decision_reason_type") in _UNUSUAL_WRITES
+        if tool == _QUESTION:
+            return await self._question(call_id, arguments)
+        if tool == _PLAN:
+            answer = await self._record.ask(call_id, "plan", arguments.get("plan") or "")
+        elif call_id in self._allowed and not is_unusual:
+            answer = Answer(True)
+        else:
+            name = f"{tool} (protected path)" if is_unusual else tool
+            answer = await self._approve(call_id, name, arguments, "execute", request.get("decision_reason"))
+        return _allow(arguments) if answer.is_allowed else _deny(answer.result or "The user declined.")
+
+    async def _question(self, call_id: str | None, arguments: JsonObject) -> JsonObject:
+        answers = await ask_each(self._record, call_id, arguments["questions"])
+        if isinstance(answers, str):
+            return _deny(answers)
+        questions = [each["question"] for each in arguments["questions"]]
+        return _allow(arguments | {"answers": dict(zip(questions, answers, strict=True))})
+
+    async def _approve(
+        self, call_id: str | None, tool: str, arguments: JsonObject, effect: Effect, text: str | None = None
+    ) -> Answer:
+        command = arguments.get("command") if tool in _SHELLS else None
+        return await self._record.approve(
+            call_id, tool, arguments, effect, command=command, text=text or None
+        )
+
+
+def _allow(arguments: JsonObject) -> JsonObject:
+    return {"behavior": "allow", "updatedInput": arguments}
+
+
+def _deny(reason: str) -> JsonObject:
+    return {"behavior": "deny", "message": reason}

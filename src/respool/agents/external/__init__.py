@@ -1,0 +1,1 @@
+"""What the drivers of external agents share. It knows no agent's protocol."""

@@ -1,0 +1,119 @@
+"""An agent's process, and the lines that it reads and writes."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Self
+
+import orjson
+
+from respool import safe_json
+from respool.agents.external.driver import AgentError, Launch
+from respool.processes.tree import ProcessTree
+from respool.safe_json import JsonObject
+from respool.text import clean
+
+log = logging.getLogger(__name__)
+
+MAX_LINE_BYTES = 128 * 2**20
+
+_LARGE_LINE_BYTES = 2**20
+_LAST_WORDS_BYTES = 2000
+
+
+class Program:
+    def __init__(self, title: str, tree: ProcessTree) -> None:
+        self.title = title
+        self._tree = tree
+        self._last_words = b""
+        self._watcher = asyncio.gather(self._keep_stderr(), self._end_with_command())
+
+    @classmethod
+    async def start(
+        cls, title: str, launch: Launch, *arguments: str, variables: Mapping[str, str] | None = None
+    ) -> Self:
+        try:
+            tree = await ProcessTree.spawn(
+                [*launch.command, *arguments],
+                cwd=launch.workspace,
+                env={**launch.environment, **(variables or {})},
+                stdin=True,
+                merge_stderr=False,
+                line_limit=MAX_LINE_BYTES,
+            )
+        except OSError as error:
+            message = f"{title} cannot be started: {error.filename}: {error.strerror}."
+            raise AgentError(message, code="agent_not_installed") from None
+        return cls(title, tree)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._tree.is_alive
+
+    async def write(self, data: bytes) -> None:
+        """To a program that has gone, this does nothing. Reading from it says why it went."""
+        if not self._tree.stdin.is_closing():
+            self._tree.stdin.write(data)
+            with suppress(ConnectionError):
+                await self._tree.stdin.drain()
+
+    async def send(self, message: JsonObject) -> None:
+        await self.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+
+    async def line(self) -> bytes:
+        """Only LF ends a line. Raises `AgentError` once there can be no more."""
+        try:
+            line = await self._tree.stdout.readline()
+        except ValueError:
+            await self.end()
+            message = f"{self.title} sent a line of more than {MAX_LINE_BYTES // 2**20} MiB."
+            raise AgentError(message, code="agent_line_too_long") from None
+        if not line:
+            await self.end()
+            raise await self.exit_error()
+        return line
+
+    async def receive(self) -> JsonObject:
+        """The next line that is a JSON object. Its strings are not cleaned: a delta may hold half a character."""
+        while True:
+            line = await self.line()
+            is_large = len(line) > _LARGE_LINE_BYTES
+            message = await asyncio.to_thread(_object_in, line) if is_large else _object_in(line)
+            if message is not None:
+                return message
+            log.debug("%s printed %d bytes that are no message", self.title, len(line))
+
+    async def exit_code(self) -> int:
+        """Waits until the program and all that it started have gone."""
+        await asyncio.shield(self._watcher)
+        return await self._tree.wait()
+
+    async def exit_error(self) -> AgentError:
+        code = await self.exit_code()
+        how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+        last_words = clean(self._last_words.decode(errors="replace")).strip()
+        return AgentError(
+            f"{self.title} {how}" + (f": {last_words}" if last_words else "."), code="agent_exited"
+        )
+
+    async def end(self) -> None:
+        await self._tree.end()
+
+    async def _keep_stderr(self) -> None:
+        while data := await self._tree.stderr.read(MAX_LINE_BYTES):
+            self._last_words = (self._last_words + data)[-_LAST_WORDS_BYTES:]
+
+    async def _end_with_command(self) -> None:
+        """Its tools would live on, and could hold its output open."""
+        await self._tree.wait()
+        await self._tree.end()
+
+
+def _object_in(line: bytes) -> JsonObject | None:
+    """A terminal's escape codes may come before it."""
+    try:
+        message = safe_json.loads_fragment(line[max(line.find(b'{"'), 0) :])
+    except safe_json.BadJson:
+        return None
+    return message if isinstance(message, dict) else None

@@ -1,0 +1,86 @@
+"""What OpenCode asks: whether a call may start, its own permissions, questions and plans."""
+
+import asyncio
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from respool.agents.external.questions import ask_each
+from respool.agents.external.recorder import Recorder
+from respool.agents.opencode.parts import Parts
+from respool.agents.opencode.server import NotFound, Server
+from respool.safe_json import JsonObject
+from respool.tools.base import Effect
+
+_PLAN = "plan_exit"
+_WRITERS = ("write", "edit", "multiedit", "patch", "apply_patch")
+_READERS = (
+    *("read", "glob", "grep", "list", "lsp", "skill", "task", "question", "invalid", _PLAN),
+    *("todoread", "todowrite", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
+)
+_MAX_PLAN_LENGTH = 2**20
+
+
+class Asker:
+    """After an abort nothing is answered: a refusal would make OpenCode ask the model again."""
+
+    def __init__(self, server: Server, record: Recorder, parts: Parts) -> None:
+        self.is_aborted = False
+        self.plan_feedback: str | None = None
+        self._server = server
+        self._record = record
+        self._parts = parts
+        self._tools: dict[str, str] = {}
+
+    async def gate(self, call: JsonObject) -> None:
+        tool, arguments = call["tool"], call["args"]
+        effect: Effect = "read" if tool in _READERS else "write" if tool in _WRITERS else "execute"
+        command = arguments.get("command") if tool == "bash" else None
+        call_id = await self._parts.own_call(call["sessionID"], call["callID"])
+        self._tools[call["callID"]] = tool
+        answer = await self._record.approve(call_id, tool, arguments, effect, command=command)
+        if not self.is_aborted:
+            await self._server.channel.program.send({"id": call["id"], "refusal": answer.result})
+
+    async def permission(self, request: JsonObject) -> None:
+        """It comes behind the gate. What the user was asked there is not asked again."""
+        name, native_id = request["permission"], request.get("tool", {}).get("callID")
+        tool = self._tools.get(native_id)
+        reply = {"reply": "once"}
+        if tool in _READERS or name != ("edit" if tool in _WRITERS else tool):
+            call_id = await self._parts.own_call(request["sessionID"], native_id)
+            text = "\n".join(request["patterns"])
+            answer = await self._record.approve(call_id, name, request["metadata"], "execute", text=text)
+            reply = reply if answer.is_allowed else {"reply": "reject", "message": answer.result or ""}
+        await self._reply(f"/permission/{request['id']}/reply", reply)
+
+    async def question(self, request: JsonObject) -> None:
+        native_id = request.get("tool", {}).get("callID")
+        call_id = await self._parts.own_call(request["sessionID"], native_id)
+        if self._tools.get(native_id) == _PLAN:
+            answers = [await self._plan(call_id, request["questions"][0]["question"])]
+        else:
+            given = await ask_each(self._record, call_id, request["questions"])
+            answers = [given] * len(request["questions"]) if isinstance(given, str) else given
+        await self._reply(f"/question/{request['id']}/reply", {"answers": [[each] for each in answers]})
+
+    async def _plan(self, call_id: str | None, question: str) -> str:
+        """The question only names the plan's file."""
+        text = question
+        if named := re.match(r"Plan at (.+\.md) is complete", question):
+            path = Path((await self._server.get("/path"))["worktree"], named[1])
+            text = await asyncio.to_thread(_plan_in, path) or question
+        answer = await self._record.ask(call_id, "plan", text)
+        self.plan_feedback = None if answer.is_allowed else answer.result
+        return "Yes" if answer.is_allowed else "No"
+
+    async def _reply(self, path: str, body: JsonObject) -> None:
+        if not self.is_aborted:
+            with suppress(NotFound):  # One rejection withdraws the session's other requests.
+                await self._server.post(path, body)
+
+
+def _plan_in(path: Path) -> str:
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_MAX_PLAN_LENGTH)
+    return ""

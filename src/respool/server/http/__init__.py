@@ -1,0 +1,1 @@
+"""What every door shares: the guard, JSON, streams, errors, logs and metrics."""

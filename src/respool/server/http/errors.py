@@ -1,0 +1,103 @@
+"""Every error leaves in one shape: `{"error": {"message", "type", "param", "code"}}`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
+from respool.server.http.json_io import JsonResponse
+
+
+class ErrorDetails(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ErrorBody(BaseModel):
+    error: ErrorDetails
+
+
+DOCUMENTED_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "The request cannot be carried out, and nothing was stored."},
+    "5XX": {"model": ErrorBody, "description": "The server failed."},
+}
+
+
+class Refused(InvalidRequest):
+    """An error that only HTTP has a status for."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message, code=code)
+        self.status = status
+
+
+def error_fields(error: RespoolError) -> dict[str, object]:
+    return {"message": error.message, "type": error.type, "param": error.param, "code": error.code}
+
+
+def invalid_body(error: ValidationError) -> InvalidRequest:
+    """For a body that was not checked by its route's signature."""
+    return _invalid([each | {"loc": ("body", *each["loc"])} for each in error.errors()])
+
+
+def error_response(error: RespoolError) -> JsonResponse:
+    # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
+    headers = (
+        {"Retry-After": "5"} if isinstance(error, Unavailable | Overloaded) else {"x-should-retry": "false"}
+    )
+    if error.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
+    return JsonResponse({"error": error_fields(error) | error.details} | error.details, error.status, headers)
+
+
+def install_handlers(app: FastAPI) -> None:
+    for kind in (RespoolError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _handle)
+
+
+async def _handle(request: Request, error: Exception) -> JsonResponse:
+    match error:
+        case RespoolError():
+            return error_response(error)
+        case RequestValidationError():
+            return error_response(_invalid(error.errors()))
+        case HTTPException():
+            return _no_such_route(request, error)
+        case _:
+            return error_response(
+                RespoolError("Respool hit a fault of its own. The server's log has the details.")
+            )
+
+
+def _no_such_route(request: Request, error: HTTPException) -> JsonResponse:
+    message = f"{error.detail}: {request.method} {request.url.path[:200]}"
+    response = error_response(Refused(error.status_code, error.detail.lower().replace(" ", "_"), message))
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _invalid(problems: Sequence[Any]) -> InvalidRequest:
+    problem = problems[0]
+    param = _field_path(problem["loc"][1:])
+    if problem["type"] == "missing":
+        return InvalidRequest(
+            f"`{param or 'body'}` is required.", param=param, code="missing_required_parameter"
+        )
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    code = "invalid_type" if problem["type"].endswith("_type") else "invalid_value"
+    return InvalidRequest(f"Invalid `{param or 'body'}`: {reason}.", param=param, code=code)
+
+
+def _field_path(location: Sequence[str | int]) -> str | None:
+    """`input[0].content`, without the names of union members, which are marked with a leading `@`."""
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in location if str(step)[:1] != "@"
+    )
+    return "".join(steps).removeprefix(".") or None

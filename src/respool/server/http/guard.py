@@ -1,0 +1,151 @@
+"""Refuses a request before it can have any effect. Loopback is not authentication: any web page can reach it."""
+
+import contextlib
+import hmac
+import ipaddress
+import re
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from respool.server.http.cookies import Cookies
+from respool.server.http.errors import Refused, error_response
+from respool.sessions.manage.keys import authenticate
+from respool.sessions.node.node import Runtime
+from respool.store.db.errors import StorageUnavailable
+from respool.store.tables import keys
+
+PUBLIC_PATHS = frozenset({"/health", "/ready"})
+STATIC_PREFIX = "/web/static/"
+SIGN_IN_PATH = "/web/sign-in"
+
+# Signing in needs no token, so nobody may make the server hold a large body for it.
+_MAX_SIGN_IN_BYTES = 8192
+
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::\d+)?")
+_WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, runtime: Runtime, token: str) -> None:
+        settings = runtime.settings
+        self._app = app
+        self._runtime = runtime
+        self._token = token.encode()
+        self.cookies = Cookies(self._token)
+        self._max_body_bytes = settings.max_body_bytes
+        self._hosts = {
+            name.lower() for name in ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
+        }
+        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+        # Rebinding attacks need a name, so a server on the network may be reached by any of its addresses.
+        self._takes_any_address = not is_loopback(settings.host)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        path = scope["path"]
+        try:
+            self._check_source(headers)
+            is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
+            if not is_public and path != SIGN_IN_PATH:
+                await self._identify(scope, self._token_in(headers))
+            has_body = scope.get("method") in _WITH_BODY and not is_public
+            limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
+            scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
+        except (Refused, StorageUnavailable) as refusal:
+            await error_response(refusal)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _check_source(self, headers: dict[str, str]) -> None:
+        host = headers.get("host", "").lower()
+        parts = _HOST.fullmatch(host)
+        name = (parts["ipv6"] or parts["name"]) if parts else ""
+        if name not in self._hosts and not (self._takes_any_address and _address(name)):
+            raise Refused(403, "host_not_allowed", "This Host is not allowed. Add it to `allowed_hosts`.")
+        origin = headers.get("origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
+            raise Refused(
+                403, "origin_not_allowed", "This Origin is not allowed. Add it to `allowed_origins`."
+            )
+
+    def _token_in(self, headers: dict[str, str]) -> str | None:
+        """A proxy may add an `Authorization` of another scheme to what the page sends."""
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else self.cookies.token_in(headers)
+
+    async def _identify(self, scope: Scope, token: str | None) -> None:
+        """From here on, the request's task finds only what its key owns."""
+        if key := await authenticate(self._runtime, token or ""):
+            scope["respool.key"] = key.name
+        else:
+            self.check_token(token)
+        keys.caller.set(key)
+
+    def check_token(self, token: str | None) -> None:
+        """The one check of a token, whether it came in a header, in the page's cookie or to sign in."""
+        if token is None or not hmac.compare_digest(token.encode(), self._token):
+            message = (
+                "Send the server's token (RESPOOL_TOKEN, or `token` in its data folder) as a Bearer token."
+            )
+            raise Refused(401, "invalid_api_key", message)
+
+
+async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
+    """A browser cannot send this content type to another site without asking first."""
+    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
+        raise Refused(415, "json_only", "Send an uncompressed body with `Content-Type: application/json`.")
+    _check_size(int(headers.get("content-length", 0)), limit)
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Refused(400, "incomplete_body", "The connection closed before the body had arrived.")
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        _check_size(size, limit)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        message = f"The body is larger than the limit of {limit} bytes (`max_body_bytes`)."
+        raise Refused(413, "request_too_large", message)
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host == "localhost" or (address is not None and address.is_loopback)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host)
+    return None
+
+
+_IS_LOCAL = "respool.is_local"
+
+
+class LocalAccess:
+    """Takes the secret in the folder's address in place of the token, which need never be on disk."""
+
+    def __init__(self, app: ASGIApp, secret: str, token: str) -> None:
+        self._app = app
+        self._secret = f"Bearer {secret}".encode()
+        self._token = f"Bearer {token}".encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = scope["headers"]
+        for index, (name, value) in enumerate(headers):
+            if name == b"authorization" and hmac.compare_digest(value, self._secret):
+                headers[index] = (name, self._token)
+                scope[_IS_LOCAL] = True
+        await self._app(scope, receive, send)
+
+
+def is_local(request: Request) -> bool:
+    """Whether the caller has proved that it can read the data folder."""
+    return _IS_LOCAL in request.scope

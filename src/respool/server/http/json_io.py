@@ -1,0 +1,89 @@
+"""JSON in and out. Every body is parsed and cleaned here, once."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+
+from respool import safe_json
+from respool.errors import InvalidRequest
+from respool.sessions.node.node import Runtime
+from respool.store.tables import keys
+from respool.store.tables.idempotency import Key
+
+# Work on a body above this size is done in a thread, so that other requests keep moving.
+LARGE_BODY_BYTES = 256 * 1024
+
+
+class JsonResponse(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content)
+
+
+class _ParsedRequest(Request):
+    parsed: Any = None
+
+    async def body(self) -> bytes:
+        return raw_body(self)
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class JsonRoute(APIRoute):
+    """Hands FastAPI the body that the guard read, parsed by our rules."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def parse_then_handle(original: Request) -> Response:
+            request = _ParsedRequest(original.scope, original.receive)
+            if raw := raw_body(request):
+                request.parsed = (
+                    await asyncio.to_thread(parse_body, raw) if is_large(request) else parse_body(raw)
+                )
+            return await handle(request)
+
+        return parse_then_handle
+
+
+def raw_body(request: Request) -> bytes:
+    body: bytes = request.scope["respool.body"]
+    return body
+
+
+def is_large(request: Request) -> bool:
+    return len(raw_body(request)) > LARGE_BODY_BYTES
+
+
+def runtime_of(request: Request) -> Runtime:
+    runtime: Runtime = request.app.state.runtime
+    return runtime
+
+
+def idempotency_key(request: Request) -> Key | None:
+    """The request's key. Two bodies count as the same when they differ only in spacing and order."""
+    key = request.headers.get("idempotency-key")
+    if not key:
+        return None
+    assert isinstance(request, _ParsedRequest)
+    content = orjson.dumps([request.url.path, request.parsed], option=orjson.OPT_SORT_KEYS)
+    if owner_id := keys.owner_id_of_caller():
+        key = f"{owner_id}\n{key}"  # no header holds a line feed, so nobody else can spell this
+    return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])
+
+
+def parse_body(raw: bytes) -> dict[str, Any]:
+    try:
+        body = safe_json.loads(raw)
+    except safe_json.BadJson as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
+    if not isinstance(body, dict):
+        raise InvalidRequest("The body must be a JSON object.", code="invalid_json")
+    return body

@@ -1,0 +1,132 @@
+"""Tells a response as events: live, for any number of followers, or again from what was stored."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+
+from respool.history.entries import AssistantMessage
+from respool.history.items import items_of
+from respool.history.runs import Ending, Status
+from respool.models.draft import Draft, DraftPart
+from respool.safe_json import JsonObject
+from respool.server.http import streaming
+from respool.server.responses.events import EventWriter
+from respool.server.responses.output import render_items
+from respool.server.responses.render import render_output, render_response
+from respool.sessions.responses.respond import LiveResponse
+from respool.sessions.responses.sealing import Sealer
+from respool.sessions.responses.stored import ResponseView
+from respool.sessions.responses.turn import StreamListener
+
+
+class EventStreamer(StreamListener):
+    """It keeps every event while the response lasts. If it `is_kept`, they can be told again afterwards."""
+
+    def __init__(self, sealer: Sealer | None, *, is_kept: bool = False) -> None:
+        self.is_over = False
+        self._sealer = sealer
+        self._is_kept = is_kept
+        self._writer = EventWriter()
+        self._news = asyncio.Event()
+        self._response: LiveResponse | None = None
+        self._earlier: list[JsonObject] = []
+        self._current: DraftPart | None = None
+
+    def begin(self, response: LiveResponse) -> None:
+        self._response = response
+        self._seals = self._sealer if response.opening.notes.get("seals") else None
+        self._writer.start(render_response(response.opening, None))
+        response.live.when_settled(self._end)
+
+    def begin_step(self, draft: Draft) -> None:
+        self._draft, self._current = draft, None
+        self._earlier = render_output(self._view(), self._sealer)
+        if len(self._earlier) > self._writer.closed:
+            self._writer.catch_up(self._earlier)
+            self._ring()
+
+    def hear(self, part: DraftPart, piece: str) -> None:
+        if part is self._current or self._move_to(part):
+            self._writer.write(piece)
+            self._ring()
+
+    def stop(self, ending: Ending) -> None:
+        """End the response, if it has begun and is not over."""
+        if self._response:
+            self._response.live.stop(ending)
+
+    def cuts(self) -> bytes | None:
+        return self._writer.cuts() if self._is_kept else None
+
+    async def first_news(self, seconds: float) -> None:
+        """Wait for output, or for the end."""
+        if not (self.is_over or self._current):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._news.wait()
+
+    async def follow(self, start: int = 0) -> AsyncGenerator[list[JsonObject]]:
+        """Batches of events from the number `start` on, and an empty one when it has been quiet for long."""
+        while True:
+            if batch := self._writer.events[start:]:
+                start += len(batch)
+                yield batch
+            elif self.is_over:
+                return
+            else:
+                try:
+                    async with asyncio.timeout(streaming.HEARTBEAT_SECONDS):
+                        await self._news.wait()
+                except TimeoutError:
+                    yield []
+
+    def _move_to(self, part: DraftPart) -> bool:
+        """False if `part` has to wait for its step's end.
+
+        A client runs a call when it is done, so that waits for the commit, and so does all behind it. A call that
+        is no plain function, or may need its signatures sent ahead of it, waits whole.
+        """
+        parts = [*takewhile(lambda each: each is not part, self._draft.parts), part]
+        finished = tuple(each.finished() for each in parts)
+        step = AssistantMessage(finished, self._draft.route)
+        if step.calls and (
+            self._seals or step.calls[0] is not finished[-1] or step.calls[0].kind != "function"
+        ):
+            return False
+        *before, item = render_items(list(items_of([step])), self._seals)
+        self._writer.catch_up([*self._earlier, *before])
+        self._writer.begin(item)
+        self._current = part
+        return True
+
+    def _end(self) -> None:
+        try:
+            self._writer.finish(render_response(self._view(), self._sealer))
+        finally:
+            self.is_over = True
+            self._ring()
+
+    def _view(self) -> ResponseView:
+        assert self._response
+        return self._response.view()
+
+    def _ring(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
+
+
+def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[JsonObject]:
+    """The events of a finished response, from the number `start` on."""
+    writer, response = EventWriter(), render_response(view, sealer)
+    opening = replace(view, run=replace(view.run, status=Status.RUNNING, code=None, warnings=()), usage=None)
+    writer.start(render_response(opening, None))
+    if view.cuts:
+        writer.repeat(response["output"], view.cuts)
+    elif (
+        view.run.status is Status.INTERRUPTED
+    ):  # its text died with its server, and a follower must still hear the end
+        writer.skip_to(start)
+    writer.finish(response)
+    return [event for event in writer.events if event["sequence_number"] >= start]

@@ -1,0 +1,1 @@
+"""What all use cases stand on: access, lookups, locks, limits and workspaces. It starts and records no run."""

@@ -1,0 +1,69 @@
+"""The contexts that were used last, ready to be extended.
+
+Entries never change, so a context is right for its tip until clean-up removes that entry.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from respool.context import view
+from respool.context.view import Context
+from respool.history.entries import Message, shown_blobs
+from respool.models.request import Prefix
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import blobs, entries, tombstones
+
+MAX_BYTES = 64 * 2**20
+# What the objects around even the shortest context take.
+_OVERHEAD_BYTES = 2000
+
+
+class ContextCache:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._recent: OrderedDict[int | None, tuple[Context, Prefix]] = OrderedDict()
+        self._bytes = 0
+
+    async def at(self, tip_id: int | None) -> tuple[Context, Prefix]:
+        """The context that ends at an entry, and as much of its encoding as we still have."""
+        if tip_id is None:
+            return Context(), Prefix()
+        if tip_id in self._recent:
+            return self._recent[tip_id]
+        return await self._db.read(lambda tx: load_context(tx, tip_id)), Prefix()
+
+    def keep(self, context: Context, prefix: Prefix, *, instead_of: int | None) -> None:
+        """Remember `context`. The one that it grew from is seldom needed again, and would crowd out others."""
+        self._forget(instead_of)
+        self._forget(context.tip_id)
+        self._recent[context.tip_id] = context, prefix
+        self._bytes += _size_of(context, prefix)
+        while self._bytes > MAX_BYTES and len(self._recent) > 1:
+            self._forget(next(iter(self._recent)))
+
+    def forget(self, entry_ids: Iterable[int]) -> None:
+        for entry_id in entry_ids:
+            self._forget(entry_id)
+
+    def _forget(self, tip_id: int | None) -> None:
+        if kept := self._recent.pop(tip_id, None):
+            self._bytes -= _size_of(*kept)
+
+
+def _size_of(context: Context, prefix: Prefix) -> int:
+    return _OVERHEAD_BYTES + context.weight.size + len(prefix.encoded)
+
+
+def load_messages(tx: Transaction, entry_ids: Iterable[int]) -> dict[int, Message]:
+    return {
+        entry.id: entry.body for entry in entries.get_all(tx, entry_ids) if isinstance(entry.body, Message)
+    }
+
+
+def load_context(tx: Transaction, tip_id: int) -> Context:
+    path = tombstones.uncompacted_path(tx, tip_id)
+    compaction = view.last_compaction(path)
+    context = view.build(path, load_messages(tx, view.carried_ids(compaction)))
+    blobs.fill(tx, (blob for message in context.messages for blob in shown_blobs(message)))
+    return context

@@ -1,0 +1,66 @@
+"""What a run may still use."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from decimal import Decimal
+
+from respool.config.limits import Limits
+from respool.history.runs import Ending, Status
+from respool.history.usage import Usage
+
+
+class LimitReached(Exception):
+    def __init__(self, code: str, limit: str) -> None:
+        self.ending = Ending(Status.STOPPED, code, f"The run reached its limit of {limit}.")
+
+
+class RunLimits:
+    """`usd_left` is what the run's key could still spend when the run began."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.steps = 0
+        self._limits = limits
+        self._tokens = 0
+        self._cost_usd = Decimal()
+        self.usd_left: Decimal | None = None
+        self._timer: asyncio.Timeout | None = None
+
+    def spend(self, usage: Usage | None, cost_usd: Decimal | None) -> None:
+        self._tokens += usage.prompt + usage.output if usage else 0
+        self._cost_usd += cost_usd or 0
+
+    def check(self) -> None:
+        limits = self._limits
+        if self.steps >= limits.steps:
+            raise LimitReached("step_limit", f"{limits.steps} steps")
+        if limits.tokens and self._tokens >= limits.tokens:
+            raise LimitReached("token_limit", f"{limits.tokens} tokens")
+        if limits.cost_usd and self._cost_usd >= limits.cost_usd:
+            raise LimitReached("cost_limit", f"${limits.cost_usd}")
+
+        if self.usd_left is not None and self._cost_usd >= self.usd_left:
+            raise LimitReached("spending_limit", "spending, which is its key's")
+
+    @asynccontextmanager
+    async def timed(self) -> AsyncIterator[None]:
+        self._timer = asyncio.timeout(self._limits.seconds)
+        try:
+            async with self._timer:
+                yield
+        except TimeoutError:
+            if self._timer.expired():
+                raise LimitReached("time_limit", f"{self._limits.seconds:g} seconds") from None
+            raise
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """The clock stands still while a person makes up their mind."""
+        timer, clock = self._timer, asyncio.get_running_loop().time
+        if timer is None or timer.expired() or (deadline := timer.when()) is None:
+            yield
+            return
+        left = deadline - clock()
+        timer.reschedule(None)
+        yield
+        timer.reschedule(clock() + left)

@@ -1,0 +1,56 @@
+"""Keeps runs from starting while something else works on their session, or on their folder."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import PurePath
+
+
+def folders_overlap(one: str | None, other: str | None) -> bool:
+    if one is None or other is None:
+        return False
+    return PurePath(one).is_relative_to(other) or PurePath(other).is_relative_to(one)
+
+
+class Holds:
+    def __init__(self) -> None:
+        self._held: dict[asyncio.Event, tuple[int, str | None]] = {}
+
+    @asynccontextmanager
+    async def on(self, session_id: int, folder: str | None = None) -> AsyncIterator[None]:
+        while earlier := self._in_the_way(session_id, folder):
+            await earlier.wait()
+        released = asyncio.Event()
+        self._held[released] = session_id, folder
+        try:
+            yield
+        finally:
+            del self._held[released]
+            released.set()
+
+    def _in_the_way(self, session_id: int, folder: str | None) -> asyncio.Event | None:
+        for released, (held_id, held_folder) in self._held.items():
+            if held_id == session_id or folders_overlap(held_folder, folder):
+                return released
+        return None
+
+
+class Turnstile:
+    def __init__(self) -> None:
+        self._busy: dict[int | None, asyncio.Event] = {}
+
+    async def wait(self, tip_id: int | None) -> bool:
+        """Wait until nobody is compacting at `tip_id`. Returns whether anybody was."""
+        was_busy = tip_id in self._busy
+        while done := self._busy.get(tip_id):
+            await done.wait()
+        return was_busy
+
+    @asynccontextmanager
+    async def at(self, tip_id: int) -> AsyncIterator[None]:
+        await self.wait(tip_id)
+        self._busy[tip_id] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._busy.pop(tip_id).set()

@@ -1,0 +1,57 @@
+"""Checking the stored data, in short reads beside the server's other work."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
+from respool.store.db.errors import Damaged
+from respool.store.gc import integrity
+from respool.store.search import indexing, word_index
+
+MAX_FAULTS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    faults: list[str]
+
+
+async def examine(runtime: Runtime, *, rebuilds_index: bool) -> list[Check]:
+    db = runtime.db
+    if rebuilds_index:
+        await indexing.rebuild(db)
+    examinations: dict[str, Callable[[], Awaitable[list[str]]]] = {
+        "database": db.faults,
+        "references": partial(db.read, integrity.broken_references),
+        "entries": partial(_scan, db, integrity.damaged_entries),
+        "blobs": partial(_scan, db, integrity.damaged_blobs),
+        "search index": partial(_index_faults, db),
+    }
+    checks = []
+    for name, examination in examinations.items():
+        try:
+            faults = await examination()
+        except Damaged as error:
+            faults = [error.message]
+        checks.append(Check(name, faults[:MAX_FAULTS]))
+    return checks
+
+
+async def _scan(db: Database, scan: integrity.Scan) -> list[str]:
+    faults: list[str] = []
+    after: int | None = 0
+    while after is not None and len(faults) < MAX_FAULTS:
+        after, found = await db.read(partial(scan, after=after))
+        faults += found
+    return faults
+
+
+async def _index_faults(db: Database) -> list[str]:
+    try:
+        await db.write(lambda tx: word_index.of(tx).check(), is_vital=True)
+    except Damaged:
+        return ["It is damaged. `respool doctor --rebuild-index` makes a new one, and loses nothing."]
+    return []

@@ -1,0 +1,122 @@
+"""Reading a session's history and checkpoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from respool.errors import InvalidRequest, NotFound
+from respool.history.entries import Entry, Message, ToolResult, UserMessage, all_blobs, text_of
+from respool.history.parts import Blob
+from respool.sessions.core.lookups import entry_named, session_named
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import blobs, entries, events, pins, runs
+from respool.text import is_blank
+
+PAGE_TURNS = 10
+MAX_PAGE_ENTRIES = 5000
+
+_STRIDE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    entries: list[Entry]
+    run_uids: dict[int, str]
+    has_more: bool = False
+    cursor: int = 0
+
+
+async def entries_page(runtime: Runtime, session_uid: str, before: str | None, limit: int | None) -> Page:
+    """The entries before `before` or the head: `limit` of them, or else the last ten turns."""
+
+    def read(tx: Transaction) -> Page:
+        session = session_named(tx, session_uid)
+        tip_id = session.head_id
+        if before is not None:
+            anchor = entry_named(tx, before, "before")
+            if not entries.ancestry(tx, tip_id).holds(tx, anchor.id):
+                raise InvalidRequest("This entry is not in the session's history.", param="before")
+            tip_id = anchor.parent_id
+        found = entries.path(tx, tip_id, limit=limit) if limit else _last_turns(tx, tip_id)
+        return replace(_page(tx, found), cursor=events.latest(tx, session.id))
+
+    return await runtime.db.read(read)
+
+
+async def whole_entry(runtime: Runtime, ref: str) -> Page:
+    def read(tx: Transaction) -> Page:
+        entry = entry_named(tx, ref)
+        if isinstance(entry.body, ToolResult) and entry.body.whole:
+            blobs.fill(tx, [entry.body.whole])
+        return _page(tx, [entry])
+
+    return await runtime.db.read(read)
+
+
+async def entry_blob(runtime: Runtime, ref: str, handle: str) -> tuple[Entry, Blob]:
+    def read(tx: Transaction) -> tuple[Entry, Blob]:
+        entry = entry_named(tx, ref)
+        for blob in all_blobs(entry.body):
+            if blob.handle == handle:
+                blobs.fill(tx, [blob])
+                return entry, blob
+        raise NotFound("This entry holds nothing with that handle.", param="handle", code="blob_not_found")
+
+    return await runtime.db.read(read)
+
+
+def _last_turns(tx: Transaction, tip_id: int | None) -> list[Entry]:
+    found: list[Entry] = []
+    while tip_id and len(found) < MAX_PAGE_ENTRIES:
+        found = entries.path(tx, tip_id, limit=max(_STRIDE, len(found))) + found
+        if len(starts := _turn_starts(found)) > PAGE_TURNS:
+            return found[starts[-PAGE_TURNS] :]
+        tip_id = found[0].parent_id
+    return found[-MAX_PAGE_ENTRIES:]
+
+
+def _turn_starts(found: Sequence[Entry]) -> list[int]:
+    """Where the first message from the user in each run is."""
+    firsts: dict[int | None, int] = {}
+    for index, entry in enumerate(found):
+        if isinstance(entry.body, UserMessage):
+            firsts.setdefault(entry.run_id or -entry.id, index)
+    return list(firsts.values())
+
+
+def _page(tx: Transaction, found: list[Entry]) -> Page:
+    has_more = bool(found) and found[0].parent_id is not None
+    return Page(found, runs.uids(tx, (entry.run_id for entry in found)), has_more)
+
+
+MAX_PINS = 200
+
+
+async def pinned_ids(runtime: Runtime, session_uid: str) -> list[int]:
+    return await runtime.db.read(lambda tx: pins.of(tx, session_named(tx, session_uid).id))
+
+
+async def pin(runtime: Runtime, session_uid: str, entry_ref: str) -> list[int]:
+    def write(tx: Transaction) -> list[int]:
+        session, entry = session_named(tx, session_uid), entry_named(tx, entry_ref)
+        if not entries.ancestry(tx, session.head_id).holds(tx, entry.id):
+            raise InvalidRequest("This entry is not in the session's history.", param="entry_id")
+        if not isinstance(entry.body, Message) or is_blank(text_of(entry.body)):
+            raise InvalidRequest("Only a message or a tool result with text can be pinned.", param="entry_id")
+        pins.add(tx, session.id, entry.id)
+        if len(pinned := pins.of(tx, session.id)) > MAX_PINS:
+            raise InvalidRequest(
+                f"A session can have at most {MAX_PINS} pins. Remove one first.", param="entry_id"
+            )
+        return pinned
+
+    return await runtime.db.write(write)
+
+
+async def unpin(runtime: Runtime, session_uid: str, entry_ref: str) -> list[int]:
+    def write(tx: Transaction) -> list[int]:
+        session = session_named(tx, session_uid)
+        pins.remove(tx, session.id, entry_named(tx, entry_ref).id)
+        return pins.of(tx, session.id)
+
+    return await runtime.db.write(write)

@@ -1,0 +1,159 @@
+"""Following a session: its stored events from a cursor, merged in order with the text that is being written."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
+
+from respool.history.approvals import Approval
+from respool.history.entries import Entry
+from respool.history.events import Event
+from respool.history.runs import Run
+from respool.sessions.core.feeds import Watcher, Writing
+from respool.sessions.core.lookups import session_named
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import entries, events, open_calls, runs
+
+# Each batch of text costs some 16 bytes however little it holds. A reader soon falls behind a long answer,
+# so the pause between batches grows as a message does.
+_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.1, 1.07, 0.25
+
+_PAGE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class StoredEvent:
+    """An event with what it refers to. `approval` is None once the request has been answered."""
+
+    event: Event
+    run: Run | None = None
+    entry: Entry | None = None
+    approval: Approval | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """More of a message. The first that a watcher gets of each message starts at its beginning."""
+
+    run: Run
+    is_reasoning: bool
+    text: str
+    is_first: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    """Where a watcher starts. `was_reset` if the cursor that it gave lies in the future, as after a restore."""
+
+    session_id: int
+    cursor: int
+    was_reset: bool
+
+
+async def cursor_in(runtime: Runtime, session_uid: str, cursor: int | None) -> Cursor:
+    def read(tx: Transaction) -> Cursor:
+        session_id = session_named(tx, session_uid).id
+        latest = events.latest(tx, session_id)
+        return Cursor(session_id, latest if cursor is None else min(cursor, latest), (cursor or 0) > latest)
+
+    return await runtime.db.read(read)
+
+
+async def follow(
+    runtime: Runtime, place: Cursor, quiet_seconds: float
+) -> AsyncGenerator[list[StoredEvent | TextDelta]]:
+    """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
+    with runtime.feeds.watch(place.session_id, wants_text=True) as watcher:
+        reader, pause = _Follower(runtime, place, watcher), _FIRST_PAUSE_SECONDS
+        while True:
+            if batch := await reader.take():
+                yield batch
+                if isinstance(last := batch[-1], TextDelta):
+                    if any(isinstance(news, TextDelta) and news.is_first for news in batch):
+                        pause = _FIRST_PAUSE_SECONDS
+                    await asyncio.sleep(pause)
+                    pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
+                elif last.event.type == "session.deleted":
+                    return
+            elif watcher.has_news:
+                continue
+            elif runtime.feeds.is_closed:
+                return
+            elif not await watcher.bell.wait(quiet_seconds):
+                yield []
+
+
+class _Follower:
+    def __init__(self, runtime: Runtime, place: Cursor, watcher: Watcher) -> None:
+        self._runtime = runtime
+        self._session_id = place.session_id
+        self._cursor = place.cursor
+        self._watcher = watcher
+        self._passed: Event | None = None
+        # For each message, how many pieces of each of its parts have been sent.
+        self._sent: dict[Writing, dict[str, int]] = {}
+
+    async def take(self) -> list[StoredEvent | TextDelta]:
+        watcher = self._watcher
+        batch: list[StoredEvent | TextDelta] = []
+        for report in await self._stored():
+            for writing in watcher.writings:
+                if _comes_after(report.event, writing):
+                    batch += self._unsent(writing)
+            batch.append(report)
+            self._passed = (
+                report.event if report.event.type in ("entry.added", "run.finished") else self._passed
+            )
+        if not watcher.has_news:  # or else text could overtake the events that led to it
+            for writing in list(watcher.writings):
+                batch += self._unsent(writing)
+                if writing.is_over:
+                    watcher.writings.remove(writing)
+        self._sent = {writing: sent for writing, sent in self._sent.items() if writing in watcher.writings}
+        return batch
+
+    async def _stored(self) -> list[StoredEvent]:
+        if not self._watcher.has_news:
+            return []
+        self._watcher.has_news = False
+        reports = await self._runtime.db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
+        self._watcher.has_news |= len(reports) == _PAGE
+        self._cursor = reports[-1].event.seq if reports else self._cursor
+        return reports
+
+    def _unsent(self, writing: Writing) -> Iterator[TextDelta]:
+        """Text from another node may arrive after the entry that holds it."""
+        if not (writing.is_relayed and self._passed and _comes_after(self._passed, writing)):
+            yield from unsent(writing, self._sent.setdefault(writing, {}))
+
+
+def unsent(writing: Writing, sent: dict[str, int]) -> Iterator[TextDelta]:
+    """`sent` counts the pieces of each part that have been taken."""
+    for part in writing.draft.parts:
+        if part.kind != "call" and (pieces := part.pieces[sent.get(part.id, 0) :]):
+            yield TextDelta(writing.run, part.kind == "reasoning", "".join(pieces), is_first=not sent)
+            sent[part.id] = len(part.pieces)
+
+
+def _comes_after(event: Event, writing: Writing) -> bool:
+    is_later = event.type == "run.finished" or (event.entry_id or 0) > writing.tip_id
+    return event.run_id == writing.run.id and is_later
+
+
+def _reports(tx: Transaction, session_id: int, cursor: int) -> list[StoredEvent]:
+    page = events.after(tx, session_id, cursor, _PAGE)
+    known = runs.by_id(tx, (event.run_id for event in page))
+    return [
+        StoredEvent(
+            event, known.get(event.run_id or 0), entries.find(tx, event.entry_id), _still_asked(tx, event)
+        )
+        for event in page
+    ]
+
+
+def _still_asked(tx: Transaction, event: Event) -> Approval | None:
+    if event.type != "approval.requested" or event.run_id is None:
+        return None
+    return next(
+        (each for each in open_calls.pending(tx, event.run_id) if each.call_id == event.data["call_id"]), None
+    )

@@ -1,0 +1,77 @@
+"""Making, changing and revoking API keys."""
+
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from respool.errors import Conflict, NotFound
+from respool.history.keys import ApiKey, Grants
+from respool.sessions.core.workspaces import allowed_workspace
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import idempotency, keys
+
+PREFIX = "rsk_"
+
+
+async def create_key(
+    runtime: Runtime, name: str, granted: dict[str, Any], repeat: idempotency.Key | None
+) -> tuple[ApiKey, str | None]:
+    """Also returns its secret, this once: a repeated request gets none, since we do not have it."""
+    grants, secret = Grants(**await _checked(runtime, granted)), PREFIX + secrets.token_urlsafe(32)
+
+    def write(tx: Transaction) -> tuple[ApiKey, str | None]:
+        if made := idempotency.lookup(tx, repeat):
+            return keys.get(tx, int(made)), None
+        if keys.named(tx, name):
+            raise Conflict("A key has this name, or had it.", param="name", code="name_in_use")
+        key = keys.create(tx, name, secret, grants)
+        idempotency.claim(tx, repeat, str(key.id))
+        return key, secret
+
+    return await runtime.db.write(write)
+
+
+async def list_keys(runtime: Runtime) -> list[ApiKey]:
+    return await runtime.db.read(keys.every)
+
+
+async def change_key(runtime: Runtime, name: str, granted: dict[str, Any]) -> ApiKey:
+    changes = await _checked(runtime, granted)
+
+    def write(tx: Transaction) -> ApiKey:
+        key = _named(tx, name)
+        keys.set_grants(tx, key.id, replace(key.grants, **changes))
+        return keys.get(tx, key.id)
+
+    return await runtime.db.write(write)
+
+
+async def revoke_key(runtime: Runtime, name: str) -> ApiKey:
+    def write(tx: Transaction) -> ApiKey:
+        keys.revoke(tx, _named(tx, name).id)
+        return _named(tx, name)
+
+    return await runtime.db.write(write, is_vital=True)
+
+
+async def authenticate(runtime: Runtime, secret: str) -> ApiKey | None:
+    """Nothing is cached, so a revocation holds at once on every node."""
+    return (
+        await runtime.db.read(lambda tx: keys.with_secret(tx, secret)) if secret.startswith(PREFIX) else None
+    )
+
+
+async def _checked(runtime: Runtime, granted: dict[str, Any]) -> dict[str, Any]:
+    checked = {name: tuple(value) if isinstance(value, list) else value for name, value in granted.items()}
+    if folders := granted.get("workspaces"):
+        checked["workspaces"] = tuple(
+            [await allowed_workspace(runtime, each, must_exist=False) for each in folders]
+        )
+    return checked
+
+
+def _named(tx: Transaction, name: str) -> ApiKey:
+    if key := keys.named(tx, name):
+        return key
+    raise NotFound("There is no key with this name.", param="name", code="key_not_found")

@@ -1,0 +1,73 @@
+"""Reports from the ledger."""
+
+import zoneinfo
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import cache
+
+from respool.errors import InvalidRequest, NotFound
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import ledger
+from respool.store.tables.ledger import Group, Grouping, Total
+
+
+@dataclass(frozen=True, slots=True)
+class UsageQuery:
+    """Days, and times that name no zone of their own, are in `zone`."""
+
+    session_uid: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    groupings: Sequence[Grouping] = ()
+    zone: str = "UTC"
+
+
+@dataclass(frozen=True, slots=True)
+class UsageSummary:
+    total: Total
+    groups: list[Group]
+
+
+async def usage_report(runtime: Runtime, question: UsageQuery) -> UsageSummary:
+    def report(tx: Transaction) -> UsageSummary:
+        zone = _zone_named(question.zone)
+        selection = ledger.Selection(
+            _session_id(tx, question.session_uid),
+            since=_ms(question.since, zone),
+            until=_ms(question.until, zone),
+        )
+        groups = ledger.totals_by(tx, selection, question.groupings, zone) if question.groupings else []
+        return UsageSummary(ledger.total(tx, selection), groups)
+
+    return await runtime.db.read(report)
+
+
+def _session_id(tx: Transaction, uid: str | None) -> int | None:
+    if uid is None:
+        return None
+    if session_id := ledger.billed_session_id(tx, uid):
+        return session_id
+    raise NotFound("There is no session with this id.", param="session", code="session_not_found")
+
+
+def _ms(moment: datetime | None, zone: tzinfo) -> int | None:
+    return None if moment is None else round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000)
+
+
+def _zone_named(name: str) -> tzinfo:
+    if name.upper() == "UTC":  # which must work on a system that has no list of zones
+        return UTC
+    if known := _zone_names().get(name.lower()):
+        return zoneinfo.ZoneInfo(known)
+    raise InvalidRequest(
+        "The server knows no such time zone. Give an IANA name, such as Europe/Berlin.",
+        param="tz",
+        code="invalid_value",
+    )
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones()}

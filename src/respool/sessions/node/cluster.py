@@ -1,0 +1,94 @@
+"""One node among several. The tables say what there is to do, and a notice only says that it is worth looking."""
+
+import asyncio
+import logging
+from functools import partial
+
+from respool.errors import RespoolError
+from respool.history.runs import STOPPED, SUPERSEDED
+from respool.safe_json import JsonObject
+from respool.sessions.node.node import Runtime
+from respool.sessions.node.recovery import pick_up, tidy_workspaces
+from respool.sessions.node.relay import Relay
+from respool.store.db.database import SharedDatabase
+from respool.store.tables import holders, leases
+from respool.tasks import Bell
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1.0
+_ENDINGS = {ending.code: ending for ending in (STOPPED, SUPERSEDED)}
+
+
+class ClusterMember:
+    def __init__(self, runtime: Runtime, db: SharedDatabase) -> None:
+        self._runtime = runtime
+        self._db = db
+        self._bell = Bell()
+        self._relay = Relay(runtime)
+        db.listen_to_others(self._hear)
+
+    async def start(self) -> None:
+        await tidy_workspaces(self._runtime)
+        await self._look()
+        self._runtime.chores.start(self._keep_looking())
+        self._runtime.chores.start(self._relay.keep_relaying())
+
+    def _hear(self, message: JsonObject) -> None:
+        feeds = self._runtime.feeds
+        for session_id in feeds.watched() if message.get("missed") else message.get("changed", ()):
+            feeds.notify(session_id)
+            self._runtime.scheduler.freed(session_id)
+        if message.get("look") or message.get("missed"):
+            self._bell.ring()
+        self._relay.hear(message)
+
+    async def _keep_looking(self) -> None:
+        was_well = True
+        while True:
+            await self._bell.wait(LOOK_SECONDS)
+            try:
+                if not self._db.has_lease:
+                    await self._rejoin()
+                await self._look()
+                was_well = True
+            except RespoolError as error:
+                if was_well:
+                    log.warning("%s", error.message)
+                was_well = False
+
+    async def _rejoin(self) -> None:
+        """Its runs may be another node's by now. They are dropped unwritten, and picked up again from the tables."""
+        runtime = self._runtime
+        while dropped := list(runtime.live.values()):
+            await asyncio.gather(*(live.abandon() for live in dropped))
+            await runtime.processes.end_runs([live.run.id for live in dropped])
+        await self._db.rejoin()
+        log.warning("This node had lost its lease, and has taken a new one.")
+        await tidy_workspaces(runtime)
+        self._hear({"missed": True})
+
+    async def _look(self) -> None:
+        runtime, db = self._runtime, self._db
+        work = await db.read(leases.work_for)
+        if work.has_expired and db.may_judge:
+            await db.write(leases.end_expired)
+            work = await db.read(leases.work_for)
+        for live in runtime.live.values():
+            if code := work.stops.get(live.run.id):
+                live.stop(_ENDINGS.get(code, STOPPED))
+        for run_id in () if runtime.scheduler.is_closed else work.orphans:
+            if await db.write(partial(leases.adopt, run_id=run_id)):
+                await pick_up(runtime, run_id)
+        for session_id in work.due_sessions:
+            runtime.scheduler.wake(session_id)
+        await self._end_deleted()
+
+    async def _end_deleted(self) -> None:
+        """Another node may have deleted a session whose processes are here."""
+        runtime = self._runtime
+        if busy := runtime.processes.session_ids():
+            for session_id in await self._db.read(
+                lambda tx: [each for each in busy if not holders.survives(tx, each)]
+            ):
+                await runtime.processes.end_session(session_id)

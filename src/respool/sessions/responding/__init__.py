@@ -1,1 +1,0 @@
-"""The use cases behind OpenAI's routes: responses, their items, and conversations."""

@@ -1,0 +1,172 @@
+"""Conversations. Each is a session, so all that a session can do works on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import orjson
+
+from respool.errors import InvalidRequest, NotFound
+from respool.history import items, pairing
+from respool.history.entries import (
+    AssistantMessage,
+    Body,
+    Entry,
+    Message,
+    Removed,
+    Tombstone,
+    ToolResult,
+    shown_blobs,
+)
+from respool.history.items import Item, items_of, with_ids
+from respool.history.sessions import BUILTIN, Session, title_from
+from respool.sessions.node.node import Runtime
+from respool.sessions.responses.items import ItemPage, Paging, Path
+from respool.store.db.transaction import Transaction
+from respool.store.tables import blobs, checkpoints, entries, events, idempotency, open_steps, runs, sessions
+
+
+def conversation_named(tx: Transaction, uid: str, param: str = "conversation_id") -> Session:
+    """After a rotation, its id leads to the session that it goes on in."""
+    session = sessions.find(tx, uid)
+    while session and session.successor_id:
+        session = sessions.get(tx, session.successor_id)
+    if session is None or session.deleted_at or session.agent != BUILTIN or session.workspace:
+        raise NotFound("There is no conversation with this id.", param=param, code="conversation_not_found")
+    return session
+
+
+def require_unlocked(tx: Transaction, session: Session) -> None:
+    if session.active_run_id or (not session.is_held and runs.queued(tx, session.id)):
+        message = "Another request is working on this conversation. Try again once it has ended."
+        raise InvalidRequest(message, param="conversation", code="conversation_locked")
+
+
+async def create_conversation(
+    runtime: Runtime, messages: list[Message], metadata: dict[str, str], key: idempotency.Key | None
+) -> Session:
+    def write(tx: Transaction) -> Session:
+        if made := idempotency.lookup(tx, key):
+            return conversation_named(tx, made)
+        session = sessions.create(tx, "conversation", metadata=_encoded(metadata))
+        _append(tx, session, messages)
+        idempotency.claim(tx, key, session.uid)
+        return session
+
+    return await runtime.db.write(write)
+
+
+async def get_conversation(runtime: Runtime, uid: str) -> Session:
+    return await runtime.db.read(lambda tx: conversation_named(tx, uid))
+
+
+async def set_metadata(runtime: Runtime, uid: str, metadata: dict[str, str]) -> Session:
+    def write(tx: Transaction) -> Session:
+        session = replace(conversation_named(tx, uid), metadata=_encoded(metadata))
+        sessions.update(tx, session.id, metadata=session.metadata)
+        return session
+
+    return await runtime.db.write(write)
+
+
+async def add_items(
+    runtime: Runtime, uid: str, messages: list[Message], key: idempotency.Key | None
+) -> list[Item]:
+    def write(tx: Transaction) -> list[Item]:
+        session = conversation_named(tx, uid)
+        if made := idempotency.lookup(tx, key):
+            added = entries.get_all(tx, orjson.loads(made))
+        else:
+            require_unlocked(tx, session)
+            added = _append(tx, session, messages)
+            idempotency.claim(tx, key, orjson.dumps([entry.id for entry in added]).decode(), session.id)
+        bodies = [body for entry in added if isinstance(body := with_ids(entry).body, Message)]
+        blobs.fill(tx, (blob for body in bodies for blob in shown_blobs(body)))
+        return list(items_of(bodies, open_steps.open_calls(tx, added[0].parent_id))) if added else []
+
+    return await runtime.db.write(write)
+
+
+async def list_items(runtime: Runtime, uid: str, paging: Paging) -> ItemPage:
+    return await runtime.db.read(lambda tx: Path(tx, conversation_named(tx, uid).head_id).page(paging))
+
+
+async def get_item(runtime: Runtime, uid: str, item_id: str) -> Item:
+    def read(tx: Transaction) -> Item:
+        path = Path(tx, conversation_named(tx, uid).head_id)
+        place = _place_of(path, item_id)
+        if item := next((each for each in path.items_in(place, place) if each.id == item_id), None):
+            return item
+        raise _no_item()
+
+    return await runtime.db.read(read)
+
+
+async def delete_item(runtime: Runtime, uid: str, item_id: str) -> Session:
+    def write(tx: Transaction) -> Session:
+        session = conversation_named(tx, uid)
+        require_unlocked(tx, session)
+        path = Path(tx, session.head_id)
+        place = _place_of(path, item_id)
+        step = [entry for entry in path.steps_in(place, place) if isinstance(entry.body, Message)]
+        _extend(tx, session, [Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))])
+        return session
+
+    return await runtime.db.write(write)
+
+
+def _ends(path: Path, step: list[Entry]) -> bool:
+    """Whether no message follows a step."""
+    later = path.steps_in(path.entry_ids.index(step[-1].id), len(path.entry_ids))
+    return not any(isinstance(entry.body, Message) and entry.id > step[-1].id for entry in later)
+
+
+def _going_with(step: list[Entry], item_id: str, *, is_last: bool) -> tuple[Removed, ...]:
+    """A call takes its result along. So does a result its call, unless that can simply be open again."""
+    halves: dict[str, list[Removed]] = {}
+    for entry in step:
+        body = entry.body
+        for each in (
+            body.calls
+            if isinstance(body, AssistantMessage)
+            else [body]
+            if isinstance(body, ToolResult)
+            else []
+        ):
+            halves.setdefault(each.call_id, []).append(Removed(entry.id, each.id or ""))
+    for pair in halves.values():
+        if item_id in (half.item_id for half in pair):
+            return (pair[-1],) if is_last and pair[0].item_id != item_id else tuple(pair)
+    return (Removed(step[0].id, item_id),)
+
+
+def _append(tx: Transaction, session: Session, messages: list[Message]) -> list[Entry]:
+    """Clients add a call and its output in separate requests, so the last calls may stay open."""
+    if given := [item_id for message in messages for item_id in items.ids_in(message)]:
+        path = Path(tx, session.head_id)
+        if known := next(filter(path.holder_of, given), None):
+            raise InvalidRequest(f"Duplicate item found with id {known!r}.", param="items")
+    pending = open_steps.open_calls(tx, session.head_id)
+    sessions.name_if_untitled(tx, session.id, title_from(messages))
+    return _extend(tx, session, pairing.pair(pending, messages, goes_on=True))
+
+
+def _extend(tx: Transaction, session: Session, bodies: Sequence[Body]) -> list[Entry]:
+    if added := entries.append(tx, session.head_id, None, bodies):
+        events.announce(tx, session.id, added)
+        sessions.update(tx, session.id, head_id=added[-1].id)
+        checkpoints.mark(tx, session.id, "turn", added[-1].id)
+    return added
+
+
+def _place_of(path: Path, item_id: str) -> int:
+    if (entry := path.holder_of(item_id)) is None:
+        raise _no_item()
+    return path.entry_ids.index(entry.id)
+
+
+def _no_item() -> NotFound:
+    return NotFound("The conversation has no item with this id.", param="item_id", code="item_not_found")
+
+
+def _encoded(metadata: dict[str, str]) -> str | None:
+    return orjson.dumps(metadata).decode() if metadata else None

@@ -1,0 +1,54 @@
+"""Seals what a client holds for us, so that it can neither read nor change it."""
+
+import asyncio
+import base64
+from dataclasses import dataclass
+
+from respool.store.db.database import Database
+from respool.store.db.packing import pack, unpack
+from respool.store.tables import sealing_key
+
+# Tells our seals from a provider's own encrypted content, and names their format.
+PREFIX = "rsp1."
+
+
+class Broken(ValueError):
+    """It was changed, or sealed by another server or for another purpose."""
+
+
+class Sealer:
+    """AES-SIV needs no nonce, so a stored response reads the same each time that it is rendered."""
+
+    def __init__(self, key: bytes) -> None:
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        self._cipher = AESSIV(key)
+
+    def seal(self, purpose: str, data: bytes) -> str:
+        return (
+            PREFIX + base64.urlsafe_b64encode(self._cipher.encrypt(pack(data), [purpose.encode()])).decode()
+        )
+
+    def open(self, purpose: str, sealed: str) -> bytes:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            data = base64.b64decode(sealed.removeprefix(PREFIX), altchars=b"-_", validate=True)
+            if PREFIX + base64.urlsafe_b64encode(data).decode() != sealed:
+                raise Broken
+            return unpack(self._cipher.decrypt(data, [purpose.encode()]))
+        except (InvalidTag, ValueError):
+            raise Broken from None
+
+
+@dataclass(slots=True)
+class Sealing:
+    """The key is made when it is first needed, and kept in the database."""
+
+    _sealer: Sealer | None = None
+
+    async def sealer(self, db: Database) -> Sealer:
+        if self._sealer is None:
+            key = await db.read(sealing_key.find) or await db.write(sealing_key.make)
+            self._sealer = await asyncio.to_thread(Sealer, key)
+        return self._sealer

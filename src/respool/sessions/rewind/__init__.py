@@ -1,0 +1,1 @@
+"""Checkpoints, the differences between them, and going back to one."""

@@ -1,0 +1,191 @@
+"""Making checkpoints by hand, listing them, and the branches that they form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from respool.errors import InvalidRequest, NotFound
+from respool.history.checkpoints import Checkpoint
+from respool.history.entries import Compaction
+from respool.history.sessions import Session, title_from
+from respool.sessions.core.lookups import require_idle, session_named
+from respool.sessions.node.node import Runtime
+from respool.sessions.runs.file_changes import current_snapshot_id
+from respool.store.db.transaction import Transaction
+from respool.store.tables import checkpoints, entries, idempotency, runs, sessions, snapshots
+from respool.store.tables.entries import Ancestry
+from respool.workspace.blocking_store import describe
+from respool.workspace.changes import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class CheckpointView:
+    """`run_uid` and `prompt` are those of the run that led to it. `snapshot` is None if there is none, or no longer."""
+
+    checkpoint: Checkpoint
+    session_uid: str
+    is_on_path: bool
+    run_uid: str | None
+    prompt: str | None
+    snapshot: Snapshot | None
+    compaction: Compaction | None
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """`parts_at` is the last entry that it shares with the path to the head."""
+
+    tip: CheckpointView
+    parts_at: int | None
+
+
+def checkpoint_named(tx: Transaction, checkpoint_id: int, param: str = "checkpoint_id") -> Checkpoint:
+    checkpoint = checkpoints.find(tx, checkpoint_id)
+    if checkpoint is None or not sessions.find(tx, sessions.get(tx, checkpoint.session_id).uid):
+        raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
+    return checkpoint
+
+
+def reachable_checkpoint(tx: Transaction, session: Session, checkpoint_id: int) -> Checkpoint:
+    """One of the session's own checkpoints, or one of the history that it was forked with."""
+    checkpoint = checkpoint_named(tx, checkpoint_id)
+    if checkpoint.session_id != session.id:
+        is_related = checkpoint.session_id in [each.id for each in sessions.ancestors(tx, session)]
+        if not (is_related and _inherited(tx, session).holds(tx, checkpoint.entry_id)):
+            message = "This checkpoint belongs to another session's history."
+            raise InvalidRequest(message, param="checkpoint_id", code="checkpoint_unrelated")
+    return checkpoint
+
+
+async def make_checkpoint(
+    runtime: Runtime, session_uid: str, label: str | None, key: idempotency.Key | None
+) -> CheckpointView:
+    def write(tx: Transaction) -> CheckpointView:
+        session = session_named(tx, session_uid)
+        if not (made := idempotency.lookup(tx, key)):
+            require_idle(session)
+            tx.update("sessions", session.id, snapshot_id=snapshot_id)
+            made = str(checkpoints.mark(tx, session.id, "manual", session.head_id))
+            if label:
+                checkpoints.label(tx, int(made), label)
+            idempotency.claim(tx, key, made)
+        return _view(tx, checkpoint_named(tx, int(made)), entries.ancestry(tx, session.head_id))
+
+    seen = await runtime.db.read(lambda tx: session_named(tx, session_uid))
+    async with runtime.holds.on(seen.id, seen.workspace):
+        snapshot_id = await current_snapshot_id(runtime, seen)
+        return await runtime.db.write(write)
+
+
+async def get_checkpoint(runtime: Runtime, checkpoint_id: int) -> CheckpointView:
+    def read(tx: Transaction) -> CheckpointView:
+        checkpoint = checkpoint_named(tx, checkpoint_id)
+        return _view(tx, checkpoint, entries.ancestry(tx, sessions.get(tx, checkpoint.session_id).head_id))
+
+    return await runtime.db.read(read)
+
+
+async def list_checkpoints(
+    runtime: Runtime, session_uid: str, before_id: int | None, limit: int, *, inherited: bool
+) -> list[CheckpointView]:
+    """The last `limit` before `before_id`, oldest first."""
+
+    def read(tx: Transaction) -> list[CheckpointView]:
+        session = session_named(tx, session_uid)
+        page = checkpoints.newest(tx, session.id, before_id, limit)[::-1]
+        if inherited and len(page) < limit:
+            page[:0] = [
+                each for each in _of_ancestors(tx, session) if before_id is None or each.id < before_id
+            ]
+        path = entries.ancestry(tx, session.head_id)
+        return [_view(tx, each, path) for each in page[-limit:]]
+
+    return await runtime.db.read(read)
+
+
+async def list_branches(runtime: Runtime, session_uid: str) -> list[Branch]:
+    """Each checkpoint that no other goes on from, oldest first."""
+
+    def read(tx: Transaction) -> list[Branch]:
+        session = session_named(tx, session_uid)
+        path = entries.ancestry(tx, session.head_id)
+        covered = Ancestry({})
+        branches: list[Branch] = []
+        for each in sorted(
+            checkpoints.of(tx, session.id), key=lambda each: (each.entry_id or 0, each.id), reverse=True
+        ):
+            if not branches or not covered.holds(tx, each.entry_id):
+                reach = entries.ancestry(tx, each.entry_id).reach
+                shared = (min(last, path.reach[line]) for line, last in reach.items() if line in path.reach)
+                branches.append(Branch(_view(tx, each, path), max(shared, default=None)))
+                covered.reach.update(
+                    {line: max(last, covered.reach.get(line, 0)) for line, last in reach.items()}
+                )
+        return branches[::-1]
+
+    return await runtime.db.read(read)
+
+
+def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
+    shared, first_id = _inherited(tx, session), checkpoints.first(tx, session.id).id
+    older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session) if not each.deleted_at)
+    found = (
+        each for some in older for each in some if each.id < first_id and shared.holds(tx, each.entry_id)
+    )
+    return sorted(found, key=lambda each: each.id)
+
+
+def _inherited(tx: Transaction, session: Session) -> Ancestry:
+    return entries.ancestry(tx, checkpoints.first(tx, session.id).entry_id)
+
+
+def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> CheckpointView:
+    run_id = checkpoints.run_before(tx, checkpoint)
+    run = runs.by_id(tx, [run_id]).get(run_id or 0)
+    opening = entries.get_all(tx, checkpoints.opening_of(tx, run)) if run else []
+    row = snapshots.get(tx, checkpoint.snapshot_id) if checkpoint.snapshot_id else None
+    edit = entries.find(tx, checkpoint.compaction_id)
+    return CheckpointView(
+        checkpoint,
+        session_uid=sessions.get(tx, checkpoint.session_id).uid,
+        is_on_path=path.holds(tx, checkpoint.entry_id),
+        run_uid=run.uid if run else None,
+        prompt=title_from(entry.body for entry in opening if entry.body.kind == "user"),
+        snapshot=describe(checkpoint.snapshot_id or 0, row) if row else None,
+        compaction=edit.body if edit and isinstance(edit.body, Compaction) else None,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class CheckpointTree:
+    """Checkpoints are named by id. One whose parent is older than those that were asked for has none here."""
+
+    parents: dict[int, int]
+    forks: list[tuple[Session, int]]
+
+
+async def checkpoint_tree(runtime: Runtime, session_uid: str, limit: int) -> CheckpointTree:
+    """Of the last `limit` checkpoints."""
+
+    def read(tx: Transaction) -> CheckpointTree:
+        session = session_named(tx, session_uid)
+        points = sorted(
+            checkpoints.of(tx, session.id)[-limit:], key=lambda each: (each.entry_id or 0, each.id)
+        )
+        parents = {each.id: _nearest(tx, each, points[:index]) for index, each in enumerate(points)}
+        forks = [
+            (each, _nearest(tx, checkpoints.first(tx, each.id), points))
+            for each in sessions.descendants(tx, session.id)
+            if each.parent_id == session.id and not each.deleted_at
+        ]
+        return CheckpointTree(
+            {child: parent for child, parent in parents.items() if parent},
+            [(fork, point) for fork, point in forks if point],
+        )
+
+    return await runtime.db.read(read)
+
+
+def _nearest(tx: Transaction, checkpoint: Checkpoint, candidates: Sequence[Checkpoint]) -> int | None:
+    """The last of `candidates` that the checkpoint's history leads through."""
+    path = entries.ancestry(tx, checkpoint.entry_id)
+    return next((each.id for each in reversed(candidates) if path.holds(tx, each.entry_id)), None)

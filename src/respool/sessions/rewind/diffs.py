@@ -1,0 +1,78 @@
+"""What changed in a workspace: in a turn, between checkpoints, or since one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from respool.errors import Conflict
+from respool.history.checkpoints import Checkpoint
+from respool.history.sessions import Session
+from respool.sessions.core.access import require_here
+from respool.sessions.core.lookups import run_named
+from respool.sessions.core.workspaces import allowed_workspace
+from respool.sessions.node.node import Runtime
+from respool.sessions.rewind.checkpoints import checkpoint_named
+from respool.sessions.runs.file_changes import snapshot_of
+from respool.store.db.transaction import Transaction
+from respool.store.tables import sessions, spans
+from respool.workspace.changes import Change, Delta, FilePatch
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    files: list[FilePatch]
+    uncovered: list[str]
+
+
+async def diff_from(runtime: Runtime, checkpoint_id: int, to_id: int | None) -> Diff:
+    """From a checkpoint to another or, without `to_id`, to the files now."""
+
+    def read(tx: Transaction) -> tuple[Session, Checkpoint, Checkpoint | None]:
+        start = checkpoint_named(tx, checkpoint_id)
+        return (
+            sessions.get(tx, start.session_id),
+            start,
+            None if to_id is None else checkpoint_named(tx, to_id, "to"),
+        )
+
+    session, start, end = await runtime.db.read(read)
+    if session.workspace is None:
+        return Diff([], [])
+    if end is None:
+        require_here(session, runtime.db.node)
+        await allowed_workspace(runtime, session.workspace)
+    end_id = _snapshot_id(end) if end else (await snapshot_of(runtime, session)).id
+    return await _diff(runtime, await runtime.snapshots.changes(_snapshot_id(start), end_id))
+
+
+async def diff_of_run(runtime: Runtime, run_uid: str) -> Diff:
+    run = await runtime.db.read(lambda tx: run_named(tx, run_uid))
+    return await _diff(runtime, await changes_of(runtime, run.id))
+
+
+async def changes_of(runtime: Runtime, run_id: int) -> Delta:
+    """The run's own changes, without what was edited while it waited for an approval."""
+    own = await runtime.db.read(lambda tx: spans.of_run(tx, run_id))
+    return _joined([await runtime.snapshots.changes(span.before_id, span.after_id or 0) for span in own])
+
+
+def _snapshot_id(checkpoint: Checkpoint) -> int:
+    if checkpoint.snapshot_id is None:
+        raise Conflict("This checkpoint holds no files.", param="checkpoint_id", code="snapshot_gone")
+    return checkpoint.snapshot_id
+
+
+def _joined(deltas: Iterable[Delta]) -> Delta:
+    changes: dict[str, Change] = {}
+    uncovered: set[str] = set()
+    for delta in deltas:
+        uncovered.update(delta.uncovered)
+        for change in delta.changes:
+            changes[change.path] = changes.get(change.path, change)._replace(after=change.after)
+    return Delta(
+        [changes[path] for path in sorted(changes) if changes[path].before != changes[path].after],
+        sorted(uncovered),
+    )
+
+
+async def _diff(runtime: Runtime, delta: Delta) -> Diff:
+    return Diff(await runtime.snapshots.patches(delta), delta.uncovered)

@@ -1,0 +1,63 @@
+"""The steps that take a workspace from where its session's files are to where a checkpoint's were."""
+
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from respool.errors import Conflict
+from respool.history.checkpoints import Checkpoint
+from respool.history.sessions import Session
+from respool.history.spans import Span
+from respool.sessions.core.locks import folders_overlap
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import rewinds, spans
+from respool.workspace.changes import Step
+
+
+async def steps_to(runtime: Runtime, session: Session, target: Checkpoint) -> list[Step]:
+    undo, redo, last = await runtime.db.read(lambda tx: _route(tx, session.span_id, target))
+    return [
+        *[Step(span.after_id or 0, span.before_id, await _contested(runtime, span)) for span in undo],
+        *[Step(span.before_id, span.after_id or 0, await _contested(runtime, span)) for span in redo],
+        *last,
+    ]
+
+
+def _route(
+    tx: Transaction, span_id: int | None, target: Checkpoint
+) -> tuple[list[Span], list[Span], list[Step]]:
+    """The spans to undo and to redo, and perhaps a rewind to reverse.
+
+    To undo a rewind we reverse the very moves that it made. Redoing its runs would not bring back a hand edit that
+    it overwrote, and would trip over one that it skipped.
+    """
+    if rewind := rewinds.last_leaving(tx, target):
+        undo, redo = spans.between(tx, span_id, rewind.span_id)
+        on_the_way = {span_id, *(each for span in (*undo, *redo) for each in (span.id, span.parent_id))}
+        if target.span_id not in on_the_way:
+            return (
+                undo,
+                redo,
+                [Step(rewind.after_id, rewind.before_id)] if rewind.after_id and rewind.before_id else [],
+            )
+    return *spans.between(tx, span_id, target.span_id), []
+
+
+async def _contested(runtime: Runtime, span: Span) -> frozenset[str] | bool:
+    """The paths that changed while another session's run was at work too. True if we cannot tell."""
+    paths: set[str] = set()
+    for other in await runtime.db.read(lambda tx: spans.simultaneous(tx, span)):
+        if folders_overlap(span.workspace, other.workspace):
+            try:
+                delta = await runtime.snapshots.changes(other.before_id, other.after_id or 0)
+            except Conflict:
+                return True
+            paths.update(
+                _seen_from(span.workspace, other.workspace, (change.path for change in delta.changes))
+            )
+    return frozenset(paths)
+
+
+def _seen_from(ours: str, theirs: str, paths: Iterable[str]) -> list[str]:
+    whole = (PurePath(theirs, path) for path in paths)
+    return [path.relative_to(ours).as_posix() for path in whole if path.is_relative_to(ours)]

@@ -1,0 +1,96 @@
+"""A run as its caller sees it. What can be derived, such as whether it was rolled back, is derived here."""
+
+from dataclasses import dataclass, replace
+
+from respool.errors import InvalidRequest
+from respool.history.approvals import Approval
+from respool.history.entries import AssistantMessage, text_of
+from respool.history.runs import Run, Status
+from respool.history.sessions import Session
+from respool.sessions.core.lookups import run_named, session_named
+from respool.sessions.node.node import Runtime
+from respool.store.db.transaction import Transaction
+from respool.store.tables import entries, inbox, open_calls, runs, sessions
+
+
+@dataclass(frozen=True, slots=True)
+class RunView:
+    """`waiting_input` is the text that was sent to the run and that has no entry yet."""
+
+    run: Run
+    session: Session
+    is_rolled_back: bool
+    output_text: str
+    waiting_input: list[str]
+    approvals: list[Approval]
+
+    @property
+    def is_held(self) -> bool:
+        return self.run.status is Status.QUEUED and bool(self.session.is_held)
+
+    @property
+    def needs_caller(self) -> bool:
+        """Whether nothing more will happen unless somebody acts."""
+        return self.run.status.is_final or self.run.status is Status.WAITING or self.is_held
+
+
+async def get_run(runtime: Runtime, run_uid: str) -> RunView:
+    return _current(runtime, await runtime.db.read(lambda tx: _view(tx, run_named(tx, run_uid))))
+
+
+async def wait_for_run(runtime: Runtime, run_uid: str) -> RunView:
+    async def probe() -> RunView | None:
+        view = await get_run(runtime, run_uid)
+        return view if view.needs_caller else None
+
+    run = await runtime.db.read(lambda tx: run_named(tx, run_uid))
+    return await runtime.feeds.until(run.session_id, probe)
+
+
+async def list_runs(runtime: Runtime, session_uid: str, after_uid: str | None, limit: int) -> list[RunView]:
+    """Newest first."""
+
+    def read(tx: Transaction) -> list[RunView]:
+        session = session_named(tx, session_uid)
+        after = run_named(tx, after_uid, "after") if after_uid else None
+        if after and after.session_id != session.id:
+            raise InvalidRequest("This run is not one of the session's.", param="after")
+        return [_view(tx, run) for run in runs.newest(tx, session.id, after.id if after else None, limit)]
+
+    return [_current(runtime, view) for view in await runtime.db.read(read)]
+
+
+def _current(runtime: Runtime, view: RunView) -> RunView:
+    """While the disk is full, a run may have ended without our being able to write that down."""
+    live = runtime.live.get(view.run.uid)
+    if live and live.is_settled and not view.run.status.is_final:
+        return replace(view, run=live.run, approvals=[])
+    return view
+
+
+def _view(tx: Transaction, run: Run) -> RunView:
+    session = sessions.get(tx, run.session_id)
+    waiting = [text_of(message) for message in inbox.of(tx, run.id).values()]
+    is_rolled_back = _was_on_the_path(run) and not entries.ancestry(tx, session.head_id).holds(tx, run.end_id)
+    return RunView(
+        run, session, is_rolled_back, _last_words(tx, run), waiting, open_calls.pending(tx, run.id)
+    )
+
+
+def _was_on_the_path(run: Run) -> bool:
+    return run.end_id != run.start_id and (run.status is Status.COMPLETED or not run.is_response)
+
+
+def _last_words(tx: Transaction, run: Run) -> str:
+    """The text of the run's last step that has any."""
+    tip_id, stride = run.end_id, 1
+    while found := entries.path(tx, tip_id, after=run.start_id, limit=stride):
+        for entry in reversed(found):
+            if (
+                isinstance(entry.body, AssistantMessage)
+                and entry.body.route
+                and (text := text_of(entry.body))
+            ):
+                return text
+        tip_id, stride = found[0].parent_id, stride * 4
+    return ""

@@ -1,0 +1,175 @@
+"""Puts imported turns into the tree. An entry that is there already, by its parent, time and content, is shared."""
+
+import base64
+from dataclasses import replace
+
+from respool.errors import InvalidRequest
+from respool.history.checkpoints import Checkpoint
+from respool.history.entries import (
+    AssistantMessage,
+    Body,
+    Compaction,
+    Entry,
+    Message,
+    Tombstone,
+    ToolResult,
+    all_blobs,
+)
+from respool.history.ids import new_uid
+from respool.history.parts import Blob
+from respool.history.runs import INTERRUPTED, Run
+from respool.history.sessions import Session
+from respool.sessions.core.run_settings import decode_settings
+from respool.store.db.transaction import Transaction
+from respool.store.gc import references
+from respool.store.tables import checkpoints, continuations, entries, open_steps, runs
+from respool.store.tables.holders import Holders
+from respool.store.tables.runs import EncodedSettings
+from respool.transcripts.records import CheckpointRecord, RunRecord, Turn, named_by, renumbered
+
+
+def with_blobs(turn: Turn) -> Turn:
+    """Gives each blob its bytes, which must be those that its hash names. This blocks."""
+    for blob in (blob for entry in turn.entries for blob in all_blobs(entry.body)):
+        try:
+            given = Blob.of(base64.b64decode(turn.blobs[blob.hash], validate=True))
+        except (KeyError, ValueError):
+            given = None
+        if given != blob or given is None:
+            raise _invalid(f"the blob {blob.handle} is missing or damaged")
+        blob.data = given.data
+    return turn
+
+
+class TurnMerger:
+    """`ids` gives the stored id of each imported entry so far, and `added` counts the new ones."""
+
+    def __init__(self, tx: Transaction, session: Session, known: dict[int, int]) -> None:
+        self.ids: dict[int, int] = {}
+        self.added = 0
+        self._tx = tx
+        self._session = session
+        self._known = known
+
+    def stored_id(self, number: int | None) -> int | None:
+        if number and number not in self.ids and not entries.exists(self._tx, self._known.get(number, 0)):
+            raise _invalid(f"the entry {number} is named before it is given, or was deleted meanwhile")
+        return (self.ids.get(number) or self._known[number]) if number else None
+
+    def graft(self, turn: Turn) -> None:
+        tx, tip_id = self._tx, self.stored_id(turn.parent)
+        run_id, pending = None, None
+        for record in turn.entries:
+            body = renumbered(record.body, lambda number: self.stored_id(number) or 0)
+            entry = self._twin(tip_id, record.at, body) if pending is None else None
+            if entry is None:
+                if pending is None:
+                    run_id, pending = self._run_for(turn.run, tip_id), open_steps.unanswered(tx, tip_id)
+                pending = self._checked(body, tip_id, pending)
+                [entry] = entries.append(tx, tip_id, run_id, [body], record.at)
+                self.added += 1
+                if not isinstance(body, Message) and self._session.origin == "response":
+                    continuations.record(tx, tip_id, entry.id)
+            self.ids[record.id] = tip_id = entry.id
+        if run_id:
+            runs.reach(tx, run_id, tip_id)
+        elif tip_id and pending is not None:
+            references.note_loose(tx, tip_id)  # in case the import ends before anything holds it
+        self._mark(turn.checkpoints)
+
+    def _twin(self, parent_id: int | None, at: int, body: Body) -> Entry | None:
+        tx = self._tx
+        for entry in entries.children_at(tx, parent_id, at):
+            if _essence(entry.body) == _essence(body) and (holder_id := Holders(tx).of(entry)):
+                self._inherit(entry, holder_id)
+                return entry
+        return None
+
+    def _inherit(self, entry: Entry, holder_id: int) -> None:
+        """A session that begins with another's entries is a fork of that one, from the last that they share."""
+        tx, session_id = self._tx, self._session.id
+        if holder_id < session_id and not runs.latest(tx, session_id):
+            start = checkpoints.first(tx, session_id)
+            if start.entry_id == entry.parent_id:
+                tx.update("checkpoints", start.id, entry_id=entry.id)
+                tx.update("sessions", session_id, parent_id=holder_id)
+
+    def _run_for(self, record: RunRecord | None, start_id: int | None) -> int | None:
+        if record is None:
+            return None
+        same = runs.with_uid(self._tx, record.id)
+        if same and (same.session_id, same.end_id) == (self._session.id, start_id):
+            return same.id
+        uid = record.id if record.id and not same else new_uid()
+        run = Run(
+            0, uid, self._session.id, record.status, record.model, bool(record.request), record.created_at
+        )
+        run = replace(
+            run, start_id=start_id, code=record.code, message=record.message, warnings=record.warnings
+        )
+        run = replace(run if run.status.is_final else run.ended(INTERRUPTED), finished_at=record.finished_at)
+        return runs.restore(self._tx, run, _brief(record))
+
+    def _checked(self, body: Body, parent_id: int | None, pending: set[str]) -> set[str]:
+        """The calls that are open behind `body`. A history that no provider would take is refused."""
+        if isinstance(body, ToolResult):
+            if body.call_id not in pending:
+                raise _invalid(f"the result of {body.call_id!r} has no open call")
+            return pending - {body.call_id}
+        if not isinstance(body, Message):
+            self._check_edit(body, parent_id)
+            return pending
+        if pending:
+            raise _invalid(f"the call {min(pending)!r} has no result")
+        calls = [call.call_id for call in body.calls] if isinstance(body, AssistantMessage) else []
+        if len(set(calls)) < len(calls):
+            raise _invalid("two calls of one step share an id")
+        return set(calls)
+
+    def _check_edit(self, edit: Body, parent_id: int | None) -> None:
+        tx, path = self._tx, entries.ancestry(self._tx, parent_id)
+        if not all(path.holds(tx, each) for each in named_by(edit)) or edit == Tombstone(()):
+            raise _invalid(f"a {edit.kind} names an entry that does not come before it")
+        if isinstance(edit, Compaction):
+            carried = entries.get_all(tx, [*edit.instruction_ids, *(each.entry_id for each in edit.carried)])
+            if open_steps.unanswered(tx, edit.through_id or None) or not all(
+                isinstance(each.body, Message) for each in carried
+            ):
+                raise _invalid("a compaction cuts through a step, or carries what is no message")
+
+    def _mark(self, marks: tuple[CheckpointRecord, ...]) -> None:
+        tx, session_id = self._tx, self._session.id
+        start_id = checkpoints.first(tx, session_id).entry_id
+        inherited = entries.ancestry(tx, start_id)
+        for mark in marks:
+            entry_id, compaction_id = self.stored_id(mark.entry), self.stored_id(mark.compaction)
+            if not (start_id and inherited.holds(tx, compaction_id or entry_id)):
+                made = Checkpoint(0, session_id, mark.reason, mark.at, entry_id, compaction_id=compaction_id)
+                checkpoints.restore(tx, replace(made, label=mark.label))
+
+
+def _essence(body: Body) -> object:
+    """What OpenClaw's index says of a compaction comes and goes."""
+    return (body.summary, body.through_id) if isinstance(body, Compaction) else body
+
+
+def _brief(record: RunRecord) -> EncodedSettings | None:
+    if record.request is None:
+        return None
+    instructions, tools, options = record.request
+    brief = EncodedSettings(
+        None if instructions is None else instructions.encode(),
+        tools.encode() if tools else None,
+        options.encode(),
+    )
+    try:
+        decode_settings(brief)
+    except ValueError:
+        raise _invalid("a response's settings cannot be read") from None
+    return brief
+
+
+def _invalid(cause: str) -> InvalidRequest:
+    return InvalidRequest(
+        f"The session cannot be imported whole: {cause}.", param="turns", code="invalid_import"
+    )

@@ -1,0 +1,106 @@
+"""The database as the rest of Respool sees it: transactions that run off the event loop."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from respool.safe_json import JsonObject
+from respool.store.db.transaction import Transaction
+from respool.store.db.writer import WriteConnection, Writer
+from respool.store.tables.keys import owner_id_of_caller
+
+T = TypeVar("T")
+
+READERS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    """`stored` bytes are on disk. All but the `used` ones are free pages or log, which shrinking gives back."""
+
+    stored: int
+    used: int
+
+
+class Database(ABC):
+    """`node` is this server's name where several share the database. `files` are its files in the data folder."""
+
+    node: str | None = None
+    files: Sequence[Path] = ()
+
+    def __init__(self, link: WriteConnection) -> None:
+        self._writer = Writer(link)
+        self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
+
+    def write(self, work: Callable[[Transaction], T], *, is_vital: bool = False) -> asyncio.Future[T]:
+        """Run `work` atomically and durably. It may run twice, so it must change nothing but the database.
+
+        Vital work ends or removes something. On a full disk, it may use the space that is kept in reserve.
+        """
+        return self._writer.submit(work, owner_id_of_caller(), is_vital)
+
+    def read(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Run `work` on one consistent view of what has been committed."""
+        return asyncio.get_running_loop().run_in_executor(self._pool, self._read, work, owner_id_of_caller())
+
+    async def finish_writing(self) -> None:
+        """Wait for every write so far. One whose task was cancelled still needs the loop to report to."""
+        await self._writer.alone(lambda: None)
+
+    def listen(self, on_notice: Callable[[int], None]) -> None:
+        """Hear of each session that a commit of this server's notified."""
+        self._writer.on_notice = on_notice
+
+    @property
+    def waiting_writes(self) -> int:
+        return self._writer.waiting
+
+    async def erase(self, work: Callable[[Transaction], T]) -> T:
+        """Write work that deletes, even on a full disk."""
+        return await self.write(work, is_vital=True)
+
+    async def shrink(self) -> bool:
+        """Give free space back to the file system. False if a long read stands in the way."""
+        return True
+
+    async def faults(self) -> list[str]:
+        """What is wrong with the database's own structure."""
+        return []
+
+    @abstractmethod
+    async def footprint(self) -> Footprint: ...
+
+    @abstractmethod
+    async def copy_to(self, target: Path) -> None: ...
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self._writer.close()
+
+    @abstractmethod
+    def _read(self, work: Callable[[Transaction], T], owner_id: int | None) -> T: ...
+
+
+class SharedDatabase(Database):
+    """One that several nodes serve. A node may write only while it holds a lease."""
+
+    @property
+    @abstractmethod
+    def has_lease(self) -> bool: ...
+
+    @abstractmethod
+    async def rejoin(self) -> None:
+        """Take a new lease. No work that began under the old one may be left."""
+
+    @property
+    @abstractmethod
+    def may_judge(self) -> bool:
+        """Whether this node has been in touch for so long that another's silence is not the database's fault."""
+
+    @abstractmethod
+    def listen_to_others(self, on_message: Callable[[JsonObject], None]) -> None:
+        """Hear what other nodes' transactions broadcast. `{"missed": true}` means that some may have been lost."""

@@ -1,0 +1,155 @@
+"""Letting go of workspace files: spans that no rewind can pass, then snapshots and blobs that nothing holds.
+
+Each kind is found by a read, which may be slow, and removed by short writes.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from respool.history.ids import now
+from respool.store.db.transaction import Transaction, marks
+from respool.store.gc import references
+from respool.store.gc.history import STEP_BYTES, STEP_ROWS
+from respool.store.gc.references import DROPPED
+from respool.store.tables import entries, sessions, snapshots
+
+_UNHELD_BLOB = references.unheld("blobs")
+_UNREFERENCED_SNAPSHOT = references.unheld("snapshots")
+# One that failed has no blob to be held by.
+_NOT_IN_USE = """
+NOT EXISTS (SELECT 1 FROM blob_holds WHERE blob_id = root_blob_id) AND (root_blob_id IS NOT NULL OR taken_at < ?)"""
+
+_PLACES = """
+SELECT c.session_id, c.id, c.span_id, COALESCE(e.line_id, e.id), e.id
+FROM checkpoints c JOIN sessions s ON s.id = c.session_id LEFT JOIN entries e ON e.id = c.entry_id
+WHERE s.workspace IS NOT NULL AND s.deleted_at IS NULL ORDER BY c.id"""
+
+_OF_DELETED = """
+SELECT spans.id, spans.workspace, opened_at, closed_at FROM spans JOIN sessions s ON s.id = session_id
+WHERE s.deleted_at IS NOT NULL AND closed_at IS NOT NULL"""
+
+_SURVIVING_SINCE = """
+SELECT spans.workspace, opened_at, COALESCE(closed_at, ?) FROM spans JOIN sessions s ON s.id = session_id
+WHERE s.deleted_at IS NULL AND COALESCE(closed_at, ?) > ? ORDER BY 3"""
+
+_NEVER = 2**62
+
+
+class _Place(NamedTuple):
+    checkpoint_id: int
+    span_id: int | None
+    line_id: int | None
+    entry_id: int | None
+
+
+def needed_spans(tx: Transaction, without: Collection[int] = ()) -> Iterator[tuple[int, set[int]]]:
+    """For each session that has files, the spans that its rewinds may pass, were the checkpoints `without` gone.
+
+    A new session, run or rewind needs no span that was not needed before, so the answer is safe to act on later.
+    """
+    parents: dict[int, int | None] = dict(tx.rows("SELECT id, parent_id FROM spans"))
+    places: dict[int, list[_Place]] = defaultdict(list)
+    for session_id, *place in tx.rows(_PLACES):
+        if place[0] not in without:
+            places[session_id].append(_Place(*place))
+    left_at: dict[int, list[int | None]] = defaultdict(list)
+    for session_id, undo_id, span_id in tx.rows(
+        "SELECT session_id, undo_checkpoint_id, span_id FROM rewinds"
+    ):
+        if undo_id not in without:
+            left_at[session_id].append(span_id)
+    with_files = "SELECT id, span_id FROM sessions WHERE snapshot_id IS NOT NULL AND deleted_at IS NULL"
+    for session_id, span_id in tx.rows(with_files):
+        ends = {span_id, *left_at[session_id], *(each.span_id for each in _reachable(tx, session_id, places))}
+        yield session_id, _between(parents, {each or 0 for each in ends})
+
+
+def needless_spans(
+    tx: Transaction, folders_overlap: Callable[[str, str], bool]
+) -> tuple[list[int], list[int]]:
+    """The spans whose snapshots can be dropped, and those whose rows can go."""
+    needed = {span_id for _, some in needed_spans(tx) for span_id in some}
+    holding = tx.rows(f"SELECT id FROM spans WHERE closed_at IS NOT NULL AND before_id != {DROPPED}")
+    return [row[0] for row in holding if row[0] not in needed], _forgettable(tx, needed, folders_overlap)
+
+
+def drop_spans(tx: Transaction, span_ids: Sequence[int]) -> None:
+    for span_id in span_ids:
+        tx.update("spans", span_id, before_id=DROPPED, after_id=DROPPED)
+
+
+def unused_snapshots(tx: Transaction) -> tuple[list[int], bool]:
+    """Those that can go, and whether others will once whoever took them is done."""
+    sql = f"SELECT id, {_NOT_IN_USE}, root_blob_id FROM snapshots WHERE {_UNREFERENCED_SNAPSHOT}"
+    found = tx.rows(sql, now() - snapshots.GRACE_MS)
+    return [each for each, is_free, _ in found if is_free], any(
+        root and not is_free for _, is_free, root in found
+    )
+
+
+def remove_snapshots(tx: Transaction, ids: Sequence[int]) -> int:
+    sql = f"DELETE FROM snapshots WHERE id IN ({marks(len(ids))}) AND {_UNREFERENCED_SNAPSHOT} AND {_NOT_IN_USE}"
+    return tx.run(sql, *ids, now() - snapshots.GRACE_MS)
+
+
+def unheld_blobs(tx: Transaction) -> list[int]:
+    return [row[0] for row in tx.rows(f"SELECT id FROM blobs WHERE {_UNHELD_BLOB}")]
+
+
+def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
+    """Remove the first few, unless they are held again. Returns how many it saw to, and the blobs that they held."""
+    seen, size, freed = 0, 0, []
+    for blob_id in ids[:STEP_ROWS]:
+        seen += 1
+        if stored := tx.value(f"SELECT LENGTH(data) FROM blobs WHERE id = ? AND {_UNHELD_BLOB}", blob_id):
+            freed += [
+                row[0] for row in tx.rows("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
+            ]
+            references.remove(tx, "blobs", [blob_id])
+            if (size := size + stored) > STEP_BYTES:
+                break
+    return seen, freed
+
+
+def _reachable(tx: Transaction, session_id: int, places: dict[int, list[_Place]]) -> list[_Place]:
+    """A session's own checkpoints, and those of the history that it was forked with."""
+    own = places[session_id]
+    older = [
+        each
+        for ancestor in sessions.ancestors(tx, sessions.get(tx, session_id))
+        for each in places[ancestor.id]
+    ]
+    reach = entries.ancestry(tx, own[0].entry_id).reach if own and older else {}
+    return own + [each for each in older if (each.entry_id or 0) <= reach.get(each.line_id or 0, 0)]
+
+
+def _between(parents: dict[int, int | None], ends: set[int]) -> set[int]:
+    """The spans on the way between any two `ends`. A child's id is higher than its parent's, and the root is 0."""
+    front, passed = sorted(-end for end in ends), set()
+    while len(front) > 1:
+        span_id = -heapq.heappop(front)
+        passed.add(span_id)
+        if (parent_id := parents.get(span_id) or 0) not in ends:
+            ends.add(parent_id)
+            heapq.heappush(front, -parent_id)
+    return passed
+
+
+def _forgettable(tx: Transaction, needed: set[int], folders_overlap: Callable[[str, str], bool]) -> list[int]:
+    """A deleted session's span stays if another session ran in its folder meanwhile: that one's rewind must know."""
+    spans = [row for row in tx.rows(_OF_DELETED) if row[0] not in needed]
+    times: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    since = min((row[2] for row in spans), default=_NEVER)
+    for workspace, *time in tx.rows(_SURVIVING_SINCE, _NEVER, _NEVER, since):
+        times[workspace].append((time[0], time[1]))
+    nearby = {
+        ours: [time for theirs, some in times.items() if folders_overlap(ours, theirs) for time in some]
+        for ours in {row[1] for row in spans}
+    }
+    return [
+        span_id
+        for span_id, workspace, opened_at, closed_at in spans
+        if not any(start < closed_at and end > opened_at for start, end in nearby[workspace])
+    ]

@@ -1,0 +1,93 @@
+"""Erasing deleted sessions: first their own rows, then the entries that only they held, from the tips inwards.
+
+An entry goes only if it has no child and nothing points at it, in the transaction that tests this. So whatever
+can still be reached has all of its ancestors at every moment.
+"""
+
+from respool.history.ids import now
+from respool.store.db.packing import DAMAGE
+from respool.store.db.transaction import Transaction
+from respool.store.gc import references
+from respool.store.search import index
+from respool.store.tables import entries
+
+STEP_ROWS = 200
+STEP_BYTES = 256 * 1024
+_STEP_EVENTS = 2000
+
+# A condition on a row of `sessions`.
+AT_WORK = """(
+    EXISTS (SELECT 1 FROM runs WHERE runs.session_id = sessions.id AND finished_at IS NULL)
+    OR EXISTS (SELECT 1 FROM rewinds WHERE rewinds.session_id = sessions.id AND moves IS NOT NULL))"""
+
+_UNERASED = "deleted_at IS NOT NULL AND erased_at IS NULL"
+_WORDS = ("model", "workspace", "position", "limits", "head_id", "span_id", "snapshot_id")
+
+_UNHELD_ENTRY = f"""
+SELECT parent_id, LENGTH(payload) + (
+    SELECT COALESCE(SUM(size), 0) FROM entry_blobs JOIN blobs ON blobs.id = blob_id WHERE entry_id = entries.id
+) FROM entries WHERE id = ? AND {references.unheld("entries")}"""
+
+
+def erasable(tx: Transaction) -> list[int]:
+    """The deleted sessions that are not erased yet. One with an unfinished run or rewind has to wait."""
+    return sorted(row[0] for row in tx.rows(f"SELECT id FROM sessions WHERE {_UNERASED} AND NOT {AT_WORK}"))
+
+
+def waiting(tx: Transaction) -> int:
+    return int(tx.value(f"SELECT COUNT(*) FROM sessions WHERE {_UNERASED} AND {AT_WORK}"))
+
+
+def empty_session(tx: Transaction, session_id: int) -> bool:
+    """Remove some of a deleted session's rows. Returns whether there may be more."""
+    # Events go first, so that a watcher never gets one whose subject is gone. The last tells it of the deletion.
+    some = "SELECT seq FROM events WHERE session_id = ? AND type != 'session.deleted' ORDER BY seq LIMIT ?"
+    removed = tx.run(
+        f"DELETE FROM events WHERE session_id = ? AND seq IN ({some})", session_id, session_id, _STEP_EVENTS
+    )
+    if removed == _STEP_EVENTS:
+        return True
+    for table in ("runs", "checkpoints"):
+        found = tx.rows(f"SELECT id FROM {table} WHERE session_id = ? LIMIT ?", session_id, STEP_ROWS)
+        references.remove(tx, table, [row[0] for row in found])
+        if len(found) == STEP_ROWS:
+            return True
+    for each in references.to("sessions", "follows"):
+        if each.table != "events":
+            tx.run(f"DELETE FROM {each.table} WHERE {each.column} = ?", session_id)
+    references.loosen(tx, "sessions", [session_id])
+    tx.update("sessions", session_id, **dict.fromkeys(_WORDS))
+    return False
+
+
+def remove_loose(tx: Transaction) -> tuple[list[int], bool]:
+    """Look at some loose entries. Returns those that were removed, and whether there may be more."""
+    doomed: dict[int, None] = {}
+    size = 0
+    for _ in range(STEP_ROWS):
+        # The highest first, so that an entry's children have been decided.
+        entry_id = tx.value("SELECT MAX(entry_id) FROM loose_entries")
+        if entry_id is None or size > STEP_BYTES:
+            break
+        tx.run("DELETE FROM loose_entries WHERE entry_id = ?", entry_id)
+        children = tx.rows("SELECT id FROM entries WHERE parent_id = ? LIMIT ?", entry_id, len(doomed) + 1)
+        if all(child in doomed for (child,) in children) and (row := tx.row(_UNHELD_ENTRY, entry_id)):
+            doomed[entry_id], size = None, size + row[1]
+            if row[0]:
+                references.note_loose(tx, row[0])
+    if doomed:
+        _unindex(tx, list(doomed))
+        references.remove(tx, "entries", list(doomed))
+    return list(doomed), entry_id is not None
+
+
+def mark_erased(tx: Transaction, session_ids: list[int]) -> None:
+    for session_id in session_ids:
+        tx.update("sessions", session_id, erased_at=now())
+
+
+def _unindex(tx: Transaction, entry_ids: list[int]) -> None:
+    try:
+        index.forget(tx, entries.get_all(tx, entry_ids))
+    except DAMAGE:  # its words cannot be told, and deleting a damaged session has to work
+        index.reset(tx)

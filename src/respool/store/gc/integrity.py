@@ -1,0 +1,66 @@
+"""Looks for damage: references that lead nowhere, and bytes that are not what was stored. It only reads."""
+
+import hashlib
+from typing import Protocol
+
+from respool.history.entries import all_blobs, decode
+from respool.store.db.packing import DAMAGE, unpack
+from respool.store.db.transaction import Transaction
+from respool.store.gc.references import DROPPED, REFERENCES
+
+STRIDE = 200
+
+
+class Scan(Protocol):
+    def __call__(self, tx: Transaction, after: int) -> tuple[int | None, list[str]]:
+        """Looks at the next few rows. Returns the id of the last, or None if there were none, and what it found."""
+
+
+def broken_references(tx: Transaction) -> list[str]:
+    found = []
+    for target, references in REFERENCES.items():
+        for table, column, role in references:
+            missing = f"NOT EXISTS (SELECT 1 FROM {target} t WHERE t.id = r.{column})"
+            sql = f"SELECT COUNT(*) FROM {table} r WHERE r.{column} != {DROPPED} AND {missing}"
+            if role != "names" and (count := tx.value(sql)):
+                found.append(
+                    f"{count} of the rows of {table} name a {column} that is not among the {target}."
+                )
+    return found
+
+
+def damaged_blobs(tx: Transaction, after: int) -> tuple[int | None, list[str]]:
+    ids, found = _next_ids(tx, "blobs", after), []
+    for blob_id in ids:
+        digest, packed = tx.rows("SELECT hash, data FROM blobs WHERE id = ?", blob_id)[0]
+        try:
+            is_whole = hashlib.sha256(unpack(packed)).digest() == digest
+        except DAMAGE:
+            is_whole = False
+        found += (
+            []
+            if is_whole
+            else [f"The blob {digest.hex()[:12]} does not hold the bytes that it is named for."]
+        )
+    return max(ids, default=None), found
+
+
+def damaged_entries(tx: Transaction, after: int) -> tuple[int | None, list[str]]:
+    ids, found = _next_ids(tx, "entries", after), []
+    linked = "SELECT hash FROM entry_blobs JOIN blobs ON blobs.id = blob_id WHERE entry_id = ?"
+    for entry_id in ids:
+        try:
+            body = decode(unpack(tx.value("SELECT payload FROM entries WHERE id = ?", entry_id)))
+        except DAMAGE:
+            found.append(f"The entry e{entry_id} cannot be read.")
+            continue
+        needed = {blob.hash for blob in all_blobs(body)}
+        if needed and needed - {row[0].hex() for row in tx.rows(linked, entry_id)}:
+            found.append(f"The entry e{entry_id} has lost an image or a tool's output.")
+    return max(ids, default=None), found
+
+
+def _next_ids(tx: Transaction, table: str, after: int) -> list[int]:
+    return [
+        row[0] for row in tx.rows(f"SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT ?", after, STRIDE)
+    ]

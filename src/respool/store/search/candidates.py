@@ -1,0 +1,59 @@
+"""The entries that may match a query, newest first."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from respool.history import words
+from respool.history.entries import Entry
+from respool.history.query import Query
+from respool.store.db.transaction import Transaction
+from respool.store.search import index, word_index
+from respool.store.search.word_index import Wanted
+from respool.store.tables import entries
+from respool.store.tables.entries import Ancestry
+
+_STRIDE = 64
+
+
+def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
+    """Each comes with all of its text loaded."""
+    if query.words:
+        for entry_id in _ids(tx, [*map(_ways, query.words)], within, before or index.newest_id(tx) + 1):
+            yield index.load_whole(tx, *entries.get_all(tx, [entry_id]))
+
+
+def _ids(tx: Transaction, wanted: Wanted, within: Ancestry | None, before: int) -> Iterator[int]:
+    watermark, matches = index.indexed_id(tx), word_index.of(tx).matches
+    for entry_id in _descending(partial(_unindexed, tx, watermark), before):
+        if within is None or within.holds(tx, entry_id):
+            yield entry_id
+    if not watermark:
+        return
+    if within is None:
+        yield from _descending(partial(matches, wanted), before)
+        return
+    lines = (
+        _descending(partial(matches, [[[index.line_key(line_id)]], *wanted]), min(last_id + 1, before))
+        for line_id, last_id in within.reach.items()
+    )
+    yield from heapq.merge(*lines, reverse=True)
+
+
+def _unindexed(tx: Transaction, watermark: int, before: int, limit: int) -> list[int]:
+    sql = "SELECT id FROM entries WHERE id > ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [row[0] for row in tx.rows(sql, watermark, before, limit)]
+
+
+def _descending(page: Callable[[int, int], list[int]], before: int) -> Iterator[int]:
+    while True:
+        yield from (ids := page(before, _STRIDE))
+        if len(ids) < _STRIDE:
+            return
+        before = ids[-1]
+
+
+def _ways(word: str) -> list[list[str]]:
+    """An identifier may be there whole, or in its parts."""
+    parts = [words.key(each) for each in words.parts(word)]
+    return [[words.key(word)], parts] if len(parts) > 1 else [[words.key(word)]]

@@ -1,0 +1,118 @@
+"""The search index. Entry ids only rise, so it follows the history behind a watermark, and no turn waits for it.
+
+It is derived from the entries alone, and can be thrown away at any time.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from respool.history import words
+from respool.history.entries import Entry, ToolResult
+from respool.history.searchable import searchable_text
+from respool.store.db.packing import DAMAGE
+from respool.store.db.transaction import Transaction
+from respool.store.search import word_index
+from respool.store.tables import blobs
+from respool.store.tables.entries import get_all
+
+BATCH_ENTRIES = 256
+BATCH_CHARACTERS = 200_000
+PURGE_STEP_PAGES = 500
+
+
+@dataclass(frozen=True, slots=True)
+class IndexBatch:
+    """The words of each entry that follows `after_id`, up to some point."""
+
+    after_id: int
+    documents: dict[int, str]
+
+
+def indexed_id(tx: Transaction) -> int:
+    """The watermark. An index that was made by other rules counts as empty."""
+    return tx.value("SELECT indexed_id FROM search_state WHERE rules = ?", words.RULES) or 0
+
+
+def newest_id(tx: Transaction) -> int:
+    return tx.value("SELECT MAX(id) FROM entries") or 0
+
+
+def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
+    """The slow half of indexing, which only reads."""
+    batch, size = IndexBatch(indexed_id(tx), {}), 0
+    sql = "SELECT id FROM entries WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
+    for (entry_id,) in tx.rows(sql, batch.after_id, through_id, BATCH_ENTRIES):
+        try:
+            batch.documents[entry_id] = _document(tx, *get_all(tx, [entry_id]))
+        except DAMAGE:  # `doctor` reports it, and it must not keep the others from being found
+            batch.documents[entry_id] = ""
+        size += len(batch.documents[entry_id])
+        if size > BATCH_CHARACTERS:
+            break
+    return batch
+
+
+def add(tx: Transaction, batch: IndexBatch) -> None:
+    """Since the batch was read, the index may have been emptied, or some of its entries deleted."""
+    if indexed_id(tx) != batch.after_id:
+        return
+    if batch.after_id == 0:
+        reset(tx)
+    for entry_id, document in batch.documents.items():
+        if tx.row("SELECT 1 FROM entries WHERE id = ?", entry_id):
+            word_index.of(tx).add(entry_id, document)
+    tx.run("UPDATE search_state SET indexed_id = ?", max(batch.documents))
+
+
+def reset(tx: Transaction) -> None:
+    """Empty the index, even a damaged one. Catching up then rebuilds it."""
+    word_index.of(tx).clear()
+    tx.run("UPDATE search_state SET indexed_id = 0, rules = ?, purge = NULL", words.RULES)
+
+
+def forget(tx: Transaction, entries: Iterable[Entry]) -> None:
+    """Call this in the transaction that deletes `entries`, while they and their blobs are still there.
+
+    Their words stay in the index's pages until `purge_step` is done.
+    """
+    if not (watermark := indexed_id(tx)):
+        reset(tx)
+    # FTS5 starts a new segment whenever an id is lower than the one before.
+    indexed = sorted((entry for entry in entries if entry.id <= watermark), key=lambda entry: entry.id)
+    for entry in indexed:
+        word_index.of(tx).remove(entry.id, _document(tx, entry))
+    if indexed:
+        tx.run("UPDATE search_state SET purge = 'due'")
+
+
+def purge_step(tx: Transaction) -> bool:
+    """Do a bounded part of erasing forgotten words from the index's pages. Returns whether more is to do."""
+    purge = tx.value("SELECT purge FROM search_state")
+    if purge is None:
+        return False
+    if purge == "due" and not word_index.of(tx).begin_purge():
+        reset(tx)
+        return False
+    is_merging = word_index.of(tx).purge(PURGE_STEP_PAGES)
+    tx.run("UPDATE search_state SET purge = ?", "merging" if is_merging else None)
+    return is_merging
+
+
+def load_whole(tx: Transaction, entry: Entry) -> Entry:
+    if isinstance(entry.body, ToolResult) and entry.body.whole:
+        blobs.fill(tx, [entry.body.whole])
+    return entry
+
+
+def line_of(tx: Transaction, entry_id: int) -> int:
+    return int(tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id))
+
+
+def line_key(line_id: int) -> str:
+    """A word that no text can hold. With it, a search in one session skips over all others."""
+    return f"§{line_id}"
+
+
+def _document(tx: Transaction, entry: Entry) -> str:
+    keys = words.keys_in(searchable_text(load_whole(tx, entry).body))
+    return " ".join([line_key(line_of(tx, entry.id)), *keys])

@@ -1,0 +1,108 @@
+"""Which entries hold a word: FTS5 on SQLite, and arrays under a GIN index on PostgreSQL.
+
+A document is its words with spaces between. No word holds a space or a quote.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from respool.store.db.transaction import Transaction
+from respool.store.search import segments
+
+# For each word of a query, the ways in which an entry may hold it. Each way is keys that must all be there.
+Wanted = Sequence[Sequence[Sequence[str]]]
+
+
+class WordIndex(Protocol):
+    def add(self, entry_id: int, document: str) -> None: ...
+
+    def remove(self, entry_id: int, document: str) -> None: ...
+
+    def clear(self) -> None: ...
+
+    def matches(self, wanted: Wanted, before: int, limit: int) -> list[int]:
+        """Newest first."""
+
+    def begin_purge(self) -> bool:
+        """Start erasing removed words from the pages. False if only clearing the index would."""
+
+    def purge(self, pages: int) -> bool:
+        """Returns whether more is to do."""
+
+    def size(self) -> int: ...
+
+    def check(self) -> None:
+        """Raises if it is damaged. It changes nothing, but counts as a write."""
+
+
+def of(tx: Transaction) -> WordIndex:
+    return _Fts5(tx) if tx.dialect == "sqlite" else _Gin(tx)
+
+
+class _Fts5:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def add(self, entry_id: int, document: str) -> None:
+        self._tx.run("INSERT INTO search (rowid, words) VALUES (?, ?)", entry_id, document)
+
+    def remove(self, entry_id: int, document: str) -> None:
+        self._tx.run("INSERT INTO search (search, rowid, words) VALUES ('delete', ?, ?)", entry_id, document)
+
+    def clear(self) -> None:
+        self._tx.run("INSERT INTO search (search) VALUES ('delete-all')")
+
+    def matches(self, wanted: Wanted, before: int, limit: int) -> list[int]:
+        either = (" OR ".join(f"""("{'" AND "'.join(keys)}")""" for keys in ways) for ways in wanted)
+        sql = "SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+        return [
+            row[0] for row in self._tx.rows(sql, " AND ".join(f"({each})" for each in either), before, limit)
+        ]
+
+    def begin_purge(self) -> bool:
+        return segments.start_full_merge(self._tx)
+
+    def purge(self, pages: int) -> bool:
+        return segments.merge(self._tx, pages)
+
+    def size(self) -> int:
+        return self._tx.value("SELECT SUM(LENGTH(block)) FROM search_data") or 0
+
+    def check(self) -> None:
+        self._tx.run("INSERT INTO search (search) VALUES ('integrity-check')")
+
+
+class _Gin:
+    """Dead rows and their pages are for PostgreSQL's own vacuum."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def add(self, entry_id: int, document: str) -> None:
+        self._tx.run("INSERT INTO search VALUES (?, string_to_array(?, ' '))", entry_id, document)
+
+    def remove(self, entry_id: int, document: str) -> None:
+        self._tx.run("DELETE FROM search WHERE id = ?", entry_id)
+
+    def clear(self) -> None:
+        self._tx.run("DELETE FROM search")
+
+    def matches(self, wanted: Wanted, before: int, limit: int) -> list[int]:
+        tests = " AND ".join(f"({' OR '.join([_HOLDS] * len(ways))})" for ways in wanted)
+        documents = [" ".join(keys) for ways in wanted for keys in ways]
+        sql = f"SELECT id FROM search WHERE {tests} AND id < ? ORDER BY id DESC LIMIT ?"
+        return [row[0] for row in self._tx.rows(sql, *documents, before, limit)]
+
+    def begin_purge(self) -> bool:
+        return True
+
+    def purge(self, pages: int) -> bool:
+        return False
+
+    def size(self) -> int:
+        return self._tx.value("SELECT SUM(pg_column_size(words)) FROM search") or 0
+
+    def check(self) -> None: ...
+
+
+_HOLDS = "words @> string_to_array(?, ' ')"

@@ -1,0 +1,164 @@
+"""Everything that is particular to SQLite."""
+
+import asyncio
+import queue
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from respool.errors import SetupError
+from respool.store.db.database import READERS, Database, Footprint
+from respool.store.db.errors import Damaged, StorageUnavailable
+from respool.store.db.transaction import Transaction
+from respool.store.migrations.migrate import bundled_scripts, migrate
+from respool.store.sqlite import maintenance
+from respool.store.sqlite.reserve import Reserve
+
+T = TypeVar("T")
+
+_LOG_TRIES = 10
+_LOG_PAUSE_SECONDS = 0.1
+# AUTOINCREMENT, because caches and clients hold ids: one that was deleted must never name something else.
+TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+
+_WRITER_PRAGMAS = (
+    "auto_vacuum = INCREMENTAL",  # takes effect only before the first table is made
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",  # what is deleted is overwritten
+    "journal_size_limit = 8388608",
+)
+_ENVIRONMENT_FAULTS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        try:
+            self._writing = _open_migrated(path)
+        except sqlite3.Error as error:
+            raise SetupError(
+                f"Cannot open {path}: {error}. Check that the folder is writable and the disk has room, "
+                "or use another --data folder."
+            ) from error
+        super().__init__(_Link(self._writing, Reserve(path.parent)))
+        self._path = path
+        self.files = maintenance.files_of(path)
+        # Last in, first out: a quiet server keeps using the one connection whose cache is warm.
+        self._readers: queue.LifoQueue[sqlite3.Connection] = queue.LifoQueue()
+        for _ in range(READERS):
+            self._readers.put(connect(path, writer=False))
+
+    async def erase(self, work: Callable[[Transaction], T]) -> T:
+        """Write work that deletes, even on a full disk. No file holds what it deleted once `shrink` has succeeded."""
+        try:
+            return await self.write(work, is_vital=True)
+        except StorageUnavailable:
+            await self._alone(maintenance.empty_log)
+            result = await self._alone(lambda connection: maintenance.without_overwriting(connection, work))
+            await self.shrink()
+            return result
+
+    async def shrink(self) -> bool:
+        """Give free space back to the file system, in short steps. False if a long read stands in the way."""
+        while await self._alone(maintenance.give_back_pages):
+            pass
+        for _ in range(_LOG_TRIES):
+            if await self._alone(maintenance.empty_log):
+                return True
+            await asyncio.sleep(_LOG_PAUSE_SECONDS)
+        return False
+
+    async def footprint(self) -> Footprint:
+        return await self.read(lambda tx: maintenance.footprint(tx, self._path))
+
+    async def faults(self) -> list[str]:
+        return await self.read(maintenance.faults)
+
+    async def copy_to(self, target: Path) -> None:
+        await asyncio.to_thread(maintenance.copy, self._path, target)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        while not self._readers.empty():  # before the writer, which can then remove the log
+            self._readers.get().close()
+        super().close()
+
+    def _alone(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        return self._writer.alone(lambda: work(self._writing))
+
+    def _read(self, work: Callable[[Transaction], T], owner_id: int | None) -> T:
+        connection = self._readers.get()
+        try:
+            connection.execute("BEGIN")
+            return work(Transaction(connection, owner_id))
+        except sqlite3.DatabaseError as error:
+            raise translate(error) from None
+        finally:
+            connection.rollback()
+            self._readers.put(connection)
+
+
+class _Link:
+    def __init__(self, connection: sqlite3.Connection, reserve: Reserve) -> None:
+        self._connection = connection
+        self._reserve = reserve
+
+    def begin(self, *, is_vital: bool) -> Transaction:
+        if not is_vital:
+            self._reserve.restore()
+        self._connection.execute("BEGIN IMMEDIATE")
+        return Transaction(self._connection)
+
+    def commit(self, tx: Transaction) -> None:
+        self._connection.execute("COMMIT")
+
+    def abort(self, error: Exception) -> Exception:
+        self._connection.rollback()
+        return translate(error)
+
+    def may_retry(self, error: Exception, *, is_vital: bool) -> bool:
+        return is_vital and isinstance(error, StorageUnavailable) and self._reserve.release()
+
+    def close(self) -> None:
+        self._connection.close()
+        self._reserve.release()
+
+
+def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
+    try:
+        for pragma in _WRITER_PRAGMAS if writer else ("query_only = ON",):
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def translate(error: Exception) -> Exception:
+    """Tell a fault of the disk, which may pass, from a fault of ours."""
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ENVIRONMENT_FAULTS:
+        return StorageUnavailable(error)
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+        return Damaged(error)
+    return error
+
+
+def _open_migrated(path: Path) -> sqlite3.Connection:
+    connection = connect(path, writer=True)
+    try:
+        connection.execute("BEGIN IMMEDIATE")
+        migrate(Transaction(connection), bundled_scripts(), TYPES)
+        connection.execute("COMMIT")
+    except BaseException:
+        connection.close()
+        raise
+    return connection

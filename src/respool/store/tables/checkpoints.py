@@ -1,0 +1,118 @@
+"""Checkpoints."""
+
+from dataclasses import asdict, fields
+
+from respool.history.checkpoints import Checkpoint, Reason
+from respool.history.ids import now
+from respool.history.runs import Run
+from respool.store.db.transaction import Transaction
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Checkpoint))} FROM checkpoints"
+
+_STATE_AND_LAST = """
+SELECT s.span_id, s.snapshot_id, s.position, c.entry_id, c.span_id, c.snapshot_id, c.position, c.id
+FROM sessions s LEFT JOIN checkpoints c ON c.id = (SELECT MAX(id) FROM checkpoints WHERE session_id = s.id)
+WHERE s.id = ?"""
+
+_OPENING = """
+WITH RECURSIVE opening (id, kind, depth) AS (
+    SELECT id, kind, 1 FROM entries WHERE {parent} AND run_id = ?
+    UNION ALL
+    SELECT e.id, e.kind, depth + 1 FROM opening JOIN entries e ON e.parent_id = opening.id
+    WHERE e.run_id = ? AND depth < 8
+)
+SELECT id FROM opening WHERE kind = 'user' ORDER BY id"""
+
+
+def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None) -> int:
+    """The id of a checkpoint at this state: the last one if nothing has changed since, or else a new one."""
+    *rest, last_id = tx.rows(_STATE_AND_LAST, session_id)[0]
+    state, last_state = (entry_id, *rest[:3]), tuple(rest[3:])
+    if last_id and state == last_state:
+        return int(last_id)
+    columns = dict(zip(("entry_id", "span_id", "snapshot_id", "position"), state, strict=True))
+    return tx.insert("checkpoints", session_id=session_id, reason=reason, created_at=now(), **columns)
+
+
+def find(tx: Transaction, checkpoint_id: int | None) -> Checkpoint | None:
+    row = tx.row(f"{_SELECT} WHERE id = ?", checkpoint_id)
+    return Checkpoint(*row) if row else None
+
+
+def first(tx: Transaction, session_id: int) -> Checkpoint:
+    return Checkpoint(*tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id LIMIT 1", session_id)[0])
+
+
+def last_at(tx: Transaction, session_id: int, entry_id: int | None) -> Checkpoint | None:
+    sql = f"{_SELECT} WHERE session_id = ? AND COALESCE(entry_id, 0) = ? ORDER BY id DESC LIMIT 1"
+    row = tx.row(sql, session_id, entry_id or 0)
+    return Checkpoint(*row) if row else None
+
+
+def standing_at(tx: Transaction, session_id: int, entry_id: int | None, moment: int) -> int | None:
+    """The id of the last checkpoint that the session had at an entry by `moment` or, failing that, ever."""
+    select = "SELECT id, created_at FROM checkpoints WHERE"
+    if entry_id is None:
+        found = tx.rows(f"{select} session_id = ? AND entry_id IS NULL", session_id)
+    else:  # adding 0 keeps the index of sessions out of it, which would read all of a long session's rows
+        found = tx.rows(f"{select} session_id + 0 = ? AND entry_id = ?", session_id, entry_id)
+    return max((row[0] for row in [row for row in found if row[1] <= moment] or found), default=None)
+
+
+def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
+    """The id of the run that made the checkpoint's entry."""
+    run_id: int | None = tx.value("SELECT run_id FROM entries WHERE id = ?", checkpoint.entry_id)
+    return run_id
+
+
+def opening_of(tx: Transaction, run: Run) -> list[int]:
+    """The ids of the messages from the user among a run's first few entries."""
+    parent = "parent_id = ?" if run.start_id else "parent_id IS NULL AND ? = 0"
+    return [row[0] for row in tx.rows(_OPENING.format(parent=parent), run.start_id or 0, run.id, run.id)]
+
+
+def label(tx: Transaction, checkpoint_id: int, text: str) -> None:
+    tx.update("checkpoints", checkpoint_id, label=text)
+
+
+def of(tx: Transaction, session_id: int) -> list[Checkpoint]:
+    return [Checkpoint(*row) for row in tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id", session_id)]
+
+
+def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) -> list[Checkpoint]:
+    sql = f"{_SELECT} WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [Checkpoint(*row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
+
+
+def note_compaction(tx: Transaction, checkpoint_id: int, compaction_id: int) -> None:
+    tx.update("checkpoints", checkpoint_id, compaction_id=compaction_id)
+
+
+def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
+    """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
+    place = "entry_id = ?" if checkpoint.entry_id else "entry_id IS NULL AND ? = 0"
+    index = tx.hint("checkpoints_at_entry") if checkpoint.entry_id else ""
+    same = f"session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
+    sql = f"SELECT id FROM checkpoints {index} WHERE {same}"
+    is_start = checkpoint.reason == "start" and not checkpoint.entry_id
+    found = tx.value(
+        sql,
+        checkpoint.session_id,
+        checkpoint.entry_id or 0,
+        is_start,
+        checkpoint.reason,
+        checkpoint.created_at,
+    )
+    if found is None:
+        columns = {name: value for name, value in asdict(checkpoint).items() if name != "id"}
+        made = tx.insert("checkpoints", **columns)
+        ended = f"UPDATE runs {tx.hint('runs_by_end')} SET checkpoint_id = ?"
+        tx.run(
+            f"{ended} WHERE end_id = ? AND session_id = ? AND checkpoint_id IS NULL",
+            made,
+            checkpoint.entry_id,
+            checkpoint.session_id,
+        )
+    elif checkpoint.label:
+        label(tx, found, checkpoint.label)
+    return found is None

@@ -1,0 +1,148 @@
+"""The history tree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from respool.history import items
+from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
+from respool.history.ids import now
+from respool.store.db.packing import pack, unpack
+from respool.store.db.transaction import Row, Transaction
+from respool.store.tables import blobs
+
+_SELECT = "SELECT id, parent_id, run_id, created_at, payload FROM entries"
+
+_INSERT = """
+INSERT INTO entries (parent_id, line_id, run_id, kind, through_id, created_at, payload) VALUES (?, (
+    SELECT COALESCE(parent.line_id, parent.id) FROM entries parent
+    WHERE parent.id = ? AND NOT EXISTS (SELECT 1 FROM entries child WHERE child.parent_id = parent.id)
+), ?, ?, ?, ?, ?) RETURNING id"""
+
+_WALK = f"""
+WITH RECURSIVE path (id, parent_id, length) AS (
+    SELECT id, parent_id, 1 FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, path.length + 1 FROM path JOIN entries e ON e.id = path.parent_id
+    WHERE e.id > ? AND path.length < ?
+)
+{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+
+_WALK_UNCOMPACTED = f"""
+WITH RECURSIVE path (id, parent_id, through_id) AS (
+    SELECT id, parent_id, through_id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, COALESCE(path.through_id, e.through_id)
+    FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > COALESCE(path.through_id, 0)
+)
+{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+
+_LINES = """
+WITH RECURSIVE lines (first_id, last_id) AS (
+    SELECT COALESCE(line_id, id), id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT COALESCE(fork.line_id, fork.id), fork.id
+    FROM lines JOIN entries first ON first.id = lines.first_id JOIN entries fork ON fork.id = first.parent_id
+)
+SELECT first_id, last_id FROM lines"""
+
+_OUTLINE = """
+WITH RECURSIVE line (id, parent_id, run_id) AS (
+    SELECT id, parent_id, run_id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, e.run_id FROM line JOIN entries e ON e.id = line.parent_id WHERE e.id >= ?
+)
+SELECT id, parent_id, run_id FROM line"""
+
+_NO_LIMIT = 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class Ancestry:
+    """The path to a tip, as how far it follows each line. Its size is the number of forks on the way."""
+
+    reach: dict[int, int]
+
+    def holds(self, tx: Transaction, entry_id: int | None) -> bool:
+        """Whether an entry is the tip or one of its ancestors. None, the empty history, always is."""
+        if entry_id is None:
+            return True
+        line_id = tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id)
+        return entry_id <= self.reach.get(line_id, -1)
+
+
+def append(
+    tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[Body], at: int | None = None
+) -> list[Entry]:
+    """Add `bodies` below `parent_id`, each the child of the one before."""
+    added = []
+    created_at = now() if at is None else at
+    for body in bodies:
+        through_id = body.through_id if isinstance(body, Compaction) else None
+        payload = pack(encode(body))
+        entry_id = tx.value(_INSERT, parent_id, parent_id, run_id, body.kind, through_id, created_at, payload)
+        for blob_id in {blobs.put(tx, blob) for blob in all_blobs(body)}:
+            tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
+        for item_id in _given_ids(tx, body, run_id):
+            tx.run("INSERT INTO item_ids VALUES (?, ?)", entry_id, item_id)
+        added.append(Entry(entry_id, parent_id, run_id, created_at, body))
+        parent_id = entry_id
+    return added
+
+
+def find(tx: Transaction, entry_id: int | None) -> Entry | None:
+    row = tx.row(f"{_SELECT} WHERE id = ?", entry_id)
+    return _entry(row) if row else None
+
+
+def children_at(tx: Transaction, parent_id: int | None, created_at: int) -> list[Entry]:
+    parent = "parent_id = ?" if parent_id else "parent_id IS NULL AND ? = 0"
+    index = "" if parent_id else tx.hint("roots_by_age")
+    sql = f"{_SELECT} {index} WHERE {parent} AND created_at = ?"
+    return [_entry(row) for row in tx.rows(sql, parent_id or 0, created_at)]
+
+
+def outline(tx: Transaction, held: Ancestry) -> list[tuple[int, int | None, int | None]]:
+    """The id, the parent and the run of every entry on some paths, oldest first."""
+    return sorted(
+        row for first_id, last_id in held.reach.items() for row in tx.rows(_OUTLINE, last_id, first_id)
+    )
+
+
+def exists(tx: Transaction, entry_id: int | None) -> bool:
+    """None, the empty history, always does."""
+    return entry_id is None or tx.row("SELECT 1 FROM entries WHERE id = ?", entry_id) is not None
+
+
+def get_all(tx: Transaction, entry_ids: Iterable[int]) -> list[Entry]:
+    return [_entry(tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
+
+
+def path(
+    tx: Transaction, tip_id: int | None, *, after: int | None = None, limit: int = _NO_LIMIT
+) -> list[Entry]:
+    """The last `limit` entries on the way from behind `after` to `tip_id`, oldest first."""
+    if tip_id is None or tip_id == after:
+        return []
+    return [_entry(row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
+
+
+def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
+    """The path to `tip_id`, without what its last compaction stands in for."""
+    return [_entry(row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+
+
+def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
+    return Ancestry(dict(tx.rows(_LINES, tip_id)))
+
+
+def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
+    """The ids in a message that do not say where it is: all but those that its own run made."""
+    if not (ids := items.ids_in(body) if isinstance(body, Message) else []):
+        return []
+    uid = tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or ""
+    return [each for each in ids if not uid.startswith(items.run_stem_of(each) or "-")]
+
+
+def _entry(row: Row) -> Entry:
+    entry_id, parent_id, run_id, created_at, payload = row
+    return Entry(entry_id, parent_id, run_id, created_at, decode(unpack(payload)))

@@ -1,0 +1,74 @@
+"""Which sessions hold which entries. A session holds all that leads to its head, its runs and its checkpoints."""
+
+from dataclasses import dataclass
+
+from respool.history.entries import Entry
+from respool.store.db.transaction import Transaction
+from respool.store.search import index
+from respool.store.tables.entries import Ancestry
+
+_LINES_HELD = """
+WITH RECURSIVE lines (first_id, last_id) AS (
+    SELECT COALESCE(line_id, id), MAX(id) FROM entries WHERE id IN (
+        SELECT head_id FROM sessions WHERE id = ?
+        UNION ALL SELECT end_id FROM runs WHERE session_id = ?
+        UNION ALL SELECT entry_id FROM checkpoints WHERE session_id = ?
+    ) GROUP BY 1
+    UNION
+    SELECT COALESCE(fork.line_id, fork.id), fork.id
+    FROM lines JOIN entries first ON first.id = lines.first_id JOIN entries fork ON fork.id = first.parent_id
+)
+SELECT first_id, MAX(last_id) FROM lines GROUP BY first_id"""
+
+_OLDEST_BELOW = """
+WITH RECURSIVE below (id, run_id) AS (
+    SELECT id, run_id FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.run_id FROM below JOIN entries e ON e.parent_id = below.id WHERE e.id <> ?
+)
+SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND {owned} AND id IN (
+    SELECT id FROM sessions WHERE head_id IN (SELECT id FROM below)
+    UNION ALL SELECT session_id FROM runs WHERE id IN (SELECT run_id FROM below)
+    UNION ALL SELECT session_id FROM checkpoints WHERE entry_id IN (SELECT id FROM below)
+)"""
+
+_OF_RUN = """
+SELECT sessions.id FROM runs JOIN sessions ON sessions.id = runs.session_id
+WHERE runs.id = ? AND sessions.deleted_at IS NULL AND {owned}"""
+
+
+def held_by(tx: Transaction, session_id: int) -> Ancestry:
+    return Ancestry(dict(tx.rows(_LINES_HELD, session_id, session_id, session_id)))
+
+
+def survives(tx: Transaction, session_id: int) -> bool:
+    return tx.row("SELECT 1 FROM sessions WHERE id = ? AND deleted_at IS NULL", session_id) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class _Walked:
+    entry_id: int = 0
+    session_id: int | None = None
+
+
+class Holders:
+    """Finds a surviving session of the caller's for each of some entries, which must come newest first."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._of_run, self._oldest_below = (
+            sql.format(owned=tx.owns("sessions")) for sql in (_OF_RUN, _OLDEST_BELOW)
+        )
+        # Where the last walk down each line began. The next one, from further up, can stop there.
+        self._walked: dict[int, _Walked] = {}
+
+    def of(self, entry: Entry) -> int | None:
+        """The session of the entry's run, or else the oldest that holds it."""
+        return self._tx.value(self._of_run, entry.run_id) or self._oldest(entry.id)
+
+    def _oldest(self, entry_id: int) -> int | None:
+        line_id = index.line_of(self._tx, entry_id)
+        walked = self._walked.get(line_id, _Walked())
+        found = (self._tx.value(self._oldest_below, entry_id, walked.entry_id), walked.session_id)
+        self._walked[line_id] = _Walked(entry_id, min(filter(None, found), default=None))
+        return self._walked[line_id].session_id

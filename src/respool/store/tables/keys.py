@@ -1,0 +1,73 @@
+"""API keys, and the one on whose behalf the current task works."""
+
+import hashlib
+from contextvars import ContextVar
+from decimal import Decimal
+
+from respool.history.ids import now
+from respool.history.keys import GRANTS, ApiKey, Grants
+from respool.store.db.transaction import Row, Transaction
+
+# None for the server's token, and for the server's own work. A task that a request starts inherits it.
+caller: ContextVar[ApiKey | None] = ContextVar("caller", default=None)
+
+_SELECT = "SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd FROM api_keys"
+
+
+def owner_id_of_caller() -> int | None:
+    return key.id if (key := caller.get()) else None
+
+
+def create(tx: Transaction, name: str, secret: str, grants: Grants) -> ApiKey:
+    stored = GRANTS.dump_json(grants).decode()
+    return get(tx, tx.insert("api_keys", name=name, hash=_hash(secret), grants=stored, created_at=now()))
+
+
+def get(tx: Transaction, key_id: int) -> ApiKey:
+    return _key(tx.rows(f"{_SELECT} WHERE id = ?", key_id)[0])
+
+
+def named(tx: Transaction, name: str) -> ApiKey | None:
+    row = tx.row(f"{_SELECT} WHERE name = ?", name)
+    return _key(row) if row else None
+
+
+def with_secret(tx: Transaction, secret: str) -> ApiKey | None:
+    row = tx.row(f"{_SELECT} WHERE hash = ? AND revoked_at IS NULL", _hash(secret))
+    return _key(row) if row else None
+
+
+def every(tx: Transaction) -> list[ApiKey]:
+    return [_key(row) for row in tx.rows(f"{_SELECT} ORDER BY id")]
+
+
+def set_grants(tx: Transaction, key_id: int, grants: Grants) -> None:
+    tx.update("api_keys", key_id, grants=GRANTS.dump_json(grants).decode())
+
+
+def revoke(tx: Transaction, key_id: int) -> None:
+    tx.run("UPDATE api_keys SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", now(), key_id)
+
+
+def spend(tx: Transaction, key_id: int, pico_usd: int) -> None:
+    sql = "UPDATE api_keys SET spent_micro_usd = spent_micro_usd + ?, spent_pico_usd = spent_pico_usd + ? WHERE id = ?"
+    tx.run(sql, *divmod(pico_usd, 1_000_000), key_id)
+
+
+def busy_sessions(tx: Transaction, key_id: int) -> set[int]:
+    """Those with a run in progress, or about to start."""
+    sql = """
+    SELECT s.id FROM sessions s WHERE s.id IN (SELECT session_id FROM runs WHERE finished_at IS NULL)
+    AND s.owner_id + 0 = ? AND (s.active_run_id IS NOT NULL OR s.is_held = 0)"""
+    return {row[0] for row in tx.rows(sql, key_id)}
+
+
+def _hash(secret: str) -> bytes:
+    """A secret is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _key(row: Row) -> ApiKey:
+    key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd = row
+    spent = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
+    return ApiKey(key_id, name, GRANTS.validate_json(grants), created_at, revoked_at, spent)

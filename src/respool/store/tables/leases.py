@@ -1,0 +1,67 @@
+"""The leases of a shared database's nodes, and the work that a node finds waiting for it."""
+
+from dataclasses import dataclass
+
+from respool.store.db.transaction import Transaction
+
+LEASE_SECONDS = 8.0
+DATABASE_NOW = "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::bigint"
+
+_UNFINISHED = """
+SELECT r.id, r.session_id, r.status, r.lease_id, r.stop_code, s.node, s.active_run_id IS NULL AND s.is_held = 0,
+    EXISTS (SELECT 1 FROM leases WHERE leases.id = r.lease_id)
+FROM runs r JOIN sessions s ON s.id = r.session_id WHERE r.finished_at IS NULL"""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """`orphans` are runs without a living node, and `stops` those of this node that are asked to end, with how."""
+
+    orphans: list[int]
+    stops: dict[int, str]
+    due_sessions: set[int]
+    has_expired: bool
+
+
+def work_for(tx: Transaction) -> Work:
+    work = Work([], {}, set(), tx.row(f"SELECT 1 FROM leases WHERE {_expired()}") is not None)
+    for run_id, session_id, status, lease_id, stop_code, node, is_free, is_alive in tx.rows(_UNFINISHED):
+        is_here = node in (None, tx.node)
+        if status == "queued":
+            work.due_sessions.update([session_id] if is_here and is_free else [])
+        elif lease_id == tx.lease_id:
+            work.stops.update({run_id: stop_code} if stop_code else {})
+        # A run that waits in a workspace loses nothing by waiting for its node too.
+        elif not is_alive and (is_here or status != "waiting" or stop_code):
+            work.orphans.append(run_id)
+    return work
+
+
+def end_expired(tx: Transaction) -> None:
+    tx.run(f"DELETE FROM leases WHERE {_expired()}")
+
+
+def adopt(tx: Transaction, run_id: int) -> bool:
+    """False if another node was quicker."""
+    is_orphan = "finished_at IS NULL AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.id = runs.lease_id)"
+    return bool(tx.run(f"UPDATE runs SET lease_id = ? WHERE id = ? AND {is_orphan}", tx.lease_id, run_id))
+
+
+def begin_cleaning(tx: Transaction) -> bool:
+    """False while another node cleans."""
+    others = "SELECT 1 FROM leases WHERE is_cleaning = 1 AND id != ?"
+    return bool(
+        tx.run(
+            f"UPDATE leases SET is_cleaning = 1 WHERE id = ? AND NOT EXISTS ({others})",
+            tx.lease_id,
+            tx.lease_id,
+        )
+    )
+
+
+def end_cleaning(tx: Transaction) -> None:
+    tx.run("UPDATE leases SET is_cleaning = 0 WHERE id = ?", tx.lease_id)
+
+
+def _expired() -> str:
+    return f"renewed_at < {DATABASE_NOW} - {round(LEASE_SECONDS * 1000)}"

@@ -1,0 +1,177 @@
+"""The ledger: one row for each real model call. It only grows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import tzinfo
+from decimal import Decimal
+from typing import Literal
+
+from respool.history import days
+from respool.history.ids import now
+from respool.history.usage import Charge, Usage
+from respool.store.db.transaction import Row, Transaction
+from respool.store.tables import keys, ledger_sums
+from respool.store.tables.ledger_sums import ROWS, SUMS
+
+Grouping = Literal["day", "model", "agent", "session", "purpose"]
+
+SUM_EVERY_ROWS = 512
+
+# A row can never be taken back, and one absurd figure would make every later sum overflow.
+_MAX_COUNT = 10**12
+_MAX_COST_USD = 9_000_000
+_MAX_TIME = 10**14
+# The two are part of an index's key, which PostgreSQL limits to some 2,700 bytes.
+_MAX_AGENT_LENGTH, _MAX_MODEL_LENGTH = 64, 512
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    """`uncounted` rows stand for an unknown number of calls, and are each counted as one."""
+
+    calls: int
+    calls_with_usage: int
+    calls_with_price: int
+    uncounted: int
+    cost_usd: Decimal | None
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    session_id: int | None = None
+    run_id: int | None = None
+    purpose: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+Group = tuple[list[str | None], Total]
+
+
+def record(
+    tx: Transaction,
+    charges: Iterable[Charge],
+    session_id: int | None,
+    run_id: int | None,
+    agent: str = "builtin",
+) -> None:
+    """A figure that cannot be true is recorded as unknown."""
+    for charge in charges:
+        owner_id = (
+            tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id) if session_id else tx.owner_id
+        )
+        if owner_id and (cost := _pico_usd(charge)):
+            keys.spend(tx, owner_id, cost)
+        row_id = tx.insert(
+            "ledger",
+            created_at=_positive(charge.created_at, _MAX_TIME) or now(),
+            session_id=session_id,
+            run_id=run_id,
+            owner_id=owner_id or 0,
+            agent=(charge.agent or agent)[:_MAX_AGENT_LENGTH],
+            model=charge.model[:_MAX_MODEL_LENGTH],
+            purpose=charge.purpose,
+            calls=_positive(charge.calls, _MAX_COUNT),
+            cost_pico_usd=_pico_usd(charge),
+            **_tokens(charge.usage),
+        )
+        if row_id % SUM_EVERY_ROWS == 0:
+            ledger_sums.catch_up(tx)
+
+
+def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
+    """Each row of a session, with its run."""
+    tokens = ", ".join(f"{bucket.name}_tokens" for bucket in fields(Usage))
+    columns = f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {tokens}"
+    return [
+        (Charge(model, _usage(counts), _usd(cost), purpose, calls, created_at, agent), run_id)
+        for model, purpose, calls, created_at, agent, cost, run_id, *counts in tx.rows(
+            f"SELECT {columns} FROM ledger WHERE session_id = ? ORDER BY id", session_id
+        )
+    ]
+
+
+def total(tx: Transaction, selection: Selection) -> Total:
+    source, values = _source(tx, selection)
+    return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
+
+
+def totals_by(
+    tx: Transaction, selection: Selection, groupings: Sequence[Grouping], zone: tzinfo
+) -> list[Group]:
+    """In the order of their keys. A day's key is its ISO date in `zone`, and a session's is its uid."""
+    source, values = _source(tx, selection, by_session="session" in groupings)
+    columns = {"session": "session_id", "day": _day(tx, selection, zone) if "day" in groupings else ""}
+    by = ", ".join(columns.get(grouping, grouping) for grouping in groupings)
+    uid = "(SELECT uid FROM sessions WHERE sessions.id = selected.session_id)"
+    labels = ", ".join(uid if each == "session" else columns.get(each, each) for each in groupings)
+    rows = tx.rows(f"SELECT {labels}, {SUMS} FROM {source} GROUP BY {by} ORDER BY {by}", *values)
+    return [_group(row, len(groupings)) for row in rows]
+
+
+def billed_session_id(tx: Transaction, uid: str) -> int | None:
+    """Also that of a deleted session, whose row stays for the ledger's sake."""
+    session_id: int | None = tx.value(f"SELECT id FROM sessions WHERE uid = ? AND {tx.owns('sessions')}", uid)
+    return session_id
+
+
+def _usage(counts: Sequence[int]) -> Usage | None:
+    return None if None in counts else Usage(*counts)
+
+
+def _usd(pico_usd: int | None) -> Decimal | None:
+    return None if pico_usd is None else Decimal(pico_usd).scaleb(-12)
+
+
+def _positive(number: int | None, limit: int) -> int | None:
+    return number if number is not None and 0 < number <= limit else None
+
+
+def _pico_usd(charge: Charge) -> int | None:
+    for cost in (charge.recorded_cost_usd, charge.cost_usd):
+        if cost is not None and cost.is_finite() and 0 <= cost <= _MAX_COST_USD:
+            return round(cost.scaleb(12))
+    return None
+
+
+def _tokens(usage: Usage | None) -> dict[str, int]:
+    if usage is None:
+        return {}
+    counts = {f"{bucket.name}_tokens": getattr(usage, bucket.name) for bucket in fields(usage)}
+    return counts if all(0 <= count <= _MAX_COUNT for count in counts.values()) else {}
+
+
+def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
+    if tx.owner_id is None and selection == Selection(since=selection.since, until=selection.until):
+        summed = ledger_sums.between(selection.since, selection.until, by_session=by_session)
+        return f"({summed}) AS selected", []
+    conditions = {
+        "ledger.session_id = ?": selection.session_id,
+        "run_id = ?": selection.run_id,
+        "purpose = ?": selection.purpose,
+        "created_at >= ?": selection.since,
+        "created_at < ?": selection.until,
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    return f"({ROWS} WHERE {' AND '.join([tx.owns('ledger'), *given])}) AS selected", list(given.values())
+
+
+def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
+    """An expression for a row's day in `zone`, counted from the epoch."""
+    source, values = _source(tx, selection)
+    utc_days = tx.rows(f"SELECT DISTINCT created_at / {days.MS_PER_DAY} FROM {source}", *values)
+    offsets = days.offsets(zone, (day for (day,) in utc_days)) or {0: 0}
+    cases = (f"WHEN created_at >= {start} THEN {offset}" for start, offset in reversed(offsets.items()))
+    return f"(created_at + CASE {' '.join(cases)} END) / {days.MS_PER_DAY}"
+
+
+def _group(row: Row, key_count: int) -> Group:
+    labels = [days.iso_date(key) if isinstance(key, int) else key for key in row[:key_count]]
+    return labels, _total(row[key_count:])
+
+
+def _total(sums: Sequence[int]) -> Total:
+    calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
+    cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if with_price else None
+    return Total(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))

@@ -1,0 +1,201 @@
+"""Runs, and what each was asked to do."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+
+import orjson
+
+from respool.errors import Conflict
+from respool.history.parts import Blob
+from respool.history.runs import TRANSITIONS, Ending, Notice, Run, Status
+from respool.store.db.packing import pack, unpack
+from respool.store.db.transaction import Row, Transaction, marks
+from respool.store.tables import blobs, events
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedSettings:
+    """A run's settings, encoded. Instructions and tools rarely change, so they are stored by hash."""
+
+    instructions: bytes | None
+    tools: bytes | None
+    options: bytes
+
+
+def create(
+    tx: Transaction, run: Run, brief: EncodedSettings | None = None, *, is_urgent: bool = False
+) -> Run:
+    """Store `run`, and return it with its id."""
+    run_id = tx.insert(
+        "runs",
+        uid=run.uid,
+        session_id=run.session_id,
+        status=run.status.value,
+        model=run.model,
+        is_response=int(run.is_response),
+        created_at=run.created_at,
+        start_id=run.start_id,
+        end_id=run.end_id,
+        is_urgent=int(is_urgent),
+        limits=run.limits,
+        lease_id=tx.lease_id,
+        **(_stored(tx, brief) if brief else {}),
+    )
+    events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
+    return replace(run, id=run_id)
+
+
+def restore(tx: Transaction, run: Run, brief: EncodedSettings | None) -> int:
+    """Add a run that finished elsewhere."""
+    columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
+    columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
+    del columns["id"]
+    return tx.insert("runs", **columns, **(_stored(tx, brief) if brief else {}))
+
+
+def with_uid(tx: Transaction, uid: str | None) -> Run | None:
+    """Also one of a deleted session."""
+    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
+    return _run(row) if row else None
+
+
+def get(tx: Transaction, run_id: int) -> Run:
+    return _run(tx.rows(f"{_SELECT} WHERE id = ?", run_id)[0])
+
+
+def find(tx: Transaction, uid: str) -> Run | None:
+    session = (
+        f"SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL AND {tx.owns('s')}"
+    )
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND EXISTS ({session})", uid)
+    return _run(row) if row else None
+
+
+def latest(tx: Transaction, session_id: int) -> Run | None:
+    row = tx.row(f"{_SELECT} WHERE session_id = ? ORDER BY id DESC LIMIT 1", session_id)
+    return _run(row) if row else None
+
+
+def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) -> list[Run]:
+    sql = f"{_SELECT} WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return [_run(row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
+
+
+def queued(tx: Transaction, session_id: int) -> list[Run]:
+    """In the order in which they will start."""
+    # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
+    waiting = "SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL"
+    sql = f"{_SELECT} WHERE id IN ({waiting}) AND status = 'queued' ORDER BY is_urgent DESC, id"
+    return [_run(row) for row in tx.rows(sql, session_id)]
+
+
+def by_id(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, Run]:
+    found = (tx.row(f"{_SELECT} WHERE id = ?", run_id) for run_id in set(run_ids))
+    return {row[0]: _run(row) for row in found if row}
+
+
+def uids(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, str]:
+    return {run_id: run.uid for run_id, run in by_id(tx, run_ids).items()}
+
+
+def unfinished(tx: Transaction) -> list[Run]:
+    runs = [_run(row) for row in tx.rows(f"{_SELECT} WHERE finished_at IS NULL")]
+    return sorted(runs, key=lambda run: run.id)  # with ORDER BY, SQLite would scan every run
+
+
+def settings_of(tx: Transaction, run_id: int) -> EncodedSettings:
+    query = "SELECT instructions_blob_id, tools_blob_id, options FROM runs WHERE id = ?"
+    *blob_ids, options = tx.rows(query, run_id)[0]
+    instructions, tools = (None if blob_id is None else blobs.get(tx, blob_id) for blob_id in blob_ids)
+    return EncodedSettings(instructions, tools, unpack(options) if options else b"{}")
+
+
+def set_settings(tx: Transaction, run_id: int, brief: EncodedSettings) -> None:
+    tx.update("runs", run_id, **_stored(tx, brief))
+
+
+def start(tx: Transaction, run: Run, head_id: int | None, model: str) -> Run:
+    _move(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model, lease_id=tx.lease_id)
+    events.add(tx, run.session_id, "run.started", run.id)
+    return replace(run, status=Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
+
+
+def set_waiting(tx: Transaction, run_id: int, is_waiting: bool) -> None:
+    run, status = get(tx, run_id), Status.WAITING if is_waiting else Status.RUNNING
+    if run.status is not status:
+        _move(tx, run, status)
+
+
+def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
+    tx.update("runs", run_id, end_id=end_id)
+
+
+def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
+    run = replace(run, end_id=end_id).ended(ending)
+    why = {
+        "code": run.code,
+        "message": run.message,
+        "warnings": orjson.dumps(run.warnings) if run.warnings else None,
+    }
+    _move(
+        tx,
+        run,
+        run.status,
+        end_id=end_id,
+        finished_at=run.finished_at,
+        checkpoint_id=run.checkpoint_id,
+        **why,
+    )
+    events.add(tx, run.session_id, "run.finished", run.id)
+    return run
+
+
+def ask_to_stop(tx: Transaction, run_id: int, ending: Ending) -> None:
+    """For the node that carries it out."""
+    tx.run("UPDATE runs SET stop_code = ? WHERE id = ? AND stop_code IS NULL", ending.code, run_id)
+    tx.broadcast(look=True)
+
+
+def set_delta_lengths(tx: Transaction, run_id: int, cuts: bytes) -> None:
+    tx.update("runs", run_id, cuts=pack(cuts))
+
+
+def delta_lengths(tx: Transaction, run_id: int) -> bytes | None:
+    packed = tx.value("SELECT cuts FROM runs WHERE id = ?", run_id)
+    return unpack(packed) if packed else None
+
+
+def forget_response(tx: Transaction, run_id: int) -> None:
+    """It stays as an ordinary run of its session."""
+    cleared = dict.fromkeys(("instructions_blob_id", "tools_blob_id", "options", "cuts"))
+    tx.update("runs", run_id, is_response=0, **cleared)
+
+
+def remove(tx: Transaction, run_id: int) -> None:
+    tx.run("DELETE FROM runs WHERE id = ?", run_id)
+
+
+def _stored(tx: Transaction, brief: EncodedSettings) -> dict[str, object]:
+    instructions, tools = (
+        None if data is None else blobs.put(tx, Blob.of(data)) for data in (brief.instructions, brief.tools)
+    )
+    return {"instructions_blob_id": instructions, "tools_blob_id": tools, "options": pack(brief.options)}
+
+
+def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
+    """Change a run's status, if the state table allows that from the status that it has in the database."""
+    sources = [source.value for source, targets in TRANSITIONS.items() if status in targets]
+    assignments = "".join(f", {column} = ?" for column in changes)
+    sql = f"UPDATE runs SET status = ?{assignments} WHERE id = ? AND status IN ({marks(len(sources))})"
+    if not tx.run(sql, status.value, *changes.values(), run.id, *sources):
+        raise Conflict(f"The run cannot become {status} from the state that it is in.", code="run_state")
+
+
+def _run(row: Row) -> Run:
+    run_id, uid, session_id, status, model, is_response, *rest, warnings = row
+    run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
+    return (
+        replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings))) if warnings else run
+    )

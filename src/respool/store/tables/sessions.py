@@ -1,0 +1,178 @@
+"""Sessions."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from respool.errors import Conflict
+from respool.history.ids import new_uid, now
+from respool.history.sessions import Origin, Session
+from respool.store.db.transaction import Row, Transaction
+from respool.store.tables import checkpoints, pins, spans
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
+
+_DESCENDANTS = f"""
+WITH RECURSIVE forks (id) AS (
+    SELECT id FROM sessions WHERE parent_id = ?
+    UNION ALL SELECT s.id FROM forks JOIN sessions s ON s.parent_id = forks.id
+)
+{_SELECT} WHERE id IN (SELECT id FROM forks) ORDER BY id"""
+
+
+SETTINGS = (
+    "model",
+    "agent",
+    "workspace",
+    "approval",
+    "instructions_blob_id",
+    "limits",
+    "granted",
+    "owner_id",
+)
+
+_INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadata")
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """None matches anything. `title` is a part of the title in any letter case, and `uid` the start of one."""
+
+    is_archived: bool | None = False
+    is_pinned: bool | None = None
+    is_busy: bool | None = None
+    agent: str | None = None
+    origin: str | None = None
+    workspace: str | None = None
+    key: str | None = None
+    title: str | None = None
+    uid: str | None = None
+
+
+def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
+    """A new session, with the checkpoint of its start."""
+    values: dict[str, Any] = {
+        "uid": new_uid(),
+        "created_at": now(),
+        "updated_at": now(),
+        "owner_id": tx.owner_id or 0,
+    }
+    values |= settings | {"node": tx.node if settings.get("workspace") else None}
+    session = get(tx, tx.insert("sessions", origin=origin, **values))
+    checkpoints.mark(tx, session.id, "start", session.head_id)
+    return session
+
+
+def branch(
+    tx: Transaction, source: Session, head_id: int | None, origin: Origin | None = None, **changes: object
+) -> Session:
+    """A new session with the settings and pins of `source`. It shares entries, and copies none."""
+    inherited = {name: getattr(source, name) for name in _INHERITED}
+    session = create(tx, origin or source.origin, head_id=head_id, parent_id=source.id, **inherited | changes)
+    pins.inherit(tx, session.id, source.id)
+    spans.inherit_written(tx, session.id, source.id)
+    return session
+
+
+def get(tx: Transaction, session_id: int) -> Session:
+    return _session(tx.rows(f"{_SELECT} WHERE id = ?", session_id)[0])
+
+
+def find(tx: Transaction, uid: str) -> Session | None:
+    row = tx.row(f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL AND {tx.owns('sessions')}", uid)
+    return _session(row) if row else None
+
+
+def with_key(tx: Transaction, key: str | None, owner_id: int | None = None) -> Session | None:
+    """Each owner has keys of its own. By default it is the caller."""
+    owner_id = (tx.owner_id or 0) if owner_id is None else owner_id
+    row = tx.row(f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
+    return _session(row) if row else None
+
+
+def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -> list[Session]:
+    """The sessions that were used last, from behind `after`."""
+    tests: dict[str, object] = {
+        "(archived_at IS NOT NULL) = ?": wanted.is_archived,
+        "(is_pinned = 1) = ?": wanted.is_pinned,
+        "(active_run_id IS NOT NULL) = ?": wanted.is_busy,
+        "agent = ?": wanted.agent,
+        "origin = ?": wanted.origin,
+        "workspace = ?": wanted.workspace,
+        "key = ?": wanted.key,
+        "LOWER(title) LIKE LOWER(?) ESCAPE '!'": (wanted.title and f"%{_literal(wanted.title)}%") or None,
+        "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_literal(wanted.uid)}%") or None,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
+    start = (after.updated_at, after.id) if after else (2**62, 0)
+    sql = f"{_SELECT} WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?"
+    return [_session(row) for row in tx.rows(sql, *start, *given.values(), limit)]
+
+
+def ancestors(tx: Transaction, session: Session) -> list[Session]:
+    """The session that it was forked from, and so on, deleted ones included."""
+    found = []
+    while session.parent_id:
+        session = get(tx, session.parent_id)
+        found.append(session)
+    return found
+
+
+def descendants(tx: Transaction, session_id: int) -> list[Session]:
+    """Its forks and theirs, deleted ones included, oldest first."""
+    return [_session(row) for row in tx.rows(_DESCENDANTS, session_id)]
+
+
+def busy_with_files(tx: Transaction) -> list[Session]:
+    """The sessions with a workspace on this node that have a run in progress."""
+    running = "SELECT session_id FROM runs WHERE finished_at IS NULL AND status != 'queued'"
+    found = map(_session, tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL"))
+    return [session for session in found if session.node == tx.node]
+
+
+def idle_at(tx: Transaction, head_id: int) -> Session | None:
+    """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
+    conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
+    conditions += f" AND {tx.owns('sessions')}"
+    row = tx.row(f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id)
+    return _session(row) if row else None
+
+
+def update(tx: Transaction, session_id: int, **changes: object) -> None:
+    tx.update("sessions", session_id, updated_at=now(), **changes)
+
+
+def set_held(tx: Transaction, session_id: int, is_held: bool) -> None:
+    tx.update("sessions", session_id, is_held=int(is_held))
+    tx.notify(session_id)
+
+
+def name_if_untitled(tx: Transaction, session_id: int, title: str | None) -> None:
+    tx.run("UPDATE sessions SET title = ? WHERE id = ? AND title IS NULL", title, session_id)
+
+
+def advance(tx: Transaction, session_id: int, run_id: int, head_id: int | None, *, release: bool) -> None:
+    """Move the head for the run that holds the session. Any other writer's whole transaction is refused."""
+    moved = tx.run(
+        "UPDATE sessions SET head_id = ?, active_run_id = ?, updated_at = ? WHERE id = ? AND active_run_id = ?",
+        *(head_id, None if release else run_id, now(), session_id, run_id),
+    )
+    if not moved:
+        raise Conflict("The run no longer holds its session.", code="session_lost")
+
+
+def remove_if_unused(tx: Transaction, session_id: int) -> None:
+    """Take back a session that was made for a run, once that run is gone."""
+    uses = "SELECT 1 FROM runs WHERE session_id = ? UNION ALL SELECT 1 FROM checkpoints WHERE session_id = ?"
+    if not tx.row(f"{uses} AND compaction_id IS NOT NULL LIMIT 1", session_id, session_id):
+        for table in ("pins", "events", "checkpoints"):
+            tx.run(f"DELETE FROM {table} WHERE session_id = ?", session_id)
+        tx.run("DELETE FROM sessions WHERE id = ?", session_id)
+
+
+def _literal(text: str) -> str:
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+
+
+def _session(row: Row) -> Session:
+    return Session(*row)

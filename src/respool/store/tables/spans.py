@@ -1,0 +1,107 @@
+"""The tree of spans, and the paths that file tools wrote."""
+
+import os
+from dataclasses import fields
+
+from respool.errors import Conflict
+from respool.history.ids import now
+from respool.history.spans import Span
+from respool.store.db.transaction import Transaction
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Span))} FROM spans"
+
+_OPEN = """
+INSERT INTO spans (parent_id, session_id, run_id, workspace, before_id, opened_at)
+SELECT span_id, id, ?, workspace, ?, ? FROM sessions WHERE id = ?"""
+
+
+def begin(tx: Transaction, session_id: int, run_id: int, snapshot_id: int, opened_at: int) -> None:
+    tx.run(_OPEN, run_id, snapshot_id, opened_at, session_id)
+    tx.update("sessions", session_id, snapshot_id=snapshot_id)
+
+
+def open_in(tx: Transaction, run_id: int) -> Span | None:
+    row = tx.row(f"{_SELECT} WHERE run_id = ? AND closed_at IS NULL", run_id)
+    return Span(*row) if row else None
+
+
+def abandoned(tx: Transaction) -> list[Span]:
+    """Those in this node's folders that are still open, because another node ended their run."""
+    is_over = "NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = spans.run_id AND finished_at IS NULL)"
+    is_here = "EXISTS (SELECT 1 FROM sessions s WHERE s.id = spans.session_id AND node = ? AND workspace IS NOT NULL)"
+    return [
+        Span(*row)
+        for row in tx.rows(f"{_SELECT} WHERE closed_at IS NULL AND {is_over} AND {is_here}", tx.node)
+    ]
+
+
+def amend(tx: Transaction, span_id: int, before_id: int) -> None:
+    tx.update("spans", span_id, before_id=before_id)
+
+
+def end(tx: Transaction, span: Span, after_id: int, *, has_changes: bool) -> None:
+    """Close a span, and move its session's files to it if it changed any."""
+    if has_changes:
+        tx.update("spans", span.id, after_id=after_id, closed_at=now())
+        tx.update("sessions", span.session_id, span_id=span.id)
+    else:
+        tx.run("DELETE FROM spans WHERE id = ?", span.id)
+
+
+def of_run(tx: Transaction, run_id: int) -> list[Span]:
+    sql = f"{_SELECT} WHERE run_id = ? AND closed_at IS NOT NULL ORDER BY id"
+    return [Span(*row) for row in tx.rows(sql, run_id)]
+
+
+def between(tx: Transaction, from_id: int | None, to_id: int | None) -> tuple[list[Span], list[Span]]:
+    """The way through the tree: the spans to undo, newest first, and then those to redo, oldest first."""
+    undo: list[Span] = []
+    redo: list[Span] = []
+    while from_id != to_id:
+        if (from_id or 0) > (to_id or 0):  # a child's id is always higher than its parent's
+            undo.append(_get(tx, from_id))
+            from_id = undo[-1].parent_id
+        else:
+            redo.append(_get(tx, to_id))
+            to_id = redo[-1].parent_id
+    return undo, redo[::-1]
+
+
+def leading_to(tx: Transaction, span_id: int | None, limit: int) -> list[Span]:
+    """A span and its ancestors, newest first, as far as clean-up has left them."""
+    found: list[Span] = []
+    while span_id and len(found) < limit and (row := tx.row(f"{_SELECT} WHERE id = ?", span_id)):
+        found.append(Span(*row))
+        span_id = found[-1].parent_id
+    return found
+
+
+def simultaneous(tx: Transaction, span: Span) -> list[Span]:
+    """The other sessions' spans that were open at some time while this one was, in any folder."""
+    sql = f"{_SELECT} WHERE closed_at > ? AND opened_at < ? AND session_id != ?"
+    return [Span(*row) for row in tx.rows(sql, span.opened_at, span.closed_at, span.session_id)]
+
+
+def note_written(tx: Transaction, session_id: int, path: str) -> None:
+    tx.run("INSERT INTO written_paths VALUES (?, ?) ON CONFLICT DO NOTHING", session_id, os.fsencode(path))
+
+
+def written(tx: Transaction, session_id: int) -> set[str]:
+    return {
+        os.fsdecode(row[0])
+        for row in tx.rows("SELECT path FROM written_paths WHERE session_id = ?", session_id)
+    }
+
+
+def inherit_written(tx: Transaction, session_id: int, source_id: int) -> None:
+    tx.run(
+        "INSERT INTO written_paths SELECT ?, path FROM written_paths WHERE session_id = ?",
+        session_id,
+        source_id,
+    )
+
+
+def _get(tx: Transaction, span_id: int | None) -> Span:
+    if row := tx.row(f"{_SELECT} WHERE id = ?", span_id):
+        return Span(*row)
+    raise Conflict("The files of that point were erased with their session.", code="snapshot_gone")

@@ -1,0 +1,123 @@
+"""The store as a worker thread sees it: calls that block, and writes in batches of bounded size."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from respool.errors import Conflict
+from respool.store.db.database import Database
+from respool.store.db.packing import pack
+from respool.store.db.transaction import Transaction
+from respool.store.tables import snapshots
+from respool.store.tables.snapshots import PackedBlob, SnapshotRow
+from respool.workspace.changes import Lack, Reason, Snapshot
+from respool.workspace.leases import new_holder
+
+T = TypeVar("T")
+
+BATCH_BYTES = 4 * 2**20
+BATCH_BLOBS = 500
+
+
+class Vault:
+    """Made on the event loop for one job, and used by the thread that does it. `lessee` holds what it makes."""
+
+    def __init__(self, db: Database, lessee: int | None = None, *, is_vital: bool = False) -> None:
+        self.is_vital = is_vital
+        self._db = db
+        self.lessee = lessee
+        self._loop = asyncio.get_running_loop()
+        self.is_cancelled = False
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        return self._wait(lambda: self._db.read(work))
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        return self._wait(lambda: self._db.write(work, is_vital=self.is_vital))
+
+    def blob(self, digest: bytes) -> bytes:
+        return self.read(lambda tx: snapshots.read_blob(tx, digest))
+
+    @contextmanager
+    def draft(self) -> Iterator["Draft"]:
+        draft = Draft(self)
+        try:
+            yield draft
+        finally:
+            draft.release()
+
+    def _wait(self, start: Callable[[], Awaitable[T]]) -> T:
+        async def on_loop() -> T:
+            return await start()
+
+        return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result()
+
+
+class Draft:
+    """A snapshot in the making. Most fit into one transaction; the others hold their blobs meanwhile."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._batch: list[PackedBlob] = []
+        self._batch_bytes = 0
+        self._holder: int | None = None
+
+    def add(self, data: bytes, children: Iterable[bytes] = (), digest: bytes = b"") -> bytes:
+        """Store `data`, after the blobs that it names. Returns its hash, which is `digest` if given."""
+        digest = digest or hashlib.sha256(data).digest()
+        blob = PackedBlob(digest, len(data), pack(data), frozenset(children))
+        self._batch.append(blob)
+        self._batch_bytes += len(blob.packed)
+        if self._batch_bytes >= BATCH_BYTES or len(self._batch) >= BATCH_BLOBS:
+            self._flush()
+        return digest
+
+    def finish(self, root: bytes, lacks: Iterable[Lack] = (), builds_on: int | None = None) -> Snapshot:
+        batch, listed = self._take_batch(), sorted(lacks)
+        row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None)
+
+        def store(tx: Transaction) -> int:
+            snapshots.put_blobs(tx, batch)
+            if self._vault.lessee:
+                snapshots.hold(tx, root, self._vault.lessee)
+            return snapshots.put(tx, row, builds_on)
+
+        return describe(self._vault.write(store), row)
+
+    def fail(self, error: str) -> Snapshot:
+        row = SnapshotRow("failed", None, b"[]", error)
+        return describe(self._vault.write(lambda tx: snapshots.put(tx, row)), row)
+
+    def release(self) -> None:
+        if holder := self._holder:
+            self._vault.write(lambda tx: snapshots.release(tx, holder))
+
+    def _flush(self) -> None:
+        batch = self._take_batch()
+        holder = self._holder = self._holder or new_holder()
+        self._vault.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
+
+    def _take_batch(self) -> list[PackedBlob]:
+        batch, self._batch, self._batch_bytes = self._batch, [], 0
+        return batch
+
+
+def describe(snapshot_id: int, row: SnapshotRow) -> Snapshot:
+    status: Any = row.status
+    lacks = tuple(Lack(path, Reason(reason)) for path, reason in json.loads(row.lacks))
+    return Snapshot(snapshot_id, status, lacks, row.error)
+
+
+def load(tx: Transaction, snapshot_id: int) -> tuple[Snapshot, bytes]:
+    """A snapshot that has files, and the hash of its top folder."""
+    row = snapshots.get(tx, snapshot_id)
+    if row is None:
+        raise snapshots.Gone
+    if row.root is None:
+        raise Conflict(
+            f"No snapshot of the files could be taken at that point. {row.error}", code="snapshot_failed"
+        )
+    return describe(snapshot_id, row), row.root
