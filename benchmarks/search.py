@@ -13,6 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from respool.history.entries import UserMessage
+from respool.history.keys import OPERATOR
 from respool.history.parts import Text
 from respool.history.query import Query
 from respool.store.db.transaction import Transaction
@@ -49,11 +50,11 @@ async def run_chain(model: servers.Server, data: Path, turns: int) -> int:
 
 async def bytes_with_index(data: Path, batch_ends: range) -> int:
     """The size of the data folder, once its index is made anew in these batches."""
-    with closing(SqliteDatabase(data / "respool.db")) as db:
+    with closing(SqliteDatabase(data / "respool.db").acting_for(OPERATOR)) as db:
         await db.write(index.reset)
     with closing(sqlite3.connect(data / "respool.db")) as database:
         database.executescript("PRAGMA incremental_vacuum")
-    with closing(SqliteDatabase(data / "respool.db")) as db:
+    with closing(SqliteDatabase(data / "respool.db").acting_for(OPERATOR)) as db:
         for through_id in batch_ends:
             await db.write(lambda tx, last=through_id: index.add(tx, index.next_batch(tx, last)))
     return folder_bytes(data)
@@ -91,7 +92,10 @@ def lookup_seconds(tx: Transaction, session_id: int) -> float:
 
 async def measure_among(count: int) -> tuple[float, float]:
     """CPU seconds to index an entry, and to look up every candidate in one session."""
-    with TemporaryDirectory() as data, closing(SqliteDatabase(Path(data, "respool.db"))) as db:
+    with (
+        TemporaryDirectory() as data,
+        closing(SqliteDatabase(Path(data, "respool.db")).acting_for(OPERATOR)) as db,
+    ):
         session_id = await db.write(partial(interleave, count=count))
         before = time.process_time()
         await catch_up(db)

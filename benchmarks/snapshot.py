@@ -17,6 +17,7 @@ from pathlib import Path
 from benchmarks.report import print_machine, print_table, print_verdicts
 from benchmarks.text import passages
 from respool.config.settings import Settings
+from respool.history.keys import OPERATOR
 from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.sqlite.database import SqliteDatabase
@@ -65,7 +66,7 @@ async def measure(home: Path, paths: list[str], rounds: int) -> Figures:
     git(root, "git init -q && git add -A && git write-tree")
 
     (home / "data").mkdir()
-    with closing(SqliteDatabase(home / "data" / "respool.db")) as db:
+    with closing(SqliteDatabase(home / "data" / "respool.db").acting_for(OPERATOR)) as db:
         snapshots, figures, start = (
             Snapshots(db, Settings(data=home / "data")),
             Figures(),

@@ -15,6 +15,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, Request, build_opener
 
+from respool.history.keys import OPERATOR
 from respool.history.usage import Charge, Usage
 from respool.store.db.transaction import Transaction
 from respool.store.sqlite.database import SqliteDatabase
@@ -58,7 +59,7 @@ def bill_session(tx: Transaction, random: Random, calls: int) -> None:
 
 
 async def fill(path: Path, calls: int, session_calls: int) -> None:
-    with closing(SqliteDatabase(path)) as db:
+    with closing(SqliteDatabase(path).acting_for(OPERATOR)) as db:
         await db.write(lambda tx: bill_all(tx, calls, session_calls))
 
 

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support", "tests.faults")
 
 from respool.config import Settings  # noqa: E402
+from respool.history.keys import OPERATOR  # noqa: E402
 from respool.store.folder import DataFolder  # noqa: E402
 from respool.store.opening import open_database  # noqa: E402
 from tests.scripted import Provider  # noqa: E402
@@ -97,7 +98,7 @@ def db(database, tmp_path):
         closing(DataFolder(tmp_path / "store")) as folder,
         closing(open_database(Settings(database=database), folder, None)) as db,
     ):
-        yield db
+        yield db.acting_for(OPERATOR)
 
 
 @pytest.fixture

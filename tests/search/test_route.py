@@ -3,7 +3,6 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -173,7 +172,7 @@ def test_the_index_follows_by_itself_and_outlasts_a_full_disk(db, monkeypatch):
     async def follow():
         with monkeypatch.context() as patch:
             refused = fill_the_disk(patch)
-            task = asyncio.create_task(searching.keep_indexed(SimpleNamespace(db=db)))
+            task = asyncio.create_task(searching.keep_indexed(db))
             while len(refused) < 2:
                 await asyncio.wait([task], timeout=0.01)
         while await db.read(search.indexed_id) != entry.id:

@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks import usage as benchmark
 from respool.config import Settings
+from respool.history.keys import OPERATOR
 from respool.history.usage import Charge, Usage
 from respool.store.folder import DataFolder
 from respool.store.opening import open_database
@@ -33,7 +34,7 @@ def billed(serve, database, tmp_path):
             closing(DataFolder(tmp_path / "data")) as folder,
             closing(open_database(Settings(database=database), folder, None)) as db,
         ):
-            await db.write(lambda tx: record(tx, lists))
+            await db.acting_for(OPERATOR).write(lambda tx: record(tx, lists))
 
     return lambda *lists: asyncio.run(fill(lists)) or serve()
 

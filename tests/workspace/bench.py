@@ -11,6 +11,7 @@ import pytest
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
+from respool.history.keys import OPERATOR
 from respool.store.gc.references import unheld
 from respool.store.sqlite.database import SqliteDatabase
 from respool.store.tables import snapshots as stored
@@ -29,7 +30,7 @@ class Bench:
         self.home, self.root, self.data, self.run = home, home / "work", home / data, runner.run
         self.root.mkdir()
         self.data.mkdir()
-        self.db = SqliteDatabase(self.data / "respool.db")
+        self.db = SqliteDatabase(self.data / "respool.db").acting_for(OPERATOR)
         self.restart()
 
     def restart(self, **caps):

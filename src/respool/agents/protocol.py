@@ -1,24 +1,19 @@
-"""The two sides of a run: the agent that does the work, and the turn that records it."""
+"""What an agent asks of the run that it works in. `sessions` implements these."""
 
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-from respool.agents.external.driver import Position
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
 from respool.history.parts import ToolCall
-from respool.history.runs import Ending
 from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft
 from respool.models.errors import ModelError
 from respool.models.request import Request
 
 
-class Turn(Protocol):
-    """What is added or billed is kept however the run ends."""
-
-    def draft(self) -> Draft:
-        """A message that watchers of the run see as it is written."""
+class AgentJournal(Protocol):
+    """A run's journal, as its agent sees it. What is added or billed is kept however the run ends."""
 
     def add(self, *messages: Message) -> None: ...
 
@@ -33,27 +28,58 @@ class Turn(Protocol):
     def check_limits(self) -> None:
         """Call this before each further step. If the run has reached a limit, it raises what ends the run."""
 
-    async def steering(self, *, wait: bool = False) -> list[UserMessage]:
-        """Input that has newly arrived. `add` it where the model gets it. What is never added is queued again."""
-
     async def commit(self) -> None:
         """Make what was added durable, and show it to watchers."""
 
 
-class ToolTurn(Protocol):
-    """What running tools takes of a turn, with somebody to ask."""
+class Turn(Protocol):
+    """A run, as its agent sees it: a journal, and somebody who watches, steers and approves."""
 
-    def open_calls(self) -> tuple[ToolCall, ...]: ...
+    @property
+    def journal(self) -> AgentJournal: ...
 
-    def add(self, *messages: Message) -> None: ...
+    def draft(self) -> Draft:
+        """A message that watchers of the run see as it is written."""
 
-    async def commit(self) -> None: ...
+    async def steering(self, *, wait: bool = False) -> list[UserMessage]:
+        """Input that has newly arrived. Add it where the model gets it. What is never added is queued again."""
 
     async def approve(self, approval: Approval) -> Answer:
         """Decide by the session's rules, or else wait for its user."""
 
     async def begin(self, call_id: str) -> None:
         """Commit, with a note that this call starts now. If it gets no result, it may have had its effect."""
+
+
+class ContextWindow(Protocol):
+    """Keeps a turn's conversation acceptable to its model, for an agent that calls the model itself."""
+
+    async def fit(self) -> Request:
+        """The next request, compacted first if need be."""
+
+    async def mend(self, refusal: ModelError) -> bool:
+        """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
+
+    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
+        """`message`, marked with what the provider counted of the request that it answers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A place in an external agent's own conversation.
+
+    `mark` names the last thing that the conversation holds, in the agent's terms. It is None while there is
+    nothing, and it moves only once the agent has the turn's input: that is how we know that the input arrived.
+    """
+
+    session: str
+    mark: str | None = None
+    file: str | None = None
+
+    def __post_init__(self) -> None:
+        """These come from the agent, and what is stored must read again."""
+        if not all(isinstance(each, str) for each in (self.session, self.mark or "", self.file or "")):
+            raise TypeError("an agent's ids must be text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +94,7 @@ class Summary:
     kept_inputs: int = 0
 
 
-class DrivenTurn(Turn, ToolTurn, Protocol):
+class DrivenTurn(Turn, Protocol):
     """The turn of an external agent, which keeps a conversation of its own."""
 
     @property
@@ -78,28 +104,7 @@ class DrivenTurn(Turn, ToolTurn, Protocol):
     async def reach(self, position: Position) -> None:
         """Commit, with where the agent's own conversation is."""
 
-    async def bill_driven(self, charge: Charge) -> None:
+    async def bill(self, charge: Charge) -> None:
         """Price and bill a call that the agent made."""
 
     async def compacted(self, summary: Summary) -> None: ...
-
-
-class Window(Protocol):
-    """Keeps a turn's conversation acceptable to its model, for an agent that calls the model itself."""
-
-    async def fit(self) -> Request:
-        """The next request, compacted first if need be."""
-
-    async def mend(self, refusal: ModelError) -> bool:
-        """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
-
-    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
-        """`message`, marked with what the provider counted of the request that it answers."""
-
-
-T_contra = TypeVar("T_contra", bound=Turn, contravariant=True)
-
-
-class Agent(Protocol[T_contra]):
-    async def run(self, turn: T_contra) -> Ending:
-        """Work until the turn is over. Stopping a run cancels this."""

@@ -1,4 +1,4 @@
-"""API keys. Each owns the sessions that are made with it, and may use only what it was granted."""
+"""API keys and callers. A key owns the sessions that are made with it, and may use only what it was granted."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 @dataclass(frozen=True, slots=True)
 class Grants:
-    """`workspaces` are folders, and `tools` are names or patterns such as `github__*`."""
+    """What a key may use. `workspaces` are folders, and `tools` are names or patterns such as `github__*`."""
 
     workspaces: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
@@ -26,6 +26,8 @@ GRANTS = TypeAdapter(Grants)
 
 @dataclass(frozen=True, slots=True)
 class ApiKey:
+    """A key as it is stored. Its secret is not kept."""
+
     id: int
     name: str
     grants: Grants
@@ -36,3 +38,18 @@ class ApiKey:
     @property
     def usd_left(self) -> Decimal | None:
         return None if self.grants.max_usd is None else self.grants.max_usd - self.spent_usd
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Whom work is done for: an API key or, without one, the server's operator."""
+
+    key: ApiKey | None
+
+    @property
+    def owner_id(self) -> int | None:
+        """The id that marks the caller's own rows. None for the operator, who sees all."""
+        return self.key.id if self.key else None
+
+
+OPERATOR = Caller(None)

@@ -32,7 +32,7 @@ from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in
 from respool.server.web import routes as page
-from respool.sessions.node.node import Runtime
+from respool.sessions.node.node import Node
 
 ROUTE_MODULES = (
     responses,
@@ -71,7 +71,7 @@ class _Api(FastAPI):
         return schema
 
 
-def create_app(runtime: Runtime, token: str, link: sign_in.SignInLink) -> ASGIApp:
+def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     # The documentation pages are off, because they load their scripts from another host.
     app = _Api(
         title="Respool",
@@ -81,12 +81,12 @@ def create_app(runtime: Runtime, token: str, link: sign_in.SignInLink) -> ASGIAp
         redirect_slashes=False,
         responses=DOCUMENTED_ERRORS,
     )
-    app.state.runtime = runtime
+    app.state.node = node
     app.state.sign_in_link = link
-    app.state.guard = guard = Guard(app, runtime, token)
-    app.state.metrics = metrics = Metrics(runtime)
+    app.state.guard = guard = Guard(app, node.settings, node.db, token)
+    app.state.metrics = metrics = Metrics(node)
     install_handlers(app)
     for routes in ROUTE_MODULES:
         app.include_router(routes.router)
 
-    return Traffic(guard, runtime.settings, metrics)
+    return Traffic(guard, node.settings, metrics)

@@ -23,8 +23,8 @@ from respool.server.app import create_app
 from respool.server.http.guard import LocalAccess
 from respool.server.idle import IdleWatch
 from respool.server.web.sign_in import SignInLink
-from respool.sessions.core.workspaces import workspaces_in_use
-from respool.sessions.node.lifecycle import drain, open_runtime
+from respool.sessions.node.lifecycle import drain, open_node
+from respool.sessions.node.recovery import workspaces_in_use
 from respool.store.db.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
 from respool.store.opening import open_database
@@ -98,10 +98,10 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
     """Take requests until the block ends. Then let runs finish for a while, and interrupt the rest."""
     if site.idle_seconds is not None:  # the roots that commands granted died with the last server
         site.settings.workspace_roots.extend(await workspaces_in_use(site.db))
-    async with open_runtime(site.settings, site.db, site.router, site.embedded, runs=runs) as runtime:
+    async with open_node(site.settings, site.db, site.router, site.embedded, runs=runs) as node:
         app = IdleWatch(
-            LocalAccess(create_app(runtime, site.token, site.link), site.secret, site.token),
-            runtime,
+            LocalAccess(create_app(node, site.token, site.link), site.secret, site.token),
+            node,
             site.folder,
         )
         server = _Server(_configured(app, site.settings.max_body_bytes))
@@ -113,7 +113,7 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
         finally:
             site.folder.withdraw()
             server.stopping.set()
-            await drain(runtime)
+            await drain(node)
             await asyncio.wait([task], timeout=_LINGER_SECONDS)
             server.force_exit = True
             for connection in list(server.server_state.connections):

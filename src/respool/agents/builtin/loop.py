@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from respool.agents.builtin.tool_runner import ToolRunner
-from respool.agents.protocol import Turn, Window
+from respool.agents.protocol import ContextWindow, Turn
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
 from respool.models.client import Models
@@ -25,20 +25,22 @@ _CUT_SHORT = {
 
 @dataclass(slots=True)
 class BuiltinAgent:
+    """Calls the model and runs its tools, step by step, until the turn is over."""
+
     models: Models
     route: Route
-    window: Window
+    window: ContextWindow
     tools: ToolRunner | None = None
 
     async def run(self, turn: Turn) -> Ending:
-        """Calls that `tools` do not answer are left for the caller."""
+        """Stopping a run cancels this. Calls that `tools` do not answer are left for the caller."""
         while True:
             if self.tools:
                 await self.tools.answer_open_calls()
-                if turn.open_calls():
+                if turn.journal.open_calls():
                     return Ending(Status.COMPLETED)
-            turn.add(*await turn.steering())
-            turn.check_limits()
+            turn.journal.add(*await turn.steering())
+            turn.journal.check_limits()
             message = await self._ask(turn)
             if ending := _CUT_SHORT.get(message.stop):
                 return ending
@@ -47,14 +49,15 @@ class BuiltinAgent:
 
     async def _was_steered(self, turn: Turn) -> bool:
         if steering := await turn.steering():
-            await turn.commit()
-            turn.add(*steering)
+            await turn.journal.commit()
+            turn.journal.add(*steering)
         return bool(steering)
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
         """One model step. A refusal that editing the context can avoid is mended, a bounded number of times."""
         while True:
-            request, draft = await self.window.fit(), turn.draft()
+            request = await self.window.fit()
+            draft = turn.draft()
             try:
                 return await self._stream(turn, request, draft)
             except ModelError as error:
@@ -64,11 +67,11 @@ class BuiltinAgent:
     async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
         """If the answer is cut short, what was already shown is kept, and marked."""
         try:
-            message = await self.models.call(self.route, request, draft, turn.bill)
+            message = await self.models.call(self.route, request, draft, turn.journal.bill)
         except (ModelError, asyncio.CancelledError) as error:
             if draft.was_shown:
                 stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
-                turn.add(draft.message(self.route.id, stop))
+                turn.journal.add(draft.message(self.route.id, stop))
             raise
-        turn.add(self.window.measured(message, draft.usage))
+        turn.journal.add(self.window.measured(message, draft.usage))
         return message

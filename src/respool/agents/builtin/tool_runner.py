@@ -3,51 +3,55 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from respool.agents.protocol import ToolTurn
+from respool.agents.protocol import Turn
 from respool.context.excerpts import excerpted
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import Outcome, ToolResult
 from respool.history.parts import Text, ToolCall
-from respool.safe_json import JsonObject
 from respool.tasks import uninterrupted
-from respool.tools.base import OutcomeUnknown, Output, Tool, ToolError
+from respool.tools.base import OutcomeUnknown, Output, ToolError
 from respool.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True, slots=True)
 class ToolRunner:
-    """`result_cap` gives the bytes that a result may take in the context, in a step of so many calls."""
+    """Answers a turn's tool calls.
+
+    `result_cap` gives the bytes that a result may take in the context, in a step of so many calls.
+    `runs_here` tells our calls from those that the turn's client answers.
+    """
 
     toolbox: Toolbox
-    turn: ToolTurn
+    turn: Turn
     result_cap: Callable[[int], int]
+    runs_here: Callable[[ToolCall], bool]
 
     async def answer_open_calls(self) -> None:
-        calls = self.turn.open_calls()
+        journal = self.turn.journal
+        calls = [call for call in journal.open_calls() if self.runs_here(call)]
         for call in calls:
-            await self._answer(call, self.result_cap(len(calls)))
-            await self.turn.commit()
+            await self.answer(call, len(calls), journal.add)
+            await journal.commit()
 
-    async def _answer(self, call: ToolCall, cap: int) -> None:
+    async def answer(self, call: ToolCall, calls_in_step: int, store: Callable[[ToolResult], None]) -> None:
+        """Check a call, get its approval, run it, and `store` its result."""
+        keep = partial(_keep, store, self.result_cap(calls_in_step))
         try:
             tool, arguments = await asyncio.to_thread(self.toolbox.check, call.name, call.arguments)
         except ToolError as error:
             refusal = ToolResult(call.call_id, (Text(str(error)),), Outcome.ERROR)
-            await self._keep(lambda: refusal, cap)
+            await keep(lambda: refusal)
             return
         command = arguments["command"] if tool.name == "shell" else None
-        answer = await self.turn.approve(
-            Approval(call.call_id, tool.name, call.arguments, tool.effect, command=command)
-        )
-        if answer.is_allowed and answer.result is None:
-            await self.turn.begin(call.call_id)
-            await self._run(call, tool, arguments, cap)
-        else:
-            await self._keep(lambda: _instead_of(call, answer), cap)
-
-    async def _run(self, call: ToolCall, tool: Tool, arguments: JsonObject, cap: int) -> None:
+        approval = Approval(call.call_id, tool.name, call.arguments, tool.effect, command=command)
+        answer = await self.turn.approve(approval)
+        if not answer.is_allowed or answer.result is not None:
+            await keep(lambda: _instead_of(call, answer))
+            return
+        await self.turn.begin(call.call_id)
         output, outcome, complaint = Output(), Outcome.OK, []
         try:
             await tool.run(arguments, output)
@@ -55,17 +59,18 @@ class ToolRunner:
             outcome = Outcome.UNKNOWN if isinstance(error, OutcomeUnknown) else Outcome.ERROR
             complaint = [Text(str(error))]
         except asyncio.CancelledError:
-            await self._keep(lambda: pairing.close(call, Outcome.INTERRUPTED, *output.parts()), cap)
+            await keep(lambda: pairing.close(call, Outcome.INTERRUPTED, *output.parts()))
             raise
-        await self._keep(lambda: ToolResult(call.call_id, (*output.parts(), *complaint), outcome), cap)
+        await keep(lambda: ToolResult(call.call_id, (*output.parts(), *complaint), outcome))
 
-    async def _keep(self, result: Callable[[], ToolResult], cap: int) -> None:
-        """Output can be megabytes long, so it is prepared in a thread. A stop must not lose it meanwhile."""
 
-        async def prepare() -> None:
-            self.turn.add(await asyncio.to_thread(lambda: excerpted(result(), cap)))
+async def _keep(store: Callable[[ToolResult], None], cap: int, result: Callable[[], ToolResult]) -> None:
+    """Output can be megabytes long, so it is prepared in a thread. A stop must not lose it meanwhile."""
 
-        await uninterrupted(prepare())
+    async def prepare() -> None:
+        store(await asyncio.to_thread(lambda: excerpted(result(), cap)))
+
+    await uninterrupted(prepare())
 
 
 def _instead_of(call: ToolCall, answer: Answer) -> ToolResult:

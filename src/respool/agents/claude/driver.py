@@ -17,9 +17,10 @@ from respool.agents.claude.permissions import HOOKS
 from respool.agents.claude.turn import ClaudeTurn
 from respool.agents.claude.usage import Meter
 from respool.agents.external.channel import Channel
-from respool.agents.external.driver import Abilities, AgentError, Driver, Launch, Position, Product
+from respool.agents.external.driver import Abilities, AgentError, Driver, Launch, Product
 from respool.agents.external.program import Program
 from respool.agents.external.recorder import Recorder
+from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
 from respool.history.parts import Text
 from respool.history.runs import Ending

@@ -11,7 +11,8 @@ from typing import Any, cast
 import orjson
 
 from respool import safe_json
-from respool.agents.external.driver import AgentError, ConversationLost, Launch, Position
+from respool.agents.external.driver import AgentError, ConversationLost, Launch
+from respool.agents.protocol import Position
 from respool.safe_json import JsonObject
 
 _LINKED_ROWS = ("user", "assistant", "attachment", "system")

@@ -8,10 +8,9 @@ from respool.agents.claude.messages import Messages, content_of
 from respool.agents.claude.permissions import SUMMARY, Asker
 from respool.agents.claude.usage import Meter
 from respool.agents.external.channel import Channel
-from respool.agents.external.driver import Position
 from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
-from respool.agents.protocol import Summary
+from respool.agents.protocol import Position, Summary
 from respool.history.entries import UserMessage
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose

@@ -7,9 +7,10 @@ from respool import __version__
 from respool.agents.codex.rpc import call
 from respool.agents.codex.turn import CodexTurn, Thread
 from respool.agents.external.channel import PipedDriver
-from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Position, Product
+from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Product
 from respool.agents.external.images import url_of
 from respool.agents.external.recorder import Recorder
+from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
 from respool.history.parts import Image
 from respool.history.runs import Ending

@@ -7,9 +7,8 @@ from respool.agents.codex import items, requests
 from respool.agents.codex.rpc import call
 from respool.agents.external.channel import Channel
 from respool.agents.external.children import Children
-from respool.agents.external.driver import Position
 from respool.agents.external.recorder import Recorder
-from respool.agents.protocol import Summary
+from respool.agents.protocol import Position, Summary
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject, as_count, as_object, as_text

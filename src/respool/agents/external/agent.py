@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NoReturn
 
-from respool.agents.external.driver import AgentError, Driver, Launch, Position
+from respool.agents.external.driver import AgentError, Driver, Launch
 from respool.agents.external.recorder import Recorder
-from respool.agents.protocol import DrivenTurn
+from respool.agents.protocol import DrivenTurn, Position
 from respool.history.entries import Outcome, Stop
 from respool.history.runs import Ending, Status
 from respool.tasks import uninterrupted
@@ -25,7 +25,7 @@ Work = Callable[[Recorder], Awaitable[Ending]]
 
 
 class ExternalAgent:
-    """`driver` is open. It stays so only if the turn completes."""
+    """Runs one turn through a driver that is open. It stays so only if the turn completes."""
 
     def __init__(self, name: str, driver: Driver, work: Work) -> None:
         self._name = name
@@ -149,7 +149,7 @@ def _understanding(driver: Driver) -> Iterator[None]:
 async def _limit(turn: DrivenTurn, record: Recorder) -> NoReturn:
     while True:
         await record.between_steps.wait()
-        turn.check_limits()
+        turn.journal.check_limits()
 
 
 async def _cancel(*tasks: asyncio.Future[Ending] | asyncio.Task[NoReturn]) -> None:

@@ -5,14 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from respool.agents.external.recorder import Recorder
+from respool.agents.protocol import Position
 from respool.errors import RespoolError
 from respool.history.entries import UserMessage
 from respool.history.runs import Ending
-
-if TYPE_CHECKING:
-    from respool.agents.external.recorder import Recorder
 
 
 class AgentError(RespoolError):
@@ -24,24 +23,6 @@ class AgentError(RespoolError):
 
 class ConversationLost(AgentError):
     """The agent no longer has the conversation, or the place in it, that a position names."""
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """A place in the agent's own conversation.
-
-    `mark` names the last thing that the conversation holds, in the agent's terms. It is None while there is
-    nothing, and it moves only once the agent has the turn's input: that is how we know that the input arrived.
-    """
-
-    session: str
-    mark: str | None = None
-    file: str | None = None
-
-    def __post_init__(self) -> None:
-        """These come from the agent, and what is stored must read again."""
-        if not all(isinstance(each, str) for each in (self.session, self.mark or "", self.file or "")):
-            raise TypeError("an agent's ids must be text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,14 +97,14 @@ class Driver(ABC):
         """
 
     @abstractmethod
-    async def prompt(self, message: UserMessage, record: "Recorder") -> Ending:
+    async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
         """Send `message`, and record what the agent does until its turn is over, also after an `abort`."""
 
     async def steer(self, message: UserMessage) -> None:
         """Pass on input during `prompt`, which calls `Recorder.steered` once the agent takes it."""
         raise NotImplementedError
 
-    async def compact(self, focus: str | None, record: "Recorder") -> Ending:
+    async def compact(self, focus: str | None, record: Recorder) -> Ending:
         """Like `prompt`. If there is nothing to compact, it completes without `Recorder.compacted`."""
         raise NotImplementedError
 

@@ -3,7 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from respool.agents.external.driver import Driver, Launch, Position
+from respool.agents.external.driver import Driver, Launch
+from respool.agents.protocol import Position
 from respool.tasks import uninterrupted
 
 # Each holds some hundreds of megabytes.

@@ -10,9 +10,8 @@ from typing import Literal
 
 import orjson
 
-from respool.agents.external.driver import Position
 from respool.agents.external.steps import Call, Steps
-from respool.agents.protocol import DrivenTurn, Summary
+from respool.agents.protocol import DrivenTurn, Position, Summary
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
@@ -29,7 +28,10 @@ _STOPPING = Answer(False, "The run is being stopped.")
 
 
 class Recorder:
-    """`between_steps` rings when all of a step's calls have their results, so that the model is asked again."""
+    """What a driver reports one turn to.
+
+    `between_steps` rings when all of a step's calls have their results, so that the model is asked again.
+    """
 
     def __init__(self, turn: DrivenTurn, route: str) -> None:
         self.between_steps = Bell()
@@ -160,7 +162,7 @@ class Recorder:
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
             charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd)
-            await self._turn.bill_driven(charge)
+            await self._turn.bill(charge)
 
     async def steered(self, message: UserMessage) -> None:
         """The agent has taken a message that `Driver.steer` was given."""
@@ -179,7 +181,7 @@ class Recorder:
         self.has_begun.set()
 
     def warn(self, code: str, message: str) -> None:
-        self._turn.warn(code, clean(message))
+        self._turn.journal.warn(code, clean(message))
 
     def stop(self) -> None:
         """Refuse all that is asked, now and from now on."""
@@ -213,12 +215,12 @@ class Recorder:
         """Returns the calls that are new to the history."""
         calls = []
         for message in self._steps.ready():
-            self._turn.add(
+            self._turn.journal.add(
                 excerpted(message, MAX_RESULT_BYTES) if isinstance(message, ToolResult) else message
             )
             if isinstance(message, AssistantMessage):
                 calls += [self._steps.calls[call.call_id] for call in message.calls]
-            elif isinstance(message, ToolResult) and not self._turn.open_calls():
+            elif isinstance(message, ToolResult) and not self._turn.journal.open_calls():
                 self.between_steps.ring()
         return calls
 
@@ -226,7 +228,7 @@ class Recorder:
         for call in self._stage():
             if call.may_have_started and not (call.result or call.approvals):
                 await self._turn.begin(call.id)
-        await self._turn.commit()
+        await self._turn.journal.commit()
 
     async def _ask(self, call: Call | None, approval: Approval) -> Answer:
         call_id = call.id if call and not call.approvals else f"ask_{new_uid()}"

@@ -4,19 +4,12 @@ import asyncio
 import re
 from typing import Any
 
-from respool.agents.external.driver import (
-    Abilities,
-    AgentError,
-    ConversationLost,
-    Driver,
-    Launch,
-    Position,
-    Product,
-)
+from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Driver, Launch, Product
 from respool.agents.external.images import base64_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.opencode.server import TITLE, NotFound, Server
 from respool.agents.opencode.turn import OpenCodeTurn
+from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject

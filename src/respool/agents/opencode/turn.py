@@ -6,13 +6,13 @@ Its `session.idle` event comes early and twice, so a turn ends with the reply to
 import asyncio
 import secrets
 
-from respool.agents.external.driver import AgentError, Position
+from respool.agents.external.driver import AgentError
 from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
 from respool.agents.opencode.parts import Parts
 from respool.agents.opencode.permissions import Asker
 from respool.agents.opencode.server import Server, reason_of
-from respool.agents.protocol import Summary
+from respool.agents.protocol import Position, Summary
 from respool.history.entries import Trigger, UserMessage
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject

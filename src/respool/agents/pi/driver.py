@@ -6,11 +6,12 @@ from pathlib import Path
 import orjson
 
 from respool.agents.external.channel import PipedDriver
-from respool.agents.external.driver import Abilities, AgentError, Position, Product
+from respool.agents.external.driver import Abilities, AgentError, Product
 from respool.agents.external.images import base64_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.pi import files
 from respool.agents.pi.turn import PiTurn, command
+from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending
 from respool.safe_json import JsonObject, as_object, as_objects

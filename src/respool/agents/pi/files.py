@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from respool import safe_json
-from respool.agents.external.driver import AgentError, ConversationLost, Position
+from respool.agents.external.driver import AgentError, ConversationLost
+from respool.agents.protocol import Position
 from respool.safe_json import JsonObject, as_object
 
 _SPOKEN = ("message", "custom_message", "compaction", "branch_summary")

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from respool.agents.external.channel import Channel
-from respool.agents.external.driver import AgentError, Position
+from respool.agents.external.driver import AgentError
 from respool.agents.external.images import blocks_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.pi import dialogs, files
-from respool.agents.protocol import Summary
+from respool.agents.protocol import Position, Summary
 from respool.history.entries import Stop
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, usage_of

@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 from respool import __version__
 from respool.agents.external.driver import Abilities
 from respool.history.sessions import BUILTIN
+from respool.server.http.dependencies import node_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute, runtime_of
-from respool.sessions.runs.external_agents import installed_agents
+from respool.server.http.json_io import JsonRoute
 
 router = APIRouter(prefix="/api", tags=["Agents"], route_class=JsonRoute)
 
@@ -51,7 +51,7 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
             capabilities=each.product.abilities,
             advice=each.advice,
         )
-        for each in await installed_agents(runtime_of(request))
+        for each in await node_of(request).external.installed()
     ]
-    builtin = _BUILTIN.model_copy(update={"unconfigured": runtime_of(request).models.router.is_unconfigured})
+    builtin = _BUILTIN.model_copy(update={"unconfigured": node_of(request).models.router.is_unconfigured})
     return Listing(data=[builtin, *external], has_more=False)

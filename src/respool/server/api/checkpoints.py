@@ -10,6 +10,7 @@ from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import compaction_json
 from respool.server.http.bodies import Body
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import (
     Listing,
     RunId,
@@ -19,7 +20,7 @@ from respool.server.http.ids import (
     run_ref,
     session_ref,
 )
-from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.rewind import checkpoints, diffs
 from respool.sessions.rewind.checkpoints import CheckpointView
 from respool.workspace.changes import Snapshot, shown
@@ -86,8 +87,8 @@ async def list_checkpoints(
 ) -> Listing[CheckpointJson]:
     """The latest, oldest first."""
     before_id = None if before is None else checkpoint_number(before, "before")
-    runtime = runtime_of(request)
-    views = await checkpoints.list_checkpoints(runtime, session_id, before_id, limit + 1, inherited=inherited)
+    db = db_of(request)
+    views = await checkpoints.list_checkpoints(db, session_id, before_id, limit + 1, inherited=inherited)
     return Listing(data=[_checkpoint(view) for view in views[-limit:]], has_more=len(views) > limit)
 
 
@@ -95,13 +96,15 @@ async def list_checkpoints(
 async def make_checkpoint(session_id: SessionId, body: NewCheckpoint, request: Request) -> CheckpointJson:
     """If nothing has changed since the last checkpoint, that one is returned, and gets the label."""
     key = idempotency_key(request)
-    return _checkpoint(await checkpoints.make_checkpoint(runtime_of(request), session_id, body.label, key))
+    db, node = db_of(request), node_of(request)
+    made = await checkpoints.make_checkpoint(db, node.locks, node.workspaces, session_id, body.label, key)
+    return _checkpoint(made)
 
 
 @router.get("/sessions/{session_id}/branches")
 async def list_branches(session_id: SessionId, request: Request) -> Listing[BranchJson]:
     """The ends of all the lines that the conversation has taken, oldest first."""
-    branches = await checkpoints.list_branches(runtime_of(request), session_id)
+    branches = await checkpoints.list_branches(db_of(request), session_id)
     return Listing(
         data=[BranchJson(tip=_checkpoint(each.tip), parts_at=_entry(each.parts_at)) for each in branches]
     )
@@ -109,22 +112,24 @@ async def list_branches(session_id: SessionId, request: Request) -> Listing[Bran
 
 @router.get("/checkpoints/{checkpoint_id}")
 async def get_checkpoint(checkpoint_id: str, request: Request) -> CheckpointJson:
-    return _checkpoint(
-        await checkpoints.get_checkpoint(runtime_of(request), checkpoint_number(checkpoint_id))
-    )
+    return _checkpoint(await checkpoints.get_checkpoint(db_of(request), checkpoint_number(checkpoint_id)))
 
 
 @router.get("/checkpoints/{checkpoint_id}/diff")
 async def diff_checkpoint(checkpoint_id: str, request: Request, to: str | None = None) -> DiffJson:
     """What changed from this checkpoint to another or, by default, to the files now."""
     to_id = None if to is None else checkpoint_number(to, "to")
-    return _diff(await diffs.diff_from(runtime_of(request), checkpoint_number(checkpoint_id), to_id))
+    return _diff(
+        await diffs.diff_from(
+            db_of(request), node_of(request).workspaces, checkpoint_number(checkpoint_id), to_id
+        )
+    )
 
 
 @router.get("/runs/{run_id}/diff")
 async def diff_run(run_id: RunId, request: Request) -> DiffJson:
     """What a run changed."""
-    return _diff(await diffs.diff_of_run(runtime_of(request), run_id))
+    return _diff(await diffs.diff_of_run(db_of(request), node_of(request).workspaces, run_id))
 
 
 def _checkpoint(view: CheckpointView) -> CheckpointJson:

@@ -9,10 +9,11 @@ from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import body_json
 from respool.server.http.bodies import Shape
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
-from respool.sessions.manage.compact import CompactionRequest, compact
-from respool.sessions.manage.context_preview import ContextPreview, outlook
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
+from respool.sessions.manage.compact import CompactionRequest
+from respool.sessions.manage.context_preview import ContextPreview, preview_context
 
 router = APIRouter(prefix="/api", tags=["Context"], route_class=JsonRoute)
 
@@ -40,7 +41,8 @@ async def get_context(
     messages: Annotated[bool, Query(description="False leaves them out, for a meter.")] = True,
 ) -> Response:
     """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
-    seen = await outlook(runtime_of(request), session_id)
+    node = node_of(request)
+    seen = await preview_context(db_of(request), node.contexts, node.builtin, session_id)
     meter = seen.meter
     return JsonResponse(
         {
@@ -66,7 +68,7 @@ async def get_context(
 async def compact_session(session_id: SessionId, body: CompactBody, request: Request) -> CompactResult:
     """Merge older turns into a summary now."""
     ask = CompactionRequest(body.focus, body.rotate, body.dry_run, idempotency_key(request))
-    done = await compact(runtime_of(request), session_id, ask)
+    done = await node_of(request).compactor.compact(db_of(request), session_id, ask)
     return CompactResult(
         session_id=session_ref(done.session_uid),
         tokens_before=done.tokens_before,

@@ -9,8 +9,9 @@ from respool.history.ids import entry_ref
 from respool.server.api.entry_json import entry_json
 from respool.server.http.bodies import Shape
 from respool.server.http.compression import compressed_json
+from respool.server.http.dependencies import db_of
 from respool.server.http.ids import Listing, SessionId
-from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage import entries
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
@@ -34,7 +35,7 @@ async def list_entries(
 
     `cursor` is the event that the list is current to.
     """
-    page = await entries.entries_page(runtime_of(request), session_id, before, limit)
+    page = await entries.entries_page(db_of(request), session_id, before, limit)
     data = [entry_json(entry, page.run_uids, whole=False) for entry in page.entries]
     return await compressed_json(request, {"data": data, "has_more": page.has_more, "cursor": page.cursor})
 
@@ -42,14 +43,14 @@ async def list_entries(
 @router.get("/entries/{entry_id}")
 async def get_entry(entry_id: str, request: Request) -> Response:
     """One entry, with all of a tool's output."""
-    page = await entries.whole_entry(runtime_of(request), entry_id)
+    page = await entries.whole_entry(db_of(request), entry_id)
     return JsonResponse(entry_json(page.entries[0], page.run_uids, whole=True))
 
 
 @router.get("/entries/{entry_id}/blobs/{handle}", response_class=Response)
 async def get_blob(entry_id: str, handle: str, request: Request) -> Response:
     """The exact bytes of an image or of a tool's output."""
-    entry, blob = await entries.entry_blob(runtime_of(request), entry_id, handle)
+    entry, blob = await entries.entry_blob(db_of(request), entry_id, handle)
     claimed = next((image.media_type for image in images(entry.body) if image.blob == blob), None)
     media_type = claimed if claimed in _SAFE_MEDIA_TYPES else "application/octet-stream"
     return Response(blob.read(), media_type=media_type, headers={"x-content-type-options": "nosniff"})
@@ -57,18 +58,18 @@ async def get_blob(entry_id: str, handle: str, request: Request) -> Response:
 
 @router.get("/sessions/{session_id}/pins")
 async def list_pins(session_id: SessionId, request: Request) -> Listing[Pin]:
-    return _pins(await entries.pinned_ids(runtime_of(request), session_id))
+    return _pins(await entries.pinned_ids(db_of(request), session_id))
 
 
 @router.post("/sessions/{session_id}/pins")
 async def pin_entry(session_id: SessionId, body: Pin, request: Request) -> Listing[Pin]:
     """Carry an entry's text, word for word, through every later compaction."""
-    return _pins(await entries.pin(runtime_of(request), session_id, body.entry_id))
+    return _pins(await entries.pin(db_of(request), session_id, body.entry_id))
 
 
 @router.delete("/sessions/{session_id}/pins/{entry_id}")
 async def unpin_entry(session_id: SessionId, entry_id: str, request: Request) -> Listing[Pin]:
-    return _pins(await entries.unpin(runtime_of(request), session_id, entry_id))
+    return _pins(await entries.unpin(db_of(request), session_id, entry_id))
 
 
 def _pins(entry_ids: list[int]) -> Listing[Pin]:

@@ -13,8 +13,9 @@ from respool.server.api.entry_json import entry_json
 from respool.server.api.run_json import approval_json, outcome_json
 from respool.server.http import streaming
 from respool.server.http.compression import StreamEncoder
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
-from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, runtime_of
+from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute
 from respool.server.http.streaming import send_bytes, start_sse, while_connected
 from respool.sessions.manage.events import Cursor, StoredEvent, TextDelta, cursor_in, follow
 
@@ -32,13 +33,14 @@ async def stream_events(
 ) -> Response:
     """Every event after a cursor, once each, and then those that follow. By default, from now."""
     cursor = after if last_event_id is None else last_event_id  # a browser that reconnects repeats its URL
-    return _EventStream(request, await cursor_in(runtime_of(request), session_id, cursor))
+    return _EventStream(request, await cursor_in(db_of(request), session_id, cursor))
 
 
 class _EventStream(Response):
     def __init__(self, request: Request, place: Cursor) -> None:
         super().__init__()
-        self._runtime = runtime_of(request)
+        self._db = db_of(request)
+        self._feeds = node_of(request).feeds
         self._place = place
         self._encoder = StreamEncoder(request)
 
@@ -49,7 +51,7 @@ class _EventStream(Response):
     async def _stream(self, send: Send) -> None:
         place = self._place
         await self._send(send, _frame({"type": "reset"}, place.cursor) if place.was_reset else _HEARTBEAT)
-        async with aclosing(follow(self._runtime, place, streaming.HEARTBEAT_SECONDS)) as batches:
+        async with aclosing(follow(self._db, self._feeds, place, streaming.HEARTBEAT_SECONDS)) as batches:
             async for batch in batches:
                 await self._send(send, b"".join(map(_frame_of, batch)) or _HEARTBEAT)
         await send_bytes(send, self._encoder.encode(b"", last=True), last=True)

@@ -10,9 +10,9 @@ from respool.config.agents import AgentName
 from respool.history.keys import ApiKey
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage import keys
 
 router = APIRouter(prefix="/api/keys", tags=["Keys"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
@@ -55,24 +55,26 @@ class KeyJson(BaseModel):
 @router.post("")
 async def create_key(body: NewKey, request: Request) -> KeyJson:
     return _json(
-        *await keys.create_key(runtime_of(request), body.name, body.given(), idempotency_key(request))
+        *await keys.create_key(
+            db_of(request), node_of(request).workspaces, body.name, body.given(), idempotency_key(request)
+        )
     )
 
 
 @router.get("")
 async def list_keys(request: Request) -> Listing[KeyJson]:
-    return Listing(data=[_json(key) for key in await keys.list_keys(runtime_of(request))])
+    return Listing(data=[_json(key) for key in await keys.list_keys(db_of(request))])
 
 
 @router.patch("/{name}")
 async def change_key(name: str, body: KeyGrants, request: Request) -> KeyJson:
-    return _json(await keys.change_key(runtime_of(request), name, body.given()))
+    return _json(await keys.change_key(db_of(request), node_of(request).workspaces, name, body.given()))
 
 
 @router.delete("/{name}")
 async def revoke_key(name: str, request: Request) -> KeyJson:
     """Its sessions and its usage stay, and the server's token still sees them."""
-    return _json(await keys.revoke_key(runtime_of(request), name))
+    return _json(await keys.revoke_key(db_of(request), name))
 
 
 def _json(key: ApiKey, secret: str | None = None) -> KeyJson:

@@ -3,8 +3,9 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, run_ref
-from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.server.http.json_io import JsonRoute
 from respool.sessions.manage import processes
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
@@ -31,7 +32,9 @@ async def list_processes(session_id: SessionId, request: Request) -> Listing[Pro
             pids=list(process.pids),
             output=process.output,
         )
-        for process, run in await processes.processes_of(runtime_of(request), session_id)
+        for process, run in await processes.processes_of(
+            db_of(request), node_of(request).processes, session_id
+        )
     ]
     return Listing(data=found)
 
@@ -39,5 +42,5 @@ async def list_processes(session_id: SessionId, request: Request) -> Listing[Pro
 @router.delete("/sessions/{session_id}/processes/{process_id}")
 async def end_process(session_id: SessionId, process_id: int, request: Request) -> Listing[ProcessJson]:
     """End a command with all its descendants. Returns those that are left."""
-    await processes.end_process(runtime_of(request), session_id, process_id)
+    await processes.end_process(db_of(request), node_of(request).processes, session_id, process_id)
     return await list_processes(session_id, request)

@@ -5,11 +5,12 @@ from pydantic import BaseModel, Field
 
 from respool.server.api.sessions import Folder, Name, SessionJson, session_json
 from respool.server.http.bodies import Body
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_number, checkpoint_ref
-from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
-from respool.sessions.manage.fork import ForkRequest, fork
+from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.rewind.report import FileConflict, MovedFile
-from respool.sessions.rewind.rewind import OnConflict, RewindRequest, Scope, rewind
+from respool.sessions.rewind.rewind import OnConflict, RewindRequest, Scope
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 
@@ -52,7 +53,7 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
     ask = RewindRequest(
         target_id, body.scope, body.on_conflict, body.dry_run, body.stop, idempotency_key(request)
     )
-    done = await rewind(runtime_of(request), session_id, ask)
+    done = await node_of(request).rewinder.rewind(db_of(request), session_id, ask)
     undo = checkpoint_ref(done.undo_checkpoint_id) if done.undo_checkpoint_id else None
     return RewindResult(
         undo_checkpoint_id=undo, files=done.files, conflicts=done.conflicts, uncovered=done.uncovered
@@ -64,4 +65,4 @@ async def fork_session(session_id: SessionId, body: ForkBody, request: Request) 
     """A new session that shares the history up to a checkpoint or, by default, up to now."""
     point_id = None if body.checkpoint_id is None else checkpoint_number(body.checkpoint_id)
     ask = ForkRequest(point_id, body.agent, body.model, body.workspace, body.title, idempotency_key(request))
-    return session_json(request, await fork(runtime_of(request), session_id, ask))
+    return session_json(request, await node_of(request).forker.fork(db_of(request), session_id, ask))

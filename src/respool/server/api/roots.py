@@ -4,11 +4,10 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.dependencies import OPERATOR_ONLY, node_of
 from respool.server.http.errors import Refused
 from respool.server.http.guard import is_local
-from respool.server.http.json_io import JsonRoute, runtime_of
-from respool.sessions.core.workspaces import grant_root
+from respool.server.http.json_io import JsonRoute
 
 router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False, dependencies=OPERATOR_ONLY)
 
@@ -21,4 +20,4 @@ class Root(Body):
 async def add_root(body: Root, request: Request) -> Root:
     if not is_local(request):
         raise Refused(403, "local_only", "Only a command that can read the data folder may grant a root.")
-    return Root(path=await grant_root(runtime_of(request), body.path))
+    return Root(path=await node_of(request).workspaces.grant_root(body.path))

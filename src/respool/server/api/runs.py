@@ -12,12 +12,12 @@ from respool.history.entries import UserMessage
 from respool.server.api.run_json import RunJson, run_json
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, input_parts
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, RunId, SessionId, run_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key, is_large, runtime_of
+from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.runs import approvals, views
-from respool.sessions.runs.stop import stop
-from respool.sessions.runs.submit import Input, Mode, resume, submit
+from respool.sessions.runs.submit import Input, Mode
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
 
@@ -55,7 +55,7 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
         )
 
     given = await asyncio.to_thread(translate) if is_large(request) else translate()
-    run = await submit(runtime_of(request), session_id, given)
+    run = await node_of(request).submitter.submit(db_of(request), session_id, given)
     return await get_run(run.uid, request, body.wait)
 
 
@@ -67,29 +67,33 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> Listing[RunJson]:
     """Newest first."""
-    found = await views.list_runs(runtime_of(request), session_id, after and run_uid(after), limit + 1)
+    found = await views.list_runs(
+        db_of(request), node_of(request).live, session_id, after and run_uid(after), limit + 1
+    )
     return Listing(data=[run_json(view) for view in found[:limit]], has_more=len(found) > limit)
 
 
 @router.get("/runs/{run_id}")
 async def get_run(run_id: RunId, request: Request, wait: bool = False) -> RunJson:
     """With `wait`, answers once the run has ended, needs an approval or is held."""
-    runtime = runtime_of(request)
-    view = await while_connected(request.receive, views.wait_for_run(runtime, run_id)) if wait else None
-    return run_json(view or await views.get_run(runtime, run_id))
+    db, node = db_of(request), node_of(request)
+    view = None
+    if wait:
+        view = await while_connected(request.receive, views.wait_for_run(db, node.live, node.feeds, run_id))
+    return run_json(view or await views.get_run(db, node.live, run_id))
 
 
 @router.post("/runs/{run_id}/stop")
 async def stop_run(run_id: RunId, request: Request) -> RunJson:
     """End the run and all its processes, and hold the session's queue. A queued run is withdrawn."""
-    await stop(runtime_of(request), run_id, idempotency_key(request))
+    await node_of(request).stopper.stop(db_of(request), run_id, idempotency_key(request))
     return await get_run(run_id, request)
 
 
 @router.post("/runs/{run_id}/resume")
 async def resume_run(run_id: RunId, body: Waitable, request: Request) -> RunJson:
     """Carry on, in a new run, from one that was cut short. For a held run, let the queue go on."""
-    run = await resume(runtime_of(request), run_id, idempotency_key(request))
+    run = await node_of(request).submitter.resume(db_of(request), run_id, idempotency_key(request))
     return await get_run(run.uid, request, body.wait)
 
 
@@ -98,5 +102,5 @@ async def answer_approval(run_id: RunId, body: Decision, request: Request) -> Ru
     """Allow or deny a pending call, or answer in its place."""
     given = Answer(body.decision == "allow", body.result)
     key = idempotency_key(request)
-    await approvals.answer(runtime_of(request), run_id, body.call_id, given, always=body.always, key=key)
+    await approvals.answer(db_of(request), run_id, body.call_id, given, always=body.always, key=key)
     return await get_run(run_id, request, body.wait)

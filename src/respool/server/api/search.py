@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from respool.history.ids import entry_ref
 from respool.server.http import ids
-from respool.server.http.json_io import JsonRoute, runtime_of
+from respool.server.http.dependencies import db_of
+from respool.server.http.json_io import JsonRoute
 from respool.sessions.manage.search import Hit, search
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
@@ -38,7 +39,7 @@ async def search_history(
 ) -> SearchHits:
     """Messages, tool calls, tool results and summaries that match, newest first."""
     session_uid = None if session is None else ids.session_uid(session)
-    page = await search(runtime_of(request), q, session_uid, before, limit)
+    page = await search(db_of(request), q, session_uid, before, limit)
     next_before = None if page.next_before is None else entry_ref(page.next_before)
     return SearchHits(data=[*map(_hit, page.hits)], has_more=bool(next_before), next_before=next_before)
 

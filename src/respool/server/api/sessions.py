@@ -10,8 +10,9 @@ from respool.config.tools import Rule
 from respool.history.runs import Status
 from respool.history.sessions import ApprovalMode, Origin
 from respool.server.http.bodies import Body
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, run_ref, session_ref, session_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
 from respool.sessions.retention.delete import delete_session
@@ -91,9 +92,11 @@ class DeletedSession(BaseModel):
 async def create_session(body: NewSession, request: Request) -> SessionJson:
     """A new session, or the one that has this `key`."""
     settings = {name: value for name, value in body if value is not None}
-    return session_json(
-        request, await sessions.create_session(runtime_of(request), settings, idempotency_key(request))
+    node = node_of(request)
+    view = await sessions.create_session(
+        db_of(request), node.models.router, node.workspaces, settings, idempotency_key(request)
     )
+    return session_json(request, view)
 
 
 @router.get("/sessions")
@@ -115,34 +118,40 @@ async def list_sessions(
     texts = (each and clean(each) for each in (workspace, key, q, id_prefix and session_uid(id_prefix)))
     is_archived = None if archived == "any" else archived == "true"
     wanted = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
-    views = await sessions.list_sessions(runtime_of(request), wanted, after and session_uid(after), limit + 1)
+    views = await sessions.list_sessions(db_of(request), wanted, after and session_uid(after), limit + 1)
     return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
 
 
 @router.get("/sessions/{session_id}")
 async def get_session(session_id: SessionId, request: Request) -> SessionJson:
-    return session_json(request, await sessions.get_session(runtime_of(request), session_id))
+    return session_json(request, await sessions.get_session(db_of(request), session_id))
 
 
 @router.patch("/sessions/{session_id}")
 async def change_session(session_id: SessionId, body: SessionChanges, request: Request) -> SessionJson:
     """Rename, pin or archive a session, or change the settings of its next runs."""
     changes = {name: value for name, value in body if name in body.model_fields_set}
-    return session_json(request, await sessions.change_session(runtime_of(request), session_id, changes))
+    return session_json(
+        request,
+        await sessions.change_session(db_of(request), node_of(request).models.router, session_id, changes),
+    )
 
 
 @router.post("/sessions/{session_id}/reset")
 async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
     """Stop and archive the session. Returns a fresh one with its key and its settings."""
-    return session_json(
-        request, await sessions.reset_session(runtime_of(request), session_id, idempotency_key(request))
+    node = node_of(request)
+    view = await sessions.reset_session(
+        db_of(request), node.stopper, node.workspaces, session_id, idempotency_key(request)
     )
+    return session_json(request, view)
 
 
 @router.delete("/sessions/{session_id}")
 async def remove_session(session_id: SessionId, request: Request) -> DeletedSession:
     """Stop and erase the session. What it cost stays in the ledger."""
-    deleted = await delete_session(runtime_of(request), session_id)
+    node = node_of(request)
+    deleted = await delete_session(db_of(request), node.stopper, node.sweeper, session_id)
     return DeletedSession(
         id=session_ref(session_id),
         forks=[session_ref(fork.uid) for fork in deleted.forks],
@@ -165,7 +174,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         archived=session.archived_at is not None,
         approval=session.approval,
         instructions=view.instructions,
-        limits=runtime_of(request).settings.limits.overridden_by(session.limits),
+        limits=node_of(request).settings.limits.overridden_by(session.limits),
         granted=granted_in(session),
         origin=session.origin,
         node=session.node,

@@ -1,4 +1,4 @@
-"""The size of the data folder, and clean-up."""
+"""The data folder: its size, clean-up, a check for damage, and backups."""
 
 import asyncio
 import os
@@ -14,11 +14,11 @@ from pydantic import BaseModel, Field
 from respool.config.retention import Size
 from respool.history.runs import Notice
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonRoute, idempotency_key, runtime_of
+from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage.doctor import Check, examine
-from respool.sessions.retention.cleanup import CleanupRequest, Removal, clean_up
+from respool.sessions.retention.cleanup import CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
 
@@ -77,7 +77,8 @@ class GcResult(BaseModel):
 @router.get("/storage")
 async def get_storage(request: Request) -> Storage:
     """What fills the data folder, and the limits that retention keeps it to."""
-    kinds, policy = await by_kind(runtime_of(request)), runtime_of(request).settings.retention
+    settings = node_of(request).settings
+    kinds, policy = await by_kind(db_of(request), settings.data), settings.retention
     total = sum(kinds.values())
     return Storage(
         bytes=total,
@@ -95,11 +96,11 @@ async def get_storage(request: Request) -> Storage:
 @router.post("/gc")
 async def collect_garbage(request: Request, body: GcBody | None = None) -> GcResult:
     """Erase deleted sessions and unreferenced data. With `enforce`, also remove what is over a limit."""
-    body, policy = body or GcBody(), runtime_of(request).settings.retention
+    body, policy = body or GcBody(), node_of(request).settings.retention
     if body.max_bytes is not None:
         policy = policy.with_budget(body.max_bytes)
     ask = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request))
-    cleaned = await clean_up(runtime_of(request), ask)
+    cleaned = await node_of(request).cleaner.clean_up(ask)
     return GcResult(
         dry_run=body.dry_run,
         bytes_before=cleaned.bytes_before,
@@ -137,7 +138,7 @@ class Findings(BaseModel):
 @router.post("/doctor")
 async def check_data(request: Request, body: DoctorBody | None = None) -> Findings:
     """Read all that is stored, and report what is damaged."""
-    checks = await examine(runtime_of(request), rebuilds_index=bool(body and body.rebuild_index))
+    checks = await examine(db_of(request), rebuilds_index=bool(body and body.rebuild_index))
     return Findings(ok=not any(check.faults for check in checks), checks=checks)
 
 
@@ -146,7 +147,7 @@ async def download_backup(request: Request) -> Response:
     """The database as it is at one moment. A folder that holds it as `respool.db` is a data folder."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "respool.db")
-        await runtime_of(request).db.copy_to(copy)
+        await db_of(request).copy_to(copy)
         file = await asyncio.to_thread(copy.open, "rb")  # it outlives its name
     size = os.fstat(file.fileno()).st_size
     return StreamingResponse(

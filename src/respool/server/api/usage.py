@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 from respool.errors import InvalidRequest
 from respool.server.http import ids
 from respool.server.http.csv_io import csv_response
-from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.http.dependencies import db_of
+from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage.usage import UsageQuery, UsageSummary, usage_report
 from respool.store.tables.ledger import Group, Grouping, Total
 
@@ -69,7 +70,7 @@ async def get_usage(
     """Totals from the ledger, which has one row for each real model call. `until` is exclusive."""
     session_uid = None if session is None else ids.session_uid(session)
     groupings = _groupings(group_by or [])
-    report = await usage_report(runtime_of(request), UsageQuery(session_uid, since, until, groupings, tz))
+    report = await usage_report(db_of(request), UsageQuery(session_uid, since, until, groupings, tz))
     return await asyncio.to_thread(_csv if format == "csv" else _json, report, groupings)
 
 

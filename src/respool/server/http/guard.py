@@ -8,12 +8,14 @@ import re
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from respool.config import Settings
+from respool.history.keys import OPERATOR
 from respool.server.http.cookies import Cookies
+from respool.server.http.dependencies import CALLERS_DB
 from respool.server.http.errors import Refused, error_response
-from respool.sessions.manage.keys import authenticate
-from respool.sessions.node.node import Runtime
+from respool.sessions.core import access
+from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
-from respool.store.tables import keys
 
 PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
@@ -27,10 +29,11 @@ _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, runtime: Runtime, token: str) -> None:
-        settings = runtime.settings
+    """Checks where a request comes from, who sent it and how large it is."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, db: Database, token: str) -> None:
         self._app = app
-        self._runtime = runtime
+        self._db = db
         self._token = token.encode()
         self.cookies = Cookies(self._token)
         self._max_body_bytes = settings.max_body_bytes
@@ -75,12 +78,13 @@ class Guard:
         return token.strip() if scheme.lower() == "bearer" else self.cookies.token_in(headers)
 
     async def _identify(self, scope: Scope, token: str | None) -> None:
-        """From here on, the request's task finds only what its key owns."""
-        if key := await authenticate(self._runtime, token or ""):
-            scope["respool.key"] = key.name
-        else:
+        """Give the request a handle on the database that finds only what its caller owns."""
+        caller = await access.authenticate(self._db, token or "")
+        if caller is None:
             self.check_token(token)
-        keys.caller.set(key)
+            caller = OPERATOR
+        scope["respool.key"] = caller.key and caller.key.name
+        scope[CALLERS_DB] = self._db.acting_for(caller)
 
     def check_token(self, token: str | None) -> None:
         """The one check of a token, whether it came in a header, in the page's cookie or to sign in."""
@@ -130,7 +134,10 @@ _IS_LOCAL = "respool.is_local"
 
 
 class LocalAccess:
-    """Takes the secret in the folder's address in place of the token, which need never be on disk."""
+    """Lets in, as the operator, a caller on this machine who can read the data folder.
+
+    It takes the secret in the folder's address in place of the token, which need never be on disk.
+    """
 
     def __init__(self, app: ASGIApp, secret: str, token: str) -> None:
         self._app = app

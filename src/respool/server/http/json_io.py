@@ -11,8 +11,7 @@ from fastapi.routing import APIRoute
 
 from respool import safe_json
 from respool.errors import InvalidRequest
-from respool.sessions.node.node import Runtime
-from respool.store.tables import keys
+from respool.server.http.dependencies import db_of
 from respool.store.tables.idempotency import Key
 
 # Work on a body above this size is done in a thread, so that other requests keep moving.
@@ -62,11 +61,6 @@ def is_large(request: Request) -> bool:
     return len(raw_body(request)) > LARGE_BODY_BYTES
 
 
-def runtime_of(request: Request) -> Runtime:
-    runtime: Runtime = request.app.state.runtime
-    return runtime
-
-
 def idempotency_key(request: Request) -> Key | None:
     """The request's key. Two bodies count as the same when they differ only in spacing and order."""
     key = request.headers.get("idempotency-key")
@@ -74,7 +68,7 @@ def idempotency_key(request: Request) -> Key | None:
         return None
     assert isinstance(request, _ParsedRequest)
     content = orjson.dumps([request.url.path, request.parsed], option=orjson.OPT_SORT_KEYS)
-    if owner_id := keys.owner_id_of_caller():
+    if owner_id := db_of(request).caller.owner_id:
         key = f"{owner_id}\n{key}"  # no header holds a line feed, so nobody else can spell this
     return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])
 

@@ -11,8 +11,9 @@ from respool.errors import InvalidRequest
 from respool.history.entries import Message
 from respool.history.sessions import Session
 from respool.server.http.bodies import Shape
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, runtime_of
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.server.responses.input import lookups_for, translate
 from respool.server.responses.listing import PagingQuery, list_reply
 from respool.server.responses.output import render_item
@@ -45,13 +46,13 @@ class NewItems(Shape):
 async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
     body = body or NewConversation()
     messages, key = await _messages(request, body.items or []), idempotency_key(request)
-    session = await conversations.create_conversation(runtime_of(request), messages, body.metadata or {}, key)
+    session = await conversations.create_conversation(db_of(request), messages, body.metadata or {}, key)
     return _reply(session.uid, session)
 
 
 @router.get("/{conversation_id}")
 async def retrieve_conversation(conversation_id: SessionId, request: Request) -> Response:
-    return _reply(conversation_id, await conversations.get_conversation(runtime_of(request), conversation_id))
+    return _reply(conversation_id, await conversations.get_conversation(db_of(request), conversation_id))
 
 
 @router.post("/{conversation_id}")
@@ -59,48 +60,47 @@ async def update_conversation(
     conversation_id: SessionId, body: ConversationChanges, request: Request
 ) -> Response:
     """Replace its metadata."""
-    session = await conversations.set_metadata(runtime_of(request), conversation_id, body.metadata or {})
+    session = await conversations.set_metadata(db_of(request), conversation_id, body.metadata or {})
     return _reply(conversation_id, session)
 
 
 @router.delete("/{conversation_id}")
 async def delete_conversation(conversation_id: SessionId, request: Request) -> Response:
     """Erase its session, with its items and its responses."""
-    runtime = runtime_of(request)
-    await delete_session(runtime, (await conversations.get_conversation(runtime, conversation_id)).uid)
+    db, node = db_of(request), node_of(request)
+    conversation = await conversations.get_conversation(db, conversation_id)
+    await delete_session(db, node.stopper, node.sweeper, conversation.uid)
     return JsonResponse({"id": f"conv_{conversation_id}", "object": "conversation.deleted", "deleted": True})
 
 
 @router.get("/{conversation_id}/items")
 async def list_items(conversation_id: SessionId, paging: PagingQuery, request: Request) -> Response:
     """All of them, also those that a compaction has taken out of the model's view."""
-    return await list_reply(await conversations.list_items(runtime_of(request), conversation_id, paging))
+    return await list_reply(await conversations.list_items(db_of(request), conversation_id, paging))
 
 
 @router.post("/{conversation_id}/items")
 async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
     messages, key = await _messages(request, body.items), idempotency_key(request)
     return await list_reply(
-        ItemPage(await conversations.add_items(runtime_of(request), conversation_id, messages, key))
+        ItemPage(await conversations.add_items(db_of(request), conversation_id, messages, key))
     )
 
 
 @router.get("/{conversation_id}/items/{item_id}")
 async def retrieve_item(conversation_id: SessionId, item_id: str, request: Request) -> Response:
-    item = await conversations.get_item(runtime_of(request), conversation_id, item_id)
+    item = await conversations.get_item(db_of(request), conversation_id, item_id)
     return JsonResponse(await asyncio.to_thread(render_item, item))
 
 
 @router.delete("/{conversation_id}/items/{item_id}")
 async def delete_item(conversation_id: SessionId, item_id: str, request: Request) -> Response:
     """From now on the model does not see it, nor a summary that covered it. Returns the conversation."""
-    return _reply(
-        conversation_id, await conversations.delete_item(runtime_of(request), conversation_id, item_id)
-    )
+    return _reply(conversation_id, await conversations.delete_item(db_of(request), conversation_id, item_id))
 
 
 async def _messages(request: Request, items: list[Item]) -> list[Message]:
-    lookups = await lookups_for(runtime_of(request), items, "items")
+    lookups = await lookups_for(request, items, "items")
     given = await asyncio.to_thread(translate, items, lookups, "items")
     if any(answer.is_allowed for answer in given.answers.values()):
         raise InvalidRequest("An approval takes effect only in the `input` of a response.", param="items")

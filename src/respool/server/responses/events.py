@@ -56,7 +56,7 @@ class EventWriter:
         self._number = 0
         self._open: _OpenItem | None = None
         # The lengths of the deltas that each item was written in, by its index.
-        self._cuts: dict[str, list[int]] = {}
+        self._delta_lengths: dict[str, list[int]] = {}
 
     def start(self, response: JsonObject) -> None:
         if response["background"]:
@@ -86,7 +86,7 @@ class EventWriter:
 
     def write(self, piece: str) -> None:
         """More of the open item's text, as it arrives."""
-        lengths = self._cuts.setdefault(str(self.closed), [])
+        lengths = self._delta_lengths.setdefault(str(self.closed), [])
         lengths += [len(piece)] if piece else []
         self._add(piece)
 
@@ -114,12 +114,12 @@ class EventWriter:
         self._emit("error", error=error | {"type": "server_error"}, **error)
         self._emit("response.failed", response=response)
 
-    def cuts(self) -> bytes:
-        return orjson.dumps([self.closed, self._cuts])
+    def delta_lengths(self) -> bytes:
+        return orjson.dumps([self.closed, self._delta_lengths])
 
-    def repeat(self, output: Sequence[JsonObject], cuts: bytes) -> None:
-        """Say again what a writer with these `cuts` had said."""
-        closed, lengths = orjson.loads(cuts)
+    def repeat(self, output: Sequence[JsonObject], delta_lengths: bytes) -> None:
+        """Say again what a writer with these `delta_lengths` had said."""
+        closed, lengths = orjson.loads(delta_lengths)
         for index, item in enumerate(output[: closed + 1]):
             if str(index) in lengths:
                 self.begin(item)

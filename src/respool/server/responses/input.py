@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import orjson
+from starlette.requests import HTTPConnection
 
 from respool.errors import InvalidRequest
 from respool.history import items as stored
@@ -12,10 +13,10 @@ from respool.history.approvals import Answer
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.server.http.content import RefusalPart, TextPart, input_parts
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.responses import seals, shapes
 from respool.server.responses.seals import Signatures
 from respool.server.responses.tools import flat_name
-from respool.sessions.node.node import Runtime
 from respool.sessions.responses import sealing
 from respool.sessions.responses.items import referenced
 from respool.sessions.responses.sealing import Sealer
@@ -49,16 +50,16 @@ class Translated:
         return self.messages + closed
 
 
-async def lookups_for(runtime: Runtime, items: Items, param: str) -> Lookups:
+async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Lookups:
     if isinstance(items, str):
         return Lookups()
     wanted = {
         item.id: f"{param}[{n}].id" for n, item in enumerate(items) if isinstance(item, shapes.ReferenceItem)
     }
     has_seals = any(getattr(item, "encrypted_content", None) is not None for item in items)
-    return Lookups(
-        await referenced(runtime, wanted), await runtime.sealing.sealer(runtime.db) if has_seals else None
-    )
+    db = db_of(request)
+    found = await referenced(db, wanted)
+    return Lookups(found, await node_of(request).sealing.sealer(db) if has_seals else None)
 
 
 def translate(items: Items, lookups: Lookups, param: str = "input") -> Translated:

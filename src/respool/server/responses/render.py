@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
+from starlette.requests import HTTPConnection
+
 from respool.history.entries import Message
 from respool.history.runs import Run, Status
 from respool.history.usage import Usage
 from respool.models.errors import Fault
 from respool.models.request import Options, ToolSpec
 from respool.safe_json import JsonObject
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.responses.output import render_items
 from respool.server.responses.request import ID_PREFIX
 from respool.server.responses.seals import seal_context
-from respool.sessions.node.node import Runtime
+from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.sealing import Sealer
 from respool.sessions.responses.stored import ResponseView
 
@@ -37,7 +40,7 @@ FIELD_AT_FAULT: dict[str | None, str | None] = {
 
 
 def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
-    run, notes = view.run, view.notes
+    run, details = view.run, view.details
     output = render_output(view, sealer) if run.status.is_final else []
     status = "failed" if (run.code or "").endswith("_limit") else _STATUSES[run.status]
     if status == "completed" and (run.code or any(item.get("status") == "incomplete" for item in output)):
@@ -50,9 +53,9 @@ def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
         "status": status,
         "incomplete_details": {"reason": run.code} if status == "incomplete" and run.code else None,
         "error": _error(run) if status == "failed" else None,
-        "model": notes.get("model", run.model),
-        "previous_response_id": notes.get("previous_response_id"),
-        "conversation": notes.get("conversation") and {"id": notes["conversation"]},
+        "model": details.model or run.model,
+        "previous_response_id": details.previous_response_id,
+        "conversation": {"id": details.conversation} if details.conversation else None,
         "output": output,
         "usage": view.usage and render_usage(view.usage),
         "warnings": run.warnings,
@@ -61,10 +64,8 @@ def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
 
 
 def render_output(view: ResponseView, sealer: Sealer | None) -> list[JsonObject]:
-    items, ran = (
-        render_items(view.output(), sealer if view.notes.get("seals") else None),
-        len(view.notes.get("approved", ())),
-    )
+    items = render_items(view.output(), sealer if view.details.seals else None)
+    ran = len(view.details.approved)
     if view.compacted is None:
         return items
     assert sealer
@@ -76,12 +77,9 @@ def compaction_item(uid: str, sealer: Sealer, messages: Sequence[Message]) -> Js
     return {"id": f"cmp_{uid}", "type": "compaction", "encrypted_content": seal_context(sealer, messages)}
 
 
-async def sealer_for(runtime: Runtime, notes: JsonObject) -> Sealer | None:
-    return (
-        await runtime.sealing.sealer(runtime.db)
-        if notes.get("seals") or notes.get("context_management")
-        else None
-    )
+async def sealer_for(request: HTTPConnection, details: ResponseDetails) -> Sealer | None:
+    is_needed = details.seals or details.context_management
+    return await node_of(request).sealing.sealer(db_of(request)) if is_needed else None
 
 
 def _error(run: Run) -> JsonObject:
@@ -105,27 +103,27 @@ def render_usage(usage: Usage) -> JsonObject:
 
 
 def _settings(view: ResponseView) -> JsonObject:
-    options, notes = view.setup.options, view.notes
+    options, details = view.setup.options, view.details
     declared = view.setup.declared
     return {
         "instructions": view.setup.instructions,
         "tools": [_tool(tool) for tool in view.setup.tools] if declared is None else declared,
-        "tool_choice": notes.get("tool_choice") or options.tool_choice or "auto",
+        "tool_choice": details.tool_choice or options.tool_choice or "auto",
         "parallel_tool_calls": options.parallel_tool_calls is not False,
         "text": {"format": _format(options), "verbosity": options.verbosity or "medium"},
-        "reasoning": {"effort": options.effort, "summary": notes.get("summary")},
+        "reasoning": {"effort": options.effort, "summary": details.summary},
         "temperature": 1.0 if options.temperature is None else options.temperature,
         "top_p": 1.0 if options.top_p is None else options.top_p,
         "presence_penalty": options.presence_penalty or 0.0,
         "frequency_penalty": options.frequency_penalty or 0.0,
         "max_output_tokens": options.max_output_tokens,
-        "truncation": notes.get("truncation", "auto" if view.session_uid else "disabled"),
-        "metadata": notes.get("metadata", {}),
-        "safety_identifier": notes.get("safety_identifier"),
+        "truncation": details.truncation or ("auto" if view.session_uid else "disabled"),
+        "metadata": details.metadata or {},
+        "safety_identifier": details.safety_identifier,
         "prompt_cache_key": options.cache_key,
         "top_logprobs": 0,
         "max_tool_calls": None,
-        "background": bool(notes.get("background")),
+        "background": details.background,
         "service_tier": "default",
     }
 

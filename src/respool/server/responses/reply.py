@@ -12,8 +12,9 @@ from starlette.types import Receive, Scope, Send
 from respool.errors import InvalidRequest, Unavailable
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonResponse, runtime_of
+from respool.server.http.json_io import JsonResponse
 from respool.server.http.streaming import (
     HEARTBEAT,
     HEARTBEAT_SECONDS,
@@ -24,12 +25,11 @@ from respool.server.http.streaming import (
 )
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
 from respool.server.responses.streamer import EventStreamer, replay
-from respool.sessions.node.node import Runtime
 from respool.sessions.responses import stored
 from respool.sessions.responses.request import ResponseRequest
-from respool.sessions.responses.respond import LiveResponse, respond, withdraw
+from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.stored import ResponseView
-from respool.sessions.responses.turn import ResponseJournal, StreamListener
+from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 from respool.store.db.errors import StorageUnavailable
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
@@ -39,56 +39,53 @@ CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconne
 Batches = AsyncGenerator[list[JsonObject]]
 
 
-async def json_reply(runtime: Runtime, view: ResponseView) -> JsonResponse:
-    return JsonResponse(render_response(view, await sealer_for(runtime, view.notes)), headers=_headers(view))
+async def json_reply(request: Request, view: ResponseView) -> JsonResponse:
+    return JsonResponse(
+        render_response(view, await sealer_for(request, view.details)), headers=_headers(view)
+    )
 
 
-async def plain_reply(request: Request, ask: ResponseRequest) -> Response:
-    runtime = runtime_of(request)
-    response = await respond(runtime, ask, StreamListener())
+async def plain_reply(request: Request, wanted: ResponseRequest) -> Response:
+    response = await node_of(request).responder.respond(db_of(request), wanted, StreamListener())
     if isinstance(response, LiveResponse):
         live = response.live
         with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
             await live.settled()
-        await raise_if_refused(runtime, response)
+        await raise_if_refused(response)
         response = response.view()
-    return await json_reply(runtime, response)
+    return await json_reply(request, response)
 
 
-async def streamed_reply(request: Request, ask: ResponseRequest) -> Response:
-    runtime = runtime_of(request)
-    narrator = EventStreamer(await sealer_for(runtime, ask.notes))
-    response = await respond(runtime, ask, narrator)
+async def streamed_reply(request: Request, wanted: ResponseRequest) -> Response:
+    streamer = EventStreamer(await sealer_for(request, wanted.details))
+    response = await node_of(request).responder.respond(db_of(request), wanted, streamer)
     if not isinstance(response, LiveResponse):
-        return EventStream(response, _retelling(runtime, response.run.uid, 0))
+        return EventStream(response, _replayed(request, response.run.uid, 0))
     live = response.live
     with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
-        await narrator.first_news(HOLD_HEADERS_SECONDS)
-    await raise_if_refused(runtime, response)
-    return EventStream(response.opening, narrator.follow(), on_leaving=lambda: live.stop(CLIENT_LEFT))
+        await streamer.first_news(HOLD_HEADERS_SECONDS)
+    await raise_if_refused(response)
+    return EventStream(response.opening, streamer.follow(), on_leaving=lambda: live.stop(CLIENT_LEFT))
 
 
-async def background_reply(request: Request, ask: ResponseRequest, *, is_streamed: bool) -> Response:
-    runtime = runtime_of(request)
-    response = await respond(runtime, ask, EventStreamer(await sealer_for(runtime, ask.notes), is_kept=True))
-    view = response
+async def background_reply(request: Request, wanted: ResponseRequest, *, is_streamed: bool) -> Response:
+    streamer = EventStreamer(await sealer_for(request, wanted.details), is_kept=True)
+    view = await node_of(request).responder.respond(db_of(request), wanted, streamer)
     if isinstance(view, LiveResponse):
         view = replace(view.opening, run=replace(view.opening.run, status=Status.QUEUED))
-    return resumed_stream(runtime, view, 0) if is_streamed else await json_reply(runtime, view)
+    return resumed_stream(request, view, 0) if is_streamed else await json_reply(request, view)
 
 
-def resumed_stream(runtime: Runtime, view: ResponseView, start: int) -> Response:
-    live = runtime.live.get(view.run.uid)
-    narrator = live.journal.audience if live and isinstance(live.journal, ResponseJournal) else None
-    return EventStream(
-        view,
-        narrator.follow(start)
-        if isinstance(narrator, EventStreamer)
-        else _retelling(runtime, view.run.uid, start),
-    )
+def resumed_stream(request: Request, view: ResponseView, start: int) -> Response:
+    live = node_of(request).live.get(view.run.uid)
+    if live and isinstance(live.turn, ResponseTurn) and isinstance(live.turn.listener, EventStreamer):
+        return EventStream(view, live.turn.listener.follow(start))
+    return EventStream(view, _replayed(request, view.run.uid, start))
 
 
 class EventStream(Response):
+    """Sends batches of events until they end or the client leaves."""
+
     def __init__(
         self, view: ResponseView, batches: Batches, on_leaving: Callable[[], None] = lambda: None
     ) -> None:
@@ -111,28 +108,29 @@ class EventStream(Response):
         await send_bytes(send, b"data: [DONE]\n\n", last=True)
 
 
-async def raise_if_refused(runtime: Runtime, response: LiveResponse) -> None:
+async def raise_if_refused(response: LiveResponse) -> None:
     """A request that the provider refused for what it holds is its caller's error, like one that we refuse."""
     run = response.live.run
     if run.code == StorageUnavailable.CODE:
         raise Unavailable(run.message or "", code=run.code)
     if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output():
-        await withdraw(runtime, response)
+        await withdraw(response)
         raise response.live.refusal or InvalidRequest(
             run.message or "", param=FIELD_AT_FAULT[run.code], code=run.code
         )
 
 
-async def _retelling(runtime: Runtime, uid: str, start: int) -> Batches:
-    """One that another node is writing is told once it has ended."""
-    ending = asyncio.ensure_future(stored.settled(runtime, uid))
+async def _replayed(request: Request, uid: str, start: int) -> Batches:
+    """The events of a stored response. One that another node is writing is sent once it has ended."""
+    db = db_of(request)
+    ending = asyncio.ensure_future(stored.settled(db, node_of(request).live, uid))
     try:
         while (await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS))[1]:
             yield []
     finally:
         ending.cancel()
-    view = await stored.get_response(runtime, uid)
-    yield await asyncio.to_thread(replay, view, await sealer_for(runtime, view.notes), start)
+    view = await stored.get_response(db, uid)
+    yield await asyncio.to_thread(replay, view, await sealer_for(request, view.details), start)
 
 
 def _frame(event: JsonObject) -> bytes:

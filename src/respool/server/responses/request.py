@@ -1,9 +1,10 @@
-"""The body of `POST /v1/responses`, and the ask that it stands for. Fields not named here are ignored."""
+"""The body of `POST /v1/responses`, and the `ResponseRequest` that it stands for. Other fields are ignored."""
 
 import asyncio
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag
+from starlette.requests import HTTPConnection
 
 from respool.errors import InvalidRequest
 from respool.history.runs import Notice
@@ -14,7 +15,8 @@ from respool.server.http.ids import session_uid
 from respool.server.responses.input import Lookups, lookups_for, translate
 from respool.server.responses.shapes import Input, ToolsItem
 from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
-from respool.sessions.node.node import Runtime
+from respool.sessions.compaction.window import CompactionPolicy
+from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
 from respool.store.tables.idempotency import Key
 
@@ -103,11 +105,15 @@ class CreateResponse(Shape):
 
 
 async def to_request(
-    runtime: Runtime, body: CreateResponse, key: Key | None, *, is_large: bool
+    request: HTTPConnection, body: CreateResponse, key: Key | None, *, is_large: bool
 ) -> ResponseRequest:
     _refuse_contradictions(body)
-    lookups = await lookups_for(runtime, body.input or [], "input")
-    return await asyncio.to_thread(_to_ask, body, lookups, key) if is_large else _to_ask(body, lookups, key)
+    lookups = await lookups_for(request, body.input or [], "input")
+    return (
+        await asyncio.to_thread(_translate, body, lookups, key)
+        if is_large
+        else _translate(body, lookups, key)
+    )
 
 
 def require_input(body: CreateResponse) -> None:
@@ -137,25 +143,22 @@ def _refuse_contradictions(body: CreateResponse) -> None:
                 )
 
 
-def _to_ask(body: CreateResponse, lookups: Lookups, key: Key | None) -> ResponseRequest:
+def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> ResponseRequest:
     given, tools = translate(body.input or [], lookups), _toolset(body)
-    parent, conversation, managed = body.previous_response_id, body.conversation_id, body.context_management
-    is_stored = body.store is not False
+    parent, conversation = body.previous_response_id, body.conversation_id
     unusable = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
     return ResponseRequest(
         model=body.model,
         messages=given.messages,
         setup=tools.setup(body.instructions, _options(body, has_hosted=bool(tools.hosted)), body.tool_choice),
-        notes=_notes(body),
+        details=_details(body),
         parent_uid=None if parent is None else parent.removeprefix(ID_PREFIX),
         conversation_uid=None if conversation is None else session_uid(conversation),
         servers=tuple(tools.servers),
         answers=given.answers,
         warnings=(Notice("unsupported_tool_dropped", unusable),) if tools.unusable else (),
-        store=is_stored,
-        compacts=bool(managed) or (body.truncation or ("auto" if is_stored else None)) == "auto",
-        compact_at=(managed[0].compact_threshold or 2**31) if managed else None,
-        is_background=bool(body.background),
+        store=body.store is not False,
+        compaction=_compaction(body),
         key=key,
     )
 
@@ -192,33 +195,30 @@ def _format(wanted: PlainFormat | SchemaFormat | None) -> OutputFormat | None:
     return OutputFormat("json_object") if wanted and wanted.type == "json_object" else None
 
 
-def _notes(body: CreateResponse) -> JsonObject:
-    """What a response repeats back, though no model sees it."""
-    choice = body.tool_choice
-    notes = {
-        "previous_response_id": body.previous_response_id,
-        "conversation": body.conversation_id,
-        "background": body.background,
-        "context_management": bool(body.context_management),
-        "seals": body.store is False or "reasoning.encrypted_content" in (body.include or ()),
-        "tool_choice": choice.model_dump(exclude_none=True) | _mode(choice)
-        if isinstance(choice, Chosen)
-        else None,
-        "model": body.model,
-        "metadata": body.metadata,
-        "truncation": body.truncation,
-        "safety_identifier": body.safety_identifier,
-        "summary": body.reasoning.summary if body.reasoning else None,
-    }
-    return {name: value for name, value in notes.items() if value}
+def _compaction(body: CreateResponse) -> CompactionPolicy:
+    if body.context_management:
+        return CompactionPolicy(threshold=body.context_management[0].compact_threshold or 2**31)
+    return CompactionPolicy(is_on=body.truncation == "auto" if body.truncation else body.store is not False)
 
 
-def _mode(choice: Chosen) -> JsonObject:
-    return (
-        {
-            "mode": choice.mode or "auto",
-            "tools": [each.model_dump(exclude_none=True) for each in choice.tools or ()],
-        }
-        if choice.type == "allowed_tools"
-        else {}
+def _details(body: CreateResponse) -> ResponseDetails:
+    return ResponseDetails(
+        previous_response_id=body.previous_response_id or None,
+        conversation=body.conversation_id or None,
+        background=bool(body.background),
+        context_management=bool(body.context_management),
+        seals=body.store is False or "reasoning.encrypted_content" in (body.include or ()),
+        tool_choice=_choice_json(body.tool_choice) if isinstance(body.tool_choice, Chosen) else None,
+        model=body.model or None,
+        metadata=body.metadata or None,
+        truncation=body.truncation,
+        safety_identifier=body.safety_identifier or None,
+        summary=body.reasoning.summary if body.reasoning else None,
     )
+
+
+def _choice_json(choice: Chosen) -> JsonObject:
+    shown = choice.model_dump(exclude_none=True)
+    if choice.type == "allowed_tools":
+        shown |= {"mode": choice.mode or "auto", "tools": shown.get("tools", [])}
+    return shown

@@ -8,13 +8,14 @@ from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, runtime_of
+from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.responses import reply
 from respool.server.responses.listing import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
 from respool.server.responses.request import ID_PREFIX, CreateResponse, require_input, to_request
-from respool.sessions.model_names import model_names
-from respool.sessions.responses import respond, stored
+from respool.sessions.manage.models import model_names
+from respool.sessions.responses import stored
 from respool.sessions.responses.items import page_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
@@ -27,34 +28,33 @@ _MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-st
 async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
-    ask = await to_request(runtime_of(request), body, idempotency_key(request), is_large=is_large(request))
+    wanted = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
     if body.background:
-        return await reply.background_reply(request, ask, is_streamed=bool(body.stream))
-    return await (reply.streamed_reply if body.stream else reply.plain_reply)(request, ask)
+        return await reply.background_reply(request, wanted, is_streamed=bool(body.stream))
+    if body.stream:
+        return await reply.streamed_reply(request, wanted)
+    return await reply.plain_reply(request, wanted)
 
 
 @router.post("/responses/input_tokens")
 async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
-    ask = await to_request(runtime_of(request), body, None, is_large=is_large(request))
-    tokens = await respond.count_tokens(runtime_of(request), ask)
+    wanted = await to_request(request, body, None, is_large=is_large(request))
+    tokens = await node_of(request).responder.count_tokens(db_of(request), wanted)
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
 @router.post("/responses/compact")
 async def compact_input(body: CreateResponse, request: Request) -> Response:
     """A sealed item that stands for a context. Send it as the start of the next request's `input`."""
-    runtime, uid = runtime_of(request), new_uid()
+    db, node, uid = db_of(request), node_of(request), new_uid()
     if body.previous_response_id is None:
         require_input(body)
-    done = await respond.compact_for_caller(
-        runtime, await to_request(runtime, body, None, is_large=is_large(request))
-    )
-    item = await asyncio.to_thread(
-        compaction_item, uid, await runtime.sealing.sealer(runtime.db), done.messages
-    )
+    wanted = await to_request(request, body, None, is_large=is_large(request))
+    messages, usage = await node.responder.compact(db, wanted)
+    item = await asyncio.to_thread(compaction_item, uid, await node.sealing.sealer(db), messages)
     about = {"id": ID_PREFIX + uid, "object": "response.compaction", "created_at": now() // 1000}
-    return JsonResponse(about | {"output": [item], "usage": render_usage(done.usage)})
+    return JsonResponse(about | {"output": [item], "usage": render_usage(usage)})
 
 
 @router.get("/responses/{response_id}", responses=_MAY_STREAM)
@@ -67,42 +67,40 @@ async def retrieve_response(
     ] = None,
 ) -> Response:
     """A stored response or, for a background one, its events again."""
-    runtime = runtime_of(request)
-    view = await stored.get_response(runtime, response_id)
+    view = await stored.get_response(db_of(request), response_id)
     if not stream:
-        return await reply.json_reply(runtime, view)
-    if not view.notes.get("background"):
+        return await reply.json_reply(request, view)
+    if not view.details.background:
         raise InvalidRequest(
             "Only a background response can be streamed again.", param="stream", code="not_background"
         )
-    return reply.resumed_stream(runtime, view, 0 if starting_after is None else starting_after + 1)
+    return reply.resumed_stream(request, view, 0 if starting_after is None else starting_after + 1)
 
 
 @router.delete("/responses/{response_id}")
 async def delete_response(response_id: ResponseId, request: Request) -> Response:
     """Its id is gone. Later responses of its chain keep its text."""
-    await stored.delete_response(runtime_of(request), response_id)
+    await stored.delete_response(db_of(request), node_of(request).live, response_id)
     return JsonResponse({"id": ID_PREFIX + response_id, "object": "response.deleted", "deleted": True})
 
 
 @router.post("/responses/{response_id}/cancel")
 async def cancel_response(response_id: ResponseId, request: Request) -> Response:
     """End a background response. One that has ended is returned as it is."""
-    return await reply.json_reply(
-        runtime_of(request), await stored.cancel_response(runtime_of(request), response_id)
-    )
+    view = await stored.cancel_response(db_of(request), node_of(request).live, response_id)
+    return await reply.json_reply(request, view)
 
 
 @router.get("/responses/{response_id}/input_items")
 async def list_input_items(response_id: ResponseId, paging: PagingQuery, request: Request) -> Response:
     """The input that this response added to its chain."""
-    return await list_reply(page_of(await stored.input_items(runtime_of(request), response_id), paging))
+    return await list_reply(page_of(await stored.input_items(db_of(request), response_id), paging))
 
 
 @router.get("/models")
 async def list_models(request: Request) -> Response:
     """The default model first, then the others in the config, then those that the providers list."""
-    names = await model_names(runtime_of(request))
+    names = await model_names(node_of(request).models)
     models = [
         {"id": name, "object": "model", "created": 0, "owned_by": owner} for name, owner in names.items()
     ]

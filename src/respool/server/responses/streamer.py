@@ -1,4 +1,4 @@
-"""Tells a response as events: live, for any number of followers, or again from what was stored."""
+"""Streams a response as events: live, for any number of followers, or replayed from what was stored."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -15,14 +15,13 @@ from respool.server.http import streaming
 from respool.server.responses.events import EventWriter
 from respool.server.responses.output import render_items
 from respool.server.responses.render import render_output, render_response
-from respool.sessions.responses.respond import LiveResponse
 from respool.sessions.responses.sealing import Sealer
 from respool.sessions.responses.stored import ResponseView
-from respool.sessions.responses.turn import StreamListener
+from respool.sessions.responses.turn import LiveResponse, StreamListener
 
 
 class EventStreamer(StreamListener):
-    """It keeps every event while the response lasts. If it `is_kept`, they can be told again afterwards."""
+    """Turns a live response into events, and holds them while it lasts. If it `is_kept`, it can be replayed."""
 
     def __init__(self, sealer: Sealer | None, *, is_kept: bool = False) -> None:
         self.is_over = False
@@ -36,7 +35,7 @@ class EventStreamer(StreamListener):
 
     def begin(self, response: LiveResponse) -> None:
         self._response = response
-        self._seals = self._sealer if response.opening.notes.get("seals") else None
+        self._seals = self._sealer if response.opening.details.seals else None
         self._writer.start(render_response(response.opening, None))
         response.live.when_settled(self._end)
 
@@ -57,8 +56,8 @@ class EventStreamer(StreamListener):
         if self._response:
             self._response.live.stop(ending)
 
-    def cuts(self) -> bytes | None:
-        return self._writer.cuts() if self._is_kept else None
+    def delta_lengths(self) -> bytes | None:
+        return self._writer.delta_lengths() if self._is_kept else None
 
     async def first_news(self, seconds: float) -> None:
         """Wait for output, or for the end."""
@@ -122,11 +121,10 @@ def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[Js
     writer, response = EventWriter(), render_response(view, sealer)
     opening = replace(view, run=replace(view.run, status=Status.RUNNING, code=None, warnings=()), usage=None)
     writer.start(render_response(opening, None))
-    if view.cuts:
-        writer.repeat(response["output"], view.cuts)
-    elif (
-        view.run.status is Status.INTERRUPTED
-    ):  # its text died with its server, and a follower must still hear the end
+    if view.delta_lengths:
+        writer.repeat(response["output"], view.delta_lengths)
+    elif view.run.status is Status.INTERRUPTED:
+        # Its text died with its server, and a follower must still hear the end.
         writer.skip_to(start)
     writer.finish(response)
     return [event for event in writer.events if event["sequence_number"] >= start]

@@ -12,15 +12,15 @@ from respool.errors import InvalidRequest, RespoolError
 from respool.history.entries import Message
 from respool.history.runs import Status
 from respool.safe_json import JsonObject
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.json_io import LARGE_BODY_BYTES, parse_body
 from respool.server.responses.render import sealer_for
 from respool.server.responses.reply import CLIENT_LEFT, HOLD_HEADERS_SECONDS, raise_if_refused
 from respool.server.responses.request import CreateResponse, require_input, to_request
 from respool.server.responses.streamer import EventStreamer
-from respool.sessions.node.node import Runtime
 from respool.sessions.responses.request import ResponseRequest
-from respool.sessions.responses.respond import LiveResponse, respond
+from respool.sessions.responses.turn import LiveResponse
 from respool.tasks import uninterrupted
 
 router = APIRouter(prefix="/v1")
@@ -36,9 +36,10 @@ async def serve_connection(socket: WebSocket) -> None:
 
 
 class _Connection:
+    """Answers one socket's requests, one after another."""
+
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
-        self._runtime: Runtime = socket.app.state.runtime
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue(MAX_WAITING)
         # The last response that was not stored: its uid, and the context that it ended with.
         self._remembered: tuple[str, tuple[Message, ...]] | None = None
@@ -81,11 +82,11 @@ class _Connection:
             is_large = len(raw) > LARGE_BODY_BYTES
             event = await asyncio.to_thread(parse_body, raw) if is_large else parse_body(raw)
             lane = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
-            await self._respond(await self._ask_in(event, is_large=is_large), lane)
+            await self._respond(await self._request_in(event, is_large=is_large), lane)
         except RespoolError as error:
             await self._refuse(error, lane)
 
-    async def _ask_in(self, event: JsonObject, *, is_large: bool) -> ResponseRequest:
+    async def _request_in(self, event: JsonObject, *, is_large: bool) -> ResponseRequest:
         if event.get("type") != "response.create" or event.get("background"):
             param = "background" if event.get("background") else "type"
             raise InvalidRequest(
@@ -99,26 +100,27 @@ class _Connection:
             raise invalid_body(error) from None
         if generates := event.get("generate") is not False:
             require_input(body)
-        return replace(await to_request(self._runtime, body, None, is_large=is_large), generates=generates)
+        return replace(await to_request(self._socket, body, None, is_large=is_large), generates=generates)
 
-    async def _respond(self, ask: ResponseRequest, lane: JsonObject) -> None:
-        if self._remembered and self._remembered[0] == ask.parent_uid:
-            ask = replace(ask, parent_uid=None, messages=[*self._remembered[1], *ask.messages])
+    async def _respond(self, wanted: ResponseRequest, lane: JsonObject) -> None:
+        if self._remembered and self._remembered[0] == wanted.parent_uid:
+            wanted = replace(wanted, parent_uid=None, messages=[*self._remembered[1], *wanted.messages])
             self._remembered = None  # a continuation that fails cannot be tried again
-        narrator = EventStreamer(await sealer_for(self._runtime, ask.notes))
+        streamer = EventStreamer(await sealer_for(self._socket, wanted.details))
         try:
-            response = await uninterrupted(respond(self._runtime, ask, narrator))
+            responder = node_of(self._socket).responder
+            response = await uninterrupted(responder.respond(db_of(self._socket), wanted, streamer))
             assert isinstance(response, LiveResponse)
-            await narrator.first_news(HOLD_HEADERS_SECONDS)
-            await raise_if_refused(self._runtime, response)
-            async with aclosing(narrator.follow()) as batches:
+            await streamer.first_news(HOLD_HEADERS_SECONDS)
+            await raise_if_refused(response)
+            async with aclosing(streamer.follow()) as batches:
                 async for batch in batches:
                     for event in batch:
                         await self._send(event | lane)
         finally:
-            narrator.stop(CLIENT_LEFT)
-        if not ask.store and response.live.run.status is Status.COMPLETED:
-            self._remembered = response.live.run.uid, response.journal.view().messages
+            streamer.stop(CLIENT_LEFT)
+        if not wanted.store and response.live.run.status is Status.COMPLETED:
+            self._remembered = response.live.run.uid, response.turn.journal.view().messages
 
     async def _refuse(self, error: RespoolError, lane: JsonObject | None = None) -> None:
         await self._send(

@@ -12,12 +12,11 @@ from respool.safe_json import JsonObject
 from respool.server.api.run_json import outcome_json
 from respool.server.http.bodies import Body
 from respool.server.http.compression import compressed_json
-from respool.server.http.dependencies import OPERATOR_ONLY
+from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import RunId, SessionId, checkpoint_ref, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, runtime_of
+from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.rewind.checkpoints import checkpoint_tree
 from respool.sessions.rewind.landmarks import Landmark, landmarks
-from respool.sessions.runs.approvals import proposed_change
 
 router = APIRouter(prefix="/web", route_class=JsonRoute, include_in_schema=False)
 
@@ -38,11 +37,9 @@ class Texts(Body):
 
 @router.get("/setup", dependencies=OPERATOR_ONLY)
 async def get_setup(request: Request) -> Response:
-    runtime = runtime_of(request)
-    roots = [str(root) for root in runtime.settings.workspace_roots]
-    return JsonResponse(
-        {"version": __version__, "model": runtime.models.router.default_model, "roots": roots}
-    )
+    node = node_of(request)
+    roots = [str(root) for root in node.settings.workspace_roots]
+    return JsonResponse({"version": __version__, "model": node.models.router.default_model, "roots": roots})
 
 
 @router.post("/markdown")
@@ -59,7 +56,7 @@ async def render_markdown(body: Texts, request: Request) -> Response:
 async def get_landmarks(
     session_id: SessionId, entry: Annotated[list[str], Query(max_length=MAX_LANDMARKS)], request: Request
 ) -> Response:
-    found = await landmarks(runtime_of(request), session_id, entry)
+    found = await landmarks(db_of(request), node_of(request).workspaces, session_id, entry)
     return await compressed_json(request, {entry_ref(each.entry_id): _landmark(each) for each in found})
 
 
@@ -67,7 +64,7 @@ async def get_landmarks(
 async def get_tree(
     session_id: SessionId, limit: Annotated[int, Query(ge=1, le=1000)], request: Request
 ) -> Response:
-    tree = await checkpoint_tree(runtime_of(request), session_id, limit)
+    tree = await checkpoint_tree(db_of(request), session_id, limit)
     parents = {checkpoint_ref(child): checkpoint_ref(parent) for child, parent in tree.parents.items()}
     forks = [
         {"id": session_ref(fork.uid), "title": fork.title, "checkpoint_id": checkpoint_ref(point)}
@@ -78,7 +75,9 @@ async def get_tree(
 
 @router.get("/runs/{run_id}/proposal")
 async def get_proposal(run_id: RunId, call_id: str, request: Request) -> Response:
-    return JsonResponse({"patch": await proposed_change(runtime_of(request), run_id, call_id)})
+    node = node_of(request)
+    patch = await node.builtin.proposed_change(db_of(request), node.workspaces, run_id, call_id)
+    return JsonResponse({"patch": patch})
 
 
 def _landmark(landmark: Landmark) -> JsonObject:

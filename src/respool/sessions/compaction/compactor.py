@@ -1,92 +1,164 @@
-"""Makes room in a run's context. It climbs the ladder that `context` plans, cheapest rung first."""
+"""Carries out every compaction of ours: in a run or on request, of a stored history or of one that a client holds.
 
+It takes the cheapest step that is enough: mask old tool output, summarise, and only then cut.
+"""
+
+import asyncio
 import logging
 import time
-from dataclasses import dataclass
 
-from respool.context import plan
+from respool.config import CompactionSettings
+from respool.context import summary
 from respool.context.budget import Budget, Meter
-from respool.history.entries import Compaction, Mask, Trigger
+from respool.context.plan import Split, plan_mask, plan_split
+from respool.errors import InvalidRequest
+from respool.history.entries import Compaction, Trigger
+from respool.history.usage import Charge, Usage
+from respool.models.client import Bill, Models
 from respool.models.providers import Route
-from respool.sessions.compaction.candidate import Compactor
-from respool.sessions.compaction.summariser import SummaryFailed
+from respool.sessions.compaction import unstored
+from respool.sessions.compaction.candidate import Candidate, gather
+from respool.sessions.compaction.summariser import Summariser, SummaryFailed
+from respool.sessions.core.locks import CompactionLocks
+from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
-from respool.sessions.node.node import Runtime
-from respool.store.tables import continuations, pins
+from respool.store.db.database import Database
+from respool.store.tables import continuations, ledger, pins
+from respool.tasks import uninterrupted
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Ladder:
-    """Each method returns whether the context changed."""
+class Compactor:
+    """Compacts a context. `Window` says when that is due in a run."""
 
-    runtime: Runtime
-    journal: Journal
-    route: Route
+    def __init__(self, settings: CompactionSettings, models: Models, workspaces: Workspaces) -> None:
+        self.settings = settings
+        self.locks = CompactionLocks()
+        self._models = models
+        self._workspaces = workspaces
+        # When each session whose summariser failed may try it again, on the monotonic clock.
+        self._paused_until: dict[int, float] = {}
 
-    async def climb(self, trigger: Trigger, budget: Budget) -> bool:
-        journal = self.journal
-        split = plan.plan_split(Meter(journal.view(), budget), trigger)
+    async def plan(
+        self, db: Database, session_id: int | None, meter: Meter, trigger: Trigger
+    ) -> Candidate | None:
+        """The compaction of a session's context or, without a session, of one that is not stored."""
+        if session_id is None:
+            meter = unstored.numbered(meter)
+        split = plan_split(meter, trigger)
+        return await self._candidate(db, session_id, meter, split, trigger) if split else None
+
+    async def on_request(
+        self,
+        db: Database,
+        candidate: Candidate,
+        route: Route,
+        billed_id: int | None,
+        focus: str | None = None,
+    ) -> tuple[Compaction | None, Usage]:
+        """Summarise outside any run, at the cost of the session `billed_id`. Raises rather than cut."""
+        charges: list[Charge] = []
+        try:
+            compaction = await self._summarise(candidate, route, charges.append, focus)
+        finally:
+            if charges:
+                await uninterrupted(db.write(lambda tx: ledger.record(tx, charges, billed_id, None)))
+        return compaction, sum((each.usage or Usage() for each in charges), Usage())
+
+    async def make_room(self, journal: Journal, route: Route, trigger: Trigger, budget: Budget) -> bool:
+        """Shrink the context of a stored run. Returns whether it changed."""
+        db, session_id = journal.db, journal.run.session_id
+        split = plan_split(Meter(journal.view(), budget), trigger)
         covers_input = split is not None and split.keep_from > len(journal.context.items)
         if covers_input:
             await journal.commit()  # the input itself is too long, so the compaction has to come behind it
-        if (tip_id := journal.context.tip_id) is None:
+        tip_id = journal.context.tip_id
+        if tip_id is None:
             return False
-        async with self.runtime.turnstile.at(tip_id):
-            edit_id, pinned_ids = await self.runtime.db.read(
-                lambda tx: (continuations.follow(tx, tip_id), pins.of(tx, journal.run.session_id))
+        async with self.locks.at(tip_id):
+            edit_id, pinned_ids = await db.read(
+                lambda tx: (continuations.follow(tx, tip_id), pins.of(tx, session_id))
             )
             if edit_id and edit_id != tip_id:
                 await journal.adopt(edit_id)
                 return True
             meter = Meter(journal.view(), budget)
-            if meter.is_due and (mask := plan.plan_mask(meter, pinned_ids)):
-                return await self.mask(mask)
-            was_compacted = split is not None and await self._compact(meter, split, trigger)
-        if was_compacted and covers_input:
-            journal.warn("input_compacted", "The input did not fit as it was, so part of it was compacted.")
-        return was_compacted
-
-    async def mask(self, mask: Mask) -> bool:
-        await self.journal.edit(mask, lambda entry: self.journal.context.extended([entry]))
-        return True
-
-    async def _compact(self, meter: Meter, split: plan.Split, trigger: Trigger) -> bool:
-        journal = self.journal
-        may_wait = trigger == "threshold" and not meter.is_over
-        if may_wait and self._is_paused():
-            return False
-        compactor = await Compactor.gather(self.runtime, journal.run.session_id, meter, split, trigger)
-        if (cut := compactor.cut()) is None:
-            return False
-        compaction = None if self._is_paused() else await self._summarise(compactor)
-        if compaction is None:
-            if may_wait:
+            if meter.is_due and (mask := plan_mask(meter, pinned_ids)):
+                await journal.edit(mask)
+                return True
+            may_wait = trigger == "threshold" and not meter.is_over
+            is_paused = time.monotonic() < self._paused_until.get(session_id, 0)
+            if split is None or (may_wait and is_paused):
                 return False
-            journal.warn(
-                "history_cut",
-                "Older turns were cut from the context without a summary. They are still stored.",
+            candidate = await self._candidate(db, session_id, meter, split, trigger)
+            compaction = await self._summarise_or_cut(
+                journal, candidate, None if is_paused else route, may_wait
             )
-        await journal.edit(compaction or cut, lambda entry: compactor.context_after(journal.context, entry))
+            if compaction is None:
+                return False
+            await journal.edit(compaction, candidate.carried)
+        if covers_input:
+            journal.warn("input_compacted", "The input did not fit as it was, so part of it was compacted.")
         return True
 
-    async def _summarise(self, compactor: Compactor) -> Compaction | None:
+    async def make_room_unstored(
+        self, journal: Journal, route: Route | None, meter: Meter, may_wait: bool
+    ) -> None:
+        """Shrink the context of a run that is not stored. Without a `route` to summarise, older turns are cut."""
+        candidate = await self.plan(journal.db, None, meter, "threshold")
+        if candidate and (compaction := await self._summarise_or_cut(journal, candidate, route, may_wait)):
+            journal.start_over(
+                unstored.spelled_out(compaction, meter), is_summary=compaction.method == "summary"
+            )
+
+    async def _candidate(
+        self, db: Database, session_id: int | None, meter: Meter, split: Split, trigger: Trigger
+    ) -> Candidate:
+        if session_id is None:
+            covered = unstored.covered_by(meter, split)
+        else:
+            covered = await gather(db, self._workspaces, session_id, meter.context, split)
+        return await asyncio.to_thread(Candidate.of, meter, split, trigger, covered)
+
+    async def _summarise_or_cut(
+        self, journal: Journal, candidate: Candidate, route: Route | None, may_wait: bool
+    ) -> Compaction | None:
+        """If no summary can be had, cut, unless the context still fits and `may_wait` for the next try."""
+        cut = candidate.cut()
+        if cut is None:
+            return None
+        if route:
+            try:
+                if compaction := await self._summarise(candidate, route, journal.bill):
+                    return compaction
+            except SummaryFailed as failure:
+                log.warning(failure.message)
+                journal.warn("summary_failed", failure.message)
+            self._pause(journal.run.session_id)
+            if may_wait:
+                return None
+        comfort = " They are still stored." if journal.is_stored else ""
+        journal.warn("history_cut", f"Older turns were cut from the context without a summary.{comfort}")
+        return cut
+
+    async def _summarise(
+        self, candidate: Candidate, route: Route, bill: Bill, focus: str | None = None
+    ) -> Compaction | None:
+        """Raises `SummaryFailed`. None if the result would not shrink the context."""
+        if candidate.cut() is None:
+            return None
         try:
-            compaction = await compactor.summarised(self.runtime, self.route, self.journal.bill)
-        except SummaryFailed as failure:
-            log.warning(failure.message)
-            self.journal.warn("summary_failed", failure.message)
-            compaction = None
-        if compaction is None:
-            self._pause()
-        return compaction
+            summary_route = self._models.router.resolve(self.settings.model) if self.settings.model else route
+        except InvalidRequest as error:
+            raise SummaryFailed(error.message) from None
+        rate = candidate.meter.text_rate if summary_route == route else candidate.meter.fresh_rate
+        summariser = Summariser(self._models, summary_route, bill, rate, focus)
+        blocks = await asyncio.to_thread(summary.transcript, candidate.unsummarised)
+        text = await summariser.merge(candidate.draft.summary, blocks, candidate.split.summary)
+        return candidate.with_summary(text)
 
-    def _pause(self) -> None:
-        pauses, now = self.runtime.summary_pauses, time.monotonic()
-        for session_id in [session_id for session_id, until in pauses.items() if until <= now]:
-            del pauses[session_id]
-        pauses[self.journal.run.session_id] = now + self.runtime.settings.compaction.pause_seconds
-
-    def _is_paused(self) -> bool:
-        return time.monotonic() < self.runtime.summary_pauses.get(self.journal.run.session_id, 0)
+    def _pause(self, session_id: int) -> None:
+        now = time.monotonic()
+        self._paused_until = {each: until for each, until in self._paused_until.items() if until > now}
+        self._paused_until[session_id] = now + self.settings.pause_seconds

@@ -29,6 +29,8 @@ _MARGIN = 0.03
 
 
 class SummaryFailed(ModelError):
+    """The summariser failed, or its answer was of no use."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(Fault.UNAVAILABLE, f"No summary could be made. {reason}")
         self.code = "summary_failed"
@@ -36,7 +38,7 @@ class SummaryFailed(ModelError):
 
 @dataclass(frozen=True, slots=True)
 class Summariser:
-    """`rate` is how many of the provider's tokens one of our estimate stands for."""
+    """Asks one model for summaries. `rate` is how many of the provider's tokens one of our estimate stands for."""
 
     models: Models
     route: Route

@@ -1,8 +1,8 @@
-"""Keeps a run inside its model's window. It measures each request, and decides what a refusal calls for."""
+"""Decides when a run's context is compacted: before a request that is too large, and after one that was refused."""
 
 import logging
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import orjson
 
@@ -11,22 +11,30 @@ from respool.context import excerpts, images
 from respool.context.budget import Budget, Meter, refuse_what_cannot_fit
 from respool.context.masks import is_oversized
 from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES, prose_tokens
+from respool.context.view import Context
 from respool.history import entries
 from respool.history.entries import AssistantMessage, Mask, ToolResult
+from respool.history.parts import Image
 from respool.history.usage import Usage
 from respool.models.errors import Fault, ModelError
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Request, Setup
-from respool.sessions.compaction.compactor import Ladder
+from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.journal.journal import Journal
-from respool.sessions.node.node import Runtime
+
+log = logging.getLogger(__name__)
 
 # Sizes summaries and tool results when nobody has told us the window. It never triggers a compaction.
 ASSUMED_WINDOW = 128_000
+# How often one model step may be mended for each kind of refusal.
+MAX_MENDS = {Fault.OVERFLOW: 4, Fault.IMAGE: 3, Fault.BODY_TOO_LARGE: 4, Fault.SIGNATURE: 1}
+# An overflow at a smaller size than this says more about the request than about the window.
+_LEAST_GUESSED_WINDOW = 2048
 
 
 def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -> Budget:
+    """The budget of a request, from its setup and what we know of its model."""
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
     return Budget(
         window=window or ASSUMED_WINDOW,
@@ -38,115 +46,107 @@ def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -
     )
 
 
-log = logging.getLogger(__name__)
+@dataclass(frozen=True, slots=True)
+class CompactionPolicy:
+    """Whether a run's context is kept inside its window and, with `threshold`, below that many tokens too."""
 
-# How often one model step may be mended for each kind of refusal.
-MAX_MENDS = {Fault.OVERFLOW: 4, Fault.IMAGE: 3, Fault.BODY_TOO_LARGE: 4, Fault.SIGNATURE: 1}
-
-# An overflow at a smaller size than this says more about the request than about the window.
-_LEAST_GUESSED_WINDOW = 2048
+    is_on: bool = True
+    threshold: int | None = None
 
 
-class FixedWindow:
-    """Sends the context as it is: for `store: false`, and for `truncation: "disabled"`."""
+class Window:
+    """Makes each request of a run, and keeps it inside what the model takes."""
 
     def __init__(
         self,
-        runtime: Runtime,
+        compactor: Compactor,
         journal: Journal,
         route: Route,
         profile: Profile,
         setup: Setup,
-        compact_at: int | None = None,
+        policy: CompactionPolicy,
     ) -> None:
-        self._runtime = runtime
+        self._compactor = compactor
         self._journal = journal
         self._route = route
         self._profile = profile
         self._setup = setup
-        self._compact_at = compact_at
-        self._request: Request | None = None
-        self._sent: Meter | None = None
-
-    async def fit(self) -> Request:
-        return self._request_for(self._meter())
-
-    async def mend(self, refusal: ModelError) -> bool:
-        return False
-
-    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
-        assert self._request and self._sent
-        self._journal.prefix = self._request.prefix
-        if message.calls and self._setup.options.tool_choice == "required":  # or it could never answer
-            free = replace(self._setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
-            self._setup = replace(self._setup, options=free)
-        if usage and self._sent.was_cut_to(usage.prompt):
-            self._profile.learn_window(usage.prompt, is_stated=False)
-            warning = (
-                f"The provider of {self._route.name} counted only {usage.prompt} of about {self._sent.total} "
-                "tokens, so it dropped the rest. Raise its window. Until a restart, Respool will keep below that."
-            )
-            log.warning(warning)
-            self._journal.warn("prompt_cut_by_provider", warning)
-        return replace(message, sample=self._sent.sample_of(usage.prompt) if usage else None)
-
-    def _meter(self, window: int | None = None) -> Meter:
-        budget = budget_for(self._setup, window or self._profile.window, self._runtime.settings.compaction)
-        return Meter(self._journal.view(), budget)
-
-    def _due(self, meter: Meter) -> Meter | None:
-        """The meter to compact by, if it is time. A caller's own threshold counts as a smaller window."""
-        if self._compact_at and meter.total > self._compact_at:
-            return self._meter(min(self._compact_at, meter.budget.window))
-        return meter if self._profile.window and meter.is_due else None
-
-    def _request_for(self, meter: Meter) -> Request:
-        context = meter.context
-        self._sent = meter
-        self._request = Request(
-            self._setup, context.messages, self._journal.prefix, context.revision, meter.budget.answer
-        )
-        return self._request
-
-
-class CompactingWindow(FixedWindow):
-    def __init__(
-        self,
-        runtime: Runtime,
-        journal: Journal,
-        route: Route,
-        profile: Profile,
-        setup: Setup,
-        compact_at: int | None = None,
-    ) -> None:
-        super().__init__(runtime, journal, route, profile, setup, compact_at)
-        self._ladder = Ladder(runtime, journal, route)
+        self._policy = policy
+        # Masks and compactions are entries, so only a stored run can have them.
+        self._may_edit = policy.is_on and journal.is_stored
         self._mends: Counter[Fault] = Counter()
+        self._sent: tuple[Request, Meter] | None = None
 
     async def fit(self) -> Request:
-        if any(is_oversized(image) for message in self._journal.staged for image in entries.images(message)):
-            self._journal.warn(
-                "image_hidden", "An image is too large for a model, which got a note in its place."
-            )
-        meter = self._meter()
-        if await self._hide_images(images.over_budget(meter.context)):
+        """The next request, compacted first if that is due."""
+        journal, meter = self._journal, self._meter()
+        if self._may_edit and await self._limit_images(meter.context):
             meter = self._meter()
         if due := self._due(meter):
-            self._cut_outputs(meter, PROSE_BYTES)
-            await self._ladder.climb("threshold", due.budget)
+            await self._compact(meter, due)
             meter = self._meter()
-        return self._request_for(meter)
+        context = meter.context
+        request = Request(
+            self._setup, context.messages, journal.prefix, context.revision, meter.budget.answer
+        )
+        self._sent = request, meter
+        if not journal.run.is_response:
+            await journal.commit()  # last of all, so that a compaction goes ahead of the input
+        return request
 
     async def mend(self, refusal: ModelError) -> bool:
-        while self._mends[refusal.fault] < MAX_MENDS.get(refusal.fault, 0):
+        """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
+        while self._may_edit and self._mends[refusal.fault] < MAX_MENDS.get(refusal.fault, 0):
             self._mends[refusal.fault] += 1
             if await self._mend(refusal, attempt=self._mends[refusal.fault] - 1):
                 return True
         return False
 
     def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
+        """`message`, marked with what the provider counted of the request that it answers."""
+        assert self._sent
+        request, meter = self._sent
         self._mends.clear()
-        return super().measured(message, usage)
+        self._journal.prefix = request.prefix
+        if message.calls and self._setup.options.tool_choice == "required":  # or it could never answer
+            free = replace(self._setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
+            self._setup = replace(self._setup, options=free)
+        if usage and meter.was_cut_to(usage.prompt):
+            self._profile.learn_window(usage.prompt, is_stated=False)
+            warning = (
+                f"The provider of {self._route.name} counted only {usage.prompt} of about {meter.total} "
+                "tokens, so it dropped the rest. Raise its window. Until a restart, Respool will keep below that."
+            )
+            log.warning(warning)
+            self._journal.warn("prompt_cut_by_provider", warning)
+        return replace(message, sample=meter.sample_of(usage.prompt) if usage else None)
+
+    def result_cap(self, calls: int) -> int:
+        """The bytes that a tool's result may take in the context, in a step of so many calls."""
+        budget = budget_for(self._setup, self._profile.window, self._compactor.settings)
+        return excerpts.result_cap(Meter(self._journal.context, budget).room, calls)
+
+    def _meter(self, window: int | None = None) -> Meter:
+        budget = budget_for(self._setup, window or self._profile.window, self._compactor.settings)
+        return Meter(self._journal.view(), budget)
+
+    def _due(self, meter: Meter) -> Meter | None:
+        """The meter to compact by, if it is time. A caller's own threshold counts as a smaller window."""
+        threshold = self._policy.threshold
+        if not self._policy.is_on:
+            return None
+        if threshold and meter.total > threshold:
+            return self._meter(min(threshold, meter.budget.window))
+        return meter if self._profile.window and meter.is_due else None
+
+    async def _compact(self, meter: Meter, due: Meter) -> None:
+        if self._journal.is_stored:
+            self._cut_outputs(meter, PROSE_BYTES)
+            await self._compactor.make_room(self._journal, self._route, "threshold", due.budget)
+        else:
+            # Only a caller who set a threshold is given the summary, and nobody else would keep it.
+            route = self._route if self._policy.threshold else None
+            await self._compactor.make_room_unstored(self._journal, route, due, may_wait=not meter.is_over)
 
     async def _mend(self, refusal: ModelError, attempt: int) -> bool:
         context = self._journal.view()
@@ -156,7 +156,9 @@ class CompactingWindow(FixedWindow):
             case Fault.BODY_TOO_LARGE:
                 return await self._hide_images(images.older_half(context))
             case Fault.SIGNATURE:
-                return context.tip_id is not None and await self._ladder.mask(Mask(signatures=True))
+                if context.tip_id is not None:
+                    await self._journal.edit(Mask(signatures=True))
+                return context.tip_id is not None
             case _:
                 return await self._mend_overflow(refusal.window, attempt)
 
@@ -171,13 +173,14 @@ class CompactingWindow(FixedWindow):
         window = round(min(self._profile.window or refused, refused) * 0.7**attempt) if attempt else None
         meter = self._meter(window)
         was_cut = self._cut_outputs(meter, TOOL_OUTPUT_BYTES)
-        return await self._ladder.climb("overflow", meter.budget) or was_cut
+        return (
+            await self._compactor.make_room(self._journal, self._route, "overflow", meter.budget) or was_cut
+        )
 
     def _cut_outputs(self, meter: Meter, bytes_per_token: int) -> bool:
         """A client's model cannot open a handle, so a client's outputs are cut only if they cannot fit."""
         staged = self._journal.staged
-        results = [message for message in staged if isinstance(message, ToolResult)]
-        sizes = [excerpts.text_bytes(result) for result in results]
+        sizes = [excerpts.text_bytes(message) for message in staged if isinstance(message, ToolResult)]
         room = meter.room / meter.fresh_rate
         if sum(sizes) <= room * 0.9 * bytes_per_token:
             return False
@@ -190,22 +193,26 @@ class CompactingWindow(FixedWindow):
         ]
         if changed:
             self._journal.staged = cut
-            self._journal.warn(
-                "tool_output_truncated",
-                f"The output of {', '.join(changed)} did not fit, so the model got its head and tail.",
-            )
+            warning = f"The output of {', '.join(changed)} did not fit, so the model got its head and tail."
+            self._journal.warn("tool_output_truncated", warning)
         return bool(changed)
+
+    async def _limit_images(self, context: Context) -> bool:
+        if any(map(is_oversized, self._staged_images())):
+            self._journal.warn(
+                "image_hidden", "An image is too large for a model, which got a note in its place."
+            )
+        return await self._hide_images(images.over_budget(context))
 
     async def _hide_images(self, mask: Mask | None) -> bool:
         if mask is None:
             return False
-        if any(
-            image.key in mask.image_keys
-            for message in self._journal.staged
-            for image in entries.images(message)
-        ):
+        if any(image.key in mask.image_keys for image in self._staged_images()):
             await self._journal.commit()  # a mask hides only what comes before it
-        self._journal.warn(
-            "image_hidden", "The model could not take some of the images, and got notes in their place."
-        )
-        return await self._ladder.mask(mask)
+        warning = "The model could not take some of the images, and got notes in their place."
+        self._journal.warn("image_hidden", warning)
+        await self._journal.edit(mask)
+        return True
+
+    def _staged_images(self) -> list[Image]:
+        return [image for message in self._journal.staged for image in entries.images(message)]

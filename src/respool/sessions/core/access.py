@@ -1,58 +1,93 @@
-"""What a key may use, and whether a session's files are on this node."""
+"""Access: who a caller is, and what its key may use and spend. Every check of a key's grants is here.
 
-from collections import Counter
+Which rows a key can find is the store's part: each lookup filters by `Transaction.owns`.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
+from typing import TypeVar
 
-from respool.errors import Conflict, Forbidden, OverLimit, Overloaded
-from respool.history.keys import ApiKey
+from respool.errors import Forbidden, OverLimit, Overloaded
+from respool.history.keys import OPERATOR, Caller
 from respool.history.sessions import BUILTIN, Session
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import keys
+from respool.tools.base import Tool
+
+T = TypeVar("T", bound=Tool)
+
+KEY_PREFIX = "rsk_"
 
 
-def require_here(session: Session, node: str | None) -> None:
-    if session.node != node and session.workspace:
-        error = Conflict(
-            f"This session's files are on the node {session.node}. Send this request there.",
-            code="wrong_node",
-        )
-        error.details["node"] = session.node
-        raise error
-
-
-def require_agent(agent: str) -> None:
-    key = keys.caller.get()
-    if key and agent != BUILTIN and agent not in key.grants.agents:
-        raise Forbidden(
-            f"This key was not granted the agent {agent}.", param="agent", code="agent_not_allowed"
-        )
-
-
-def owner_of(tx: Transaction, session: Session) -> ApiKey | None:
-    return keys.get(tx, session.owner_id) if session.owner_id else None
-
-
-def require_funds(tx: Transaction) -> Decimal | None:
-    """Returns what the caller may still spend, if it has a limit."""
-    if tx.owner_id is None:
+async def authenticate(db: Database, secret: str) -> Caller | None:
+    """The caller whose API key this is. Nothing is cached, so a revocation holds at once on every node."""
+    if not secret.startswith(KEY_PREFIX):
         return None
-    key = keys.get(tx, tx.owner_id)
+    key = await db.acting_for(OPERATOR).read(lambda tx: keys.with_secret(tx, secret))
+    return Caller(key) if key else None
+
+
+def owner_of(tx: Transaction, session: Session) -> Caller:
+    """The caller that a session's runs act for, whoever started them."""
+    return Caller(keys.get(tx, session.owner_id)) if session.owner_id else OPERATOR
+
+
+def require_operator(caller: Caller) -> None:
+    if caller.key:
+        raise Forbidden("This needs the server's own token.", code="operator_only")
+
+
+def require_agent(caller: Caller, agent: str) -> None:
+    if caller.key and agent != BUILTIN and agent not in caller.key.grants.agents:
+        message = f"This key was not granted the agent {agent}."
+        raise Forbidden(message, param="agent", code="agent_not_allowed")
+
+
+def granted_tools(caller: Caller, tools: Iterable[T]) -> list[T]:
+    return [tool for tool in tools if caller.key is None or caller.key.grants.allows_tool(tool.name)]
+
+
+def granted_folder(caller: Caller, name: str) -> str:
+    """The folder that a caller means, if it may work there. A key's names start at its first. This blocks."""
+    if caller.key is None:
+        return name
+    folders = caller.key.grants.workspaces
+    with suppress(OSError, RuntimeError):
+        folder = Path(*folders[:1], name).resolve()
+        if any(folder.is_relative_to(each) for each in folders):
+            return str(folder)
+    message = f"This key may work only under the folders that it was granted: {', '.join(folders) or 'none'}."
+    raise Forbidden(message, param="workspace", code="workspace_not_allowed")
+
+
+async def require_funds(db: Database) -> Decimal | None:
+    """Refuse a key that is revoked or has spent its limit. Returns what it may still spend, if it has one."""
+    return await db.read(_require_funds) if db.caller.key else None
+
+
+def require_room(tx: Transaction, session_id: int | None, unstored_runs: int) -> None:
+    """Refuse one more run, in a session or in none, if the key lacks the funds or has as many as it may."""
+    if tx.caller.key is None:
+        return
+    _require_funds(tx)
+    key = keys.get(tx, tx.caller.key.id)
+    if limit := key.grants.max_runs:
+        # Runs of one session take turns, so they count as one. One that is not stored has counted itself.
+        sessions = keys.busy_sessions(tx, key.id) | ({session_id} - {None})
+        if len(sessions) + unstored_runs > limit:
+            message = f"This key may have {limit} runs at once. Wait for one to end."
+            raise Overloaded(message, code="too_many_runs")
+
+
+def _require_funds(tx: Transaction) -> Decimal | None:
+    assert tx.caller.key
+    key = keys.get(tx, tx.caller.key.id)  # it may have changed since its caller was identified
     if key.revoked_at:
         raise Forbidden("This key has been revoked.", code="invalid_api_key")
     if key.usd_left is not None and key.usd_left <= 0:
-        raise OverLimit(
-            f"This key has reached its spending limit of ${key.grants.max_usd}.", code="insufficient_quota"
-        )
+        message = f"This key has reached its spending limit of ${key.grants.max_usd}."
+        raise OverLimit(message, code="insufficient_quota")
     return key.usd_left
-
-
-def require_room(tx: Transaction, session_id: int | None, unstored: Counter[int]) -> None:
-    """For one more run, in this session or in none. Runs of one session take turns, so they count as one."""
-    require_funds(tx)
-    if tx.owner_id and (limit := keys.get(tx, tx.owner_id).grants.max_runs):
-        running = len(keys.busy_sessions(tx, tx.owner_id) - {session_id}) + unstored[tx.owner_id]
-        # One that is not stored has counted itself already.
-        if running + (session_id is not None) > limit:
-            raise Overloaded(
-                f"This key may have {limit} runs at once. Wait for one to end.", code="too_many_runs"
-            )

@@ -20,6 +20,8 @@ _OVERHEAD_BYTES = 2000
 
 
 class ContextCache:
+    """The contexts by their tip, each with as much of its encoded request as we have."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._recent: OrderedDict[int | None, tuple[Context, Prefix]] = OrderedDict()

@@ -30,7 +30,7 @@ class Writing:
 
 @dataclass(slots=True, eq=False)
 class Watcher:
-    """`has_news` means that the store has changed since the watcher last looked."""
+    """One follower of a session. `has_news` means that the store has changed since it last looked."""
 
     wants_text: bool
     has_news: bool = True
@@ -39,6 +39,8 @@ class Watcher:
 
 
 class Feeds:
+    """The watchers of each session, and the message that is being written in it."""
+
     def __init__(self) -> None:
         self.is_closed = False
         self._watchers: dict[int, set[Watcher]] = {}
@@ -62,7 +64,8 @@ class Feeds:
                 watcher.bell.ring()
 
     def end_writing(self, session_id: int, only: Writing | None = None) -> None:
-        if (writing := self._writings.get(session_id)) and only in (None, writing):
+        writing = self._writings.get(session_id)
+        if writing and only in (None, writing):
             self._writings.pop(session_id).is_over = True
 
     def writing_in(self, session_id: int) -> Writing | None:
@@ -78,9 +81,8 @@ class Feeds:
     @contextmanager
     def watch(self, session_id: int, *, wants_text: bool) -> Iterator[Watcher]:
         watcher = Watcher(wants_text)
-        if (
-            writing := self._writings.get(session_id)
-        ) and not writing.is_relayed:  # that may have ended long ago
+        writing = self._writings.get(session_id)
+        if writing and not writing.is_relayed:  # a relayed one may have ended long ago
             watcher.writings.append(writing)
         watchers = self._watchers.setdefault(session_id, set())
         watchers.add(watcher)

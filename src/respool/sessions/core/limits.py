@@ -11,12 +11,14 @@ from respool.history.usage import Usage
 
 
 class LimitReached(Exception):
+    """Ends a run, with the `ending` that names the limit."""
+
     def __init__(self, code: str, limit: str) -> None:
         self.ending = Ending(Status.STOPPED, code, f"The run reached its limit of {limit}.")
 
 
 class RunLimits:
-    """`usd_left` is what the run's key could still spend when the run began."""
+    """Counts what a run has used against its limits. `usd_left` is what its key could spend when it began."""
 
     def __init__(self, limits: Limits) -> None:
         self.steps = 0
@@ -57,7 +59,8 @@ class RunLimits:
     def untimed(self) -> Iterator[None]:
         """The clock stands still while a person makes up their mind."""
         timer, clock = self._timer, asyncio.get_running_loop().time
-        if timer is None or timer.expired() or (deadline := timer.when()) is None:
+        deadline = timer.when() if timer else None
+        if timer is None or timer.expired() or deadline is None:
             yield
             return
         left = deadline - clock()

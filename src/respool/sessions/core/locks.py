@@ -1,4 +1,4 @@
-"""Keeps runs from starting while something else works on their session, or on their folder."""
+"""Locks within one server: on a session and its folder, and on the place that a compaction works at."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,7 +12,9 @@ def folders_overlap(one: str | None, other: str | None) -> bool:
     return PurePath(one).is_relative_to(other) or PurePath(other).is_relative_to(one)
 
 
-class Holds:
+class SessionLocks:
+    """Keeps runs from starting while something else works on their session, or on their folder."""
+
     def __init__(self) -> None:
         self._held: dict[asyncio.Event, tuple[int, str | None]] = {}
 
@@ -35,7 +37,9 @@ class Holds:
         return None
 
 
-class Turnstile:
+class CompactionLocks:
+    """Lets one compaction at a time work on each tip, so that siblings never pay for the same summary twice."""
+
     def __init__(self) -> None:
         self._busy: dict[int | None, asyncio.Event] = {}
 

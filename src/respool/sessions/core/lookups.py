@@ -1,12 +1,14 @@
-"""Finds what a caller named, or says that it does not exist."""
+"""Finds what a caller named, or says that it does not exist or is in the wrong state."""
 
-from respool.errors import Conflict, NotFound
+from respool.errors import Conflict, InvalidRequest, NotFound
+from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Entry
 from respool.history.ids import parse_entry_ref
 from respool.history.runs import Run
 from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, runs, sessions
+from respool.store.tables import checkpoints, entries, runs, sessions
+from respool.store.tables.entries import Ancestry
 from respool.store.tables.holders import Holders
 
 
@@ -29,6 +31,29 @@ def run_named(tx: Transaction, uid: str, param: str = "run_id") -> Run:
     raise NotFound("There is no run with this id.", param=param, code="run_not_found")
 
 
+def checkpoint_named(tx: Transaction, checkpoint_id: int, param: str = "checkpoint_id") -> Checkpoint:
+    checkpoint = checkpoints.find(tx, checkpoint_id)
+    if checkpoint is None or not sessions.find(tx, sessions.get(tx, checkpoint.session_id).uid):
+        raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
+    return checkpoint
+
+
+def reachable_checkpoint(tx: Transaction, session: Session, checkpoint_id: int) -> Checkpoint:
+    """One of the session's own checkpoints, or one of the history that it was forked with."""
+    checkpoint = checkpoint_named(tx, checkpoint_id)
+    if checkpoint.session_id != session.id:
+        is_related = checkpoint.session_id in [each.id for each in sessions.ancestors(tx, session)]
+        if not (is_related and inherited_path(tx, session).holds(tx, checkpoint.entry_id)):
+            message = "This checkpoint belongs to another session's history."
+            raise InvalidRequest(message, param="checkpoint_id", code="checkpoint_unrelated")
+    return checkpoint
+
+
+def inherited_path(tx: Transaction, session: Session) -> Ancestry:
+    """The history that a session was forked with."""
+    return entries.ancestry(tx, checkpoints.first(tx, session.id).entry_id)
+
+
 def require_unfinished(run: Run) -> Run:
     if run.status.is_final:
         raise Conflict(f"The run has already finished: it is {run.status}.", code="run_finished")
@@ -38,3 +63,12 @@ def require_unfinished(run: Run) -> Run:
 def require_idle(session: Session) -> None:
     if session.active_run_id:
         raise Conflict("The session has a run in progress. Wait for it, or stop it.", code="session_busy")
+
+
+def require_here(session: Session, node: str | None) -> None:
+    """Refuse a session whose files are on another node."""
+    if session.node != node and session.workspace:
+        message = f"This session's files are on the node {session.node}. Send this request there."
+        error = Conflict(message, code="wrong_node")
+        error.details["node"] = session.node
+        raise error

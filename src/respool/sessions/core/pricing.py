@@ -16,11 +16,8 @@ def with_price(settings: Settings, charge: Charge) -> Charge:
     if charge.usage is None or charge.recorded_cost_usd is not None:
         return replace(charge, cost_usd=charge.recorded_cost_usd)
     configured = settings.models.get(charge.model)
-    price = (
-        catalog.fixed_price(configured.price)
-        if configured and configured.price
-        else _listing(charge.model).price
-    )
+    rates = configured and configured.price
+    price = catalog.fixed_price(rates) if rates else _listing(charge.model).price
     return replace(charge, cost_usd=price(charge.usage))
 
 

@@ -1,6 +1,6 @@
 """A run's settings, to and from their stored form."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
@@ -11,9 +11,35 @@ from respool.store.tables.runs import EncodedSettings
 
 
 @dataclass(frozen=True, slots=True)
+class ResponseDetails:
+    """What is kept with a Response though no model sees it. The names of the fields are their stored form."""
+
+    previous_response_id: str | None = None
+    conversation: str | None = None
+    # Whether it goes on without its client, and can be cancelled and streamed again.
+    background: bool = False
+    # Whether its client is given what a compaction made of the context.
+    context_management: bool = False
+    # Whether its client is given the provider's signatures, sealed.
+    seals: bool = False
+    # These, like the first two, are only repeated back.
+    tool_choice: JsonObject | None = None
+    model: str | None = None
+    metadata: dict[str, str] | None = None
+    truncation: str | None = None
+    safety_identifier: str | None = None
+    summary: str | None = None
+    # How many of the run's messages are its input, and the calls that this input approved.
+    inputs: int = 1
+    approved: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class _Rest:
+    """The stored form of all but instructions and tools."""
+
     options: Options = Options()
-    notes: JsonObject = field(default_factory=dict)
+    notes: ResponseDetails = ResponseDetails()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,24 +57,24 @@ _TOOLS = TypeAdapter(tuple[ToolSpec, ...])
 _REST = TypeAdapter(_Rest)
 
 
-def encode_settings(setup: Setup, notes: JsonObject) -> EncodedSettings:
-    """`notes` are the caller's own: they are handed back with the run, and mean nothing here."""
+def encode_settings(setup: Setup, details: ResponseDetails | None = None) -> EncodedSettings:
+    rest = _Rest(setup.options, details or ResponseDetails())
     return EncodedSettings(
         instructions=None if setup.instructions is None else setup.instructions.encode(),
         tools=_encoded_tools(setup),
-        options=_REST.dump_json(_Rest(setup.options, notes), exclude_defaults=True),
+        options=_REST.dump_json(rest, exclude_defaults=True),
     )
 
 
-def decode_settings(brief: EncodedSettings) -> tuple[Setup, JsonObject]:
-    rest = _REST.validate_json(brief.options)
-    instructions = None if brief.instructions is None else brief.instructions.decode()
-    if brief.tools and brief.tools.startswith(b"{"):
-        given = _DECLARED.validate_json(brief.tools)
-        return Setup(
-            instructions, given.tools, rest.options, given.hosted, given.aliases, given.declared
-        ), rest.notes
-    return Setup(instructions, _TOOLS.validate_json(brief.tools or b"[]"), rest.options), rest.notes
+def decode_settings(stored: EncodedSettings) -> tuple[Setup, ResponseDetails]:
+    rest = _REST.validate_json(stored.options)
+    instructions = None if stored.instructions is None else stored.instructions.decode()
+    if stored.tools and stored.tools.startswith(b"{"):
+        given = _DECLARED.validate_json(stored.tools)
+        setup = Setup(instructions, given.tools, rest.options, given.hosted, given.aliases, given.declared)
+    else:
+        setup = Setup(instructions, _TOOLS.validate_json(stored.tools or b"[]"), rest.options)
+    return setup, rest.notes
 
 
 def _encoded_tools(setup: Setup) -> bytes | None:

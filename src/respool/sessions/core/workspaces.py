@@ -1,84 +1,89 @@
-"""The folders that sessions may work in."""
+"""The folders that sessions may work in, and their snapshots."""
 
 import asyncio
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from respool.errors import Forbidden, InvalidRequest
+from respool.config import Settings
+from respool.errors import InvalidRequest
+from respool.history.keys import Caller
+from respool.history.sessions import Session
+from respool.sessions.core import access
 from respool.sessions.core.locks import folders_overlap
-from respool.sessions.node.node import Runtime
+from respool.sessions.core.lookups import require_here
 from respool.store.db.database import Database
-from respool.store.db.transaction import Transaction
-from respool.store.tables import keys, rewinds, runs, sessions
+from respool.store.tables import rewinds, spans
 from respool.text import clean
-from respool.workspace.changes import decode_moves, inverse
+from respool.workspace.changes import Snapshot, decode_moves, inverse
+from respool.workspace.snapshots import Snapshots
 
 # Where an external agent works if its session names no folder: its tools cannot do without one.
 FIRST_ROOT = "."
 
 
-async def allowed_workspace(runtime: Runtime, name: str, *, must_exist: bool = True) -> str:
-    """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
-    if key := keys.caller.get():
-        name = await asyncio.to_thread(_granted, name, key.grants.workspaces)
-    return await asyncio.to_thread(_allowed, runtime, name, must_exist, runtime.settings.workspace_roots)
+@dataclass(frozen=True, slots=True)
+class Workspaces:
+    """Checks a session's folder against the server's roots, and takes its snapshots."""
+
+    settings: Settings
+    snapshots: Snapshots
+
+    async def allowed(self, caller: Caller, name: str, *, must_exist: bool = True) -> str:
+        """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
+
+        def check() -> str:
+            return self._under(self.settings.workspace_roots, access.granted_folder(caller, name), must_exist)
+
+        return await asyncio.to_thread(check)
+
+    async def grant_root(self, name: str) -> str:
+        """Make a folder a root until the server stops. The caller must have proved to be its operator."""
+        folder = await asyncio.to_thread(self._under, [Path("/")], name, must_exist=True)
+        roots = self.settings.workspace_roots
+        if not any(Path(folder).is_relative_to(root) for root in roots):
+            roots.append(Path(folder))
+        return folder
+
+    async def snapshot(self, db: Database, session: Session, *, is_vital: bool = False) -> Snapshot:
+        assert session.workspace
+        require_here(session, db.node)
+        written = await db.read(lambda tx: spans.written(tx, session.id))
+        return await self.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
+
+    async def snapshot_id(self, db: Database, session: Session) -> int | None:
+        """That of the session's files as they are now, if it has any."""
+        return (await self.snapshot(db, session)).id if session.workspace else None
+
+    async def undo_unfinished_rewinds(self, db: Database, folder: str) -> None:
+        """Put back the files of a rewind that failed or crashed half-way. It has moved no pointer yet.
+
+        Raises if they cannot be put back. The rewind then stays on record, and blocks the folder.
+        """
+        for rewind in await db.read(rewinds.unfinished):
+            if folders_overlap(folder, rewind.workspace):
+                await self.snapshots.apply(Path(rewind.workspace), inverse(decode_moves(rewind.moves)))
+                await db.write(partial(rewinds.remove, rewind_id=rewind.id), is_vital=True)
+
+    def _under(self, roots: list[Path], name: str, must_exist: bool) -> str:
+        roots = [root.resolve() for root in roots]
+        try:
+            folder = Path(*roots[:1], Path(name).expanduser()).resolve()
+            exists = folder.is_dir()
+        except (OSError, RuntimeError) as error:
+            raise _refused(f"The workspace cannot be opened: {error}.", "workspace_not_found") from None
+        if not any(folder.is_relative_to(root) for root in roots):
+            listed = ", ".join(map(str, roots))
+            advice = "Add one with --workspace-root."
+            raise _refused(f"The workspace must lie under one of the server's roots: {listed}. {advice}")
+        if folder.is_relative_to(self.settings.data.resolve()):
+            raise _refused("The workspace must not lie in the server's data folder.")
+        if clean(str(folder)) != str(folder):
+            raise _refused("The workspace's real path is not valid UTF-8.")
+        if must_exist and not exists:
+            raise _refused(f"The workspace {folder} is not a folder that exists.", "workspace_not_found")
+        return str(folder)
 
 
-async def grant_root(runtime: Runtime, name: str) -> str:
-    """Make a folder a root until the server stops. The caller must have proved to be its operator."""
-    folder = await asyncio.to_thread(_allowed, runtime, name, True, [Path("/")])
-    roots = runtime.settings.workspace_roots
-    if not any(Path(folder).is_relative_to(root) for root in roots):
-        roots.append(Path(folder))
-    return folder
-
-
-async def workspaces_in_use(db: Database) -> list[Path]:
-    """Where the runs that have not finished work."""
-
-    def read(tx: Transaction) -> set[str | None]:
-        return {sessions.get(tx, run.session_id).workspace for run in runs.unfinished(tx)}
-
-    return [Path(workspace) for workspace in await db.read(read) if workspace]
-
-
-def _granted(name: str, folders: tuple[str, ...]) -> str:
-    with suppress(OSError, RuntimeError):
-        folder = Path(*folders[:1], name).resolve()
-        if any(folder.is_relative_to(each) for each in folders):
-            return str(folder)
-    message = f"This key may work only under the folders that it was granted: {', '.join(folders) or 'none'}."
-    raise Forbidden(message, param="workspace", code="workspace_not_allowed")
-
-
-def _allowed(runtime: Runtime, name: str, must_exist: bool, roots: list[Path]) -> str:
-    roots = [root.resolve() for root in roots]
-    try:
-        folder = Path(*roots[:1], Path(name).expanduser()).resolve()
-        exists = folder.is_dir()
-    except (OSError, RuntimeError) as error:
-        raise _refused(f"The workspace cannot be opened: {error}.", "workspace_not_found") from None
-    if not any(folder.is_relative_to(root) for root in roots):
-        listed = ", ".join(map(str, roots))
-        message = f"The workspace must lie under one of the server's roots: {listed}. Add one with --workspace-root."
-        raise _refused(message, "workspace_not_allowed")
-    if folder.is_relative_to(runtime.settings.data.resolve()):
-        raise _refused("The workspace must not lie in the server's data folder.", "workspace_not_allowed")
-    if clean(str(folder)) != str(folder):
-        raise _refused("The workspace's real path is not valid UTF-8.", "workspace_not_allowed")
-    if must_exist and not exists:
-        raise _refused(f"The workspace {folder} is not a folder that exists.", "workspace_not_found")
-    return str(folder)
-
-
-def _refused(message: str, code: str) -> InvalidRequest:
+def _refused(message: str, code: str = "workspace_not_allowed") -> InvalidRequest:
     return InvalidRequest(clean(message), param="workspace", code=code)
-
-
-async def undo_unfinished(runtime: Runtime, folder: str) -> None:
-    """Raises if the files cannot be put back. The rewind then stays on record, and blocks the folder."""
-    for rewind in await runtime.db.read(rewinds.unfinished):
-        if folders_overlap(folder, rewind.workspace):
-            await runtime.snapshots.apply(Path(rewind.workspace), inverse(decode_moves(rewind.moves)))
-            await runtime.db.write(partial(rewinds.remove, rewind_id=rewind.id), is_vital=True)

@@ -1,1 +1,1 @@
-"""The only code that moves a session's head: `journal.py` for a run, and `heads.py` for every move itself."""
+"""The only code that moves a session's head: `journal.py` during a run, and `heads.py` between runs."""

@@ -1,13 +1,55 @@
-"""Writing a compaction or a mask, and all that must change with it."""
+"""Moves the head of a session that no run holds. Each move checks, in its transaction, that nobody was quicker."""
 
-from respool.history.entries import Compaction, Edit, Entry
+from collections.abc import Sequence
+from typing import Unpack
+
+from respool.errors import Conflict
+from respool.history.entries import Body, Compaction, Edit, Entry
+from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, continuations, entries, events, sessions
+from respool.store.tables.sessions import Changes
 
 
-def append_edit(
-    tx: Transaction, session_id: int, tip_id: int | None, run_id: int | None, edit: Edit
-) -> Entry:
+class HeadMoved(Conflict):
+    """A session has moved, or has got a run, since it was read."""
+
+    def __init__(self, while_being: str = "changed") -> None:
+        message = f"The session moved on while it was being {while_being}. Try again."
+        super().__init__(message, code="session_busy")
+
+
+def require_unmoved(tx: Transaction, seen: Session, while_being: str = "changed") -> Session:
+    """The session as it is now. This is the check of `move`, for work that comes before one."""
+    session = sessions.get(tx, seen.id)
+    if session.active_run_id or session.head_id != seen.head_id:
+        raise HeadMoved(while_being)
+    return session
+
+
+def move(tx: Transaction, seen: Session, head_id: int | None, **changes: Unpack[Changes]) -> None:
+    if not sessions.advance_idle(tx, seen, head_id, None, **changes):
+        raise HeadMoved
+
+
+def give_to_run(tx: Transaction, seen: Session, run_id: int, **changes: Unpack[Changes]) -> None:
+    """From now until the run ends, only its journal can move the head."""
+    if not sessions.advance_idle(tx, seen, seen.head_id, run_id, **changes):
+        raise HeadMoved
+
+
+def append(tx: Transaction, seen: Session, bodies: Sequence[Body]) -> list[Entry]:
+    """Add entries at the head, with a checkpoint behind them."""
+    added = entries.append(tx, seen.head_id, None, bodies)
+    if added:
+        events.announce(tx, seen.id, added)
+        move(tx, seen, added[-1].id)
+        checkpoints.mark(tx, seen.id, "turn", added[-1].id)
+    return added
+
+
+def write_edit(tx: Transaction, session_id: int, tip_id: int | None, run_id: int | None, edit: Edit) -> Entry:
+    """Write a compaction or a mask, and all that must change with it but the head."""
     [entry] = entries.append(tx, tip_id, run_id, [edit])
     events.announce(tx, session_id, [entry])
     if run_id is not None or _holds_the_chain(tx, session_id, tip_id):

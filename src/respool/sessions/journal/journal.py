@@ -1,51 +1,76 @@
-"""The record of one run: what its agent adds is staged here, and committed in order."""
-
-from __future__ import annotations
+"""The journal: the record of one run. What its agent adds is staged here, and committed in order."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Edit, Entry, Message, ToolResult, UserMessage
+from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult
 from respool.history.ids import ItemIds
 from respool.history.parts import ToolCall
-from respool.history.runs import Ending, Notice, Run
+from respool.history.runs import Ending, Notice, Run, Status
 from respool.history.sessions import BUILTIN, title_from
 from respool.history.usage import Charge, Usage
-from respool.models.draft import Draft, DraftPart
+from respool.models.draft import Draft, DraftPart, Listener, ignore
 from respool.models.request import Prefix
-from respool.sessions.core.feeds import Writing
+from respool.sessions.core.contexts import ContextCache
+from respool.sessions.core.feeds import Feeds, Writing
 from respool.sessions.core.limits import RunLimits
-from respool.sessions.journal.heads import append_edit
+from respool.sessions.journal import heads
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, events, ledger, runs, sessions
 from respool.tasks import uninterrupted
 
+Write = Callable[[Transaction], object]
+
+
+@dataclass(slots=True)
+class Journals:
+    """What the journals of one server share. `calls`, by purpose, and `usage` are all that they have billed."""
+
+    contexts: ContextCache
+    feeds: Feeds
+    calls: Counter[str] = field(default_factory=Counter)
+    usage: Usage = field(default_factory=Usage)
+
 
 class Journal:
-    """`context` is what has been committed, and `staged` what will follow it."""
+    """Records a run of any kind: its entries, its charges, its ending, and with them its session's head.
+
+    `context` is what has been committed, `staged` what will follow it, and `added` all that the run was given.
+    A native run takes the head along as it goes. A Response moves it only if it completes, so that a retry
+    neither forks nor doubles its input. Of a run that is not stored, only the charges are written.
+    """
 
     def __init__(
         self,
-        runtime: Runtime,
+        shared: Journals,
+        db: Database,
         run: Run,
         context: Context,
         prefix: Prefix,
         limits: Limits,
         agent: str = BUILTIN,
     ) -> None:
+        self.db = db
+        self.feeds = shared.feeds
         self.run = run
         self.context = context
         self.prefix = prefix
+        self.head_id = context.tip_id
         self.staged: list[Message] = []
+        self.added: list[Message] = []
         self.charges: list[Charge] = []
-        self.allowance = RunLimits(limits)
-        self._runtime = runtime
+        self.limits = RunLimits(limits)
+        self.was_summarised = False
+        # What else goes into each transaction that writes messages, and what must come before a compaction.
+        self.on_write: list[Callable[[Transaction, Sequence[Message]], None]] = []
+        self.before_compaction: Callable[[], Awaitable[None]] | None = None
+        self._shared = shared
         self._agent = agent
         self._ids = ItemIds(run.uid)
         self._unwritten: list[Charge] = []
@@ -53,119 +78,141 @@ class Journal:
         self._in_order = asyncio.Lock()
 
     @property
-    def is_parked(self) -> bool:
-        """Whether the run waits for a person, and could go on from what is stored."""
-        return False
+    def is_stored(self) -> bool:
+        return self.run.id != 0
 
-    def draft(self) -> Draft:
-        draft = Draft(self._ids, self._hear)
-        self._runtime.feeds.begin_writing(Writing(self.run, self.context.tip_id or 0, draft))
+    def draft(self, listener: Listener = ignore) -> Draft:
+        """A message that the session's watchers, and `listener`, see as it is written."""
+        if not self.is_stored:
+            return Draft(self._ids, listener)
+
+        def hear(part: DraftPart, piece: str) -> None:
+            self.feeds.wrote(self.run.session_id)
+            listener(part, piece)
+
+        draft = Draft(self._ids, hear)
+        self.feeds.begin_writing(Writing(self.run, self.context.tip_id or 0, draft))
         return draft
 
-    def add(self, *messages: Message) -> None:
+    def add_input(self, messages: Sequence[Message]) -> None:
+        """Stage what the caller sent. An answer in it is no step of this run."""
         self.staged += messages
-        if steps := sum(
-            isinstance(message, AssistantMessage) and bool(message.route) for message in messages
-        ):
-            self.allowance.steps += steps
-            self._runtime.feeds.end_writing(self.run.session_id)
+        self.added += messages
+
+    def add(self, *messages: Message) -> None:
+        self.add_input(messages)
+        steps = [each for each in messages if isinstance(each, AssistantMessage) and each.route]
+        if steps:
+            self.limits.steps += len(steps)
+            self.feeds.end_writing(self.run.session_id)
+
+    def drop_staged(self) -> None:
+        del self.added[len(self.added) - len(self.staged) :]
+        self.staged.clear()
 
     def bill(self, charge: Charge) -> None:
         self.charges.append(charge)
-        self._runtime.tally.count(charge)
         self._unwritten.append(charge)
-        self.allowance.spend(charge.usage, charge.cost_usd)
+        self.limits.spend(charge.usage, charge.cost_usd)
+        self._shared.calls[charge.purpose] += 1
+        self._shared.usage += charge.usage or Usage()
 
     def warn(self, code: str, message: str) -> None:
         if all(notice.code != code for notice in self.run.warnings):
             self.run = replace(self.run, warnings=(*self.run.warnings, Notice(code, message)))
 
     def view(self) -> Context:
+        """The context with what is staged."""
         return self.context.staging(self.staged)
 
     def open_calls(self) -> tuple[ToolCall, ...]:
         return pairing.open_calls((*self.context.messages, *self.staged))
 
     def check_limits(self) -> None:
-        self.allowance.check()
+        self.limits.check()
 
-    async def steering(self, *, wait: bool = False) -> list[UserMessage]:
-        """Input that has arrived for this run since it started. Only native runs take any."""
-        return []
-
-    async def commit(self, also: Callable[[Transaction], object] | None = None) -> None:
+    async def commit(self, also: Write | None = None) -> None:
         """Write what is staged and, in the same transaction, `also`."""
-        if self.staged or also:
+        if self.is_stored and (self.staged or also):
             await uninterrupted(self._commit(also))
 
-    async def edit(self, edit: Edit, result: Callable[[Entry], Context]) -> None:
-        """Commit a compaction or a mask, ahead of what is staged. `result` gives the context behind it."""
-        await uninterrupted(self._edit(edit, result))
+    async def edit(self, edit: Edit, carried: dict[int, Message] | None = None) -> None:
+        """Commit a compaction or a mask, ahead of what is staged. `carried` has the messages that it quotes."""
+        if isinstance(edit, Compaction) and self.before_compaction:
+            await self.before_compaction()
+        await uninterrupted(self._edit(edit, carried or {}))
 
     async def adopt(self, edit_id: int) -> None:
         """Go on from an edit that somebody else made at our tip."""
-        context, _ = await self._runtime.contexts.at(edit_id)
+        context, _ = await self._shared.contexts.at(edit_id)
         await uninterrupted(self._adopt(context))
 
-    async def finish(self, ending: Ending) -> None:
-        self._runtime.feeds.end_writing(self.run.session_id)
+    def start_over(self, messages: Sequence[Message], *, is_summary: bool) -> None:
+        """Replace the context of a run that is not stored, which has no tree to put an edit in."""
+        self.context, self.prefix, self.staged = Context(), Prefix(), list(messages)
+        self.was_summarised = is_summary
+
+    async def finish(self, ending: Ending, also: Write | None = None) -> None:
+        """Write the rest, the ending and `also` in one transaction, which frees the session."""
+        if not self.is_stored:
+            self.run = self.run.ended(ending)
+            if self.charges:
+                await self.db.write(lambda tx: ledger.record(tx, self.charges, None, None), is_vital=True)
+            return
+        is_kept = ending.status is Status.COMPLETED or not self.run.is_response
+
+        def write(tx: Transaction) -> tuple[Run, list[Entry]]:
+            added = self._write_messages(tx, self.staged)
+            end_id = added[-1].id if added else self.context.tip_id
+            head_id = end_id if is_kept else self.head_id
+            self._write_head(tx, head_id, self._unwritten, release=True)
+            checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
+            run = runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending)
+            if also:
+                also(tx)
+            return run, added
+
+        self.feeds.end_writing(self.run.session_id)
         async with self._in_order:
-            self.run, added = await self._runtime.db.write(
-                lambda tx: self._write_ending(tx, ending), is_vital=True
-            )
-        if self._keeps_entries(ending):
+            self.run, added = await self.db.write(write, is_vital=True)
+        if is_kept:
             self._extend(added)
-            self._runtime.contexts.keep(self.context, self.prefix, instead_of=self._cached_tip_id)
+            self._shared.contexts.keep(self.context, self.prefix, instead_of=self._cached_tip_id)
 
-    def drop_unwritten(self, cause: Exception) -> None:
-        """`finish` failed and will be tried again. Give up whatever must not stand in the way of that."""
-        self.staged.clear()
-
-    def _hear(self, part: DraftPart, piece: str) -> None:
-        self._runtime.feeds.wrote(self.run.session_id)
-
-    def _head_for(self, tip_id: int | None, *, is_edit: bool = False) -> int | None:
-        """Where the session's head is once the run has reached `tip_id`, unless it ends well."""
-        return tip_id
-
-    def _keeps_entries(self, ending: Ending) -> bool:
-        return True
-
-    async def _commit(self, also: Callable[[Transaction], object] | None) -> None:
+    async def _commit(self, also: Write | None) -> None:
         async with self._in_order:
             messages, charges = self.staged[:], self._unwritten[:]
 
             def write(tx: Transaction) -> list[Entry]:
                 added = self._write_messages(tx, messages)
                 tip_id = added[-1].id if added else self.context.tip_id
-                self._write_progress(tx, tip_id, self._head_for(tip_id), charges)
+                self._write_head(tx, self.head_id if self.run.is_response else tip_id, charges)
+                runs.reach(tx, self.run.id, tip_id)
                 if also:
                     also(tx)
                 return added
 
-            added = await self._runtime.db.write(write)
+            added = await self.db.write(write)
             del self.staged[: len(messages)], self._unwritten[: len(charges)]
             self._extend(added)
 
-    async def _edit(self, edit: Edit, result: Callable[[Entry], Context]) -> None:
+    async def _edit(self, edit: Edit, carried: dict[int, Message]) -> None:
         async with self._in_order:
             charges = self._unwritten[:]
 
-            def write(tx: Transaction) -> Entry:
-                entry = append_edit(tx, self.run.session_id, self.context.tip_id, self.run.id, edit)
-                self._write_progress(tx, entry.id, self._head_for(entry.id, is_edit=True), charges)
-                return entry
+            def write(tx: Transaction) -> tuple[Entry, int | None]:
+                entry = heads.write_edit(tx, self.run.session_id, self.context.tip_id, self.run.id, edit)
+                return entry, self._write_past_edit(tx, entry.id, charges)
 
-            entry = await self._runtime.db.write(write)
+            entry, self.head_id = await self.db.write(write)
             del self._unwritten[: len(charges)]
-            self._move_past_edit(result(entry))
+            if isinstance(edit, Compaction):
+                self.context = self.context.compacted(entry.id, edit, carried)
+            else:
+                self.context = self.context.extended([entry])
 
     async def _adopt(self, context: Context) -> None:
-        head_id = self._head_for(context.tip_id, is_edit=True)
-        await self._runtime.db.write(lambda tx: self._write_progress(tx, context.tip_id, head_id, ()))
-        self._move_past_edit(context)
-
-    def _move_past_edit(self, context: Context) -> None:
+        self.head_id = await self.db.write(lambda tx: self._write_past_edit(tx, context.tip_id, ()))
         self.context = context
 
     def _extend(self, added: Sequence[Entry]) -> None:
@@ -173,43 +220,27 @@ class Journal:
             if isinstance(entry.body, ToolResult) and entry.body.whole:
                 entry.body.whole.data = None  # the context is cached, and shows only an excerpt
         self.context = self.context.extended(added)
+        if not self.run.is_response:
+            self.head_id = self.context.tip_id
 
     def _write_messages(self, tx: Transaction, messages: Sequence[Message]) -> list[Entry]:
+        for write in self.on_write:
+            write(tx, messages)
         if self.context.tip_id is None:
             sessions.name_if_untitled(tx, self.run.session_id, title_from(messages))
         added = entries.append(tx, self.context.tip_id, self.run.id, messages)
         events.announce(tx, self.run.session_id, added)
         return added
 
-    def _write_progress(
-        self, tx: Transaction, tip_id: int | None, head_id: int | None, charges: Sequence[Charge]
+    def _write_past_edit(self, tx: Transaction, edit_id: int | None, charges: Sequence[Charge]) -> int | None:
+        """Returns the head. An edit that is made at the head stays, whatever becomes of the run."""
+        head_id = edit_id if self.context.tip_id == self.head_id else self.head_id
+        self._write_head(tx, head_id, charges)
+        runs.reach(tx, self.run.id, edit_id)
+        return head_id
+
+    def _write_head(
+        self, tx: Transaction, head_id: int | None, charges: Sequence[Charge], *, release: bool = False
     ) -> None:
-        sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=False)
-        runs.reach(tx, self.run.id, tip_id)
+        sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=release)
         ledger.record(tx, charges, self.run.session_id, self.run.id, self._agent)
-
-    def _write_ending(self, tx: Transaction, ending: Ending) -> tuple[Run, list[Entry]]:
-        added = self._write_messages(tx, self.staged)
-        end_id = added[-1].id if added else self.context.tip_id
-        head_id = end_id if self._keeps_entries(ending) else self._head_for(end_id)
-        sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=True)
-        ledger.record(tx, self._unwritten, self.run.session_id, self.run.id, self._agent)
-        checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
-        return runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending), added
-
-
-@dataclass(slots=True)
-class Tally:
-    """`runs` go by how they ended, and `calls` by their purpose."""
-
-    runs: Counter[str] = field(default_factory=Counter)
-    calls: Counter[str] = field(default_factory=Counter)
-    usage: Usage = field(default_factory=Usage)
-
-    def count(self, charge: Charge) -> None:
-        self.calls[charge.purpose] += 1
-        self.usage += charge.usage or Usage()
-
-
-if TYPE_CHECKING:
-    from respool.sessions.node.node import Runtime

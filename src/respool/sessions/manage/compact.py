@@ -2,25 +2,27 @@
 
 from dataclasses import dataclass, replace
 
-from respool.context.plan import plan_split
-from respool.errors import Conflict
 from respool.history.entries import Compaction
 from respool.history.sessions import Session
-from respool.history.usage import Charge
-from respool.sessions.compaction.candidate import Compactor
 from respool.sessions.core import access
-from respool.sessions.core.lookups import require_idle, session_named
-from respool.sessions.journal.heads import append_edit
-from respool.sessions.manage.context_preview import ContextPreview, outlook
+from respool.sessions.core.contexts import ContextCache
+from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.lookups import require_here, require_idle, session_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.journal import heads
+from respool.sessions.manage.context_preview import ContextPreview, preview_context
 from respool.sessions.manage.external_compact import compacted_by_agent
-from respool.sessions.node.node import Runtime
-from respool.sessions.runs.file_changes import current_snapshot_id
+from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.external_agents import ExternalAgents
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, idempotency, ledger, sessions
+from respool.store.tables import checkpoints, idempotency, sessions
 
 
 @dataclass(frozen=True, slots=True)
 class CompactionRequest:
+    """How to compact. With `rotate`, the conversation goes on in a new session."""
+
     focus: str | None = None
     rotate: bool = False
     dry_run: bool = False
@@ -29,7 +31,7 @@ class CompactionRequest:
 
 @dataclass(frozen=True, slots=True)
 class Compacted:
-    """`session_uid` is where the conversation goes on, and `checkpoint_id` the state before."""
+    """A compaction's result. `session_uid` is where the conversation goes on, `checkpoint_id` the state before."""
 
     session_uid: str
     tokens_before: int
@@ -38,78 +40,69 @@ class Compacted:
     entry_id: int | None = None
 
 
-async def compact(runtime: Runtime, session_uid: str, ask: CompactionRequest) -> Compacted:
-    """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
-    session = await runtime.db.read(lambda tx: session_named(tx, session_uid))
-    access.require_here(session, runtime.db.node)
-    await runtime.db.read(access.require_funds)
-    async with runtime.holds.on(session.id):
-        return await _compact_in_turn(runtime, session_uid, ask)
+@dataclass(frozen=True, slots=True)
+class SessionCompactor:
+    """Has a session at rest compacted, by us or by its external agent, and moves its head behind the result."""
 
+    locks: SessionLocks
+    contexts: ContextCache
+    workspaces: Workspaces
+    builtin: BuiltinAgents
+    external: ExternalAgents
 
-async def _compact_in_turn(runtime: Runtime, session_uid: str, ask: CompactionRequest) -> Compacted:
-    while True:
-        seen = await outlook(runtime, session_uid)
-        if await runtime.turnstile.wait(seen.session.head_id):
-            continue
-        async with runtime.turnstile.at(seen.session.head_id or 0):
-            if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Compacted)):
-                return earlier
-            require_idle(seen.session)
-            return await _compact(runtime, seen, ask)
+    async def compact(self, db: Database, session_uid: str, request: CompactionRequest) -> Compacted:
+        """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
+        session = await db.read(lambda tx: session_named(tx, session_uid))
+        require_here(session, db.node)
+        await access.require_funds(db)
+        tips = self.builtin.compactor.locks
+        async with self.locks.on(session.id):
+            seen = await preview_context(db, self.contexts, self.builtin, session_uid)
+            while await tips.wait(seen.session.head_id):
+                seen = await preview_context(db, self.contexts, self.builtin, session_uid)
+            async with tips.at(seen.session.head_id or 0):
+                if earlier := await db.read(lambda tx: idempotency.recall(tx, request.key, Compacted)):
+                    return earlier
+                require_idle(seen.session)
+                return await self._compact(db, seen, request)
 
-
-async def _compact(runtime: Runtime, seen: ContextPreview, ask: CompactionRequest) -> Compacted:
-    session, meter = seen.session, seen.meter
-    if seen.route is None:
-        return await _pass_to_agent(runtime, seen, ask)
-    split = plan_split(meter, "manual")
-    compactor = await Compactor.gather(runtime, session.id, meter, split, "manual") if split else None
-    if ask.dry_run:
-        return Compacted(session.uid, meter.total, compactor.forecast() if compactor else meter.total)
-    charges: list[Charge] = []
-    try:
-        compaction = (
-            await compactor.summarised(runtime, seen.route, charges.append, ask.focus) if compactor else None
-        )
-    finally:
-        await runtime.db.write(lambda tx: ledger.record(tx, charges, session.id, None))
-    snapshot_id = await current_snapshot_id(runtime, session)
-    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, snapshot_id, ask))
-
-
-async def _pass_to_agent(runtime: Runtime, seen: ContextPreview, ask: CompactionRequest) -> Compacted:
-    if ask.dry_run:
-        return Compacted(seen.session.uid, seen.meter.total, seen.meter.total)
-    compaction, position = await compacted_by_agent(runtime, seen.session, seen.meter.context, ask.focus)
-    snapshot_id = await current_snapshot_id(runtime, seen.session)
-    return await runtime.db.write(lambda tx: _write(tx, seen, compaction, snapshot_id, ask, position))
+    async def _compact(self, db: Database, seen: ContextPreview, request: CompactionRequest) -> Compacted:
+        session, meter, compactor = seen.session, seen.meter, self.builtin.compactor
+        candidate = await compactor.plan(db, session.id, meter, "manual") if seen.route else None
+        if request.dry_run:
+            return Compacted(session.uid, meter.total, candidate.forecast() if candidate else meter.total)
+        compaction = position = None
+        if seen.route is None:
+            compaction, position = await compacted_by_agent(
+                db, self.external, self.workspaces, seen, request.focus
+            )
+        elif candidate:
+            compaction, _ = await compactor.on_request(db, candidate, seen.route, session.id, request.focus)
+        snapshot_id = await self.workspaces.snapshot_id(db, session)
+        return await db.write(lambda tx: _write(tx, seen, request, compaction, snapshot_id, position))
 
 
 def _write(
     tx: Transaction,
     seen: ContextPreview,
+    request: CompactionRequest,
     compaction: Compaction | None,
     snapshot_id: int | None,
-    ask: CompactionRequest,
-    position: str | None = None,
+    position: str | None,
 ) -> Compacted:
-    session = sessions.get(tx, seen.session.id)
-    require_idle(session)
-    if session.head_id != seen.session.head_id:
-        raise Conflict("The session moved on while it was being compacted. Try again.", code="session_busy")
+    session = heads.require_unmoved(tx, seen.session, "compacted")
     sessions.update(tx, session.id, snapshot_id=snapshot_id)
     checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)
     result = Compacted(session.uid, seen.meter.total, seen.meter.total, checkpoint_id)
     head_id = session.head_id
     if compaction:
-        head_id = append_edit(tx, session.id, session.head_id, None, compaction).id
+        head_id = heads.write_edit(tx, session.id, session.head_id, None, compaction).id
         result = replace(result, tokens_after=compaction.tokens_after, entry_id=head_id)
-    if ask.rotate:
+    if request.rotate:
         result = replace(result, session_uid=_rotate(tx, session, head_id, position).uid)
     elif compaction:
-        sessions.update(tx, session.id, head_id=head_id, position=position)
-    idempotency.remember(tx, ask.key, result)
+        heads.move(tx, session, head_id, position=position)
+    idempotency.remember(tx, request.key, result)
     return result
 
 

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from respool.sessions.node.node import Runtime
 from respool.store.db.database import Database
 from respool.store.db.errors import Damaged
 from respool.store.gc import integrity
@@ -19,8 +18,7 @@ class Check:
     faults: list[str]
 
 
-async def examine(runtime: Runtime, *, rebuilds_index: bool) -> list[Check]:
-    db = runtime.db
+async def examine(db: Database, *, rebuilds_index: bool) -> list[Check]:
     if rebuilds_index:
         await indexing.rebuild(db)
     examinations: dict[str, Callable[[], Awaitable[list[str]]]] = {

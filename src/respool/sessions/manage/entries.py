@@ -1,4 +1,4 @@
-"""Reading a session's history and checkpoints."""
+"""Reading a session's history, and pinning entries: those are never masked, and outlast every compaction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from respool.errors import InvalidRequest, NotFound
 from respool.history.entries import Entry, Message, ToolResult, UserMessage, all_blobs, text_of
 from respool.history.parts import Blob
 from respool.sessions.core.lookups import entry_named, session_named
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, events, pins, runs
 from respool.text import is_blank
@@ -20,13 +20,15 @@ _STRIDE = 64
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """Some entries, oldest first, with the uids of their runs and the event that they are current to."""
+
     entries: list[Entry]
     run_uids: dict[int, str]
     has_more: bool = False
     cursor: int = 0
 
 
-async def entries_page(runtime: Runtime, session_uid: str, before: str | None, limit: int | None) -> Page:
+async def entries_page(db: Database, session_uid: str, before: str | None, limit: int | None) -> Page:
     """The entries before `before` or the head: `limit` of them, or else the last ten turns."""
 
     def read(tx: Transaction) -> Page:
@@ -40,20 +42,20 @@ async def entries_page(runtime: Runtime, session_uid: str, before: str | None, l
         found = entries.path(tx, tip_id, limit=limit) if limit else _last_turns(tx, tip_id)
         return replace(_page(tx, found), cursor=events.latest(tx, session.id))
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
-async def whole_entry(runtime: Runtime, ref: str) -> Page:
+async def whole_entry(db: Database, ref: str) -> Page:
     def read(tx: Transaction) -> Page:
         entry = entry_named(tx, ref)
         if isinstance(entry.body, ToolResult) and entry.body.whole:
             blobs.fill(tx, [entry.body.whole])
         return _page(tx, [entry])
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
-async def entry_blob(runtime: Runtime, ref: str, handle: str) -> tuple[Entry, Blob]:
+async def entry_blob(db: Database, ref: str, handle: str) -> tuple[Entry, Blob]:
     def read(tx: Transaction) -> tuple[Entry, Blob]:
         entry = entry_named(tx, ref)
         for blob in all_blobs(entry.body):
@@ -62,7 +64,7 @@ async def entry_blob(runtime: Runtime, ref: str, handle: str) -> tuple[Entry, Bl
                 return entry, blob
         raise NotFound("This entry holds nothing with that handle.", param="handle", code="blob_not_found")
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
 def _last_turns(tx: Transaction, tip_id: int | None) -> list[Entry]:
@@ -92,11 +94,11 @@ def _page(tx: Transaction, found: list[Entry]) -> Page:
 MAX_PINS = 200
 
 
-async def pinned_ids(runtime: Runtime, session_uid: str) -> list[int]:
-    return await runtime.db.read(lambda tx: pins.of(tx, session_named(tx, session_uid).id))
+async def pinned_ids(db: Database, session_uid: str) -> list[int]:
+    return await db.read(lambda tx: pins.of(tx, session_named(tx, session_uid).id))
 
 
-async def pin(runtime: Runtime, session_uid: str, entry_ref: str) -> list[int]:
+async def pin(db: Database, session_uid: str, entry_ref: str) -> list[int]:
     def write(tx: Transaction) -> list[int]:
         session, entry = session_named(tx, session_uid), entry_named(tx, entry_ref)
         if not entries.ancestry(tx, session.head_id).holds(tx, entry.id):
@@ -110,13 +112,13 @@ async def pin(runtime: Runtime, session_uid: str, entry_ref: str) -> list[int]:
             )
         return pinned
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
-async def unpin(runtime: Runtime, session_uid: str, entry_ref: str) -> list[int]:
+async def unpin(db: Database, session_uid: str, entry_ref: str) -> list[int]:
     def write(tx: Transaction) -> list[int]:
         session = session_named(tx, session_uid)
         pins.remove(tx, session.id, entry_named(tx, entry_ref).id)
         return pins.of(tx, session.id)
 
-    return await runtime.db.write(write)
+    return await db.write(write)

@@ -8,9 +8,9 @@ from respool.history.approvals import Approval
 from respool.history.entries import Entry
 from respool.history.events import Event
 from respool.history.runs import Run
-from respool.sessions.core.feeds import Watcher, Writing
+from respool.sessions.core.feeds import Feeds, Watcher, Writing
 from respool.sessions.core.lookups import session_named
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, events, open_calls, runs
 
@@ -50,25 +50,26 @@ class Cursor:
     was_reset: bool
 
 
-async def cursor_in(runtime: Runtime, session_uid: str, cursor: int | None) -> Cursor:
+async def cursor_in(db: Database, session_uid: str, cursor: int | None) -> Cursor:
     def read(tx: Transaction) -> Cursor:
         session_id = session_named(tx, session_uid).id
         latest = events.latest(tx, session_id)
         return Cursor(session_id, latest if cursor is None else min(cursor, latest), (cursor or 0) > latest)
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
 async def follow(
-    runtime: Runtime, place: Cursor, quiet_seconds: float
+    db: Database, feeds: Feeds, place: Cursor, quiet_seconds: float
 ) -> AsyncGenerator[list[StoredEvent | TextDelta]]:
     """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
-    with runtime.feeds.watch(place.session_id, wants_text=True) as watcher:
-        reader, pause = _Follower(runtime, place, watcher), _FIRST_PAUSE_SECONDS
+    with feeds.watch(place.session_id, wants_text=True) as watcher:
+        reader, pause = _Follower(db, place, watcher), _FIRST_PAUSE_SECONDS
         while True:
             if batch := await reader.take():
                 yield batch
-                if isinstance(last := batch[-1], TextDelta):
+                last = batch[-1]
+                if isinstance(last, TextDelta):
                     if any(isinstance(news, TextDelta) and news.is_first for news in batch):
                         pause = _FIRST_PAUSE_SECONDS
                     await asyncio.sleep(pause)
@@ -77,15 +78,17 @@ async def follow(
                     return
             elif watcher.has_news:
                 continue
-            elif runtime.feeds.is_closed:
+            elif feeds.is_closed:
                 return
             elif not await watcher.bell.wait(quiet_seconds):
                 yield []
 
 
 class _Follower:
-    def __init__(self, runtime: Runtime, place: Cursor, watcher: Watcher) -> None:
-        self._runtime = runtime
+    """What one watcher has been sent so far."""
+
+    def __init__(self, db: Database, place: Cursor, watcher: Watcher) -> None:
+        self._db = db
         self._session_id = place.session_id
         self._cursor = place.cursor
         self._watcher = watcher
@@ -101,9 +104,8 @@ class _Follower:
                 if _comes_after(report.event, writing):
                     batch += self._unsent(writing)
             batch.append(report)
-            self._passed = (
-                report.event if report.event.type in ("entry.added", "run.finished") else self._passed
-            )
+            if report.event.type in ("entry.added", "run.finished"):
+                self._passed = report.event
         if not watcher.has_news:  # or else text could overtake the events that led to it
             for writing in list(watcher.writings):
                 batch += self._unsent(writing)
@@ -116,7 +118,7 @@ class _Follower:
         if not self._watcher.has_news:
             return []
         self._watcher.has_news = False
-        reports = await self._runtime.db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
+        reports = await self._db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
         self._watcher.has_news |= len(reports) == _PAGE
         self._cursor = reports[-1].event.seq if reports else self._cursor
         return reports
@@ -154,6 +156,4 @@ def _reports(tx: Transaction, session_id: int, cursor: int) -> list[StoredEvent]
 def _still_asked(tx: Transaction, event: Event) -> Approval | None:
     if event.type != "approval.requested" or event.run_id is None:
         return None
-    return next(
-        (each for each in open_calls.pending(tx, event.run_id) if each.call_id == event.data["call_id"]), None
-    )
+    return open_calls.pending_one(tx, event.run_id, event.data["call_id"])

@@ -6,19 +6,19 @@ from typing import Any
 
 from respool.errors import Conflict, NotFound
 from respool.history.keys import ApiKey, Grants
-from respool.sessions.core.workspaces import allowed_workspace
-from respool.sessions.node.node import Runtime
+from respool.sessions.core import access
+from respool.sessions.core.workspaces import Workspaces
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import idempotency, keys
 
-PREFIX = "rsk_"
-
 
 async def create_key(
-    runtime: Runtime, name: str, granted: dict[str, Any], repeat: idempotency.Key | None
+    db: Database, workspaces: Workspaces, name: str, granted: dict[str, Any], repeat: idempotency.Key | None
 ) -> tuple[ApiKey, str | None]:
     """Also returns its secret, this once: a repeated request gets none, since we do not have it."""
-    grants, secret = Grants(**await _checked(runtime, granted)), PREFIX + secrets.token_urlsafe(32)
+    grants = Grants(**await _checked(db, workspaces, granted))
+    secret = access.KEY_PREFIX + secrets.token_urlsafe(32)
 
     def write(tx: Transaction) -> tuple[ApiKey, str | None]:
         if made := idempotency.lookup(tx, repeat):
@@ -29,44 +29,37 @@ async def create_key(
         idempotency.claim(tx, repeat, str(key.id))
         return key, secret
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
-async def list_keys(runtime: Runtime) -> list[ApiKey]:
-    return await runtime.db.read(keys.every)
+async def list_keys(db: Database) -> list[ApiKey]:
+    return await db.read(keys.every)
 
 
-async def change_key(runtime: Runtime, name: str, granted: dict[str, Any]) -> ApiKey:
-    changes = await _checked(runtime, granted)
+async def change_key(db: Database, workspaces: Workspaces, name: str, granted: dict[str, Any]) -> ApiKey:
+    changes = await _checked(db, workspaces, granted)
 
     def write(tx: Transaction) -> ApiKey:
         key = _named(tx, name)
         keys.set_grants(tx, key.id, replace(key.grants, **changes))
         return keys.get(tx, key.id)
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
-async def revoke_key(runtime: Runtime, name: str) -> ApiKey:
+async def revoke_key(db: Database, name: str) -> ApiKey:
     def write(tx: Transaction) -> ApiKey:
         keys.revoke(tx, _named(tx, name).id)
         return _named(tx, name)
 
-    return await runtime.db.write(write, is_vital=True)
+    return await db.write(write, is_vital=True)
 
 
-async def authenticate(runtime: Runtime, secret: str) -> ApiKey | None:
-    """Nothing is cached, so a revocation holds at once on every node."""
-    return (
-        await runtime.db.read(lambda tx: keys.with_secret(tx, secret)) if secret.startswith(PREFIX) else None
-    )
-
-
-async def _checked(runtime: Runtime, granted: dict[str, Any]) -> dict[str, Any]:
+async def _checked(db: Database, workspaces: Workspaces, granted: dict[str, Any]) -> dict[str, Any]:
     checked = {name: tuple(value) if isinstance(value, list) else value for name, value in granted.items()}
     if folders := granted.get("workspaces"):
         checked["workspaces"] = tuple(
-            [await allowed_workspace(runtime, each, must_exist=False) for each in folders]
+            [await workspaces.allowed(db.caller, each, must_exist=False) for each in folders]
         )
     return checked
 

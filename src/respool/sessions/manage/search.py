@@ -11,7 +11,7 @@ from respool.history.query import Query
 from respool.history.searchable import searchable_text
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import session_named
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.search.candidates import candidates
 from respool.store.search.indexing import catch_up, run_search
@@ -39,25 +39,21 @@ class Hits:
     next_before: int | None = None
 
 
-async def search(
-    runtime: Runtime, text: str, session_uid: str | None, before: str | None, limit: int
-) -> Hits:
+async def search(db: Database, text: str, session_uid: str | None, before: str | None, limit: int) -> Hits:
     query = await asyncio.to_thread(Query, text)
     before_id = None if before is None else parse_entry_ref(before)
     if before is not None and not before_id:
         raise InvalidRequest(
             "`before` must be an entry id, such as e12.", param="before", code="invalid_value"
         )
-    return await run_search(
-        runtime.db, lambda tx: _page(tx, query, _scope(tx, session_uid), before_id, limit)
-    )
+    return await run_search(db, lambda tx: _page(tx, query, _scope(tx, session_uid), before_id, limit))
 
 
-async def keep_indexed(runtime: Runtime) -> None:
+async def keep_indexed(db: Database) -> None:
     """Runs until it is cancelled, so that a search has little to catch up on."""
     was_current = True
     while True:
-        is_current = await catch_up(runtime.db)
+        is_current = await catch_up(db)
         if was_current and not is_current:
             log.warning("The search index cannot be written. Searches are slower until it can.")
         was_current = is_current

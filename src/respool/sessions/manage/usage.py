@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import cache
 
 from respool.errors import InvalidRequest, NotFound
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import ledger
 from respool.store.tables.ledger import Group, Grouping, Total
@@ -15,7 +15,7 @@ from respool.store.tables.ledger import Group, Grouping, Total
 
 @dataclass(frozen=True, slots=True)
 class UsageQuery:
-    """Days, and times that name no zone of their own, are in `zone`."""
+    """What to sum, and by what. Days, and times that name no zone of their own, are in `zone`."""
 
     session_uid: str | None = None
     since: datetime | None = None
@@ -30,7 +30,7 @@ class UsageSummary:
     groups: list[Group]
 
 
-async def usage_report(runtime: Runtime, question: UsageQuery) -> UsageSummary:
+async def usage_report(db: Database, question: UsageQuery) -> UsageSummary:
     def report(tx: Transaction) -> UsageSummary:
         zone = _zone_named(question.zone)
         selection = ledger.Selection(
@@ -41,7 +41,7 @@ async def usage_report(runtime: Runtime, question: UsageQuery) -> UsageSummary:
         groups = ledger.totals_by(tx, selection, question.groupings, zone) if question.groupings else []
         return UsageSummary(ledger.total(tx, selection), groups)
 
-    return await runtime.db.read(report)
+    return await db.read(report)
 
 
 def _session_id(tx: Transaction, uid: str | None) -> int | None:

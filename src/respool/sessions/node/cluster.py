@@ -7,7 +7,7 @@ from functools import partial
 from respool.errors import RespoolError
 from respool.history.runs import STOPPED, SUPERSEDED
 from respool.safe_json import JsonObject
-from respool.sessions.node.node import Runtime
+from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import pick_up, tidy_workspaces
 from respool.sessions.node.relay import Relay
 from respool.store.db.database import SharedDatabase
@@ -21,24 +21,26 @@ _ENDINGS = {ending.code: ending for ending in (STOPPED, SUPERSEDED)}
 
 
 class ClusterMember:
-    def __init__(self, runtime: Runtime, db: SharedDatabase) -> None:
-        self._runtime = runtime
+    """Takes over the runs of lost nodes, and does what other nodes ask of this one."""
+
+    def __init__(self, db: SharedDatabase, node: Node) -> None:
+        self._node = node
         self._db = db
         self._bell = Bell()
-        self._relay = Relay(runtime)
+        self._relay = Relay(db, node.feeds)
         db.listen_to_others(self._hear)
 
     async def start(self) -> None:
-        await tidy_workspaces(self._runtime)
+        await tidy_workspaces(self._db, self._node.workspaces)
         await self._look()
-        self._runtime.chores.start(self._keep_looking())
-        self._runtime.chores.start(self._relay.keep_relaying())
+        self._node.tasks.start(self._keep_looking())
+        self._node.tasks.start(self._relay.keep_relaying())
 
     def _hear(self, message: JsonObject) -> None:
-        feeds = self._runtime.feeds
+        feeds = self._node.feeds
         for session_id in feeds.watched() if message.get("missed") else message.get("changed", ()):
             feeds.notify(session_id)
-            self._runtime.scheduler.freed(session_id)
+            self._node.scheduler.freed(session_id)
         if message.get("look") or message.get("missed"):
             self._bell.ring()
         self._relay.hear(message)
@@ -59,36 +61,36 @@ class ClusterMember:
 
     async def _rejoin(self) -> None:
         """Its runs may be another node's by now. They are dropped unwritten, and picked up again from the tables."""
-        runtime = self._runtime
-        while dropped := list(runtime.live.values()):
+        node = self._node
+        while dropped := list(node.live):
             await asyncio.gather(*(live.abandon() for live in dropped))
-            await runtime.processes.end_runs([live.run.id for live in dropped])
+            await node.processes.end_runs([live.run.id for live in dropped])
         await self._db.rejoin()
         log.warning("This node had lost its lease, and has taken a new one.")
-        await tidy_workspaces(runtime)
+        await tidy_workspaces(self._db, node.workspaces)
         self._hear({"missed": True})
 
     async def _look(self) -> None:
-        runtime, db = self._runtime, self._db
+        node, db = self._node, self._db
         work = await db.read(leases.work_for)
         if work.has_expired and db.may_judge:
             await db.write(leases.end_expired)
             work = await db.read(leases.work_for)
-        for live in runtime.live.values():
+        for live in node.live:
             if code := work.stops.get(live.run.id):
                 live.stop(_ENDINGS.get(code, STOPPED))
-        for run_id in () if runtime.scheduler.is_closed else work.orphans:
+        for run_id in () if node.scheduler.is_closed else work.orphans:
             if await db.write(partial(leases.adopt, run_id=run_id)):
-                await pick_up(runtime, run_id)
+                await pick_up(db, node, run_id)
         for session_id in work.due_sessions:
-            runtime.scheduler.wake(session_id)
+            node.scheduler.wake(session_id)
         await self._end_deleted()
 
     async def _end_deleted(self) -> None:
         """Another node may have deleted a session whose processes are here."""
-        runtime = self._runtime
-        if busy := runtime.processes.session_ids():
+        node = self._node
+        if busy := node.processes.session_ids():
             for session_id in await self._db.read(
                 lambda tx: [each for each in busy if not holders.survives(tx, each)]
             ):
-                await runtime.processes.end_session(session_id)
+                await node.processes.end_session(session_id)

@@ -1,79 +1,79 @@
-"""Starting and stopping."""
+"""Starting and stopping a node."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from respool.config import Settings
+from respool.history.keys import OPERATOR
 from respool.history.runs import INTERRUPTED
 from respool.models.client import Models
 from respool.models.embedded import EmbeddedModels
 from respool.models.router import Router
-from respool.sessions.core.contexts import ContextCache
 from respool.sessions.manage.search import keep_indexed
 from respool.sessions.node.cluster import ClusterMember
-from respool.sessions.node.node import Runtime
+from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import recover
-from respool.sessions.retention.background import finish_deletions, keep_clean
-from respool.sessions.runs.scheduler import Scheduler
+from respool.sessions.retention.background import CleanupSchedule
 from respool.store.db.database import Database, SharedDatabase
-from respool.tools.mcp import McpServers
-from respool.workspace.snapshots import Snapshots
 
 _DRAIN_POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
-async def open_runtime(
+async def open_node(
     settings: Settings, db: Database, router: Router, embedded: EmbeddedModels, *, runs: bool = True
-) -> AsyncIterator[Runtime]:
+) -> AsyncIterator[Node]:
     """Without `runs`, as for a single command, nothing that is queued or waiting goes on."""
     async with AsyncExitStack() as stack:
         stack.push_async_callback(db.finish_writing)
         models = Models(settings, router, embedded)
         stack.push_async_callback(models.close)
-        runtime = Runtime(
-            settings, db, models, ContextCache(db), Snapshots(db, settings), McpServers(settings)
-        )
-        runtime.scheduler = Scheduler(runtime)
+        node, own_db = Node(settings, db, models), db.acting_for(OPERATOR)
         if not runs:
-            runtime.scheduler.close()
-        db.listen(runtime.feeds.notify)
-        stack.push_async_callback(runtime.snapshots.close)
-        stack.push_async_callback(runtime.mcp.close)
-        stack.push_async_callback(runtime.processes.close)
-        stack.push_async_callback(runtime.drivers.close)
-        stack.push_async_callback(runtime.chores.close)
-        stack.push_async_callback(_interrupt_all, runtime)
-        if not isinstance(db, SharedDatabase):
-            await recover(runtime)
+            node.scheduler.close()
+        for part in (
+            node.workspaces.snapshots,
+            node.builtin.mcp,
+            node.processes,
+            node.external.pool,
+            node.tasks,
+        ):
+            stack.push_async_callback(part.close)
+        stack.push_async_callback(_interrupt_all, node)
+        if not isinstance(own_db, SharedDatabase):
+            await recover(own_db, node)
         elif runs:
-            await ClusterMember(runtime, db).start()
-        runtime.chores.start(keep_indexed(runtime))
+            await ClusterMember(own_db, node).start()
+        node.tasks.start(keep_indexed(own_db))
         if runs:
-            runtime.chores.start(keep_clean(runtime))
-        else:
-            stack.push_async_callback(finish_deletions, runtime)
-        yield runtime
+            node.tasks.start(keep_clean(node))
+        else:  # a single command has no background to leave its deletions to
+            stack.push_async_callback(node.sweeper.sweep_if_owed)
+        yield node
 
 
-async def drain(runtime: Runtime) -> None:
+async def keep_clean(node: Node) -> None:
+    await CleanupSchedule(node.cleaner, node.settings.retention).run()
+
+
+async def drain(node: Node) -> None:
     """Start no more runs, give those at work a while to finish, then interrupt them."""
-    runtime.scheduler.close()
+    node.scheduler.close()
     with suppress(TimeoutError):
-        async with asyncio.timeout(runtime.settings.drain_seconds):
-            while any(not (live.is_settled or live.journal.is_parked) for live in runtime.live.values()):  # noqa: ASYNC110
+        async with asyncio.timeout(node.settings.drain_seconds):
+            while node.live.are_at_work:  # noqa: ASYNC110
                 await asyncio.sleep(_DRAIN_POLL_SECONDS)
-    await _interrupt_all(runtime)
-    runtime.feeds.close()
+    await _interrupt_all(node)
+    node.feeds.close()
 
 
-async def _interrupt_all(runtime: Runtime) -> None:
+async def _interrupt_all(node: Node) -> None:
     """A run that waits for an approval loses nothing by a restart, so it is left as it is."""
-    runtime.scheduler.close()
-    ending = list(runtime.live.values())
+    node.scheduler.close()
+    ending = list(node.live)
     for live in ending:
-        if live.journal.is_parked:
+        if live.turn.is_parked:
             live.suspend()
         else:
             live.stop(INTERRUPTED)

@@ -1,56 +1,86 @@
-"""What the use cases share for as long as the server runs."""
+"""Puts the parts of a server together. Only `server` and this package see the whole: a use case takes what it uses."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-from respool.agents.external.pool import DriverPool
 from respool.config import Settings
-from respool.errors import Overloaded
+from respool.history.keys import OPERATOR
 from respool.models.client import Models
 from respool.processes.registry import Processes
+from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.feeds import Feeds
-from respool.sessions.core.locks import Holds, Turnstile
-from respool.sessions.journal.journal import Tally
+from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.journal.journal import Journals
+from respool.sessions.manage.compact import SessionCompactor
+from respool.sessions.manage.fork import Forker
+from respool.sessions.responses.respond import Responder
 from respool.sessions.responses.sealing import Sealing
-from respool.sessions.retention.sweep import Cleaning
-from respool.store.db.database import Database
+from respool.sessions.retention.cleanup import Cleaner
+from respool.sessions.retention.sweep import Sweeper
+from respool.sessions.rewind.rewind import Rewinder
+from respool.sessions.runs.admission import Admission
+from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.execute import Executor
+from respool.sessions.runs.external_agents import ExternalAgents
+from respool.sessions.runs.live import LiveRuns
+from respool.sessions.runs.scheduler import Scheduler
+from respool.sessions.runs.stop import Stopper
+from respool.sessions.runs.submit import Submitter
+from respool.store.db.database import Database, SharedDatabase
+from respool.store.db.errors import StorageUnavailable
+from respool.store.search import index
 from respool.tasks import BackgroundTasks
 from respool.tools.mcp import McpServers
 from respool.workspace.snapshots import Snapshots
 
-if TYPE_CHECKING:
-    from respool.sessions.runs.live import LiveRun
-    from respool.sessions.runs.scheduler import Scheduler
 
+class Node:
+    """The parts of one running server.
 
-@dataclass(slots=True)
-class Runtime:
-    settings: Settings
-    db: Database
-    models: Models
-    contexts: ContextCache
-    snapshots: Snapshots
-    mcp: McpServers
-    turnstile: Turnstile = field(default_factory=Turnstile)
-    # When each session whose summariser failed may try it again, on the monotonic clock.
-    summary_pauses: dict[int, float] = field(default_factory=dict)
-    feeds: Feeds = field(default_factory=Feeds)
-    holds: Holds = field(default_factory=Holds)
-    chores: BackgroundTasks = field(default_factory=BackgroundTasks)
-    processes: Processes = field(default_factory=Processes)
-    drivers: DriverPool = field(default_factory=DriverPool)
-    cleaning: Cleaning = field(default_factory=Cleaning)
-    sealing: Sealing = field(default_factory=Sealing)
-    scheduler: "Scheduler" = field(init=False)
-    live: dict[str, "LiveRun"] = field(default_factory=dict)
-    # How many responses that are not stored each key has in progress here.
-    unstored: Counter[int] = field(default_factory=Counter)
-    tally: Tally = field(default_factory=Tally)
+    `db` has no caller, so it refuses every transaction. A request gets a handle from the guard. The parts that
+    work for no request, or only on rows that a request has already found, are given the operator's here.
+    """
 
-    def require_capacity(self) -> None:
-        if len(self.live) >= self.settings.max_runs:
-            raise Overloaded(
-                "The server has as many runs as it may (`max_runs`). Try again soon.", code="overloaded"
-            )
+    def __init__(self, settings: Settings, db: Database, models: Models) -> None:
+        own_db = db.acting_for(OPERATOR)
+        self.settings = settings
+        self.db = db
+        self.models = models
+        self.tasks = BackgroundTasks()
+        self.locks = SessionLocks()
+        self.processes = Processes()
+        self.sealing = Sealing()
+        self.feeds = Feeds()
+        self.contexts = ContextCache(own_db)
+        self.workspaces = Workspaces(settings, Snapshots(own_db, settings))
+        self.journals = Journals(self.contexts, self.feeds)
+        self.live = LiveRuns(self.tasks)
+
+        compactor = Compactor(settings.compaction, models, self.workspaces)
+        self.builtin = BuiltinAgents(settings, models, McpServers(settings), self.processes, compactor)
+        self.external = ExternalAgents(settings)
+        self.executor = Executor(self.journals, self.live, self.workspaces, self.builtin, self.external)
+        self.scheduler = Scheduler(own_db, self.locks, self.executor, self.tasks)
+        self.stopper = Stopper(self.locks, self.live, self.scheduler, self.processes, self.external)
+
+        admission = Admission(self.live, settings.max_runs)
+        self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin)
+        self.responder = Responder(admission, self.live, self.journals, self.builtin)
+        self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
+        self.rewinder = Rewinder(self.locks, self.stopper, self.workspaces, self.processes, self.external)
+        self.compactor = SessionCompactor(
+            self.locks, self.contexts, self.workspaces, self.builtin, self.external
+        )
+        self.sweeper = Sweeper(own_db, self.contexts)
+        self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)
+
+        self.live.on_session_freed = self.scheduler.freed
+        db.listen(self.feeds.notify)
+
+    async def is_ready(self) -> bool:
+        """False while the server is stopping, or cannot use its database."""
+        try:
+            await self.db.acting_for(OPERATOR).read(index.newest_id)
+        except StorageUnavailable:
+            return False
+        has_lease = not isinstance(self.db, SharedDatabase) or self.db.has_lease
+        return has_lease and not self.scheduler.is_closed

@@ -15,9 +15,9 @@ from respool.history.ids import ItemIds
 from respool.history.runs import new_queued_run
 from respool.models.draft import Draft
 from respool.safe_json import JsonObject
-from respool.sessions.core.feeds import Writing
+from respool.sessions.core.feeds import Feeds, Writing
 from respool.sessions.manage.events import unsent
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 
@@ -29,8 +29,11 @@ _IDS_A_NOTICE = 300
 
 
 class Relay:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    """Sends and hears pieces of text as notices of the database."""
+
+    def __init__(self, db: Database, feeds: Feeds) -> None:
+        self._db = db
+        self._feeds = feeds
         # When another node last said that it watches a session, and when this one did.
         self._wanted: dict[int, float] = {}
         self._announced: dict[int, float] = {}
@@ -42,7 +45,7 @@ class Relay:
             await asyncio.sleep(_RELAY_SECONDS)
             if messages := [*self._announcements(), *self._pieces()]:
                 with suppress(StorageUnavailable):
-                    await self._runtime.db.write(partial(_send, messages=messages))
+                    await self._db.write(partial(_send, messages=messages))
 
     def hear(self, message: JsonObject) -> None:
         for session_id in message.get("watching", ()):
@@ -53,7 +56,7 @@ class Relay:
     def _write(
         self, session_id: int, run: list[Any], tip_id: int, is_first: bool, is_reasoning: bool, text: str
     ) -> None:
-        feeds = self._runtime.feeds
+        feeds = self._feeds
         if is_first:
             stand_in = replace(new_queued_run(session_id, None), id=run[0], uid=run[1])
             self._heard[session_id] = Writing(stand_in, tip_id, Draft(ItemIds(run[1])), is_relayed=True)
@@ -63,7 +66,7 @@ class Relay:
             feeds.wrote(session_id)
 
     def _announcements(self) -> list[JsonObject]:
-        now, feeds = time.monotonic(), self._runtime.feeds
+        now, feeds = time.monotonic(), self._feeds
         watched = set(feeds.watched(for_text=True))
         for session_id in self._heard.keys() - watched:
             feeds.end_writing(session_id, self._heard.pop(session_id))
@@ -77,7 +80,7 @@ class Relay:
     def _pieces(self) -> Iterator[JsonObject]:
         now = time.monotonic()
         self._wanted = {each: at for each, at in self._wanted.items() if now - at < 3 * _ANNOUNCE_SECONDS}
-        writings = filter(None, map(self._runtime.feeds.writing_in, self._wanted))
+        writings = filter(None, map(self._feeds.writing_in, self._wanted))
         self._sent = {each: self._sent.get(each, {}) for each in writings if not each.is_relayed}
         for writing, sent in self._sent.items():
             about = {

@@ -1,6 +1,5 @@
 """Conversations. Each is a session, so all that a session can do works on it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import orjson
@@ -9,7 +8,6 @@ from respool.errors import InvalidRequest, NotFound
 from respool.history import items, pairing
 from respool.history.entries import (
     AssistantMessage,
-    Body,
     Entry,
     Message,
     Removed,
@@ -19,10 +17,11 @@ from respool.history.entries import (
 )
 from respool.history.items import Item, items_of, with_ids
 from respool.history.sessions import BUILTIN, Session, title_from
-from respool.sessions.node.node import Runtime
+from respool.sessions.journal import heads
 from respool.sessions.responses.items import ItemPage, Paging, Path
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, checkpoints, entries, events, idempotency, open_steps, runs, sessions
+from respool.store.tables import blobs, entries, idempotency, open_steps, runs, sessions
 
 
 def conversation_named(tx: Transaction, uid: str, param: str = "conversation_id") -> Session:
@@ -42,7 +41,7 @@ def require_unlocked(tx: Transaction, session: Session) -> None:
 
 
 async def create_conversation(
-    runtime: Runtime, messages: list[Message], metadata: dict[str, str], key: idempotency.Key | None
+    db: Database, messages: list[Message], metadata: dict[str, str], key: idempotency.Key | None
 ) -> Session:
     def write(tx: Transaction) -> Session:
         if made := idempotency.lookup(tx, key):
@@ -52,24 +51,24 @@ async def create_conversation(
         idempotency.claim(tx, key, session.uid)
         return session
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
-async def get_conversation(runtime: Runtime, uid: str) -> Session:
-    return await runtime.db.read(lambda tx: conversation_named(tx, uid))
+async def get_conversation(db: Database, uid: str) -> Session:
+    return await db.read(lambda tx: conversation_named(tx, uid))
 
 
-async def set_metadata(runtime: Runtime, uid: str, metadata: dict[str, str]) -> Session:
+async def set_metadata(db: Database, uid: str, metadata: dict[str, str]) -> Session:
     def write(tx: Transaction) -> Session:
         session = replace(conversation_named(tx, uid), metadata=_encoded(metadata))
         sessions.update(tx, session.id, metadata=session.metadata)
         return session
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
 async def add_items(
-    runtime: Runtime, uid: str, messages: list[Message], key: idempotency.Key | None
+    db: Database, uid: str, messages: list[Message], key: idempotency.Key | None
 ) -> list[Item]:
     def write(tx: Transaction) -> list[Item]:
         session = conversation_named(tx, uid)
@@ -79,18 +78,18 @@ async def add_items(
             require_unlocked(tx, session)
             added = _append(tx, session, messages)
             idempotency.claim(tx, key, orjson.dumps([entry.id for entry in added]).decode(), session.id)
-        bodies = [body for entry in added if isinstance(body := with_ids(entry).body, Message)]
+        bodies = [each.body for each in map(with_ids, added) if isinstance(each.body, Message)]
         blobs.fill(tx, (blob for body in bodies for blob in shown_blobs(body)))
         return list(items_of(bodies, open_steps.open_calls(tx, added[0].parent_id))) if added else []
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
-async def list_items(runtime: Runtime, uid: str, paging: Paging) -> ItemPage:
-    return await runtime.db.read(lambda tx: Path(tx, conversation_named(tx, uid).head_id).page(paging))
+async def list_items(db: Database, uid: str, paging: Paging) -> ItemPage:
+    return await db.read(lambda tx: Path(tx, conversation_named(tx, uid).head_id).page(paging))
 
 
-async def get_item(runtime: Runtime, uid: str, item_id: str) -> Item:
+async def get_item(db: Database, uid: str, item_id: str) -> Item:
     def read(tx: Transaction) -> Item:
         path = Path(tx, conversation_named(tx, uid).head_id)
         place = _place_of(path, item_id)
@@ -98,20 +97,20 @@ async def get_item(runtime: Runtime, uid: str, item_id: str) -> Item:
             return item
         raise _no_item()
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
-async def delete_item(runtime: Runtime, uid: str, item_id: str) -> Session:
+async def delete_item(db: Database, uid: str, item_id: str) -> Session:
     def write(tx: Transaction) -> Session:
         session = conversation_named(tx, uid)
         require_unlocked(tx, session)
         path = Path(tx, session.head_id)
         place = _place_of(path, item_id)
         step = [entry for entry in path.steps_in(place, place) if isinstance(entry.body, Message)]
-        _extend(tx, session, [Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))])
+        heads.append(tx, session, [Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))])
         return session
 
-    return await runtime.db.write(write)
+    return await db.write(write)
 
 
 def _ends(path: Path, step: list[Entry]) -> bool:
@@ -125,13 +124,8 @@ def _going_with(step: list[Entry], item_id: str, *, is_last: bool) -> tuple[Remo
     halves: dict[str, list[Removed]] = {}
     for entry in step:
         body = entry.body
-        for each in (
-            body.calls
-            if isinstance(body, AssistantMessage)
-            else [body]
-            if isinstance(body, ToolResult)
-            else []
-        ):
+        calls = body.calls if isinstance(body, AssistantMessage) else ()
+        for each in [body] if isinstance(body, ToolResult) else calls:
             halves.setdefault(each.call_id, []).append(Removed(entry.id, each.id or ""))
     for pair in halves.values():
         if item_id in (half.item_id for half in pair):
@@ -147,15 +141,7 @@ def _append(tx: Transaction, session: Session, messages: list[Message]) -> list[
             raise InvalidRequest(f"Duplicate item found with id {known!r}.", param="items")
     pending = open_steps.open_calls(tx, session.head_id)
     sessions.name_if_untitled(tx, session.id, title_from(messages))
-    return _extend(tx, session, pairing.pair(pending, messages, goes_on=True))
-
-
-def _extend(tx: Transaction, session: Session, bodies: Sequence[Body]) -> list[Entry]:
-    if added := entries.append(tx, session.head_id, None, bodies):
-        events.announce(tx, session.id, added)
-        sessions.update(tx, session.id, head_id=added[-1].id)
-        checkpoints.mark(tx, session.id, "turn", added[-1].id)
-    return added
+    return heads.append(tx, session, pairing.pair(pending, messages, goes_on=True))
 
 
 def _place_of(path: Path, item_id: str) -> int:

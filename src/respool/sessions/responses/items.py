@@ -7,7 +7,7 @@ from respool.errors import InvalidRequest, NotFound
 from respool.history import items
 from respool.history.entries import AssistantMessage, Entry, Message, UserMessage, shown_blobs
 from respool.history.items import Item, items_of, with_ids
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, item_ids, open_steps, tombstones
 from respool.store.tables.holders import Holders
@@ -15,6 +15,8 @@ from respool.store.tables.holders import Holders
 
 @dataclass(frozen=True, slots=True)
 class Paging:
+    """Which page of a list of items is wanted."""
+
     after: str | None = None
     limit: int = 20
     is_ascending: bool = False
@@ -42,7 +44,7 @@ def bad_cursor() -> InvalidRequest:
     )
 
 
-async def referenced(runtime: Runtime, wanted: dict[str, str]) -> dict[str, Item]:
+async def referenced(db: Database, wanted: dict[str, str]) -> dict[str, Item]:
     """The items that a request refers to. `wanted` has each id with the field that gives it."""
 
     def read(tx: Transaction) -> dict[str, Item]:
@@ -56,7 +58,7 @@ async def referenced(runtime: Runtime, wanted: dict[str, str]) -> dict[str, Item
             found[item_id] = item
         return found
 
-    return await runtime.db.read(read) if wanted else {}
+    return await db.read(read) if wanted else {}
 
 
 class Path:
@@ -72,7 +74,8 @@ class Path:
         """The entry that holds an item."""
         for entry in item_ids.candidates(self._tx, item_id):
             left = self._ancestry.holds(self._tx, entry.id) and self._removals.left_of(entry)
-            if left and isinstance(body := with_ids(left).body, Message) and item_id in items.ids_in(body):
+            body = with_ids(left).body if left else None
+            if isinstance(body, Message) and item_id in items.ids_in(body):
                 return entry
         return None
 
@@ -102,7 +105,8 @@ class Path:
             first -= 1
             found[:0] = entries.get_all(self._tx, [self.entry_ids[first]])
         for entry_id in self.entry_ids[last + 1 :]:
-            if _begins_step(entry := entries.get_all(self._tx, [entry_id])[0]):
+            [entry] = entries.get_all(self._tx, [entry_id])
+            if _begins_step(entry):
                 break
             found.append(entry)
         return self._removals.surviving(map(with_ids, found))

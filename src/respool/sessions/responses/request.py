@@ -6,7 +6,8 @@ from respool.history.approvals import Answer
 from respool.history.entries import Message
 from respool.history.runs import Notice
 from respool.models.request import Setup
-from respool.safe_json import JsonObject
+from respool.sessions.compaction.window import CompactionPolicy
+from respool.sessions.core.run_settings import ResponseDetails
 from respool.store.tables import idempotency
 
 # The label under which our history tools are shown, as if they were an MCP server's.
@@ -27,24 +28,21 @@ class ToolServer:
 
 @dataclass(frozen=True, slots=True)
 class ResponseRequest:
-    """`notes` are handed back with the response. `answers` are the caller's approvals, by the id of their call.
+    """What a door hands to `Responder.respond`. `answers` are the caller's approvals, by the id of their call.
 
-    With `compacts` the context is kept inside the window. With `compact_at` it is also kept below that many
-    tokens, and the caller is given what it became.
+    With a `compaction.threshold`, the caller is also given what its context became.
     """
 
     model: str | None
     messages: list[Message]
     setup: Setup
-    notes: JsonObject
+    details: ResponseDetails
     parent_uid: str | None = None
     conversation_uid: str | None = None
     servers: tuple[ToolServer, ...] = ()
     answers: dict[str, Answer] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
     store: bool = True
-    compacts: bool = True
-    compact_at: int | None = None
-    is_background: bool = False
+    compaction: CompactionPolicy = CompactionPolicy()
     generates: bool = True
     key: idempotency.Key | None = None

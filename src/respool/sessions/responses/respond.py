@@ -1,10 +1,12 @@
-"""Creating a Response: find where it continues, check its input, claim a session, and run."""
+"""Creating a Response: find where it continues, check its input, have it admitted, and run it.
 
-from collections.abc import Callable
+A door translates its request into a `ResponseRequest`, calls `Responder.respond`, and renders the view.
+"""
+
 from dataclasses import dataclass, replace
 from functools import partial
 
-from respool.agents.builtin.loop import BuiltinAgent
+from respool.config.limits import Limits
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.errors import NotFound
@@ -12,33 +14,39 @@ from respool.history import pairing
 from respool.history.entries import Message
 from respool.history.ids import new_uid, now
 from respool.history.parts import ToolCall
-from respool.history.runs import Ending, Run, Status
+from respool.history.runs import INTERRUPTED, Ending, Run, Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
 from respool.models.profiles import Profile
 from respool.models.providers import Route
-from respool.models.request import Prefix
-from respool.sessions.compaction.unstored import compacted, window_for
-from respool.sessions.compaction.window import budget_for
+from respool.models.request import Prefix, Setup
+from respool.sessions.compaction import unstored
 from respool.sessions.core import access
-from respool.sessions.core.run_settings import encode_settings
-from respool.sessions.node.node import Runtime
+from respool.sessions.core.run_settings import ResponseDetails, encode_settings
+from respool.sessions.journal.heads import HeadMoved
+from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
-from respool.sessions.responses.admission import AlreadyMade, MovedMeanwhile, Start, admit, starting_point
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.server_tools import Offer
+from respool.sessions.responses.start import AlreadyMade, Start, session_for, starting_point
 from respool.sessions.responses.stored import ResponseView
-from respool.sessions.responses.turn import ResponseJournal, StreamListener, UnstoredJournal
-from respool.sessions.runs.live import LiveRun
+from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
+from respool.sessions.runs.admission import Admission
+from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.live import LiveRuns
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import idempotency, keys, ledger, runs, sessions
-from respool.tasks import uninterrupted
+from respool.store.tables import idempotency, runs, sessions
+
+# A response's steps are model calls between tools that run here. Nobody is watching who could stop a loop.
+MAX_STEPS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class _Prepared:
     """A request that is fit to run. `messages` are its input, and `pending` the calls that were open before it."""
 
+    request: ResponseRequest
     route: Route
     profile: Profile
     offer: Offer
@@ -48,164 +56,155 @@ class Prepared:
     pending: tuple[ToolCall, ...]
     messages: list[Message]
 
-    def meter(self, runtime: Runtime, window: int | None) -> Meter:
-        budget = budget_for(self.offer.setup, window, runtime.settings.compaction)
-        return Meter(self.context.staging(self.messages), budget)
-
 
 @dataclass(frozen=True, slots=True)
-class LiveResponse:
-    live: LiveRun
-    journal: ResponseJournal
-    ask: ResponseRequest
-    session: Session | None
-    opening: ResponseView
+class Responder:
+    """Answers a request for a Response, or measures or compacts its context without answering."""
 
-    def view(self) -> ResponseView:
-        """The response as it stands: the same as `load_response` gives, without a read."""
-        journal = self.journal
-        reported = [charge.usage for charge in journal.charges if charge.usage and charge.purpose == "turn"]
-        usage = sum(reported, Usage()) if reported and self.live.run.status.is_final else None
-        return replace(
-            self.opening,
-            run=self.live.run,
-            messages=(*journal.added,),
-            compacted=journal.compacted,
-            usage=usage,
-        )
+    admission: Admission
+    live: LiveRuns
+    journals: Journals
+    builtin: BuiltinAgents
+
+    async def respond(
+        self, db: Database, request: ResponseRequest, listener: StreamListener
+    ) -> LiveResponse | ResponseView:
+        """Start a response. For a repeated Idempotency-Key, return the first one instead."""
+        self.admission.require_capacity()
+        while True:
+            try:
+                return await self._start(db, await self._prepare(db, request), listener)
+            except HeadMoved:
+                continue
+            except AlreadyMade as made:
+                if view := await self._first_response(db, made.args[0], request):
+                    return view
+
+    async def count_tokens(self, db: Database, request: ResponseRequest) -> int:
+        """The provider's last count in the chain, and an estimate of the rest."""
+        ready = await self._prepare(db, request, may_leave_calls_open=True)
+        return self._meter(ready, ready.profile.window).total
+
+    async def compact(self, db: Database, request: ResponseRequest) -> tuple[tuple[Message, ...], Usage]:
+        """The messages that stand for a request's context, which may be the same. Only the cost is stored."""
+        await access.require_funds(db)
+        ready = await self._prepare(db, request, may_leave_calls_open=True)
+        compactor, meter = self.builtin.compactor, self._meter(ready, ready.profile.window)
+        candidate = await compactor.plan(db, None, meter, "manual")
+        if candidate is None:
+            return meter.context.messages, Usage()
+        compaction, usage = await compactor.on_request(db, candidate, ready.route, ready.start.session_id)
+        return unstored.spelled_out(compaction, meter) if compaction else meter.context.messages, usage
+
+    async def interrupt(self, db: Database, session: Session, run: Run) -> None:
+        """End a response whose server has gone."""
+
+        async def work() -> Ending:
+            journal.bill(
+                Charge(run.model)
+            )  # its model call was under way, and what that used was never reported
+            return INTERRUPTED
+
+        journal = Journal(self.journals, db, run, Context(run.end_id), Prefix(), self._limits())
+        journal.head_id = session.head_id
+        request = ResponseRequest(run.model, [], Setup(), ResponseDetails())
+        await self.live.start(ResponseTurn(journal, request, request.setup, StreamListener()), work).settled()
+
+    async def _prepare(
+        self, db: Database, request: ResponseRequest, *, may_leave_calls_open: bool = False
+    ) -> _Prepared:
+        route, profile = await self.builtin.model(request.model)
+        offer = await server_tools.offer_for(db, self.builtin, request, route)
+        start = await starting_point(db, self.builtin.compactor.locks, request)
+        context, prefix = await self.journals.contexts.at(start.tip_id)
+        pending = pairing.open_calls(context.messages)
+        incoming = server_tools.with_answers(offer, request, pending, start.incoming)
+        messages = pairing.pair(pending, incoming, goes_on=may_leave_calls_open)
+        return _Prepared(request, route, profile, offer, start, context, prefix, pending, messages)
+
+    def _meter(self, ready: _Prepared, window: int | None) -> Meter:
+        return self.builtin.meter(ready.context.staging(ready.messages), ready.offer.setup, window)
+
+    async def _start(self, db: Database, ready: _Prepared, listener: StreamListener) -> LiveResponse:
+        request, setup, tip_id = ready.request, ready.offer.setup, ready.start.tip_id
+        if ready.profile.stated_window:
+            refuse_what_cannot_fit(self._meter(ready, ready.profile.stated_window))
+        approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
+        details = replace(request.details, inputs=len(ready.messages), approved=approved)
+        run = Run(0, new_uid(), 0, Status.RUNNING, ready.route.name, True, now(), tip_id, tip_id)
+        usd_left = await access.require_funds(db)
+        session_uid = release = None
+        if request.store:
+            run, session_uid = await db.write(partial(self._admit, ready=ready, run=run, details=details))
+        else:
+            release = await self.admission.admit_unstored(db)
+
+        journal = Journal(self.journals, db, run, ready.context, ready.prefix, self._limits())
+        journal.add_input(ready.messages)
+        journal.limits.usd_left = usd_left
+        for notice in ready.offer.warnings:
+            journal.warn(notice.code, notice.message)
+        turn = ResponseTurn(journal, request, setup, listener)
+        live = self.live.start(turn, partial(self._work, turn, ready, approved))
+        if release:
+            live.when_settled(release)
+        opening = ResponseView(run, session_uid, setup, details, pending=ready.pending)
+        response = LiveResponse(live, turn, request, opening)
+        listener.begin(response)
+        return response
+
+    def _admit(
+        self, tx: Transaction, ready: _Prepared, run: Run, details: ResponseDetails
+    ) -> tuple[Run, str]:
+        if made := idempotency.lookup(tx, ready.request.key):
+            raise AlreadyMade(made)
+        session = session_for(tx, ready.request, ready.start)
+        run = self.admission.admit(tx, session, run, encode_settings(ready.offer.setup, details))
+        idempotency.claim(tx, ready.request.key, run.uid)
+        return run, session.uid
+
+    def _limits(self) -> Limits:
+        limits = self.builtin.settings.limits
+        return limits.model_copy(update={"steps": MAX_STEPS}) if limits.steps > MAX_STEPS else limits
+
+    async def _work(self, turn: ResponseTurn, ready: _Prepared, approved: tuple[str, ...]) -> Ending:
+        journal, offer = turn.journal, ready.offer
+        if not ready.request.generates:
+            return Ending(Status.COMPLETED)
+        tools = server_tools.tools_to_run(journal.db, offer, journal.run.session_id)
+        model = ready.route, ready.profile
+        agent = self.builtin.build(turn, journal, model, offer.setup, tools, ready.request.compaction)
+        if agent.tools and approved:
+            asked = server_tools.last_calls(ready.pending, journal.staged)
+            calls = [call for call in asked if call.call_id in approved]
+            for call in calls:
+                await agent.tools.answer(call, len(calls), turn.fill_in)
+        return await agent.run(turn)
+
+    async def _first_response(self, db: Database, uid: str, request: ResponseRequest) -> ResponseView | None:
+        """None if it was withdrawn meanwhile, which frees the key."""
+
+        def read(tx: Transaction) -> ResponseView | None:
+            view = stored.load_response(tx, uid)
+            if view is None and idempotency.lookup(tx, request.key) == uid:
+                message = "The response that this Idempotency-Key made has been deleted."
+                raise NotFound(message, param="Idempotency-Key", code="response_not_found")
+            return view
+
+        if not request.details.background:
+            await stored.settled(db, self.live, uid)
+        return await db.read(read)
 
 
-async def respond(
-    runtime: Runtime, ask: ResponseRequest, audience: StreamListener
-) -> LiveResponse | ResponseView:
-    """Start a response. For a repeated Idempotency-Key, return the first one instead."""
-    runtime.require_capacity()
-    while True:
-        try:
-            return await _start(runtime, ask, await prepare(runtime, ask), audience)
-        except MovedMeanwhile:
-            continue
-        except AlreadyMade as made:
-            if view := await _first_response(runtime, made.args[0], ask):
-                return view
-
-
-async def prepare(runtime: Runtime, ask: ResponseRequest, *, may_leave_calls_open: bool = False) -> Prepared:
-    route = runtime.models.router.resolve(ask.model)
-    profile = await runtime.models.profiles.of(route)
-    offer = await server_tools.offer_for(runtime, ask, route)
-    start = await starting_point(runtime, ask)
-    context, prefix = await runtime.contexts.at(start.tip_id)
-    pending = pairing.open_calls(context.messages)
-    incoming = server_tools.with_answers(offer, ask, pending, start.incoming)
-    messages = pairing.pair(pending, incoming, goes_on=may_leave_calls_open)
-    return Prepared(route, profile, offer, start, context, prefix, pending, messages)
-
-
-async def withdraw(runtime: Runtime, response: LiveResponse) -> None:
+async def withdraw(response: LiveResponse) -> None:
     """Forget a response that the provider refused at once, and whose id its caller never heard."""
-    run = response.live.run
-    if response.session and run.end_id == run.start_id and not response.journal.charges:
-        await runtime.db.write(lambda tx: _withdraw(tx, run, response))
 
+    def write(tx: Transaction) -> None:
+        runs.remove(tx, run.id)
+        idempotency.release(tx, response.request.key)
+        if response.request.conversation_uid is None:
+            sessions.remove_if_unused(tx, run.session_id)
 
-async def _start(
-    runtime: Runtime, ask: ResponseRequest, ready: Prepared, audience: StreamListener
-) -> LiveResponse:
-    if ready.profile.stated_window:
-        refuse_what_cannot_fit(ready.meter(runtime, ready.profile.stated_window))
-    tip_id, setup = ready.start.tip_id, ready.offer.setup
-    notes = ask.notes | stored.layout(ready.messages, ask.answers)
-    run, session = Run(0, new_uid(), 0, Status.RUNNING, ready.route.name, True, now(), tip_id, tip_id), None
-    usd_left = await runtime.db.read(access.require_funds) if keys.caller.get() else None
-    release = None if ask.store else await _count_unstored(runtime)
-    if ask.store:
-        run, session = await runtime.db.write(
-            lambda tx: admit(tx, runtime, run, encode_settings(setup, notes), ask, ready.start)
-        )
-    journal = (ResponseJournal if ask.store else UnstoredJournal)(runtime, run, ready.context, ready.prefix)
-    journal.open(ready.messages, setup, audience, shows_compaction=ask.compact_at is not None)
-    journal.allowance.usd_left = usd_left
-    for notice in ready.offer.warnings:
-        journal.warn(notice.code, notice.message)
-    opening = ResponseView(run, session.uid if session else None, setup, notes, pending=ready.pending)
-    live = LiveRun(runtime, journal, partial(_work, runtime, ask, ready, journal))
-    if release:
-        live.when_settled(release)
-    audience.begin(response := LiveResponse(live, journal, ask, session, opening))
-    return response
-
-
-async def _count_unstored(runtime: Runtime) -> Callable[[], None] | None:
-    """It leaves no row for its key's limit to count. Returns what takes it off this node's count."""
-    if (owner_id := keys.owner_id_of_caller()) is None:
-        return None
-    runtime.unstored[owner_id] += 1
-    release = partial(runtime.unstored.subtract, [owner_id])
-    try:
-        await runtime.db.read(lambda tx: access.require_room(tx, None, runtime.unstored))
-    except BaseException:
-        release()
-        raise
-    return release
-
-
-async def _work(runtime: Runtime, ask: ResponseRequest, ready: Prepared, journal: ResponseJournal) -> Ending:
-    if not ask.generates:
-        return Ending(Status.COMPLETED)
-    window = window_for(runtime, journal, ready.route, ready.profile, ready.offer.setup, ask)
-    runner = server_tools.runner_for(runtime, ready.offer, journal, ready.profile)
-    if runner and ask.answers:
-        await server_tools.run_approved(runner, journal, ready.pending, ask.answers)
-    return await BuiltinAgent(runtime.models, ready.route, window, runner).run(journal)
-
-
-async def _first_response(runtime: Runtime, uid: str, ask: ResponseRequest) -> ResponseView | None:
-    """None if it was withdrawn meanwhile, which frees the key."""
-
-    def read(tx: Transaction) -> ResponseView | None:
-        view = stored.load_response(tx, uid)
-        if view is None and idempotency.lookup(tx, ask.key) == uid:
-            message = "The response that this Idempotency-Key made has been deleted."
-            raise NotFound(message, param="Idempotency-Key", code="response_not_found")
-        return view
-
-    if not ask.is_background:
-        await stored.settled(runtime, uid)
-    return await runtime.db.read(read)
-
-
-def _withdraw(tx: Transaction, run: Run, response: LiveResponse) -> None:
-    runs.remove(tx, run.id)
-    idempotency.release(tx, response.ask.key)
-    if response.ask.conversation_uid is None:
-        sessions.remove_if_unused(tx, run.session_id)
-
-
-@dataclass(frozen=True, slots=True)
-class Compacted:
-    messages: tuple[Message, ...]
-    usage: Usage
-
-
-async def count_tokens(runtime: Runtime, ask: ResponseRequest) -> int:
-    """The provider's last count in the chain, and an estimate of the rest."""
-    ready = await prepare(runtime, ask, may_leave_calls_open=True)
-    return ready.meter(runtime, ready.profile.window).total
-
-
-async def compact_for_caller(runtime: Runtime, ask: ResponseRequest) -> Compacted:
-    """Nothing is stored but the cost. A context that cannot shrink comes back as it is."""
-    await runtime.db.read(access.require_funds)
-    ready = await prepare(runtime, ask, may_leave_calls_open=True)
-    meter, charges = ready.meter(runtime, ready.profile.window), list[Charge]()
-    try:
-        messages = await compacted(runtime, meter, "manual", ready.route, charges.append)
-    finally:
-        if charges:
-            await uninterrupted(
-                runtime.db.write(lambda tx: ledger.record(tx, charges, ready.start.session_id, None))
-            )
-    return Compacted(
-        messages or meter.context.messages, sum((each.usage or Usage() for each in charges), Usage())
-    )
+    run, journal = response.live.run, response.turn.journal
+    if journal.is_stored and run.end_id == run.start_id and not journal.charges:
+        await journal.db.write(write)

@@ -13,11 +13,11 @@ PREFIX = "rsp1."
 
 
 class Broken(ValueError):
-    """It was changed, or sealed by another server or for another purpose."""
+    """A seal that does not open. It was changed, or sealed by another server or for another purpose."""
 
 
 class Sealer:
-    """AES-SIV needs no nonce, so a stored response reads the same each time that it is rendered."""
+    """Seals and opens with one key. AES-SIV needs no nonce, so a stored response reads the same each time."""
 
     def __init__(self, key: bytes) -> None:
         from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -43,7 +43,7 @@ class Sealer:
 
 @dataclass(slots=True)
 class Sealing:
-    """The key is made when it is first needed, and kept in the database."""
+    """Gives out the sealer. Its key is made when it is first needed, and kept in the database."""
 
     _sealer: Sealer | None = None
 

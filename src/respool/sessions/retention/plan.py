@@ -16,7 +16,7 @@ Reason = Literal["unreferenced", "deleted", "max_age", "max_sessions", "max_chec
 
 @dataclass(frozen=True, slots=True)
 class CleanupStep:
-    """`seen` is the session as it was when the step was chosen, and `size` about what the step frees."""
+    """One thing to remove. `seen` is its session as it was when chosen, and `size` about what it frees."""
 
     kind: Kind
     reason: Reason
@@ -72,11 +72,8 @@ def with_sizes(tx: Transaction, steps: Sequence[CleanupStep]) -> list[CleanupSte
         numbers[step.kind][step.session_id] = number
         order.trimmed.update(step.checkpoint_ids)
     freed = forecast.freed_by(tx, order)
-    loose = (
-        [CleanupStep("unreferenced", "unreferenced", size=size)]
-        if (size := freed[forecast.UNREFERENCED])
-        else []
-    )
+    size = freed[forecast.UNREFERENCED]
+    loose = [CleanupStep("unreferenced", "unreferenced", size=size)] if size else []
     return loose + [replace(step, size=freed[number]) for number, step in enumerate(steps)]
 
 

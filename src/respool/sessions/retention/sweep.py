@@ -1,14 +1,11 @@
 """Removes all that nothing reaches, and gives its space back. It can be cut off anywhere, and begun again."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
 
+from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.locks import folders_overlap
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
@@ -19,27 +16,74 @@ from respool.store.tables import idempotency, leases, snapshots
 from respool.tasks import Bell
 
 _SESSIONS_A_STEP = 20
+_PAUSE_SECONDS = 0.25
 
 
-async def sweep(runtime: Runtime) -> bool:
-    """Returns whether the space was given back. Until it is, the log may hold deleted text."""
-    db, cleaning = runtime.db, runtime.cleaning
-    cleaning.has_leftovers = True
-    deleted = await db.read(history.erasable)
-    await _empty_sessions(db, deleted)
-    await _remove_entries(runtime)
-    are_some_in_use = await _remove_snapshots(db)
-    await _remove_blobs(db)
-    await db.erase(idempotency.expire)
-    while await db.erase(index.purge_step):
-        pass
-    if not await db.shrink():
-        return False
-    if deleted:
-        await db.erase(partial(history.mark_erased, session_ids=deleted))
-        await db.shrink()
-    cleaning.has_leftovers = are_some_in_use or bool(await db.read(history.erasable))
-    return True
+class Sweeper:
+    """Sweeps the store. Losing its state loses nothing: what is left to do is in the database.
+
+    `has_leftovers` means that a sweep is owed: something was deleted, or the last one could not finish.
+    """
+
+    def __init__(self, db: Database, contexts: ContextCache) -> None:
+        self.bell = Bell()
+        self.has_leftovers = False
+        self._db = db
+        self._contexts = contexts
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._one_at_a_time.locked()
+
+    def soon(self) -> None:
+        self.has_leftovers = True
+        self.bell.ring()
+
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[None]:
+        """One clean-up at a time, on this node and among all. The claim ends with the node's lease too."""
+        db = self._db
+        async with self._one_at_a_time:
+            while db.node and not await db.write(leases.begin_cleaning):  # noqa: ASYNC110
+                await asyncio.sleep(_PAUSE_SECONDS)
+            try:
+                yield
+            finally:
+                if db.node:
+                    with suppress(StorageUnavailable):  # this node's next clean-up releases it
+                        await db.write(leases.end_cleaning)
+
+    async def sweep_if_owed(self) -> None:
+        if self.has_leftovers:
+            async with self.exclusively():
+                await self.sweep()
+
+    async def sweep(self) -> bool:
+        """Returns whether the space was given back. Until it is, the log may hold deleted text."""
+        db = self._db
+        self.has_leftovers = True
+        deleted = await db.read(history.erasable)
+        await _empty_sessions(db, deleted)
+        await self._remove_entries()
+        are_some_in_use = await _remove_snapshots(db)
+        await _remove_blobs(db)
+        await db.erase(idempotency.expire)
+        while await db.erase(index.purge_step):
+            pass
+        if not await db.shrink():
+            return False
+        if deleted:
+            await db.erase(partial(history.mark_erased, session_ids=deleted))
+            await db.shrink()
+        self.has_leftovers = are_some_in_use or bool(await db.read(history.erasable))
+        return True
+
+    async def _remove_entries(self) -> None:
+        has_more = True
+        while has_more:
+            removed, has_more = await self._db.erase(history.remove_loose)
+            self._contexts.forget(removed)
 
 
 async def _empty_sessions(db: Database, session_ids: list[int]) -> None:
@@ -53,13 +97,6 @@ async def _empty_sessions(db: Database, session_ids: list[int]) -> None:
     for some in _batches(session_ids, _SESSIONS_A_STEP):
         while some:
             some = await db.erase(partial(step, some=some))
-
-
-async def _remove_entries(runtime: Runtime) -> None:
-    has_more = True
-    while has_more:
-        removed, has_more = await runtime.db.erase(history.remove_loose)
-        runtime.contexts.forget(removed)
 
 
 async def _remove_snapshots(db: Database) -> bool:
@@ -85,38 +122,3 @@ async def _remove_blobs(db: Database) -> None:
 
 def _batches(ids: list[int], size: int = history.STEP_ROWS) -> Iterator[Sequence[int]]:
     return (ids[start : start + size] for start in range(0, len(ids), size))
-
-
-@dataclass(slots=True)
-class Cleaning:
-    """`has_leftovers` means that a sweep is owed: something was deleted, or the last one could not finish."""
-
-    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
-    bell: Bell = field(default_factory=Bell)
-    has_leftovers: bool = False
-
-    def soon(self) -> None:
-        self.has_leftovers = True
-        self.bell.ring()
-
-
-_PAUSE_SECONDS = 0.25
-
-
-@asynccontextmanager
-async def exclusively(runtime: Runtime) -> AsyncIterator[None]:
-    """The claim is on the node's lease, so it ends with that too."""
-    db = runtime.db
-    async with runtime.cleaning.one_at_a_time:
-        while db.node and not await db.write(leases.begin_cleaning):  # noqa: ASYNC110
-            await asyncio.sleep(_PAUSE_SECONDS)
-        try:
-            yield
-        finally:
-            if db.node:
-                with suppress(StorageUnavailable):  # this node's next clean-up releases it
-                    await db.write(leases.end_cleaning)
-
-
-if TYPE_CHECKING:
-    from respool.sessions.node.node import Runtime

@@ -1,15 +1,15 @@
-"""Making checkpoints by hand, listing them, and the branches that they form."""
+"""Making checkpoints by hand, listing them, and the branches and the tree that they form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from respool.errors import InvalidRequest, NotFound
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Compaction
 from respool.history.sessions import Session, title_from
-from respool.sessions.core.lookups import require_idle, session_named
-from respool.sessions.node.node import Runtime
-from respool.sessions.runs.file_changes import current_snapshot_id
+from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.lookups import checkpoint_named, inherited_path, require_idle, session_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, idempotency, runs, sessions, snapshots
 from respool.store.tables.entries import Ancestry
@@ -19,7 +19,7 @@ from respool.workspace.changes import Snapshot
 
 @dataclass(frozen=True, slots=True)
 class CheckpointView:
-    """`run_uid` and `prompt` are those of the run that led to it. `snapshot` is None if there is none, or no longer."""
+    """A checkpoint with the run that led to it. `snapshot` is None if there is none, or no longer."""
 
     checkpoint: Checkpoint
     session_uid: str
@@ -32,60 +32,47 @@ class CheckpointView:
 
 @dataclass(frozen=True, slots=True)
 class Branch:
-    """`parts_at` is the last entry that it shares with the path to the head."""
+    """A line of history, by its last checkpoint. `parts_at` is the last entry that it shares with the head."""
 
     tip: CheckpointView
     parts_at: int | None
 
 
-def checkpoint_named(tx: Transaction, checkpoint_id: int, param: str = "checkpoint_id") -> Checkpoint:
-    checkpoint = checkpoints.find(tx, checkpoint_id)
-    if checkpoint is None or not sessions.find(tx, sessions.get(tx, checkpoint.session_id).uid):
-        raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
-    return checkpoint
-
-
-def reachable_checkpoint(tx: Transaction, session: Session, checkpoint_id: int) -> Checkpoint:
-    """One of the session's own checkpoints, or one of the history that it was forked with."""
-    checkpoint = checkpoint_named(tx, checkpoint_id)
-    if checkpoint.session_id != session.id:
-        is_related = checkpoint.session_id in [each.id for each in sessions.ancestors(tx, session)]
-        if not (is_related and _inherited(tx, session).holds(tx, checkpoint.entry_id)):
-            message = "This checkpoint belongs to another session's history."
-            raise InvalidRequest(message, param="checkpoint_id", code="checkpoint_unrelated")
-    return checkpoint
-
-
 async def make_checkpoint(
-    runtime: Runtime, session_uid: str, label: str | None, key: idempotency.Key | None
+    db: Database,
+    locks: SessionLocks,
+    workspaces: Workspaces,
+    session_uid: str,
+    label: str | None,
+    key: idempotency.Key | None,
 ) -> CheckpointView:
     def write(tx: Transaction) -> CheckpointView:
         session = session_named(tx, session_uid)
         if not (made := idempotency.lookup(tx, key)):
             require_idle(session)
-            tx.update("sessions", session.id, snapshot_id=snapshot_id)
+            sessions.amend(tx, session.id, snapshot_id=snapshot_id)
             made = str(checkpoints.mark(tx, session.id, "manual", session.head_id))
             if label:
                 checkpoints.label(tx, int(made), label)
             idempotency.claim(tx, key, made)
         return _view(tx, checkpoint_named(tx, int(made)), entries.ancestry(tx, session.head_id))
 
-    seen = await runtime.db.read(lambda tx: session_named(tx, session_uid))
-    async with runtime.holds.on(seen.id, seen.workspace):
-        snapshot_id = await current_snapshot_id(runtime, seen)
-        return await runtime.db.write(write)
+    seen = await db.read(lambda tx: session_named(tx, session_uid))
+    async with locks.on(seen.id, seen.workspace):
+        snapshot_id = await workspaces.snapshot_id(db, seen)
+        return await db.write(write)
 
 
-async def get_checkpoint(runtime: Runtime, checkpoint_id: int) -> CheckpointView:
+async def get_checkpoint(db: Database, checkpoint_id: int) -> CheckpointView:
     def read(tx: Transaction) -> CheckpointView:
         checkpoint = checkpoint_named(tx, checkpoint_id)
         return _view(tx, checkpoint, entries.ancestry(tx, sessions.get(tx, checkpoint.session_id).head_id))
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
 async def list_checkpoints(
-    runtime: Runtime, session_uid: str, before_id: int | None, limit: int, *, inherited: bool
+    db: Database, session_uid: str, before_id: int | None, limit: int, *, inherited: bool
 ) -> list[CheckpointView]:
     """The last `limit` before `before_id`, oldest first."""
 
@@ -99,10 +86,10 @@ async def list_checkpoints(
         path = entries.ancestry(tx, session.head_id)
         return [_view(tx, each, path) for each in page[-limit:]]
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
-async def list_branches(runtime: Runtime, session_uid: str) -> list[Branch]:
+async def list_branches(db: Database, session_uid: str) -> list[Branch]:
     """Each checkpoint that no other goes on from, oldest first."""
 
     def read(tx: Transaction) -> list[Branch]:
@@ -122,20 +109,16 @@ async def list_branches(runtime: Runtime, session_uid: str) -> list[Branch]:
                 )
         return branches[::-1]
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
 def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
-    shared, first_id = _inherited(tx, session), checkpoints.first(tx, session.id).id
+    shared, first_id = inherited_path(tx, session), checkpoints.first(tx, session.id).id
     older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session) if not each.deleted_at)
     found = (
         each for some in older for each in some if each.id < first_id and shared.holds(tx, each.entry_id)
     )
     return sorted(found, key=lambda each: each.id)
-
-
-def _inherited(tx: Transaction, session: Session) -> Ancestry:
-    return entries.ancestry(tx, checkpoints.first(tx, session.id).entry_id)
 
 
 def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> CheckpointView:
@@ -157,13 +140,13 @@ def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> Checkpoint
 
 @dataclass(frozen=True, slots=True)
 class CheckpointTree:
-    """Checkpoints are named by id. One whose parent is older than those that were asked for has none here."""
+    """Each checkpoint's parent by id, as far as they were asked for, and where the forks leave them."""
 
     parents: dict[int, int]
     forks: list[tuple[Session, int]]
 
 
-async def checkpoint_tree(runtime: Runtime, session_uid: str, limit: int) -> CheckpointTree:
+async def checkpoint_tree(db: Database, session_uid: str, limit: int) -> CheckpointTree:
     """Of the last `limit` checkpoints."""
 
     def read(tx: Transaction) -> CheckpointTree:
@@ -182,7 +165,7 @@ async def checkpoint_tree(runtime: Runtime, session_uid: str, limit: int) -> Che
             [(fork, point) for fork, point in forks if point],
         )
 
-    return await runtime.db.read(read)
+    return await db.read(read)
 
 
 def _nearest(tx: Transaction, checkpoint: Checkpoint, candidates: Sequence[Checkpoint]) -> int | None:

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
-from respool.sessions.core.access import require_here
-from respool.sessions.core.lookups import run_named
-from respool.sessions.core.workspaces import allowed_workspace
-from respool.sessions.node.node import Runtime
-from respool.sessions.rewind.checkpoints import checkpoint_named
-from respool.sessions.runs.file_changes import snapshot_of
+from respool.sessions.core.lookups import checkpoint_named, require_here, run_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions, spans
 from respool.workspace.changes import Change, Delta, FilePatch
@@ -23,7 +20,7 @@ class Diff:
     uncovered: list[str]
 
 
-async def diff_from(runtime: Runtime, checkpoint_id: int, to_id: int | None) -> Diff:
+async def diff_from(db: Database, workspaces: Workspaces, checkpoint_id: int, to_id: int | None) -> Diff:
     """From a checkpoint to another or, without `to_id`, to the files now."""
 
     def read(tx: Transaction) -> tuple[Session, Checkpoint, Checkpoint | None]:
@@ -34,25 +31,25 @@ async def diff_from(runtime: Runtime, checkpoint_id: int, to_id: int | None) -> 
             None if to_id is None else checkpoint_named(tx, to_id, "to"),
         )
 
-    session, start, end = await runtime.db.read(read)
+    session, start, end = await db.read(read)
     if session.workspace is None:
         return Diff([], [])
     if end is None:
-        require_here(session, runtime.db.node)
-        await allowed_workspace(runtime, session.workspace)
-    end_id = _snapshot_id(end) if end else (await snapshot_of(runtime, session)).id
-    return await _diff(runtime, await runtime.snapshots.changes(_snapshot_id(start), end_id))
+        require_here(session, db.node)
+        await workspaces.allowed(db.caller, session.workspace)
+    end_id = _snapshot_id(end) if end else (await workspaces.snapshot(db, session)).id
+    return await _diff(workspaces, await workspaces.snapshots.changes(_snapshot_id(start), end_id))
 
 
-async def diff_of_run(runtime: Runtime, run_uid: str) -> Diff:
-    run = await runtime.db.read(lambda tx: run_named(tx, run_uid))
-    return await _diff(runtime, await changes_of(runtime, run.id))
+async def diff_of_run(db: Database, workspaces: Workspaces, run_uid: str) -> Diff:
+    run = await db.read(lambda tx: run_named(tx, run_uid))
+    return await _diff(workspaces, await changes_of(db, workspaces, run.id))
 
 
-async def changes_of(runtime: Runtime, run_id: int) -> Delta:
+async def changes_of(db: Database, workspaces: Workspaces, run_id: int) -> Delta:
     """The run's own changes, without what was edited while it waited for an approval."""
-    own = await runtime.db.read(lambda tx: spans.of_run(tx, run_id))
-    return _joined([await runtime.snapshots.changes(span.before_id, span.after_id or 0) for span in own])
+    own = await db.read(lambda tx: spans.of_run(tx, run_id))
+    return _joined([await workspaces.snapshots.changes(span.before_id, span.after_id or 0) for span in own])
 
 
 def _snapshot_id(checkpoint: Checkpoint) -> int:
@@ -74,5 +71,5 @@ def _joined(deltas: Iterable[Delta]) -> Delta:
     )
 
 
-async def _diff(runtime: Runtime, delta: Delta) -> Diff:
-    return Diff(await runtime.snapshots.patches(delta), delta.uncovered)
+async def _diff(workspaces: Workspaces, delta: Delta) -> Diff:
+    return Diff(await workspaces.snapshots.patches(delta), delta.uncovered)

@@ -7,8 +7,9 @@ from respool.history.entries import Compaction, Entry, Mask
 from respool.history.runs import Run
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import entry_named, session_named
-from respool.sessions.node.node import Runtime
+from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.rewind.diffs import changes_of
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, runs, sessions
 from respool.workspace.changes import is_folder
@@ -16,7 +17,7 @@ from respool.workspace.changes import is_folder
 
 @dataclass(frozen=True, slots=True)
 class Landmark:
-    """`before_id` is the checkpoint of the state before, if there is one."""
+    """The start of a turn or a compaction. `before_id` is the checkpoint of the state before, if there is one."""
 
     entry_id: int
     before_id: int | None
@@ -24,13 +25,15 @@ class Landmark:
     changed_files: int = 0
 
 
-async def landmarks(runtime: Runtime, session_uid: str, entry_refs: Sequence[str]) -> list[Landmark]:
+async def landmarks(
+    db: Database, workspaces: Workspaces, session_uid: str, entry_refs: Sequence[str]
+) -> list[Landmark]:
     def read(tx: Transaction) -> list[Landmark]:
         session = session_named(tx, session_uid)
         family = [each for each in (session, *sessions.ancestors(tx, session)) if not each.deleted_at]
         return [_landmark(tx, family, entry_named(tx, ref, "entry")) for ref in entry_refs]
 
-    return [await _with_files(runtime, each) for each in await runtime.db.read(read)]
+    return [await _with_files(db, workspaces, each) for each in await db.read(read)]
 
 
 def _landmark(tx: Transaction, family: list[Session], entry: Entry) -> Landmark:
@@ -48,13 +51,14 @@ def _landmark(tx: Transaction, family: list[Session], entry: Entry) -> Landmark:
 def _before_compactions(tx: Transaction, entry_id: int | None) -> Iterator[int | None]:
     """A compaction that someone asked for between two turns has a checkpoint before it, and none behind it."""
     while (entry := entries.find(tx, entry_id)) and isinstance(entry.body, Compaction | Mask):
-        yield (entry_id := entry.parent_id)
+        entry_id = entry.parent_id
+        yield entry_id
 
 
-async def _with_files(runtime: Runtime, landmark: Landmark) -> Landmark:
+async def _with_files(db: Database, workspaces: Workspaces, landmark: Landmark) -> Landmark:
     run = landmark.run
     if run is None or run.is_response or not run.status.is_final:
         return landmark
-    changes = (await changes_of(runtime, run.id)).changes
+    changes = (await changes_of(db, workspaces, run.id)).changes
     count = sum(any(node and not is_folder(node) for node in (each.before, each.after)) for each in changes)
     return replace(landmark, changed_files=count)

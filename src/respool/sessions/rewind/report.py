@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from respool.errors import Conflict
-from respool.sessions.node.node import Runtime
 from respool.workspace.changes import Change, ConflictReason, Delta, Move, Plan, ancestors, is_folder, shown
+from respool.workspace.snapshots import Snapshots
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class FileConflict:
 
 @dataclass(frozen=True, slots=True)
 class Rewound:
-    """`uncovered` are paths that the discarded runs may have changed, and that no snapshot holds."""
+    """What a rewind did or would do. The discarded runs may have changed `uncovered`, which no snapshot holds."""
 
     files: list[MovedFile]
     conflicts: list[FileConflict]
@@ -45,10 +45,10 @@ def report(plan: Plan, moves: Sequence[Move]) -> Rewound:
     )
 
 
-async def preview(runtime: Runtime, plan: Plan, moves: Sequence[Move]) -> Rewound:
+async def preview(snapshots: Snapshots, plan: Plan, moves: Sequence[Move]) -> Rewound:
     """Conflicting paths get no patch, since we do not hold what is in them now."""
     delta = Delta([Change(move.path, move.current, move.target) for move in plan.moves], [])
-    patches = {shown(each.path): each.patch for each in await runtime.snapshots.patches(delta)}
+    patches = {shown(each.path): each.patch for each in await snapshots.patches(delta)}
     result = report(plan, moves)
     return replace(result, files=[replace(file, patch=patches.get(file.path)) for file in result.files])
 

@@ -7,17 +7,16 @@ from typing import Literal
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
-from respool.sessions.core.access import require_here
-from respool.sessions.core.locks import folders_overlap
-from respool.sessions.core.lookups import session_named
-from respool.sessions.core.workspaces import allowed_workspace, undo_unfinished
-from respool.sessions.node.node import Runtime
-from respool.sessions.rewind.checkpoints import reachable_checkpoint
+from respool.processes.registry import Processes
+from respool.sessions.core.locks import SessionLocks, folders_overlap
+from respool.sessions.core.lookups import reachable_checkpoint, require_here, session_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.journal import heads
 from respool.sessions.rewind.report import Rewound, conflict_error, preview, report
 from respool.sessions.rewind.steps import steps_to
-from respool.sessions.runs.external_agents import copy_of
-from respool.sessions.runs.file_changes import current_snapshot_id
-from respool.sessions.runs.stop import stop_session
+from respool.sessions.runs.external_agents import ExternalAgents
+from respool.sessions.runs.stop import Stopper
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
     checkpoints,
@@ -48,28 +47,40 @@ class RewindRequest:
     key: idempotency.Key | None = None
 
 
-async def rewind(runtime: Runtime, session_uid: str, ask: RewindRequest) -> Rewound:
-    def read(tx: Transaction) -> tuple[Session, Checkpoint]:
-        session = session_named(tx, session_uid)
-        return session, reachable_checkpoint(tx, session, ask.checkpoint_id)
+@dataclass(frozen=True, slots=True)
+class Rewinder:
+    """Takes a session's conversation, its files or both to a checkpoint."""
 
-    session, _ = await runtime.db.read(read)
-    require_here(session, runtime.db.node)
-    folder = None if ask.scope == "conversation" else session.workspace
+    locks: SessionLocks
+    stopper: Stopper
+    workspaces: Workspaces
+    processes: Processes
+    agents: ExternalAgents
 
-    async def hold_and_rewind() -> Rewound:
-        async with runtime.holds.on(session.id, folder):
-            if earlier := await runtime.db.read(lambda tx: idempotency.recall(tx, ask.key, Rewound)):
-                return earlier
-            await runtime.db.read(lambda tx: _require_quiet(tx, session.id, folder, ask))
-            await stop_session(runtime, session.id)
-            return await _Rewinding(runtime, *await runtime.db.read(read), folder, ask).run()
+    async def rewind(self, db: Database, session_uid: str, request: RewindRequest) -> Rewound:
+        def read(tx: Transaction) -> tuple[Session, Checkpoint]:
+            session = session_named(tx, session_uid)
+            return session, reachable_checkpoint(tx, session, request.checkpoint_id)
 
-    return await uninterrupted(hold_and_rewind())
+        async def lock_and_rewind() -> Rewound:
+            async with self.locks.on(session.id, folder):
+                if earlier := await db.read(lambda tx: idempotency.recall(tx, request.key, Rewound)):
+                    return earlier
+                await db.read(lambda tx: _require_quiet(tx, session.id, folder, request))
+                await self.stopper.stop_session(db, session.id)
+                stopped, target = await db.read(read)
+                return await _Rewind(
+                    db, self.workspaces, self.processes, self.agents, stopped, target, folder, request
+                ).run()
+
+        session, _ = await db.read(read)
+        require_here(session, db.node)
+        folder = None if request.scope == "conversation" else session.workspace
+        return await uninterrupted(lock_and_rewind())
 
 
-def _require_quiet(tx: Transaction, session_id: int, folder: str | None, ask: RewindRequest) -> None:
-    if sessions.get(tx, session_id).active_run_id and (ask.dry_run or not ask.stop):
+def _require_quiet(tx: Transaction, session_id: int, folder: str | None, request: RewindRequest) -> None:
+    if sessions.get(tx, session_id).active_run_id and (request.dry_run or not request.stop):
         raise Conflict(
             "The session has a run in progress. Stop it first, or set `stop`.", code="session_busy"
         )
@@ -82,74 +93,77 @@ def _require_quiet(tx: Transaction, session_id: int, folder: str | None, ask: Re
 
 
 @dataclass(frozen=True, slots=True)
-class _Rewinding:
-    """`folder` is None if no files are to be moved."""
+class _Rewind:
+    """One rewind, with its session locked and at rest. `folder` is None if no files are to be moved."""
 
-    runtime: Runtime
+    db: Database
+    workspaces: Workspaces
+    processes: Processes
+    agents: ExternalAgents
     session: Session
     target: Checkpoint
     folder: str | None
-    ask: RewindRequest
+    request: RewindRequest
 
     async def run(self) -> Rewound:
         if self.folder:
-            await allowed_workspace(self.runtime, self.folder)
-            await undo_unfinished(self.runtime, self.folder)
+            await self.workspaces.allowed(self.db.caller, self.folder)
+            await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
         plan = await self._plan()
-        if self.ask.dry_run:
-            return await preview(self.runtime, plan, self._moves(plan))
-        had_agent = await self.runtime.drivers.end(self.session.id)
+        if self.request.dry_run:
+            return await preview(self.workspaces.snapshots, plan, self._moves(plan))
+        had_agent = await self.agents.end(self.session.id)
         position = await self._position()
         if await self._end_discarded_processes() or had_agent or position:
             plan = await self._plan()  # they may have written until now
         moves = self._moves(plan)
         result = report(plan, moves)
-        snapshot_id = await current_snapshot_id(self.runtime, self.session)
+        snapshot_id = await self.workspaces.snapshot_id(self.db, self.session)
         if moves:
             return await self._move_files(moves, snapshot_id, position, result)
 
         def write(tx: Transaction) -> Rewound:
             return self._finish(tx, *self._begin(tx, snapshot_id), snapshot_id, position, result)
 
-        return await self.runtime.db.write(write)
+        return await self.db.write(write)
 
     async def _position(self) -> str | None:
         """Where an external agent goes on. That is a copy, so a rewind that fails later has not moved the agent."""
-        if self.ask.scope == "files" or self.target.position == self.session.position:
+        if self.request.scope == "files" or self.target.position == self.session.position:
             return self.session.position
-        owner = await self.runtime.db.read(lambda tx: sessions.get(tx, self.target.session_id))
+        owner = await self.db.read(lambda tx: sessions.get(tx, self.target.session_id))
         stored = self.target.position if owner.agent == self.session.agent else None
-        return await copy_of(self.runtime, self.session, stored)
+        return await self.agents.copy(self.db, self.session, stored)
 
     async def _plan(self) -> Plan:
         if self.folder is None:
             return _NOTHING
-        snapshots, root = self.runtime.snapshots, Path(self.folder)
-        plan = await snapshots.plan(root, await steps_to(self.runtime, self.session, self.target))
-        if not self.ask.dry_run:
-            if plan.conflicts and self.ask.on_conflict == "fail":
+        snapshots, root = self.workspaces.snapshots, Path(self.folder)
+        plan = await snapshots.plan(root, await steps_to(self.db, snapshots, self.session, self.target))
+        if not self.request.dry_run:
+            if plan.conflicts and self.request.on_conflict == "fail":
                 raise conflict_error(plan)
             await snapshots.check(root, self._moves(plan))
         return plan
 
     def _moves(self, plan: Plan) -> tuple[Move, ...]:
-        return plan.resolved("overwrite" if self.ask.on_conflict == "overwrite" else "skip")
+        return plan.resolved("overwrite" if self.request.on_conflict == "overwrite" else "skip")
 
     async def _end_discarded_processes(self) -> bool:
         def discarded(tx: Transaction) -> list[int]:
             kept = entries.ancestry(tx, self.target.entry_id)
             return [run.id for run in runs.by_id(tx, owners).values() if not kept.holds(tx, run.end_id)]
 
-        owners = [process.run_id for process in await self.runtime.processes.of_session(self.session.id)]
-        run_ids = await self.runtime.db.read(discarded)
-        await self.runtime.processes.end_runs(run_ids)
+        owners = [process.run_id for process in await self.processes.of_session(self.session.id)]
+        run_ids = await self.db.read(discarded)
+        await self.processes.end_runs(run_ids)
         return bool(run_ids)
 
     async def _move_files(
         self, moves: tuple[Move, ...], snapshot_id: int | None, position: str | None, result: Rewound
     ) -> Rewound:
         assert self.folder
-        db, snapshots = self.runtime.db, self.runtime.snapshots
+        db, snapshots = self.db, self.workspaces.snapshots
         step = await snapshots.as_step(moves)
         ends, intent = (step.from_id, step.to_id), encode_moves(moves)
         begun = await db.write(lambda tx: self._begin(tx, snapshot_id, ends, intent))
@@ -158,12 +172,12 @@ class _Rewinding:
                 raise Conflict(
                     f"{shown(changed[0])} changed during the rewind. Try again.", code="workspace_changed"
                 )
-            after_id = await current_snapshot_id(self.runtime, self.session)
+            after_id = await self.workspaces.snapshot_id(self.db, self.session)
             return await db.write(
                 lambda tx: self._finish(tx, *begun, after_id, position, result), is_vital=True
             )
         except Exception:
-            await undo_unfinished(self.runtime, self.folder)
+            await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
             raise
 
     def _begin(
@@ -174,7 +188,7 @@ class _Rewinding:
         intent: bytes | None = None,
     ) -> tuple[int, int]:
         """Returns the ids of the rewind, and of the checkpoint that undoes it."""
-        session = self._unmoved(tx)
+        session = heads.require_unmoved(tx, self.session, "rewound")
         sessions.update(tx, session.id, snapshot_id=snapshot_id)
         undo_id = checkpoints.mark(tx, session.id, "rewind", session.head_id)
         span_id = self.target.span_id if self.folder else session.span_id
@@ -189,22 +203,15 @@ class _Rewinding:
         position: str | None,
         result: Rewound,
     ) -> Rewound:
-        session, target = self._unmoved(tx), self.target
+        session, target = heads.require_unmoved(tx, self.session, "rewound"), self.target
         if self.folder:
             sessions.update(tx, session.id, span_id=target.span_id, snapshot_id=snapshot_id)
-        if self.ask.scope != "files":
-            sessions.update(tx, session.id, head_id=target.entry_id, position=position)
+        if self.request.scope != "files":
+            heads.move(tx, session, target.entry_id, position=position)
             continuations.drop(tx, target.entry_id)
         rewinds.finish(tx, rewind_id)
-        told = {"checkpoint_id": target.id, "undo_checkpoint_id": undo_id, "scope": self.ask.scope}
+        told = {"checkpoint_id": target.id, "undo_checkpoint_id": undo_id, "scope": self.request.scope}
         events.add(tx, session.id, "session.rewound", **told)
         result = replace(result, undo_checkpoint_id=undo_id)
-        idempotency.remember(tx, self.ask.key, result, session.id)
+        idempotency.remember(tx, self.request.key, result, session.id)
         return result
-
-    def _unmoved(self, tx: Transaction) -> Session:
-        """Responses start without asking for a hold, so the head is checked inside the transaction."""
-        session = sessions.get(tx, self.session.id)
-        if session.active_run_id or session.head_id != self.session.head_id:
-            raise Conflict("The session moved on while it was being rewound. Try again.", code="session_busy")
-        return session

@@ -8,17 +8,18 @@ from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
 from respool.history.spans import Span
 from respool.sessions.core.locks import folders_overlap
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import rewinds, spans
 from respool.workspace.changes import Step
+from respool.workspace.snapshots import Snapshots
 
 
-async def steps_to(runtime: Runtime, session: Session, target: Checkpoint) -> list[Step]:
-    undo, redo, last = await runtime.db.read(lambda tx: _route(tx, session.span_id, target))
+async def steps_to(db: Database, snapshots: Snapshots, session: Session, target: Checkpoint) -> list[Step]:
+    undo, redo, last = await db.read(lambda tx: _route(tx, session.span_id, target))
     return [
-        *[Step(span.after_id or 0, span.before_id, await _contested(runtime, span)) for span in undo],
-        *[Step(span.before_id, span.after_id or 0, await _contested(runtime, span)) for span in redo],
+        *[Step(span.after_id or 0, span.before_id, await _contested(db, snapshots, span)) for span in undo],
+        *[Step(span.before_id, span.after_id or 0, await _contested(db, snapshots, span)) for span in redo],
         *last,
     ]
 
@@ -43,13 +44,13 @@ def _route(
     return *spans.between(tx, span_id, target.span_id), []
 
 
-async def _contested(runtime: Runtime, span: Span) -> frozenset[str] | bool:
+async def _contested(db: Database, snapshots: Snapshots, span: Span) -> frozenset[str] | bool:
     """The paths that changed while another session's run was at work too. True if we cannot tell."""
     paths: set[str] = set()
-    for other in await runtime.db.read(lambda tx: spans.simultaneous(tx, span)):
+    for other in await db.read(lambda tx: spans.simultaneous(tx, span)):
         if folders_overlap(span.workspace, other.workspace):
             try:
-                delta = await runtime.snapshots.changes(other.before_id, other.after_id or 0)
+                delta = await snapshots.changes(other.before_id, other.after_id or 0)
             except Conflict:
                 return True
             paths.update(

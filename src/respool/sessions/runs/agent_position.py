@@ -5,14 +5,17 @@ from dataclasses import asdict, dataclass
 
 import orjson
 
-from respool.agents.external.driver import Position
+from respool.agents.protocol import Position
 from respool.agents.registry import driver_of
 from respool.history.sessions import Session
 
 
 @dataclass(frozen=True, slots=True)
 class AgentPosition:
-    """The agent's conversation lacks the entries behind `lacks_after`, and is told of them with its next input."""
+    """A position in an agent's conversation, and how much of our history that has.
+
+    It lacks the entries behind `lacks_after`, and is told of them with its next input.
+    """
 
     position: Position | None = None
     lacks_after: int | None = 0

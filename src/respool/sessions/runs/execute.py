@@ -1,108 +1,108 @@
-"""Puts a native run's agent together: its model, instructions and tools."""
+"""Carries out a native run with its session's agent, or picks up one that a server left unfinished."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import partial
 
-from respool.agents.builtin.loop import BuiltinAgent
-from respool.agents.builtin.prompt import instructions_for
-from respool.agents.builtin.tool_runner import ToolRunner
-from respool.context import excerpts
-from respool.context.budget import Meter
-from respool.history.runs import Ending
-from respool.history.sessions import Session
-from respool.models.request import Request, Setup, ToolSpec
-from respool.sessions.compaction.window import CompactingWindow, budget_for
+from respool.context.view import Context
+from respool.history import pairing
+from respool.history.entries import Outcome, UserMessage
+from respool.history.keys import Caller
+from respool.history.runs import INTERRUPTED, Ending, Run
+from respool.history.sessions import BUILTIN, Session
+from respool.history.usage import Charge
+from respool.models.request import Prefix
 from respool.sessions.core import access
-from respool.sessions.core.run_settings import encode_settings
-from respool.sessions.core.workspaces import allowed_workspace, undo_unfinished
-from respool.sessions.node.node import Runtime
-from respool.sessions.runs.external_turn import ExternalTurn, drive
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.journal.journal import Journal, Journals
+from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.external_agents import ExternalAgents
+from respool.sessions.runs.external_turn import ExternalTurn
+from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.native_turn import NativeTurn
-from respool.store.tables import blobs, keys, runs
-from respool.tools.base import Tool
-from respool.tools.builtin import Scope, workspace_tools
-from respool.tools.history import history_tools
-from respool.tools.toolbox import Toolbox
+from respool.store.db.database import Database
+from respool.store.tables import ledger
 
 
-class _CommittingWindow(CompactingWindow):
-    """Input is committed last of all before the model call, so that a compaction goes ahead of it."""
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A run that holds its session. It acts for `owner`, and `inputs` are the rows of its inbox."""
 
-    async def fit(self) -> Request:
-        request = await super().fit()
-        await self._journal.commit()
-        return request
-
-
-async def carry_out(runtime: Runtime, turn: NativeTurn) -> Ending:
-    if turn.session.owner_id:
-        await _act_for_owner(runtime, turn)
-    async with turn.allowance.timed():
-        if workspace := turn.session.workspace:
-            await allowed_workspace(runtime, workspace)
-            await undo_unfinished(runtime, workspace)
-        if not turn.is_parked:
-            await turn.files.open()
-        if isinstance(turn, ExternalTurn):
-            return await drive(runtime, turn)
-        agent = await _builtin_agent(runtime, turn)
-        return await agent.run(turn)
+    session: Session
+    owner: Caller
+    run: Run
+    inputs: dict[int, UserMessage] = field(default_factory=dict)
 
 
-async def builtin_setup(runtime: Runtime, session: Session) -> Setup:
-    """What the built-in agent's next request would hold besides the conversation."""
-    return await _setup(runtime, session, await _tools(runtime, session, 0, _never_called))
+@dataclass(frozen=True, slots=True)
+class Executor:
+    """Gives a native run its journal, its turn and its agent, and sets it going."""
 
+    journals: Journals
+    live: LiveRuns
+    workspaces: Workspaces
+    builtin: BuiltinAgents
+    external: ExternalAgents
 
-async def _act_for_owner(runtime: Runtime, turn: NativeTurn) -> None:
-    """Its key's grants and funds may have changed since the run was queued."""
-    keys.caller.set(await runtime.db.read(lambda tx: access.owner_of(tx, turn.session)))
-    access.require_agent(turn.session.agent)
-    turn.allowance.usd_left = await runtime.db.read(access.require_funds)
+    def start(self, db: Database, claim: Claim, context: Context, prefix: Prefix) -> None:
+        native, external = self._open(db, claim, context, prefix)
+        # A chain of Responses may have left calls for its client to answer.
+        native.journal.add(*pairing.pair(native.journal.open_calls(), native.hand_out(claim.inputs)))
+        self.live.start(external or native, partial(self._execute, native, external))
 
+    async def pick_up(self, db: Database, claim: Claim, *, may_run: bool) -> None:
+        """Go on with a run that only waits for a person, and end any other as interrupted."""
+        run = claim.run
+        native, external = self._open(db, claim, *await self.journals.contexts.at(run.end_id))
+        if external or not (native.is_parked and native.files.are_here):
+            await self.live.start(external or native, partial(_interrupt, native, external)).settled()
+            return
+        used = await db.read(lambda tx: ledger.total(tx, ledger.Selection(run.session_id, run.id)))
+        native.journal.limits.steps = used.calls
+        native.journal.limits.spend(used.usage, used.cost_usd)
+        self.live.start(native, partial(self._execute, native, None) if may_run else _wait_until_stopped)
 
-async def _builtin_agent(runtime: Runtime, turn: NativeTurn) -> BuiltinAgent:
-    route = runtime.models.router.resolve(turn.session.model)
-    profile = await runtime.models.profiles.of(route)
-    tools = await _tools(runtime, turn.session, turn.run.id, turn.files.will_write)
-    for name, problem in runtime.mcp.problems.items():
-        turn.warn(f"mcp_unavailable:{name}", f"The tools of the MCP server {name} are missing. {problem}")
-    setup = await _setup(runtime, turn.session, tools)
-    await runtime.db.write(lambda tx: runs.set_settings(tx, turn.run.id, encode_settings(setup, {})))
-
-    def result_cap(calls: int) -> int:
-        budget = budget_for(setup, profile.window, runtime.settings.compaction)
-        return excerpts.result_cap(Meter(turn.context, budget).room, calls)
-
-    window = _CommittingWindow(runtime, turn, route, profile, setup)
-    return BuiltinAgent(runtime.models, route, window, ToolRunner(Toolbox(tools), turn, result_cap))
-
-
-async def _tools(
-    runtime: Runtime, session: Session, run_id: int, will_write: Callable[[Path], Awaitable[None]]
-) -> list[Tool]:
-    tools: list[Tool] = []
-    if session.workspace:
-        scope = Scope(
-            Path(session.workspace), runtime.settings, runtime.processes, session.id, run_id, will_write
+    def _open(
+        self, db: Database, claim: Claim, context: Context, prefix: Prefix
+    ) -> tuple[NativeTurn, ExternalTurn | None]:
+        session, run = claim.session, claim.run
+        limits = self.builtin.settings.limits.overridden_by(session.limits, run.limits)
+        journal = Journal(
+            self.journals, db.acting_for(claim.owner), run, context, prefix, limits, session.agent
         )
-        tools += workspace_tools(scope)
-    served: list[Tool] = [*await runtime.mcp.tools()]
-    if session.owner_id:
-        grants = (await runtime.db.read(lambda tx: keys.get(tx, session.owner_id))).grants
-        tools, served = ([tool for tool in some if grants.allows_tool(tool.name)] for some in (tools, served))
-    return [*tools, *history_tools(runtime.db, session.id), *served]
+        native = NativeTurn(journal, session, self.workspaces, self.builtin.processes)
+        return native, None if session.agent == BUILTIN else ExternalTurn(native, self.external)
+
+    async def _execute(self, native: NativeTurn, external: ExternalTurn | None) -> Ending:
+        journal, session, db = native.journal, native.session, native.journal.db
+        # Its key's grants and funds may have changed since the run was queued.
+        access.require_agent(db.caller, session.agent)
+        journal.limits.usd_left = await access.require_funds(db)
+        async with journal.limits.timed():
+            if session.workspace:
+                await self.workspaces.allowed(db.caller, session.workspace)
+                await self.workspaces.undo_unfinished_rewinds(db, session.workspace)
+            if not native.is_parked:
+                await native.files.open()
+            if external:
+                return await external.drive()
+            agent = await self.builtin.for_native(native)
+            return await agent.run(native)
 
 
-async def _never_called(path: Path) -> None:
-    raise AssertionError("These tools were made only to be described.")
+async def _interrupt(native: NativeTurn, external: ExternalTurn | None) -> Ending:
+    journal = native.journal
+    if external and native.files.are_here:
+        await external.recover_position()
+    if journal.run.end_id != journal.run.start_id and not journal.open_calls():
+        # A model call was under way, and what that used was never reported.
+        journal.bill(Charge(journal.run.model or native.session.agent))
+    await native.files.sweep()
+    await native.close_calls(Outcome.UNKNOWN)
+    journal.add(*await native.steering())
+    return INTERRUPTED
 
 
-async def _setup(runtime: Runtime, session: Session, tools: list[Tool]) -> Setup:
-    blob_id = session.instructions_blob_id
-    own = await runtime.db.read(lambda tx: blobs.get(tx, blob_id).decode()) if blob_id else None
-    instructions = await asyncio.to_thread(instructions_for, session.workspace, own, runtime.settings.data)
-    return Setup(
-        instructions, tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
-    )
+async def _wait_until_stopped() -> Ending:
+    """For a server that starts no runs, and so has no agent to act on an answer."""
+    return await asyncio.Future()

@@ -1,4 +1,4 @@
-"""The journal of an external agent's run. It also keeps the agent's own position."""
+"""The turn of an external agent: open its conversation, tell it what it lacks, and keep track of where it is."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,23 +7,21 @@ from dataclasses import replace
 from functools import partial
 
 from respool.agents.external.agent import ExternalAgent, recovered
-from respool.agents.external.driver import AgentError, ConversationLost, Driver, Position
-from respool.agents.protocol import Summary
+from respool.agents.external.driver import AgentError, ConversationLost, Driver
+from respool.agents.protocol import Position, Summary
 from respool.agents.registry import driver_of, settings_of
 from respool.context.handover import handover, transcript_within
 from respool.context.view import Context
 from respool.history.approvals import Answer, Approval
-from respool.history.entries import Compaction, Entry, Message, UserMessage, images
+from respool.history.entries import Compaction, Message, UserMessage, images
 from respool.history.ids import now
 from respool.history.parts import Text
-from respool.history.runs import Ending, Run, Status
-from respool.history.sessions import BUILTIN, Session
+from respool.history.runs import Ending, Status
 from respool.history.usage import Charge
-from respool.models.request import Prefix
+from respool.models.draft import Draft
 from respool.sessions.core.pricing import priced
-from respool.sessions.node.node import Runtime
 from respool.sessions.runs.agent_position import AgentPosition
-from respool.sessions.runs.external_agents import Opened, keep, launch_for, opened
+from respool.sessions.runs.external_agents import ExternalAgents, Opened
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.transaction import Transaction
 from respool.store.tables import imports, open_calls, sessions
@@ -33,8 +31,154 @@ _STAND_IN_TOKENS = 4000
 _STAND_IN = "(The agent does not show its summary. An abridged transcript stands in for it.)\n\n"
 
 
+class ExternalTurn:
+    """A native turn, with the agent's own position stored in each of its commits.
+
+    Until the agent's mark moves, its conversation counts as lacking this run's entries.
+    """
+
+    # The agent's request for approval dies with its process, so a restart interrupts a run that waits.
+    is_parked = False
+
+    def __init__(self, native: NativeTurn, agents: ExternalAgents) -> None:
+        self.journal = native.journal
+        self._native = native
+        self._session = native.session
+        self._agents = agents
+        self._place = AgentPosition.read(self._session.position)
+        run = self.journal.run
+        if self._place.lacks_after is None and run.end_id == run.start_id:
+            self._place = replace(self._place, lacks_after=run.start_id or 0)
+        self._start = self._place
+        self._driven_since: int | None = None
+        self._is_compacting = False
+        self.journal.on_write.append(self._write_position)
+
+    async def drive(self) -> Ending:
+        """Give the staged input to the agent, and record its turn."""
+        earlier, given = self.journal.context, self.journal.staged[:]
+        await self.journal.commit()  # watchers see the input while the agent starts
+        agent, lacks_after = await self._open()
+        driver = agent.driver
+        try:
+            self._place = self._start = AgentPosition(agent.position, lacks_after)
+            self._driven_since = now()
+            await self._store_position()
+            message = await self._message(driver, earlier, given)
+            ending = await ExternalAgent(self._session.agent, driver, partial(driver.prompt, message)).run(
+                self
+            )
+        except BaseException:
+            await uninterrupted(driver.close())
+            raise
+        if ending.status is Status.COMPLETED and self.position:
+            self._agents.keep(self._session, driver, self.position)
+        return ending
+
+    async def recover_position(self) -> None:
+        """The server died in this run, and took the agent with it."""
+        with suppress(AgentError):  # the next run says that it is no longer installed
+            launch = await self._agents.launch(self.journal.db, self._session)
+            if position := await recovered(driver_of(self._session.agent), launch, self.position):
+                await self.reach(position)
+
+    @property
+    def position(self) -> Position | None:
+        return self._place.position
+
+    async def reach(self, position: Position) -> None:
+        if position != self.position:
+            has_moved = position.mark != (self.position and self.position.mark)
+            self._place = AgentPosition(position, None if has_moved else self._place.lacks_after)
+            await self._store_position()
+
+    def draft(self) -> Draft:
+        return self.journal.draft()
+
+    async def steering(self, *, wait: bool = False) -> list[UserMessage]:
+        return await self._native.steering(wait=wait)
+
+    async def begin(self, call_id: str) -> None:
+        await self._native.begin(call_id)
+
+    async def approve(self, approval: Approval) -> Answer:
+        try:
+            return await self._native.approve(approval)
+        except asyncio.CancelledError:  # the agent has taken its request back
+            await self.journal.commit(
+                lambda tx: open_calls.close(tx, self.journal.run.id, [approval.call_id])
+            )
+            raise
+
+    async def bill(self, charge: Charge) -> None:
+        async def price_and_bill() -> None:
+            self.journal.bill(await priced(self._agents.settings, charge))
+
+        await uninterrupted(price_and_bill())
+
+    async def compacted(self, summary: Summary) -> None:
+        await uninterrupted(self._compacted(summary))
+
+    async def finish(self, ending: Ending) -> None:
+        if ending.status is Status.COMPLETED:  # a slash command may leave no trace in its conversation
+            self._place = replace(self._place, lacks_after=None if self._place.resumable else 0)
+        else:
+            await self._agents.end(self._session.id)
+        await self._native.finish(ending)
+
+    async def _open(self) -> tuple[Opened, int]:
+        """Also returns the entry behind which its conversation lacks our history."""
+        db, position = self.journal.db, self._place.resumable
+        try:
+            agent = await self._agents.open(db, self._session, position)
+        except ConversationLost as error:
+            self.journal.warn("conversation_lost", f"{error.message} It goes on in a new conversation.")
+            return await self._agents.open(db, self._session, None), 0
+        if position is None:
+            return agent, 0
+        if agent.position.mark != position.mark:
+            title = agent.driver.product.title
+            message = f"{title}'s own conversation holds turns that this history does not show."
+            self.journal.warn("agent_moved_on", message)
+        return agent, self._place.lacks_after or 0
+
+    async def _message(self, driver: Driver, earlier: Context, given: list[Message]) -> UserMessage:
+        title = driver.product.title
+        parts = tuple(part for each in given if isinstance(each, UserMessage) for part in each.parts)
+        if images(UserMessage(parts)) and not driver.product.abilities.images:
+            raise AgentError(f"{title} takes no images.", code="images_not_supported")
+        tokens = settings_of(self._agents.settings, self._session.agent).handover_tokens
+        lacking = await asyncio.to_thread(handover, earlier, self._place.lacks_after or 0, tokens)
+        if lacking is None:
+            return UserMessage(parts)
+        abridged = f" that was abridged to about {tokens} tokens" if lacking.is_abridged else ""
+        self.journal.warn(
+            "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
+        )
+        return UserMessage((Text(lacking.text), *parts))
+
+    async def _compacted(self, summary: Summary) -> None:
+        """No agent can be cut inside a turn, so the checkpoint before a compaction names the turn's start."""
+        self._is_compacting = True
+        try:
+            await self._store_position()
+            await self.journal.edit(await asyncio.to_thread(compaction_of, self.journal.context, summary))
+        finally:
+            self._is_compacting = False
+        await self._store_position()
+
+    async def _store_position(self) -> None:
+        await self.journal.commit(lambda tx: None)
+
+    def _write_position(self, tx: Transaction, messages: Sequence[Message]) -> None:
+        place = self._start if self._is_compacting else self._place
+        sessions.update(tx, self._session.id, position=place.stored())
+        if self._driven_since and self.position:
+            imports.note_driven(tx, self._session.agent, self.position.session, self._driven_since)
+
+
 def compaction_of(context: Context, summary: Summary) -> Compaction:
-    """Its token counts are estimates. This blocks for as long as the context is large."""
+    """An external agent's compaction, as we store it. Its token counts are estimates. This blocks."""
     recent = range(context.recent_from, len(context.items))
     inputs = [index for index in recent if isinstance(context.messages[index], UserMessage)]
     kept = inputs[-summary.kept_inputs :] if summary.kept_inputs else []
@@ -46,148 +190,3 @@ def compaction_of(context: Context, summary: Summary) -> Compaction:
         summary.trigger, "summary", through_id, through_id, text, tokens_before=context.weight.tokens
     )
     return replace(made, tokens_after=context.compacted(0, made, {}).weight.tokens)
-
-
-class ExternalTurn(NativeTurn):
-    """Until the agent's mark moves, its conversation counts as lacking this run's entries."""
-
-    def __init__(
-        self, runtime: Runtime, session: Session, run: Run, context: Context, prefix: Prefix
-    ) -> None:
-        super().__init__(runtime, session, run, context, prefix)
-        self.place = AgentPosition.read(session.position)
-        if self.place.lacks_after is None and run.end_id == run.start_id:
-            self.place = replace(self.place, lacks_after=run.start_id or 0)
-        self._start = self.place
-        self._driven_since: int | None = None
-        self._is_compacting = False
-
-    @property
-    def position(self) -> Position | None:
-        return self.place.position
-
-    @property
-    def is_parked(self) -> bool:
-        """The agent's request dies with its process, so a restart interrupts a run that waits."""
-        return False
-
-    async def start_at(self, place: AgentPosition) -> None:
-        """Commit the input, with the conversation that it is about to go to."""
-        self.place = self._start = place
-        self._driven_since = now()
-        await self._store_place()
-
-    async def reach(self, position: Position) -> None:
-        if position != self.position:
-            has_moved = position.mark != (self.position and self.position.mark)
-            self.place = AgentPosition(position, None if has_moved else self.place.lacks_after)
-            await self._store_place()
-
-    async def bill_driven(self, charge: Charge) -> None:
-        async def price_and_bill() -> None:
-            self.bill(await priced(self._runtime.settings, charge))
-
-        await uninterrupted(price_and_bill())
-
-    async def compacted(self, summary: Summary) -> None:
-        await uninterrupted(self._compacted(summary))
-
-    async def approve(self, approval: Approval) -> Answer:
-        try:
-            return await super().approve(approval)
-        except asyncio.CancelledError:  # the agent has taken its request back
-            await self.commit(lambda tx: open_calls.close(tx, self.run.id, [approval.call_id]))
-            raise
-
-    async def finish(self, ending: Ending) -> None:
-        if ending.status is Status.COMPLETED:  # a slash command may leave no trace in its conversation
-            self.place = replace(self.place, lacks_after=None if self.place.resumable else 0)
-        else:
-            await self._runtime.drivers.end(self.session.id)
-        await super().finish(ending)
-
-    async def _compacted(self, summary: Summary) -> None:
-        """No agent can be cut inside a turn, so the checkpoint before a compaction names the turn's start."""
-        self._is_compacting = True
-        try:
-            await self._store_place()
-            context = self.context
-            compaction = await asyncio.to_thread(compaction_of, context, summary)
-            await self.edit(compaction, lambda entry: self.context.compacted(entry.id, compaction, {}))
-        finally:
-            self._is_compacting = False
-        await self._store_place()
-
-    async def _store_place(self) -> None:
-        await self.commit(lambda tx: None)
-
-    def _write_messages(self, tx: Transaction, messages: Sequence[Message]) -> list[Entry]:
-        place = self._start if self._is_compacting else self.place
-        sessions.update(tx, self.session.id, position=place.stored())
-        if self._driven_since and self.position:
-            imports.note_driven(tx, self.session.agent, self.position.session, self._driven_since)
-        return super()._write_messages(tx, messages)
-
-
-def turn_for(runtime: Runtime, session: Session, run: Run, context: Context, prefix: Prefix) -> NativeTurn:
-    kind = NativeTurn if session.agent == BUILTIN else ExternalTurn
-    return kind(runtime, session, run, context, prefix)
-
-
-async def drive(runtime: Runtime, turn: ExternalTurn) -> Ending:
-    earlier, given = turn.context, turn.staged[:]
-    await turn.commit()  # watchers see the input while the agent starts
-    agent, lacks_after = await _open(runtime, turn)
-    driver = agent.driver
-    try:
-        await turn.start_at(AgentPosition(agent.position, lacks_after))
-        message = await _message(runtime, turn, driver, earlier, given)
-        ending = await ExternalAgent(turn.session.agent, driver, partial(driver.prompt, message)).run(turn)
-    except BaseException:
-        await uninterrupted(driver.close())
-        raise
-    if ending.status is Status.COMPLETED and turn.position:
-        keep(runtime, turn.session, driver, turn.position)
-    return ending
-
-
-async def recover_position(runtime: Runtime, turn: ExternalTurn) -> None:
-    """The server died in this run, and took the agent with it."""
-    with suppress(AgentError):  # the next run says that it is no longer installed
-        launch = await launch_for(runtime, turn.session)
-        if position := await recovered(driver_of(turn.session.agent), launch, turn.position):
-            await turn.reach(position)
-
-
-async def _open(runtime: Runtime, turn: ExternalTurn) -> tuple[Opened, int]:
-    """Also returns the entry behind which its conversation lacks our history."""
-    position = turn.place.resumable
-    try:
-        agent = await opened(runtime, turn.session, position)
-    except ConversationLost as error:
-        turn.warn("conversation_lost", f"{error.message} It goes on in a new conversation.")
-        return await opened(runtime, turn.session, None), 0
-    if position and agent.position.mark != position.mark:
-        message = (
-            f"{agent.driver.product.title}'s own conversation holds turns that this history does not show."
-        )
-        turn.warn("agent_moved_on", message)
-    return agent, (turn.place.lacks_after or 0) if position else 0
-
-
-async def _message(
-    runtime: Runtime, turn: ExternalTurn, driver: Driver, earlier: Context, given: list[Message]
-) -> UserMessage:
-    title = driver.product.title
-    parts = tuple(part for each in given if isinstance(each, UserMessage) for part in each.parts)
-    if images(UserMessage(parts)) and not driver.product.abilities.images:
-        raise AgentError(f"{title} takes no images.", code="images_not_supported")
-    tokens = settings_of(runtime.settings, turn.session.agent).handover_tokens
-    lacking = await asyncio.to_thread(handover, earlier, turn.place.lacks_after or 0, tokens)
-    if lacking is None:
-        return UserMessage(parts)
-    form = (
-        f"a transcript that was abridged to about {tokens} tokens" if lacking.is_abridged else "a transcript"
-    )
-    turn.warn("handed_over", f"{title} was given the history that it lacked as {form}.")
-    return UserMessage((Text(lacking.text), *parts))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from respool.history.ids import now
 from respool.history.sessions import Session
-from respool.sessions.core.access import require_here
-from respool.sessions.node.node import Runtime
+from respool.sessions.core.workspaces import Workspaces
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions, spans
 from respool.tasks import uninterrupted
@@ -15,28 +15,23 @@ from respool.workspace.changes import Snapshot, shown
 from respool.workspace.drafts import remove_drafts
 
 
-async def snapshot_of(runtime: Runtime, session: Session, *, is_vital: bool = False) -> Snapshot:
-    assert session.workspace
-    require_here(session, runtime.db.node)
-    written = await runtime.db.read(lambda tx: spans.written(tx, session.id))
-    return await runtime.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
-
-
-async def current_snapshot_id(runtime: Runtime, session: Session) -> int | None:
-    return (await snapshot_of(runtime, session)).id if session.workspace else None
-
-
-class Tracker:
-    """For a session without a workspace, it does nothing."""
+class FileTracker:
+    """Opens and closes the spans of one run. For a session without a workspace, it does nothing."""
 
     def __init__(
-        self, runtime: Runtime, session: Session, run_id: int, warn: Callable[[str, str], None]
+        self,
+        db: Database,
+        workspaces: Workspaces,
+        session: Session,
+        run_id: int,
+        warn: Callable[[str, str], None],
     ) -> None:
-        self._runtime = runtime
+        self._db = db
+        self._workspaces = workspaces
         self._session = session
         self._run_id = run_id
         self._warn = warn
-        self.are_here = not session.workspace or session.node == runtime.db.node
+        self.are_here = not session.workspace or session.node == db.node
         self._is_open = False
         self._in_order = asyncio.Lock()
 
@@ -57,8 +52,9 @@ class Tracker:
 
     async def sweep(self) -> None:
         """After a crash, remove what a file tool had half written."""
-        if (root := self._session.workspace) and self.are_here:
-            written = await self._runtime.db.read(lambda tx: spans.written(tx, self._session.id))
+        root = self._session.workspace
+        if root and self.are_here:
+            written = await self._db.read(lambda tx: spans.written(tx, self._session.id))
             await asyncio.to_thread(remove_drafts, [Path(root, path) for path in written])
 
     async def cut(self) -> None:
@@ -70,21 +66,21 @@ class Tracker:
     async def will_write(self, path: Path) -> None:
         """A file tool is about to change `path`, so snapshots must cover it even if it is ignored."""
         assert self._session.workspace
-        db, root = self._runtime.db, Path(self._session.workspace)
+        root = Path(self._session.workspace)
         relative = path.relative_to(root).as_posix()
         async with self._in_order:
-            span = await db.read(lambda tx: spans.open_in(tx, self._run_id))
-            before = await self._runtime.snapshots.amend(span.before_id, root, relative) if span else None
+            span = await self._db.read(lambda tx: spans.open_in(tx, self._run_id))
+            before = await self._workspaces.snapshots.amend(span.before_id, root, relative) if span else None
 
             def write(tx: Transaction) -> None:
                 spans.note_written(tx, self._session.id, relative)
                 if span and before:
                     spans.amend(tx, span.id, before.id)
 
-            await uninterrupted(db.write(write))
+            await uninterrupted(self._db.write(write))
 
     async def _snapshot(self, *, is_vital: bool = False) -> Snapshot:
-        snapshot = await snapshot_of(self._runtime, self._session, is_vital=is_vital)
+        snapshot = await self._workspaces.snapshot(self._db, self._session, is_vital=is_vital)
         if snapshot.status == "failed":
             self._warn("snapshot_failed", f"This turn's files cannot be rewound. {snapshot.error}")
         elif snapshot.lacks:
@@ -93,13 +89,13 @@ class Tracker:
         return snapshot
 
     async def _begin(self, snapshot_id: int, opened_at: int) -> None:
-        await self._runtime.db.write(
+        await self._db.write(
             lambda tx: spans.begin(tx, self._session.id, self._run_id, snapshot_id, opened_at)
         )
         self._is_open = True
 
     async def _end(self, snapshot: Snapshot) -> None:
-        await self._runtime.db.write(lambda tx: self._write_end(tx, snapshot), is_vital=True)
+        await self._db.write(lambda tx: self._write_end(tx, snapshot), is_vital=True)
         self._is_open = False
 
     async def _cut(self, snapshot: Snapshot) -> None:
@@ -107,15 +103,11 @@ class Tracker:
             self._write_end(tx, snapshot)
             spans.begin(tx, self._session.id, self._run_id, snapshot.id, now())
 
-        await self._runtime.db.write(write)
+        await self._db.write(write)
 
     def _write_end(self, tx: Transaction, snapshot: Snapshot) -> None:
         sessions.update(tx, self._session.id, snapshot_id=snapshot.id)
         if span := spans.open_in(tx, self._run_id):
             # Two failed snapshots do not show that nothing changed.
-            spans.end(
-                tx,
-                span,
-                snapshot.id,
-                has_changes=span.before_id != snapshot.id or snapshot.status == "failed",
-            )
+            has_changes = span.before_id != snapshot.id or snapshot.status == "failed"
+            spans.end(tx, span, snapshot.id, has_changes=has_changes)

@@ -1,36 +1,56 @@
-"""A run while it runs. However its work ends, the run is settled exactly once."""
+"""Runs while they run on this node. However its work ends, each is settled exactly once."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Protocol
 
 from respool.errors import InvalidRequest, RespoolError
-from respool.history.runs import Ending, Status
+from respool.history.runs import Ending, Run, Status
 from respool.sessions.core.limits import LimitReached
 from respool.sessions.journal.journal import Journal
-from respool.sessions.node.node import Runtime
+from respool.store.db.database import Database
 from respool.store.db.errors import DatabaseUnavailable, StorageUnavailable
+from respool.store.tables import runs
+from respool.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
 
 STORAGE_RETRY_SECONDS = 1.0
-
+_REGISTERING_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.1
 _OUR_FAULT = Ending(
     Status.FAILED, "server_error", "Respool hit a fault of its own. The server's log has the details."
 )
 
+Work = Callable[[], Awaitable[Ending]]
+
+
+class LiveTurn(Protocol):
+    """What a live run needs of its turn."""
+
+    journal: Journal
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether the run waits for a person, and could go on from what is stored."""
+
+    async def finish(self, ending: Ending) -> None:
+        """Tidy up, and then have the journal write the ending."""
+
 
 class LiveRun:
-    def __init__(self, runtime: Runtime, journal: Journal, work: Callable[[], Awaitable[Ending]]) -> None:
-        self.journal = journal
-        self.run = journal.run
+    """A run's task. `refusal` is the error that ended it, if that was the request's fault."""
+
+    def __init__(self, turn: LiveTurn, work: Work, runs_here: "LiveRuns") -> None:
+        self.turn = turn
+        self.run = turn.journal.run
         self.refusal: InvalidRequest | None = None
-        self._runtime = runtime
         self._stop: Ending | None = None
         self._is_working = self._is_abandoned = False
         self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        runtime.live[self.run.uid] = self
-        self._task = runtime.chores.start(self._drive(work))
+        self._task = runs_here.tasks.start(self._drive(work, runs_here))
 
     def stop(self, ending: Ending) -> None:
         """End the run with `ending`, unless its work is already done. Wait for `settled` to be sure."""
@@ -46,7 +66,7 @@ class LiveRun:
     async def abandon(self) -> None:
         """End the run here without a word to the database, where it may be another node's by now."""
         self._stop, self._is_abandoned = None, True
-        self._runtime.feeds.end_writing(self.run.session_id)
+        self.turn.journal.feeds.end_writing(self.run.session_id)
         await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
         self._task.cancel()
         await asyncio.wait([self._task])
@@ -61,7 +81,7 @@ class LiveRun:
     def when_settled(self, react: Callable[[], None]) -> None:
         self._settled.add_done_callback(lambda _: react())
 
-    async def _drive(self, work: Callable[[], Awaitable[Ending]]) -> None:
+    async def _drive(self, work: Work, runs_here: "LiveRuns") -> None:
         try:
             await self._settle(self._stop or await self._outcome_of(work))
         finally:
@@ -69,11 +89,10 @@ class LiveRun:
                 self.run = self.run.ended(_failure(DatabaseUnavailable("this node has lost its lease")))
             if not self.is_settled:
                 self._settled.set_result(None)
-            del self._runtime.live[self.run.uid]
-            self._runtime.tally.runs.update([self.run.status] if self.run.status.is_final else [])
-        self._runtime.scheduler.freed(self.run.session_id)
+            runs_here.forget(self.run)
+        runs_here.on_session_freed(self.run.session_id)
 
-    async def _outcome_of(self, work: Callable[[], Awaitable[Ending]]) -> Ending:
+    async def _outcome_of(self, work: Work) -> Ending:
         self._is_working = True
         try:
             return await work()
@@ -93,25 +112,74 @@ class LiveRun:
             self._is_working = False
 
     async def _settle(self, ending: Ending) -> None:
+        journal = self.turn.journal
         try:
-            await self.journal.finish(ending)
-            self.run = self.journal.run
+            await self.turn.finish(ending)
+            self.run = journal.run
         except Exception as error:  # noqa: BLE001 - becomes the ending of the run
             # Nothing may be called complete that was not committed, and the session must not stay held.
             failure = _failure(error)
             ending = failure if ending.status is Status.COMPLETED else ending
             self.run = self.run.ended(ending)
             self._settled.set_result(None)
-            self._runtime.feeds.notify(self.run.session_id)
-            self.journal.drop_unwritten(error)
+            journal.feeds.notify(self.run.session_id)
+            # A native run's results are worth waiting for the disk.
+            if self.run.is_response or not isinstance(error, StorageUnavailable):
+                journal.drop_staged()
             await self._finish_when_possible(ending)
 
     async def _finish_when_possible(self, ending: Ending) -> None:
         while True:
             try:
-                return await self.journal.finish(ending)
+                return await self.turn.finish(ending)
             except StorageUnavailable:
                 await asyncio.sleep(STORAGE_RETRY_SECONDS)
+
+
+class LiveRuns:
+    """The runs that are under way on this node. `ended` counts the others by their status."""
+
+    def __init__(self, tasks: BackgroundTasks) -> None:
+        self.ended: Counter[str] = Counter()
+        self.on_session_freed: Callable[[int], None] = lambda session_id: None
+        self.tasks = tasks
+        self._by_uid: dict[str, LiveRun] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_uid)
+
+    def __iter__(self) -> Iterator[LiveRun]:
+        return iter(self._by_uid.values())
+
+    @property
+    def are_at_work(self) -> bool:
+        """Whether a restart would cut any short. One that waits for an approval loses nothing by that."""
+        return any(not (live.is_settled or live.turn.is_parked) for live in self)
+
+    def start(self, turn: LiveTurn, work: Work) -> LiveRun:
+        """Do `work` in a task of its own, which outlives the request that started it."""
+        live = LiveRun(turn, work, self)
+        self._by_uid[live.run.uid] = live
+        return live
+
+    def get(self, uid: str) -> LiveRun | None:
+        return self._by_uid.get(uid)
+
+    async def find(self, db: Database, run: Run) -> LiveRun | None:
+        """None once it is over. A run is stored a moment before it is registered here, and may be another node's."""
+        pause = _REGISTERING_SECONDS
+        while run.uid not in self._by_uid:
+            stored = await db.read(lambda tx: runs.find(tx, run.uid))
+            if stored is None or stored.status.is_final:
+                return None
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(pause)
+        return self._by_uid[run.uid]
+
+    def forget(self, run: Run) -> None:
+        del self._by_uid[run.uid]
+        if run.status.is_final:
+            self.ended[run.status] += 1
 
 
 def _failure(error: Exception) -> Ending:

@@ -1,44 +1,49 @@
-"""The journal of a native run. It also takes steering, asks for approvals, and keeps its entries however it ends."""
+"""The turn of a native run: it takes steering, asks for approvals, and tracks the files that the run changes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from respool.context.view import Context
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
-from respool.history.entries import Compaction, Edit, Entry, Message, Outcome, ToolResult, UserMessage
-from respool.history.runs import Ending, Run, Status, new_queued_run
+from respool.history.entries import Message, Outcome, ToolResult, UserMessage
+from respool.history.runs import Ending, Status, new_queued_run
 from respool.history.sessions import Session
-from respool.models.request import Prefix
+from respool.models.draft import Draft
+from respool.processes.registry import Processes
+from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
-from respool.sessions.node.node import Runtime
 from respool.sessions.runs import approvals
-from respool.sessions.runs.file_changes import Tracker
-from respool.store.db.errors import StorageUnavailable
+from respool.sessions.runs.file_changes import FileTracker
 from respool.store.db.transaction import Transaction
 from respool.store.tables import inbox, open_calls, runs, sessions
 
 
-class NativeTurn(Journal):
+class NativeTurn:
+    """What the agent of a native run works with. Its entries are kept however the run ends."""
+
     def __init__(
-        self, runtime: Runtime, session: Session, run: Run, context: Context, prefix: Prefix
+        self, journal: Journal, session: Session, workspaces: Workspaces, processes: Processes
     ) -> None:
-        limits = runtime.settings.limits.overridden_by(session.limits, run.limits)
-        super().__init__(runtime, run, context, prefix, limits, session.agent)
+        self.journal = journal
         self.session = session
-        self.files = Tracker(runtime, session, run.id, self.warn)
+        self.files = FileTracker(journal.db, workspaces, session, journal.run.id, journal.warn)
+        self._db = journal.db
+        self._run_id = journal.run.id
+        self._settings = workspaces.settings
+        self._processes = processes
         # Input stays in the inbox until the transaction that makes its entry.
         self._handed_out: dict[int, UserMessage] = {}
         self._waits = 0
-        self._was_left_waiting = run.status is Status.WAITING
+        self._was_left_waiting = journal.run.status is Status.WAITING
+        journal.on_write.append(self._clear_written)
+        journal.before_compaction = self.files.cut  # its checkpoint needs the files as they are now
 
     @property
     def is_parked(self) -> bool:
-        return self._waits > 0 or self._was_left_waiting
+        return self._waits > 0 or (self._was_left_waiting and not self.journal.added)
 
-    def add(self, *messages: Message) -> None:
-        self._was_left_waiting &= not messages
-        super().add(*messages)
+    def draft(self) -> Draft:
+        return self.journal.draft()
 
     def hand_out(self, arrived: dict[int, UserMessage]) -> list[UserMessage]:
         self._handed_out |= arrived
@@ -47,16 +52,17 @@ class NativeTurn(Journal):
     async def steering(self, *, wait: bool = False) -> list[UserMessage]:
         async def probe() -> dict[int, UserMessage] | None:
             seen = max(self._handed_out, default=0)
-            return await self._runtime.db.read(lambda tx: inbox.of(tx, self.run.id, seen)) or None
+            return await self._db.read(lambda tx: inbox.of(tx, self._run_id, seen)) or None
 
-        arrived = await (self._runtime.feeds.until(self.session.id, probe) if wait else probe())
+        arrived = await self.journal.feeds.until(self.session.id, probe) if wait else await probe()
         return self.hand_out(arrived or {})
 
     async def approve(self, approval: Approval) -> Answer:
-        settings = self._runtime.settings
-        answer = await self._runtime.db.read(lambda tx: approvals.ruling(tx, settings, self.run, approval))
+        answer = await self._db.read(
+            lambda tx: approvals.ruling(tx, self._settings, self.journal.run, approval)
+        )
         if answer is None:
-            with self.allowance.untimed():
+            with self.journal.limits.untimed():
                 await self._ask(approval)
                 answer = await self._answer_to(approval.call_id)
         self._was_left_waiting = False
@@ -65,72 +71,57 @@ class NativeTurn(Journal):
 
     async def begin(self, call_id: str) -> None:
         await self.files.open()
-        await self.commit(lambda tx: open_calls.start(tx, self.run.id, call_id))
+        await self.journal.commit(lambda tx: open_calls.start(tx, self._run_id, call_id))
 
     async def close_calls(self, if_started: Outcome) -> None:
         """Give each call that has no result its true outcome."""
         outcomes = {Stage.STARTED: if_started, Stage.DENIED: Outcome.DENIED}
-        if calls := self.open_calls():
-            stages = await self._runtime.db.read(lambda tx: open_calls.stages(tx, self.run.id))
+        if calls := self.journal.open_calls():
+            stages = await self._stages()
             for call in calls:
-                self.add(
-                    pairing.close(
-                        call, outcomes.get(stages.get(call.call_id, Stage.ASKED), Outcome.NOT_STARTED)
-                    )
-                )
-
-    async def edit(self, edit: Edit, result: Callable[[Entry], Context]) -> None:
-        if isinstance(edit, Compaction):
-            await self.files.cut()  # its checkpoint needs the files as they are now
-        await super().edit(edit, result)
-
-    async def park(self) -> Ending:
-        """Go on waiting, without an agent to act on the answer, until stopped or suspended."""
-        return await asyncio.Future()
+                stage = stages.get(call.call_id, Stage.ASKED)
+                self.journal.add(pairing.close(call, outcomes.get(stage, Outcome.NOT_STARTED)))
 
     async def finish(self, ending: Ending) -> None:
+        def write(tx: Transaction) -> None:
+            open_calls.clear(tx, self._run_id)
+            if inbox.count(tx, self._run_id):  # steering that came too late becomes the next run
+                successor = new_queued_run(self.session.id, self.journal.run.limits)
+                inbox.hand_over(tx, self._run_id, runs.create(tx, successor, is_urgent=True).id)
+            if ending.status is Status.INTERRUPTED:
+                sessions.set_held(tx, self.session.id, True)
+
         if ending.status is not Status.COMPLETED:
-            await self._runtime.processes.end_runs([self.run.id])
+            await self._processes.end_runs([self._run_id])
         await self.close_calls(Outcome.INTERRUPTED)
         await self.files.close()
-        await super().finish(ending)
+        await self.journal.finish(ending, write)
 
-    def drop_unwritten(self, cause: Exception) -> None:
-        if not isinstance(cause, StorageUnavailable):  # a tool's result is worth waiting for the disk
-            super().drop_unwritten(cause)
+    async def _stages(self) -> dict[str, Stage]:
+        return await self._db.read(lambda tx: open_calls.stages(tx, self._run_id))
 
     async def _ask(self, approval: Approval) -> None:
         """What is edited while the run waits is the user's work, unless another of its calls is still running."""
-        await self.commit()
-        stages = await self._runtime.db.read(lambda tx: open_calls.stages(tx, self.run.id))
-        if all(
-            stage is not Stage.STARTED or call_id == approval.call_id for call_id, stage in stages.items()
-        ):
+        await self.journal.commit()
+        running = {call_id for call_id, stage in (await self._stages()).items() if stage is Stage.STARTED}
+        if not running - {approval.call_id}:
             await self.files.close()
-        await self.commit(lambda tx: approvals.ask(tx, self.run, approval))
+        await self.journal.commit(lambda tx: approvals.ask(tx, self.journal.run, approval))
 
     async def _answer_to(self, call_id: str) -> Answer:
         def probe() -> asyncio.Future[Answer | None]:
-            return self._runtime.db.read(lambda tx: open_calls.answer_to(tx, self.run.id, call_id))
+            return self._db.read(lambda tx: open_calls.answer_to(tx, self._run_id, call_id))
 
         self._waits += 1
         try:
-            return await self._runtime.feeds.until(self.session.id, probe)
+            return await self.journal.feeds.until(self.session.id, probe)
         finally:
             self._waits -= 1
 
-    def _write_messages(self, tx: Transaction, messages: Sequence[Message]) -> list[Entry]:
+    def _clear_written(self, tx: Transaction, messages: Sequence[Message]) -> None:
+        """Input that gets its entry leaves the inbox, and a call that gets its result is no longer open."""
         written = {id(message) for message in messages}
         inbox.remove(tx, [row_id for row_id, message in self._handed_out.items() if id(message) in written])
-        open_calls.close(tx, self.run.id, [each.call_id for each in messages if isinstance(each, ToolResult)])
-        return super()._write_messages(tx, messages)
-
-    def _write_ending(self, tx: Transaction, ending: Ending) -> tuple[Run, list[Entry]]:
-        ended = super()._write_ending(tx, ending)
-        open_calls.clear(tx, self.run.id)
-        if inbox.count(tx, self.run.id):  # steering that came too late becomes the next run
-            successor = runs.create(tx, new_queued_run(self.session.id, self.run.limits), is_urgent=True)
-            inbox.hand_over(tx, self.run.id, successor.id)
-        if ending.status is Status.INTERRUPTED:
-            sessions.set_held(tx, self.session.id, True)
-        return ended
+        open_calls.close(
+            tx, self._run_id, [each.call_id for each in messages if isinstance(each, ToolResult)]
+        )

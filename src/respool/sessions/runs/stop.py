@@ -1,83 +1,85 @@
 """Stop is a barrier: once it has returned, nothing new starts and no process of the run lives."""
 
-import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
 from respool.history.runs import STOPPED, WITHDRAWN, Run, Status
+from respool.processes.registry import Processes
+from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_unfinished, run_named
-from respool.sessions.node.node import Runtime
-from respool.sessions.runs.live import LiveRun
+from respool.sessions.runs.external_agents import ExternalAgents
+from respool.sessions.runs.live import LiveRuns
+from respool.sessions.runs.scheduler import Scheduler
+from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.tables import idempotency, inbox, runs, sessions
 from respool.tasks import uninterrupted
 
-_REGISTERING_SECONDS = 0.002
-_LONGEST_PAUSE_SECONDS = 0.1
 
+@dataclass(frozen=True, slots=True)
+class Stopper:
+    """Stops runs, with their processes and their external agent."""
 
-async def stop(runtime: Runtime, run_uid: str, key: idempotency.Key | None = None) -> None:
-    """End a run in progress and hold its session's queue, or withdraw a run that has not started."""
-    run, is_repeat = await runtime.db.read(lambda tx: (run_named(tx, run_uid), idempotency.lookup(tx, key)))
-    if not is_repeat:
-        require_unfinished(run)
-        if run.status is Status.QUEUED and await runtime.db.write(
-            lambda tx: _withdraw(tx, run, key), is_vital=True
-        ):
+    locks: SessionLocks
+    live: LiveRuns
+    scheduler: Scheduler
+    processes: Processes
+    agents: ExternalAgents
+
+    async def stop(self, db: Database, run_uid: str, key: idempotency.Key | None = None) -> None:
+        """End a run in progress and hold its session's queue, or withdraw a run that has not started."""
+
+        async def lock_and_end() -> None:
+            async with self.locks.on(run.session_id):
+                await self._end(db, run, key)
+
+        run, is_repeat = await db.read(lambda tx: (run_named(tx, run_uid), idempotency.lookup(tx, key)))
+        if is_repeat and run.status.is_final:
             return
-    elif run.status.is_final:
-        return
-    await uninterrupted(_stop_active(runtime, run, key))
+        require_unfinished(run)
+        may_withdraw = run.status is Status.QUEUED and not is_repeat
+        if may_withdraw and await db.write(lambda tx: _withdraw(tx, run, key), is_vital=True):
+            return
+        await uninterrupted(lock_and_end())
 
+    async def stop_session(self, db: Database, session_id: int) -> None:
+        """Stop whatever runs in a session. Call it with the session locked, so that nothing starts meanwhile."""
 
-async def stop_session(runtime: Runtime, session_id: int) -> None:
-    """Stop whatever runs in a session. Call it with a hold on the session, so that nothing starts meanwhile."""
+        def read(tx: Transaction) -> Run | None:
+            run_id = sessions.get(tx, session_id).active_run_id
+            return runs.get(tx, run_id) if run_id else None
 
-    def read(tx: Transaction) -> Run | None:
-        run_id = sessions.get(tx, session_id).active_run_id
-        return runs.get(tx, run_id) if run_id else None
+        if run := await db.read(read):
+            await uninterrupted(self._end(db, run, None))
 
-    if run := await runtime.db.read(read):
-        await uninterrupted(_end(runtime, run, None))
+    @asynccontextmanager
+    async def shut_down(self, db: Database, session_id: int) -> AsyncIterator[None]:
+        """End a session's run, its background processes and its agent. Nothing starts until the block ends."""
+        async with self.locks.on(session_id):
+            await self.stop_session(db, session_id)
+            await self.processes.end_session(session_id)
+            await self.agents.end(session_id)
+            yield
 
-
-async def live_run(runtime: Runtime, run: Run) -> LiveRun | None:
-    """None once it is over. A run is stored a moment before it is registered here, and may be another node's."""
-    pause = _REGISTERING_SECONDS
-    while not (live := runtime.live.get(run.uid)):
-        if await runtime.db.read(lambda tx: _is_over(tx, run)):
-            break
-        await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
-    return live
+    async def _end(self, db: Database, run: Run, key: idempotency.Key | None) -> None:
+        self.scheduler.forget(run.session_id)
+        held = db.write(lambda tx: _hold(tx, run, key), is_vital=True)
+        if db.node and not self.live.get(run.uid):
+            await held  # it is how another node hears of this
+        if live := await self.live.find(db, run):
+            live.stop(STOPPED)
+            await live.settled()
+        await self.processes.end_runs([run.id])  # it may have completed just now, and left some running
+        await self.agents.end(run.session_id)
+        with suppress(StorageUnavailable):
+            await held
 
 
 def withdraw_queue(tx: Transaction, session_id: int) -> None:
     for run in runs.queued(tx, session_id):
         _withdraw(tx, run, None)
-
-
-async def _stop_active(runtime: Runtime, run: Run, key: idempotency.Key | None) -> None:
-    async with runtime.holds.on(run.session_id):
-        await _end(runtime, run, key)
-
-
-async def _end(runtime: Runtime, run: Run, key: idempotency.Key | None) -> None:
-    runtime.scheduler.forget(run.session_id)
-    held = runtime.db.write(lambda tx: _hold(tx, run, key), is_vital=True)
-    if run.uid not in runtime.live and runtime.db.node:
-        await held  # it is how another node hears of this
-    if live := await live_run(runtime, run):
-        live.stop(STOPPED)
-        await live.settled()
-    await runtime.processes.end_runs([run.id])  # it may have completed just now, and left some running
-    await runtime.drivers.end(run.session_id)
-    with suppress(StorageUnavailable):
-        await held
-
-
-def _is_over(tx: Transaction, run: Run) -> bool:
-    stored = runs.find(tx, run.uid)
-    return stored is None or stored.status.is_final
 
 
 def _hold(tx: Transaction, run: Run, key: idempotency.Key | None) -> None:

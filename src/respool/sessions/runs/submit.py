@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 from respool.config.limits import Limits
-from respool.context.budget import Meter, refuse_what_cannot_fit
+from respool.context.budget import refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
-from respool.sessions.compaction.window import budget_for
 from respool.sessions.core import access
-from respool.sessions.core.lookups import run_named, session_named
-from respool.sessions.node.node import Runtime
-from respool.sessions.runs.execute import builtin_setup
+from respool.sessions.core.lookups import require_here, run_named, session_named
+from respool.sessions.runs.admission import Admission
+from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.live import LiveRuns
+from respool.sessions.runs.scheduler import Scheduler
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, idempotency, inbox, runs, sessions
 from respool.tasks import uninterrupted
@@ -34,6 +36,8 @@ _GO_ON = UserMessage((Text("Your last turn was cut short. Go on from where it en
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """A message for a session, and what to do if that is busy."""
+
     message: UserMessage
     mode: Mode = "queue"
     limits: Limits | None = None
@@ -42,104 +46,104 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class _Accepted:
-    """`run` will take the input, once `superseded` is out of its way."""
+    """Stored input. `run` will take it, once `superseded` is out of its way."""
 
     run: Run
     superseded: Run | None = None
 
 
-async def submit(runtime: Runtime, session_uid: str, given: Input) -> Run:
-    """Returns the run that takes the input: a new one or, for steering, the one in progress."""
-    session = await runtime.db.read(lambda tx: session_named(tx, session_uid))
-    access.require_here(session, runtime.db.node)
-    runtime.require_capacity()
-    await _refuse_what_cannot_run(runtime, session, given.message)
+@dataclass(frozen=True, slots=True)
+class Submitter:
+    """Takes input for native sessions, and has their queue go on."""
 
-    async def accept() -> Run:
-        accepted = await runtime.db.write(
-            lambda tx: _accept(tx, runtime, session_named(tx, session_uid), given)
-        )
-        if accepted.superseded and (live := runtime.live.get(accepted.superseded.uid)):
-            live.stop(SUPERSEDED)
-        await _start_soon(runtime, session.id)
-        return accepted.run
+    admission: Admission
+    live: LiveRuns
+    scheduler: Scheduler
+    builtin: BuiltinAgents
 
-    return await uninterrupted(accept())
+    async def submit(self, db: Database, session_uid: str, given: Input) -> Run:
+        """Returns the run that takes the input: a new one or, for steering, the one in progress."""
+        session = await db.read(lambda tx: session_named(tx, session_uid))
+        require_here(session, db.node)
+        self.admission.require_capacity()
+        await self._refuse_what_cannot_run(db, session, given.message)
 
+        async def accept() -> Run:
+            accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))
+            if accepted.superseded and (live := self.live.get(accepted.superseded.uid)):
+                live.stop(SUPERSEDED)
+            await self._start_soon(session.id)
+            return accepted.run
 
-async def resume(runtime: Runtime, run_uid: str, key: idempotency.Key | None) -> Run:
-    """Let a held queue go on. For a run that was cut short, a new run first carries on from where it ended."""
+        return await uninterrupted(accept())
 
-    def write(tx: Transaction) -> Run:
-        run = run_named(tx, idempotency.lookup(tx, key) or run_uid)
-        if idempotency.lookup(tx, key):
+    async def resume(self, db: Database, run_uid: str, key: idempotency.Key | None) -> Run:
+        """Let a held queue go on. For a run that was cut short, a new run first carries on from where it ended."""
+
+        def write(tx: Transaction) -> Run:
+            if made := idempotency.lookup(tx, key):
+                return run_named(tx, made)
+            run = run_named(tx, run_uid)
+            session = sessions.get(tx, run.session_id)
+            require_here(session, tx.node)
+            self.admission.require_room(tx, session.id)
+            if run.status is not Status.QUEUED:
+                _require_resumable(tx, session, run)
+                run = self._enqueue(tx, session, _GO_ON, run.limits, is_urgent=True)
+            sessions.set_held(tx, session.id, False)
+            idempotency.claim(tx, key, run.uid)
             return run
-        session = sessions.get(tx, run.session_id)
-        access.require_here(session, tx.node)
-        access.require_room(tx, session.id, runtime.unstored)
-        if run.status is not Status.QUEUED:
-            _require_resumable(tx, session, run)
-            run = _enqueue(tx, session, _GO_ON, run.limits, is_urgent=True)
-        sessions.set_held(tx, session.id, False)
-        idempotency.claim(tx, key, run.uid)
+
+        run = await db.write(write)
+        await self._start_soon(run.session_id)
         return run
 
-    run = await runtime.db.write(write)
-    await _start_soon(runtime, run.session_id)
-    return run
+    async def _start_soon(self, session_id: int) -> None:
+        await asyncio.wait([self.scheduler.wake(session_id)], timeout=_START_SECONDS)
+
+    async def _refuse_what_cannot_run(self, db: Database, session: Session, message: UserMessage) -> None:
+        if is_blank(text_of(message)) and not (images(message) or files(message)):
+            raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
+        access.require_agent(db.caller, session.agent)
+        if session.agent != BUILTIN:
+            return
+        _, profile = await self.builtin.model(session.model)
+        if profile.stated_window:
+            setup = await self.builtin.setup_of(db, session)
+            refuse_what_cannot_fit(
+                self.builtin.meter(Context().staging([message]), setup, profile.stated_window)
+            )
+
+    def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
+        if made := idempotency.lookup(tx, given.key):
+            return _Accepted(run_named(tx, made))
+        active = runs.get(tx, session.active_run_id) if session.active_run_id else None
+        superseded = active if given.mode == "interrupt" else None
+        if superseded:
+            runs.ask_to_stop(tx, superseded.id, SUPERSEDED)
+        if given.mode == "steer" and active and not active.is_response:
+            self.admission.require_room(tx, session.id)
+            _require_place(inbox.count(tx, active.id))
+            inbox.put(tx, active.id, given.message)
+            run = active
+        else:
+            limits = given.limits.stored() if given.limits else None
+            run = self._enqueue(tx, session, given.message, limits, is_urgent=given.mode != "queue")
+        sessions.set_held(tx, session.id, False)
+        idempotency.claim(tx, given.key, run.uid)
+        return _Accepted(run, superseded)
+
+    def _enqueue(
+        self, tx: Transaction, session: Session, message: UserMessage, limits: str | None, *, is_urgent: bool
+    ) -> Run:
+        waiting = len(runs.queued(tx, session.id))
+        run = self.admission.admit(tx, session, new_queued_run(session.id, limits), is_urgent=is_urgent)
+        _require_place(waiting)
+        inbox.put(tx, run.id, message)
+        return run
 
 
-async def _start_soon(runtime: Runtime, session_id: int) -> None:
-    await asyncio.wait([runtime.scheduler.wake(session_id)], timeout=_START_SECONDS)
-
-
-async def _refuse_what_cannot_run(runtime: Runtime, session: Session, message: UserMessage) -> None:
-    if is_blank(text_of(message)) and not (images(message) or files(message)):
-        raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
-    if session.agent != BUILTIN:
-        access.require_agent(session.agent)
-        return
-    profile = await runtime.models.profiles.of(runtime.models.router.resolve(session.model))
-    if profile.stated_window:
-        budget = budget_for(
-            await builtin_setup(runtime, session), profile.stated_window, runtime.settings.compaction
-        )
-        refuse_what_cannot_fit(Meter(Context().staging([message]), budget))
-
-
-def _accept(tx: Transaction, runtime: Runtime, session: Session, given: Input) -> _Accepted:
-    if made := idempotency.lookup(tx, given.key):
-        return _Accepted(run_named(tx, made))
-    access.require_room(tx, session.id, runtime.unstored)
-    active = runs.get(tx, session.active_run_id) if session.active_run_id else None
-    if given.mode == "interrupt" and active:
-        runs.ask_to_stop(tx, active.id, SUPERSEDED)
-    if given.mode == "steer" and active and not active.is_response:
-        _require_room(inbox.count(tx, active.id))
-        inbox.put(tx, active.id, given.message)
-        run = active
-    else:
-        limits = given.limits.stored() if given.limits else None
-        run = _enqueue(tx, session, given.message, limits, is_urgent=given.mode != "queue")
-    sessions.set_held(tx, session.id, False)
-    idempotency.claim(tx, given.key, run.uid)
-    return _Accepted(run, active if given.mode == "interrupt" else None)
-
-
-def _enqueue(
-    tx: Transaction, session: Session, message: UserMessage, limits: str | None, *, is_urgent: bool
-) -> Run:
-    if session.archived_at:
-        raise Conflict(
-            "The session is archived. Set `archived` to false to go on in it.", code="session_archived"
-        )
-    _require_room(len(runs.queued(tx, session.id)))
-    run = runs.create(tx, new_queued_run(session.id, limits), is_urgent=is_urgent)
-    inbox.put(tx, run.id, message)
-    return run
-
-
-def _require_room(waiting: int) -> None:
+def _require_place(waiting: int) -> None:
     if waiting >= MAX_WAITING_INPUTS:
         message = f"{MAX_WAITING_INPUTS} inputs are already waiting in this session. Let some run, or withdraw them."
         raise OverLimit(message, code="queue_full")

@@ -7,15 +7,17 @@ from respool.history.approvals import Approval
 from respool.history.entries import AssistantMessage, text_of
 from respool.history.runs import Run, Status
 from respool.history.sessions import Session
+from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.lookups import run_named, session_named
-from respool.sessions.node.node import Runtime
+from respool.sessions.runs.live import LiveRuns
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, inbox, open_calls, runs, sessions
 
 
 @dataclass(frozen=True, slots=True)
 class RunView:
-    """`waiting_input` is the text that was sent to the run and that has no entry yet."""
+    """A run with what is derived of it. `waiting_input` is the text that was sent to it and has no entry yet."""
 
     run: Run
     session: Session
@@ -34,20 +36,22 @@ class RunView:
         return self.run.status.is_final or self.run.status is Status.WAITING or self.is_held
 
 
-async def get_run(runtime: Runtime, run_uid: str) -> RunView:
-    return _current(runtime, await runtime.db.read(lambda tx: _view(tx, run_named(tx, run_uid))))
+async def get_run(db: Database, live: LiveRuns, run_uid: str) -> RunView:
+    return _current(live, await db.read(lambda tx: _view(tx, run_named(tx, run_uid))))
 
 
-async def wait_for_run(runtime: Runtime, run_uid: str) -> RunView:
+async def wait_for_run(db: Database, live: LiveRuns, feeds: Feeds, run_uid: str) -> RunView:
     async def probe() -> RunView | None:
-        view = await get_run(runtime, run_uid)
+        view = await get_run(db, live, run_uid)
         return view if view.needs_caller else None
 
-    run = await runtime.db.read(lambda tx: run_named(tx, run_uid))
-    return await runtime.feeds.until(run.session_id, probe)
+    run = await db.read(lambda tx: run_named(tx, run_uid))
+    return await feeds.until(run.session_id, probe)
 
 
-async def list_runs(runtime: Runtime, session_uid: str, after_uid: str | None, limit: int) -> list[RunView]:
+async def list_runs(
+    db: Database, live: LiveRuns, session_uid: str, after_uid: str | None, limit: int
+) -> list[RunView]:
     """Newest first."""
 
     def read(tx: Transaction) -> list[RunView]:
@@ -57,12 +61,12 @@ async def list_runs(runtime: Runtime, session_uid: str, after_uid: str | None, l
             raise InvalidRequest("This run is not one of the session's.", param="after")
         return [_view(tx, run) for run in runs.newest(tx, session.id, after.id if after else None, limit)]
 
-    return [_current(runtime, view) for view in await runtime.db.read(read)]
+    return [_current(live, view) for view in await db.read(read)]
 
 
-def _current(runtime: Runtime, view: RunView) -> RunView:
+def _current(live_runs: LiveRuns, view: RunView) -> RunView:
     """While the disk is full, a run may have ended without our being able to write that down."""
-    live = runtime.live.get(view.run.uid)
+    live = live_runs.get(view.run.uid)
     if live and live.is_settled and not view.run.status.is_final:
         return replace(view, run=live.run, approvals=[])
     return view
@@ -86,11 +90,7 @@ def _last_words(tx: Transaction, run: Run) -> str:
     tip_id, stride = run.end_id, 1
     while found := entries.path(tx, tip_id, after=run.start_id, limit=stride):
         for entry in reversed(found):
-            if (
-                isinstance(entry.body, AssistantMessage)
-                and entry.body.route
-                and (text := text_of(entry.body))
-            ):
-                return text
+            if isinstance(entry.body, AssistantMessage) and entry.body.route and text_of(entry.body):
+                return text_of(entry.body)
         tip_id, stride = found[0].parent_id, stride * 4
     return ""

@@ -12,10 +12,20 @@ from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Entry, all_blobs, encode
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import session_named
-from respool.sessions.node.node import Runtime
 from respool.sessions.transfer.billing import likeness
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, checkpoints, entries, holders, ledger, pins, runs, tombstones
+from respool.store.tables import (
+    blobs,
+    checkpoints,
+    entries,
+    holders,
+    ledger,
+    pins,
+    runs,
+    sessions,
+    tombstones,
+)
 from respool.transcripts import markdown, records
 from respool.transcripts.records import Call, CheckpointRecord, EntryRecord, Header, RunRecord, Turn, line_of
 
@@ -24,7 +34,7 @@ _STRIDE = 100
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
-    """Each stretch is entries in a row, of one run. A checkpoint goes with the last entry that it names."""
+    """What to export. A stretch is entries in a row, of one run. `marks` go by the last entry that they name."""
 
     session: Session
     header: Header
@@ -33,21 +43,21 @@ class _Plan:
     calls: list[Call]
 
 
-async def as_jsonl(runtime: Runtime, session_uid: str) -> AsyncIterator[bytes]:
+async def as_jsonl(db: Database, session_uid: str) -> AsyncIterator[bytes]:
     """Awaiting this finds the session, so an error comes before the first byte."""
-    plan = await runtime.db.read(lambda tx: _plan(tx, session_named(tx, session_uid)))
+    plan = await db.read(lambda tx: _plan(tx, session_named(tx, session_uid)))
 
     async def lines() -> AsyncIterator[bytes]:
         yield line_of(plan.header) + line_of(Turn(checkpoints=tuple(plan.marks[0])))
         for stretch in plan.stretches:
-            yield await runtime.db.read(partial(_turn_lines, plan=plan, entry_ids=stretch))
+            yield await db.read(partial(_turn_lines, plan=plan, entry_ids=stretch))
         for start in range(0, len(plan.calls), _STRIDE):
             yield b"".join(map(line_of, plan.calls[start : start + _STRIDE]))
 
     return lines()
 
 
-async def as_markdown(runtime: Runtime, session_uid: str) -> AsyncIterator[bytes]:
+async def as_markdown(db: Database, session_uid: str) -> AsyncIterator[bytes]:
     """Only the path to the head."""
 
     def read(tx: Transaction) -> tuple[Session, list[int]]:
@@ -61,9 +71,9 @@ async def as_markdown(runtime: Runtime, session_uid: str) -> AsyncIterator[bytes
     async def text() -> AsyncIterator[bytes]:
         yield markdown.heading(session.title).encode()
         for start in range(0, len(path), _STRIDE):
-            yield await runtime.db.read(partial(sections, entry_ids=path[start : start + _STRIDE]))
+            yield await db.read(partial(sections, entry_ids=path[start : start + _STRIDE]))
 
-    session, path = await runtime.db.read(read)
+    session, path = await db.read(read)
     return text()
 
 
@@ -86,7 +96,7 @@ def _plan(tx: Transaction, session: Session) -> _Plan:
 
 
 def _header(tx: Transaction, session: Session) -> Header:
-    blob_id, path = session.instructions_blob_id, entries.ancestry(tx, session.head_id)
+    path = entries.ancestry(tx, session.head_id)
     same = (
         "created_at",
         "updated_at",
@@ -104,7 +114,7 @@ def _header(tx: Transaction, session: Session) -> Header:
         session.uid,
         pinned=bool(session.is_pinned),
         archived=session.archived_at is not None,
-        instructions=blobs.get(tx, blob_id).decode() if blob_id else None,
+        instructions=sessions.instructions_of(tx, session),
         metadata=orjson.loads(session.metadata or "null"),
         head=session.head_id,
         pins=tuple(each for each in pins.of(tx, session.id) if path.holds(tx, each)),
@@ -164,11 +174,11 @@ def _run(tx: Transaction, session: Session, run_id: int | None) -> RunRecord | N
         return None
     is_own, request = run.session_id == session.id, None
     if is_own and run.is_response:
-        brief = runs.settings_of(tx, run.id)
+        stored = runs.get_settings(tx, run.id)
         instructions, tools = (
-            None if each is None else each.decode() for each in (brief.instructions, brief.tools)
+            None if each is None else each.decode() for each in (stored.instructions, stored.tools)
         )
-        request = instructions, tools, brief.options.decode()
+        request = instructions, tools, stored.options.decode()
     times = run.created_at, run.finished_at or run.created_at
     return RunRecord(
         run.model,

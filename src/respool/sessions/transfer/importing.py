@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from respool.agents.registry import DRIVERS
+from respool.config import Settings
 from respool.config.limits import Limits
 from respool.errors import InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
-from respool.sessions.manage.sessions import columns
-from respool.sessions.node.node import Runtime
+from respool.sessions.journal import heads
 from respool.sessions.transfer import billing
 from respool.sessions.transfer.merge import TurnMerger, with_blobs
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions
 from respool.transcripts.records import NATIVE, Batch, Header
@@ -22,7 +23,7 @@ from respool.transcripts.records import NATIVE, Batch, Header
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    """`driven` counts the calls that Respool billed as they were made. `ids` are the stored ids of the entries."""
+    """What a batch added. `driven` counts calls that were billed as they were made, and `ids` maps the entries."""
 
     session_uid: str | None
     driven: int
@@ -32,35 +33,36 @@ class Imported:
     ids: dict[int, int] = field(default_factory=dict)
 
 
-async def import_batch(runtime: Runtime, batch: Batch) -> Imported:
+async def import_batch(db: Database, settings: Settings, batch: Batch) -> Imported:
     def prepare() -> tuple[Batch, list[billing.Priced]]:
         turns = tuple(map(with_blobs, batch.turns))
-        return replace(batch, turns=turns), billing.priced(runtime.settings, batch)
+        return replace(batch, turns=turns), billing.priced(settings, batch)
 
     checked, calls = await asyncio.to_thread(prepare)
-    return await runtime.db.write(lambda tx: _store(tx, runtime, checked, calls))
+    return await db.write(lambda tx: _store(tx, settings, checked, calls))
 
 
-def _store(tx: Transaction, runtime: Runtime, batch: Batch, calls: list[billing.Priced]) -> Imported:
+def _store(tx: Transaction, settings: Settings, batch: Batch, calls: list[billing.Priced]) -> Imported:
     header = batch.session
     source = imports.digest(header.source, header.id)
-    heads = imports.sessions_of(tx, source)
+    last_heads = imports.sessions_of(tx, source)
     at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
-    earlier = [sessions.get(tx, each) for each in {*heads, *filter(None, [at_home])}]
+    earlier = [sessions.get(tx, each) for each in {*last_heads, *filter(None, [at_home])}]
     due = billing.not_driven(tx, header, calls)
     session = next((each for each in earlier if not each.deleted_at), None)
     if session is None and not (batch.turns or due):
         return Imported(None, len(calls))
-    is_new, session = session is None, session or _create(tx, header, keeps_id=not at_home)
-    grafter = TurnMerger(tx, session, batch.known)
+    is_new = session is None
+    session = session or _create(tx, header, keeps_id=not at_home)
+    merger = TurnMerger(tx, session, batch.known)
     for turn in batch.turns:
-        grafter.graft(turn)
-    billed = billing.record(tx, runtime.settings, header, due, session.id, [each.id for each in earlier])
-    head_id = heads.get(session.id)
+        merger.merge(turn)
+    billed = billing.record(tx, settings, header, due, session.id, [each.id for each in earlier])
+    head_id = last_heads.get(session.id)
     if batch.is_last:
-        head_id = _finish(tx, session.id, header, grafter, head_id)
+        head_id = _finish(tx, session.id, header, merger, head_id)
     imports.note_session(tx, source, session.id, head_id)
-    return Imported(session.uid, len(calls) - len(due), is_new, grafter.added, billed, grafter.ids)
+    return Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
 
 
 def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
@@ -82,8 +84,8 @@ def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
     }
     if keeps_id and header.source == NATIVE and re.fullmatch("[0-9a-f]{24}", header.id):
         settings["uid"] = header.id
-    session = sessions.create(tx, header.origin, **columns(tx, settings))
-    tx.update("checkpoints", checkpoints.first(tx, session.id).id, created_at=created_at)
+    session = sessions.create(tx, header.origin, **sessions.columns(tx, settings))
+    checkpoints.amend_first(tx, session.id, created_at=created_at)
     return session
 
 
@@ -95,20 +97,20 @@ def _limits(stored: str | None) -> Limits | None:
 
 
 def _finish(
-    tx: Transaction, session_id: int, header: Header, grafter: TurnMerger, last_head_id: int | None
+    tx: Transaction, session_id: int, header: Header, merger: TurnMerger, last_head_id: int | None
 ) -> int | None:
     """Returns the head that this import leaves. A session that has gone its own way here keeps its own."""
-    session, head_id = sessions.get(tx, session_id), grafter.stored_id(header.head)
+    session, head_id = sessions.get(tx, session_id), merger.stored_id(header.head)
     is_older = session.head_id is not None and header.updated_at < session.updated_at
     if session.head_id != last_head_id or session.active_run_id or is_older:
         return last_head_id
     _pass_key(tx, session, header)
     path = entries.ancestry(tx, head_id)
-    for entry_id in filter(None, map(grafter.stored_id, header.pins)):
+    for entry_id in filter(None, map(merger.stored_id, header.pins)):
         if path.holds(tx, entry_id):
             pins.add(tx, session.id, entry_id)
     if head_id != session.head_id:
-        tx.update("sessions", session.id, head_id=head_id, updated_at=header.updated_at or session.updated_at)
+        heads.move(tx, session, head_id, updated_at=header.updated_at or session.updated_at)
         events.add(tx, session.id, "session.updated")
     return head_id
 
@@ -117,7 +119,7 @@ def _pass_key(tx: Transaction, session: Session, header: Header) -> None:
     """After a reset in the source, its key names another transcript. A session of our own keeps its key."""
     holder = sessions.with_key(tx, header.key)
     if holder and holder.imported_from == header.source and holder.updated_at < header.updated_at:
-        tx.update("sessions", holder.id, key=None)
+        sessions.amend(tx, holder.id, key=None)
     elif holder or not header.key:
         return
-    tx.update("sessions", session.id, key=header.key)
+    sessions.amend(tx, session.id, key=header.key)

@@ -22,7 +22,7 @@ from respool.history.sessions import Session
 from respool.sessions.core.run_settings import decode_settings
 from respool.store.db.transaction import Transaction
 from respool.store.gc import references
-from respool.store.tables import checkpoints, continuations, entries, open_steps, runs
+from respool.store.tables import checkpoints, continuations, entries, open_steps, runs, sessions
 from respool.store.tables.holders import Holders
 from respool.store.tables.runs import EncodedSettings
 from respool.transcripts.records import CheckpointRecord, RunRecord, Turn, named_by, renumbered
@@ -42,7 +42,7 @@ def with_blobs(turn: Turn) -> Turn:
 
 
 class TurnMerger:
-    """`ids` gives the stored id of each imported entry so far, and `added` counts the new ones."""
+    """Merges turns into one session. `ids` has the stored id of each entry so far, and `added` counts the new."""
 
     def __init__(self, tx: Transaction, session: Session, known: dict[int, int]) -> None:
         self.ids: dict[int, int] = {}
@@ -56,7 +56,7 @@ class TurnMerger:
             raise _invalid(f"the entry {number} is named before it is given, or was deleted meanwhile")
         return (self.ids.get(number) or self._known[number]) if number else None
 
-    def graft(self, turn: Turn) -> None:
+    def merge(self, turn: Turn) -> None:
         tx, tip_id = self._tx, self.stored_id(turn.parent)
         run_id, pending = None, None
         for record in turn.entries:
@@ -91,8 +91,8 @@ class TurnMerger:
         if holder_id < session_id and not runs.latest(tx, session_id):
             start = checkpoints.first(tx, session_id)
             if start.entry_id == entry.parent_id:
-                tx.update("checkpoints", start.id, entry_id=entry.id)
-                tx.update("sessions", session_id, parent_id=holder_id)
+                checkpoints.amend_first(tx, session_id, entry_id=entry.id)
+                sessions.amend(tx, session_id, parent_id=holder_id)
 
     def _run_for(self, record: RunRecord | None, start_id: int | None) -> int | None:
         if record is None:
@@ -108,7 +108,7 @@ class TurnMerger:
             run, start_id=start_id, code=record.code, message=record.message, warnings=record.warnings
         )
         run = replace(run if run.status.is_final else run.ended(INTERRUPTED), finished_at=record.finished_at)
-        return runs.restore(self._tx, run, _brief(record))
+        return runs.restore(self._tx, run, _settings(record))
 
     def _checked(self, body: Body, parent_id: int | None, pending: set[str]) -> set[str]:
         """The calls that are open behind `body`. A history that no provider would take is refused."""
@@ -153,20 +153,20 @@ def _essence(body: Body) -> object:
     return (body.summary, body.through_id) if isinstance(body, Compaction) else body
 
 
-def _brief(record: RunRecord) -> EncodedSettings | None:
+def _settings(record: RunRecord) -> EncodedSettings | None:
     if record.request is None:
         return None
     instructions, tools, options = record.request
-    brief = EncodedSettings(
+    stored = EncodedSettings(
         None if instructions is None else instructions.encode(),
         tools.encode() if tools else None,
         options.encode(),
     )
     try:
-        decode_settings(brief)
+        decode_settings(stored)
     except ValueError:
         raise _invalid("a response's settings cannot be read") from None
-    return brief
+    return stored
 
 
 def _invalid(cause: str) -> InvalidRequest:

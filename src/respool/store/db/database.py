@@ -1,33 +1,42 @@
 """The database as the rest of Respool sees it: transactions that run off the event loop."""
 
 import asyncio
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
+from respool.history.keys import Caller
 from respool.safe_json import JsonObject
+from respool.store.db.errors import NoCaller
 from respool.store.db.transaction import Transaction
 from respool.store.db.writer import WriteConnection, Writer
-from respool.store.tables.keys import owner_id_of_caller
 
 T = TypeVar("T")
 
 READERS = 4
+SLOW_READS_AT_ONCE = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
-    """`stored` bytes are on disk. All but the `used` ones are free pages or log, which shrinking gives back."""
+    """The size of a database. `stored` bytes are on disk.
+
+    All but the `used` ones are free pages or log, which shrinking gives back.
+    """
 
     stored: int
     used: int
 
 
 class Database(ABC):
-    """`node` is this server's name where several share the database. `files` are its files in the data folder."""
+    """A handle on the database. It runs no transaction until `acting_for` has named a caller.
+
+    `node` is this server's name where several share the database. `files` are its files in the data folder.
+    """
 
     node: str | None = None
     files: Sequence[Path] = ()
@@ -35,17 +44,38 @@ class Database(ABC):
     def __init__(self, link: WriteConnection) -> None:
         self._writer = Writer(link)
         self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
+        self._slow_reads = asyncio.Semaphore(SLOW_READS_AT_ONCE)
+        self._caller: Caller | None = None
+        # Without this, every waiting search would index the same batch.
+        self.indexing = asyncio.Lock()
+
+    def acting_for(self, caller: Caller) -> Self:
+        """Another handle on the same connections, whose transactions are `caller`'s."""
+        handle = copy.copy(self)
+        handle._caller = caller
+        return handle
+
+    @property
+    def caller(self) -> Caller:
+        if self._caller is None:
+            raise NoCaller
+        return self._caller
 
     def write(self, work: Callable[[Transaction], T], *, is_vital: bool = False) -> asyncio.Future[T]:
         """Run `work` atomically and durably. It may run twice, so it must change nothing but the database.
 
         Vital work ends or removes something. On a full disk, it may use the space that is kept in reserve.
         """
-        return self._writer.submit(work, owner_id_of_caller(), is_vital)
+        return self._writer.submit(work, self.caller, is_vital)
 
     def read(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Run `work` on one consistent view of what has been committed."""
-        return asyncio.get_running_loop().run_in_executor(self._pool, self._read, work, owner_id_of_caller())
+        return asyncio.get_running_loop().run_in_executor(self._pool, self._read, work, self.caller)
+
+    async def read_slowly(self, work: Callable[[Transaction], T]) -> T:
+        """Run a read that may take long. These queue, and so leave a reader free for turns."""
+        async with self._slow_reads:
+            return await self.read(work)
 
     async def finish_writing(self) -> None:
         """Wait for every write so far. One whose task was cancelled still needs the loop to report to."""
@@ -82,11 +112,11 @@ class Database(ABC):
         self._writer.close()
 
     @abstractmethod
-    def _read(self, work: Callable[[Transaction], T], owner_id: int | None) -> T: ...
+    def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T: ...
 
 
 class SharedDatabase(Database):
-    """One that several nodes serve. A node may write only while it holds a lease."""
+    """A database that several nodes serve. A node may write only while it holds a lease."""
 
     @property
     @abstractmethod

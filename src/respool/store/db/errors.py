@@ -16,12 +16,23 @@ class StorageUnavailable(Unavailable):
 
 
 class DatabaseUnavailable(StorageUnavailable):
+    """PostgreSQL cannot be reached, or this node may no longer write to it."""
+
     def explain(self, cause: object) -> str:
         return f"The database is not available ({cause}). Try again soon."
 
 
 class Damaged(RespoolError):
+    """The database reports that its own file is corrupt."""
+
     def __init__(self, cause: object) -> None:
         super().__init__(
             f"The database is damaged ({cause}). `respool doctor` says where.", code="storage_damaged"
         )
+
+
+class NoCaller(RuntimeError):
+    """A fault of ours: the database was used without saying for whom."""
+
+    def __init__(self) -> None:
+        super().__init__("A transaction needs a caller. Use the handle that `acting_for` returns.")

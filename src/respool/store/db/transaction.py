@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from respool.history.keys import Caller
+
 Row = tuple[Any, ...]
 
 
@@ -18,24 +20,26 @@ class Connection(Protocol):
 
 
 class Transaction:
-    """With an `owner_id` it is a key's, and finds only what that key owns. `node` and `lease_id` are the server's."""
+    """One transaction, for one caller. A key's lookups find only what that key owns: see `owns`.
+
+    `node` and `lease_id` are this server's, where several share the database.
+    """
 
     dialect = "sqlite"
     node: str | None = None
     lease_id: int | None = None
 
-    def __init__(self, connection: Connection, owner_id: int | None = None) -> None:
+    def __init__(self, connection: Connection, caller: Caller) -> None:
         self._connection = connection
-        self.owner_id = owner_id
+        self.caller = caller
         self.notices: set[int] = set()
 
     def owns(self, table: str) -> str:
         """A condition on the rows of a table that has owners. Its second half lets their partial indexes answer."""
-        return (
-            "TRUE"
-            if self.owner_id is None
-            else f"{table}.owner_id = {self.owner_id:d} AND {table}.owner_id != 0"
-        )
+        owner_id = self.caller.owner_id
+        if owner_id is None:
+            return "TRUE"
+        return f"{table}.owner_id = {owner_id:d} AND {table}.owner_id != 0"
 
     def broadcast(self, **message: object) -> None:
         """Tell the other nodes, if there are any, once this is committed."""

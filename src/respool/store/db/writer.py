@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
+from respool.history.keys import OPERATOR, Caller
 from respool.store.db.transaction import Transaction
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ MAX_BATCH = 256
 class WriteConnection(Protocol):
     """The writer's connection."""
 
-    def begin(self, *, is_vital: bool) -> Transaction: ...
+    def begin(self, caller: Caller, *, is_vital: bool) -> Transaction: ...
 
     def commit(self, tx: Transaction) -> None: ...
 
@@ -33,12 +34,12 @@ class WriteConnection(Protocol):
 
 @dataclass(slots=True)
 class _Job:
-    """Work that `is_alone` runs outside of any transaction, and takes no argument."""
+    """One piece of work in the queue. If it `is_alone`, it runs outside of any transaction, and takes no argument."""
 
     work: Callable[..., Any]
     done: asyncio.Future[Any]
     is_vital: bool
-    owner_id: int | None = None
+    caller: Caller
     is_alone: bool = False
     result: Any = None
     error: Exception | None = None
@@ -57,18 +58,16 @@ class Writer:
     def waiting(self) -> int:
         return self._jobs.qsize()
 
-    def submit(
-        self, work: Callable[[Transaction], T], owner_id: int | None, is_vital: bool
-    ) -> asyncio.Future[T]:
+    def submit(self, work: Callable[[Transaction], T], caller: Caller, is_vital: bool) -> asyncio.Future[T]:
         """Resolves once `work` is durable. If `work` raises, nothing of it is kept."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(work, done, is_vital, owner_id))
+        self._jobs.put(_Job(work, done, is_vital, caller))
         return done
 
     def alone(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """For upkeep, which cannot be done inside a transaction. It is vital."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(work, done, is_vital=True, is_alone=True))
+        self._jobs.put(_Job(work, done, is_vital=True, caller=OPERATOR, is_alone=True))
         return done
 
     def close(self) -> None:
@@ -92,9 +91,9 @@ class Writer:
     def _commit(self, batch: list[_Job]) -> None:
         """Commit the batch together. If anything in it fails, give each job a transaction of its own."""
         try:
-            tx = self._link.begin(is_vital=all(job.is_vital for job in batch))
+            tx = self._link.begin(batch[0].caller, is_vital=all(job.is_vital for job in batch))
             for job in batch:
-                tx.owner_id = job.owner_id
+                tx.caller = job.caller
                 job.result = job.work(tx)
             self._link.commit(tx)
             self._notices |= tx.notices

@@ -10,6 +10,7 @@ from typing import TypeVar
 import psycopg
 
 from respool.errors import InvalidRequest, SetupError
+from respool.history.keys import Caller
 from respool.safe_json import JsonObject
 from respool.store.db.database import READERS, Footprint, SharedDatabase
 from respool.store.db.transaction import Transaction
@@ -90,11 +91,11 @@ class PostgresDatabase(SharedDatabase):
         while not self._readers.empty():
             self._readers.get().close()
 
-    def _read(self, work: Callable[[Transaction], T], owner_id: int | None) -> T:
+    def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         connection = self._readers.get()
         try:
             connection.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            tx = PostgresTransaction(connection, self._link.node, self._link.lease_id, owner_id)
+            tx = PostgresTransaction(connection, caller, self._link.node, self._link.lease_id)
             result = work(tx)
             tx.run("COMMIT")  # a rollback would make psycopg forget its prepared statements
             return result

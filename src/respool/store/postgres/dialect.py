@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8Dumper
 
 from respool.errors import InvalidRequest, SetupError
+from respool.history.keys import Caller
 from respool.store.db.errors import DatabaseUnavailable
 from respool.store.db.transaction import Cursor, Transaction
 from respool.text import REPLACEMENT, one_line
@@ -113,9 +114,9 @@ class PostgresTransaction(Transaction):
     dialect = "postgres"
 
     def __init__(
-        self, connection: PostgresConnection, node: str, lease_id: int | None, owner_id: int | None = None
+        self, connection: PostgresConnection, caller: Caller, node: str, lease_id: int | None
     ) -> None:
-        super().__init__(connection, owner_id)
+        super().__init__(connection, caller)
         self.node, self.lease_id = node, lease_id
 
     def hint(self, index: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import psycopg
 
 from respool.errors import SetupError
+from respool.history.keys import OPERATOR
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
 from respool.store.postgres.dialect import TAKE_LOCK, TYPES, PostgresConnection, PostgresTransaction
@@ -24,7 +25,7 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
     with closing(database.connect(source, writer=False)) as old, closing(PostgresConnection(url)) as new:
         try:
             new.begin(f"BEGIN; {TAKE_LOCK}")
-            tx = PostgresTransaction(new, node, None)
+            tx = PostgresTransaction(new, OPERATOR, node, None)
             migrate(tx, bundled_scripts(), TYPES)
             _require_empty(tx)
             counts = {table: _copy(old, new, tx, table) for table in _tables(tx)}

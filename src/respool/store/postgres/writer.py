@@ -6,6 +6,7 @@ from contextlib import suppress
 import psycopg
 
 from respool.errors import SetupError
+from respool.history.keys import OPERATOR, Caller
 from respool.store.db.errors import DatabaseUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
@@ -34,7 +35,7 @@ class LeasedConnection:
 
     def join(self) -> None:
         """The data folder has the node's name and admits one server, so an earlier lease in that name is dead."""
-        tx = self._locked(None)
+        tx = self._locked(OPERATOR, None)
         migrate(tx, bundled_scripts(), TYPES)
         tx.run("DELETE FROM leases WHERE node = ?", self.node)
         is_living = f"renewed_at > {leases.DATABASE_NOW} - {round(leases.LEASE_SECONDS * 1000)}"
@@ -47,9 +48,9 @@ class LeasedConnection:
         tx.run("COMMIT")
         self.lease_id = lease_id
 
-    def begin(self, *, is_vital: bool) -> Transaction:
+    def begin(self, caller: Caller, *, is_vital: bool) -> Transaction:
         if (lease_id := self.lease_id) is not None:
-            tx = self._locked(lease_id)
+            tx = self._locked(caller, lease_id)
             if tx.row("SELECT 1 FROM leases WHERE id = ?", lease_id):
                 return tx
         self.lease_id = None
@@ -75,11 +76,11 @@ class LeasedConnection:
 
     def close(self) -> None:
         with suppress(psycopg.Error):  # it runs out by itself
-            tx = self._locked(None)
+            tx = self._locked(OPERATOR, None)
             tx.run("DELETE FROM leases WHERE id = ?", self.lease_id)
             tx.run("COMMIT")
         self.connection.close()
 
-    def _locked(self, lease_id: int | None) -> Transaction:
+    def _locked(self, caller: Caller, lease_id: int | None) -> Transaction:
         self.connection.begin(f"BEGIN; {TAKE_LOCK}")
-        return PostgresTransaction(self.connection, self.node, lease_id)
+        return PostgresTransaction(self.connection, caller, self.node, lease_id)

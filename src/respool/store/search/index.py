@@ -13,7 +13,7 @@ from respool.store.db.packing import DAMAGE
 from respool.store.db.transaction import Transaction
 from respool.store.search import word_index
 from respool.store.tables import blobs
-from respool.store.tables.entries import get_all
+from respool.store.tables.entries import get_all, line_of
 
 BATCH_ENTRIES = 256
 BATCH_CHARACTERS = 200_000
@@ -102,10 +102,6 @@ def load_whole(tx: Transaction, entry: Entry) -> Entry:
     if isinstance(entry.body, ToolResult) and entry.body.whole:
         blobs.fill(tx, [entry.body.whole])
     return entry
-
-
-def line_of(tx: Transaction, entry_id: int) -> int:
-    return int(tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id))
 
 
 def line_key(line_id: int) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import SetupError
+from respool.history.keys import OPERATOR, Caller
 from respool.store.db.database import READERS, Database, Footprint
 from respool.store.db.errors import Damaged, StorageUnavailable
 from respool.store.db.transaction import Transaction
@@ -62,7 +63,9 @@ class SqliteDatabase(Database):
             return await self.write(work, is_vital=True)
         except StorageUnavailable:
             await self._alone(maintenance.empty_log)
-            result = await self._alone(lambda connection: maintenance.without_overwriting(connection, work))
+            result = await self._alone(
+                lambda connection: maintenance.without_overwriting(connection, self.caller, work)
+            )
             await self.shrink()
             return result
 
@@ -94,11 +97,11 @@ class SqliteDatabase(Database):
     def _alone(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
         return self._writer.alone(lambda: work(self._writing))
 
-    def _read(self, work: Callable[[Transaction], T], owner_id: int | None) -> T:
+    def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         connection = self._readers.get()
         try:
             connection.execute("BEGIN")
-            return work(Transaction(connection, owner_id))
+            return work(Transaction(connection, caller))
         except sqlite3.DatabaseError as error:
             raise translate(error) from None
         finally:
@@ -111,11 +114,11 @@ class _Link:
         self._connection = connection
         self._reserve = reserve
 
-    def begin(self, *, is_vital: bool) -> Transaction:
+    def begin(self, caller: Caller, *, is_vital: bool) -> Transaction:
         if not is_vital:
             self._reserve.restore()
         self._connection.execute("BEGIN IMMEDIATE")
-        return Transaction(self._connection)
+        return Transaction(self._connection, caller)
 
     def commit(self, tx: Transaction) -> None:
         self._connection.execute("COMMIT")
@@ -156,7 +159,7 @@ def _open_migrated(path: Path) -> sqlite3.Connection:
     connection = connect(path, writer=True)
     try:
         connection.execute("BEGIN IMMEDIATE")
-        migrate(Transaction(connection), bundled_scripts(), TYPES)
+        migrate(Transaction(connection, OPERATOR), bundled_scripts(), TYPES)
         connection.execute("COMMIT")
     except BaseException:
         connection.close()

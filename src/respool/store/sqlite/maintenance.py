@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import RespoolError
+from respool.history.keys import Caller
 from respool.store.db.database import Footprint
 from respool.store.db.transaction import Transaction
 
@@ -51,12 +52,14 @@ def empty_log(connection: sqlite3.Connection) -> bool:
         connection.execute(f"PRAGMA busy_timeout = {_USUAL_WAIT_MS}")
 
 
-def without_overwriting(connection: sqlite3.Connection, work: Callable[[Transaction], T]) -> T:
+def without_overwriting(
+    connection: sqlite3.Connection, caller: Caller, work: Callable[[Transaction], T]
+) -> T:
     """Overwriting what is deleted takes as much room in the log as it frees. Giving the pages back erases them too."""
     connection.execute("PRAGMA secure_delete = FAST")
     try:
         connection.execute("BEGIN IMMEDIATE")
-        result = work(Transaction(connection))
+        result = work(Transaction(connection, caller))
         connection.execute("COMMIT")
         return result
     finally:

@@ -43,6 +43,11 @@ def first(tx: Transaction, session_id: int) -> Checkpoint:
     return Checkpoint(*tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id LIMIT 1", session_id)[0])
 
 
+def amend_first(tx: Transaction, session_id: int, **columns: int) -> None:
+    """Correct the start of a session that is being imported."""
+    tx.update("checkpoints", first(tx, session_id).id, **columns)
+
+
 def last_at(tx: Transaction, session_id: int, entry_id: int | None) -> Checkpoint | None:
     sql = f"{_SELECT} WHERE session_id = ? AND COALESCE(entry_id, 0) = ? ORDER BY id DESC LIMIT 1"
     row = tx.row(sql, session_id, entry_id or 0)

@@ -146,3 +146,8 @@ def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
 def _entry(row: Row) -> Entry:
     entry_id, parent_id, run_id, created_at, payload = row
     return Entry(entry_id, parent_id, run_id, created_at, decode(unpack(payload)))
+
+
+def line_of(tx: Transaction, entry_id: int) -> int:
+    """The first entry of the unbranched stretch that holds an entry."""
+    return int(tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id))

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from respool.history.entries import Entry
 from respool.store.db.transaction import Transaction
-from respool.store.search import index
-from respool.store.tables.entries import Ancestry
+from respool.store.tables.entries import Ancestry, line_of
 
 _LINES_HELD = """
 WITH RECURSIVE lines (first_id, last_id) AS (
@@ -67,7 +66,7 @@ class Holders:
         return self._tx.value(self._of_run, entry.run_id) or self._oldest(entry.id)
 
     def _oldest(self, entry_id: int) -> int | None:
-        line_id = index.line_of(self._tx, entry_id)
+        line_id = line_of(self._tx, entry_id)
         walked = self._walked.get(line_id, _Walked())
         found = (self._tx.value(self._oldest_below, entry_id, walked.entry_id), walked.session_id)
         self._walked[line_id] = _Walked(entry_id, min(filter(None, found), default=None))

@@ -1,21 +1,13 @@
-"""API keys, and the one on whose behalf the current task works."""
+"""API keys."""
 
 import hashlib
-from contextvars import ContextVar
 from decimal import Decimal
 
 from respool.history.ids import now
 from respool.history.keys import GRANTS, ApiKey, Grants
 from respool.store.db.transaction import Row, Transaction
 
-# None for the server's token, and for the server's own work. A task that a request starts inherits it.
-caller: ContextVar[ApiKey | None] = ContextVar("caller", default=None)
-
 _SELECT = "SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd FROM api_keys"
-
-
-def owner_id_of_caller() -> int | None:
-    return key.id if (key := caller.get()) else None
 
 
 def create(tx: Transaction, name: str, secret: str, grants: Grants) -> ApiKey:

@@ -59,7 +59,9 @@ def record(
     """A figure that cannot be true is recorded as unknown."""
     for charge in charges:
         owner_id = (
-            tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id) if session_id else tx.owner_id
+            tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id)
+            if session_id
+            else tx.caller.owner_id
         )
         if owner_id and (cost := _pico_usd(charge)):
             keys.spend(tx, owner_id, cost)
@@ -143,7 +145,7 @@ def _tokens(usage: Usage | None) -> dict[str, int]:
 
 
 def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
-    if tx.owner_id is None and selection == Selection(since=selection.since, until=selection.until):
+    if tx.caller.owner_id is None and selection == Selection(since=selection.since, until=selection.until):
         summed = ledger_sums.between(selection.since, selection.until, by_session=by_session)
         return f"({summed}) AS selected", []
     conditions = {

@@ -62,6 +62,10 @@ def pending(tx: Transaction, run_id: int) -> list[Approval]:
     return [_APPROVAL.validate_json(row[0]) for row in tx.rows(sql, run_id)]
 
 
+def pending_one(tx: Transaction, run_id: int, call_id: str) -> Approval | None:
+    return next((each for each in pending(tx, run_id) if each.call_id == call_id), None)
+
+
 def answer_to(tx: Transaction, run_id: int, call_id: str) -> Answer | None:
     """None while it is still asked. A request that was taken back counts as denied."""
     sql = "SELECT stage, result FROM open_calls WHERE run_id = ? AND call_id = ?"

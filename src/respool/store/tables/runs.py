@@ -25,7 +25,7 @@ class EncodedSettings:
 
 
 def create(
-    tx: Transaction, run: Run, brief: EncodedSettings | None = None, *, is_urgent: bool = False
+    tx: Transaction, run: Run, settings: EncodedSettings | None = None, *, is_urgent: bool = False
 ) -> Run:
     """Store `run`, and return it with its id."""
     run_id = tx.insert(
@@ -41,18 +41,18 @@ def create(
         is_urgent=int(is_urgent),
         limits=run.limits,
         lease_id=tx.lease_id,
-        **(_stored(tx, brief) if brief else {}),
+        **(_stored(tx, settings) if settings else {}),
     )
     events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
     return replace(run, id=run_id)
 
 
-def restore(tx: Transaction, run: Run, brief: EncodedSettings | None) -> int:
+def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
     """Add a run that finished elsewhere."""
     columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
     columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
     del columns["id"]
-    return tx.insert("runs", **columns, **(_stored(tx, brief) if brief else {}))
+    return tx.insert("runs", **columns, **(_stored(tx, settings) if settings else {}))
 
 
 def with_uid(tx: Transaction, uid: str | None) -> Run | None:
@@ -105,15 +105,15 @@ def unfinished(tx: Transaction) -> list[Run]:
     return sorted(runs, key=lambda run: run.id)  # with ORDER BY, SQLite would scan every run
 
 
-def settings_of(tx: Transaction, run_id: int) -> EncodedSettings:
+def get_settings(tx: Transaction, run_id: int) -> EncodedSettings:
     query = "SELECT instructions_blob_id, tools_blob_id, options FROM runs WHERE id = ?"
     *blob_ids, options = tx.rows(query, run_id)[0]
     instructions, tools = (None if blob_id is None else blobs.get(tx, blob_id) for blob_id in blob_ids)
     return EncodedSettings(instructions, tools, unpack(options) if options else b"{}")
 
 
-def set_settings(tx: Transaction, run_id: int, brief: EncodedSettings) -> None:
-    tx.update("runs", run_id, **_stored(tx, brief))
+def set_settings(tx: Transaction, run_id: int, settings: EncodedSettings) -> None:
+    tx.update("runs", run_id, **_stored(tx, settings))
 
 
 def start(tx: Transaction, run: Run, head_id: int | None, model: str) -> Run:
@@ -158,8 +158,9 @@ def ask_to_stop(tx: Transaction, run_id: int, ending: Ending) -> None:
     tx.broadcast(look=True)
 
 
-def set_delta_lengths(tx: Transaction, run_id: int, cuts: bytes) -> None:
-    tx.update("runs", run_id, cuts=pack(cuts))
+def set_delta_lengths(tx: Transaction, run_id: int, lengths: bytes) -> None:
+    """Keep how a background response was split into deltas, so that its stream can be replayed exactly."""
+    tx.update("runs", run_id, cuts=pack(lengths))
 
 
 def delta_lengths(tx: Transaction, run_id: int) -> bytes | None:
@@ -177,11 +178,12 @@ def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM runs WHERE id = ?", run_id)
 
 
-def _stored(tx: Transaction, brief: EncodedSettings) -> dict[str, object]:
+def _stored(tx: Transaction, settings: EncodedSettings) -> dict[str, object]:
     instructions, tools = (
-        None if data is None else blobs.put(tx, Blob.of(data)) for data in (brief.instructions, brief.tools)
+        None if data is None else blobs.put(tx, Blob.of(data))
+        for data in (settings.instructions, settings.tools)
     )
-    return {"instructions_blob_id": instructions, "tools_blob_id": tools, "options": pack(brief.options)}
+    return {"instructions_blob_id": instructions, "tools_blob_id": tools, "options": pack(settings.options)}
 
 
 def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:

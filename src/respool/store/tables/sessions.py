@@ -1,13 +1,15 @@
 """Sessions."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+from respool.config.limits import Limits
 from respool.errors import Conflict
 from respool.history.ids import new_uid, now
+from respool.history.parts import Blob
 from respool.history.sessions import Origin, Session
 from respool.store.db.transaction import Row, Transaction
-from respool.store.tables import checkpoints, pins, spans
+from respool.store.tables import blobs, checkpoints, pins, spans
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
 
@@ -35,7 +37,10 @@ _INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadat
 
 @dataclass(frozen=True, slots=True)
 class Filter:
-    """None matches anything. `title` is a part of the title in any letter case, and `uid` the start of one."""
+    """Which sessions to list. None matches anything.
+
+    `title` is a part of the title in any letter case, and `uid` the start of one.
+    """
 
     is_archived: bool | None = False
     is_pinned: bool | None = None
@@ -48,13 +53,32 @@ class Filter:
     uid: str | None = None
 
 
+class Changes(TypedDict, total=False):
+    """The columns that may simply be set. The head and the run that holds it are not among them."""
+
+    key: str | None
+    title: str | None
+    model: str | None
+    instructions_blob_id: int | None
+    granted: str | None
+    metadata: str | None
+    parent_id: int
+    successor_id: int
+    span_id: int | None
+    snapshot_id: int | None
+    position: str | None
+    archived_at: int | None
+    deleted_at: int
+    updated_at: int
+
+
 def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
     """A new session, with the checkpoint of its start."""
     values: dict[str, Any] = {
         "uid": new_uid(),
         "created_at": now(),
         "updated_at": now(),
-        "owner_id": tx.owner_id or 0,
+        "owner_id": tx.caller.owner_id or 0,
     }
     values |= settings | {"node": tx.node if settings.get("workspace") else None}
     session = get(tx, tx.insert("sessions", origin=origin, **values))
@@ -84,7 +108,7 @@ def find(tx: Transaction, uid: str) -> Session | None:
 
 def with_key(tx: Transaction, key: str | None, owner_id: int | None = None) -> Session | None:
     """Each owner has keys of its own. By default it is the caller."""
-    owner_id = (tx.owner_id or 0) if owner_id is None else owner_id
+    owner_id = (tx.caller.owner_id or 0) if owner_id is None else owner_id
     row = tx.row(f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
     return _session(row) if row else None
 
@@ -138,8 +162,39 @@ def idle_at(tx: Transaction, head_id: int) -> Session | None:
     return _session(row) if row else None
 
 
-def update(tx: Transaction, session_id: int, **changes: object) -> None:
-    tx.update("sessions", session_id, updated_at=now(), **changes)
+def update(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
+    """Change a session, which counts as a use of it."""
+    tx.update("sessions", session_id, **{"updated_at": now()} | changes)
+
+
+def amend(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
+    """Change a session, and leave it at its place in the list of recent ones."""
+    tx.update("sessions", session_id, **changes)
+
+
+def columns(tx: Transaction, settings: dict[str, Any]) -> dict[str, Any]:
+    """The stored form of settings that go by the names that callers give them."""
+    stored: dict[str, Any] = {}
+    for name, value in settings.items():
+        match name:
+            case "instructions":
+                stored["instructions_blob_id"] = blobs.put(tx, Blob.of(value.encode())) if value else None
+            case "limits":
+                stored[name] = Limits.stored(value) if value else None
+            case "pinned":
+                stored["is_pinned"] = int(value)
+            case "archived":
+                stored["archived_at"] = now() if value else None
+            case "granted":
+                stored[name] = None
+            case _:
+                stored[name] = value
+    return stored
+
+
+def instructions_of(tx: Transaction, session: Session) -> str | None:
+    blob_id = session.instructions_blob_id
+    return blobs.get(tx, blob_id).decode() if blob_id else None
 
 
 def set_held(tx: Transaction, session_id: int, is_held: bool) -> None:
@@ -153,12 +208,20 @@ def name_if_untitled(tx: Transaction, session_id: int, title: str | None) -> Non
 
 def advance(tx: Transaction, session_id: int, run_id: int, head_id: int | None, *, release: bool) -> None:
     """Move the head for the run that holds the session. Any other writer's whole transaction is refused."""
-    moved = tx.run(
-        "UPDATE sessions SET head_id = ?, active_run_id = ?, updated_at = ? WHERE id = ? AND active_run_id = ?",
-        *(head_id, None if release else run_id, now(), session_id, run_id),
-    )
-    if not moved:
+    sql = "UPDATE sessions SET head_id = ?, active_run_id = ?, updated_at = ? WHERE id = ? AND active_run_id = ?"
+    if not tx.run(sql, head_id, None if release else run_id, now(), session_id, run_id):
         raise Conflict("The run no longer holds its session.", code="session_lost")
+
+
+def advance_idle(
+    tx: Transaction, seen: Session, head_id: int | None, run_id: int | None, **changes: Unpack[Changes]
+) -> bool:
+    """Set the head and the run that holds it. False if the session has a run, or has moved since it was `seen`."""
+    values = {"head_id": head_id, "active_run_id": run_id, "updated_at": now()} | changes
+    assignments = ", ".join(f"{column} = ?" for column in values)
+    is_as_seen = "id = ? AND active_run_id IS NULL AND COALESCE(head_id, 0) = ?"
+    sql = f"UPDATE sessions SET {assignments} WHERE {is_as_seen}"
+    return bool(tx.run(sql, *values.values(), seen.id, seen.head_id or 0))
 
 
 def remove_if_unused(tx: Transaction, session_id: int) -> None:

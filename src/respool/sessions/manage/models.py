@@ -2,15 +2,15 @@
 
 import asyncio
 
+from respool.models.client import Models
 from respool.models.providers import LOCAL, Route
-from respool.sessions.node.node import Runtime
 
 
-async def model_names(runtime: Runtime) -> dict[str, str]:
+async def model_names(models: Models) -> dict[str, str]:
     """Each name with its provider's. A provider that does not answer adds none."""
-    router = runtime.models.router
+    router = models.router
     providers = [provider for provider in router.providers_in_use() if provider.name != LOCAL]
-    listings = await asyncio.gather(*map(runtime.models.profiles.offered_by, providers))
+    listings = await asyncio.gather(*map(models.profiles.offered_by, providers))
     names = {name: router.route(name).provider.name for name in router.named_models()}
     for provider, cards in zip(providers, listings, strict=True):
         for card in cards:

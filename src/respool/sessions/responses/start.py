@@ -1,0 +1,96 @@
+"""Where a Response goes on from, and the session that it claims there."""
+
+from dataclasses import dataclass
+
+from respool.errors import InvalidRequest
+from respool.history import overlap
+from respool.history.entries import AssistantMessage, Message
+from respool.history.items import with_ids
+from respool.history.removals import Removals
+from respool.history.runs import Status
+from respool.history.sessions import Session
+from respool.sessions.core.locks import CompactionLocks
+from respool.sessions.journal.heads import HeadMoved
+from respool.sessions.responses.conversations import conversation_named, require_unlocked
+from respool.sessions.responses.request import ResponseRequest
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import continuations, entries, idempotency, runs, sessions
+
+
+class AlreadyMade(Exception):
+    """An earlier request with the same Idempotency-Key made the run whose uid this carries."""
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's."""
+
+    incoming: list[Message]
+    tip_id: int | None = None
+    session_id: int | None = None
+
+
+async def starting_point(db: Database, locks: CompactionLocks, request: ResponseRequest) -> Start:
+    """A compaction that is under way there is waited for."""
+    while request.parent_uid is not None or request.conversation_uid is not None:
+        start = await db.read(lambda tx: _locate(tx, request))
+        if not await locks.wait(start.tip_id):
+            return start
+    return Start(request.messages)
+
+
+def session_for(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
+    """The session that the run goes into. Raises `HeadMoved` if `start` has moved or was erased since it was read.
+
+    The first request to continue a chain keeps its session. Any other forks, which copies nothing.
+    """
+    tip_id = start.tip_id
+    if request.conversation_uid is not None:
+        session = _idle_conversation(tx, request.conversation_uid)
+        if (session.id, session.head_id) != (start.session_id, tip_id):
+            raise HeadMoved
+        return session
+    if start.session_id is None or tip_id is None:
+        return sessions.create(tx, "response")
+    if continuations.follow(tx, tip_id) != tip_id or not entries.exists(tx, tip_id):
+        raise HeadMoved
+    return sessions.idle_at(tx, tip_id) or sessions.branch(
+        tx, sessions.get(tx, start.session_id), tip_id, "response"
+    )
+
+
+def _idle_conversation(tx: Transaction, uid: str) -> Session:
+    session = conversation_named(tx, uid, "conversation")
+    require_unlocked(tx, session)
+    return session
+
+
+def _locate(tx: Transaction, request: ResponseRequest) -> Start:
+    if made := idempotency.lookup(tx, request.key if request.store else None):
+        raise AlreadyMade(made)
+    if request.conversation_uid is not None:
+        session = _idle_conversation(tx, request.conversation_uid)
+        return Start(_new_input(tx, request, session.head_id), session.head_id, session.id)
+    parent = runs.find(tx, request.parent_uid or "")
+    if parent is None or not parent.is_response:
+        raise _bad_parent("There is no stored response with this id.", "previous_response_not_found")
+    if parent.status is not Status.COMPLETED:
+        state = "did not complete: continue from its parent" if parent.status.is_final else "has not finished"
+        raise _bad_parent(f"The previous response {state}.", "previous_response_not_completed")
+    return Start(
+        _new_input(tx, request, parent.end_id), continuations.follow(tx, parent.end_id), parent.session_id
+    )
+
+
+def _new_input(tx: Transaction, request: ResponseRequest, end_id: int | None) -> list[Message]:
+    if not any(isinstance(message, AssistantMessage) or message.id for message in request.messages):
+        return request.messages
+    # History that is sent again ends where ours ends, so it is found within about its own length.
+    recent = entries.path(tx, end_id, limit=2 * len(request.messages) + 100)
+    known = overlap.item_ids(with_ids(entry).body for entry in Removals(recent).surviving(recent))
+    return list(overlap.without_overlap(request.messages, known))
+
+
+def _bad_parent(message: str, code: str) -> InvalidRequest:
+    return InvalidRequest(message, param="previous_response_id", code=code)

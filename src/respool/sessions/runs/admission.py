@@ -1,0 +1,69 @@
+"""Admission: the one way in for a run, through whichever door it was asked for."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from respool.errors import Conflict, Overloaded
+from respool.history.runs import Run, Status
+from respool.history.sessions import Session
+from respool.sessions.core import access
+from respool.sessions.journal import heads
+from respool.sessions.runs.live import LiveRuns
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import runs
+from respool.store.tables.runs import EncodedSettings
+
+
+class Admission:
+    """Checks that the server, the key and the session can take one more run, and then stores it."""
+
+    def __init__(self, live: LiveRuns, max_runs: int) -> None:
+        self._live = live
+        self._max_runs = max_runs
+        # How many runs that are not stored each key has in progress here.
+        self._unstored: Counter[int | None] = Counter()
+
+    def require_capacity(self) -> None:
+        """Ask this first, so that a full server does no work for a request that it will refuse."""
+        if len(self._live) >= self._max_runs:
+            message = "The server has as many runs as it may (`max_runs`). Try again soon."
+            raise Overloaded(message, code="overloaded")
+
+    def require_room(self, tx: Transaction, session_id: int | None) -> None:
+        access.require_room(tx, session_id, self._unstored[tx.caller.owner_id])
+
+    def admit(
+        self,
+        tx: Transaction,
+        session: Session,
+        run: Run,
+        settings: EncodedSettings | None = None,
+        *,
+        is_urgent: bool = False,
+    ) -> Run:
+        """Store `run` in a session. One that is not queued holds the session from this transaction on."""
+        self.require_room(tx, session.id)
+        is_queued = run.status is Status.QUEUED
+        if is_queued and session.archived_at:
+            message = "The session is archived. Set `archived` to false to go on in it."
+            raise Conflict(message, code="session_archived")
+        run = runs.create(tx, replace(run, session_id=session.id), settings, is_urgent=is_urgent)
+        if not is_queued:
+            heads.give_to_run(tx, session, run.id, model=run.model)
+        return run
+
+    async def admit_unstored(self, db: Database) -> Callable[[], None]:
+        """Count a run that leaves no row against its key's limit. Returns what takes it off the count."""
+        owner_id = db.caller.owner_id
+        self._unstored[owner_id] += 1
+        release = partial(self._unstored.subtract, [owner_id])
+        try:
+            if owner_id:
+                await db.read(lambda tx: self.require_room(tx, None))
+        except BaseException:
+            release()
+            raise
+        return release
