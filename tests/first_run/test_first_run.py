@@ -1,0 +1,132 @@
+"""A new user installs the wheel and follows the README, with every setting at its default.
+
+To cover another first step, write a function that takes the `User`, and add it to `STEPS`. Take its commands from
+`readme`. The steps make up one test so that, however many workers there are, one installs and one takes the port.
+"""
+
+import json
+import re
+import shlex
+import socket
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.first_run import readme
+from tests.first_run.user import User
+from tests.scripted import Provider, Reply
+from tests.support.native import write
+
+PORT = 8484
+CONSTRAINTS = shlex.quote(str(readme.ROOT / "constraints.txt"))
+ANSWER_MS = 180_000  # a real model, on cores that other tests share
+
+pytestmark = [pytest.mark.installs, pytest.mark.browser, pytest.mark.real_model, pytest.mark.timeout(1200)]
+
+
+def have_a_git_project(user):
+    (user.project / "notes.txt").write_text("Helo\n")
+    user.run("git init && git add . && git -c user.name=Ada -c user.email=ada@example.com commit -m Start")
+
+
+def install_the_wheel(user):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", user.folder, readme.ROOT], check=True)
+    (wheel,) = user.folder.glob("*.whl")
+    user.put_on_path(user.new_venv("respool-venv"))
+    install = readme.swap(readme.command('pip install ".'), '".', f'"{wheel}')
+    user.run(f"{install} -c {CONSTRAINTS}")
+
+
+def start_the_server(user):
+    user.serve(readme.command("respool serve"))
+    assert user.server.url == f"http://127.0.0.1:{PORT}"
+    assert "No provider is configured" in user.server.log
+    assert user.server.printed(r"Data +(.+)").startswith(f"{user.home}/")
+
+
+def ask_with_curl(user):
+    response = json.loads(with_the_token(user, readme.command("curl")))
+    assert response.get("status") == "completed", response
+    assert "Paris" in response["output"][-1]["content"][0]["text"]
+
+
+def ask_with_the_openai_sdk(user):
+    # In an environment of its own, where it cannot supply a dependency that the wheel forgot.
+    activate = f". {shlex.quote(str(user.new_venv('sdk-venv') / 'activate'))}"
+    user.run(f"{activate} && {readme.command('pip install openai')} -c {CONSTRAINTS}")
+    example = shlex.quote(readme.blocks("python")[0])
+    assert "Lisbon" in with_the_token(user, f"{activate} && python -c {example}")
+
+
+def open_the_link_chat_and_rewind(user):
+    with user.new_tab() as tab:
+        tab.page.goto(user.server.printed(r"Page +(\S+)"))
+        expect(tab.box, "the printed link should sign in").to_be_visible()
+        expect(tab.page.get_by_label("Workspace")).to_have_value(str(user.project))
+        # The demo model answers a greeting, but takes most questions as a reason to call tools. It does the same
+        # every time only if the prompt is the same, and a workspace would put a temporary path into that.
+        tab.page.get_by_label("Workspace").clear()
+        tab.say("Hello!")
+        expect(tab.button("Fork from here"), "the turn should end").to_be_visible(timeout=ANSWER_MS)
+        expect(tab.prompts).to_have_text(["Hello!"])
+        expect(tab.answers).to_have_text([re.compile(r"\w")])
+
+        tab.button("Rewind").click()
+        tab.confirm("Rewind")
+        expect(tab.thread).to_contain_text("Nothing has been said yet")
+        expect(tab.answers).to_have_count(0)
+
+
+def paste_the_token_into_the_form(user):
+    with user.new_tab() as tab:
+        tab.page.goto(user.server.url)
+        tab.page.get_by_label("Token").fill(with_the_token(user, "printenv RESPOOL_TOKEN").strip())
+        tab.button("Sign in").click()
+        expect(tab.box, "the token should sign in").to_be_visible()
+        expect(tab.rows.filter(has_text="Lisbon")).to_have_count(1)
+
+
+def change_a_file_and_rewind(user):
+    """With a scripted model, since the embedded one cannot be relied on to call a tool."""
+    notes = user.project / "notes.txt"
+    serve = readme.swap(readme.command("scripts/serve --upstream"), "scripts/serve", "respool serve")
+    with Provider() as provider:
+        provider.script(write("notes.txt", "Hello\n"), Reply("It is fixed."))
+        user.serve(readme.swap(serve, "http://127.0.0.1:8080/v1", provider.url))
+        assert "It is fixed." in user.run(readme.command("respool run"))
+        assert notes.read_text() == "Hello\n"
+
+        user.run(readme.command("respool rewind"), typing="y\n")
+        assert notes.read_text() == "Helo\n"
+        assert user.run("git status --porcelain") == ""
+
+
+# In order: each step finds the server, the history and the files as the last one left them.
+STEPS = [
+    have_a_git_project,
+    install_the_wheel,
+    start_the_server,
+    ask_with_curl,
+    ask_with_the_openai_sdk,
+    open_the_link_chat_and_rewind,
+    paste_the_token_into_the_form,
+    change_a_file_and_rewind,
+]
+
+
+def test_a_new_user_follows_the_readme(tmp_path):
+    try:
+        socket.create_server(("127.0.0.1", PORT)).close()
+    except OSError as error:
+        pytest.fail(f"This test needs the default port, {PORT}. Stop what is using it. ({error.strerror})")
+    with User(tmp_path) as user:
+        for step in STEPS:
+            step(user)
+
+
+def with_the_token(user, command):
+    """Runs a command in another terminal, after the `export` line that the server printed."""
+    export = user.server.printed(r"(export RESPOOL_TOKEN=.+)")
+    return user.run(f"{export}\n{command}")
