@@ -8,7 +8,7 @@ from respool.models.dialects import DIALECTS
 from respool.models.draft import Draft
 from respool.models.sse import DONE, FrameReader
 from respool.models.wires import WIRES
-from respool.models.wires.turns import Target
+from respool.models.wires.turns import WireTarget as Target
 from tests import scripted
 from tests.scripted import wires as scripted_wires
 from tests.scripted.usage import usage_of

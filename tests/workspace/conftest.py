@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from respool.workspace import memory
+from respool.workspace import stat_cache as memory
 from tests.workspace.bench import Bench
 
 

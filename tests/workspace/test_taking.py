@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from respool.workspace import memory, reader, walk
+from respool.workspace import reader, walk
+from respool.workspace import stat_cache as memory
 from respool.workspace.changes import Lack, Reason, shown
 from tests.workspace.bench import Bench, Link, git, needs_git, state, write
 

@@ -19,7 +19,7 @@ from respool.history.entries import (
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ContextItem:
     """A message as it is shown. `entry_id` is None while it is not yet committed."""
 
     entry_id: int | None
@@ -36,7 +36,7 @@ class Context:
     """
 
     tip_id: int | None = None
-    items: tuple[Item, ...] = ()
+    items: tuple[ContextItem, ...] = ()
     messages: tuple[Message, ...] = ()
     weight: Weight = Weight()
     compaction: Compaction | None = None
@@ -65,7 +65,7 @@ class Context:
         What a tombstone removes must be gone already.
         """
         context, tip_id = self, self.tip_id
-        added: list[Item] = []
+        added: list[ContextItem] = []
         for entry in entries:
             if isinstance(entry.body, Mask):
                 context, added = context._with(added)._masked(entry.id, entry.body), []
@@ -91,7 +91,7 @@ class Context:
         )
         return replace(context, sample=compaction.sample)
 
-    def _with(self, added: Sequence[Item]) -> "Context":
+    def _with(self, added: Sequence[ContextItem]) -> "Context":
         if not added:
             return self
         messages = tuple(item.message for item in added)
@@ -132,6 +132,6 @@ def build(path: Sequence[Entry], carried: dict[int, Message]) -> Context:
     return Context().extended(path)
 
 
-def _item(entry_id: int | None, message: Message) -> Item:
+def _item(entry_id: int | None, message: Message) -> ContextItem:
     shown = masks.without_oversized_images(message)
-    return Item(entry_id, shown, weigh(shown))
+    return ContextItem(entry_id, shown, weigh(shown))

@@ -12,7 +12,7 @@ Pricer = Callable[[Usage], Decimal | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class CatalogEntry:
     price: Pricer = lambda usage: None
     window: int | None = None
 
@@ -28,14 +28,16 @@ def fixed_price(rates: PriceSettings) -> Pricer:
     return price
 
 
-def look_up(route: Route) -> Listing:
+def look_up(route: Route) -> CatalogEntry:
     """Blocks for a moment the first time, while genai-prices loads."""
     if route.provider.is_free:
-        return Listing(lambda usage: Decimal(0))
+        return CatalogEntry(lambda usage: Decimal(0))
     return look_up_name(route.model, route.provider.catalog, route.provider.url)
 
 
-def look_up_name(name: str, likely_provider: str | None = None, likely_url: str | None = None) -> Listing:
+def look_up_name(
+    name: str, likely_provider: str | None = None, likely_url: str | None = None
+) -> CatalogEntry:
     import genai_prices
 
     snapshot = genai_prices.data_snapshot.get_snapshot()
@@ -46,7 +48,7 @@ def look_up_name(name: str, likely_provider: str | None = None, likely_url: str 
         except LookupError:
             continue
     else:
-        return Listing()
+        return CatalogEntry()
 
     def price(usage: Usage) -> Decimal | None:
         counts = genai_prices.Usage(
@@ -60,4 +62,4 @@ def look_up_name(name: str, likely_provider: str | None = None, likely_url: str 
         except ValueError:  # the listing prices something that these counts do not tell apart
             return None
 
-    return Listing(price, model.context_window)
+    return CatalogEntry(price, model.context_window)

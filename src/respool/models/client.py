@@ -18,7 +18,7 @@ from respool.models.request import Request
 from respool.models.router import Router
 from respool.models.transport import NotAccepted, Transport
 from respool.models.wires import WIRES
-from respool.models.wires.turns import Target
+from respool.models.wires.turns import WireTarget
 
 Bill = Callable[[Charge], None]
 
@@ -45,7 +45,7 @@ class Models:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
             except ModelError as error:
-                if learnt := _lesson(error, dialect, request, draft):
+                if learnt := _adapted_dialect(error, dialect, request, draft):
                     dialect = learnt
                 elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
                     failures += 1
@@ -62,7 +62,7 @@ class Models:
     ) -> Stop:
         provider = await self._reachable(route)
         wire = WIRES[provider.wire]
-        body = wire.encode(request, Target(route.id, route.model, profile.dialect))
+        body = wire.encode(request, WireTarget(route.id, route.model, profile.dialect))
         headers = wire.headers(provider.key) | (
             {} if profile.dialect.reuses_connections else {"Connection": "close"}
         )
@@ -109,10 +109,10 @@ def _stop(draft: Draft, request: Request, window: int | None) -> Stop:
     return draft.stop
 
 
-def _lesson(
+def _adapted_dialect(
     error: ModelError, dialect: dialects.Dialect, request: Request, draft: Draft
 ) -> dialects.Dialect | None:
-    """Each lesson changes the dialect once, which bounds these retries."""
+    """Each fix changes the dialect once, which bounds these retries."""
     if draft.was_shown:
         return None
     if error.fault is Fault.OUTPUT_CAP and request.setup.options.max_output_tokens is None:

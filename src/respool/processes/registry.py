@@ -31,7 +31,7 @@ class Background:
 
 
 @dataclass(slots=True)
-class _Job:
+class _TrackedCommand:
     id: int
     session_id: int
     run_id: int
@@ -70,7 +70,7 @@ class _Job:
 
 class Processes:
     def __init__(self) -> None:
-        self._jobs: dict[asyncio.Task[None], _Job] = {}
+        self._jobs: dict[asyncio.Task[None], _TrackedCommand] = {}
         # Counting from the clock keeps an id from before a restart from naming another process.
         self._ids = itertools.count(time.time_ns() // 1_000_000)
         self._is_closed = False
@@ -93,7 +93,7 @@ class Processes:
         if self._is_closed:
             raise Unavailable("The server is shutting down.")
         starting = asyncio.create_task(ProcessTree.spawn(argv, cwd=cwd, env=env))
-        job = _Job(next(self._ids), session_id, run_id, label, listener, starting)
+        job = _TrackedCommand(next(self._ids), session_id, run_id, label, listener, starting)
         following = asyncio.create_task(job.follow())
         self._jobs[following] = job
         following.add_done_callback(self._jobs.pop)
@@ -132,7 +132,7 @@ class Processes:
         self._is_closed = True
         await self._end(lambda job: True)
 
-    async def _end(self, is_chosen: Callable[[_Job], bool]) -> bool:
+    async def _end(self, is_chosen: Callable[[_TrackedCommand], bool]) -> bool:
         chosen = {following: job for following, job in self._jobs.items() if is_chosen(job)}
         if chosen:
             await uninterrupted(asyncio.gather(*(job.end() for job in chosen.values())))

@@ -97,7 +97,7 @@ class ProcessTree:
         merge_stderr: bool,
         line_limit: int,
     ) -> None:
-        order = _order(argv, env)
+        command = _encode_command(argv, env)
         self._supervisor, control = await asyncio.to_thread(_launch, cwd, env, stdin, merge_stderr)
         self.stdout, self.stderr = (
             self._read(file, line_limit) for file in (self._supervisor.stdout, self._supervisor.stderr)
@@ -105,7 +105,7 @@ class ProcessTree:
         if self._supervisor.stdin:
             self.stdin = await writer_to(self._supervisor.stdin)
         reports, self._control = await asyncio.open_connection(sock=control)
-        self._control.write(order)
+        self._control.write(command)
         word, number = await _next_report(reports)
         if word != "started":
             await self._release()
@@ -169,7 +169,7 @@ class ProcessTree:
         return [row for row in rows if not row.is_zombie]
 
 
-def _order(argv: list[str], env: dict[str, str]) -> bytes:
+def _encode_command(argv: list[str], env: dict[str, str]) -> bytes:
     """What the supervisor is to run. Python would change an environment that it merely passed on."""
     words = [os.fsencode(word) for word in argv]
     if not (words and words[0]) or any(b"\0" in word for word in words):

@@ -22,13 +22,13 @@ BATCH_BYTES = 4 * 2**20
 BATCH_BLOBS = 500
 
 
-class Vault:
-    """Made on the event loop for one job, and used by the thread that does it. `lessee` holds what it makes."""
+class BlockingStore:
+    """Made on the event loop for one job, and used by the thread that does it. `holder` holds what it makes."""
 
-    def __init__(self, db: Database, lessee: int | None = None, *, is_vital: bool = False) -> None:
+    def __init__(self, db: Database, holder: int | None = None, *, is_vital: bool = False) -> None:
         self.is_vital = is_vital
         self._db = db
-        self.lessee = lessee
+        self.holder = holder
         self._loop = asyncio.get_running_loop()
         self.is_cancelled = False
 
@@ -42,12 +42,12 @@ class Vault:
         return self.read(lambda tx: snapshots.read_blob(tx, digest))
 
     @contextmanager
-    def draft(self) -> Iterator["Draft"]:
-        draft = Draft(self)
+    def writer(self) -> Iterator["SnapshotWriter"]:
+        writer = SnapshotWriter(self)
         try:
-            yield draft
+            yield writer
         finally:
-            draft.release()
+            writer.release()
 
     def _wait(self, start: Callable[[], Awaitable[T]]) -> T:
         async def on_loop() -> T:
@@ -56,11 +56,11 @@ class Vault:
         return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result()
 
 
-class Draft:
+class SnapshotWriter:
     """A snapshot in the making. Most fit into one transaction; the others hold their blobs meanwhile."""
 
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+    def __init__(self, store: BlockingStore) -> None:
+        self._store = store
         self._batch: list[PackedBlob] = []
         self._batch_bytes = 0
         self._holder: int | None = None
@@ -79,26 +79,26 @@ class Draft:
         batch, listed = self._take_batch(), sorted(lacks)
         row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None)
 
-        def store(tx: Transaction) -> int:
+        def save(tx: Transaction) -> int:
             snapshots.put_blobs(tx, batch)
-            if self._vault.lessee:
-                snapshots.hold(tx, root, self._vault.lessee)
+            if self._store.holder:
+                snapshots.hold(tx, root, self._store.holder)
             return snapshots.put(tx, row, builds_on)
 
-        return describe(self._vault.write(store), row)
+        return describe(self._store.write(save), row)
 
     def fail(self, error: str) -> Snapshot:
         row = SnapshotRow("failed", None, b"[]", error)
-        return describe(self._vault.write(lambda tx: snapshots.put(tx, row)), row)
+        return describe(self._store.write(lambda tx: snapshots.put(tx, row)), row)
 
     def release(self) -> None:
         if holder := self._holder:
-            self._vault.write(lambda tx: snapshots.release(tx, holder))
+            self._store.write(lambda tx: snapshots.release(tx, holder))
 
     def _flush(self) -> None:
         batch = self._take_batch()
         holder = self._holder = self._holder or new_holder()
-        self._vault.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
+        self._store.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
 
     def _take_batch(self) -> list[PackedBlob]:
         batch, self._batch, self._batch_bytes = self._batch, [], 0

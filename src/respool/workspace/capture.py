@@ -9,7 +9,7 @@ from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.tables.snapshots import Gone
 from respool.workspace import ignoring, trees
-from respool.workspace.blocking_store import Draft, Vault, load
+from respool.workspace.blocking_store import BlockingStore, SnapshotWriter, load
 from respool.workspace.changes import (
     FileNode,
     Kind,
@@ -22,50 +22,50 @@ from respool.workspace.changes import (
     split,
 )
 from respool.workspace.disk import Blocked, open_disk
-from respool.workspace.memory import Memories, Memory
-from respool.workspace.reader import LeftOut, Reader, closing_fd, explain_root
+from respool.workspace.reader import FileReader, LeftOut, closing_fd, explain_root
+from respool.workspace.stat_cache import StatCache, StatCaches
 from respool.workspace.walk import Walk
 
 
 def take(
-    vault: Vault, settings: Settings, memories: Memories, root: Path, forced: Collection[str]
+    store: BlockingStore, settings: Settings, caches: StatCaches, root: Path, forced: Collection[str]
 ) -> Snapshot:
     try:
-        snapshot, memory = _take(vault, settings, root, forced, memories.recall(root))
+        snapshot, cache = _take(store, settings, root, forced, caches.get(root))
     except Gone:
-        snapshot, memory = _take(vault, settings, root, forced, Memory())
+        snapshot, cache = _take(store, settings, root, forced, StatCache())
     except StorageUnavailable:
-        if not vault.is_vital:
+        if not store.is_vital:
             raise
-        return Draft(vault).fail("The disk was full.")
-    memories.keep(root, memory)
+        return SnapshotWriter(store).fail("The disk was full.")
+    caches.put(root, cache)
     return snapshot
 
 
 def _take(
-    vault: Vault, settings: Settings, root: Path, forced: Collection[str], memory: Memory
-) -> tuple[Snapshot, Memory]:
-    reader = Reader(settings)
-    with vault.draft() as draft:
-        walk = Walk(reader, draft, settings.snapshots, forced, lambda: vault.is_cancelled)
+    store: BlockingStore, settings: Settings, root: Path, forced: Collection[str], cache: StatCache
+) -> tuple[Snapshot, StatCache]:
+    reader = FileReader(settings)
+    with store.writer() as writer:
+        walk = Walk(reader, writer, settings.snapshots, forced, lambda: store.is_cancelled)
         try:
             with closing_fd(reader.open_root(root)) as fd:
-                digest, top = walk.folder(fd, "", ignoring.inherited(reader, root), memory.top)
+                digest, top = walk.folder(fd, "", ignoring.inherited(reader, root), cache.top)
         except (OSError, LeftOut) as error:
-            return draft.fail(explain_root(root, error)), memory
-        snapshot = draft.finish(digest, walk.lacks, builds_on=memory.snapshot_id)
-    return snapshot, Memory(snapshot.id, top, walk.entries)
+            return writer.fail(explain_root(root, error)), cache
+        snapshot = writer.finish(digest, walk.lacks, builds_on=cache.snapshot_id)
+    return snapshot, StatCache(snapshot.id, top, walk.entries)
 
 
-def amend(vault: Vault, settings: Settings, snapshot: Snapshot, root: Path, path: str) -> Snapshot:
+def amend(store: BlockingStore, settings: Settings, snapshot: Snapshot, root: Path, path: str) -> Snapshot:
     names = path.split("/")
-    listings = vault.read(lambda tx: _listings_down_to_ignored(tx, snapshot.id, names))
+    listings = store.read(lambda tx: _listings_down_to_ignored(tx, snapshot.id, names))
     if not listings:
         return snapshot
     names = names[: len(listings)]
     ignored = "/".join(names)
-    with vault.draft() as draft:
-        walk = Walk(Reader(settings), draft, settings.snapshots, [path], lambda: vault.is_cancelled)
+    with store.writer() as writer:
+        walk = Walk(FileReader(settings), writer, settings.snapshots, [path], lambda: store.is_cancelled)
         try:
             with open_disk(root, settings) as disk, disk.folder(split(ignored)[0]) as fd:
                 node = walk.ignored_entry(fd, ignored)
@@ -75,7 +75,9 @@ def amend(vault: Vault, settings: Settings, snapshot: Snapshot, root: Path, path
             node = None
         except Conflict:  # the workspace is gone, so the path stays unknown
             return snapshot
-        return draft.finish(_graft(draft, listings, names, node), (*snapshot.lacks, *walk.lacks), snapshot.id)
+        return writer.finish(
+            _graft(writer, listings, names, node), (*snapshot.lacks, *walk.lacks), snapshot.id
+        )
 
 
 def _listings_down_to_ignored(tx: Transaction, snapshot_id: int, names: list[str]) -> list[trees.Entries]:
@@ -91,31 +93,33 @@ def _listings_down_to_ignored(tx: Transaction, snapshot_id: int, names: list[str
     return []
 
 
-def _graft(draft: Draft, listings: list[trees.Entries], names: list[str], node: FileNode | None) -> bytes:
+def _graft(
+    writer: SnapshotWriter, listings: list[trees.Entries], names: list[str], node: FileNode | None
+) -> bytes:
     """The hash of the first listing, once `node` is at the end of `names`."""
     entries = listings[0]
     replaced = entries.pop(names[0])
     if len(names) > 1:
-        node = replaced._replace(hash=_graft(draft, listings[1:], names[1:], node))
+        node = replaced._replace(hash=_graft(writer, listings[1:], names[1:], node))
     if node:
         entries[names[0]] = node
-    return trees.build(draft, entries).hash
+    return trees.build(writer, entries).hash
 
 
-def record(draft: Draft, moves: Sequence[Move]) -> Step:
+def record(writer: SnapshotWriter, moves: Sequence[Move]) -> Step:
     """Two snapshots that differ by just these moves, and hold nothing else but the folders around them."""
     around = {folder: FileNode(Kind.FOLDER, 0o755) for move in moves for folder in ancestors(move.path)}
-    before = _store(draft, {**around, **{move.path: move.current for move in moves}})
-    after = _store(draft, {**around, **{move.path: move.target for move in moves}})
+    before = _write_nodes(writer, {**around, **{move.path: move.current for move in moves}})
+    after = _write_nodes(writer, {**around, **{move.path: move.target for move in moves}})
     return Step(before.id, after.id)
 
 
-def _store(draft: Draft, nodes: dict[str, FileNode | None]) -> Snapshot:
+def _write_nodes(writer: SnapshotWriter, nodes: dict[str, FileNode | None]) -> Snapshot:
     listings: dict[str, trees.Entries] = {}
     for path in sorted(nodes, reverse=True):
         if node := nodes[path]:
             if is_folder(node):
-                node = node._replace(hash=trees.build(draft, listings.pop(path, {})).hash)
+                node = node._replace(hash=trees.build(writer, listings.pop(path, {})).hash)
             folder, name = split(path)
             listings.setdefault(folder, {})[name] = node
-    return draft.finish(trees.build(draft, listings.get("", {})).hash)
+    return writer.finish(trees.build(writer, listings.get("", {})).hash)

@@ -9,7 +9,7 @@ from pathlib import Path
 from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.workspace.changes import FileNode, Kind, Reason, join, split, unknown
-from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, closing_fd, explain_root, lstat
+from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, explain_root, lstat
 
 
 class Blocked(Exception):
@@ -20,7 +20,7 @@ class Blocked(Exception):
 
 
 class Disk:
-    def __init__(self, root: int, reader: Reader) -> None:
+    def __init__(self, root: int, reader: FileReader) -> None:
         self._root, self._reader = root, reader
         self._names: dict[str, set[str]] = {}
 
@@ -84,7 +84,7 @@ class Disk:
 
 @contextmanager
 def open_disk(root: Path, settings: Settings) -> Iterator[Disk]:
-    reader = Reader(settings)
+    reader = FileReader(settings)
     try:
         fd = reader.open_root(root)
     except (OSError, LeftOut) as error:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from respool.workspace.changes import Reason
 from respool.workspace.patterns import parse
-from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, closing_fd, lstat
+from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, lstat
 
 MAX_IGNORE_FILE_BYTES = 2**18
 
@@ -34,14 +34,14 @@ def descend(rules: Rules, name: str) -> Rules:
     return tuple([IgnoreFile(text, below + os.fsencode(name) + b"/") for text, below in rules])
 
 
-def with_own(rules: Rules, reader: Reader, folder: int, names: list[str]) -> Rules:
+def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str]) -> Rules:
     """Add a folder's own ignore files to those it inherits. A repository inherits none."""
     if ".git" in names:
         rules = _read(reader, folder, ".git", "info", "exclude")
     return _read(reader, folder, ".gitignore") + rules if ".gitignore" in names else rules
 
 
-def inherited(reader: Reader, root: Path) -> Rules:
+def inherited(reader: FileReader, root: Path) -> Rules:
     """The rules of a repository around the workspace, unless they ignore the workspace itself."""
     top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
     rules: Rules = ()
@@ -58,7 +58,7 @@ def inherited(reader: Reader, root: Path) -> Rules:
     return rules
 
 
-def _read(reader: Reader, folder: int, *path: str) -> Rules:
+def _read(reader: FileReader, folder: int, *path: str) -> Rules:
     """Like git, this follows no link. Rules that cannot be read might guard secrets, so that is a fault."""
     try:
         with ExitStack() as stack:

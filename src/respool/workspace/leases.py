@@ -8,7 +8,7 @@ from respool.store.db.database import Database
 from respool.store.tables import snapshots
 
 
-class Leases:
+class BlobHolds:
     """A task, such as a request or a run, holds the snapshots that it took until it ends."""
 
     def __init__(self, db: Database) -> None:

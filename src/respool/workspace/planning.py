@@ -26,7 +26,7 @@ _NEW_FOLDER = FileNode(Kind.FOLDER, 0o755)
 
 
 @dataclass(slots=True)
-class _Course:
+class _NetChange:
     """What the steps do to one path."""
 
     expected: FileNode | None
@@ -37,45 +37,45 @@ class _Course:
 
 
 def plan(disk: Disk, steps: Sequence[tuple[Step, Delta]]) -> Plan:
-    planner = _Planner(disk, _courses(steps))
+    planner = _Planner(disk, _net_changes(steps))
     uncovered = {path for _, delta in steps for path in delta.uncovered}
     return planner.plan(tuple(sorted(uncovered)))
 
 
-def _courses(steps: Sequence[tuple[Step, Delta]]) -> dict[str, _Course]:
-    courses: dict[str, _Course] = {}
+def _net_changes(steps: Sequence[tuple[Step, Delta]]) -> dict[str, _NetChange]:
+    changes: dict[str, _NetChange] = {}
     for step, delta in steps:
         for path, before, after in delta.changes:
-            course = courses.setdefault(path, _Course(before, before))
-            if course.target != before:
-                course.doubt = "changed_between"
+            change = changes.setdefault(path, _NetChange(before, before))
+            if change.target != before:
+                change.doubt = "changed_between"
             elif step.contested is True or path in (step.contested or ()):
-                course.doubt = course.doubt or "contested"
-            course.target = after
-            course.last_folder = before if is_folder(before) else course.last_folder
-    _keep_needed_folders(courses)
-    return courses
+                change.doubt = change.doubt or "contested"
+            change.target = after
+            change.last_folder = before if is_folder(before) else change.last_folder
+    _keep_needed_folders(changes)
+    return changes
 
 
-def _keep_needed_folders(courses: dict[str, _Course]) -> None:
+def _keep_needed_folders(changes: dict[str, _NetChange]) -> None:
     """One step may remove a folder in which another puts back someone else's file. That folder stays."""
-    for path in [path for path, course in courses.items() if course.target]:
+    for path in [path for path, change in changes.items() if change.target]:
         for folder in ancestors(path):
-            if (course := courses.get(folder)) and course.target is None:
-                course.target, course.is_kept = course.last_folder or _NEW_FOLDER, True
+            if (change := changes.get(folder)) and change.target is None:
+                change.target, change.is_kept = change.last_folder or _NEW_FOLDER, True
 
 
 class _Planner:
-    def __init__(self, disk: Disk, courses: dict[str, _Course]) -> None:
-        self._disk, self._courses = disk, courses
+    def __init__(self, disk: Disk, changes: dict[str, _NetChange]) -> None:
+        self._disk, self._changes = disk, changes
         self._moves: dict[str, Move] = {}
         self._conflicts: dict[str, ConflictReason] = {}
         self._followers: set[str] = set()
 
     def plan(self, uncovered: tuple[str, ...]) -> Plan:
-        paths = sorted(self._courses)  # a folder sorts before what is in it
+        paths = sorted(self._changes)  # a folder sorts before what is in it
         for path in paths:
-            self._add(path, self._courses[path])
+            self._add(path, self._changes[path])
         for path in reversed(paths):
             if (move := self._moves.get(path)) and is_folder(move.current) and not is_folder(move.target):
                 self._settle_removal(move)
@@ -90,12 +90,12 @@ class _Planner:
             followers=tuple(self._moves[path] for path in sorted(self._followers)),
         )
 
-    def _add(self, path: str, course: _Course) -> None:
-        move, has_folder = self._move(path, course.target)
-        came_and_went = course.expected is None and course.target is None
+    def _add(self, path: str, change: _NetChange) -> None:
+        move, has_folder = self._move(path, change.target)
+        came_and_went = change.expected is None and change.target is None
         if move.current == move.target or (came_and_went and move.current == unknown(Reason.BEHIND_LINK)):
             return
-        if reason := "changed_since" if move.current != course.expected else course.doubt:
+        if reason := "changed_since" if move.current != change.expected else change.doubt:
             self._conflicts[path] = reason
         if move.target and self._is_below_a_file(path):
             self._conflicts.setdefault(path, "no_folder")
@@ -115,14 +115,14 @@ class _Planner:
                 ), True
         except Blocked as blocked:
             # A link that the steps know of is just a thing in the folder's place. Any other may hide the path.
-            is_known_link = blocked.reason is Reason.BEHIND_LINK and blocked.path in self._courses
+            is_known_link = blocked.reason is Reason.BEHIND_LINK and blocked.path in self._changes
             return Move(
                 path, unknown(blocked.reason) if blocked.reason and not is_known_link else None, target
             ), False
 
     def _is_below_a_file(self, path: str) -> bool:
-        around = (self._courses.get(folder) for folder in ancestors(path))
-        return any(course and not is_folder(course.target) for course in around)
+        around = (self._changes.get(folder) for folder in ancestors(path))
+        return any(change and not is_folder(change.target) for change in around)
 
     def _make_missing_folders(self, path: str) -> None:
         for folder in ancestors(path):
@@ -147,7 +147,7 @@ class _Planner:
             self._conflicts.setdefault(move.path, "not_empty")
         elif not is_emptied:
             del self._moves[move.path]
-            if is_folder(self._courses[move.path].expected):
+            if is_folder(self._changes[move.path].expected):
                 self._conflicts.pop(move.path, None)
         elif move.path not in self._conflicts:
             self._followers.add(move.path)
@@ -160,7 +160,7 @@ class _Planner:
         self._followers |= kept - needed - self._conflicts.keys()
 
     def _is_kept(self, path: str) -> bool:
-        return path in self._courses and self._courses[path].is_kept
+        return path in self._changes and self._changes[path].is_kept
 
     def _is_clean(self, path: str) -> bool:
         return path in self._moves and path not in self._conflicts and path not in self._followers

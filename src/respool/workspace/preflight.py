@@ -6,21 +6,21 @@ import unicodedata
 from collections.abc import Sequence
 
 from respool.errors import Conflict
-from respool.workspace.blocking_store import Draft
+from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import Move, Reason, is_folder, shown, split
 from respool.workspace.disk import Blocked, Disk, is_locked
 from respool.workspace.reader import lstat
 
 
-def check(disk: Disk, draft: Draft, moves: Sequence[Move]) -> None:
-    """Raise unless the moves can be made. The bytes that they would destroy go into `draft`."""
+def check(disk: Disk, writer: SnapshotWriter, moves: Sequence[Move]) -> None:
+    """Raise unless the moves can be made. The bytes that they would destroy go into `writer`."""
     folders = {move.path for move in moves if is_folder(move.target)}
     removed = {move.path for move in moves if move.target is None}
     freed = set(map(_folded, removed))
     for move in moves:
         try:
             with disk.folder(split(move.path)[0]) as fd:
-                _keep_current(disk, draft, fd, move)
+                _keep_current(disk, writer, fd, move)
                 _check_writable(fd, move)
                 if (
                     move.current is None
@@ -55,7 +55,7 @@ def _no_way(path: str, blocked: Blocked) -> Conflict:
     return refusal(path, f"{shown(blocked.path)} is no longer a folder", "path_blocked")
 
 
-def _keep_current(disk: Disk, draft: Draft, fd: int, move: Move) -> None:
+def _keep_current(disk: Disk, writer: SnapshotWriter, fd: int, move: Move) -> None:
     node, data = disk.read(fd, move.path)
     if node and node.reason:
         cause = f"what is there now cannot be saved first ({node.reason.replace('_', ' ')}). Move it away"
@@ -63,7 +63,7 @@ def _keep_current(disk: Disk, draft: Draft, fd: int, move: Move) -> None:
     if node != move.current:
         raise refusal(move.path, "it has just changed. Try again", "workspace_changed")
     if node and node.hash:
-        draft.add(data, digest=node.hash)
+        writer.add(data, digest=node.hash)
 
 
 def _check_writable(fd: int, move: Move) -> None:

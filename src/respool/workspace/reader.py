@@ -27,7 +27,7 @@ class LeftOut(Exception):
         self.reason = reason
 
 
-class Reader:
+class FileReader:
     def __init__(self, settings: Settings) -> None:
         self._max_bytes = settings.snapshots.max_file_bytes
         # Known by identity, to catch hard links: closing any handle on the database drops SQLite's locks.
@@ -59,7 +59,7 @@ class Reader:
                 kind, (mode, data) = Kind.FILE, self._read_at_rest(file)
         return FileNode(kind, mode, len(data), hashlib.sha256(data).digest()), data
 
-    def with_limit(self, max_bytes: int) -> "Reader":
+    def with_limit(self, max_bytes: int) -> "FileReader":
         reader = copy(self)
         reader._max_bytes = max_bytes
         return reader

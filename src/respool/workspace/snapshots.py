@@ -12,13 +12,13 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
 from respool.workspace import capture, compare, exporting, planning, preflight
-from respool.workspace.blocking_store import Vault, describe
+from respool.workspace.blocking_store import BlockingStore, describe
 from respool.workspace.changes import Delta, FilePatch, Move, Plan, Snapshot, Step
 from respool.workspace.disk import open_disk
-from respool.workspace.leases import Leases
-from respool.workspace.memory import Memories
+from respool.workspace.leases import BlobHolds
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
+from respool.workspace.stat_cache import StatCaches
 
 T = TypeVar("T")
 
@@ -30,8 +30,8 @@ class Snapshots:
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._settings = db, settings
-        self._memories = Memories()
-        self._leases = Leases(db)
+        self._caches = StatCaches()
+        self._holds = BlobHolds(db)
         self._pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="workspace")
 
     async def take(self, root: Path, forced: Collection[str] = (), *, is_vital: bool = False) -> Snapshot:
@@ -41,7 +41,7 @@ class Snapshots:
         """
         paths = tuple(forced)
         return await self._make(
-            lambda vault: capture.take(vault, self._settings, self._memories, root, paths), is_vital=is_vital
+            lambda store: capture.take(store, self._settings, self._caches, root, paths), is_vital=is_vital
         )
 
     async def amend(self, snapshot_id: int, root: Path, path: str) -> Snapshot:
@@ -51,7 +51,7 @@ class Snapshots:
             raise _gone()
         if snapshot.status == "failed":
             return snapshot
-        return await self._make(lambda vault: capture.amend(vault, self._settings, snapshot, root, path))
+        return await self._make(lambda store: capture.amend(store, self._settings, snapshot, root, path))
 
     async def get(self, snapshot_id: int) -> Snapshot | None:
         def read(tx: Transaction) -> Snapshot | None:
@@ -61,16 +61,16 @@ class Snapshots:
         return await self._db.read(read)
 
     async def changes(self, from_id: int, to_id: int) -> Delta:
-        return await self._run(lambda vault: _delta(vault, Step(from_id, to_id)))
+        return await self._run(lambda store: _delta(store, Step(from_id, to_id)))
 
     async def patches(self, delta: Delta) -> list[FilePatch]:
-        return await self._run(lambda vault: Patcher(vault.blob).patches(delta))
+        return await self._run(lambda store: Patcher(store.blob).patches(delta))
 
     async def plan(self, root: Path, steps: Sequence[Step]) -> Plan:
         """What it takes to bring the folder through `steps`, in order. Nothing is changed or stored."""
 
-        def work(vault: Vault) -> Plan:
-            deltas = [(step, _delta(vault, step)) for step in steps]
+        def work(store: BlockingStore) -> Plan:
+            deltas = [(step, _delta(store, step)) for step in steps]
             with open_disk(root, self._settings) as disk:
                 return planning.plan(disk, deltas)
 
@@ -79,19 +79,19 @@ class Snapshots:
     async def check(self, root: Path, moves: Sequence[Move]) -> None:
         """Raise a `Conflict` unless the moves can be made and reversed. Stores what they would destroy."""
 
-        def work(vault: Vault) -> None:
-            with open_disk(root, self._settings) as disk, vault.draft() as draft:
-                preflight.check(disk, draft, moves)
-                capture.record(draft, moves)
+        def work(store: BlockingStore) -> None:
+            with open_disk(root, self._settings) as disk, store.writer() as writer:
+                preflight.check(disk, writer, moves)
+                capture.record(writer, moves)
 
         await self._make(work)
 
     async def as_step(self, moves: Sequence[Move]) -> Step:
         """Checked moves as a step from before them to after. Its snapshots keep the bytes of both ends."""
 
-        def work(vault: Vault) -> Step:
-            with vault.draft() as draft:
-                return capture.record(draft, moves)
+        def work(store: BlockingStore) -> Step:
+            with store.writer() as writer:
+                return capture.record(writer, moves)
 
         return await self._make(work)
 
@@ -101,39 +101,39 @@ class Snapshots:
         Returns the paths that it left alone because someone changed them after the check.
         """
 
-        def work(vault: Vault) -> list[str]:
+        def work(store: BlockingStore) -> list[str]:
             with open_disk(root, self._settings) as disk:
-                return Restore(disk, vault.blob).run(moves)
+                return Restore(disk, store.blob).run(moves)
 
         return await self._run(work)
 
     async def export(self, snapshot_id: int, folder: Path) -> None:
         """Write what a snapshot covers into a new or empty folder."""
-        await self._run(lambda vault: exporting.export(vault, self._settings, snapshot_id, folder))
+        await self._run(lambda store: exporting.export(store, self._settings, snapshot_id, folder))
 
     async def close(self) -> None:
-        await self._leases.close()
+        await self._holds.close()
 
-    async def _make(self, work: Callable[[Vault], T], *, is_vital: bool = False) -> T:
+    async def _make(self, work: Callable[[BlockingStore], T], *, is_vital: bool = False) -> T:
         """Clean-up leaves the snapshots that `work` makes alone until the calling task has ended."""
-        return await self._run(work, Vault(self._db, self._leases.holder(), is_vital=is_vital))
+        return await self._run(work, BlockingStore(self._db, self._holds.holder(), is_vital=is_vital))
 
-    async def _run(self, work: Callable[[Vault], T], vault: Vault | None = None) -> T:
+    async def _run(self, work: Callable[[BlockingStore], T], store: BlockingStore | None = None) -> T:
         """Run `work` on a thread. It never outlives the call: a walk stops if cancelled, and the rest finishes."""
-        vault = vault or Vault(self._db)
-        job = asyncio.get_running_loop().run_in_executor(self._pool, work, vault)
+        store = store or BlockingStore(self._db)
+        job = asyncio.get_running_loop().run_in_executor(self._pool, work, store)
         try:
             return await asyncio.shield(job)
         except asyncio.CancelledError:
-            vault.is_cancelled = True
+            store.is_cancelled = True
             await asyncio.gather(job, return_exceptions=True)
             raise
         except snapshots.Gone:
             raise _gone() from None
 
 
-def _delta(vault: Vault, step: Step) -> Delta:
-    return vault.read(lambda tx: compare.between(tx, step.from_id, step.to_id))
+def _delta(store: BlockingStore, step: Step) -> Delta:
+    return store.read(lambda tx: compare.between(tx, step.from_id, step.to_id))
 
 
 def _gone() -> Conflict:

@@ -1,6 +1,6 @@
 """Folder listings as blobs.
 
-A small listing is one leaf. A larger one is a branch, which deals its names out to eight smaller listings by
+A small listing is one leaf. A larger one is a branch, which spreads its names over eight smaller listings by
 their hashes. The shape depends on the entries alone, so equal folders have equal hashes, and changing one
 entry stores a few small blobs however large the folder is.
 """
@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from respool.store.db.transaction import Transaction
 from respool.store.tables.snapshots import read_blob
-from respool.workspace.blocking_store import Draft
+from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import FileNode, Kind, Reason, unknown
 
 T = TypeVar("T")
@@ -42,23 +42,27 @@ class Tree(NamedTuple):
             yield from part.items()
 
 
-def build(draft: Draft, entries: Entries, depth: int = 0) -> Tree:
+def build(writer: SnapshotWriter, entries: Entries, depth: int = 0) -> Tree:
     if len(entries) > LEAF_ENTRIES:
-        return _branch(draft, tuple(build(draft, hand, depth + 1) for hand in _deal(entries, depth)))
+        return _branch(
+            writer, tuple(build(writer, bucket, depth + 1) for bucket in _partition(entries, depth))
+        )
     data = _LEAF + b"".join(_encode(name, entries[name]) for name in sorted(entries))
-    return Tree(draft.add(data, (node.hash for node in entries.values() if node.hash)), len(entries), entries)
+    return Tree(
+        writer.add(data, (node.hash for node in entries.values() if node.hash)), len(entries), entries
+    )
 
 
-def update(draft: Draft, tree: Tree, edits: Mapping[str, FileNode | None], depth: int = 0) -> Tree:
+def update(writer: SnapshotWriter, tree: Tree, edits: Mapping[str, FileNode | None], depth: int = 0) -> Tree:
     """What `build` would give for the edited entries. `None` removes one."""
     if not edits:
         return tree
     removals = sum(node is None for node in edits.values())
     if tree.size - removals <= LEAF_ENTRIES:
         merged = {**dict(tree.items()), **edits}
-        return build(draft, {name: node for name, node in merged.items() if node}, depth)
-    hands = zip(tree.parts, _deal(edits, depth), strict=True)
-    return _branch(draft, tuple(update(draft, part, hand, depth + 1) for part, hand in hands))
+        return build(writer, {name: node for name, node in merged.items() if node}, depth)
+    buckets = zip(tree.parts, _partition(edits, depth), strict=True)
+    return _branch(writer, tuple(update(writer, part, bucket, depth + 1) for part, bucket in buckets))
 
 
 def entries_of(tx: Transaction, digest: bytes) -> Entries:
@@ -94,16 +98,16 @@ def _slot(name: str, depth: int) -> int:
     return hashlib.sha256(os.fsencode(name)).digest()[depth] % FAN_OUT
 
 
-def _deal(entries: Mapping[str, T], depth: int) -> list[dict[str, T]]:
-    hands: list[dict[str, T]] = [{} for _ in range(FAN_OUT)]
+def _partition(entries: Mapping[str, T], depth: int) -> list[dict[str, T]]:
+    buckets: list[dict[str, T]] = [{} for _ in range(FAN_OUT)]
     for name, node in entries.items():
-        hands[_slot(name, depth)][name] = node
-    return hands
+        buckets[_slot(name, depth)][name] = node
+    return buckets
 
 
-def _branch(draft: Draft, parts: tuple[Tree, ...]) -> Tree:
+def _branch(writer: SnapshotWriter, parts: tuple[Tree, ...]) -> Tree:
     hashes = [part.hash for part in parts]
-    return Tree(draft.add(_BRANCH + b"".join(hashes), hashes), sum(part.size for part in parts), {}, parts)
+    return Tree(writer.add(_BRANCH + b"".join(hashes), hashes), sum(part.size for part in parts), {}, parts)
 
 
 def _encode(name: str, node: FileNode) -> bytes:

@@ -8,11 +8,11 @@ from concurrent.futures import CancelledError
 
 from respool.config.workspace import SnapshotSettings
 from respool.workspace import ignoring, trees
-from respool.workspace.blocking_store import Draft
+from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import FileNode, Kind, Lack, Reason, ancestors, is_folder, join, split, unknown
 from respool.workspace.ignoring import Rules
-from respool.workspace.memory import BLANK, FolderMemory, Scope, Seen, settled_stamp
-from respool.workspace.reader import FOLDER_FLAGS, LeftOut, Reader, lstat, stamp_of
+from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, lstat, stamp_of
+from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, settled_stamp
 
 MAX_DEPTH = 100
 
@@ -22,24 +22,24 @@ _NO_NAMES: frozenset[str] = frozenset()
 class _Visit:
     """A folder that is being walked."""
 
-    __slots__ = ("fd", "folders", "memory", "path", "scope", "trusted")
+    __slots__ = ("fd", "folders", "cache", "path", "scope", "trusted")
 
-    def __init__(self, fd: int, path: str, scope: Scope, memory: FolderMemory) -> None:
-        self.fd, self.path, self.scope, self.memory = fd, path, scope, memory
-        self.trusted = memory.seen if memory.scope == scope else {}  # with the verdicts of the ignore rules
-        self.folders: dict[str, FolderMemory] = {}
+    def __init__(self, fd: int, path: str, scope: IgnoreScope, cache: FolderCache) -> None:
+        self.fd, self.path, self.scope, self.cache = fd, path, scope, cache
+        self.trusted = cache.seen if cache.scope == scope else {}  # with the verdicts of the ignore rules
+        self.folders: dict[str, FolderCache] = {}
 
 
 class Walk:
     def __init__(
         self,
-        reader: Reader,
-        draft: Draft,
+        reader: FileReader,
+        writer: SnapshotWriter,
         caps: SnapshotSettings,
         forced: Collection[str],
         is_cancelled: Callable[[], bool],
     ) -> None:
-        self._reader, self._draft, self._is_cancelled = reader, draft, is_cancelled
+        self._reader, self._writer, self._is_cancelled = reader, writer, is_cancelled
         self._forced = _names_by_folder(forced)
         self._max_entries = caps.max_files
         self._room = caps.max_total_bytes
@@ -48,8 +48,8 @@ class Walk:
         self.lacks: list[Lack] = []
 
     def folder(
-        self, fd: int, path: str, rules: Rules | None, memory: FolderMemory
-    ) -> tuple[bytes, FolderMemory]:
+        self, fd: int, path: str, rules: Rules | None, cache: FolderCache
+    ) -> tuple[bytes, FolderCache]:
         """The hash of an open folder's listing, and what to remember of it."""
         names = sorted(os.listdir(fd))
         if self.entries + len(names) > self._max_entries:
@@ -57,27 +57,27 @@ class Walk:
         self.entries += len(names)
         if rules is not None:
             rules = ignoring.with_own(rules, self._reader, fd, names)
-        visit = _Visit(fd, path, Scope(rules, self._forced.get(path, _NO_NAMES)), memory)
+        visit = _Visit(fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES)), cache)
         seen, edits = self._look_at_all(visit, names)
-        if memory.tree is None:
-            tree = trees.build(self._draft, edits)
+        if cache.tree is None:
+            tree = trees.build(self._writer, edits)
         else:
-            removals = dict.fromkeys(memory.seen.keys() - seen.keys())
-            tree = trees.update(self._draft, memory.tree, {**edits, **removals})
-        return tree.hash, FolderMemory(visit.scope, seen, visit.folders, tree)
+            removals = dict.fromkeys(cache.seen.keys() - seen.keys())
+            tree = trees.update(self._writer, cache.tree, {**edits, **removals})
+        return tree.hash, FolderCache(visit.scope, seen, visit.folders, tree)
 
     def ignored_entry(self, fd: int, path: str) -> FileNode | None:
         """An ignored entry of an open folder, with only the forced paths in it covered."""
         folder, name = split(path)
-        seen = self._look(_Visit(fd, folder, Scope(None, self._forced[folder]), BLANK), name)
+        seen = self._look(_Visit(fd, folder, IgnoreScope(None, self._forced[folder]), BLANK), name)
         return seen[1] if seen else None
 
     def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, FileNode]]:
         """All entries, and those that are new or changed. This loop is nearly all of a snapshot's time."""
         seen, edits = {}, {}
-        fd, recall, status_of = visit.fd, visit.trusted.get, os.stat
+        fd, cached, status_of = visit.fd, visit.trusted.get, os.stat
         for name in names:
-            known = recall(name)
+            known = cached(name)
             if known and known[0] and (size := known[1].size) <= self._room:
                 try:
                     if stamp_of(status_of(name, dir_fd=fd, follow_symlinks=False)) == known[0]:
@@ -88,7 +88,7 @@ class Walk:
                     pass  # the closer look says what is wrong
             if found := self._look(visit, name):
                 seen[name] = found
-                if found[1] != visit.memory.seen.get(name, (None, None))[1]:
+                if found[1] != visit.cache.seen.get(name, (None, None))[1]:
                     edits[name] = found[1]
         return seen, edits
 
@@ -132,7 +132,7 @@ class Walk:
             rules = None if is_only_forced else ignoring.descend(rules, name)
         fd = os.open(name, FOLDER_FLAGS, dir_fd=visit.fd)
         try:
-            digest, visit.folders[name] = self.folder(fd, path, rules, visit.memory.folders.get(name, BLANK))
+            digest, visit.folders[name] = self.folder(fd, path, rules, visit.cache.folders.get(name, BLANK))
         finally:
             os.close(fd)
         return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
@@ -141,12 +141,12 @@ class Walk:
         self._reader.admit(status)
         if status.st_size > self._room:
             raise LeftOut(Reason.TOO_MANY_BYTES)
-        stamp, node = visit.memory.seen.get(name, (None, None))
+        stamp, node = visit.cache.seen.get(name, (None, None))
         if not (node and node.hash and stamp == stamp_of(status)):
             stored = node and node.hash
             node, data = self._reader.read(visit.fd, name, status)
             if node.hash != stored:
-                self._draft.add(data, digest=node.hash)
+                self._writer.add(data, digest=node.hash)
         self._room -= node.size
         return node
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 from respool.agents.claude import files
 from respool.agents.claude.permissions import HOOKS
 from respool.agents.claude.turn import ClaudeTurn
-from respool.agents.claude.usage import Meter
+from respool.agents.claude.usage import UsageTracker
 from respool.agents.external.channel import Channel
 from respool.agents.external.driver import Abilities, AgentError, Driver, Launch, Product
 from respool.agents.external.program import Program
@@ -68,7 +68,7 @@ class ClaudeDriver(Driver):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._position = Position(str(uuid.uuid4()))
-        self._meter = Meter({})
+        self._tracker = UsageTracker({})
         self._turn: ClaudeTurn | None = None
 
     @classmethod
@@ -99,12 +99,12 @@ class ClaudeDriver(Driver):
         self._channel = Channel(program, lambda _: False)
         await self._initialize()
         if self._position.mark:
-            self._meter = Meter(await self._totals())
+            self._tracker = UsageTracker(await self._totals())
         return self._position
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
         position = self._turn.position if self._turn else self._position
-        self._turn = ClaudeTurn(self._channel, self._meter, record, position)
+        self._turn = ClaudeTurn(self._channel, self._tracker, record, position)
         return await self._turn.run(message)
 
     async def steer(self, message: UserMessage) -> None:

@@ -1,7 +1,7 @@
 """Claude Code's messages, which have the shapes of Anthropic's API, as entries."""
 
-from respool.agents.claude.usage import Meter
-from respool.agents.external.children import Children
+from respool.agents.claude.usage import UsageTracker
+from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.images import base64_of, image_from
 from respool.agents.external.recorder import Recorder
 from respool.history.entries import Stop, UserMessage, images, text_of
@@ -19,15 +19,15 @@ def content_of(message: UserMessage) -> str | list[JsonObject]:
     return [*blocks, *([{"type": "text", "text": text}] if text else [])] if blocks else text
 
 
-class Messages:
+class MessageRecorder:
     """Each block comes whole once it has streamed. What does not stream, such as a command's answer, only so."""
 
-    def __init__(self, record: Recorder, meter: Meter) -> None:
+    def __init__(self, record: Recorder, tracker: UsageTracker) -> None:
         self.is_streaming = False
         self.stop = Stop.DONE
         self._record = record
-        self._meter = meter
-        self._children = Children(record)
+        self._tracker = tracker
+        self._children = ChildAgentLog(record)
         self._step: JsonObject | None = None
         self._streamed: set[str] = set()
 
@@ -63,7 +63,7 @@ class Messages:
 
     async def of_child(self, call_id: str, message: JsonObject) -> None:
         if message["model"] != _NO_MODEL:
-            await self._meter.bill_child(self._record, message)
+            await self._tracker.bill_child(self._record, message)
         for block in message["content"]:
             if block["type"] == "text":
                 self._children.said(call_id, block["text"])
@@ -87,7 +87,7 @@ class Messages:
     async def bill_step(self) -> JsonObject | None:
         step, self._step, self.is_streaming = self._step, None, False
         if step and step["model"] != _NO_MODEL:
-            await self._meter.bill(self._record, step)
+            await self._tracker.bill(self._record, step)
         return step
 
     async def _begin_step(self, message: JsonObject) -> None:

@@ -3,7 +3,7 @@
 Its own settings may allow a call without asking anyone, so every call is held in a hook that runs before them.
 """
 
-from respool.agents.external.questions import ask_each
+from respool.agents.external.permissions import ask_each
 from respool.agents.external.recorder import Recorder
 from respool.history.approvals import Answer
 from respool.safe_json import JsonObject
@@ -29,7 +29,7 @@ _READERS = (
 _UNUSUAL_WRITES = ("safetyCheck", "workingDir")
 
 
-class Asker:
+class ClaudePermissions:
     def __init__(self, record: Recorder) -> None:
         self._record = record
         self._allowed: set[str] = set()

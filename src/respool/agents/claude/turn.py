@@ -4,9 +4,9 @@ import re
 import uuid
 from dataclasses import replace
 
-from respool.agents.claude.messages import Messages, content_of
-from respool.agents.claude.permissions import SUMMARY, Asker
-from respool.agents.claude.usage import Meter
+from respool.agents.claude.messages import MessageRecorder, content_of
+from respool.agents.claude.permissions import SUMMARY, ClaudePermissions
+from respool.agents.claude.usage import UsageTracker
 from respool.agents.external.channel import Channel
 from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
@@ -22,30 +22,30 @@ _LOG_IN = "Run `claude` and log in, or give the server ANTHROPIC_API_KEY."
 class ClaudeTurn:
     """`position` names the last row that we know Claude Code to write, which it may not have done yet."""
 
-    def __init__(self, channel: Channel, meter: Meter, record: Recorder, position: Position) -> None:
+    def __init__(self, channel: Channel, tracker: UsageTracker, record: Recorder, position: Position) -> None:
         self.position = position
         self.is_aborted = False
         self._channel = channel
-        self._meter = meter
+        self._tracker = tracker
         self._record = record
-        self._messages = Messages(record, meter)
-        self._asker = Asker(record)
-        self._errands = SideTasks()
+        self._messages = MessageRecorder(record, tracker)
+        self._permissions = ClaudePermissions(record)
+        self._side_tasks = SideTasks()
         self._requests: dict[str, JsonObject] = {}
         self._unfinished: set[str] = set()
         self._untaken: dict[str, UserMessage | None] = {}
         self._summary = ""
-        self._unseen_calls_were: Purpose = "turn"
+        self._unseen_purpose: Purpose = "turn"
         self._failure: Ending | None = None
         self._fault: str | None = None
 
     async def run(self, message: UserMessage) -> Ending:
         await self._send(message, is_steering=False)
         try:
-            await self._errands.beside(self._follow())
+            await self._side_tasks.beside(self._follow())
         finally:
             await self._messages.bill_step()
-            await self._meter.release(self._record)
+            await self._tracker.release(self._record)
         return self._failure or Ending(Status.COMPLETED)
 
     async def steer(self, message: UserMessage) -> None:
@@ -72,7 +72,7 @@ class ClaudeTurn:
                 await self._take(event)
             while self._requests and not self._messages.is_streaming:
                 request_id = next(iter(self._requests))
-                self._errands.start(request_id, self._answer(request_id, self._requests.pop(request_id)))
+                self._side_tasks.start(request_id, self._answer(request_id, self._requests.pop(request_id)))
 
     async def _take(self, event: JsonObject) -> None:
         match event:
@@ -89,7 +89,7 @@ class ClaudeTurn:
             case {"type": "command_lifecycle", "state": state} if state not in ("queued", "started"):
                 self._unfinished.discard(event["command_uuid"])
             case {"type": "conversation_reset"}:
-                self._meter.reset()
+                self._tracker.reset()
                 self._record.warn("conversation_cleared", "Claude Code has forgotten the turns before this.")
             case _:
                 self._control(event)
@@ -102,7 +102,7 @@ class ClaudeTurn:
                     self._summary = _summary_in(request["input"].get("compact_summary") or "")
             case {"type": "control_cancel_request", "request_id": request_id}:
                 self._requests.pop(request_id, None)
-                self._errands.cancel(request_id)
+                self._side_tasks.cancel(request_id)
 
     async def _assistant(self, event: JsonObject) -> None:
         self.position = replace(self.position, mark=event["uuid"])
@@ -122,7 +122,7 @@ class ClaudeTurn:
     async def _system(self, event: JsonObject) -> None:
         match event:
             case {"subtype": "compact_boundary", "compact_metadata": details}:
-                self._unseen_calls_were = "summary"
+                self._unseen_purpose = "summary"
                 kept = int(any(name.startswith("preserved") for name in details))
                 is_manual = details.get("trigger") == "manual"
                 await self._record.compacted(
@@ -135,8 +135,8 @@ class ClaudeTurn:
 
     async def _result(self, event: JsonObject) -> None:
         await self._messages.end_step()
-        await self._meter.settle(self._record, event.get("modelUsage") or {}, self._unseen_calls_were)
-        self._unseen_calls_were, self._failure = "turn", None
+        await self._tracker.settle(self._record, event.get("modelUsage") or {}, self._unseen_purpose)
+        self._unseen_purpose, self._failure = "turn", None
         if event.get("is_error"):
             reason = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
             if self._fault == "authentication_failed":
@@ -148,7 +148,7 @@ class ClaudeTurn:
 
     async def _answer(self, request_id: str, request: JsonObject) -> None:
         """After an abort there is no answer: a refusal would make it ask the model again."""
-        answer = await self._asker.answer(request)
+        answer = await self._permissions.answer(request)
         response: JsonObject = {"subtype": "success", "request_id": request_id, "response": answer}
         if answer is None:
             response = {"subtype": "error", "request_id": request_id, "error": "Respool cannot answer this."}

@@ -12,7 +12,7 @@ _OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_t
 _OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
 
 
-class Meter:
+class UsageTracker:
     """`totals` are those that the process started with. If they are unknown, its first total bills nothing."""
 
     def __init__(self, totals: JsonObject | None) -> None:

@@ -20,42 +20,42 @@ async def answer(channel: Channel, record: Recorder, request: JsonObject, item: 
     await channel.program.send({"id": request["id"]} | reply)
 
 
-async def _command(record: Recorder, asked: JsonObject, item: JsonObject) -> JsonObject:
+async def _command(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
     """Input for a running command, or a way to the network, is not what a rule about that command allows."""
-    command = script_of(as_text(asked.get("command") or item.get("command")))
-    is_plain = asked.get("kind", "command") == "command" and not asked.get("networkApprovalContext")
+    command = script_of(as_text(params.get("command") or item.get("command")))
+    is_plain = params.get("kind", "command") == "command" and not params.get("networkApprovalContext")
     more = {
-        name: asked[name]
+        name: params[name]
         for name in ("cwd", "networkApprovalContext", "additionalPermissions")
-        if asked.get(name)
+        if params.get(name)
     }
     given = await record.approve(
-        asked.get("itemId"),
+        params.get("itemId"),
         "exec_command",
         {"command": command} | more,
         "execute",
         command=command if is_plain else None,
-        text=as_text(asked.get("reason")) or None,
+        text=as_text(params.get("reason")) or None,
     )
     return {"decision": "accept" if given.is_allowed else "decline"}
 
 
-async def _patch(record: Recorder, asked: JsonObject, item: JsonObject) -> JsonObject:
+async def _patch(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
     name, arguments = call_of(item) or ("apply_patch", {})
-    reason = as_text(asked.get("reason")) or None
-    given = await record.approve(asked.get("itemId"), name, arguments, "write", text=reason)
+    reason = as_text(params.get("reason")) or None
+    given = await record.approve(params.get("itemId"), name, arguments, "write", text=reason)
     return {"decision": "accept" if given.is_allowed else "decline"}
 
 
-async def _permissions(record: Recorder, asked: JsonObject, item: JsonObject) -> JsonObject:
-    wanted, reason = as_object(asked.get("permissions")), as_text(asked.get("reason")) or None
+async def _permissions(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    wanted, reason = as_object(params.get("permissions")), as_text(params.get("reason")) or None
     given = await record.approve(None, "request_permissions", wanted, "execute", text=reason)
     return {"permissions": wanted if given.is_allowed else {}, "scope": "turn"}
 
 
-async def _questions(record: Recorder, asked: JsonObject, item: JsonObject) -> JsonObject:
+async def _questions(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
     answers = {}
-    for question in as_objects(asked.get("questions")):
+    for question in as_objects(params.get("questions")):
         choices = tuple(as_text(option.get("label")) for option in as_objects(question.get("options")))
         given = await record.ask(None, "question", as_text(question.get("question")), choices)
         answers[as_text(question.get("id"))] = {
@@ -64,22 +64,22 @@ async def _questions(record: Recorder, asked: JsonObject, item: JsonObject) -> J
     return {"answers": answers}
 
 
-async def _elicitation(record: Recorder, asked: JsonObject, item: JsonObject) -> JsonObject:
+async def _elicitation(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
     """Codex asks about an MCP tool in this way too. A form with fields is declined."""
-    meta, message = as_object(asked.get("_meta")), as_text(asked.get("message"))
-    if as_object(asked.get("requestedSchema")).get("properties"):
+    meta, message = as_object(params.get("_meta")), as_text(params.get("message"))
+    if as_object(params.get("requestedSchema")).get("properties"):
         record.warn(
             "agent_form_declined", f"An MCP server's form cannot be shown, and was declined: {message}"
         )
         return {"action": "decline"}
     if meta.get("codex_approval_kind") == "mcp_tool_call":
         name, arguments = call_of(item) or (
-            f"mcp__{asked.get('serverName')}",
+            f"mcp__{params.get('serverName')}",
             as_object(meta.get("tool_params")),
         )
         given = await record.approve(item.get("id"), name, arguments, "execute", text=message)
     else:
-        given = await record.ask(None, "question", f"{message}\n{as_text(asked.get('url'))}".strip())
+        given = await record.ask(None, "question", f"{message}\n{as_text(params.get('url'))}".strip())
     return {"action": "accept", "content": {}} if given.is_allowed else {"action": "decline"}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from respool.agents.codex import items, requests
 from respool.agents.codex.rpc import call
 from respool.agents.external.channel import Channel
-from respool.agents.external.children import Children
+from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position, Summary
 from respool.history.runs import Ending, Status
@@ -38,7 +38,7 @@ class CodexTurn:
         self._running: dict[str, JsonObject] = {}
         self._left_running: set[str] = set()
         self._streamed: set[str] = set()
-        self._children = Children(record)
+        self._children = ChildAgentLog(record)
         self._inputs = 0
         self._is_compacting = False
         self._is_unbilled = False
@@ -56,27 +56,27 @@ class CodexTurn:
                 await self._record.bill(self._model_of(self._thread.position.session), None, None)
 
     async def _take(self, event: JsonObject) -> Ending | None:
-        method, told = as_text(event.get("method")), as_object(event.get("params"))
-        item, turn = as_object(told.get("item")), as_object(told.get("turn"))
-        is_own_thread = told.get("threadId") == self._thread.position.session
+        method, params = as_text(event.get("method")), as_object(event.get("params"))
+        item, turn = as_object(params.get("item")), as_object(params.get("turn"))
+        is_own_thread = params.get("threadId") == self._thread.position.session
         if method == "turn/started" and is_own_thread:
             await self._started(as_text(turn.get("id")))
-        is_own = is_own_thread and self.id is not None and told.get("turnId", turn.get("id")) == self.id
+        is_own = is_own_thread and self.id is not None and params.get("turnId", turn.get("id")) == self.id
         if method == "item/started":
             self._running[as_text(item.get("id"))] = item
         if "id" in event:
             self._channel.answer(
-                event["id"], requests.answer(self._channel, self._record, event, self._about(told))
+                event["id"], requests.answer(self._channel, self._record, event, self._about(params))
             )
         elif method == "serverRequest/resolved":
-            await self._channel.withdraw(told.get("requestId"))
+            await self._channel.withdraw(params.get("requestId"))
         elif method == "thread/tokenUsage/updated":
-            await self._usage(told, is_own=is_own, is_repeat=is_own_thread and not is_own)
+            await self._usage(params, is_own=is_own, is_repeat=is_own_thread and not is_own)
         elif is_own and method == "turn/completed":
             await self._end_step()
             return _ending_of(turn)
         elif is_own:
-            await self._progress(method, told, item)
+            await self._progress(method, params, item)
         if method == "item/completed":
             self._running.pop(as_text(item.get("id")), None)
             if not is_own_thread:
@@ -94,13 +94,15 @@ class CodexTurn:
         if turn_id == self.id:
             self.has_started.set()
 
-    def _about(self, asked: JsonObject) -> JsonObject:
+    def _about(self, params: JsonObject) -> JsonObject:
         """An MCP server's request names no item, so it counts only if that server has just one call."""
-        calls = [each for each in self._running.values() if each.get("server", "") == asked.get("serverName")]
-        return self._running.get(as_text(asked.get("itemId")), calls[0] if len(calls) == 1 else {})
+        calls = [
+            each for each in self._running.values() if each.get("server", "") == params.get("serverName")
+        ]
+        return self._running.get(as_text(params.get("itemId")), calls[0] if len(calls) == 1 else {})
 
-    async def _progress(self, method: str, told: JsonObject, item: JsonObject) -> None:
-        item_id, delta = as_text(told.get("itemId")), as_text(told.get("delta"))
+    async def _progress(self, method: str, params: JsonObject, item: JsonObject) -> None:
+        item_id, delta = as_text(params.get("itemId")), as_text(params.get("delta"))
         match method:
             case "item/agentMessage/delta" | "item/plan/delta":
                 self._streamed.add(item_id)
@@ -108,7 +110,7 @@ class CodexTurn:
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
                 self._streamed.add(item_id)
                 self._record.reasoning(delta)
-            case "item/reasoning/summaryPartAdded" if told.get("summaryIndex"):
+            case "item/reasoning/summaryPartAdded" if params.get("summaryIndex"):
                 self._record.reasoning("\n\n")
             case "item/commandExecution/outputDelta":
                 self._record.output(item_id, delta)
@@ -116,8 +118,8 @@ class CodexTurn:
                 self._item_started(item)
             case "item/completed":
                 await self._item_completed(item)
-            case "error" if told.get("willRetry"):
-                error = as_object(told.get("error"))
+            case "error" if params.get("willRetry"):
+                error = as_object(params.get("error"))
                 self._record.warn(
                     "agent_retried", as_text(error.get("additionalDetails") or error.get("message"))
                 )
@@ -157,9 +159,9 @@ class CodexTurn:
         elif self._record.steering:
             await self._record.steered(self._record.steering[0])
 
-    async def _usage(self, told: JsonObject, *, is_own: bool, is_repeat: bool) -> None:
+    async def _usage(self, params: JsonObject, *, is_own: bool, is_repeat: bool) -> None:
         """Codex repeats its last report on a resume and around a compaction. Only a new total means a new call."""
-        thread_id, reported = as_text(told.get("threadId")), as_object(told.get("tokenUsage"))
+        thread_id, reported = as_text(params.get("threadId")), as_object(params.get("tokenUsage"))
         known, self._thread.totals[thread_id] = self._thread.totals.get(thread_id), reported.get("total")
         # In a thread that was just resumed, a compaction opens with the report of the turn before.
         if is_repeat or known == reported.get("total") or (known is None and is_own and self._is_compacting):

@@ -10,7 +10,7 @@ from respool.safe_json import JsonObject, cleaned
 _LINE_LENGTH = 500
 
 
-class Children:
+class ChildAgentLog:
     def __init__(self, record: Recorder) -> None:
         self._record = record
         self._lines: defaultdict[str, list[str]] = defaultdict(list)

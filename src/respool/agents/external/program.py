@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 MAX_LINE_BYTES = 128 * 2**20
 
 _LARGE_LINE_BYTES = 2**20
-_LAST_WORDS_BYTES = 2000
+_STDERR_TAIL_BYTES = 2000
 
 
 class Program:
     def __init__(self, title: str, tree: ProcessTree) -> None:
         self.title = title
         self._tree = tree
-        self._last_words = b""
+        self._stderr_tail = b""
         self._watcher = asyncio.gather(self._keep_stderr(), self._end_with_command())
 
     @classmethod
@@ -92,9 +92,9 @@ class Program:
     async def exit_error(self) -> AgentError:
         code = await self.exit_code()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
-        last_words = clean(self._last_words.decode(errors="replace")).strip()
+        stderr_tail = clean(self._stderr_tail.decode(errors="replace")).strip()
         return AgentError(
-            f"{self.title} {how}" + (f": {last_words}" if last_words else "."), code="agent_exited"
+            f"{self.title} {how}" + (f": {stderr_tail}" if stderr_tail else "."), code="agent_exited"
         )
 
     async def end(self) -> None:
@@ -102,7 +102,7 @@ class Program:
 
     async def _keep_stderr(self) -> None:
         while data := await self._tree.stderr.read(MAX_LINE_BYTES):
-            self._last_words = (self._last_words + data)[-_LAST_WORDS_BYTES:]
+            self._stderr_tail = (self._stderr_tail + data)[-_STDERR_TAIL_BYTES:]
 
     async def _end_with_command(self) -> None:
         """Its tools would live on, and could hold its output open."""

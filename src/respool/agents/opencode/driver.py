@@ -7,7 +7,7 @@ from typing import Any
 from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Driver, Launch, Product
 from respool.agents.external.images import base64_of
 from respool.agents.external.recorder import Recorder
-from respool.agents.opencode.server import TITLE, NotFound, Server
+from respool.agents.opencode.server import TITLE, OpenCodeNotFound, OpenCodeServer
 from respool.agents.opencode.turn import OpenCodeTurn
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
@@ -36,7 +36,7 @@ class OpenCodeDriver(Driver):
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        self._server = Server(launch)
+        self._server = OpenCodeServer(launch)
         self._session = ""
         self._turn: OpenCodeTurn | None = None
 
@@ -125,7 +125,7 @@ class OpenCodeDriver(Driver):
     async def _require(self, position: Position, path: str = "") -> Any:
         try:
             return await self._server.get(f"/session/{position.session}{path}")
-        except NotFound:
+        except OpenCodeNotFound:
             raise _lost(position) from None
 
     async def _require_workspace(self, session: JsonObject) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from respool.agents.external.children import Children
+from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.images import image_from
 from respool.agents.external.recorder import Recorder
 from respool.history.entries import Stop
@@ -28,7 +28,7 @@ class _Step:
     shown: set[str] = field(default_factory=set)
 
 
-class Parts:
+class PartRecorder:
     """`summary` is the text of the last compaction."""
 
     def __init__(self, record: Recorder, session: str) -> None:
@@ -37,7 +37,7 @@ class Parts:
         self._record = record
         self._session = session
         self._steps: dict[str, _Step] = {}
-        self._children = Children(record)
+        self._children = ChildAgentLog(record)
         self._started_by: dict[str, str] = {}
         self._call_ids: dict[str, str] = {}
         self._running: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from respool.agents.external.questions import ask_each
+from respool.agents.external.permissions import ask_each
 from respool.agents.external.recorder import Recorder
-from respool.agents.opencode.parts import Parts
-from respool.agents.opencode.server import NotFound, Server
+from respool.agents.opencode.parts import PartRecorder
+from respool.agents.opencode.server import OpenCodeNotFound, OpenCodeServer
 from respool.safe_json import JsonObject
 from respool.tools.base import Effect
 
@@ -21,10 +21,10 @@ _READERS = (
 _MAX_PLAN_LENGTH = 2**20
 
 
-class Asker:
+class OpenCodePermissions:
     """After an abort nothing is answered: a refusal would make OpenCode ask the model again."""
 
-    def __init__(self, server: Server, record: Recorder, parts: Parts) -> None:
+    def __init__(self, server: OpenCodeServer, record: Recorder, parts: PartRecorder) -> None:
         self.is_aborted = False
         self.plan_feedback: str | None = None
         self._server = server
@@ -76,7 +76,7 @@ class Asker:
 
     async def _reply(self, path: str, body: JsonObject) -> None:
         if not self.is_aborted:
-            with suppress(NotFound):  # One rejection withdraws the session's other requests.
+            with suppress(OpenCodeNotFound):  # One rejection withdraws the session's other requests.
                 await self._server.post(path, body)
 
 

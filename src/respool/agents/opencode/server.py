@@ -26,11 +26,11 @@ _ADDRESS = re.compile(rb"listening on (http://127\.0\.0\.1:\d+)")
 _GATE_SECONDS = 10
 
 
-class NotFound(AgentError):
+class OpenCodeNotFound(AgentError):
     pass
 
 
-class Server:
+class OpenCodeServer:
     """`channel` has the server's events, and those of our plugin."""
 
     channel: Channel
@@ -110,7 +110,7 @@ class Server:
         except aiohttp.ClientError as error:
             raise await self._broken(error) from None
         if reply.status >= 300:
-            refusal = NotFound if reply.status == 404 else AgentError
+            refusal = OpenCodeNotFound if reply.status == 404 else AgentError
             raise refusal(f"OpenCode answered {reply.status}: {reason_of(await self._read(reply))}")
         return reply
 

@@ -9,9 +9,9 @@ import secrets
 from respool.agents.external.driver import AgentError
 from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
-from respool.agents.opencode.parts import Parts
-from respool.agents.opencode.permissions import Asker
-from respool.agents.opencode.server import Server, reason_of
+from respool.agents.opencode.parts import PartRecorder
+from respool.agents.opencode.permissions import OpenCodePermissions
+from respool.agents.opencode.server import OpenCodeServer, reason_of
 from respool.agents.protocol import Position, Summary
 from respool.history.entries import Trigger, UserMessage
 from respool.history.runs import Ending, Status
@@ -24,15 +24,15 @@ _LONGEST_TAIL = 200
 class OpenCodeTurn:
     """`mark` is the last message that the turn has added."""
 
-    def __init__(self, server: Server, record: Recorder, session: str) -> None:
+    def __init__(self, server: OpenCodeServer, record: Recorder, session: str) -> None:
         self.mark: str | None = None
         self._server = server
         self._record = record
         self._session = session
         self._path = f"/session/{session}"
-        self._parts = Parts(record, session)
-        self._asker = Asker(server, record, self._parts)
-        self._errands = SideTasks()
+        self._parts = PartRecorder(record, session)
+        self._permissions = OpenCodePermissions(server, record, self._parts)
+        self._side_tasks = SideTasks()
         self._messages: list[str] = []
         self._untaken: dict[str, UserMessage] = {}
         self._steering = asyncio.Lock()
@@ -42,13 +42,13 @@ class OpenCodeTurn:
         self._failure: Ending | None = None
 
     async def run(self, action: str, body: JsonObject) -> Ending:
-        self._errands.start("request", self._request(action, body))
+        self._side_tasks.start("request", self._request(action, body))
         try:
-            await self._errands.beside(self._follow())
+            await self._side_tasks.beside(self._follow())
         finally:
             self._is_over = True
             await self._parts.bill_the_rest()
-        await self._tidy()
+        await self._clean_up()
         return self._failure or Ending(Status.COMPLETED)
 
     async def steer(self, message: UserMessage, body: JsonObject) -> None:
@@ -59,7 +59,7 @@ class OpenCodeTurn:
                 self._untaken[added["info"]["id"]] = message
 
     async def abort(self) -> None:
-        self._asker.is_aborted = True
+        self._permissions.is_aborted = True
         await self._server.post(f"{self._path}/abort")
 
     async def _request(self, action: str, body: JsonObject) -> None:
@@ -90,17 +90,17 @@ class OpenCodeTurn:
             case "message.part.delta":
                 self._parts.delta(details)
             case "gate.asked":
-                self._errands.start(details["id"], self._asker.gate(details))
+                self._side_tasks.start(details["id"], self._permissions.gate(details))
             case "permission.asked":
-                self._errands.start(details["id"], self._asker.permission(details))
+                self._side_tasks.start(details["id"], self._permissions.permission(details))
             case "question.asked":
-                self._errands.start(details["id"], self._asker.question(details))
+                self._side_tasks.start(details["id"], self._permissions.question(details))
             case "permission.replied":
-                self._errands.cancel(details["requestID"])
+                self._side_tasks.cancel(details["requestID"])
             case _ if details.get("sessionID") == self._session:
-                await self._news(kind, details)
+                await self._session_event(kind, details)
 
-    async def _news(self, kind: str, details: JsonObject) -> None:
+    async def _session_event(self, kind: str, details: JsonObject) -> None:
         match kind, details:
             case "session.error", {"error": error}:
                 self._failure = _failure_of(error)
@@ -146,12 +146,12 @@ class OpenCodeTurn:
                     break
         return max(kept, 1)
 
-    async def _tidy(self) -> None:
+    async def _clean_up(self) -> None:
         """Steering that came too late is queued again, so it must not stay in OpenCode's conversation."""
         async with self._steering:
             for message_id in self._untaken:
                 await self._server.request("DELETE", f"{self._path}/message/{message_id}")
-        if (feedback := self._asker.plan_feedback) and not self._asker.is_aborted:
+        if (feedback := self._permissions.plan_feedback) and not self._permissions.is_aborted:
             parts = [{"type": "text", "text": feedback}]
             await self._server.post(f"{self._path}/message", {"parts": parts, "noReply": True})
 

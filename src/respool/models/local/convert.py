@@ -17,16 +17,16 @@ _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
 
 @dataclass(frozen=True)
-class Model:
+class SourceModel:
     name: str
     config: dict[str, Any]
     tokenizer: dict[str, Any]
 
 
-def describe(name: str, config: Path, tokenizer: Path) -> Model:
+def describe(name: str, config: Path, tokenizer: Path) -> SourceModel:
     """Refuses other families: most would convert without an error, and then talk nonsense."""
     try:
-        model = Model(name, json.loads(config.read_bytes()), json.loads(tokenizer.read_bytes()))
+        model = SourceModel(name, json.loads(config.read_bytes()), json.loads(tokenizer.read_bytes()))
     except ValueError as error:
         raise SetupError(f"{name} has a damaged config or tokenizer: name another model.") from error
     if not _is_smollm2(model):
@@ -37,7 +37,7 @@ def describe(name: str, config: Path, tokenizer: Path) -> Model:
     return model
 
 
-def write_gguf(model: Model, tensors: Path, target: Path) -> None:
+def write_gguf(model: SourceModel, tensors: Path, target: Path) -> None:
     """The target appears whole or not at all. The caller holds the cache's lock."""
     # A fixed name, so that what a killed conversion left behind is overwritten by the next.
     partial = target.with_suffix(".partial")
@@ -53,7 +53,7 @@ def write_gguf(model: Model, tensors: Path, target: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _is_smollm2(model: Model) -> bool:
+def _is_smollm2(model: SourceModel) -> bool:
     steps = (model.tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
     return (
         model.config.get("model_type") == "llama"
@@ -62,7 +62,7 @@ def _is_smollm2(model: Model) -> bool:
     )
 
 
-def _write(model: Model, tensors: Path, path: Path) -> None:
+def _write(model: SourceModel, tensors: Path, path: Path) -> None:
     with closing(gguf.GGUFWriter(path, "llama")) as writer:
         writer.add_name(model.name)
         _add_shape(writer, model.config)
@@ -85,7 +85,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, model: Model) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, model: SourceModel) -> None:
     added = model.tokenizer["added_tokens"]
     ids = model.tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(ids, key=ids.get)

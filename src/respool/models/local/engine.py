@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 from respool.errors import SetupError
 from respool.models.local import cpu, extra, header
 from respool.models.local.weights import Weights
-from respool.models.local.worker import Options
+from respool.models.local.worker import WorkerOptions
 
 # Models train on far more, but memory and the wait for the first token grow with the window.
 LARGEST_DEFAULT_WINDOW = 16_384
@@ -50,7 +50,7 @@ class Engine:
             address = worker.load(options)
             window = _read_window(address, options["key"]) if address else None
             if window is None:
-                raise SetupError(_explain_failed_load(weights, worker.last_words()))
+                raise SetupError(_explain_failed_load(weights, worker.failure_reason()))
             on_failure.pop_all()
         return cls(f"{address}/v1", options["key"], window, worker)
 
@@ -79,13 +79,13 @@ class _Worker:
         self._log_reader = threading.Thread(target=self._read_log, name="llama.cpp log", daemon=True)
         self._log_reader.start()
 
-    def load(self, options: Options) -> str:
+    def load(self, options: WorkerOptions) -> str:
         """The server's address, or nothing if the worker gave up."""
         with suppress(BrokenPipeError):
             print(json.dumps(options), file=self._stdin, flush=True)
         return cast(IO[str], self.process.stdout).readline().strip()
 
-    def last_words(self) -> str:
+    def failure_reason(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(timeout=5)
         self._log_reader.join(timeout=1)
@@ -112,9 +112,9 @@ class _Worker:
                 self._log.append(" ".join(line.split()))
 
 
-def _options(weights: Weights, context_window: int | None) -> Options:
+def _options(weights: Weights, context_window: int | None) -> WorkerOptions:
     trained_on = header.training_window(weights.path) or LARGEST_DEFAULT_WINDOW
-    return Options(
+    return WorkerOptions(
         name=weights.name,
         path=str(weights.path),
         chat_template=weights.chat_template,

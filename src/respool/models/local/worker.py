@@ -15,7 +15,7 @@ _LOG_WARNINGS = 2
 _PROMPT_CACHE_MIB = 1024
 
 
-class Options(TypedDict):
+class WorkerOptions(TypedDict):
     name: str
     path: str
     chat_template: str | None
@@ -25,7 +25,7 @@ class Options(TypedDict):
 
 
 def main() -> None:
-    options: Options = json.loads(sys.stdin.readline())
+    options: WorkerOptions = json.loads(sys.stdin.readline())
     watcher = threading.Thread(target=_exit_when_stdin_closes, daemon=True)
     watcher.start()
     # The parent reads one line from stdout, so nothing that llama.cpp prints may land there.
@@ -43,7 +43,7 @@ def _exit_when_stdin_closes() -> NoReturn:
     os._exit(0)
 
 
-def _start_server(options: Options) -> Any:
+def _start_server(options: WorkerOptions) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
     params = xllamacpp.CommonParams()

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.models.draft import Draft
 from respool.models.request import Request
-from respool.models.wires.turns import Target
+from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject
 
 
@@ -23,7 +23,7 @@ class Wire(Protocol):
 
     def headers(self, key: str | None) -> dict[str, str]: ...
 
-    def encode(self, request: Request, target: Target) -> bytes: ...
+    def encode(self, request: Request, target: WireTarget) -> bytes: ...
 
     def reader(self, draft: Draft, request: Request) -> StreamReader: ...
 

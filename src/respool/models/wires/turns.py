@@ -28,7 +28,7 @@ _ALPHANUMERICS = string.ascii_letters + string.digits
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class WireTarget:
     """Where a request is going."""
 
     route_id: str
@@ -37,7 +37,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class WireResult:
     """A tool's result, under the id that its call has on the wire."""
 
     wire_id: str
@@ -51,7 +51,7 @@ class TurnEncoder(ABC):
     # What the wire allows in a call's id. A dialect may allow less.
     call_id_pattern = ".+"
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: WireTarget) -> None:
         self.target = target
         # All that the encoding of a message depends on, other than the messages before it.
         self.variant: object = target
@@ -65,7 +65,7 @@ class TurnEncoder(ABC):
     def assistant(self, message: AssistantMessage) -> list[JsonObject]: ...
 
     @abstractmethod
-    def results(self, answers: list[Answer]) -> list[JsonObject]: ...
+    def results(self, results: list[WireResult]) -> list[JsonObject]: ...
 
     def is_own(self, message: AssistantMessage) -> bool:
         return message.route == self.target.route_id and self.target.dialect.takes_extras_back
@@ -116,7 +116,7 @@ class TurnEncoder(ABC):
         for kind, group in groupby(messages[start:end], key=lambda message: message.kind):
             if kind == "tool_result":
                 items += self.results(
-                    [self._answer(result) for result in group if isinstance(result, ToolResult)]
+                    [self._wire_result(result) for result in group if isinstance(result, ToolResult)]
                 )
             else:
                 for message in group:
@@ -142,9 +142,9 @@ class TurnEncoder(ABC):
             parts = (Text(f"<{message.role}>\n{text_of(message)}\n</{message.role}>"), *_attachments(parts))
         return self.user(parts)
 
-    def _answer(self, result: ToolResult) -> Answer:
+    def _wire_result(self, result: ToolResult) -> WireResult:
         parts = _visible(result.parts, _NO_OUTPUT)
-        return Answer(self._wire_ids[result.call_id], parts, result.outcome is not Outcome.OK)
+        return WireResult(self._wire_ids[result.call_id], parts, result.outcome is not Outcome.OK)
 
     def _choose_id(self, message: AssistantMessage, call: ToolCall) -> str:
         """The id that this provider or the client gave the call if it will do, else one that is legal anywhere."""

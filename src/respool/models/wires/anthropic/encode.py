@@ -2,11 +2,11 @@
 
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Request, ToolSpec
-from respool.models.wires.anthropic.messages import Messages
+from respool.models.wires.anthropic.messages import AnthropicEncoder
 from respool.models.wires.anthropic.thinking import stamp_of, system_prompt
 from respool.models.wires.base import given
 from respool.models.wires.options import ToolOffer, parameters_of, sampling
-from respool.models.wires.turns import Target, splice
+from respool.models.wires.turns import WireTarget, splice
 from respool.safe_json import JsonObject
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -17,9 +17,9 @@ _BUDGETS = {"minimal": _MIN_BUDGET, "low": 2048, "medium": 8192, "high": 16384}
 _MAX_BUDGET = 32768
 
 
-def encode(request: Request, target: Target) -> bytes:
+def encode(request: Request, target: WireTarget) -> bytes:
     options, dialect = request.setup.options, target.dialect
-    messages = Messages(target, stamp_of(request))
+    messages = AnthropicEncoder(target, stamp_of(request))
     limit = options.max_output_tokens or min(request.output_room, dialect.output_cap or request.output_room)
     thinking, effort = (
         (_budgeted(request, limit, messages), None)
@@ -60,7 +60,7 @@ def _adaptive(options: Options, dialect: Dialect) -> tuple[JsonObject | None, st
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
-def _budgeted(request: Request, limit: int, messages: Messages) -> JsonObject | None:
+def _budgeted(request: Request, limit: int, messages: AnthropicEncoder) -> JsonObject | None:
     """The `thinking` field for an older model, which does not think where that would be refused."""
     options = request.setup.options
     if options.effort is None or options.effort == "none":

@@ -6,15 +6,15 @@ from respool.history.entries import AssistantMessage, Message
 from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, ToolCall
 from respool.models.wires.anthropic.thinking import THINKING_TYPES, unsealed
 from respool.models.wires.base import given, in_base64
-from respool.models.wires.turns import NO_REPLY, Answer, Target, TurnEncoder, valid_arguments
+from respool.models.wires.turns import NO_REPLY, TurnEncoder, WireResult, WireTarget, valid_arguments
 from respool.safe_json import JsonObject, parse_object
 from respool.text import is_blank
 
 
-class Messages(TurnEncoder):
+class AnthropicEncoder(TurnEncoder):
     call_id_pattern = r"[\w-]{1,64}"
 
-    def __init__(self, target: Target, stamp: str) -> None:
+    def __init__(self, target: WireTarget, stamp: str) -> None:
         super().__init__(target)
         self._stamp = stamp
         self.variant = (target, stamp)
@@ -31,8 +31,8 @@ class Messages(TurnEncoder):
             blocks.append({"type": "text", "text": NO_REPLY})
         return [{"role": "assistant", "content": blocks}]
 
-    def results(self, answers: list[Answer]) -> list[JsonObject]:
-        return [{"role": "user", "content": [*map(_result_block, answers)]}]
+    def results(self, results: list[WireResult]) -> list[JsonObject]:
+        return [{"role": "user", "content": [*map(_result_block, results)]}]
 
     def is_in_loop_without_thinking(self, messages: Sequence[Message]) -> bool:
         return not all(map(self._opens_with_thinking, _loop_openers(messages)))
@@ -75,8 +75,8 @@ def _input_block(part: InputPart) -> JsonObject:
     return {"type": kind, "source": source}
 
 
-def _result_block(answer: Answer) -> JsonObject:
-    content = [*map(_input_block, answer.parts)]
+def _result_block(result: WireResult) -> JsonObject:
+    content = [*map(_input_block, result.parts)]
     return given(
-        type="tool_result", tool_use_id=answer.wire_id, content=content, is_error=answer.is_error or None
+        type="tool_result", tool_use_id=result.wire_id, content=content, is_error=result.is_error or None
     )

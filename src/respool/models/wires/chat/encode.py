@@ -9,9 +9,9 @@ from respool.models.wires.chat.read import REASONING_FIELDS
 from respool.models.wires.options import ToolOffer, parameters_of, sampling
 from respool.models.wires.turns import (
     NO_REPLY,
-    Answer,
-    Target,
     TurnEncoder,
+    WireResult,
+    WireTarget,
     splice,
     system_text,
     valid_arguments,
@@ -23,14 +23,14 @@ from respool.text import is_blank
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def encode(request: Request, target: Target) -> bytes:
+def encode(request: Request, target: WireTarget) -> bytes:
     head = {"model": target.model, "stream": True}
     head |= _options(request.setup.options, target.dialect) | _tools(
         ToolOffer.of(request.setup, target.dialect)
     )
     system = system_text(request)
     first = [{"role": "system", "content": system}] if system else []
-    return splice(head, "messages", first, *_Turns(target).encode(request))
+    return splice(head, "messages", first, *ChatEncoder(target).encode(request))
 
 
 def _options(options: Options, dialect: Dialect) -> JsonObject:
@@ -73,7 +73,7 @@ def _tool(tool: ToolSpec) -> JsonObject:
     return {"type": "function", "function": function}
 
 
-class _Turns(TurnEncoder):
+class ChatEncoder(TurnEncoder):
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
         return [
             {"role": "user", "content": [*map(_part, parts)] if has_attachments(parts) else plain_text(parts)}
@@ -94,17 +94,17 @@ class _Turns(TurnEncoder):
                 item["reasoning_content"] = "" if message.route else _reasoning(message)
         return [item]
 
-    def results(self, answers: list[Answer]) -> list[JsonObject]:
+    def results(self, results: list[WireResult]) -> list[JsonObject]:
         """A tool message holds only text, so images follow in a user message."""
         items: list[JsonObject] = [
             {
                 "role": "tool",
-                "tool_call_id": answer.wire_id,
-                "content": plain_text(answer.parts) or "(see the image)",
+                "tool_call_id": result.wire_id,
+                "content": plain_text(result.parts) or "(see the image)",
             }
-            for answer in answers
+            for result in results
         ]
-        images = [part for answer in answers for part in answer.parts if not isinstance(part, Text)]
+        images = [part for result in results for part in result.parts if not isinstance(part, Text)]
         if images and self.target.dialect.alternates:
             items.append({"role": "assistant", "content": "(noted)"})
         return items + (self.user((Text("The tools returned these images:"), *images)) if images else [])

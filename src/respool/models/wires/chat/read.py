@@ -33,7 +33,7 @@ _FAILURES = {
 
 
 @dataclass(slots=True)
-class _Call:
+class _PartialCall:
     """A call joins the draft once it has a name. Until then its arguments wait here."""
 
     index: object
@@ -50,7 +50,7 @@ class _Call:
 class ChatReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._calls: list[_Call] = []
+        self._calls: list[_PartialCall] = []
 
     def read(self, frame: JsonObject) -> None:
         choice = next(iter(as_objects(frame.get("choices"))), {})
@@ -125,7 +125,7 @@ class ChatReader:
         provider_id = str(fragment.get("id") or "")
         call = self._continued(fragment.get("index"), provider_id, name, arguments)
         if call is None:
-            call = _Call(fragment.get("index"), provider_id)
+            call = _PartialCall(fragment.get("index"), provider_id)
             self._calls.append(call)
         call.provider_id = call.provider_id or provider_id
         _keep_unknown(call.extra, fragment, _KNOWN_CALL_FIELDS)
@@ -139,7 +139,7 @@ class ChatReader:
                 call.part.name += cleaned(name)
             self._draft.append(call.part, arguments)
 
-    def _continued(self, index: object, provider_id: str, name: str, arguments: str) -> _Call | None:
+    def _continued(self, index: object, provider_id: str, name: str, arguments: str) -> _PartialCall | None:
         """The call that a fragment adds to, or None if it starts one. Either of id and index may lie."""
         at_index = [call for call in self._calls if index is None or call.index == index]
         with_id = [call for call in at_index if provider_id and call.provider_id == provider_id]
@@ -151,7 +151,7 @@ class ChatReader:
         starts_anew = name != call.part.name or arguments.startswith("{")
         return None if starts_anew and call.is_whole else call
 
-    def _name(self, call: _Call, name: str) -> None:
+    def _name(self, call: _PartialCall, name: str) -> None:
         call.part = self._draft.begin_call(name, call.provider_id or None)
         call.part.extra = call.extra
         self._draft.append(call.part, call.early_arguments)

@@ -4,12 +4,12 @@ from respool.models.dialects import Dialect
 from respool.models.request import OutputFormat, Request, Setup, ToolSpec
 from respool.models.wires.base import given
 from respool.models.wires.options import ToolOffer, parameters_of, sampling
-from respool.models.wires.responses.items import Items
-from respool.models.wires.turns import Target, splice, system_text
+from respool.models.wires.responses.items import ResponsesEncoder
+from respool.models.wires.turns import WireTarget, splice, system_text
 from respool.safe_json import JsonObject
 
 
-def encode(request: Request, target: Target) -> bytes:
+def encode(request: Request, target: WireTarget) -> bytes:
     options, dialect = request.setup.options, target.dialect
     encrypted = ["reasoning.encrypted_content"] if dialect.encrypts_reasoning else []
     head = given(
@@ -25,7 +25,7 @@ def encode(request: Request, target: Target) -> bytes:
         **_tools(ToolOffer.of(request.setup, dialect), request.setup),
         instructions=system_text(request),
     )
-    return splice(head, "input", [], *Items(target).encode(request))
+    return splice(head, "input", [], *ResponsesEncoder(target).encode(request))
 
 
 def _reasoning(effort: str, dialect: Dialect) -> JsonObject:

@@ -3,12 +3,12 @@
 from respool.history.entries import AssistantMessage
 from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.models.wires.base import has_attachments, other_fields, plain_text, url_of
-from respool.models.wires.turns import NO_REPLY, Answer, TurnEncoder, valid_arguments
+from respool.models.wires.turns import NO_REPLY, TurnEncoder, WireResult, valid_arguments
 from respool.safe_json import JsonObject, as_objects, as_text
 from respool.text import is_blank
 
 
-class Items(TurnEncoder):
+class ResponsesEncoder(TurnEncoder):
     call_id_pattern = ".{1,64}"
 
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
@@ -30,10 +30,10 @@ class Items(TurnEncoder):
                 reasoning_has_id = False
         return items or [_message(NO_REPLY, {})]
 
-    def results(self, answers: list[Answer]) -> list[JsonObject]:
+    def results(self, results: list[WireResult]) -> list[JsonObject]:
         return [
-            {"type": "function_call_output", "call_id": answer.wire_id, "output": _content(answer.parts)}
-            for answer in answers
+            {"type": "function_call_output", "call_id": result.wire_id, "output": _content(result.parts)}
+            for result in results
         ]
 
     def _item(self, part: Text | Refusal | ToolCall, fields: JsonObject) -> JsonObject:

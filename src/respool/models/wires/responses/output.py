@@ -10,7 +10,7 @@ from respool.safe_json import JsonObject, as_objects, as_text
 _SECTION_BREAK = "\n\n"
 
 
-class OutputItem(ABC):
+class ItemReader(ABC):
     def __init__(self, draft: Draft, opening: JsonObject) -> None:
         self.id = opening.get("id")
         self.is_done = False
@@ -44,17 +44,17 @@ class OutputItem(ABC):
     def _finish(self, final: JsonObject) -> None: ...
 
 
-def output_item(draft: Draft, opening: JsonObject) -> OutputItem:
+def _reader_for(draft: Draft, opening: JsonObject) -> ItemReader:
     match opening.get("type"):
         case "message":
-            return _Message(draft, opening)
+            return _MessageReader(draft, opening)
         case "function_call":
-            return _Call(draft, opening)
+            return _CallReader(draft, opening)
         case _:
-            return _Opaque(draft, opening)
+            return _OpaqueReader(draft, opening)
 
 
-class _Message(OutputItem):
+class _MessageReader(ItemReader):
     def _begin(self, opening: JsonObject) -> None:
         self._parts: dict[PartKind, DraftPart] = {}
         self._extra: JsonObject = {}
@@ -78,7 +78,7 @@ class _Message(OutputItem):
         self._extra.update(other_fields(fields, "type", "role", "status", "content"))
 
 
-class _Call(OutputItem):
+class _CallReader(ItemReader):
     """It joins the draft once it has a name, which some servers give only at the end."""
 
     def _begin(self, opening: JsonObject) -> None:
@@ -101,7 +101,7 @@ class _Call(OutputItem):
         self._part.extra |= other_fields(fields, "type", "status", "call_id", "name", "arguments")
 
 
-class _Opaque(OutputItem):
+class _OpaqueReader(ItemReader):
     """Reasoning, or an item of a type that we do not know. It is kept whole, and only in its final form."""
 
     def _begin(self, opening: JsonObject) -> None:

@@ -4,7 +4,7 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, PartKind
 from respool.models.errors import classify
-from respool.models.wires.responses.output import OutputItem, output_item
+from respool.models.wires.responses.output import ItemReader, _reader_for
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 
 # For each delta event: the type of item that it adds to, and the kind of text.
@@ -23,7 +23,7 @@ class ResponsesReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         # By type as well as position, since some servers give every item the same position.
-        self._items: dict[tuple[str, int], OutputItem] = {}
+        self._items: dict[tuple[str, int], ItemReader] = {}
 
     def read(self, frame: JsonObject) -> None:
         event = as_text(frame.get("type"))
@@ -31,7 +31,7 @@ class ResponsesReader:
         if event in _DELTAS:
             self._read_delta(event, frame)
         elif event == "response.output_item.added":
-            self._items[self._place(item, frame)] = output_item(self._draft, item)
+            self._items[self._place(item, frame)] = _reader_for(self._draft, item)
         elif event == "response.output_item.done":
             self._item(item, frame).finish(item)
         elif event in _ENDINGS:
@@ -44,12 +44,12 @@ class ResponsesReader:
     def end(self, *, saw_done: bool) -> None:
         """Only a final status finishes a response."""
 
-    def _item(self, fields: JsonObject, frame: JsonObject) -> OutputItem:
+    def _item(self, fields: JsonObject, frame: JsonObject) -> ItemReader:
         """The item that a frame is about. It begins here if it was never announced."""
         place = self._place(fields, frame)
         known = self._items.get(place)
         if known is None or (known.is_done and known.id != fields.get("id")):
-            self._items[place] = output_item(self._draft, fields)
+            self._items[place] = _reader_for(self._draft, fields)
         return self._items[place]
 
     def _place(self, item: JsonObject, frame: JsonObject) -> tuple[str, int]:
@@ -82,7 +82,7 @@ class ResponsesReader:
         for position, final in enumerate(output):
             item_type = as_text(final.get("type"))
             if item_type not in streamed_types:
-                output_item(self._draft, final).finish(final)
+                _reader_for(self._draft, final).finish(final)
             elif item := self._items.get((item_type, position)):
                 item.finish(final)
 

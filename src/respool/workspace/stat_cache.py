@@ -21,26 +21,26 @@ Stamp = tuple[int, ...]
 Seen = tuple[Stamp | None, FileNode]  # without a stamp, the node has to be looked at again
 
 
-class Scope(NamedTuple):
+class IgnoreScope(NamedTuple):
     """All that decides which of a folder's names are covered."""
 
     rules: Rules | None  # None inside an ignored folder
     forced: frozenset[str]
 
 
-class FolderMemory(NamedTuple):
-    scope: Scope | None
+class FolderCache(NamedTuple):
+    scope: IgnoreScope | None
     seen: dict[str, Seen]
-    folders: dict[str, "FolderMemory"]
+    folders: dict[str, "FolderCache"]
     tree: Tree | None
 
 
-BLANK = FolderMemory(None, {}, {}, None)
+BLANK = FolderCache(None, {}, {}, None)
 
 
-class Memory(NamedTuple):
-    snapshot_id: int | None = None  # the memory is good only while this snapshot keeps its blobs
-    top: FolderMemory = BLANK
+class StatCache(NamedTuple):
+    snapshot_id: int | None = None  # the cache is good only while this snapshot keeps its blobs
+    top: FolderCache = BLANK
     entries: int = 0
 
 
@@ -51,24 +51,24 @@ def settled_stamp(status: os.stat_result, read_at_ns: int) -> Stamp | None:
     return stamp_of(status) if changed_at + tick < read_at_ns else None
 
 
-class Memories:
-    """The workspaces that were used last. A memory never changes, so threads can share it."""
+class StatCaches:
+    """The workspaces that were used last. A cache never changes, so threads can share it."""
 
     def __init__(self) -> None:
-        self._by_root: dict[Path, Memory] = {}
+        self._by_root: dict[Path, StatCache] = {}
         self._lock = threading.Lock()
 
-    def recall(self, root: Path) -> Memory:
+    def get(self, root: Path) -> StatCache:
         with self._lock:
-            return self._by_root.get(root, Memory())
+            return self._by_root.get(root, StatCache())
 
-    def keep(self, root: Path, memory: Memory) -> None:
+    def put(self, root: Path, cache: StatCache) -> None:
         with self._lock:
             self._by_root.pop(root, None)
-            self._by_root[root] = memory
+            self._by_root[root] = cache
             while len(self._by_root) > 1 and self._is_full():
                 del self._by_root[next(iter(self._by_root))]
 
     def _is_full(self) -> bool:
-        entries = sum(memory.entries for memory in self._by_root.values())
+        entries = sum(cache.entries for cache in self._by_root.values())
         return entries > MAX_ENTRIES or len(self._by_root) > MAX_WORKSPACES
