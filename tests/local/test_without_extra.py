@@ -5,7 +5,7 @@ import pytest
 
 from respool.errors import SetupError
 from respool.models import local
-from respool.models.local import extra
+from respool.models.local import weights as extra
 
 
 def test_importing_the_package_imports_nothing_from_the_extra():

@@ -32,13 +32,13 @@ _versions: dict[tuple[tuple[str, ...], int], str] = {}
 
 @dataclass(frozen=True, slots=True)
 class Installation:
-    """`command` is None if the agent was not found. With a `problem` it cannot run, and that says what to do."""
+    """An external agent as this machine has it."""
 
     agent: str
     product: Product
-    command: tuple[str, ...] | None = None
+    command: tuple[str, ...] | None = None  # None if it was not found
     version: str | None = None
-    problem: AgentError | None = None
+    problem: AgentError | None = None  # why it cannot run, and what to do
 
     @property
     def advice(self) -> str | None:
@@ -46,7 +46,7 @@ class Installation:
 
 
 def driver_of(agent: str) -> type[Driver]:
-    """A driver is imported when it is first needed. Its module must import without its optional packages."""
+    """The agent's driver, imported on first use. Its module must import without its optional packages."""
     if agent not in DRIVERS:
         message = f"There is no agent named {agent!r}. There are: {', '.join([BUILTIN, *DRIVERS])}."
         raise InvalidRequest(message, param="agent", code="agent_not_found")
@@ -63,7 +63,7 @@ def environment_of(settings: Settings, agent: str) -> dict[str, str]:
 
 
 def installation(settings: Settings, agent: str) -> Installation:
-    """This blocks."""
+    """Find the agent's program and check its version. This blocks."""
     driver, own = driver_of(agent), settings_of(settings, agent)
     product, environment = driver.product, environment_of(settings, agent)
     path = environment.get("PATH")
@@ -72,9 +72,8 @@ def installation(settings: Settings, agent: str) -> Installation:
     if not (command and program):
         advice = f"Install it with `{product.install}`, or set `agents.{agent}.command` in the config."
         missing = f"There is no program {command[0]}" if command else f"{product.title} is not installed"
-        return Installation(
-            agent, product, problem=AgentError(f"{missing}. {advice}", code="agent_not_installed")
-        )
+        problem = AgentError(f"{missing}. {advice}", code="agent_not_installed")
+        return Installation(agent, product, problem=problem)
     command = (os.path.abspath(program), *command[1:])  # noqa: PTH100 - a link must stay a link
     try:
         version = _version_of(product, command, environment, own.start_seconds)

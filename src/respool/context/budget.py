@@ -32,7 +32,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Meter:
-    """A context against a budget, in the provider's tokens: its last count, and an estimate of what came after."""
+    """Measures a context against a budget, in the provider's tokens: its last count, plus an estimate of the rest."""
 
     context: Context
     budget: Budget
@@ -50,11 +50,8 @@ class Meter:
     def text_rate(self) -> float:
         """For the context's text alone. Beside reasoning or images, a low count may only mean that those were cheap."""
         parts = (part for message in self.context.messages for part in message.parts)
-        return (
-            self.fresh_rate
-            if any(isinstance(part, File | Image | Reasoning) for part in parts)
-            else self.rate
-        )
+        is_mixed = any(isinstance(part, File | Image | Reasoning) for part in parts)
+        return self.fresh_rate if is_mixed else self.rate
 
     @property
     def estimate(self) -> int:
@@ -97,14 +94,14 @@ class Meter:
 
     def hopeful_cost(self, start: int) -> int:
         """The tokens from `start` on, if tool output that no provider has counted yet is no denser than prose."""
-        messages, fresh = self.context.messages, range(max(start, self._fresh_from), len(self.context.items))
+        messages = self.context.messages
+        fresh = range(max(start, self._fresh_from), len(self.context.items))
         doubt = sum(self.cost_of(n) * (1 - bytes_per_token(messages[n]) / PROSE_BYTES) for n in fresh)
         return self.cost(start) - round(doubt)
 
     def cost_of(self, index: int) -> float:
-        return self.context.items[index].weight.tokens * (
-            self.rate if index < self._fresh_from else self.fresh_rate
-        )
+        rate = self.rate if index < self._fresh_from else self.fresh_rate
+        return self.context.items[index].weight.tokens * rate
 
     def sample_of(self, counted: int) -> Sample | None:
         """The provider's count of this context, unless it is too low to be true."""

@@ -22,7 +22,7 @@ _SOUNDS_LIKE_A_RULE = re.compile(
 def choose_carried(
     candidates: Mapping[int, Message], pinned_ids: Collection[int], task_id: int | None, split: Split
 ) -> tuple[Carried, ...]:
-    """`task_id` is the message that the model is still working on, if the cut falls inside its run."""
+    """The messages to carry. `task_id` is the one still being worked on, if the cut falls inside its run."""
     pinned = _sharing({each: text_of(candidates[each]) for each in pinned_ids}, split.pinned)
     words = {
         entry_id: message
@@ -36,9 +36,11 @@ def choose_carried(
 def _own_words(words: Mapping[int, UserMessage], task_id: int | None, split: Split) -> Iterator[Carried]:
     spent, said = 0, set()
     if task_id is not None and task_id in words:
-        task, allowance = text_of(words[task_id]), min(split.own_words, split.shown_words) // 2
+        task = text_of(words[task_id])
+        allowance = min(split.own_words, split.shown_words) // 2
         yield from _sharing({task_id: task}, allowance)
-        spent, said = min(prose_tokens(task), allowance), {task}
+        spent = min(prose_tokens(task), allowance)
+        said.add(task)
     for entry_id in _by_priority(words):
         text = text_of(words[entry_id])
         cost = prose_tokens(text) + _QUOTING_TOKENS

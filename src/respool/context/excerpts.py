@@ -1,4 +1,4 @@
-"""The first rung: an oversized tool result goes to a blob, and the context gets its head, tail and a handle."""
+"""The first step of compaction: an oversized tool result becomes its head, its tail and a blob's handle."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,8 @@ def excerpted(result: ToolResult, cap: int) -> ToolResult:
     if text_bytes(result) <= max(cap, _LEAST_BYTES + _NOTE_BYTES):
         return result
     whole = result.whole or Blob.of(text_of(result).encode())
-    data, kept = whole.read(), max(cap - _NOTE_BYTES, _LEAST_BYTES)
+    data = whole.read()
+    kept = max(cap - _NOTE_BYTES, _LEAST_BYTES)
     head = data[: kept * 2 // 3].decode(errors="ignore")
     tail = data[-(kept // 3) :].decode(errors="ignore")
     note = f"[… {max(whole.size - kept, 0)} bytes left out. All of it is kept under the handle {whole.handle}. …]"

@@ -36,7 +36,7 @@ def handover(context: Context, after_id: int, tokens: int) -> Handover | None:
 
 
 def transcript_within(messages: Sequence[Message], tokens: int) -> tuple[str, bool]:
-    """Also says whether it had to be abridged. The first message, a task or a summary, is never dropped."""
+    """A transcript in about `tokens`, and whether it was abridged. The first message is never dropped."""
     whole = kept = summary.transcript(messages)
     if sum(block.tokens for block in whole) > tokens:
         first, rest = whole[0], summary.shrunk_to(whole[1:], tokens * 3 // 4)

@@ -15,9 +15,8 @@ MAX_SIDE_AMONG_MANY = 2000
 
 def over_budget(context: Context) -> Mask | None:
     """Hides the oldest images, in a batch that leaves room for more: every mask spoils the prompt cache."""
-    if context.weight.images == 0 or (
-        context.weight.images <= MANY_IMAGES and context.weight.size <= MAX_TOTAL_BYTES
-    ):
+    weight = context.weight
+    if weight.images == 0 or (weight.images <= MANY_IMAGES and weight.size <= MAX_TOTAL_BYTES):
         return None
     shown = _shown(context)
     hidden = [image for image in shown if _is_large(image)] if len(shown) > MANY_IMAGES else []
@@ -32,7 +31,7 @@ def suspects(context: Context, attempt: int) -> Mask | None:
     """After a provider refused images without saying which: the broken ones, else the newest, and at last all."""
     shown = _shown(context)
     broken = [image for image in shown if image.blob and not image.pixels]
-    newest = next((found for message in reversed(context.messages) if (found := images(message))), [])
+    newest = next(filter(None, map(images, reversed(context.messages))), [])
     return _mask(shown if attempt >= 2 else broken or newest)
 
 

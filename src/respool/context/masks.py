@@ -19,9 +19,8 @@ def apply(mask: Mask, entry_id: int | None, message: Message) -> Message:
     if isinstance(message, AssistantMessage):
         return _unsigned(message) if mask.signatures and message.route else message
     if isinstance(message, ToolResult) and entry_id and entry_id in mask.result_ids:
-        note = (
-            f"[This old output was removed to save room. It is kept under the handle {entry_ref(entry_id)}.]"
-        )
+        handle = entry_ref(entry_id)
+        note = f"[This old output was removed to save room. It is kept under the handle {handle}.]"
         return replace(message, parts=(Text(note),))
     message = _without_files(message, mask.image_keys)
     return _hiding(message, lambda image: image.key in mask.image_keys, "the model could not take it")
@@ -32,9 +31,8 @@ def without_oversized_images(message: Message) -> Message:
 
 
 def is_oversized(image: Image) -> bool:
-    return (image.blob is not None and image.blob.size > MAX_IMAGE_BYTES) or max(
-        image.pixels or (0,)
-    ) > MAX_IMAGE_SIDE
+    size = image.blob.size if image.blob else 0
+    return size > MAX_IMAGE_BYTES or max(image.pixels or (0,)) > MAX_IMAGE_SIDE
 
 
 def _unsigned(message: AssistantMessage) -> AssistantMessage:

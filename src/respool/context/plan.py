@@ -1,4 +1,4 @@
-"""Plans the second and third rungs: which old tool output to mask, or else where to cut for a summary."""
+"""Plans the later steps of compaction: which old tool output to mask, or else where to cut for a summary."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _HEADER_TOKENS = 80
 
 @dataclass(frozen=True, slots=True)
 class Split:
-    """Items before `keep_from` are to be compacted. The rest says what may stand for them, in estimated tokens.
+    """Where to cut for a summary, and the estimated tokens that may stand for the items before `keep_from`.
 
     If a large new message leaves little room, only `shown_words` of the user's `own_words` are shown for now.
     """
@@ -34,10 +34,10 @@ def plan_mask(meter: Meter, pinned_ids: Collection[int]) -> Mask | None:
     budget, items = meter.budget, meter.context.items
     recent_from = min(_first_that_fits(meter, meter.room * budget.target / 2), _in_use_from(meter))
     old = [
-        (entry_id, meter.cost_of(index) - _MASK_NOTE_TOKENS * meter.rate)
+        (item.entry_id, meter.cost_of(index) - _MASK_NOTE_TOKENS * meter.rate)
         for index, item in enumerate(items[:recent_from])
         if isinstance(item.message, ToolResult) and item.weight.tokens > 2 * _MASK_NOTE_TOKENS
-        if (entry_id := item.entry_id) and entry_id not in pinned_ids
+        if item.entry_id and item.entry_id not in pinned_ids
     ]
     enough = meter.room * (2 * budget.target + budget.threshold) / 3
     if old and meter.history - sum(saved for _, saved in old) <= enough:
@@ -46,7 +46,7 @@ def plan_mask(meter: Meter, pinned_ids: Collection[int]) -> Mask | None:
 
 
 def plan_split(meter: Meter, trigger: Trigger) -> Split | None:
-    """None if there is too little to gain. Cuts fall only between closed steps."""
+    """Choose a cut between closed steps. None if there is too little to gain."""
     goal = meter.room * meter.budget.target
     # A manual compaction, or one after an overflow, must shrink the history however small we think it is.
     share = goal * 0.3 if trigger == "threshold" else min(goal * 0.3, meter.history / 4)
@@ -68,7 +68,7 @@ def plan_split(meter: Meter, trigger: Trigger) -> Split | None:
 
 
 def _least_gain(meter: Meter, trigger: Trigger, keep_from: int) -> float:
-    """Compacting a history that was just compacted, again and again, is the loop that we must not enter."""
+    """The tokens that a compaction must cover, so that a history is not compacted again and again."""
     if trigger == "manual":
         return _HEADER_TOKENS if meter.context.compaction is None else meter.cost(keep_from) + _HEADER_TOKENS
     if trigger == "threshold" and not meter.is_over:

@@ -16,11 +16,11 @@ _SMALL_REQUEST = 300
 
 @dataclass(frozen=True, slots=True)
 class Weight:
-    """`least` is a count that no tokenizer goes below, and `size` is in bytes of memory."""
+    """What messages weigh, in estimated tokens and in other measures."""
 
     tokens: int = 0
-    least: int = 0
-    size: int = 0
+    least: int = 0  # a count that no tokenizer goes below
+    size: int = 0  # bytes of memory
     images: int = 0
 
     def __add__(self, other: "Weight") -> "Weight":

@@ -29,7 +29,7 @@ class ContextItem:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Immutable, so branches share it, and extending it costs what the new entries cost.
+    """What a model is shown. It is immutable, so branches share it, and extending it costs only the new entries.
 
     Its items are the instructions that open the conversation, then the header that stands for what was
     compacted, then the recent messages. `revision` is the id of the last entry that edited earlier ones.
@@ -60,7 +60,7 @@ class Context:
         return self._with([_item(None, message) for message in messages])
 
     def extended(self, entries: Iterable[Entry]) -> "Context":
-        """Takes messages and masks. A compaction needs the entries that it carries: see `compacted`.
+        """The context with these messages and masks added. For a compaction, see `compacted`.
 
         What a tombstone removes must be gone already.
         """
@@ -68,7 +68,8 @@ class Context:
         added: list[ContextItem] = []
         for entry in entries:
             if isinstance(entry.body, Mask):
-                context, added = context._with(added)._masked(entry.id, entry.body), []
+                context = context._with(added)._masked(entry.id, entry.body)
+                added = []
             elif isinstance(entry.body, Tombstone):
                 context = replace(context, revision=entry.id)
             elif not isinstance(entry.body, Compaction):
@@ -77,7 +78,7 @@ class Context:
         return replace(context._with(added), tip_id=tip_id)
 
     def compacted(self, entry_id: int, compaction: Compaction, carried: dict[int, Message]) -> "Context":
-        """`carried` holds the message of every entry that `compaction` names."""
+        """The context after a compaction. `carried` holds the message of every entry that it names."""
         opening = [_item(each, carried[each]) for each in compaction.instruction_ids]
         header = _item(entry_id, header_message(compaction, carried))
         previous_header = self.instruction_count if self.compaction else None
@@ -86,10 +87,8 @@ class Context:
             for index, item in enumerate(self.items)
             if index != previous_header and (item.entry_id is None or item.entry_id > compaction.through_id)
         ]
-        context = Context(entry_id, compaction=compaction, revision=entry_id)._with(
-            [*opening, header, *recent]
-        )
-        return replace(context, sample=compaction.sample)
+        empty = Context(entry_id, compaction=compaction, revision=entry_id)
+        return replace(empty._with([*opening, header, *recent]), sample=compaction.sample)
 
     def _with(self, added: Sequence[ContextItem]) -> "Context":
         if not added:
@@ -118,15 +117,16 @@ def last_compaction(path: Sequence[Entry]) -> Compaction | None:
 
 
 def carried_ids(compaction: Compaction | None) -> list[int]:
-    return (
-        [*compaction.instruction_ids, *(each.entry_id for each in compaction.carried)] if compaction else []
-    )
+    if compaction is None:
+        return []
+    return [*compaction.instruction_ids, *(each.entry_id for each in compaction.carried)]
 
 
 def build(path: Sequence[Entry], carried: dict[int, Message]) -> Context:
     """The context at the end of `path`, which need not reach back past what its last compaction covers."""
     for index in reversed(range(len(path))):
-        if isinstance(compaction := path[index].body, Compaction):
+        compaction = path[index].body
+        if isinstance(compaction, Compaction):
             before = Context().extended(path[:index])
             return before.compacted(path[index].id, compaction, carried).extended(path[index + 1 :])
     return Context().extended(path)

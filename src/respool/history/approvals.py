@@ -24,10 +24,10 @@ class Approval:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """With a `result` the tool does not run: that text stands in for its output, or says why it was denied."""
+    """The user's reply to an approval. With a `result` the tool does not run."""
 
     is_allowed: bool
-    result: str | None = None
+    result: str | None = None  # stands in for the tool's output, or says why it was denied
 
 
 class Stage(StrEnum):

@@ -8,7 +8,7 @@ Reason = Literal["start", "turn", "manual", "compaction", "rewind"]
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """`compaction_id` is the compaction that this is the state before. Its details live on that entry."""
+    """A pointer to an entry, a workspace snapshot and an external agent's position."""
 
     id: int
     session_id: int
@@ -18,5 +18,5 @@ class Checkpoint:
     span_id: int | None = None
     snapshot_id: int | None = None
     position: str | None = None
-    compaction_id: int | None = None
+    compaction_id: int | None = None  # the compaction that this is the state before; it has the details
     label: str | None = None

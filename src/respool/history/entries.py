@@ -66,7 +66,7 @@ class AssistantMessage:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """If the output was too large, `parts` hold its head and tail, and `whole` holds all of it."""
+    """A call's outcome and output. If that was too large, `parts` hold its head and tail, and `whole` all of it."""
 
     call_id: str
     parts: tuple[InputPart, ...]
@@ -90,7 +90,7 @@ Trigger = Literal["manual", "threshold", "overflow"]
 
 @dataclass(frozen=True, slots=True)
 class Compaction:
-    """Stands in for the path up to and including `through_id`. Entries behind that are still shown.
+    """An entry that stands in for the path up to and including `through_id`. Later entries are still shown.
 
     The summary reaches to `summarised_id`. A cut is made without a model, so there it falls short of
     `through_id`, and the next summary makes up the difference.
@@ -112,7 +112,7 @@ class Compaction:
 
 @dataclass(frozen=True, slots=True)
 class Mask:
-    """Hides things in the entries before it: tool results by entry id, images and files by key, or all signatures."""
+    """An entry that hides things before it: tool results by entry id, images and files by key, or all signatures."""
 
     result_ids: tuple[int, ...] = ()
     image_keys: tuple[str, ...] = ()
@@ -128,7 +128,7 @@ class Removed:
 
 @dataclass(frozen=True, slots=True)
 class Tombstone:
-    """Takes items out of the entries before it, and with them every summary that covered one."""
+    """An entry that removes items before it, and with them every summary that covered one."""
 
     items: tuple[Removed, ...]
     kind: Literal["tombstone"] = "tombstone"

@@ -10,7 +10,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 
 def image_of(data: bytes, media_type: str, detail: str | None = None) -> Image:
-    """Bytes that we cannot read are kept all the same: the provider may know the format."""
+    """An image part, with its size. Bytes that we cannot read are kept: the provider may know the format."""
     import PIL.Image
 
     try:

@@ -15,17 +15,17 @@ _PREFIXES = {"call": "fc", "reasoning": "rs", "tool_result": "fco"}
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """`parts` are its share of a step. `call` and `result` are the two halves of a tool's use, as far as known."""
+    """One item of the Responses API. `call` and `result` are the halves of a tool's use, as far as known."""
 
     id: str
     message: Message
-    parts: tuple[OutputPart, ...] = ()
+    parts: tuple[OutputPart, ...] = ()  # its share of a step
     call: ToolCall | None = None
     result: ToolResult | None = None
 
 
 def with_ids(entry: Entry) -> Entry:
-    """What came without an id gets one that names its entry, so that none has to be stored."""
+    """The entry with an id on every item. A missing one is made from the entry's, so none has to be stored."""
 
     def named(kind: str, index: int) -> str:
         return f"{_PREFIXES.get(kind, 'msg')}_e{entry.id}_{index}"
@@ -58,7 +58,7 @@ def ids_in(message: Message) -> list[str]:
 
 
 def items_of(messages: Sequence[Message], open_calls: Iterable[ToolCall] = ()) -> Iterator[Item]:
-    """`open_calls` are those of the step before `messages`."""
+    """The items in `messages`. `open_calls` are those of the step before them."""
     calls = {call.call_id: call for call in open_calls}
     for index, message in enumerate(messages):
         if isinstance(message, UserMessage):
@@ -86,7 +86,8 @@ def _is_shown(part: OutputPart) -> bool:
 def _results_from(messages: Sequence[Message], start: int) -> dict[str, ToolResult]:
     results = {}
     for index in range(start, len(messages)):
-        if not isinstance(result := messages[index], ToolResult):
+        result = messages[index]
+        if not isinstance(result, ToolResult):
             break
         results[result.call_id] = result
     return results
@@ -94,7 +95,5 @@ def _results_from(messages: Sequence[Message], start: int) -> dict[str, ToolResu
 
 def _stands_alone(result: ToolResult, call: ToolCall) -> bool:
     """An MCP call's item holds its result, and a result that only closes a call is nobody's item."""
-    return call.kind not in ("mcp", "withheld") and result.outcome not in (
-        Outcome.UNANSWERED,
-        Outcome.NOT_STARTED,
-    )
+    only_closes = result.outcome in (Outcome.UNANSWERED, Outcome.NOT_STARTED)
+    return call.kind not in ("mcp", "withheld") and not only_closes

@@ -27,9 +27,9 @@ def without_overlap(incoming: Sequence[Message], known: set[str]) -> Sequence[Me
         if not isinstance(message, AssistantMessage):
             if message.id in known:
                 return rest
-        elif seen := [
-            n for n, part in enumerate(message.parts) if known.intersection(_keys(part, ours=True))
-        ]:
+            continue
+        seen = [n for n, part in enumerate(message.parts) if known.intersection(_keys(part, ours=True))]
+        if seen:
             new_parts = message.parts[seen[-1] + 1 :]
             return [replace(message, parts=new_parts), *rest] if new_parts else rest
     return incoming

@@ -95,7 +95,7 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    """Also stands for what a provider's own tool did. `hosted` is such an item as a client sent it back."""
+    """A model's reasoning, or what a provider's own tool did. `hosted` is such an item as a client sent it back."""
 
     text: str
     id: str | None = None
@@ -119,12 +119,12 @@ class Alias:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`call_id` is what a result refers to. The provider's id is only data: it may be missing or repeated."""
+    """A model's call of a tool."""
 
-    call_id: str
+    call_id: str  # what a result refers to
     name: str
     arguments: str
-    provider_id: str | None = None
+    provider_id: str | None = None  # only data: it may be missing or repeated
     cut_off: bool = False
     id: str | None = None
     extra: JsonObject | None = None

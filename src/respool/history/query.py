@@ -15,15 +15,12 @@ _LEAD = SNIPPET_CHARACTERS // 3
 
 
 class Query:
-    """Terms, which must all occur. A term is what stands between spaces or in quotes: words in a row."""
+    """A parsed query, whose terms must all occur. A term stands between spaces or in quotes: words in a row."""
 
     def __init__(self, text: str) -> None:
         if is_blank(text) or len(text) > MAX_QUERY_CHARACTERS:
-            raise InvalidRequest(
-                f"A search needs some text, of at most {MAX_QUERY_CHARACTERS} characters.",
-                param="q",
-                code="invalid_value",
-            )
+            message = f"A search needs some text, of at most {MAX_QUERY_CHARACTERS} characters."
+            raise InvalidRequest(message, param="q", code="invalid_value")
         terms = [words.fold(term) for term in _TERM.findall(unicodedata.normalize("NFC", clean(text)))]
         self.words: set[str] = set(words.WORD.findall(" ".join(terms)))
         self._patterns = [_pattern(term) for term in dict.fromkeys(terms) if term.strip()]

@@ -9,6 +9,8 @@ from respool.history.parts import Reasoning
 
 
 class Removals:
+    """The tombstones of a path, to apply to its entries."""
+
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._item_ids: dict[int, set[str]] = {}
         # For each tombstone, its id and the oldest entry that it touches.
@@ -24,9 +26,9 @@ class Removals:
 
     def voids(self, entry: Entry) -> bool:
         """Whether `entry` is a compaction that covers something which was removed after it was made."""
-        return isinstance(body := entry.body, Compaction) and any(
-            made > entry.id and oldest <= body.through_id for made, oldest in self._reaches
-        )
+        if not isinstance(entry.body, Compaction):
+            return False
+        return any(made > entry.id and oldest <= entry.body.through_id for made, oldest in self._reaches)
 
     def left_of(self, entry: Entry) -> Entry | None:
         if not self.touches(entry.id):
@@ -37,9 +39,7 @@ class Removals:
         return replace(entry, body=left) if left else None
 
     def surviving(self, entries: Iterable[Entry]) -> list[Entry]:
-        return (
-            [left for entry in entries if (left := self.left_of(entry))] if self._reaches else list(entries)
-        )
+        return list(filter(None, map(self.left_of, entries)) if self._reaches else entries)
 
 
 def _without(step: AssistantMessage, item_ids: set[str]) -> AssistantMessage | None:

@@ -17,6 +17,8 @@ TITLE_LENGTH = 80
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """A head pointer into the tree, with its settings. Forks share entries."""
+
     id: int
     uid: str
     origin: Origin
@@ -49,9 +51,7 @@ class Session:
 
 
 def title_from(messages: Iterable[Message]) -> str | None:
-    texts = (
-        text_of(message)
-        for message in messages
-        if isinstance(message, UserMessage) and message.role == "user"
-    )
-    return one_line(next(texts, ""), TITLE_LENGTH) or None
+    for message in messages:
+        if isinstance(message, UserMessage) and message.role == "user":
+            return one_line(text_of(message), TITLE_LENGTH) or None
+    return None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """`before_id` and `after_id` are snapshots. `parent_id` is the span that the session's files were at before."""
+    """A stretch of a run between two snapshots, `before_id` and `after_id`."""
 
     id: int
-    parent_id: int | None
+    parent_id: int | None  # the span that the session's files were at before
     session_id: int
     run_id: int
     workspace: str

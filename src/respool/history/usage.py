@@ -39,7 +39,7 @@ class Usage:
 
 
 def usage_of(counts: JsonObject, *names: str) -> Usage | None:
-    """`names` are those of `Usage`'s fields, in order. All zeros mean that nothing was reported."""
+    """Read the counts that `names` give for `Usage`'s fields, in order. All zeros mean that none was reported."""
     usage = Usage(*(as_count(counts.get(name)) for name in names))
     return usage if usage != Usage() else None
 

@@ -33,6 +33,8 @@ _STRETCH = re.compile(r".{1,32768}\S*", re.DOTALL)
 
 
 class _Folding(dict[int, str]):
+    """A table for `str.translate` that fills itself."""
+
     def __missing__(self, code: int) -> str:
         self[code] = folded = _fold_character(chr(code))
         return folded

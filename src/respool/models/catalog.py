@@ -29,7 +29,7 @@ def fixed_price(rates: PriceSettings) -> Pricer:
 
 
 def look_up(route: Route) -> CatalogEntry:
-    """Blocks for a moment the first time, while genai-prices loads."""
+    """The model's price and window. Blocks for a moment the first time, while genai-prices loads."""
     if route.provider.is_free:
         return CatalogEntry(lambda usage: Decimal(0))
     return look_up_name(route.model, route.provider.catalog, route.provider.url)

@@ -27,6 +27,8 @@ MAX_WAIT_SECONDS = 60
 
 
 class Models:
+    """The client for all models, hosted and embedded."""
+
     def __init__(self, settings: Settings, router: Router, embedded: EmbeddedModels) -> None:
         self.router = router
         self._embedded = embedded
@@ -40,7 +42,9 @@ class Models:
     async def call(self, route: Route, request: Request, draft: Draft, bill: Bill) -> AssistantMessage:
         """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive."""
         profile = await self.profiles.of(route)
-        dialect, failures, draft.route = profile.dialect, 0, route.id
+        draft.route = route.id
+        dialect = profile.dialect
+        failures = 0
         while True:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
@@ -63,9 +67,9 @@ class Models:
         provider = await self._reachable(route)
         wire = WIRES[provider.wire]
         body = wire.encode(request, WireTarget(route.id, route.model, profile.dialect))
-        headers = wire.headers(provider.key) | (
-            {} if profile.dialect.reuses_connections else {"Connection": "close"}
-        )
+        headers = wire.headers(provider.key)
+        if not profile.dialect.reuses_connections:
+            headers["Connection"] = "close"
         may_be_billed = True
         try:
             response = await self._transport.post(provider.url + wire.path, headers, body)
@@ -87,7 +91,7 @@ class Models:
         return replace(route.provider, url=engine.url, key=engine.key)
 
     def _wait_before_retry(self, error: ModelError, failures: int, draft: Draft) -> float | None:
-        """None if the call must not be tried again. Text that somebody has seen cannot be taken back."""
+        """Seconds to wait, or None for no retry. Text that somebody has seen cannot be taken back."""
         if draft.was_shown or not error.fault.may_pass or failures >= self._retries:
             return None
         if error.retry_after is None:
@@ -112,7 +116,7 @@ def _stop(draft: Draft, request: Request, window: int | None) -> Stop:
 def _adapted_dialect(
     error: ModelError, dialect: dialects.Dialect, request: Request, draft: Draft
 ) -> dialects.Dialect | None:
-    """Each fix changes the dialect once, which bounds these retries."""
+    """A dialect that avoids the error, if there is one. Each fix applies once, which bounds these retries."""
     if draft.was_shown:
         return None
     if error.fault is Fault.OUTPUT_CAP and request.setup.options.max_output_tokens is None:

@@ -9,6 +9,8 @@ _NINE_ALPHANUMERICS = r"[A-Za-z0-9]{9}"
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """What one server accepts and demands, beyond its wire."""
+
     call_id_pattern: str = r"[\w.:-]{1,40}"
     needs_plain_call_names: bool = False
     # An assistant turn must stand between a user's message and an earlier one, or a tool's.
@@ -94,7 +96,7 @@ _FIXES: list[tuple[tuple[str, ...], dict[str, Any]]] = [
 
 
 def guess(model: str) -> Dialect:
-    """A gateway passes a maker's rules on, and the model's name is our only hint at them."""
+    """The dialect that a model's name hints at. A gateway passes its maker's rules on."""
     families = (name for name, pattern in _FAMILIES.items() if re.search(pattern, model, re.IGNORECASE))
     return DIALECTS[next(families, "generic")]
 

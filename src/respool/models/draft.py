@@ -25,6 +25,8 @@ def _no_alias(name: str) -> None:
 
 @dataclass(slots=True)
 class DraftPart:
+    """One part of a draft: text, a refusal, reasoning or a call."""
+
     kind: PartKind
     id: str
     call_id: str = ""
@@ -68,7 +70,10 @@ def ignore(part: DraftPart, piece: str) -> None:
 
 
 class Draft:
-    """What `was_shown` cannot be taken back. Nothing of a private draft reaches anybody before it is whole."""
+    """A message that is still streaming.
+
+    What `was_shown` cannot be taken back. Nothing of a private draft reaches anybody before it is whole.
+    """
 
     def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
         self.aliases: Aliases = _no_alias
@@ -101,7 +106,8 @@ class Draft:
 
     def begin_call(self, name: str, provider_id: str | None) -> DraftPart:
         part = self.begin("call")
-        part.name, part.provider_id = clean(name), provider_id and clean(provider_id)
+        part.name = clean(name)
+        part.provider_id = provider_id and clean(provider_id)
         part.aliases = self.aliases
         self._tell(part, "")
         return part

@@ -17,7 +17,7 @@ class EmbeddedModels:
         self._starts: dict[str, asyncio.Task[local.Engine]] = {}
 
     def start(self, name: str) -> local.Engine:
-        """Blocks for as long as downloading and loading take. Raises `SetupError`."""
+        """Download and load a model, blocking for as long as that takes. Raises `SetupError`."""
         if name not in self._weights:
             self._weights[name] = local.fetch(name, self._say)
         if dead := self._engines.pop(name, None):

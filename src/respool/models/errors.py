@@ -12,7 +12,7 @@ from respool.text import clean, one_line
 
 
 class Fault(StrEnum):
-    """The values are the error codes that callers see."""
+    """The kind of a model error. The values are the error codes that callers see."""
 
     OVERFLOW = "context_length_exceeded"
     BODY_TOO_LARGE = "request_too_large"
@@ -66,6 +66,7 @@ _CODES = {
     "invalid_encrypted_content": Fault.SIGNATURE,
     "overloaded_error": Fault.UNAVAILABLE,
 }
+_STATUSES = {401: Fault.DENIED, 402: Fault.QUOTA, 403: Fault.DENIED, 413: Fault.BODY_TOO_LARGE}
 # An error inside a stream has no status. These codes blame the request, so sending it again cannot help.
 _BAD_REQUEST_CODE = _any_of("^invalid_", "image", "policy")
 _NO_CREDIT = _any_of("credit balance is too low")
@@ -164,14 +165,13 @@ def _fault(status: int | None, codes: list[str], message: str) -> Fault:
         return Fault.BODY_TOO_LARGE
     if _OVERFLOW.search(message):
         return Fault.OVERFLOW
-    return _fault_by_status(status or (400 if any(map(_BAD_REQUEST_CODE.search, codes)) else 500), message)
+    is_bad_request = any(map(_BAD_REQUEST_CODE.search, codes))
+    return _fault_by_status(status or (400 if is_bad_request else 500), message)
 
 
 def _fault_by_status(status: int, message: str) -> Fault:
-    if known := {401: Fault.DENIED, 402: Fault.QUOTA, 403: Fault.DENIED, 413: Fault.BODY_TOO_LARGE}.get(
-        status
-    ):
-        return known
+    if status in _STATUSES:
+        return _STATUSES[status]
     if _IMAGE.search(message) and (status < 500 or "not supported" in message):
         return Fault.IMAGE
     if status >= 500 or status in (408, 409):
@@ -190,7 +190,8 @@ def _window(details: dict[str, Any], message: str) -> int | None:
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
+        value = headers.get(name, "").strip()
+        if re.fullmatch(r"\d+(\.\d+)?", value):
             return float(value) * seconds_per_unit
     try:
         return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())

@@ -18,12 +18,12 @@ _MAX_PROFILES = 1000
 
 @dataclass(slots=True)
 class Profile:
-    """`stated_window` is what somebody said it is. `guessed_window` is what the model's behaviour suggests."""
+    """A model's dialect, price and window."""
 
     dialect: Dialect
     price: catalog.Pricer
-    stated_window: int | None = None
-    guessed_window: int | None = None
+    stated_window: int | None = None  # what somebody said it is
+    guessed_window: int | None = None  # what the model's behaviour suggests
 
     @property
     def window(self) -> int | None:
@@ -37,6 +37,8 @@ class Profile:
 
 
 class Profiles:
+    """Builds each route's profile on first use, and caches it."""
+
     def __init__(self, settings: Settings, transport: Transport, embedded: EmbeddedModels) -> None:
         self._settings = settings
         self._transport = transport

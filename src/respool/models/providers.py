@@ -12,6 +12,8 @@ LOCAL = "local"
 
 @dataclass(frozen=True, slots=True)
 class Provider:
+    """A server that offers models, and how to call it."""
+
     name: str
     url: str
     wire: WireName = "chat"
@@ -58,7 +60,8 @@ PRESETS = (
 def configured_providers(settings: Settings, environment: Mapping[str, str]) -> dict[str, Provider]:
     providers = {preset.name: preset for preset in PRESETS}
     for name, changes in settings.providers.items():
-        providers[name] = _changed(providers.get(name) or _new(name, changes), changes)
+        provider = providers.get(name) or _new(name, changes)
+        providers[name] = replace(provider, **changes.model_dump(exclude_none=True))
     for name, provider in providers.items():
         providers[name] = replace(provider, key=_key(provider, environment))
     if settings.upstream:
@@ -73,10 +76,6 @@ def _new(name: str, settings: ProviderSettings) -> Provider:
     if settings.url is None:
         raise SetupError(f"The provider {name!r} is not a preset. Give it a `url` in the config.")
     return Provider(name, settings.url)
-
-
-def _changed(provider: Provider, settings: ProviderSettings) -> Provider:
-    return replace(provider, **settings.model_dump(exclude_none=True))
 
 
 def _key(provider: Provider, environment: Mapping[str, str]) -> str | None:

@@ -81,14 +81,10 @@ class Prefix:
 
 @dataclass(slots=True)
 class Request:
-    """`prefix` is updated by encoding. Hand it to the next request of the conversation.
-
-    `revision` changes whenever earlier messages are edited, by a compaction or a mask. `output_room` is how
-    much of the window was kept free for the answer, for wires that must name a limit.
-    """
+    """One call's input: a setup and a conversation."""
 
     setup: Setup
     messages: tuple[Message, ...]
-    prefix: Prefix = field(default_factory=Prefix)
-    revision: int = 0
-    output_room: int = 8192
+    prefix: Prefix = field(default_factory=Prefix)  # updated by encoding; hand it to the next request
+    revision: int = 0  # changes whenever a compaction or a mask edits earlier messages
+    output_room: int = 8192  # what was kept free for the answer, for wires that must name a limit

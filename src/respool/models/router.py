@@ -11,6 +11,8 @@ _DEFAULT = "default"
 
 
 class Router:
+    """Knows the configured providers, the aliases and the default model."""
+
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         self._settings = settings
         self.providers = configured_providers(settings, environment)
@@ -33,14 +35,12 @@ class Router:
         if self._settings.upstream:
             return [self.default_provider]
         named = {self.default_provider.name, *self._settings.providers}
-        return [
-            each for each in self.providers.values() if each.key or (not each.key_env and each.name in named)
-        ]
+        providers = self.providers.values()
+        return [each for each in providers if each.key or (not each.key_env and each.name in named)]
 
     def resolve(self, name: str | None) -> Route:
-        if not name or (
-            name == _DEFAULT and not self._settings.upstream and name not in self._settings.aliases
-        ):
+        means_default = name == _DEFAULT and not (self._settings.upstream or name in self._settings.aliases)
+        if not name or means_default:
             name = self.default_model
         if not name:
             message = "Name a `model` in the request, or start the server with --model."

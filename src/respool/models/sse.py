@@ -9,7 +9,7 @@ DONE = object()
 
 
 class FrameReader:
-    """Works on bytes, so that neither a split character nor a U+2028 can break a line."""
+    """Parses server-sent events. It works on bytes, so no split character or U+2028 can break a line."""
 
     def __init__(self) -> None:
         self._unfinished_line: list[bytes] = []

@@ -30,6 +30,8 @@ class NotAccepted(ModelError):
 
 
 class Transport:
+    """The HTTP client that all providers share."""
+
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
         self._http = aiohttp.ClientSession(
@@ -59,29 +61,23 @@ class Transport:
 
     async def read(self, response: aiohttp.ClientResponse, reader: StreamReader) -> None:
         """Feed the reply to `reader`, frame by frame."""
-        saw_done = False
+        read_body = _read_whole if response.content_type == "application/json" else _read_stream
         async with response:
             try:
-                saw_done = await (
-                    _read_whole if response.content_type == "application/json" else _read_stream
-                )(response, reader)
+                saw_done = await read_body(response, reader)
             except TimeoutError:
                 raise self._stalled() from None
             except aiohttp.ClientError:
-                raise ModelError(
-                    Fault.CUT_OFF, "the connection broke before the answer was finished"
-                ) from None
+                message = "the connection broke before the answer was finished"
+                raise ModelError(Fault.CUT_OFF, message) from None
         reader.end(saw_done=saw_done)
 
     async def look_up(self, url: str, headers: dict[str, str]) -> Any:
         """The JSON at `url`, or None. For facts that we can do without."""
         with contextlib.suppress(aiohttp.ClientError, TimeoutError, safe_json.BadJson, ModelError):
-            options: dict[str, Any] = {
-                "timeout": _LOOKUP_TIMEOUT,
-                "allow_redirects": False,
-                "proxy": _proxy(url),
-            }
-            async with self._http.get(url, headers=headers, **options) as response:
+            async with self._http.get(
+                url, headers=headers, timeout=_LOOKUP_TIMEOUT, allow_redirects=False, proxy=_proxy(url)
+            ) as response:
                 if response.ok:
                     return safe_json.loads(b"".join([chunk async for chunk in _chunks(response)]))
         return None
@@ -100,7 +96,7 @@ async def _read_stream(response: aiohttp.ClientResponse, reader: StreamReader) -
 
 
 async def _read_whole(response: aiohttp.ClientResponse, reader: StreamReader) -> bool:
-    """Some servers ignore `stream`, and some stream under the wrong content type."""
+    """Read a reply that claims to be JSON. Some servers ignore `stream`, and some stream under this type."""
     body = b"".join([chunk async for chunk in _chunks(response)])
     try:
         _deliver([safe_json.loads(body)], reader)

@@ -19,7 +19,7 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/@:\s]*:[^/@\s]+@")
 
 
 def child_environment(settings: Settings, *, keep_provider_keys: bool = False) -> dict[str, str]:
-    """`keep_provider_keys` is for an agent program, which calls models itself."""
+    """The variables that pass. `keep_provider_keys` is for an agent program, which calls models itself."""
     providers = _PRESET_KEYS | {each.key_env for each in settings.providers.values() if each.key_env}
     mcp = {name for server in settings.mcp.values() for name in server.secret_variables}
 

@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from respool.errors import Unavailable
+from respool.history.ids import now
 from respool.processes.tree import ProcessTree
 from respool.tasks import uninterrupted
 from respool.text import clean
@@ -20,25 +20,27 @@ Listener = Callable[[bytes], None]
 
 @dataclass(frozen=True, slots=True)
 class Background:
-    """`started_at` is in milliseconds since the epoch."""
+    """A command that has left processes running."""
 
     id: int
     run_id: int
     command: str
-    started_at: int
+    started_at: int  # milliseconds since the epoch
     pids: tuple[int, ...]
     output: str
 
 
 @dataclass(slots=True)
 class _TrackedCommand:
+    """A command that a run started, and the end of its output."""
+
     id: int
     session_id: int
     run_id: int
     label: str
     listener: Listener | None
     starting: asyncio.Task[ProcessTree]
-    started_at: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
+    started_at: int = field(default_factory=now)
     tail: bytes = b""
     is_read: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -69,10 +71,12 @@ class _TrackedCommand:
 
 
 class Processes:
+    """Starts the commands of tools, and ends them by id, by run or by session."""
+
     def __init__(self) -> None:
         self._jobs: dict[asyncio.Task[None], _TrackedCommand] = {}
         # Counting from the clock keeps an id from before a restart from naming another process.
-        self._ids = itertools.count(time.time_ns() // 1_000_000)
+        self._ids = itertools.count(now())
         self._is_closed = False
 
     async def spawn(
@@ -110,7 +114,8 @@ class Processes:
         found = []
         for job in jobs:
             if (tree := await job.tree()) and (living := await tree.descendants()):
-                pids, output = tuple(each.pid for each in living), clean(job.tail.decode(errors="replace"))
+                pids = tuple(each.pid for each in living)
+                output = clean(job.tail.decode(errors="replace"))
                 found.append(Background(job.id, job.run_id, job.label, job.started_at, pids, output))
         return found
 
@@ -118,7 +123,7 @@ class Processes:
         return {job.session_id for job in self._jobs.values()}
 
     async def end(self, session_id: int, id: int) -> bool:
-        """False if the session has no such process."""
+        """End one background command. False if the session has no such command."""
         return await self._end(lambda job: (job.session_id, job.id) == (session_id, id))
 
     async def end_runs(self, run_ids: Iterable[int]) -> None:

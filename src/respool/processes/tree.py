@@ -14,9 +14,50 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO, NamedTuple, Self
 
 from respool.processes import supervisor
-from respool.processes.pipes import ReadPipe, writer_to
 from respool.tasks import uninterrupted
 from respool.text import clean
+
+_LARGEST_PIPE = 2**20
+
+
+class ReadPipe(asyncio.ReadTransport):
+    """Our end of a child's pipe, feeding `stream`. Unlike the loop's transports, it can be emptied at will.
+
+    That is how we get all of a command's output while a background process still holds the pipe open.
+    """
+
+    def __init__(self, file: IO[bytes], line_limit: int) -> None:
+        super().__init__()
+        self._file = file
+        self._loop = asyncio.get_running_loop()
+        self.stream = asyncio.StreamReader(line_limit)
+        self.stream.set_transport(self)
+        os.set_blocking(file.fileno(), False)
+        self.resume_reading()
+
+    def pause_reading(self) -> None:
+        if not self._file.closed:
+            self._loop.remove_reader(self._file.fileno())
+
+    def resume_reading(self) -> None:
+        if not self._file.closed:
+            self._loop.add_reader(self._file.fileno(), self._read, 2**16)
+
+    def flush(self) -> None:
+        """Move all that is in the pipe now into the stream."""
+        self._read(_LARGEST_PIPE)
+
+    def close(self) -> None:
+        self.pause_reading()
+        self._file.close()
+        self.stream.feed_eof()
+
+    def _read(self, size: int) -> None:
+        data = None if self._file.closed else self._file.read(size)
+        if data:
+            self.stream.feed_data(data)
+        elif data is not None:
+            self.close()
 
 
 class Descendant(NamedTuple):
@@ -25,9 +66,9 @@ class Descendant(NamedTuple):
 
 
 class ProcessTree:
-    """`pid` is the command's own. A stream that was not asked for is empty, or for `stdin` missing."""
+    """A running command, with its descendants. A stream that was not asked for is empty, or for `stdin` missing."""
 
-    pid: int
+    pid: int  # the command's own, not the supervisor's
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
     stderr: asyncio.StreamReader
@@ -52,7 +93,7 @@ class ProcessTree:
         merge_stderr: bool = True,
         line_limit: int = 2**16,
     ) -> Self:
-        """Raises OSError if the command cannot start. A cancelled call leaves nothing running.
+        """Start a command, or raise OSError. A cancelled call leaves nothing running.
 
         `line_limit` is the longest line that `readline` takes, and half of what a stream holds unread.
         """
@@ -99,11 +140,10 @@ class ProcessTree:
     ) -> None:
         command = _encode_command(argv, env)
         self._supervisor, control = await asyncio.to_thread(_launch, cwd, env, stdin, merge_stderr)
-        self.stdout, self.stderr = (
-            self._read(file, line_limit) for file in (self._supervisor.stdout, self._supervisor.stderr)
-        )
+        self.stdout = self._read(self._supervisor.stdout, line_limit)
+        self.stderr = self._read(self._supervisor.stderr, line_limit)
         if self._supervisor.stdin:
-            self.stdin = await writer_to(self._supervisor.stdin)
+            self.stdin = await _writer_to(self._supervisor.stdin)
         reports, self._control = await asyncio.open_connection(sock=control)
         self._control.write(command)
         word, number = await _next_report(reports)
@@ -180,7 +220,7 @@ def _encode_command(argv: list[str], env: dict[str, str]) -> bytes:
 def _launch(
     cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool
 ) -> tuple[Popen[bytes], socket.socket]:
-    """Runs in a thread. `Popen` can use vfork, where uvloop would copy the server's page tables on the loop."""
+    """Start the supervisor, from a thread: `Popen` can use vfork, where uvloop would copy page tables on the loop."""
     ours, theirs = socket.socketpair()
     with theirs, ExitStack() as on_failure:
         on_failure.enter_context(ours)
@@ -200,7 +240,7 @@ def _launch(
 
 
 async def _next_report(reports: asyncio.StreamReader) -> tuple[str, int]:
-    """The word is empty once the supervisor has exited."""
+    """The supervisor's next word and number. The word is empty once it has exited."""
     with suppress(ConnectionError):
         if line := await reports.readline():
             word, number = line.decode().split()
@@ -216,3 +256,10 @@ def _describe(rows: list[supervisor.Row]) -> list[Descendant]:
         with suppress(psutil.Error):
             found.append(Descendant(row.pid, clean(" ".join(psutil.Process(row.pid).cmdline()))))
     return sorted(found)
+
+
+async def _writer_to(file: IO[bytes]) -> asyncio.StreamWriter:
+    loop = asyncio.get_running_loop()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, file)
+    return asyncio.StreamWriter(transport, protocol, None, loop)

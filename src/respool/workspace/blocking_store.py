@@ -3,8 +3,10 @@
 import asyncio
 import hashlib
 import json
+import secrets
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from respool.errors import Conflict
@@ -14,16 +16,14 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
 from respool.store.tables.snapshots import PackedBlob, SnapshotRow
 from respool.workspace.changes import Lack, Reason, Snapshot
-from respool.workspace.leases import new_holder
 
 T = TypeVar("T")
-
 BATCH_BYTES = 4 * 2**20
 BATCH_BLOBS = 500
 
 
 class BlockingStore:
-    """Made on the event loop for one job, and used by the thread that does it. `holder` holds what it makes."""
+    """The database for one job: made on the event loop, used by its thread. `holder` holds what it makes."""
 
     def __init__(self, db: Database, holder: int | None = None, *, is_vital: bool = False) -> None:
         self.is_vital = is_vital
@@ -57,7 +57,7 @@ class BlockingStore:
 
 
 class SnapshotWriter:
-    """A snapshot in the making. Most fit into one transaction; the others hold their blobs meanwhile."""
+    """Stores a snapshot's blobs, then its row. Most fit one transaction; the others hold their blobs meanwhile."""
 
     def __init__(self, store: BlockingStore) -> None:
         self._store = store
@@ -76,7 +76,8 @@ class SnapshotWriter:
         return digest
 
     def finish(self, root: bytes, lacks: Iterable[Lack] = (), builds_on: int | None = None) -> Snapshot:
-        batch, listed = self._take_batch(), sorted(lacks)
+        batch = self._take_batch()
+        listed = sorted(lacks)
         row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None)
 
         def save(tx: Transaction) -> int:
@@ -97,7 +98,7 @@ class SnapshotWriter:
 
     def _flush(self) -> None:
         batch = self._take_batch()
-        holder = self._holder = self._holder or new_holder()
+        holder = self._holder = self._holder or _new_holder()
         self._store.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
 
     def _take_batch(self) -> list[PackedBlob]:
@@ -117,7 +118,44 @@ def load(tx: Transaction, snapshot_id: int) -> tuple[Snapshot, bytes]:
     if row is None:
         raise snapshots.Gone
     if row.root is None:
-        raise Conflict(
-            f"No snapshot of the files could be taken at that point. {row.error}", code="snapshot_failed"
-        )
+        message = f"No snapshot of the files could be taken at that point. {row.error}"
+        raise Conflict(message, code="snapshot_failed")
     return describe(snapshot_id, row), row.root
+
+
+class BlobHolds:
+    """Keeps clean-up from snapshots whose ids may not be stored yet, until the task that took them ends."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._holders: dict[asyncio.Task[object], int] = {}
+        self._releases: set[asyncio.Future[None]] = set()
+
+    def holder(self) -> int:
+        """The current task's name in `blob_holds`."""
+        task = asyncio.current_task()
+        assert task
+        if task not in self._holders:
+            self._holders[task] = _new_holder()
+            task.add_done_callback(self._release)
+        return self._holders[task]
+
+    async def close(self) -> None:
+        for task in list(self._holders):
+            self._release(task)
+        await asyncio.gather(*self._releases, return_exceptions=True)
+
+    def _release(self, task: asyncio.Task[object]) -> None:
+        if holder := self._holders.pop(task, None):
+            release = self._db.write(partial(snapshots.release, holder=holder), is_vital=True)
+            self._releases.add(release)
+            release.add_done_callback(self._forget)
+
+    def _forget(self, release: asyncio.Future[None]) -> None:
+        self._releases.discard(release)
+        if not release.cancelled():
+            release.exception()  # a hold that could not be released runs out by itself
+
+
+def _new_holder() -> int:
+    return 1 + secrets.randbits(62)

@@ -44,9 +44,7 @@ class FileNode(NamedTuple):
     kind: Kind
     mode: int = 0
     size: int = 0
-    hash: bytes = (
-        b""  # of a file's bytes or a link's target; inside a stored tree, also of a folder's listing
-    )
+    hash: bytes = b""  # of a file's bytes or a link's target; in a stored tree, also of a folder's listing
     reason: Reason | None = None
 
 
@@ -59,6 +57,8 @@ def is_folder(node: FileNode | None) -> bool:
 
 
 class Lack(NamedTuple):
+    """A path that a snapshot should cover, and does not."""
+
     path: str
     reason: Reason
 
@@ -79,6 +79,8 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Delta:
+    """What differs between two snapshots, and the paths of which that is unknown."""
+
     changes: list[Change]
     uncovered: list[str]
 
@@ -93,7 +95,7 @@ class FilePatch:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """Take the folder from one snapshot to another. `contested` paths may be someone else's work."""
+    """A way from one snapshot to another. `contested` paths may be someone else's work."""
 
     from_id: int
     to_id: int
@@ -102,6 +104,8 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """A planned change to one path on disk."""
+
     path: str
     current: FileNode | None
     target: FileNode | None
@@ -111,7 +115,9 @@ class Move:
 
     @property
     def action(self) -> Literal["create", "restore", "delete"]:
-        return "delete" if self.target is None else "create" if self.current is None else "restore"
+        if self.target is None:
+            return "delete"
+        return "create" if self.current is None else "restore"
 
 
 ConflictReason = Literal["changed_since", "changed_between", "contested", "no_folder", "not_empty"]
@@ -126,6 +132,8 @@ class PathConflict:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The moves that a restore can safely make, and the conflicts that need a decision."""
+
     moves: tuple[Move, ...]
     conflicts: tuple[PathConflict, ...]
     uncovered: tuple[str, ...]

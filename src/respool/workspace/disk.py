@@ -13,13 +13,15 @@ from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_
 
 
 class Blocked(Exception):
-    """`path` is not a folder that we can enter. Without a `reason`, there is certainly nothing below it."""
+    """Raised where `path` is no folder that we can enter. Without a `reason`, nothing is below it."""
 
     def __init__(self, path: str, reason: Reason | None) -> None:
         self.path, self.reason = path, reason
 
 
 class Disk:
+    """An open workspace, read through folder descriptors."""
+
     def __init__(self, root: int, reader: FileReader) -> None:
         self._root, self._reader = root, reader
         self._names: dict[str, set[str]] = {}

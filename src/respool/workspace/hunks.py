@@ -7,7 +7,7 @@ from itertools import accumulate
 
 
 class Matcher(SequenceMatcher[str]):
-    """difflib takes cubic time on some inputs. This counts its steps, and stops searching at a limit."""
+    """A line matcher that counts its steps and stops at a limit, since difflib's takes cubic time on some inputs."""
 
     def __init__(self, old: str, new: str, budget: int) -> None:
         self._old, self._new = (StringIO(text, newline="\n").readlines() for text in (old, new))
@@ -20,7 +20,8 @@ class Matcher(SequenceMatcher[str]):
     def find_longest_match(
         self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
     ) -> Match:
-        ahi, bhi = len(self._old) if ahi is None else ahi, len(self._new) if bhi is None else bhi
+        ahi = len(self._old) if ahi is None else ahi
+        bhi = len(self._new) if bhi is None else bhi
         if size := self._shared(range(alo, ahi), range(blo, bhi)):
             return Match(alo, blo, size)
         if size := self._shared(range(alo, ahi)[::-1], range(blo, bhi)[::-1]):
@@ -42,9 +43,8 @@ class Matcher(SequenceMatcher[str]):
     def _shared(self, old: range, new: range) -> int:
         """How many lines are equal, from the first of each range on."""
         pairs = enumerate(zip(old, new, strict=False))
-        return next(
-            (count for count, (i, j) in pairs if self._old[i] != self._new[j]), min(len(old), len(new))
-        )
+        mismatches = (count for count, (i, j) in pairs if self._old[i] != self._new[j])
+        return next(mismatches, min(len(old), len(new)))
 
 
 def _span(start: int, end: int) -> str:

@@ -1,16 +1,44 @@
-"""Which ignore files are in force in a folder, and what they say."""
+"""Ignore files as git reads them: which are in force in a folder, and what their patterns match."""
 
 import os
+import re
 import stat
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from respool.workspace.changes import Reason
-from respool.workspace.patterns import parse
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, lstat
 
+_TOKEN = re.compile(rb"\\.|\[[!^]?+\]?+(?:\[:[a-z]*:\]|\\.|[^\]\\])*+\]|\*+|.", re.DOTALL)
+_MEMBER = re.compile(rb"\[:([a-z]*):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_WITHOUT_TRAILING_SPACES = re.compile(rb"(?: *+(?:\\.?|[^ ]))*+", re.DOTALL)
+_CLASSES = {
+    b"alnum": rb"a-zA-Z0-9",
+    b"alpha": rb"a-zA-Z",
+    b"blank": rb" \t",
+    b"cntrl": rb"\x00-\x1f\x7f",
+    b"digit": rb"0-9",
+    b"graph": rb"!-~",
+    b"lower": rb"a-z",
+    b"print": rb" -~",
+    b"punct": rb"!-/:-@\[-`{-~",
+    b"space": rb" \t\n\r",
+    b"upper": rb"A-Z",
+    b"xdigit": rb"0-9a-fA-F",
+}
+_NOTHING = rb"(?!)"
 MAX_IGNORE_FILE_BYTES = 2**18
+
+
+class Pattern(NamedTuple):
+    """One line of an ignore file. It matches bytes, and never backtracks without bound."""
+
+    regex: re.Pattern[bytes]
+    ignores: bool
+    is_for_folders: bool
+    is_anchored: bool  # matched against the path below the ignore file, not just the name
 
 
 class IgnoreFile(NamedTuple):
@@ -24,7 +52,7 @@ Rules = tuple[IgnoreFile, ...]  # the file that takes precedence comes first
 def is_ignored(rules: Rules, name: str, is_folder: bool) -> bool:
     raw = os.fsencode(name) + b"/"
     for text, below in rules:
-        for regex, ignores, is_for_folders, is_anchored in parse(text):
+        for regex, ignores, is_for_folders, is_anchored in _parse(text):
             if (is_folder or not is_for_folders) and regex.fullmatch(below + raw if is_anchored else raw):
                 return ignores
     return False
@@ -74,3 +102,74 @@ def _read(reader: FileReader, folder: int, *path: str) -> Rules:
             return (IgnoreFile(text, b""),)
     except (OSError, LeftOut) as error:
         raise LeftOut(Reason.UNREADABLE_RULES) from error
+
+
+@lru_cache(maxsize=256)
+def _parse(text: bytes) -> tuple[Pattern, ...]:
+    """The file's patterns, the one that takes precedence first."""
+    lines = text.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
+    matches = map(_WITHOUT_TRAILING_SPACES.match, reversed(lines))
+    trimmed = (match[0] for match in matches if match)
+    return tuple(_pattern(line) for line in trimmed if line and not line.startswith(b"#"))
+
+
+def _pattern(line: bytes) -> Pattern:
+    glob = line.removeprefix(b"!").removesuffix(b"/")
+    regex = re.compile(_path(glob.removeprefix(b"/")), re.DOTALL)
+    return Pattern(regex, not line.startswith(b"!"), line.endswith(b"/"), b"/" in glob)
+
+
+def _path(glob: bytes) -> bytes:
+    """A regular expression for a path with a slash at its end."""
+    names: list[list[bytes]] = [[]]
+    for token in _TOKEN.findall(glob):
+        if token in (b"/", rb"\/"):
+            names.append([])
+        else:
+            names[-1].append(token)
+    if _is_any_depth(names[-1]):
+        names.append([b"*"])
+    return _with_gaps([None if _is_any_depth(name) else _name(name) for name in names], rb"(?:[^/]+/)*")
+
+
+def _is_any_depth(name: list[bytes]) -> bool:
+    return len(name) == 1 and name[0].startswith(b"**")
+
+
+def _name(tokens: list[bytes]) -> bytes:
+    pieces = [None if token.startswith(b"*") else _character(token) for token in tokens]
+    return _with_gaps([*pieces, b"/"], rb"[^/]*")
+
+
+def _with_gaps(pieces: list[bytes | None], gap: bytes) -> bytes:
+    """Join pieces, where `None` is a gap. Between two gaps the earliest match is as good as any other."""
+    runs = [b""]
+    for piece in pieces:
+        if piece is None:
+            runs.append(b"")
+        else:
+            runs[-1] += piece
+    middle = b"".join(b"(?>%s?%s)" % (gap, run) for run in runs[1:-1])
+    return runs[0] + middle + gap + runs[-1] if len(runs) > 1 else runs[0]
+
+
+def _character(token: bytes) -> bytes:
+    if token in (b"[", b"\\"):  # left open
+        return _NOTHING
+    if token.startswith(b"["):
+        return _one_of(token[1:-1])
+    return rb"[^/]" if token == b"?" else re.escape(token[-1:])
+
+
+def _one_of(members: bytes) -> bytes:
+    is_negated = members.startswith((b"!", b"^"))
+    ranges = b""
+    for member in _MEMBER.finditer(members[is_negated:]):
+        name, low, high = member.groups()
+        if name is None:
+            ranges += rb"\x%02x-\x%02x" % (low[-1], max(low[-1], (high or low)[-1]))
+        elif name in _CLASSES:
+            ranges += _CLASSES[name]
+        else:
+            return _NOTHING
+    return b"(?!/)[%s%s]" % (b"^" * is_negated, ranges)

@@ -28,6 +28,8 @@ _NO_FILE = _Side("", "", "0" * 12)
 
 
 class Patcher:
+    """Writes the patches of one delta, within a budget of bytes and of steps."""
+
     def __init__(self, read_blob: Callable[[bytes], bytes]) -> None:
         self._read_blob = read_blob
         self._bytes_left, self._steps_left = MAX_TOTAL_BYTES, MAX_TOTAL_STEPS
@@ -40,9 +42,9 @@ class Patcher:
         return [self._patch(path, before, after) for path, before, after in files if before or after]
 
     def _patch(self, path: str, before: FileNode | None, after: FileNode | None) -> FilePatch:
-        status: Literal["added", "modified", "deleted"] = (
-            "modified" if before and after else "added" if after else "deleted"
-        )
+        status: Literal["added", "modified", "deleted"] = "deleted"
+        if after:
+            status = "modified" if before else "added"
         if before and after and (before.kind, before.hash) == (after.kind, after.hash):
             modes = _mode_lines(_git_mode(before), _git_mode(after))
             return FilePatch(path, status, False, _title(path) + modes if modes else None)
@@ -54,9 +56,8 @@ class Patcher:
             return FilePatch(path, status, old is None or new is None, None)
         self._bytes_left -= sum(sizes)
         if before and after and before.kind is not after.kind:
-            return FilePatch(
-                path, status, False, self._diff(path, old, _NO_FILE) + self._diff(path, _NO_FILE, new)
-            )
+            patch = self._diff(path, old, _NO_FILE) + self._diff(path, _NO_FILE, new)
+            return FilePatch(path, status, False, patch)
         return FilePatch(path, status, False, self._diff(path, old, new))
 
     def _side(self, node: FileNode | None) -> _Side | None:
@@ -77,9 +78,8 @@ class Patcher:
         matcher = Matcher(old.text, new.text, min(MAX_FILE_STEPS, self._steps_left))
         hunks = "".join(matcher.hunks())
         self._steps_left -= matcher.spent
-        index = f"index {old.object_id}..{new.object_id}" + (
-            f" {new.mode}\n" if old.mode == new.mode else "\n"
-        )
+        mode = f" {new.mode}" if old.mode == new.mode else ""
+        index = f"index {old.object_id}..{new.object_id}{mode}\n"
         names = f"--- {_label('a', path, old)}\n+++ {_label('b', path, new)}\n" if hunks else ""
         return _title(path) + _mode_lines(old.mode, new.mode) + index + names + hunks
 
@@ -89,7 +89,9 @@ def _unless_folder(node: FileNode | None) -> FileNode | None:
 
 
 def _git_mode(node: FileNode) -> str:
-    return "120000" if node.kind is Kind.LINK else "100755" if node.mode & stat.S_IXUSR else "100644"
+    if node.kind is Kind.LINK:
+        return "120000"
+    return "100755" if node.mode & stat.S_IXUSR else "100644"
 
 
 def _mode_lines(old: str, new: str) -> str:

@@ -1,4 +1,4 @@
-"""From steps between snapshots, and the folder as it is, to the moves that are safe and those that are not."""
+"""Plans a restore: from steps between snapshots and the folder as it is, to safe moves and conflicts."""
 
 import os
 import stat
@@ -66,6 +66,8 @@ def _keep_needed_folders(changes: dict[str, _NetChange]) -> None:
 
 
 class _Planner:
+    """Compares each path's net change with the disk, and sorts it into a move or a conflict."""
+
     def __init__(self, disk: Disk, changes: dict[str, _NetChange]) -> None:
         self._disk, self._changes = disk, changes
         self._moves: dict[str, Move] = {}
@@ -95,7 +97,8 @@ class _Planner:
         came_and_went = change.expected is None and change.target is None
         if move.current == move.target or (came_and_went and move.current == unknown(Reason.BEHIND_LINK)):
             return
-        if reason := "changed_since" if move.current != change.expected else change.doubt:
+        reason = "changed_since" if move.current != change.expected else change.doubt
+        if reason:
             self._conflicts[path] = reason
         if move.target and self._is_below_a_file(path):
             self._conflicts.setdefault(path, "no_folder")
@@ -110,15 +113,13 @@ class _Planner:
         try:
             with self._disk.folder(split(path)[0]) as fd:
                 mode = stat.S_IMODE(os.fstat(fd).st_mode)
-                return Move(
-                    path, self._disk.read(fd, path)[0], target, mode if is_locked(mode) else None
-                ), True
+                current, _ = self._disk.read(fd, path)
+                return Move(path, current, target, mode if is_locked(mode) else None), True
         except Blocked as blocked:
             # A link that the steps know of is just a thing in the folder's place. Any other may hide the path.
             is_known_link = blocked.reason is Reason.BEHIND_LINK and blocked.path in self._changes
-            return Move(
-                path, unknown(blocked.reason) if blocked.reason and not is_known_link else None, target
-            ), False
+            current = unknown(blocked.reason) if blocked.reason and not is_known_link else None
+            return Move(path, current, target), False
 
     def _is_below_a_file(self, path: str) -> bool:
         around = (self._changes.get(folder) for folder in ancestors(path))

@@ -18,24 +18,18 @@ def check(disk: Disk, writer: SnapshotWriter, moves: Sequence[Move]) -> None:
     removed = {move.path for move in moves if move.target is None}
     freed = set(map(_folded, removed))
     for move in moves:
+        folder, name = split(move.path)
         try:
-            with disk.folder(split(move.path)[0]) as fd:
+            with disk.folder(folder) as fd:
                 _keep_current(disk, writer, fd, move)
                 _check_writable(fd, move)
-                if (
-                    move.current is None
-                    and lstat(fd, split(move.path)[1])
-                    and _folded(move.path) not in freed
-                ):
+                if move.current is None and lstat(fd, name) and _folded(move.path) not in freed:
                     raise refusal(move.path, "a name that differs only in case is in the way", "path_blocked")
-            if (
-                is_folder(move.current)
-                and not is_folder(move.target)
-                and set(disk.contents(move.path)) - removed
-            ):
+            removes_folder = is_folder(move.current) and not is_folder(move.target)
+            if removes_folder and set(disk.contents(move.path)) - removed:
                 raise refusal(move.path, "it is a folder that holds other files", "path_blocked")
         except Blocked as blocked:
-            if move.current or not {blocked.path, split(move.path)[0]} <= folders:
+            if move.current or not {blocked.path, folder} <= folders:
                 raise _no_way(move.path, blocked) from None
 
 
@@ -47,9 +41,8 @@ def refusal(path: str, cause: str, code: str) -> Conflict:
 
 def _no_way(path: str, blocked: Blocked) -> Conflict:
     if blocked.reason is Reason.BEHIND_LINK:
-        return refusal(
-            path, f"{shown(blocked.path)} is now a symbolic link, which is not followed", "path_blocked"
-        )
+        cause = f"{shown(blocked.path)} is now a symbolic link, which is not followed"
+        return refusal(path, cause, "path_blocked")
     if blocked.reason:
         return refusal(path, f"the folder {shown(blocked.path)} cannot be opened", "path_unwritable")
     return refusal(path, f"{shown(blocked.path)} is no longer a folder", "path_blocked")
@@ -68,7 +61,8 @@ def _keep_current(disk: Disk, writer: SnapshotWriter, fd: int, move: Move) -> No
 
 def _check_writable(fd: int, move: Move) -> None:
     name = split(move.path)[1]
-    around, status = os.fstat(fd), lstat(fd, name) if move.current else None
+    around = os.fstat(fd)
+    status = lstat(fd, name) if move.current else None
     if os.fstatvfs(fd).f_flag & os.ST_RDONLY:
         raise refusal(move.path, "the file system is read-only", "path_unwritable")
     if status and is_folder(move.current) and is_folder(move.target):

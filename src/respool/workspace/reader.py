@@ -23,11 +23,15 @@ _ATTEMPTS = 3
 
 
 class LeftOut(Exception):
+    """Raised for a path that a snapshot does not cover."""
+
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
 
 
 class FileReader:
+    """Reads files and links within the size limit, and refuses Respool's own."""
+
     def __init__(self, settings: Settings) -> None:
         self._max_bytes = settings.snapshots.max_file_bytes
         # Known by identity, to catch hard links: closing any handle on the database drops SQLite's locks.
@@ -53,10 +57,12 @@ class FileReader:
         """A file's bytes or a link's target. `status` is what `lstat` has just said."""
         self.admit(status)
         if stat.S_ISLNK(status.st_mode):
-            kind, mode, data = Kind.LINK, 0, os.readlink(os.fsencode(name), dir_fd=folder)
+            kind, mode = Kind.LINK, 0
+            data = os.readlink(os.fsencode(name), dir_fd=folder)
         else:
             with closing_fd(os.open(name, _FILE_FLAGS, dir_fd=folder)) as file:
-                kind, (mode, data) = Kind.FILE, self._read_at_rest(file)
+                mode, data = self._read_at_rest(file)
+            kind = Kind.FILE
         return FileNode(kind, mode, len(data), hashlib.sha256(data).digest()), data
 
     def with_limit(self, max_bytes: int) -> "FileReader":

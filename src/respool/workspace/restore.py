@@ -6,9 +6,15 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from respool.workspace.changes import FileNode, Kind, Move, is_folder, split
-from respool.workspace.disk import Blocked, Disk, is_locked
+from respool.config.settings import Settings
+from respool.errors import Conflict
+from respool.store.tables.snapshots import Gone
+from respool.workspace import trees
+from respool.workspace.blocking_store import BlockingStore
+from respool.workspace.changes import FileNode, Kind, Move, inverse, is_folder, shown, split
+from respool.workspace.disk import Blocked, Disk, is_locked, open_disk
 from respool.workspace.preflight import refusal
 from respool.workspace.reader import closing_fd, lstat
 
@@ -16,12 +22,14 @@ _NEW_FILE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class Restore:
+    """Applies moves to an open workspace."""
+
     def __init__(self, disk: Disk, read_blob: Callable[[bytes], bytes], *, is_durable: bool = True) -> None:
         self._disk, self._read_blob, self._is_durable = disk, read_blob, is_durable
         self._left_alone: set[str] = set()
 
     def run(self, moves: Sequence[Move]) -> list[str]:
-        """Returns the paths that were left alone, because they hold something that no move knows of."""
+        """Make the moves. Returns the paths left alone, because they hold something that no move knows of."""
         moves = sorted(moves, key=lambda move: move.path)  # a folder sorts before what is in it
         modes = _folder_modes(moves)
         moved = {move.path for move in moves}
@@ -37,7 +45,7 @@ class Restore:
                 self._put(move, move.target)
         for path in sorted(parents | modes.keys(), reverse=True):
             with _attempt(path), self._disk.folder(path) as fd:
-                self._seal(fd, modes.get(path))
+                self._set_mode_and_sync(fd, modes.get(path))
         return sorted(self._left_alone)
 
     def _take_away(self, move: Move, moved: set[str]) -> None:
@@ -56,9 +64,9 @@ class Restore:
         if move.current is None or (move.target and is_folder(move.current) == is_folder(move.target)):
             return
         found = self._disk.read(fd, move.path)[0]
-        if found is None or _is(found, move.target):
+        if found is None or _matches(found, move.target):
             return
-        if _is(found, move.current) and _remove(fd, split(move.path)[1], found):
+        if _matches(found, move.current) and _remove(fd, split(move.path)[1], found):
             self._disk.note(move.path, exists=False)
         else:
             self._left_alone.add(move.path)
@@ -68,9 +76,9 @@ class Restore:
         self._left_alone.add(move.path)
         with _attempt(move.path), self._disk.folder(folder) as fd:
             found = self._disk.read(fd, move.path)[0]
-            if not _is(found, target):
+            if not _matches(found, target):
                 replaced = lstat(fd, name)
-                if replaced and (is_folder(found) or is_folder(target) or not _is(found, move.current)):
+                if replaced and (is_folder(found) or is_folder(target) or not _matches(found, move.current)):
                     return
                 self._make(fd, move.path, target, replaced)
                 self._disk.note(move.path, exists=True)
@@ -88,14 +96,14 @@ class Restore:
             else:
                 with closing_fd(os.open(temporary, _NEW_FILE_FLAGS, 0o600, dir_fd=fd)) as file:
                     _fill(file, data, replaced or os.fstat(fd))
-                    self._seal(file, target.mode)
+                    self._set_mode_and_sync(file, target.mode)
             os.rename(temporary, name, src_dir_fd=fd, dst_dir_fd=fd)
         except OSError:
             with suppress(OSError):
                 os.unlink(temporary, dir_fd=fd)
             raise
 
-    def _seal(self, fd: int, mode: int | None) -> None:
+    def _set_mode_and_sync(self, fd: int, mode: int | None) -> None:
         if mode is not None and stat.S_IMODE(os.fstat(fd).st_mode) != mode:
             os.fchmod(fd, mode)
         if self._is_durable:
@@ -122,13 +130,11 @@ def _folder_modes(moves: Sequence[Move]) -> dict[str, int]:
     return modes
 
 
-def _is(found: FileNode | None, wanted: FileNode | None) -> bool:
+def _matches(found: FileNode | None, wanted: FileNode | None) -> bool:
     """Folders' modes are in flux until the end, so any folder passes for any other."""
-    return (
-        found is not None
-        and not found.reason
-        and (found == wanted or (is_folder(found) and is_folder(wanted)))
-    )
+    if found is None or found.reason:
+        return False
+    return found == wanted or (is_folder(found) and is_folder(wanted))
 
 
 def _temporary_name(path: str) -> str:
@@ -144,8 +150,9 @@ def _unlock(fd: int) -> None:
 
 
 def _remove(fd: int, name: str, node: FileNode) -> bool:
+    remove = os.rmdir if is_folder(node) else os.unlink
     try:
-        (os.rmdir if is_folder(node) else os.unlink)(name, dir_fd=fd)
+        remove(name, dir_fd=fd)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
@@ -159,3 +166,28 @@ def _fill(file: int, data: bytes, owner: os.stat_result) -> None:
         rest = rest[os.write(file, rest) :]
     with suppress(OSError):  # only root may give a file away, and root must not take it from its user
         os.fchown(file, owner.st_uid, owner.st_gid)
+
+
+def export(store: BlockingStore, settings: Settings, snapshot_id: int, folder: Path) -> None:
+    """Write a snapshot into a folder of its own. If that fails, the folder is left empty."""
+    delta = store.read(lambda tx: trees.compare(tx, None, snapshot_id))
+    moves = [Move(*change) for change in delta.changes]
+    _make_empty(folder)
+    with open_disk(folder, settings) as disk:
+        try:
+            # Like a checkout, a copy is not worth a wait for the disk after every file.
+            if taken := Restore(disk, store.blob, is_durable=False).run(moves):
+                raise refusal(taken[0], "its name is taken", "path_blocked")
+        except (Conflict, Gone):
+            Restore(disk, store.blob, is_durable=False).run(inverse(moves))
+            raise
+
+
+def _make_empty(folder: Path) -> None:
+    name = shown(str(folder))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise Conflict(f"{name} is not empty. Choose a new or empty folder.", code="folder_not_empty")
+    except OSError as error:
+        raise Conflict(f"Cannot make the folder {name}: {error.strerror}.", code="path_unwritable") from error

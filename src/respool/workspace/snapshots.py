@@ -11,11 +11,10 @@ from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
-from respool.workspace import capture, compare, exporting, planning, preflight
-from respool.workspace.blocking_store import BlockingStore, describe
+from respool.workspace import capture, planning, preflight, restore, trees
+from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe
 from respool.workspace.changes import Delta, FilePatch, Move, Plan, Snapshot, Step
 from respool.workspace.disk import open_disk
-from respool.workspace.leases import BlobHolds
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
 from respool.workspace.stat_cache import StatCaches
@@ -26,7 +25,7 @@ WORKERS = 4
 
 
 class Snapshots:
-    """Every `root` is a resolved path. One that has become a symbolic link is refused."""
+    """Does all work on snapshots, in threads. Every `root` is resolved; one that has become a link is refused."""
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._settings = db, settings
@@ -35,7 +34,7 @@ class Snapshots:
         self._pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="workspace")
 
     async def take(self, root: Path, forced: Collection[str] = (), *, is_vital: bool = False) -> Snapshot:
-        """`forced` paths are covered even if they are ignored. A fault of the folder is in the result.
+        """Snapshot a folder, with `forced` paths even if ignored. A fault of the folder is in the result.
 
         A vital snapshot ends a run. It may use the space in reserve, and is a failed one if that is too little.
         """
@@ -109,7 +108,7 @@ class Snapshots:
 
     async def export(self, snapshot_id: int, folder: Path) -> None:
         """Write what a snapshot covers into a new or empty folder."""
-        await self._run(lambda store: exporting.export(store, self._settings, snapshot_id, folder))
+        await self._run(lambda store: restore.export(store, self._settings, snapshot_id, folder))
 
     async def close(self) -> None:
         await self._holds.close()
@@ -133,10 +132,9 @@ class Snapshots:
 
 
 def _delta(store: BlockingStore, step: Step) -> Delta:
-    return store.read(lambda tx: compare.between(tx, step.from_id, step.to_id))
+    return store.read(lambda tx: trees.compare(tx, step.from_id, step.to_id))
 
 
 def _gone() -> Conflict:
-    return Conflict(
-        "The files of that point are no longer stored: clean-up removed them.", code="snapshot_gone"
-    )
+    message = "The files of that point are no longer stored: clean-up removed them."
+    return Conflict(message, code="snapshot_gone")

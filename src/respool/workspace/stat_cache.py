@@ -29,6 +29,8 @@ class IgnoreScope(NamedTuple):
 
 
 class FolderCache(NamedTuple):
+    """What a snapshot saw in one folder."""
+
     scope: IgnoreScope | None
     seen: dict[str, Seen]
     folders: dict[str, "FolderCache"]
@@ -39,6 +41,8 @@ BLANK = FolderCache(None, {}, {}, None)
 
 
 class StatCache(NamedTuple):
+    """What a snapshot saw in one workspace."""
+
     snapshot_id: int | None = None  # the cache is good only while this snapshot keeps its blobs
     top: FolderCache = BLANK
     entries: int = 0
@@ -52,7 +56,7 @@ def settled_stamp(status: os.stat_result, read_at_ns: int) -> Stamp | None:
 
 
 class StatCaches:
-    """The workspaces that were used last. A cache never changes, so threads can share it."""
+    """The caches of the workspaces that were used last. A cache never changes, so threads can share it."""
 
     def __init__(self) -> None:
         self._by_root: dict[Path, StatCache] = {}

@@ -1,4 +1,4 @@
-"""Folder listings as blobs.
+"""Folder listings as blobs, and what differs between two snapshots of them.
 
 A small listing is one leaf. A larger one is a branch, which spreads its names over eight smaller listings by
 their hashes. The shape depends on the entries alone, so equal folders have equal hashes, and changing one
@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 
 from respool.store.db.transaction import Transaction
 from respool.store.tables.snapshots import read_blob
-from respool.workspace.blocking_store import SnapshotWriter
-from respool.workspace.changes import FileNode, Kind, Reason, unknown
+from respool.workspace.blocking_store import SnapshotWriter, load
+from respool.workspace.changes import Change, Delta, FileNode, Kind, Reason, is_folder, join, unknown
 
 T = TypeVar("T")
 Entries = dict[str, FileNode]
@@ -77,18 +77,20 @@ def find(tx: Transaction, digest: bytes, name: str, depth: int = 0) -> FileNode 
     return find(tx, parts[_slot(name, depth)], name, depth + 1) if parts else entries.get(name)
 
 
-def differences(
-    tx: Transaction, old: bytes, new: bytes
+def _differences(
+    tx: Transaction, old: bytes | None, new: bytes | None
 ) -> Iterator[tuple[str, FileNode | None, FileNode | None]]:
     """The entries that differ between two listings. The parts that they share are not read."""
     if old == new:
         return
-    old_parts, new_parts = _read(tx, old)[1], _read(tx, new)[1]
+    old_parts = _read(tx, old)[1] if old and new else []
+    new_parts = _read(tx, new)[1] if old and new else []
     if old_parts and new_parts:
         for pair in zip(old_parts, new_parts, strict=True):
-            yield from differences(tx, *pair)
+            yield from _differences(tx, *pair)
         return
-    before, after = entries_of(tx, old), entries_of(tx, new)
+    before = entries_of(tx, old) if old else {}
+    after = entries_of(tx, new) if new else {}
     for name in before.keys() | after.keys():
         if before.get(name) != after.get(name):
             yield name, before.get(name), after.get(name)
@@ -125,12 +127,46 @@ def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
         code, mode, size, name_bytes, tail_bytes = _HEAD.unpack_from(data, end)
         start = end + _HEAD.size
         end = start + name_bytes + tail_bytes
-        name, tail, kind = (
-            os.fsdecode(data[start : start + name_bytes]),
-            data[end - tail_bytes : end],
-            _KINDS[code],
-        )
-        entries[name] = (
-            unknown(Reason(tail.decode())) if kind is Kind.UNKNOWN else FileNode(kind, mode, size, tail)
-        )
+        name = os.fsdecode(data[start : start + name_bytes])
+        tail = data[end - tail_bytes : end]
+        if _KINDS[code] is Kind.UNKNOWN:
+            entries[name] = unknown(Reason(tail.decode()))
+        else:
+            entries[name] = FileNode(_KINDS[code], mode, size, tail)
     return entries, []
+
+
+def compare(tx: Transaction, from_id: int | None, to_id: int) -> Delta:
+    """What differs. A path that either side does not cover is no change. Without `from_id`, all is new."""
+    new, new_root = load(tx, to_id)
+    old, old_root = (new, None) if from_id is None else load(tx, from_id)
+    # What both lack looks the same in both, and may have changed all the same.
+    changes, uncovered = [], {lack.path for lack in (*old.lacks, *new.lacks)}
+    for change in _below(tx, "", old_root, new_root):
+        if _is_unknown(change.before) or _is_unknown(change.after):
+            uncovered.add(change.path)
+        else:
+            changes.append(change)
+    return Delta(sorted(changes, key=lambda change: change.path), sorted(uncovered))
+
+
+def _below(tx: Transaction, folder: str, old: bytes | None, new: bytes | None) -> Iterator[Change]:
+    for name, before, after in _differences(tx, old, new):
+        path = join(folder, name)
+        if _plain(before) != _plain(after):
+            yield Change(path, _plain(before), _plain(after))
+        if not (_is_unknown(before) or _is_unknown(after)):
+            yield from _below(tx, path, _listing(before), _listing(after))
+
+
+def _listing(node: FileNode | None) -> bytes | None:
+    return node.hash if node and is_folder(node) else None
+
+
+def _plain(node: FileNode | None) -> FileNode | None:
+    """A folder apart from what is in it."""
+    return node._replace(hash=b"") if node and is_folder(node) else node
+
+
+def _is_unknown(node: FileNode | None) -> bool:
+    return node is not None and node.kind is Kind.UNKNOWN

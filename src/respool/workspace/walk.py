@@ -22,7 +22,7 @@ _NO_NAMES: frozenset[str] = frozenset()
 class _Visit:
     """A folder that is being walked."""
 
-    __slots__ = ("fd", "folders", "cache", "path", "scope", "trusted")
+    __slots__ = ("cache", "fd", "folders", "path", "scope", "trusted")
 
     def __init__(self, fd: int, path: str, scope: IgnoreScope, cache: FolderCache) -> None:
         self.fd, self.path, self.scope, self.cache = fd, path, scope, cache
@@ -31,6 +31,8 @@ class _Visit:
 
 
 class Walk:
+    """Walks a workspace within the limits of a snapshot, and collects what it has to leave out."""
+
     def __init__(
         self,
         reader: FileReader,
@@ -123,7 +125,8 @@ class Walk:
         return None
 
     def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
-        path, (rules, forced) = join(visit.path, name), visit.scope
+        path = join(visit.path, name)
+        rules, forced = visit.scope
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
             raise LeftOut(Reason.TOO_DEEP)

@@ -16,9 +16,8 @@ from respool.agents.claude import files
 from respool.agents.claude.permissions import HOOKS
 from respool.agents.claude.turn import ClaudeTurn
 from respool.agents.claude.usage import UsageTracker
-from respool.agents.external.channel import Channel
-from respool.agents.external.driver import Abilities, AgentError, Driver, Launch, Product
-from respool.agents.external.program import Program
+from respool.agents.external.channel import PipedDriver
+from respool.agents.external.driver import Abilities, AgentError, Launch, Product
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
@@ -45,7 +44,7 @@ _FLUSH_SECONDS = 1
 _TOTALS_SECONDS = 10
 
 
-class ClaudeDriver(Driver):
+class ClaudeDriver(PipedDriver):
     product = Product(
         "Claude Code",
         "claude",
@@ -62,8 +61,6 @@ class ClaudeDriver(Driver):
             child_agents=True,
         ),
     )
-
-    _channel: Channel
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -83,9 +80,9 @@ class ClaudeDriver(Driver):
     def resume_command(cls, position: Position) -> list[str]:
         return ["claude", "--resume", position.session]
 
-    @property
-    def is_alive(self) -> bool:
-        return hasattr(self, "_channel") and self._channel.is_alive
+    @staticmethod
+    def is_reply(message: JsonObject) -> bool:
+        return False
 
     async def open(self, position: Position | None) -> Position:
         if position and position.mark:
@@ -95,8 +92,7 @@ class ClaudeDriver(Driver):
         flag = "--resume" if self._position.mark else "--session-id"
         model = [f"--model={self.launch.model}"] if self.launch.model else []
         arguments = [*_ARGUMENTS, *model, f"{flag}={self._position.session}"]
-        program = await Program.start(self.product.title, self.launch, *arguments, variables=_VARIABLES)
-        self._channel = Channel(program, lambda _: False)
+        await self.start(*arguments, variables=_VARIABLES)
         await self._initialize()
         if self._position.mark:
             self._tracker = UsageTracker(await self._totals())
@@ -104,7 +100,7 @@ class ClaudeDriver(Driver):
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
         position = self._turn.position if self._turn else self._position
-        self._turn = ClaudeTurn(self._channel, self._tracker, record, position)
+        self._turn = ClaudeTurn(self.channel, self._tracker, record, position)
         return await self._turn.run(message)
 
     async def steer(self, message: UserMessage) -> None:
@@ -120,7 +116,7 @@ class ClaudeDriver(Driver):
         await self._send({"subtype": "interrupt", "cancel_queued": True})
 
     async def locate(self) -> Position:
-        """Claude Code writes its file a moment after it has told us."""
+        """The end of the conversation. Claude Code writes its file a moment after it has told us."""
         expected = self._turn.position if self._turn else self._position
         for _ in range(_FLUSH_SECONDS * 20 if expected.mark else 0):
             if not self.is_alive or await _on_files(lambda: files.holds(expected, self.launch.environment)):
@@ -135,10 +131,6 @@ class ClaudeDriver(Driver):
         if position.mark is None:
             return self._position
         return await _on_files(lambda: files.fork(position, self.launch))
-
-    async def close(self) -> None:
-        if hasattr(self, "_channel"):
-            await self._channel.close()
 
     async def _initialize(self) -> None:
         request: JsonObject = {"subtype": "initialize", "hooks": HOOKS, "forwardSubagentText": True}
@@ -156,10 +148,10 @@ class ClaudeDriver(Driver):
         return None
 
     async def _request(self, request: JsonObject) -> JsonObject:
-        """Only between turns, where no other event matters."""
+        """Send a request and wait for its reply. Only between turns, where no other event matters."""
         await self._send(request)
         while True:
-            match await self._channel.event():
+            match await self.channel.event():
                 case {"type": "control_response", "response": reply} if (
                     reply["request_id"] == request["subtype"]
                 ):
@@ -173,7 +165,7 @@ class ClaudeDriver(Driver):
 
     async def _send(self, request: JsonObject) -> None:
         message = {"type": "control_request", "request_id": request["subtype"], "request": request}
-        await self._channel.program.send(message)
+        await self.channel.program.send(message)
 
 
 async def _on_files(work: Callable[[], T]) -> T:

@@ -19,7 +19,7 @@ _LINKED_ROWS = ("user", "assistant", "attachment", "system")
 
 
 def file_of(session: str, environment: Mapping[str, str]) -> Path | None:
-    """It is named after the workspace, unless the conversation has moved into a worktree."""
+    """The conversation's file. Its folder is named after the workspace, unless it has moved into a worktree."""
     found = list(_projects(environment).glob(f"*/{uuid.UUID(session)}.jsonl"))
     return max(found, key=lambda path: path.stat().st_mtime, default=None)
 
@@ -58,7 +58,7 @@ def lost(position: Position) -> ConversationLost:
 
 
 class _Store:
-    """Leads the SDK to the agent's folder. Its plain `fork_session` looks in that of our own environment."""
+    """A session store that leads the SDK to the agent's folder. Plain `fork_session` would look in our own."""
 
     def __init__(self, source: Path, projects: Path) -> None:
         self._source = source

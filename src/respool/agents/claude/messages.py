@@ -13,14 +13,16 @@ _NO_MODEL = "<synthetic>"
 
 
 def content_of(message: UserMessage) -> str | list[JsonObject]:
-    """The text comes last, where Claude Code looks for a slash command."""
+    """A user message's content. The text comes last, where Claude Code looks for a slash command."""
     text = text_of(message)
-    blocks = [{"type": "image", "source": _source_of(image)} for image in images(message)]
-    return [*blocks, *([{"type": "text", "text": text}] if text else [])] if blocks else text
+    blocks: list[JsonObject] = [{"type": "image", "source": _source_of(image)} for image in images(message)]
+    if blocks and text:
+        blocks.append({"type": "text", "text": text})
+    return blocks or text
 
 
 class MessageRecorder:
-    """Each block comes whole once it has streamed. What does not stream, such as a command's answer, only so."""
+    """Records a turn's messages. A block comes whole after it has streamed; a command's answer only comes whole."""
 
     def __init__(self, record: Recorder, tracker: UsageTracker) -> None:
         self.is_streaming = False
@@ -85,7 +87,8 @@ class MessageRecorder:
             await self._record.end_step(self.stop)
 
     async def bill_step(self) -> JsonObject | None:
-        step, self._step, self.is_streaming = self._step, None, False
+        step, self._step = self._step, None
+        self.is_streaming = False
         if step and step["model"] != _NO_MODEL:
             await self._tracker.bill(self._record, step)
         return step

@@ -3,7 +3,7 @@
 Its own settings may allow a call without asking anyone, so every call is held in a hook that runs before them.
 """
 
-from respool.agents.external.permissions import ask_each
+from respool.agents.external.permissions import ask_each, effect_of
 from respool.agents.external.recorder import Recorder
 from respool.history.approvals import Answer
 from respool.safe_json import JsonObject
@@ -30,12 +30,14 @@ _UNUSUAL_WRITES = ("safetyCheck", "workingDir")
 
 
 class ClaudePermissions:
+    """Answers a turn's requests by our rules, or by asking the user."""
+
     def __init__(self, record: Recorder) -> None:
         self._record = record
         self._allowed: set[str] = set()
 
     async def answer(self, request: JsonObject) -> JsonObject | None:
-        """None if the request is of a kind that we do not know."""
+        """The response, or None if the request is of a kind that we do not know."""
         if request["subtype"] == "can_use_tool":
             return await self._permit(request)
         if request["subtype"] == "hook_callback":
@@ -47,10 +49,11 @@ class ClaudePermissions:
         tool = call["tool_name"]
         if tool in (_QUESTION, _PLAN):
             return {}
-        effect: Effect = "read" if tool in _READERS else "write" if tool in _WRITERS else "execute"
+        effect = effect_of(tool, _READERS, _WRITERS)
         answer = await self._approve(call["tool_use_id"], tool, call["tool_input"], effect)
         if answer.is_allowed:
-            self._allowed.update([] if effect == "read" else [call["tool_use_id"]])
+            if effect != "read":
+                self._allowed.add(call["tool_use_id"])
             return {}
         denial = {"permissionDecision": "deny", "permissionDecisionReason": answer.result}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}

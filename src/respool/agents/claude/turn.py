@@ -11,7 +11,7 @@ from respool.agents.external.channel import Channel
 from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
 from respool.agents.protocol import Position, Summary
-from respool.history.entries import UserMessage
+from respool.history.entries import Trigger, UserMessage
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose
 from respool.safe_json import JsonObject
@@ -20,7 +20,7 @@ _LOG_IN = "Run `claude` and log in, or give the server ANTHROPIC_API_KEY."
 
 
 class ClaudeTurn:
-    """`position` names the last row that we know Claude Code to write, which it may not have done yet."""
+    """Follows a turn's events. `position` is the last row that Claude Code writes, or is about to."""
 
     def __init__(self, channel: Channel, tracker: UsageTracker, record: Recorder, position: Position) -> None:
         self.position = position
@@ -53,7 +53,8 @@ class ClaudeTurn:
             await self._send(message, is_steering=True)
 
     async def _send(self, message: UserMessage, *, is_steering: bool) -> None:
-        body, message_id = {"role": "user", "content": content_of(message)}, str(uuid.uuid4())
+        body = {"role": "user", "content": content_of(message)}
+        message_id = str(uuid.uuid4())
         self._unfinished.add(message_id)
         self._untaken[message_id] = message if is_steering else None
         await self._channel.program.send({"type": "user", "uuid": message_id, "message": body})
@@ -124,10 +125,8 @@ class ClaudeTurn:
             case {"subtype": "compact_boundary", "compact_metadata": details}:
                 self._unseen_purpose = "summary"
                 kept = int(any(name.startswith("preserved") for name in details))
-                is_manual = details.get("trigger") == "manual"
-                await self._record.compacted(
-                    Summary(self._summary, "manual" if is_manual else "threshold", kept)
-                )
+                trigger: Trigger = "manual" if details.get("trigger") == "manual" else "threshold"
+                await self._record.compacted(Summary(self._summary, trigger, kept))
             case {"subtype": "status", "compact_result": "failed"}:
                 self._record.warn("compaction_failed", f"Claude Code: {event.get('compact_error')}")
             case {"subtype": "api_retry", "attempt": 1}:
@@ -136,13 +135,13 @@ class ClaudeTurn:
     async def _result(self, event: JsonObject) -> None:
         await self._messages.end_step()
         await self._tracker.settle(self._record, event.get("modelUsage") or {}, self._unseen_purpose)
-        self._unseen_purpose, self._failure = "turn", None
+        self._unseen_purpose = "turn"
+        self._failure = None
         if event.get("is_error"):
             reason = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
             if self._fault == "authentication_failed":
-                self._failure = Ending(
-                    Status.FAILED, "agent_not_logged_in", f"Claude Code: {reason}. {_LOG_IN}"
-                )
+                message = f"Claude Code: {reason}. {_LOG_IN}"
+                self._failure = Ending(Status.FAILED, "agent_not_logged_in", message)
             else:
                 self._failure = Ending(Status.FAILED, "agent_failed", f"Claude Code: {reason}")
 

@@ -13,7 +13,7 @@ _OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
 
 
 class UsageTracker:
-    """`totals` are those that the process started with. If they are unknown, its first total bills nothing."""
+    """Bills one process's calls, from the `totals` that it started with. If unknown, its first total bills nothing."""
 
     def __init__(self, totals: JsonObject | None) -> None:
         self._totals = None if totals is None else _by_model(totals)
@@ -48,7 +48,8 @@ class UsageTracker:
             await self.release(record)
             if rest.prompt:
                 await record.bill(self._likeliest_model(now), rest, None, purpose=purpose)
-        self._totals, self._seen = now or self._totals, {}
+        self._totals = now or self._totals
+        self._seen = {}
 
     def _note(self, message: JsonObject) -> bool:
         """A message comes once for each of its blocks."""

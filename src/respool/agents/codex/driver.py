@@ -1,4 +1,4 @@
-"""Codex's process and its thread. A mark is the id of a turn."""
+"""Drives Codex through its app server. A mark is the id of a turn."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -53,14 +53,7 @@ class CodexDriver(PipedDriver):
 
     async def steer(self, message: UserMessage) -> None:
         assert self._turn
-        thread_id = self._thread.position.session
-        await call(
-            self.channel,
-            "turn/steer",
-            threadId=thread_id,
-            expectedTurnId=self._turn.id,
-            input=_input(message),
-        )
+        await self._call("turn/steer", expectedTurnId=self._turn.id, input=_input(message))
 
     async def compact(self, focus: str | None, record: Recorder) -> Ending:
         self._turn = CodexTurn(self.channel, record, self._thread)
@@ -71,20 +64,12 @@ class CodexDriver(PipedDriver):
         if self._turn:
             await self._turn.has_started.wait()
             with suppress(AgentError):  # it has just ended
-                await call(
-                    self.channel,
-                    "turn/interrupt",
-                    threadId=self._thread.position.session,
-                    turnId=self._turn.id,
-                )
+                await self._call("turn/interrupt", turnId=self._turn.id)
 
     async def locate(self) -> Position:
-        position = self._thread.position
-        page = await call(
-            self.channel, "thread/turns/list", threadId=position.session, limit=1, itemsView="notLoaded"
-        )
+        page = await self._call("thread/turns/list", limit=1, itemsView="notLoaded")
         newest = as_objects(page.get("data"))
-        return replace(position, mark=as_text(newest[0].get("id")) if newest else None)
+        return replace(self._thread.position, mark=as_text(newest[0].get("id")) if newest else None)
 
     async def recover(self, position: Position) -> Position:
         """Only a thread that is loaded shows the turn in which Codex died as over."""
@@ -102,21 +87,19 @@ class CodexDriver(PipedDriver):
         )
         copy = await self.locate()
         if copy.mark != position.mark or copy.session == position.session:
-            raise AgentError(
-                "Codex's copy of the conversation does not end where it should.", code="fork_failed"
-            )
+            message = "Codex's copy of the conversation does not end where it should."
+            raise AgentError(message, code="fork_failed")
         return copy
+
+    async def _call(self, method: str, **params: object) -> JsonObject:
+        """Call a method on the thread that is loaded."""
+        return await call(self.channel, method, threadId=self._thread.position.session, **params)
 
     async def _turn_after(self, position: Position) -> str | None:
         later, cursor = None, None
         while True:
-            page = await call(
-                self.channel,
-                "thread/turns/list",
-                threadId=position.session,
-                cursor=cursor,
-                itemsView="notLoaded",
-            )
+            params = {"threadId": position.session, "cursor": cursor, "itemsView": "notLoaded"}
+            page = await call(self.channel, "thread/turns/list", **params)
             for turn in as_objects(page.get("data")):
                 if turn.get("id") == position.mark:
                     return later

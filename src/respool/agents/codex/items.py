@@ -11,6 +11,7 @@ from respool.safe_json import JsonObject, as_object, as_objects, as_text
 GATED = ("commandExecution", "fileChange")
 
 ABOUT_CHILDREN = ("collabAgentToolCall", "subAgentActivity")
+_SHELLS = ("/sh", "/bash", "/zsh")
 _BOOKKEEPING = ("id", "type", "status", "startedAtMs", "completedAtMs", "durationMs")
 # Their calls have no result but their status, so all that they hold is shown as arguments.
 _PLAIN = {
@@ -26,23 +27,18 @@ def call_of(item: JsonObject) -> tuple[str, JsonObject] | None:
     """Its name and arguments. None if the item is no call."""
     match kind := item.get("type"):
         case "commandExecution":
-            return "exec_command", {
-                "command": script_of(as_text(item.get("command"))),
-                "cwd": item.get("cwd"),
-            }
+            command = script_of(as_text(item.get("command")))
+            return "exec_command", {"command": command, "cwd": item.get("cwd")}
         case "fileChange":
             return "apply_patch", {"changes": item.get("changes")}
         case "mcpToolCall":
             return f"mcp__{item.get('server')}__{item.get('tool')}", as_object(item.get("arguments"))
         case "collabAgentToolCall":
-            return as_text(item.get("tool")), {
-                "prompt": item.get("prompt"),
-                "agents": item.get("receiverThreadIds"),
-            }
+            arguments = {"prompt": item.get("prompt"), "agents": item.get("receiverThreadIds")}
+            return as_text(item.get("tool")), arguments
         case str() if kind in _PLAIN:
-            return _PLAIN[kind], {
-                name: value for name, value in item.items() if value and name not in _BOOKKEEPING
-            }
+            arguments = {name: value for name, value in item.items() if value and name not in _BOOKKEEPING}
+            return _PLAIN[kind], arguments
     return None
 
 
@@ -64,8 +60,6 @@ def script_of(command: str) -> str:
     """What the model wrote, without the shell that Codex wraps it in. Approval rules go by that."""
     with suppress(ValueError):
         match shlex.split(command):
-            case [shell, "-lc" | "-c", script] if shell.startswith("/") and shell.endswith(
-                ("/sh", "/bash", "/zsh")
-            ):
+            case [shell, "-lc" | "-c", script] if shell.startswith("/") and shell.endswith(_SHELLS):
                 return script
     return command

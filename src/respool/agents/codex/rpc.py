@@ -1,11 +1,16 @@
-"""Calls to Codex's app server."""
+"""JSON-RPC with Codex's app server: our calls, and our answers to its requests and its child agents'."""
 
+from collections.abc import Awaitable, Callable
+
+from respool.agents.codex.items import call_of, script_of
 from respool.agents.external.channel import Channel
 from respool.agents.external.driver import AgentError, ConversationLost
-from respool.safe_json import JsonObject, as_object, as_text
+from respool.agents.external.recorder import Recorder
+from respool.safe_json import JsonObject, as_object, as_objects, as_text
 from respool.text import clean
 
 _LOST = ("no rollout found", "turn not found", "thread not found", "missing source rollout")
+_NO_SUCH_METHOD = -32601
 
 
 async def call(channel: Channel, method: str, **params: object) -> JsonObject:
@@ -17,3 +22,78 @@ async def call(channel: Channel, method: str, **params: object) -> JsonObject:
             raise ConversationLost(f"Codex no longer has this conversation: {reason}.")
         raise AgentError(f"Codex refused `{method}`: {reason}")
     return as_object(reply.get("result"))
+
+
+async def answer(channel: Channel, record: Recorder, request: JsonObject, item: JsonObject) -> None:
+    """Answer a request. `item` is the one that it is about, if that has been announced."""
+    if handler := _HANDLERS.get(as_text(request.get("method"))):
+        reply = {"result": await handler(record, as_object(request.get("params")), item)}
+    else:
+        reply = {"error": {"code": _NO_SUCH_METHOD, "message": "Respool does not answer this request."}}
+    await channel.program.send({"id": request["id"]} | reply)
+
+
+async def _command(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    """Input for a running command, or a way to the network, is not what a rule about that command allows."""
+    command = script_of(as_text(params.get("command") or item.get("command")))
+    is_plain = params.get("kind", "command") == "command" and not params.get("networkApprovalContext")
+    details = ("cwd", "networkApprovalContext", "additionalPermissions")
+    more = {name: params[name] for name in details if params.get(name)}
+    given = await record.approve(
+        params.get("itemId"),
+        "exec_command",
+        {"command": command} | more,
+        "execute",
+        command=command if is_plain else None,
+        text=as_text(params.get("reason")) or None,
+    )
+    return {"decision": "accept" if given.is_allowed else "decline"}
+
+
+async def _patch(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    name, arguments = call_of(item) or ("apply_patch", {})
+    reason = as_text(params.get("reason")) or None
+    given = await record.approve(params.get("itemId"), name, arguments, "write", text=reason)
+    return {"decision": "accept" if given.is_allowed else "decline"}
+
+
+async def _permissions(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    wanted = as_object(params.get("permissions"))
+    reason = as_text(params.get("reason")) or None
+    given = await record.approve(None, "request_permissions", wanted, "execute", text=reason)
+    return {"permissions": wanted if given.is_allowed else {}, "scope": "turn"}
+
+
+async def _questions(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    answers = {}
+    for question in as_objects(params.get("questions")):
+        choices = tuple(as_text(option.get("label")) for option in as_objects(question.get("options")))
+        given = await record.ask(None, "question", as_text(question.get("question")), choices)
+        chosen = [given.result] if given.is_allowed and given.result else []
+        answers[as_text(question.get("id"))] = {"answers": chosen}
+    return {"answers": answers}
+
+
+async def _elicitation(record: Recorder, params: JsonObject, item: JsonObject) -> JsonObject:
+    """Codex asks about an MCP tool in this way too. A form with fields is declined."""
+    meta, message = as_object(params.get("_meta")), as_text(params.get("message"))
+    if as_object(params.get("requestedSchema")).get("properties"):
+        warning = f"An MCP server's form cannot be shown, and was declined: {message}"
+        record.warn("agent_form_declined", warning)
+        return {"action": "decline"}
+    if meta.get("codex_approval_kind") == "mcp_tool_call":
+        unannounced = f"mcp__{params.get('serverName')}", as_object(meta.get("tool_params"))
+        name, arguments = call_of(item) or unannounced
+        given = await record.approve(item.get("id"), name, arguments, "execute", text=message)
+    else:
+        given = await record.ask(None, "question", f"{message}\n{as_text(params.get('url'))}".strip())
+    return {"action": "accept", "content": {}} if given.is_allowed else {"action": "decline"}
+
+
+_HANDLERS: dict[str, Callable[[Recorder, JsonObject, JsonObject], Awaitable[JsonObject]]] = {
+    "item/commandExecution/requestApproval": _command,
+    "item/fileChange/requestApproval": _patch,
+    "item/permissions/requestApproval": _permissions,
+    "item/tool/requestUserInput": _questions,
+    "mcpServer/elicitation/request": _elicitation,
+}

@@ -3,8 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 
-from respool.agents.codex import items, requests
-from respool.agents.codex.rpc import call
+from respool.agents.codex import items, rpc
 from respool.agents.external.channel import Channel
 from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.recorder import Recorder
@@ -44,7 +43,7 @@ class CodexTurn:
         self._is_unbilled = False
 
     async def follow(self, method: str, **params: object) -> Ending:
-        accepted = await call(self._channel, method, threadId=self._thread.position.session, **params)
+        accepted = await rpc.call(self._channel, method, threadId=self._thread.position.session, **params)
         self.id = as_object(accepted.get("turn")).get("id")
         try:
             while not (ending := await self._take(await self._channel.event())):
@@ -60,14 +59,13 @@ class CodexTurn:
         item, turn = as_object(params.get("item")), as_object(params.get("turn"))
         is_own_thread = params.get("threadId") == self._thread.position.session
         if method == "turn/started" and is_own_thread:
-            await self._started(as_text(turn.get("id")))
+            self._started(as_text(turn.get("id")))
         is_own = is_own_thread and self.id is not None and params.get("turnId", turn.get("id")) == self.id
         if method == "item/started":
             self._running[as_text(item.get("id"))] = item
         if "id" in event:
-            self._channel.answer(
-                event["id"], requests.answer(self._channel, self._record, event, self._about(params))
-            )
+            answering = rpc.answer(self._channel, self._record, event, self._about(params))
+            self._channel.answer(event["id"], answering)
         elif method == "serverRequest/resolved":
             await self._channel.withdraw(params.get("requestId"))
         elif method == "thread/tokenUsage/updated":
@@ -89,7 +87,7 @@ class CodexTurn:
         elif made := items.call_of(item):
             self._children.called(_ANY_CHILD, *made)
 
-    async def _started(self, turn_id: str) -> None:
+    def _started(self, turn_id: str) -> None:
         self.id = self.id or turn_id
         if turn_id == self.id:
             self.has_started.set()
@@ -120,9 +118,8 @@ class CodexTurn:
                 await self._item_completed(item)
             case "error" if params.get("willRetry"):
                 error = as_object(params.get("error"))
-                self._record.warn(
-                    "agent_retried", as_text(error.get("additionalDetails") or error.get("message"))
-                )
+                reason = as_text(error.get("additionalDetails") or error.get("message"))
+                self._record.warn("agent_retried", reason)
 
     def _item_started(self, item: JsonObject) -> None:
         self._is_compacting |= item.get("type") == "contextCompaction"
@@ -138,9 +135,8 @@ class CodexTurn:
             case "agentMessage" | "plan" if item_id not in self._streamed:
                 self._record.text(as_text(item.get("text")))
             case "reasoning" if item_id not in self._streamed:
-                self._record.reasoning(
-                    "\n\n".join(map(as_text, item.get("summary") or item.get("content") or ()))
-                )
+                sections = item.get("summary") or item.get("content") or ()
+                self._record.reasoning("\n\n".join(map(as_text, sections)))
             case "contextCompaction":
                 self._is_compacting = False
                 await self._record.compacted(Summary(""))
@@ -162,14 +158,14 @@ class CodexTurn:
     async def _usage(self, params: JsonObject, *, is_own: bool, is_repeat: bool) -> None:
         """Codex repeats its last report on a resume and around a compaction. Only a new total means a new call."""
         thread_id, reported = as_text(params.get("threadId")), as_object(params.get("tokenUsage"))
-        known, self._thread.totals[thread_id] = self._thread.totals.get(thread_id), reported.get("total")
+        known = self._thread.totals.get(thread_id)
+        self._thread.totals[thread_id] = reported.get("total")
         # In a thread that was just resumed, a compaction opens with the report of the turn before.
         if is_repeat or known == reported.get("total") or (known is None and is_own and self._is_compacting):
             return
         purpose: Purpose = "summary" if is_own and self._is_compacting else "turn"
-        await self._record.bill(
-            self._model_of(thread_id), _usage_of(as_object(reported.get("last"))), None, purpose=purpose
-        )
+        usage = _usage_of(as_object(reported.get("last")))
+        await self._record.bill(self._model_of(thread_id), usage, None, purpose=purpose)
         if is_own:
             self._is_unbilled = False
             await self._end_step()
@@ -187,14 +183,11 @@ class CodexTurn:
 
 
 def _usage_of(last: JsonObject) -> Usage:
-    names = (
-        "inputTokens",
-        "cachedInputTokens",
-        "cacheWriteInputTokens",
-        "outputTokens",
-        "reasoningOutputTokens",
-    )
-    prompt, cache_read, cache_write, output, reasoning = (as_count(last.get(name)) for name in names)
+    prompt = as_count(last.get("inputTokens"))
+    cache_read = as_count(last.get("cachedInputTokens"))
+    cache_write = as_count(last.get("cacheWriteInputTokens"))
+    output = as_count(last.get("outputTokens"))
+    reasoning = as_count(last.get("reasoningOutputTokens"))
     return Usage(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output, reasoning)
 
 

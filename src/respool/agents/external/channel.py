@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from respool.agents.external.driver import AgentError, Driver
@@ -12,7 +12,7 @@ from respool.safe_json import JsonObject
 
 
 class Channel:
-    """`is_reply` tells a reply, which has its request's `id`, from an event."""
+    """Sorts a program's messages into replies, which `is_reply` knows and which have a request's `id`, and events."""
 
     def __init__(self, program: Program, is_reply: Callable[[JsonObject], bool]) -> None:
         self.program = program
@@ -42,7 +42,7 @@ class Channel:
         return reply.result()
 
     async def event(self) -> JsonObject:
-        """Raises `AgentError` once the program has gone and all that it said has been taken."""
+        """The next event. Raises `AgentError` once the program has gone and all that it said has been taken."""
         event = await self._events.get()
         if isinstance(event, BaseException):
             self._events.put_nowait(event)
@@ -89,6 +89,8 @@ class Channel:
 
 
 class PipedDriver(Driver):
+    """A driver whose agent speaks JSON lines on its standard streams."""
+
     _channel: Channel | None = None
 
     @staticmethod
@@ -104,10 +106,9 @@ class PipedDriver(Driver):
     def is_alive(self) -> bool:
         return self._channel is not None and self._channel.is_alive
 
-    async def start(self, *arguments: str) -> None:
-        self._channel = Channel(
-            await Program.start(self.product.title, self.launch, *arguments), self.is_reply
-        )
+    async def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> None:
+        program = await Program.start(self.product.title, self.launch, *arguments, variables=variables)
+        self._channel = Channel(program, self.is_reply)
 
     async def close(self) -> None:
         if self._channel:

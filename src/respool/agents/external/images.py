@@ -21,7 +21,7 @@ def url_of(image: Image) -> str:
 
 
 async def image_from(data: str, media_type: str = "image/png") -> Image | str:
-    """`data` is base64, or a data URL. What cannot be decoded becomes a note."""
+    """Decode base64, or a data URL. What cannot be decoded becomes a note."""
     if data.startswith("data:"):
         header, _, data = data.partition(",")
         media_type = header.removeprefix("data:").partition(";")[0]
@@ -33,11 +33,10 @@ async def image_from(data: str, media_type: str = "image/png") -> Image | str:
 
 async def blocks_of(blocks: list[JsonObject]) -> list[str | Image]:
     """Content blocks in the form that MCP gives them. One of an unknown kind is kept as JSON."""
-    return [
-        await image_from(as_text(block.get("data")), as_text(block.get("mimeType")))
-        if block.get("type") == "image"
-        else as_text(block["text"])
-        if "text" in block
-        else json.dumps(block)
-        for block in blocks
-    ]
+    return [await _part_of(block) for block in blocks]
+
+
+async def _part_of(block: JsonObject) -> str | Image:
+    if block.get("type") == "image":
+        return await image_from(as_text(block.get("data")), as_text(block.get("mimeType")))
+    return as_text(block["text"]) if "text" in block else json.dumps(block)

@@ -1,7 +1,14 @@
-"""Forms of several questions, as Claude Code and OpenCode put them."""
+"""What agents' requests to the user share: a tool's effect, and forms of several questions."""
 
 from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject
+from respool.tools.base import Effect
+
+
+def effect_of(tool: str, readers: tuple[str, ...], writers: tuple[str, ...]) -> Effect:
+    if tool in readers:
+        return "read"
+    return "write" if tool in writers else "execute"
 
 
 async def ask_each(record: Recorder, native_id: str | None, questions: list[JsonObject]) -> list[str] | str:

@@ -19,6 +19,8 @@ class _Idle:
 
 
 class DriverPool:
+    """Keeps each session's idle driver for a while, and at most `MAX_IDLE` in all."""
+
     def __init__(self) -> None:
         self._idle: dict[int, _Idle] = {}
         self._closing: dict[asyncio.Task[None], int] = {}

@@ -23,6 +23,8 @@ _STDERR_TAIL_BYTES = 2000
 
 
 class Program:
+    """An agent's running process. The end of its stderr is kept, to say why it exited."""
+
     def __init__(self, title: str, tree: ProcessTree) -> None:
         self.title = title
         self._tree = tree
@@ -51,18 +53,15 @@ class Program:
     def is_alive(self) -> bool:
         return self._tree.is_alive
 
-    async def write(self, data: bytes) -> None:
-        """To a program that has gone, this does nothing. Reading from it says why it went."""
+    async def send(self, message: JsonObject) -> None:
+        """Write one line. To a program that has gone, this does nothing: reading from it says why it went."""
         if not self._tree.stdin.is_closing():
-            self._tree.stdin.write(data)
+            self._tree.stdin.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
             with suppress(ConnectionError):
                 await self._tree.stdin.drain()
 
-    async def send(self, message: JsonObject) -> None:
-        await self.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
-
     async def line(self) -> bytes:
-        """Only LF ends a line. Raises `AgentError` once there can be no more."""
+        """The next line, which only LF ends. Raises `AgentError` once there can be no more."""
         try:
             line = await self._tree.stdout.readline()
         except ValueError:
@@ -84,18 +83,14 @@ class Program:
                 return message
             log.debug("%s printed %d bytes that are no message", self.title, len(line))
 
-    async def exit_code(self) -> int:
-        """Waits until the program and all that it started have gone."""
-        await asyncio.shield(self._watcher)
-        return await self._tree.wait()
-
     async def exit_error(self) -> AgentError:
-        code = await self.exit_code()
+        """Why the program ended. Waits until it and all that it started have gone."""
+        await asyncio.shield(self._watcher)
+        code = await self._tree.wait()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
         stderr_tail = clean(self._stderr_tail.decode(errors="replace")).strip()
-        return AgentError(
-            f"{self.title} {how}" + (f": {stderr_tail}" if stderr_tail else "."), code="agent_exited"
-        )
+        ending = f": {stderr_tail}" if stderr_tail else "."
+        return AgentError(f"{self.title} {how}{ending}", code="agent_exited")
 
     async def end(self) -> None:
         await self._tree.end()

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class SideTasks:
-    """An errand's failure ends the turn: the agent would wait for its answer for ever."""
+    """A turn's side tasks, by key. If one fails the turn ends: the agent would wait for its answer for ever."""
 
     def __init__(self) -> None:
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -24,7 +24,7 @@ class SideTasks:
             task.cancel()
 
     async def beside(self, work: Coroutine[object, object, T]) -> T:
-        """No errand outlives `work`."""
+        """Run `work`. No side task outlives it."""
         main = asyncio.create_task(work)
         try:
             either: list[asyncio.Future[Any]] = [main, self._failed]

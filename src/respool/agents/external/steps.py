@@ -33,16 +33,15 @@ class Call:
         if is_stopping:
             self.close(Outcome.NOT_STARTED)
         elif self.result is None:
-            self.result = (
-                ToolResult(self.id, said) if answer.is_allowed else self._closed(Outcome.DENIED, *said)
-            )
+            stand_in = ToolResult(self.id, said)
+            self.result = stand_in if answer.is_allowed else self._closed(Outcome.DENIED, *said)
 
     def _closed(self, outcome: Outcome, *said: InputPart) -> ToolResult:
         return pairing.close(ToolCall(self.id, self.name, self.arguments), outcome, *said)
 
 
 class Steps:
-    """Agents start a call before their step is whole, and finish calls in any order. What is early waits here."""
+    """A queue for what comes early: agents start a call before its step is whole, and finish calls in any order."""
 
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}

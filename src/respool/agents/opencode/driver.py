@@ -12,6 +12,7 @@ from respool.agents.opencode.turn import OpenCodeTurn
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending, Status
+from respool.models.wires.base import given
 from respool.safe_json import JsonObject
 
 _COMMAND = re.compile(r"/(\S+)\s*(.*)", re.DOTALL)
@@ -62,7 +63,7 @@ class OpenCodeDriver(Driver):
         command = _COMMAND.fullmatch(text_of(message))
         if command and command[1] in [each["name"] for each in await self._server.get("/command")]:
             body = {"command": command[1], "arguments": command[2], "parts": _images_of(message)}
-            return await self._run("command", _given(body | {"model": self.launch.model}), record)
+            return await self._run("command", given(**body, model=self.launch.model), record)
         if command and command[1] in ("compact", "summarize"):
             return await self.compact(None, record)
         return await self._run("message", self._body(message), record)
@@ -140,17 +141,15 @@ class OpenCodeDriver(Driver):
     def _body(self, message: UserMessage) -> JsonObject:
         text = text_of(message)
         parts = [*([{"type": "text", "text": text}] if text else []), *_images_of(message)]
-        return _given({"parts": parts, "model": self._model(), "system": self.launch.instructions})
+        return given(parts=parts, model=self._model(), system=self.launch.instructions)
 
     def _model(self) -> JsonObject | None:
         if self.launch.model is None:
             return None
         provider, _, name = self.launch.model.partition("/")
         if not name:
-            message = (
-                f"OpenCode names a model as provider/name, not {provider!r}. `opencode models` lists them."
-            )
-            raise AgentError(message, code="model_not_found")
+            message = f"OpenCode names a model as provider/name, not {provider!r}."
+            raise AgentError(f"{message} `opencode models` lists them.", code="model_not_found")
         return {"providerID": provider, "modelID": name}
 
 
@@ -160,10 +159,6 @@ def _images_of(message: UserMessage) -> list[JsonObject]:
         {"type": "file", "mime": each.media_type, "url": f"data:{each.media_type};base64,{base64_of(each)}"}
         for each in images(message)
     ]
-
-
-def _given(fields: JsonObject) -> JsonObject:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _outline(messages: list[JsonObject]) -> list[tuple[str, int, int]]:

@@ -19,17 +19,17 @@ _CALL_SECONDS = 5
 
 @dataclass(slots=True)
 class _Step:
-    """`kinds` has the type of each part of text. One that has been shown, even in part, is in `shown`."""
+    """One assistant message, as far as it has come."""
 
     info: JsonObject
     has_started: bool = False
     is_over: bool = False
-    kinds: dict[str, str] = field(default_factory=dict)
-    shown: set[str] = field(default_factory=set)
+    kinds: dict[str, str] = field(default_factory=dict)  # the type of each part of text
+    shown: set[str] = field(default_factory=set)  # the parts that have been shown, even partly
 
 
 class PartRecorder:
-    """`summary` is the text of the last compaction."""
+    """Records a turn's messages and bills them. `summary` is the text of the last compaction."""
 
     def __init__(self, record: Recorder, session: str) -> None:
         self.summary = ""
@@ -92,7 +92,8 @@ class PartRecorder:
 
     def _show(self, step: _Step, part_id: str, text: str) -> None:
         step.shown.add(part_id)
-        (self._record.reasoning if step.kinds.get(part_id) == "reasoning" else self._record.text)(text)
+        write = self._record.reasoning if step.kinds.get(part_id) == "reasoning" else self._record.text
+        write(text)
 
     def _whole_text(self, step: _Step, part: JsonObject) -> None:
         if self._is_shown(step):
@@ -131,7 +132,8 @@ class PartRecorder:
 
     async def _bill(self, step: _Step) -> None:
         """Tokens are counted only once a step's tools have finished. Before that, they are unknown."""
-        info, step.is_over = step.info, True
+        info = step.info
+        step.is_over = True
         if step.has_started:
             purpose: Purpose = "summary" if info.get("summary") else "turn"
             cost = as_cost(info.get("cost"))
@@ -150,7 +152,5 @@ def _usage(tokens: JsonObject) -> Usage | None:
 
 async def _content_of(state: JsonObject) -> list[str | Image]:
     files = [each for each in state.get("attachments") or [] if each["mime"].startswith("image/")]
-    return [
-        state.get("output") or state.get("error") or "",
-        *[await image_from(each["url"]) for each in files],
-    ]
+    text = state.get("output") or state.get("error") or ""
+    return [text, *[await image_from(each["url"]) for each in files]]

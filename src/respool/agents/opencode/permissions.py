@@ -5,12 +5,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from respool.agents.external.permissions import ask_each
+from respool.agents.external.permissions import ask_each, effect_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.opencode.parts import PartRecorder
 from respool.agents.opencode.server import OpenCodeNotFound, OpenCodeServer
 from respool.safe_json import JsonObject
-from respool.tools.base import Effect
 
 _PLAN = "plan_exit"
 _WRITERS = ("write", "edit", "multiedit", "patch", "apply_patch")
@@ -22,7 +21,7 @@ _MAX_PLAN_LENGTH = 2**20
 
 
 class OpenCodePermissions:
-    """After an abort nothing is answered: a refusal would make OpenCode ask the model again."""
+    """Answers a turn's requests, but none after an abort: a refusal would make OpenCode ask the model again."""
 
     def __init__(self, server: OpenCodeServer, record: Recorder, parts: PartRecorder) -> None:
         self.is_aborted = False
@@ -34,7 +33,7 @@ class OpenCodePermissions:
 
     async def gate(self, call: JsonObject) -> None:
         tool, arguments = call["tool"], call["args"]
-        effect: Effect = "read" if tool in _READERS else "write" if tool in _WRITERS else "execute"
+        effect = effect_of(tool, _READERS, _WRITERS)
         command = arguments.get("command") if tool == "bash" else None
         call_id = await self._parts.own_call(call["sessionID"], call["callID"])
         self._tools[call["callID"]] = tool

@@ -27,11 +27,11 @@ _GATE_SECONDS = 10
 
 
 class OpenCodeNotFound(AgentError):
-    pass
+    """OpenCode answered 404."""
 
 
 class OpenCodeServer:
-    """`channel` has the server's events, and those of our plugin."""
+    """The server's process and an HTTP client for it. `channel` has its events, and those of our plugin."""
 
     channel: Channel
 
@@ -73,10 +73,8 @@ class OpenCodeServer:
                 while awaited:
                     awaited.discard((await self.channel.event()).get("type", ""))
         except TimeoutError:
-            message = (
-                "OpenCode did not load the plugin that holds its calls for approval. Unset OPENCODE_PURE."
-            )
-            raise AgentError(message) from None
+            message = "OpenCode did not load the plugin that holds its calls for approval."
+            raise AgentError(f"{message} Unset OPENCODE_PURE.") from None
 
     async def get(self, path: str) -> Any:
         return await self.request("GET", path)
@@ -100,11 +98,9 @@ class OpenCodeServer:
     async def _send(self, method: str, path: str, body: JsonObject | None = None) -> aiohttp.ClientResponse:
         if self._http is None or self._http.closed:
             raise AgentError("OpenCode is not running.", code="agent_exited")
-        data = (
-            None
-            if body is None
-            else aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
-        )
+        data = None
+        if body is not None:
+            data = aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
         try:
             reply = await self._http.request(method, path, data=data, allow_redirects=False)
         except aiohttp.ClientError as error:

@@ -22,7 +22,7 @@ _LONGEST_TAIL = 200
 
 
 class OpenCodeTurn:
-    """`mark` is the last message that the turn has added."""
+    """Follows a turn's events. `mark` is the last message that it has added."""
 
     def __init__(self, server: OpenCodeServer, record: Recorder, session: str) -> None:
         self.mark: str | None = None
@@ -157,7 +157,9 @@ class OpenCodeTurn:
 
 
 def _trigger(compaction: JsonObject) -> Trigger:
-    return "overflow" if compaction.get("overflow") else "threshold" if compaction.get("auto") else "manual"
+    if compaction.get("overflow"):
+        return "overflow"
+    return "threshold" if compaction.get("auto") else "manual"
 
 
 def _failure_of(error: JsonObject) -> Ending:

@@ -6,24 +6,18 @@ from contextlib import suppress
 import orjson
 
 from respool.agents.external.channel import Channel
+from respool.agents.external.permissions import effect_of
 from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject, as_count, as_object, as_text, parse_object
-from respool.tools.base import Effect
 
 _GATE = "respool:approve"
 _SHELLS = ("bash", "powershell")
-_EFFECTS: dict[str, Effect] = {
-    "read": "read",
-    "grep": "read",
-    "find": "read",
-    "ls": "read",
-    "write": "write",
-    "edit": "write",
-}
+_READERS = ("read", "grep", "find", "ls")
+_WRITERS = ("write", "edit")
 
 
 def take(channel: Channel, record: Recorder, request: JsonObject, *, is_command: bool) -> None:
-    """A notice is all the answer that a slash command gives."""
+    """Answer a dialog, or record a notice. That is all the answer that a slash command gives."""
     if request.get("method") in ("select", "confirm", "input", "editor"):
         channel.answer(request.get("id"), _answer(channel, record, request))
     elif request.get("method") == "notify":
@@ -36,9 +30,10 @@ def take(channel: Channel, record: Recorder, request: JsonObject, *, is_command:
 
 async def _answer(channel: Channel, record: Recorder, request: JsonObject) -> None:
     milliseconds = as_count(request.get("timeout"))
+    respond = _gate if request.get("title") == _GATE else _question
     with suppress(TimeoutError):  # Pi has gone on by itself
         async with asyncio.timeout(milliseconds / 1000 if milliseconds else None):
-            fields = await (_gate if request.get("title") == _GATE else _question)(record, request)
+            fields = await respond(record, request)
         await channel.program.send({"type": "extension_ui_response", "id": request.get("id")} | fields)
 
 
@@ -46,7 +41,7 @@ async def _gate(record: Recorder, request: JsonObject) -> JsonObject:
     call = parse_object(as_text(request.get("placeholder"))) or {}
     name, arguments = as_text(call.get("name")), as_object(call.get("input"))
     command = as_text(arguments.get("command")) if name in _SHELLS else None
-    effect = _EFFECTS.get(name, "execute")
+    effect = effect_of(name, _READERS, _WRITERS)
     answer = await record.approve(as_text(call.get("id")), name, arguments, effect, command=command)
     return {"value": orjson.dumps({"allow": answer.is_allowed, "reason": answer.result}).decode()}
 

@@ -1,4 +1,4 @@
-"""Pi's process and its conversation."""
+"""Drives Pi over its RPC mode."""
 
 import asyncio
 from pathlib import Path
@@ -50,7 +50,9 @@ class PiDriver(PipedDriver):
     async def open(self, position: Position | None) -> Position:
         if position:
             self._position = await self.recover(position)
-        await self._start(*(("--session", position.file or "") if position else ()))
+            await self._start("--session", position.file or "")
+        else:
+            await self._start()
         await self._extension("instruct", orjson.dumps(self.launch.instructions or "").decode())
         return await self.locate()
 
@@ -61,9 +63,8 @@ class PiDriver(PipedDriver):
         await command(self.channel, "steer", **_input(message))
 
     async def compact(self, focus: str | None, record: Recorder) -> Ending:
-        return await self._turn(record).follow(
-            {"type": "compact"} | ({"customInstructions": focus} if focus else {})
-        )
+        instructions = {"customInstructions": focus} if focus else {}
+        return await self._turn(record).follow({"type": "compact"} | instructions)
 
     async def abort(self) -> None:
         await command(self.channel, "clear_queue")
@@ -96,9 +97,8 @@ class PiDriver(PipedDriver):
                 if whole.file and whole.file != position.file:
                     await asyncio.to_thread(Path(whole.file).unlink, missing_ok=True)
         if copy.mark != position.mark or copy.file == position.file or await self.recover(copy) != copy:
-            raise AgentError(
-                "Pi's copy of the conversation does not end where it should.", code="fork_failed"
-            )
+            message = "Pi's copy of the conversation does not end where it should."
+            raise AgentError(message, code="fork_failed")
         return copy
 
     async def _start(self, *arguments: str) -> None:
@@ -106,9 +106,8 @@ class PiDriver(PipedDriver):
         await self.start("--mode", "rpc", "--extension", _EXTENSION, *model, *arguments)
         offered = as_objects((await command(self.channel, "get_commands")).get("commands"))
         if not any(each.get("name") == "respool-fork" for each in offered):
-            raise AgentError(
-                "Pi did not load Respool's extension, so its tools could not be held for approval."
-            )
+            message = "Pi did not load Respool's extension, so its tools could not be held for approval."
+            raise AgentError(message)
 
     async def _extension(self, name: str, argument: str) -> None:
         await command(self.channel, "prompt", message=f"/respool-{name} {argument}")

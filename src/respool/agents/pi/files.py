@@ -16,13 +16,12 @@ def role_of(entry: JsonObject) -> str | None:
 
 
 def marks_in(entries: Iterable[JsonObject]) -> list[str]:
-    return [
-        str(each.get("id")) for each in entries if each.get("type") in _SPOKEN and role_of(each) != "system"
-    ]
+    spoken = (each for each in entries if each.get("type") in _SPOKEN)
+    return [str(each.get("id")) for each in spoken if role_of(each) != "system"]
 
 
 def end_of(position: Position) -> Position:
-    """By the file alone, which must hold the mark. Pi itself would take a missing file for a new conversation."""
+    """The file's last mark. It must hold the given one: Pi would take a missing file for a new conversation."""
     path = Path(position.file or "")
     try:
         marks = marks_in(_entries(path))

@@ -9,7 +9,7 @@ from respool.agents.external.images import blocks_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.pi import dialogs, files
 from respool.agents.protocol import Position, Summary
-from respool.history.entries import Stop
+from respool.history.entries import Stop, Trigger
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, usage_of
 from respool.safe_json import JsonObject, as_cost, as_object, as_objects, as_text
@@ -71,15 +71,15 @@ class PiTurn:
             case "compaction_end":
                 await self._compacted(event)
             case "extension_error":
-                self.record.warn(
-                    "agent_extension_error", f"One of Pi's extensions failed: {event.get('error')}"
-                )
+                warning = f"One of Pi's extensions failed: {event.get('error')}"
+                self.record.warn("agent_extension_error", warning)
         return False
 
     async def _responded(self, response: JsonObject) -> bool:
         self._is_accepted = True
         if not response.get("success"):
-            if not (error := as_text(response.get("error"))).startswith(_NOTHING_TO_COMPACT):
+            error = as_text(response.get("error"))
+            if not error.startswith(_NOTHING_TO_COMPACT):
                 self._ending = _failure(error)
             return True
         if as_object(response.get("data")).get("disposition") == "handled":
@@ -102,10 +102,8 @@ class PiTurn:
             await self.record.steered(self.record.steering[0])
 
     async def _step(self, message: JsonObject) -> None:
-        blocks, stop = (
-            as_objects(message.get("content")),
-            _STOPS.get(as_text(message.get("stopReason")), Stop.DONE),
-        )
+        blocks = as_objects(message.get("content"))
+        stop = _STOPS.get(as_text(message.get("stopReason")), Stop.DONE)
         for block in blocks:
             if block.get("type") == "toolCall":
                 if stop in (Stop.DONE, Stop.LENGTH):
@@ -129,9 +127,8 @@ class PiTurn:
         if usage := as_object(result.get("usage")):  # a tool may call a model of its own
             await self._bill(usage, "turn")
         content = await blocks_of(as_objects(result.get("content")))
-        await self.record.result(
-            as_text(event.get("toolCallId")), *content, is_error=bool(event.get("isError"))
-        )
+        is_error = bool(event.get("isError"))
+        await self.record.result(as_text(event.get("toolCallId")), *content, is_error=is_error)
 
     async def _compacted(self, event: JsonObject) -> None:
         if not (result := as_object(event.get("result"))):
@@ -142,10 +139,8 @@ class PiTurn:
         kept = await self.channel.request({"type": "get_entries", "since": result.get("firstKeptEntryId")})
         later = as_objects(as_object(kept.get("data")).get("entries"))
         inputs = 1 + sum(files.role_of(entry) == "user" for entry in later)
-        is_overflow = event.get("reason") == "overflow"
-        await self.record.compacted(
-            Summary(as_text(result.get("summary")), "overflow" if is_overflow else "threshold", inputs)
-        )
+        trigger: Trigger = "overflow" if event.get("reason") == "overflow" else "threshold"
+        await self.record.compacted(Summary(as_text(result.get("summary")), trigger, inputs))
 
     async def _bill(self, reported: JsonObject, purpose: Purpose) -> None:
         """Where Pi knows no count or no price, it reports zero."""

@@ -5,7 +5,6 @@ Importing this package needs nothing from the `local` extra.
 """
 
 from respool.models.local.engine import Engine
-from respool.models.local.extra import is_installed
-from respool.models.local.weights import DEFAULT, Weights, fetch
+from respool.models.local.weights import DEFAULT, Weights, fetch, is_installed
 
 __all__ = ["DEFAULT", "Engine", "Weights", "fetch", "is_installed"]

@@ -1,18 +1,22 @@
 """Converts SmolLM2, which is published as safetensors, to a Q8_0 GGUF file."""
 
 import json
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import gguf
+import numpy as np
+from numpy.typing import NDArray
 
 from respool.errors import SetupError
-from respool.models.local.safetensors import Tensor, read_tensors
 
+Tensor = NDArray[np.float32]
+
+_FLOATS = {"F16": "<f2", "F32": "<f4"}
 SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
-
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
 
@@ -24,7 +28,7 @@ class SourceModel:
 
 
 def describe(name: str, config: Path, tokenizer: Path) -> SourceModel:
-    """Refuses other families: most would convert without an error, and then talk nonsense."""
+    """Read a SmolLM2 model. Most other families would convert without an error, and then talk nonsense."""
     try:
         model = SourceModel(name, json.loads(config.read_bytes()), json.loads(tokenizer.read_bytes()))
     except ValueError as error:
@@ -93,9 +97,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, model: SourceModel) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
-    )
+    types = [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
+    writer.add_token_types(types)
     # Older tokenizer files spell a merge "a b", newer ones ["a", "b"].
     merges = model.tokenizer["model"]["merges"]
     writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
@@ -107,7 +110,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter, model: SourceModel) -> None:
 def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], source: Path) -> None:
     ggml_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotary_heads = {"attn_q": config["num_attention_heads"], "attn_k": config["num_key_value_heads"]}
-    for source_name, tensor in read_tensors(source):
+    for source_name, tensor in _read_safetensors(source):
         name = ggml_names[source_name.removesuffix(".weight")]
         if heads := rotary_heads.get(name.rpartition(".")[2]):
             tensor = _interleave_halves(tensor, heads)
@@ -121,3 +124,22 @@ def _interleave_halves(projection: Tensor, heads: int) -> Tensor:
     """Transformers rotates a head's first half against its second; ggml rotates neighbouring rows."""
     halves = projection.reshape(heads, 2, -1, projection.shape[1])
     return halves.transpose(0, 2, 1, 3).reshape(projection.shape)
+
+
+def _read_safetensors(path: Path) -> Iterator[tuple[str, Tensor]]:
+    """The tensors behind a JSON index and its length. One at a time: a whole model as float32 is too large."""
+    data = np.memmap(path, dtype=np.uint8, mode="r")
+    body_start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    index = json.loads(data[8:body_start].tobytes())
+    index.pop("__metadata__", None)
+    for name, entry in index.items():
+        start, end = entry["data_offsets"]
+        raw = np.asarray(data[body_start + start : body_start + end])
+        yield name, _widen(raw, entry["dtype"]).reshape(entry["shape"])
+
+
+def _widen(raw: NDArray[np.uint8], dtype: str) -> Tensor:
+    if dtype == "BF16":
+        # numpy has no bfloat16, but one is just the upper half of a float32.
+        return (raw.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    return raw.view(_FLOATS[dtype]).astype(np.float32)

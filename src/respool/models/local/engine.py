@@ -11,13 +11,38 @@ from collections import deque
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from typing import IO, Self, cast
 from urllib.parse import urlsplit
 
 from respool.errors import SetupError
-from respool.models.local import cpu, extra, header
-from respool.models.local.weights import Weights
+from respool.models.local import header
+from respool.models.local.weights import Weights, require_extra
 from respool.models.local.worker import WorkerOptions
+
+# Generation is bound by memory bandwidth, so more than this adds little.
+_MOST_THREADS = 8
+_CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def _threads() -> int:
+    """How many threads llama.cpp should compute with: half of the CPUs that we may use.
+
+    Its threads spin while they wait for each other, so one that loses its core stalls them all: on
+    two cores with one busy, two threads generate at half the speed of one. Half also leaves out
+    hyperthreads, and leaves room for the server and its tools.
+    """
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(cpus // 2, _container_cpus(), _MOST_THREADS)))
+
+
+def _container_cpus() -> float:
+    try:
+        quota, period = _CONTAINER_QUOTA.read_text().split()
+        return int(quota) / int(period)
+    except (OSError, ValueError):  # Not Linux, or the quota is "max".
+        return float("inf")
+
 
 # Models train on far more, but memory and the wait for the first token grow with the window.
 LARGEST_DEFAULT_WINDOW = 16_384
@@ -43,7 +68,7 @@ class Engine:
     @classmethod
     def start(cls, weights: Weights, context_window: int | None = None) -> Self:
         """Blocks until the model answers. llama.cpp may round the window, or cap it at the model's own."""
-        extra.require()
+        require_extra()
         options = _options(weights, context_window)
         with ExitStack() as on_failure:
             worker = on_failure.enter_context(closing(_Worker()))
@@ -62,6 +87,8 @@ class Engine:
 
 
 class _Worker:
+    """The handle on the worker process, and the end of its log."""
+
     def __init__(self) -> None:
         self.process = subprocess.Popen(
             # -P: the working directory may be a user's project, whose modules must not be imported.
@@ -119,7 +146,7 @@ def _options(weights: Weights, context_window: int | None) -> WorkerOptions:
         path=str(weights.path),
         chat_template=weights.chat_template,
         context_window=context_window or min(trained_on, LARGEST_DEFAULT_WINDOW),
-        threads=cpu.threads(),
+        threads=_threads(),
         key=secrets.token_urlsafe(32),
     )
 

@@ -24,7 +24,7 @@ def check(path: Path) -> None:
 
 
 def training_window(path: Path) -> int | None:
-    """None when the header does not say. If it is damaged, llama.cpp will explain how."""
+    """The window that the model was trained on, if the header says. llama.cpp explains a damaged one."""
     try:
         with path.open("rb") as file:
             return _find_number(file, b".context_length")

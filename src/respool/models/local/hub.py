@@ -19,7 +19,7 @@ _OR_A_PATH = "or give the path of a .gguf file"
 
 
 class _ProgressBar(tqdm):
-    """Unlike the library's own, it skips small files and also shows, sparingly, in a log."""
+    """A download's progress. Unlike the library's bar, it skips small files and also shows, sparingly, in a log."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         size = options.get("total")

@@ -18,16 +18,17 @@ _NOT_A_CHAT_MODEL = re.compile(r"mmproj|(^|/)(mtp-|imatrix)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class HubName:
+    """A model on Hugging Face."""
+
     repo: str
-    variant: str | None = None
-    """A quantisation, such as Q8_0, or a file's name."""
+    variant: str | None = None  # a quantisation, such as Q8_0, or a file's name
 
     def __str__(self) -> str:
         return f"{self.repo}:{self.variant}" if self.variant else self.repo
 
 
 def parse(name: str) -> HubName | Path:
-    """Only the spelling decides, so a name means the same in every working directory."""
+    """A hub name or a path. Only the spelling decides, so it means the same in every working directory."""
     match = _HUB_NAME.fullmatch(name)
     if match and not match["repo"].lower().endswith(".gguf"):
         return HubName(match["repo"], match["variant"])

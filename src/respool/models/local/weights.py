@@ -6,11 +6,28 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from respool.errors import SetupError
-from respool.models.local import cache, extra, header, names
+from respool.models.local import cache, header, names
 from respool.models.local.names import HubName
+
+PACKAGES = ("gguf", "huggingface_hub", "numpy", "xllamacpp")  # the `local` extra
+
+
+def is_installed() -> bool:
+    """Whether the `local` extra is there, found out without importing it."""
+    return all(find_spec(package) for package in PACKAGES)
+
+
+def require_extra() -> None:
+    if not is_installed():
+        raise SetupError(
+            "The embedded model is not installed: run `pip install 'respool[local]'`, "
+            "or set RESPOOL_MODEL to a hosted model or to one on your own server."
+        )
+
 
 DEFAULT = "default"
 # Apache-2.0, trained for tool use, 2.7 GB, and its window costs little memory.
@@ -24,17 +41,17 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Weights:
-    name: str
-    """What was fetched. Never `default`: fetching this name gives the same weights."""
+    """A GGUF file that is ready to load."""
+
+    name: str  # never `default`: fetching this name gives the same weights
     path: Path
     is_demo: bool = False
-    chat_template: str | None = None
-    """Replaces the template inside the file."""
+    chat_template: str | None = None  # replaces the template inside the file
 
 
 def fetch(name: str, say: Say) -> Weights:
     """Downloads and converts whatever is not cached yet. Blocks, with a progress bar on stderr."""
-    extra.require()
+    require_extra()
     if name == DEFAULT:
         return _fetch_default(say)
     source = names.parse(name)

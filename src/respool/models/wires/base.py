@@ -1,35 +1,23 @@
-"""What a wire is, and the helpers that every wire needs."""
+"""What every wire needs: the interface of its reader, and helpers for content, tools and options."""
 
 import base64
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
 
 from respool.history.parts import Blob, File, Image, InputPart, Text
-from respool.models.draft import Draft
-from respool.models.request import Request
-from respool.models.wires.turns import WireTarget
+from respool.models.dialects import Dialect
+from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject
 
 
 class StreamReader(Protocol):
+    """Turns one reply's frames into a draft."""
+
     def read(self, frame: JsonObject) -> None:
         """Write one frame, or a whole unstreamed reply, into the draft. Raises `ModelError` for an error."""
 
     def end(self, *, saw_done: bool) -> None:
         """The stream is over. The draft's `stop` stays None unless the model finished."""
-
-
-class Wire(Protocol):
-    path: str
-
-    def headers(self, key: str | None) -> dict[str, str]: ...
-
-    def encode(self, request: Request, target: WireTarget) -> bytes: ...
-
-    def reader(self, draft: Draft, request: Request) -> StreamReader: ...
-
-
-def bearer(key: str | None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 def given(**fields: Any) -> JsonObject:
@@ -58,4 +46,32 @@ def url_of(part: Image | File) -> str:
     return f"data:{part.media_type};base64,{in_base64(part.blob)}" if part.blob else part.url or ""
 
 
-# Frames are read through these, so that a field of an unexpected type counts as absent.
+@dataclass(frozen=True, slots=True)
+class ToolOffer:
+    """The tools of a request and the choice among them, cut down to what a dialect takes."""
+
+    tools: tuple[ToolSpec, ...]
+    choice: Literal["auto", "none", "required"] | None
+    forced: str | None
+    parallel: bool | None
+
+    @classmethod
+    def of(cls, setup: Setup, dialect: Dialect) -> Self:
+        """A server that ignores the choice of tool is offered only what the model may call."""
+        choice, forced = setup.options.tool_choice, setup.options.forced_tool
+        parallel = setup.options.parallel_tool_calls if dialect.calls_in_parallel else False
+        allowed = setup.options.allowed_tools
+        tools = tuple(tool for tool in setup.tools if allowed is None or tool.name in allowed)
+        if dialect.obeys_tool_choice:
+            return cls(tools, choice, forced, parallel)
+        if forced:
+            return cls(tuple(tool for tool in tools if tool.name == forced), "required", None, parallel)
+        return cls(() if choice == "none" else tools, choice, None, parallel)
+
+
+def parameters_of(tool: ToolSpec) -> JsonObject:
+    return tool.parameters or {"type": "object", "properties": {}}
+
+
+def sampling(options: Options, dialect: Dialect) -> JsonObject:
+    return given(temperature=options.temperature, top_p=options.top_p) if dialect.takes_sampling else {}

@@ -46,7 +46,7 @@ class WireResult:
 
 
 class TurnEncoder(ABC):
-    """A subclass says how one turn looks. What it is given has no blank text, and unique, legal call ids."""
+    """Encodes a conversation. A subclass writes one turn, given no blank text and unique, legal call ids."""
 
     # What the wire allows in a call's id. A dialect may allow less.
     call_id_pattern = ".+"
@@ -74,11 +74,10 @@ class TurnEncoder(ABC):
         return self._wire_ids[call.call_id]
 
     def wire_name(self, call: ToolCall) -> str:
-        """A model can call a tool by any name, even one that its provider then refuses to read."""
+        """The call's name, made legal: a model can write one that its provider then refuses to read."""
         name = call.name or "unnamed"
-        return (
-            re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) if self.target.dialect.needs_plain_call_names else name
-        )
+        is_strict = self.target.dialect.needs_plain_call_names
+        return re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) if is_strict else name
 
     def claim(self, wire_id: str) -> bool:
         """Take an id for this request, unless something earlier in it has."""
@@ -96,14 +95,12 @@ class TurnEncoder(ABC):
             prefix = Prefix(self.variant)
         self._used_ids = set(prefix.call_ids)
         start = max(len(prefix.messages), len(_preamble(messages)))
-        split = next(
-            (n for n in reversed(range(start, len(messages))) if messages[n].kind == "assistant"), start
-        )
+        steps = (n for n in reversed(range(start, len(messages))) if messages[n].kind == "assistant")
+        split = next(steps, start)
         if split > start:
             encoded = orjson.dumps(self._items(messages, start, split))[1:-1] + b","
-            prefix = Prefix(
-                self.variant, messages[:split], prefix.encoded + encoded, frozenset(self._used_ids)
-            )
+            used_ids = frozenset(self._used_ids)
+            prefix = Prefix(self.variant, messages[:split], prefix.encoded + encoded, used_ids)
         request.prefix = prefix
         newest = self._items(messages, split, len(messages))
         if len(messages) == len(_preamble(messages)) or messages[-1].kind == "assistant":
@@ -115,9 +112,8 @@ class TurnEncoder(ABC):
         previous = messages[start - 1].kind if start > len(_preamble(messages)) else None
         for kind, group in groupby(messages[start:end], key=lambda message: message.kind):
             if kind == "tool_result":
-                items += self.results(
-                    [self._wire_result(result) for result in group if isinstance(result, ToolResult)]
-                )
+                results = [self._wire_result(each) for each in group if isinstance(each, ToolResult)]
+                items += self.results(results)
             else:
                 for message in group:
                     items += self._filler(previous, kind) + self._turn(message)
@@ -164,7 +160,7 @@ def system_text(request: Request) -> str | None:
 
 
 def valid_arguments(call: ToolCall) -> str:
-    """Providers refuse a history with broken arguments. The model still gets to see what it wrote."""
+    """The call's arguments as a JSON object. Providers refuse broken ones, so those are wrapped in one."""
     if parse_object(call.arguments) is not None:
         return call.arguments
     return "{}" if is_blank(call.arguments) else orjson.dumps({"invalid_arguments": call.arguments}).decode()
@@ -196,9 +192,8 @@ def _attachments(parts: tuple[InputPart, ...]) -> list[InputPart]:
 
 
 def _visible(parts: tuple[InputPart, ...], filler: str) -> tuple[InputPart, ...]:
-    return tuple(part for part in parts if not isinstance(part, Text) or not is_blank(part.text)) or (
-        Text(filler),
-    )
+    visible = tuple(part for part in parts if not isinstance(part, Text) or not is_blank(part.text))
+    return visible or (Text(filler),)
 
 
 def _nine_alphanumerics(seed: str) -> str:

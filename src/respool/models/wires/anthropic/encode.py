@@ -1,17 +1,19 @@
-"""Requests: all but the conversation."""
+"""Encodes a request for Anthropic's Messages."""
 
+from collections.abc import Iterator, Sequence
+
+from respool.history.entries import AssistantMessage, Message
+from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Request, ToolSpec
-from respool.models.wires.anthropic.messages import AnthropicEncoder
-from respool.models.wires.anthropic.thinking import stamp_of, system_prompt
-from respool.models.wires.base import given
-from respool.models.wires.options import ToolOffer, parameters_of, sampling
-from respool.models.wires.turns import WireTarget, splice
-from respool.safe_json import JsonObject
+from respool.models.wires.anthropic.thinking import THINKING_TYPES, stamp_of, system_prompt, unsealed
+from respool.models.wires.base import ToolOffer, given, in_base64, parameters_of, sampling
+from respool.models.wires.turns import NO_REPLY, TurnEncoder, WireResult, WireTarget, splice, valid_arguments
+from respool.safe_json import JsonObject, parse_object
+from respool.text import is_blank
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {None: "auto", "auto": "auto", "required": "any"}
-
 _MIN_BUDGET = 1024
 _BUDGETS = {"minimal": _MIN_BUDGET, "low": 2048, "medium": 8192, "high": 16384}
 _MAX_BUDGET = 32768
@@ -21,11 +23,10 @@ def encode(request: Request, target: WireTarget) -> bytes:
     options, dialect = request.setup.options, target.dialect
     messages = AnthropicEncoder(target, stamp_of(request))
     limit = options.max_output_tokens or min(request.output_room, dialect.output_cap or request.output_room)
-    thinking, effort = (
-        (_budgeted(request, limit, messages), None)
-        if dialect.thinks_on_a_budget
-        else _adaptive(options, dialect)
-    )
+    if dialect.thinks_on_a_budget:
+        thinking, effort = _budgeted(request, limit, messages), None
+    else:
+        thinking, effort = _adaptive(options, dialect)
     system = system_prompt(request)
     head = given(
         model=target.model,
@@ -47,7 +48,8 @@ def _mark_for_caching(head: JsonObject, last_message: JsonObject, dialect: Diale
     """Mark the end of what sessions share, and the end of this one. The provider moves that marker if it can."""
     if shared := head.get("system") or head.get("tools"):
         shared[-1].update(_CACHED)
-    (head if dialect.caches_automatically else last_message["content"][-1]).update(_CACHED)
+    marked = head if dialect.caches_automatically else last_message["content"][-1]
+    marked.update(_CACHED)
 
 
 def _adaptive(options: Options, dialect: Dialect) -> tuple[JsonObject | None, str | None]:
@@ -60,7 +62,7 @@ def _adaptive(options: Options, dialect: Dialect) -> tuple[JsonObject | None, st
     return {"type": "adaptive", "display": "summarized"}, effort
 
 
-def _budgeted(request: Request, limit: int, messages: AnthropicEncoder) -> JsonObject | None:
+def _budgeted(request: Request, limit: int, messages: "AnthropicEncoder") -> JsonObject | None:
     """The `thinking` field for an older model, which does not think where that would be refused."""
     options = request.setup.options
     if options.effort is None or options.effort == "none":
@@ -80,9 +82,9 @@ def _sampling(options: Options, dialect: Dialect) -> JsonObject:
 
 def _format(options: Options) -> JsonObject | None:
     wanted = options.format
-    return (
-        {"type": "json_schema", "schema": wanted.schema} if wanted and wanted.type == "json_schema" else None
-    )
+    if wanted and wanted.type == "json_schema":
+        return {"type": "json_schema", "schema": wanted.schema}
+    return None
 
 
 def _tools(offer: ToolOffer) -> JsonObject:
@@ -98,6 +100,75 @@ def _choice(offer: ToolOffer) -> JsonObject:
 
 def _tool(tool: ToolSpec) -> JsonObject:
     schema = {"type": "object"} | parameters_of(tool)
-    return given(
-        name=tool.name, description=tool.description, input_schema=schema, strict=tool.strict or None
-    )
+    strict = tool.strict or None
+    return given(name=tool.name, description=tool.description, input_schema=schema, strict=strict)
+
+
+class AnthropicEncoder(TurnEncoder):
+    call_id_pattern = r"[\w-]{1,64}"
+
+    def __init__(self, target: WireTarget, stamp: str) -> None:
+        super().__init__(target)
+        self._stamp = stamp
+        self.variant = (target, stamp)
+
+    def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
+        return [{"role": "user", "content": [*map(_input_block, parts)]}]
+
+    def assistant(self, message: AssistantMessage) -> list[JsonObject]:
+        is_own = self.is_own(message)
+        # Results must come directly behind their calls, and other models also write after a call.
+        parts = message.parts if is_own else sorted(message.parts, key=lambda part: part.type == "call")
+        blocks = list(filter(None, (self._block(part, is_own) for part in parts)))
+        if not blocks or blocks[-1].get("type") in THINKING_TYPES:
+            blocks.append({"type": "text", "text": NO_REPLY})
+        return [{"role": "assistant", "content": blocks}]
+
+    def results(self, results: list[WireResult]) -> list[JsonObject]:
+        return [{"role": "user", "content": [*map(_result_block, results)]}]
+
+    def is_in_loop_without_thinking(self, messages: Sequence[Message]) -> bool:
+        return not all(map(self._opens_with_thinking, _loop_openers(messages)))
+
+    def _opens_with_thinking(self, step: AssistantMessage) -> bool:
+        first = step.parts[0]
+        block = self.is_own(step) and isinstance(first, Reasoning) and unsealed(first, self._stamp)
+        return isinstance(block, dict) and block.get("type") in THINKING_TYPES
+
+    def _block(self, part: OutputPart, is_own: bool) -> JsonObject | None:
+        if isinstance(part, Reasoning):
+            return unsealed(part, self._stamp) if is_own else None
+        extra = (part.extra or {}) if is_own and isinstance(part, Text | ToolCall) else {}
+        if isinstance(part, ToolCall):
+            arguments = parse_object(valid_arguments(part))
+            call = {"id": self.wire_id(part), "name": self.wire_name(part), "input": arguments}
+            return {"type": "tool_use"} | call | extra
+        return None if is_blank(part.text) else {"type": "text", "text": part.text} | extra
+
+
+def _loop_openers(messages: Sequence[Message]) -> Iterator[AssistantMessage]:
+    """The steps that the open tool loop may be said to begin with: a user who cuts in need not end it."""
+    for index in reversed(range(len(messages))):
+        if isinstance(step := messages[index], AssistantMessage):
+            if not step.calls:
+                return
+            if index == 0 or messages[index - 1].kind != "tool_result":
+                yield step
+
+
+def _input_block(part: InputPart) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, File) and part.blob and part.media_type != "application/pdf":
+        return {"type": "text", "text": part.text}
+    kind = "document" if isinstance(part, File) else "image"
+    if part.blob is None:
+        return {"type": kind, "source": {"type": "url", "url": part.url}}
+    source = {"type": "base64", "media_type": part.media_type, "data": in_base64(part.blob)}
+    return {"type": kind, "source": source}
+
+
+def _result_block(result: WireResult) -> JsonObject:
+    content = [*map(_input_block, result.parts)]
+    is_error = result.is_error or None
+    return given(type="tool_result", tool_use_id=result.wire_id, content=content, is_error=is_error)

@@ -1,4 +1,4 @@
-"""Streams, and whole replies."""
+"""Reads a reply of Anthropic's Messages, streamed or whole."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,8 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
-from respool.models.wires.anthropic.thinking import sealed
+from respool.models.request import Request
+from respool.models.wires.anthropic.thinking import sealed, stamp_of
 from respool.models.wires.base import other_fields
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 from respool.text import clean
@@ -27,9 +28,9 @@ class _Block:
 
 
 class AnthropicReader:
-    def __init__(self, draft: Draft, stamp: str) -> None:
+    def __init__(self, draft: Draft, request: Request) -> None:
         self._draft = draft
-        self._stamp = stamp
+        self._stamp = stamp_of(request)
         self._open: dict[int, _Block] = {}
 
     def read(self, frame: JsonObject) -> None:

@@ -1,12 +1,19 @@
-"""Requests."""
+"""Encodes a request for Chat Completions."""
 
 from respool.history.entries import AssistantMessage, text_of
 from respool.history.parts import File, InputPart, Reasoning, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Options, OutputFormat, Request, ToolSpec
-from respool.models.wires.base import given, has_attachments, plain_text, url_of
+from respool.models.wires.base import (
+    ToolOffer,
+    given,
+    has_attachments,
+    parameters_of,
+    plain_text,
+    sampling,
+    url_of,
+)
 from respool.models.wires.chat.read import REASONING_FIELDS
-from respool.models.wires.options import ToolOffer, parameters_of, sampling
 from respool.models.wires.turns import (
     NO_REPLY,
     TurnEncoder,
@@ -25,9 +32,8 @@ _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validat
 
 def encode(request: Request, target: WireTarget) -> bytes:
     head = {"model": target.model, "stream": True}
-    head |= _options(request.setup.options, target.dialect) | _tools(
-        ToolOffer.of(request.setup, target.dialect)
-    )
+    head |= _options(request.setup.options, target.dialect)
+    head |= _tools(ToolOffer.of(request.setup, target.dialect))
     system = system_text(request)
     first = [{"role": "system", "content": system}] if system else []
     return splice(head, "messages", first, *ChatEncoder(target).encode(request))
@@ -75,9 +81,8 @@ def _tool(tool: ToolSpec) -> JsonObject:
 
 class ChatEncoder(TurnEncoder):
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
-        return [
-            {"role": "user", "content": [*map(_part, parts)] if has_attachments(parts) else plain_text(parts)}
-        ]
+        content = [*map(_part, parts)] if has_attachments(parts) else plain_text(parts)
+        return [{"role": "user", "content": content}]
 
     def assistant(self, message: AssistantMessage) -> list[JsonObject]:
         text = text_of(message)
@@ -96,30 +101,26 @@ class ChatEncoder(TurnEncoder):
 
     def results(self, results: list[WireResult]) -> list[JsonObject]:
         """A tool message holds only text, so images follow in a user message."""
-        items: list[JsonObject] = [
-            {
-                "role": "tool",
-                "tool_call_id": result.wire_id,
-                "content": plain_text(result.parts) or "(see the image)",
-            }
-            for result in results
-        ]
+        items: list[JsonObject] = []
+        for result in results:
+            content = plain_text(result.parts) or "(see the image)"
+            items.append({"role": "tool", "tool_call_id": result.wire_id, "content": content})
         images = [part for result in results for part in result.parts if not isinstance(part, Text)]
         if images and self.target.dialect.alternates:
             items.append({"role": "assistant", "content": "(noted)"})
         return items + (self.user((Text("The tools returned these images:"), *images)) if images else [])
 
     def _calls(self, message: AssistantMessage) -> list[JsonObject]:
-        calls = [
-            self._call(call) | (call.extra or {} if self.is_own(message) else {}) for call in message.calls
-        ]
+        is_own = self.is_own(message)
+        calls = [self._call(call, is_own) for call in message.calls]
         if self.target.dialect.needs_thought_signature:
             calls[0].setdefault("extra_content", _FOREIGN_CALL)
         return calls
 
-    def _call(self, call: ToolCall) -> JsonObject:
+    def _call(self, call: ToolCall, is_own: bool) -> JsonObject:
         function = {"name": self.wire_name(call), "arguments": valid_arguments(call)}
-        return {"id": self.wire_id(call), "type": "function", "function": function}
+        item = {"id": self.wire_id(call), "type": "function", "function": function}
+        return item | call.extra if is_own and call.extra else item
 
 
 def _as_received(message: AssistantMessage) -> JsonObject:

@@ -1,4 +1,4 @@
-"""Streams. Servers are sloppy about ids, indexes, finish reasons and empty frames; we take what they send."""
+"""Reads a reply of Chat Completions. Servers are sloppy about ids, indexes, finish reasons and empty frames."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,7 +34,7 @@ _FAILURES = {
 
 @dataclass(slots=True)
 class _PartialCall:
-    """A call joins the draft once it has a name. Until then its arguments wait here."""
+    """A tool call as its fragments arrive. It joins the draft once it has a name; until then they wait here."""
 
     index: object
     provider_id: str
@@ -71,10 +71,8 @@ class ChatReader:
             if call.part is None and (call.early_arguments or call.provider_id):
                 self._name(call, "unnamed")
         calls = [call.part for call in self._calls if call.part]
-        is_plausible = self._draft.parts and all(
-            parse_object(call.text or "{}") is not None for call in calls
-        )
-        if self._draft.stop is None and saw_done and is_plausible:
+        calls_are_whole = all(parse_object(call.text or "{}") is not None for call in calls)
+        if self._draft.stop is None and saw_done and self._draft.parts and calls_are_whole:
             self._draft.stop = Stop.DONE
 
     def _read_usage(self, usage: JsonObject) -> None:
@@ -106,7 +104,8 @@ class ChatReader:
         extra, text = self._draft.extra, ""
         for name in REASONING_FIELDS:
             if piece := as_text(delta.get(name)):
-                extra[name], text = True, text or piece
+                extra[name] = True
+                text = text or piece
             elif name in delta and extra.get(name) is None:
                 extra[name] = "" if delta[name] == "" else None
         self._draft.write("reasoning", text)
@@ -114,9 +113,8 @@ class ChatReader:
     def _read_content(self, content: Any) -> None:
         self._draft.write("text", as_text(content))
         for block in as_objects(content):
-            self._draft.write(
-                "reasoning", "".join(as_text(t.get("text")) for t in as_objects(block.get("thinking")))
-            )
+            thoughts = as_objects(block.get("thinking"))
+            self._draft.write("reasoning", "".join(as_text(each.get("text")) for each in thoughts))
             self._draft.write("text", as_text(block.get("text")))
 
     def _read_call(self, fragment: JsonObject) -> None:
@@ -143,7 +141,8 @@ class ChatReader:
         """The call that a fragment adds to, or None if it starts one. Either of id and index may lie."""
         at_index = [call for call in self._calls if index is None or call.index == index]
         with_id = [call for call in at_index if provider_id and call.provider_id == provider_id]
-        call = next(reversed(with_id or at_index or ([] if name or provider_id else self._calls)), None)
+        unlabelled = [] if name or provider_id else self._calls
+        call = next(reversed(with_id or at_index or unlabelled), None)
         if call is None or call.part is None or not name:
             return call
         if provider_id and call.provider_id and provider_id != call.provider_id:
@@ -189,7 +188,6 @@ def _continues(block: Any, piece: Any) -> bool:
 
 
 def _continued_block(block: JsonObject, piece: JsonObject) -> JsonObject:
-    texts = {
-        name: as_text(block.get(name)) + as_text(piece[name]) for name in ("text", "summary") if name in piece
-    }
+    names = [name for name in ("text", "summary") if name in piece]
+    texts = {name: as_text(block.get(name)) + as_text(piece[name]) for name in names}
     return block | {name: value for name, value in piece.items() if value} | texts

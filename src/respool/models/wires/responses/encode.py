@@ -1,12 +1,30 @@
-"""Requests: all but the conversation."""
+"""Encodes a request for OpenAI's Responses."""
 
+from respool.history.entries import AssistantMessage
+from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import OutputFormat, Request, Setup, ToolSpec
-from respool.models.wires.base import given
-from respool.models.wires.options import ToolOffer, parameters_of, sampling
-from respool.models.wires.responses.items import ResponsesEncoder
-from respool.models.wires.turns import WireTarget, splice, system_text
-from respool.safe_json import JsonObject
+from respool.models.wires.base import (
+    ToolOffer,
+    given,
+    has_attachments,
+    other_fields,
+    parameters_of,
+    plain_text,
+    sampling,
+    url_of,
+)
+from respool.models.wires.turns import (
+    NO_REPLY,
+    TurnEncoder,
+    WireResult,
+    WireTarget,
+    splice,
+    system_text,
+    valid_arguments,
+)
+from respool.safe_json import JsonObject, as_objects, as_text
+from respool.text import is_blank
 
 
 def encode(request: Request, target: WireTarget) -> bytes:
@@ -66,3 +84,94 @@ def _tool(tool: ToolSpec) -> JsonObject:
         parameters=parameters_of(tool),
         strict=bool(tool.strict),
     )
+
+
+class ResponsesEncoder(TurnEncoder):
+    call_id_pattern = ".{1,64}"
+
+    def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
+        return [{"type": "message", "role": "user", "content": _content(parts)}]
+
+    def assistant(self, message: AssistantMessage) -> list[JsonObject]:
+        """An item that is sent with its id needs the reasoning item that led to it, so others go without."""
+        is_own = self.is_own(message)
+        items: list[JsonObject] = []
+        reasoning_has_id = False
+        for part in _said(message):
+            received = (part.extra or {}) if is_own and not isinstance(part, Refusal) else {}
+            if not isinstance(part, Reasoning):
+                items.append(self._item(part, self._fields(received, with_id=reasoning_has_id)))
+            elif _stands_alone(received):
+                items.append(self._opaque_item(received))
+                reasoning_has_id = "id" in items[-1] if _is_reasoning(received) else reasoning_has_id
+            else:
+                reasoning_has_id = False
+        return items or [_message(NO_REPLY, {})]
+
+    def results(self, results: list[WireResult]) -> list[JsonObject]:
+        return [
+            {"type": "function_call_output", "call_id": result.wire_id, "output": _content(result.parts)}
+            for result in results
+        ]
+
+    def _item(self, part: Text | Refusal | ToolCall, fields: JsonObject) -> JsonObject:
+        if not isinstance(part, ToolCall):
+            phase = {"phase": part.phase} if isinstance(part, Text) and part.phase else {}
+            return _message(part.text, fields | phase)
+        call = {"type": "function_call", "call_id": self.wire_id(part), "name": self.wire_name(part)}
+        return call | {"arguments": valid_arguments(part)} | fields
+
+    def _opaque_item(self, received: JsonObject) -> JsonObject:
+        if not _is_reasoning(received):
+            return self._fields(received, with_id=True)
+        fields = self._fields(received, with_id=self.target.dialect.takes_item_ids)
+        return other_fields(fields, "status") | {"summary": as_objects(fields.get("summary"))}
+
+    def _fields(self, received: JsonObject, *, with_id: bool) -> JsonObject:
+        """Some servers number their items afresh in each reply, and an id may appear only once."""
+        item_id = as_text(received.get("id"))
+        keeps_id = with_id and item_id and self.claim(item_id)
+        return {name: value for name, value in received.items() if name != "id" or keeps_id}
+
+
+def _said(message: AssistantMessage) -> list[OutputPart]:
+    """The parts without blank text, and without reasoning that led to nothing: that would be refused."""
+    parts = [
+        part for part in message.parts if isinstance(part, Reasoning | ToolCall) or not is_blank(part.text)
+    ]
+    while parts and isinstance(parts[-1], Reasoning):
+        parts.pop()
+    return parts
+
+
+def _is_reasoning(item: JsonObject) -> bool:
+    return item.get("type") == "reasoning"
+
+
+def _stands_alone(item: JsonObject) -> bool:
+    """A reasoning item without its content only points at something that the provider did not store."""
+    if _is_reasoning(item):
+        return bool(item.get("encrypted_content") or item.get("content"))
+    return bool(item)
+
+
+def _message(text: str, fields: JsonObject) -> JsonObject:
+    """With an id it must have the shape of an output item. Without, more servers take a plain string."""
+    message = {"type": "message", "role": "assistant", "content": text} | fields
+    if "id" not in fields:
+        return message
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return message | {"status": "completed", "content": content}
+
+
+def _content(parts: tuple[InputPart, ...]) -> str | list[JsonObject]:
+    return [*map(_input_part, parts)] if has_attachments(parts) else plain_text(parts)
+
+
+def _input_part(part: InputPart) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if isinstance(part, File):
+        source = {"filename": part.name, "file_data": url_of(part)} if part.blob else {"file_url": part.url}
+        return {"type": "input_file"} | source
+    return {"type": "input_image", "image_url": url_of(part), "detail": part.detail or "auto"}
