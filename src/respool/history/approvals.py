@@ -31,6 +31,8 @@ class Answer:
 
 
 class Stage(StrEnum):
+    """How far an open tool call has come."""
+
     ASKED = "asked"
     ALLOWED = "allowed"
     DENIED = "denied"

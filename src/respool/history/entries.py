@@ -122,6 +122,8 @@ class Mask:
 
 @dataclass(frozen=True, slots=True)
 class Removed:
+    """An item that a tombstone takes out of an entry."""
+
     entry_id: int
     item_id: str
 

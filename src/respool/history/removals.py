@@ -43,7 +43,8 @@ class Removals:
 
 
 def _without(step: AssistantMessage, item_ids: set[str]) -> AssistantMessage | None:
-    """A provider's own fields may repeat the reasoning, so they go with it."""
+    """The step without these items. A provider's own fields may repeat the reasoning, so they go with it."""
     parts = tuple(part for part in step.parts if part.id not in item_ids)
     loses_reasoning = any(isinstance(part, Reasoning) and part.id in item_ids for part in step.parts)
-    return replace(step, parts=parts, extra=None if loses_reasoning else step.extra) if parts else None
+    extra = None if loses_reasoning else step.extra
+    return replace(step, parts=parts, extra=extra) if parts else None

@@ -66,7 +66,7 @@ def key(word: str) -> str:
 
 
 def parts(word: str) -> list[str]:
-    """`getHTTPServer` has three."""
+    """The parts of an identifier: `getHTTPServer` has three."""
     return [word] if word.islower() else _HUMPS.split(word)
 
 

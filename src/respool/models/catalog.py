@@ -13,6 +13,8 @@ Pricer = Callable[[Usage], Decimal | None]
 
 @dataclass(frozen=True, slots=True)
 class CatalogEntry:
+    """A model's published price and window. Either may be unknown."""
+
     price: Pricer = lambda usage: None
     window: int | None = None
 

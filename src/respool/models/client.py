@@ -116,7 +116,7 @@ def _stop(draft: Draft, request: Request, window: int | None) -> Stop:
 def _adapted_dialect(
     error: ModelError, dialect: dialects.Dialect, request: Request, draft: Draft
 ) -> dialects.Dialect | None:
-    """A dialect that avoids the error, if there is one. Each fix applies once, which bounds these retries."""
+    """A dialect that avoids the error, if there is one. Each lesson applies once, which bounds these retries."""
     if draft.was_shown:
         return None
     if error.fault is Fault.OUTPUT_CAP and request.setup.options.max_output_tokens is None:

@@ -65,9 +65,9 @@ _UNKNOWN = (
 
 _OUTPUT_CAP = re.compile(r"(?:\d+ > |at most |less than or equal to |limit of |\[1, ?)([1-9]\d{0,8})\b")
 
-# The first fix whose patterns all match, and that changes something, is applied.
-# All fixes that set a field give it the same value, so none undoes another and they run out.
-_FIXES: list[tuple[tuple[str, ...], dict[str, Any]]] = [
+# The first lesson whose patterns all match, and that changes something, is applied.
+# All lessons that set a field give it the same value, so none undoes another and they run out.
+_LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
     (("max_completion_tokens", "max_tokens"), {"max_tokens_field": "max_completion_tokens"}),
     (("stream_options",), {"takes_stream_options": False}),
     (
@@ -103,7 +103,7 @@ def guess(model: str) -> Dialect:
 
 def learn(dialect: Dialect, refusal: str) -> Dialect | None:
     """A dialect that avoids what `refusal` complains of, if we know one."""
-    for patterns, changes in _FIXES:
+    for patterns, changes in _LESSONS:
         applies = all(re.search(pattern, refusal, re.IGNORECASE) for pattern in patterns)
         if applies and (learnt := replace(dialect, **changes)) != dialect:
             return learnt

@@ -21,7 +21,8 @@ class FrameReader:
             lines[0] = b"".join([*self._unfinished_line, lines[0]])
             self._unfinished_line.clear()
         self._unfinished_line.append(rest)
-        return [frame for line in lines if (frame := self._read_line(line.strip())) is not None]
+        frames = [self._read_line(line.strip()) for line in lines]
+        return [frame for frame in frames if frame is not None]
 
     def end(self) -> list[Any]:
         """The last frame, if the stream ended without a line end. Half a frame is dropped."""

@@ -45,7 +45,7 @@ class _TrackedCommand:
     is_read: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def tree(self) -> ProcessTree | None:
-        """None if it did not start, which `spawn` reports."""
+        """The process tree, or None if it did not start, which `spawn` reports."""
         await asyncio.wait([self.starting])
         return None if self.starting.cancelled() or self.starting.exception() else self.starting.result()
 

@@ -137,7 +137,7 @@ class _Supervisor:
         return True
 
     def _group_lives(self) -> bool:
-        """Only without a subreaper can the command's group have members when we have no children."""
+        """Whether the command's group has members beyond our children, as it can only without a subreaper."""
         if IS_LINUX:
             return False
         try:

@@ -65,6 +65,8 @@ class Lack(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A stored state of a workspace. A partial one lists what it lacks."""
+
     id: int
     status: Literal["whole", "partial", "failed"]
     lacks: tuple[Lack, ...] = ()
@@ -125,6 +127,8 @@ ConflictReason = Literal["changed_since", "changed_between", "contested", "no_fo
 
 @dataclass(frozen=True, slots=True)
 class PathConflict:
+    """A path that a restore cannot change without the user's decision."""
+
     path: str
     reason: ConflictReason
     move: Move | None  # what overwriting does; None where even that leaves the path alone

@@ -19,6 +19,8 @@ _NEEDS_QUOTING = re.compile(rb'[^ -~]|["\\]')
 
 
 class _Side(NamedTuple):
+    """The old or the new version of a file."""
+
     mode: str
     text: str
     object_id: str
@@ -61,7 +63,7 @@ class Patcher:
         return FilePatch(path, status, False, self._diff(path, old, new))
 
     def _side(self, node: FileNode | None) -> _Side | None:
-        """`None` if the file is binary."""
+        """One version of a file, or None if it is binary."""
         if node is None:
             return _NO_FILE
         data = self._read_blob(node.hash)

@@ -83,12 +83,12 @@ def _differences(
     """The entries that differ between two listings. The parts that they share are not read."""
     if old == new:
         return
-    old_parts = _read(tx, old)[1] if old and new else []
-    new_parts = _read(tx, new)[1] if old and new else []
-    if old_parts and new_parts:
-        for pair in zip(old_parts, new_parts, strict=True):
-            yield from _differences(tx, *pair)
-        return
+    if old and new:
+        old_parts, new_parts = _read(tx, old)[1], _read(tx, new)[1]
+        if old_parts and new_parts:
+            for pair in zip(old_parts, new_parts, strict=True):
+                yield from _differences(tx, *pair)
+            return
     before = entries_of(tx, old) if old else {}
     after = entries_of(tx, new) if new else {}
     for name in before.keys() | after.keys():

@@ -45,7 +45,7 @@ class ClaudePermissions:
         return None
 
     async def _gate(self, call: JsonObject) -> JsonObject:
-        """Saying nothing leaves the call to Claude Code's own rules, which may still deny it."""
+        """Hold a call for approval. An empty answer leaves it to Claude Code's rules, which may still deny it."""
         tool = call["tool_name"]
         if tool in (_QUESTION, _PLAN):
             return {}
@@ -59,7 +59,8 @@ class ClaudePermissions:
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
 
     async def _permit(self, request: JsonObject) -> JsonObject:
-        call_id, tool, arguments = request.get("tool_use_id"), request["tool_name"], request["input"]
+        call_id = request.get("tool_use_id")
+        tool, arguments = request["tool_name"], request["input"]
         is_unusual = tool in _WRITERS and request.get("decision_reason_type") in _UNUSUAL_WRITES
         if tool == _QUESTION:
             return await self._question(call_id, arguments)

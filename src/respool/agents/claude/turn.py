@@ -60,7 +60,7 @@ class ClaudeTurn:
         await self._channel.program.send({"type": "user", "uuid": message_id, "message": body})
 
     async def _follow(self) -> None:
-        """A step's approvals wait for its end, so that it stays one message."""
+        """Take events until it is idle. A step's approvals wait for its end, so that it stays one message."""
         while True:
             event = await self._channel.event()
             if event.get("subtype") == "session_state_changed":
@@ -146,7 +146,7 @@ class ClaudeTurn:
                 self._failure = Ending(Status.FAILED, "agent_failed", f"Claude Code: {reason}")
 
     async def _answer(self, request_id: str, request: JsonObject) -> None:
-        """After an abort there is no answer: a refusal would make it ask the model again."""
+        """Answer a request, unless the turn was aborted: a refusal would make it ask the model again."""
         answer = await self._permissions.answer(request)
         response: JsonObject = {"subtype": "success", "request_id": request_id, "response": answer}
         if answer is None:

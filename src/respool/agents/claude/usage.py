@@ -52,14 +52,14 @@ class UsageTracker:
         self._seen = {}
 
     def _note(self, message: JsonObject) -> bool:
-        """A message comes once for each of its blocks."""
+        """Remember a call, and say whether it is new: a message comes once for each of its blocks."""
         if message["id"] in self._seen:
             return False
         self._seen[message["id"]] = (message["model"], _usage(message.get("usage") or {}, _OF_A_CALL))
         return True
 
     def _rest(self, now: dict[str, Usage]) -> Usage:
-        """Over all models at once, because a total may name a model in another way than its calls do."""
+        """What the totals hold beyond known calls, over all models: a total may name a model in another way."""
         if self._totals is None:
             return Usage()
         counted = sum([*self._totals.values(), *(usage for _, usage in self._seen.values())], Usage())

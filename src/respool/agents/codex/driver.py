@@ -72,7 +72,7 @@ class CodexDriver(PipedDriver):
         return replace(self._thread.position, mark=as_text(newest[0].get("id")) if newest else None)
 
     async def recover(self, position: Position) -> Position:
-        """Only a thread that is loaded shows the turn in which Codex died as over."""
+        """Load the thread: only then does it show the turn in which Codex died as over."""
         return await self.open(position)
 
     async def fork(self, position: Position) -> Position:
@@ -120,7 +120,7 @@ class CodexDriver(PipedDriver):
             raise AgentError("Codex is not logged in. Run `codex login`.", code="agent_not_logged_in")
 
     async def _load(self, method: str, **params: object) -> Position:
-        """The strictest policy brings every command and patch to us. The sandbox stays the user's."""
+        """Load a thread, with the policy that brings every command and patch to us. The sandbox stays as set."""
         loaded = await call(
             self.channel,
             method,

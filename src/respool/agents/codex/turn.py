@@ -93,7 +93,7 @@ class CodexTurn:
             self.has_started.set()
 
     def _about(self, params: JsonObject) -> JsonObject:
-        """An MCP server's request names no item, so it counts only if that server has just one call."""
+        """The item that a request is about. An MCP server's names none, and means that server's only call."""
         calls = [
             each for each in self._running.values() if each.get("server", "") == params.get("serverName")
         ]
@@ -156,8 +156,9 @@ class CodexTurn:
             await self._record.steered(self._record.steering[0])
 
     async def _usage(self, params: JsonObject, *, is_own: bool, is_repeat: bool) -> None:
-        """Codex repeats its last report on a resume and around a compaction. Only a new total means a new call."""
-        thread_id, reported = as_text(params.get("threadId")), as_object(params.get("tokenUsage"))
+        """Bill a call if the total is new. Codex repeats its last report on a resume and around a compaction."""
+        thread_id = as_text(params.get("threadId"))
+        reported = as_object(params.get("tokenUsage"))
         known = self._thread.totals.get(thread_id)
         self._thread.totals[thread_id] = reported.get("total")
         # In a thread that was just resumed, a compaction opens with the report of the turn before.

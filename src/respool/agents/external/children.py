@@ -11,6 +11,8 @@ _LINE_LENGTH = 500
 
 
 class ChildAgentLog:
+    """Collects child agents' steps, a line each, by the call that started them."""
+
     def __init__(self, record: Recorder) -> None:
         self._record = record
         self._lines: defaultdict[str, list[str]] = defaultdict(list)

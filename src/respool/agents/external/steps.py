@@ -28,7 +28,7 @@ class Call:
         self.result = self.result or self._closed(outcome, *self.output.parts())
 
     def refuse(self, answer: Answer, *, is_stopping: bool) -> None:
-        """It does not run. If it was allowed all the same, the user gave the text that stands in for its output."""
+        """Close a call that does not run. If it was allowed all the same, the user's text stands in for output."""
         said = () if answer.result is None else (Text(answer.result),)
         if is_stopping:
             self.close(Outcome.NOT_STARTED)

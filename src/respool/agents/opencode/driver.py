@@ -154,7 +154,7 @@ class OpenCodeDriver(Driver):
 
 
 def _images_of(message: UserMessage) -> list[JsonObject]:
-    """Only bytes: OpenCode would fetch a URL, or read the file that it names."""
+    """The images, only as bytes: OpenCode would fetch a URL, or read the file that it names."""
     return [
         {"type": "file", "mime": each.media_type, "url": f"data:{each.media_type};base64,{base64_of(each)}"}
         for each in images(message)

@@ -42,7 +42,7 @@ class OpenCodePermissions:
             await self._server.channel.program.send({"id": call["id"], "refusal": answer.result})
 
     async def permission(self, request: JsonObject) -> None:
-        """It comes behind the gate. What the user was asked there is not asked again."""
+        """Answer OpenCode's own request. What the user was asked at the gate, before it, is not asked again."""
         name, native_id = request["permission"], request.get("tool", {}).get("callID")
         tool = self._tools.get(native_id)
         reply = {"reply": "once"}

@@ -63,7 +63,7 @@ class OpenCodeTurn:
         await self._server.post(f"{self._path}/abort")
 
     async def _request(self, action: str, body: JsonObject) -> None:
-        """The reply can overtake events. A notice that nobody displays marks where in the stream they end."""
+        """Start the turn. Its reply can overtake events, so a notice that nobody displays marks their end."""
         refusal = None
         try:
             await self._server.post(f"{self._path}/{action}", body)
@@ -147,7 +147,7 @@ class OpenCodeTurn:
         return max(kept, 1)
 
     async def _clean_up(self) -> None:
-        """Steering that came too late is queued again, so it must not stay in OpenCode's conversation."""
+        """Delete steering that came too late, which is queued again, and pass on feedback on a plan."""
         async with self._steering:
             for message_id in self._untaken:
                 await self._server.request("DELETE", f"{self._path}/message/{message_id}")

@@ -85,7 +85,7 @@ class PiDriver(PipedDriver):
         return await asyncio.to_thread(files.end_of, position)
 
     async def fork(self, position: Position) -> Position:
-        """`--fork` copies the whole file for our workspace. If that holds too much, the copy is forked in turn."""
+        """Copy the whole file for our workspace with `--fork`. If that holds too much, fork the copy in turn."""
         await self.recover(position)
         await self._start("--fork", position.file or "")
         copy = whole = await self.locate()

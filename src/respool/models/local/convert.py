@@ -22,6 +22,8 @@ _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
 @dataclass(frozen=True)
 class SourceModel:
+    """A model as Hugging Face publishes it, without its tensors."""
+
     name: str
     config: dict[str, Any]
     tokenizer: dict[str, Any]

@@ -23,30 +23,8 @@ from respool.models.local.worker import WorkerOptions
 # Generation is bound by memory bandwidth, so more than this adds little.
 _MOST_THREADS = 8
 _CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-def _threads() -> int:
-    """How many threads llama.cpp should compute with: half of the CPUs that we may use.
-
-    Its threads spin while they wait for each other, so one that loses its core stalls them all: on
-    two cores with one busy, two threads generate at half the speed of one. Half also leaves out
-    hyperthreads, and leaves room for the server and its tools.
-    """
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(min(cpus // 2, _container_cpus(), _MOST_THREADS)))
-
-
-def _container_cpus() -> float:
-    try:
-        quota, period = _CONTAINER_QUOTA.read_text().split()
-        return int(quota) / int(period)
-    except (OSError, ValueError):  # Not Linux, or the quota is "max".
-        return float("inf")
-
-
 # Models train on far more, but memory and the wait for the first token grow with the window.
 LARGEST_DEFAULT_WINDOW = 16_384
-
 # What Python, the loader and GPU drivers need. A list of what to keep, since a secret can have any name.
 _INHERITED = re.compile(
     r"(?!.*_(KEY|TOKEN|SECRET)$)"
@@ -169,3 +147,22 @@ def _explain_failed_load(weights: Weights, reason: str) -> str:
     else:
         advice = f"check that {weights.path} is complete and fits in memory, or choose another model"
     return f"Cannot load {weights.name} ({reason}): {advice}."
+
+
+def _threads() -> int:
+    """How many threads llama.cpp should compute with: half of the CPUs that we may use.
+
+    Its threads spin while they wait for each other, so one that loses its core stalls them all: on
+    two cores with one busy, two threads generate at half the speed of one. Half also leaves out
+    hyperthreads, and leaves room for the server and its tools.
+    """
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(cpus // 2, _container_cpus(), _MOST_THREADS)))
+
+
+def _container_cpus() -> float:
+    try:
+        quota, period = _CONTAINER_QUOTA.read_text().split()
+        return int(quota) / int(period)
+    except (OSError, ValueError):  # Not Linux, or the quota is "max".
+        return float("inf")

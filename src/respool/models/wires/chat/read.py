@@ -119,7 +119,8 @@ class ChatReader:
 
     def _read_call(self, fragment: JsonObject) -> None:
         function = as_object(fragment.get("function"))
-        name, arguments = as_text(function.get("name")), _arguments(function.get("arguments"))
+        name = as_text(function.get("name"))
+        arguments = _arguments(function.get("arguments"))
         provider_id = str(fragment.get("id") or "")
         call = self._continued(fragment.get("index"), provider_id, name, arguments)
         if call is None:

@@ -76,7 +76,7 @@ def _tools(offer: ToolOffer, setup: Setup) -> JsonObject:
 
 
 def _tool(tool: ToolSpec) -> JsonObject:
-    """`strict` is always spelled out: this is the one wire on which leaving it out does not mean false."""
+    """A function tool, always with `strict`: only on this wire does leaving it out not mean false."""
     return given(
         type="function",
         name=tool.name,
