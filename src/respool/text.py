@@ -2,6 +2,8 @@
 
 import re
 
+import webencodings
+
 REPLACEMENT = "\ufffd"
 
 # `str.strip` keeps the zero-width characters, and providers count them as blank.
@@ -13,6 +15,16 @@ def clean(text: str) -> str:
     if not text.isascii():
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text.replace("\0", REPLACEMENT)
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """The text of a file: UTF-8, or UTF-16 if its byte order mark says so. The mark is dropped."""
+    text: str = webencodings.decode(data, webencodings.UTF8, errors)[0]
+    return text
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_blank(text: str) -> bool:

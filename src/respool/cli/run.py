@@ -1,6 +1,5 @@
 """`respool run`."""
 
-import codecs
 import functools
 import math
 import select
@@ -21,6 +20,7 @@ from respool.cli.terminal.turn import Turn, ending
 from respool.client.calls import given
 from respool.client.results import Approval, Run
 from respool.errors import Conflict, InvalidRequest
+from respool.text import decode
 
 FAILED, WAITING, CUT_SHORT = 1, 3, 4
 
@@ -132,8 +132,7 @@ def _read_input() -> str:
         raise InvalidRequest(
             f"Standard input is over {_MAX_INPUT_BYTES >> 20} MiB. Save it as a file, and name that in the prompt."
         )
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    text = decode(data, "replace")
     if "\0" in text:
         raise InvalidRequest("Standard input is not text. Save it as a file, and name that in the prompt.")
     return text.replace("\r\n", "\n").rstrip("\n")

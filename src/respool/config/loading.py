@@ -1,6 +1,5 @@
 """Reads the settings. Flags beat `RESPOOL_*` variables, which beat the config file."""
 
-import codecs
 import os
 import tomllib
 from pathlib import Path
@@ -13,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from respool.config.base import plain_keys
 from respool.config.settings import Settings
 from respool.errors import SetupError
+from respool.text import decode, with_lf
 
 
 class _Variables(BaseSettings, Settings):
@@ -44,10 +44,7 @@ def _default_file() -> Path | None:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-        return plain_keys(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+        return plain_keys(tomllib.loads(with_lf(decode(path.read_bytes()))))
     except OSError as error:
         raise SetupError(f"Cannot read the config file {path}: {error.strerror}. Check --config.") from None
     except UnicodeDecodeError:

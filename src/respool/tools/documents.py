@@ -6,9 +6,10 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Self
 
+from respool.text import with_lf
 from respool.tools.files import MAX_FILE_BYTES, Refused
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+# `text.decode` knows no UTF-32. Its little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -76,10 +77,6 @@ class Document:
             pieces += [self.text[done:start], new.replace("\n", line_end)]
             done = end
         return replace(self, text="".join([*pieces, self.text[done:]]))
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _codec(mark: bytes) -> tuple[str, str]:

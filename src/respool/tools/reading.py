@@ -10,9 +10,9 @@ from pathlib import Path
 from respool.history.imaging import image_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject
-from respool.text import abridge
+from respool.text import abridge, with_lf
 from respool.tools.base import Effect, Output, object_schema
-from respool.tools.documents import Document, with_lf
+from respool.tools.documents import Document
 from respool.tools.files import PATH, Refused, load, locate, on_disk
 from respool.tools.scope import Scope
 

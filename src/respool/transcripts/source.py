@@ -7,11 +7,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
+import webencodings
+
 from respool import safe_json
 from respool.safe_json import JsonObject
+from respool.text import decode
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -75,16 +79,18 @@ class Source:
         with self.open() as file:
             lines = (file.readline(MAX_LINE_BYTES) for _ in range(_OPENING_ROWS * 10))
             rows = Source(self.path, self.root).rows_in(enumerate(lines))
-            return [row for _, (_, row) in zip(range(_OPENING_ROWS), rows, strict=False)]
+            return [row for _, row in islice(rows, _OPENING_ROWS)]
 
     def open(self) -> IO[bytes]:
+        """The file's content as UTF-8. Only one that must be converted is read whole."""
         if self.path.suffix == ".zst":
             return io.BufferedReader(zstd.ZstdFile(self.path))
         file = self.path.open("rb")
-        if file.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        _, encoding = webencodings.decode(file.peek(), webencodings.UTF8)
+        if encoding is webencodings.UTF8:
             return file
         with file:
-            return io.BytesIO(_whole(file).decode("utf-16", "replace").encode())
+            return io.BytesIO(decode(_whole(file), "replace").encode())
 
     def document(self) -> JsonObject:
         """The file as one JSON object. A program may have printed a line before it."""

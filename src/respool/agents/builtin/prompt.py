@@ -1,11 +1,10 @@
 """The built-in agent's instructions. Nothing in them changes from turn to turn, so prompt caches hold."""
 
-import codecs
 import os
 import platform
 from pathlib import Path
 
-from respool.text import clean
+from respool.text import clean, decode, with_lf
 
 MAX_NOTES_BYTES = 64 * 1024
 
@@ -43,7 +42,6 @@ def _project_notes(workspace: Path, data: Path) -> str | None:
             raw = file.read(MAX_NOTES_BYTES + 1)
     except (OSError, RuntimeError) as error:
         return f"[It could not be read: {error}]"
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = raw[:MAX_NOTES_BYTES].decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    text = decode(raw[:MAX_NOTES_BYTES], "replace")
     rest = "\n[It goes on. Read the file for the rest.]" if len(raw) > MAX_NOTES_BYTES else ""
-    return clean(text).replace("\r\n", "\n").replace("\r", "\n").strip() + rest
+    return with_lf(clean(text)).strip() + rest

@@ -1,9 +1,8 @@
 """The content of a message in a request: text, or a list of text, images and files."""
 
 import base64
-import binascii
-import codecs
 import re
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field, Tag
@@ -12,6 +11,7 @@ from respool.errors import InvalidRequest
 from respool.history.imaging import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.server.http.bodies import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
+from respool.text import decode
 
 MAX_PARTS = 10_000
 
@@ -72,7 +72,7 @@ def _image(part: ImagePart, param: str) -> Image:
     if url[:8].lower().startswith(("http://", "https://")):
         return Image(url=url, detail=part.detail)
     header = _DATA_URL.match(url)
-    data = header and _decode(url[header.end() :])
+    data = header and _from_base64(url[header.end() :])
     if not (header and data):
         message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
         raise InvalidRequest(message, param=param, code="invalid_image_url")
@@ -85,32 +85,25 @@ def _file(part: FilePart, param: str) -> File | Text:
     if part.file_data is None and url[:8].lower().startswith(("http://", "https://")):
         return File(name, url=url)
     header, _, encoded = (part.file_data or "").rpartition(",")
-    if not (data := _decode(encoded)):
+    if not (data := _from_base64(encoded)):
         message = (
             f"`{param}` needs `file_data` in base64, or an http(s) `file_url`. There are no file ids here."
         )
         raise InvalidRequest(message, param=param, code="invalid_file")
     if data.startswith(b"%PDF-"):
         return File(name, Blob.of(data), "application/pdf")
-    if (text := _text_in(data)) is not None:
-        return Text(f"The file {name}:\n{text}")
+    with suppress(UnicodeDecodeError):
+        text = decode(data)
+        if "\0" not in text:
+            return Text(f"The file {name}:\n{text}")
     media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
     return File(name, Blob.of(data), media_type[1].lower() if media_type else "application/octet-stream")
 
 
-def _text_in(data: bytes) -> str | None:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        return None
-    return None if "\0" in text else text
-
-
-def _decode(text: str) -> bytes | None:
+def _from_base64(text: str) -> bytes | None:
     """Takes base64 as tools really write it: wrapped in lines, without padding, or in the URL alphabet."""
     try:
         compact = text.encode("ascii").translate(None, b" \t\r\n=")
         return base64.b64decode(compact + b"=" * (-len(compact) % 4), altchars=b"-_", validate=True)
-    except (binascii.Error, UnicodeEncodeError):
+    except ValueError:
         return None
