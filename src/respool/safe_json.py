@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?")
 
 
 class BadJson(ValueError):
-    """The message completes the sentence "This is not valid JSON: …"."""
+    """Bytes that cannot be read as JSON. The message completes the sentence "This is not valid JSON: …"."""
 
 
 def loads(raw: bytes) -> Any:
@@ -60,7 +60,7 @@ def _load(raw: bytes, treat: Callable[[str], str]) -> Any:
 
 
 def _load_leniently(raw: bytes) -> Any:
-    """The standard parser takes the lone surrogates that orjson refuses."""
+    """Parse with the standard library, which takes the lone surrogates that orjson refuses."""
     try:
         text = raw.removeprefix(codecs.BOM_UTF8).decode()
         return json.loads(text, parse_constant=_refuse_number, parse_float=_finite, parse_int=_integer)
@@ -83,8 +83,8 @@ def _finite(spelling: str) -> float:
 
 def _integer(spelling: str) -> int | float:
     """Past 64 bits a number becomes a float, as it does in orjson."""
-    if len(spelling) <= 20 and -(2**63) <= (number := int(spelling)) < 2**64:
-        return number
+    if len(spelling) <= 20 and -(2**63) <= int(spelling) < 2**64:
+        return int(spelling)
     return _finite(spelling)
 
 
@@ -125,7 +125,7 @@ def as_text(value: Any) -> str:
 
 
 def as_number(value: Any) -> float:
-    """Also one that is written as a string. 0 for anything else."""
+    """A number, also one that is written as a string. 0 for anything else."""
     if isinstance(value, str):
         return float(value) if _NUMBER.fullmatch(value) else 0
     return value if type(value) in (int, float) else 0
@@ -137,5 +137,5 @@ def as_count(value: Any) -> int:
 
 
 def as_cost(value: Any) -> Decimal | None:
-    """Agents write 0 where they know no price."""
+    """A price, or None for 0, which agents write where they know none."""
     return Decimal(str(value)) if as_number(value) > 0 else None

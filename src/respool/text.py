@@ -1,4 +1,4 @@
-"""Text is cleaned once, on entry, so that nothing further in has to be careful."""
+"""Decodes, cleans and shortens text. It is cleaned once, on entry, so nothing further in has to be careful."""
 
 import re
 
@@ -61,7 +61,8 @@ class StreamCleaner:
         self._held = ""
 
     def feed(self, piece: str) -> str:
-        piece, self._held = self._held + piece, ""
+        piece = self._held + piece
+        self._held = ""
         if piece and "\ud800" <= piece[-1] <= "\udbff":
             piece, self._held = piece[:-1], piece[-1]
         return clean(piece)

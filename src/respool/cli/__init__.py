@@ -4,7 +4,7 @@ A command gets its server from `target.py`, its options from `options.py`, and p
 """
 
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 
 import click
 from click.shell_completion import CompletionItem
@@ -35,29 +35,25 @@ _SECTIONS = {
     "Look after the data": {
         "import": ("transfer:import_", "Bring in other agents' sessions."),
         "export": ("transfer:export", "Write a session as JSONL or Markdown."),
-        "gc": ("upkeep:gc", "Free disk space."),
-        "backup": ("upkeep:backup", "Copy the data folder, also while it is in use."),
-        "doctor": ("upkeep:doctor", "Check the data for damage, and the installed agents."),
+        "gc": ("maintenance:gc", "Free disk space."),
+        "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
+        "doctor": ("maintenance:doctor", "Check the data for damage, and the installed agents."),
         "keys": ("keys:keys", "Create, list, change or revoke API keys."),
         "migrate": ("migrate:migrate", "Move the data from SQLite to PostgreSQL."),
     },
 }
-_PLACES = {
-    name: f"{__name__}.{place}".split(":")
-    for section in _SECTIONS.values()
-    for name, (place, _) in section.items()
-}
+_COMMANDS = {name: command for section in _SECTIONS.values() for name, command in section.items()}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_PLACES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _PLACES:
+        if cmd_name not in _COMMANDS:
             return None
-        module, function = _PLACES[cmd_name]
-        command: click.Command = getattr(import_module(module), function)
+        place, _ = _COMMANDS[cmd_name]
+        command: click.Command = resolve_name(f"{__name__}.{place}")
         return command
 
     def invoke(self, ctx: click.Context) -> object:
@@ -70,12 +66,12 @@ class _LazyGroup(click.Group):
             sys.exit(1)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        lines = {name: line for section in _SECTIONS.values() for name, (_, line) in section.items()}
-        commands = [CompletionItem(name, help=lines[name]) for name in _PLACES if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=line) for name, (_, line) in _COMMANDS.items()]
+        commands = [each for each in commands if each.value.startswith(incomplete)]
         return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _PLACES))
+        width = max(map(len, _COMMANDS))
         for heading, section in _SECTIONS.items():
             with formatter.section(heading):
                 formatter.write_dl([(name.ljust(width), line) for name, (_, line) in section.items()])

@@ -27,7 +27,7 @@ from respool.errors import RespoolError
 )
 @opening_options
 @targeted
-def chat(target: Target, opening: Opening) -> None:
+def chat(target: Target, choice: Opening) -> None:
     """Talk to an agent in this folder. No server needs to be running.
 
     Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
@@ -37,39 +37,40 @@ def chat(target: Target, opening: Opening) -> None:
         with busy("Starting"):
             client = stack.enter_context(target.connect(for_runs=True))
         with busy("Opening the session"):
-            _require_ready(client, opening.agent)
-            session = opening.open(target, client)
-        talk = Conversation(target, client, session, is_new=opening.is_new)
-        if opening.is_new and not (opening.agent or opening.model) and is_embedded(session) and can_ask():
-            _attempt(talk, partial(_offer_agents, talk, opening))
+            _require_ready(client, choice.agent)
+            session = choice.open(target, client)
+        talk = Conversation(target, client, session, is_new=choice.is_new)
+        if choice.is_new and not (choice.agent or choice.model) and is_embedded(session) and can_ask():
+            _attempt(talk, partial(_offer_agents, talk, choice))
         _attempt(talk, talk.introduce)
         _converse(talk)
         _attempt(talk, talk.leave, starts_server=False)
 
 
 def _require_ready(client: Client, name: str | None) -> None:
-    """Says so before the user has written a message."""
-    for agent in client.list_agents().data if name not in (None, "builtin") else ():
+    """Refuse an agent that cannot run, before the user has written a message."""
+    if name in (None, "builtin"):
+        return
+    for agent in client.list_agents().data:
         if agent.name == name and not agent.ready:
             raise RespoolError(agent.advice or f"{agent.title} is not ready.")
 
 
-def _offer_agents(talk: Conversation, opening: Opening) -> None:
-    """With no model configured, an agent that the user already has is a better start than the embedded model."""
+def _offer_agents(talk: Conversation, choice: Opening) -> None:
+    """With no model configured, offer the installed agents: they are a better start than the embedded model."""
     with busy("Looking for agents"):
         builtin, *others = talk.client.list_agents().data
-    choices = [agent for agent in others if agent.ready]
-    if not (builtin.unconfigured and choices):
+    ready = [agent for agent in others if agent.ready]
+    if not (builtin.unconfigured and ready):
         return
     say("No model is configured, but these agents are installed. Each keeps its own login.")
-    for number, agent in enumerate(choices, 1):
+    for number, agent in enumerate(ready, 1):
         say(f"  {number}. {agent.title} {agent.version or ''}  (--agent {agent.name})")
-    say(f"  {len(choices) + 1}. The built-in agent, with a small model that runs on this machine")
-    index = pick("Which one? [1] ", len(choices) + 1) or 0
-    if index < len(choices):
-        talk.switch_to(
-            replace(opening, agent=choices[index].name).open(talk.target, talk.client), is_new=True
-        )
+    say(f"  {len(ready) + 1}. The built-in agent, with a small model that runs on this machine")
+    index = pick("Which one? [1] ", len(ready) + 1) or 0
+    if index < len(ready):
+        session = replace(choice, agent=ready[index].name).open(talk.target, talk.client)
+        talk.switch_to(session, is_new=True)
 
 
 def _converse(talk: Conversation) -> None:
@@ -84,15 +85,14 @@ def _converse(talk: Conversation) -> None:
         except KeyboardInterrupt:
             say("Ctrl-D or /quit leaves.", "dim")
             continue
-        if line:
-            _attempt(
-                talk,
-                partial(slash.perform, talk, line) if slash.is_command(line) else partial(talk.send, line),
-            )
+        if slash.is_command(line):
+            _attempt(talk, partial(slash.perform, talk, line))
+        elif line:
+            _attempt(talk, partial(talk.send, line))
 
 
 def _attempt(talk: Conversation, action: Callable[[], None], *, starts_server: bool = True) -> None:
-    """Connects afresh, since the server may have been restarted. No failure ends the chat."""
+    """Run `action` on a new connection, since the server may have restarted. No failure ends the chat."""
     try:
         with talk.target.connect(for_runs=starts_server) as talk.client:
             talk.target.admit(talk.client, talk.session)

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from respool.cli.naming import find_session, session_argument
 from respool.cli.options import examples, json_option, targeted
-from respool.cli.output import one_line, print_json, print_table, say, table, when, write
+from respool.cli.output import one_line, print_json, print_result, print_table, say, table, when
 from respool.cli.target import Target
 from respool.client.results import Checkpoint
 
@@ -33,13 +33,8 @@ def checkpoints(target: Target, name: str | None, label: str | None, inherited: 
     rows = table(*(Column(name, no_wrap=True) for name in ("Checkpoint", "Made", "Reason")), "State")
     for each in page.data:
         state = Text(_describe(each, has_files=bool(session.workspace)), no_wrap=True)
-        rows.add_row(
-            Text(each.id, "cyan"),
-            when(each.created_at),
-            each.reason,
-            state,
-            style=None if each.on_path else "dim",
-        )
+        style = None if each.on_path else "dim"
+        rows.add_row(Text(each.id, "cyan"), when(each.created_at), each.reason, state, style=style)
     print_table(rows)
     if page.has_more:
         say(f"These are the latest {len(page.data):,}.", "dim")
@@ -50,26 +45,18 @@ def _save(target: Target, name: str | None, label: str, as_json: bool) -> None:
         session = find_session(client, name)
         target.admit(client, session)
         made = client.create_checkpoint(session.id, label=label)
-    if as_json:
-        print_json(made)
-    else:
-        write(made.id)
+    print_result(made, made.id, as_json=as_json)
 
 
 def _describe(checkpoint: Checkpoint, *, has_files: bool) -> str:
     snapshot = checkpoint.snapshot.status if checkpoint.snapshot else "gone"
-    words = [
-        None if checkpoint.on_path else "(other branch)",
-        None
-        if snapshot == "whole" or not has_files
-        else "(some files)"
-        if snapshot == "partial"
-        else "(no files)",
-        checkpoint.label and f"[{checkpoint.label}]",
-        f"after: {checkpoint.prompt}"
-        if checkpoint.prompt
-        else None
-        if checkpoint.entry_id
-        else "the beginning",
-    ]
-    return one_line(" ".join(filter(None, words)))
+    words = [] if checkpoint.on_path else ["(other branch)"]
+    if has_files and snapshot != "whole":
+        words.append("(some files)" if snapshot == "partial" else "(no files)")
+    if checkpoint.label:
+        words.append(f"[{checkpoint.label}]")
+    if checkpoint.prompt:
+        words.append(f"after: {checkpoint.prompt}")
+    elif not checkpoint.entry_id:
+        words.append("the beginning")
+    return one_line(" ".join(words))

@@ -10,6 +10,7 @@ from respool.errors import RespoolError
 
 
 def session_ids(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Complete a session's id in a shell."""
     target = Target.named(*map(context.params.get, ("data", "url", "config")))
     try:
         if not (target.url or target.settings.data.exists()):

@@ -65,7 +65,7 @@ def last_changes(client: Client, session_id: str) -> Diff:
 
 
 def _write_patch(changes: Diff, raw: bool) -> None:
-    """A pipe may well end in a terminal."""
+    """Write the patch to a pipe. Control characters are shown unless `raw`: a pipe may end in a terminal."""
     patch = "".join(file.patch or "" for file in changes.data)
     shown = patch if raw else visible(patch)
     click.echo(shown.encode(errors="replace"), nl=False)

@@ -44,7 +44,7 @@ def fork(
     with target.connect() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
-        with _prepared(target, client, workspace) as folder:
+        with _new_workspace(target, client, workspace) as folder:
             made = client.fork(session.id, checkpoint_id=checkpoint_id, workspace=folder, **changes)
     if as_json:
         print_json(made)
@@ -54,8 +54,8 @@ def fork(
 
 
 @contextmanager
-def _prepared(target: Target, client: Client, folder: Path | None) -> Iterator[Path | None]:
-    """Only a folder that exists can be granted. One that was made in vain is removed."""
+def _new_workspace(target: Target, client: Client, folder: Path | None) -> Iterator[Path | None]:
+    """Make and grant the fork's folder. One that was made in vain is removed."""
     if folder is None or target.url:
         yield folder
         return

@@ -17,7 +17,7 @@ T = TypeVar("T", Turn, Call)
 
 @dataclass(slots=True)
 class Report:
-    """`driven` counts the sessions that were left out because Respool ran them, and has them already."""
+    """What an import did. `driven` counts the sessions left out because Respool ran them, and has them already."""
 
     files: int = 0
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -31,23 +31,23 @@ class Report:
 
 @dataclass(slots=True)
 class Importer:
-    """`data` is the data folder, whose files only SQLite may open."""
+    """Imports files, one at a time. `data` is the data folder, whose files only SQLite may open."""
 
     client: Client
     data: Path
     advance: Callable[[int], None]
     report: Report = field(default_factory=Report)
 
-    def take(self, path: Path, root: Path) -> None:
+    def import_file(self, path: Path, root: Path) -> None:
         source = Source(path, root, self.report.problems.append, self.advance)
         try:
-            cause = self._why_not(source) or self._read(source)
+            cause = self._reason_to_skip(source) or self._read(source)
         except DAMAGE as error:
             cause = getattr(error, "strerror", None) or str(error)
         if cause:
             self.report.skipped.append(Problem(path, None, cause))
 
-    def _why_not(self, source: Source) -> str | None:
+    def _reason_to_skip(self, source: Source) -> str | None:
         if source.path.stat() and not is_file_in(source.path, source.root):
             return "it is no plain file in the folder that was given"
         if source.path.resolve() == self.data.resolve() / "respool.db":
@@ -71,7 +71,7 @@ class Importer:
         return None
 
     def _send(self, parcel: Parcel) -> None:
-        """Another agent's calls go first: if Respool billed them all, it has the session too."""
+        """Send one session. Another agent's calls go first: if Respool billed them all, it has the session too."""
         ids: dict[int, int] = {}
         is_native = parcel.header.source == NATIVE
         if not is_native and self._send_calls(parcel):
@@ -89,7 +89,7 @@ class Importer:
         self._post(parcel, is_last=True, known=_among(ids, {header.head or 0, *header.pins}))
 
     def _send_calls(self, parcel: Parcel) -> bool:
-        """Returns whether there were some, and all were driven."""
+        """Send its model calls. Returns whether there were some, and Respool had made them all."""
         answers = [
             (len(calls), self._post(parcel, calls=encoded)) for calls, encoded in _batches(parcel.calls)
         ]
@@ -109,8 +109,10 @@ def _batches(records: Iterable[T]) -> Iterator[tuple[list[T], list[orjson.Fragme
     batch, encoded, size = [], [], 0
     for record in records:
         batch.append(record)
-        encoded.append(orjson.Fragment(line := RECORD.dump_json(record)))
-        if (size := size + len(line)) > CHUNK_BYTES:
+        line = RECORD.dump_json(record)
+        encoded.append(orjson.Fragment(line))
+        size += len(line)
+        if size > CHUNK_BYTES:
             yield batch, encoded
             batch, encoded, size = [], [], 0
     if batch:

@@ -1,47 +1,44 @@
 """`respool keys`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from respool.cli.options import examples, json_option, targeted, yes_option
-from respool.cli.output import confirm, one_line, print_json, print_table, say, table, when, write
+from respool.cli.options import examples, json_option, stacked, targeted, yes_option
+from respool.cli.output import (
+    confirm,
+    one_line,
+    print_json,
+    print_result,
+    print_table,
+    say,
+    table,
+    when,
+    write,
+)
 from respool.cli.target import Target
 from respool.client.calls import api
 
 _NO_LIMIT = "none"
 
 
-def _grant_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option(
-            "--workspace", "workspaces", metavar="DIR", multiple=True, help="It may work under this folder."
-        ),
-        click.option(
-            "--tool",
-            "tools",
-            metavar="NAME",
-            multiple=True,
-            help="It may use this tool, or pattern of tools.",
-        ),
-        click.option(
-            "--agent", "agents", metavar="NAME", multiple=True, help="It may run this external agent."
-        ),
-        click.option("--max-usd", metavar="AMOUNT", help="The most that it may spend in all, or `none`."),
-        click.option(
-            "--max-runs", metavar="COUNT", help="The most runs that it may have at once, or `none`."
-        ),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_grant_options = stacked(
+    click.option(
+        "--workspace", "workspaces", metavar="DIR", multiple=True, help="It may work under this folder."
+    ),
+    click.option(
+        "--tool", "tools", metavar="NAME", multiple=True, help="It may use this tool, or pattern of tools."
+    ),
+    click.option("--agent", "agents", metavar="NAME", multiple=True, help="It may run this external agent."),
+    click.option("--max-usd", metavar="AMOUNT", help="The most that it may spend in all, or `none`."),
+    click.option("--max-runs", metavar="COUNT", help="The most runs that it may have at once, or `none`."),
+)
 
 
 class _Keys(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Without a command, it lists."""
+        """Run `list` if no command is named."""
         names_one = bool(args) and args[0] in (*self.commands, *ctx.help_option_names)
         return super().parse_args(ctx, args if names_one else ["list", *args])
 
@@ -64,12 +61,9 @@ def list_(target: Target, as_json: bool) -> None:
     rows = table("Name", "Created", "Spent", "Runs", "Granted")
     for key in found["data"]:
         spent = f"${key['spent_usd']}" + (f" of ${key['max_usd']}" if key["max_usd"] else "")
-        granted = (
-            "revoked" if key["revoked_at"] else ", ".join(key["workspaces"] + key["tools"] + key["agents"])
-        )
-        rows.add_row(
-            key["name"], when(key["created_at"]), spent, str(key["max_runs"] or ""), one_line(granted)
-        )
+        grants = ", ".join(key["workspaces"] + key["tools"] + key["agents"])
+        granted = "revoked" if key["revoked_at"] else one_line(grants)
+        rows.add_row(key["name"], when(key["created_at"]), spent, str(key["max_runs"] or ""), granted)
     print_table(rows)
 
 
@@ -98,7 +92,7 @@ def change(target: Target, name: str, as_json: bool, **granted: Any) -> None:
     """Replace the grants or limits that are given, and keep the others. An empty value takes all of a kind back."""
     with target.connect() as client:
         key = client.request("PATCH", api("keys", name), json=_body(target, granted))
-    print_json(key) if as_json else write(f"Changed {name}.")
+    print_result(key, f"Changed {name}.", as_json=as_json)
 
 
 @keys.command()
@@ -111,7 +105,7 @@ def revoke(target: Target, name: str, yes: bool, as_json: bool) -> None:
     confirm(f"Revoke the key {name} for good?", yes=yes)
     with target.connect() as client:
         key = client.request("DELETE", api("keys", name))
-    print_json(key) if as_json else write(f"Revoked {name}.")
+    print_result(key, f"Revoked {name}.", as_json=as_json)
 
 
 def _body(target: Target, granted: dict[str, Any]) -> dict[str, Any]:
@@ -122,10 +116,11 @@ def _body(target: Target, granted: dict[str, Any]) -> dict[str, Any]:
     }
     if "workspaces" in body and target.is_on_this_machine:
         body["workspaces"] = [str(Path(each).absolute()) for each in body["workspaces"]]
-    limits = {
-        name: granted[name].strip().removeprefix("$") for name in ("max_usd", "max_runs") if granted[name]
-    }
-    return body | {
-        name: None if text.lower() == _NO_LIMIT else int(text) if text.isdecimal() else text
-        for name, text in limits.items()
-    }
+    return body | {name: _limit(granted[name]) for name in ("max_usd", "max_runs") if granted[name]}
+
+
+def _limit(typed: str) -> int | str | None:
+    text = typed.strip().removeprefix("$")
+    if text.lower() == _NO_LIMIT:
+        return None
+    return int(text) if text.isdecimal() else text

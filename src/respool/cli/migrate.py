@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from respool.cli.options import examples, json_option
+from respool.cli.options import config_option, examples, json_option
 from respool.cli.output import counted, print_json, say, write
 from respool.config import load_settings
 from respool.errors import SetupError
@@ -18,7 +18,7 @@ from respool.store.opening import require_psycopg
 @click.option(
     "--data", metavar="DIR", type=click.Path(path_type=Path), help="The data folder, with no server on it."
 )
-@click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings.")
+@config_option
 @json_option
 def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bool) -> None:
     """Copy a data folder's SQLite store to PostgreSQL, whole or not at all. The folder keeps its own copy."""

@@ -1,12 +1,13 @@
-"""Which session a command means."""
+"""Finds the session that a command means, and completes and shortens its id."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
 
 from respool.cli.completion import session_ids
+from respool.cli.options import stacked
 from respool.cli.output import one_line
 from respool.cli.target import project_folders
 from respool.client import Client
@@ -14,18 +15,20 @@ from respool.client.results import Session
 from respool.errors import InvalidRequest, NotFound
 
 session_argument = click.argument("name", metavar="[SESSION]", required=False, shell_complete=session_ids)
+session_option = partial(
+    click.option, "-s", "--session", "name", metavar="SESSION", shell_complete=session_ids
+)
+# Adds `name` and `checkpoint_id`, for `split_point`.
+point_arguments = stacked(
+    session_argument, click.argument("checkpoint_id", metavar="[CHECKPOINT]", required=False)
+)
 
 _SHORT_ID_LENGTH = len("ses_") + 8
 _MAX_CANDIDATES = 5
 
 
-def point_arguments(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds `name` and `checkpoint_id`, for `split_point`."""
-    return session_argument(click.argument("checkpoint_id", metavar="[CHECKPOINT]", required=False)(command))
-
-
 def split_point(name: str | None, checkpoint_id: str | None) -> tuple[str | None, str | None]:
-    """A checkpoint may stand alone."""
+    """The session and the checkpoint that the arguments name. A checkpoint may stand alone."""
     if checkpoint_id is not None and not checkpoint_id.strip():
         raise InvalidRequest("The checkpoint's id is empty.")
     if name and name.startswith("chk_") and checkpoint_id is None:
@@ -42,16 +45,15 @@ def short_id(session_id: str) -> str:
 
 
 def find_session(client: Client, name: str | None, checkpoint_id: str | None = None) -> Session:
-    """By its key, its id or the start of its id. With no name, the latest that works in the current folder."""
+    """Find a session by its key, its id or the start of its id. With no name, the latest in this folder."""
     if name is None:
         return _holder_of(client, checkpoint_id) if checkpoint_id else _latest_here(client)
     if not name.strip().removeprefix("ses_"):  # an unset shell variable must not pick a session
         raise InvalidRequest("The session's id is empty.")
     found = client.list_sessions(key=name, limit=1).data
-    found = (
-        found
-        or client.list_sessions(id_prefix=name.strip().lower(), archived="any", limit=_MAX_CANDIDATES).data
-    )
+    if not found:
+        prefix = name.strip().lower()
+        found = client.list_sessions(id_prefix=prefix, archived="any", limit=_MAX_CANDIDATES).data
     if not found:
         raise NotFound(
             f"No session has an id that begins with {name}, or that key. `respool sessions` lists them.",

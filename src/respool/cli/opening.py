@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import click
 
-from respool.cli.completion import session_ids
-from respool.cli.naming import find_session, short_id
+from respool.cli.naming import find_session, session_option, short_id
+from respool.cli.options import stacked
 from respool.cli.output import say
 from respool.cli.target import Target
 from respool.client import ApiError, Client
@@ -17,18 +17,11 @@ from respool.client.calls import given
 from respool.client.results import Session
 from respool.errors import InvalidRequest
 
-_OPTIONS = [
+_options = stacked(
     click.option(
         "-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."
     ),
-    click.option(
-        "-s",
-        "--session",
-        "name",
-        metavar="SESSION",
-        shell_complete=session_ids,
-        help="Go on in this session.",
-    ),
+    session_option(help="Go on in this session."),
     click.option(
         "--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]"
     ),
@@ -50,11 +43,13 @@ _OPTIONS = [
         type=click.Choice(["ask", "auto"], case_sensitive=False),
         help="Whether the session asks before it writes or runs anything.  [default: ask]",
     ),
-]
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Opening:
+    """The flags that choose a session. `open` makes it or finds it."""
+
     continues: bool
     name: str | None
     agent: str | None
@@ -98,17 +93,17 @@ class Opening:
 
 
 def opening_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that choose a session, and passes them as `opening`."""
+    """Adds the options that choose a session, and passes them as `choice`."""
 
     @functools.wraps(command)
-    def with_opening(**options: Any) -> None:
-        opening = Opening(*(options.pop(field.name) for field in fields(Opening)))
-        if opening.continues and opening.name is not None:
+    def with_choice(**options: Any) -> None:
+        choice = Opening(*(options.pop(field.name) for field in fields(Opening)))
+        if choice.continues and choice.name is not None:
             raise click.UsageError("Give --continue or --session, not both.")
-        if opening.workspace and not opening.is_new:
+        if choice.workspace and not choice.is_new:
             raise click.UsageError(
                 "A session keeps its workspace. `respool fork --workspace` makes one that works elsewhere."
             )
-        command(opening=opening, **options)
+        command(choice=choice, **options)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_opening)
+    return _options(with_choice)

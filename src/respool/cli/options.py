@@ -12,7 +12,12 @@ from respool.cli.target import Target
 from respool.client import ApiError
 from respool.errors import RespoolError
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the body of the matching route.")
+config_option = click.option(
+    "--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings."
+)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
 
 
@@ -26,9 +31,7 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
         help="A data folder, with or without a server running on it.",
     )
     @click.option("--url", metavar="URL", help="A remote server. Its token is RESPOOL_TOKEN.")
-    @click.option(
-        "--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings."
-    )
+    @config_option
     @functools.wraps(command)
     def with_target(data: Path | None, url: str | None, config: Path | None, **options: Any) -> None:
         if data and url:
@@ -37,16 +40,16 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
             command(target=Target.named(data, url, config), **options)
         except (ApiError, RespoolError) as error:
             if options.get("as_json"):
-                fields = {
-                    "message": error.message,
-                    "type": error.type,
-                    "param": error.param,
-                    "code": error.code,
-                }
+                fields = {name: getattr(error, name) for name in ("message", "type", "param", "code")}
                 print_json({"error": fields | error.details})
             raise RespoolError(error.message) from error
 
     return with_target
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    """One decorator that does what these would do, written above each other."""
+    return lambda command: functools.reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
 
 
 def examples(*lines: str) -> str:

@@ -1,4 +1,4 @@
-"""Printing and asking. Results go to standard output, and all else to standard error."""
+"""Printing, asking, and writing files. Results go to standard output, and all else to standard error."""
 
 import os
 import sys
@@ -29,8 +29,8 @@ _THEME = Theme(
 )
 
 
-class _HarmlessConsole(Console):
-    """Text is never markup, and its control characters are shown. Style with `rich.text.Text`."""
+class _SafeConsole(Console):
+    """A console that reads no markup and shows control characters. Style with `rich.text.Text`."""
 
     def __init__(self, *, stderr: bool) -> None:
         super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False, theme=_THEME)
@@ -40,17 +40,17 @@ class _HarmlessConsole(Console):
             yield segment if segment.control else Segment(visible(segment.text), segment.style)
 
 
-out = _HarmlessConsole(stderr=False)
-err = _HarmlessConsole(stderr=True)
+out = _SafeConsole(stderr=False)
+err = _SafeConsole(stderr=True)
 
 
 def say(text: str, style: str | None = None) -> None:
-    """A remark for the person at the terminal."""
+    """Print a remark for the person at the terminal, on standard error."""
     err.print(visible(text), style=style, soft_wrap=True)
 
 
 def write(text: str) -> None:
-    """Text whose lines and tabs must stay as they are."""
+    """Print a result, with its lines and tabs as they are."""
     click.echo(visible(text), nl=not text.endswith("\n"))
 
 
@@ -58,12 +58,19 @@ def print_json(body: Result | Mapping[str, Any]) -> None:
     click.echo(safe_json_text(body.to_json() if isinstance(body, Result) else body))
 
 
+def print_result(body: Result | Mapping[str, Any], text: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(body)
+    else:
+        write(text)
+
+
 def table(*columns: str | Column) -> Table:
     return Table(*columns, box=None, pad_edge=False, header_style="dim")
 
 
 def print_table(rows: Table) -> None:
-    """In a pipe nothing is cut to fit."""
+    """Print a table. In a pipe nothing is cut to fit."""
     if out.is_terminal:
         out.print(rows)
         return

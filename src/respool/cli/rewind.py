@@ -6,7 +6,7 @@ from respool.cli.naming import find_session, point_arguments, short_id, split_po
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import confirm, print_json, say
 from respool.cli.target import Target
-from respool.cli.terminal.going_back import WHAT, last_turns, outcome, print_plan, settle_conflicts
+from respool.cli.terminal.going_back import SCOPE_LABELS, last_turns, outcome, print_plan, settle_conflicts
 from respool.cli.terminal.keyboard import can_ask
 from respool.client.results import Rewind, Session
 from respool.client.routes.rewind import OnConflict, Scope
@@ -22,7 +22,7 @@ from respool.errors import Conflict
 )
 @click.option(
     "--scope",
-    type=click.Choice(list(WHAT), case_sensitive=False),
+    type=click.Choice(list(SCOPE_LABELS), case_sensitive=False),
     default="both",
     show_default=True,
     help="What goes back.",
@@ -59,7 +59,7 @@ def rewind(
     with target.connect() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
-    _bring_to_rest(target, session, may_stop=stop and not dry_run, yes=yes)
+    _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
     with target.connect() as client:
         turns = [] if checkpoint_id else last_turns(client, session.id, count or 1)
         checkpoint_id = checkpoint_id or turns[0].before.id
@@ -67,13 +67,16 @@ def rewind(
             session.id, checkpoint_id, scope=scope, on_conflict=on_conflict or "fail", dry_run=True
         )
     if not (as_json and (yes or dry_run)):
-        say(f"{short_id(session.id)} ({title_of(session)}): {WHAT[scope]} back to {checkpoint_id}", "bold")
+        say(
+            f"{short_id(session.id)} ({title_of(session)}): {SCOPE_LABELS[scope]} back to {checkpoint_id}",
+            "bold",
+        )
         print_plan(plan, scope, turns)
     if dry_run:
         if as_json:
             print_json(plan)
         return
-    on_conflict = _agree(plan, on_conflict, yes=yes)
+    on_conflict = _confirm_plan(plan, on_conflict, yes=yes)
     with target.connect() as client:
         target.admit(client, session)
         done = client.rewind(session.id, checkpoint_id, scope=scope, on_conflict=on_conflict)
@@ -82,13 +85,11 @@ def rewind(
     else:
         same_scope = "" if scope == "both" else f" --scope {scope}"
         say(outcome(done, scope))
-        say(
-            f"To undo this: respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}{target.flags}",
-            "dim",
-        )
+        undo = f"respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}"
+        say(f"To undo this: {undo}{target.flags}", "dim")
 
 
-def _bring_to_rest(target: Target, session: Session, *, may_stop: bool, yes: bool) -> None:
+def _stop_active_run(target: Target, session: Session, *, may_stop: bool, yes: bool) -> None:
     if not session.active_run_id:
         return
     if not may_stop:
@@ -101,7 +102,7 @@ def _bring_to_rest(target: Target, session: Session, *, may_stop: bool, yes: boo
             client.stop_run(run_id)
 
 
-def _agree(plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConflict:
+def _confirm_plan(plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConflict:
     if plan.conflicts and on_conflict is None and not yes and can_ask():
         if settled := settle_conflicts(plan):
             return settled

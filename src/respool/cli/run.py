@@ -62,7 +62,7 @@ _QUIET_SECONDS = 3
 @json_option
 @targeted
 def run(
-    target: Target, opening: Opening, words: tuple[str, ...], yes: bool, as_json: bool, **limits: float | None
+    target: Target, choice: Opening, words: tuple[str, ...], yes: bool, as_json: bool, **limits: float | None
 ) -> None:
     """Give an agent one prompt, and print its answer. Standard input is added to the prompt.
 
@@ -80,7 +80,7 @@ def run(
     prompt = _prompt(words)
     is_watched = out.is_terminal and not as_json
     with target.connect(for_runs=True) as client:
-        session = opening.open(target, client)
+        session = choice.open(target, client)
         to_answer = f"respool chat --session {short_id(session.id)}{target.flags}"
         if session.status == "waiting":
             raise Conflict(
@@ -114,11 +114,10 @@ def _exit_status(result: Run) -> int:
 
 def _prompt(words: tuple[str, ...]) -> str:
     is_piped = sys.stdin is not None and not sys.stdin.isatty()
-    parts = [
-        " ".join(word for word in words if word != "-"),
-        _read_input() if is_piped or "-" in words else "",
-    ]
-    if not (prompt := "\n\n".join(part for part in parts if part.strip())):
+    typed = " ".join(word for word in words if word != "-")
+    piped = _read_input() if is_piped or "-" in words else ""
+    prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
+    if not prompt:
         raise click.UsageError("Give a prompt, as an argument or on standard input.")
     return prompt
 

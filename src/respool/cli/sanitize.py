@@ -1,4 +1,4 @@
-"""Stored text comes from models, tools and imported files. None of it may command the terminal."""
+"""Makes text safe to print. It comes from models, tools and imported files, and may not command the terminal."""
 
 import json
 import re
@@ -16,7 +16,7 @@ def visible(text: str) -> str:
 
 
 def safe_json_text(body: object) -> str:
-    """JSON can escape them, so here nothing is lost."""
+    """Indented JSON with the dangerous characters escaped, so that nothing is lost."""
     text = json.dumps(body, ensure_ascii=False, indent=2)
     return _DANGEROUS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 

@@ -5,8 +5,7 @@ import re
 import click
 from rich.text import Text
 
-from respool.cli.completion import session_ids
-from respool.cli.naming import find_session, short_id
+from respool.cli.naming import find_session, session_option, short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import out, print_json, say, when
 from respool.cli.target import Target
@@ -15,9 +14,7 @@ from respool.client.results import Hit
 
 @click.command(epilog=examples("search flaky test", "search '\"connection reset\"' --session ses_3f9a"))
 @click.argument("words", nargs=-1, required=True)
-@click.option(
-    "-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Search only this session."
-)
+@session_option(help="Search only this session.")
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="The most hits."
 )

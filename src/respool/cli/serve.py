@@ -81,7 +81,7 @@ async def _serve_until_signalled(site: "Site") -> None:
 
 
 def _banner(site: "Site") -> str:
-    """Says where the token is, and never what it is: this text ends up in logs."""
+    """The text printed at start. It says where the token is and never what it is, since it ends up in logs."""
     saved_token = f"export RESPOOL_TOKEN=$(cat {shlex.quote(str(site.folder.token_file))})"
     lines = [
         f"Respool is ready at {site.url}/v1",

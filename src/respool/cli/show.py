@@ -49,9 +49,12 @@ def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
     entries = client.list_entries(session_id, limit=None if turns else _PAGE)
     while entries.has_more and not (turns and len(_turn_starts(entries.data)) > turns):
         older = client.list_entries(session_id, before=entries.data[0].id, limit=_PAGE)
-        entries.data, entries.has_more = older.data + entries.data, older.has_more
-    if turns and len(starts := _turn_starts(entries.data)) > turns:
-        entries.data, entries.has_more = entries.data[starts[-turns] :], True
+        entries.data = older.data + entries.data
+        entries.has_more = older.has_more
+    starts = _turn_starts(entries.data)
+    if turns and len(starts) > turns:
+        entries.data = entries.data[starts[-turns] :]
+        entries.has_more = True
     return entries
 
 

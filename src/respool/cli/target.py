@@ -3,7 +3,7 @@
     @click.command(epilog=examples("gc --json"))
     @json_option
     @targeted
-    def gc(target: Target, as_json: bool) -> None:
+    def gc(target: ServerTarget, as_json: bool) -> None:
         with target.connect() as client:
             body = client.request("POST", "/api/gc", json={"dry_run": True})
             with client.stream("GET", "/api/usage", params={"format": "csv"}) as reply:
@@ -40,6 +40,8 @@ def project_folders() -> list[Path]:
 
 @dataclass(frozen=True)
 class Target:
+    """The server that a command talks to: one at a URL, or the one on a data folder."""
+
     data: Path | None
     url: str | None
     config: Path | None
@@ -47,7 +49,9 @@ class Target:
     @classmethod
     def named(cls, data: Path | None, url: str | None, config: Path | None) -> Self:
         """From the flags. RESPOOL_URL counts unless `--data` is given."""
-        return cls(data, url or (None if data else os.environ.get("RESPOOL_URL") or None), config)
+        if not (url or data):
+            url = os.environ.get("RESPOOL_URL")
+        return cls(data, url or None, config)
 
     @property
     def flags(self) -> str:
@@ -65,7 +69,7 @@ class Target:
 
     @contextmanager
     def connect(self, *, for_runs: bool = False) -> Iterator[Client]:
-        """A data folder with no server is opened here, or `for_runs` by a server in the background."""
+        """Yield a client. A data folder with no server is opened here, or `for_runs` by one in the background."""
         with ExitStack() as stack:
             if self.url:
                 token = self.settings.token
@@ -96,9 +100,8 @@ class Target:
         for _ in attempts(path, say):
             if address := address_in(path):
                 return address
-            from respool.server.in_process import (
-                serving_in_process,  # slow, so done before the folder is taken
-            )
+            # A slow import, so it is done before the folder is taken.
+            from respool.server.in_process import serving_in_process
 
             with suppress(FolderInUse):
                 folder = stack.enter_context(closing(DataFolder(path)))

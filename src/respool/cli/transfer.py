@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 
 import click
@@ -41,15 +42,18 @@ def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -
     found = dict(each for path in paths or _offered(yes=yes) for each in finding.files_under(path))
     sizes = {path: _size(path) for path in found if not finding.is_aside(path)}
     with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
-        importer, done = Importer(client, target.settings.data, advance), 0
-        for path, size in sizes.items():
-            importer.take(path, found[path])
-            reach(done := done + size)
+        importer = Importer(client, target.settings.data, advance)
+        for path, done in zip(sizes, accumulate(sizes.values()), strict=True):
+            importer.import_file(path, found[path])
+            reach(done)
     report = importer.report
     report.skipped += [
         Problem(path, None, "it is a copy or a side file") for path in paths if finding.is_aside(path)
     ]
-    (_print_json if as_json else _print)(report)
+    if as_json:
+        _print_json(report)
+    else:
+        _print(report)
     if not report.files:
         say("respool: Nothing there could be imported.")
         raise SystemExit(1)
@@ -74,10 +78,8 @@ def export(target: Target, name: str | None, kind: str | None, output: Path | No
     """Write a session as JSONL, which `respool import` turns back into the same session, or as Markdown."""
     is_markdown = (kind or (output.suffix.lower()[1:] if output else "")) in ("markdown", "md")
     with target.connect() as client:
-        path, query = (
-            f"/api/sessions/{find_session(client, name).id}/export",
-            {"format": "markdown" if is_markdown else "jsonl"},
-        )
+        path = f"/api/sessions/{find_session(client, name).id}/export"
+        query = {"format": "markdown" if is_markdown else "jsonl"}
         with client.stream("GET", path, params=query) as reply:
             if output:
                 with written_whole(output) as draft, draft.open("wb") as file:

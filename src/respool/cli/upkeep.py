@@ -16,6 +16,7 @@ from respool.cli.output import (
     one_line,
     out,
     print_json,
+    print_result,
     print_table,
     say,
     table,
@@ -51,7 +52,10 @@ def gc(target: Target, max_bytes: str | None, enforce: bool, dry_run: bool, yes:
                 _print_cleanup(planned)
             confirm("Remove these for good?", yes=False)
     done = clean_up(dry_run=dry_run)
-    (print_json if as_json else _print_cleanup)(done)
+    if as_json:
+        print_json(done)
+    else:
+        _print_cleanup(done)
     if enforce and not dry_run and not done["budget_met"]:
         raise SystemExit(1)
 
@@ -86,10 +90,8 @@ def backup(target: Target, folder: Path, as_json: bool) -> None:
             ):
                 file.writelines(reply.iter_bytes())
     size = copy.stat().st_size
-    if as_json:
-        print_json({"path": str(folder.absolute()), "bytes": size})
-    else:
-        write(f"Copied {readable_size(size)} to {folder}.")
+    body = {"path": str(folder.absolute()), "bytes": size}
+    print_result(body, f"Copied {readable_size(size)} to {folder}.", as_json=as_json)
 
 
 @click.command(epilog=examples("doctor", "doctor --rebuild-index"))
@@ -105,15 +107,15 @@ def doctor(target: Target, rebuild_index: bool, as_json: bool) -> None:
         print_json(findings | {"agents": [agent.to_json() for agent in agents]})
     else:
         for check in findings["checks"]:
-            _verdict("bad" if check["faults"] else "ok", check["name"], *check["faults"])
+            _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
         for agent in agents[1:]:
             name = f"{agent.title} {agent.version or ''}".strip()
-            _verdict("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
+            _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
     if not findings["ok"]:
         raise SystemExit(1)
 
 
-def _verdict(word: str, name: str, *details: str) -> None:
+def _print_check(word: str, name: str, *details: str) -> None:
     out.print(Text.assemble((f"{word:4}", {"ok": "green", "bad": "red"}.get(word, "dim")), name))
     for detail in details:
         write(f"    {detail}")

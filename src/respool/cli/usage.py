@@ -9,8 +9,7 @@ from pathlib import Path
 
 import click
 
-from respool.cli.completion import session_ids
-from respool.cli.naming import find_session
+from respool.cli.naming import find_session, session_option
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import print_json, write
 from respool.cli.target import Target
@@ -34,9 +33,7 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
     multiple=True,
     help="Any of day, model, agent, session and purpose, joined by commas.  [default: day in a table, else none]",
 )
-@click.option(
-    "-s", "--session", "name", metavar="SESSION", shell_complete=session_ids, help="Only this session."
-)
+@session_option(help="Only this session.")
 @click.option("--since", metavar="WHEN", help="A date, a time, or an age such as 12h or 30d.")
 @click.option("--until", metavar="WHEN", help="Up to, and not including, this.")
 @click.option(
@@ -64,9 +61,8 @@ def usage(
     with target.connect() as client:
         query["session"] = None if name is None else _session_id(client, name)
         if as_csv:
-            with client.stream(
-                "GET", "/api/usage", params=query | {"group_by": groupings, "format": "csv"}
-            ) as reply:
+            params = query | {"group_by": groupings, "format": "csv"}
+            with client.stream("GET", "/api/usage", params=params) as reply:
                 text = reply.read().decode()
         else:
             report = client.get_usage(group_by=groupings, **query)
@@ -79,7 +75,7 @@ def usage(
 
 
 def _session_id(client: Client, name: str) -> str:
-    """A deleted session is known only to the ledger, by its whole id."""
+    """The id that `name` means. A deleted session is known only to the ledger, by its whole id."""
     try:
         return find_session(client, name).id
     except NotFound:

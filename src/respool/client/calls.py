@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 from urllib.parse import quote
 
 import httpx2
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from respool.client.errors import ApiError
 from respool.client.results import Page
@@ -23,7 +23,7 @@ _adapter = functools.cache(TypeAdapter)
 
 @dataclass(frozen=True, slots=True)
 class Call(Generic[T]):
-    """`turn_page` gives the query parameters that lead from a page to the next."""
+    """A request to a route, and the type of its result. `turn_page` gives the query for the next page."""
 
     method: str
     path: str
@@ -35,10 +35,9 @@ class Call(Generic[T]):
 
     def read(self, reply: httpx2.Response) -> T:
         try:
-            result: T = _adapter(self.result).validate_python(  # type: ignore[arg-type]
-                reply.content if self.result is bytes else reply.json()
-            )
-        except (ValueError, ValidationError) as error:
+            body = reply.content if self.result is bytes else reply.json()
+            result: T = _adapter(self.result).validate_python(body)  # type: ignore[arg-type]
+        except ValueError as error:
             raise ApiError.unexpected(reply) from error
         if isinstance(result, Page) and result.has_more and self.turn_page:
             result._next = replace(self, query={**self.query, **self.turn_page(result)})
@@ -51,6 +50,7 @@ def api(*steps: object) -> str:
 
 
 def given(**fields: object) -> dict[str, Any]:
+    """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

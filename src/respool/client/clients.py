@@ -6,7 +6,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, 
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
+    aclosing,
     asynccontextmanager,
+    closing,
     contextmanager,
 )
 from typing import Any, Self, TypeVar
@@ -24,7 +26,10 @@ T = TypeVar("T")
 
 
 class Client(Routes):
-    """`url` and `token` default to RESPOOL_URL and RESPOOL_TOKEN. By default a reply may take any time."""
+    """A blocking client for a Respool server.
+
+    `url` and `token` default to RESPOOL_URL and RESPOOL_TOKEN. By default a reply may take any time.
+    """
 
     def __init__(
         self,
@@ -81,7 +86,8 @@ class Client(Routes):
         return self._open(build(self._http, Call(method.upper(), path, bytes, given(**params or {}), json)))
 
     def _perform(self, call: Call[T]) -> T:
-        request, retries = build(self._http, call), Retries(self._retries)
+        request = build(self._http, call)
+        retries = Retries(self._retries)
         while True:
             try:
                 with self._open(request) as reply:
@@ -93,14 +99,11 @@ class Client(Routes):
     @contextmanager
     def _open(self, request: httpx2.Request) -> Iterator[httpx2.Response]:
         try:
-            reply = self._http.send(request, stream=True)
-            try:
+            with closing(self._http.send(request, stream=True)) as reply:
                 if not reply.is_success:
                     reply.read()
                     raise ApiError.from_reply(reply)
                 yield reply
-            finally:
-                reply.close()
         except httpx2.RequestError as error:
             raise ApiError.unreachable(request.url, error) from error
 
@@ -165,7 +168,8 @@ class AsyncClient(Routes):
         return self._open(build(self._http, Call(method.upper(), path, bytes, given(**params or {}), json)))
 
     async def _perform(self, call: Call[T]) -> T:
-        request, retries = build(self._http, call), Retries(self._retries)
+        request = build(self._http, call)
+        retries = Retries(self._retries)
         while True:
             try:
                 async with self._open(request) as reply:
@@ -177,13 +181,10 @@ class AsyncClient(Routes):
     @asynccontextmanager
     async def _open(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
         try:
-            reply = await self._http.send(request, stream=True)
-            try:
+            async with aclosing(await self._http.send(request, stream=True)) as reply:
                 if not reply.is_success:
                     await reply.aread()
                     raise ApiError.from_reply(reply)
                 yield reply
-            finally:
-                await reply.aclose()
         except httpx2.RequestError as error:
             raise ApiError.unreachable(request.url, error) from error

@@ -6,7 +6,7 @@ import httpx2
 
 
 class ApiError(Exception):
-    """`status` is None if no answer came. `details` holds the error's other fields, such as `conflicts`."""
+    """A failed call. `status` is None if no answer came. `details` holds other fields, such as `conflicts`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A place in a session's events that outlasts connections. No I/O."""
+"""Reads a session's event stream across lost connections. No I/O."""
 
 import json
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ STREAM_TIMEOUT = httpx2.Timeout(45, connect=10)
 
 
 class Follower:
+    """Parses the stream's bytes into events, and keeps the cursor from which to reconnect."""
+
     def __init__(self, session_id: str, cursor: int, reconnects: int) -> None:
         self.is_over = False
         self._session_id = session_id
@@ -30,11 +32,12 @@ class Follower:
         return Call("GET", api("sessions", self._session_id, "events"), bytes, {"after": self._cursor})
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
-        """Splits bytes, and on LF alone: a U+2028 in a model's text ends no line."""
+        """The events that `chunk` completes. Only LF ends a line: a U+2028 in a model's text does not."""
         searched = max(len(self._unfinished) - 1, 0)
         self._unfinished += chunk
         while (end := self._unfinished.find(b"\n\n", searched)) >= 0:
-            frame, searched = bytes(self._unfinished[:end]), 0
+            frame = bytes(self._unfinished[:end])
+            searched = 0
             del self._unfinished[: end + 2]
             self._retries = Retries(self._reconnects)
             if event := _parse(frame):
@@ -58,7 +61,7 @@ class Follower:
 
 
 class _LiveText:
-    """A new connection gets the message that is being written from its start. This drops what was given out."""
+    """Drops repeated deltas: a new connection gets the message that is being written from its start."""
 
     def __init__(self) -> None:
         self._given: dict[str, str] = {}

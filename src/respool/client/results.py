@@ -12,6 +12,8 @@ Dollars = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", when_
 
 
 class Result(BaseModel):
+    """The base of every route's answer."""
+
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     def to_json(self) -> dict[str, Any]:
@@ -116,7 +118,7 @@ class Image(Result):
 
 
 class Message(Result):
-    """Which fields are filled depends on `kind`."""
+    """A part of a conversation. Which fields are filled depends on `kind`."""
 
     kind: str
     role: str | None = None
@@ -146,7 +148,7 @@ class Entries(Page[Entry]):
 
 
 class Event(Result):
-    """Which fields are filled depends on `type`. `id` is None for live text, which is not stored."""
+    """A change in a session. Which fields are filled depends on `type`. Live text is not stored, and has no `id`."""
 
     type: str
     id: int | None = None

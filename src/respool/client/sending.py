@@ -39,7 +39,7 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
 
 
 def build(http: httpx2.Client | httpx2.AsyncClient, call: Call[Any], **options: Any) -> httpx2.Request:
-    """Every try sends this same request, so the server knows a repeated POST by its key."""
+    """The HTTP request for a call. Every try sends the same one, so the server knows a repeated POST by its key."""
     if call.method in _WITH_BODY:
         options["content"] = _encoded(call.body or {})
         options["headers"] = {"Content-Type": "application/json"}
@@ -65,7 +65,7 @@ class Retries:
         )
 
     def pause_after(self, error: ApiError, method: str = "GET") -> float:
-        """Raises `error` unless another try may go better."""
+        """How long to wait before the next try. Raises `error` unless another try may go better."""
         # A DELETE that got through would be answered with a misleading 404 the second time.
         is_safe = (
             method != "DELETE" or error.status == 503 or isinstance(error.__cause__, httpx2.ConnectError)
@@ -76,7 +76,7 @@ class Retries:
 
 
 def _base_url(url: str) -> httpx2.URL:
-    """The server prints its address with `/v1`, for OpenAI's clients, so that is taken too."""
+    """Parse the server's address. It may end in `/v1`, as the server prints it for OpenAI's clients."""
     try:
         base = httpx2.URL(url.strip().rstrip("/").removesuffix("/v1"))
     except httpx2.InvalidURL:

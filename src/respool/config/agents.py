@@ -11,7 +11,7 @@ AgentName = Literal["pi", "codex", "opencode", "claude"]
 
 
 class AgentSettings(Section):
-    """`start_seconds` also bounds a rewind's work in the agent."""
+    """How one external agent is started. `start_seconds` also bounds a rewind's work in the agent."""
 
     command: Words | None = None
     env: dict[str, str] = {}

@@ -30,6 +30,10 @@ def _database_url(url: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+def lowered(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Secret = Annotated[SecretStr, AfterValidator(_header_value)]
@@ -37,6 +41,8 @@ UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 
 
 class Section(BaseModel):
+    """A table of settings. It refuses unknown keys, and takes known ones in any case, with `-` for `_`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")

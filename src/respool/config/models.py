@@ -36,7 +36,7 @@ class ModelSettings(Section):
 
 
 class CompactionSettings(Section):
-    """Shares of the room: the window, less the instructions, the tools and space for the answer."""
+    """When to compact and how far, as shares of the window less the instructions, tools and room for the answer."""
 
     threshold: float = Field(0.85, ge=0.1, le=1)
     target: float = Field(0.4, ge=0.05)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from respool.config.base import Section
+from respool.config.base import Section, lowered
 
 _AMOUNT = re.compile(r"([0-9][0-9_]{0,30}(?:\.[0-9]{1,12})?|\.[0-9]{1,12})\s*([a-z]*)")
 
@@ -46,17 +46,13 @@ def parse_seconds(value: Any) -> float:
     return float(_scaled(value, _SECONDS, "it must have a unit: s, min, h, d, w, mo or y, as in 30d"))
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 Size = Annotated[int, Field(ge=0, le=2**62), BeforeValidator(parse_size, json_schema_input_type=int | str)]
 Seconds = Annotated[float, Field(gt=0, le=10**11), BeforeValidator(parse_seconds)]
-Mode = Annotated[Literal["warn", "enforce"], BeforeValidator(_lower)]
+Mode = Annotated[Literal["warn", "enforce"], BeforeValidator(lowered)]
 
 
 class RetentionSettings(Section):
-    """With no limit set, clean-up removes only deleted sessions and data that nothing refers to."""
+    """Limits on what is kept. With none, clean-up removes only deleted sessions and data that nothing refers to."""
 
     mode: Mode = "warn"
     max_disk_bytes: Size | None = None

@@ -5,17 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from respool.config.base import BaseUrl, Section, UserPath
+from respool.config.base import BaseUrl, Section, UserPath, lowered
 
 Decision = Literal["allow", "ask", "deny"]
 
 
 def _split(words: Any) -> Any:
     return shlex.split(words) if isinstance(words, str) else words
-
-
-def _lower(word: Any) -> Any:
-    return word.strip().lower() if isinstance(word, str) else word
 
 
 # A list, or one string that is split as a shell would split it.
@@ -29,7 +25,7 @@ class Rule(Section):
     tool: str = Field(min_length=1)
     prefix: Words | None = None
     exact: bool = False
-    action: Annotated[Decision, BeforeValidator(_lower)]
+    action: Annotated[Decision, BeforeValidator(lowered)]
 
     @model_validator(mode="after")
     def _exact_needs_words(self) -> Self:
@@ -47,7 +43,7 @@ class ToolSettings(Section):
 
 
 class McpServerSettings(Section):
-    """A program to start, or a URL. The settings that end in `_env` hold names of variables, not secrets."""
+    """An MCP server: a program or a URL. The settings that end in `_env` hold names of variables, not secrets."""
 
     command: Words | None = None
     args: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from respool.config.base import Section
 
 
 class SnapshotSettings(Section):
-    """What goes over a cap is left out of the snapshot, and listed as lacking."""
+    """Caps on a snapshot. What goes over one is left out, and listed as lacking."""
 
     # A file is one database value, and SQLite's end at 1 GB.
     max_file_bytes: int = Field(50 * 2**20, ge=0, le=900 * 2**20)

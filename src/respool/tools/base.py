@@ -62,6 +62,8 @@ class Output:
 
 
 class Tool(Protocol):
+    """Something that a model can call."""
+
     @property
     def name(self) -> str: ...
 

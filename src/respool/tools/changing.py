@@ -75,7 +75,7 @@ def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
 async def _change(
     scope: Scope, name: str, compose: Callable[[Path], tuple[bytes, str]], output: Output
 ) -> None:
-    """`compose` gives the file's new content, and what to tell the model."""
+    """Check a change, announce it, then write it. `compose` gives the new content, and what to tell the model."""
 
     def rehearse() -> Path:
         path = locate(scope, name)

@@ -54,9 +54,9 @@ _UNREADABLE_OPTIONS = {
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """A word of None stands for any number that only the shell can know, such as `$HOME` or `*.py`.
+    """One simple command. It `is_fed` if it reads a pipe or a file, which to an interpreter is a program.
 
-    A command `is_fed` if it reads a pipe or a file, which to an interpreter is a program.
+    A word of None stands for any number that only the shell can know, such as `$HOME` or `*.py`.
     """
 
     words: tuple[str | None, ...] = ()
@@ -93,7 +93,8 @@ def parse(line: str) -> list[Command] | None:
             if words:
                 commands.append(Command(tuple(words), is_fed))
                 words, is_fed = [], False
-            at, is_fed = match.end(), is_fed or match[0] in ("|", "|&")
+            at = match.end()
+            is_fed = is_fed or match[0] in ("|", "|&")
         elif pieces := _word_at(line, at):
             words.append(_value(pieces))
             at = pieces[-1].end()
@@ -108,7 +109,7 @@ def loose_words(line: str) -> list[str]:
 
 
 def program_of(word: str) -> str:
-    """`/bin/rm` is `rm`, and so is `RM` on a file system that ignores case."""
+    """The program that a word names: `/bin/rm` is `rm`, and so is `RM` on a file system that ignores case."""
     return word.rpartition("/")[2].lower()
 
 

@@ -25,7 +25,7 @@ MAX_PLACES = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """Bytes that are not UTF-8 stay in `text` as lone surrogates, and are written back as they were."""
+    """A file's text and byte order mark. Bytes that are not UTF-8 are kept as lone surrogates, to be written back."""
 
     text: str
     mark: bytes
@@ -59,15 +59,16 @@ class Document:
         return places
 
     def holds_once(self, wanted: str) -> bool:
-        """Unlike `find`, this also counts places that overlap."""
+        """Whether `wanted` is there just once. Unlike `find`, this also counts places that overlap."""
         wanted, plain = with_lf(wanted), with_lf(self.text)
         return plain.find(wanted, plain.find(wanted) + 1) < 0 and wanted in plain
 
     def replaced(self, places: list[tuple[int, int]], new: str) -> Self:
-        """`new` gets the line end of the line that it starts in."""
+        """A copy with `new` in each place. `new` gets the line end of the line that it starts in."""
         if len(places) * len(new) > MAX_FILE_BYTES:
             raise Refused(f"would grow past {MAX_FILE_BYTES // 2**20} MiB")
-        pieces, done, new = [], 0, with_lf(new)
+        new = with_lf(new)
+        pieces, done = [], 0
         nearest = _LINE_END.search(self.text)
         line_end = nearest[0] if nearest else "\n"
         for start, end in places:

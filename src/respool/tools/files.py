@@ -30,7 +30,7 @@ async def on_disk(name: str, work: Callable[[], T]) -> T:
 
 
 class Refused(Exception):
-    """The message completes a sentence that starts with the path."""
+    """A file cannot be used as asked. The message completes a sentence that starts with the path."""
 
 
 def locate(scope: Scope, name: str) -> Path:
@@ -48,7 +48,7 @@ def locate(scope: Scope, name: str) -> Path:
 
 
 def _is_in_data_folder(path: Path, data: Path) -> bool:
-    """Goes by inode, so that neither a hard link nor another letter case hides it.
+    """Whether `path` is the server's, by inode, so that neither a hard link nor another letter case hides it.
 
     Merely opening and closing the database would drop SQLite's locks on it.
     """
@@ -90,7 +90,7 @@ def writable(path: Path) -> os.stat_result | None:
 
 
 def save(path: Path, data: bytes) -> None:
-    """Readers, and whoever comes after a crash, see the old file or the new one."""
+    """Replace a file atomically: readers, and whoever comes after a crash, see the old one or the new one."""
     old = writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_for(path)

@@ -50,10 +50,9 @@ class HistorySearch:
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
         before = parse_entry_ref(arguments.get("before", ""))
+        page = partial(self._page, text=arguments["query"], before=before)
         try:
-            output.write(
-                await run_search(self.db, partial(self._page, text=arguments["query"], before=before))
-            )
+            output.write(await run_search(self.db, page))
         except InvalidRequest as error:
             raise ToolError(error.message) from None
 
@@ -89,7 +88,8 @@ class HistoryRead:
     effect: Effect = "read"
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
-        ref, offset = arguments["id"].strip(" .`'\"").lower(), int(arguments.get("offset", 0))
+        ref = arguments["id"].strip(" .`'\"").lower()
+        offset = int(arguments.get("offset", 0))
         text, shown = await self.db.read(partial(self._read, ref=ref, offset=offset))
         output.write(text)
         for image in shown:
@@ -104,7 +104,8 @@ class HistoryRead:
         entry = entry and tombstones.on(tx, entries.ancestry(tx, head_id)).left_of(entry)
         if entry is None:
             raise ToolError("Nothing in this conversation has that id or handle. Try `history_search`.")
-        text, shown = "", [image for image in images(entry.body) if image.key == ref][:1]
+        text = ""
+        shown = [image for image in images(entry.body) if image.key == ref][:1]
         if not shown:
             text = _page(full_text(index.load_whole(tx, entry).body), offset)
             shown = [] if offset else images(entry.body)
@@ -126,7 +127,7 @@ def _by_id(tx: Transaction, head_id: int | None, ref: str) -> Entry | None:
 
 
 def _by_handle(tx: Transaction, head_id: int | None, ref: str) -> Entry | None:
-    """An image given by its URL has a handle and no blob, so only the entries know every handle."""
+    """The entry that holds a handle. Blobs cannot tell: an image given by its URL has a handle and no blob."""
     if not re.fullmatch(r"[0-9a-f]{12}", ref):
         return None
     return next((entry for entry in _backwards(tx, head_id) if ref in _handles(entry.body)), None)
@@ -144,7 +145,7 @@ def _backwards(tx: Transaction, tip_id: int | None) -> Iterator[Entry]:
 
 
 def _is_lookup(part: object) -> bool:
-    """A search would otherwise find itself, and the answers to those before it."""
+    """Whether it is a call of these tools. A search would otherwise find itself, and the answers to earlier ones."""
     return isinstance(part, ToolCall) and part.name in (HistorySearch.name, HistoryRead.name)
 
 

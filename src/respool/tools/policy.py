@@ -28,7 +28,7 @@ class Action:
 def decide(
     action: Action, rules: Sequence[Rule], granted: Sequence[Rule], approval: Literal["ask", "auto"]
 ) -> Decision:
-    """The strictest rule that fits decides, and the strictest part of a command. A grant lifts only an `ask`."""
+    """Allow, ask or deny. The strictest rule and part of a command decide, and a grant lifts only an `ask`."""
     rules = [rule for rule in rules if fnmatchcase(action.tool, rule.tool)]
     grants = [rule for rule in granted if fnmatchcase(action.tool, rule.tool) and rule.action == "allow"]
     default: Decision = "allow" if approval == "auto" or action.effect == "read" else "ask"
@@ -71,7 +71,7 @@ def _for_command(command: Command, rules: list[Rule], grants: list[Rule], defaul
 
 
 def _for_hidden(line: str, rules: list[Rule], is_vouched_for: bool = False) -> list[Decision]:
-    """`line` may run anything. A guard applies if its words are in sight, and else makes us ask."""
+    """Decide on a line that may run anything. A guard applies if its words are in sight, and else makes us ask."""
     guards = _guards(rules)
     words = f" {' '.join(map(program_of, loose_words(line)))} " if guards else ""
     unseen: Decision = "allow" if is_vouched_for else "ask"
@@ -96,14 +96,14 @@ def _fits(rule: Rule, command: Command) -> bool:
 
 
 def _might_fit(rule: Rule, command: Command) -> bool:
-    """For `git push`: `git -C src push`, or `git $VERB`."""
+    """Whether a rule could apply in disguise. For `git push`: `git -C src push`, or `git $VERB`."""
     if rule.prefix is None or command.program != program_of(rule.prefix[0]):
         return False
     return None in command.words or (not rule.exact and set(rule.prefix[1:]) <= set(command.words[1:]))
 
 
 def _lifts(grant: Rule, rule: Rule) -> bool:
-    """A grant of `git commit` does not lift a rule that asks about `git commit --amend`."""
+    """Whether a grant overrides a rule. One of `git commit` does not lift an `ask` for `git commit --amend`."""
     return rule.action == "ask" and (grant.exact or len(grant.prefix or ()) >= len(rule.prefix or ()))
 
 

@@ -39,7 +39,8 @@ class Read:
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
         name = arguments["path"]
-        first, count = max(int(arguments.get("offset", 1)), 1), int(arguments.get("limit", DEFAULT_LINES))
+        first = max(int(arguments.get("offset", 1)), 1)
+        count = int(arguments.get("limit", DEFAULT_LINES))
         found = await on_disk(name, lambda: _read(locate(self._scope, name), first, count))
         if isinstance(found, Image):
             output.attach(found)

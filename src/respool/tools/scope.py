@@ -10,7 +10,7 @@ from respool.processes.registry import Processes
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """`wrote` is awaited with a file's resolved path before a file tool changes it."""
+    """The workspace and run that tools act in. `wrote` is awaited with a file's real path before it is changed."""
 
     workspace: Path
     settings: Settings

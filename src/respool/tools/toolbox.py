@@ -12,6 +12,8 @@ _NAMES_SHOWN = 50
 
 
 class Toolbox:
+    """A run's tools, by name."""
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = tuple(tools)
         self._by_name = {tool.name: tool for tool in self.tools}

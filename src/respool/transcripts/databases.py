@@ -11,7 +11,7 @@ from respool.transcripts.source import Source, Unreadable
 
 
 class Foreign:
-    """Rows come as dicts, so that a column which an older version lacks is merely missing."""
+    """Another program's database. Rows come as dicts, so a column that an older version lacks is merely missing."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -25,11 +25,9 @@ class Foreign:
         return (dict(zip(names, row, strict=True)) for row in cursor)
 
     def rows_if_any(self, table: str, condition: str = "TRUE", *values: object) -> Iterator[JsonObject]:
-        return (
-            self.rows(f"SELECT * FROM {table} WHERE {condition}", *values)
-            if table in self.tables
-            else iter(())
-        )
+        if table in self.tables:
+            return self.rows(f"SELECT * FROM {table} WHERE {condition}", *values)
+        return iter(())
 
 
 def has_tables(source: Source, *names: str) -> bool:

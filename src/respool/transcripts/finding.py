@@ -21,6 +21,8 @@ from respool.transcripts.source import Source
 
 
 class Format(Protocol):
+    """What a module in `formats` provides."""
+
     def recognises(self, source: Source) -> bool: ...
 
     def read(self, source: Source) -> Iterator[Parcel]: ...
@@ -61,10 +63,8 @@ def usual_places(environment: Mapping[str, str]) -> dict[str, list[Path]]:
     def folder(variable: str, default: str) -> Path:
         return Path(environment.get(variable) or default).expanduser()
 
-    codex_home, agents = (
-        folder("CODEX_HOME", "~/.codex"),
-        folder("OPENCLAW_STATE_DIR", "~/.openclaw") / "agents",
-    )
+    codex_home = folder("CODEX_HOME", "~/.codex")
+    agents = folder("OPENCLAW_STATE_DIR", "~/.openclaw") / "agents"
     places = {
         "Claude Code": [folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"],
         "Codex": [codex_home / "sessions", codex_home / "archived_sessions"],
@@ -76,6 +76,5 @@ def usual_places(environment: Mapping[str, str]) -> dict[str, list[Path]]:
         "OpenCode": [folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / "opencode.db"],
         "Pi": [folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions"],
     }
-    return {
-        name: found for name, paths in places.items() if (found := [each for each in paths if each.exists()])
-    }
+    existing = {name: [each for each in paths if each.exists()] for name, paths in places.items()}
+    return {name: paths for name, paths in existing.items() if paths}

@@ -22,7 +22,7 @@ def heading(title: str | None) -> str:
 
 
 def section(entry: Entry) -> str:
-    """A model's text is Markdown already. A user's is quoted, and a tool's is fenced."""
+    """One entry as Markdown. A model's text stays as it is, a user's is quoted, and a tool's is fenced."""
     match body := entry.body:
         case UserMessage():
             when = datetime.fromtimestamp(entry.created_at // 1000, UTC).strftime("%Y-%m-%d %H:%M UTC")

@@ -29,7 +29,7 @@ Uid = Annotated[str, Field(pattern="^[0-9a-f]{24}$")]
 
 @dataclass(slots=True)
 class Header:
-    """`source` and `id` say which session this is, so that importing it again finds it."""
+    """A session's settings. `source` and `id` say which session it is, so that importing it again finds it."""
 
     source: Name
     id: Name
@@ -62,7 +62,7 @@ class EntryRecord:
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
-    """`request` holds the instructions, tools and options of a stored Response."""
+    """The run that made a turn. `request` holds the instructions, tools and options of a stored Response."""
 
     model: Name
     created_at: Time
@@ -126,7 +126,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Parcel:
-    """One session, as a format gives it. Its turns and calls can be read once, and before the next parcel."""
+    """One session, as a format gives it. Its turns and calls can be read once, and before the next session."""
 
     header: Header
     turns: Iterable[Turn]
@@ -135,7 +135,7 @@ class Parcel:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """A part of a parcel. `known` gives the stored ids of the entries that it names and earlier batches held."""
+    """One import request. `known` gives the stored ids of the entries that it names and earlier batches held."""
 
     session: Header
     turns: tuple[Turn, ...] = ()
@@ -157,6 +157,7 @@ def blobs_of(bodies: Iterable[Body]) -> dict[str, str]:
 
 
 def named_by(body: Body) -> list[int]:
+    """The entries that `body` refers to."""
     named: list[int] = []
     renumbered(body, lambda entry_id: named.append(entry_id) or entry_id)  # type: ignore[func-returns-value]
     return named

@@ -16,18 +16,20 @@ _MAX_TURN_BYTES = 4 * 2**20
 
 
 def parcel_of(transcript: Transcript) -> Parcel:
-    """The header has its `head` once the turns have been read."""
+    """The session that a transcript holds. Its header has a `head` once the turns have been read."""
     header = transcript.finished_header()
 
     def turns() -> Iterator[Turn]:
-        tree = _Tree(transcript)
+        tree = _RowTree(transcript)
         yield from tree.turns()
         header.head = _end_of(tree.head)
 
     return Parcel(header, turns(), transcript.calls())
 
 
-class _Tree:
+class _RowTree:
+    """A transcript's rows as a tree, which is cut into turns."""
+
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         # Few rows have a second child, and a list for each would take much of the tree's memory.
@@ -50,7 +52,7 @@ class _Tree:
             yield turn
 
     def _place(self, node: Node, last: Node | None) -> None:
-        """A row whose parent is missing, or that closes a cycle, goes behind the `last` row before it."""
+        """Link a row in. One whose parent is missing, or that closes a cycle, goes behind the `last` row."""
         nodes, problem = self._transcript.nodes, self._transcript.source.problem
         chain: dict[Node, None] = {}
         parent: Node | None = node
@@ -91,11 +93,8 @@ class _Tree:
             if node.kind == "compaction":
                 before = _end_of(self._above[node])
                 marks.append(CheckpointRecord(before, "compaction", entries[-1].at, compaction=self._count))
-            if (
-                count == _MAX_TURN_NODES
-                or size > _MAX_TURN_BYTES
-                or not (following := self._next_in_turn(node))
-            ):
+            following = self._next_in_turn(node)
+            if not following or count == _MAX_TURN_NODES or size > _MAX_TURN_BYTES:
                 break
             node = following
         marks.append(CheckpointRecord(self._count, "turn", entries[-1].at))

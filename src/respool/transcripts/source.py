@@ -32,7 +32,7 @@ Rows = Iterable[tuple[int, JsonObject]]
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """In a database, `line` is the number of a row."""
+    """Something wrong with an imported file. In a database, `line` is the number of a row."""
 
     file: Path
     line: int | None
@@ -45,7 +45,7 @@ class Unreadable(Exception):
 
 @dataclass
 class Source:
-    """`root` is the folder that the user named. No other file is opened unless it lies there."""
+    """A file to import. `root` is the folder that the user named: no other file is opened unless it lies there."""
 
     path: Path
     root: Path
@@ -57,7 +57,8 @@ class Source:
         self.report(Problem(self.path, line, cause))
 
     def unknown(self, line: int, kind: object) -> None:
-        if (name := str(kind)[:80]) not in self._unknown:
+        name = str(kind)[:80]
+        if name not in self._unknown:
             self._unknown.add(name)
             self.problem(line, f"entries of the unknown type {name!r} are left out, from here on")
 
@@ -72,7 +73,7 @@ class Source:
             return file.read(_OPENING_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
 
     @cached_property
-    def opening(self) -> list[JsonObject]:
+    def first_rows(self) -> list[JsonObject]:
         """Its first rows, by which its format is told."""
         if b'{"' not in self.start:
             return []
@@ -153,6 +154,7 @@ DAMAGE = (OSError, EOFError, zstd.ZstdError, Unreadable)
 
 
 def _whole(file: IO[bytes]) -> bytes:
-    if len(data := file.read(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+    data = file.read(MAX_LINE_BYTES)
+    if len(data) == MAX_LINE_BYTES:
         raise Unreadable(f"a file of this kind is read whole, and may take {MAX_LINE_BYTES // 2**20} MiB")
     return data

@@ -46,7 +46,7 @@ class Node:
 
 @dataclass(slots=True)
 class Transcript:
-    """`head` is the id of the row that the conversation ends at: by default the last."""
+    """Collects one session's rows and calls. `head` is the id of the row that it ends at: by default the last."""
 
     source: Source
     header: Header
@@ -54,7 +54,7 @@ class Transcript:
     nodes: dict[str, Node] = field(default_factory=dict)
     _open_calls: dict[str, list[Node]] = field(default_factory=dict)
     _calls: dict[str, int] = field(default_factory=dict)
-    _opening: str | None = None
+    _default_title: str | None = None
     _spool: "tempfile.SpooledTemporaryFile[bytes]" = field(init=False)
 
     def __enter__(self) -> Self:
@@ -70,7 +70,8 @@ class Transcript:
             return None
         if parent == self.head:
             parent = self.head  # one string for both, where a session may have a million rows
-        self.head, self.nodes[row_id] = row_id, Node(line, parent)
+        self.head = row_id
+        self.nodes[row_id] = Node(line, parent)
         return self.nodes[row_id]
 
     def next_row(self, line: int) -> Node:
@@ -80,14 +81,14 @@ class Transcript:
         return node
 
     def user(self, node: Node, at: int, parts: tuple[InputPart, ...], *, is_note: bool = False) -> None:
-        """A note is what the agent itself put into the conversation."""
+        """Add input. A note is what the agent itself put into the conversation."""
         if parts:
             message = UserMessage(parts, "developer" if is_note else "user")
-            self._opening = self._opening or title_from([message])
+            self._default_title = self._default_title or title_from([message])
             self._fill(node, "note" if is_note else "user", at, message)
 
     def step(self, node: Node, at: int, parts: tuple[OutputPart, ...], stop: Stop = Stop.DONE) -> None:
-        """A model's answer, or more of it."""
+        """Add a model's answer, or more of it."""
         if parts:
             self._fill(node, "step", at, AssistantMessage(parts, self.header.source, stop))
         for part in parts:
@@ -95,7 +96,7 @@ class Transcript:
                 self._open_calls.setdefault(part.call_id, []).append(node)
 
     def result(self, node: Node, at: int, call_id: str, parts: tuple[InputPart, ...], is_error: bool) -> None:
-        """It goes to the last call with this id that has none."""
+        """Add a tool's result, to the last call with this id that has none."""
         if steps := self._open_calls.pop(call_id, None):
             result = ToolResult(call_id, parts, Outcome.ERROR if is_error else Outcome.OK)
             self._fill(steps.pop(), "step", at, result)
@@ -112,16 +113,16 @@ class Transcript:
         trigger: Trigger = "threshold",
         tokens: tuple[int, int] = (0, 0),
     ) -> None:
-        """It covers all before it, or all before the node's `first_kept`."""
+        """Add a compaction. It covers all before it, or all before the node's `first_kept`."""
         made = Compaction(trigger, "summary" if summary else "cut", 0, None, summary)
         self._fill(node, "compaction", at, replace(made, tokens_before=tokens[0], tokens_after=tokens[1]))
 
     def bill(self, call: Call) -> None:
-        """A later report of a call replaces the earlier."""
+        """Add a model call. A later report of it replaces the earlier."""
         self._calls[call.id] = self._put(replace(call, at=call.at or self.header.created_at))
 
     def calls(self) -> Iterator[Call]:
-        """They can be read once: their index is large, and the tree needs the room."""
+        """The model calls. They can be read once: their index is large, and the tree needs the room."""
         places, self._calls = self._calls, {}
         yield from map(self.load, places.values())
 
@@ -133,16 +134,18 @@ class Transcript:
         return int.from_bytes(self._spool.read(_SIZE_BYTES))
 
     def finished_header(self) -> Header:
-        return replace(self.header, title=self.header.title or self._opening)
+        return replace(self.header, title=self.header.title or self._default_title)
 
     def _fill(self, node: Node, kind: str, at: int, body: object) -> None:
         header = self.header
         header.created_at = header.created_at or at
         at = at or header.created_at
         header.updated_at = max(header.updated_at, header.created_at, at)
-        node.kind, node.pieces = node.kind or kind, (*node.pieces, self._put((at, body)))
+        node.kind = node.kind or kind
+        node.pieces = (*node.pieces, self._put((at, body)))
 
     def _put(self, value: object) -> int:
-        place, data = self._spool.seek(0, os.SEEK_END), pickle.dumps(value)
+        place = self._spool.seek(0, os.SEEK_END)
+        data = pickle.dumps(value)
         self._spool.writelines([len(data).to_bytes(_SIZE_BYTES), data])
         return place

@@ -17,7 +17,8 @@ _LONGEST_NAME = 1000
 
 def time_of(value: Any) -> int:
     """Epoch milliseconds, from those, from seconds or from ISO 8601. 0 if it is none of them."""
-    if 0 < (number := as_number(value)) < _LAST_SECOND * 1000:
+    number = as_number(value)
+    if 0 < number < _LAST_SECOND * 1000:
         return round(number * 1000 if number < _LAST_SECOND else number)
     if isinstance(value, str):
         with suppress(ValueError, OverflowError):
@@ -48,7 +49,7 @@ def output_of(content: Any) -> tuple[OutputPart, ...]:
 
 
 def image_in(data: str, media_type: str = "image/png") -> Image | Text:
-    """`data` is base64 or a URL. Only a data URL is followed."""
+    """The image in `data`, which is base64 or a data URL, or else a note that it is missing."""
     if data.startswith("data:"):
         header, _, data = data.partition(",")
         media_type = header.removeprefix("data:").partition(";")[0]
@@ -76,4 +77,5 @@ def _output_part(block: JsonObject) -> OutputPart | None:
         return call_of(block.get("id"), block.get("name"), block.get("arguments") or block.get("input"))
     if thought := as_text(block.get("thinking")):
         return Reasoning(thought)
-    return Text(text) if (text := as_text(block.get("text") or block.get("refusal"))) else None
+    text = as_text(block.get("text") or block.get("refusal"))
+    return Text(text) if text else None

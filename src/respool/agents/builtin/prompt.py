@@ -20,7 +20,7 @@ _TALKING = "You are a helpful assistant. Be accurate and brief."
 
 
 def instructions_for(workspace: str | None, own: str | None, data: Path) -> str:
-    """`own` are the session's instructions. Reads the workspace's `AGENTS.md`."""
+    """The system prompt: ours, the workspace's `AGENTS.md`, and the session's `own` instructions."""
     if workspace is None:
         return own or _TALKING
     notes = _project_notes(Path(workspace), data)

@@ -17,6 +17,8 @@ _PREVIEW_LINES = 30
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The user's answer to an approval. `result` is their own words, if they gave any."""
+
     decision: Literal["allow", "deny"]
     result: str | None = None
     always: bool = False
@@ -27,13 +29,15 @@ _ALWAYS = dict.fromkeys(("a", "always"), Verdict("allow", always=True))
 
 
 def ask_user(approval: Approval) -> Verdict:
-    """Enter alone decides nothing."""
+    """Show a request and read the answer. Enter alone decides nothing."""
     if approval.kind == "question":
         return _answer_question(approval)
     if approval.kind == "plan":
         _card("The agent's plan", rendered(err, approval.text or ""))
         return _verdict("Go ahead? [y]es, [n]o, or say what to change: ", _ANSWERS, [])
-    lines = [*([Text(visible(approval.text), "italic")] if approval.text else []), *details(approval)]
+    lines = details(approval)
+    if approval.text:
+        lines.insert(0, Text(visible(approval.text), "italic"))
     hidden = [] if approval.command else lines[_PREVIEW_LINES:]  # a command is always shown whole
     more = [Text(f"… {counted(len(hidden), 'more line')}: [v]iew shows them", "yellow")] if hidden else []
     _card(one_line(approval.name), lines[: len(lines) - len(hidden)] + more)
@@ -61,7 +65,7 @@ def _answer_question(approval: Approval) -> Verdict:
 
 
 def _card(title: str, lines: list[Text]) -> None:
-    """Every row has the bar before it, so what is inside cannot pass for the question."""
+    """Print a framed block. Every row has the bar before it, so what is inside cannot pass for the question."""
     err.print(Text.assemble(("\n┌ ", "yellow"), (title, "bold")), soft_wrap=True)
     rows = (row for line in lines for row in line.wrap(err, err.width - 2, overflow="fold"))
     for row in rows:

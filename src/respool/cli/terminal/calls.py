@@ -54,7 +54,7 @@ def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
 
 
 def _changed_files(arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    """Codex gives a list of files."""
+    """The files that a call changes, as Codex lists them."""
     files = arguments.get("changes")
     is_list = isinstance(files, list) and all(
         isinstance(file, dict) and isinstance(file.get("path"), str) and isinstance(file.get("diff"), str)
@@ -64,7 +64,7 @@ def _changed_files(arguments: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _file_change(file: dict[str, Any]) -> list[Text]:
-    """The `diff` of a file that comes or goes is its content."""
+    """One file's heading and patch. The `diff` of a file that comes or goes is its content."""
     kind = file["kind"] if isinstance(file.get("kind"), dict) else {}
     sign = {"add": "+", "delete": "-"}.get(str(kind.get("type")), "")
     heading = f"{kind.get('type', 'change')} {file['path']}"

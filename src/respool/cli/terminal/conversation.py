@@ -31,6 +31,8 @@ class WayBack:
 
 
 class Conversation:
+    """A chat in progress: its session, its draft and what /redo can bring back."""
+
     def __init__(self, target: Target, client: Client, session: Session, *, is_new: bool) -> None:
         self.target = target
         self.client = client
@@ -39,21 +41,15 @@ class Conversation:
         self.is_over = False
         self.earlier_inputs: list[str] = []
         # For the rewinds since the last turn.
-        self.ways_back: list[WayBack] = []
+        self.redo_points: list[WayBack] = []
         self._is_new = is_new
 
     def introduce(self) -> None:
         session = self.session
-        facts = (
-            session.agent,
-            session.model,
-            short_path(session.workspace) if session.workspace else "no workspace",
-        )
+        folder = short_path(session.workspace) if session.workspace else "no workspace"
+        facts = one_line(" · ".join(filter(None, (session.agent, session.model, folder))))
         name = "Respool" if self._is_new else title_of(session)
-        out.print(
-            Text.assemble((name, "bold"), "  ", (one_line(" · ".join(filter(None, facts))), "cyan")),
-            soft_wrap=True,
-        )
+        out.print(Text.assemble((name, "bold"), "  ", (facts, "cyan")), soft_wrap=True)
         caution = "It writes and runs without asking. " if session.approval == "auto" else ""
         out.print(
             f"{caution}/help lists the commands. Ctrl-C stops the agent, and Ctrl-D leaves.", style="dim"
@@ -72,19 +68,22 @@ class Conversation:
             run = turn.send(text)
         finally:
             if turn.run_id:
-                self.draft, self.ways_back = "", []
+                self.draft = ""
+                self.redo_points = []
         self._conclude(turn, screen, run)
 
     def switch_to(self, session: Session, *, is_new: bool) -> None:
         self._discard_if_unused()
-        self.session, self._is_new, self.ways_back = session, is_new, []
+        self.session = session
+        self._is_new = is_new
+        self.redo_points = []
 
     def leave(self) -> None:
         if not self._discard_if_unused():
             say(f"To go on: respool chat --session {short_id(self.session.id)}{self.target.flags}", "dim")
 
     def _discard_if_unused(self) -> bool:
-        """So that `--continue` does not find an empty session."""
+        """Delete a new session that had no run, so that `--continue` does not find it."""
         is_unused = self._is_new and not self.client.list_runs(self.session.id, limit=1).data
         if is_unused:
             self.client.delete_session(self.session.id)
@@ -110,14 +109,16 @@ class Conversation:
             screen.transcript.note(why, "red" if run.status == "failed" else "yellow")
         if turn.signal == signal.SIGTERM:
             self.is_over = True
-        elif facts := [*self._changes(run if turn.used_tools else None), *self._meter()]:
+            return
+        changes = self._change_facts(run) if turn.used_tools else []
+        if facts := changes + self._usage_facts():
             screen.transcript.note(" · ".join(facts))
 
-    def _changes(self, run: Run | None) -> list[str]:
-        files = self.client.diff_run(run.id).data if run and self.session.workspace else []
+    def _change_facts(self, run: Run) -> list[str]:
+        files = self.client.diff_run(run.id).data if self.session.workspace else []
         return [f"{counted(len(files), 'file')} changed (/diff, /undo)"] if files else []
 
-    def _meter(self) -> list[str]:
+    def _usage_facts(self) -> list[str]:
         cost = self.client.get_usage(session=self.session.id).total.cost_usd
         spent = [f"{dollars(cost)} so far"] if cost else []
         try:

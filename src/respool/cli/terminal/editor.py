@@ -34,6 +34,8 @@ def _send(event: KeyPressEvent) -> None:
 
 
 class Editor:
+    """The chat's multi-line prompt, with history and completion of slash commands."""
+
     def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:
         self._draft = Document()
         own_keys = KeyBindings()
@@ -59,7 +61,7 @@ class Editor:
         return bool(self._draft.text) and self._session.default_buffer.document == self._draft
 
     def _start_command(self, event: KeyPressEvent) -> None:
-        """Otherwise a /redo would be added to the message that /undo has put back, and be sent with it."""
+        """Put the draft into the history, or a /redo would be added to the message that /undo has put back."""
         event.current_buffer.history.append_string(self._draft.text)
         event.current_buffer.text = ""
         event.current_buffer.insert_text("/")

@@ -1,4 +1,4 @@
-"""Tokens and money, for people. What is unknown is never shown as zero."""
+"""Formats tokens and money for people. What is unknown is never shown as zero."""
 
 from decimal import Decimal
 
@@ -14,7 +14,9 @@ _FIGURES = ("Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
 def dollars(amount: Decimal | None) -> str:
     if amount is None:
         return "unknown"
-    return "<$0.0001" if 0 < amount < Decimal("0.0001") else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
+    if 0 < amount < Decimal("0.0001"):
+        return "<$0.0001"
+    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
 
 
 def print_usage(usage: Usage, groupings: list[str]) -> None:

@@ -12,7 +12,7 @@ from respool.client.results import Checkpoint, Rewind
 from respool.client.routes.rewind import OnConflict, Scope
 from respool.errors import InvalidRequest
 
-WHAT: dict[Scope, str] = {
+SCOPE_LABELS: dict[Scope, str] = {
     "both": "the conversation and the files",
     "conversation": "the conversation",
     "files": "the files",
@@ -30,6 +30,8 @@ _ACTIONS = {"create": "green", "delete": "red", "restore": "yellow"}
 
 @dataclass(frozen=True, slots=True)
 class PastTurn:
+    """A turn that can be taken back, with the checkpoint before it."""
+
     run_id: str
     prompt: str
     before: Checkpoint
@@ -79,7 +81,7 @@ def print_plan(plan: Rewind, scope: Scope, turns: list[PastTurn]) -> None:
 
 
 def settle_conflicts(plan: Rewind) -> OnConflict | None:
-    """None if the user would rather not go on."""
+    """Ask what to do about the conflicts. None if the user would rather not go on."""
     answer = ask(
         f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: "
     )
@@ -93,4 +95,4 @@ def outcome(done: Rewind, scope: Scope) -> str:
     files = f"{counted(len(moved), 'file')} changed" + (f", {skipped} skipped" if skipped else "")
     if scope == "conversation" or not (moved or skipped):
         return "No file had to change." if scope == "files" else "Rewound the conversation."
-    return f"Rewound {WHAT[scope]}: {files}."
+    return f"Rewound {SCOPE_LABELS[scope]}: {files}."

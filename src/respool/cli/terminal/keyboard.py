@@ -16,7 +16,7 @@ _LOCAL_MODES = 3
 
 
 def ask(question: str) -> str:
-    """Raises EOFError or KeyboardInterrupt. What was typed before the question is no answer to it."""
+    """Read one answer, ignoring what was typed before the question. Raises EOFError or KeyboardInterrupt."""
     if sys.stdin.isatty():
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
     if not _has_editor():
@@ -51,7 +51,7 @@ class Messages:
 
 @contextmanager
 def unechoed() -> Iterator[None]:
-    """What is typed meanwhile waits for the next prompt, and does not garble the screen."""
+    """Turn echo off. What is typed meanwhile waits for the next prompt, and does not garble the screen."""
     if not (sys.stdin.isatty() and err.is_terminal and _is_in_foreground()):
         yield
         return

@@ -1,4 +1,4 @@
-"""Markdown, whole or as it arrives."""
+"""Renders Markdown, whole or as it arrives."""
 
 from typing import ClassVar
 
@@ -21,7 +21,7 @@ class _Heading(Heading):
 
 
 class _Code(CodeBlock):
-    """No box and no margin, so that it can be copied."""
+    """A code block with no box and no margin, so that it can be copied."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield highlighted(str(self.text).rstrip(), self.lexer_name)

@@ -1,4 +1,4 @@
-"""Changes to files."""
+"""Prints diffs: as coloured patches, or as counts of lines."""
 
 from rich.text import Text
 
@@ -18,7 +18,7 @@ def coloured(patch: str) -> Text:
 
 
 def tally(patch: str | None) -> Text:
-    """Such as `+3 -1`."""
+    """A patch's added and removed lines, such as `+3 -1`."""
     signs = [line[:1] for line in (patch or "").partition("\n@@")[2].split("\n")]
     counts = (Text(f"{sign}{signs.count(sign)}", _STYLES[sign]) for sign in "+-" if sign in signs)
     return Text(" ").join(counts)

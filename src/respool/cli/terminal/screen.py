@@ -21,7 +21,7 @@ _DRAWING_SHARE = 0.2
 
 
 class Screen:
-    """Without `shows_text` only the calls are shown: the answer is wanted elsewhere."""
+    """Draws a run live. Without `shows_text` only the calls are shown: the answer is wanted elsewhere."""
 
     def __init__(self, console: Console, *, shows_text: bool = True) -> None:
         self.transcript = Transcript(console)
@@ -71,10 +71,12 @@ class Screen:
 
     def _begin_message(self) -> None:
         self._printed = self._unsettled = self._thought = ""
-        self._tail, self._next_drawing = [], 0.0
+        self._tail = []
+        self._next_drawing = 0.0
 
     def _draw(self) -> None:
-        if (began := time.monotonic()) < self._next_drawing:
+        began = time.monotonic()
+        if began < self._next_drawing:
             return
         settled, rest = split_settled(self._unsettled)
         self._printed += self._unsettled[: len(self._unsettled) - len(rest)]
@@ -84,7 +86,7 @@ class Screen:
         self._next_drawing = began + (time.monotonic() - began) / _DRAWING_SHARE
 
     def _moving_part(self) -> RenderableType:
-        """Runs in the animation's thread."""
+        """The unfinished block and the status line. Runs in the animation's thread."""
         now = time.monotonic()
         line = Text.assemble(self._frame(now), " ", self._activity())
         hint = Text(f"  {now - self._began:.0f}s · Ctrl-C stops", "dim")
@@ -103,7 +105,6 @@ class Screen:
         if calls := list(self.transcript.open_calls.values()):
             return headline(calls[0])
         if thought := self._thought.strip().rpartition("\n")[2]:
-            return Text.assemble(
-                "Thinking ", (one_line(thought)[-max(self._console.width - 35, 10) :], "dim italic")
-            )
+            room = max(self._console.width - 35, 10)
+            return Text.assemble("Thinking ", (one_line(thought)[-room:], "dim italic"))
         return Text("Writing" if self._tail else "Working")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Literal
 
 from rich.text import Text
 
@@ -19,7 +20,7 @@ Ctrl-C stops the agent, and Ctrl-D leaves."""
 
 
 def is_command(line: str) -> bool:
-    """A message may begin with a path, such as /etc/hosts."""
+    """Whether `line` is a slash command, and not a message that begins with a path such as /etc/hosts."""
     return bool(re.match(r"/[A-Za-z]*(\s|$)", line))
 
 
@@ -40,12 +41,10 @@ def _has_own_commands(talk: Conversation) -> bool:
 
 
 def _diff(talk: Conversation, since: str) -> None:
-    client, session_id = talk.client, talk.session.id
-    print_patches(
-        last_changes(client, session_id)
-        if since.lower() == "last"
-        else changes_since(client, session_id, since)
-    )
+    if since.lower() == "last":
+        print_patches(last_changes(talk.client, talk.session.id))
+    else:
+        print_patches(changes_since(talk.client, talk.session.id, since))
 
 
 def _fork(talk: Conversation, agent: str) -> None:
@@ -56,15 +55,11 @@ def _fork(talk: Conversation, agent: str) -> None:
 
 def _new(talk: Conversation, _: str) -> None:
     old = talk.session
-    talk.switch_to(
-        talk.client.create_session(
-            agent=old.agent,
-            model=old.model,
-            workspace=old.workspace,
-            approval="auto" if old.approval == "auto" else "ask",
-        ),
-        is_new=True,
+    approval: Literal["ask", "auto"] = "auto" if old.approval == "auto" else "ask"
+    new = talk.client.create_session(
+        agent=old.agent, model=old.model, workspace=old.workspace, approval=approval
     )
+    talk.switch_to(new, is_new=True)
     say("This is a new session.")
 
 
@@ -77,11 +72,8 @@ def _compact(talk: Conversation, focus: str) -> None:
 def _model(talk: Conversation, name: str) -> None:
     if name:
         talk.session = talk.client.update_session(talk.session.id, model=name)
-    own = "the agent's own"
-    say(
-        f"The model is {'now ' if name else ''}{talk.session.model or own}."
-        + ("" if name else " /model NAME changes it.")
-    )
+    model = talk.session.model or "the agent's own"
+    say(f"The model is now {model}." if name else f"The model is {model}. /model NAME changes it.")
 
 
 def _usage(talk: Conversation, _: str) -> None:

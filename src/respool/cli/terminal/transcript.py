@@ -16,7 +16,7 @@ _MARKS = {"ok": ("✓", "green"), "error": ("✗", "red")}
 
 
 class Transcript:
-    """A call is printed with its result. `brief` cuts its lines to fit, and leaves out reasoning."""
+    """Prints entries, each call with its result. `brief` cuts a call's lines to fit, and leaves out reasoning."""
 
     def __init__(self, console: Console, *, brief: bool = True) -> None:
         self.console = console
@@ -40,18 +40,19 @@ class Transcript:
                 self._compaction(entry)
 
     def prose(self, markdown: str) -> None:
-        """Outside a terminal it stays Markdown."""
-        if markdown.strip():
-            is_styled = self.console.is_terminal
-            self.block(
-                rendered(self.console, markdown) if is_styled else [Text(visible(markdown.strip("\n")))]
-            )
+        """Print a model's text. Outside a terminal it stays Markdown."""
+        if not markdown.strip():
+            return
+        if self.console.is_terminal:
+            self.block(rendered(self.console, markdown))
+        else:
+            self.block([Text(visible(markdown.strip("\n")))])
 
     def note(self, text: str, style: str = "dim") -> None:
         self.block([Text(visible(text), style)])
 
     def block(self, lines: Iterable[Text], *, is_call: bool = False) -> None:
-        """A blank line comes before each block, except between calls."""
+        """Print lines, with a blank one before them except between calls."""
         gap = [] if is_call and self._was_call else [Text()]
         self._was_call = is_call
         self.console.print(Text("\n").join([*gap, *lines]), soft_wrap=True)

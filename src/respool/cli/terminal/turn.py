@@ -21,7 +21,7 @@ _MAX_OUTPUT_BYTES = 2**20
 
 
 class Turn:
-    """`signal` is the number of the one that stopped the run. A second one ends the wait for that."""
+    """Starts or joins a run and follows it. `signal` is the one that stopped it; a second ends the wait."""
 
     def __init__(self, client: Client, session: Session, screen: Screen, decide: Decide) -> None:
         self.signal: int | None = None
@@ -61,7 +61,7 @@ class Turn:
         return run
 
     def _show_until_needed(self, events: Iterator[Event]) -> bool:
-        """Returns whether the run's last event has come."""
+        """Show events until the run ends or needs an answer. Returns whether it has ended."""
         for event in events:
             self._writer_id = event.run_id or self._writer_id  # only a message's first delta names its run
             is_ours = self._writer_id == self.run_id
@@ -94,7 +94,7 @@ class Turn:
         return entry.model_copy(update={"text": "\n".join(lines)})
 
     def _answer_all(self, run: Run) -> bool:
-        """Returns whether the run can go on."""
+        """Answer the pending approvals. Returns whether the run can go on."""
         for approval in run.pending_approvals:
             if self.signal:
                 break
@@ -120,7 +120,7 @@ class Turn:
             self._screen.transcript.note("That was settled elsewhere in the meantime.", "yellow")
 
     def _on_signal(self, number: int, _: object = None) -> None:
-        """Raises nothing the first time, so that no event is lost half-shown."""
+        """Stop the run. Raises nothing the first time, so that no event is lost half-shown."""
         if self.signal:
             raise KeyboardInterrupt
         self.signal = number

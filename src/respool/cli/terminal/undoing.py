@@ -30,25 +30,25 @@ _SCOPES: dict[str, Scope] = {
 
 
 def undo(talk: Conversation, _: str) -> None:
-    if talk.ways_back and talk.ways_back[-1].made_by == "rewind":
+    if talk.redo_points and talk.redo_points[-1].made_by == "rewind":
         redo(talk, "")
     else:
         _take_back(talk, last_turns(talk.client, talk.session.id, 1), "undo")
 
 
 def redo(talk: Conversation, _: str) -> None:
-    if not talk.ways_back:
+    if not talk.redo_points:
         raise InvalidRequest("Nothing was taken back since the last turn.")
-    way = talk.ways_back[-1]
+    point = talk.redo_points[-1]
     say("Back to where you were before the last rewind:", "bold")
-    if _go(talk, way.checkpoint_id, way.scope, []):
-        talk.ways_back.pop()
+    if _confirm_and_rewind(talk, point.checkpoint_id, point.scope, []):
+        talk.redo_points.pop()
 
 
 def rewind(talk: Conversation, choice: str) -> None:
     if choice.startswith("chk_"):
-        if way := _go(talk, choice, "both", []):
-            talk.ways_back.append(WayBack(*way, "rewind"))
+        if point := _confirm_and_rewind(talk, choice, "both", []):
+            talk.redo_points.append(WayBack(*point, "rewind"))
         return
     turns = past_turns(talk.client, talk.session.id)
     if not turns:
@@ -57,7 +57,8 @@ def rewind(talk: Conversation, choice: str) -> None:
         raise InvalidRequest(
             f"Give a turn from 1 to {len(turns)}, or a checkpoint's id. /rewind alone lists the turns."
         )
-    if (index := int(choice) - 1 if choice else _pick_turn(turns)) is not None:
+    index = int(choice) - 1 if choice else _pick_turn(turns)
+    if index is not None:
         _take_back(talk, turns[index:], "rewind")
 
 
@@ -68,24 +69,24 @@ def _pick_turn(turns: list[PastTurn]) -> int | None:
 
 
 def _take_back(talk: Conversation, turns: list[PastTurn], command: Literal["undo", "rewind"]) -> None:
-    """The first turn's message is put back at the prompt, to be edited and sent again."""
+    """Rewind to before `turns`, and put the first one's message back at the prompt."""
     entries = read_turns(talk.client, talk.session.id, len(turns)).data
     message = next(
         (each.text for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
     )
-    if way := _go(talk, turns[0].before.id, "both", turns):
-        talk.ways_back.append(WayBack(*way, command))
-        talk.draft = "" if way[1] == "files" else message
+    if point := _confirm_and_rewind(talk, turns[0].before.id, "both", turns):
+        talk.redo_points.append(WayBack(*point, command))
+        talk.draft = "" if point[1] == "files" else message
         say("/redo brings it back.", "dim")
 
 
-def _go(
+def _confirm_and_rewind(
     talk: Conversation, checkpoint_id: str, scope: Scope, turns: list[PastTurn]
 ) -> tuple[str, Scope] | None:
-    """Returns the checkpoint and the scope that reverse it, unless the user declined."""
+    """Show the plan, ask, and rewind. Returns the checkpoint and the scope that reverse it, if the user agreed."""
     plan = talk.client.rewind(talk.session.id, checkpoint_id, scope=scope, dry_run=True)
     print_plan(plan, scope, turns)
-    if not (agreed := _agree(plan, scope)):
+    if not (agreed := _confirm_plan(plan, scope)):
         say("Nothing was changed.", "dim")
         return None
     scope, on_conflict = agreed
@@ -95,14 +96,10 @@ def _go(
     return done.undo_checkpoint_id, scope
 
 
-def _agree(plan: Rewind, scope: Scope) -> tuple[Scope, OnConflict] | None:
+def _confirm_plan(plan: Rewind, scope: Scope) -> tuple[Scope, OnConflict] | None:
     can_narrow = scope == "both" and (plan.files or plan.conflicts)
-    question = (
-        "Rewind? [y]es, only the [c]onversation, only the [f]iles, or [n]o: "
-        if can_narrow
-        else "Rewind? [y]es or [n]o: "
-    )
-    answer = ask(question).lower()
+    narrower = ", only the [c]onversation, only the [f]iles," if can_narrow else ""
+    answer = ask(f"Rewind? [y]es{narrower} or [n]o: ").lower()
     chosen = ({"y": scope, "yes": scope} | (_SCOPES if can_narrow else {})).get(answer)
     if chosen is None:
         return None

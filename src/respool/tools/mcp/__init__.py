@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class McpServers:
+    """The configured MCP servers, each connected when its tools are first wanted."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._servers: dict[str, McpServer] = {}

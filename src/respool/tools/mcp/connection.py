@@ -26,7 +26,7 @@ _CLOSING_SECONDS = 7
 
 
 class Connection:
-    """Takes over the tools and the problem of the `previous` one, and waits out its back-off."""
+    """One connection to an MCP server. It takes over the `previous` one's tools, problem and back-off."""
 
     def __init__(self, name: str, settings: Settings, previous: "Connection | None") -> None:
         self._name = name
@@ -54,7 +54,7 @@ class Connection:
             await asyncio.wait_for(self._settled.wait(), seconds)
 
     def lose(self, problem: str | None) -> None:
-        """The first reason is kept: later ones follow from it."""
+        """Mark it as lost. The first reason is kept: later ones follow from it."""
         if self.is_lost:
             return
         self.problem = problem and abridge(redacted(problem, self._settings.mcp[self._name]), 600)
@@ -62,7 +62,8 @@ class Connection:
             logger.warning("The MCP server %s is not available: %s", self._name, self.problem)
         if self.client and time.monotonic() - self._connected_at > _STEADY_SECONDS:
             self._pause = _FIRST_PAUSE
-        self.client, self._retry_at = None, time.monotonic() + self._pause
+        self.client = None
+        self._retry_at = time.monotonic() + self._pause
         self._lost.set()
         self._settled.set()
 
@@ -92,10 +93,12 @@ class Connection:
 
     def _client(self) -> Client:
         own = self._settings.mcp[self._name]
+        if own.url:
+            transport = over_http(own.url, own, self.lose)
+        else:
+            transport = over_stdio(own, child_environment(self._settings), self.lose)
         return Client(
-            over_http(own.url, own, self.lose)
-            if own.url
-            else over_stdio(own, child_environment(self._settings), self.lose),
+            transport,
             client_info=types.Implementation(name="respool", version=__version__),
             # A result that breaks its own schema is still the true outcome of the call.
             validate_tool_results=False,

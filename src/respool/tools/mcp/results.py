@@ -14,7 +14,7 @@ def parts_of(result: types.CallToolResult) -> tuple[str, list[Image]]:
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     images = [part for part in parts if isinstance(part, Image)]
-    if result.structured_content is not None and not _is_told(result.structured_content, texts):
+    if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return "\n".join(texts) or ("" if images else "(no output)"), images
 
@@ -35,13 +35,14 @@ def _part(block: types.ContentBlock) -> str | Image:
 
 def _binary(encoded: str, media_type: str) -> str | Image:
     with suppress(ValueError):
-        if (image := image_of(base64.b64decode(encoded), media_type)).pixels:
+        image = image_of(base64.b64decode(encoded), media_type)
+        if image.pixels:
             return image
     return f"[Content of type {media_type}, which cannot be shown]"
 
 
-def _is_told(structured: object, texts: list[str]) -> bool:
-    """Most servers send their structured result as text too, and it should cost tokens only once."""
+def _is_repeated(structured: object, texts: list[str]) -> bool:
+    """Whether the texts already hold the structured result, as with most servers. It should cost tokens once."""
     values = [_value(text) for text in texts]
     spellings: list[object] = [*values, *texts, values, texts]
     # The SDKs wrap a result that is not an object.

@@ -16,8 +16,9 @@ def secret(variable: str) -> str:
 
 
 def redacted(text: str, settings: McpServerSettings) -> str:
-    """Servers echo their keys in errors, and what they say is logged and stored."""
+    """`text` without the server's secrets. Servers echo their keys in errors, which are logged and stored."""
     for variable in sorted(settings.secret_variables):
-        if len(value := os.environ.get(variable, "").strip()) >= _SHORTEST_HIDDEN:
+        value = os.environ.get(variable, "").strip()
+        if len(value) >= _SHORTEST_HIDDEN:
             text = text.replace(value, f"[{variable}]")
     return text

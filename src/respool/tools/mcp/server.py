@@ -24,6 +24,8 @@ _PATIENCE_SECONDS = 5  # how long a run waits for a server that has failed befor
 
 @dataclass(frozen=True, slots=True)
 class McpTool:
+    """A tool that an MCP server offers."""
+
     name: str
     description: str
     parameters: JsonObject
@@ -41,6 +43,8 @@ class McpTool:
 
 
 class McpServer:
+    """Lists and calls one server's tools, and connects again after a loss."""
+
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self._settings = settings

@@ -27,7 +27,7 @@ Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObj
 async def over_stdio(
     settings: McpServerSettings, environment: Mapping[str, str], on_lost: Callable[[str], None]
 ) -> AsyncIterator[Streams]:
-    child = _Child(await _start(settings, environment))
+    child = _ServerProcess(await _start(settings, environment))
     to_client, from_child = anyio.create_memory_object_stream[SessionMessage | Exception]()
     to_child, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -60,7 +60,9 @@ async def _start(settings: McpServerSettings, environment: Mapping[str, str]) ->
         raise SetupError(f"it cannot be started: {error.filename}: {error.strerror}") from None
 
 
-class _Child:
+class _ServerProcess:
+    """The process of a server that speaks over pipes."""
+
     def __init__(self, tree: ProcessTree) -> None:
         self._tree = tree
         self._stderr = b""
@@ -91,7 +93,7 @@ class _Child:
         await asyncio.gather(self._keep_stderr(), self._end_with_command())
 
     async def end(self) -> None:
-        """The end of its input is a server's cue to leave in good order."""
+        """Close its input, which is a server's cue to leave in good order, and then end it."""
         self._tree.stdin.close()
         try:
             with suppress(TimeoutError):
@@ -104,6 +106,6 @@ class _Child:
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]
 
     async def _end_with_command(self) -> None:
-        """Its descendants could hold its output open after it has died."""
+        """End its descendants when it dies: they could hold its output open."""
         await self._tree.wait()
         await self._tree.end()

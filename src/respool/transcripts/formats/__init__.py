@@ -1,1 +1,1 @@
-"""One module for each format. `finding.py` lists them."""
+"""One module for each format. `discovery.py` lists them."""

@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
     kinds = ("user", "assistant", "queue-operation", "summary", "file-history-snapshot")
     return any(
         row.get("type") in kinds and row.keys() & {"sessionId", "leafUuid", "messageId", "parentUuid"}
-        for row in source.opening
+        for row in source.first_rows
     )
 
 
@@ -38,7 +38,7 @@ def read(source: Source) -> Iterator[Parcel]:
 
 @dataclass(slots=True)
 class _Reader:
-    """A step has a row for each of its blocks, and every one repeats its usage."""
+    """Reads one Claude Code file. A step has a row for each of its blocks, and every one repeats its usage."""
 
     transcript: Transcript
     _session: str = ""
@@ -53,23 +53,22 @@ class _Reader:
     _has_compacted: bool = False
 
     def read(self) -> None:
-        transcript, head = self.transcript, None
+        transcript = self.transcript
+        head = None
         for line, row in transcript.source.rows():
-            self._about(row)
+            self._update_header(row)
             if row.get("type") == "cost-state":
                 self._bill_the_rest(row)
             elif node := self._node(line, row):
                 self._entry(node, row)
-                if (
-                    row.get("type") in ("user", "assistant")
-                    and bool(row.get("isSidechain")) == self._is_child
-                ):
+                is_message = row.get("type") in ("user", "assistant")
+                if is_message and bool(row.get("isSidechain")) == self._is_child:
                     head = transcript.head
             if not as_text(row.get("type")).startswith((*_BOOKKEEPING, "user", "assistant", "cost-state")):
                 transcript.source.unknown(line, row.get("type"))
         transcript.head = head
 
-    def _about(self, row: JsonObject) -> None:
+    def _update_header(self, row: JsonObject) -> None:
         header = self.transcript.header
         header.title = next((name_of(row[name]) for name in _TITLES if row.get(name)), header.title)
         self._last_time = time_of(row.get("timestamp")) or self._last_time
@@ -80,7 +79,8 @@ class _Reader:
             header.archived = self._is_child
 
     def _node(self, line: int, row: JsonObject) -> Node | None:
-        if not (row_id := name_of(row.get("uuid"))) or "parentUuid" not in row:
+        row_id = name_of(row.get("uuid"))
+        if not row_id or "parentUuid" not in row:
             return None
         parent = name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
         return self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
@@ -88,7 +88,8 @@ class _Reader:
     def _entry(self, node: Node, row: JsonObject) -> None:
         at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
         if row.get("subtype") == "compact_boundary":
-            self._boundary, self._has_compacted = as_object(row.get("compactMetadata")), True
+            self._boundary = as_object(row.get("compactMetadata"))
+            self._has_compacted = True
         elif row.get("isCompactSummary"):
             self._compaction(node, at, row["uuid"], message.get("content"))
         elif row.get("type") == "assistant" and message.get("model") != "<synthetic>":
@@ -124,13 +125,14 @@ class _Reader:
     def _bill(self, step_id: str, at: int, row: JsonObject, message: JsonObject) -> None:
         usage = usage_of(as_object(message.get("usage")), *_OF_A_CALL)
         source = name_of(as_object(row.get("forkedFrom")).get("sessionId"))
-        model, made_in = name_of(message.get("model")) or "unknown", (self._session, source)
+        model = name_of(message.get("model")) or "unknown"
+        made_in = (self._session, source)
         self.transcript.bill(Call(step_id, at, model, usage, as_cost(row.get("costUSD")), made_in=made_in))
         if usage and not source:
             self._own_calls[step_id] = at, usage
 
     def _bill_the_rest(self, state: JsonObject) -> None:
-        """A compaction's call has no row. It shows only in a running total, beside the calls that have one."""
+        """Bill what a running total holds beyond the calls that have a row, such as a compaction's call."""
         totals = {name: as_object(each) for name, each in as_object(state.get("modelUsage")).items()}
         total = sum((usage_of(each, *_OF_A_TOTAL) or Usage() for each in totals.values()), Usage())
         since, at = time_of(state.get("startTime")), self._last_time

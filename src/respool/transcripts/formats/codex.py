@@ -32,7 +32,7 @@ _MAX_BASES = 200
 
 def recognises(source: Source) -> bool:
     return any(
-        row.get("type") in ("session_meta", "response_item") and "payload" in row for row in source.opening
+        row.get("type") in ("session_meta", "response_item") and "payload" in row for row in source.first_rows
     )
 
 
@@ -40,9 +40,8 @@ def read(source: Source) -> Iterator[Parcel]:
     meta = _meta_of(source)
     thread = name_of(meta.get("id")) or source.path.stem[-_UUID_LENGTH:]
     is_child = isinstance(meta.get("source"), dict) and "subagent" in meta["source"]
-    with Transcript(
-        source, Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
-    ) as transcript:
+    header = Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
+    with Transcript(source, header) as transcript:
         reader = _Reader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
         for base, end in reversed(list(_bases(source))):
             for _, row in base.rows():
@@ -56,7 +55,7 @@ def read(source: Source) -> Iterator[Parcel]:
 
 def _meta_of(source: Source) -> JsonObject:
     return next(
-        (as_object(row.get("payload")) for row in source.opening if row.get("type") == "session_meta"), {}
+        (as_object(row.get("payload")) for row in source.first_rows if row.get("type") == "session_meta"), {}
     )
 
 
@@ -66,13 +65,14 @@ def _bases(source: Source) -> Iterator[tuple[Source, int]]:
     while (base := as_object(_meta_of(current).get("history_base"))) and len(seen) <= _MAX_BASES:
         wanted = name_of(base.get("thread_id"))
         path = _rollouts(source.root).get(wanted)
-        if not (path and path not in seen and (earlier := source.neighbour(path))):
+        earlier = source.neighbour(path) if path and path not in seen else None
+        if not earlier:
             source.problem(
                 1, f"it goes on from the rollout {wanted}, which is not in the folder being imported"
             )
             return
         current, end = earlier, min(end, as_count(base.get("end_ordinal_exclusive")))
-        seen.add(path)
+        seen.add(earlier.path)
         yield current, end
 
 
@@ -83,6 +83,8 @@ def _rollouts(root: Path) -> dict[str, Path]:
 
 @dataclass(slots=True)
 class _Reader:
+    """Reads the rows of one Codex thread, in order."""
+
     transcript: Transcript
     thread: str
     is_fork: bool
@@ -113,9 +115,10 @@ class _Reader:
                 self.transcript.source.unknown(line, kind)
 
     def finish(self) -> None:
-        """Older versions have only events, which repeat a call's count."""
-        for call in () if self._has_records else self._counted.values():
-            self.transcript.bill(call)
+        """Bill the calls of an older version, which has only events that repeat a call's count."""
+        if not self._has_records:
+            for call in self._counted.values():
+                self.transcript.bill(call)
 
     def _item(self, line: int, at: int, item: JsonObject) -> None:
         transcript, kind = self.transcript, as_text(item.get("type"))
@@ -163,13 +166,10 @@ class _Reader:
             self.transcript.head = next(iter(self._before_inputs[-turns:]), self.transcript.head)
             del self._before_inputs[-turns:]
         elif is_billed and (usage := _usage(info.get("last_token_usage"))):
-            call_id, owner = (
-                str(_usage(info.get("total_token_usage")) or at),
-                "" if self.is_fork else self.thread,
-            )
-            self._counted.setdefault(
-                call_id, Call(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
-            )
+            call_id = str(_usage(info.get("total_token_usage")) or at)
+            owner = "" if self.is_fork else self.thread
+            call = Call(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
+            self._counted.setdefault(call_id, call)
 
 
 def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:
@@ -178,7 +178,8 @@ def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:
             return output_of(item.get("content"))
         case "reasoning":
             thoughts = as_objects(item.get("summary")) or as_objects(item.get("content"))
-            return tuple(Reasoning(text) for each in thoughts if (text := as_text(each.get("text"))))
+            texts = (as_text(each.get("text")) for each in thoughts)
+            return tuple(Reasoning(text) for text in texts if text)
         case "function_call":
             return (call_of(item.get("call_id"), item.get("name"), item.get("arguments")),)
         case "custom_tool_call":
@@ -189,6 +190,6 @@ def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:
 
 
 def _usage(counts: object) -> Usage | None:
-    """Its input includes what was cached."""
+    """Our usage from Codex's counts, whose input includes what was cached."""
     usage = usage_of(as_object(counts), *_COUNTS)
     return usage and replace(usage, input=max(usage.input - usage.cache_read - usage.cache_write, 0))

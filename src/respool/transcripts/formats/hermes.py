@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from respool import safe_json
 from respool.history.parts import Reasoning
@@ -35,7 +35,8 @@ def read(source: Source) -> Iterator[Parcel]:
         for chain in _chains(list(database.rows("SELECT * FROM sessions ORDER BY started_at"))):
             first, last = chain[0], chain[-1]
             header = Header("hermes", name_of(first["id"]), time_of(first.get("started_at")))
-            header.title, header.archived = name_of(last.get("title")) or None, bool(last.get("archived"))
+            header.title = name_of(last.get("title")) or None
+            header.archived = bool(last.get("archived"))
             with Transcript(source, header) as transcript:
                 sql = "SELECT * FROM messages WHERE session_id = ? ORDER BY id"
                 _enter(transcript, [row for session in chain for row in database.rows(sql, session["id"])])
@@ -45,13 +46,11 @@ def read(source: Source) -> Iterator[Parcel]:
 
 
 def _chains(sessions: list[JsonObject]) -> list[list[JsonObject]]:
-    """A compaction may end a session and go on in a child. Such a chain is one session here."""
+    """Group the sessions that are one here: a compaction may end a session and go on in a child."""
     chains: dict[object, list[JsonObject]] = {}
     for session in sessions:
-        parent, config = (
-            session.get("parent_session_id"),
-            parse_object(as_text(session.get("model_config"))) or {},
-        )
+        parent = session.get("parent_session_id")
+        config = parse_object(as_text(session.get("model_config"))) or {}
         is_own = session.get("source") == "tool" or config.keys() & {"_branched_from", "_delegate_from"}
         goes_on = parent in chains and chains[parent][-1].get("end_reason") == "compression" and not is_own
         chains[session["id"]] = [*(chains.pop(parent) if goes_on else []), session]
@@ -66,21 +65,26 @@ def _enter(transcript: Transcript, rows: list[JsonObject]) -> None:
         if node := transcript.row(as_count(row["id"]), name_of(row["id"]), parent):
             node.first_kept = first_kept
             _entry(transcript, node, row)
-        live, was_rewound = live if is_rewound else transcript.head, is_rewound
+        if not is_rewound:
+            live = transcript.head
+        was_rewound = is_rewound
     transcript.head = live
 
 
 def _without_copies(rows: list[JsonObject]) -> list[tuple[JsonObject, str | None]]:
-    """A compaction stores the opening messages again before its summary, and the latest ones behind it."""
+    """Drop the rows that a compaction stores again: the opening ones before its summary, the latest behind it."""
     kept: list[tuple[JsonObject, str | None]] = []
     index = 0
     while index < len(rows):
-        row, first_kept, index = rows[index], None, index + 1
+        row = rows[index]
+        first_kept = None
+        index += 1
         if as_text(row.get("content")).startswith(_SUMMARY):
             earlier = [each for each, _ in kept]
             del kept[len(kept) - _overlap(earlier, earlier[: len(earlier) // 2]) :]
             if count := _overlap(earlier[: len(kept)], rows[index : index + _MOST_KEPT]):
-                first_kept, index = name_of(kept[-count][0]["id"]), index + count
+                first_kept = name_of(kept[-count][0]["id"])
+                index += count
         kept.append((row, first_kept))
     return kept
 
@@ -108,9 +112,8 @@ def _entry(transcript: Transcript, node: Node, row: JsonObject) -> None:
                 for each in as_objects(_json(row.get("tool_calls")))
                 for called in [as_object(each.get("function")) or each]
             ]
-            transcript.step(
-                node, at, (*([Reasoning(thought)] if thought else []), *output_of(content), *calls)
-            )
+            reasoning = [Reasoning(thought)] if thought else []
+            transcript.step(node, at, (*reasoning, *output_of(content), *calls))
         case "tool":
             transcript.result(node, at, name_of(row.get("tool_call_id")), input_of(content), False)
         case role if role != "session_meta":
@@ -128,7 +131,7 @@ def _json(text: Any) -> Any:
 
 
 def _totals(database: Foreign, chain: list[JsonObject], at: int) -> Iterator[Call]:
-    """One for each model where Hermes has that, and otherwise one for the session."""
+    """The usage totals: one for each model where Hermes has that, and otherwise one for the session."""
     by_model: defaultdict[str, list[JsonObject]] = defaultdict(list)
     for session in chain:
         rows = database.rows_if_any("session_model_usage", "session_id = ?", session["id"])
@@ -142,6 +145,5 @@ def _totals(database: Foreign, chain: list[JsonObject], at: int) -> Iterator[Cal
         cost = sum(filter(None, costs), Decimal()) or None
         calls = sum(as_count(row.get("api_call_count")) for row in parts) or None
         if usage != Usage():
-            yield Call(
-                model, at, model, usage, cost, calls=calls, total="model" if len(by_model) > 1 else "session"
-            )
+            total: Literal["model", "session"] = "model" if len(by_model) > 1 else "session"
+            yield Call(model, at, model, usage, cost, calls=calls, total=total)

@@ -43,7 +43,8 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Parcel]:
     if source.path.name.lower() == INDEX:
         return _without_transcripts(source)
-    index, is_archive = source.path.with_name(INDEX), bool(_ARCHIVE.fullmatch(source.path.name))
+    index = source.path.with_name(INDEX)
+    is_archive = bool(_ARCHIVE.fullmatch(source.path.name))
     known = _index_by_file(index, index.stat().st_mtime_ns) if is_file_in(index, source.root) else {}
     key, entry = known.get(source.path.name, (None, {}))
     return transcript_of(source, source.rows(), key, entry, is_archive=is_archive)
@@ -52,7 +53,7 @@ def read(source: Source) -> Iterator[Parcel]:
 def transcript_of(
     source: Source, rows: Rows, key: str | None, entry: JsonObject, *, is_archive: bool, is_fork: bool = False
 ) -> Iterator[Parcel]:
-    """`entry` is what the index holds under `key`."""
+    """Read one transcript's rows. `entry` is what the index holds under `key`."""
     with Transcript(source, _header(key, entry, is_archive)) as transcript:
         pi.Reader(transcript, is_fork, _compactions(entry)).read(rows)
         if title := _label(entry):
@@ -74,15 +75,13 @@ def _compactions(entry: JsonObject) -> dict[str, tuple[Trigger, int]]:
     for checkpoint in as_objects(entry.get("compactionCheckpoints")):
         after = as_object(checkpoint.get("postCompaction"))
         trigger = _TRIGGERS.get(as_text(checkpoint.get("reason")), "threshold")
-        found[name_of(after.get("entryId") or after.get("leafId"))] = (
-            trigger,
-            as_count(checkpoint.get("tokensAfter")),
-        )
+        entry_id = name_of(after.get("entryId") or after.get("leafId"))
+        found[entry_id] = trigger, as_count(checkpoint.get("tokensAfter"))
     return found
 
 
 def _file_names(entry: JsonObject) -> list[str]:
-    """Only the name of `sessionFile` is used: its folder may be anywhere."""
+    """The names that a session's transcript may have. The folder of `sessionFile` is ignored: it may be anywhere."""
     named = re.split(r"[/\\]", as_text(entry.get("sessionFile")))[-1]
     return [name for name in (named, f"{name_of(entry.get('sessionId'))}.jsonl") if name]
 
@@ -99,19 +98,17 @@ def _index_by_file(index: Path, changed_at: int) -> dict[str, tuple[str | None, 
 
 
 def _without_transcripts(source: Source) -> Iterator[Parcel]:
-    """Of a session whose transcript is gone, the index still has the totals."""
+    """The sessions whose transcript is gone, with the totals that the index still has."""
     present = {re.split(r"\.jsonl|-topic-", path.name)[0] for path in source.path.parent.iterdir()}
     for key, value in source.document().items():
         entry = as_object(value)
-        if not entry.get("sessionId") or any(
-            name.removesuffix(".jsonl") in present for name in _file_names(entry)
-        ):
+        is_present = any(name.removesuffix(".jsonl") in present for name in _file_names(entry))
+        if is_present or not entry.get("sessionId"):
             continue
         source.problem(None, f"the transcript of {name_of(key)} is not in this folder")
         if usage := usage_of(entry, "inputTokens", "cacheRead", "cacheWrite", "outputTokens"):
             at, model = time_of(entry.get("updatedAt")), name_of(entry.get("model")) or "unknown"
             header = replace(_header(key, entry), id=name_of(entry["sessionId"]), title=_label(entry))
-            total = Call(
-                "", at, model, usage, as_cost(entry.get("estimatedCostUsd")), calls=None, total="session"
-            )
+            cost = as_cost(entry.get("estimatedCostUsd"))
+            total = Call("", at, model, usage, cost, calls=None, total="session")
             yield Parcel(replace(header, created_at=at, updated_at=at), (), [total])

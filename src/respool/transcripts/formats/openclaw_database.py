@@ -43,9 +43,8 @@ def read(source: Source) -> Iterator[Parcel]:
 
 def _entry_of(node: JsonObject) -> JsonObject:
     flags = {"pinnedAt": node.get("pinned_at"), "archivedAt": node.get("archived_at")}
-    return (parse_object(as_text(node.get("entry_json"))) or {}) | {
-        name: at for name, at in flags.items() if at
-    }
+    entry = parse_object(as_text(node.get("entry_json"))) or {}
+    return entry | {name: at for name, at in flags.items() if at}
 
 
 def _events(source: Source, database: Foreign, session: str) -> Rows:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from respool.history.entries import Stop
 from respool.history.parts import InputPart, OutputPart, Reasoning, Text
-from respool.history.usage import Usage
+from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.transcripts import databases
 from respool.transcripts.databases import Foreign
@@ -64,13 +64,11 @@ def _messages(source: Source, database: Foreign, session: str) -> Iterator[Messa
 def _session(
     source: Source, info: JsonObject, messages: Iterable[Message], reported: Iterable[JsonObject]
 ) -> Iterator[Parcel]:
-    """`reported` is every state that a message has had. Only there do the calls of reverted turns survive."""
+    """Read one session. `reported` is every state that a message has had, with the calls of reverted turns."""
     times = as_object(info.get("time"))
     header = Header("opencode", name_of(info.get("id")), time_of(times.get("created")))
-    header.title, header.archived = (
-        name_of(info.get("title")) or None,
-        bool(times.get("archived") or info.get("parentID")),
-    )
+    header.title = name_of(info.get("title")) or None
+    header.archived = bool(times.get("archived") or info.get("parentID"))
     with Transcript(source, header) as transcript:
         asked: JsonObject = {}
         for number, (message, parts) in enumerate(messages, start=1):
@@ -88,13 +86,15 @@ def _session(
 def _entry(
     transcript: Transcript, node: Node, message: JsonObject, parts: list[JsonObject], asked: JsonObject
 ) -> None:
-    """`asked` is the last request for a compaction."""
+    """Enter one message. `asked` is the last request for a compaction."""
     at = time_of(as_object(message.get("time")).get("created"))
     if message.get("role") == "user":
         transcript.user(node, at, tuple(filter(None, map(_input_part, parts))))
     elif message.get("summary") is not True:
         error = as_object(message.get("error")).get("name")
-        stop = Stop.STOPPED if error == "MessageAbortedError" else Stop.FAILED if error else Stop.DONE
+        stop = Stop.FAILED if error else Stop.DONE
+        if error == "MessageAbortedError":
+            stop = Stop.STOPPED
         transcript.step(node, at, tuple(filter(None, map(_output_part, parts))), stop)
         _results(transcript, node, at, parts)
     elif not message.get("error"):
@@ -123,26 +123,23 @@ def _output_part(part: JsonObject) -> OutputPart | None:
     if part.get("type") == "tool":
         return call_of(part.get("callID"), part.get("tool"), as_object(part.get("state")).get("input"))
     text = as_text(part.get("text"))
-    return (Reasoning if part.get("type") == "reasoning" else Text)(text) if text else None
+    if not text:
+        return None
+    return Reasoning(text) if part.get("type") == "reasoning" else Text(text)
 
 
 def _bill(transcript: Transcript, session: JsonObject, message: JsonObject) -> None:
-    """A fork's copy of a message has a new id and the old time, which lies before the fork's own."""
+    """Bill a message's call. A fork's copy has a new id and the old time, which lies before the fork's own."""
     tokens, at = as_object(message.get("tokens")), time_of(as_object(message.get("time")).get("created"))
     cache, reasoning = as_object(tokens.get("cache")), as_count(tokens.get("reasoning"))
     read = as_count(tokens.get("input")), as_count(cache.get("read")), as_count(cache.get("write"))
     usage = Usage(*read, as_count(tokens.get("output")) + reasoning, reasoning)
-    if usage != Usage():
-        header = transcript.header
-        transcript.bill(
-            Call(
-                f"{at} {usage}",
-                at,
-                name_of(f"{message.get('providerID')}/{message.get('modelID')}"),
-                usage,
-                as_cost(message.get("cost")),
-                "summary" if message.get("summary") is True else "turn",
-                owner="" if at < header.created_at else header.id,
-                made_in=(header.id, name_of(session.get("parentID"))),
-            )
-        )
+    if usage == Usage():
+        return
+    header = transcript.header
+    model = name_of(f"{message.get('providerID')}/{message.get('modelID')}")
+    cost = as_cost(message.get("cost"))
+    purpose: Purpose = "summary" if message.get("summary") is True else "turn"
+    owner = "" if at < header.created_at else header.id
+    made_in = (header.id, name_of(session.get("parentID")))
+    transcript.bill(Call(f"{at} {usage}", at, model, usage, cost, purpose, owner=owner, made_in=made_in))

@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
     return any(
         (row.get("type") == "session" and "id" in row)
         or (row.get("type") == "message" and as_object(row.get("message")).get("role") in _ROLES)
-        for row in source.opening
+        for row in source.first_rows
     )
 
 
@@ -36,7 +36,7 @@ def read(source: Source) -> Iterator[Parcel]:
 
 @dataclass(slots=True)
 class Reader:
-    """`compactions` holds what OpenClaw knows of each besides: its trigger and its tokens afterwards, by id."""
+    """Reads Pi's rows. `compactions` holds what OpenClaw knows of each: its trigger and its tokens after, by id."""
 
     transcript: Transcript
     is_fork: bool = False
@@ -47,14 +47,15 @@ class Reader:
     _at_once: Counter[int] = field(default_factory=Counter)
 
     def read(self, rows: Rows) -> None:
-        transcript, last = self.transcript, None
+        transcript = self.transcript
+        last = None
         for index, (line, row) in enumerate(rows):
             if row.get("type") == "session":
                 self._header(row)
                 continue
             # The first version has no tree, and names rows by their number.
             row_id = name_of(row.get("id")) or str(index)
-            parent = name_of(row.get("parentId")) or None if "parentId" in row else last
+            parent = (name_of(row["parentId"]) or None) if "parentId" in row else last
             # After a reset, OpenClaw may begin another transcript under the same id.
             transcript.header.id = transcript.header.id or name_of(f"{self.session} {row.get('timestamp')}")
             if node := transcript.row(line, row_id, parent):
@@ -65,7 +66,8 @@ class Reader:
         self.session = name_of(row.get("id"))
         self.transcript.header.created_at = time_of(row.get("timestamp"))
         if parent := as_text(row.get("parentSession") or row.get("branchedFrom")):
-            self.is_fork, self._parent_session = True, PurePath(parent).stem.rpartition("_")[2]
+            self.is_fork = True
+            self._parent_session = PurePath(parent).stem.rpartition("_")[2]
 
     def _entry(self, node: Node, row_id: str, row: JsonObject) -> None:
         transcript, message = self.transcript, as_object(row.get("message"))
@@ -75,9 +77,8 @@ class Reader:
                 self._message(node, at, message)
             case "compaction" | "reset":
                 node.first_kept = name_of(row.get("firstKeptEntryId") or row.get("firstKeptEntryIndex"))
-                trigger, after = self.compactions.get(
-                    row_id, ("manual" if kind == "reset" else "threshold", 0)
-                )
+                usual: Trigger = "manual" if kind == "reset" else "threshold"
+                trigger, after = self.compactions.get(row_id, (usual, 0))
                 tokens = as_count(row.get("tokensBefore")), after
                 transcript.compaction(node, at, as_text(row.get("summary")), trigger, tokens)
             case "branch_summary" | "custom_message":
@@ -99,18 +100,16 @@ class Reader:
             case "user":
                 transcript.user(node, at, input_of(content))
             case "assistant":
-                transcript.step(
-                    node, at, output_of(content), _STOPS.get(as_text(message.get("stopReason")), Stop.DONE)
-                )
+                stop = _STOPS.get(as_text(message.get("stopReason")), Stop.DONE)
+                transcript.step(node, at, output_of(content), stop)
                 self._model = name_of(message.get("model")) or self._model
             case "toolResult":
                 call_id = name_of(message.get("toolCallId"))
                 transcript.result(node, at, call_id, input_of(content), bool(message.get("isError")))
             case "bashExecution":
                 ran = f"$ {as_text(message.get('command'))}\n{as_text(message.get('output'))}"
-                transcript.user(
-                    node, at, () if message.get("excludeFromContext") else (Text(ran),), is_note=True
-                )
+                if not message.get("excludeFromContext"):
+                    transcript.user(node, at, (Text(ran),), is_note=True)
             case "custom" | "hookMessage":
                 transcript.user(node, at, input_of(content), is_note=True)
             case _ if role != "system":
@@ -126,15 +125,10 @@ class Reader:
         is_copy = self.is_fork and at <= self.transcript.header.created_at
         # Pi gives an old file's rows ids when it opens that, so a call goes by its time and its place in that instant.
         self._at_once[at] += 1
+        call_id = f"{at} {counts} {self._at_once[at]}"
+        cost = as_cost(as_object(usage.get("cost")).get("total"))
+        owner = "" if self.is_fork else self.session
+        made_in = (self.session, self._parent_session) if is_copy else (self.session,)
         self.transcript.bill(
-            Call(
-                f"{at} {counts} {self._at_once[at]}",
-                at,
-                self._model,
-                counts,
-                as_cost(as_object(usage.get("cost")).get("total")),
-                purpose,
-                owner="" if self.is_fork else self.session,
-                made_in=(self.session, self._parent_session) if is_copy else (self.session,),
-            )
+            Call(call_id, at, self._model, counts, cost, purpose, owner=owner, made_in=made_in)
         )

@@ -14,11 +14,11 @@ _TYPES: dict[type, str] = {Header: "respool.session", Turn: "turn", Call: "call"
 
 
 def recognises(source: Source) -> bool:
-    return any(row.get("type") == _TYPES[Header] for row in source.opening[:1])
+    return any(row.get("type") == _TYPES[Header] for row in source.first_rows[:1])
 
 
 def read(source: Source) -> Iterator[Parcel]:
-    if (version := as_count(source.opening[0].get("format"))) > FORMAT:
+    if (version := as_count(source.first_rows[0].get("format"))) > FORMAT:
         raise Unreadable(f"it is in format {version}, and this Respool reads up to {FORMAT}. Upgrade Respool")
     headers = list(_records(source, Header))
     if len(headers) != 1:
@@ -28,7 +28,7 @@ def read(source: Source) -> Iterator[Parcel]:
 
 
 def _whole_turns(source: Source) -> Iterator[Turn]:
-    """Entries refer to earlier ones by number, so what follows a lost turn cannot stand without it."""
+    """The turns that can stand. Entries refer to earlier ones by number, so what follows a lost turn cannot."""
     seen: set[int] = set()
     for turn in _records(source, Turn):
         own = {entry.id for entry in turn.entries}
@@ -40,8 +40,9 @@ def _whole_turns(source: Source) -> Iterator[Turn]:
 
 
 def _records(source: Source, kind: type[T]) -> Iterator[T]:
-    """Each kind takes a pass over the file, and the header's pass reports the broken lines."""
-    for line, row in (source if kind is Header else Source(source.path, source.root)).rows():
+    """The records of one kind, in a pass over the file. Only the header's pass reports the broken lines."""
+    reader = source if kind is Header else Source(source.path, source.root)
+    for line, row in reader.rows():
         if kind is Header and row.get("type") not in _TYPES.values():
             source.unknown(line, row.get("type"))
         if row.get("type") == _TYPES[kind]:
