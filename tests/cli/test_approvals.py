@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from respool.cli.terminal.calls import details
+from respool.cli.terminal.tool_calls import details
 from respool.client.results import Approval
 
 ADDED = {"path": "a", "kind": {"type": "add"}, "diff": "one\n"}

@@ -39,7 +39,7 @@ _SECTIONS = {
         "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
         "doctor": ("maintenance:doctor", "Check the data for damage, and the installed agents."),
         "keys": ("keys:keys", "Create, list, change or revoke API keys."),
-        "migrate": ("migrate:migrate", "Move the data from SQLite to PostgreSQL."),
+        "migrate": ("maintenance:migrate", "Move the data from SQLite to PostgreSQL."),
     },
 }
 _COMMANDS = {name: command for section in _SECTIONS.values() for name, command in section.items()}

@@ -7,15 +7,15 @@ from functools import partial
 
 import click
 
-from respool.cli.opening import Opening, opening_options
 from respool.cli.options import examples, targeted
 from respool.cli.output import busy, err, say
-from respool.cli.target import Target
+from respool.cli.session_choice import SessionChoice, choice_options
+from respool.cli.target import ServerTarget
 from respool.cli.terminal import slash
 from respool.cli.terminal.conversation import Conversation
-from respool.cli.terminal.keyboard import Messages, can_ask, pick
+from respool.cli.terminal.follower import is_embedded
+from respool.cli.terminal.keyboard import ChatPrompt, can_ask, pick
 from respool.cli.terminal.transcript import PROMPT
-from respool.cli.terminal.turn import is_embedded
 from respool.client import ApiError, Client
 from respool.errors import RespoolError
 
@@ -25,9 +25,9 @@ from respool.errors import RespoolError
         "chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"
     )
 )
-@opening_options
+@choice_options
 @targeted
-def chat(target: Target, choice: Opening) -> None:
+def chat(target: ServerTarget, choice: SessionChoice) -> None:
     """Talk to an agent in this folder. No server needs to be running.
 
     Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
@@ -56,7 +56,7 @@ def _require_ready(client: Client, name: str | None) -> None:
             raise RespoolError(agent.advice or f"{agent.title} is not ready.")
 
 
-def _offer_agents(talk: Conversation, choice: Opening) -> None:
+def _offer_agents(talk: Conversation, choice: SessionChoice) -> None:
     """With no model configured, offer the installed agents: they are a better start than the embedded model."""
     with busy("Looking for agents"):
         builtin, *others = talk.client.list_agents().data
@@ -74,7 +74,7 @@ def _offer_agents(talk: Conversation, choice: Opening) -> None:
 
 
 def _converse(talk: Conversation) -> None:
-    messages = Messages(PROMPT, slash.DESCRIPTIONS, talk.earlier_inputs)
+    messages = ChatPrompt(PROMPT, slash.DESCRIPTIONS, talk.earlier_inputs)
     while not talk.is_over:
         draft, talk.draft = talk.draft, ""
         err.print()

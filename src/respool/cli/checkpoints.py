@@ -4,10 +4,10 @@ import click
 from rich.table import Column
 from rich.text import Text
 
-from respool.cli.naming import find_session, session_argument
+from respool.cli.lookup import find_session, session_argument
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, print_json, print_result, print_table, say, table, when
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client.results import Checkpoint
 
 
@@ -19,7 +19,9 @@ from respool.client.results import Checkpoint
 @click.option("--inherited", is_flag=True, help="Also those of the history that it was forked with.")
 @json_option
 @targeted
-def checkpoints(target: Target, name: str | None, label: str | None, inherited: bool, as_json: bool) -> None:
+def checkpoints(
+    target: ServerTarget, name: str | None, label: str | None, inherited: bool, as_json: bool
+) -> None:
     """List the points that a session can go back to, oldest first. By default, the latest session in this folder."""
     if label is not None:
         _save(target, name, label, as_json)
@@ -40,7 +42,7 @@ def checkpoints(target: Target, name: str | None, label: str | None, inherited: 
         say(f"These are the latest {len(page.data):,}.", "dim")
 
 
-def _save(target: Target, name: str | None, label: str, as_json: bool) -> None:
+def _save(target: ServerTarget, name: str | None, label: str, as_json: bool) -> None:
     with target.connect() as client:
         session = find_session(client, name)
         target.admit(client, session)

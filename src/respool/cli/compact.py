@@ -2,11 +2,11 @@
 
 import click
 
-from respool.cli.naming import find_session, session_argument, short_id
+from respool.cli.lookup import find_session, session_argument, short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import busy, print_json, say, write
-from respool.cli.target import Target
-from respool.cli.terminal.figures import describe_compaction
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.usage import describe_compaction
 
 
 @click.command(epilog=examples("compact --dry-run", "compact ses_3f9a --focus 'the database schema'"))
@@ -17,7 +17,7 @@ from respool.cli.terminal.figures import describe_compaction
 @json_option
 @targeted
 def compact(
-    target: Target, name: str | None, focus: str | None, rotate: bool, dry_run: bool, as_json: bool
+    target: ServerTarget, name: str | None, focus: str | None, rotate: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Merge a session's older turns into a summary, so that its context is smaller. No history is lost."""
     with target.connect() as client:

@@ -2,13 +2,13 @@
 
 import click
 
-from respool.cli.naming import find_session, point_arguments, split_point
+from respool.cli.lookup import find_session, point_arguments, split_point
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import out, print_json, say
 from respool.cli.sanitize import visible
-from respool.cli.target import Target
-from respool.cli.terminal.going_back import past_turns
-from respool.cli.terminal.patches import print_patches, print_tallies, remark_on
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.patches import print_caveats, print_patches, print_tallies
+from respool.cli.terminal.rewind_plan import past_turns
 from respool.client import Client
 from respool.client.results import Diff
 from respool.errors import InvalidRequest
@@ -25,7 +25,7 @@ from respool.errors import InvalidRequest
 @json_option
 @targeted
 def diff(
-    target: Target,
+    target: ServerTarget,
     name: str | None,
     checkpoint_id: str | None,
     to: str | None,
@@ -74,4 +74,4 @@ def _write_patch(changes: Diff, raw: bool) -> None:
             "Control characters are shown as symbols, so this patch will not apply. Pass --raw to keep them.",
             "yellow",
         )
-    remark_on(changes)
+    print_caveats(changes)

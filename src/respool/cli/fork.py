@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from respool.cli.naming import find_session, point_arguments, short_id, split_point
+from respool.cli.lookup import find_session, point_arguments, short_id, split_point
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import print_json, say, write
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client import ApiError, Client
 from respool.errors import InvalidRequest
 
@@ -29,7 +29,7 @@ from respool.errors import InvalidRequest
 @json_option
 @targeted
 def fork(
-    target: Target,
+    target: ServerTarget,
     name: str | None,
     checkpoint_id: str | None,
     workspace: Path | None,
@@ -54,7 +54,7 @@ def fork(
 
 
 @contextmanager
-def _new_workspace(target: Target, client: Client, folder: Path | None) -> Iterator[Path | None]:
+def _new_workspace(target: ServerTarget, client: Client, folder: Path | None) -> Iterator[Path | None]:
     """Make and grant the fork's folder. One that was made in vain is removed."""
     if folder is None or target.url:
         yield folder

@@ -17,7 +17,7 @@ from respool.cli.output import (
     when,
     write,
 )
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client.calls import api
 
 _NO_LIMIT = "none"
@@ -51,7 +51,7 @@ def keys() -> None:
 @keys.command("list")
 @json_option
 @targeted
-def list_(target: Target, as_json: bool) -> None:
+def list_(target: ServerTarget, as_json: bool) -> None:
     """List the keys, with what each has spent."""
     with target.connect() as client:
         found = client.request("GET", api("keys"))
@@ -72,7 +72,7 @@ def list_(target: Target, as_json: bool) -> None:
 @_grant_options
 @json_option
 @targeted
-def create(target: Target, name: str, as_json: bool, **granted: Any) -> None:
+def create(target: ServerTarget, name: str, as_json: bool, **granted: Any) -> None:
     """Make a key, and print its secret. Only a hash of that is stored."""
     with target.connect() as client:
         key = client.request("POST", api("keys"), json={"name": name} | _body(target, granted))
@@ -88,7 +88,7 @@ def create(target: Target, name: str, as_json: bool, **granted: Any) -> None:
 @_grant_options
 @json_option
 @targeted
-def change(target: Target, name: str, as_json: bool, **granted: Any) -> None:
+def change(target: ServerTarget, name: str, as_json: bool, **granted: Any) -> None:
     """Replace the grants or limits that are given, and keep the others. An empty value takes all of a kind back."""
     with target.connect() as client:
         key = client.request("PATCH", api("keys", name), json=_body(target, granted))
@@ -100,7 +100,7 @@ def change(target: Target, name: str, as_json: bool, **granted: Any) -> None:
 @yes_option
 @json_option
 @targeted
-def revoke(target: Target, name: str, yes: bool, as_json: bool) -> None:
+def revoke(target: ServerTarget, name: str, yes: bool, as_json: bool) -> None:
     """Refuse a key from now on. Its sessions and its usage stay."""
     confirm(f"Revoke the key {name} for good?", yes=yes)
     with target.connect() as client:
@@ -108,7 +108,7 @@ def revoke(target: Target, name: str, yes: bool, as_json: bool) -> None:
     print_result(key, f"Revoked {name}.", as_json=as_json)
 
 
-def _body(target: Target, granted: dict[str, Any]) -> dict[str, Any]:
+def _body(target: ServerTarget, granted: dict[str, Any]) -> dict[str, Any]:
     body = {
         name: [each for each in granted[name] if each]
         for name in ("workspaces", "tools", "agents")

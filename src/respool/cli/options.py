@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from respool.cli.output import print_json
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client import ApiError
 from respool.errors import RespoolError
 
@@ -37,7 +37,7 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
         if data and url:
             raise click.UsageError("Give --data or --url, not both.")
         try:
-            command(target=Target.named(data, url, config), **options)
+            command(target=ServerTarget.named(data, url, config), **options)
         except (ApiError, RespoolError) as error:
             if options.get("as_json"):
                 fields = {name: getattr(error, name) for name in ("message", "type", "param", "code")}

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,7 +18,7 @@ from rich.theme import Theme
 
 from respool.cli.sanitize import safe_json_text, visible
 from respool.client.results import Result
-from respool.errors import InvalidRequest
+from respool.errors import InvalidRequest, SetupError
 
 # Without backgrounds, it suits light and dark terminals alike.
 _THEME = Theme(
@@ -89,11 +91,9 @@ def confirm(question: str, *, yes: bool) -> None:
     click.confirm(visible(question), abort=True, err=True)
 
 
-@contextmanager
-def busy(activity: str) -> Iterator[None]:
+def busy(activity: str) -> AbstractContextManager[object]:
     """A spinner, if someone is watching."""
-    with err.status(Text(activity), spinner_style="cyan") if err.is_interactive else nullcontext():
-        yield
+    return err.status(Text(activity), spinner_style="cyan") if err.is_interactive else nullcontext()
 
 
 def one_line(text: str) -> str:
@@ -111,3 +111,21 @@ def counted(count: int, noun: str) -> str:
 
 def when(seconds: int) -> str:
     return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """An empty, private draft, which takes the place of `path` only once it is complete and on the disk."""
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            yield path
+            return
+        with tempfile.TemporaryDirectory(prefix=".respool-", dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.touch(0o600)
+            yield draft
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None

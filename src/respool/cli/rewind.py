@@ -2,14 +2,14 @@
 
 import click
 
-from respool.cli.naming import find_session, point_arguments, short_id, split_point, title_of
+from respool.cli.lookup import find_session, point_arguments, short_id, split_point, title_of
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import confirm, print_json, say
-from respool.cli.target import Target
-from respool.cli.terminal.going_back import SCOPE_LABELS, last_turns, outcome, print_plan, settle_conflicts
+from respool.cli.target import ServerTarget
+from respool.cli.terminal import rewind_plan
 from respool.cli.terminal.keyboard import can_ask
 from respool.client.results import Rewind, Session
-from respool.client.routes.rewind import OnConflict, Scope
+from respool.client.routes import OnConflict, RewindScope
 from respool.errors import Conflict
 
 
@@ -22,7 +22,7 @@ from respool.errors import Conflict
 )
 @click.option(
     "--scope",
-    type=click.Choice(list(SCOPE_LABELS), case_sensitive=False),
+    type=click.Choice(list(rewind_plan.SCOPE_LABELS), case_sensitive=False),
     default="both",
     show_default=True,
     help="What goes back.",
@@ -38,11 +38,11 @@ from respool.errors import Conflict
 @json_option
 @targeted
 def rewind(
-    target: Target,
+    target: ServerTarget,
     name: str | None,
     checkpoint_id: str | None,
     count: int | None,
-    scope: Scope,
+    scope: RewindScope,
     on_conflict: OnConflict | None,
     stop: bool,
     dry_run: bool,
@@ -61,17 +61,15 @@ def rewind(
         target.admit(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
     with target.connect() as client:
-        turns = [] if checkpoint_id else last_turns(client, session.id, count or 1)
+        turns = [] if checkpoint_id else rewind_plan.last_turns(client, session.id, count or 1)
         checkpoint_id = checkpoint_id or turns[0].before.id
         plan = client.rewind(
             session.id, checkpoint_id, scope=scope, on_conflict=on_conflict or "fail", dry_run=True
         )
     if not (as_json and (yes or dry_run)):
-        say(
-            f"{short_id(session.id)} ({title_of(session)}): {SCOPE_LABELS[scope]} back to {checkpoint_id}",
-            "bold",
-        )
-        print_plan(plan, scope, turns)
+        what = rewind_plan.SCOPE_LABELS[scope]
+        say(f"{short_id(session.id)} ({title_of(session)}): {what} back to {checkpoint_id}", "bold")
+        rewind_plan.print_plan(plan, scope, turns)
     if dry_run:
         if as_json:
             print_json(plan)
@@ -84,12 +82,12 @@ def rewind(
         print_json(done)
     else:
         same_scope = "" if scope == "both" else f" --scope {scope}"
-        say(outcome(done, scope))
+        say(rewind_plan.describe_rewind(done, scope))
         undo = f"respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}"
         say(f"To undo this: {undo}{target.flags}", "dim")
 
 
-def _stop_active_run(target: Target, session: Session, *, may_stop: bool, yes: bool) -> None:
+def _stop_active_run(target: ServerTarget, session: Session, *, may_stop: bool, yes: bool) -> None:
     if not session.active_run_id:
         return
     if not may_stop:
@@ -104,7 +102,7 @@ def _stop_active_run(target: Target, session: Session, *, may_stop: bool, yes: b
 
 def _confirm_plan(plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConflict:
     if plan.conflicts and on_conflict is None and not yes and can_ask():
-        if settled := settle_conflicts(plan):
+        if settled := rewind_plan.ask_about_conflicts(plan):
             return settled
         raise click.Abort
     if plan.conflicts and on_conflict is None:

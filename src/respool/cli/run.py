@@ -8,15 +8,15 @@ from contextlib import suppress
 
 import click
 
-from respool.cli.naming import short_id
-from respool.cli.opening import Opening, opening_options
+from respool.cli.lookup import short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import err, out, print_json, say, write
-from respool.cli.target import Target
-from respool.cli.terminal.approving import Verdict, ask_user
+from respool.cli.session_choice import SessionChoice, choice_options
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.approvals import Verdict, ask_user
+from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.turn import Turn, ending
 from respool.client.calls import given
 from respool.client.results import Approval, Run
 from respool.errors import Conflict, InvalidRequest
@@ -36,7 +36,7 @@ _QUIET_SECONDS = 3
     )
 )
 @click.argument("words", metavar="[PROMPT]", nargs=-1)
-@opening_options
+@choice_options
 @click.option("-y", "--yes", is_flag=True, help="Allow every call that this run asks about.")
 @click.option(
     "--max-steps",
@@ -62,7 +62,12 @@ _QUIET_SECONDS = 3
 @json_option
 @targeted
 def run(
-    target: Target, choice: Opening, words: tuple[str, ...], yes: bool, as_json: bool, **limits: float | None
+    target: ServerTarget,
+    choice: SessionChoice,
+    words: tuple[str, ...],
+    yes: bool,
+    as_json: bool,
+    **limits: float | None,
 ) -> None:
     """Give an agent one prompt, and print its answer. Standard input is added to the prompt.
 
@@ -87,17 +92,17 @@ def run(
                 f"An earlier run is waiting for an approval. To answer it: {to_answer}", code="session_busy"
             )
         screen = Screen(out if is_watched else err, shows_text=is_watched)
-        turn = Turn(client, session, screen, functools.partial(_decide, yes=yes))
-        result = turn.send(prompt, given(**limits) or None)
+        follower = RunFollower(client, session, screen, functools.partial(_decide, yes=yes))
+        result = follower.send(prompt, given(**limits) or None)
     if as_json:
         print_json(result)
     elif result.output_text and not is_watched:
         write(result.output_text)
-    for remark in filter(None, (*(warning.message for warning in result.warnings), ending(result))):
+    for remark in filter(None, (*(warning.message for warning in result.warnings), why_unfinished(result))):
         say(remark, "red" if result.status == "failed" else "yellow")
     if result.status == "waiting":
         say(f"To answer it: {to_answer}\nWith --yes, a run needs no approvals.")
-    sys.exit(128 + turn.signal if turn.signal else _exit_status(result))
+    sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
 
 
 def _decide(approval: Approval, *, yes: bool) -> Verdict | None:
@@ -107,7 +112,7 @@ def _decide(approval: Approval, *, yes: bool) -> Verdict | None:
 
 
 def _exit_status(result: Run) -> int:
-    if ending(result) is None:
+    if why_unfinished(result) is None:
         return 0
     return {"failed": FAILED, "waiting": WAITING}.get(result.status, CUT_SHORT)
 

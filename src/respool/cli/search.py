@@ -5,10 +5,10 @@ import re
 import click
 from rich.text import Text
 
-from respool.cli.naming import find_session, session_option, short_id
+from respool.cli.lookup import find_session, session_option, short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import out, print_json, say, when
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client.results import Hit
 
 
@@ -22,7 +22,12 @@ from respool.client.results import Hit
 @json_option
 @targeted
 def search(
-    target: Target, words: tuple[str, ...], name: str | None, limit: int, before: str | None, as_json: bool
+    target: ServerTarget,
+    words: tuple[str, ...],
+    name: str | None,
+    limit: int,
+    before: str | None,
+    as_json: bool,
 ) -> None:
     """Find the messages, tool calls and results that hold all the WORDS, newest first.
 

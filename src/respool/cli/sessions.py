@@ -7,11 +7,10 @@ import click
 from rich.table import Column
 from rich.text import Text
 
-from respool.cli.completion import session_ids
-from respool.cli.naming import find_session, short_id, title_of
+from respool.cli.lookup import find_session, session_ids, short_id, title_of
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import confirm, one_line, print_json, print_table, say, short_path, table, when
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client.results import Session
 
 _named = click.argument("name", metavar="SESSION", shell_complete=session_ids)
@@ -34,7 +33,7 @@ _named = click.argument("name", metavar="SESSION", shell_complete=session_ids)
 @json_option
 @targeted
 def sessions(
-    target: Target, here: bool, everything: bool, after: str | None, as_json: bool, **wanted: Any
+    target: ServerTarget, here: bool, everything: bool, after: str | None, as_json: bool, **wanted: Any
 ) -> None:
     """List sessions, those that were used last first. Or change one."""
     context = click.get_current_context()
@@ -84,7 +83,7 @@ def _print_sessions(found: list[Session]) -> None:
 @click.argument("title")
 @json_option
 @targeted
-def rename(target: Target, name: str, title: str, as_json: bool) -> None:
+def rename(target: ServerTarget, name: str, title: str, as_json: bool) -> None:
     """Give a session a title."""
     _change(target, name, "Renamed", as_json, title=title)
 
@@ -94,7 +93,7 @@ def _switch(command: str, description: str, done: str, **change: bool) -> None:
     @_named
     @json_option
     @targeted
-    def switch(target: Target, name: str, as_json: bool) -> None:
+    def switch(target: ServerTarget, name: str, as_json: bool) -> None:
         _change(target, name, done, as_json, **change)
 
 
@@ -104,7 +103,7 @@ _switch("archive", "Take a session off the list.", "Archived", archived=True)
 _switch("unarchive", "Put a session back on the list.", "Unarchived", archived=False)
 
 
-def _change(target: Target, name: str, done: str, as_json: bool, **changes: Any) -> None:
+def _change(target: ServerTarget, name: str, done: str, as_json: bool, **changes: Any) -> None:
     with target.connect() as client:
         session = client.update_session(find_session(client, name).id, **changes)
     if as_json:
@@ -118,7 +117,7 @@ def _change(target: Target, name: str, done: str, as_json: bool, **changes: Any)
 @yes_option
 @json_option
 @targeted
-def delete(target: Target, name: str, yes: bool, as_json: bool) -> None:
+def delete(target: ServerTarget, name: str, yes: bool, as_json: bool) -> None:
     """Erase a session for good. Its workspace and its usage totals stay."""
     with target.connect() as client:
         session = find_session(client, name)

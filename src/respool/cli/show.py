@@ -3,11 +3,11 @@
 import click
 from rich.text import Text
 
-from respool.cli.naming import find_session, session_argument, title_of
+from respool.cli.lookup import find_session, session_argument, title_of
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, out, print_json, short_path, when, write
-from respool.cli.target import Target
-from respool.cli.terminal.transcript import Transcript
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.transcript import EntryPrinter
 from respool.client import Client
 from respool.client.results import Entries, Entry, Session
 
@@ -22,7 +22,7 @@ _PAGE = 1000
 @json_option
 @targeted
 def show(
-    target: Target, name: str | None, turns: int | None, full: bool, entry_id: str | None, as_json: bool
+    target: ServerTarget, name: str | None, turns: int | None, full: bool, entry_id: str | None, as_json: bool
 ) -> None:
     """Print a session's conversation. By default, that of the latest session in this folder."""
     if entry_id:
@@ -39,7 +39,7 @@ def show(
         print_json(session.to_json() | entries.to_json())
         return
     _print_heading(session)
-    transcript = Transcript(out, brief=not full)
+    transcript = EntryPrinter(out, brief=not full)
     transcript.add_all(entries.data)
     transcript.list_open_calls()
 
@@ -62,7 +62,7 @@ def _turn_starts(entries: list[Entry]) -> list[int]:
     return [index for index, entry in enumerate(entries) if entry.kind == "user"]
 
 
-def _show_entry(target: Target, entry_id: str, as_json: bool) -> None:
+def _show_entry(target: ServerTarget, entry_id: str, as_json: bool) -> None:
     with target.connect() as client:
         entry = client.get_entry(entry_id)
     if as_json:

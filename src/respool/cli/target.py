@@ -14,6 +14,9 @@ Print and ask after the block: while it lasts, other commands may be waiting for
 
 import os
 import shlex
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,13 +25,20 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from respool.cli.background import start_in_background
 from respool.cli.output import say
 from respool.client import ApiError, Client
+from respool.client.calls import LOOPBACK
 from respool.client.results import Session
-from respool.client.sending import LOOPBACK
 from respool.config import Settings, load_settings
+from respool.errors import SetupError
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts, visiting
+
+# Long enough for a script's next command, and short enough for `respool serve` to wait it out.
+_IDLE_SECONDS = 10
+
+_START_SECONDS = 120
+_POLL_SECONDS = 0.02
+_MAX_LOG_BYTES = 2**20
 
 
 def project_folders() -> list[Path]:
@@ -39,7 +49,7 @@ def project_folders() -> list[Path]:
 
 
 @dataclass(frozen=True)
-class Target:
+class ServerTarget:
     """The server that a command talks to: one at a URL, or the one on a data folder."""
 
     data: Path | None
@@ -86,14 +96,15 @@ class Target:
 
     def admit(self, client: Client, session: Session) -> None:
         """Grant a session's workspace. A server whose roots an operator chose gets it only from within."""
-        if self.url or not session.workspace or not (address := address_in(self.settings.data)):
+        if self.url or not session.workspace:
             return
-        if address.exits_when_idle or Path(session.workspace) in project_folders():
+        address = address_in(self.settings.data)
+        if address and (address.exits_when_idle or Path(session.workspace) in project_folders()):
             with suppress(ApiError):  # the folder may be gone, and what needs it will say so
                 self.grant(client, session.workspace)
 
     def _shared_server(self) -> Address:
-        return address_in(self.settings.data) or start_in_background(self.settings.data, self.config)
+        return address_in(self.settings.data) or _start_in_background(self.settings.data, self.config)
 
     def _any_server(self, stack: ExitStack) -> Address:
         path = self.settings.data
@@ -107,3 +118,32 @@ class Target:
                 folder = stack.enter_context(closing(DataFolder(path)))
                 return stack.enter_context(serving_in_process(self.settings, folder, say))
         raise FolderInUse(path)
+
+
+def _start_in_background(data: Path, config: Path | None) -> Address:
+    """Start a server that exits when idle. If two commands race, one server wins and both get its address."""
+    # -P: a module in the user's project must not take the place of one of ours.
+    command = [sys.executable, "-P", "-m", "respool", "serve", f"--exit-when-idle={_IDLE_SECONDS}"]
+    command += [f"--data={data}", "--host=127.0.0.1", "--port=0"]
+    if config:
+        command.append(f"--config={config}")
+    log = data / "server.log"
+    handle = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with os.fdopen(handle, "ab") as file:
+        if file.tell() > _MAX_LOG_BYTES:
+            file.truncate(0)
+        # A session of its own keeps the terminal's Ctrl-C from it.
+        server = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        has_exited = server.poll() is not None
+        if address := address_in(data):
+            return address
+        if has_exited:
+            last_line = log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("respool: ")
+            raise SetupError(f"The server did not start. {last_line} (Its log is {log}.)")
+        time.sleep(_POLL_SECONDS)
+    server.terminate()
+    raise SetupError(f"The server did not start within {_START_SECONDS} seconds. Its log is {log}.")

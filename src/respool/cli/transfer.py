@@ -10,15 +10,14 @@ from pathlib import Path
 import click
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from respool.cli.files import written_whole
-from respool.cli.importing import Importer, Report
-from respool.cli.naming import find_session, session_argument
+from respool.cli.importer import Importer, ImportReport
+from respool.cli.lookup import find_session, session_argument
 from respool.cli.options import examples, json_option, targeted, yes_option
-from respool.cli.output import confirm, counted, err, print_json, say, short_path, write
-from respool.cli.target import Target
+from respool.cli.output import atomic_write, confirm, counted, err, print_json, say, short_path, write
+from respool.cli.target import ServerTarget
 from respool.errors import InvalidRequest
 from respool.text import clean
-from respool.transcripts import finding
+from respool.transcripts import discovery
 from respool.transcripts.source import Problem
 
 _MAX_PRINTED = 50
@@ -33,14 +32,14 @@ _MAX_PRINTED = 50
 @yes_option
 @json_option
 @targeted
-def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -> None:
+def import_(target: ServerTarget, paths: tuple[Path, ...], yes: bool, as_json: bool) -> None:
     """Bring in the sessions of Claude Code, Codex, Hermes, OpenClaw, OpenCode or Pi, or an export of ours.
 
     Give files or folders, or nothing to be offered the usual ones. They are only read, and importing them again
     adds only what is new.
     """
-    found = dict(each for path in paths or _offered(yes=yes) for each in finding.files_under(path))
-    sizes = {path: _size(path) for path in found if not finding.is_aside(path)}
+    found = dict(each for path in paths or _offered(yes=yes) for each in discovery.files_under(path))
+    sizes = {path: _size(path) for path in found if not discovery.is_side_file(path)}
     with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
         importer = Importer(client, target.settings.data, advance)
         for path, done in zip(sizes, accumulate(sizes.values()), strict=True):
@@ -48,7 +47,7 @@ def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -
             reach(done)
     report = importer.report
     report.skipped += [
-        Problem(path, None, "it is a copy or a side file") for path in paths if finding.is_aside(path)
+        Problem(path, None, "it is a copy or a side file") for path in paths if discovery.is_side_file(path)
     ]
     if as_json:
         _print_json(report)
@@ -74,7 +73,7 @@ def import_(target: Target, paths: tuple[Path, ...], yes: bool, as_json: bool) -
     help="A file, instead of standard output.",
 )
 @targeted
-def export(target: Target, name: str | None, kind: str | None, output: Path | None) -> None:
+def export(target: ServerTarget, name: str | None, kind: str | None, output: Path | None) -> None:
     """Write a session as JSONL, which `respool import` turns back into the same session, or as Markdown."""
     is_markdown = (kind or (output.suffix.lower()[1:] if output else "")) in ("markdown", "md")
     with target.connect() as client:
@@ -82,7 +81,7 @@ def export(target: Target, name: str | None, kind: str | None, output: Path | No
         query = {"format": "markdown" if is_markdown else "jsonl"}
         with client.stream("GET", path, params=query) as reply:
             if output:
-                with written_whole(output) as draft, draft.open("wb") as file:
+                with atomic_write(output) as draft, draft.open("wb") as file:
                     file.writelines(reply.iter_bytes())
             elif sys.stdout.isatty():
                 write(reply.read().decode())
@@ -91,7 +90,7 @@ def export(target: Target, name: str | None, kind: str | None, output: Path | No
 
 
 def _offered(*, yes: bool) -> list[Path]:
-    if not (places := finding.usual_places(os.environ)):
+    if not (places := discovery.usual_places(os.environ)):
         raise InvalidRequest("No agent's sessions are in the usual places. Name a file or a folder.")
     for agent, paths in places.items():
         say(f"{agent}: {', '.join(short_path(str(path)) for path in paths)}")
@@ -113,7 +112,7 @@ def _progress(total: int) -> Iterator[tuple[Callable[[int], None], Callable[[int
         yield (lambda size: bar.advance(task, size)), (lambda done: bar.update(task, completed=done))
 
 
-def _print(report: Report) -> None:
+def _print(report: ImportReport) -> None:
     for word, found in (("Skipped ", report.skipped), ("", report.problems)):
         for each in found[:_MAX_PRINTED]:
             place = clean(str(each.file)) + (f":{each.line}" if each.line else "")
@@ -131,7 +130,7 @@ def _print(report: Report) -> None:
         write(f"Left out {counted(report.driven, 'session')} that Respool itself ran.")
 
 
-def _print_json(report: Report) -> None:
+def _print_json(report: ImportReport) -> None:
     def listed(found: list[Problem]) -> list[dict[str, object]]:
         return [{"file": clean(str(each.file)), "line": each.line, "cause": each.cause} for each in found]
 

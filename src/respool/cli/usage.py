@@ -9,11 +9,11 @@ from pathlib import Path
 
 import click
 
-from respool.cli.naming import find_session, session_option
+from respool.cli.lookup import find_session, session_option
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import print_json, write
-from respool.cli.target import Target
-from respool.cli.terminal.figures import print_usage
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.usage import print_usage
 from respool.client import Client
 from respool.errors import NotFound
 
@@ -43,7 +43,7 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 @json_option
 @targeted
 def usage(
-    target: Target,
+    target: ServerTarget,
     by: tuple[str, ...],
     name: str | None,
     since: str | None,

@@ -15,12 +15,11 @@ from typing import Any, Self, TypeVar
 
 import httpx2
 
-from respool.client.calls import Call, given
+from respool.client.calls import ApiCall, Retries, build, given, http_options
 from respool.client.errors import ApiError
-from respool.client.following import STREAM_TIMEOUT, Follower
+from respool.client.event_stream import STREAM_TIMEOUT, EventReader
 from respool.client.results import Event, Page
 from respool.client.routes import Routes
-from respool.client.sending import Retries, build, http_options
 
 T = TypeVar("T")
 
@@ -61,7 +60,7 @@ class Client(Routes):
     def events(self, session_id: str, *, after: int | None = None, reconnects: int = 15) -> Generator[Event]:
         """Each event after a cursor, once, across lost connections. By default, from the first `next`."""
         cursor = self.list_entries(session_id, limit=1).cursor if after is None else after
-        follower = Follower(session_id, cursor, reconnects)
+        follower = EventReader(session_id, cursor, reconnects)
         while True:
             failure = None
             try:
@@ -83,9 +82,11 @@ class Client(Routes):
         json: Mapping[str, Any] | None = None,
     ) -> AbstractContextManager[httpx2.Response]:
         """A successful reply from any route, whose body is yet to be read. It is tried once."""
-        return self._open(build(self._http, Call(method.upper(), path, bytes, given(**params or {}), json)))
+        return self._open(
+            build(self._http, ApiCall(method.upper(), path, bytes, given(**params or {}), json))
+        )
 
-    def _perform(self, call: Call[T]) -> T:
+    def _perform(self, call: ApiCall[T]) -> T:
         request = build(self._http, call)
         retries = Retries(self._retries)
         while True:
@@ -143,7 +144,7 @@ class AsyncClient(Routes):
         self, session_id: str, *, after: int | None = None, reconnects: int = 15
     ) -> AsyncGenerator[Event]:
         cursor = (await self.list_entries(session_id, limit=1)).cursor if after is None else after
-        follower = Follower(session_id, cursor, reconnects)
+        follower = EventReader(session_id, cursor, reconnects)
         while True:
             failure = None
             try:
@@ -165,9 +166,11 @@ class AsyncClient(Routes):
         params: Mapping[str, Any] | None = None,
         json: Mapping[str, Any] | None = None,
     ) -> AbstractAsyncContextManager[httpx2.Response]:
-        return self._open(build(self._http, Call(method.upper(), path, bytes, given(**params or {}), json)))
+        return self._open(
+            build(self._http, ApiCall(method.upper(), path, bytes, given(**params or {}), json))
+        )
 
-    async def _perform(self, call: Call[T]) -> T:
+    async def _perform(self, call: ApiCall[T]) -> T:
         request = build(self._http, call)
         retries = Retries(self._retries)
         while True:

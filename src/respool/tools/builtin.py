@@ -1,8 +1,7 @@
 """The tools that a session with a workspace has."""
 
 from respool.tools.base import Tool
-from respool.tools.changing import Edit, Write
-from respool.tools.reading import Read
+from respool.tools.changing import Edit, Read, Write
 from respool.tools.scope import Scope
 from respool.tools.shell import Shell
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from respool.text import with_lf
-from respool.tools.files import MAX_FILE_BYTES, Refused
+from respool.tools.files import MAX_FILE_BYTES, FileRefused
 
 # `text.decode` knows no UTF-32. Its little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = {
@@ -36,9 +36,9 @@ class Document:
         try:
             text = data[len(mark) :].decode(*_codec(mark))
         except UnicodeDecodeError:
-            raise Refused(f"is a binary file of {len(data)} bytes") from None
+            raise FileRefused(f"is a binary file of {len(data)} bytes") from None
         if "\0" in text[:8192]:
-            raise Refused(f"is a binary file of {len(data)} bytes")
+            raise FileRefused(f"is a binary file of {len(data)} bytes")
         return cls(text, mark)
 
     def encode(self) -> bytes:
@@ -54,7 +54,7 @@ class Document:
             end = start + len(wanted)
             places.append((start + bisect_left(shortened, start), end + bisect_left(shortened, end)))
             if len(places) > MAX_PLACES:
-                raise Refused(f"holds `old` more than {MAX_PLACES} times. Use the shell for that")
+                raise FileRefused(f"holds `old` more than {MAX_PLACES} times. Use the shell for that")
             start = plain.find(wanted, end)
         return places
 
@@ -66,7 +66,7 @@ class Document:
     def replaced(self, places: list[tuple[int, int]], new: str) -> Self:
         """A copy with `new` in each place. `new` gets the line end of the line that it starts in."""
         if len(places) * len(new) > MAX_FILE_BYTES:
-            raise Refused(f"would grow past {MAX_FILE_BYTES // 2**20} MiB")
+            raise FileRefused(f"would grow past {MAX_FILE_BYTES // 2**20} MiB")
         new = with_lf(new)
         pieces, done = [], 0
         nearest = _LINE_END.search(self.text)

@@ -25,11 +25,11 @@ async def on_disk(name: str, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
     except OSError as error:
         raise ToolError(f"{one_line(name, 200)}: {error.strerror}.") from None
-    except Refused as error:
+    except FileRefused as error:
         raise ToolError(f"{one_line(name, 200)} {error}.") from None
 
 
-class Refused(Exception):
+class FileRefused(Exception):
     """A file cannot be used as asked. The message completes a sentence that starts with the path."""
 
 
@@ -39,11 +39,11 @@ def locate(scope: Scope, name: str) -> Path:
     path = Path(os.path.realpath(workspace / clean(name)))
     # At a loop of links `realpath` gives up, and leaves the rest of the path unresolved.
     if any(step.is_symlink() for step in (path, *path.parents)):
-        raise Refused("leads through a loop of symbolic links")
+        raise FileRefused("leads through a loop of symbolic links")
     if not path.is_relative_to(workspace):
-        raise Refused("is outside the workspace")
+        raise FileRefused("is outside the workspace")
     if _is_in_data_folder(path, scope.settings.data):
-        raise Refused("belongs to the server's data folder, which tools may not open")
+        raise FileRefused("belongs to the server's data folder, which tools may not open")
     return path
 
 
@@ -73,7 +73,7 @@ def load(path: Path) -> bytes:
         status = os.fstat(file.fileno())
         _need_regular(status)
         if status.st_size > MAX_FILE_BYTES:
-            raise Refused(f"is larger than {MAX_FILE_BYTES // 2**20} MiB. Use the shell for it")
+            raise FileRefused(f"is larger than {MAX_FILE_BYTES // 2**20} MiB. Use the shell for it")
         return file.read(MAX_FILE_BYTES)
 
 
@@ -85,7 +85,7 @@ def writable(path: Path) -> os.stat_result | None:
         return None
     _need_regular(status)
     if not os.access(path, os.W_OK):
-        raise Refused("is read-only")
+        raise FileRefused("is read-only")
     return status
 
 
@@ -111,6 +111,6 @@ def save(path: Path, data: bytes) -> None:
 
 def _need_regular(status: os.stat_result) -> None:
     if stat.S_ISDIR(status.st_mode):
-        raise Refused("is a folder")
+        raise FileRefused("is a folder")
     if not stat.S_ISREG(status.st_mode):
-        raise Refused("is a pipe, socket or device, not a file")
+        raise FileRefused("is a pipe, socket or device, not a file")

@@ -9,9 +9,21 @@ from typing import Literal
 from respool.config.tools import Decision, Rule
 from respool.tools.base import Effect
 from respool.tools.commands import Command, loose_words, parse, program_of
-from respool.tools.programs import is_wrapper, routine_prefix
 
-__all__ = ["Action", "Decision", "Rule", "decide", "rules_granting"]
+# These run a command that is given in their arguments or their input, or change how the shell reads one.
+_WRAPPERS = frozenset(
+    """. ash bash builtin busybox caffeinate chroot chrt command csh dash doas env exec fish flock history ionice
+    ksh ltrace nice nohup nsenter parallel runuser script set setsid sh shopt source ssh stdbuf strace su sudo
+    taskset tcsh time timeout unshare watch xargs zsh""".split()  # noqa: SIM905
+)
+
+# No argument makes one of these run another program or overwrite a file. `git log` is absent for its `--output`.
+_ROUTINE = [
+    tuple(command.split())
+    for command in """cat, cut, diff, du, echo, grep, head, ls, mkdir, pwd, sleep, stat, tail, touch, tr, true, wc,
+    which, git add, git commit, git status""".split(",")  # noqa: SIM905
+]
+
 
 _BY_STRICTNESS: list[Decision] = ["allow", "ask", "deny"]
 
@@ -50,7 +62,7 @@ def rules_granting(action: Action) -> list[Rule]:
         return [Rule(tool=tool, action="allow")]
     grants = []
     for command in parse(action.command) or ():
-        if prefix := routine_prefix(command):
+        if prefix := _routine_prefix(command):
             grants.append(Rule(tool=tool, prefix=prefix, action="allow"))
         elif command.is_spelled_out:
             grants.append(Rule(tool=tool, prefix=command.known_words, exact=True, action="allow"))
@@ -64,7 +76,7 @@ def _for_command(command: Command, rules: list[Rule], grants: list[Rule], defaul
     decisions = [rule.action for rule in fitting] or [default]
     if any(_might_fit(rule, command) for rule in _guards(rules)):
         decisions.append("ask")
-    if is_wrapper(command):
+    if _is_wrapper(command):
         is_vouched_for = command.is_spelled_out and any(rule.prefix for rule in fitting)
         decisions += _for_hidden(" ".join(command.known_words), rules, is_vouched_for)
     return _strictest(*decisions)
@@ -109,3 +121,12 @@ def _lifts(grant: Rule, rule: Rule) -> bool:
 
 def _strictest(*decisions: Decision) -> Decision:
     return max(decisions, key=_BY_STRICTNESS.index)
+
+
+def _is_wrapper(command: Command) -> bool:
+    return command.program in _WRAPPERS
+
+
+def _routine_prefix(command: Command) -> tuple[str, ...] | None:
+    """The words that someone who always allows `command` can be taken to mean, if they are not all of it."""
+    return next((prefix for prefix in _ROUTINE if command.words[: len(prefix)] == prefix), None)

@@ -10,7 +10,7 @@ from respool.text import clean
 from respool.transcripts.source import Source, Unreadable
 
 
-class Foreign:
+class ForeignDatabase:
     """Another program's database. Rows come as dicts, so a column that an older version lacks is merely missing."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -38,7 +38,7 @@ def has_tables(source: Source, *names: str) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Foreign]:
+def opened(path: Path) -> Iterator[ForeignDatabase]:
     # Even a reader would leave a log and its index behind, where there were none.
     mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
     try:
@@ -46,6 +46,6 @@ def opened(path: Path) -> Iterator[Foreign]:
             connection.text_factory = lambda data: clean(data.decode(errors="replace"))
             connection.execute("PRAGMA trusted_schema = OFF")
             connection.execute("BEGIN")
-            yield Foreign(connection)
+            yield ForeignDatabase(connection)
     except sqlite3.Error as error:
         raise Unreadable(f"the database cannot be read: {error}") from None

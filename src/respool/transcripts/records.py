@@ -125,7 +125,7 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class ParsedSession:
     """One session, as a format gives it. Its turns and calls can be read once, and before the next session."""
 
     header: Header

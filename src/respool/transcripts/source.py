@@ -150,7 +150,7 @@ def decompressing(data: bytes) -> IO[bytes]:
     return io.BufferedReader(zstd.ZstdFile(io.BytesIO(data)))
 
 
-DAMAGE = (OSError, EOFError, zstd.ZstdError, Unreadable)
+READ_ERRORS = (OSError, EOFError, zstd.ZstdError, Unreadable)
 
 
 def _whole(file: IO[bytes]) -> bytes:

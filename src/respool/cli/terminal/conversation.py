@@ -6,34 +6,34 @@ from typing import Literal
 
 from rich.text import Text
 
-from respool.cli.naming import short_id, title_of
+from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
 from respool.cli.show import read_turns
-from respool.cli.target import Target
-from respool.cli.terminal.approving import ask_user
-from respool.cli.terminal.figures import dollars
+from respool.cli.target import ServerTarget
+from respool.cli.terminal.approvals import ask_user
+from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.turn import Turn, ending
+from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.results import Run, Session
-from respool.client.routes.rewind import Scope
+from respool.client.routes import RewindScope
 
 _RECALLED_TURNS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class WayBack:
+class RedoPoint:
     """How to reverse a rewind, and which command made it."""
 
     checkpoint_id: str
-    scope: Scope
+    scope: RewindScope
     made_by: Literal["undo", "rewind"]
 
 
 class Conversation:
     """A chat in progress: its session, its draft and what /redo can bring back."""
 
-    def __init__(self, target: Target, client: Client, session: Session, *, is_new: bool) -> None:
+    def __init__(self, target: ServerTarget, client: Client, session: Session, *, is_new: bool) -> None:
         self.target = target
         self.client = client
         self.session = session
@@ -41,7 +41,7 @@ class Conversation:
         self.is_over = False
         self.earlier_inputs: list[str] = []
         # For the rewinds since the last turn.
-        self.redo_points: list[WayBack] = []
+        self.redo_points: list[RedoPoint] = []
         self._is_new = is_new
 
     def introduce(self) -> None:
@@ -63,14 +63,14 @@ class Conversation:
         if self.session.status == "waiting":
             self._catch_up(1)
         screen = Screen(out)
-        turn = Turn(self.client, self.session, screen, ask_user)
+        follower = RunFollower(self.client, self.session, screen, ask_user)
         try:
-            run = turn.send(text)
+            run = follower.send(text)
         finally:
-            if turn.run_id:
+            if follower.run_id:
                 self.draft = ""
                 self.redo_points = []
-        self._conclude(turn, screen, run)
+        self._conclude(follower, screen, run)
 
     def switch_to(self, session: Session, *, is_new: bool) -> None:
         self._discard_if_unused()
@@ -99,18 +99,18 @@ class Conversation:
         screen.transcript.add_all(entries.data)
         # Asked after the entries, so that the run's end lies behind their cursor.
         if run_id := self.client.get_session(self.session.id).active_run_id:
-            turn = Turn(self.client, self.session, screen, ask_user)
-            self._conclude(turn, screen, turn.join(self.client.get_run(run_id), entries.cursor))
+            follower = RunFollower(self.client, self.session, screen, ask_user)
+            self._conclude(follower, screen, follower.join(self.client.get_run(run_id), entries.cursor))
 
-    def _conclude(self, turn: Turn, screen: Screen, run: Run) -> None:
+    def _conclude(self, follower: RunFollower, screen: Screen, run: Run) -> None:
         for warning in run.warnings:
             screen.transcript.note(warning.message, "yellow")
-        if why := ending(run):
+        if why := why_unfinished(run):
             screen.transcript.note(why, "red" if run.status == "failed" else "yellow")
-        if turn.signal == signal.SIGTERM:
+        if follower.signal == signal.SIGTERM:
             self.is_over = True
             return
-        changes = self._change_facts(run) if turn.used_tools else []
+        changes = self._change_facts(run) if follower.used_tools else []
         if facts := changes + self._usage_facts():
             screen.transcript.note(" · ".join(facts))
 

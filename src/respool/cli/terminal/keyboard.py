@@ -34,7 +34,7 @@ def pick(question: str, count: int) -> int | None:
     return None
 
 
-class Messages:
+class ChatPrompt:
     """The chat's prompt. `commands` are offered, with their descriptions, after a slash."""
 
     def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:

@@ -28,7 +28,7 @@ def print_patches(diff: Diff) -> None:
     for file in diff.data:
         if file.patch:
             out.print(coloured(file.patch), soft_wrap=True)
-    remark_on(diff)
+    print_caveats(diff)
 
 
 def print_tallies(diff: Diff) -> None:
@@ -39,10 +39,10 @@ def print_tallies(diff: Diff) -> None:
         )
     if diff.data:
         print_table(rows)
-    remark_on(diff, missing_patches=False)
+    print_caveats(diff, missing_patches=False)
 
 
-def remark_on(diff: Diff, *, missing_patches: bool = True) -> None:
+def print_caveats(diff: Diff, *, missing_patches: bool = True) -> None:
     """Say what a patch cannot."""
     for file in diff.data:
         if missing_patches and not file.patch:

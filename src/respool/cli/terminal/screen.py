@@ -10,9 +10,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from respool.cli.output import one_line
-from respool.cli.terminal.calls import headline
 from respool.cli.terminal.markdown import rendered, split_settled
-from respool.cli.terminal.transcript import Transcript
+from respool.cli.terminal.tool_calls import headline
+from respool.cli.terminal.transcript import EntryPrinter
 from respool.client.results import Entry, Event
 
 _RESERVED_LINES = 5
@@ -24,7 +24,7 @@ class Screen:
     """Draws a run live. Without `shows_text` only the calls are shown: the answer is wanted elsewhere."""
 
     def __init__(self, console: Console, *, shows_text: bool = True) -> None:
-        self.transcript = Transcript(console)
+        self.transcript = EntryPrinter(console)
         self.status: str | None = None
         self._console = console
         self._shows_text = shows_text

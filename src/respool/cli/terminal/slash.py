@@ -1,4 +1,4 @@
-"""The chat's commands."""
+"""The chat's slash commands. Those that rewind show what they would do, and ask."""
 
 import re
 from collections.abc import Callable
@@ -7,13 +7,27 @@ from typing import Literal
 from rich.text import Text
 
 from respool.cli.diff import changes_since, last_changes
-from respool.cli.naming import short_id
-from respool.cli.output import busy, print_table, say, table, write
-from respool.cli.terminal import undoing
-from respool.cli.terminal.conversation import Conversation
-from respool.cli.terminal.figures import describe_compaction, print_usage
+from respool.cli.lookup import short_id
+from respool.cli.output import busy, err, print_table, say, table, write
+from respool.cli.show import read_turns
+from respool.cli.terminal import rewind_plan
+from respool.cli.terminal.conversation import Conversation, RedoPoint
+from respool.cli.terminal.keyboard import ask, pick
 from respool.cli.terminal.patches import print_patches
+from respool.cli.terminal.rewind_plan import PastTurn
+from respool.cli.terminal.usage import describe_compaction, print_usage
+from respool.client.results import Rewind
+from respool.client.routes import OnConflict, RewindScope
 from respool.errors import InvalidRequest
+
+_LISTED_TURNS = 20
+_SCOPES: dict[str, RewindScope] = {
+    "c": "conversation",
+    "conversation": "conversation",
+    "f": "files",
+    "files": "files",
+}
+
 
 _KEYS = """Alt-Enter, or \\ and Enter, starts a new line. Ctrl-X Ctrl-E opens your editor.
 Ctrl-C stops the agent, and Ctrl-D leaves."""
@@ -33,6 +47,86 @@ def perform(talk: Conversation, line: str) -> None:
         talk.send(line)
     else:
         raise InvalidRequest(f"There is no command {name}. /help lists them.")
+
+
+def _undo(talk: Conversation, _: str) -> None:
+    if talk.redo_points and talk.redo_points[-1].made_by == "rewind":
+        _redo(talk, "")
+    else:
+        _take_back(talk, rewind_plan.last_turns(talk.client, talk.session.id, 1), "undo")
+
+
+def _redo(talk: Conversation, _: str) -> None:
+    if not talk.redo_points:
+        raise InvalidRequest("Nothing was taken back since the last turn.")
+    point = talk.redo_points[-1]
+    say("Back to where you were before the last rewind:", "bold")
+    if _confirm_and_rewind(talk, point.checkpoint_id, point.scope, []):
+        talk.redo_points.pop()
+
+
+def _rewind(talk: Conversation, choice: str) -> None:
+    if choice.startswith("chk_"):
+        if point := _confirm_and_rewind(talk, choice, "both", []):
+            talk.redo_points.append(RedoPoint(*point, "rewind"))
+        return
+    turns = rewind_plan.past_turns(talk.client, talk.session.id)
+    if not turns:
+        raise InvalidRequest("The session has no turn to take back.")
+    if choice and choice not in map(str, range(1, len(turns) + 1)):
+        raise InvalidRequest(
+            f"Give a turn from 1 to {len(turns)}, or a checkpoint's id. /rewind alone lists the turns."
+        )
+    index = int(choice) - 1 if choice else _pick_turn(turns)
+    if index is not None:
+        _take_back(talk, turns[index:], "rewind")
+
+
+def _pick_turn(turns: list[PastTurn]) -> int | None:
+    for number, turn in list(enumerate(turns, 1))[-_LISTED_TURNS:]:
+        err.print(Text.assemble((f"{number:>4}  ", "cyan"), turn.prompt), no_wrap=True, overflow="ellipsis")
+    return pick("Go back to before which turn? Enter cancels: ", len(turns))
+
+
+def _take_back(talk: Conversation, turns: list[PastTurn], command: Literal["undo", "rewind"]) -> None:
+    """Rewind to before `turns`, and put the first one's message back at the prompt."""
+    entries = read_turns(talk.client, talk.session.id, len(turns)).data
+    message = next(
+        (each.text for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
+    )
+    if point := _confirm_and_rewind(talk, turns[0].before.id, "both", turns):
+        talk.redo_points.append(RedoPoint(*point, command))
+        talk.draft = "" if point[1] == "files" else message
+        say("/redo brings it back.", "dim")
+
+
+def _confirm_and_rewind(
+    talk: Conversation, checkpoint_id: str, scope: RewindScope, turns: list[PastTurn]
+) -> tuple[str, RewindScope] | None:
+    """Show the plan, ask, and rewind. Returns the checkpoint and the scope that reverse it, if the user agreed."""
+    plan = talk.client.rewind(talk.session.id, checkpoint_id, scope=scope, dry_run=True)
+    rewind_plan.print_plan(plan, scope, turns)
+    if not (agreed := _confirm_plan(plan, scope)):
+        say("Nothing was changed.", "dim")
+        return None
+    scope, on_conflict = agreed
+    done = talk.client.rewind(talk.session.id, checkpoint_id, scope=scope, on_conflict=on_conflict)
+    say(rewind_plan.describe_rewind(done, scope))
+    assert done.undo_checkpoint_id
+    return done.undo_checkpoint_id, scope
+
+
+def _confirm_plan(plan: Rewind, scope: RewindScope) -> tuple[RewindScope, OnConflict] | None:
+    can_narrow = scope == "both" and (plan.files or plan.conflicts)
+    narrower = ", only the [c]onversation, only the [f]iles," if can_narrow else ""
+    answer = ask(f"Rewind? [y]es{narrower} or [n]o: ").lower()
+    chosen = ({"y": scope, "yes": scope} | (_SCOPES if can_narrow else {})).get(answer)
+    if chosen is None:
+        return None
+    on_conflict = (
+        rewind_plan.ask_about_conflicts(plan) if plan.conflicts and chosen != "conversation" else "fail"
+    )
+    return (chosen, on_conflict) if on_conflict else None
 
 
 def _has_own_commands(talk: Conversation) -> bool:
@@ -95,9 +189,9 @@ def _quit(talk: Conversation, _: str) -> None:
 
 # A command's name, its function, its argument and what it does.
 _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
-    "/undo": (undoing.undo, "", "Take back the last turn, or the /rewind just made"),
-    "/redo": (undoing.redo, "", "Bring back what /undo or /rewind took"),
-    "/rewind": (undoing.rewind, "[TURN]", "Go back to before any turn"),
+    "/undo": (_undo, "", "Take back the last turn, or the /rewind just made"),
+    "/redo": (_redo, "", "Bring back what /undo or /rewind took"),
+    "/rewind": (_rewind, "[TURN]", "Go back to before any turn"),
     "/diff": (_diff, "[last]", "Show how the files have changed"),
     "/fork": (_fork, "[AGENT]", "Go on in a copy of this session"),
     "/new": (_new, "", "Start a fresh session"),

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from respool.cli.sanitize import visible
-from respool.cli.terminal.calls import headline
 from respool.cli.terminal.markdown import rendered
+from respool.cli.terminal.tool_calls import headline
 from respool.client.results import Entry, ToolCall
 
 PROMPT = "❯ "  # noqa: RUF001
@@ -15,7 +15,7 @@ PROMPT = "❯ "  # noqa: RUF001
 _MARKS = {"ok": ("✓", "green"), "error": ("✗", "red")}
 
 
-class Transcript:
+class EntryPrinter:
     """Prints entries, each call with its result. `brief` cuts a call's lines to fit, and leaves out reasoning."""
 
     def __init__(self, console: Console, *, brief: bool = True) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from respool.config import Settings
 
 if TYPE_CHECKING:
-    from respool.tools.mcp.server import McpServer, McpTool
+    from respool.tools.mcp.server import McpServer, RemoteTool
 
 
 class McpServers:
@@ -24,7 +24,7 @@ class McpServers:
         """The servers that could not be reached or were lost, and why."""
         return {name: server.problem for name, server in self._servers.items() if server.problem}
 
-    async def tools(self, names: Iterable[str] | None = None) -> "list[McpTool]":
+    async def tools(self, names: Iterable[str] | None = None) -> "list[RemoteTool]":
         """The tools of the named servers, or of all, sorted by name. A server that is down keeps its tools."""
         configured = self._settings.mcp.keys()
         wanted = configured if names is None else configured & set(names)

@@ -13,9 +13,7 @@ from respool.errors import SetupError
 from respool.processes.environment import child_environment
 from respool.tasks import uninterrupted
 from respool.text import abridge
-from respool.tools.mcp.http import over_http
-from respool.tools.mcp.secrets import redacted
-from respool.tools.mcp.stdio import over_stdio
+from respool.tools.mcp.transports import over_http, over_stdio, redacted
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +23,10 @@ _STEADY_SECONDS = 60  # A connection that lasted this long starts the back-off a
 _CLOSING_SECONDS = 7
 
 
-class Connection:
+class McpConnection:
     """One connection to an MCP server. It takes over the `previous` one's tools, problem and back-off."""
 
-    def __init__(self, name: str, settings: Settings, previous: "Connection | None") -> None:
+    def __init__(self, name: str, settings: Settings, previous: "McpConnection | None") -> None:
         self._name = name
         self._settings = settings
         self.client: Client | None = None

@@ -1,7 +1,10 @@
 """One MCP server, which is connected again when it is needed after a loss, and its tools."""
 
 import asyncio
+import base64
+import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import httpx2
@@ -11,19 +14,20 @@ from pydantic import ValidationError
 
 from respool import safe_json
 from respool.config import Settings
+from respool.history.imaging import image_of
+from respool.history.parts import Image
 from respool.safe_json import JsonObject
 from respool.text import abridge, clean
 from respool.tools.base import Effect, OutcomeUnknown, Output, ToolError
-from respool.tools.mcp.connection import Connection, reason
+from respool.tools.mcp.connection import McpConnection, reason
 from respool.tools.mcp.names import tool_name
-from respool.tools.mcp.results import parts_of
-from respool.tools.mcp.secrets import redacted
+from respool.tools.mcp.transports import redacted
 
 _PATIENCE_SECONDS = 5  # how long a run waits for a server that has failed before
 
 
 @dataclass(frozen=True, slots=True)
-class McpTool:
+class RemoteTool:
     """A tool that an MCP server offers."""
 
     name: str
@@ -49,14 +53,14 @@ class McpServer:
         self.name = name
         self._settings = settings
         self._own = settings.mcp[name]
-        self._connection = Connection(name, settings, None)
+        self._connection = McpConnection(name, settings, None)
         self._is_closed = False
 
     @property
     def problem(self) -> str | None:
         return self._connection.problem
 
-    async def tools(self) -> list[McpTool]:
+    async def tools(self) -> list[RemoteTool]:
         connection = self._current()
         if not connection.problem:
             await connection.settled()
@@ -71,7 +75,7 @@ class McpServer:
         if connection.client is None:
             raise self._not_run(connection)
         result = await self._send(connection, connection.client, tool, arguments)
-        text, images = await asyncio.to_thread(parts_of, result)
+        text, images = await asyncio.to_thread(_parts_of, result)
         output.write(redacted(text, self._own))
         for image in images:
             output.attach(image)
@@ -82,19 +86,19 @@ class McpServer:
         self._is_closed = True
         await self._connection.close()
 
-    def _current(self) -> Connection:
+    def _current(self) -> McpConnection:
         if self._connection.is_lost and not self._is_closed:
-            self._connection = Connection(self.name, self._settings, self._connection)
+            self._connection = McpConnection(self.name, self._settings, self._connection)
         return self._connection
 
-    def _tool(self, listed: types.Tool) -> McpTool:
+    def _tool(self, listed: types.Tool) -> RemoteTool:
         # Some providers refuse a schema that lacks these two.
         schema = {"type": "object", "properties": {}} | safe_json.cleaned(listed.input_schema)
         description = clean(listed.description or listed.title or listed.name)
-        return McpTool(tool_name(self.name, listed.name), description, schema, listed.name, self)
+        return RemoteTool(tool_name(self.name, listed.name), description, schema, listed.name, self)
 
     async def _send(
-        self, connection: Connection, client: Client, tool: str, arguments: JsonObject
+        self, connection: McpConnection, client: Client, tool: str, arguments: JsonObject
     ) -> types.CallToolResult:
         try:
             async with asyncio.timeout(self._own.call_seconds):
@@ -115,7 +119,7 @@ class McpServer:
         except (ValidationError, RuntimeError) as error:
             raise self._unknown(f"its answer cannot be used: {reason(error)}") from None
 
-    def _not_run(self, connection: Connection) -> ToolError:
+    def _not_run(self, connection: McpConnection) -> ToolError:
         why = connection.problem or "we are shutting down"
         return ToolError(f"The call did not run. The MCP server {self.name} is not available: {why}")
 
@@ -127,3 +131,50 @@ class McpServer:
 
     def _fit(self, text: str) -> str:
         return abridge(clean(redacted(text, self._own)), 2000)
+
+
+def _parts_of(result: types.CallToolResult) -> tuple[str, list[Image]]:
+    """The result of a call, as text and images."""
+    parts = [_part(block) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    images = [part for part in parts if isinstance(part, Image)]
+    if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(texts) or ("" if images else "(no output)"), images
+
+
+def _part(block: types.ContentBlock) -> str | Image:
+    match block:
+        case types.TextContent(text=text):
+            return text
+        case types.ImageContent() | types.AudioContent():
+            return _binary(block.data, block.mime_type)
+        case types.ResourceLink():
+            return f"[Resource {block.name}: {block.uri}]"
+        case types.EmbeddedResource(resource=resource):
+            if isinstance(resource, types.TextResourceContents):
+                return f"[Resource {resource.uri}]\n{resource.text}"
+            return _binary(resource.blob, resource.mime_type or "application/octet-stream")
+
+
+def _binary(encoded: str, media_type: str) -> str | Image:
+    with suppress(ValueError):
+        image = image_of(base64.b64decode(encoded), media_type)
+        if image.pixels:
+            return image
+    return f"[Content of type {media_type}, which cannot be shown]"
+
+
+def _is_repeated(structured: object, texts: list[str]) -> bool:
+    """Whether the texts already hold the structured result, as with most servers. It should cost tokens once."""
+    values = [_value(text) for text in texts]
+    spellings: list[object] = [*values, *texts, values, texts]
+    # The SDKs wrap a result that is not an object.
+    return any(structured in (each, {"result": each}) for each in spellings)
+
+
+def _value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.records import Call, Header, ParsedSession
 from respool.transcripts.source import Source
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
 
 _OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
@@ -30,20 +30,20 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Parcel]:
-    with Transcript(source, Header("claude", "")) as transcript:
-        _Reader(transcript).read()
-        yield parcel_of(transcript)
+def read(source: Source) -> Iterator[ParsedSession]:
+    with TranscriptBuilder(source, Header("claude", "")) as transcript:
+        _ClaudeReader(transcript).read()
+        yield session_of(transcript)
 
 
 @dataclass(slots=True)
-class _Reader:
+class _ClaudeReader:
     """Reads one Claude Code file. A step has a row for each of its blocks, and every one repeats its usage."""
 
-    transcript: Transcript
+    transcript: TranscriptBuilder
     _session: str = ""
     _is_child: bool | None = None
-    _steps: dict[str, Node] = field(default_factory=dict)
+    _steps: dict[str, RowNode] = field(default_factory=dict)
     _boundary: JsonObject = field(default_factory=dict)
     # Rows behind a compaction may name the last row that it kept as their parent.
     _redirects: dict[str, str] = field(default_factory=dict)
@@ -78,14 +78,14 @@ class _Reader:
             header.id = name_of(f"{self._session} {row.get('agentId')}") if self._is_child else self._session
             header.archived = self._is_child
 
-    def _node(self, line: int, row: JsonObject) -> Node | None:
+    def _node(self, line: int, row: JsonObject) -> RowNode | None:
         row_id = name_of(row.get("uuid"))
         if not row_id or "parentUuid" not in row:
             return None
         parent = name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
         return self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
 
-    def _entry(self, node: Node, row: JsonObject) -> None:
+    def _entry(self, node: RowNode, row: JsonObject) -> None:
         at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
         if row.get("subtype") == "compact_boundary":
             self._boundary = as_object(row.get("compactMetadata"))
@@ -102,7 +102,7 @@ class _Reader:
         elif row.get("type") == "user" and not row.get("isMeta"):
             self._user(node, at, message.get("content"))
 
-    def _user(self, node: Node, at: int, content: object) -> None:
+    def _user(self, node: RowNode, at: int, content: object) -> None:
         blocks = as_objects(content)
         for block in blocks:
             if block.get("type") == "tool_result":
@@ -112,7 +112,7 @@ class _Reader:
         is_note = as_text(content).startswith(("<command-", "<local-command-"))
         self.transcript.user(node, at, input_of(said), is_note=is_note)
 
-    def _compaction(self, node: Node, at: int, row_id: str, content: object) -> None:
+    def _compaction(self, node: RowNode, at: int, row_id: str, content: object) -> None:
         details, kept = self._boundary, as_object(self._boundary.get("preservedSegment"))
         node.first_kept = name_of(kept.get("headUuid"))
         if tail := name_of(kept.get("tailUuid")):

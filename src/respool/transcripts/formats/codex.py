@@ -9,10 +9,10 @@ from respool.history.entries import UserMessage, text_of
 from respool.history.parts import OutputPart, Reasoning
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.records import Call, Header, ParsedSession
 from respool.transcripts.source import Source
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
 _COUNTS = (
@@ -36,13 +36,13 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     meta = _meta_of(source)
     thread = name_of(meta.get("id")) or source.path.stem[-_UUID_LENGTH:]
     is_child = isinstance(meta.get("source"), dict) and "subagent" in meta["source"]
     header = Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
-    with Transcript(source, header) as transcript:
-        reader = _Reader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
+    with TranscriptBuilder(source, header) as transcript:
+        reader = _CodexReader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
         for base, end in reversed(list(_bases(source))):
             for _, row in base.rows():
                 if as_count(row.get("ordinal")) < end:
@@ -50,7 +50,7 @@ def read(source: Source) -> Iterator[Parcel]:
         for line, row in source.rows():
             reader.take(line, row, is_billed=True)
         reader.finish()
-        yield parcel_of(transcript)
+        yield session_of(transcript)
 
 
 def _meta_of(source: Source) -> JsonObject:
@@ -82,14 +82,14 @@ def _rollouts(root: Path) -> dict[str, Path]:
 
 
 @dataclass(slots=True)
-class _Reader:
+class _CodexReader:
     """Reads the rows of one Codex thread, in order."""
 
-    transcript: Transcript
+    transcript: TranscriptBuilder
     thread: str
     is_fork: bool
     _model: str = "unknown"
-    _step: Node | None = None
+    _step: RowNode | None = None
     # The row before each of the user's messages.
     _before_inputs: list[str | None] = field(default_factory=list)
     _has_records: bool = False
@@ -138,7 +138,7 @@ class _Reader:
         elif kind not in ("message", "reasoning", *_SILENT_ITEMS):
             transcript.source.unknown(line, f"response_item/{kind}")
 
-    def _row(self, line: int) -> Node:
+    def _row(self, line: int) -> RowNode:
         self._step = None
         return self.transcript.next_row(line)
 

@@ -12,11 +12,11 @@ from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.text import REPLACEMENT
 from respool.transcripts import databases
-from respool.transcripts.databases import Foreign
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.databases import ForeignDatabase
+from respool.transcripts.records import Call, Header, ParsedSession
 from respool.transcripts.source import Source
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
@@ -30,19 +30,19 @@ def recognises(source: Source) -> bool:
     return databases.has_tables(source, "sessions", "messages")
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     with databases.opened(source.path) as database:
         for chain in _chains(list(database.rows("SELECT * FROM sessions ORDER BY started_at"))):
             first, last = chain[0], chain[-1]
             header = Header("hermes", name_of(first["id"]), time_of(first.get("started_at")))
             header.title = name_of(last.get("title")) or None
             header.archived = bool(last.get("archived"))
-            with Transcript(source, header) as transcript:
+            with TranscriptBuilder(source, header) as transcript:
                 sql = "SELECT * FROM messages WHERE session_id = ? ORDER BY id"
                 _enter(transcript, [row for session in chain for row in database.rows(sql, session["id"])])
                 for total in _totals(database, chain, header.updated_at):
                     transcript.bill(total)
-                yield parcel_of(transcript)
+                yield session_of(transcript)
 
 
 def _chains(sessions: list[JsonObject]) -> list[list[JsonObject]]:
@@ -57,7 +57,7 @@ def _chains(sessions: list[JsonObject]) -> list[list[JsonObject]]:
     return list(chains.values())
 
 
-def _enter(transcript: Transcript, rows: list[JsonObject]) -> None:
+def _enter(transcript: TranscriptBuilder, rows: list[JsonObject]) -> None:
     live, was_rewound = None, False
     for row, first_kept in _without_copies(rows):
         is_rewound = row.get("active") == 0 and not row.get("compacted")
@@ -98,7 +98,7 @@ def _overlap(earlier: Sequence[JsonObject], later: Sequence[JsonObject]) -> int:
     return max((count for count in range(1, len(starts) + 1) if ends[-count:] == starts[:count]), default=0)
 
 
-def _entry(transcript: Transcript, node: Node, row: JsonObject) -> None:
+def _entry(transcript: TranscriptBuilder, node: RowNode, row: JsonObject) -> None:
     at, content = time_of(row.get("timestamp")), _content(row.get("content"))
     match row.get("role"):
         case _ if as_text(content).startswith(_SUMMARY):
@@ -130,7 +130,7 @@ def _json(text: Any) -> Any:
     return text
 
 
-def _totals(database: Foreign, chain: list[JsonObject], at: int) -> Iterator[Call]:
+def _totals(database: ForeignDatabase, chain: list[JsonObject], at: int) -> Iterator[Call]:
     """The usage totals: one for each model where Hermes has that, and otherwise one for the session."""
     by_model: defaultdict[str, list[JsonObject]] = defaultdict(list)
     for session in chain:

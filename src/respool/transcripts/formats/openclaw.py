@@ -9,11 +9,11 @@ from pathlib import Path
 from respool.history.entries import Trigger
 from respool.history.usage import usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
+from respool.transcripts.builder import TranscriptBuilder
 from respool.transcripts.formats import pi
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
-from respool.transcripts.source import DAMAGE, Rows, Source, is_file_in
-from respool.transcripts.transcript import Transcript
+from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.source import READ_ERRORS, Rows, Source, is_file_in
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import name_of, time_of
 
 NAME = "openclaw"
@@ -22,7 +22,7 @@ _TIME = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?Z(?:\.[\w-]+)*"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ARCHIVE = re.compile(rf".+\.jsonl\.(?:reset|deleted)\.{_TIME}", re.IGNORECASE)
 # Copies of a transcript, and files that are none.
-ASIDE = re.compile(
+SIDE_FILE = re.compile(
     rf".+\.checkpoint\.{_UUID}\.jsonl(?:\..+)?|.+\.jsonl?\.bak(?:[.-].+)?|.+\.trajectory(?:\.jsonl|-path\.json).*",
     re.IGNORECASE,
 )
@@ -40,7 +40,7 @@ def recognises(source: Source) -> bool:
     return bool(is_ours or ".openclaw" in source.path.parts) and pi.recognises(source)
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     if source.path.name.lower() == INDEX:
         return _without_transcripts(source)
     index = source.path.with_name(INDEX)
@@ -52,13 +52,13 @@ def read(source: Source) -> Iterator[Parcel]:
 
 def transcript_of(
     source: Source, rows: Rows, key: str | None, entry: JsonObject, *, is_archive: bool, is_fork: bool = False
-) -> Iterator[Parcel]:
+) -> Iterator[ParsedSession]:
     """Read one transcript's rows. `entry` is what the index holds under `key`."""
-    with Transcript(source, _header(key, entry, is_archive)) as transcript:
-        pi.Reader(transcript, is_fork, _compactions(entry)).read(rows)
+    with TranscriptBuilder(source, _header(key, entry, is_archive)) as transcript:
+        pi.PiReader(transcript, is_fork, _compactions(entry)).read(rows)
         if title := _label(entry):
             transcript.header.title = title
-        yield parcel_of(transcript)
+        yield session_of(transcript)
 
 
 def _header(key: str | None, entry: JsonObject, is_archive: bool = False) -> Header:
@@ -90,14 +90,14 @@ def _file_names(entry: JsonObject) -> list[str]:
 def _index_by_file(index: Path, changed_at: int) -> dict[str, tuple[str | None, JsonObject]]:
     try:
         entries = Source(index, index.parent).document()
-    except DAMAGE:  # reported when the index has its own turn
+    except READ_ERRORS:  # reported when the index has its own turn
         return {}
     return {
         name: (key, as_object(each)) for key, each in entries.items() for name in _file_names(as_object(each))
     }
 
 
-def _without_transcripts(source: Source) -> Iterator[Parcel]:
+def _without_transcripts(source: Source) -> Iterator[ParsedSession]:
     """The sessions whose transcript is gone, with the totals that the index still has."""
     present = {re.split(r"\.jsonl|-topic-", path.name)[0] for path in source.path.parent.iterdir()}
     for key, value in source.document().items():
@@ -111,4 +111,4 @@ def _without_transcripts(source: Source) -> Iterator[Parcel]:
             header = replace(_header(key, entry), id=name_of(entry["sessionId"]), title=_label(entry))
             cost = as_cost(entry.get("estimatedCostUsd"))
             total = Call("", at, model, usage, cost, calls=None, total="session")
-            yield Parcel(replace(header, created_at=at, updated_at=at), (), [total])
+            yield ParsedSession(replace(header, created_at=at, updated_at=at), (), [total])

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from respool.safe_json import JsonObject, as_object, as_text, parse_object
 from respool.transcripts import databases
-from respool.transcripts.databases import Foreign
+from respool.transcripts.databases import ForeignDatabase
 from respool.transcripts.formats.openclaw import transcript_of
-from respool.transcripts.records import Parcel
-from respool.transcripts.source import DAMAGE, MAX_LINE_BYTES, Rows, Source, decompressing
+from respool.transcripts.records import ParsedSession
+from respool.transcripts.source import MAX_LINE_BYTES, READ_ERRORS, Rows, Source, decompressing
 
 _FRESH = (None, "initial", "reset", "rollover")
 
@@ -17,7 +17,7 @@ def recognises(source: Source) -> bool:
     return databases.has_tables(source, "transcript_events")
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     with databases.opened(source.path) as database:
         nodes = {each.get("current_session_id"): each for each in database.rows_if_any("session_nodes")}
         reasons = {
@@ -47,14 +47,14 @@ def _entry_of(node: JsonObject) -> JsonObject:
     return entry | {name: at for name, at in flags.items() if at}
 
 
-def _events(source: Source, database: Foreign, session: str) -> Rows:
+def _events(source: Source, database: ForeignDatabase, session: str) -> Rows:
     for archive in database.rows_if_any("session_transcript_cold_archives", "session_id = ?", session):
         yield from source.rows_in(_cold_lines(source, archive))
     for event in database.rows("SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq", session):
         try:
             line = as_text(event.get("event_json")).encode()
             line = line or decompressing(event.get("event_zstd") or b"").read(MAX_LINE_BYTES)
-        except DAMAGE as error:
+        except READ_ERRORS as error:
             source.problem(event["seq"], f"an event of {session} cannot be unpacked: {error}")
         else:
             yield from source.rows_in([(event["seq"], line)])

@@ -8,11 +8,11 @@ from respool.history.parts import InputPart, OutputPart, Reasoning, Text
 from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.transcripts import databases
-from respool.transcripts.databases import Foreign
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.databases import ForeignDatabase
+from respool.transcripts.records import Call, Header, ParsedSession
 from respool.transcripts.source import Source
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, image_in, name_of, time_of
 
 _EXPORT = re.compile(rb'[^{]{0,200}\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"(?:info|parts)")')
@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
     return databases.has_tables(source, "session", "message", "part")
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     if _EXPORT.match(source.start):
         export = source.document()
         messages = (
@@ -50,7 +50,7 @@ def _json(row: JsonObject, column: str = "data") -> JsonObject:
     return parse_object(as_text(row.get(column))) or {}
 
 
-def _messages(source: Source, database: Foreign, session: str) -> Iterator[Message]:
+def _messages(source: Source, database: ForeignDatabase, session: str) -> Iterator[Message]:
     for row in database.rows("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session):
         parts = [
             _json(part)
@@ -63,13 +63,13 @@ def _messages(source: Source, database: Foreign, session: str) -> Iterator[Messa
 
 def _session(
     source: Source, info: JsonObject, messages: Iterable[Message], reported: Iterable[JsonObject]
-) -> Iterator[Parcel]:
+) -> Iterator[ParsedSession]:
     """Read one session. `reported` is every state that a message has had, with the calls of reverted turns."""
     times = as_object(info.get("time"))
     header = Header("opencode", name_of(info.get("id")), time_of(times.get("created")))
     header.title = name_of(info.get("title")) or None
     header.archived = bool(times.get("archived") or info.get("parentID"))
-    with Transcript(source, header) as transcript:
+    with TranscriptBuilder(source, header) as transcript:
         asked: JsonObject = {}
         for number, (message, parts) in enumerate(messages, start=1):
             if node := transcript.row(number, name_of(message.get("id")) or str(number), transcript.head):
@@ -80,11 +80,15 @@ def _session(
             _bill(transcript, info, message)
         if reverted := transcript.nodes.get(name_of(as_object(info.get("revert")).get("messageID"))):
             transcript.head = reverted.parent
-        yield parcel_of(transcript)
+        yield session_of(transcript)
 
 
 def _entry(
-    transcript: Transcript, node: Node, message: JsonObject, parts: list[JsonObject], asked: JsonObject
+    transcript: TranscriptBuilder,
+    node: RowNode,
+    message: JsonObject,
+    parts: list[JsonObject],
+    asked: JsonObject,
 ) -> None:
     """Enter one message. `asked` is the last request for a compaction."""
     at = time_of(as_object(message.get("time")).get("created"))
@@ -103,7 +107,7 @@ def _entry(
         transcript.compaction(node, at, summary, "threshold" if asked.get("auto") else "manual")
 
 
-def _results(transcript: Transcript, node: Node, at: int, parts: list[JsonObject]) -> None:
+def _results(transcript: TranscriptBuilder, node: RowNode, at: int, parts: list[JsonObject]) -> None:
     for part in parts:
         state = as_object(part.get("state"))
         if part.get("type") == "tool" and state.get("status") in ("completed", "error"):
@@ -128,7 +132,7 @@ def _output_part(part: JsonObject) -> OutputPart | None:
     return Reasoning(text) if part.get("type") == "reasoning" else Text(text)
 
 
-def _bill(transcript: Transcript, session: JsonObject, message: JsonObject) -> None:
+def _bill(transcript: TranscriptBuilder, session: JsonObject, message: JsonObject) -> None:
     """Bill a message's call. A fork's copy has a new id and the old time, which lies before the fork's own."""
     tokens, at = as_object(message.get("tokens")), time_of(as_object(message.get("time")).get("created"))
     cache, reasoning = as_object(tokens.get("cache")), as_count(tokens.get("reasoning"))

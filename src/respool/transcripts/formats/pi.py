@@ -9,10 +9,10 @@ from respool.history.entries import Stop, Trigger
 from respool.history.parts import Text
 from respool.history.usage import Purpose, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
-from respool.transcripts.records import Call, Header, Parcel
-from respool.transcripts.shaping import parcel_of
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.records import Call, Header, ParsedSession
 from respool.transcripts.source import Rows, Source
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
@@ -28,17 +28,17 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Parcel]:
-    with Transcript(source, Header("pi", "")) as transcript:
-        Reader(transcript).read(source.rows())
-        yield parcel_of(transcript)
+def read(source: Source) -> Iterator[ParsedSession]:
+    with TranscriptBuilder(source, Header("pi", "")) as transcript:
+        PiReader(transcript).read(source.rows())
+        yield session_of(transcript)
 
 
 @dataclass(slots=True)
-class Reader:
+class PiReader:
     """Reads Pi's rows. `compactions` holds what OpenClaw knows of each: its trigger and its tokens after, by id."""
 
-    transcript: Transcript
+    transcript: TranscriptBuilder
     is_fork: bool = False
     compactions: dict[str, tuple[Trigger, int]] = field(default_factory=dict)
     session: str = ""
@@ -69,7 +69,7 @@ class Reader:
             self.is_fork = True
             self._parent_session = PurePath(parent).stem.rpartition("_")[2]
 
-    def _entry(self, node: Node, row_id: str, row: JsonObject) -> None:
+    def _entry(self, node: RowNode, row_id: str, row: JsonObject) -> None:
         transcript, message = self.transcript, as_object(row.get("message"))
         at = time_of(row.get("timestamp")) or time_of(message.get("timestamp"))
         match kind := row.get("type"):
@@ -94,7 +94,7 @@ class Reader:
         if usage := as_object(row.get("usage")):
             self._bill(at, usage, "summary")
 
-    def _message(self, node: Node, at: int, message: JsonObject) -> None:
+    def _message(self, node: RowNode, at: int, message: JsonObject) -> None:
         transcript, content = self.transcript, message.get("content")
         match role := message.get("role"):
             case "user":

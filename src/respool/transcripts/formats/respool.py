@@ -6,7 +6,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from respool.safe_json import as_count
-from respool.transcripts.records import FORMAT, RECORD, Call, Header, Parcel, Turn
+from respool.transcripts.records import FORMAT, RECORD, Call, Header, ParsedSession, Turn
 from respool.transcripts.source import Source, Unreadable
 
 T = TypeVar("T")
@@ -17,14 +17,14 @@ def recognises(source: Source) -> bool:
     return any(row.get("type") == _TYPES[Header] for row in source.first_rows[:1])
 
 
-def read(source: Source) -> Iterator[Parcel]:
+def read(source: Source) -> Iterator[ParsedSession]:
     if (version := as_count(source.first_rows[0].get("format"))) > FORMAT:
         raise Unreadable(f"it is in format {version}, and this Respool reads up to {FORMAT}. Upgrade Respool")
     headers = list(_records(source, Header))
     if len(headers) != 1:
         raise Unreadable("an export has one valid header, and holds one session")
     again = Source(source.path, source.root, source.report)
-    yield Parcel(headers[0], _whole_turns(again), _records(again, Call))
+    yield ParsedSession(headers[0], _whole_turns(again), _records(again, Call))
 
 
 def _whole_turns(source: Source) -> Iterator[Turn]:

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from rich.table import Column
 
-from respool.cli.naming import short_id
+from respool.cli.lookup import short_id
 from respool.cli.output import counted, one_line, print_table, say, table
 from respool.client.results import Compaction, Group, Total, Usage
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from respool.cli.terminal.approving import Verdict
+from respool.cli.terminal.approvals import Verdict
 from respool.cli.terminal.keyboard import unechoed
 from respool.cli.terminal.screen import Screen
 from respool.client import ApiError, Client
@@ -20,7 +20,7 @@ _OUTPUT_LINES = 4
 _MAX_OUTPUT_BYTES = 2**20
 
 
-class Turn:
+class RunFollower:
     """Starts or joins a run and follows it. `signal` is the one that stopped it; a second ends the wait."""
 
     def __init__(self, client: Client, session: Session, screen: Screen, decide: Decide) -> None:
@@ -148,7 +148,7 @@ def is_embedded(session: Session) -> bool:
     return session.agent == "builtin" and (session.model or "").startswith("local/")
 
 
-def ending(run: Run) -> str | None:
+def why_unfinished(run: Run) -> str | None:
     """Why a run gave no whole answer, if it did not."""
     if run.status == "completed" and not run.reason:
         return None

@@ -1,15 +1,16 @@
-"""`respool gc`, `respool backup` and `respool doctor`."""
+"""`respool gc`, `respool backup`, `respool doctor` and `respool migrate`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.text import Text
 
-from respool.cli.files import written_whole
-from respool.cli.naming import short_id
-from respool.cli.options import examples, json_option, targeted, yes_option
+from respool.cli.lookup import short_id
+from respool.cli.options import config_option, examples, json_option, targeted, yes_option
 from respool.cli.output import (
+    atomic_write,
     busy,
     confirm,
     counted,
@@ -22,8 +23,10 @@ from respool.cli.output import (
     table,
     write,
 )
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
+from respool.config import load_settings
 from respool.errors import SetupError
+from respool.store.folder import DataFolder
 from respool.store.sqlite import maintenance
 from respool.text import readable_size
 
@@ -37,7 +40,9 @@ _HARMLESS = ("unreferenced", "deleted")
 @yes_option
 @json_option
 @targeted
-def gc(target: Target, max_bytes: str | None, enforce: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
+def gc(
+    target: ServerTarget, max_bytes: str | None, enforce: bool, dry_run: bool, yes: bool, as_json: bool
+) -> None:
     """Free disk space. Without --enforce, only deleted sessions and data that nothing refers to go."""
 
     def clean_up(*, dry_run: bool) -> dict[str, Any]:
@@ -64,7 +69,7 @@ def gc(target: Target, max_bytes: str | None, enforce: bool, dry_run: bool, yes:
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @json_option
 @targeted
-def backup(target: Target, folder: Path, as_json: bool) -> None:
+def backup(target: ServerTarget, folder: Path, as_json: bool) -> None:
     """Copy the data into a new FOLDER, as it is at one moment. A running server goes on meanwhile.
 
     The copy is a data folder. To restore it, serve it with --data, or put it in the place of the old one.
@@ -79,7 +84,7 @@ def backup(target: Target, folder: Path, as_json: bool) -> None:
             raise SetupError(f"{folder} is not empty. Name a new folder.")
     except OSError as error:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
-    with busy("Copying"), written_whole(copy) as draft:
+    with busy("Copying"), atomic_write(copy) as draft:
         if source:
             maintenance.copy(source, draft)
         else:
@@ -98,7 +103,7 @@ def backup(target: Target, folder: Path, as_json: bool) -> None:
 @click.option("--rebuild-index", is_flag=True, help="First make the search index anew.")
 @json_option
 @targeted
-def doctor(target: Target, rebuild_index: bool, as_json: bool) -> None:
+def doctor(target: ServerTarget, rebuild_index: bool, as_json: bool) -> None:
     """Check the stored data for damage, and show which agents can run. Only damage makes it fail."""
     with target.connect() as client, busy("Checking"):
         findings = client.request("POST", "/api/doctor", json={"rebuild_index": rebuild_index})
@@ -113,6 +118,34 @@ def doctor(target: Target, rebuild_index: bool, as_json: bool) -> None:
             _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
     if not findings["ok"]:
         raise SystemExit(1)
+
+
+@click.command(epilog=examples("migrate --to postgresql://respool@db.example.com/respool"))
+@click.option("--to", "url", metavar="URL", help="An empty database.  [default: the `database` setting]")
+@click.option(
+    "--data", metavar="DIR", type=click.Path(path_type=Path), help="The data folder, with no server on it."
+)
+@config_option
+@json_option
+def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bool) -> None:
+    """Copy a data folder's SQLite store to PostgreSQL, whole or not at all. The folder keeps its own copy."""
+    settings = load_settings(config, data=data, database=url)
+    if settings.database is None:
+        raise click.UsageError("Name the database with --to.")
+    if not (settings.data / "respool.db").exists():
+        raise SetupError(f"There is nothing to move in {settings.data}.")
+    from respool.store.opening import require_psycopg
+
+    require_psycopg()
+    from respool.store.postgres.from_sqlite import move
+
+    with closing(DataFolder(settings.data)) as folder:
+        counts = move(folder.database, settings.database.get_secret_value(), folder.node_name())
+    if as_json:
+        print_json({"rows": counts})
+    else:
+        write(f"Moved {counted(counts['sessions'], 'session')}, in {counted(sum(counts.values()), 'row')}.")
+        say("Now serve this folder with --database. Its workspaces belong to the node that does.", "dim")
 
 
 def _print_check(word: str, name: str, *details: str) -> None:

@@ -8,14 +8,21 @@ from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history import pairing
 from respool.history.entries import AssistantMessage, Body, Compaction, Outcome, ToolResult
 from respool.history.parts import OutputPart, ToolCall
-from respool.transcripts.records import CheckpointRecord, EntryRecord, Parcel, RunRecord, Turn, blobs_of
-from respool.transcripts.transcript import Node, Transcript
+from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.records import (
+    CheckpointRecord,
+    EntryRecord,
+    ParsedSession,
+    RunRecord,
+    Turn,
+    blobs_of,
+)
 
 _MAX_TURN_NODES = 100
 _MAX_TURN_BYTES = 4 * 2**20
 
 
-def parcel_of(transcript: Transcript) -> Parcel:
+def session_of(transcript: TranscriptBuilder) -> ParsedSession:
     """The session that a transcript holds. Its header has a `head` once the turns have been read."""
     header = transcript.finished_header()
 
@@ -24,19 +31,19 @@ def parcel_of(transcript: Transcript) -> Parcel:
         yield from tree.turns()
         header.head = _end_of(tree.head)
 
-    return Parcel(header, turns(), transcript.calls())
+    return ParsedSession(header, turns(), transcript.calls())
 
 
 class _RowTree:
     """A transcript's rows as a tree, which is cut into turns."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: TranscriptBuilder) -> None:
         self._transcript = transcript
         # Few rows have a second child, and a list for each would take much of the tree's memory.
-        self._first_child: dict[Node | None, Node] = {}
-        self._later_children: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        self._first_child: dict[RowNode | None, RowNode] = {}
+        self._later_children: defaultdict[RowNode | None, list[RowNode]] = defaultdict(list)
         # For each row, the nearest one above it that has content.
-        self._above: dict[Node, Node | None] = {}
+        self._above: dict[RowNode, RowNode | None] = {}
         self._count = 0
         last = None
         for node in transcript.nodes.values():
@@ -51,11 +58,11 @@ class _RowTree:
             waiting += self._children_of(last)[::-1]
             yield turn
 
-    def _place(self, node: Node, last: Node | None) -> None:
+    def _place(self, node: RowNode, last: RowNode | None) -> None:
         """Link a row in. One whose parent is missing, or that closes a cycle, goes behind the `last` row."""
         nodes, problem = self._transcript.nodes, self._transcript.source.problem
-        chain: dict[Node, None] = {}
-        parent: Node | None = node
+        chain: dict[RowNode, None] = {}
+        parent: RowNode | None = node
         while parent and parent not in self._above and parent not in chain:
             chain[parent] = None
             parent = nodes.get(parent.parent or "")
@@ -73,14 +80,14 @@ class _RowTree:
                 self._later_children[above].append(each)
             parent = each
 
-    def _children_of(self, node: Node | None) -> list[Node]:
+    def _children_of(self, node: RowNode | None) -> list[RowNode]:
         first = self._first_child.get(node)
         return [first, *self._later_children.get(node, ())] if first else []
 
-    def _content_at(self, node: Node | None) -> Node | None:
+    def _content_at(self, node: RowNode | None) -> RowNode | None:
         return node if node is None or node.pieces else self._above[node]
 
-    def _turn_from(self, node: Node) -> tuple[Turn, Node]:
+    def _turn_from(self, node: RowNode) -> tuple[Turn, RowNode]:
         parent = _end_of(self._above[node])
         entries: list[EntryRecord] = []
         marks, size = [], 0
@@ -101,14 +108,14 @@ class _RowTree:
         run = RunRecord("", entries[0].at, entries[-1].at)
         return Turn(parent, tuple(entries), run, tuple(marks), blobs_of(each.body for each in entries)), node
 
-    def _next_in_turn(self, node: Node) -> Node | None:
+    def _next_in_turn(self, node: RowNode) -> RowNode | None:
         children = self._children_of(node)
         if len(children) != 1 or node is self.head:
             return None
         is_new_input = children[0].kind in ("user", "compaction") and node.kind == "step"
         return None if is_new_input else children[0]
 
-    def _bodies(self, node: Node) -> list[tuple[int, Body]]:
+    def _bodies(self, node: RowNode) -> list[tuple[int, Body]]:
         pieces: list[tuple[int, Body]] = [self._transcript.load(place) for place in node.pieces]
         at, first = pieces[0]
         if isinstance(first, Compaction):
@@ -116,7 +123,7 @@ class _RowTree:
             return [(at, replace(first, through_id=through, summarised_id=through or None))]
         return _closed_step(pieces) if isinstance(first, AssistantMessage) else pieces
 
-    def _last_covered(self, node: Node) -> Node | None:
+    def _last_covered(self, node: RowNode) -> RowNode | None:
         if kept := self._transcript.nodes.get(node.first_kept or ""):
             wanted, above = self._above[kept], self._above[node]
             while above and above is not wanted:
@@ -126,7 +133,7 @@ class _RowTree:
         return self._above[node]
 
 
-def _end_of(node: Node | None) -> int | None:
+def _end_of(node: RowNode | None) -> int | None:
     return node.end if node else None
 
 

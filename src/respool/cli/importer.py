@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 import orjson
 
 from respool.client import ApiError, Client
-from respool.transcripts import finding
-from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, Call, Parcel, Turn
-from respool.transcripts.source import DAMAGE, Problem, Source, is_file_in
+from respool.transcripts import discovery
+from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, Call, ParsedSession, Turn
+from respool.transcripts.source import READ_ERRORS, Problem, Source, is_file_in
 
 T = TypeVar("T", Turn, Call)
 
 
 @dataclass(slots=True)
-class Report:
+class ImportReport:
     """What an import did. `driven` counts the sessions left out because Respool ran them, and has them already."""
 
     files: int = 0
@@ -36,13 +36,13 @@ class Importer:
     client: Client
     data: Path
     advance: Callable[[int], None]
-    report: Report = field(default_factory=Report)
+    report: ImportReport = field(default_factory=ImportReport)
 
     def import_file(self, path: Path, root: Path) -> None:
         source = Source(path, root, self.report.problems.append, self.advance)
         try:
             cause = self._reason_to_skip(source) or self._read(source)
-        except DAMAGE as error:
+        except READ_ERRORS as error:
             cause = getattr(error, "strerror", None) or str(error)
         if cause:
             self.report.skipped.append(Problem(path, None, cause))
@@ -55,12 +55,12 @@ class Importer:
         return None
 
     def _read(self, source: Source) -> str | None:
-        if not (reader := finding.format_of(source)):
+        if not (reader := discovery.format_of(source)):
             return "it is of no known format"
         outcomes = []
-        for parcel in reader.read(source):
+        for session in reader.read(source):
             try:
-                self._send(parcel)
+                self._send(session)
                 outcomes.append(True)
             except ApiError as error:
                 if error.status not in (400, 413):
@@ -70,36 +70,36 @@ class Importer:
         self.report.files += any(outcomes) or not outcomes
         return None
 
-    def _send(self, parcel: Parcel) -> None:
+    def _send(self, session: ParsedSession) -> None:
         """Send one session. Another agent's calls go first: if Respool billed them all, it has the session too."""
         ids: dict[int, int] = {}
-        is_native = parcel.header.source == NATIVE
-        if not is_native and self._send_calls(parcel):
+        is_native = session.header.source == NATIVE
+        if not is_native and self._send_calls(session):
             self.report.driven += 1
             return
-        for turns, encoded in _batches(parcel.turns):
+        for turns, encoded in _batches(session.turns):
             named = {each for turn in turns for each in turn.references()}
-            ids |= dict(self._post(parcel, turns=encoded, known=_among(ids, named))["ids"])
+            ids |= dict(self._post(session, turns=encoded, known=_among(ids, named))["ids"])
         if is_native:
-            self._send_calls(parcel)
-        header = parcel.header
+            self._send_calls(session)
+        header = session.header
         if header.head not in ids:  # its end was torn off
             header.head = max(ids, default=None) if header.head else None
         header.pins = tuple(each for each in header.pins if each in ids)
-        self._post(parcel, is_last=True, known=_among(ids, {header.head or 0, *header.pins}))
+        self._post(session, is_last=True, known=_among(ids, {header.head or 0, *header.pins}))
 
-    def _send_calls(self, parcel: Parcel) -> bool:
+    def _send_calls(self, session: ParsedSession) -> bool:
         """Send its model calls. Returns whether there were some, and Respool had made them all."""
         answers = [
-            (len(calls), self._post(parcel, calls=encoded)) for calls, encoded in _batches(parcel.calls)
+            (len(calls), self._post(session, calls=encoded)) for calls, encoded in _batches(session.calls)
         ]
         return bool(answers) and all(answer["driven"] == count for count, answer in answers)
 
-    def _post(self, parcel: Parcel, **batch: object) -> dict[str, Any]:
-        body = {"session": orjson.Fragment(RECORD.dump_json(parcel.header)), **batch}
+    def _post(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+        body = {"session": orjson.Fragment(RECORD.dump_json(session.header)), **batch}
         answer = self.client.request("POST", "/api/imports", json=body)
         if session_id := answer["session_id"]:
-            about = {"id": session_id, "source": parcel.header.source, "title": parcel.header.title}
+            about = {"id": session_id, "source": session.header.source, "title": session.header.title}
             known = self.report.sessions.setdefault(session_id, about | {"is_new": answer["is_new"]})
             known |= {name: known.get(name, 0) + answer[name] for name in ("entries", "calls")}
         return answer

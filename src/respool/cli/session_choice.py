@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import click
 
-from respool.cli.naming import find_session, session_option, short_id
+from respool.cli.lookup import find_session, session_option, short_id
 from respool.cli.options import stacked
 from respool.cli.output import say
-from respool.cli.target import Target
+from respool.cli.target import ServerTarget
 from respool.client import ApiError, Client
 from respool.client.calls import given
 from respool.client.results import Session
@@ -47,7 +47,7 @@ _options = stacked(
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
+class SessionChoice:
     """The flags that choose a session. `open` makes it or finds it."""
 
     continues: bool
@@ -61,10 +61,10 @@ class Opening:
     def is_new(self) -> bool:
         return not self.continues and self.name is None
 
-    def open(self, target: Target, client: Client) -> Session:
+    def open(self, target: ServerTarget, client: Client) -> Session:
         return self._create(target, client) if self.is_new else self._reopen(target, client)
 
-    def _create(self, target: Target, client: Client) -> Session:
+    def _create(self, target: ServerTarget, client: Client) -> Session:
         create = functools.partial(
             client.create_session, agent=self.agent, model=self.model, approval=self.approval
         )
@@ -80,7 +80,7 @@ class Opening:
             say(f"The agent gets no files and no shell. {error.message}", "yellow")
             return create()
 
-    def _reopen(self, target: Target, client: Client) -> Session:
+    def _reopen(self, target: ServerTarget, client: Client) -> Session:
         session = find_session(client, self.name)
         while session.successor_id:
             session = client.get_session(session.successor_id)
@@ -92,12 +92,12 @@ class Opening:
         return client.update_session(session.id, **changes) if changes else session
 
 
-def opening_options(command: Callable[..., None]) -> Callable[..., None]:
+def choice_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that choose a session, and passes them as `choice`."""
 
     @functools.wraps(command)
     def with_choice(**options: Any) -> None:
-        choice = Opening(*(options.pop(field.name) for field in fields(Opening)))
+        choice = SessionChoice(*(options.pop(field.name) for field in fields(SessionChoice)))
         if choice.continues and choice.name is not None:
             raise click.UsageError("Give --continue or --session, not both.")
         if choice.workspace and not choice.is_new:

@@ -9,10 +9,10 @@ from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.patches import tally
 from respool.client import Client
 from respool.client.results import Checkpoint, Rewind
-from respool.client.routes.rewind import OnConflict, Scope
+from respool.client.routes import OnConflict, RewindScope
 from respool.errors import InvalidRequest
 
-SCOPE_LABELS: dict[Scope, str] = {
+SCOPE_LABELS: dict[RewindScope, str] = {
     "both": "the conversation and the files",
     "conversation": "the conversation",
     "files": "the files",
@@ -62,7 +62,7 @@ def last_turns(client: Client, session_id: str, count: int) -> list[PastTurn]:
     return turns[-count:]
 
 
-def print_plan(plan: Rewind, scope: Scope, turns: list[PastTurn]) -> None:
+def print_plan(plan: Rewind, scope: RewindScope, turns: list[PastTurn]) -> None:
     if scope != "files":
         for turn in turns:
             err.print(Text.assemble(("  take back ", "magenta"), turn.prompt), soft_wrap=True)
@@ -80,7 +80,7 @@ def print_plan(plan: Rewind, scope: Scope, turns: list[PastTurn]) -> None:
         say(f"  left as is {one_line(path)} (no snapshot holds it)", "yellow")
 
 
-def settle_conflicts(plan: Rewind) -> OnConflict | None:
+def ask_about_conflicts(plan: Rewind) -> OnConflict | None:
     """Ask what to do about the conflicts. None if the user would rather not go on."""
     answer = ask(
         f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: "
@@ -89,7 +89,7 @@ def settle_conflicts(plan: Rewind) -> OnConflict | None:
     return choices.get(answer.lower())
 
 
-def outcome(done: Rewind, scope: Scope) -> str:
+def describe_rewind(done: Rewind, scope: RewindScope) -> str:
     moved = {file.path for file in done.files}
     skipped = sum(conflict.path not in moved for conflict in done.conflicts)
     files = f"{counted(len(moved), 'file')} changed" + (f", {skipped} skipped" if skipped else "")

@@ -29,7 +29,7 @@ _SIZE_BYTES = 4
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class RowNode:
     """A row with its place in the tree. `pieces` are places in the spool: a row without any only links others.
 
     A step also holds its calls' results, so no branch can part the two. `end` is the number of its last
@@ -45,14 +45,14 @@ class Node:
 
 
 @dataclass(slots=True)
-class Transcript:
+class TranscriptBuilder:
     """Collects one session's rows and calls. `head` is the id of the row that it ends at: by default the last."""
 
     source: Source
     header: Header
     head: str | None = None
-    nodes: dict[str, Node] = field(default_factory=dict)
-    _open_calls: dict[str, list[Node]] = field(default_factory=dict)
+    nodes: dict[str, RowNode] = field(default_factory=dict)
+    _open_calls: dict[str, list[RowNode]] = field(default_factory=dict)
     _calls: dict[str, int] = field(default_factory=dict)
     _default_title: str | None = None
     _spool: "tempfile.SpooledTemporaryFile[bytes]" = field(init=False)
@@ -64,30 +64,30 @@ class Transcript:
     def __exit__(self, *exception: object) -> None:
         self._spool.close()
 
-    def row(self, line: int, row_id: str, parent: str | None) -> Node | None:
+    def row(self, line: int, row_id: str, parent: str | None) -> RowNode | None:
         """Enter a row, for one of the other methods to fill. None if it was there already."""
         if row_id in self.nodes:
             return None
         if parent == self.head:
             parent = self.head  # one string for both, where a session may have a million rows
         self.head = row_id
-        self.nodes[row_id] = Node(line, parent)
+        self.nodes[row_id] = RowNode(line, parent)
         return self.nodes[row_id]
 
-    def next_row(self, line: int) -> Node:
+    def next_row(self, line: int) -> RowNode:
         """For a format that has no tree: a row behind the last."""
         node = self.row(line, f"#{len(self.nodes)}", self.head)
         assert node
         return node
 
-    def user(self, node: Node, at: int, parts: tuple[InputPart, ...], *, is_note: bool = False) -> None:
+    def user(self, node: RowNode, at: int, parts: tuple[InputPart, ...], *, is_note: bool = False) -> None:
         """Add input. A note is what the agent itself put into the conversation."""
         if parts:
             message = UserMessage(parts, "developer" if is_note else "user")
             self._default_title = self._default_title or title_from([message])
             self._fill(node, "note" if is_note else "user", at, message)
 
-    def step(self, node: Node, at: int, parts: tuple[OutputPart, ...], stop: Stop = Stop.DONE) -> None:
+    def step(self, node: RowNode, at: int, parts: tuple[OutputPart, ...], stop: Stop = Stop.DONE) -> None:
         """Add a model's answer, or more of it."""
         if parts:
             self._fill(node, "step", at, AssistantMessage(parts, self.header.source, stop))
@@ -95,7 +95,9 @@ class Transcript:
             if isinstance(part, ToolCall):
                 self._open_calls.setdefault(part.call_id, []).append(node)
 
-    def result(self, node: Node, at: int, call_id: str, parts: tuple[InputPart, ...], is_error: bool) -> None:
+    def result(
+        self, node: RowNode, at: int, call_id: str, parts: tuple[InputPart, ...], is_error: bool
+    ) -> None:
         """Add a tool's result, to the last call with this id that has none."""
         if steps := self._open_calls.pop(call_id, None):
             result = ToolResult(call_id, parts, Outcome.ERROR if is_error else Outcome.OK)
@@ -107,7 +109,7 @@ class Transcript:
 
     def compaction(
         self,
-        node: Node,
+        node: RowNode,
         at: int,
         summary: str,
         trigger: Trigger = "threshold",
@@ -136,7 +138,7 @@ class Transcript:
     def finished_header(self) -> Header:
         return replace(self.header, title=self.header.title or self._default_title)
 
-    def _fill(self, node: Node, kind: str, at: int, body: object) -> None:
+    def _fill(self, node: RowNode, kind: str, at: int, body: object) -> None:
         header = self.header
         header.created_at = header.created_at or at
         at = at or header.created_at

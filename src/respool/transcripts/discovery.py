@@ -16,7 +16,7 @@ from respool.transcripts.formats import (
     pi,
     respool,
 )
-from respool.transcripts.records import Parcel
+from respool.transcripts.records import ParsedSession
 from respool.transcripts.source import Source
 
 
@@ -25,7 +25,7 @@ class Format(Protocol):
 
     def recognises(self, source: Source) -> bool: ...
 
-    def read(self, source: Source) -> Iterator[Parcel]: ...
+    def read(self, source: Source) -> Iterator[ParsedSession]: ...
 
 
 # The first that recognises a file reads it.
@@ -38,9 +38,9 @@ def format_of(source: Source) -> Format | None:
     return next((each for each in FORMATS if each.recognises(source)), None)
 
 
-def is_aside(path: Path) -> bool:
+def is_side_file(path: Path) -> bool:
     """Whether it is a copy of a transcript, or belongs to a file that is read."""
-    return bool(openclaw.ASIDE.fullmatch(path.name) or _SIDE_FILE.fullmatch(path.name))
+    return bool(openclaw.SIDE_FILE.fullmatch(path.name) or _SIDE_FILE.fullmatch(path.name))
 
 
 def files_under(path: Path) -> Iterator[tuple[Path, Path]]:

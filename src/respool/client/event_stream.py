@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 import httpx2
 
-from respool.client.calls import Call, api
+from respool.client.calls import ApiCall, Retries, api
 from respool.client.errors import ApiError
 from respool.client.results import Event
-from respool.client.sending import Retries
 
 # The server sends a heartbeat every 15 seconds, so a longer silence is a dead connection.
 STREAM_TIMEOUT = httpx2.Timeout(45, connect=10)
 
 
-class Follower:
+class EventReader:
     """Parses the stream's bytes into events, and keeps the cursor from which to reconnect."""
 
     def __init__(self, session_id: str, cursor: int, reconnects: int) -> None:
@@ -26,10 +25,10 @@ class Follower:
         self._unfinished = bytearray()
         self._text = _LiveText()
 
-    def connect(self) -> Call[bytes]:
+    def connect(self) -> ApiCall[bytes]:
         self._unfinished.clear()
         self._text.expect_repeat()
-        return Call("GET", api("sessions", self._session_id, "events"), bytes, {"after": self._cursor})
+        return ApiCall("GET", api("sessions", self._session_id, "events"), bytes, {"after": self._cursor})
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         """The events that `chunk` completes. Only LF ends a line: a U+2028 in a model's text does not."""

@@ -1,11 +1,15 @@
-"""MCP over a child's pipes. The SDK's own transport would leave the child running if we were killed."""
+"""MCP over a child's pipes or over streamable HTTP, and the secrets that each is given."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import anyio
+import httpx2
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
@@ -15,7 +19,10 @@ from respool.config.tools import McpServerSettings
 from respool.errors import SetupError
 from respool.processes.tree import ProcessTree
 from respool.text import clean
-from respool.tools.mcp.secrets import secret
+
+# A shorter value would be found in ordinary text.
+_SHORTEST_HIDDEN = 8
+
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 _STDERR_BYTES = 4096
@@ -27,6 +34,7 @@ Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObj
 async def over_stdio(
     settings: McpServerSettings, environment: Mapping[str, str], on_lost: Callable[[str], None]
 ) -> AsyncIterator[Streams]:
+    """Start a server and talk over its pipes. The SDK's transport would leave it running if we were killed."""
     child = _ServerProcess(await _start(settings, environment))
     to_client, from_child = anyio.create_memory_object_stream[SessionMessage | Exception]()
     to_child, from_client = anyio.create_memory_object_stream[SessionMessage]()
@@ -46,7 +54,7 @@ async def over_stdio(
 
 
 async def _start(settings: McpServerSettings, environment: Mapping[str, str]) -> ProcessTree:
-    secrets = {name: secret(variable) for name, variable in settings.secret_env.items()}
+    secrets = {name: _secret(variable) for name, variable in settings.secret_env.items()}
     try:
         return await ProcessTree.spawn(
             [*(settings.command or ()), *settings.args],
@@ -109,3 +117,48 @@ class _ServerProcess:
         """End its descendants when it dies: they could hold its output open."""
         await self._tree.wait()
         await self._tree.end()
+
+
+@asynccontextmanager
+async def over_http(
+    url: str, settings: McpServerSettings, on_lost: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    async def notice_refusal(response: httpx2.Response) -> None:
+        # The SDK's error would not name the status.
+        if response.status_code == 401:
+            on_lost("it answered HTTP 401; check `token_env`")
+
+    timeout = httpx2.Timeout(settings.start_seconds, read=None)
+    hooks = {"response": [notice_refusal]}
+    async with (
+        httpx2.AsyncClient(headers=_headers(settings), timeout=timeout, event_hooks=hooks) as client,
+        streamable_http_client(
+            url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+def _headers(settings: McpServerSettings) -> dict[str, str]:
+    headers = settings.headers | {name: _secret(variable) for name, variable in settings.header_env.items()}
+    if settings.token_env:
+        headers["Authorization"] = f"Bearer {_secret(settings.token_env)}"
+    for name, value in headers.items():
+        if not (value.isascii() and value.isprintable()):
+            raise SetupError(f"the header {name} must be one line of ASCII")
+    return headers
+
+
+def _secret(variable: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    raise SetupError(f"the variable {variable} is not set")
+
+
+def redacted(text: str, settings: McpServerSettings) -> str:
+    """`text` without the server's secrets. Servers echo their keys in errors, which are logged and stored."""
+    for variable in sorted(settings.secret_variables):
+        value = os.environ.get(variable, "").strip()
+        if len(value) >= _SHORTEST_HIDDEN:
+            text = text.replace(value, f"[{variable}]")
+    return text

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from respool.cli.output import counted, err, one_line
 from respool.cli.sanitize import visible
-from respool.cli.terminal.calls import details
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.markdown import rendered
+from respool.cli.terminal.tool_calls import details
 from respool.client.results import Approval
 
 _PREVIEW_LINES = 30
@@ -59,7 +59,8 @@ def _answer_question(approval: Approval) -> Verdict:
     choices = {str(number): choice for number, choice in enumerate(approval.choices, 1)}
     listed = [Text.assemble((f"{number}. ", "cyan"), visible(choice)) for number, choice in choices.items()]
     _card("The agent asks", [*rendered(err, approval.text or approval.arguments), *listed])
-    while not (answer := ask("A number, or your own answer: " if choices else "Your answer: ")):
+    question = "A number, or your own answer: " if choices else "Your answer: "
+    while not (answer := ask(question)):
         pass
     return Verdict("allow", choices.get(answer, answer))
 

@@ -5,14 +5,28 @@ from functools import partial
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
-from respool.cli.completion import session_ids
 from respool.cli.options import stacked
 from respool.cli.output import one_line
-from respool.cli.target import project_folders
-from respool.client import Client
+from respool.cli.target import ServerTarget, project_folders
+from respool.client import ApiError, Client
 from respool.client.results import Session
-from respool.errors import InvalidRequest, NotFound
+from respool.errors import InvalidRequest, NotFound, RespoolError
+
+
+def session_ids(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Complete a session's id in a shell."""
+    target = ServerTarget.named(*map(context.params.get, ("data", "url", "config")))
+    try:
+        if not (target.url or target.settings.data.exists()):
+            return []
+        with target.connect() as client:
+            found = client.list_sessions(id_prefix=None if "ses_".startswith(typed) else typed).data
+    except (ApiError, RespoolError):  # a complaint would land in the middle of the command line
+        return []
+    return [CompletionItem(each.id, help=one_line(each.title or "")) for each in found]
+
 
 session_argument = click.argument("name", metavar="[SESSION]", required=False, shell_complete=session_ids)
 session_option = partial(

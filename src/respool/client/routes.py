@@ -1,0 +1,314 @@
+"""Each native route, described once for both clients."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import PurePath
+from typing import Any, Literal, TypedDict, Unpack
+
+from respool.client import results as r
+from respool.client.calls import ApiCall, after_last, api, before_first, given, route
+
+RewindScope = Literal["both", "conversation", "files"]
+OnConflict = Literal["fail", "skip", "overwrite"]
+Moment = date | str | int
+
+
+class _Settings(TypedDict, total=False):
+    key: str | None
+    title: str | None
+    model: str | None
+    instructions: str | None
+    limits: Mapping[str, Any] | None
+
+
+class NewSession(_Settings, total=False):
+    agent: str | None
+    workspace: str | PurePath | None
+    approval: Literal["ask", "auto"] | None
+
+
+class SessionChanges(_Settings, total=False):
+    approval: Literal["ask", "auto"]
+    pinned: bool
+    archived: bool
+    granted: list[Any]
+
+
+class SessionFilter(TypedDict, total=False):
+    archived: bool | Literal["any"] | None
+    pinned: bool | None
+    busy: bool | None
+    origin: str | None
+    agent: str | None
+    workspace: str | PurePath | None
+    key: str | None
+    q: str | None
+    id_prefix: str | None
+
+
+class Routes:
+    """The calls of both clients. With `wait`, one returns once the run has ended, needs an approval or is held."""
+
+    # Sessions.
+
+    @route
+    def create_session(
+        self, *, idempotency_key: str | None = None, **settings: Unpack[NewSession]
+    ) -> ApiCall[r.Session]:
+        """A new session, or the one that has this `key`."""
+        body = given(**settings)
+        return ApiCall("POST", api("sessions"), r.Session, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def list_sessions(
+        self, *, after: str | None = None, limit: int | None = None, **wanted: Unpack[SessionFilter]
+    ) -> ApiCall[r.Page[r.Session]]:
+        """The sessions, those that were used last first."""
+        query = given(after=after, limit=limit, **wanted)
+        return ApiCall("GET", api("sessions"), r.Page[r.Session], query, turn_page=after_last)
+
+    @route
+    def get_session(self, session_id: str) -> ApiCall[r.Session]:
+        return ApiCall("GET", api("sessions", session_id), r.Session)
+
+    @route
+    def update_session(self, session_id: str, **changes: Unpack[SessionChanges]) -> ApiCall[r.Session]:
+        """Change a session. What is left out stays as it is. None clears a setting."""
+        return ApiCall("PATCH", api("sessions", session_id), r.Session, body=changes)
+
+    @route
+    def reset_session(self, session_id: str, *, idempotency_key: str | None = None) -> ApiCall[r.Session]:
+        """Archive the session. Returns a fresh one with its key and its settings."""
+        return ApiCall(
+            "POST", api("sessions", session_id, "reset"), r.Session, idempotency_key=idempotency_key
+        )
+
+    @route
+    def delete_session(self, session_id: str) -> ApiCall[r.DeletedSession]:
+        return ApiCall("DELETE", api("sessions", session_id), r.DeletedSession)
+
+    # Runs, and the processes that they leave.
+
+    @route
+    def create_run(
+        self,
+        session_id: str,
+        input: str | Sequence[Mapping[str, Any]],
+        *,
+        mode: Literal["queue", "steer", "interrupt"] = "queue",
+        limits: Mapping[str, Any] | None = None,
+        wait: bool = False,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Run]:
+        body = given(input=input, mode=mode, limits=limits, wait=wait)
+        path = api("sessions", session_id, "runs")
+        return ApiCall("POST", path, r.Run, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def list_runs(
+        self, session_id: str, *, after: str | None = None, limit: int | None = None
+    ) -> ApiCall[r.Page[r.Run]]:
+        """A session's runs, newest first."""
+        query = given(after=after, limit=limit)
+        return ApiCall("GET", api("sessions", session_id, "runs"), r.Page[r.Run], query, turn_page=after_last)
+
+    @route
+    def get_run(self, run_id: str, *, wait: bool = False) -> ApiCall[r.Run]:
+        return ApiCall("GET", api("runs", run_id), r.Run, {"wait": wait})
+
+    @route
+    def stop_run(self, run_id: str) -> ApiCall[r.Run]:
+        """Stop a run. Returns once the run has settled and none of its processes lives."""
+        return ApiCall("POST", api("runs", run_id, "stop"), r.Run)
+
+    @route
+    def resume_run(self, run_id: str, *, wait: bool = False) -> ApiCall[r.Run]:
+        """Carry on, in a new run, from one that was cut short. For a held run, let the queue go on."""
+        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body={"wait": wait})
+
+    @route
+    def answer_approval(
+        self,
+        run_id: str,
+        call_id: str,
+        decision: Literal["allow", "deny"],
+        *,
+        result: str | None = None,
+        always: bool = False,
+        wait: bool = False,
+    ) -> ApiCall[r.Run]:
+        """Allow or deny a call. `result` answers in the tool's place, or says why it is denied."""
+        body = given(call_id=call_id, decision=decision, result=result, always=always, wait=wait)
+        return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
+
+    @route
+    def list_processes(self, session_id: str) -> ApiCall[r.Page[r.Process]]:
+        return ApiCall("GET", api("sessions", session_id, "processes"), r.Page[r.Process])
+
+    @route
+    def stop_process(self, session_id: str, process_id: int) -> ApiCall[r.Page[r.Process]]:
+        """End a process. Returns those that are left."""
+        return ApiCall("DELETE", api("sessions", session_id, "processes", process_id), r.Page[r.Process])
+
+    # Entries, context and search.
+
+    @route
+    def list_entries(
+        self, session_id: str, *, before: str | None = None, limit: int | None = None
+    ) -> ApiCall[r.Entries]:
+        """The newest entries, oldest first, without tool output. Each further page lies before the last."""
+        path = api("sessions", session_id, "entries")
+        query = given(before=before, limit=limit)
+        return ApiCall("GET", path, r.Entries, query, turn_page=before_first)
+
+    @route
+    def get_entry(self, entry_id: str) -> ApiCall[r.Entry]:
+        """One entry, with all of a tool's output."""
+        return ApiCall("GET", api("entries", entry_id), r.Entry)
+
+    @route
+    def get_blob(self, entry_id: str, handle: str) -> ApiCall[bytes]:
+        return ApiCall("GET", api("entries", entry_id, "blobs", handle), bytes)
+
+    @route
+    def list_pins(self, session_id: str) -> ApiCall[r.Page[r.Pin]]:
+        return ApiCall("GET", api("sessions", session_id, "pins"), r.Page[r.Pin])
+
+    @route
+    def pin_entry(self, session_id: str, entry_id: str) -> ApiCall[r.Page[r.Pin]]:
+        """Carry an entry's text, word for word, through every later compaction."""
+        return ApiCall(
+            "POST", api("sessions", session_id, "pins"), r.Page[r.Pin], body={"entry_id": entry_id}
+        )
+
+    @route
+    def unpin_entry(self, session_id: str, entry_id: str) -> ApiCall[r.Page[r.Pin]]:
+        return ApiCall("DELETE", api("sessions", session_id, "pins", entry_id), r.Page[r.Pin])
+
+    @route
+    def get_context(self, session_id: str, *, messages: bool = True) -> ApiCall[r.Context]:
+        """What the model would see next. Without `messages`, only how much that is."""
+        return ApiCall("GET", api("sessions", session_id, "context"), r.Context, {"messages": messages})
+
+    @route
+    def compact(
+        self, session_id: str, *, focus: str | None = None, rotate: bool = False, dry_run: bool = False
+    ) -> ApiCall[r.Compaction]:
+        body = given(focus=focus, rotate=rotate, dry_run=dry_run)
+        return ApiCall("POST", api("sessions", session_id, "compact"), r.Compaction, body=body)
+
+    @route
+    def search(
+        self, q: str, *, session: str | None = None, before: str | None = None, limit: int | None = None
+    ) -> ApiCall[r.Hits]:
+        """Find text in the history, newest first."""
+        query = given(q=q, session=session, before=before, limit=limit)
+        return ApiCall(
+            "GET", api("search"), r.Hits, query, turn_page=lambda page: {"before": page.next_before}
+        )
+
+    # Checkpoints, and going back to them.
+
+    @route
+    def list_checkpoints(
+        self, session_id: str, *, before: str | None = None, limit: int | None = None, inherited: bool = False
+    ) -> ApiCall[r.Page[r.Checkpoint]]:
+        """The latest checkpoints, oldest first. `inherited` adds those of the history that it was forked with."""
+        path = api("sessions", session_id, "checkpoints")
+        query = given(before=before, limit=limit, inherited=inherited)
+        return ApiCall("GET", path, r.Page[r.Checkpoint], query, turn_page=before_first)
+
+    @route
+    def get_checkpoint(self, checkpoint_id: str) -> ApiCall[r.Checkpoint]:
+        return ApiCall("GET", api("checkpoints", checkpoint_id), r.Checkpoint)
+
+    @route
+    def create_checkpoint(self, session_id: str, *, label: str | None = None) -> ApiCall[r.Checkpoint]:
+        """Make a checkpoint. If nothing has changed since the last, that one is returned, and gets the label."""
+        return ApiCall(
+            "POST", api("sessions", session_id, "checkpoints"), r.Checkpoint, body=given(label=label)
+        )
+
+    @route
+    def list_branches(self, session_id: str) -> ApiCall[r.Page[r.Branch]]:
+        return ApiCall("GET", api("sessions", session_id, "branches"), r.Page[r.Branch])
+
+    @route
+    def diff(self, checkpoint_id: str, *, to: str | None = None) -> ApiCall[r.Diff]:
+        """What changed from a checkpoint to another or, by default, to the files now."""
+        return ApiCall("GET", api("checkpoints", checkpoint_id, "diff"), r.Diff, given(to=to))
+
+    @route
+    def diff_run(self, run_id: str) -> ApiCall[r.Diff]:
+        """What a run changed."""
+        return ApiCall("GET", api("runs", run_id, "diff"), r.Diff)
+
+    @route
+    def rewind(
+        self,
+        session_id: str,
+        checkpoint_id: str,
+        *,
+        scope: RewindScope = "both",
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+        stop: bool = False,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Rewind]:
+        """Go back to a checkpoint. `stop` first stops a run in progress. To undo, rewind to `undo_checkpoint_id`."""
+        body = given(
+            checkpoint_id=checkpoint_id, scope=scope, on_conflict=on_conflict, dry_run=dry_run, stop=stop
+        )
+        path = api("sessions", session_id, "rewind")
+        return ApiCall("POST", path, r.Rewind, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def fork(
+        self,
+        session_id: str,
+        *,
+        checkpoint_id: str | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+        workspace: str | PurePath | None = None,
+        title: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Session]:
+        """Branch a session. `workspace` is a new or empty folder, which gets the checkpoint's files."""
+        body = given(checkpoint_id=checkpoint_id, agent=agent, model=model, workspace=workspace, title=title)
+        path = api("sessions", session_id, "fork")
+        return ApiCall("POST", path, r.Session, body=body, idempotency_key=idempotency_key)
+
+    # What belongs to no one session.
+
+    @route
+    def list_agents(self) -> ApiCall[r.Page[r.Agent]]:
+        """The agents, the built-in one first."""
+        return ApiCall("GET", api("agents"), r.Page[r.Agent])
+
+    @route
+    def get_usage(
+        self,
+        *,
+        session: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        group_by: str | Sequence[str] | None = None,
+        tz: str | None = None,
+    ) -> ApiCall[r.Usage]:
+        """Tokens and cost. `until` is exclusive. Days begin in the IANA time zone `tz`, by default UTC."""
+        query = given(session=session, since=since, until=until, group_by=group_by, tz=tz)
+        return ApiCall("GET", api("usage"), r.Usage, query)
+
+    @route
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[dict[str, Any]]:
+        """Any route that answers JSON, with the same retries and errors as the typed calls."""
+        return ApiCall(method.upper(), path, dict[str, Any], given(**params or {}), json, idempotency_key)
