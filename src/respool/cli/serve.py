@@ -49,13 +49,11 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     import uvloop
 
     from respool.config import load_settings
-    from respool.server import allocator
     from respool.server.http import logs
     from respool.server.serve import prepare
 
     gc.freeze()
     gc.enable()
-    allocator.reuse_freed_buffers()
     settings = load_settings(config, **flags)
     logs.configure(settings.log_format)
     with prepare(settings, _say, idle_seconds) as site:
