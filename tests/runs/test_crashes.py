@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from respool.workspace.drafts import draft_for
+from respool.workspace.temp_files import temp_file_for as draft_for
 from tests.scripted import Call, Reply
 from tests.support.helpers import contents, eventually
 from tests.support.native import Session, held_back, in_a_tool, is_alive, pid_in, shell, write

@@ -7,7 +7,7 @@ import pytest
 from respool.context import masks
 from respool.context.excerpts import excerpted
 from respool.history.entries import AssistantMessage, Compaction, Mask, ToolResult, UserMessage, text_of
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Image, Text, ToolCall
 from respool.store.tables import sessions
 from respool.tools.base import Output, ToolError

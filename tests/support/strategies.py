@@ -8,13 +8,13 @@ from respool.history.entries import (
     Compaction,
     Mask,
     Outcome,
-    Removed,
     Sample,
     Stop,
     Tombstone,
     ToolResult,
     UserMessage,
 )
+from respool.history.entries import RemovedItem as Removed
 from respool.history.parts import Alias, Blob, File, Image, Reasoning, Refusal, Text, ToolCall
 from respool.text import clean
 

@@ -2,7 +2,8 @@ import pytest
 
 from respool.config import Settings
 from respool.processes.registry import Processes
-from respool.tools.builtin import Scope, workspace_tools
+from respool.tools.builtin import workspace_tools
+from respool.tools.scope import ToolContext as Scope
 from tests.tools.support import Caller
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.tools.base import MAX_IMAGES, MAX_OUTPUT_BYTES, Output, ToolError, object_schema
 from respool.tools.toolbox import Toolbox
 from tests.support.helpers import png

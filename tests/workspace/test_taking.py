@@ -9,7 +9,9 @@ import pytest
 
 from respool.workspace import reader, walk
 from respool.workspace import stat_cache as memory
-from respool.workspace.changes import Lack, Reason, shown
+from respool.workspace.changes import MissingPath as Lack
+from respool.workspace.changes import SkipReason as Reason
+from respool.workspace.changes import shown
 from tests.workspace.bench import Bench, Link, git, needs_git, state, write
 
 ODD_NAMES = ["a b", "-x", "tab\tand\nline", 'q"\\', "é", "e\u0301", "😀", os.fsdecode(b"\xff\xfe"), "n" * 255]

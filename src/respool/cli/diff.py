@@ -8,10 +8,8 @@ from respool.cli.output import out, print_json, say
 from respool.cli.sanitize import visible
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.patches import print_caveats, print_patches, print_tallies
-from respool.cli.terminal.rewind_plan import past_turns
-from respool.client import Client
+from respool.cli.terminal.rewind_plan import changes_since, last_changes
 from respool.client.results import Diff
-from respool.errors import InvalidRequest
 
 
 @click.command(
@@ -52,16 +50,6 @@ def diff(
         print_patches(changes)
     else:
         _write_patch(changes, raw)
-
-
-def changes_since(client: Client, session_id: str, checkpoint_id: str | None, to: str | None = None) -> Diff:
-    return client.diff(checkpoint_id or client.list_checkpoints(session_id).data[0].id, to=to)
-
-
-def last_changes(client: Client, session_id: str) -> Diff:
-    if not (turns := past_turns(client, session_id)):
-        raise InvalidRequest("The session has had no turn yet.", code="no_such_turn")
-    return client.diff_run(turns[-1].run_id)
 
 
 def _write_patch(changes: Diff, raw: bool) -> None:

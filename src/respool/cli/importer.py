@@ -9,10 +9,10 @@ import orjson
 
 from respool.client import ApiError, Client
 from respool.transcripts import discovery
-from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, Call, ParsedSession, Turn
+from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, CallRecord, ParsedSession, TurnRecord
 from respool.transcripts.source import READ_ERRORS, Problem, Source, is_file_in
 
-T = TypeVar("T", Turn, Call)
+T = TypeVar("T", TurnRecord, CallRecord)
 
 
 @dataclass(slots=True)

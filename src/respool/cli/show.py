@@ -7,11 +7,8 @@ from respool.cli.lookup import find_session, session_argument, title_of
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, out, print_json, short_path, when, write
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.transcript import EntryPrinter
-from respool.client import Client
-from respool.client.results import Entries, Entry, Session
-
-_PAGE = 1000
+from respool.cli.terminal.transcript import EntryPrinter, read_turns
+from respool.client.results import Session
 
 
 @click.command(epilog=examples("show", "show ses_3f9a --turns 2 --full", "show --entry e412"))
@@ -42,24 +39,6 @@ def show(
     transcript = EntryPrinter(out, brief=not full)
     transcript.add_all(entries.data)
     transcript.list_open_calls()
-
-
-def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
-    """The entries of the last `turns`, or all of them."""
-    entries = client.list_entries(session_id, limit=None if turns else _PAGE)
-    while entries.has_more and not (turns and len(_turn_starts(entries.data)) > turns):
-        older = client.list_entries(session_id, before=entries.data[0].id, limit=_PAGE)
-        entries.data = older.data + entries.data
-        entries.has_more = older.has_more
-    starts = _turn_starts(entries.data)
-    if turns and len(starts) > turns:
-        entries.data = entries.data[starts[-turns] :]
-        entries.has_more = True
-    return entries
-
-
-def _turn_starts(entries: list[Entry]) -> list[int]:
-    return [index for index, entry in enumerate(entries) if entry.kind == "user"]
 
 
 def _show_entry(target: ServerTarget, entry_id: str, as_json: bool) -> None:

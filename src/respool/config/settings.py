@@ -8,11 +8,10 @@ from pydantic import Field
 
 from respool.config.agents import AgentName, AgentSettings
 from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath
-from respool.config.limits import Limits
+from respool.config.limits import Limits, SnapshotSettings
 from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
 from respool.config.retention import RetentionSettings
 from respool.config.tools import McpServerSettings, ToolSettings
-from respool.config.workspace import SnapshotSettings
 
 
 class Settings(Section):

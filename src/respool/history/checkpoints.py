@@ -1,4 +1,4 @@
-"""Checkpoints: pointers to states that a session can go back to."""
+"""Checkpoints, which point at states that a session can go back to, and the spans between their files."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,3 +20,18 @@ class Checkpoint:
     position: str | None = None
     compaction_id: int | None = None  # the compaction that this is the state before; it has the details
     label: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a run between two snapshots, in which changes to its workspace count as the run's."""
+
+    id: int
+    parent_id: int | None  # the span that the session's files were at before
+    session_id: int
+    run_id: int
+    workspace: str
+    before_id: int
+    after_id: int | None
+    opened_at: int
+    closed_at: int | None

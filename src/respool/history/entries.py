@@ -121,7 +121,7 @@ class Mask:
 
 
 @dataclass(frozen=True, slots=True)
-class Removed:
+class RemovedItem:
     """An item that a tombstone takes out of an entry."""
 
     entry_id: int
@@ -132,7 +132,7 @@ class Removed:
 class Tombstone:
     """An entry that removes items before it, and with them every summary that covered one."""
 
-    items: tuple[Removed, ...]
+    items: tuple[RemovedItem, ...]
     kind: Literal["tombstone"] = "tombstone"
 
 

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from respool.text import clean, one_line
 from respool.tools.base import ToolError
-from respool.tools.scope import Scope
-from respool.workspace.drafts import draft_for
+from respool.tools.scope import ToolContext
+from respool.workspace.temp_files import temp_file_for
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class FileRefused(Exception):
     """A file cannot be used as asked. The message completes a sentence that starts with the path."""
 
 
-def locate(scope: Scope, name: str) -> Path:
+def locate(scope: ToolContext, name: str) -> Path:
     """Where `name` really leads, which need not exist yet. Opens nothing."""
     workspace = Path(os.path.realpath(scope.workspace, strict=True))
     path = Path(os.path.realpath(workspace / clean(name)))
@@ -93,7 +93,7 @@ def save(path: Path, data: bytes) -> None:
     """Replace a file atomically: readers, and whoever comes after a crash, see the old one or the new one."""
     old = writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = draft_for(path)
+    draft = temp_file_for(path)
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
     try:
         with os.fdopen(descriptor, "wb") as file:

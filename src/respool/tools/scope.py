@@ -9,7 +9,7 @@ from respool.processes.registry import Processes
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class ToolContext:
     """The workspace and run that tools act in. `wrote` is awaited with a file's real path before it is changed."""
 
     workspace: Path

@@ -9,7 +9,7 @@ from respool.processes.environment import child_environment
 from respool.processes.tree import ProcessTree
 from respool.safe_json import JsonObject
 from respool.tools.base import Effect, Output, ToolError, object_schema
-from respool.tools.scope import Scope
+from respool.tools.scope import ToolContext
 
 _SHELL = shutil.which("bash") or "/bin/sh"
 
@@ -26,7 +26,7 @@ class Shell:
     )
     effect: Effect = "execute"
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ToolContext) -> None:
         self._scope = scope
 
     async def run(self, arguments: JsonObject, output: Output) -> None:

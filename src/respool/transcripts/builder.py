@@ -21,7 +21,7 @@ from respool.history.entries import (
 )
 from respool.history.parts import InputPart, OutputPart, Text, ToolCall
 from respool.history.sessions import title_from
-from respool.transcripts.records import Call, Header
+from respool.transcripts.records import CallRecord, Header
 from respool.transcripts.source import Source
 
 _IN_MEMORY_BYTES = 8 * 2**20
@@ -119,11 +119,11 @@ class TranscriptBuilder:
         made = Compaction(trigger, "summary" if summary else "cut", 0, None, summary)
         self._fill(node, "compaction", at, replace(made, tokens_before=tokens[0], tokens_after=tokens[1]))
 
-    def bill(self, call: Call) -> None:
+    def bill(self, call: CallRecord) -> None:
         """Add a model call. A later report of it replaces the earlier."""
         self._calls[call.id] = self._put(replace(call, at=call.at or self.header.created_at))
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[CallRecord]:
         """The model calls. They can be read once: their index is large, and the tree needs the room."""
         places, self._calls = self._calls, {}
         yield from map(self.load, places.values())

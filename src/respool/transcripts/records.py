@@ -85,7 +85,7 @@ class CheckpointRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class TurnRecord:
     """Entries in a row below `parent`. `blobs` holds their images and large results, as base64 by hash."""
 
     parent: int | None = None
@@ -98,11 +98,13 @@ class Turn:
     def references(self) -> set[int]:
         """The entries that it names."""
         named = {self.parent, *(each for mark in self.checkpoints for each in (mark.entry, mark.compaction))}
-        return {each for each in named.union(*(named_by(entry.body) for entry in self.entries)) if each}
+        return {
+            each for each in named.union(*(referenced_entries(entry.body) for entry in self.entries)) if each
+        }
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class CallRecord:
     """A model call. It counts once among those with its `id`, unless two sessions each claim it as their `owner`.
 
     A call that a fork may have copied has no owner. `made_in` are the agent's own sessions that it belongs to.
@@ -129,22 +131,22 @@ class ParsedSession:
     """One session, as a format gives it. Its turns and calls can be read once, and before the next session."""
 
     header: Header
-    turns: Iterable[Turn]
-    calls: Iterable[Call]
+    turns: Iterable[TurnRecord]
+    calls: Iterable[CallRecord]
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class ImportBatch:
     """One import request. `known` gives the stored ids of the entries that it names and earlier batches held."""
 
     session: Header
-    turns: tuple[Turn, ...] = ()
-    calls: tuple[Call, ...] = ()
+    turns: tuple[TurnRecord, ...] = ()
+    calls: tuple[CallRecord, ...] = ()
     known: dict[int, int] = field(default_factory=dict)
     is_last: bool = False
 
 
-Record = Header | Turn | Call
+Record = Header | TurnRecord | CallRecord
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
 
 
@@ -156,7 +158,7 @@ def blobs_of(bodies: Iterable[Body]) -> dict[str, str]:
     return {blob.hash: base64.b64encode(blob.read()).decode() for body in bodies for blob in all_blobs(body)}
 
 
-def named_by(body: Body) -> list[int]:
+def referenced_entries(body: Body) -> list[int]:
     """The entries that `body` refers to."""
     named: list[int] = []
     renumbered(body, lambda entry_id: named.append(entry_id) or entry_id)  # type: ignore[func-returns-value]

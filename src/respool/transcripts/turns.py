@@ -14,7 +14,7 @@ from respool.transcripts.records import (
     EntryRecord,
     ParsedSession,
     RunRecord,
-    Turn,
+    TurnRecord,
     blobs_of,
 )
 
@@ -26,7 +26,7 @@ def session_of(transcript: TranscriptBuilder) -> ParsedSession:
     """The session that a transcript holds. Its header has a `head` once the turns have been read."""
     header = transcript.finished_header()
 
-    def turns() -> Iterator[Turn]:
+    def turns() -> Iterator[TurnRecord]:
         tree = _RowTree(transcript)
         yield from tree.turns()
         header.head = _end_of(tree.head)
@@ -51,7 +51,7 @@ class _RowTree:
             last = node
         self.head = self._content_at(transcript.nodes.get(transcript.head or ""))
 
-    def turns(self) -> Iterator[Turn]:
+    def turns(self) -> Iterator[TurnRecord]:
         waiting = self._children_of(None)[::-1]
         while waiting:
             turn, last = self._turn_from(waiting.pop())
@@ -87,7 +87,7 @@ class _RowTree:
     def _content_at(self, node: RowNode | None) -> RowNode | None:
         return node if node is None or node.pieces else self._above[node]
 
-    def _turn_from(self, node: RowNode) -> tuple[Turn, RowNode]:
+    def _turn_from(self, node: RowNode) -> tuple[TurnRecord, RowNode]:
         parent = _end_of(self._above[node])
         entries: list[EntryRecord] = []
         marks, size = [], 0
@@ -106,7 +106,9 @@ class _RowTree:
             node = following
         marks.append(CheckpointRecord(self._count, "turn", entries[-1].at))
         run = RunRecord("", entries[0].at, entries[-1].at)
-        return Turn(parent, tuple(entries), run, tuple(marks), blobs_of(each.body for each in entries)), node
+        return TurnRecord(
+            parent, tuple(entries), run, tuple(marks), blobs_of(each.body for each in entries)
+        ), node
 
     def _next_in_turn(self, node: RowNode) -> RowNode | None:
         children = self._children_of(node)

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Image, InputPart, OutputPart, Reasoning, Text, ToolCall
 from respool.safe_json import JsonObject, as_number, as_object, as_objects, as_text
 

@@ -15,7 +15,7 @@ from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
 from respool.store.tables.snapshots import PackedBlob, SnapshotRow
-from respool.workspace.changes import Lack, Reason, Snapshot
+from respool.workspace.changes import MissingPath, SkipReason, Snapshot
 
 T = TypeVar("T")
 BATCH_BYTES = 4 * 2**20
@@ -75,7 +75,9 @@ class SnapshotWriter:
             self._flush()
         return digest
 
-    def finish(self, root: bytes, lacks: Iterable[Lack] = (), builds_on: int | None = None) -> Snapshot:
+    def finish(
+        self, root: bytes, lacks: Iterable[MissingPath] = (), builds_on: int | None = None
+    ) -> Snapshot:
         batch = self._take_batch()
         listed = sorted(lacks)
         row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None)
@@ -108,7 +110,7 @@ class SnapshotWriter:
 
 def describe(snapshot_id: int, row: SnapshotRow) -> Snapshot:
     status: Any = row.status
-    lacks = tuple(Lack(path, Reason(reason)) for path, reason in json.loads(row.lacks))
+    lacks = tuple(MissingPath(path, SkipReason(reason)) for path, reason in json.loads(row.lacks))
     return Snapshot(snapshot_id, status, lacks, row.error)
 
 

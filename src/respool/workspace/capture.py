@@ -14,7 +14,7 @@ from respool.workspace.changes import (
     FileNode,
     Kind,
     Move,
-    Reason,
+    SkipReason,
     Snapshot,
     Step,
     ancestors,
@@ -85,7 +85,7 @@ def _listings_down_to_ignored(tx: Transaction, snapshot_id: int, names: list[str
     hashes = [load(tx, snapshot_id)[1]]
     for name in names:
         node = trees.find(tx, hashes[-1], name)
-        if node and node.reason is Reason.IGNORED:
+        if node and node.reason is SkipReason.IGNORED:
             return [trees.entries_of(tx, digest) for digest in hashes]
         if node is None or node.kind is not Kind.FOLDER:
             break

@@ -15,7 +15,7 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"  # something is there, and it is not covered
 
 
-class Reason(StrEnum):
+class SkipReason(StrEnum):
     """Why a path is not covered."""
 
     IGNORED = "ignored"
@@ -35,7 +35,7 @@ class Reason(StrEnum):
     @property
     def is_on_purpose(self) -> bool:
         """A snapshot that leaves out only such paths is whole."""
-        return self in (Reason.IGNORED, Reason.GIT, Reason.OWN_DATA, Reason.SPECIAL)
+        return self in (SkipReason.IGNORED, SkipReason.GIT, SkipReason.OWN_DATA, SkipReason.SPECIAL)
 
 
 class FileNode(NamedTuple):
@@ -45,10 +45,10 @@ class FileNode(NamedTuple):
     mode: int = 0
     size: int = 0
     hash: bytes = b""  # of a file's bytes or a link's target; in a stored tree, also of a folder's listing
-    reason: Reason | None = None
+    reason: SkipReason | None = None
 
 
-def unknown(reason: Reason) -> FileNode:
+def unknown(reason: SkipReason) -> FileNode:
     return FileNode(Kind.UNKNOWN, reason=reason)
 
 
@@ -56,11 +56,11 @@ def is_folder(node: FileNode | None) -> bool:
     return node is not None and node.kind is Kind.FOLDER
 
 
-class Lack(NamedTuple):
+class MissingPath(NamedTuple):
     """A path that a snapshot should cover, and does not."""
 
     path: str
-    reason: Reason
+    reason: SkipReason
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class Snapshot:
 
     id: int
     status: Literal["whole", "partial", "failed"]
-    lacks: tuple[Lack, ...] = ()
+    lacks: tuple[MissingPath, ...] = ()
     error: str | None = None
 
 
@@ -170,7 +170,7 @@ def _decode_node(fields: list[Any] | None) -> FileNode | None:
     if fields is None:
         return None
     kind, mode, size, digest, reason = fields
-    return FileNode(Kind(kind), mode, size, bytes.fromhex(digest), reason and Reason(reason))
+    return FileNode(Kind(kind), mode, size, bytes.fromhex(digest), reason and SkipReason(reason))
 
 
 def shown(path: str) -> str:

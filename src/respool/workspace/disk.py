@@ -8,14 +8,14 @@ from pathlib import Path
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
-from respool.workspace.changes import FileNode, Kind, Reason, join, split, unknown
+from respool.workspace.changes import FileNode, Kind, SkipReason, join, split, unknown
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, explain_root, lstat
 
 
 class Blocked(Exception):
     """Raised where `path` is no folder that we can enter. Without a `reason`, nothing is below it."""
 
-    def __init__(self, path: str, reason: Reason | None) -> None:
+    def __init__(self, path: str, reason: SkipReason | None) -> None:
         self.path, self.reason = path, reason
 
 
@@ -48,7 +48,7 @@ class Disk:
         except LeftOut as error:
             return unknown(error.reason), b""
         except OSError:
-            return unknown(Reason.UNREADABLE), b""
+            return unknown(SkipReason.UNREADABLE), b""
 
     def status(self, fd: int, path: str) -> os.stat_result | None:
         """Where letter case does not count, `lstat` also finds a name that is spelled otherwise. This does not."""
@@ -80,8 +80,8 @@ class Disk:
         except LeftOut as error:
             raise Blocked(path, error.reason) from error
         except OSError as error:
-            raise Blocked(path, Reason.UNREADABLE) from error
-        raise Blocked(path, Reason.BEHIND_LINK if status and stat.S_ISLNK(status.st_mode) else None)
+            raise Blocked(path, SkipReason.UNREADABLE) from error
+        raise Blocked(path, SkipReason.BEHIND_LINK if status and stat.S_ISLNK(status.st_mode) else None)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from respool.workspace.changes import Reason
+from respool.workspace.changes import SkipReason
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, lstat
 
 _TOKEN = re.compile(rb"\\.|\[[!^]?+\]?+(?:\[:[a-z]*:\]|\\.|[^\]\\])*+\]|\*+|.", re.DOTALL)
@@ -101,7 +101,7 @@ def _read(reader: FileReader, folder: int, *path: str) -> Rules:
             _, text = reader.with_limit(MAX_IGNORE_FILE_BYTES).read(folder, path[-1], status)
             return (IgnoreFile(text, b""),)
     except (OSError, LeftOut) as error:
-        raise LeftOut(Reason.UNREADABLE_RULES) from error
+        raise LeftOut(SkipReason.UNREADABLE_RULES) from error
 
 
 @lru_cache(maxsize=256)

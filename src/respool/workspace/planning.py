@@ -13,7 +13,7 @@ from respool.workspace.changes import (
     Move,
     PathConflict,
     Plan,
-    Reason,
+    SkipReason,
     Step,
     ancestors,
     is_folder,
@@ -95,7 +95,7 @@ class _Planner:
     def _add(self, path: str, change: _NetChange) -> None:
         move, has_folder = self._move(path, change.target)
         came_and_went = change.expected is None and change.target is None
-        if move.current == move.target or (came_and_went and move.current == unknown(Reason.BEHIND_LINK)):
+        if move.current == move.target or (came_and_went and move.current == unknown(SkipReason.BEHIND_LINK)):
             return
         reason = "changed_since" if move.current != change.expected else change.doubt
         if reason:
@@ -117,7 +117,7 @@ class _Planner:
                 return Move(path, current, target, mode if is_locked(mode) else None), True
         except Blocked as blocked:
             # A link that the steps know of is just a thing in the folder's place. Any other may hide the path.
-            is_known_link = blocked.reason is Reason.BEHIND_LINK and blocked.path in self._changes
+            is_known_link = blocked.reason is SkipReason.BEHIND_LINK and blocked.path in self._changes
             current = unknown(blocked.reason) if blocked.reason and not is_known_link else None
             return Move(path, current, target), False
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from respool.errors import Conflict
 from respool.workspace.blocking_store import SnapshotWriter
-from respool.workspace.changes import Move, Reason, is_folder, shown, split
+from respool.workspace.changes import Move, SkipReason, is_folder, shown, split
 from respool.workspace.disk import Blocked, Disk, is_locked
 from respool.workspace.reader import lstat
 
@@ -40,7 +40,7 @@ def refusal(path: str, cause: str, code: str) -> Conflict:
 
 
 def _no_way(path: str, blocked: Blocked) -> Conflict:
-    if blocked.reason is Reason.BEHIND_LINK:
+    if blocked.reason is SkipReason.BEHIND_LINK:
         cause = f"{shown(blocked.path)} is now a symbolic link, which is not followed"
         return refusal(path, cause, "path_blocked")
     if blocked.reason:

@@ -10,7 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from respool.config.settings import Settings
-from respool.workspace.changes import FileNode, Kind, Reason, shown
+from respool.workspace.changes import FileNode, Kind, SkipReason, shown
 
 # If none of these has changed, neither has the file. No program can set the change time back.
 stamp_of = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
@@ -25,7 +25,7 @@ _ATTEMPTS = 3
 class LeftOut(Exception):
     """Raised for a path that a snapshot does not cover."""
 
-    def __init__(self, reason: Reason) -> None:
+    def __init__(self, reason: SkipReason) -> None:
         self.reason = reason
 
 
@@ -43,15 +43,15 @@ class FileReader:
 
     def refuse_own(self, status: os.stat_result) -> None:
         if (status.st_dev, status.st_ino) in self._own:
-            raise LeftOut(Reason.OWN_DATA)
+            raise LeftOut(SkipReason.OWN_DATA)
 
     def admit(self, status: os.stat_result) -> None:
         """Raise `LeftOut` unless this is a file or link that may be read."""
         self.refuse_own(status)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
-            raise LeftOut(Reason.SPECIAL)
+            raise LeftOut(SkipReason.SPECIAL)
         if status.st_size > self._max_bytes:
-            raise LeftOut(Reason.TOO_LARGE)
+            raise LeftOut(SkipReason.TOO_LARGE)
 
     def read(self, folder: int, name: str, status: os.stat_result) -> tuple[FileNode, bytes]:
         """A file's bytes or a link's target. `status` is what `lstat` has just said."""
@@ -81,7 +81,7 @@ class FileReader:
             data = os.pread(file, before.st_size + 1, 0)
             if len(data) == before.st_size and stamp_of(os.fstat(file)) == stamp_of(before):
                 return stat.S_IMODE(before.st_mode), data
-        raise LeftOut(Reason.CHANGING)
+        raise LeftOut(SkipReason.CHANGING)
 
 
 def lstat(folder: int, name: str) -> os.stat_result | None:

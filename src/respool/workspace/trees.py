@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from respool.store.db.transaction import Transaction
 from respool.store.tables.snapshots import read_blob
 from respool.workspace.blocking_store import SnapshotWriter, load
-from respool.workspace.changes import Change, Delta, FileNode, Kind, Reason, is_folder, join, unknown
+from respool.workspace.changes import Change, Delta, FileNode, Kind, SkipReason, is_folder, join, unknown
 
 T = TypeVar("T")
 Entries = dict[str, FileNode]
@@ -130,7 +130,7 @@ def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
         name = os.fsdecode(data[start : start + name_bytes])
         tail = data[end - tail_bytes : end]
         if _KINDS[code] is Kind.UNKNOWN:
-            entries[name] = unknown(Reason(tail.decode()))
+            entries[name] = unknown(SkipReason(tail.decode()))
         else:
             entries[name] = FileNode(_KINDS[code], mode, size, tail)
     return entries, []

@@ -6,10 +6,20 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import CancelledError
 
-from respool.config.workspace import SnapshotSettings
+from respool.config.limits import SnapshotSettings
 from respool.workspace import ignoring, trees
 from respool.workspace.blocking_store import SnapshotWriter
-from respool.workspace.changes import FileNode, Kind, Lack, Reason, ancestors, is_folder, join, split, unknown
+from respool.workspace.changes import (
+    FileNode,
+    Kind,
+    MissingPath,
+    SkipReason,
+    ancestors,
+    is_folder,
+    join,
+    split,
+    unknown,
+)
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, lstat, stamp_of
 from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, settled_stamp
@@ -47,7 +57,7 @@ class Walk:
         self._room = caps.max_total_bytes
         self._deadline = time.monotonic() + caps.max_seconds
         self.entries = 0
-        self.lacks: list[Lack] = []
+        self.lacks: list[MissingPath] = []
 
     def folder(
         self, fd: int, path: str, rules: Rules | None, cache: FolderCache
@@ -55,7 +65,7 @@ class Walk:
         """The hash of an open folder's listing, and what to remember of it."""
         names = sorted(os.listdir(fd))
         if self.entries + len(names) > self._max_entries:
-            raise LeftOut(Reason.TOO_MANY_FILES)
+            raise LeftOut(SkipReason.TOO_MANY_FILES)
         self.entries += len(names)
         if rules is not None:
             rules = ignoring.with_own(rules, self._reader, fd, names)
@@ -109,19 +119,19 @@ class Walk:
         except FileNotFoundError:
             return None
         except (OSError, LeftOut) as error:
-            reason = error.reason if isinstance(error, LeftOut) else Reason.UNREADABLE
+            reason = error.reason if isinstance(error, LeftOut) else SkipReason.UNREADABLE
             if not reason.is_on_purpose:
-                self.lacks.append(Lack(join(visit.path, name), reason))
+                self.lacks.append(MissingPath(join(visit.path, name), reason))
             return None, unknown(reason)
 
-    def _reason_to_skip(self, visit: _Visit, name: str, is_a_folder: bool) -> Reason | None:
+    def _reason_to_skip(self, visit: _Visit, name: str, is_a_folder: bool) -> SkipReason | None:
         if is_a_folder and (known := visit.trusted.get(name)) and is_folder(known[1]):
             return None
         if name.lower() == ".git":
-            return Reason.GIT
+            return SkipReason.GIT
         rules, forced = visit.scope
         if name not in forced and (rules is None or ignoring.is_ignored(rules, name, is_a_folder)):
-            return Reason.IGNORED
+            return SkipReason.IGNORED
         return None
 
     def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
@@ -129,7 +139,7 @@ class Walk:
         rules, forced = visit.scope
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
-            raise LeftOut(Reason.TOO_DEEP)
+            raise LeftOut(SkipReason.TOO_DEEP)
         if rules:
             is_only_forced = name in forced and ignoring.is_ignored(rules, name, is_folder=True)
             rules = None if is_only_forced else ignoring.descend(rules, name)
@@ -143,7 +153,7 @@ class Walk:
     def _file(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
         self._reader.admit(status)
         if status.st_size > self._room:
-            raise LeftOut(Reason.TOO_MANY_BYTES)
+            raise LeftOut(SkipReason.TOO_MANY_BYTES)
         stamp, node = visit.cache.seen.get(name, (None, None))
         if not (node and node.hash and stamp == stamp_of(status)):
             stored = node and node.hash
@@ -157,7 +167,7 @@ class Walk:
         if self._is_cancelled():
             raise CancelledError
         if time.monotonic() > self._deadline:
-            raise LeftOut(Reason.OUT_OF_TIME)
+            raise LeftOut(SkipReason.OUT_OF_TIME)
 
 
 def _names_by_folder(paths: Collection[str]) -> dict[str, frozenset[str]]:

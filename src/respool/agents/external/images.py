@@ -5,7 +5,7 @@ import base64
 import json
 
 from respool.agents.external.driver import AgentError
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject, as_text
 

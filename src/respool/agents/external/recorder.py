@@ -10,7 +10,7 @@ from typing import Literal
 
 import orjson
 
-from respool.agents.external.steps import Call, Steps
+from respool.agents.external.steps import StepQueue, TrackedCall
 from respool.agents.protocol import DrivenTurn, Position, Summary
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history.approvals import Answer, Approval
@@ -39,10 +39,10 @@ class Recorder:
         self.steering: list[UserMessage] = []
         self._turn = turn
         self._route = route
-        self._steps = Steps()
+        self._steps = StepQueue()
         self._draft: Draft | None = None
-        self._calls: dict[str, Call] = {}
-        self._of_earlier_steps: list[Call] = []
+        self._calls: dict[str, TrackedCall] = {}
+        self._of_earlier_steps: list[TrackedCall] = []
         self._billed: set[str] = set()
         self._asking: set[asyncio.Task[Answer]] = set()
         self.is_stopping = False
@@ -66,7 +66,7 @@ class Recorder:
         draft = self._writing()
         part = draft.begin_call(as_text(name) or "unnamed", as_text(native_id) or None)
         draft.append(part, _json(arguments))
-        call = Call(part.call_id, part.name, part.text, may_have_started=not is_gated)
+        call = TrackedCall(part.call_id, part.name, part.text, may_have_started=not is_gated)
         self._calls[native_id] = self._steps.calls[call.id] = call
 
     async def end_step(self, stop: Stop = Stop.DONE) -> None:
@@ -207,11 +207,11 @@ class Recorder:
             self._steps.put(replace(self._draft.message(self._route, Stop.DONE), stop=stop))
             self._draft = None
 
-    def _seal_if_it_holds(self, call: Call) -> None:
+    def _seal_if_it_holds(self, call: TrackedCall) -> None:
         if self._draft and any(part.call_id == call.id for part in self._draft.parts):
             self._seal(Stop.DONE)
 
-    def _stage(self) -> list[Call]:
+    def _stage(self) -> list[TrackedCall]:
         """Returns the calls that are new to the history."""
         calls = []
         for message in self._steps.ready():
@@ -230,7 +230,7 @@ class Recorder:
                 await self._turn.begin(call.id)
         await self._turn.journal.commit()
 
-    async def _ask(self, call: Call | None, approval: Approval) -> Answer:
+    async def _ask(self, call: TrackedCall | None, approval: Approval) -> Answer:
         call_id = call.id if call and not call.approvals else f"ask_{new_uid()}"
         if call:
             call.approvals += 1

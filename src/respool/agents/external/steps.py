@@ -12,7 +12,7 @@ from respool.tools.base import Output
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class TrackedCall:
     """What we know of a call so far. `output` is what it has printed."""
 
     id: str
@@ -40,13 +40,13 @@ class Call:
         return pairing.close(ToolCall(self.id, self.name, self.arguments), outcome, *said)
 
 
-class Steps:
+class StepQueue:
     """A queue for what comes early: agents start a call before its step is whole, and finish calls in any order."""
 
     def __init__(self) -> None:
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, TrackedCall] = {}
         self._waiting: deque[AssistantMessage | UserMessage] = deque()
-        self._open: list[Call] = []
+        self._open: list[TrackedCall] = []
 
     def put(self, message: AssistantMessage | UserMessage) -> None:
         self._waiting.append(message)

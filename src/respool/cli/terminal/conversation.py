@@ -8,11 +8,11 @@ from rich.text import Text
 
 from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
-from respool.cli.show import read_turns
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import ask_user
 from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.screen import Screen
+from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.results import Run, Session

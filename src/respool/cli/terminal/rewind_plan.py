@@ -8,7 +8,7 @@ from respool.cli.output import counted, err, one_line, say
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.patches import tally
 from respool.client import Client
-from respool.client.results import Checkpoint, Rewind
+from respool.client.results import Checkpoint, Diff, Rewind
 from respool.client.routes import OnConflict, RewindScope
 from respool.errors import InvalidRequest
 
@@ -96,3 +96,13 @@ def describe_rewind(done: Rewind, scope: RewindScope) -> str:
     if scope == "conversation" or not (moved or skipped):
         return "No file had to change." if scope == "files" else "Rewound the conversation."
     return f"Rewound {SCOPE_LABELS[scope]}: {files}."
+
+
+def changes_since(client: Client, session_id: str, checkpoint_id: str | None, to: str | None = None) -> Diff:
+    return client.diff(checkpoint_id or client.list_checkpoints(session_id).data[0].id, to=to)
+
+
+def last_changes(client: Client, session_id: str) -> Diff:
+    if not (turns := past_turns(client, session_id)):
+        raise InvalidRequest("The session has had no turn yet.", code="no_such_turn")
+    return client.diff_run(turns[-1].run_id)

@@ -6,15 +6,14 @@ from typing import Literal
 
 from rich.text import Text
 
-from respool.cli.diff import changes_since, last_changes
 from respool.cli.lookup import short_id
 from respool.cli.output import busy, err, print_table, say, table, write
-from respool.cli.show import read_turns
 from respool.cli.terminal import rewind_plan
 from respool.cli.terminal.conversation import Conversation, RedoPoint
 from respool.cli.terminal.keyboard import ask, pick
 from respool.cli.terminal.patches import print_patches
-from respool.cli.terminal.rewind_plan import PastTurn
+from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_changes
+from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import describe_compaction, print_usage
 from respool.client.results import Rewind
 from respool.client.routes import OnConflict, RewindScope

@@ -8,7 +8,10 @@ from rich.text import Text
 from respool.cli.sanitize import visible
 from respool.cli.terminal.markdown import rendered
 from respool.cli.terminal.tool_calls import headline
-from respool.client.results import Entry, ToolCall
+from respool.client import Client
+from respool.client.results import Entries, Entry, ToolCall
+
+_PAGE = 1000
 
 PROMPT = "❯ "  # noqa: RUF001
 
@@ -99,3 +102,21 @@ class EntryPrinter:
             line.expand_tabs()
             line.truncate(self.console.width, overflow="ellipsis")
         return line
+
+
+def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
+    """The entries of the last `turns`, or all of them."""
+    entries = client.list_entries(session_id, limit=None if turns else _PAGE)
+    while entries.has_more and not (turns and len(_turn_starts(entries.data)) > turns):
+        older = client.list_entries(session_id, before=entries.data[0].id, limit=_PAGE)
+        entries.data = older.data + entries.data
+        entries.has_more = older.has_more
+    starts = _turn_starts(entries.data)
+    if turns and len(starts) > turns:
+        entries.data = entries.data[starts[-turns] :]
+        entries.has_more = True
+    return entries
+
+
+def _turn_starts(entries: list[Entry]) -> list[int]:
+    return [index for index, entry in enumerate(entries) if entry.kind == "user"]

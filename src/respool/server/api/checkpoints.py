@@ -154,7 +154,7 @@ def _snapshot(snapshot: Snapshot) -> SnapshotJson:
     return SnapshotJson(status=snapshot.status, lacks=lacks, error=snapshot.error)
 
 
-def _diff(diff: diffs.Diff) -> DiffJson:
+def _diff(diff: diffs.FileChanges) -> DiffJson:
     files = [
         FileDiff(path=shown(f.path), status=f.status, binary=f.is_binary, patch=f.patch) for f in diff.files
     ]

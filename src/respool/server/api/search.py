@@ -9,7 +9,7 @@ from respool.history.ids import entry_ref
 from respool.server.http import ids
 from respool.server.http.dependencies import db_of
 from respool.server.http.json_io import JsonRoute
-from respool.sessions.manage.search import Hit, search
+from respool.sessions.manage.search import Match, search
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
 
@@ -44,7 +44,7 @@ async def search_history(
     return SearchHits(data=[*map(_hit, page.hits)], has_more=bool(next_before), next_before=next_before)
 
 
-def _hit(hit: Hit) -> SearchHit:
+def _hit(hit: Match) -> SearchHit:
     return SearchHit(
         session_id=ids.session_ref(hit.session.uid),
         title=hit.session.title,

@@ -13,11 +13,11 @@ from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.transfer import exporting
 from respool.sessions.transfer.importing import import_batch
-from respool.transcripts.records import Batch
+from respool.transcripts.records import ImportBatch
 
 router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
 
-_BATCH = TypeAdapter(Batch)
+_BATCH = TypeAdapter(ImportBatch)
 _EXPORTS = {
     "jsonl": (exporting.as_jsonl, "application/x-ndjson", "jsonl"),
     "markdown": (exporting.as_markdown, "text/markdown", "md"),

@@ -15,7 +15,7 @@ from respool.server.http.csv_io import csv_response
 from respool.server.http.dependencies import db_of
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage.usage import UsageQuery, UsageSummary, usage_report
-from respool.store.tables.ledger import Group, Grouping, Total
+from respool.store.tables.ledger import Group, Grouping, LedgerTotal
 
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 
@@ -103,7 +103,7 @@ def _group(group: Group, groupings: Sequence[Grouping]) -> Mapping[str, object]:
     return {**named, **_total(total)}
 
 
-def _total(total: Total) -> UsageTotal:
+def _total(total: LedgerTotal) -> UsageTotal:
     return {
         "calls": total.calls,
         "input_tokens": total.usage.input,

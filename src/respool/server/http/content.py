@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.server.http.bodies import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
 from respool.text import decode

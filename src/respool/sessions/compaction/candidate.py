@@ -13,9 +13,9 @@ from respool.context.plan import Split
 from respool.context.tokens import PROSE_BYTES
 from respool.context.view import Context, carried_ids
 from respool.errors import Conflict
+from respool.history.checkpoints import Span
 from respool.history.entries import Compaction, Message, Trigger, UserMessage
 from respool.history.sessions import Session
-from respool.history.spans import Span
 from respool.sessions.core.contexts import load_messages
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database

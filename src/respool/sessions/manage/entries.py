@@ -19,7 +19,7 @@ _STRIDE = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class EntryPage:
     """Some entries, oldest first, with the uids of their runs and the event that they are current to."""
 
     entries: list[Entry]
@@ -28,10 +28,10 @@ class Page:
     cursor: int = 0
 
 
-async def entries_page(db: Database, session_uid: str, before: str | None, limit: int | None) -> Page:
+async def entries_page(db: Database, session_uid: str, before: str | None, limit: int | None) -> EntryPage:
     """The entries before `before` or the head: `limit` of them, or else the last ten turns."""
 
-    def read(tx: Transaction) -> Page:
+    def read(tx: Transaction) -> EntryPage:
         session = session_named(tx, session_uid)
         tip_id = session.head_id
         if before is not None:
@@ -45,8 +45,8 @@ async def entries_page(db: Database, session_uid: str, before: str | None, limit
     return await db.read(read)
 
 
-async def whole_entry(db: Database, ref: str) -> Page:
-    def read(tx: Transaction) -> Page:
+async def whole_entry(db: Database, ref: str) -> EntryPage:
+    def read(tx: Transaction) -> EntryPage:
         entry = entry_named(tx, ref)
         if isinstance(entry.body, ToolResult) and entry.body.whole:
             blobs.fill(tx, [entry.body.whole])
@@ -86,9 +86,9 @@ def _turn_starts(found: Sequence[Entry]) -> list[int]:
     return list(firsts.values())
 
 
-def _page(tx: Transaction, found: list[Entry]) -> Page:
+def _page(tx: Transaction, found: list[Entry]) -> EntryPage:
     has_more = bool(found) and found[0].parent_id is not None
-    return Page(found, runs.uids(tx, (entry.run_id for entry in found)), has_more)
+    return EntryPage(found, runs.uids(tx, (entry.run_id for entry in found)), has_more)
 
 
 MAX_PINS = 200

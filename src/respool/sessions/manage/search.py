@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class Match:
     session: Session
     entry_id: int
     kind: str
@@ -34,12 +34,12 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
-class Hits:
-    hits: list[Hit]
+class Matches:
+    hits: list[Match]
     next_before: int | None = None
 
 
-async def search(db: Database, text: str, session_uid: str | None, before: str | None, limit: int) -> Hits:
+async def search(db: Database, text: str, session_uid: str | None, before: str | None, limit: int) -> Matches:
     query = await asyncio.to_thread(Query, text)
     before_id = None if before is None else parse_entry_ref(before)
     if before is not None and not before_id:
@@ -69,12 +69,12 @@ def _scope(tx: Transaction, session_uid: str | None) -> int | None:
     return session.id
 
 
-def _page(tx: Transaction, query: Query, session_id: int | None, before: int | None, limit: int) -> Hits:
+def _page(tx: Transaction, query: Query, session_id: int | None, before: int | None, limit: int) -> Matches:
     within = None if session_id is None else holders.held_by(tx, session_id)
     holder = holders.Holders(tx)
     survivors = tombstones.Survivors(tx)
     deadline = time.monotonic() + PAGE_SECONDS
-    hits: list[Hit] = []
+    hits: list[Match] = []
     for entry in candidates(tx, query, within, before):
         snippet = query.snippet(searchable_text(entry.body))
         holder_id = (session_id or holder.of(entry)) if snippet else None
@@ -82,10 +82,10 @@ def _page(tx: Transaction, query: Query, session_id: int | None, before: int | N
             snippet = query.snippet(searchable_text(left.body)) if left else None
         if snippet and holder_id:
             if len(hits) == limit:
-                return Hits(hits, hits[-1].entry_id)
+                return Matches(hits, hits[-1].entry_id)
             hits.append(
-                Hit(sessions.get(tx, holder_id), entry.id, entry.body.kind, entry.created_at, snippet)
+                Match(sessions.get(tx, holder_id), entry.id, entry.body.kind, entry.created_at, snippet)
             )
         if time.monotonic() > deadline:
-            return Hits(hits, entry.id)
-    return Hits(hits)
+            return Matches(hits, entry.id)
+    return Matches(hits)

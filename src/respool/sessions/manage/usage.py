@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest, NotFound
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import ledger
-from respool.store.tables.ledger import Group, Grouping, Total
+from respool.store.tables.ledger import Group, Grouping, LedgerTotal
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class UsageQuery:
 
 @dataclass(frozen=True, slots=True)
 class UsageSummary:
-    total: Total
+    total: LedgerTotal
     groups: list[Group]
 
 

@@ -10,7 +10,7 @@ from respool.history.entries import (
     AssistantMessage,
     Entry,
     Message,
-    Removed,
+    RemovedItem,
     Tombstone,
     ToolResult,
     shown_blobs,
@@ -18,7 +18,7 @@ from respool.history.entries import (
 from respool.history.items import Item, items_of, with_ids
 from respool.history.sessions import BUILTIN, Session, title_from
 from respool.sessions.journal import heads
-from respool.sessions.responses.items import ItemPage, Paging, Path
+from respool.sessions.responses.items import ItemPage, ItemPath, Paging
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, idempotency, open_steps, runs, sessions
@@ -86,12 +86,12 @@ async def add_items(
 
 
 async def list_items(db: Database, uid: str, paging: Paging) -> ItemPage:
-    return await db.read(lambda tx: Path(tx, conversation_named(tx, uid).head_id).page(paging))
+    return await db.read(lambda tx: ItemPath(tx, conversation_named(tx, uid).head_id).page(paging))
 
 
 async def get_item(db: Database, uid: str, item_id: str) -> Item:
     def read(tx: Transaction) -> Item:
-        path = Path(tx, conversation_named(tx, uid).head_id)
+        path = ItemPath(tx, conversation_named(tx, uid).head_id)
         place = _place_of(path, item_id)
         if item := next((each for each in path.items_in(place, place) if each.id == item_id), None):
             return item
@@ -104,7 +104,7 @@ async def delete_item(db: Database, uid: str, item_id: str) -> Session:
     def write(tx: Transaction) -> Session:
         session = conversation_named(tx, uid)
         require_unlocked(tx, session)
-        path = Path(tx, session.head_id)
+        path = ItemPath(tx, session.head_id)
         place = _place_of(path, item_id)
         step = [entry for entry in path.steps_in(place, place) if isinstance(entry.body, Message)]
         heads.append(tx, session, [Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))])
@@ -113,30 +113,30 @@ async def delete_item(db: Database, uid: str, item_id: str) -> Session:
     return await db.write(write)
 
 
-def _ends(path: Path, step: list[Entry]) -> bool:
+def _ends(path: ItemPath, step: list[Entry]) -> bool:
     """Whether no message follows a step."""
     later = path.steps_in(path.entry_ids.index(step[-1].id), len(path.entry_ids))
     return not any(isinstance(entry.body, Message) and entry.id > step[-1].id for entry in later)
 
 
-def _going_with(step: list[Entry], item_id: str, *, is_last: bool) -> tuple[Removed, ...]:
+def _going_with(step: list[Entry], item_id: str, *, is_last: bool) -> tuple[RemovedItem, ...]:
     """A call takes its result along. So does a result its call, unless that can simply be open again."""
-    halves: dict[str, list[Removed]] = {}
+    halves: dict[str, list[RemovedItem]] = {}
     for entry in step:
         body = entry.body
         calls = body.calls if isinstance(body, AssistantMessage) else ()
         for each in [body] if isinstance(body, ToolResult) else calls:
-            halves.setdefault(each.call_id, []).append(Removed(entry.id, each.id or ""))
+            halves.setdefault(each.call_id, []).append(RemovedItem(entry.id, each.id or ""))
     for pair in halves.values():
         if item_id in (half.item_id for half in pair):
             return (pair[-1],) if is_last and pair[0].item_id != item_id else tuple(pair)
-    return (Removed(step[0].id, item_id),)
+    return (RemovedItem(step[0].id, item_id),)
 
 
 def _append(tx: Transaction, session: Session, messages: list[Message]) -> list[Entry]:
     """Clients add a call and its output in separate requests, so the last calls may stay open."""
     if given := [item_id for message in messages for item_id in items.ids_in(message)]:
-        path = Path(tx, session.head_id)
+        path = ItemPath(tx, session.head_id)
         if known := next(filter(path.holder_of, given), None):
             raise InvalidRequest(f"Duplicate item found with id {known!r}.", param="items")
     pending = open_steps.open_calls(tx, session.head_id)
@@ -144,7 +144,7 @@ def _append(tx: Transaction, session: Session, messages: list[Message]) -> list[
     return heads.append(tx, session, pairing.pair(pending, messages, goes_on=True))
 
 
-def _place_of(path: Path, item_id: str) -> int:
+def _place_of(path: ItemPath, item_id: str) -> int:
     if (entry := path.holder_of(item_id)) is None:
         raise _no_item()
     return path.entry_ids.index(entry.id)

@@ -61,7 +61,7 @@ async def referenced(db: Database, wanted: dict[str, str]) -> dict[str, Item]:
     return await db.read(read) if wanted else {}
 
 
-class Path:
+class ItemPath:
     """The items on the way to a tip, without those that were removed."""
 
     def __init__(self, tx: Transaction, tip_id: int | None) -> None:

@@ -31,7 +31,7 @@ class CheckpointView:
 
 
 @dataclass(frozen=True, slots=True)
-class Branch:
+class BranchView:
     """A line of history, by its last checkpoint. `parts_at` is the last entry that it shares with the head."""
 
     tip: CheckpointView
@@ -89,21 +89,21 @@ async def list_checkpoints(
     return await db.read(read)
 
 
-async def list_branches(db: Database, session_uid: str) -> list[Branch]:
+async def list_branches(db: Database, session_uid: str) -> list[BranchView]:
     """Each checkpoint that no other goes on from, oldest first."""
 
-    def read(tx: Transaction) -> list[Branch]:
+    def read(tx: Transaction) -> list[BranchView]:
         session = session_named(tx, session_uid)
         path = entries.ancestry(tx, session.head_id)
         covered = Ancestry({})
-        branches: list[Branch] = []
+        branches: list[BranchView] = []
         for each in sorted(
             checkpoints.of(tx, session.id), key=lambda each: (each.entry_id or 0, each.id), reverse=True
         ):
             if not branches or not covered.holds(tx, each.entry_id):
                 reach = entries.ancestry(tx, each.entry_id).reach
                 shared = (min(last, path.reach[line]) for line, last in reach.items() if line in path.reach)
-                branches.append(Branch(_view(tx, each, path), max(shared, default=None)))
+                branches.append(BranchView(_view(tx, each, path), max(shared, default=None)))
                 covered.reach.update(
                     {line: max(last, covered.reach.get(line, 0)) for line, last in reach.items()}
                 )

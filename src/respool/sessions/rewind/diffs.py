@@ -15,12 +15,14 @@ from respool.workspace.changes import Change, Delta, FilePatch
 
 
 @dataclass(frozen=True, slots=True)
-class Diff:
+class FileChanges:
     files: list[FilePatch]
     uncovered: list[str]
 
 
-async def diff_from(db: Database, workspaces: Workspaces, checkpoint_id: int, to_id: int | None) -> Diff:
+async def diff_from(
+    db: Database, workspaces: Workspaces, checkpoint_id: int, to_id: int | None
+) -> FileChanges:
     """From a checkpoint to another or, without `to_id`, to the files now."""
 
     def read(tx: Transaction) -> tuple[Session, Checkpoint, Checkpoint | None]:
@@ -33,7 +35,7 @@ async def diff_from(db: Database, workspaces: Workspaces, checkpoint_id: int, to
 
     session, start, end = await db.read(read)
     if session.workspace is None:
-        return Diff([], [])
+        return FileChanges([], [])
     if end is None:
         require_here(session, db.node)
         await workspaces.allowed(db.caller, session.workspace)
@@ -41,7 +43,7 @@ async def diff_from(db: Database, workspaces: Workspaces, checkpoint_id: int, to
     return await _diff(workspaces, await workspaces.snapshots.changes(_snapshot_id(start), end_id))
 
 
-async def diff_of_run(db: Database, workspaces: Workspaces, run_uid: str) -> Diff:
+async def diff_of_run(db: Database, workspaces: Workspaces, run_uid: str) -> FileChanges:
     run = await db.read(lambda tx: run_named(tx, run_uid))
     return await _diff(workspaces, await changes_of(db, workspaces, run.id))
 
@@ -71,5 +73,5 @@ def _joined(deltas: Iterable[Delta]) -> Delta:
     )
 
 
-async def _diff(workspaces: Workspaces, delta: Delta) -> Diff:
-    return Diff(await workspaces.snapshots.patches(delta), delta.uncovered)
+async def _diff(workspaces: Workspaces, delta: Delta) -> FileChanges:
+    return FileChanges(await workspaces.snapshots.patches(delta), delta.uncovered)

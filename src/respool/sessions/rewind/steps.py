@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from respool.errors import Conflict
-from respool.history.checkpoints import Checkpoint
+from respool.history.checkpoints import Checkpoint, Span
 from respool.history.sessions import Session
-from respool.history.spans import Span
 from respool.sessions.core.locks import folders_overlap
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction

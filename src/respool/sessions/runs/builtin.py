@@ -35,13 +35,12 @@ from respool.store.tables import open_calls, runs, sessions
 from respool.text import clean
 from respool.tools.base import Tool, ToolError
 from respool.tools.builtin import workspace_tools
-from respool.tools.changing import rehearsed
+from respool.tools.file_tools import preview_change
 from respool.tools.history import history_tools
 from respool.tools.mcp import McpServers
-from respool.tools.scope import Scope
+from respool.tools.scope import ToolContext
 from respool.tools.toolbox import Toolbox
-from respool.workspace.hunks import Matcher
-from respool.workspace.patches import MAX_FILE_BYTES, MAX_FILE_STEPS
+from respool.workspace.patches import MAX_FILE_BYTES, MAX_FILE_STEPS, Matcher
 
 # In a Response, calls of any other kind are its client's to answer.
 _SERVED_KINDS = ("mcp", "withheld")
@@ -117,9 +116,9 @@ class BuiltinAgents:
         if not (asked and asked.tool in ("write", "edit") and is_here and session.workspace):
             return None
         folder = Path(await workspaces.allowed(db.caller, session.workspace))
-        scope = Scope(folder, self.settings, self.processes, session.id, 0, _never_called)
+        scope = ToolContext(folder, self.settings, self.processes, session.id, 0, _never_called)
         try:
-            before, after = await rehearsed(
+            before, after = await preview_change(
                 scope, asked.tool, safe_json.loads(clean(asked.arguments).encode())
             )
         except ToolError:
@@ -131,7 +130,7 @@ class BuiltinAgents:
     ) -> list[Tool]:
         own: list[Tool] = []
         if session.workspace:
-            scope = Scope(
+            scope = ToolContext(
                 Path(session.workspace), self.settings, self.processes, session.id, run_id, will_write
             )
             own += workspace_tools(scope)

@@ -12,7 +12,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions, spans
 from respool.tasks import uninterrupted
 from respool.workspace.changes import Snapshot, shown
-from respool.workspace.drafts import remove_drafts
+from respool.workspace.temp_files import remove_temp_files
 
 
 class FileTracker:
@@ -55,7 +55,7 @@ class FileTracker:
         root = self._session.workspace
         if root and self.are_here:
             written = await self._db.read(lambda tx: spans.written(tx, self._session.id))
-            await asyncio.to_thread(remove_drafts, [Path(root, path) for path in written])
+            await asyncio.to_thread(remove_temp_files, [Path(root, path) for path in written])
 
     async def cut(self) -> None:
         """Start a new span, so that a checkpoint can point between the two."""

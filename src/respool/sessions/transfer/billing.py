@@ -10,12 +10,12 @@ from respool.history.usage import Charge, Usage
 from respool.sessions.core.pricing import with_price
 from respool.store.db.transaction import Transaction
 from respool.store.tables import imports, ledger, runs
-from respool.transcripts.records import NATIVE, Batch, Call, Header
+from respool.transcripts.records import NATIVE, CallRecord, Header, ImportBatch
 
-Priced = tuple[Call, Charge]
+Priced = tuple[CallRecord, Charge]
 
 
-def priced(settings: Settings, batch: Batch) -> list[Priced]:
+def priced(settings: Settings, batch: ImportBatch) -> list[Priced]:
     """Our own export has its prices already. This blocks."""
     source, found = batch.session.source, []
     for call in batch.calls:
@@ -67,11 +67,11 @@ def likeness(charge: Charge) -> tuple[object, ...]:
     return charge.created_at, charge.model, charge.purpose, charge.usage
 
 
-def _rank(call: Call) -> int:
+def _rank(call: CallRecord) -> int:
     return int(call.id) if call.id.isdecimal() and len(call.id) < 10 else 1
 
 
-def _is_new(tx: Transaction, header: Header, call: Call) -> bool:
+def _is_new(tx: Transaction, header: Header, call: CallRecord) -> bool:
     # OpenClaw's transcripts are Pi's, and one that is moved out of its folder is read as Pi's.
     family = "pi" if header.source == "openclaw" else header.source
     return imports.note_call(
@@ -79,7 +79,7 @@ def _is_new(tx: Transaction, header: Header, call: Call) -> bool:
     )
 
 
-def _growth(settings: Settings, call: Call, total: Charge, held: list[Charge]) -> Charge | None:
+def _growth(settings: Settings, call: CallRecord, total: Charge, held: list[Charge]) -> Charge | None:
     held = [each for each in held if call.total == "session" or each.model == call.model]
     if not held:
         return total

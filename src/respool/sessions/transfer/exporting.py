@@ -27,7 +27,15 @@ from respool.store.tables import (
     tombstones,
 )
 from respool.transcripts import markdown, records
-from respool.transcripts.records import Call, CheckpointRecord, EntryRecord, Header, RunRecord, Turn, line_of
+from respool.transcripts.records import (
+    CallRecord,
+    CheckpointRecord,
+    EntryRecord,
+    Header,
+    RunRecord,
+    TurnRecord,
+    line_of,
+)
 
 _STRIDE = 100
 
@@ -40,7 +48,7 @@ class _Plan:
     header: Header
     stretches: list[list[int]]
     marks: dict[int, list[CheckpointRecord]]
-    calls: list[Call]
+    calls: list[CallRecord]
 
 
 async def as_jsonl(db: Database, session_uid: str) -> AsyncIterator[bytes]:
@@ -48,7 +56,7 @@ async def as_jsonl(db: Database, session_uid: str) -> AsyncIterator[bytes]:
     plan = await db.read(lambda tx: _plan(tx, session_named(tx, session_uid)))
 
     async def lines() -> AsyncIterator[bytes]:
-        yield line_of(plan.header) + line_of(Turn(checkpoints=tuple(plan.marks[0])))
+        yield line_of(plan.header) + line_of(TurnRecord(checkpoints=tuple(plan.marks[0])))
         for stretch in plan.stretches:
             yield await db.read(partial(_turn_lines, plan=plan, entry_ids=stretch))
         for start in range(0, len(plan.calls), _STRIDE):
@@ -132,13 +140,13 @@ def _mark(checkpoint: Checkpoint) -> CheckpointRecord:
     )
 
 
-def _calls(tx: Transaction, session_id: int) -> Iterator[Call]:
+def _calls(tx: Transaction, session_id: int) -> Iterator[CallRecord]:
     rows = ledger.charges_of(tx, session_id)
     run_uids, alike = runs.uids(tx, (run_id for _, run_id in rows)), Counter[object]()
     for each, run_id in rows:
         alike[likeness(each)] += 1
         facts = (each.created_at or 0, each.model, each.usage, each.cost_usd, each.purpose, each.calls)
-        yield Call(str(alike[likeness(each)]), *facts, agent=each.agent, run=run_uids.get(run_id or 0))
+        yield CallRecord(str(alike[likeness(each)]), *facts, agent=each.agent, run=run_uids.get(run_id or 0))
 
 
 def _turn_lines(tx: Transaction, plan: _Plan, entry_ids: list[int]) -> bytes:
@@ -147,7 +155,7 @@ def _turn_lines(tx: Transaction, plan: _Plan, entry_ids: list[int]) -> bytes:
     run = _run(tx, plan.session, found[0].run_id)
     return b"".join(
         line_of(
-            Turn(
+            TurnRecord(
                 some[0].parent_id,
                 tuple(EntryRecord(each.id, each.created_at, each.body) for each in some),
                 run,

@@ -18,7 +18,7 @@ from respool.sessions.transfer.merge import TurnMerger, with_blobs
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions
-from respool.transcripts.records import NATIVE, Batch, Header
+from respool.transcripts.records import NATIVE, Header, ImportBatch
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +33,8 @@ class Imported:
     ids: dict[int, int] = field(default_factory=dict)
 
 
-async def import_batch(db: Database, settings: Settings, batch: Batch) -> Imported:
-    def prepare() -> tuple[Batch, list[billing.Priced]]:
+async def import_batch(db: Database, settings: Settings, batch: ImportBatch) -> Imported:
+    def prepare() -> tuple[ImportBatch, list[billing.Priced]]:
         turns = tuple(map(with_blobs, batch.turns))
         return replace(batch, turns=turns), billing.priced(settings, batch)
 
@@ -42,7 +42,7 @@ async def import_batch(db: Database, settings: Settings, batch: Batch) -> Import
     return await db.write(lambda tx: _store(tx, settings, checked, calls))
 
 
-def _store(tx: Transaction, settings: Settings, batch: Batch, calls: list[billing.Priced]) -> Imported:
+def _store(tx: Transaction, settings: Settings, batch: ImportBatch, calls: list[billing.Priced]) -> Imported:
     header = batch.session
     source = imports.digest(header.source, header.id)
     last_heads = imports.sessions_of(tx, source)

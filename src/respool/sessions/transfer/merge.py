@@ -25,10 +25,16 @@ from respool.store.gc import references
 from respool.store.tables import checkpoints, continuations, entries, open_steps, runs, sessions
 from respool.store.tables.holders import Holders
 from respool.store.tables.runs import EncodedSettings
-from respool.transcripts.records import CheckpointRecord, RunRecord, Turn, named_by, renumbered
+from respool.transcripts.records import (
+    CheckpointRecord,
+    RunRecord,
+    TurnRecord,
+    referenced_entries,
+    renumbered,
+)
 
 
-def with_blobs(turn: Turn) -> Turn:
+def with_blobs(turn: TurnRecord) -> TurnRecord:
     """Gives each blob its bytes, which must be those that its hash names. This blocks."""
     for blob in (blob for entry in turn.entries for blob in all_blobs(entry.body)):
         try:
@@ -56,7 +62,7 @@ class TurnMerger:
             raise _invalid(f"the entry {number} is named before it is given, or was deleted meanwhile")
         return (self.ids.get(number) or self._known[number]) if number else None
 
-    def merge(self, turn: Turn) -> None:
+    def merge(self, turn: TurnRecord) -> None:
         tx, tip_id = self._tx, self.stored_id(turn.parent)
         run_id, pending = None, None
         for record in turn.entries:
@@ -128,7 +134,7 @@ class TurnMerger:
 
     def _check_edit(self, edit: Body, parent_id: int | None) -> None:
         tx, path = self._tx, entries.ancestry(self._tx, parent_id)
-        if not all(path.holds(tx, each) for each in named_by(edit)) or edit == Tombstone(()):
+        if not all(path.holds(tx, each) for each in referenced_entries(edit)) or edit == Tombstone(()):
             raise _invalid(f"a {edit.kind} names an entry that does not come before it")
         if isinstance(edit, Compaction):
             carried = entries.get_all(tx, [*edit.instruction_ids, *(each.entry_id for each in edit.carried)])

@@ -33,7 +33,7 @@ class WriteConnection(Protocol):
 
 
 @dataclass(slots=True)
-class _Job:
+class _Write:
     """One piece of work in the queue. If it `is_alone`, it runs outside of any transaction, and takes no argument."""
 
     work: Callable[..., Any]
@@ -50,7 +50,7 @@ class Writer:
         self.on_notice: Callable[[int], None] = lambda session_id: None
         self._link = link
         self._notices: set[int] = set()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="store-writer", daemon=True)
         self._thread.start()
 
@@ -61,13 +61,13 @@ class Writer:
     def submit(self, work: Callable[[Transaction], T], caller: Caller, is_vital: bool) -> asyncio.Future[T]:
         """Resolves once `work` is durable. If `work` raises, nothing of it is kept."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(work, done, is_vital, caller))
+        self._jobs.put(_Write(work, done, is_vital, caller))
         return done
 
     def alone(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """For upkeep, which cannot be done inside a transaction. It is vital."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(work, done, is_vital=True, caller=OPERATOR, is_alone=True))
+        self._jobs.put(_Write(work, done, is_vital=True, caller=OPERATOR, is_alone=True))
         return done
 
     def close(self) -> None:
@@ -88,7 +88,7 @@ class Writer:
             if len(batch) < len(taken):
                 return
 
-    def _commit(self, batch: list[_Job]) -> None:
+    def _commit(self, batch: list[_Write]) -> None:
         """Commit the batch together. If anything in it fails, give each job a transaction of its own."""
         try:
             tx = self._link.begin(batch[0].caller, is_vital=all(job.is_vital for job in batch))
@@ -105,20 +105,20 @@ class Writer:
             for job in batch:
                 self._commit([job])
 
-    def _run_alone(self, jobs: list[_Job]) -> None:
+    def _run_alone(self, jobs: list[_Write]) -> None:
         for job in jobs:
             try:
                 job.result = job.work()
             except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
                 self._fail(job, self._link.abort(error))
 
-    def _fail(self, job: _Job, error: Exception) -> None:
+    def _fail(self, job: _Write, error: Exception) -> None:
         if self._link.may_retry(error, is_vital=job.is_vital):
             (self._run_alone if job.is_alone else self._commit)([job])
         else:
             job.error = error
 
-    def _report(self, batch: list[_Job], notices: set[int]) -> None:
+    def _report(self, batch: list[_Write], notices: set[int]) -> None:
         for job in batch:
             if job.done.cancelled():
                 continue

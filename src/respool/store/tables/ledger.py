@@ -26,7 +26,7 @@ _MAX_AGENT_LENGTH, _MAX_MODEL_LENGTH = 64, 512
 
 
 @dataclass(frozen=True, slots=True)
-class Total:
+class LedgerTotal:
     """`uncounted` rows stand for an unknown number of calls, and are each counted as one."""
 
     calls: int
@@ -46,7 +46,7 @@ class Selection:
     until: int | None = None
 
 
-Group = tuple[list[str | None], Total]
+Group = tuple[list[str | None], LedgerTotal]
 
 
 def record(
@@ -94,7 +94,7 @@ def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | Non
     ]
 
 
-def total(tx: Transaction, selection: Selection) -> Total:
+def total(tx: Transaction, selection: Selection) -> LedgerTotal:
     source, values = _source(tx, selection)
     return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
 
@@ -173,7 +173,7 @@ def _group(row: Row, key_count: int) -> Group:
     return labels, _total(row[key_count:])
 
 
-def _total(sums: Sequence[int]) -> Total:
+def _total(sums: Sequence[int]) -> LedgerTotal:
     calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
     cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if with_price else None
-    return Total(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))
+    return LedgerTotal(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))

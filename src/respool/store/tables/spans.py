@@ -4,8 +4,8 @@ import os
 from dataclasses import fields
 
 from respool.errors import Conflict
+from respool.history.checkpoints import Span
 from respool.history.ids import now
-from respool.history.spans import Span
 from respool.store.db.transaction import Transaction
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Span))} FROM spans"

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from respool import safe_json
 from respool.config import Settings
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject
 from respool.text import abridge, clean

@@ -7,7 +7,7 @@ from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
@@ -127,7 +127,9 @@ class _ClaudeReader:
         source = name_of(as_object(row.get("forkedFrom")).get("sessionId"))
         model = name_of(message.get("model")) or "unknown"
         made_in = (self._session, source)
-        self.transcript.bill(Call(step_id, at, model, usage, as_cost(row.get("costUSD")), made_in=made_in))
+        self.transcript.bill(
+            CallRecord(step_id, at, model, usage, as_cost(row.get("costUSD")), made_in=made_in)
+        )
         if usage and not source:
             self._own_calls[step_id] = at, usage
 
@@ -144,7 +146,9 @@ class _ClaudeReader:
         if rest.prompt:
             call_id = f"{since} {total.prompt} {total.output}"
             model = name_of(max(totals, key=lambda name: as_count(totals[name].get("inputTokens"))))
-            call = Call(call_id, at, model.partition("[")[0], rest, calls=None, made_in=(self._session,))
+            call = CallRecord(
+                call_id, at, model.partition("[")[0], rest, calls=None, made_in=(self._session,)
+            )
             self.transcript.bill(replace(call, purpose="summary", calls=1) if self._has_compacted else call)
             self._own_calls[call_id] = at, rest
         self._has_compacted = False

@@ -10,7 +10,7 @@ from respool.history.parts import OutputPart, Reasoning
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
@@ -93,8 +93,8 @@ class _CodexReader:
     # The row before each of the user's messages.
     _before_inputs: list[str | None] = field(default_factory=list)
     _has_records: bool = False
-    _counted: dict[str, Call] = field(default_factory=dict)
-    _last_call: Call | None = None
+    _counted: dict[str, CallRecord] = field(default_factory=dict)
+    _last_call: CallRecord | None = None
 
     def take(self, line: int, row: JsonObject, *, is_billed: bool) -> None:
         at, payload = time_of(row.get("timestamp")), as_object(row.get("payload"))
@@ -155,7 +155,7 @@ class _CodexReader:
         made_in = (name_of(record.get("thread_id")) or self.thread, name_of(record.get("session_id")))
         model = name_of(record.get("model")) or self._model
         self._has_records = True
-        self._last_call = Call(call_id, at, model, _usage(record.get("usage")), made_in=made_in)
+        self._last_call = CallRecord(call_id, at, model, _usage(record.get("usage")), made_in=made_in)
         self.transcript.bill(self._last_call)
 
     def _event(self, at: int, event: JsonObject, *, is_billed: bool) -> None:
@@ -168,7 +168,7 @@ class _CodexReader:
         elif is_billed and (usage := _usage(info.get("last_token_usage"))):
             call_id = str(_usage(info.get("total_token_usage")) or at)
             owner = "" if self.is_fork else self.thread
-            call = Call(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
+            call = CallRecord(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
             self._counted.setdefault(call_id, call)
 
 

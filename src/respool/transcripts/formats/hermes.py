@@ -14,7 +14,7 @@ from respool.text import REPLACEMENT
 from respool.transcripts import databases
 from respool.transcripts.builder import RowNode, TranscriptBuilder
 from respool.transcripts.databases import ForeignDatabase
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
@@ -130,7 +130,7 @@ def _json(text: Any) -> Any:
     return text
 
 
-def _totals(database: ForeignDatabase, chain: list[JsonObject], at: int) -> Iterator[Call]:
+def _totals(database: ForeignDatabase, chain: list[JsonObject], at: int) -> Iterator[CallRecord]:
     """The usage totals: one for each model where Hermes has that, and otherwise one for the session."""
     by_model: defaultdict[str, list[JsonObject]] = defaultdict(list)
     for session in chain:
@@ -146,4 +146,4 @@ def _totals(database: ForeignDatabase, chain: list[JsonObject], at: int) -> Iter
         calls = sum(as_count(row.get("api_call_count")) for row in parts) or None
         if usage != Usage():
             total: Literal["model", "session"] = "model" if len(by_model) > 1 else "session"
-            yield Call(model, at, model, usage, cost, calls=calls, total=total)
+            yield CallRecord(model, at, model, usage, cost, calls=calls, total=total)

@@ -11,7 +11,7 @@ from respool.history.usage import usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.transcripts.builder import TranscriptBuilder
 from respool.transcripts.formats import pi
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import READ_ERRORS, Rows, Source, is_file_in
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import name_of, time_of
@@ -110,5 +110,5 @@ def _without_transcripts(source: Source) -> Iterator[ParsedSession]:
             at, model = time_of(entry.get("updatedAt")), name_of(entry.get("model")) or "unknown"
             header = replace(_header(key, entry), id=name_of(entry["sessionId"]), title=_label(entry))
             cost = as_cost(entry.get("estimatedCostUsd"))
-            total = Call("", at, model, usage, cost, calls=None, total="session")
+            total = CallRecord("", at, model, usage, cost, calls=None, total="session")
             yield ParsedSession(replace(header, created_at=at, updated_at=at), (), [total])

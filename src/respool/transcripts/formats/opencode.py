@@ -10,7 +10,7 @@ from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objec
 from respool.transcripts import databases
 from respool.transcripts.builder import RowNode, TranscriptBuilder
 from respool.transcripts.databases import ForeignDatabase
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, image_in, name_of, time_of
@@ -146,4 +146,6 @@ def _bill(transcript: TranscriptBuilder, session: JsonObject, message: JsonObjec
     purpose: Purpose = "summary" if message.get("summary") is True else "turn"
     owner = "" if at < header.created_at else header.id
     made_in = (header.id, name_of(session.get("parentID")))
-    transcript.bill(Call(f"{at} {usage}", at, model, usage, cost, purpose, owner=owner, made_in=made_in))
+    transcript.bill(
+        CallRecord(f"{at} {usage}", at, model, usage, cost, purpose, owner=owner, made_in=made_in)
+    )

@@ -10,7 +10,7 @@ from respool.history.parts import Text
 from respool.history.usage import Purpose, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder
-from respool.transcripts.records import Call, Header, ParsedSession
+from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Rows, Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
@@ -130,5 +130,5 @@ class PiReader:
         owner = "" if self.is_fork else self.session
         made_in = (self.session, self._parent_session) if is_copy else (self.session,)
         self.transcript.bill(
-            Call(call_id, at, self._model, counts, cost, purpose, owner=owner, made_in=made_in)
+            CallRecord(call_id, at, self._model, counts, cost, purpose, owner=owner, made_in=made_in)
         )

@@ -6,11 +6,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from respool.safe_json import as_count
-from respool.transcripts.records import FORMAT, RECORD, Call, Header, ParsedSession, Turn
+from respool.transcripts.records import FORMAT, RECORD, CallRecord, Header, ParsedSession, TurnRecord
 from respool.transcripts.source import Source, Unreadable
 
 T = TypeVar("T")
-_TYPES: dict[type, str] = {Header: "respool.session", Turn: "turn", Call: "call"}
+_TYPES: dict[type, str] = {Header: "respool.session", TurnRecord: "turn", CallRecord: "call"}
 
 
 def recognises(source: Source) -> bool:
@@ -24,13 +24,13 @@ def read(source: Source) -> Iterator[ParsedSession]:
     if len(headers) != 1:
         raise Unreadable("an export has one valid header, and holds one session")
     again = Source(source.path, source.root, source.report)
-    yield ParsedSession(headers[0], _whole_turns(again), _records(again, Call))
+    yield ParsedSession(headers[0], _whole_turns(again), _records(again, CallRecord))
 
 
-def _whole_turns(source: Source) -> Iterator[Turn]:
+def _whole_turns(source: Source) -> Iterator[TurnRecord]:
     """The turns that can stand. Entries refer to earlier ones by number, so what follows a lost turn cannot."""
     seen: set[int] = set()
-    for turn in _records(source, Turn):
+    for turn in _records(source, TurnRecord):
         own = {entry.id for entry in turn.entries}
         if missing := [each for each in turn.references() if each not in seen and each not in own]:
             source.problem(None, f"a turn is left out, since the entry {min(missing)} before it is missing")

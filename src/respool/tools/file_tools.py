@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from respool.history.imaging import image_of
+from respool.history.images import image_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject
 from respool.tasks import uninterrupted
@@ -16,7 +16,7 @@ from respool.text import abridge, with_lf
 from respool.tools.base import Effect, Output, ToolError, object_schema
 from respool.tools.documents import Document
 from respool.tools.files import PATH, FileRefused, load, locate, on_disk, save, writable
-from respool.tools.scope import Scope
+from respool.tools.scope import ToolContext
 
 DEFAULT_LINES = 2000
 MAX_CHARACTERS = 256 * 1024
@@ -39,7 +39,7 @@ class Read:
     )
     effect: Effect = "read"
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ToolContext) -> None:
         self._scope = scope
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
@@ -59,7 +59,7 @@ class Write:
     parameters = object_schema({"path": PATH, "content": {"type": "string"}})
     effect: Effect = "write"
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ToolContext) -> None:
         self._scope = scope
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
@@ -78,7 +78,7 @@ class Edit:
     )
     effect: Effect = "write"
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ToolContext) -> None:
         self._scope = scope
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
@@ -87,7 +87,7 @@ class Edit:
         await _change(self._scope, arguments["path"], lambda path: _edited(path, arguments), output)
 
 
-async def rehearsed(scope: Scope, tool: str, arguments: JsonObject) -> tuple[bytes, bytes]:
+async def preview_change(scope: ToolContext, tool: str, arguments: JsonObject) -> tuple[bytes, bytes]:
     """A file's content now, and as a call of `write` or `edit` would leave it."""
 
     def rehearse() -> tuple[bytes, bytes]:
@@ -111,7 +111,7 @@ def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
 
 
 async def _change(
-    scope: Scope, name: str, compose: Callable[[Path], tuple[bytes, str]], output: Output
+    scope: ToolContext, name: str, compose: Callable[[Path], tuple[bytes, str]], output: Output
 ) -> None:
     """Check a change, announce it, then write it. `compose` gives the new content, and what to tell the model."""
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def draft_for(path: Path) -> Path:
+def temp_file_for(path: Path) -> Path:
     return path.with_name(f"{_prefix(path)}{secrets.token_hex(4)}.tmp")
 
 
-def remove_drafts(paths: Iterable[Path]) -> None:
+def remove_temp_files(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(OSError):  # then it stays, as a change of its run's
             for draft in path.parent.glob(f"{_prefix(path)}*.tmp"):
