@@ -130,7 +130,8 @@ class Compactor:
             return None
         if route:
             try:
-                if compaction := await self._summarise(candidate, route, journal.bill):
+                compaction = await self._summarise(candidate, route, journal.bill)
+                if compaction or not journal.is_stored:
                     return compaction
             except SummaryFailed as failure:
                 log.warning(failure.message)

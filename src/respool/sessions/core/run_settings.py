@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from respool.history.parts import Alias
+from respool.history.sessions import Session
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject
+from respool.store.db.database import Database
+from respool.store.tables import sessions
 from respool.store.tables.runs import EncodedSettings
 
 
@@ -25,7 +28,7 @@ class ResponseDetails:
     # These, like the first two, are only repeated back.
     tool_choice: JsonObject | None = None
     model: str | None = None
-    metadata: dict[str, str] | None = None
+    metadata: JsonObject | None = None
     truncation: str | None = None
     safety_identifier: str | None = None
     summary: str | None = None
@@ -81,3 +84,10 @@ def _encoded_tools(setup: Setup) -> bytes | None:
     if setup.declared is not None:
         return _DECLARED.dump_json(_Declared(setup.tools, setup.hosted, setup.aliases, setup.declared))
     return _TOOLS.dump_json(setup.tools) if setup.tools else None
+
+
+async def instructions_of(db: Database, session: Session) -> str | None:
+    """A session's own. Most have none, and cost no read."""
+    if session.instructions_blob_id is None:
+        return None
+    return await db.read(lambda tx: sessions.instructions_of(tx, session))

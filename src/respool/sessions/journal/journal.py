@@ -41,7 +41,7 @@ class Journals:
 class Journal:
     """Records a run of any kind: its entries, its charges, its ending, and with them its session's head.
 
-    `context` is what has been committed, `staged` what will follow it, and `added` all that the run was given.
+    `context` is what has been committed, `staged` what will follow it, and `added` all that a Response was given.
     A native run takes the head along as it goes. A Response moves it only if it completes, so that a retry
     neither forks nor doubles its input. Of a run that is not stored, only the charges are written.
     """
@@ -97,7 +97,8 @@ class Journal:
     def add_input(self, messages: Sequence[Message]) -> None:
         """Stage what the caller sent. An answer in it is no step of this run."""
         self.staged += messages
-        self.added += messages
+        if self.run.is_response:
+            self.added += messages
 
     def add(self, *messages: Message) -> None:
         self.add_input(messages)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from respool.history.entries import Compaction
 from respool.history.sessions import Session
+from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core import access
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.locks import SessionLocks
@@ -47,6 +48,7 @@ class SessionCompactor:
     locks: SessionLocks
     contexts: ContextCache
     workspaces: Workspaces
+    compactor: Compactor
     builtin: BuiltinAgents
     external: ExternalAgents
 
@@ -55,7 +57,7 @@ class SessionCompactor:
         session = await db.read(lambda tx: session_named(tx, session_uid))
         require_here(session, db.node)
         await access.require_funds(db)
-        tips = self.builtin.compactor.locks
+        tips = self.compactor.locks
         async with self.locks.on(session.id):
             seen = await preview_context(db, self.contexts, self.builtin, session_uid)
             while await tips.wait(seen.session.head_id):
@@ -67,7 +69,7 @@ class SessionCompactor:
                 return await self._compact(db, seen, request)
 
     async def _compact(self, db: Database, seen: ContextPreview, request: CompactionRequest) -> Compacted:
-        session, meter, compactor = seen.session, seen.meter, self.builtin.compactor
+        session, meter, compactor = seen.session, seen.meter, self.compactor
         candidate = await compactor.plan(db, session.id, meter, "manual") if seen.route else None
         if request.dry_run:
             return Compacted(session.uid, meter.total, candidate.forecast() if candidate else meter.total)
@@ -90,6 +92,7 @@ def _write(
     snapshot_id: int | None,
     position: str | None,
 ) -> Compacted:
+    require_idle(sessions.get(tx, seen.session.id))
     session = heads.require_unmoved(tx, seen.session, "compacted")
     sessions.update(tx, session.id, snapshot_id=snapshot_id)
     checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)

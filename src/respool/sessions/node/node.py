@@ -58,17 +58,19 @@ class Node:
         compactor = Compactor(settings.compaction, models, self.workspaces)
         self.builtin = BuiltinAgents(settings, models, McpServers(settings), self.processes, compactor)
         self.external = ExternalAgents(settings)
-        self.executor = Executor(self.journals, self.live, self.workspaces, self.builtin, self.external)
+        self.executor = Executor(
+            settings, self.journals, self.live, self.workspaces, self.processes, self.builtin, self.external
+        )
         self.scheduler = Scheduler(own_db, self.locks, self.executor, self.tasks)
         self.stopper = Stopper(self.locks, self.live, self.scheduler, self.processes, self.external)
 
         admission = Admission(self.live, settings.max_runs)
         self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin)
-        self.responder = Responder(admission, self.live, self.journals, self.builtin)
+        self.responder = Responder(admission, self.live, self.journals, compactor, self.builtin)
         self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
         self.rewinder = Rewinder(self.locks, self.stopper, self.workspaces, self.processes, self.external)
         self.compactor = SessionCompactor(
-            self.locks, self.contexts, self.workspaces, self.builtin, self.external
+            self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external
         )
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)

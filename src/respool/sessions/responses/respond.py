@@ -21,6 +21,7 @@ from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Prefix, Setup
 from respool.sessions.compaction import unstored
+from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core import access
 from respool.sessions.core.run_settings import ResponseDetails, encode_settings
 from respool.sessions.journal.heads import HeadMoved
@@ -64,6 +65,7 @@ class Responder:
     admission: Admission
     live: LiveRuns
     journals: Journals
+    compactor: Compactor
     builtin: BuiltinAgents
 
     async def respond(
@@ -89,7 +91,7 @@ class Responder:
         """The messages that stand for a request's context, which may be the same. Only the cost is stored."""
         await access.require_funds(db)
         ready = await self._prepare(db, request, may_leave_calls_open=True)
-        compactor, meter = self.builtin.compactor, self._meter(ready, ready.profile.window)
+        compactor, meter = self.compactor, self._meter(ready, ready.profile.window)
         candidate = await compactor.plan(db, None, meter, "manual")
         if candidate is None:
             return meter.context.messages, Usage()
@@ -115,7 +117,7 @@ class Responder:
     ) -> _Prepared:
         route, profile = await self.builtin.model(request.model)
         offer = await server_tools.offer_for(db, self.builtin, request, route)
-        start = await starting_point(db, self.builtin.compactor.locks, request)
+        start = await starting_point(db, self.compactor.locks, request)
         context, prefix = await self.journals.contexts.at(start.tip_id)
         pending = pairing.open_calls(context.messages)
         incoming = server_tools.with_answers(offer, request, pending, start.incoming)

@@ -25,7 +25,7 @@ from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.compaction.window import CompactionPolicy, Window, budget_for
 from respool.sessions.core import access
 from respool.sessions.core.lookups import run_named
-from respool.sessions.core.run_settings import encode_settings
+from respool.sessions.core.run_settings import encode_settings, instructions_of
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
 from respool.sessions.runs.native_turn import NativeTurn
@@ -135,12 +135,12 @@ class BuiltinAgents:
             )
             own += workspace_tools(scope)
         served = await self.mcp.tools()
-        owner = await db.read(lambda tx: access.owner_of(tx, session))
+        owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
         history = history_tools(db, session.id)
         return [*access.granted_tools(owner, own), *history, *access.granted_tools(owner, served)]
 
     async def _setup(self, db: Database, session: Session, tools: list[Tool]) -> Setup:
-        own = await db.read(lambda tx: sessions.instructions_of(tx, session))
+        own = await instructions_of(db, session)
         instructions = await asyncio.to_thread(instructions_for, session.workspace, own, self.settings.data)
         return Setup(
             instructions, tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
+from respool.config import Settings
 from respool.context.view import Context
 from respool.history import pairing
 from respool.history.entries import Outcome, UserMessage
@@ -12,6 +13,7 @@ from respool.history.runs import INTERRUPTED, Ending, Run
 from respool.history.sessions import BUILTIN, Session
 from respool.history.usage import Charge
 from respool.models.request import Prefix
+from respool.processes.registry import Processes
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal, Journals
@@ -38,9 +40,11 @@ class Claim:
 class Executor:
     """Gives a native run its journal, its turn and its agent, and sets it going."""
 
+    settings: Settings
     journals: Journals
     live: LiveRuns
     workspaces: Workspaces
+    processes: Processes
     builtin: BuiltinAgents
     external: ExternalAgents
 
@@ -66,11 +70,11 @@ class Executor:
         self, db: Database, claim: Claim, context: Context, prefix: Prefix
     ) -> tuple[NativeTurn, ExternalTurn | None]:
         session, run = claim.session, claim.run
-        limits = self.builtin.settings.limits.overridden_by(session.limits, run.limits)
+        limits = self.settings.limits.overridden_by(session.limits, run.limits)
         journal = Journal(
             self.journals, db.acting_for(claim.owner), run, context, prefix, limits, session.agent
         )
-        native = NativeTurn(journal, session, self.workspaces, self.builtin.processes)
+        native = NativeTurn(journal, session, self.settings, self.workspaces, self.processes)
         return native, None if session.agent == BUILTIN else ExternalTurn(native, self.external)
 
     async def _execute(self, native: NativeTurn, external: ExternalTurn | None) -> Ending:

@@ -18,9 +18,10 @@ from respool.agents.registry import (
 )
 from respool.config import Settings
 from respool.history.sessions import Session
+from respool.sessions.core.run_settings import instructions_of
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.store.db.database import Database
-from respool.store.tables import imports, sessions
+from respool.store.tables import imports
 from respool.tasks import uninterrupted
 
 _COPY_ATTEMPTS = 3
@@ -53,7 +54,7 @@ class ExternalAgents:
         if found.problem:
             raise found.problem
         assert found.command
-        instructions = await db.read(lambda tx: sessions.instructions_of(tx, session))
+        instructions = await instructions_of(db, session)
         environment = environment_of(self.settings, session.agent)
         return Launch(found.command, Path(session.workspace), environment, session.model, instructions)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from respool.config import Settings
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
@@ -22,14 +23,19 @@ class NativeTurn:
     """What the agent of a native run works with. Its entries are kept however the run ends."""
 
     def __init__(
-        self, journal: Journal, session: Session, workspaces: Workspaces, processes: Processes
+        self,
+        journal: Journal,
+        session: Session,
+        settings: Settings,
+        workspaces: Workspaces,
+        processes: Processes,
     ) -> None:
         self.journal = journal
         self.session = session
         self.files = FileTracker(journal.db, workspaces, session, journal.run.id, journal.warn)
         self._db = journal.db
         self._run_id = journal.run.id
-        self._settings = workspaces.settings
+        self._settings = settings
         self._processes = processes
         # Input stays in the inbox until the transaction that makes its entry.
         self._handed_out: dict[int, UserMessage] = {}
@@ -40,7 +46,8 @@ class NativeTurn:
 
     @property
     def is_parked(self) -> bool:
-        return self._waits > 0 or (self._was_left_waiting and not self.journal.added)
+        has_gone_on = self.journal.staged or self.journal.context.tip_id != self.journal.run.end_id
+        return self._waits > 0 or (self._was_left_waiting and not has_gone_on)
 
     def draft(self) -> Draft:
         return self.journal.draft()

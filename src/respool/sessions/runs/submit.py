@@ -136,9 +136,8 @@ class Submitter:
     def _enqueue(
         self, tx: Transaction, session: Session, message: UserMessage, limits: str | None, *, is_urgent: bool
     ) -> Run:
-        waiting = len(runs.queued(tx, session.id))
+        _require_place(len(runs.queued(tx, session.id)))
         run = self.admission.admit(tx, session, new_queued_run(session.id, limits), is_urgent=is_urgent)
-        _require_place(waiting)
         inbox.put(tx, run.id, message)
         return run
 
