@@ -1,10 +1,11 @@
 """The little that queries need of a database."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 from respool.history.keys import Caller
 
+T = TypeVar("T")
 Row = tuple[Any, ...]
 
 
@@ -63,9 +64,17 @@ class Transaction:
         rows = self.rows(sql, *values)
         return rows[0] if rows else None
 
+    def find(self, make: Callable[..., T], sql: str, *values: object) -> T | None:
+        """Call `make` with the columns of the first row, if there is one."""
+        rows = self.rows(sql, *values)
+        return make(*rows[0]) if rows else None
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
     def value(self, sql: str, *values: object) -> Any:
-        row = self.row(sql, *values)
-        return row[0] if row else None
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
 
     def insert(self, table: str, **columns: object) -> int:
         """Add a row, and return its id."""

@@ -95,7 +95,7 @@ def remove_snapshots(tx: Transaction, ids: Sequence[int]) -> int:
 
 
 def unheld_blobs(tx: Transaction) -> list[int]:
-    return [row[0] for row in tx.rows(f"SELECT id FROM blobs WHERE {_UNHELD_BLOB}")]
+    return tx.column(f"SELECT id FROM blobs WHERE {_UNHELD_BLOB}")
 
 
 def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
@@ -104,9 +104,7 @@ def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
     for blob_id in ids[:STEP_ROWS]:
         seen += 1
         if stored := tx.value(f"SELECT LENGTH(data) FROM blobs WHERE id = ? AND {_UNHELD_BLOB}", blob_id):
-            freed += [
-                row[0] for row in tx.rows("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
-            ]
+            freed += tx.column("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
             references.remove(tx, "blobs", [blob_id])
             if (size := size + stored) > STEP_BYTES:
                 break

@@ -101,15 +101,13 @@ def _snapshots(tx: Transaction, steps: RemovalOrder) -> _Last:
 
 def _hand_down(tx: Transaction, blobs: _Last) -> None:
     """From each listing to all that is in it. The longest held go first, so no listing is read twice."""
-    listings = {row[0] for row in tx.rows("SELECT DISTINCT parent_id FROM blob_refs")}
+    listings = set(tx.column("SELECT DISTINCT parent_id FROM blob_refs"))
     for top in sorted(blobs.keys() & listings, key=blobs.__getitem__, reverse=True):
         waiting = [top]
         while waiting:
             if (blob_id := waiting.pop()) in listings:
                 listings.remove(blob_id)
-                children = [
-                    row[0] for row in tx.rows("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
-                ]
+                children = tx.column("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
                 blobs.hold(blobs[blob_id], *children)
                 waiting += children
 

@@ -61,6 +61,4 @@ def damaged_entries(tx: Transaction, after: int) -> tuple[int | None, list[str]]
 
 
 def _next_ids(tx: Transaction, table: str, after: int) -> list[int]:
-    return [
-        row[0] for row in tx.rows(f"SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT ?", after, STRIDE)
-    ]
+    return tx.column(f"SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT ?", after, STRIDE)

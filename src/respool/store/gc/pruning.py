@@ -42,9 +42,7 @@ def count_sessions(tx: Transaction) -> int:
 
 
 def with_more_checkpoints(tx: Transaction, cap: int) -> set[int]:
-    return {
-        row[0] for row in tx.rows("SELECT session_id FROM checkpoints GROUP BY 1 HAVING COUNT(*) > ?", cap)
-    }
+    return set(tx.column("SELECT session_id FROM checkpoints GROUP BY 1 HAVING COUNT(*) > ?", cap))
 
 
 def excess_checkpoints(tx: Transaction, session_id: int, cap: int) -> list[int]:
@@ -67,10 +65,7 @@ def excess_checkpoints(tx: Transaction, session_id: int, cap: int) -> list[int]:
 def trim(tx: Transaction, session_id: int, checkpoint_ids: Sequence[int]) -> list[int]:
     """Returns those that went. One may have been labelled since it was chosen."""
     among = f"IN ({marks(len(checkpoint_ids))})"
-    ids = [
-        row[0]
-        for row in tx.rows(f"SELECT id FROM checkpoints WHERE label IS NULL AND id {among}", *checkpoint_ids)
-    ]
+    ids = tx.column(f"SELECT id FROM checkpoints WHERE label IS NULL AND id {among}", *checkpoint_ids)
     if ids:
         among = f"IN ({marks(len(ids))})"
         tx.run(

@@ -15,8 +15,7 @@ from respool.safe_json import JsonObject
 from respool.store.db.database import READERS, Footprint, SharedDatabase
 from respool.store.db.transaction import Transaction
 from respool.store.postgres.dialect import PostgresConnection, PostgresTransaction
-from respool.store.postgres.heartbeat import Heartbeat
-from respool.store.postgres.writer import LeasedConnection
+from respool.store.postgres.lease import Heartbeat, LeasedConnection
 
 T = TypeVar("T")
 

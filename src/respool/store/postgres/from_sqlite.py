@@ -45,7 +45,7 @@ def _require_empty(tx: Transaction) -> None:
 
 
 def _tables(tx: Transaction) -> list[str]:
-    names = [row[0] for row in tx.rows("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")]
+    names = tx.column("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
     return [*_FIRST, *sorted(set(names) - {*_FIRST, *_LEFT_OUT})]
 
 

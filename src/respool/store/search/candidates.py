@@ -42,7 +42,7 @@ def _ids(tx: Transaction, wanted: Wanted, within: Ancestry | None, before: int) 
 
 def _unindexed(tx: Transaction, watermark: int, before: int, limit: int) -> list[int]:
     sql = "SELECT id FROM entries WHERE id > ? AND id < ? ORDER BY id DESC LIMIT ?"
-    return [row[0] for row in tx.rows(sql, watermark, before, limit)]
+    return tx.column(sql, watermark, before, limit)
 
 
 def _descending(page: Callable[[int, int], list[int]], before: int) -> Iterator[int]:

@@ -11,7 +11,7 @@ from respool.history.entries import Entry, ToolResult
 from respool.history.searchable import searchable_text
 from respool.store.db.packing import DAMAGE
 from respool.store.db.transaction import Transaction
-from respool.store.search import word_index
+from respool.store.search import segments, word_index
 from respool.store.tables import blobs
 from respool.store.tables.entries import get_all, line_of
 
@@ -90,10 +90,12 @@ def purge_step(tx: Transaction) -> bool:
     purge = tx.value("SELECT purge FROM search_state")
     if purge is None:
         return False
-    if purge == "due" and not word_index.of(tx).begin_purge():
-        reset(tx)
-        return False
-    is_merging = word_index.of(tx).purge(PURGE_STEP_PAGES)
+    is_merging = False
+    if tx.dialect == "sqlite":  # PostgreSQL's own vacuum sees to its pages
+        if purge == "due" and not segments.start_full_merge(tx):
+            reset(tx)
+            return False
+        is_merging = segments.merge(tx, PURGE_STEP_PAGES)
     tx.run("UPDATE search_state SET purge = ?", "merging" if is_merging else None)
     return is_merging
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from respool.store.db.transaction import Transaction
-from respool.store.search import segments
 
 # For each word of a query, the ways in which an entry may hold it. Each way is keys that must all be there.
 Wanted = Sequence[Sequence[Sequence[str]]]
@@ -22,12 +21,6 @@ class WordIndex(Protocol):
 
     def matches(self, wanted: Wanted, before: int, limit: int) -> list[int]:
         """Newest first."""
-
-    def begin_purge(self) -> bool:
-        """Start erasing removed words from the pages. False if only clearing the index would."""
-
-    def purge(self, pages: int) -> bool:
-        """Returns whether more is to do."""
 
     def size(self) -> int: ...
 
@@ -55,15 +48,7 @@ class _Fts5:
     def matches(self, wanted: Wanted, before: int, limit: int) -> list[int]:
         either = (" OR ".join(f"""("{'" AND "'.join(keys)}")""" for keys in ways) for ways in wanted)
         sql = "SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-        return [
-            row[0] for row in self._tx.rows(sql, " AND ".join(f"({each})" for each in either), before, limit)
-        ]
-
-    def begin_purge(self) -> bool:
-        return segments.start_full_merge(self._tx)
-
-    def purge(self, pages: int) -> bool:
-        return segments.merge(self._tx, pages)
+        return self._tx.column(sql, " AND ".join(f"({each})" for each in either), before, limit)
 
     def size(self) -> int:
         return self._tx.value("SELECT SUM(LENGTH(block)) FROM search_data") or 0
@@ -91,13 +76,7 @@ class _Gin:
         tests = " AND ".join(f"({' OR '.join([_HOLDS] * len(ways))})" for ways in wanted)
         documents = [" ".join(keys) for ways in wanted for keys in ways]
         sql = f"SELECT id FROM search WHERE {tests} AND id < ? ORDER BY id DESC LIMIT ?"
-        return [row[0] for row in self._tx.rows(sql, *documents, before, limit)]
-
-    def begin_purge(self) -> bool:
-        return True
-
-    def purge(self, pages: int) -> bool:
-        return False
+        return self._tx.column(sql, *documents, before, limit)
 
     def size(self) -> int:
         return self._tx.value("SELECT SUM(pg_column_size(words)) FROM search") or 0

@@ -1,9 +1,12 @@
 """Everything that is particular to SQLite."""
 
 import asyncio
+import os
 import queue
 import sqlite3
+import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,12 +17,11 @@ from respool.store.db.errors import Damaged, StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
 from respool.store.sqlite import maintenance
-from respool.store.sqlite.reserve import Reserve
 
 T = TypeVar("T")
 
-_LOG_TRIES = 10
-_LOG_PAUSE_SECONDS = 0.1
+_WAL_TRIES = 10
+_WAL_PAUSE_SECONDS = 0.1
 # AUTOINCREMENT, because caches and clients hold ids: one that was deleted must never name something else.
 TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 
@@ -38,18 +40,19 @@ _ENVIRONMENT_FAULTS = {
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_READONLY,
 }
+RESERVE_BYTES = 2 * 2**20
 
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
         try:
-            self._writing = _open_migrated(path)
+            self._write_connection = _open_migrated(path)
         except sqlite3.Error as error:
             raise SetupError(
                 f"Cannot open {path}: {error}. Check that the folder is writable and the disk has room, "
                 "or use another --data folder."
             ) from error
-        super().__init__(_Link(self._writing, Reserve(path.parent)))
+        super().__init__(_WriteConnection(self._write_connection, _DiskReserve(path.parent)))
         self._path = path
         self.files = maintenance.files_of(path)
         # Last in, first out: a quiet server keeps using the one connection whose cache is warm.
@@ -73,10 +76,10 @@ class SqliteDatabase(Database):
         """Give free space back to the file system, in short steps. False if a long read stands in the way."""
         while await self._alone(maintenance.give_back_pages):
             pass
-        for _ in range(_LOG_TRIES):
+        for _ in range(_WAL_TRIES):
             if await self._alone(maintenance.empty_log):
                 return True
-            await asyncio.sleep(_LOG_PAUSE_SECONDS)
+            await asyncio.sleep(_WAL_PAUSE_SECONDS)
         return False
 
     async def footprint(self) -> Footprint:
@@ -95,7 +98,7 @@ class SqliteDatabase(Database):
         super().close()
 
     def _alone(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
-        return self._writer.alone(lambda: work(self._writing))
+        return self._writer.alone(lambda: work(self._write_connection))
 
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         connection = self._readers.get()
@@ -109,8 +112,42 @@ class SqliteDatabase(Database):
             self._readers.put(connection)
 
 
-class _Link:
-    def __init__(self, connection: sqlite3.Connection, reserve: Reserve) -> None:
+class _DiskReserve:
+    """The space is a file without a name, which the system takes back when the server ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: ExitStack | None = None
+        self._is_released = False
+        with suppress(OSError):  # a server on a nearly full disk is more use than none
+            self._take()
+
+    def release(self) -> bool:
+        """Give the space to the file system. False if there is none to give."""
+        if self._file is None:
+            return False
+        self._file.close()
+        self._file, self._is_released = None, True
+        return True
+
+    def restore(self) -> None:
+        """New work has to wait until space that was released can be set aside again."""
+        if self._is_released:
+            try:
+                self._take()
+            except OSError as error:
+                raise StorageUnavailable(error.strerror) from None
+
+    def _take(self) -> None:
+        with ExitStack() as stack:
+            file = stack.enter_context(tempfile.TemporaryFile(dir=self._folder))
+            file.write(os.urandom(RESERVE_BYTES))  # zeros would take no room where files are compressed
+            file.flush()
+            self._file, self._is_released = stack.pop_all(), False
+
+
+class _WriteConnection:
+    def __init__(self, connection: sqlite3.Connection, reserve: _DiskReserve) -> None:
         self._connection = connection
         self._reserve = reserve
 

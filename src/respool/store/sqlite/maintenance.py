@@ -69,7 +69,7 @@ def without_overwriting(
 
 def faults(tx: Transaction) -> list[str]:
     try:
-        found = [row[0] for row in tx.rows(f"PRAGMA integrity_check({_MAX_FAULTS})")]
+        found = tx.column(f"PRAGMA integrity_check({_MAX_FAULTS})")
     except sqlite3.DatabaseError as error:
         return [str(error)]
     return [

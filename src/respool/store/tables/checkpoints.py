@@ -35,8 +35,7 @@ def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None)
 
 
 def find(tx: Transaction, checkpoint_id: int | None) -> Checkpoint | None:
-    row = tx.row(f"{_SELECT} WHERE id = ?", checkpoint_id)
-    return Checkpoint(*row) if row else None
+    return tx.find(Checkpoint, f"{_SELECT} WHERE id = ?", checkpoint_id)
 
 
 def first(tx: Transaction, session_id: int) -> Checkpoint:
@@ -50,8 +49,7 @@ def amend_first(tx: Transaction, session_id: int, **columns: int) -> None:
 
 def last_at(tx: Transaction, session_id: int, entry_id: int | None) -> Checkpoint | None:
     sql = f"{_SELECT} WHERE session_id = ? AND COALESCE(entry_id, 0) = ? ORDER BY id DESC LIMIT 1"
-    row = tx.row(sql, session_id, entry_id or 0)
-    return Checkpoint(*row) if row else None
+    return tx.find(Checkpoint, sql, session_id, entry_id or 0)
 
 
 def standing_at(tx: Transaction, session_id: int, entry_id: int | None, moment: int) -> int | None:
@@ -73,7 +71,7 @@ def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
 def opening_of(tx: Transaction, run: Run) -> list[int]:
     """The ids of the messages from the user among a run's first few entries."""
     parent = "parent_id = ?" if run.start_id else "parent_id IS NULL AND ? = 0"
-    return [row[0] for row in tx.rows(_OPENING.format(parent=parent), run.start_id or 0, run.id, run.id)]
+    return tx.column(_OPENING.format(parent=parent), run.start_id or 0, run.id, run.id)
 
 
 def label(tx: Transaction, checkpoint_id: int, text: str) -> None:

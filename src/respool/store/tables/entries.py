@@ -7,7 +7,7 @@ from respool.history import items
 from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
 from respool.history.ids import now
 from respool.store.db.packing import pack, unpack
-from respool.store.db.transaction import Row, Transaction
+from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs
 
 _SELECT = "SELECT id, parent_id, run_id, created_at, payload FROM entries"
@@ -90,15 +90,14 @@ def append(
 
 
 def find(tx: Transaction, entry_id: int | None) -> Entry | None:
-    row = tx.row(f"{_SELECT} WHERE id = ?", entry_id)
-    return _entry(row) if row else None
+    return tx.find(_entry, f"{_SELECT} WHERE id = ?", entry_id)
 
 
 def children_at(tx: Transaction, parent_id: int | None, created_at: int) -> list[Entry]:
     parent = "parent_id = ?" if parent_id else "parent_id IS NULL AND ? = 0"
     index = "" if parent_id else tx.hint("roots_by_age")
     sql = f"{_SELECT} {index} WHERE {parent} AND created_at = ?"
-    return [_entry(row) for row in tx.rows(sql, parent_id or 0, created_at)]
+    return [_entry(*row) for row in tx.rows(sql, parent_id or 0, created_at)]
 
 
 def outline(tx: Transaction, held: Ancestry) -> list[tuple[int, int | None, int | None]]:
@@ -114,7 +113,7 @@ def exists(tx: Transaction, entry_id: int | None) -> bool:
 
 
 def get_all(tx: Transaction, entry_ids: Iterable[int]) -> list[Entry]:
-    return [_entry(tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
+    return [_entry(*tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
 
 
 def path(
@@ -123,12 +122,12 @@ def path(
     """The last `limit` entries on the way from behind `after` to `tip_id`, oldest first."""
     if tip_id is None or tip_id == after:
         return []
-    return [_entry(row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
+    return [_entry(*row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
 
 
 def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
     """The path to `tip_id`, without what its last compaction stands in for."""
-    return [_entry(row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+    return [_entry(*row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
 
 
 def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
@@ -143,9 +142,8 @@ def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
     return [each for each in ids if not uid.startswith(items.run_stem_of(each) or "-")]
 
 
-def _entry(row: Row) -> Entry:
-    entry_id, parent_id, run_id, created_at, payload = row
-    return Entry(entry_id, parent_id, run_id, created_at, decode(unpack(payload)))
+def _entry(row_id: int, parent_id: int | None, run_id: int | None, created_at: int, payload: bytes) -> Entry:
+    return Entry(row_id, parent_id, run_id, created_at, decode(unpack(payload)))
 
 
 def line_of(tx: Transaction, entry_id: int) -> int:

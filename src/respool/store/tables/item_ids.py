@@ -8,7 +8,7 @@ from respool.store.tables import entries
 
 def candidates(tx: Transaction, item_id: str) -> list[Entry]:
     """Newest first. The caller checks which of them hold it."""
-    ids = {row[0] for row in tx.rows("SELECT entry_id FROM item_ids WHERE item_id = ?", item_id)}
+    ids = set(tx.column("SELECT entry_id FROM item_ids WHERE item_id = ?", item_id))
     found = [entries.find(tx, each) for each in {*ids, items.entry_of(item_id)}]
     if stem := items.run_stem_of(item_id):
         for start_id, end_id in tx.rows(

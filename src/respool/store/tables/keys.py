@@ -2,10 +2,11 @@
 
 import hashlib
 from decimal import Decimal
+from typing import Any
 
 from respool.history.ids import now
 from respool.history.keys import GRANTS, ApiKey, Grants
-from respool.store.db.transaction import Row, Transaction
+from respool.store.db.transaction import Transaction
 
 _SELECT = "SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd FROM api_keys"
 
@@ -16,21 +17,19 @@ def create(tx: Transaction, name: str, secret: str, grants: Grants) -> ApiKey:
 
 
 def get(tx: Transaction, key_id: int) -> ApiKey:
-    return _key(tx.rows(f"{_SELECT} WHERE id = ?", key_id)[0])
+    return _key(*tx.rows(f"{_SELECT} WHERE id = ?", key_id)[0])
 
 
 def named(tx: Transaction, name: str) -> ApiKey | None:
-    row = tx.row(f"{_SELECT} WHERE name = ?", name)
-    return _key(row) if row else None
+    return tx.find(_key, f"{_SELECT} WHERE name = ?", name)
 
 
 def with_secret(tx: Transaction, secret: str) -> ApiKey | None:
-    row = tx.row(f"{_SELECT} WHERE hash = ? AND revoked_at IS NULL", _hash(secret))
-    return _key(row) if row else None
+    return tx.find(_key, f"{_SELECT} WHERE hash = ? AND revoked_at IS NULL", _hash(secret))
 
 
 def every(tx: Transaction) -> list[ApiKey]:
-    return [_key(row) for row in tx.rows(f"{_SELECT} ORDER BY id")]
+    return [_key(*row) for row in tx.rows(f"{_SELECT} ORDER BY id")]
 
 
 def set_grants(tx: Transaction, key_id: int, grants: Grants) -> None:
@@ -51,7 +50,7 @@ def busy_sessions(tx: Transaction, key_id: int) -> set[int]:
     sql = """
     SELECT s.id FROM sessions s WHERE s.id IN (SELECT session_id FROM runs WHERE finished_at IS NULL)
     AND s.owner_id + 0 = ? AND (s.active_run_id IS NOT NULL OR s.is_held = 0)"""
-    return {row[0] for row in tx.rows(sql, key_id)}
+    return set(tx.column(sql, key_id))
 
 
 def _hash(secret: str) -> bytes:
@@ -59,7 +58,7 @@ def _hash(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
-def _key(row: Row) -> ApiKey:
+def _key(*row: Any) -> ApiKey:
     key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd = row
     spent = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
     return ApiKey(key_id, name, GRANTS.validate_json(grants), created_at, revoked_at, spent)

@@ -1,4 +1,8 @@
-"""The ledger: one row for each real model call. It only grows."""
+"""The ledger: one row for each real model call. It only grows.
+
+Sums by quarter of an hour spare a report from sorting every call. No row ever changes, so they cannot drift.
+Whatever they do not cover is read from the ledger.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -7,11 +11,11 @@ from decimal import Decimal
 from typing import Literal
 
 from respool.history import days
+from respool.history.days import MS_PER_QUARTER_HOUR
 from respool.history.ids import now
 from respool.history.usage import Charge, Usage
 from respool.store.db.transaction import Row, Transaction
-from respool.store.tables import keys, ledger_sums
-from respool.store.tables.ledger_sums import ROWS, SUMS
+from respool.store.tables import keys
 
 Grouping = Literal["day", "model", "agent", "session", "purpose"]
 
@@ -23,6 +27,40 @@ _MAX_COST_USD = 9_000_000
 _MAX_TIME = 10**14
 # The two are part of an index's key, which PostgreSQL limits to some 2,700 bytes.
 _MAX_AGENT_LENGTH, _MAX_MODEL_LENGTH = 64, 512
+
+_ALL_SESSIONS = -1
+_END_OF_TIME = MS_PER_QUARTER_HOUR * 2**40
+
+_TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+# What each column of the sums is for one row of the ledger.
+_MEASURES = {
+    "calls": "COALESCE(calls, 1)",
+    "calls_with_usage": "CASE WHEN input_tokens IS NULL THEN 0 ELSE COALESCE(calls, 1) END",
+    "calls_with_price": "CASE WHEN cost_pico_usd IS NULL THEN 0 ELSE COALESCE(calls, 1) END",
+    "uncounted": "CASE WHEN calls IS NULL THEN 1 ELSE 0 END",
+    # Costs are whole picodollars, so sums are exact. They are summed in two halves, which cannot overflow.
+    "micro_usd": "COALESCE(cost_pico_usd / 1000000, 0)",
+    "pico_usd": "COALESCE(cost_pico_usd % 1000000, 0)",
+    **{column: f"COALESCE({column}, 0)" for column in _TOKENS},
+}
+_KEYS = "session_id, created_at, agent, model, purpose"
+
+_SUMS = ", ".join(f"SUM({column})" for column in _MEASURES)
+
+# The ledger, in the shape of the sums.
+_ROWS = f"""
+SELECT COALESCE(session_id, 0) AS session_id, created_at, agent, model, purpose,
+    {", ".join(f"{value} AS {column}" for column, value in _MEASURES.items())}
+FROM ledger"""
+
+_SUMMED_ID = "(SELECT through_id FROM ledger_summed)"
+
+_ADD_TO_SUMS = f"""
+INSERT INTO ledger_sums
+SELECT COALESCE(?, session_id), created_at - created_at % {MS_PER_QUARTER_HOUR}, agent, model, purpose, {_SUMS}
+FROM ({_ROWS} WHERE id > {_SUMMED_ID}) AS recent WHERE TRUE GROUP BY 1, 2, 3, 4, 5
+ON CONFLICT ({_KEYS}) DO UPDATE
+SET {", ".join(f"{column} = ledger_sums.{column} + excluded.{column}" for column in _MEASURES)}"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +117,7 @@ def record(
             **_tokens(charge.usage),
         )
         if row_id % SUM_EVERY_ROWS == 0:
-            ledger_sums.catch_up(tx)
+            _update_sums(tx)
 
 
 def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
@@ -96,7 +134,7 @@ def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | Non
 
 def total(tx: Transaction, selection: Selection) -> LedgerTotal:
     source, values = _source(tx, selection)
-    return _total([value or 0 for value in tx.rows(f"SELECT {SUMS} FROM {source}", *values)[0]])
+    return _total([value or 0 for value in tx.rows(f"SELECT {_SUMS} FROM {source}", *values)[0]])
 
 
 def totals_by(
@@ -108,7 +146,7 @@ def totals_by(
     by = ", ".join(columns.get(grouping, grouping) for grouping in groupings)
     uid = "(SELECT uid FROM sessions WHERE sessions.id = selected.session_id)"
     labels = ", ".join(uid if each == "session" else columns.get(each, each) for each in groupings)
-    rows = tx.rows(f"SELECT {labels}, {SUMS} FROM {source} GROUP BY {by} ORDER BY {by}", *values)
+    rows = tx.rows(f"SELECT {labels}, {_SUMS} FROM {source} GROUP BY {by} ORDER BY {by}", *values)
     return [_group(row, len(groupings)) for row in rows]
 
 
@@ -146,7 +184,7 @@ def _tokens(usage: Usage | None) -> dict[str, int]:
 
 def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) -> tuple[str, list[object]]:
     if tx.caller.owner_id is None and selection == Selection(since=selection.since, until=selection.until):
-        summed = ledger_sums.between(selection.since, selection.until, by_session=by_session)
+        summed = _summed_query(selection.since, selection.until, by_session=by_session)
         return f"({summed}) AS selected", []
     conditions = {
         "ledger.session_id = ?": selection.session_id,
@@ -156,7 +194,7 @@ def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) 
         "created_at < ?": selection.until,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    return f"({ROWS} WHERE {' AND '.join([tx.owns('ledger'), *given])}) AS selected", list(given.values())
+    return f"({_ROWS} WHERE {' AND '.join([tx.owns('ledger'), *given])}) AS selected", list(given.values())
 
 
 def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
@@ -177,3 +215,28 @@ def _total(sums: Sequence[int]) -> LedgerTotal:
     calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
     cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if with_price else None
     return LedgerTotal(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))
+
+
+def _update_sums(tx: Transaction) -> None:
+    for session_id in (None, _ALL_SESSIONS):
+        tx.run(_ADD_TO_SUMS, session_id)
+    tx.run("UPDATE ledger_summed SET through_id = (SELECT MAX(id) FROM ledger)")
+
+
+def _summed_query(since: int | None, until: int | None, *, by_session: bool) -> str:
+    """A query whose rows add up to the calls in this time. It takes no values."""
+    since, until = since or 0, _END_OF_TIME if until is None else until
+    start, end = since + -since % MS_PER_QUARTER_HOUR, until - until % MS_PER_QUARTER_HOUR
+    whose = f"session_id {'>' if by_session else '='} {_ALL_SESSIONS}"
+    in_time, in_whole_quarters = _time_range(since, until), _time_range(start, end)
+    parts = [
+        f"SELECT {_KEYS}, {', '.join(_MEASURES)} FROM ledger_sums WHERE {whose} AND {in_whole_quarters}",
+        f"{_ROWS} WHERE id > {_SUMMED_ID} AND {in_time}",
+    ]
+    if (start, end) != (since, until):
+        parts.append(f"{_ROWS} WHERE NOT ({in_whole_quarters}) AND {in_time} AND id <= {_SUMMED_ID}")
+    return " UNION ALL ".join(parts)
+
+
+def _time_range(since: int, until: int) -> str:
+    return f"created_at >= {since:d} AND created_at < {until:d}"

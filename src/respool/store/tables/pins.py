@@ -4,9 +4,7 @@ from respool.store.db.transaction import Transaction
 
 
 def of(tx: Transaction, session_id: int) -> list[int]:
-    return [
-        row[0] for row in tx.rows("SELECT entry_id FROM pins WHERE session_id = ? ORDER BY 1", session_id)
-    ]
+    return tx.column("SELECT entry_id FROM pins WHERE session_id = ? ORDER BY 1", session_id)
 
 
 def add(tx: Transaction, session_id: int, entry_id: int) -> None:

@@ -62,5 +62,4 @@ def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> RewindRow | None:
     sql = """
     SELECT span_id, before_id, after_id FROM rewinds
     WHERE undo_checkpoint_id = ? AND moves IS NULL AND COALESCE(span_id, 0) != ? ORDER BY id DESC LIMIT 1"""
-    row = tx.row(sql, checkpoint.id, checkpoint.span_id or 0)
-    return RewindRow(*row) if row else None
+    return tx.find(RewindRow, sql, checkpoint.id, checkpoint.span_id or 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import orjson
 
@@ -9,7 +10,7 @@ from respool.errors import Conflict
 from respool.history.parts import Blob
 from respool.history.runs import TRANSITIONS, Ending, Notice, Run, Status
 from respool.store.db.packing import pack, unpack
-from respool.store.db.transaction import Row, Transaction, marks
+from respool.store.db.transaction import Transaction, marks
 from respool.store.tables import blobs, events
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
@@ -57,30 +58,27 @@ def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
 
 def with_uid(tx: Transaction, uid: str | None) -> Run | None:
     """Also one of a deleted session."""
-    row = tx.row(f"{_SELECT} WHERE uid = ?", uid)
-    return _run(row) if row else None
+    return tx.find(_run, f"{_SELECT} WHERE uid = ?", uid)
 
 
 def get(tx: Transaction, run_id: int) -> Run:
-    return _run(tx.rows(f"{_SELECT} WHERE id = ?", run_id)[0])
+    return _run(*tx.rows(f"{_SELECT} WHERE id = ?", run_id)[0])
 
 
 def find(tx: Transaction, uid: str) -> Run | None:
     session = (
         f"SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL AND {tx.owns('s')}"
     )
-    row = tx.row(f"{_SELECT} WHERE uid = ? AND EXISTS ({session})", uid)
-    return _run(row) if row else None
+    return tx.find(_run, f"{_SELECT} WHERE uid = ? AND EXISTS ({session})", uid)
 
 
 def latest(tx: Transaction, session_id: int) -> Run | None:
-    row = tx.row(f"{_SELECT} WHERE session_id = ? ORDER BY id DESC LIMIT 1", session_id)
-    return _run(row) if row else None
+    return tx.find(_run, f"{_SELECT} WHERE session_id = ? ORDER BY id DESC LIMIT 1", session_id)
 
 
 def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) -> list[Run]:
     sql = f"{_SELECT} WHERE session_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
-    return [_run(row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
+    return [_run(*row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
 
 
 def queued(tx: Transaction, session_id: int) -> list[Run]:
@@ -88,12 +86,12 @@ def queued(tx: Transaction, session_id: int) -> list[Run]:
     # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
     waiting = "SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL"
     sql = f"{_SELECT} WHERE id IN ({waiting}) AND status = 'queued' ORDER BY is_urgent DESC, id"
-    return [_run(row) for row in tx.rows(sql, session_id)]
+    return [_run(*row) for row in tx.rows(sql, session_id)]
 
 
 def by_id(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, Run]:
     found = (tx.row(f"{_SELECT} WHERE id = ?", run_id) for run_id in set(run_ids))
-    return {row[0]: _run(row) for row in found if row}
+    return {row[0]: _run(*row) for row in found if row}
 
 
 def uids(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, str]:
@@ -101,7 +99,7 @@ def uids(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, str]:
 
 
 def unfinished(tx: Transaction) -> list[Run]:
-    runs = [_run(row) for row in tx.rows(f"{_SELECT} WHERE finished_at IS NULL")]
+    runs = [_run(*row) for row in tx.rows(f"{_SELECT} WHERE finished_at IS NULL")]
     return sorted(runs, key=lambda run: run.id)  # with ORDER BY, SQLite would scan every run
 
 
@@ -195,9 +193,9 @@ def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
         raise Conflict(f"The run cannot become {status} from the state that it is in.", code="run_state")
 
 
-def _run(row: Row) -> Run:
+def _run(*row: Any) -> Run:
     run_id, uid, session_id, status, model, is_response, *rest, warnings = row
     run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
-    return (
-        replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings))) if warnings else run
-    )
+    if not warnings:
+        return run
+    return replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings)))

@@ -8,7 +8,7 @@ from respool.errors import Conflict
 from respool.history.ids import new_uid, now
 from respool.history.parts import Blob
 from respool.history.sessions import Origin, Session
-from respool.store.db.transaction import Row, Transaction
+from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, checkpoints, pins, spans
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
@@ -98,19 +98,17 @@ def branch(
 
 
 def get(tx: Transaction, session_id: int) -> Session:
-    return _session(tx.rows(f"{_SELECT} WHERE id = ?", session_id)[0])
+    return Session(*tx.rows(f"{_SELECT} WHERE id = ?", session_id)[0])
 
 
 def find(tx: Transaction, uid: str) -> Session | None:
-    row = tx.row(f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL AND {tx.owns('sessions')}", uid)
-    return _session(row) if row else None
+    return tx.find(Session, f"{_SELECT} WHERE uid = ? AND deleted_at IS NULL AND {tx.owns('sessions')}", uid)
 
 
 def with_key(tx: Transaction, key: str | None, owner_id: int | None = None) -> Session | None:
     """Each owner has keys of its own. By default it is the caller."""
     owner_id = (tx.caller.owner_id or 0) if owner_id is None else owner_id
-    row = tx.row(f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
-    return _session(row) if row else None
+    return tx.find(Session, f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
 
 
 def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -> list[Session]:
@@ -130,7 +128,7 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
     where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
     start = (after.updated_at, after.id) if after else (2**62, 0)
     sql = f"{_SELECT} WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?"
-    return [_session(row) for row in tx.rows(sql, *start, *given.values(), limit)]
+    return [Session(*row) for row in tx.rows(sql, *start, *given.values(), limit)]
 
 
 def ancestors(tx: Transaction, session: Session) -> list[Session]:
@@ -144,13 +142,13 @@ def ancestors(tx: Transaction, session: Session) -> list[Session]:
 
 def descendants(tx: Transaction, session_id: int) -> list[Session]:
     """Its forks and theirs, deleted ones included, oldest first."""
-    return [_session(row) for row in tx.rows(_DESCENDANTS, session_id)]
+    return [Session(*row) for row in tx.rows(_DESCENDANTS, session_id)]
 
 
 def busy_with_files(tx: Transaction) -> list[Session]:
     """The sessions with a workspace on this node that have a run in progress."""
     running = "SELECT session_id FROM runs WHERE finished_at IS NULL AND status != 'queued'"
-    found = map(_session, tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL"))
+    found = (Session(*row) for row in tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL"))
     return [session for session in found if session.node == tx.node]
 
 
@@ -158,8 +156,9 @@ def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
     conditions += f" AND {tx.owns('sessions')}"
-    row = tx.row(f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id)
-    return _session(row) if row else None
+    return tx.find(
+        Session, f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id
+    )
 
 
 def update(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
@@ -235,7 +234,3 @@ def remove_if_unused(tx: Transaction, session_id: int) -> None:
 
 def _literal(text: str) -> str:
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
-
-
-def _session(row: Row) -> Session:
-    return Session(*row)

@@ -21,8 +21,7 @@ def begin(tx: Transaction, session_id: int, run_id: int, snapshot_id: int, opene
 
 
 def open_in(tx: Transaction, run_id: int) -> Span | None:
-    row = tx.row(f"{_SELECT} WHERE run_id = ? AND closed_at IS NULL", run_id)
-    return Span(*row) if row else None
+    return tx.find(Span, f"{_SELECT} WHERE run_id = ? AND closed_at IS NULL", run_id)
 
 
 def abandoned(tx: Transaction) -> list[Span]:

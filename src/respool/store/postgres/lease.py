@@ -1,16 +1,21 @@
 """The connection that writes, and the lease under which it does."""
 
 import hashlib
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
+import orjson
 import psycopg
 
 from respool.errors import SetupError
 from respool.history.keys import OPERATOR, Caller
+from respool.safe_json import JsonObject
 from respool.store.db.errors import DatabaseUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
-from respool.store.postgres.dialect import TAKE_LOCK, TYPES, PostgresConnection, PostgresTransaction
+from respool.store.postgres.dialect import CHANNEL, TAKE_LOCK, TYPES, PostgresConnection, PostgresTransaction
 from respool.store.tables import leases
 
 # A node that is paused in a transaction holds the lock, until the database ends its connection.
@@ -20,6 +25,8 @@ SETTINGS = (
     "default_transaction_isolation = 'read committed'",
 )
 _NOTICES_A_MESSAGE = 300
+RENEW_SECONDS = 1.0
+_LISTEN_SECONDS = 0.05
 
 
 class LeasedConnection:
@@ -84,3 +91,61 @@ class LeasedConnection:
     def _locked(self, caller: Caller, lease_id: int | None) -> Transaction:
         self.connection.begin(f"BEGIN; {TAKE_LOCK}")
         return PostgresTransaction(self.connection, caller, self.node, lease_id)
+
+
+class Heartbeat:
+    def __init__(self, url: str, link: LeasedConnection) -> None:
+        self.on_message: Callable[[JsonObject], None] = lambda message: None
+        self._link = link
+        self._connection = PostgresConnection(url, "synchronous_commit = off")
+        self._present_since = self._renewed_at = 0.0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="store-presence", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it has renewed without a gap for as long as a lease lasts."""
+        now = time.monotonic()
+        return now - self._present_since > leases.LEASE_SECONDS and not self._has_gap(now)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        self._connection.close()
+
+    def _serve(self) -> None:
+        while not self._closing.is_set():
+            try:
+                self._listen()
+            except psycopg.Error:
+                self._connection.close()
+                self._renewed_at = 0
+                self._closing.wait(RENEW_SECONDS / 4)
+
+    def _listen(self) -> None:
+        raw = self._connection.raw
+        [(channel,)] = raw.execute(f"SELECT {CHANNEL}").fetchall()
+        raw.execute(f"LISTEN {channel}")
+        self.on_message({"missed": True})
+        while not self._closing.is_set():
+            if time.monotonic() - self._renewed_at >= RENEW_SECONDS:
+                self._renew()
+            for notice in raw.notifies(timeout=_LISTEN_SECONDS):
+                if (message := orjson.loads(notice.payload))["from"] != self._link.lease_id:
+                    self.on_message(message)
+
+    def _renew(self) -> None:
+        lease_id, sql = (
+            self._link.lease_id,
+            f"UPDATE leases SET renewed_at = {leases.DATABASE_NOW} WHERE id = ?",
+        )
+        if not self._connection.execute(sql, [lease_id]).rowcount and self._link.lease_id == lease_id:
+            self._link.lease_id = None
+        now = time.monotonic()
+        if self._has_gap(now):
+            self._present_since = now
+        self._renewed_at = now
+
+    def _has_gap(self, now: float) -> bool:
+        return now - self._renewed_at > leases.LEASE_SECONDS / 2
