@@ -1,4 +1,1 @@
-"""The only SQL. Each module holds the queries of one table, as functions that take a transaction.
-
-The store decides nothing: which queries make up one transaction is up to `sessions`.
-"""
+"""The only SQL, as functions that take a transaction. Which of them make up one is up to `sessions`."""

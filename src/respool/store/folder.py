@@ -18,11 +18,13 @@ from respool.errors import SetupError
 
 # How long one command or server waits for another to let go of the folder.
 PATIENCE_SECONDS = 30.0
-_QUIET_SECONDS = 3
+_ANNOUNCE_WAIT_SECONDS = 3
 _POLL_SECONDS = 0.05
 
 
 class FolderInUse(SetupError):
+    """Another process holds the data folder's lock."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(f"Another Respool is using {path}. Stop it, or use another --data folder.")
 
@@ -38,14 +40,14 @@ class Address:
 
 
 class DataFolder:
-    """Locked from construction until `close`, which admits one writer at a time."""
+    """The data folder, locked from construction until `close`, so that it has one writer at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "respool.db"
         self.token_file = path / "token"
         self._published = ExitStack()
-        with _explained(path), ExitStack() as stack:
+        with _as_setup_error(path), ExitStack() as stack:
             if not _try_lock(stack.enter_context(_opened(path / "lock")), fcntl.LOCK_EX):
                 raise FolderInUse(path)
             # SQLite would make the file readable by all. This is the only time that we open it ourselves:
@@ -55,19 +57,19 @@ class DataFolder:
 
     def token(self) -> str:
         """The saved token, which is made on first use."""
-        with _explained(self.path):
-            return _saved_in(self.token_file) or _save(self.token_file, f"rsp_{secrets.token_urlsafe(32)}")
+        with _as_setup_error(self.path):
+            return _read_saved(self.token_file) or _save(self.token_file, f"rsp_{secrets.token_urlsafe(32)}")
 
     def node_name(self) -> str:
         """Its name among the nodes of a shared database. It stays with the folder, as workspaces do."""
         file = self.path / "node"
-        with _explained(self.path):
-            return _saved_in(file) or _save(file, f"{socket.gethostname()}-{secrets.token_hex(3)}")
+        with _as_setup_error(self.path):
+            return _read_saved(file) or _save(file, f"{socket.gethostname()}-{secrets.token_hex(3)}")
 
     def publish(self, address: Address) -> None:
         """The file has a lock of its own, so a dead server's address is not trusted once the folder is locked again."""
         file, draft = self.path / "address", self.path / "address.new"
-        with _explained(self.path):
+        with _as_setup_error(self.path):
             handle = self._published.enter_context(_opened(draft, os.O_TRUNC))
             fcntl.flock(handle, fcntl.LOCK_EX)
             os.write(handle, json.dumps(asdict(address)).encode())
@@ -79,7 +81,7 @@ class DataFolder:
 
     @contextmanager
     def without_visitors(self) -> Iterator[bool]:
-        """Whether no command is visiting. If so, none can begin to before the block ends."""
+        """Whether no command is using the server. If so, none can begin to before the block ends."""
         with _opened(self.path / "visitors") as handle:
             yield _try_lock(handle, fcntl.LOCK_EX)
 
@@ -88,7 +90,7 @@ class DataFolder:
         self._lock.close()
 
 
-def _saved_in(file: Path) -> str:
+def _read_saved(file: Path) -> str:
     return file.read_text("utf-8-sig", "replace").strip() if file.exists() else ""
 
 
@@ -103,7 +105,7 @@ def _save(file: Path, line: str) -> str:
 
 def address_in(path: Path) -> Address | None:
     """The address of the server that is running on a folder."""
-    with _explained(path):
+    with _as_setup_error(path):
         try:
             with (path / "address").open("rb") as file:
                 if _try_lock(file.fileno(), fcntl.LOCK_SH):
@@ -118,16 +120,17 @@ def address_in(path: Path) -> Address | None:
 def visiting(path: Path) -> Iterator[None]:
     """Keeps the folder's server from exiting as idle."""
     with ExitStack() as stack:
-        with _explained(path):
+        with _as_setup_error(path):
             fcntl.flock(stack.enter_context(_opened(path / "visitors")), fcntl.LOCK_SH)
         yield
 
 
 def attempts(path: Path, say: Callable[[str], None]) -> Iterator[None]:
-    """Yields each time that a busy folder is worth trying again, until patience has run out."""
-    began, has_said = time.monotonic(), False
+    """Yields each time that a busy folder is worth trying again, until the timeout."""
+    began = time.monotonic()
+    has_said = False
     while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
-        if waited > _QUIET_SECONDS and not has_said:
+        if waited > _ANNOUNCE_WAIT_SECONDS and not has_said:
             say(f"Waiting for another Respool to finish with {path}…")
             has_said = True
         yield
@@ -163,7 +166,7 @@ def _opened(file: Path, flags: int = 0) -> Iterator[int]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_setup_error(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Which database a server's settings name."""
+"""Opens the database that the settings name."""
 
 from importlib.util import find_spec
 

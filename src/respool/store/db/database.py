@@ -23,10 +23,7 @@ SLOW_READS_AT_ONCE = 2
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
-    """The size of a database. `stored` bytes are on disk.
-
-    All but the `used` ones are free pages or log, which shrinking gives back.
-    """
+    """The size of a database: `stored` bytes on disk, of which all but the `used` are free pages or log."""
 
     stored: int
     used: int
@@ -41,8 +38,8 @@ class Database(ABC):
     node: str | None = None
     files: Sequence[Path] = ()
 
-    def __init__(self, link: WriteConnection) -> None:
-        self._writer = Writer(link)
+    def __init__(self, connection: WriteConnection) -> None:
+        self._writer = Writer(connection)
         self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
         self._slow_reads = asyncio.Semaphore(SLOW_READS_AT_ONCE)
         self._caller: Caller | None = None

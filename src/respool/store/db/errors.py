@@ -1,4 +1,4 @@
-"""What can go wrong beneath a transaction."""
+"""The errors of the store."""
 
 from respool.errors import RespoolError, Unavailable
 

@@ -16,7 +16,7 @@ DAMAGE = (zstd.ZstdError, ValueError, TypeError)
 
 
 class _PerThread(threading.local):
-    """Setting a compressor up costs more than compressing a message."""
+    """A compressor for each thread: setting one up costs more than compressing a message."""
 
     def __init__(self) -> None:
         self.compressor = zstd.ZstdCompressor(3)

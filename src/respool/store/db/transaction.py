@@ -1,4 +1,4 @@
-"""The little that queries need of a database."""
+"""The transaction that every query takes, and the little that it needs of a driver."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar

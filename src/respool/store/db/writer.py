@@ -33,7 +33,7 @@ class WriteConnection(Protocol):
 
 
 @dataclass(slots=True)
-class _Write:
+class _Job:
     """One piece of work in the queue. If it `is_alone`, it runs outside of any transaction, and takes no argument."""
 
     work: Callable[..., Any]
@@ -46,11 +46,13 @@ class _Write:
 
 
 class Writer:
-    def __init__(self, link: WriteConnection) -> None:
+    """Runs queued writes on its own thread, several to a commit."""
+
+    def __init__(self, connection: WriteConnection) -> None:
         self.on_notice: Callable[[int], None] = lambda session_id: None
-        self._link = link
+        self._connection = connection
         self._notices: set[int] = set()
-        self._jobs: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="store-writer", daemon=True)
         self._thread.start()
 
@@ -61,19 +63,19 @@ class Writer:
     def submit(self, work: Callable[[Transaction], T], caller: Caller, is_vital: bool) -> asyncio.Future[T]:
         """Resolves once `work` is durable. If `work` raises, nothing of it is kept."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Write(work, done, is_vital, caller))
+        self._jobs.put(_Job(work, done, is_vital, caller))
         return done
 
     def alone(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """For upkeep, which cannot be done inside a transaction. It is vital."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Write(work, done, is_vital=True, caller=OPERATOR, is_alone=True))
+        self._jobs.put(_Job(work, done, is_vital=True, caller=OPERATOR, is_alone=True))
         return done
 
     def close(self) -> None:
         self._jobs.put(None)
         self._thread.join()
-        self._link.close()
+        self._connection.close()
 
     def _serve(self) -> None:
         while True:
@@ -82,43 +84,46 @@ class Writer:
                 taken.append(self._jobs.get())
             if batch := [job for job in taken if job]:
                 for is_alone, jobs in groupby(batch, lambda job: job.is_alone):
-                    (self._run_alone if is_alone else self._commit)(list(jobs))
+                    run = self._run_alone if is_alone else self._commit
+                    run(list(jobs))
                 notices, self._notices = self._notices, set()
                 batch[0].done.get_loop().call_soon_threadsafe(self._report, batch, notices)
             if len(batch) < len(taken):
                 return
 
-    def _commit(self, batch: list[_Write]) -> None:
+    def _commit(self, batch: list[_Job]) -> None:
         """Commit the batch together. If anything in it fails, give each job a transaction of its own."""
         try:
-            tx = self._link.begin(batch[0].caller, is_vital=all(job.is_vital for job in batch))
+            tx = self._connection.begin(batch[0].caller, is_vital=all(job.is_vital for job in batch))
             for job in batch:
                 tx.caller = job.caller
                 job.result = job.work(tx)
-            self._link.commit(tx)
+            self._connection.commit(tx)
             self._notices |= tx.notices
         except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
-            failure = self._link.abort(error)
+            failure = self._connection.abort(error)
             if len(batch) == 1:
                 self._fail(batch[0], failure)
                 return
             for job in batch:
                 self._commit([job])
 
-    def _run_alone(self, jobs: list[_Write]) -> None:
+    def _run_alone(self, jobs: list[_Job]) -> None:
         for job in jobs:
             try:
                 job.result = job.work()
             except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
-                self._fail(job, self._link.abort(error))
+                self._fail(job, self._connection.abort(error))
 
-    def _fail(self, job: _Write, error: Exception) -> None:
-        if self._link.may_retry(error, is_vital=job.is_vital):
-            (self._run_alone if job.is_alone else self._commit)([job])
-        else:
+    def _fail(self, job: _Job, error: Exception) -> None:
+        if not self._connection.may_retry(error, is_vital=job.is_vital):
             job.error = error
+        elif job.is_alone:
+            self._run_alone([job])
+        else:
+            self._commit([job])
 
-    def _report(self, batch: list[_Write], notices: set[int]) -> None:
+    def _report(self, batch: list[_Job], notices: set[int]) -> None:
         for job in batch:
             if job.done.cancelled():
                 continue

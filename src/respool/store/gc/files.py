@@ -1,4 +1,4 @@
-"""Letting go of workspace files: spans that no rewind can pass, then snapshots and blobs that nothing holds.
+"""Clean-up of workspace files: spans that no rewind can pass, then snapshots and blobs that nothing holds.
 
 Each kind is found by a read, which may be slow, and removed by short writes.
 """
@@ -21,7 +21,7 @@ _UNREFERENCED_SNAPSHOT = references.unheld("snapshots")
 _NOT_IN_USE = """
 NOT EXISTS (SELECT 1 FROM blob_holds WHERE blob_id = root_blob_id) AND (root_blob_id IS NOT NULL OR taken_at < ?)"""
 
-_PLACES = """
+_POSITIONS = """
 SELECT c.session_id, c.id, c.span_id, COALESCE(e.line_id, e.id), e.id
 FROM checkpoints c JOIN sessions s ON s.id = c.session_id LEFT JOIN entries e ON e.id = c.entry_id
 WHERE s.workspace IS NOT NULL AND s.deleted_at IS NULL ORDER BY c.id"""
@@ -37,7 +37,9 @@ WHERE s.deleted_at IS NULL AND COALESCE(closed_at, ?) > ? ORDER BY 3"""
 _NEVER = 2**62
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
+    """Where a checkpoint is in the tree of spans and in the history."""
+
     checkpoint_id: int
     span_id: int | None
     line_id: int | None
@@ -50,19 +52,19 @@ def needed_spans(tx: Transaction, without: Collection[int] = ()) -> Iterator[tup
     A new session, run or rewind needs no span that was not needed before, so the answer is safe to act on later.
     """
     parents: dict[int, int | None] = dict(tx.rows("SELECT id, parent_id FROM spans"))
-    places: dict[int, list[_Place]] = defaultdict(list)
-    for session_id, *place in tx.rows(_PLACES):
-        if place[0] not in without:
-            places[session_id].append(_Place(*place))
+    positions: dict[int, list[_Position]] = defaultdict(list)
+    for session_id, *position in tx.rows(_POSITIONS):
+        if position[0] not in without:
+            positions[session_id].append(_Position(*position))
     left_at: dict[int, list[int | None]] = defaultdict(list)
-    for session_id, undo_id, span_id in tx.rows(
-        "SELECT session_id, undo_checkpoint_id, span_id FROM rewinds"
-    ):
+    rewinds = tx.rows("SELECT session_id, undo_checkpoint_id, span_id FROM rewinds")
+    for session_id, undo_id, span_id in rewinds:
         if undo_id not in without:
             left_at[session_id].append(span_id)
     with_files = "SELECT id, span_id FROM sessions WHERE snapshot_id IS NOT NULL AND deleted_at IS NULL"
     for session_id, span_id in tx.rows(with_files):
-        ends = {span_id, *left_at[session_id], *(each.span_id for each in _reachable(tx, session_id, places))}
+        reachable = _reachable(tx, session_id, positions)
+        ends = {span_id, *left_at[session_id], *(each.span_id for each in reachable)}
         yield session_id, _between(parents, {each or 0 for each in ends})
 
 
@@ -71,8 +73,8 @@ def needless_spans(
 ) -> tuple[list[int], list[int]]:
     """The spans whose snapshots can be dropped, and those whose rows can go."""
     needed = {span_id for _, some in needed_spans(tx) for span_id in some}
-    holding = tx.rows(f"SELECT id FROM spans WHERE closed_at IS NOT NULL AND before_id != {DROPPED}")
-    return [row[0] for row in holding if row[0] not in needed], _forgettable(tx, needed, folders_overlap)
+    holding = tx.column(f"SELECT id FROM spans WHERE closed_at IS NOT NULL AND before_id != {DROPPED}")
+    return [each for each in holding if each not in needed], _forgettable(tx, needed, folders_overlap)
 
 
 def drop_spans(tx: Transaction, span_ids: Sequence[int]) -> None:
@@ -84,9 +86,8 @@ def unused_snapshots(tx: Transaction) -> tuple[list[int], bool]:
     """Those that can go, and whether others will once whoever took them is done."""
     sql = f"SELECT id, {_NOT_IN_USE}, root_blob_id FROM snapshots WHERE {_UNREFERENCED_SNAPSHOT}"
     found = tx.rows(sql, now() - snapshots.GRACE_MS)
-    return [each for each, is_free, _ in found if is_free], any(
-        root and not is_free for _, is_free, root in found
-    )
+    is_more_to_come = any(root and not is_free for _, is_free, root in found)
+    return [each for each, is_free, _ in found if is_free], is_more_to_come
 
 
 def remove_snapshots(tx: Transaction, ids: Sequence[int]) -> int:
@@ -100,32 +101,32 @@ def unheld_blobs(tx: Transaction) -> list[int]:
 
 def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
     """Remove the first few, unless they are held again. Returns how many it saw to, and the blobs that they held."""
-    seen, size, freed = 0, 0, []
+    seen = size = 0
+    freed = []
     for blob_id in ids[:STEP_ROWS]:
         seen += 1
         if stored := tx.value(f"SELECT LENGTH(data) FROM blobs WHERE id = ? AND {_UNHELD_BLOB}", blob_id):
             freed += tx.column("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
             references.remove(tx, "blobs", [blob_id])
-            if (size := size + stored) > STEP_BYTES:
+            size += stored
+            if size > STEP_BYTES:
                 break
     return seen, freed
 
 
-def _reachable(tx: Transaction, session_id: int, places: dict[int, list[_Place]]) -> list[_Place]:
+def _reachable(tx: Transaction, session_id: int, positions: dict[int, list[_Position]]) -> list[_Position]:
     """A session's own checkpoints, and those of the history that it was forked with."""
-    own = places[session_id]
-    older = [
-        each
-        for ancestor in sessions.ancestors(tx, sessions.get(tx, session_id))
-        for each in places[ancestor.id]
-    ]
+    own = positions[session_id]
+    ancestors = sessions.ancestors(tx, sessions.get(tx, session_id))
+    older = [each for ancestor in ancestors for each in positions[ancestor.id]]
     reach = entries.ancestry(tx, own[0].entry_id).reach if own and older else {}
     return own + [each for each in older if (each.entry_id or 0) <= reach.get(each.line_id or 0, 0)]
 
 
 def _between(parents: dict[int, int | None], ends: set[int]) -> set[int]:
     """The spans on the way between any two `ends`. A child's id is higher than its parent's, and the root is 0."""
-    front, passed = sorted(-end for end in ends), set()
+    front = sorted(-end for end in ends)
+    passed = set()
     while len(front) > 1:
         span_id = -heapq.heappop(front)
         passed.add(span_id)
@@ -140,8 +141,8 @@ def _forgettable(tx: Transaction, needed: set[int], folders_overlap: Callable[[s
     spans = [row for row in tx.rows(_OF_DELETED) if row[0] not in needed]
     times: dict[str, list[tuple[int, int]]] = defaultdict(list)
     since = min((row[2] for row in spans), default=_NEVER)
-    for workspace, *time in tx.rows(_SURVIVING_SINCE, _NEVER, _NEVER, since):
-        times[workspace].append((time[0], time[1]))
+    for workspace, start, end in tx.rows(_SURVIVING_SINCE, _NEVER, _NEVER, since):
+        times[workspace].append((start, end))
     nearby = {
         ours: [time for theirs, some in times.items() if folders_overlap(ours, theirs) for time in some]
         for ours in {row[1] for row in spans}

@@ -14,7 +14,7 @@ from respool.store.gc import files, references
 UNREFERENCED = -1
 
 _NEVER = 2**62
-_STRIDE = 5000
+_PAGE_ROWS = 5000
 # What a row takes besides its content, with its indexes and events. Text also has a share of the search index.
 _ENTRY_BYTES, _RUN_BYTES, _BLOB_BYTES, _TEXT_FACTOR = 100, 300, 110, 1.2
 
@@ -36,7 +36,7 @@ class RemovalOrder:
         return min(self.files.get(session_id, _NEVER), self.of_text(session_id), trim)
 
 
-class _Last(dict[int, int]):
+class _FreedAt(dict[int, int]):
     """For each row, the step that takes its last holder."""
 
     def hold(self, step: int, *row_ids: int | None) -> None:
@@ -46,21 +46,21 @@ class _Last(dict[int, int]):
 
 def freed_by(tx: Transaction, steps: RemovalOrder) -> Counter[int]:
     freed: Counter[int] = Counter()
-    blobs = _Last()
+    blobs = _FreedAt()
     _count_history(tx, steps, freed, blobs)
     snapshots = _snapshots(tx, steps)
     for snapshot_id, root_id in tx.rows("SELECT id, root_blob_id FROM snapshots"):
         blobs.hold(snapshots.get(snapshot_id, UNREFERENCED), root_id)
-    for (blob_id,) in tx.rows("SELECT blob_id FROM blob_holds"):
+    for blob_id in tx.column("SELECT blob_id FROM blob_holds"):
         blobs.hold(_NEVER, blob_id)
-    _hand_down(tx, blobs)
+    _hold_children(tx, blobs)
     for blob_id, size in _descending(tx, "SELECT id, LENGTH(data) FROM blobs"):
         freed[blobs.get(blob_id, UNREFERENCED)] += size + _BLOB_BYTES
     return freed
 
 
-def _count_history(tx: Transaction, steps: RemovalOrder, freed: Counter[int], blobs: _Last) -> None:
-    entries = _Last()
+def _count_history(tx: Transaction, steps: RemovalOrder, freed: Counter[int], blobs: _FreedAt) -> None:
+    entries = _FreedAt()
     for target, last in (("entries", entries), ("blobs", blobs)):
         for table, column, _ in references.to(target, "holds"):
             if owner := {"sessions": "id", "runs": "session_id", "checkpoints": "session_id"}.get(table):
@@ -80,15 +80,14 @@ def _count_history(tx: Transaction, steps: RemovalOrder, freed: Counter[int], bl
         freed[step] += round(size * _TEXT_FACTOR) + _ENTRY_BYTES
 
 
-def _snapshots(tx: Transaction, steps: RemovalOrder) -> _Last:
-    spans, snapshots = _Last(), _Last()
+def _snapshots(tx: Transaction, steps: RemovalOrder) -> _FreedAt:
+    spans, snapshots = _FreedAt(), _FreedAt()
     for session_id, needed in files.needed_spans(tx, steps.trimmed):
         spans.hold(steps.of_files(session_id), *needed)
     for span_id, session_id, *ends in tx.rows("SELECT id, session_id, before_id, after_id FROM spans"):
         let_go = steps.trims.get(session_id, steps.sessions.get(session_id, UNREFERENCED))
-        snapshots.hold(
-            spans.get(span_id, min(let_go, steps.of_files(session_id))) if ends[1] else _NEVER, *ends
-        )
+        step = spans.get(span_id, min(let_go, steps.of_files(session_id)))
+        snapshots.hold(step if ends[1] else _NEVER, *ends)
     for sql in (
         "SELECT id, NULL, snapshot_id FROM sessions WHERE snapshot_id IS NOT NULL",
         "SELECT session_id, id, snapshot_id FROM checkpoints WHERE snapshot_id IS NOT NULL",
@@ -99,7 +98,7 @@ def _snapshots(tx: Transaction, steps: RemovalOrder) -> _Last:
     return snapshots
 
 
-def _hand_down(tx: Transaction, blobs: _Last) -> None:
+def _hold_children(tx: Transaction, blobs: _FreedAt) -> None:
     """From each listing to all that is in it. The longest held go first, so no listing is read twice."""
     listings = set(tx.column("SELECT DISTINCT parent_id FROM blob_refs"))
     for top in sorted(blobs.keys() & listings, key=blobs.__getitem__, reverse=True):
@@ -114,6 +113,6 @@ def _hand_down(tx: Transaction, blobs: _Last) -> None:
 
 def _descending(tx: Transaction, select: str) -> Iterable[tuple[int, ...]]:
     before = _NEVER
-    while rows := tx.rows(f"{select} WHERE id < ? ORDER BY id DESC LIMIT ?", before, _STRIDE):
+    while rows := tx.rows(f"{select} WHERE id < ? ORDER BY id DESC LIMIT ?", before, _PAGE_ROWS):
         yield from rows
         before = rows[-1][0]

@@ -21,7 +21,7 @@ AT_WORK = """(
     OR EXISTS (SELECT 1 FROM rewinds WHERE rewinds.session_id = sessions.id AND moves IS NOT NULL))"""
 
 _UNERASED = "deleted_at IS NOT NULL AND erased_at IS NULL"
-_WORDS = ("model", "workspace", "position", "limits", "head_id", "span_id", "snapshot_id")
+_ERASED_COLUMNS = ("model", "workspace", "position", "limits", "head_id", "span_id", "snapshot_id")
 
 _UNHELD_ENTRY = f"""
 SELECT parent_id, LENGTH(payload) + (
@@ -31,7 +31,7 @@ SELECT parent_id, LENGTH(payload) + (
 
 def erasable(tx: Transaction) -> list[int]:
     """The deleted sessions that are not erased yet. One with an unfinished run or rewind has to wait."""
-    return sorted(row[0] for row in tx.rows(f"SELECT id FROM sessions WHERE {_UNERASED} AND NOT {AT_WORK}"))
+    return sorted(tx.column(f"SELECT id FROM sessions WHERE {_UNERASED} AND NOT {AT_WORK}"))
 
 
 def waiting(tx: Transaction) -> int:
@@ -42,21 +42,19 @@ def empty_session(tx: Transaction, session_id: int) -> bool:
     """Remove some of a deleted session's rows. Returns whether there may be more."""
     # Events go first, so that a watcher never gets one whose subject is gone. The last tells it of the deletion.
     some = "SELECT seq FROM events WHERE session_id = ? AND type != 'session.deleted' ORDER BY seq LIMIT ?"
-    removed = tx.run(
-        f"DELETE FROM events WHERE session_id = ? AND seq IN ({some})", session_id, session_id, _STEP_EVENTS
-    )
-    if removed == _STEP_EVENTS:
+    sql = f"DELETE FROM events WHERE session_id = ? AND seq IN ({some})"
+    if tx.run(sql, session_id, session_id, _STEP_EVENTS) == _STEP_EVENTS:
         return True
     for table in ("runs", "checkpoints"):
-        found = tx.rows(f"SELECT id FROM {table} WHERE session_id = ? LIMIT ?", session_id, STEP_ROWS)
-        references.remove(tx, table, [row[0] for row in found])
+        found = tx.column(f"SELECT id FROM {table} WHERE session_id = ? LIMIT ?", session_id, STEP_ROWS)
+        references.remove(tx, table, found)
         if len(found) == STEP_ROWS:
             return True
     for each in references.to("sessions", "follows"):
         if each.table != "events":
             tx.run(f"DELETE FROM {each.table} WHERE {each.column} = ?", session_id)
     references.loosen(tx, "sessions", [session_id])
-    tx.update("sessions", session_id, **dict.fromkeys(_WORDS))
+    tx.update("sessions", session_id, **dict.fromkeys(_ERASED_COLUMNS))
     return False
 
 
@@ -70,11 +68,13 @@ def remove_loose(tx: Transaction) -> tuple[list[int], bool]:
         if entry_id is None or size > STEP_BYTES:
             break
         tx.run("DELETE FROM loose_entries WHERE entry_id = ?", entry_id)
-        children = tx.rows("SELECT id FROM entries WHERE parent_id = ? LIMIT ?", entry_id, len(doomed) + 1)
-        if all(child in doomed for (child,) in children) and (row := tx.row(_UNHELD_ENTRY, entry_id)):
-            doomed[entry_id], size = None, size + row[1]
-            if row[0]:
-                references.note_loose(tx, row[0])
+        children = tx.column("SELECT id FROM entries WHERE parent_id = ? LIMIT ?", entry_id, len(doomed) + 1)
+        if all(child in doomed for child in children) and (row := tx.row(_UNHELD_ENTRY, entry_id)):
+            parent_id, entry_size = row
+            doomed[entry_id] = None
+            size += entry_size
+            if parent_id:
+                references.note_loose(tx, parent_id)
     if doomed:
         _unindex(tx, list(doomed))
         references.remove(tx, "entries", list(doomed))

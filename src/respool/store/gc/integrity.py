@@ -8,12 +8,12 @@ from respool.store.db.packing import DAMAGE, unpack
 from respool.store.db.transaction import Transaction
 from respool.store.gc.references import DROPPED, REFERENCES
 
-STRIDE = 200
+PAGE_ROWS = 200
 
 
 class Scan(Protocol):
     def __call__(self, tx: Transaction, after: int) -> tuple[int | None, list[str]]:
-        """Looks at the next few rows. Returns the id of the last, or None if there were none, and what it found."""
+        """Checks the next few rows. Returns the id of the last, or None if there were none, and the damage."""
 
 
 def broken_references(tx: Transaction) -> list[str]:
@@ -30,23 +30,22 @@ def broken_references(tx: Transaction) -> list[str]:
 
 
 def damaged_blobs(tx: Transaction, after: int) -> tuple[int | None, list[str]]:
-    ids, found = _next_ids(tx, "blobs", after), []
+    ids = _next_ids(tx, "blobs", after)
+    found = []
     for blob_id in ids:
         digest, packed = tx.rows("SELECT hash, data FROM blobs WHERE id = ?", blob_id)[0]
         try:
             is_whole = hashlib.sha256(unpack(packed)).digest() == digest
         except DAMAGE:
             is_whole = False
-        found += (
-            []
-            if is_whole
-            else [f"The blob {digest.hex()[:12]} does not hold the bytes that it is named for."]
-        )
+        if not is_whole:
+            found.append(f"The blob {digest.hex()[:12]} does not hold the bytes that it is named for.")
     return max(ids, default=None), found
 
 
 def damaged_entries(tx: Transaction, after: int) -> tuple[int | None, list[str]]:
-    ids, found = _next_ids(tx, "entries", after), []
+    ids = _next_ids(tx, "entries", after)
+    found = []
     linked = "SELECT hash FROM entry_blobs JOIN blobs ON blobs.id = blob_id WHERE entry_id = ?"
     for entry_id in ids:
         try:
@@ -55,10 +54,10 @@ def damaged_entries(tx: Transaction, after: int) -> tuple[int | None, list[str]]
             found.append(f"The entry e{entry_id} cannot be read.")
             continue
         needed = {blob.hash for blob in all_blobs(body)}
-        if needed and needed - {row[0].hex() for row in tx.rows(linked, entry_id)}:
+        if needed and needed - {digest.hex() for digest in tx.column(linked, entry_id)}:
             found.append(f"The entry e{entry_id} has lost an image or a tool's output.")
     return max(ids, default=None), found
 
 
 def _next_ids(tx: Transaction, table: str, after: int) -> list[int]:
-    return tx.column(f"SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT ?", after, STRIDE)
+    return tx.column(f"SELECT id FROM {table} WHERE id > ? ORDER BY id LIMIT ?", after, PAGE_ROWS)

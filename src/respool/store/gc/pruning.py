@@ -9,7 +9,7 @@ from respool.store.gc.history import AT_WORK
 from respool.store.gc.references import DROPPED
 from respool.store.tables import checkpoints, entries, sessions
 
-_SPARE = f"""
+_IDLE = f"""
 SELECT id, updated_at, archived_at IS NOT NULL, snapshot_id IS NOT NULL FROM sessions
 WHERE deleted_at IS NULL AND is_pinned = 0 AND active_run_id IS NULL AND NOT {AT_WORK}"""
 
@@ -29,12 +29,12 @@ class IdleSession:
 
 def idle_sessions(tx: Transaction) -> list[IdleSession]:
     """Those that were used longest ago come first."""
-    return [IdleSession(*row) for row in tx.rows(f"{_SPARE} ORDER BY updated_at, id")]
+    return [IdleSession(*row) for row in tx.rows(f"{_IDLE} ORDER BY updated_at, id")]
 
 
-def is_as_it_was(tx: Transaction, spare: IdleSession) -> bool:
-    row = tx.row(f"{_SPARE} AND id = ?", spare.id)
-    return row is not None and row[1:3] == (spare.updated_at, spare.is_archived)
+def is_as_it_was(tx: Transaction, seen: IdleSession) -> bool:
+    row = tx.row(f"{_IDLE} AND id = ?", seen.id)
+    return row is not None and row[1:3] == (seen.updated_at, seen.is_archived)
 
 
 def count_sessions(tx: Transaction) -> int:
@@ -64,15 +64,11 @@ def excess_checkpoints(tx: Transaction, session_id: int, cap: int) -> list[int]:
 
 def trim(tx: Transaction, session_id: int, checkpoint_ids: Sequence[int]) -> list[int]:
     """Returns those that went. One may have been labelled since it was chosen."""
-    among = f"IN ({marks(len(checkpoint_ids))})"
-    ids = tx.column(f"SELECT id FROM checkpoints WHERE label IS NULL AND id {among}", *checkpoint_ids)
+    unlabelled = f"SELECT id FROM checkpoints WHERE label IS NULL AND id IN ({marks(len(checkpoint_ids))})"
+    ids = tx.column(unlabelled, *checkpoint_ids)
     if ids:
-        among = f"IN ({marks(len(ids))})"
-        tx.run(
-            f"UPDATE runs SET checkpoint_id = NULL WHERE session_id = ? AND checkpoint_id {among}",
-            session_id,
-            *ids,
-        )
+        sql = f"UPDATE runs SET checkpoint_id = NULL WHERE session_id = ? AND checkpoint_id IN ({marks(len(ids))})"
+        tx.run(sql, session_id, *ids)
         references.remove(tx, "checkpoints", ids)
     return ids
 

@@ -13,7 +13,7 @@ DROPPED = -1
 
 
 class Reference(NamedTuple):
-    """A row that `holds` its target keeps it. One that `follows` goes with it, and one that `names` it stays."""
+    """A column that names a row: it `holds` (keeps) that row, `follows` it when it goes, or only `names` it."""
 
     table: str
     column: str

@@ -13,6 +13,8 @@ FROM blobs GROUP BY 1"""
 
 @dataclass(frozen=True, slots=True)
 class Contents:
+    """The stored bytes of each kind of content."""
+
     history: int
     attachments: int
     snapshots: int

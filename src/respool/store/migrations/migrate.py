@@ -14,15 +14,12 @@ CREATE TABLE IF NOT EXISTS migrations (
     format INTEGER PRIMARY KEY, respool_version TEXT NOT NULL, applied_at BIGINT NOT NULL
 )"""
 
-
 _ONLY_FOR = re.compile(r"\A\s*@(sqlite|postgres)\b")
 
 
 def bundled_scripts() -> list[str]:
-    files = resources.files("respool.store.migrations").iterdir()
-    return [
-        file.read_text() for file in sorted(files, key=lambda file: file.name) if file.name.endswith(".sql")
-    ]
+    files = sorted(resources.files("respool.store.migrations").iterdir(), key=lambda file: file.name)
+    return [file.read_text() for file in files if file.name.endswith(".sql")]
 
 
 def migrate(tx: Transaction, scripts: Sequence[str], types: dict[str, str]) -> None:
@@ -37,7 +34,8 @@ def migrate(tx: Transaction, scripts: Sequence[str], types: dict[str, str]) -> N
         )
     for number, script in enumerate(scripts[current:], start=current + 1):
         for statement in _statements(script):
-            if (marked := _ONLY_FOR.match(statement)) is None or marked[1] == tx.dialect:
+            marked = _ONLY_FOR.match(statement)
+            if marked is None or marked[1] == tx.dialect:
                 tx.run(_ONLY_FOR.sub("", statement).format_map(types))
         tx.run("INSERT INTO migrations VALUES (?, ?, ?)", number, __version__, now())
 

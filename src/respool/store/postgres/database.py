@@ -1,4 +1,4 @@
-"""A database that several nodes serve."""
+"""The PostgreSQL backend."""
 
 import asyncio
 import queue
@@ -19,48 +19,43 @@ from respool.store.postgres.lease import Heartbeat, LeasedConnection
 
 T = TypeVar("T")
 
-_LARGE_TABLES = (
-    "blobs",
-    "entries",
-    "runs",
-    "sessions",
-    "checkpoints",
-    "events",
-    "ledger",
-    "search",
-    "blob_refs",
+# The size of a row in each large table. Asking for a whole row's would have its large values read.
+_ROW_BYTES = {"blobs": "LENGTH(data) + 100", "entries": "LENGTH(payload) + 100"} | dict.fromkeys(
+    ("runs", "sessions", "checkpoints", "events", "ledger", "search", "blob_refs"), "pg_column_size(t.*)"
 )
 
 
 class PostgresDatabase(SharedDatabase):
+    """A database that several nodes serve: a leased writer, its heartbeat and a pool of readers."""
+
     def __init__(self, url: str, node: str, token: str | None) -> None:
         self.node = node
-        self._link = link = LeasedConnection(url, node, token)
+        self._leased = leased = LeasedConnection(url, node, token)
         try:
-            link.join()
+            leased.join()
         except psycopg.Error as error:
-            link.connection.close()
-            reason = link.connection.reason_of(error)
+            leased.connection.close()
+            reason = leased.connection.reason_of(error)
             raise SetupError(f"Cannot use the database: {reason}. Check --database.") from None
         except SetupError:
-            link.connection.close()
+            leased.connection.close()
             raise
-        super().__init__(link)
-        self._presence = Heartbeat(url, link)
+        super().__init__(leased)
+        self._heartbeat = Heartbeat(url, leased)
         self._readers: queue.LifoQueue[PostgresConnection] = queue.LifoQueue()
         for _ in range(READERS):
             self._readers.put(PostgresConnection(url))
 
     @property
     def has_lease(self) -> bool:
-        return self._link.lease_id is not None
+        return self._leased.lease_id is not None
 
     @property
     def may_judge(self) -> bool:
-        return self._presence.is_steady
+        return self._heartbeat.is_steady
 
     async def rejoin(self) -> None:
-        await self._writer.alone(self._link.join)
+        await self._writer.alone(self._leased.join)
 
     def listen_to_others(self, on_message: Callable[[JsonObject], None]) -> None:
         loop = asyncio.get_running_loop()
@@ -69,23 +64,20 @@ class PostgresDatabase(SharedDatabase):
             with suppress(RuntimeError):  # the loop has closed, and the database is about to
                 loop.call_soon_threadsafe(on_message, message)
 
-        self._presence.on_message = pass_on
+        self._heartbeat.on_message = pass_on
 
     async def footprint(self) -> Footprint:
         """The bytes of the rows that are live. When the files shrink is PostgreSQL's affair."""
-        sums = " + ".join(
-            f"(SELECT COALESCE(SUM({_size_of(name)}), 0) FROM {name} t)" for name in _LARGE_TABLES
-        )
-        used: int = await self.read(lambda tx: tx.value(f"SELECT {sums}"))
+        sums = [f"(SELECT COALESCE(SUM({size}), 0) FROM {table} t)" for table, size in _ROW_BYTES.items()]
+        used: int = await self.read(lambda tx: tx.value(f"SELECT {' + '.join(sums)}"))
         return Footprint(used, used)
 
     async def copy_to(self, target: Path) -> None:
-        raise InvalidRequest(
-            "The data is in PostgreSQL. Back it up with pg_dump.", code="backup_not_supported"
-        )
+        message = "The data is in PostgreSQL. Back it up with pg_dump."
+        raise InvalidRequest(message, code="backup_not_supported")
 
     def close(self) -> None:
-        self._presence.close()
+        self._heartbeat.close()
         super().close()
         while not self._readers.empty():
             self._readers.get().close()
@@ -94,7 +86,7 @@ class PostgresDatabase(SharedDatabase):
         connection = self._readers.get()
         try:
             connection.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            tx = PostgresTransaction(connection, caller, self._link.node, self._link.lease_id)
+            tx = PostgresTransaction(connection, caller, self._leased.node, self._leased.lease_id)
             result = work(tx)
             tx.run("COMMIT")  # a rollback would make psycopg forget its prepared statements
             return result
@@ -103,10 +95,3 @@ class PostgresDatabase(SharedDatabase):
         finally:
             connection.end()
             self._readers.put(connection)
-
-
-def _size_of(table: str) -> str:
-    """The size of a whole row would have its large values read."""
-    return {"blobs": "LENGTH(data) + 100", "entries": "LENGTH(payload) + 100"}.get(
-        table, "pg_column_size(t.*)"
-    )

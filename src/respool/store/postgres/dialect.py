@@ -11,6 +11,7 @@ import orjson
 import psycopg
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8Dumper
 
 from respool.errors import InvalidRequest, SetupError
@@ -33,22 +34,22 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-_PASSING = (
+_TRANSIENT_ERRORS = (
     psycopg.OperationalError,
     psycopg.errors.ReadOnlySqlTransaction,
     psycopg.errors.IdleInTransactionSessionTimeout,
 )
 
 
-class _WholeNumber(Loader):
-    """A sum of integers comes as NUMERIC."""
+class _IntLoader(Loader):
+    """Loads NUMERIC, the type of a sum of integers, as an int."""
 
     def load(self, data: Any) -> int:
         return int(bytes(data))
 
 
 class PostgresConnection:
-    """It opens when it is first needed, and again after it broke."""
+    """A connection that opens when it is first needed, and again after it broke."""
 
     def __init__(self, url: str, *settings: str) -> None:
         self._options: dict[str, Any] = _DEFAULTS | _options_in(url)
@@ -63,7 +64,7 @@ class PostgresConnection:
             )
             self._raw.prepared_max = 500
             self._raw.adapters.register_dumper(int, Int8Dumper)
-            self._raw.adapters.register_loader("numeric", _WholeNumber)
+            self._raw.adapters.register_loader("numeric", _IntLoader)
             self._raw.execute("; ".join(f"SET {setting}" for setting in self._settings))
         return self._raw
 
@@ -85,11 +86,7 @@ class PostgresConnection:
 
     def end(self) -> None:
         """Leave the transaction, if there is one, with nothing kept."""
-        if (
-            self._raw
-            and not self._raw.closed
-            and self._raw.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
-        ):
+        if self._raw and not self._raw.closed and self._raw.info.transaction_status != TransactionStatus.IDLE:
             try:
                 self._raw.execute("ROLLBACK", prepare=False)
             except psycopg.Error:
@@ -102,7 +99,7 @@ class PostgresConnection:
     def translate(self, error: Exception) -> Exception:
         if isinstance(error, psycopg.errors.ProgramLimitExceeded):
             return InvalidRequest("A name is too long for PostgreSQL's indexes.", code="invalid_value")
-        return DatabaseUnavailable(self.reason_of(error)) if isinstance(error, _PASSING) else error
+        return DatabaseUnavailable(self.reason_of(error)) if isinstance(error, _TRANSIENT_ERRORS) else error
 
     def reason_of(self, error: Exception) -> str:
         reason = str(error).partition("\n")[0]
@@ -111,6 +108,8 @@ class PostgresConnection:
 
 
 class PostgresTransaction(Transaction):
+    """A transaction that can broadcast to the other nodes, and gives no index hints."""
+
     dialect = "postgres"
 
     def __init__(

@@ -38,9 +38,8 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
 
 
 def _require_empty(tx: Transaction) -> None:
-    if any(
-        tx.row(f"SELECT 1 FROM {table} LIMIT 1") for table in ("sessions", "ledger", "api_keys", "leases")
-    ):
+    tables = ("sessions", "ledger", "api_keys", "leases")
+    if any(tx.row(f"SELECT 1 FROM {table} LIMIT 1") for table in tables):
         raise SetupError("That database has data, or a node is running on it. Name an empty one.")
 
 
@@ -54,9 +53,8 @@ def _copy(old: sqlite3.Connection, new: PostgresConnection, tx: Transaction, tab
         return 0  # it is not one of ours
     tx.run(f"DELETE FROM {table}")
     rows = old.execute(f"SELECT * FROM {table}")
-    with new.raw.cursor().copy(
-        f"COPY {table} ({', '.join(column[0] for column in rows.description)}) FROM STDIN"
-    ) as copy:
+    columns = ", ".join(column[0] for column in rows.description)
+    with new.raw.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
     # An id that was deleted must never name something else.

@@ -1,4 +1,4 @@
-"""The connection that writes, and the lease under which it does."""
+"""A node's lease: the connection that writes under it, and the thread that renews it."""
 
 import hashlib
 import threading
@@ -19,26 +19,29 @@ from respool.store.postgres.dialect import CHANNEL, TAKE_LOCK, TYPES, PostgresCo
 from respool.store.tables import leases
 
 # A node that is paused in a transaction holds the lock, until the database ends its connection.
-SETTINGS = (
+_SETTINGS = (
     "idle_in_transaction_session_timeout = '5s'",
     "lock_timeout = '30s'",
     "default_transaction_isolation = 'read committed'",
 )
-_NOTICES_A_MESSAGE = 300
+_NOTICES_PER_MESSAGE = 300
 RENEW_SECONDS = 1.0
 _LISTEN_SECONDS = 0.05
 
 
 class LeasedConnection:
-    """`lease_id` is None once the lease is lost. Without a `token` the node takes no requests from outside."""
+    """The writer's connection, which writes only while the node holds its lease.
+
+    `lease_id` is None once the lease is lost. Without a `token` the node takes no requests from outside.
+    """
 
     def __init__(self, url: str, node: str, token: str | None) -> None:
-        self.connection = PostgresConnection(url, *SETTINGS)
+        self.connection = PostgresConnection(url, *_SETTINGS)
         self.node = node
         self.lease_id: int | None = None
-        self._token_hash = (
-            hashlib.scrypt(token.encode(), salt=b"respool", n=2**12, r=8, p=1) if token else None
-        )
+        self._token_hash = None
+        if token:
+            self._token_hash = hashlib.scrypt(token.encode(), salt=b"respool", n=2**12, r=8, p=1)
 
     def join(self) -> None:
         """The data folder has the node's name and admits one server, so an earlier lease in that name is dead."""
@@ -46,9 +49,8 @@ class LeasedConnection:
         migrate(tx, bundled_scripts(), TYPES)
         tx.run("DELETE FROM leases WHERE node = ?", self.node)
         is_living = f"renewed_at > {leases.DATABASE_NOW} - {round(leases.LEASE_SECONDS * 1000)}"
-        if other := tx.value(
-            f"SELECT node FROM leases WHERE token_hash != ? AND {is_living}", self._token_hash
-        ):
+        other = tx.value(f"SELECT node FROM leases WHERE token_hash != ? AND {is_living}", self._token_hash)
+        if other:
             raise SetupError(f"The node {other} has another token. Give every node the same RESPOOL_TOKEN.")
         sql = f"INSERT INTO leases (node, token_hash, renewed_at) VALUES (?, ?, {leases.DATABASE_NOW}) RETURNING id"
         lease_id = tx.value(sql, self.node, self._token_hash)
@@ -65,8 +67,8 @@ class LeasedConnection:
 
     def commit(self, tx: Transaction) -> None:
         notices = list(tx.notices)
-        for start in range(0, len(notices), _NOTICES_A_MESSAGE):
-            tx.broadcast(changed=notices[start : start + _NOTICES_A_MESSAGE])
+        for start in range(0, len(notices), _NOTICES_PER_MESSAGE):
+            tx.broadcast(changed=notices[start : start + _NOTICES_PER_MESSAGE])
         try:
             tx.run("COMMIT")
         except psycopg.Error:
@@ -94,20 +96,22 @@ class LeasedConnection:
 
 
 class Heartbeat:
-    def __init__(self, url: str, link: LeasedConnection) -> None:
+    """The thread that renews the lease and hears the other nodes. Its connection never waits for the writer's."""
+
+    def __init__(self, url: str, leased: LeasedConnection) -> None:
         self.on_message: Callable[[JsonObject], None] = lambda message: None
-        self._link = link
+        self._leased = leased
         self._connection = PostgresConnection(url, "synchronous_commit = off")
-        self._present_since = self._renewed_at = 0.0
+        self._steady_since = self._renewed_at = 0.0
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="store-presence", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="store-heartbeat", daemon=True)
         self._thread.start()
 
     @property
     def is_steady(self) -> bool:
         """Whether it has renewed without a gap for as long as a lease lasts."""
         now = time.monotonic()
-        return now - self._present_since > leases.LEASE_SECONDS and not self._has_gap(now)
+        return now - self._steady_since > leases.LEASE_SECONDS and not self._has_gap(now)
 
     def close(self) -> None:
         self._closing.set()
@@ -132,19 +136,18 @@ class Heartbeat:
             if time.monotonic() - self._renewed_at >= RENEW_SECONDS:
                 self._renew()
             for notice in raw.notifies(timeout=_LISTEN_SECONDS):
-                if (message := orjson.loads(notice.payload))["from"] != self._link.lease_id:
+                message = orjson.loads(notice.payload)
+                if message["from"] != self._leased.lease_id:
                     self.on_message(message)
 
     def _renew(self) -> None:
-        lease_id, sql = (
-            self._link.lease_id,
-            f"UPDATE leases SET renewed_at = {leases.DATABASE_NOW} WHERE id = ?",
-        )
-        if not self._connection.execute(sql, [lease_id]).rowcount and self._link.lease_id == lease_id:
-            self._link.lease_id = None
+        lease_id = self._leased.lease_id
+        sql = f"UPDATE leases SET renewed_at = {leases.DATABASE_NOW} WHERE id = ?"
+        if not self._connection.execute(sql, [lease_id]).rowcount and self._leased.lease_id == lease_id:
+            self._leased.lease_id = None
         now = time.monotonic()
         if self._has_gap(now):
-            self._present_since = now
+            self._steady_since = now
         self._renewed_at = now
 
     def _has_gap(self, now: float) -> bool:

@@ -13,18 +13,20 @@ from respool.store.search.word_index import Wanted
 from respool.store.tables import entries
 from respool.store.tables.entries import Ancestry
 
-_STRIDE = 64
+_PAGE_ROWS = 64
 
 
 def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
     """Each comes with all of its text loaded."""
     if query.words:
-        for entry_id in _ids(tx, [*map(_ways, query.words)], within, before or index.newest_id(tx) + 1):
+        wanted = [_alternatives(word) for word in query.words]
+        for entry_id in _ids(tx, wanted, within, before or index.newest_id(tx) + 1):
             yield index.load_whole(tx, *entries.get_all(tx, [entry_id]))
 
 
 def _ids(tx: Transaction, wanted: Wanted, within: Ancestry | None, before: int) -> Iterator[int]:
-    watermark, matches = index.indexed_id(tx), word_index.of(tx).matches
+    watermark = index.indexed_id(tx)
+    matches = word_index.of(tx).matches
     for entry_id in _descending(partial(_unindexed, tx, watermark), before):
         if within is None or within.holds(tx, entry_id):
             yield entry_id
@@ -47,13 +49,14 @@ def _unindexed(tx: Transaction, watermark: int, before: int, limit: int) -> list
 
 def _descending(page: Callable[[int, int], list[int]], before: int) -> Iterator[int]:
     while True:
-        yield from (ids := page(before, _STRIDE))
-        if len(ids) < _STRIDE:
+        ids = page(before, _PAGE_ROWS)
+        yield from ids
+        if len(ids) < _PAGE_ROWS:
             return
         before = ids[-1]
 
 
-def _ways(word: str) -> list[list[str]]:
+def _alternatives(word: str) -> list[list[str]]:
     """An identifier may be there whole, or in its parts."""
     parts = [words.key(each) for each in words.parts(word)]
     return [[words.key(word)], parts] if len(parts) > 1 else [[words.key(word)]]

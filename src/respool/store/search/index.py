@@ -1,7 +1,4 @@
-"""The search index. Entry ids only rise, so it follows the history behind a watermark, and no turn waits for it.
-
-It is derived from the entries alone, and can be thrown away at any time.
-"""
+"""The search index. Entry ids only rise, so it follows the history behind a watermark, and no turn waits for it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -39,9 +36,10 @@ def newest_id(tx: Transaction) -> int:
 
 def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
     """The slow half of indexing, which only reads."""
-    batch, size = IndexBatch(indexed_id(tx), {}), 0
+    batch = IndexBatch(indexed_id(tx), {})
+    size = 0
     sql = "SELECT id FROM entries WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
-    for (entry_id,) in tx.rows(sql, batch.after_id, through_id, BATCH_ENTRIES):
+    for entry_id in tx.column(sql, batch.after_id, through_id, BATCH_ENTRIES):
         try:
             batch.documents[entry_id] = _document(tx, *get_all(tx, [entry_id]))
         except DAMAGE:  # `doctor` reports it, and it must not keep the others from being found

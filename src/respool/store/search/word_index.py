@@ -11,8 +11,12 @@ from respool.store.db.transaction import Transaction
 # For each word of a query, the ways in which an entry may hold it. Each way is keys that must all be there.
 Wanted = Sequence[Sequence[Sequence[str]]]
 
+_HOLDS = "words @> string_to_array(?, ' ')"
+
 
 class WordIndex(Protocol):
+    """The index from words to entries, as each backend provides it."""
+
     def add(self, entry_id: int, document: str) -> None: ...
 
     def remove(self, entry_id: int, document: str) -> None: ...
@@ -33,6 +37,8 @@ def of(tx: Transaction) -> WordIndex:
 
 
 class _Fts5:
+    """SQLite's index. Removed words stay in its pages until `segments` merges them away."""
+
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
@@ -58,7 +64,7 @@ class _Fts5:
 
 
 class _Gin:
-    """Dead rows and their pages are for PostgreSQL's own vacuum."""
+    """PostgreSQL's index. Dead rows and their pages are for its own vacuum."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -82,6 +88,3 @@ class _Gin:
         return self._tx.value("SELECT SUM(pg_column_size(words)) FROM search") or 0
 
     def check(self) -> None: ...
-
-
-_HOLDS = "words @> string_to_array(?, ' ')"

@@ -1,4 +1,4 @@
-"""Everything that is particular to SQLite."""
+"""The SQLite backend: its connections, and what it does on a full disk."""
 
 import asyncio
 import os
@@ -44,6 +44,8 @@ RESERVE_BYTES = 2 * 2**20
 
 
 class SqliteDatabase(Database):
+    """A database in one file, with one writer and a pool of readers."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._write_connection = _open_migrated(path)
@@ -66,9 +68,7 @@ class SqliteDatabase(Database):
             return await self.write(work, is_vital=True)
         except StorageUnavailable:
             await self._alone(maintenance.empty_log)
-            result = await self._alone(
-                lambda connection: maintenance.without_overwriting(connection, self.caller, work)
-            )
+            result: T = await self._alone(maintenance.without_overwriting, self.caller, work)
             await self.shrink()
             return result
 
@@ -97,8 +97,8 @@ class SqliteDatabase(Database):
             self._readers.get().close()
         super().close()
 
-    def _alone(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
-        return self._writer.alone(lambda: work(self._write_connection))
+    def _alone(self, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return self._writer.alone(lambda: work(self._write_connection, *arguments))
 
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         connection = self._readers.get()
@@ -113,7 +113,10 @@ class SqliteDatabase(Database):
 
 
 class _DiskReserve:
-    """The space is a file without a name, which the system takes back when the server ends."""
+    """Disk space set aside, so that runs can still be stopped and sessions deleted when the disk is full.
+
+    It is a file without a name, which the system takes back when the server ends.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -127,7 +130,8 @@ class _DiskReserve:
         if self._file is None:
             return False
         self._file.close()
-        self._file, self._is_released = None, True
+        self._file = None
+        self._is_released = True
         return True
 
     def restore(self) -> None:
@@ -143,10 +147,13 @@ class _DiskReserve:
             file = stack.enter_context(tempfile.TemporaryFile(dir=self._folder))
             file.write(os.urandom(RESERVE_BYTES))  # zeros would take no room where files are compressed
             file.flush()
-            self._file, self._is_released = stack.pop_all(), False
+            self._file = stack.pop_all()
+            self._is_released = False
 
 
 class _WriteConnection:
+    """The writer's connection. On a full disk, it lets vital work use the reserve."""
+
     def __init__(self, connection: sqlite3.Connection, reserve: _DiskReserve) -> None:
         self._connection = connection
         self._reserve = reserve
@@ -185,9 +192,10 @@ def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
 
 def translate(error: Exception) -> Exception:
     """Tell a fault of the disk, which may pass, from a fault of ours."""
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ENVIRONMENT_FAULTS:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in _ENVIRONMENT_FAULTS:
         return StorageUnavailable(error)
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+    if code == sqlite3.SQLITE_CORRUPT:
         return Damaged(error)
     return error
 

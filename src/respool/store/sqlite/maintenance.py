@@ -1,4 +1,4 @@
-"""Looking after SQLite's files: their size, their free pages, their log, their soundness and their copies."""
+"""Maintenance of SQLite's files: size, free pages, the write-ahead log, integrity checks and backups."""
 
 import sqlite3
 from collections.abc import Callable
@@ -26,7 +26,8 @@ def files_of(path: Path) -> list[Path]:
 
 def footprint(tx: Transaction, path: Path) -> Footprint:
     pages = tx.value("PRAGMA page_count") - tx.value("PRAGMA freelist_count")
-    used, stored = pages * tx.value("PRAGMA page_size"), 0
+    used = pages * tx.value("PRAGMA page_size")
+    stored = 0
     for file in files_of(path):
         with suppress(FileNotFoundError):
             stored += file.stat().st_size
@@ -72,9 +73,8 @@ def faults(tx: Transaction) -> list[str]:
         found = tx.column(f"PRAGMA integrity_check({_MAX_FAULTS})")
     except sqlite3.DatabaseError as error:
         return [str(error)]
-    return [
-        line for each in found for line in each.splitlines() if line != "ok" and not line.startswith("***")
-    ]
+    lines = (line for each in found for line in each.splitlines())
+    return [line for line in lines if line != "ok" and not line.startswith("***")]
 
 
 def copy(source: Path, target: Path) -> None:

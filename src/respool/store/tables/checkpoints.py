@@ -1,4 +1,4 @@
-"""Checkpoints."""
+"""Queries on checkpoints, the points to which a session can be rewound."""
 
 from dataclasses import asdict, fields
 
@@ -27,8 +27,8 @@ SELECT id FROM opening WHERE kind = 'user' ORDER BY id"""
 def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None) -> int:
     """The id of a checkpoint at this state: the last one if nothing has changed since, or else a new one."""
     *rest, last_id = tx.rows(_STATE_AND_LAST, session_id)[0]
-    state, last_state = (entry_id, *rest[:3]), tuple(rest[3:])
-    if last_id and state == last_state:
+    state = (entry_id, *rest[:3])
+    if last_id and state == tuple(rest[3:]):
         return int(last_id)
     columns = dict(zip(("entry_id", "span_id", "snapshot_id", "position"), state, strict=True))
     return tx.insert("checkpoints", session_id=session_id, reason=reason, created_at=now(), **columns)
@@ -59,7 +59,8 @@ def standing_at(tx: Transaction, session_id: int, entry_id: int | None, moment: 
         found = tx.rows(f"{select} session_id = ? AND entry_id IS NULL", session_id)
     else:  # adding 0 keeps the index of sessions out of it, which would read all of a long session's rows
         found = tx.rows(f"{select} session_id + 0 = ? AND entry_id = ?", session_id, entry_id)
-    return max((row[0] for row in [row for row in found if row[1] <= moment] or found), default=None)
+    in_time = [row for row in found if row[1] <= moment]
+    return max((row[0] for row in in_time or found), default=None)
 
 
 def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
@@ -93,29 +94,19 @@ def note_compaction(tx: Transaction, checkpoint_id: int, compaction_id: int) -> 
 
 def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
     """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
-    place = "entry_id = ?" if checkpoint.entry_id else "entry_id IS NULL AND ? = 0"
-    index = tx.hint("checkpoints_at_entry") if checkpoint.entry_id else ""
+    session_id, entry_id = checkpoint.session_id, checkpoint.entry_id
+    place = "entry_id = ?" if entry_id else "entry_id IS NULL AND ? = 0"
+    index = tx.hint("checkpoints_at_entry") if entry_id else ""
     same = f"session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
     sql = f"SELECT id FROM checkpoints {index} WHERE {same}"
-    is_start = checkpoint.reason == "start" and not checkpoint.entry_id
-    found = tx.value(
-        sql,
-        checkpoint.session_id,
-        checkpoint.entry_id or 0,
-        is_start,
-        checkpoint.reason,
-        checkpoint.created_at,
-    )
+    is_start = checkpoint.reason == "start" and not entry_id
+    found = tx.value(sql, session_id, entry_id or 0, is_start, checkpoint.reason, checkpoint.created_at)
     if found is None:
         columns = {name: value for name, value in asdict(checkpoint).items() if name != "id"}
         made = tx.insert("checkpoints", **columns)
         ended = f"UPDATE runs {tx.hint('runs_by_end')} SET checkpoint_id = ?"
-        tx.run(
-            f"{ended} WHERE end_id = ? AND session_id = ? AND checkpoint_id IS NULL",
-            made,
-            checkpoint.entry_id,
-            checkpoint.session_id,
-        )
+        where = "end_id = ? AND session_id = ? AND checkpoint_id IS NULL"
+        tx.run(f"{ended} WHERE {where}", made, entry_id, session_id)
     elif checkpoint.label:
         label(tx, found, checkpoint.label)
     return found is None

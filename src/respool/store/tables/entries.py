@@ -1,4 +1,4 @@
-"""The history tree."""
+"""Queries on entries, the nodes of the history tree."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -102,9 +102,8 @@ def children_at(tx: Transaction, parent_id: int | None, created_at: int) -> list
 
 def outline(tx: Transaction, held: Ancestry) -> list[tuple[int, int | None, int | None]]:
     """The id, the parent and the run of every entry on some paths, oldest first."""
-    return sorted(
-        row for first_id, last_id in held.reach.items() for row in tx.rows(_OUTLINE, last_id, first_id)
-    )
+    lines = held.reach.items()
+    return sorted(row for first_id, last_id in lines for row in tx.rows(_OUTLINE, last_id, first_id))
 
 
 def exists(tx: Transaction, entry_id: int | None) -> bool:
@@ -136,7 +135,8 @@ def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
 
 def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
     """The ids in a message that do not say where it is: all but those that its own run made."""
-    if not (ids := items.ids_in(body) if isinstance(body, Message) else []):
+    ids = items.ids_in(body) if isinstance(body, Message) else []
+    if not ids:
         return []
     uid = tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or ""
     return [each for each in ids if not uid.startswith(items.run_stem_of(each) or "-")]

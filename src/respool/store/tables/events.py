@@ -1,4 +1,4 @@
-"""Events. Each is written in the transaction that makes the change which it reports."""
+"""The event log of each session. An event is written in the transaction that makes the change which it reports."""
 
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Which sessions hold which entries. A session holds all that leads to its head, its runs and its checkpoints."""
 
-from dataclasses import dataclass
-
 from respool.history.entries import Entry
 from respool.store.db.transaction import Transaction
 from respool.store.tables.entries import Ancestry, line_of
@@ -44,22 +42,15 @@ def survives(tx: Transaction, session_id: int) -> bool:
     return tx.row("SELECT 1 FROM sessions WHERE id = ? AND deleted_at IS NULL", session_id) is not None
 
 
-@dataclass(frozen=True, slots=True)
-class _Walked:
-    entry_id: int = 0
-    session_id: int | None = None
-
-
 class Holders:
     """Finds a surviving session of the caller's for each of some entries, which must come newest first."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._of_run, self._oldest_below = (
-            sql.format(owned=tx.owns("sessions")) for sql in (_OF_RUN, _OLDEST_BELOW)
-        )
-        # Where the last walk down each line began. The next one, from further up, can stop there.
-        self._walked: dict[int, _Walked] = {}
+        self._of_run = _OF_RUN.format(owned=tx.owns("sessions"))
+        self._oldest_below = _OLDEST_BELOW.format(owned=tx.owns("sessions"))
+        # Where the last walk down each line began, and the session that it found. The next can stop there.
+        self._walked: dict[int, tuple[int, int | None]] = {}
 
     def of(self, entry: Entry) -> int | None:
         """The session of the entry's run, or else the oldest that holds it."""
@@ -67,7 +58,8 @@ class Holders:
 
     def _oldest(self, entry_id: int) -> int | None:
         line_id = line_of(self._tx, entry_id)
-        walked = self._walked.get(line_id, _Walked())
-        found = (self._tx.value(self._oldest_below, entry_id, walked.entry_id), walked.session_id)
-        self._walked[line_id] = _Walked(entry_id, min(filter(None, found), default=None))
-        return self._walked[line_id].session_id
+        stop_id, oldest_further_down = self._walked.get(line_id, (0, None))
+        found = self._tx.value(self._oldest_below, entry_id, stop_id)
+        oldest: int | None = min(filter(None, (found, oldest_further_down)), default=None)
+        self._walked[line_id] = entry_id, oldest
+        return oldest

@@ -17,7 +17,7 @@ LIFETIME_MS = 24 * 60 * 60 * 1000
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """Hashes of the key and of the request that carried it. Neither is stored as it was sent."""
+    """An idempotency key, as hashes of the key and of its request. Neither is stored as it was sent."""
 
     key_hash: bytes
     request_hash: bytes
@@ -38,14 +38,8 @@ def lookup(tx: Transaction, key: Key | None) -> str | None:
 def claim(tx: Transaction, key: Key | None, made: str, session_id: int | None = None) -> None:
     if key:
         expire(tx)
-        tx.run(
-            "INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)",
-            key.key_hash,
-            key.request_hash,
-            made,
-            now(),
-            session_id,
-        )
+        sql = "INSERT INTO idempotency VALUES (?, ?, ?, ?, ?)"
+        tx.run(sql, key.key_hash, key.request_hash, made, now(), session_id)
 
 
 def expire(tx: Transaction) -> None:

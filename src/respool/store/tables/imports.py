@@ -18,11 +18,8 @@ def note_driven(tx: Transaction, agent: str, native_id: str, since: int) -> None
 
     This goes by time and not by call, because no agent tells a driver the id of every call that it makes.
     """
-    tx.run(
-        "INSERT INTO driven_times VALUES (?, ?, ?)"
-        " ON CONFLICT (native_digest, since) DO UPDATE SET until = excluded.until",
-        *(digest(agent, native_id), since, now()),
-    )
+    extend = "ON CONFLICT (native_digest, since) DO UPDATE SET until = excluded.until"
+    tx.run(f"INSERT INTO driven_times VALUES (?, ?, ?) {extend}", digest(agent, native_id), since, now())
 
 
 def was_driven(tx: Transaction, agent: str, native_id: str, at: int) -> bool:
@@ -32,7 +29,7 @@ def was_driven(tx: Transaction, agent: str, native_id: str, at: int) -> bool:
 
 def note_call(tx: Transaction, call: bytes, owner: bytes) -> bool:
     """Returns whether it is new."""
-    owners = {bytes(row[0]) for row in tx.rows("SELECT owner FROM imported_calls WHERE digest = ?", call)}
+    owners = {bytes(each) for each in tx.column("SELECT owner FROM imported_calls WHERE digest = ?", call)}
     if owner not in owners:
         tx.run("INSERT INTO imported_calls VALUES (?, ?)", call, owner)
     return not (owners and (not owner or owners & {owner, b""}))
@@ -40,9 +37,8 @@ def note_call(tx: Transaction, call: bytes, owner: bytes) -> bool:
 
 def sessions_of(tx: Transaction, source: bytes) -> dict[int, int | None]:
     """Each session that a source's has become, with the head that the last import gave it."""
-    return dict(
-        tx.rows("SELECT session_id, head_id FROM imported_sessions WHERE digest = ? ORDER BY 1", source)
-    )
+    sql = "SELECT session_id, head_id FROM imported_sessions WHERE digest = ? ORDER BY 1"
+    return dict(tx.rows(sql, source))
 
 
 def note_session(tx: Transaction, source: bytes, session_id: int, head_id: int | None) -> None:

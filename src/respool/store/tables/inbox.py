@@ -37,8 +37,10 @@ def hand_over(tx: Transaction, from_run_id: int, to_run_id: int) -> None:
 
 def _message(payload: bytes) -> UserMessage:
     line, _, images = payload.partition(b"\n")
-    message, offset = decode(line), 0
+    message = decode(line)
+    offset = 0
     assert isinstance(message, UserMessage)
     for blob in shown_blobs(message):
-        blob.data, offset = images[offset : offset + blob.size], offset + blob.size
+        blob.data = images[offset : offset + blob.size]
+        offset += blob.size
     return message

@@ -11,8 +11,7 @@ def candidates(tx: Transaction, item_id: str) -> list[Entry]:
     ids = set(tx.column("SELECT entry_id FROM item_ids WHERE item_id = ?", item_id))
     found = [entries.find(tx, each) for each in {*ids, items.entry_of(item_id)}]
     if stem := items.run_stem_of(item_id):
-        for start_id, end_id in tx.rows(
-            "SELECT start_id, end_id FROM runs WHERE uid >= ? AND uid < ?", stem, f"{stem}g"
-        ):
+        sql = "SELECT start_id, end_id FROM runs WHERE uid >= ? AND uid < ?"
+        for start_id, end_id in tx.rows(sql, stem, f"{stem}g"):
             found += entries.path(tx, end_id, after=start_id)
     return sorted(filter(None, found), key=lambda entry: -entry.id)

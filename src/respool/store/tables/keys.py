@@ -1,4 +1,4 @@
-"""API keys."""
+"""Queries on API keys: their grants, and what each has spent."""
 
 import hashlib
 from decimal import Decimal

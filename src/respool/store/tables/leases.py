@@ -15,7 +15,10 @@ FROM runs r JOIN sessions s ON s.id = r.session_id WHERE r.finished_at IS NULL""
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """`orphans` are runs without a living node, and `stops` those of this node that are asked to end, with how."""
+    """The work that waits for a node.
+
+    `orphans` are runs without a living node, and `stops` those of this node that are asked to end, with how.
+    """
 
     orphans: list[int]
     stops: dict[int, str]
@@ -28,9 +31,11 @@ def work_for(tx: Transaction) -> Work:
     for run_id, session_id, status, lease_id, stop_code, node, is_free, is_alive in tx.rows(_UNFINISHED):
         is_here = node in (None, tx.node)
         if status == "queued":
-            work.due_sessions.update([session_id] if is_here and is_free else [])
+            if is_here and is_free:
+                work.due_sessions.add(session_id)
         elif lease_id == tx.lease_id:
-            work.stops.update({run_id: stop_code} if stop_code else {})
+            if stop_code:
+                work.stops[run_id] = stop_code
         # A run that waits in a workspace loses nothing by waiting for its node too.
         elif not is_alive and (is_here or status != "waiting" or stop_code):
             work.orphans.append(run_id)
@@ -50,13 +55,8 @@ def adopt(tx: Transaction, run_id: int) -> bool:
 def begin_cleaning(tx: Transaction) -> bool:
     """False while another node cleans."""
     others = "SELECT 1 FROM leases WHERE is_cleaning = 1 AND id != ?"
-    return bool(
-        tx.run(
-            f"UPDATE leases SET is_cleaning = 1 WHERE id = ? AND NOT EXISTS ({others})",
-            tx.lease_id,
-            tx.lease_id,
-        )
-    )
+    sql = f"UPDATE leases SET is_cleaning = 1 WHERE id = ? AND NOT EXISTS ({others})"
+    return bool(tx.run(sql, tx.lease_id, tx.lease_id))
 
 
 def end_cleaning(tx: Transaction) -> None:

@@ -65,7 +65,7 @@ SET {", ".join(f"{column} = ledger_sums.{column} + excluded.{column}" for column
 
 @dataclass(frozen=True, slots=True)
 class LedgerTotal:
-    """`uncounted` rows stand for an unknown number of calls, and are each counted as one."""
+    """A sum of ledger rows. `uncounted` ones stand for an unknown number of calls, and count as one each."""
 
     calls: int
     calls_with_usage: int
@@ -77,6 +77,8 @@ class LedgerTotal:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """Which rows of the ledger to sum. None matches anything."""
+
     session_id: int | None = None
     run_id: int | None = None
     purpose: str | None = None
@@ -96,12 +98,11 @@ def record(
 ) -> None:
     """A figure that cannot be true is recorded as unknown."""
     for charge in charges:
-        owner_id = (
-            tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id)
-            if session_id
-            else tx.caller.owner_id
-        )
-        if owner_id and (cost := _pico_usd(charge)):
+        owner_id = tx.caller.owner_id
+        if session_id:
+            owner_id = tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id)
+        cost = _pico_usd(charge)
+        if owner_id and cost:
             keys.spend(tx, owner_id, cost)
         row_id = tx.insert(
             "ledger",
@@ -113,7 +114,7 @@ def record(
             model=charge.model[:_MAX_MODEL_LENGTH],
             purpose=charge.purpose,
             calls=_positive(charge.calls, _MAX_COUNT),
-            cost_pico_usd=_pico_usd(charge),
+            cost_pico_usd=cost,
             **_tokens(charge.usage),
         )
         if row_id % SUM_EVERY_ROWS == 0:
@@ -122,13 +123,11 @@ def record(
 
 def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
     """Each row of a session, with its run."""
-    tokens = ", ".join(f"{bucket.name}_tokens" for bucket in fields(Usage))
-    columns = f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {tokens}"
+    columns = f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {', '.join(_TOKENS)}"
+    rows = tx.rows(f"SELECT {columns} FROM ledger WHERE session_id = ? ORDER BY id", session_id)
     return [
         (Charge(model, _usage(counts), _usd(cost), purpose, calls, created_at, agent), run_id)
-        for model, purpose, calls, created_at, agent, cost, run_id, *counts in tx.rows(
-            f"SELECT {columns} FROM ledger WHERE session_id = ? ORDER BY id", session_id
-        )
+        for model, purpose, calls, created_at, agent, cost, run_id, *counts in rows
     ]
 
 
@@ -200,8 +199,8 @@ def _source(tx: Transaction, selection: Selection, *, by_session: bool = False) 
 def _day(tx: Transaction, selection: Selection, zone: tzinfo) -> str:
     """An expression for a row's day in `zone`, counted from the epoch."""
     source, values = _source(tx, selection)
-    utc_days = tx.rows(f"SELECT DISTINCT created_at / {days.MS_PER_DAY} FROM {source}", *values)
-    offsets = days.offsets(zone, (day for (day,) in utc_days)) or {0: 0}
+    utc_days = tx.column(f"SELECT DISTINCT created_at / {days.MS_PER_DAY} FROM {source}", *values)
+    offsets = days.offsets(zone, utc_days) or {0: 0}
     cases = (f"WHEN created_at >= {start} THEN {offset}" for start, offset in reversed(offsets.items()))
     return f"(created_at + CASE {' '.join(cases)} END) / {days.MS_PER_DAY}"
 
@@ -225,7 +224,8 @@ def _update_sums(tx: Transaction) -> None:
 
 def _summed_query(since: int | None, until: int | None, *, by_session: bool) -> str:
     """A query whose rows add up to the calls in this time. It takes no values."""
-    since, until = since or 0, _END_OF_TIME if until is None else until
+    since = since or 0
+    until = _END_OF_TIME if until is None else until
     start, end = since + -since % MS_PER_QUARTER_HOUR, until - until % MS_PER_QUARTER_HOUR
     whose = f"session_id {'>' if by_session else '='} {_ALL_SESSIONS}"
     in_time, in_whole_quarters = _time_range(since, until), _time_range(start, end)

@@ -23,14 +23,8 @@ def ask(tx: Transaction, run_id: int, approval: Approval) -> None:
 
 def answer(tx: Transaction, run_id: int, call_id: str, given: Answer) -> None:
     stage = Stage.ALLOWED if given.is_allowed else Stage.DENIED
-    tx.run(
-        _SET_STAGE,
-        run_id,
-        call_id,
-        stage.value,
-        None,
-        None if given.result is None else given.result.encode(),
-    )
+    result = None if given.result is None else given.result.encode()
+    tx.run(_SET_STAGE, run_id, call_id, stage.value, None, result)
     _update_status(tx, run_id)
 
 
@@ -59,7 +53,7 @@ def stages(tx: Transaction, run_id: int) -> dict[str, Stage]:
 
 def pending(tx: Transaction, run_id: int) -> list[Approval]:
     sql = "SELECT approval FROM open_calls WHERE run_id = ? AND stage = 'asked' ORDER BY id"
-    return [_APPROVAL.validate_json(row[0]) for row in tx.rows(sql, run_id)]
+    return [_APPROVAL.validate_json(each) for each in tx.column(sql, run_id)]
 
 
 def pending_one(tx: Transaction, run_id: int, call_id: str) -> Approval | None:

@@ -27,8 +27,10 @@ def unanswered(tx: Transaction, tip_id: int | None) -> set[str]:
 def results_behind(tx: Transaction, step: Entry) -> list[ToolResult]:
     """Those that the step's own run gave."""
     sql = "SELECT id FROM entries WHERE parent_id = ? AND run_id = ? AND kind = 'tool_result'"
-    results, entry_id = [], step.id if isinstance(step.body, AssistantMessage) else None
-    while entry := entries.find(tx, entry_id := tx.value(sql, entry_id, step.run_id)):
+    results = []
+    entry_id = step.id if isinstance(step.body, AssistantMessage) else None
+    while entry := entries.find(tx, tx.value(sql, entry_id, step.run_id)):
         assert isinstance(entry.body, ToolResult)
         results.append(entry.body)
+        entry_id = entry.id
     return results

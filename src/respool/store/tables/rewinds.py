@@ -1,6 +1,6 @@
 """The journal of rewinds."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from respool.history.checkpoints import Checkpoint
 from respool.store.db.packing import pack, unpack
@@ -9,7 +9,7 @@ from respool.store.db.transaction import Transaction
 
 @dataclass(frozen=True, slots=True)
 class RewindRow:
-    """It left the files at `span_id`. The two snapshots hold just the paths that it moved, if there were any."""
+    """A rewind that left the files at `span_id`. Its two snapshots hold just the paths that it moved, if any."""
 
     span_id: int | None
     before_id: int | None
@@ -18,6 +18,8 @@ class RewindRow:
 
 @dataclass(frozen=True, slots=True)
 class Unfinished:
+    """A rewind whose file moves are journalled, but not known to be done."""
+
     id: int
     workspace: str
     moves: bytes
@@ -26,15 +28,8 @@ class Unfinished:
 def begin(
     tx: Transaction, session_id: int, undo_checkpoint_id: int, rewind: RewindRow, moves: bytes | None
 ) -> int:
-    return tx.insert(
-        "rewinds",
-        session_id=session_id,
-        undo_checkpoint_id=undo_checkpoint_id,
-        span_id=rewind.span_id,
-        before_id=rewind.before_id,
-        after_id=rewind.after_id,
-        moves=moves and pack(moves),
-    )
+    columns = asdict(rewind) | {"moves": moves and pack(moves)}
+    return tx.insert("rewinds", session_id=session_id, undo_checkpoint_id=undo_checkpoint_id, **columns)
 
 
 def finish(tx: Transaction, rewind_id: int) -> None:
@@ -51,10 +46,8 @@ def unfinished(tx: Transaction) -> list[Unfinished]:
         "SELECT r.id, s.workspace, r.moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
         "WHERE r.moves IS NOT NULL AND COALESCE(s.node, '') = ?"
     )
-    return [
-        Unfinished(rewind_id, workspace, unpack(moves))
-        for rewind_id, workspace, moves in tx.rows(sql, tx.node or "")
-    ]
+    rows = tx.rows(sql, tx.node or "")
+    return [Unfinished(rewind_id, workspace, unpack(moves)) for rewind_id, workspace, moves in rows]
 
 
 def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> RewindRow | None:

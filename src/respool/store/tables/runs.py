@@ -66,10 +66,8 @@ def get(tx: Transaction, run_id: int) -> Run:
 
 
 def find(tx: Transaction, uid: str) -> Run | None:
-    session = (
-        f"SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL AND {tx.owns('s')}"
-    )
-    return tx.find(_run, f"{_SELECT} WHERE uid = ? AND EXISTS ({session})", uid)
+    session = "SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL"
+    return tx.find(_run, f"{_SELECT} WHERE uid = ? AND EXISTS ({session} AND {tx.owns('s')})", uid)
 
 
 def latest(tx: Transaction, session_id: int) -> Run | None:
@@ -115,15 +113,16 @@ def set_settings(tx: Transaction, run_id: int, settings: EncodedSettings) -> Non
 
 
 def start(tx: Transaction, run: Run, head_id: int | None, model: str) -> Run:
-    _move(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model, lease_id=tx.lease_id)
+    _set_status(tx, run, Status.RUNNING, start_id=head_id, end_id=head_id, model=model, lease_id=tx.lease_id)
     events.add(tx, run.session_id, "run.started", run.id)
     return replace(run, status=Status.RUNNING, start_id=head_id, end_id=head_id, model=model)
 
 
 def set_waiting(tx: Transaction, run_id: int, is_waiting: bool) -> None:
-    run, status = get(tx, run_id), Status.WAITING if is_waiting else Status.RUNNING
+    run = get(tx, run_id)
+    status = Status.WAITING if is_waiting else Status.RUNNING
     if run.status is not status:
-        _move(tx, run, status)
+        _set_status(tx, run, status)
 
 
 def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
@@ -132,20 +131,10 @@ def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
 
 def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
     run = replace(run, end_id=end_id).ended(ending)
-    why = {
-        "code": run.code,
-        "message": run.message,
-        "warnings": orjson.dumps(run.warnings) if run.warnings else None,
-    }
-    _move(
-        tx,
-        run,
-        run.status,
-        end_id=end_id,
-        finished_at=run.finished_at,
-        checkpoint_id=run.checkpoint_id,
-        **why,
-    )
+    warnings = orjson.dumps(run.warnings) if run.warnings else None
+    why = {"code": run.code, "message": run.message, "warnings": warnings}
+    where = {"end_id": end_id, "checkpoint_id": run.checkpoint_id}
+    _set_status(tx, run, run.status, finished_at=run.finished_at, **where, **why)
     events.add(tx, run.session_id, "run.finished", run.id)
     return run
 
@@ -177,14 +166,12 @@ def remove(tx: Transaction, run_id: int) -> None:
 
 
 def _stored(tx: Transaction, settings: EncodedSettings) -> dict[str, object]:
-    instructions, tools = (
-        None if data is None else blobs.put(tx, Blob.of(data))
-        for data in (settings.instructions, settings.tools)
-    )
+    encoded = (settings.instructions, settings.tools)
+    instructions, tools = (None if data is None else blobs.put(tx, Blob.of(data)) for data in encoded)
     return {"instructions_blob_id": instructions, "tools_blob_id": tools, "options": pack(settings.options)}
 
 
-def _move(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
+def _set_status(tx: Transaction, run: Run, status: Status, **changes: object) -> None:
     """Change a run's status, if the state table allows that from the status that it has in the database."""
     sources = [source.value for source, targets in TRANSITIONS.items() if status in targets]
     assignments = "".join(f", {column} = ?" for column in changes)

@@ -1,4 +1,4 @@
-"""Sessions."""
+"""Queries on sessions: their settings, their forks, and the guarded moves of their heads."""
 
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, Unpack
@@ -19,7 +19,6 @@ WITH RECURSIVE forks (id) AS (
     UNION ALL SELECT s.id FROM forks JOIN sessions s ON s.parent_id = forks.id
 )
 {_SELECT} WHERE id IN (SELECT id FROM forks) ORDER BY id"""
-
 
 SETTINGS = (
     "model",
@@ -121,8 +120,8 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
         "origin = ?": wanted.origin,
         "workspace = ?": wanted.workspace,
         "key = ?": wanted.key,
-        "LOWER(title) LIKE LOWER(?) ESCAPE '!'": (wanted.title and f"%{_literal(wanted.title)}%") or None,
-        "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_literal(wanted.uid)}%") or None,
+        "LOWER(title) LIKE LOWER(?) ESCAPE '!'": (wanted.title and f"%{_escape_like(wanted.title)}%") or None,
+        "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_escape_like(wanted.uid)}%") or None,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
@@ -155,10 +154,8 @@ def busy_with_files(tx: Transaction) -> list[Session]:
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
-    conditions += f" AND {tx.owns('sessions')}"
-    return tx.find(
-        Session, f"{_SELECT} WHERE {conditions} AND deleted_at IS NULL ORDER BY id LIMIT 1", head_id
-    )
+    conditions += f" AND {tx.owns('sessions')} AND deleted_at IS NULL"
+    return tx.find(Session, f"{_SELECT} WHERE {conditions} ORDER BY id LIMIT 1", head_id)
 
 
 def update(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
@@ -232,5 +229,5 @@ def remove_if_unused(tx: Transaction, session_id: int) -> None:
         tx.run("DELETE FROM sessions WHERE id = ?", session_id)
 
 
-def _literal(text: str) -> str:
+def _escape_like(text: str) -> str:
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")

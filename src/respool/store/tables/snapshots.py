@@ -1,6 +1,6 @@
 """Workspace snapshots, and the references that keep their blobs.
 
-Clean-up (`collecting/files.py`) runs beside writers. It deletes a snapshot or a blob only if nothing holds it, and
+Clean-up (`gc/files.py`) runs beside writers. It deletes a snapshot or a blob only if nothing holds it, and
 tests that in the same transaction. A listing's references go with it, which frees its children.
 
 Writers do their part. A listing is stored with its references, so one that exists has all its descendants.
@@ -35,6 +35,8 @@ class PackedBlob(NamedTuple):
 
 
 class SnapshotRow(NamedTuple):
+    """A snapshot as it is stored. `root` is the hash of its top listing."""
+
     status: str
     root: bytes | None
     lacks: bytes
@@ -42,11 +44,8 @@ class SnapshotRow(NamedTuple):
 
 
 def get(tx: Transaction, snapshot_id: int) -> SnapshotRow | None:
-    row = tx.row(
-        "SELECT status, hash, lacks, error FROM snapshots LEFT JOIN blobs ON blobs.id = root_blob_id "
-        "WHERE snapshots.id = ?",
-        snapshot_id,
-    )
+    tables = "snapshots LEFT JOIN blobs ON blobs.id = root_blob_id"
+    row = tx.row(f"SELECT status, hash, lacks, error FROM {tables} WHERE snapshots.id = ?", snapshot_id)
     return SnapshotRow(row[0], row[1], unpack(row[2]), row[3]) if row else None
 
 
@@ -76,9 +75,8 @@ def read_blob(tx: Transaction, digest: bytes) -> bytes:
 def put_blobs(tx: Transaction, blobs: Iterable[PackedBlob], holder: int | None = None) -> None:
     """Store blobs, children before their parents. With a `holder`, they are kept until `release`."""
     for blob in blobs:
-        blob_id = tx.value("SELECT id FROM blobs WHERE hash = ?", blob.hash) or tx.insert(
-            "blobs", hash=blob.hash, size=blob.size, data=blob.packed
-        )
+        existing = tx.value("SELECT id FROM blobs WHERE hash = ?", blob.hash)
+        blob_id = existing or tx.insert("blobs", hash=blob.hash, size=blob.size, data=blob.packed)
         if blob.children:
             _refer(tx, blob_id, blob.children)
         if holder is not None:

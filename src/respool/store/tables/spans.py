@@ -28,10 +28,8 @@ def abandoned(tx: Transaction) -> list[Span]:
     """Those in this node's folders that are still open, because another node ended their run."""
     is_over = "NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = spans.run_id AND finished_at IS NULL)"
     is_here = "EXISTS (SELECT 1 FROM sessions s WHERE s.id = spans.session_id AND node = ? AND workspace IS NOT NULL)"
-    return [
-        Span(*row)
-        for row in tx.rows(f"{_SELECT} WHERE closed_at IS NULL AND {is_over} AND {is_here}", tx.node)
-    ]
+    sql = f"{_SELECT} WHERE closed_at IS NULL AND {is_over} AND {is_here}"
+    return [Span(*row) for row in tx.rows(sql, tx.node)]
 
 
 def amend(tx: Transaction, span_id: int, before_id: int) -> None:
@@ -86,18 +84,13 @@ def note_written(tx: Transaction, session_id: int, path: str) -> None:
 
 
 def written(tx: Transaction, session_id: int) -> set[str]:
-    return {
-        os.fsdecode(row[0])
-        for row in tx.rows("SELECT path FROM written_paths WHERE session_id = ?", session_id)
-    }
+    paths = tx.column("SELECT path FROM written_paths WHERE session_id = ?", session_id)
+    return {os.fsdecode(path) for path in paths}
 
 
 def inherit_written(tx: Transaction, session_id: int, source_id: int) -> None:
-    tx.run(
-        "INSERT INTO written_paths SELECT ?, path FROM written_paths WHERE session_id = ?",
-        session_id,
-        source_id,
-    )
+    sql = "INSERT INTO written_paths SELECT ?, path FROM written_paths WHERE session_id = ?"
+    tx.run(sql, session_id, source_id)
 
 
 def _get(tx: Transaction, span_id: int | None) -> Span:

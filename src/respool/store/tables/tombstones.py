@@ -10,7 +10,7 @@ _ON_LINE = "SELECT id FROM entries WHERE kind = 'tombstone' AND COALESCE(line_id
 
 
 def on(tx: Transaction, path: Ancestry) -> Removals:
-    found = (row[0] for line in path.reach.items() for row in tx.rows(_ON_LINE, *line))
+    found = (entry_id for line in path.reach.items() for entry_id in tx.column(_ON_LINE, *line))
     return Removals(entries.get_all(tx, found))
 
 
@@ -26,7 +26,7 @@ def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
 
 
 class Survivors:
-    """What is left of entries in the sessions that hold them."""
+    """Finds what tombstones have left of entries, in the sessions that hold them."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
