@@ -112,7 +112,7 @@ class ServerTarget:
             if address := address_in(path):
                 return address
             # A slow import, so it is done before the folder is taken.
-            from respool.server.in_process import serving_in_process
+            from respool.server.serve import serving_in_process
 
             with suppress(FolderInUse):
                 folder = stack.enter_context(closing(DataFolder(path)))

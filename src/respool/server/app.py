@@ -8,17 +8,13 @@ from starlette.types import ASGIApp
 from respool import __version__
 from respool.server.api import (
     agents,
-    checkpoints,
     context,
     entries,
     events,
     keys,
     operations,
-    processes,
     rewind,
-    roots,
     runs,
-    search,
     sessions,
     storage,
     transfer,
@@ -26,8 +22,7 @@ from respool.server.api import (
 )
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
-from respool.server.http.metrics import Metrics
-from respool.server.http.traffic import Traffic
+from respool.server.http.monitoring import Metrics, Traffic
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in
@@ -43,15 +38,11 @@ ROUTE_MODULES = (
     events,
     entries,
     context,
-    checkpoints,
     rewind,
-    processes,
     agents,
-    search,
     storage,
     transfer,
     usage,
-    roots,
     keys,
     operations,
     files,

@@ -5,13 +5,16 @@ import errno
 import os
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import uvicorn
-from starlette.types import ASGIApp
+import uvloop
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
 from respool.errors import SetupError
@@ -21,9 +24,9 @@ from respool.models.providers import LOCAL
 from respool.models.router import Router
 from respool.server.app import create_app
 from respool.server.http.guard import LocalAccess
-from respool.server.idle import IdleWatch
 from respool.server.web.sign_in import SignInLink
 from respool.sessions.node.lifecycle import drain, open_node
+from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import workspaces_in_use
 from respool.store.db.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
@@ -33,6 +36,7 @@ Say = Callable[[str], None]
 
 # How long a client may take to read the end of its reply once the runs have ended.
 _LINGER_SECONDS = 2
+_IDLE_POLL_SECONDS = 0.25
 
 _NO_MODEL = (
     "No model is configured. Set a provider's key (such as OPENAI_API_KEY), pass --upstream URL or "
@@ -64,6 +68,36 @@ class Site:
     @property
     def address(self) -> Address:
         return Address(self.url, self.secret, os.getpid(), exits_when_idle=self.idle_seconds is not None)
+
+
+class IdleWatch:
+    """The server is in use while it has a request, a run at work or a visiting command."""
+
+    def __init__(self, app: ASGIApp, node: Node, folder: DataFolder) -> None:
+        self._app = app
+        self._node = node
+        self._folder = folder
+        self._requests = 0
+        self._last_used = time.monotonic()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._requests += 1
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._requests -= 1
+            self._last_used = time.monotonic()
+
+    async def unused_for(self, seconds: float) -> None:
+        """Returns with the address withdrawn, so no command can find a server that is about to exit."""
+        while True:
+            await asyncio.sleep(_IDLE_POLL_SECONDS)
+            with self._folder.without_visitors() as is_alone:
+                has_work = self._node.live.are_at_work or self._node.sweeper.is_busy
+                if self._requests or has_work or not is_alone:
+                    self._last_used = time.monotonic()
+                elif time.monotonic() - self._last_used >= seconds:
+                    return self._folder.withdraw()
 
 
 @contextmanager
@@ -119,6 +153,34 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
             await task
+
+
+@contextmanager
+def serving_in_process(settings: Settings, folder: DataFolder, say: Say) -> Iterator[Address]:
+    """Its address is not published, so only this command reaches it, and any folder may be a workspace."""
+    private = {"host": "127.0.0.1", "port": 0, "workspace_roots": [Path("/")], "drain_seconds": 0}
+    ready: Future[None] = Future()
+    finished: Future[None] = Future()
+
+    async def serve(site: Site) -> None:
+        async with serving(site, runs=False):
+            ready.set_result(None)
+            await asyncio.wrap_future(finished)
+
+    with (
+        open_site(
+            settings.model_copy(update=private), folder, secrets.token_urlsafe(32), say, is_private=True
+        ) as site,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        server = thread.submit(uvloop.run, serve(site))
+        try:
+            wait([ready, server], return_when=FIRST_COMPLETED)
+            if ready.done():
+                yield site.address
+        finally:
+            finished.set_result(None)
+            server.result()
 
 
 def _take_folder(path: Path, say: Say, *, waits_for_server: bool) -> DataFolder:

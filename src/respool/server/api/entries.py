@@ -1,8 +1,9 @@
-"""A session's history."""
+"""A session's history: its entries, its pins, and full-text search."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
 
 from respool.history.entries import images
 from respool.history.ids import entry_ref
@@ -10,11 +11,13 @@ from respool.server.api.entry_json import entry_json
 from respool.server.http.bodies import Shape
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of
-from respool.server.http.ids import Listing, SessionId
+from respool.server.http.ids import Listing, SessionId, session_ref, session_uid
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage import entries
+from respool.sessions.manage.search import Match, search
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
+MAX_PAGE_HITS = 200
 
 # Anything else, such as SVG, could run a script if a browser opened it.
 _SAFE_MEDIA_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -22,6 +25,19 @@ _SAFE_MEDIA_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 class Pin(Shape):
     entry_id: str
+
+
+class SearchHit(BaseModel):
+    session_id: str
+    title: str | None = Field(description="The session's.")
+    entry_id: str
+    kind: str
+    created_at: int
+    snippet: str = Field(description="Plain text around the match.")
+
+
+class SearchHits(Listing[SearchHit]):
+    next_before: str | None = Field(description="The `before` of the next page, if there is one.")
 
 
 @router.get("/sessions/{session_id}/entries")
@@ -74,3 +90,29 @@ async def unpin_entry(session_id: SessionId, entry_id: str, request: Request) ->
 
 def _pins(entry_ids: list[int]) -> Listing[Pin]:
     return Listing(data=[Pin(entry_id=entry_ref(entry_id)) for entry_id in entry_ids])
+
+
+@router.get("/search")
+async def search_history(
+    request: Request,
+    q: Annotated[str, Query(description="Words that must all occur. Double quotes make a phrase.")],
+    session: str | None = None,
+    before: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE_HITS)] = 20,
+) -> SearchHits:
+    """Messages, tool calls, tool results and summaries that match, newest first."""
+    uid = None if session is None else session_uid(session)
+    page = await search(db_of(request), q, uid, before, limit)
+    next_before = None if page.next_before is None else entry_ref(page.next_before)
+    return SearchHits(data=[*map(_hit, page.hits)], has_more=bool(next_before), next_before=next_before)
+
+
+def _hit(hit: Match) -> SearchHit:
+    return SearchHit(
+        session_id=session_ref(hit.session.uid),
+        title=hit.session.title,
+        entry_id=entry_ref(hit.entry_id),
+        kind=hit.kind,
+        created_at=hit.created_at // 1000,
+        snippet=hit.snippet,
+    )

@@ -1,13 +1,18 @@
-"""What a load balancer and a monitor ask."""
+"""The server itself: health, readiness, metrics and workspace roots."""
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import Field
 
 from respool import __version__
 from respool.errors import Unavailable
+from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, node_of
+from respool.server.http.errors import Refused
+from respool.server.http.guard import is_local
+from respool.server.http.json_io import JsonRoute
 
-router = APIRouter(tags=["Server"])
+router = APIRouter(tags=["Server"], route_class=JsonRoute)
 
 
 @router.get("/health")
@@ -28,3 +33,15 @@ async def ready(request: Request) -> dict[str, str]:
 async def metrics(request: Request) -> Response:
     """This node's, in Prometheus's format."""
     return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+
+class Root(Body):
+    path: str = Field(pattern="^/", max_length=4096)
+
+
+@router.post("/api/roots", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def add_root(body: Root, request: Request) -> Root:
+    """Grants a workspace root. It is for Respool's own commands, and no part of the public API."""
+    if not is_local(request):
+        raise Refused(403, "local_only", "Only a command that can read the data folder may grant a root.")
+    return Root(path=await node_of(request).workspaces.grant_root(body.path))

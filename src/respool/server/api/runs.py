@@ -1,10 +1,10 @@
-"""Runs, and the controls on them."""
+"""Runs, the controls on them, and the processes that they leave running."""
 
 import asyncio
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from respool.config.limits import Limits
 from respool.history.approvals import Answer
@@ -13,9 +13,10 @@ from respool.server.api.run_json import RunJson, run_json
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.ids import Listing, RunId, SessionId, run_uid
+from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import while_connected
+from respool.sessions.manage import processes
 from respool.sessions.runs import approvals, views
 from respool.sessions.runs.submit import Input, Mode
 
@@ -43,6 +44,15 @@ class Decision(Waitable):
         if self.always and (self.decision == "deny" or self.result is not None):
             raise ValueError("`always` goes with `allow`, and without a `result`")
         return self
+
+
+class ProcessJson(BaseModel):
+    id: int
+    run_id: str
+    command: str
+    started_at: int
+    pids: list[int]
+    output: str = Field(description="The end of what it has printed.")
 
 
 @router.post("/sessions/{session_id}/runs")
@@ -104,3 +114,29 @@ async def answer_approval(run_id: RunId, body: Decision, request: Request) -> Ru
     key = idempotency_key(request)
     await approvals.answer(db_of(request), run_id, body.call_id, given, always=body.always, key=key)
     return await get_run(run_id, request, body.wait)
+
+
+@router.get("/sessions/{session_id}/processes")
+async def list_processes(session_id: SessionId, request: Request) -> Listing[ProcessJson]:
+    """Each shell command of which some process still lives, such as a dev server."""
+    found = [
+        ProcessJson(
+            id=process.id,
+            run_id=run_ref(run.uid),
+            command=process.command,
+            started_at=process.started_at // 1000,
+            pids=list(process.pids),
+            output=process.output,
+        )
+        for process, run in await processes.processes_of(
+            db_of(request), node_of(request).processes, session_id
+        )
+    ]
+    return Listing(data=found)
+
+
+@router.delete("/sessions/{session_id}/processes/{process_id}")
+async def end_process(session_id: SessionId, process_id: int, request: Request) -> Listing[ProcessJson]:
+    """End a command with all its descendants. Returns those that are left."""
+    await processes.end_process(db_of(request), node_of(request).processes, session_id, process_id)
+    return await list_processes(session_id, request)

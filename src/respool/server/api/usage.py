@@ -1,7 +1,10 @@
 """What model calls have used and cost."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Literal, get_args
 
@@ -11,7 +14,6 @@ from typing_extensions import TypedDict
 
 from respool.errors import InvalidRequest
 from respool.server.http import ids
-from respool.server.http.csv_io import csv_response
 from respool.server.http.dependencies import db_of
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage.usage import UsageQuery, UsageSummary, usage_report
@@ -20,6 +22,7 @@ from respool.store.tables.ledger import Group, Grouping, LedgerTotal
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 
 GROUPINGS: dict[str, Grouping] = {name: name for name in get_args(Grouping)}
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 Moment = Annotated[
     datetime | None, Query(description="An ISO date or time (in `tz` by default), or epoch seconds.")
@@ -116,3 +119,19 @@ def _total(total: LedgerTotal) -> UsageTotal:
         "calls_without_price": total.calls - total.calls_with_price,
         "totals_without_count": total.uncounted,
     }
+
+
+def csv_response(name: str, rows: Iterable[Iterable[object]]) -> Response:
+    table = io.StringIO()
+    # All text is quoted, since some spreadsheets would start a new cell at a semicolon or a tab.
+    csv.writer(table, quoting=csv.QUOTE_NONNUMERIC).writerows([*map(_inert, row)] for row in rows)
+    headers = {"content-disposition": f'attachment; filename="{name}.csv"'}
+    return Response(table.getvalue(), media_type="text/csv", headers=headers)
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str) and cell:
+        first = unicodedata.normalize("NFKC", cell[0])
+        if first in _FORMULA_STARTS or first.isspace() or not first.isprintable():
+            return f"'{cell}"
+    return cell

@@ -1,22 +1,28 @@
 """Refuses a request before it can have any effect. Loopback is not authentication: any web page can reach it."""
 
+import base64
 import contextlib
 import hmac
 import ipaddress
 import re
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from starlette.requests import Request
+from starlette.requests import Request, cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
 from respool.history.keys import OPERATOR
-from respool.server.http.cookies import Cookies
 from respool.server.http.dependencies import CALLERS_DB
 from respool.server.http.errors import Refused, error_response
 from respool.sessions.core import access
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+LIFETIME_SECONDS = 30 * 86_400
 PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
 SIGN_IN_PATH = "/web/sign-in"
@@ -25,6 +31,7 @@ SIGN_IN_PATH = "/web/sign-in"
 _MAX_SIGN_IN_BYTES = 8192
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::\d+)?")
+_IS_LOCAL = "respool.is_local"
 _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
 
 
@@ -95,6 +102,40 @@ class Guard:
             raise Refused(401, "invalid_api_key", message)
 
 
+def cookie_name(host: str) -> str:
+    """Browsers share cookies among the ports of a host, so each server names its own."""
+    port = host.rpartition(":")[2]
+    return f"respool_{port}" if port.isascii() and port.isdigit() else "respool"
+
+
+class Cookies:
+    def __init__(self, secret: bytes) -> None:
+        self._key = base64.urlsafe_b64encode(hmac.digest(secret, b"page cookie", "sha256"))
+
+    def seal(self, token: str) -> str:
+        """The cookie's value. It has no padding, since a value with `=` would need quotes."""
+        return self._fernet.encrypt(token.encode()).decode().rstrip("=")
+
+    def token_in(self, headers: dict[str, str]) -> str | None:
+        """None unless our own page sent the request: to `SameSite`, another port of this host is the same site."""
+        sealed = cookie_parser(headers.get("cookie", "")).get(cookie_name(headers["host"]))
+        if not sealed or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            return None
+        from cryptography.fernet import InvalidToken
+
+        padding = "=" * (-len(sealed) % 4)
+        try:
+            return self._fernet.decrypt((sealed + padding).encode(), LIFETIME_SECONDS).decode()
+        except InvalidToken:
+            return None
+
+    @cached_property
+    def _fernet(self) -> "Fernet":
+        from cryptography.fernet import Fernet
+
+        return Fernet(self._key)
+
+
 async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
     """A browser cannot send this content type to another site without asking first."""
     media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -128,9 +169,6 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host)
     return None
-
-
-_IS_LOCAL = "respool.is_local"
 
 
 class LocalAccess:

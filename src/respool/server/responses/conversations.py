@@ -15,8 +15,7 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.server.responses.input import lookups_for, translate
-from respool.server.responses.listing import PagingQuery, list_reply
-from respool.server.responses.output import render_item
+from respool.server.responses.output import PagingQuery, list_reply, render_item
 from respool.server.responses.request import Metadata
 from respool.server.responses.shapes import Item
 from respool.sessions.responses import conversations

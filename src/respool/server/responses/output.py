@@ -1,15 +1,22 @@
-"""Items in OpenAI's shape."""
+"""Items in OpenAI's shape, singly or a page at a time."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+from fastapi import Depends, Query, Response
 
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage, text_of
 from respool.history.items import Item
 from respool.history.parts import File, Image, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.models.wires.base import url_of
 from respool.safe_json import JsonObject, as_text, parse_object
+from respool.server.http.json_io import JsonResponse
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
+from respool.sessions.responses.items import ItemPage, Paging
 from respool.sessions.responses.sealing import Sealer
+from respool.text import clean
 
 
 def render_items(items: Sequence[Item], sealer: Sealer | None = None) -> list[JsonObject]:
@@ -141,3 +148,23 @@ def _input_part(part: InputPart) -> JsonObject:
                 "file_data" if part.blob else "file_url": url_of(part),
             }
     return {"type": "input_text", "text": part.text}
+
+
+async def _paging(
+    after: Annotated[
+        str | None, Query(max_length=512, description="The last item of the page before.")
+    ] = None,
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    order: Literal["asc", "desc"] = "desc",
+) -> Paging:
+    return Paging(after and clean(after), limit, order == "asc")
+
+
+PagingQuery = Annotated[Paging, Depends(_paging)]
+
+
+async def list_reply(page: ItemPage) -> Response:
+    """Items may hold images, so they are encoded in a thread. The SDK's types want the two ids to be text."""
+    ids = [item.id for item in page.items] or [""]
+    about = {"object": "list", "first_id": ids[0], "last_id": ids[-1], "has_more": page.has_more}
+    return await asyncio.to_thread(lambda: JsonResponse(about | {"data": render_items(page.items)}))

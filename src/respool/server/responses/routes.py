@@ -11,7 +11,7 @@ from respool.history.ids import new_uid, now
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.responses import reply
-from respool.server.responses.listing import PagingQuery, list_reply
+from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
 from respool.server.responses.request import ID_PREFIX, CreateResponse, require_input, to_request
 from respool.sessions.manage.models import model_names

@@ -8,7 +8,9 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token
 
-from respool.server.web.nodes import Node
+# What the page is given to show: text, or an element as its tag, its attributes and its children.
+Element = tuple[str, dict[str, str], list["Node"]]
+Node = str | Element
 
 # Lexers are regular expressions, and some are slow on odd input. Beyond these limits code has no colours.
 _MAX_CHARACTERS = 40_000

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from respool.server.web.highlight import highlighted
-from respool.server.web.nodes import Element, Node
+from respool.server.web.highlight import Element, Node, highlighted
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 

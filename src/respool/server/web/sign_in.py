@@ -9,9 +9,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from respool.server.http.bodies import Body
-from respool.server.http.cookies import LIFETIME_SECONDS, cookie_name
 from respool.server.http.errors import Refused
-from respool.server.http.guard import SIGN_IN_PATH, Guard
+from respool.server.http.guard import LIFETIME_SECONDS, SIGN_IN_PATH, Guard, cookie_name
 from respool.server.http.json_io import JsonResponse, JsonRoute
 
 router = APIRouter(route_class=JsonRoute, include_in_schema=False)

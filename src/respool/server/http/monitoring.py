@@ -1,17 +1,22 @@
-"""Gives each request an id, counts and logs it, and turns it away if the server has too many."""
+"""Request ids, Prometheus metrics, the access log, and the limit on requests under way."""
 
 import logging
 import re
 import secrets
 import time
+from collections.abc import Iterator
+from dataclasses import asdict
 
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from respool.config import Settings
 from respool.errors import Overloaded
 from respool.server.http import logs
 from respool.server.http.errors import error_response
-from respool.server.http.metrics import Metrics
+from respool.sessions.node.node import Node
 
 # How many bodies of the largest size may be held at once.
 MAX_BODIES = 4
@@ -20,6 +25,7 @@ _ALWAYS_TAKEN = re.compile(r"/health|/ready|/metrics|/api/runs/[^/]+/stop|/v1/re
 _SMALL_BODY_BYTES = 1024
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PATCH", "DELETE"}
+_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _SWITCHING = 101
 
 
@@ -81,3 +87,39 @@ class Traffic:
         if logs.access_log.isEnabledFor(logging.INFO):
             fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
             logs.access_log.info("request", extra={"fields": fields | {"key": scope.get("respool.key")}})
+
+
+class Metrics(Collector):
+    def __init__(self, node: Node) -> None:
+        self.requests_under_way = 0
+        self._node = node
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        about, labels = "Requests, from their first byte to their last.", ("method", "route", "status")
+        self.requests = Histogram(
+            "respool_request_seconds", about, labels, buckets=_SECONDS, registry=self._registry
+        )
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        node, journals = self._node, self._node.journals
+        yield GaugeMetricFamily("respool_requests_under_way", "With open streams.", self.requests_under_way)
+        yield GaugeMetricFamily(
+            "respool_runs_under_way", "With those that wait for an approval.", len(node.live)
+        )
+        yield GaugeMetricFamily("respool_writes_waiting", "For the database.", node.db.waiting_writes)
+        yield _counter("respool_runs", "Runs that have ended.", "status", dict(node.live.ended))
+        yield _counter("respool_model_calls", "Model calls of runs.", "purpose", dict(journals.calls))
+        yield _counter(
+            "respool_tokens", "Their tokens. Reasoning is a part of output.", "kind", asdict(journals.usage)
+        )
+
+
+def _counter(name: str, about: str, label: str, counts: dict[str, int]) -> Metric:
+    family = CounterMetricFamily(name, about, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([str(value)], count)
+    return family
