@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from respool.server.serve import Site
+    from respool.server.serve import PreparedServer as Site
 
 
 # Not from `options.examples`, which would load the client before every start.

@@ -1,4 +1,4 @@
-"""The application: routes, behind the guard."""
+"""The FastAPI application: every route, behind the guard and the request monitor."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from respool.server.api import (
 )
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
-from respool.server.http.monitoring import Metrics, Traffic
+from respool.server.http.monitoring import Metrics, RequestMonitor
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in
@@ -52,8 +52,9 @@ ROUTE_MODULES = (
 
 
 class _Api(FastAPI):
+    """FastAPI, with the guard's token added to its OpenAPI document, since the guard stands outside it."""
+
     def openapi(self) -> dict[str, Any]:
-        """The guard stands outside FastAPI, so its token is added to the description here."""
         schema = super().openapi()
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}]
@@ -80,4 +81,4 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     for routes in ROUTE_MODULES:
         app.include_router(routes.router)
 
-    return Traffic(guard, node.settings, metrics)
+    return RequestMonitor(guard, node.settings, metrics)

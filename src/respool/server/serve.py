@@ -32,7 +32,7 @@ from respool.store.db.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
 from respool.store.opening import open_database
 
-Say = Callable[[str], None]
+Notify = Callable[[str], None]
 
 # How long a client may take to read the end of its reply once the runs have ended.
 _LINGER_SECONDS = 2
@@ -45,7 +45,7 @@ _NO_MODEL = (
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class PreparedServer:
     """Everything that the server holds before it takes a request."""
 
     settings: Settings
@@ -63,15 +63,16 @@ class Site:
     @property
     def url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.settings.host, self.settings.host)
-        return f"http://{f'[{host}]' if ':' in host else host}:{self.listener.getsockname()[1]}"
+        url_host = f"[{host}]" if ":" in host else host
+        return f"http://{url_host}:{self.listener.getsockname()[1]}"
 
     @property
     def address(self) -> Address:
         return Address(self.url, self.secret, os.getpid(), exits_when_idle=self.idle_seconds is not None)
 
 
-class IdleWatch:
-    """The server is in use while it has a request, a run at work or a visiting command."""
+class IdleMonitor:
+    """Middleware that notices when the server has no request, no run at work and no visiting command."""
 
     def __init__(self, app: ASGIApp, node: Node, folder: DataFolder) -> None:
         self._app = app
@@ -101,51 +102,52 @@ class IdleWatch:
 
 
 @contextmanager
-def prepare(settings: Settings, say: Say, idle_seconds: float | None = None) -> Iterator[Site]:
-    """Raises `SetupError`. Blocks while the embedded model downloads, if that is the default.
+def prepare(
+    settings: Settings, notify: Notify, idle_seconds: float | None = None
+) -> Iterator[PreparedServer]:
+    """Opens all that the server needs, or raises `SetupError`. Blocks while an embedded default model downloads.
 
     A background server may be wanted for another agent, so it loads that model only on first use.
     """
-    with closing(_take_folder(settings.data, say, waits_for_server=idle_seconds is None)) as folder:
+    with closing(_take_folder(settings.data, notify, waits_for_server=idle_seconds is None)) as folder:
         token = settings.token.get_secret_value() if settings.token else folder.token()
-        with open_site(settings, folder, token, say) as site:
+        with _open_server(settings, folder, token, notify) as prepared:
             if idle_seconds is None:
-                _start_default_model(site.router, site.embedded, say)
-            yield replace(site, idle_seconds=idle_seconds)
+                _start_default_model(prepared.router, prepared.embedded, notify)
+            yield replace(prepared, idle_seconds=idle_seconds)
 
 
 @contextmanager
-def open_site(
-    settings: Settings, folder: DataFolder, token: str, say: Say, *, is_private: bool = False
-) -> Iterator[Site]:
+def _open_server(
+    settings: Settings, folder: DataFolder, token: str, notify: Notify, *, is_private: bool = False
+) -> Iterator[PreparedServer]:
     router = Router(settings, os.environ)
     with (
         _listen(settings.host, settings.port) as listener,
         closing(open_database(settings, folder, None if is_private else token)) as db,
-        closing(EmbeddedModels(settings.context_window, say)) as embedded,
+        closing(EmbeddedModels(settings.context_window, notify)) as embedded,
     ):
-        yield Site(settings, listener, folder, db, token, router, embedded, SignInLink(token))
+        yield PreparedServer(settings, listener, folder, db, token, router, embedded, SignInLink(token))
 
 
 @asynccontextmanager
-async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
+async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterator[IdleMonitor]:
     """Take requests until the block ends. Then let runs finish for a while, and interrupt the rest."""
-    if site.idle_seconds is not None:  # the roots that commands granted died with the last server
-        site.settings.workspace_roots.extend(await workspaces_in_use(site.db))
-    async with open_node(site.settings, site.db, site.router, site.embedded, runs=runs) as node:
-        app = IdleWatch(
-            LocalAccess(create_app(node, site.token, site.link), site.secret, site.token),
-            node,
-            site.folder,
-        )
-        server = _Server(_configured(app, site.settings.max_body_bytes))
-        task = asyncio.create_task(server.serve([site.listener]))
+    if prepared.idle_seconds is not None:  # the roots that commands granted died with the last server
+        prepared.settings.workspace_roots.extend(await workspaces_in_use(prepared.db))
+    async with open_node(
+        prepared.settings, prepared.db, prepared.router, prepared.embedded, runs=runs
+    ) as node:
+        api = LocalAccess(create_app(node, prepared.token, prepared.link), prepared.secret, prepared.token)
+        app = IdleMonitor(api, node, prepared.folder)
+        server = _Server(_uvicorn_config(app, prepared.settings.max_body_bytes))
+        task = asyncio.create_task(server.serve([prepared.listener]))
         try:
             if runs:
-                site.folder.publish(site.address)
+                prepared.folder.publish(prepared.address)
             yield app
         finally:
-            site.folder.withdraw()
+            prepared.folder.withdraw()
             server.stopping.set()
             await drain(node)
             await asyncio.wait([task], timeout=_LINGER_SECONDS)
@@ -156,44 +158,47 @@ async def serving(site: Site, *, runs: bool = True) -> AsyncIterator[IdleWatch]:
 
 
 @contextmanager
-def serving_in_process(settings: Settings, folder: DataFolder, say: Say) -> Iterator[Address]:
-    """Its address is not published, so only this command reaches it, and any folder may be a workspace."""
+def serving_in_process(settings: Settings, folder: DataFolder, notify: Notify) -> Iterator[Address]:
+    """Runs a server inside a command, for a data folder that has none. It starts no runs and loads no model.
+
+    Its address is not published, so only this command reaches it, and any folder may be a workspace.
+    """
     private = {"host": "127.0.0.1", "port": 0, "workspace_roots": [Path("/")], "drain_seconds": 0}
+    token = secrets.token_urlsafe(32)
     ready: Future[None] = Future()
     finished: Future[None] = Future()
 
-    async def serve(site: Site) -> None:
-        async with serving(site, runs=False):
+    async def serve(prepared: PreparedServer) -> None:
+        async with serving(prepared, runs=False):
             ready.set_result(None)
             await asyncio.wrap_future(finished)
 
     with (
-        open_site(
-            settings.model_copy(update=private), folder, secrets.token_urlsafe(32), say, is_private=True
-        ) as site,
+        _open_server(settings.model_copy(update=private), folder, token, notify, is_private=True) as prepared,
         ThreadPoolExecutor(1) as thread,
     ):
-        server = thread.submit(uvloop.run, serve(site))
+        server = thread.submit(uvloop.run, serve(prepared))
         try:
             wait([ready, server], return_when=FIRST_COMPLETED)
             if ready.done():
-                yield site.address
+                yield prepared.address
         finally:
             finished.set_result(None)
             server.result()
 
 
-def _take_folder(path: Path, say: Say, *, waits_for_server: bool) -> DataFolder:
+def _take_folder(path: Path, notify: Notify, *, waits_for_server: bool) -> DataFolder:
     """Waits for a command that has the folder open, and perhaps for a server that exits when idle."""
-    for _ in attempts(path, say):
+    for _ in attempts(path, notify):
         with suppress(FolderInUse):
             return DataFolder(path)
-        if (holder := address_in(path)) and not (holder.exits_when_idle and waits_for_server):
+        holder = address_in(path)
+        if holder and not (holder.exits_when_idle and waits_for_server):
             break
     raise FolderInUse(path)
 
 
-def _configured(app: ASGIApp, max_body_bytes: int) -> uvicorn.Config:
+def _uvicorn_config(app: ASGIApp, max_body_bytes: int) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http="httptools",
@@ -210,7 +215,7 @@ def _configured(app: ASGIApp, max_body_bytes: int) -> uvicorn.Config:
 
 
 class _Server(uvicorn.Server):
-    """Stops at once if it has nothing to finish. uvicorn's own polls for that, and then sleeps."""
+    """A uvicorn server that stops at once if it has nothing to finish. uvicorn's own polls, and then sleeps."""
 
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
@@ -240,24 +245,21 @@ class _Server(uvicorn.Server):
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
+        message = f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
         if error.errno == errno.EADDRINUSE:
-            raise SetupError(
-                f"Port {port} is in use. Stop what is using it, or choose another with --port."
-            ) from None
-        raise SetupError(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Check --host and --port."
-        ) from None
+            message = f"Port {port} is in use. Stop what is using it, or choose another with --port."
+        raise SetupError(message) from None
 
 
-def _start_default_model(router: Router, embedded: EmbeddedModels, say: Say) -> None:
+def _start_default_model(router: Router, embedded: EmbeddedModels, notify: Notify) -> None:
     if router.is_unconfigured:
         if not local.is_installed():
             raise SetupError(_NO_MODEL)
-        say("No provider is configured, so Respool will serve a small open model on this machine.")
-    if router.default_model and (route := router.route(router.default_model)).provider.name == LOCAL:
+        notify("No provider is configured, so Respool will serve a small open model on this machine.")
+    route = router.route(router.default_model) if router.default_model else None
+    if route and route.provider.name == LOCAL:
         embedded.start(route.model)

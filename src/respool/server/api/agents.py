@@ -54,4 +54,4 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
         for each in await node_of(request).external.installed()
     ]
     builtin = _BUILTIN.model_copy(update={"unconfigured": node_of(request).models.router.is_unconfigured})
-    return Listing(data=[builtin, *external], has_more=False)
+    return Listing(data=[builtin, *external])

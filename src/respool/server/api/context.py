@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from respool.history.ids import entry_ref
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import body_json
-from respool.server.http.bodies import Shape
+from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
@@ -18,7 +18,7 @@ from respool.sessions.manage.context_preview import ContextPreview, preview_cont
 router = APIRouter(prefix="/api", tags=["Context"], route_class=JsonRoute)
 
 
-class CompactBody(Shape):
+class CompactBody(StrictModel):
     focus: Annotated[str, Field(max_length=2000)] | None = None
     rotate: bool = Field(False, description="Go on in a new session, which takes over the key.")
     dry_run: bool = Field(
@@ -42,24 +42,24 @@ async def get_context(
 ) -> Response:
     """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
     node = node_of(request)
-    seen = await preview_context(db_of(request), node.contexts, node.builtin, session_id)
-    meter = seen.meter
+    preview = await preview_context(db_of(request), node.contexts, node.builtin, session_id)
+    meter = preview.meter
     return JsonResponse(
         {
-            "model": seen.route.name if seen.route else seen.session.model,
-            "estimate": seen.route is None,
-            "window": seen.window,
+            "model": preview.route.name if preview.route else preview.session.model,
+            "estimate": preview.route is None,
+            "window": preview.window,
             "tokens": meter.total,
-            "compacts_at": seen.window and meter.fixed + round(meter.room * meter.budget.threshold),
+            "compacts_at": preview.window and meter.fixed + round(meter.room * meter.budget.threshold),
             "instructions": {
-                "text": seen.setup.instructions,
+                "text": preview.setup.instructions,
                 "tokens": round(meter.rate * meter.budget.instructions),
             },
             "tools": {
-                "names": [tool.name for tool in seen.setup.tools],
+                "names": [tool.name for tool in preview.setup.tools],
                 "tokens": round(meter.rate * meter.budget.tools),
             },
-            "messages": _messages(seen) if messages else [],
+            "messages": _messages(preview) if messages else [],
         }
     )
 
@@ -67,8 +67,8 @@ async def get_context(
 @router.post("/sessions/{session_id}/compact")
 async def compact_session(session_id: SessionId, body: CompactBody, request: Request) -> CompactResult:
     """Merge older turns into a summary now."""
-    ask = CompactionRequest(body.focus, body.rotate, body.dry_run, idempotency_key(request))
-    done = await node_of(request).compactor.compact(db_of(request), session_id, ask)
+    compaction = CompactionRequest(body.focus, body.rotate, body.dry_run, idempotency_key(request))
+    done = await node_of(request).compactor.compact(db_of(request), session_id, compaction)
     return CompactResult(
         session_id=session_ref(done.session_uid),
         tokens_before=done.tokens_before,
@@ -78,13 +78,13 @@ async def compact_session(session_id: SessionId, body: CompactBody, request: Req
     )
 
 
-def _messages(seen: ContextPreview) -> list[JsonObject]:
+def _messages(preview: ContextPreview) -> list[JsonObject]:
     return [
         {
             "entry_id": entry_ref(item.entry_id or 0),
             "kind": item.message.kind,
-            "tokens": round(seen.meter.cost_of(index)),
+            "tokens": round(preview.meter.cost_of(index)),
         }
         | body_json(item.message, whole=True)
-        for index, item in enumerate(seen.meter.context.items)
+        for index, item in enumerate(preview.meter.context.items)
     ]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from respool.history.entries import images
 from respool.history.ids import entry_ref
 from respool.server.api.entry_json import entry_json
-from respool.server.http.bodies import Shape
+from respool.server.http.bodies import StrictModel
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of
 from respool.server.http.ids import Listing, SessionId, session_ref, session_uid
@@ -23,7 +23,7 @@ MAX_PAGE_HITS = 200
 _SAFE_MEDIA_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 
-class Pin(Shape):
+class Pin(StrictModel):
     entry_id: str
 
 

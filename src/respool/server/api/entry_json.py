@@ -24,11 +24,8 @@ from respool.text import clean
 def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonObject:
     """Unless `whole`, a tool's output is left out."""
     run_uid = run_uids.get(entry.run_id or 0)
-    head: JsonObject = {
-        "id": entry_ref(entry.id),
-        "kind": entry.body.kind,
-        "run_id": run_uid and run_ref(run_uid),
-    }
+    run_id = run_uid and run_ref(run_uid)
+    head: JsonObject = {"id": entry_ref(entry.id), "kind": entry.body.kind, "run_id": run_id}
     if whole or isinstance(entry.body, UserMessage):
         head["created_at"] = entry.created_at // 1000
     if whole:
@@ -39,30 +36,24 @@ def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonOb
 def body_json(body: Body, *, whole: bool) -> JsonObject:
     match body:
         case UserMessage():
-            return {"role": body.role, "text": text_of(body)} | _filled(
-                images=[*map(_image, images(body))], files=[*map(_file, files(body))]
-            )
+            attached = _non_empty(images=[*map(_image, images(body))], files=[*map(_file, files(body))])
+            return {"role": body.role, "text": text_of(body)} | attached
         case AssistantMessage():
             reasoning = "".join(part.text for part in body.parts if isinstance(part, Reasoning))
-            return {"text": text_of(body), "stop": body.stop} | _filled(
-                reasoning=reasoning, calls=[*map(_call, body.calls)]
-            )
+            optional = _non_empty(reasoning=reasoning, calls=[*map(_call, body.calls)])
+            return {"text": text_of(body), "stop": body.stop} | optional
         case ToolResult():
             size = body.whole.size if body.whole else text_bytes(body)
-            return {"call_id": body.call_id, "outcome": body.outcome, "bytes": size} | (
-                _output(body) if whole else {}
-            )
+            output = _output(body) if whole else {}
+            return {"call_id": body.call_id, "outcome": body.outcome, "bytes": size} | output
         case Compaction():
             return compaction_json(body)
         case Mask():
             hidden = [*map(entry_ref, body.result_ids)]
-            return _filled(results=hidden, images=body.image_keys, signatures=body.signatures)
+            return _non_empty(results=hidden, images=body.image_keys, signatures=body.signatures)
         case Tombstone():
-            return {
-                "removed": [
-                    {"entry_id": entry_ref(each.entry_id), "item_id": each.item_id} for each in body.items
-                ]
-            }
+            removed = [{"entry_id": entry_ref(each.entry_id), "item_id": each.item_id} for each in body.items]
+            return {"removed": removed}
 
 
 def compaction_json(compaction: Compaction) -> JsonObject:
@@ -79,15 +70,13 @@ def compaction_json(compaction: Compaction) -> JsonObject:
 def _output(result: ToolResult) -> JsonObject:
     data = result.whole and result.whole.data
     text = clean(data.decode(errors="replace")) if isinstance(data, bytes) else text_of(result)
-    return {"text": text} | _filled(
-        images=[*map(_image, images(result))], handle=result.whole and result.whole.handle
-    )
+    handle = result.whole and result.whole.handle
+    return {"text": text} | _non_empty(images=[*map(_image, images(result))], handle=handle)
 
 
 def _call(call: ToolCall) -> JsonObject:
-    return {"call_id": call.call_id, "name": call.name, "arguments": call.arguments} | _filled(
-        cut_off=call.cut_off
-    )
+    fields = {"call_id": call.call_id, "name": call.name, "arguments": call.arguments}
+    return fields | _non_empty(cut_off=call.cut_off)
 
 
 def _file(file: File) -> JsonObject:
@@ -100,5 +89,5 @@ def _image(image: Image | File) -> JsonObject:
     return {"handle": image.blob.handle, "media_type": image.media_type, "bytes": image.blob.size}
 
 
-def _filled(**fields: object) -> JsonObject:
+def _non_empty(**fields: object) -> JsonObject:
     return {name: value for name, value in fields.items() if value}

@@ -1,12 +1,12 @@
 """A session's events, as a stream."""
 
-import asyncio
 from contextlib import aclosing
+from functools import partial
 from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Header, Query, Request, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Send
 
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import entry_json
@@ -15,8 +15,8 @@ from respool.server.http import streaming
 from respool.server.http.compression import StreamEncoder
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
-from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute
-from respool.server.http.streaming import send_bytes, start_sse, while_connected
+from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, in_thread_if
+from respool.server.http.streaming import EventStream, send_bytes
 from respool.sessions.manage.events import Cursor, StoredEvent, TextDelta, cursor_in, follow
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
@@ -33,56 +33,42 @@ async def stream_events(
 ) -> Response:
     """Every event after a cursor, once each, and then those that follow. By default, from now."""
     cursor = after if last_event_id is None else last_event_id  # a browser that reconnects repeats its URL
-    return _EventStream(request, await cursor_in(db_of(request), session_id, cursor))
+    start = await cursor_in(db_of(request), session_id, cursor)
+    encoder = StreamEncoder(request)
+    return EventStream(partial(_send_events, request, start, encoder), encoder.headers)
 
 
-class _EventStream(Response):
-    def __init__(self, request: Request, place: Cursor) -> None:
-        super().__init__()
-        self._db = db_of(request)
-        self._feeds = node_of(request).feeds
-        self._place = place
-        self._encoder = StreamEncoder(request)
+async def _send_events(request: Request, start: Cursor, encoder: StreamEncoder, send: Send) -> None:
+    async def send_encoded(data: bytes) -> None:
+        await send_bytes(send, await in_thread_if(len(data) > LARGE_BODY_BYTES, lambda: encoder.encode(data)))
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await start_sse(send, self._encoder.headers)
-        await while_connected(receive, self._stream(send))
-
-    async def _stream(self, send: Send) -> None:
-        place = self._place
-        await self._send(send, _frame({"type": "reset"}, place.cursor) if place.was_reset else _HEARTBEAT)
-        async with aclosing(follow(self._db, self._feeds, place, streaming.HEARTBEAT_SECONDS)) as batches:
-            async for batch in batches:
-                await self._send(send, b"".join(map(_frame_of, batch)) or _HEARTBEAT)
-        await send_bytes(send, self._encoder.encode(b"", last=True), last=True)
-
-    async def _send(self, send: Send, data: bytes) -> None:
-        encode = self._encoder.encode
-        await send_bytes(
-            send, await asyncio.to_thread(encode, data) if len(data) > LARGE_BODY_BYTES else encode(data)
-        )
+    await send_encoded(_frame({"type": "reset"}, start.cursor) if start.was_reset else _HEARTBEAT)
+    batches = follow(db_of(request), node_of(request).feeds, start, streaming.HEARTBEAT_SECONDS)
+    async with aclosing(batches):
+        async for batch in batches:
+            await send_encoded(b"".join(map(_frame_of, batch)) or _HEARTBEAT)
+    await send_bytes(send, encoder.encode(b"", last=True), last=True)
 
 
-def _frame_of(news: StoredEvent | TextDelta) -> bytes:
-    if isinstance(news, StoredEvent):
-        return _frame(_event_json(news), news.event.seq)
-    first = {"first": True, "run_id": run_ref(news.run.uid)} if news.is_first else {}
-    return _frame(
-        {"type": "reasoning.delta" if news.is_reasoning else "text.delta", "text": news.text} | first
-    )
+def _frame_of(update: StoredEvent | TextDelta) -> bytes:
+    if isinstance(update, StoredEvent):
+        return _frame(_event_json(update), update.event.seq)
+    first = {"first": True, "run_id": run_ref(update.run.uid)} if update.is_first else {}
+    kind = "reasoning.delta" if update.is_reasoning else "text.delta"
+    return _frame({"type": kind, "text": update.text} | first)
 
 
 def _frame(data: JsonObject, seq: int | None = None) -> bytes:
     return (b"" if seq is None else b"id: %d\n" % seq) + b"data: %s\n\n" % orjson.dumps(data)
 
 
-def _event_json(report: StoredEvent) -> JsonObject:
-    event, run = report.event, report.run
+def _event_json(stored: StoredEvent) -> JsonObject:
+    event, run = stored.event, stored.run
     data: JsonObject = {"type": event.type} | ({"run_id": run_ref(run.uid)} if run else {}) | event.data
-    if report.entry:
-        data["entry"] = entry_json(report.entry, {run.id: run.uid} if run else {}, whole=False)
-    if report.approval:
-        data["approval"] = approval_json(report.approval).model_dump()
+    if stored.entry:
+        data["entry"] = entry_json(stored.entry, {run.id: run.uid} if run else {}, whole=False)
+    if stored.approval:
+        data["approval"] = approval_json(stored.approval).model_dump()
     if run and event.type == "run.finished":
         data |= outcome_json(run).model_dump(exclude_none=True)
     if event.type == "session.rewound":

@@ -54,11 +54,9 @@ class KeyJson(BaseModel):
 
 @router.post("")
 async def create_key(body: NewKey, request: Request) -> KeyJson:
-    return _json(
-        *await keys.create_key(
-            db_of(request), node_of(request).workspaces, body.name, body.given(), idempotency_key(request)
-        )
-    )
+    db, node = db_of(request), node_of(request)
+    made = await keys.create_key(db, node.workspaces, body.name, body.given(), idempotency_key(request))
+    return _json(*made)
 
 
 @router.get("")

@@ -8,7 +8,7 @@ from respool import __version__
 from respool.errors import Unavailable
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, node_of
-from respool.server.http.errors import Refused
+from respool.server.http.errors import HttpError
 from respool.server.http.guard import is_local
 from respool.server.http.json_io import JsonRoute
 
@@ -36,6 +36,8 @@ async def metrics(request: Request) -> Response:
 
 
 class Root(Body):
+    """A folder under which sessions may work."""
+
     path: str = Field(pattern="^/", max_length=4096)
 
 
@@ -43,5 +45,5 @@ class Root(Body):
 async def add_root(body: Root, request: Request) -> Root:
     """Grants a workspace root. It is for Respool's own commands, and no part of the public API."""
     if not is_local(request):
-        raise Refused(403, "local_only", "Only a command that can read the data folder may grant a root.")
+        raise HttpError(403, "local_only", "Only a command that can read the data folder may grant a root.")
     return Root(path=await node_of(request).workspaces.grant_root(body.path))

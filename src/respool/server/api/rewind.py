@@ -140,9 +140,8 @@ async def make_checkpoint(session_id: SessionId, body: NewCheckpoint, request: R
 async def list_branches(session_id: SessionId, request: Request) -> Listing[BranchJson]:
     """The ends of all the lines that the conversation has taken, oldest first."""
     branches = await checkpoints.list_branches(db_of(request), session_id)
-    return Listing(
-        data=[BranchJson(tip=_checkpoint(each.tip), parts_at=_entry(each.parts_at)) for each in branches]
-    )
+    data = [BranchJson(tip=_checkpoint(each.tip), parts_at=_entry(each.parts_at)) for each in branches]
+    return Listing(data=data)
 
 
 @router.get("/checkpoints/{checkpoint_id}")
@@ -154,11 +153,8 @@ async def get_checkpoint(checkpoint_id: str, request: Request) -> CheckpointJson
 async def diff_checkpoint(checkpoint_id: str, request: Request, to: str | None = None) -> DiffJson:
     """What changed from this checkpoint to another or, by default, to the files now."""
     to_id = None if to is None else checkpoint_number(to, "to")
-    return _diff(
-        await diffs.diff_from(
-            db_of(request), node_of(request).workspaces, checkpoint_number(checkpoint_id), to_id
-        )
-    )
+    from_id = checkpoint_number(checkpoint_id)
+    return _diff(await diffs.diff_from(db_of(request), node_of(request).workspaces, from_id, to_id))
 
 
 @router.get("/runs/{run_id}/diff")
@@ -171,10 +167,9 @@ async def diff_run(run_id: RunId, request: Request) -> DiffJson:
 async def rewind_session(session_id: SessionId, body: RewindBody, request: Request) -> RewindResult:
     """Take the conversation, the files or both to a checkpoint. If it fails, nothing has changed."""
     target_id = checkpoint_number(body.checkpoint_id)
-    ask = RewindRequest(
-        target_id, body.scope, body.on_conflict, body.dry_run, body.stop, idempotency_key(request)
-    )
-    done = await node_of(request).rewinder.rewind(db_of(request), session_id, ask)
+    key = idempotency_key(request)
+    rewind = RewindRequest(target_id, body.scope, body.on_conflict, body.dry_run, body.stop, key)
+    done = await node_of(request).rewinder.rewind(db_of(request), session_id, rewind)
     undo = checkpoint_ref(done.undo_checkpoint_id) if done.undo_checkpoint_id else None
     return RewindResult(
         undo_checkpoint_id=undo, files=done.files, conflicts=done.conflicts, uncovered=done.uncovered
@@ -185,8 +180,8 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
 async def fork_session(session_id: SessionId, body: ForkBody, request: Request) -> SessionJson:
     """A new session that shares the history up to a checkpoint or, by default, up to now."""
     point_id = None if body.checkpoint_id is None else checkpoint_number(body.checkpoint_id)
-    ask = ForkRequest(point_id, body.agent, body.model, body.workspace, body.title, idempotency_key(request))
-    return session_json(request, await node_of(request).forker.fork(db_of(request), session_id, ask))
+    fork = ForkRequest(point_id, body.agent, body.model, body.workspace, body.title, idempotency_key(request))
+    return session_json(request, await node_of(request).forker.fork(db_of(request), session_id, fork))
 
 
 def _checkpoint(view: CheckpointView) -> CheckpointJson:

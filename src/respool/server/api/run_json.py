@@ -22,7 +22,9 @@ class ApprovalJson(BaseModel):
     choices: list[str]
 
 
-class Outcome(BaseModel):
+class RunOutcomeJson(BaseModel):
+    """How a run stands or ended."""
+
     status: Status
     reason: str | None = Field(description="Why it ended, unless it simply completed.")
     error: Notice | None = Field(description="What went wrong, or the limit that it reached.")
@@ -30,7 +32,7 @@ class Outcome(BaseModel):
     checkpoint_id: str | None = Field(description="The state after it.")
 
 
-class RunJson(Outcome):
+class RunJson(RunOutcomeJson):
     id: str
     session_id: str
     model: str | None
@@ -60,9 +62,9 @@ def run_json(view: RunView) -> RunJson:
     )
 
 
-def outcome_json(run: Run) -> Outcome:
+def outcome_json(run: Run) -> RunOutcomeJson:
     went_wrong = run.status is not Status.COMPLETED and run.code not in _ASKED_FOR
-    return Outcome(
+    return RunOutcomeJson(
         status=run.status,
         reason=run.code,
         error=Notice(run.code, run.message or "") if run.code and went_wrong else None,

@@ -1,6 +1,5 @@
 """Runs, the controls on them, and the processes that they leave running."""
 
-import asyncio
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request
@@ -14,7 +13,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
+from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
 from respool.sessions.runs import approvals, views
@@ -60,11 +59,10 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
     """Give the session input. Returns the run that takes it: for steering, the one in progress."""
 
     def translate() -> Input:
-        return Input(
-            UserMessage(input_parts(body.input, "input")), body.mode, body.limits, idempotency_key(request)
-        )
+        message = UserMessage(input_parts(body.input, "input"))
+        return Input(message, body.mode, body.limits, idempotency_key(request))
 
-    given = await asyncio.to_thread(translate) if is_large(request) else translate()
+    given = await in_thread_if(is_large(request), translate)
     run = await node_of(request).submitter.submit(db_of(request), session_id, given)
     return await get_run(run.uid, request, body.wait)
 
@@ -77,9 +75,8 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> Listing[RunJson]:
     """Newest first."""
-    found = await views.list_runs(
-        db_of(request), node_of(request).live, session_id, after and run_uid(after), limit + 1
-    )
+    after_uid = after and run_uid(after)
+    found = await views.list_runs(db_of(request), node_of(request).live, session_id, after_uid, limit + 1)
     return Listing(data=[run_json(view) for view in found[:limit]], has_more=len(found) > limit)
 
 
@@ -119,6 +116,7 @@ async def answer_approval(run_id: RunId, body: Decision, request: Request) -> Ru
 @router.get("/sessions/{session_id}/processes")
 async def list_processes(session_id: SessionId, request: Request) -> Listing[ProcessJson]:
     """Each shell command of which some process still lives, such as a dev server."""
+    running = await processes.processes_of(db_of(request), node_of(request).processes, session_id)
     found = [
         ProcessJson(
             id=process.id,
@@ -128,9 +126,7 @@ async def list_processes(session_id: SessionId, request: Request) -> Listing[Pro
             pids=list(process.pids),
             output=process.output,
         )
-        for process, run in await processes.processes_of(
-            db_of(request), node_of(request).processes, session_id
-        )
+        for process, run in running
     ]
     return Listing(data=found)
 

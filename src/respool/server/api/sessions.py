@@ -1,4 +1,4 @@
-"""Sessions."""
+"""Creating, listing, changing and deleting sessions."""
 
 from typing import Annotated, Literal
 
@@ -25,10 +25,12 @@ router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Folder = Annotated[str, Field(min_length=1, max_length=4096)]
-Words = Annotated[str | None, Query(max_length=4096)]
+TextQuery = Annotated[str | None, Query(max_length=4096)]
 
 
 class _Settings(Body):
+    """The settings that can be given both at the start and later."""
+
     key: Name | None = Field(None, description="Your own name for the session, such as a chat's address.")
     title: Name | None = None
     model: Name | None = None
@@ -108,17 +110,17 @@ async def list_sessions(
     pinned: bool | None = None,
     busy: Annotated[bool | None, Query(description="Whether a run is in progress.")] = None,
     origin: Origin | None = None,
-    agent: Words = None,
-    workspace: Words = None,
-    key: Words = None,
+    agent: TextQuery = None,
+    workspace: TextQuery = None,
+    key: TextQuery = None,
     q: Annotated[str | None, Query(max_length=1000, description="A part of the title.")] = None,
-    id_prefix: Words = None,
+    id_prefix: TextQuery = None,
 ) -> Listing[SessionJson]:
     """Those that were used last come first."""
     texts = (each and clean(each) for each in (workspace, key, q, id_prefix and session_uid(id_prefix)))
     is_archived = None if archived == "any" else archived == "true"
-    wanted = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
-    views = await sessions.list_sessions(db_of(request), wanted, after and session_uid(after), limit + 1)
+    filters = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
+    views = await sessions.list_sessions(db_of(request), filters, after and session_uid(after), limit + 1)
     return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
 
 
@@ -131,10 +133,8 @@ async def get_session(session_id: SessionId, request: Request) -> SessionJson:
 async def change_session(session_id: SessionId, body: SessionChanges, request: Request) -> SessionJson:
     """Rename, pin or archive a session, or change the settings of its next runs."""
     changes = {name: value for name, value in body if name in body.model_fields_set}
-    return session_json(
-        request,
-        await sessions.change_session(db_of(request), node_of(request).models.router, session_id, changes),
-    )
+    view = await sessions.change_session(db_of(request), node_of(request).models.router, session_id, changes)
+    return session_json(request, view)
 
 
 @router.post("/sessions/{session_id}/reset")
@@ -161,7 +161,8 @@ async def remove_session(session_id: SessionId, request: Request) -> DeletedSess
 
 def session_json(request: Request, view: SessionView) -> SessionJson:
     session = view.session
-    parent, successor = (view.relatives.get(each or 0) for each in (session.parent_id, session.successor_id))
+    parent = view.relatives.get(session.parent_id or 0)
+    successor = view.relatives.get(session.successor_id or 0)
     return SessionJson(
         id=session_ref(session.uid),
         key=session.key,

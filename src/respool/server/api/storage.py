@@ -24,6 +24,8 @@ from respool.sessions.retention.storage import by_kind
 
 router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 
+_CHUNK_BYTES = 2**20
+
 
 class Kinds(BaseModel):
     history: int = Field(description="Messages, tool calls and summaries.")
@@ -78,7 +80,8 @@ class GcResult(BaseModel):
 async def get_storage(request: Request) -> Storage:
     """What fills the data folder, and the limits that retention keeps it to."""
     settings = node_of(request).settings
-    kinds, policy = await by_kind(db_of(request), settings.data), settings.retention
+    policy = settings.retention
+    kinds = await by_kind(db_of(request), settings.data)
     total = sum(kinds.values())
     return Storage(
         bytes=total,
@@ -96,11 +99,12 @@ async def get_storage(request: Request) -> Storage:
 @router.post("/gc")
 async def collect_garbage(request: Request, body: GcBody | None = None) -> GcResult:
     """Erase deleted sessions and unreferenced data. With `enforce`, also remove what is over a limit."""
-    body, policy = body or GcBody(), node_of(request).settings.retention
+    body = body or GcBody()
+    policy = node_of(request).settings.retention
     if body.max_bytes is not None:
         policy = policy.with_budget(body.max_bytes)
-    ask = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request))
-    cleaned = await node_of(request).cleaner.clean_up(ask)
+    cleanup = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request))
+    cleaned = await node_of(request).cleaner.clean_up(cleanup)
     return GcResult(
         dry_run=body.dry_run,
         bytes_before=cleaned.bytes_before,
@@ -121,9 +125,6 @@ def _removed(removal: Removal) -> Removed:
         title=removal.title,
         checkpoints=removal.checkpoints,
     )
-
-
-_CHUNK_BYTES = 2**20
 
 
 class DoctorBody(Body):

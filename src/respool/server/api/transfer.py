@@ -1,4 +1,4 @@
-"""Sessions in and out."""
+"""Exporting and importing sessions."""
 
 import asyncio
 from typing import Literal
@@ -32,9 +32,8 @@ async def export_session(
     export, media_type, suffix = _EXPORTS[format]
     content = await export(db_of(request), session_id)
     headers = {"content-disposition": f'attachment; filename="{session_ref(session_id)}.{suffix}"'}
-    return StreamingResponse(
-        content, media_type=media_type, headers=headers | {"x-content-type-options": "nosniff"}
-    )
+    headers["x-content-type-options"] = "nosniff"
+    return StreamingResponse(content, media_type=media_type, headers=headers)
 
 
 @router.post("/imports", include_in_schema=False, dependencies=OPERATOR_ONLY)

@@ -4,7 +4,7 @@ import asyncio
 import csv
 import io
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Literal, get_args
 
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 GROUPINGS: dict[str, Grouping] = {name: name for name in get_args(Grouping)}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
-Moment = Annotated[
+TimeQuery = Annotated[
     datetime | None, Query(description="An ISO date or time (in `tz` by default), or epoch seconds.")
 ]
 
@@ -62,8 +62,8 @@ class UsageReport(BaseModel):
 async def get_usage(
     request: Request,
     session: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
+    since: TimeQuery = None,
+    until: TimeQuery = None,
     group_by: Annotated[
         list[str] | None, Query(description=f"Any of {', '.join(GROUPINGS)}: repeated, or joined by commas.")
     ] = None,
@@ -74,7 +74,8 @@ async def get_usage(
     session_uid = None if session is None else ids.session_uid(session)
     groupings = _groupings(group_by or [])
     report = await usage_report(db_of(request), UsageQuery(session_uid, since, until, groupings, tz))
-    return await asyncio.to_thread(_csv if format == "csv" else _json, report, groupings)
+    render = _csv if format == "csv" else _json
+    return await asyncio.to_thread(render, report, groupings)
 
 
 def _groupings(values: list[str]) -> list[Grouping]:
@@ -93,9 +94,15 @@ def _json(report: UsageSummary, groupings: Sequence[Grouping]) -> Response:
 
 
 def _csv(report: UsageSummary, groupings: Sequence[Grouping]) -> Response:
-    """The total is left out beside groups, so that a column adds up to it."""
+    """CSV that is safe in a spreadsheet. The total is left out beside groups, so that a column adds up to it."""
     rows = [_group(group, groupings) for group in report.groups] if groupings else [_total(report.total)]
-    return csv_response("usage", [[*groupings, *UsageTotal.__annotations__], *(row.values() for row in rows)])
+    table = io.StringIO()
+    # All text is quoted, since some spreadsheets would start a new cell at a semicolon or a tab.
+    writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow([*groupings, *UsageTotal.__annotations__])
+    writer.writerows(map(_escape_formula, row.values()) for row in rows)
+    headers = {"content-disposition": 'attachment; filename="usage.csv"'}
+    return Response(table.getvalue(), media_type="text/csv", headers=headers)
 
 
 def _group(group: Group, groupings: Sequence[Grouping]) -> Mapping[str, object]:
@@ -121,15 +128,7 @@ def _total(total: LedgerTotal) -> UsageTotal:
     }
 
 
-def csv_response(name: str, rows: Iterable[Iterable[object]]) -> Response:
-    table = io.StringIO()
-    # All text is quoted, since some spreadsheets would start a new cell at a semicolon or a tab.
-    csv.writer(table, quoting=csv.QUOTE_NONNUMERIC).writerows([*map(_inert, row)] for row in rows)
-    headers = {"content-disposition": f'attachment; filename="{name}.csv"'}
-    return Response(table.getvalue(), media_type="text/csv", headers=headers)
-
-
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if isinstance(cell, str) and cell:
         first = unicodedata.normalize("NFKC", cell[0])
         if first in _FORMULA_STARTS or first.isspace() or not first.isprintable():

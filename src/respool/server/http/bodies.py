@@ -1,17 +1,17 @@
-"""Unions for request bodies that choose their member first, so that an error names the field at fault."""
+"""Base models for request bodies, and unions that choose their member first so that an error names its field."""
 
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Tag
 
 
-class Shape(BaseModel):
+class StrictModel(BaseModel):
     """A part of a request body. Nothing is coerced: `"true"` is not a boolean."""
 
     model_config = ConfigDict(strict=True)
 
 
-class Body(Shape):
+class Body(StrictModel):
     """The body of a native route. A misspelt field is refused, since ignoring it would change what happens."""
 
     model_config = ConfigDict(extra="forbid")

@@ -23,9 +23,8 @@ async def compressed_json(request: Request, content: object) -> Response:
     body = orjson.dumps(content)
     if not accepts_gzip(request):
         return Response(body, media_type="application/json")
-    return Response(
-        await asyncio.to_thread(gzip.compress, body, 6), headers=_HEADERS, media_type="application/json"
-    )
+    compressed = await asyncio.to_thread(gzip.compress, body, 6)
+    return Response(compressed, headers=_HEADERS, media_type="application/json")
 
 
 class StreamEncoder:

@@ -10,7 +10,7 @@ from pydantic import Field, Tag
 from respool.errors import InvalidRequest
 from respool.history.images import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
-from respool.server.http.bodies import LIST, TEXT_OR_LIST, Shape, TextMember, by_type
+from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember, by_type
 from respool.text import decode
 
 MAX_PARTS = 10_000
@@ -18,23 +18,23 @@ MAX_PARTS = 10_000
 _DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
 
 
-class TextPart(Shape):
+class TextPart(StrictModel):
     type: Literal["input_text", "output_text", "text"]
     text: str
 
 
-class ImagePart(Shape):
+class ImagePart(StrictModel):
     type: Literal["input_image"]
     image_url: str
     detail: Literal["auto", "low", "high", "original"] | None = None
 
 
-class RefusalPart(Shape):
+class RefusalPart(StrictModel):
     type: Literal["refusal"]
     refusal: str
 
 
-class FilePart(Shape):
+class FilePart(StrictModel):
     type: Literal["input_file"]
     filename: Annotated[str, Field(max_length=1000)] | None = None
     file_data: str | None = None
@@ -85,7 +85,8 @@ def _file(part: FilePart, param: str) -> File | Text:
     if part.file_data is None and url[:8].lower().startswith(("http://", "https://")):
         return File(name, url=url)
     header, _, encoded = (part.file_data or "").rpartition(",")
-    if not (data := _from_base64(encoded)):
+    data = _from_base64(encoded)
+    if not data:
         message = (
             f"`{param}` needs `file_data` in base64, or an http(s) `file_url`. There are no file ids here."
         )

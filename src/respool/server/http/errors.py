@@ -1,4 +1,4 @@
-"""Every error leaves in one shape: `{"error": {"message", "type", "param", "code"}}`."""
+"""Error responses, which all have one shape: `{"error": {"message", "type", "param", "code"}}`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +29,7 @@ DOCUMENTED_ERRORS: dict[int | str, dict[str, Any]] = {
 }
 
 
-class Refused(InvalidRequest):
+class HttpError(InvalidRequest):
     """An error that only HTTP has a status for."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -48,9 +48,8 @@ def invalid_body(error: ValidationError) -> InvalidRequest:
 
 def error_response(error: RespoolError) -> JsonResponse:
     # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
-    headers = (
-        {"Retry-After": "5"} if isinstance(error, Unavailable | Overloaded) else {"x-should-retry": "false"}
-    )
+    is_temporary = isinstance(error, Unavailable | Overloaded)
+    headers = {"Retry-After": "5"} if is_temporary else {"x-should-retry": "false"}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
@@ -71,14 +70,13 @@ async def _handle(request: Request, error: Exception) -> JsonResponse:
         case HTTPException():
             return _no_such_route(request, error)
         case _:
-            return error_response(
-                RespoolError("Respool hit a fault of its own. The server's log has the details.")
-            )
+            message = "Respool hit a fault of its own. The server's log has the details."
+            return error_response(RespoolError(message))
 
 
 def _no_such_route(request: Request, error: HTTPException) -> JsonResponse:
     message = f"{error.detail}: {request.method} {request.url.path[:200]}"
-    response = error_response(Refused(error.status_code, error.detail.lower().replace(" ", "_"), message))
+    response = error_response(HttpError(error.status_code, error.detail.lower().replace(" ", "_"), message))
     response.headers.update(error.headers or {})
     return response
 
@@ -87,9 +85,8 @@ def _invalid(problems: Sequence[Any]) -> InvalidRequest:
     problem = problems[0]
     param = _field_path(problem["loc"][1:])
     if problem["type"] == "missing":
-        return InvalidRequest(
-            f"`{param or 'body'}` is required.", param=param, code="missing_required_parameter"
-        )
+        message = f"`{param or 'body'}` is required."
+        return InvalidRequest(message, param=param, code="missing_required_parameter")
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     code = "invalid_type" if problem["type"].endswith("_type") else "invalid_value"
     return InvalidRequest(f"Invalid `{param or 'body'}`: {reason}.", param=param, code=code)
@@ -97,7 +94,6 @@ def _invalid(problems: Sequence[Any]) -> InvalidRequest:
 
 def _field_path(location: Sequence[str | int]) -> str | None:
     """`input[0].content`, without the names of union members, which are marked with a leading `@`."""
-    steps = (
-        f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in location if str(step)[:1] != "@"
-    )
-    return "".join(steps).removeprefix(".") or None
+    steps = (step for step in location if not str(step).startswith("@"))
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps)
+    return path.removeprefix(".") or None

@@ -1,10 +1,10 @@
 """Refuses a request before it can have any effect. Loopback is not authentication: any web page can reach it."""
 
 import base64
-import contextlib
 import hmac
 import ipaddress
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from respool.config import Settings
 from respool.history.keys import OPERATOR
 from respool.server.http.dependencies import CALLERS_DB
-from respool.server.http.errors import Refused, error_response
+from respool.server.http.errors import HttpError, error_response
 from respool.sessions.core import access
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
@@ -22,7 +22,7 @@ from respool.store.db.errors import StorageUnavailable
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
-LIFETIME_SECONDS = 30 * 86_400
+COOKIE_SECONDS = 30 * 86_400
 PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
 SIGN_IN_PATH = "/web/sign-in"
@@ -44,9 +44,8 @@ class Guard:
         self._token = token.encode()
         self.cookies = Cookies(self._token)
         self._max_body_bytes = settings.max_body_bytes
-        self._hosts = {
-            name.lower() for name in ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
-        }
+        hosts = ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
+        self._hosts = {name.lower() for name in hosts}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         # Rebinding attacks need a name, so a server on the network may be reached by any of its addresses.
         self._takes_any_address = not is_loopback(settings.host)
@@ -62,7 +61,7 @@ class Guard:
             has_body = scope.get("method") in _WITH_BODY and not is_public
             limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
             scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
-        except (Refused, StorageUnavailable) as refusal:
+        except (HttpError, StorageUnavailable) as refusal:
             await error_response(refusal)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
@@ -72,12 +71,11 @@ class Guard:
         parts = _HOST.fullmatch(host)
         name = (parts["ipv6"] or parts["name"]) if parts else ""
         if name not in self._hosts and not (self._takes_any_address and _address(name)):
-            raise Refused(403, "host_not_allowed", "This Host is not allowed. Add it to `allowed_hosts`.")
+            raise HttpError(403, "host_not_allowed", "This Host is not allowed. Add it to `allowed_hosts`.")
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
-            raise Refused(
-                403, "origin_not_allowed", "This Origin is not allowed. Add it to `allowed_origins`."
-            )
+            message = "This Origin is not allowed. Add it to `allowed_origins`."
+            raise HttpError(403, "origin_not_allowed", message)
 
     def _token_in(self, headers: dict[str, str]) -> str | None:
         """A proxy may add an `Authorization` of another scheme to what the page sends."""
@@ -99,7 +97,7 @@ class Guard:
             message = (
                 "Send the server's token (RESPOOL_TOKEN, or `token` in its data folder) as a Bearer token."
             )
-            raise Refused(401, "invalid_api_key", message)
+            raise HttpError(401, "invalid_api_key", message)
 
 
 def cookie_name(host: str) -> str:
@@ -109,6 +107,8 @@ def cookie_name(host: str) -> str:
 
 
 class Cookies:
+    """The page's cookie. It holds a bearer token, sealed, so it is worth what that token is and needs no table."""
+
     def __init__(self, secret: bytes) -> None:
         self._key = base64.urlsafe_b64encode(hmac.digest(secret, b"page cookie", "sha256"))
 
@@ -125,7 +125,7 @@ class Cookies:
 
         padding = "=" * (-len(sealed) % 4)
         try:
-            return self._fernet.decrypt((sealed + padding).encode(), LIFETIME_SECONDS).decode()
+            return self._fernet.decrypt((sealed + padding).encode(), COOKIE_SECONDS).decode()
         except InvalidToken:
             return None
 
@@ -140,13 +140,13 @@ async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int)
     """A browser cannot send this content type to another site without asking first."""
     media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
-        raise Refused(415, "json_only", "Send an uncompressed body with `Content-Type: application/json`.")
+        raise HttpError(415, "json_only", "Send an uncompressed body with `Content-Type: application/json`.")
     _check_size(int(headers.get("content-length", 0)), limit)
     chunks, size = [], 0
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
-            raise Refused(400, "incomplete_body", "The connection closed before the body had arrived.")
+            raise HttpError(400, "incomplete_body", "The connection closed before the body had arrived.")
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
         _check_size(size, limit)
@@ -157,7 +157,7 @@ async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int)
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         message = f"The body is larger than the limit of {limit} bytes (`max_body_bytes`)."
-        raise Refused(413, "request_too_large", message)
+        raise HttpError(413, "request_too_large", message)
 
 
 def is_loopback(host: str) -> bool:
@@ -166,7 +166,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    with contextlib.suppress(ValueError):
+    with suppress(ValueError):
         return ipaddress.ip_address(host)
     return None
 

@@ -44,5 +44,7 @@ SessionId = Annotated[str, Path(), AfterValidator(session_uid)]
 
 
 class Listing(BaseModel, Generic[T]):
+    """One page of a list."""
+
     data: list[T]
     has_more: bool = False

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import Request, Response
@@ -14,11 +14,15 @@ from respool.errors import InvalidRequest
 from respool.server.http.dependencies import db_of
 from respool.store.tables.idempotency import Key
 
+T = TypeVar("T")
+
 # Work on a body above this size is done in a thread, so that other requests keep moving.
 LARGE_BODY_BYTES = 256 * 1024
 
 
 class JsonResponse(Response):
+    """A JSON response, encoded by orjson."""
+
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
@@ -26,6 +30,8 @@ class JsonResponse(Response):
 
 
 class _ParsedRequest(Request):
+    """A request whose body has already been read and parsed."""
+
     parsed: Any = None
 
     async def body(self) -> bytes:
@@ -36,7 +42,7 @@ class _ParsedRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """Hands FastAPI the body that the guard read, parsed by our rules."""
+    """A route that hands FastAPI the body that the guard read, parsed by our rules."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -44,9 +50,7 @@ class JsonRoute(APIRoute):
         async def parse_then_handle(original: Request) -> Response:
             request = _ParsedRequest(original.scope, original.receive)
             if raw := raw_body(request):
-                request.parsed = (
-                    await asyncio.to_thread(parse_body, raw) if is_large(request) else parse_body(raw)
-                )
+                request.parsed = await in_thread_if(is_large(request), lambda: parse_body(raw))
             return await handle(request)
 
         return parse_then_handle
@@ -59,6 +63,10 @@ def raw_body(request: Request) -> bytes:
 
 def is_large(request: Request) -> bool:
     return len(raw_body(request)) > LARGE_BODY_BYTES
+
+
+async def in_thread_if(is_slow: bool, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if is_slow else work()
 
 
 def idempotency_key(request: Request) -> Key | None:

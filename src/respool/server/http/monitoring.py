@@ -21,23 +21,72 @@ from respool.sessions.node.node import Node
 # How many bodies of the largest size may be held at once.
 MAX_BODIES = 4
 # What makes room, or says that there is none, must get through.
-_ALWAYS_TAKEN = re.compile(r"/health|/ready|/metrics|/api/runs/[^/]+/stop|/v1/responses/[^/]+/cancel")
+_ALWAYS_ADMITTED = re.compile(r"/health|/ready|/metrics|/api/runs/[^/]+/stop|/v1/responses/[^/]+/cancel")
 _SMALL_BODY_BYTES = 1024
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PATCH", "DELETE"}
-_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
+_BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _SWITCHING = 101
 
 
-class Traffic:
+class Metrics(Collector):
+    """A node's Prometheus metrics. No label holds anything that a request chose."""
+
+    def __init__(self, node: Node) -> None:
+        self.requests_under_way = 0
+        self._node = node
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        self.requests = Histogram(
+            "respool_request_seconds",
+            "Requests, from their first byte to their last.",
+            ("method", "route", "status"),
+            buckets=_BUCKET_SECONDS,
+            registry=self._registry,
+        )
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        node = self._node
+        yield GaugeMetricFamily("respool_requests_under_way", "With open streams.", self.requests_under_way)
+        yield GaugeMetricFamily(
+            "respool_runs_under_way", "With those that wait for an approval.", len(node.live)
+        )
+        yield GaugeMetricFamily("respool_writes_waiting", "For the database.", node.db.waiting_writes)
+        yield _counter("respool_runs", "Runs that have ended.", "status", dict(node.live.ended))
+        yield _counter("respool_model_calls", "Model calls of runs.", "purpose", dict(node.journals.calls))
+        yield _counter(
+            "respool_tokens",
+            "Their tokens. Reasoning is a part of output.",
+            "kind",
+            asdict(node.journals.usage),
+        )
+
+
+def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> Metric:
+    family = CounterMetricFamily(name, help_text, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([str(value)], count)
+    return family
+
+
+class RequestMonitor:
+    """Middleware that gives each request an id, counts and logs it, and refuses it if there are too many."""
+
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app = app
         self._settings = settings
+        self._max_held_bytes = MAX_BODIES * max(settings.max_body_bytes, 2**26)
         self._metrics = metrics
         self._body_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, began, status = dict(scope["headers"]), time.perf_counter(), _SWITCHING
+        headers = dict(scope["headers"])
+        began = time.perf_counter()
+        status = _SWITCHING
         given = headers.get(b"x-request-id", b"")
         request_id = given if _GIVEN_ID.fullmatch(given) else b"req_" + secrets.token_hex(8).encode()
         logs.request_id.set(request_id.decode())
@@ -55,16 +104,13 @@ class Traffic:
             self._record(scope, status, time.perf_counter() - began)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send, size: int) -> None:
-        metrics, settings = self._metrics, self._settings
-        is_full = metrics.requests_under_way >= settings.max_requests
-        is_full |= size > _SMALL_BODY_BYTES and self._body_bytes + size > MAX_BODIES * max(
-            settings.max_body_bytes, 2**26
-        )
-        if is_full and not (size <= _SMALL_BODY_BYTES and _ALWAYS_TAKEN.fullmatch(scope["path"])):
-            refusal = Overloaded(
-                "The server has too many requests under way. Try again soon.", code="overloaded"
-            )
-            return await error_response(refusal)(scope, receive, send)
+        metrics = self._metrics
+        is_small = size <= _SMALL_BODY_BYTES
+        is_full = metrics.requests_under_way >= self._settings.max_requests
+        is_full |= not is_small and self._body_bytes + size > self._max_held_bytes
+        if is_full and not (is_small and _ALWAYS_ADMITTED.fullmatch(scope["path"])):
+            message = "The server has too many requests under way. Try again soon."
+            return await error_response(Overloaded(message, code="overloaded"))(scope, receive, send)
         metrics.requests_under_way += 1
         self._body_bytes += size
         try:
@@ -87,39 +133,3 @@ class Traffic:
         if logs.access_log.isEnabledFor(logging.INFO):
             fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
             logs.access_log.info("request", extra={"fields": fields | {"key": scope.get("respool.key")}})
-
-
-class Metrics(Collector):
-    def __init__(self, node: Node) -> None:
-        self.requests_under_way = 0
-        self._node = node
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        ProcessCollector(registry=self._registry)
-        about, labels = "Requests, from their first byte to their last.", ("method", "route", "status")
-        self.requests = Histogram(
-            "respool_request_seconds", about, labels, buckets=_SECONDS, registry=self._registry
-        )
-
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
-
-    def collect(self) -> Iterator[Metric]:
-        node, journals = self._node, self._node.journals
-        yield GaugeMetricFamily("respool_requests_under_way", "With open streams.", self.requests_under_way)
-        yield GaugeMetricFamily(
-            "respool_runs_under_way", "With those that wait for an approval.", len(node.live)
-        )
-        yield GaugeMetricFamily("respool_writes_waiting", "For the database.", node.db.waiting_writes)
-        yield _counter("respool_runs", "Runs that have ended.", "status", dict(node.live.ended))
-        yield _counter("respool_model_calls", "Model calls of runs.", "purpose", dict(journals.calls))
-        yield _counter(
-            "respool_tokens", "Their tokens. Reasoning is a part of output.", "kind", asdict(journals.usage)
-        )
-
-
-def _counter(name: str, about: str, label: str, counts: dict[str, int]) -> Metric:
-    family = CounterMetricFamily(name, about, labels=[label])
-    for value, count in counts.items():
-        family.add_metric([str(value)], count)
-    return family

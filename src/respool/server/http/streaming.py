@@ -1,11 +1,12 @@
-"""What every reply that waits or streams needs: to notice a disconnect and to write SSE."""
+"""Server-sent events, and noticing that a client has disconnected."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from starlette.types import Receive, Send
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ _SSE_HEADERS = {
 
 
 @contextmanager
-def on_disconnect(receive: Receive, react: Callable[[], None]) -> Iterator[None]:
+def on_disconnect(receive: Receive, react: Callable[[], object]) -> Iterator[None]:
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
@@ -38,21 +39,34 @@ def on_disconnect(receive: Receive, react: Callable[[], None]) -> Iterator[None]
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T | None:
     """Give up on `work`, which must only wait or read, if the client leaves."""
     task = asyncio.ensure_future(work)
-
-    def give_up() -> None:
-        task.cancel()
-
     try:
-        with on_disconnect(receive, give_up):
+        with on_disconnect(receive, task.cancel):
             await asyncio.wait([task])
     finally:
-        give_up()
+        task.cancel()
     return None if task.cancelled() else task.result()
 
 
-async def start_sse(send: Send, headers: Mapping[str, str]) -> None:
-    encoded = [(name.encode(), value.encode()) for name, value in (_SSE_HEADERS | dict(headers)).items()]
-    await send({"type": "http.response.start", "status": 200, "headers": encoded})
+class EventStream(Response):
+    """A response of server-sent events, which `write` sends until it returns or the client leaves."""
+
+    def __init__(
+        self,
+        write: Callable[[Send], Awaitable[None]],
+        headers: dict[str, str],
+        on_close: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__()
+        self.raw_headers = [(name.encode(), text.encode()) for name, text in (_SSE_HEADERS | headers).items()]
+        self._write = write
+        self._on_close = on_close
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            await while_connected(receive, self._write(send))
+        finally:
+            self._on_close()
 
 
 async def send_bytes(send: Send, data: bytes, *, last: bool = False) -> None:

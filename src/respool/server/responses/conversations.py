@@ -10,14 +10,14 @@ from pydantic import Field
 from respool.errors import InvalidRequest
 from respool.history.entries import Message
 from respool.history.sessions import Session
-from respool.server.http.bodies import Shape
+from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.server.responses.input import lookups_for, translate
+from respool.server.responses.item_models import Item
 from respool.server.responses.output import PagingQuery, list_reply, render_item
 from respool.server.responses.request import Metadata
-from respool.server.responses.shapes import Item
 from respool.sessions.responses import conversations
 from respool.sessions.responses.items import ItemPage
 from respool.sessions.retention.delete import delete_session
@@ -29,7 +29,7 @@ MAX_ITEMS = 1000
 Items = Annotated[list[Item], Field(max_length=MAX_ITEMS)]
 
 
-class ConversationChanges(Shape):
+class ConversationChanges(StrictModel):
     metadata: Metadata | None = None
 
 
@@ -37,14 +37,15 @@ class NewConversation(ConversationChanges):
     items: Items | None = None
 
 
-class NewItems(Shape):
+class NewItems(StrictModel):
     items: Items
 
 
 @router.post("")
 async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
     body = body or NewConversation()
-    messages, key = await _messages(request, body.items or []), idempotency_key(request)
+    messages = await _messages(request, body.items or [])
+    key = idempotency_key(request)
     session = await conversations.create_conversation(db_of(request), messages, body.metadata or {}, key)
     return _reply(session.uid, session)
 
@@ -80,10 +81,9 @@ async def list_items(conversation_id: SessionId, paging: PagingQuery, request: R
 
 @router.post("/{conversation_id}/items")
 async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
-    messages, key = await _messages(request, body.items), idempotency_key(request)
-    return await list_reply(
-        ItemPage(await conversations.add_items(db_of(request), conversation_id, messages, key))
-    )
+    messages = await _messages(request, body.items)
+    added = await conversations.add_items(db_of(request), conversation_id, messages, idempotency_key(request))
+    return await list_reply(ItemPage(added))
 
 
 @router.get("/{conversation_id}/items/{item_id}")

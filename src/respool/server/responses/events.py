@@ -1,6 +1,6 @@
 """The events of a streamed response. One item is open at a time, from `added` to `done`.
 
-They follow from the response and from where its deltas were cut, so a stream can be told again without its text
+They follow from the response and from where its deltas were cut, so a stream can be replayed without its text
 being stored twice.
 """
 
@@ -14,7 +14,7 @@ from respool.server.responses.render import FIELD_AT_FAULT
 
 
 @dataclass(frozen=True, slots=True)
-class _Names:
+class _EventNames:
     """What the events of one kind of item are called, and where in the item its text is."""
 
     event: str
@@ -24,31 +24,31 @@ class _Names:
     part_index: str = ""
 
 
-_NAMES = {
-    "output_text": _Names("output_text", "text", "content", "content_part", "content_index"),
-    "refusal": _Names("refusal", "refusal", "content", "content_part", "content_index"),
-    "reasoning": _Names(
+_EVENT_NAMES = {
+    "output_text": _EventNames("output_text", "text", "content", "content_part", "content_index"),
+    "refusal": _EventNames("refusal", "refusal", "content", "content_part", "content_index"),
+    "reasoning": _EventNames(
         "reasoning_summary_text", "text", "summary", "reasoning_summary_part", "summary_index"
     ),
-    "function_call": _Names("function_call_arguments", "arguments"),
-    "custom_tool_call": _Names("custom_tool_call_input", "input"),
-    "mcp_call": _Names("mcp_call_arguments", "arguments"),
+    "function_call": _EventNames("function_call_arguments", "arguments"),
+    "custom_tool_call": _EventNames("custom_tool_call_input", "input"),
+    "mcp_call": _EventNames("mcp_call_arguments", "arguments"),
 }
 # What an item has only once it is done.
-_LATE = ("encrypted_content", "output", "error", "phase")
+_FIELDS_WHEN_DONE = ("encrypted_content", "output", "error", "phase")
 
 
 @dataclass(slots=True)
 class _OpenItem:
-    """An item without `names` has no text to stream."""
+    """The item that is being streamed. One without `names` has no text to stream."""
 
-    names: _Names | None
+    names: _EventNames | None
     place: JsonObject
     sent: int = 0
 
 
 class EventWriter:
-    """`events` holds those that have not been taken, and `closed` counts the items that are done."""
+    """Builds a response's numbered events in `events`. `closed` counts the items that are done."""
 
     def __init__(self) -> None:
         self.events: list[JsonObject] = []
@@ -69,13 +69,12 @@ class EventWriter:
 
     def begin(self, item: JsonObject) -> None:
         kind = item["content"][0]["type"] if item["type"] == "message" else item["type"]
-        names = None if item.get("summary") == [] else _NAMES.get(kind)
+        names = None if item.get("summary") == [] else _EVENT_NAMES.get(kind)
         place = {"item_id": item["id"], "output_index": self.closed}
         shown: JsonObject = item
         if names:
-            shown = {name: value for name, value in item.items() if name not in _LATE} | {
-                "status": "in_progress"
-            }
+            shown = {name: value for name, value in item.items() if name not in _FIELDS_WHEN_DONE}
+            shown["status"] = "in_progress"
             shown[names.parts or names.text] = [] if names.parts else ""
         self._emit("response.output_item.added", output_index=self.closed, item=shown)
         if names and names.parts:
@@ -87,7 +86,8 @@ class EventWriter:
     def write(self, piece: str) -> None:
         """More of the open item's text, as it arrives."""
         lengths = self._delta_lengths.setdefault(str(self.closed), [])
-        lengths += [len(piece)] if piece else []
+        if piece:
+            lengths.append(len(piece))
         self._add(piece)
 
     def catch_up(self, items: Sequence[JsonObject]) -> None:
@@ -117,22 +117,24 @@ class EventWriter:
     def delta_lengths(self) -> bytes:
         return orjson.dumps([self.closed, self._delta_lengths])
 
-    def repeat(self, output: Sequence[JsonObject], delta_lengths: bytes) -> None:
-        """Say again what a writer with these `delta_lengths` had said."""
+    def replay(self, output: Sequence[JsonObject], delta_lengths: bytes) -> None:
+        """Write again the events that a writer with these `delta_lengths` wrote."""
         closed, lengths = orjson.loads(delta_lengths)
         for index, item in enumerate(output[: closed + 1]):
             if str(index) in lengths:
                 self.begin(item)
-                text, start = self._holder(item)[1], 0
+                _, text = self._text_holder(item)
+                start = 0
                 for length in lengths[str(index)]:
-                    self._add(text[start : (start := start + length)])
+                    self._add(text[start : start + length])
+                    start += length
             if index < closed:
                 self.catch_up(output[: index + 1])
 
     def skip_to(self, number: int) -> None:
         self._number = max(self._number, number)
 
-    def _holder(self, item: JsonObject) -> tuple[JsonObject, str]:
+    def _text_holder(self, item: JsonObject) -> tuple[JsonObject, str]:
         assert self._open and self._open.names
         names = self._open.names
         holder = item[names.parts][0] if names.parts else item
@@ -147,7 +149,7 @@ class EventWriter:
     def _close(self, item: JsonObject) -> None:
         assert self._open
         if names := self._open.names:
-            holder, text = self._holder(item)
+            holder, text = self._text_holder(item)
             self._add(text[self._open.sent :])
             named = {"name": item["name"]} if item["type"] == "function_call" else {}
             self._emit_text("done", **{names.text: text}, **named)

@@ -14,27 +14,28 @@ from respool.history.entries import AssistantMessage, Message, Outcome, ToolResu
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.responses import seals, shapes
+from respool.server.responses import item_models as models
+from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
 from respool.server.responses.tools import flat_name
 from respool.sessions.responses import sealing
 from respool.sessions.responses.items import referenced
 from respool.sessions.responses.sealing import Sealer
 
-Items = str | Sequence[shapes.Item]
+Items = str | Sequence[models.Item]
 
 
 @dataclass(frozen=True, slots=True)
 class Lookups:
-    """What reading items takes besides themselves."""
+    """What is needed to read items: the stored ones that they refer to, and the sealer."""
 
     references: Mapping[str, stored.Item] = field(default_factory=dict)
     sealer: Sealer | None = None
 
 
 @dataclass(slots=True)
-class Translated:
-    """`answers` are the approvals and refusals whose calls have no result in the input, by call id."""
+class ParsedInput:
+    """An input's messages, and by call id the approvals and refusals whose calls have no result in it."""
 
     messages: list[Message] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
@@ -44,9 +45,8 @@ class Translated:
         closed = []
         for call_id, answer in self.answers.items():
             outcome = Outcome.UNANSWERED if answer.is_allowed else Outcome.DENIED
-            closed.append(
-                pairing.close(ToolCall(call_id, "", ""), outcome, *map(Text, filter(None, [answer.result])))
-            )
+            parts = [Text(answer.result)] if answer.result else []
+            closed.append(pairing.close(ToolCall(call_id, "", ""), outcome, *parts))
         return self.messages + closed
 
 
@@ -54,7 +54,7 @@ async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Look
     if isinstance(items, str):
         return Lookups()
     wanted = {
-        item.id: f"{param}[{n}].id" for n, item in enumerate(items) if isinstance(item, shapes.ReferenceItem)
+        item.id: f"{param}[{n}].id" for n, item in enumerate(items) if isinstance(item, models.ReferenceItem)
     }
     has_seals = any(getattr(item, "encrypted_content", None) is not None for item in items)
     db = db_of(request)
@@ -62,55 +62,59 @@ async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Look
     return Lookups(found, await node_of(request).sealing.sealer(db) if has_seals else None)
 
 
-def translate(items: Items, lookups: Lookups, param: str = "input") -> Translated:
+def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInput:
     if isinstance(items, str):
-        return Translated([UserMessage((Text(items),))])
-    reader, seen = _Reader(lookups), set()
+        return ParsedInput([UserMessage((Text(items),))])
+    reader = _ItemReader(lookups)
+    seen = set()
     for index, item in enumerate(items):
         if item.id in seen:
             raise InvalidRequest(f"Duplicate item found with id {item.id!r}.", param=f"{param}[{index}].id")
-        seen.update([item.id] if item.id else [])
-        reader.take(item, f"{param}[{index}]")
+        if item.id:
+            seen.add(item.id)
+        reader.read(item, f"{param}[{index}]")
     reader.end_step()
     return reader.done
 
 
-class _Reader:
+class _ItemReader:
+    """Reads items into messages, gathering those from the model's side into steps."""
+
     def __init__(self, lookups: Lookups) -> None:
-        self.done = Translated()
+        self.done = ParsedInput()
         self._lookups = lookups
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
 
-    def take(self, item: shapes.Item, param: str) -> None:
+    def read(self, item: models.Item, param: str) -> None:
         match item:
-            case shapes.MessageItem():
+            case models.MessageItem():
                 self._message(item, param)
-            case shapes.FunctionCallItem() | shapes.CustomCallItem():
+            case models.FunctionCallItem() | models.CustomCallItem():
                 self._add_parts(_call(item))
-            case shapes.OutputItem():
+            case models.OutputItem():
                 self._add(ToolResult(item.call_id, input_parts(item.output, f"{param}.output"), id=item.id))
-            case shapes.ReasoningItem():
+            case models.ReasoningItem():
                 self._reasoning(item, f"{param}.encrypted_content")
-            case shapes.HostedItem():
+            case models.HostedItem():
                 self._add_parts(Reasoning("", item.id, hosted=item.model_dump()))
-            case shapes.McpItem() | shapes.ApprovalItem():
+            case models.McpItem() | models.ApprovalItem():
                 self._mcp(item)
-            case shapes.ReferenceItem():
+            case models.ReferenceItem():
                 self._reference(self._lookups.references[item.id])
-            case shapes.CompactionItem():
+            case models.CompactionItem():
                 assert self._lookups.sealer
                 self.end_step()
                 context = seals.open_context(
                     self._lookups.sealer, item.encrypted_content, f"{param}.encrypted_content"
                 )
-                self.done = Translated(list(context))  # it stands for all that came before it
+                self.done = ParsedInput(list(context))  # it stands for all that came before it
 
     def end_step(self) -> None:
         if self._parts:
             if self.done.answers:
-                self.done = Translated(self.done.with_answers_closed())
+                self.done = ParsedInput(self.done.with_answers_closed())
             step = AssistantMessage(tuple(self._parts))
             for signatures in self._signatures:
                 step = signatures.restored(step)
@@ -128,70 +132,69 @@ class _Reader:
             self.end_step()
         self._parts += parts
 
-    def _message(self, item: shapes.MessageItem, param: str) -> None:
+    def _message(self, item: models.MessageItem, param: str) -> None:
         if item.role != "assistant":
             return self._add(UserMessage(input_parts(item.content, f"{param}.content"), item.role, item.id))
-        for part in (
-            [TextPart(type="text", text=item.content)] if isinstance(item.content, str) else item.content
-        ):
+        parts = [TextPart(type="text", text=item.content)] if isinstance(item.content, str) else item.content
+        for part in parts:
             if isinstance(part, TextPart):
                 self._add_parts(Text(part.text, item.id, phase=item.phase))
             elif isinstance(part, RefusalPart):
                 self._add_parts(Refusal(part.refusal, item.id))
             else:
-                raise InvalidRequest(
-                    "An assistant message cannot hold an image or a file.", param=f"{param}.content"
-                )
+                message = "An assistant message cannot hold an image or a file."
+                raise InvalidRequest(message, param=f"{param}.content")
         return None
 
-    def _reasoning(self, item: shapes.ReasoningItem, param: str) -> None:
+    def _reasoning(self, item: models.ReasoningItem, param: str) -> None:
         """Encrypted content that is not ours is some provider's, and of no use to another."""
-        text, sealed = (
-            "\n\n".join(part.text for part in item.content or item.summary),
-            item.encrypted_content or "",
-        )
+        text = "\n\n".join(part.text for part in item.content or item.summary)
+        sealed = item.encrypted_content or ""
         signatures = Signatures()
         if sealed.startswith(sealing.PREFIX) and self._lookups.sealer:
             signatures = seals.open_signatures(self._lookups.sealer, sealed, param)
         is_only_a_carrier = signatures.route and not (text or signatures.own)
-        self._add_parts(*([] if is_only_a_carrier else [Reasoning(text, item.id, signatures.own)]))
-        self._signatures += [signatures] if signatures.route else []
+        parts = [] if is_only_a_carrier else [Reasoning(text, item.id, signatures.own)]
+        self._add_parts(*parts)
+        if signatures.route:
+            self._signatures.append(signatures)
 
-    def _mcp(self, item: shapes.McpItem | shapes.ApprovalItem) -> None:
-        if isinstance(item, shapes.ApprovalItem):
+    def _mcp(self, item: models.McpItem | models.ApprovalItem) -> None:
+        if isinstance(item, models.ApprovalItem):
             self.end_step()
             self.done.answers[_call_id(item.approval_request_id)] = Answer(item.approve, item.reason)
             return
         call_id = _call_id(item.approval_request_id or item.id)
-        said = item.output if item.error is None else orjson.dumps(item.error).decode()
-        result = ToolResult(call_id, (Text(said or ""),), Outcome.OK if item.error is None else Outcome.ERROR)
+        output = item.output if item.error is None else orjson.dumps(item.error).decode()
+        result = ToolResult(
+            call_id, (Text(output or ""),), Outcome.OK if item.error is None else Outcome.ERROR
+        )
         if item.approval_request_id:
             self._add(replace(result, id=item.id))
             return
         alias = Alias("mcp" if item.type == "mcp_call" else "approval", item.name, item.server_label)
         self._add_parts(ToolCall(call_id, flat_name(alias), item.arguments, id=item.id, alias=alias))
-        self._results += [result] if item.type == "mcp_call" else []
+        if item.type == "mcp_call":
+            self._results.append(result)
 
     def _reference(self, item: stored.Item) -> None:
-        if not isinstance(item.message, AssistantMessage):
-            self._add(
-                replace(item.message, whole=None) if isinstance(item.message, ToolResult) else item.message
-            )
+        message = item.message
+        if not isinstance(message, AssistantMessage):
+            self._add(replace(message, whole=None) if isinstance(message, ToolResult) else message)
             return
         self._add_parts(*item.parts)
-        self._signatures.append(Signatures(item.message.route, item.message.extra))
+        self._signatures.append(Signatures(message.route, message.extra))
         if item.result and item.call and item.call.kind == "mcp":
             self._results.append(replace(item.result, whole=None))
 
 
-def _call(item: shapes.FunctionCallItem | shapes.CustomCallItem) -> ToolCall:
-    if isinstance(item, shapes.CustomCallItem):
-        alias, arguments = (
-            Alias("custom", item.name, item.namespace),
-            orjson.dumps({"input": item.input}).decode(),
-        )
+def _call(item: models.FunctionCallItem | models.CustomCallItem) -> ToolCall:
+    if isinstance(item, models.CustomCallItem):
+        alias = Alias("custom", item.name, item.namespace)
+        arguments = orjson.dumps({"input": item.input}).decode()
     else:
-        alias, arguments = Alias("function", item.name, item.namespace), item.arguments
+        alias = Alias("function", item.name, item.namespace)
+        arguments = item.arguments
     is_plain = alias.kind == "function" and not alias.group
     return ToolCall(item.call_id, flat_name(alias), arguments, id=item.id, alias=None if is_plain else alias)
 

@@ -25,18 +25,16 @@ def render_items(items: Sequence[Item], sealer: Sealer | None = None) -> list[Js
 
 
 def render_item(item: Item, sealer: Sealer | None = None) -> JsonObject:
-    message, head = item.message, {"id": item.id, "status": "completed"}
+    message = item.message
+    head = {"id": item.id, "status": "completed"}
     if isinstance(message, UserMessage):
         return head | {"type": "message", "role": message.role, "content": [*map(_input_part, message.parts)]}
     if isinstance(message, ToolResult):
         assert item.call
         return head | _result(item.call, message)
     last = item.parts[-1]
-    is_cut = (
-        last.cut_off
-        if isinstance(last, ToolCall)
-        else last is message.parts[-1] and message.stop is not Stop.DONE
-    )
+    ends_a_cut_step = last is message.parts[-1] and message.stop is not Stop.DONE
+    is_cut = last.cut_off if isinstance(last, ToolCall) else ends_a_cut_step
     head["status"] = "incomplete" if is_cut else "completed"
     match last:
         case ToolCall():
@@ -65,10 +63,8 @@ def _first_shown_call(step: AssistantMessage) -> ToolCall:
 def _reasoning(part: Reasoning, head: JsonObject, route: str | None, sealer: Sealer | None) -> JsonObject:
     if seals.is_hosted(part):
         return head | (part.hosted or part.extra or {}) | {"id": head["id"]}
-    item = head | {
-        "type": "reasoning",
-        "summary": [{"type": "summary_text", "text": part.text}] if part.text else [],
-    }
+    summary = [{"type": "summary_text", "text": part.text}] if part.text else []
+    item = head | {"type": "reasoning", "summary": summary}
     if sealer and route:
         item["encrypted_content"] = seals.seal_signatures(sealer, Signatures(route, own=part.extra))
     return item
@@ -129,12 +125,8 @@ def _phase(part: OutputPart) -> JsonObject:
 def _output_part(part: Text | Refusal) -> JsonObject:
     if isinstance(part, Refusal):
         return {"type": "refusal", "refusal": part.text}
-    return {
-        "type": "output_text",
-        "text": part.text,
-        "annotations": [*(part.annotations or ())],
-        "logprobs": [],
-    }
+    annotations = list(part.annotations or ())
+    return {"type": "output_text", "text": part.text, "annotations": annotations, "logprobs": []}
 
 
 def _input_part(part: InputPart) -> JsonObject:
@@ -142,11 +134,8 @@ def _input_part(part: InputPart) -> JsonObject:
         case Image():
             return {"type": "input_image", "image_url": url_of(part), "detail": part.detail or "auto"}
         case File():
-            return {
-                "type": "input_file",
-                "filename": part.name,
-                "file_data" if part.blob else "file_url": url_of(part),
-            }
+            source = "file_data" if part.blob else "file_url"
+            return {"type": "input_file", "filename": part.name, source: url_of(part)}
     return {"type": "input_text", "text": part.text}
 
 

@@ -85,11 +85,9 @@ async def sealer_for(request: HTTPConnection, details: ResponseDetails) -> Seale
 def _error(run: Run) -> JsonObject:
     """The SDK admits only a few codes here, so the exact one goes in `type`."""
     code = "invalid_prompt" if run.code in FIELD_AT_FAULT else "server_error"
-    return {
-        "code": run.code if run.code == Fault.THROTTLED else code,
-        "type": run.code,
-        "message": run.message,
-    }
+    if run.code == Fault.THROTTLED:
+        code = run.code
+    return {"code": code, "type": run.code, "message": run.message}
 
 
 def render_usage(usage: Usage) -> JsonObject:

@@ -1,13 +1,14 @@
 """Delivers a response, as JSON or as a stream. The run behind the two is the same."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 import orjson
 from fastapi import Request, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Send
 
 from respool.errors import InvalidRequest, Unavailable
 from respool.history.runs import Ending, Status
@@ -15,14 +16,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonResponse
-from respool.server.http.streaming import (
-    HEARTBEAT,
-    HEARTBEAT_SECONDS,
-    on_disconnect,
-    send_bytes,
-    start_sse,
-    while_connected,
-)
+from respool.server.http.streaming import HEARTBEAT, HEARTBEAT_SECONDS, EventStream, on_disconnect, send_bytes
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
 from respool.server.responses.streamer import EventStreamer, replay
 from respool.sessions.responses import stored
@@ -40,13 +34,12 @@ Batches = AsyncGenerator[list[JsonObject]]
 
 
 async def json_reply(request: Request, view: ResponseView) -> JsonResponse:
-    return JsonResponse(
-        render_response(view, await sealer_for(request, view.details)), headers=_headers(view)
-    )
+    sealer = await sealer_for(request, view.details)
+    return JsonResponse(render_response(view, sealer), headers=_headers(view))
 
 
-async def plain_reply(request: Request, wanted: ResponseRequest) -> Response:
-    response = await node_of(request).responder.respond(db_of(request), wanted, StreamListener())
+async def plain_reply(request: Request, parsed: ResponseRequest) -> Response:
+    response = await node_of(request).responder.respond(db_of(request), parsed, StreamListener())
     if isinstance(response, LiveResponse):
         live = response.live
         with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
@@ -56,21 +49,22 @@ async def plain_reply(request: Request, wanted: ResponseRequest) -> Response:
     return await json_reply(request, response)
 
 
-async def streamed_reply(request: Request, wanted: ResponseRequest) -> Response:
-    streamer = EventStreamer(await sealer_for(request, wanted.details))
-    response = await node_of(request).responder.respond(db_of(request), wanted, streamer)
+async def streamed_reply(request: Request, parsed: ResponseRequest) -> Response:
+    streamer = EventStreamer(await sealer_for(request, parsed.details))
+    response = await node_of(request).responder.respond(db_of(request), parsed, streamer)
     if not isinstance(response, LiveResponse):
-        return EventStream(response, _replayed(request, response.run.uid, 0))
+        return EventStream(partial(_send_events, _replayed(request, response.run.uid, 0)), _headers(response))
     live = response.live
     with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
-        await streamer.first_news(HOLD_HEADERS_SECONDS)
+        await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
     await raise_if_refused(response)
-    return EventStream(response.opening, streamer.follow(), on_leaving=lambda: live.stop(CLIENT_LEFT))
+    write = partial(_send_events, streamer.follow())
+    return EventStream(write, _headers(response.opening), on_close=lambda: live.stop(CLIENT_LEFT))
 
 
-async def background_reply(request: Request, wanted: ResponseRequest, *, is_streamed: bool) -> Response:
-    streamer = EventStreamer(await sealer_for(request, wanted.details), is_kept=True)
-    view = await node_of(request).responder.respond(db_of(request), wanted, streamer)
+async def background_reply(request: Request, parsed: ResponseRequest, *, is_streamed: bool) -> Response:
+    streamer = EventStreamer(await sealer_for(request, parsed.details), is_replayable=True)
+    view = await node_of(request).responder.respond(db_of(request), parsed, streamer)
     if isinstance(view, LiveResponse):
         view = replace(view.opening, run=replace(view.opening.run, status=Status.QUEUED))
     return resumed_stream(request, view, 0) if is_streamed else await json_reply(request, view)
@@ -79,33 +73,17 @@ async def background_reply(request: Request, wanted: ResponseRequest, *, is_stre
 def resumed_stream(request: Request, view: ResponseView, start: int) -> Response:
     live = node_of(request).live.get(view.run.uid)
     if live and isinstance(live.turn, ResponseTurn) and isinstance(live.turn.listener, EventStreamer):
-        return EventStream(view, live.turn.listener.follow(start))
-    return EventStream(view, _replayed(request, view.run.uid, start))
+        batches = live.turn.listener.follow(start)
+    else:
+        batches = _replayed(request, view.run.uid, start)
+    return EventStream(partial(_send_events, batches), _headers(view))
 
 
-class EventStream(Response):
-    """Sends batches of events until they end or the client leaves."""
-
-    def __init__(
-        self, view: ResponseView, batches: Batches, on_leaving: Callable[[], None] = lambda: None
-    ) -> None:
-        super().__init__()
-        self._headers_to_send = _headers(view)
-        self._batches = batches
-        self._on_leaving = on_leaving
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await start_sse(send, self._headers_to_send)
-            await while_connected(receive, self._send_all(send))
-        finally:
-            self._on_leaving()
-
-    async def _send_all(self, send: Send) -> None:
-        async with aclosing(self._batches) as batches:
-            async for batch in batches:
-                await send_bytes(send, b"".join(map(_frame, batch)) or HEARTBEAT)
-        await send_bytes(send, b"data: [DONE]\n\n", last=True)
+async def _send_events(batches: Batches, send: Send) -> None:
+    async with aclosing(batches):
+        async for batch in batches:
+            await send_bytes(send, b"".join(map(_frame, batch)) or HEARTBEAT)
+    await send_bytes(send, b"data: [DONE]\n\n", last=True)
 
 
 async def raise_if_refused(response: LiveResponse) -> None:
@@ -115,9 +93,8 @@ async def raise_if_refused(response: LiveResponse) -> None:
         raise Unavailable(run.message or "", code=run.code)
     if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output():
         await withdraw(response)
-        raise response.live.refusal or InvalidRequest(
-            run.message or "", param=FIELD_AT_FAULT[run.code], code=run.code
-        )
+        param = FIELD_AT_FAULT[run.code]
+        raise response.live.refusal or InvalidRequest(run.message or "", param=param, code=run.code)
 
 
 async def _replayed(request: Request, uid: str, start: int) -> Batches:

@@ -1,6 +1,5 @@
 """The body of `POST /v1/responses`, and the `ResponseRequest` that it stands for. Other fields are ignored."""
 
-import asyncio
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag
@@ -10,10 +9,11 @@ from respool.errors import InvalidRequest
 from respool.history.runs import Notice
 from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import TEXT_OR_OBJECT, Shape, by_type
+from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
 from respool.server.http.ids import session_uid
+from respool.server.http.json_io import in_thread_if
 from respool.server.responses.input import Lookups, lookups_for, translate
-from respool.server.responses.shapes import Input, ToolsItem
+from respool.server.responses.item_models import Input, ToolsItem
 from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
@@ -21,19 +21,17 @@ from respool.sessions.responses.request import ResponseRequest
 from respool.store.tables.idempotency import Key
 
 ID_PREFIX = "resp_"
-LEAST_THRESHOLD = 1000
+MIN_COMPACT_THRESHOLD = 1000
 
 Short = Annotated[str, Field(max_length=512)]
-
-
 Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)]
 
 
-class PlainFormat(Shape):
+class PlainFormat(StrictModel):
     type: Literal["text", "json_object"]
 
 
-class SchemaFormat(Shape):
+class SchemaFormat(StrictModel):
     type: Literal["json_schema"]
     name: Short = "response"
     json_schema: JsonObject = Field(alias="schema")
@@ -49,26 +47,26 @@ Format = Annotated[
 ]
 
 
-class TextSettings(Shape):
+class TextSettings(StrictModel):
     format: Format | None = None
     verbosity: Literal["low", "medium", "high"] | None = None
 
 
-class ReasoningSettings(Shape):
+class ReasoningSettings(StrictModel):
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     summary: Literal["auto", "concise", "detailed"] | None = None
 
 
-class ConversationRef(Shape):
+class ConversationRef(StrictModel):
     id: Short
 
 
-class ContextManagement(Shape):
+class ContextManagement(StrictModel):
     type: Literal["compaction"]
-    compact_threshold: Annotated[int, Field(ge=LEAST_THRESHOLD, lt=2**31)] | None = None
+    compact_threshold: Annotated[int, Field(ge=MIN_COMPACT_THRESHOLD, lt=2**31)] | None = None
 
 
-class CreateResponse(Shape):
+class CreateResponse(StrictModel):
     model: Short | None = None
     input: Input | None = None
     instructions: str | None = None
@@ -109,19 +107,14 @@ async def to_request(
 ) -> ResponseRequest:
     _refuse_contradictions(body)
     lookups = await lookups_for(request, body.input or [], "input")
-    return (
-        await asyncio.to_thread(_translate, body, lookups, key)
-        if is_large
-        else _translate(body, lookups, key)
-    )
+    return await in_thread_if(is_large, lambda: _translate(body, lookups, key))
 
 
 def require_input(body: CreateResponse) -> None:
     goes_on = body.conversation is not None or (body.previous_response_id and body.input is not None)
     if not (body.input or goes_on):
-        raise InvalidRequest(
-            "`input` is required, and cannot be empty.", param="input", code="missing_required_parameter"
-        )
+        message = "`input` is required, and cannot be empty."
+        raise InvalidRequest(message, param="input", code="missing_required_parameter")
 
 
 def _refuse_contradictions(body: CreateResponse) -> None:
@@ -132,19 +125,16 @@ def _refuse_contradictions(body: CreateResponse) -> None:
         raise InvalidRequest(message, param="previous_response_id", code="mutually_exclusive_parameters")
     if body.store is False:
         has_history = any(tool.type == HISTORY_TYPE for tool in body.tools or ())
-        for name, is_asked in {
-            "background": body.background,
-            "conversation": body.conversation,
-            HISTORY_TYPE: has_history,
-        }.items():
-            if is_asked:
-                raise InvalidRequest(
-                    f"`{name}` needs `store` to be true.", param="store", code="invalid_value"
-                )
+        uses = {"background": body.background, "conversation": body.conversation, HISTORY_TYPE: has_history}
+        for name, is_used in uses.items():
+            if is_used:
+                message = f"`{name}` needs `store` to be true."
+                raise InvalidRequest(message, param="store", code="invalid_value")
 
 
 def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> ResponseRequest:
-    given, tools = translate(body.input or [], lookups), _toolset(body)
+    given = translate(body.input or [], lookups)
+    tools = _toolset(body)
     parent, conversation = body.previous_response_id, body.conversation_id
     unusable = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
     return ResponseRequest(
@@ -173,7 +163,8 @@ def _toolset(body: CreateResponse) -> Toolset:
 
 
 def _options(body: CreateResponse, *, has_hosted: bool) -> Options:
-    text, of_tools = body.text, tuple(each for each in body.include or () if "_call." in each and has_hosted)
+    text = body.text
+    tool_includes = tuple(each for each in body.include or () if "_call." in each and has_hosted)
     return Options(
         parallel_tool_calls=body.parallel_tool_calls,
         format=_format(text.format) if text else None,
@@ -185,7 +176,7 @@ def _options(body: CreateResponse, *, has_hosted: bool) -> Options:
         effort=body.reasoning.effort if body.reasoning else None,
         verbosity=text.verbosity if text else None,
         cache_key=body.prompt_cache_key,
-        include=of_tools or None,
+        include=tool_includes or None,
     )
 
 

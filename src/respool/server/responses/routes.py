@@ -28,30 +28,31 @@ _MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-st
 async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
-    wanted = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
+    parsed = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
     if body.background:
-        return await reply.background_reply(request, wanted, is_streamed=bool(body.stream))
+        return await reply.background_reply(request, parsed, is_streamed=bool(body.stream))
     if body.stream:
-        return await reply.streamed_reply(request, wanted)
-    return await reply.plain_reply(request, wanted)
+        return await reply.streamed_reply(request, parsed)
+    return await reply.plain_reply(request, parsed)
 
 
 @router.post("/responses/input_tokens")
 async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
-    wanted = await to_request(request, body, None, is_large=is_large(request))
-    tokens = await node_of(request).responder.count_tokens(db_of(request), wanted)
+    parsed = await to_request(request, body, None, is_large=is_large(request))
+    tokens = await node_of(request).responder.count_tokens(db_of(request), parsed)
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
 @router.post("/responses/compact")
 async def compact_input(body: CreateResponse, request: Request) -> Response:
     """A sealed item that stands for a context. Send it as the start of the next request's `input`."""
-    db, node, uid = db_of(request), node_of(request), new_uid()
+    db, node = db_of(request), node_of(request)
+    uid = new_uid()
     if body.previous_response_id is None:
         require_input(body)
-    wanted = await to_request(request, body, None, is_large=is_large(request))
-    messages, usage = await node.responder.compact(db, wanted)
+    parsed = await to_request(request, body, None, is_large=is_large(request))
+    messages, usage = await node.responder.compact(db, parsed)
     item = await asyncio.to_thread(compaction_item, uid, await node.sealing.sealer(db), messages)
     about = {"id": ID_PREFIX + uid, "object": "response.compaction", "created_at": now() // 1000}
     return JsonResponse(about | {"output": [item], "usage": render_usage(usage)})
@@ -71,9 +72,8 @@ async def retrieve_response(
     if not stream:
         return await reply.json_reply(request, view)
     if not view.details.background:
-        raise InvalidRequest(
-            "Only a background response can be streamed again.", param="stream", code="not_background"
-        )
+        message = "Only a background response can be streamed again."
+        raise InvalidRequest(message, param="stream", code="not_background")
     return reply.resumed_stream(request, view, 0 if starting_after is None else starting_after + 1)
 
 

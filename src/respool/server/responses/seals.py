@@ -29,16 +29,16 @@ class Signatures:
     def of_step(cls, step: AssistantMessage) -> "Signatures":
         """Without those of the reasoning that has items of its own."""
         signed = (part for part in step.parts if not isinstance(part, Reasoning) or is_hosted(part))
-        parts = {_name_of(part): extra for part in signed if (extra := getattr(part, "extra", None))}
+        extras = ((_name_of(part), getattr(part, "extra", None)) for part in signed)
+        parts = {name: extra for name, extra in extras if extra}
         ids = {call.call_id: call.provider_id for call in step.calls if call.provider_id}
         return cls(step.route, step.extra, parts, ids)
 
     def restored(self, step: AssistantMessage) -> AssistantMessage:
         if step.route not in (None, self.route):
             return step
-        return replace(
-            step, parts=tuple(map(self._part, step.parts)), route=self.route, extra=self.extra or step.extra
-        )
+        parts = tuple(map(self._part, step.parts))
+        return replace(step, parts=parts, route=self.route, extra=self.extra or step.extra)
 
     def _part(self, part: OutputPart) -> OutputPart:
         if isinstance(part, ToolCall):
@@ -49,6 +49,8 @@ class Signatures:
 
 @dataclass(frozen=True, slots=True)
 class _Compacted:
+    """A compacted context, with the bytes of its blobs in base64 by hash."""
+
     messages: tuple[Annotated[Message, Field(discriminator="kind")], ...]
     blobs: dict[str, str]
 

@@ -21,14 +21,14 @@ from respool.sessions.responses.turn import LiveResponse, StreamListener
 
 
 class EventStreamer(StreamListener):
-    """Turns a live response into events, and holds them while it lasts. If it `is_kept`, it can be replayed."""
+    """Turns a live response into events, and holds them while it lasts."""
 
-    def __init__(self, sealer: Sealer | None, *, is_kept: bool = False) -> None:
+    def __init__(self, sealer: Sealer | None, *, is_replayable: bool = False) -> None:
         self.is_over = False
         self._sealer = sealer
-        self._is_kept = is_kept
+        self._is_replayable = is_replayable
         self._writer = EventWriter()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._response: LiveResponse | None = None
         self._earlier: list[JsonObject] = []
         self._current: DraftPart | None = None
@@ -40,16 +40,17 @@ class EventStreamer(StreamListener):
         response.live.when_settled(self._end)
 
     def begin_step(self, draft: Draft) -> None:
-        self._draft, self._current = draft, None
+        self._draft = draft
+        self._current = None
         self._earlier = render_output(self._view(), self._sealer)
         if len(self._earlier) > self._writer.closed:
             self._writer.catch_up(self._earlier)
-            self._ring()
+            self._wake_followers()
 
     def hear(self, part: DraftPart, piece: str) -> None:
         if part is self._current or self._move_to(part):
             self._writer.write(piece)
-            self._ring()
+            self._wake_followers()
 
     def stop(self, ending: Ending) -> None:
         """End the response, if it has begun and is not over."""
@@ -57,14 +58,14 @@ class EventStreamer(StreamListener):
             self._response.live.stop(ending)
 
     def delta_lengths(self) -> bytes | None:
-        return self._writer.delta_lengths() if self._is_kept else None
+        return self._writer.delta_lengths() if self._is_replayable else None
 
-    async def first_news(self, seconds: float) -> None:
+    async def wait_for_output(self, seconds: float) -> None:
         """Wait for output, or for the end."""
         if not (self.is_over or self._current):
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await self._news.wait()
+                    await self._changed.wait()
 
     async def follow(self, start: int = 0) -> AsyncGenerator[list[JsonObject]]:
         """Batches of events from the number `start` on, and an empty one when it has been quiet for long."""
@@ -77,7 +78,7 @@ class EventStreamer(StreamListener):
             else:
                 try:
                     async with asyncio.timeout(streaming.HEARTBEAT_SECONDS):
-                        await self._news.wait()
+                        await self._changed.wait()
                 except TimeoutError:
                     yield []
 
@@ -90,9 +91,8 @@ class EventStreamer(StreamListener):
         parts = [*takewhile(lambda each: each is not part, self._draft.parts), part]
         finished = tuple(each.finished() for each in parts)
         step = AssistantMessage(finished, self._draft.route)
-        if step.calls and (
-            self._seals or step.calls[0] is not finished[-1] or step.calls[0].kind != "function"
-        ):
+        calls = step.calls
+        if calls and (self._seals or calls[0] is not finished[-1] or calls[0].kind != "function"):
             return False
         *before, item = render_items(list(items_of([step])), self._seals)
         self._writer.catch_up([*self._earlier, *before])
@@ -105,26 +105,27 @@ class EventStreamer(StreamListener):
             self._writer.finish(render_response(self._view(), self._sealer))
         finally:
             self.is_over = True
-            self._ring()
+            self._wake_followers()
 
     def _view(self) -> ResponseView:
         assert self._response
         return self._response.view()
 
-    def _ring(self) -> None:
-        self._news.set()
-        self._news = asyncio.Event()
+    def _wake_followers(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
 
 
 def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[JsonObject]:
     """The events of a finished response, from the number `start` on."""
-    writer, response = EventWriter(), render_response(view, sealer)
+    writer = EventWriter()
+    response = render_response(view, sealer)
     opening = replace(view, run=replace(view.run, status=Status.RUNNING, code=None, warnings=()), usage=None)
     writer.start(render_response(opening, None))
     if view.delta_lengths:
-        writer.repeat(response["output"], view.delta_lengths)
+        writer.replay(response["output"], view.delta_lengths)
     elif view.run.status is Status.INTERRUPTED:
-        # Its text died with its server, and a follower must still hear the end.
+        # Its text died with its server, and a follower must still get the end.
         writer.skip_to(start)
     writer.finish(response)
     return [event for event in writer.events if event["sequence_number"] >= start]

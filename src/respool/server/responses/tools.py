@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_object, as_text
-from respool.server.http.bodies import TEXT_OR_OBJECT, Shape, by_type
+from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
 from respool.tools.mcp.names import tool_name
 
@@ -22,7 +22,7 @@ _CLIENT_RUN = ("computer", "computer_use_preview", "local_shell", "shell", "appl
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 
 
-class FunctionTool(Shape):
+class FunctionTool(StrictModel):
     type: Literal["function"]
     name: Name
     description: str | None = None
@@ -30,7 +30,7 @@ class FunctionTool(Shape):
     strict: bool | None = None
 
 
-class CustomTool(Shape):
+class CustomTool(StrictModel):
     type: Literal["custom"]
     name: Name
     description: str | None = None
@@ -40,23 +40,23 @@ class CustomTool(Shape):
 _Member = Annotated[FunctionTool, Tag("@function")] | Annotated[CustomTool, Tag("@custom")]
 
 
-class Namespace(Shape):
+class Namespace(StrictModel):
     type: Literal["namespace"]
     name: Name
     description: str = ""
     tools: Annotated[list[Annotated[_Member, by_type("function", "custom")]], Field(max_length=MAX_TOOLS)]
 
 
-class Names(Shape):
+class Names(StrictModel):
     tool_names: list[str] | None = None
 
 
-class Approvals(Shape):
+class Approvals(StrictModel):
     always: Names | None = None
     never: Names | None = None
 
 
-class McpTool(Shape):
+class McpTool(StrictModel):
     """A server in the config. A URL or headers are ignored, and not stored."""
 
     type: Literal["mcp"]
@@ -65,7 +65,7 @@ class McpTool(Shape):
     require_approval: Literal["always", "never"] | Approvals | None = None
 
 
-class OtherTool(Shape):
+class OtherTool(StrictModel):
     """A provider's own tool, or `respool:history`."""
 
     model_config = ConfigDict(extra="allow")
@@ -75,9 +75,8 @@ class OtherTool(Shape):
 def _kind(value: Any) -> str | None:
     if not isinstance(value, dict):
         return None
-    return (
-        f"@{value['type']}" if value.get("type") in ("function", "custom", "namespace", "mcp") else "@other"
-    )
+    kind = value.get("type")
+    return f"@{kind}" if kind in ("function", "custom", "namespace", "mcp") else "@other"
 
 
 Tool = Annotated[
@@ -90,7 +89,7 @@ Tool = Annotated[
 Tools = Annotated[list[Tool], Field(max_length=MAX_TOOLS)]
 
 
-class Chosen(Shape):
+class Chosen(StrictModel):
     type: Name
     name: Name | None = None
     namespace: Name | None = None
@@ -111,7 +110,7 @@ def flat_name(alias: Alias) -> str:
 
 @dataclass(slots=True)
 class Toolset:
-    """`unusable` are the types that were left out on every wire."""
+    """A request's tools, sorted by who runs them. `unusable` are the types that were left out on every wire."""
 
     specs: dict[str, ToolSpec] = field(default_factory=dict)
     aliases: dict[str, Alias] = field(default_factory=dict)
@@ -129,7 +128,7 @@ class Toolset:
     def setup(self, instructions: str | None, options: Options, choice: ToolChoice | None) -> Setup:
         is_plain = all(each["type"] == "function" for each in self.declared)
         declared = None if is_plain else tuple(self.declared)
-        chosen = self._choosing(options, choice)
+        chosen = self._with_tool_choice(options, choice)
         return Setup(instructions, (*self.specs.values(),), chosen, (*self.hosted,), self.aliases, declared)
 
     def _add(self, tool: Tool, param: str) -> JsonObject:
@@ -162,7 +161,7 @@ class Toolset:
         if namespace or tool.type == "custom":
             self.aliases[name] = alias
 
-    def _choosing(self, options: Options, choice: ToolChoice | None) -> Options:
+    def _with_tool_choice(self, options: Options, choice: ToolChoice | None) -> Options:
         if not isinstance(choice, Chosen):
             if choice == "required" and not (self.specs or self.hosted or self.servers):
                 raise _bad_choice("required")
@@ -170,7 +169,8 @@ class Toolset:
         if choice.type == "allowed_tools":
             allowed = tuple(map(self._name_of, choice.tools or ()))
             return replace(options, tool_choice=choice.mode or "auto", allowed_tools=allowed)
-        name, options = self._name_of(choice), replace(options, tool_choice="required")
+        name = self._name_of(choice)
+        options = replace(options, tool_choice="required")
         if name.startswith(ALL_OF_SERVER) and choice.type == "mcp":
             return replace(options, allowed_tools=(name,))
         return replace(options, forced_tool=name) if choice.name else replace(options, forced_hosted=name)
@@ -180,10 +180,12 @@ class Toolset:
         if choice.type == "mcp" and any(server.label == label for server in self.servers):
             return flat_name(Alias("mcp", choice.name, label)) if choice.name else f"{ALL_OF_SERVER}{label}"
         if choice.type in ("function", "custom") and choice.name:
-            grouped = (name for name, alias in self.aliases.items() if alias.name == choice.name)
             name = flat_name(Alias("function", choice.name, choice.namespace))
-            if found := name if name in self.specs else not choice.namespace and next(grouped, None):
-                return found
+            if name in self.specs:
+                return name
+            grouped = [flat for flat, alias in self.aliases.items() if alias.name == choice.name]
+            if grouped and not choice.namespace:
+                return grouped[0]
         elif not choice.name and any(tool["type"] == choice.type for tool in self.hosted):
             return choice.type
         raise _bad_choice(choice.name or label or choice.type)
@@ -193,19 +195,17 @@ def _server(tool: McpTool, param: str) -> ToolServer:
     names = tool.allowed_tools.tool_names if isinstance(tool.allowed_tools, Names) else tool.allowed_tools
     unasked: frozenset[str] | None = None if tool.require_approval == "never" else frozenset()
     if isinstance(rules := tool.require_approval, Approvals):
-        never, always = ((each.tool_names or ()) if each else () for each in (rules.never, rules.always))
-        unasked = frozenset(never).difference(always)
+        never = rules.never.tool_names if rules.never else None
+        always = rules.always.tool_names if rules.always else None
+        unasked = frozenset(never or ()).difference(always or ())
     return ToolServer(tool.server_label, param, None if names is None else frozenset(names), unasked)
 
 
-def _free_text(wanted: JsonObject) -> JsonObject:
+def _free_text(tool_format: JsonObject) -> JsonObject:
     """A custom tool takes one text. Its grammar is shown to the model, and not enforced."""
-    grammar = as_text(wanted.get("definition"))
-    about = (
-        f"It must follow this {as_text(wanted.get('syntax'))} grammar:\n{grammar}"
-        if grammar
-        else "Free text."
-    )
+    grammar = as_text(tool_format.get("definition"))
+    syntax = as_text(tool_format.get("syntax"))
+    about = f"It must follow this {syntax} grammar:\n{grammar}" if grammar else "Free text."
     return {
         "type": "object",
         "properties": {"input": {"type": "string", "description": about}},
@@ -214,6 +214,5 @@ def _free_text(wanted: JsonObject) -> JsonObject:
 
 
 def _bad_choice(name: str) -> InvalidRequest:
-    return InvalidRequest(
-        f"`tool_choice` asks for a tool that cannot be used here: {name}.", param="tool_choice"
-    )
+    message = f"`tool_choice` asks for a tool that cannot be used here: {name}."
+    return InvalidRequest(message, param="tool_choice")

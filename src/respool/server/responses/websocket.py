@@ -14,7 +14,7 @@ from respool.history.runs import Status
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
-from respool.server.http.json_io import LARGE_BODY_BYTES, parse_body
+from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
 from respool.server.responses.render import sealer_for
 from respool.server.responses.reply import CLIENT_LEFT, HOLD_HEADERS_SECONDS, raise_if_refused
 from respool.server.responses.request import CreateResponse, require_input, to_request
@@ -60,9 +60,8 @@ class _Connection:
             try:
                 self._waiting.put_nowait(message.get("bytes") or (message.get("text") or "").encode())
             except asyncio.QueueFull:
-                await self._refuse(
-                    InvalidRequest(f"{MAX_WAITING} requests are waiting already.", code="queue_full")
-                )
+                error = InvalidRequest(f"{MAX_WAITING} requests are waiting already.", code="queue_full")
+                await self._send_error(error)
 
     async def _work(self) -> None:
         """A response that is under way when the time is up may finish."""
@@ -73,59 +72,56 @@ class _Connection:
                     raw = await self._waiting.get()
                 await self._handle(raw)
         message = "A connection lasts an hour. Open a new one."
-        await self._refuse(InvalidRequest(message, code="websocket_connection_limit_reached"))
+        await self._send_error(InvalidRequest(message, code="websocket_connection_limit_reached"))
         await self._socket.close()
 
     async def _handle(self, raw: bytes) -> None:
-        lane: JsonObject = {}
+        stream_tag: JsonObject = {}
         try:
             is_large = len(raw) > LARGE_BODY_BYTES
-            event = await asyncio.to_thread(parse_body, raw) if is_large else parse_body(raw)
-            lane = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
-            await self._respond(await self._request_in(event, is_large=is_large), lane)
+            event = await in_thread_if(is_large, lambda: parse_body(raw))
+            stream_tag = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
+            await self._respond(await self._request_in(event, is_large=is_large), stream_tag)
         except RespoolError as error:
-            await self._refuse(error, lane)
+            await self._send_error(error, stream_tag)
 
     async def _request_in(self, event: JsonObject, *, is_large: bool) -> ResponseRequest:
         if event.get("type") != "response.create" or event.get("background"):
             param = "background" if event.get("background") else "type"
-            raise InvalidRequest(
-                "A connection takes `response.create`, without `background`.",
-                param=param,
-                code="invalid_value",
-            )
+            message = "A connection takes `response.create`, without `background`."
+            raise InvalidRequest(message, param=param, code="invalid_value")
         try:
             body = CreateResponse.model_validate(event)
         except ValidationError as error:
             raise invalid_body(error) from None
-        if generates := event.get("generate") is not False:
+        generates = event.get("generate") is not False
+        if generates:
             require_input(body)
         return replace(await to_request(self._socket, body, None, is_large=is_large), generates=generates)
 
-    async def _respond(self, wanted: ResponseRequest, lane: JsonObject) -> None:
-        if self._remembered and self._remembered[0] == wanted.parent_uid:
-            wanted = replace(wanted, parent_uid=None, messages=[*self._remembered[1], *wanted.messages])
+    async def _respond(self, parsed: ResponseRequest, stream_tag: JsonObject) -> None:
+        if self._remembered and self._remembered[0] == parsed.parent_uid:
+            parsed = replace(parsed, parent_uid=None, messages=[*self._remembered[1], *parsed.messages])
             self._remembered = None  # a continuation that fails cannot be tried again
-        streamer = EventStreamer(await sealer_for(self._socket, wanted.details))
+        streamer = EventStreamer(await sealer_for(self._socket, parsed.details))
         try:
             responder = node_of(self._socket).responder
-            response = await uninterrupted(responder.respond(db_of(self._socket), wanted, streamer))
+            response = await uninterrupted(responder.respond(db_of(self._socket), parsed, streamer))
             assert isinstance(response, LiveResponse)
-            await streamer.first_news(HOLD_HEADERS_SECONDS)
+            await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
             await raise_if_refused(response)
             async with aclosing(streamer.follow()) as batches:
                 async for batch in batches:
                     for event in batch:
-                        await self._send(event | lane)
+                        await self._send(event | stream_tag)
         finally:
             streamer.stop(CLIENT_LEFT)
-        if not wanted.store and response.live.run.status is Status.COMPLETED:
+        if not parsed.store and response.live.run.status is Status.COMPLETED:
             self._remembered = response.live.run.uid, response.turn.journal.view().messages
 
-    async def _refuse(self, error: RespoolError, lane: JsonObject | None = None) -> None:
-        await self._send(
-            {"type": "error", "status": error.status, "error": error_fields(error)} | (lane or {})
-        )
+    async def _send_error(self, error: RespoolError, stream_tag: JsonObject | None = None) -> None:
+        event = {"type": "error", "status": error.status, "error": error_fields(error)}
+        await self._send(event | (stream_tag or {}))
 
     async def _send(self, event: JsonObject) -> None:
         await self._socket.send_text(orjson.dumps(event).decode())

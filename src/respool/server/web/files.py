@@ -40,6 +40,8 @@ _HEADERS = {
 
 @dataclass(frozen=True, slots=True)
 class _File:
+    """A static file, held in memory."""
+
     media_type: str
     plain: bytes
     gzipped: bytes

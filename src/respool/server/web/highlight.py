@@ -37,8 +37,8 @@ _KINDS = (
 
 
 def highlighted(code: str, language: str) -> list[Node]:
-    is_modest = len(code) <= _MAX_CHARACTERS and max(map(len, code.split("\n"))) <= _MAX_LINE
-    if not is_modest or language.lower() not in _languages():
+    is_small = len(code) <= _MAX_CHARACTERS and max(map(len, code.split("\n"))) <= _MAX_LINE
+    if not is_small or language.lower() not in _languages():
         return [code]
     tokens = _lexer(language.lower()).get_tokens(code)
     deadline = time.thread_time() + _MAX_SECONDS
@@ -49,11 +49,8 @@ def highlighted(code: str, language: str) -> list[Node]:
         if time.thread_time() > deadline:
             return [code]
     # Some lexers drop text that they do not expect, such as a last line without a line end.
-    return (
-        nodes
-        if "".join(str(node if isinstance(node, str) else node[2][0]) for node in nodes) == code
-        else [code]
-    )
+    kept = "".join(str(node if isinstance(node, str) else node[2][0]) for node in nodes)
+    return nodes if kept == code else [code]
 
 
 @cache

@@ -85,6 +85,7 @@ def _link(target: str, children: list[Node]) -> Element:
 
 def _mark_task(item: Element) -> None:
     _, attributes, children = item
-    if children and isinstance(first := children[0], str) and (box := _TASK.match(first)):
+    first = children[0] if children else None
+    if isinstance(first, str) and (box := _TASK.match(first)):
         attributes["class"] = "task"
         children[0] = ("☐ " if box[1] == " " else "☑ ") + first[box.end() :]

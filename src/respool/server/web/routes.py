@@ -1,4 +1,4 @@
-"""What the page needs and the native API has no place for."""
+"""Routes for what the page needs and the native API has no place for."""
 
 import asyncio
 from typing import Annotated
@@ -24,12 +24,14 @@ MAX_MARKDOWN_CHARACTERS = 200_000
 MAX_LANDMARKS = 100
 
 
-class Texts(Body):
+class MarkdownBody(Body):
+    """The texts to render."""
+
     texts: Annotated[list[str], Field(max_length=500)]
 
     @field_validator("texts")
     @classmethod
-    def _is_modest(cls, texts: list[str]) -> list[str]:
+    def _check_total_length(cls, texts: list[str]) -> list[str]:
         if sum(map(len, texts)) > MAX_MARKDOWN_CHARACTERS:
             raise ValueError(f"at most {MAX_MARKDOWN_CHARACTERS} characters are rendered at a time")
         return texts
@@ -43,7 +45,7 @@ async def get_setup(request: Request) -> Response:
 
 
 @router.post("/markdown")
-async def render_markdown(body: Texts, request: Request) -> Response:
+async def render_markdown(body: MarkdownBody, request: Request) -> Response:
     def render() -> object:
         from respool.server.web.markdown import blocks_of
 

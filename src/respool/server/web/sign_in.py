@@ -1,4 +1,4 @@
-"""Trading a token, or the link that the server printed, for the page's cookie."""
+"""Signing in: trades a token, or the link that the server printed, for the page's cookie."""
 
 import hmac
 import secrets
@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from respool.server.http.bodies import Body
-from respool.server.http.errors import Refused
-from respool.server.http.guard import LIFETIME_SECONDS, SIGN_IN_PATH, Guard, cookie_name
+from respool.server.http.errors import HttpError
+from respool.server.http.guard import COOKIE_SECONDS, SIGN_IN_PATH, Guard, cookie_name
 from respool.server.http.json_io import JsonResponse, JsonRoute
 
 router = APIRouter(route_class=JsonRoute, include_in_schema=False)
@@ -21,7 +21,7 @@ Secret = Annotated[str, Field(max_length=2000)]
 
 
 class SignInLink:
-    """Stands for `token`. It is printed, and so ends up in logs: it works once, and not for long."""
+    """A link that stands for `token`. It is printed, and so ends up in logs: it works once, and not for long."""
 
     def __init__(self, token: str) -> None:
         self._token = token
@@ -34,14 +34,15 @@ class SignInLink:
 
     def redeem(self, code: str) -> str:
         if time.time() >= self._ends_at or not hmac.compare_digest(code.encode(), self._code.encode()):
-            raise Refused(
-                401, "link_expired", "This link has been used or has expired. Sign in with the token."
-            )
+            message = "This link has been used or has expired. Sign in with the token."
+            raise HttpError(401, "link_expired", message)
         self._ends_at = 0
         return self._token
 
 
 class Credentials(Body):
+    """A token, or the code of a sign-in link."""
+
     token: Secret = ""
     code: Secret | None = None
 
@@ -52,7 +53,7 @@ async def sign_in(body: Credentials, request: Request) -> Response:
     link: SignInLink = request.app.state.sign_in_link
     token = body.token.strip() if body.code is None else link.redeem(body.code)
     guard.check_token(token)
-    return _with_cookie(request, guard.cookies.seal(token), LIFETIME_SECONDS)
+    return _with_cookie(request, guard.cookies.seal(token), COOKIE_SECONDS)
 
 
 @router.delete(SIGN_IN_PATH)

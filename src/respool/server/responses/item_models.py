@@ -1,10 +1,10 @@
-"""The items that a request can hold."""
+"""The models of the items that a request can hold."""
 
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Discriminator, Field, Tag
 
-from respool.server.http.bodies import LIST, TEXT_OR_LIST, Shape, TextMember
+from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember
 from respool.server.http.content import Content
 from respool.server.responses.tools import Tools
 
@@ -13,7 +13,9 @@ MAX_ITEMS = 50_000
 Id = Annotated[str, Field(min_length=1, max_length=512)]
 
 
-class _Item(Shape):
+class _Item(StrictModel):
+    """An item whose id may be left out."""
+
     id: Id | None = None
 
 
@@ -46,7 +48,7 @@ class OutputItem(_Item):
     output: Content
 
 
-class ReasoningText(Shape):
+class ReasoningText(StrictModel):
     text: str
 
 
@@ -57,7 +59,7 @@ class ReasoningItem(_Item):
     encrypted_content: str | None = None
 
 
-class McpItem(Shape):
+class McpItem(StrictModel):
     type: Literal["mcp_call", "mcp_approval_request"]
     id: Id
     server_label: Id
@@ -80,7 +82,7 @@ class CompactionItem(_Item):
     encrypted_content: str
 
 
-class ReferenceItem(Shape):
+class ReferenceItem(StrictModel):
     type: Literal["item_reference"] | None = None
     id: Id
 
@@ -105,7 +107,7 @@ class HostedItem(_Item):
     type: Literal["web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"]
 
 
-def _types_of(member: type[Shape]) -> tuple[str, ...]:
+def _types_of(member: type[StrictModel]) -> tuple[str, ...]:
     names = get_args(member.model_fields["type"].annotation)
     return names if isinstance(names[0], str) else get_args(names[0])  # the type may be left out
 
