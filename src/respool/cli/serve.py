@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from respool.server.serve import PreparedServer as Site
+    from respool.server.serve import PreparedServer
 
 
 # Not from `options.examples`, which would load the client before every start.
@@ -60,7 +60,7 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
         uvloop.run(_serve_until_signalled(site))
 
 
-async def _serve_until_signalled(site: "Site") -> None:
+async def _serve_until_signalled(site: "PreparedServer") -> None:
     import asyncio
     import signal
 
@@ -78,7 +78,7 @@ async def _serve_until_signalled(site: "Site") -> None:
         await signalled.wait()
 
 
-def _banner(site: "Site") -> str:
+def _banner(site: "PreparedServer") -> str:
     """The text printed at start. It says where the token is and never what it is, since it ends up in logs."""
     saved_token = f"export RESPOOL_TOKEN=$(cat {shlex.quote(str(site.folder.token_file))})"
     lines = [
@@ -91,7 +91,7 @@ def _banner(site: "Site") -> str:
     return "\n".join(lines)
 
 
-def _describe_model(site: "Site") -> str:
+def _describe_model(site: "PreparedServer") -> str:
     name = site.router.default_model
     if name is None:
         return f"no default, so each request must name one; a bare name goes to {site.router.default_provider.name}"

@@ -31,7 +31,14 @@ from respool.client.calls import LOOPBACK
 from respool.client.results import Session
 from respool.config import Settings, load_settings
 from respool.errors import SetupError
-from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts, visiting
+from respool.store.folder import (
+    Address,
+    DataFolder,
+    FolderInUse,
+    address_in,
+    keep_server_alive,
+    retry_while_busy,
+)
 
 # Long enough for a script's next command, and short enough for `respool serve` to wait it out.
 _IDLE_SECONDS = 10
@@ -85,7 +92,7 @@ class ServerTarget:
                 token = self.settings.token
                 yield stack.enter_context(Client(self.url, token.get_secret_value() if token else None))
             else:
-                stack.enter_context(visiting(self.settings.data))
+                stack.enter_context(keep_server_alive(self.settings.data))
                 address = self._shared_server() if for_runs else self._any_server(stack)
                 yield stack.enter_context(Client(address.url, address.secret))
 
@@ -108,7 +115,7 @@ class ServerTarget:
 
     def _any_server(self, stack: ExitStack) -> Address:
         path = self.settings.data
-        for _ in attempts(path, say):
+        for _ in retry_while_busy(path, say):
             if address := address_in(path):
                 return address
             # A slow import, so it is done before the folder is taken.

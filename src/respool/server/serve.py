@@ -29,7 +29,7 @@ from respool.sessions.node.lifecycle import drain, open_node
 from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import workspaces_in_use
 from respool.store.db.database import Database
-from respool.store.folder import Address, DataFolder, FolderInUse, address_in, attempts
+from respool.store.folder import Address, DataFolder, FolderInUse, address_in, retry_while_busy
 from respool.store.opening import open_database
 
 Notify = Callable[[str], None]
@@ -93,7 +93,7 @@ class IdleMonitor:
         """Returns with the address withdrawn, so no command can find a server that is about to exit."""
         while True:
             await asyncio.sleep(_IDLE_POLL_SECONDS)
-            with self._folder.without_visitors() as is_alone:
+            with self._folder.if_unused() as is_alone:
                 has_work = self._node.live.are_at_work or self._node.sweeper.is_busy
                 if self._requests or has_work or not is_alone:
                     self._last_used = time.monotonic()
@@ -189,7 +189,7 @@ def serving_in_process(settings: Settings, folder: DataFolder, notify: Notify) -
 
 def _take_folder(path: Path, notify: Notify, *, waits_for_server: bool) -> DataFolder:
     """Waits for a command that has the folder open, and perhaps for a server that exits when idle."""
-    for _ in attempts(path, notify):
+    for _ in retry_while_busy(path, notify):
         with suppress(FolderInUse):
             return DataFolder(path)
         holder = address_in(path)

@@ -80,7 +80,7 @@ class DataFolder:
         self._published.close()
 
     @contextmanager
-    def without_visitors(self) -> Iterator[bool]:
+    def if_unused(self) -> Iterator[bool]:
         """Whether no command is using the server. If so, none can begin to before the block ends."""
         with _opened(self.path / "visitors") as handle:
             yield _try_lock(handle, fcntl.LOCK_EX)
@@ -117,7 +117,7 @@ def address_in(path: Path) -> Address | None:
 
 
 @contextmanager
-def visiting(path: Path) -> Iterator[None]:
+def keep_server_alive(path: Path) -> Iterator[None]:
     """Keeps the folder's server from exiting as idle."""
     with ExitStack() as stack:
         with _as_setup_error(path):
@@ -125,7 +125,7 @@ def visiting(path: Path) -> Iterator[None]:
         yield
 
 
-def attempts(path: Path, say: Callable[[str], None]) -> Iterator[None]:
+def retry_while_busy(path: Path, say: Callable[[str], None]) -> Iterator[None]:
     """Yields each time that a busy folder is worth trying again, until the timeout."""
     began = time.monotonic()
     has_said = False

@@ -17,7 +17,7 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
 from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, in_thread_if
 from respool.server.http.streaming import EventStream, send_bytes
-from respool.sessions.manage.events import Cursor, StoredEvent, TextDelta, cursor_in, follow
+from respool.sessions.manage.events import EventCursor, StoredEvent, TextDelta, cursor_in, follow
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
 
@@ -38,7 +38,7 @@ async def stream_events(
     return EventStream(partial(_send_events, request, start, encoder), encoder.headers)
 
 
-async def _send_events(request: Request, start: Cursor, encoder: StreamEncoder, send: Send) -> None:
+async def _send_events(request: Request, start: EventCursor, encoder: StreamEncoder, send: Send) -> None:
     async def send_encoded(data: bytes) -> None:
         await send_bytes(send, await in_thread_if(len(data) > LARGE_BODY_BYTES, lambda: encoder.encode(data)))
 

@@ -42,7 +42,7 @@ class TextDelta:
 
 
 @dataclass(frozen=True, slots=True)
-class Cursor:
+class EventCursor:
     """Where a watcher starts. `was_reset` if the cursor that it gave lies in the future, as after a restore."""
 
     session_id: int
@@ -50,17 +50,19 @@ class Cursor:
     was_reset: bool
 
 
-async def cursor_in(db: Database, session_uid: str, cursor: int | None) -> Cursor:
-    def read(tx: Transaction) -> Cursor:
+async def cursor_in(db: Database, session_uid: str, cursor: int | None) -> EventCursor:
+    def read(tx: Transaction) -> EventCursor:
         session_id = session_named(tx, session_uid).id
         latest = events.latest(tx, session_id)
-        return Cursor(session_id, latest if cursor is None else min(cursor, latest), (cursor or 0) > latest)
+        return EventCursor(
+            session_id, latest if cursor is None else min(cursor, latest), (cursor or 0) > latest
+        )
 
     return await db.read(read)
 
 
 async def follow(
-    db: Database, feeds: Feeds, place: Cursor, quiet_seconds: float
+    db: Database, feeds: Feeds, place: EventCursor, quiet_seconds: float
 ) -> AsyncGenerator[list[StoredEvent | TextDelta]]:
     """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
     with feeds.watch(place.session_id, wants_text=True) as watcher:
@@ -87,7 +89,7 @@ async def follow(
 class _Follower:
     """What one watcher has been sent so far."""
 
-    def __init__(self, db: Database, place: Cursor, watcher: Watcher) -> None:
+    def __init__(self, db: Database, place: EventCursor, watcher: Watcher) -> None:
         self._db = db
         self._session_id = place.session_id
         self._cursor = place.cursor

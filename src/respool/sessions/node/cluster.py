@@ -73,7 +73,7 @@ class ClusterMember:
     async def _look(self) -> None:
         node, db = self._node, self._db
         work = await db.read(leases.work_for)
-        if work.has_expired and db.may_judge:
+        if work.has_expired and db.may_expire_leases:
             await db.write(leases.end_expired)
             work = await db.read(leases.work_for)
         for live in node.live:

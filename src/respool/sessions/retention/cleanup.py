@@ -148,7 +148,7 @@ class Cleaner:
 
     async def _trim(self, step: CleanupStep) -> CleanupStep | None:
         def some(tx: Transaction, start: int) -> list[int]:
-            if not (step.seen and pruning.is_as_it_was(tx, step.seen)):
+            if not (step.seen and pruning.is_unchanged(tx, step.seen)):
                 return []
             return pruning.trim(tx, step.session_id, step.checkpoint_ids[start : start + history.STEP_ROWS])
 
@@ -209,7 +209,7 @@ def _unmet(request: CleanupRequest, after: DiskUse, session_count: int) -> list[
 
 
 def _let_go(tx: Transaction, step: CleanupStep) -> bool:
-    if not (step.seen and pruning.is_as_it_was(tx, step.seen)):
+    if not (step.seen and pruning.is_unchanged(tx, step.seen)):
         return False
     if step.kind == "session":
         mark_deleted(tx, step.session_id)

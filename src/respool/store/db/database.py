@@ -125,7 +125,7 @@ class SharedDatabase(Database):
 
     @property
     @abstractmethod
-    def may_judge(self) -> bool:
+    def may_expire_leases(self) -> bool:
         """Whether this node has been in touch for so long that another's silence is not the database's fault."""
 
     @abstractmethod

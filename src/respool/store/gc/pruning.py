@@ -32,7 +32,7 @@ def idle_sessions(tx: Transaction) -> list[IdleSession]:
     return [IdleSession(*row) for row in tx.rows(f"{_IDLE} ORDER BY updated_at, id")]
 
 
-def is_as_it_was(tx: Transaction, seen: IdleSession) -> bool:
+def is_unchanged(tx: Transaction, seen: IdleSession) -> bool:
     row = tx.row(f"{_IDLE} AND id = ?", seen.id)
     return row is not None and row[1:3] == (seen.updated_at, seen.is_archived)
 

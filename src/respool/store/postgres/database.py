@@ -51,7 +51,7 @@ class PostgresDatabase(SharedDatabase):
         return self._leased.lease_id is not None
 
     @property
-    def may_judge(self) -> bool:
+    def may_expire_leases(self) -> bool:
         return self._heartbeat.is_steady
 
     async def rejoin(self) -> None:

@@ -14,7 +14,7 @@ FROM runs r JOIN sessions s ON s.id = r.session_id WHERE r.finished_at IS NULL""
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class PendingWork:
     """The work that waits for a node.
 
     `orphans` are runs without a living node, and `stops` those of this node that are asked to end, with how.
@@ -26,8 +26,8 @@ class Work:
     has_expired: bool
 
 
-def work_for(tx: Transaction) -> Work:
-    work = Work([], {}, set(), tx.row(f"SELECT 1 FROM leases WHERE {_expired()}") is not None)
+def work_for(tx: Transaction) -> PendingWork:
+    work = PendingWork([], {}, set(), tx.row(f"SELECT 1 FROM leases WHERE {_expired()}") is not None)
     for run_id, session_id, status, lease_id, stop_code, node, is_free, is_alive in tx.rows(_UNFINISHED):
         is_here = node in (None, tx.node)
         if status == "queued":
