@@ -85,3 +85,8 @@ class Run:
 def new_queued_run(session_id: int, limits: str | None) -> Run:
     """Its model and its place in the tree are settled when it starts."""
     return Run(0, new_uid(), session_id, Status.QUEUED, "", False, now(), limits=limits)
+
+
+def new_response_run(model: str, tip_id: int | None) -> Run:
+    """It has no id and no session until it is stored."""
+    return Run(0, new_uid(), 0, Status.RUNNING, model, True, now(), start_id=tip_id, end_id=tip_id)

@@ -10,25 +10,22 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Send
 
-from respool.errors import InvalidRequest, Unavailable
-from respool.history.runs import Ending, Status
+from respool.history.runs import Status
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonResponse
+from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
 from respool.server.http.streaming import HEARTBEAT, HEARTBEAT_SECONDS, EventStream, on_disconnect, send_bytes
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
 from respool.server.responses.streamer import EventStreamer, replay
 from respool.sessions.responses import stored
 from respool.sessions.responses.request import ResponseRequest
-from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
-from respool.store.db.errors import StorageUnavailable
 
 # A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
 HOLD_HEADERS_SECONDS = 1.0
-CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
 
 Batches = AsyncGenerator[list[JsonObject]]
 
@@ -44,7 +41,7 @@ async def plain_reply(request: Request, parsed: ResponseRequest) -> Response:
         live = response.live
         with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
             await live.settled()
-        await raise_if_refused(response)
+        await raise_if_refused(response, FIELD_AT_FAULT)
         response = response.view()
     return await json_reply(request, response)
 
@@ -57,7 +54,7 @@ async def streamed_reply(request: Request, parsed: ResponseRequest) -> Response:
     live = response.live
     with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
         await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
-    await raise_if_refused(response)
+    await raise_if_refused(response, FIELD_AT_FAULT)
     write = partial(_send_events, streamer.follow())
     return EventStream(write, _headers(response.opening), on_close=lambda: live.stop(CLIENT_LEFT))
 
@@ -84,17 +81,6 @@ async def _send_events(batches: Batches, send: Send) -> None:
         async for batch in batches:
             await send_bytes(send, b"".join(map(_frame, batch)) or HEARTBEAT)
     await send_bytes(send, b"data: [DONE]\n\n", last=True)
-
-
-async def raise_if_refused(response: LiveResponse) -> None:
-    """A request that the provider refused for what it holds is its caller's error, like one that we refuse."""
-    run = response.live.run
-    if run.code == StorageUnavailable.CODE:
-        raise Unavailable(run.message or "", code=run.code)
-    if run.status is Status.FAILED and run.code in FIELD_AT_FAULT and not response.view().output():
-        await withdraw(response)
-        param = FIELD_AT_FAULT[run.code]
-        raise response.live.refusal or InvalidRequest(run.message or "", param=param, code=run.code)
 
 
 async def _replayed(request: Request, uid: str, start: int) -> Batches:

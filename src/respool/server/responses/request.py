@@ -188,6 +188,7 @@ def _format(wanted: PlainFormat | SchemaFormat | None) -> OutputFormat | None:
 
 def _compaction(body: CreateResponse) -> CompactionPolicy:
     if body.context_management:
+        # Without a threshold of its own, the caller still wants to be given what the window forced.
         return CompactionPolicy(threshold=body.context_management[0].compact_threshold or 2**31)
     return CompactionPolicy(is_on=body.truncation == "auto" if body.truncation else body.store is not False)
 

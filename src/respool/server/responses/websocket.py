@@ -15,8 +15,9 @@ from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
-from respool.server.responses.render import sealer_for
-from respool.server.responses.reply import CLIENT_LEFT, HOLD_HEADERS_SECONDS, raise_if_refused
+from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
+from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
+from respool.server.responses.reply import HOLD_HEADERS_SECONDS
 from respool.server.responses.request import CreateResponse, require_input, to_request
 from respool.server.responses.streamer import EventStreamer
 from respool.sessions.responses.request import ResponseRequest
@@ -109,7 +110,7 @@ class _Connection:
             response = await uninterrupted(responder.respond(db_of(self._socket), parsed, streamer))
             assert isinstance(response, LiveResponse)
             await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
-            await raise_if_refused(response)
+            await raise_if_refused(response, FIELD_AT_FAULT)
             async with aclosing(streamer.follow()) as batches:
                 async for batch in batches:
                     for event in batch:

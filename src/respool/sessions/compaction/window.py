@@ -140,6 +140,7 @@ class Window:
         return meter if self._profile.window and meter.is_due else None
 
     async def _compact(self, meter: Meter, due: Meter) -> None:
+        """`meter` measures against the real window, and `due` against the one to get below."""
         if self._journal.is_stored:
             self._cut_outputs(meter, PROSE_BYTES)
             await self._compactor.make_room(self._journal, self._route, "threshold", due.budget)

@@ -68,7 +68,7 @@ async def require_funds(db: Database) -> Decimal | None:
     return await db.read(_require_funds) if db.caller.key else None
 
 
-def require_room(tx: Transaction, session_id: int | None, unstored_runs: int) -> None:
+def require_quota(tx: Transaction, session_id: int | None, unstored_runs: int) -> None:
     """Refuse one more run, in a session or in none, if the key lacks the funds or has as many as it may."""
     if tx.caller.key is None:
         return

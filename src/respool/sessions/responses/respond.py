@@ -12,9 +12,8 @@ from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
 from respool.history.entries import Message
-from respool.history.ids import new_uid, now
 from respool.history.parts import ToolCall
-from respool.history.runs import INTERRUPTED, Ending, Run, Status
+from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
 from respool.models.profiles import Profile
@@ -133,7 +132,7 @@ class Responder:
             refuse_what_cannot_fit(self._meter(ready, ready.profile.stated_window))
         approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
         details = replace(request.details, inputs=len(ready.messages), approved=approved)
-        run = Run(0, new_uid(), 0, Status.RUNNING, ready.route.name, True, now(), tip_id, tip_id)
+        run = new_response_run(ready.route.name, tip_id)
         usd_left = await access.require_funds(db)
         session_uid = release = None
         if request.store:

@@ -32,8 +32,8 @@ class Admission:
             message = "The server has as many runs as it may (`max_runs`). Try again soon."
             raise Overloaded(message, code="overloaded")
 
-    def require_room(self, tx: Transaction, session_id: int | None) -> None:
-        access.require_room(tx, session_id, self._unstored[tx.caller.owner_id])
+    def require_quota(self, tx: Transaction, session_id: int | None) -> None:
+        access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])
 
     def admit(
         self,
@@ -45,7 +45,7 @@ class Admission:
         is_urgent: bool = False,
     ) -> Run:
         """Store `run` in a session. One that is not queued holds the session from this transaction on."""
-        self.require_room(tx, session.id)
+        self.require_quota(tx, session.id)
         is_queued = run.status is Status.QUEUED
         if is_queued and session.archived_at:
             message = "The session is archived. Set `archived` to false to go on in it."
@@ -62,7 +62,7 @@ class Admission:
         release = partial(self._unstored.subtract, [owner_id])
         try:
             if owner_id:
-                await db.read(lambda tx: self.require_room(tx, None))
+                await db.read(lambda tx: self.require_quota(tx, None))
         except BaseException:
             release()
             raise

@@ -86,7 +86,7 @@ class Submitter:
             run = run_named(tx, run_uid)
             session = sessions.get(tx, run.session_id)
             require_here(session, tx.node)
-            self.admission.require_room(tx, session.id)
+            self.admission.require_quota(tx, session.id)
             if run.status is not Status.QUEUED:
                 _require_resumable(tx, session, run)
                 run = self._enqueue(tx, session, _GO_ON, run.limits, is_urgent=True)
@@ -122,7 +122,7 @@ class Submitter:
         if superseded:
             runs.ask_to_stop(tx, superseded.id, SUPERSEDED)
         if given.mode == "steer" and active and not active.is_response:
-            self.admission.require_room(tx, session.id)
+            self.admission.require_quota(tx, session.id)
             _require_place(inbox.count(tx, active.id))
             inbox.put(tx, active.id, given.message)
             run = active
