@@ -61,6 +61,10 @@ def write_sessions(server, provider, folder):
     session.do("/checkpoints", label="changed")
     session.rewind(first["checkpoint_id"])
     server.http.patch(Session(server, session.do("/fork")).path, json={"pinned": True})
+    apart = Session(server, session.do("/fork", worktree=True))
+    provider.script(write("merged", "from the fork"))
+    apart.say("Write another.")
+    apart.do("/merge")
     asking = Session.create(server)  # without a workspace, which another machine would lack
     provider.script(Reply(calls=[Call("history_search", {"query": "heron"})]))
     waiting = asking.say("Ask me.")

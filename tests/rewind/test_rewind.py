@@ -126,12 +126,13 @@ def test_the_users_files_stay_also_in_a_folder_that_they_ignored_later(provider,
 
 
 def test_an_ignored_file_is_put_back_if_a_file_tool_wrote_it(provider, session, folder):
-    (folder / ".gitignore").write_text(".env\nbuild")
-    (folder / ".env").write_text("old")
-    provider.script(write(".env", "new"), shell("echo 1 > build"))
+    (folder / ".gitignore").write_text("build")
+    (folder / "build").mkdir()
+    (folder / "build/a").write_text("old")
+    provider.script(write("build/a", "new"), shell("echo 1 > build/b"))
     session.say("go")
     session.rewind(start_of(session))
-    assert (texts(folder)[".env"], texts(folder)["build"]) == ("old", "1\n")
+    assert (texts(folder)["build/a"], texts(folder)["build/b"]) == ("old", "1\n")
 
 
 def test_an_edit_during_a_wait_for_approval_stays_the_users(provider, server, folder):

@@ -74,7 +74,7 @@ class Server:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
-    def do(self, path, headers=None, **body):
+    def do(self, path, /, headers=None, **body):
         reply = self.http.post(path, json=body, headers=headers)
         assert reply.status_code == 200, reply.text
         return reply.json()

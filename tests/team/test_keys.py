@@ -76,7 +76,9 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
-    filtered = re.compile(r"/api/(sessions|usage|search)|/v1/(responses|conversations).*|/web/static.*")
+    filtered = re.compile(
+        r"/api/(sessions|usage|search|workspaces/relocate)|/v1/(responses|conversations).*|/web/static.*"
+    )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):
             body = {} if method in ("POST", "PATCH") else None
@@ -196,3 +198,10 @@ def test_keys_from_the_command_line(server, cli):
     assert error_of(server.post(as_key, input="hello")) == (401, "invalid_api_key")
     assert "revoked" in cli("keys").out
     assert len(server.get("/api/sessions")["data"]) == 1
+
+
+def test_a_key_relocates_only_its_own_sessions(owner, stranger, folder, tmp_path):
+    session = Session.create(owner, folder)
+    body = {"path": str(folder.rename(tmp_path / "renamed")), "from": str(folder)}
+    assert stranger.do("/api/workspaces/relocate", **body)["data"] == []
+    assert owner.do("/api/workspaces/relocate", **body)["data"] == [session.id]

@@ -6,6 +6,14 @@ import pytest
 
 from tests.workspace.bench import Link, git, needs_git
 
+
+@pytest.fixture
+def bench(bench):
+    """With ignored files not held, what a snapshot covers shows what the rules say."""
+    bench.restart(hold_ignored=False)
+    return bench
+
+
 NAMES = ["a", "b", "ab", "a.b", "A", "1", "é", "a ", " a", "#a", "!a", "a\nb", "[a]", "*", "-", "]", "\\"]
 PIECES = [
     *(
@@ -132,6 +140,6 @@ def test_forcing_a_path_covers_nothing_beside_it(bench):
 
 
 def test_an_ignore_file_counts_even_if_it_is_too_large_to_keep(bench):
-    bench.restart(max_file_bytes=3)
+    bench.restart(max_file_bytes=3, hold_ignored=False)
     bench.write({".gitignore": "secret", "secret": "1", "a": "1"})
     assert bench.covered(bench.take()) == {"a"}

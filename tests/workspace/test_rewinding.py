@@ -73,12 +73,13 @@ def test_a_turn_that_stops_ignoring_a_folder_has_not_made_it(bench):
     bench.write({"data/big": "precious", ".gitignore": "data/"})
     start = bench.state()
     turn = bench.turn({".gitignore": ""})
-    assert bench.plan(turn).uncovered == ("data",)
+    assert [move.path for move in bench.plan(turn).moves] == [".gitignore"]
     bench.rewind(turn)
     assert bench.state() == start
 
 
 def test_a_turn_that_starts_ignoring_a_file_has_not_deleted_it(bench):
+    bench.restart(hold_ignored=False)
     bench.write({"notes": "1"})
     plan = bench.plan(bench.turn({".gitignore": "notes", "notes": "2"}))
     assert ([move.path for move in plan.moves], plan.conflicts, plan.uncovered) == (

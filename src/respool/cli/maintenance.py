@@ -86,7 +86,10 @@ def backup(target: ServerTarget, folder: Path, as_json: bool) -> None:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
     with busy("Copying"), atomic_write(copy) as draft:
         if source:
+            from respool.sessions.manage.doctor import require_sound
+
             maintenance.copy(source, draft)
+            require_sound(draft)
         else:
             with (
                 target.connect() as client,

@@ -6,6 +6,23 @@ from pydantic import Field
 
 from respool.config.base import Section
 
+_REBUILDABLE = (
+    *(
+        "node_modules/",
+        "bower_components/",
+        "vendor/",
+        ".venv/",
+        "venv/",
+        "Pods/",
+        ".terraform/",
+        "*.egg-info/",
+    ),
+    *("build/", "dist/", "target/", "out/", "obj/", "_build/", "coverage/", "htmlcov/", "DerivedData/"),
+    *(".next/", ".nuxt/", ".svelte-kit/", ".turbo/", ".gradle/", ".tox/", ".nox/", ".hypothesis/"),
+    *("__pycache__/", ".*cache/", "*.pyc", "*.o", "*.class", "*.log", "*.swp", "*.tsbuildinfo"),
+    *(".coverage", ".DS_Store"),
+)
+
 
 class Limits(Section):
     """The config, a session and a run can each set these. For each limit, the nearest one counts."""
@@ -33,3 +50,11 @@ class SnapshotSettings(Section):
     max_total_bytes: int = Field(2 * 2**30, ge=0)
     max_files: int = Field(200_000, ge=1)
     max_seconds: float = Field(60, gt=0, le=3600)
+
+    # Whether small files that git ignores are held too, and what counts as small.
+    hold_ignored: bool = True
+    max_ignored_file_bytes: int = Field(10 * 2**20, ge=0)
+    max_ignored_total_bytes: int = Field(100 * 2**20, ge=0)
+    max_ignored_folder_files: int = Field(1000, ge=0)
+    # Ignored names that a tool can make again. They are never read or walked.
+    rebuildable: tuple[str, ...] = _REBUILDABLE

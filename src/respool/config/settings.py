@@ -40,6 +40,7 @@ class Settings(Section):
 
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
+    worktree_folder: UserPath | None = None
     limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     agents: dict[AgentName, AgentSettings] = {}
@@ -50,3 +51,13 @@ class Settings(Section):
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)
     stall_seconds: float = Field(300, gt=0)
+
+    @property
+    def worktrees(self) -> Path:
+        """Where forks' worktrees go. That is beside the data folder, since no tool may work in it."""
+        data = self.data.resolve()
+        return (
+            self.worktree_folder.resolve()
+            if self.worktree_folder
+            else data.with_name(f"{data.name}-worktrees")
+        )

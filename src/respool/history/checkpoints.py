@@ -35,3 +35,6 @@ class Span:
     after_id: int | None
     opened_at: int
     closed_at: int | None
+    # JSON lists of paths: what changed beside the workspace, and what may have changed after the server died.
+    outside: str | None = None
+    doubtful: str | None = None

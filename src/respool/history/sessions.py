@@ -1,7 +1,8 @@
 """Sessions: named pointers into the history tree."""
 
+import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from respool.history.entries import Message, UserMessage, text_of
@@ -48,6 +49,25 @@ class Session:
     metadata: str | None = None
     owner_id: int = 0
     node: str | None = None
+    folder_id: str | None = None
+    worktree: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Worktree:
+    """A folder that Respool made for a fork of the workspace `origin`. In git, it began at `commit` on `branch`."""
+
+    path: str
+    origin: str
+    branch: str | None = None
+    commit: str | None = None
+
+    @classmethod
+    def of(cls, session: Session) -> "Worktree | None":
+        return cls(**json.loads(session.worktree)) if session.worktree else None
+
+    def stored(self) -> str:
+        return json.dumps(asdict(self))
 
 
 def title_from(messages: Iterable[Message]) -> str | None:

@@ -73,7 +73,8 @@ class _TrackedCommand:
 class Processes:
     """Starts the commands of tools, and ends them by id, by run or by session."""
 
-    def __init__(self) -> None:
+    def __init__(self, end_file: Path | None = None) -> None:
+        self._end_file = end_file
         self._jobs: dict[asyncio.Task[None], _TrackedCommand] = {}
         # Counting from the clock keeps an id from before a restart from naming another process.
         self._ids = itertools.count(now())
@@ -96,7 +97,7 @@ class Processes:
         """
         if self._is_closed:
             raise Unavailable("The server is shutting down.")
-        starting = asyncio.create_task(ProcessTree.spawn(argv, cwd=cwd, env=env))
+        starting = asyncio.create_task(ProcessTree.spawn(argv, cwd=cwd, env=env, end_file=self._end_file))
         job = _TrackedCommand(next(self._ids), session_id, run_id, label, listener, starting)
         following = asyncio.create_task(job.follow())
         self._jobs[following] = job

@@ -5,7 +5,8 @@ subreaper: orphans become its children, so neither `setsid` nor a double fork ge
 the command's process group and whatever is still linked to it by parentage.
 
 It reads `(argv, environment)` from the socket, and writes the lines `started PID` or `failed ERRNO`, then
-`exited CODE`. It exits when no descendant is left.
+`exited CODE`. It exits when no descendant is left. If it had to end them, it writes the time into the file that it
+was given: after a crash, that is how long the run can have been at work.
 """
 
 import marshal
@@ -86,8 +87,9 @@ def _table_from_ps() -> list[Row]:
 
 
 class _Supervisor:
-    def __init__(self, server: int) -> None:
+    def __init__(self, server: int, end_file: str) -> None:
         self._server = server
+        self._end_file = end_file
         self._command = 0
 
     def run(self) -> None:
@@ -96,7 +98,9 @@ class _Supervisor:
             try:
                 self._watch(signals)
             finally:
-                end_all(self._remaining)
+                if self._remaining():
+                    end_all(self._remaining)
+                    self._note_end()
 
     def _start(self) -> bool:
         os.set_inheritable(self._server, False)
@@ -153,6 +157,10 @@ class _Supervisor:
             time.sleep(0.005)
         return []
 
+    def _note_end(self) -> None:
+        with suppress(OSError), open(self._end_file, "w") as file:  # noqa: PTH123
+            file.write(str(time.time_ns() // 10**6))
+
     def _report(self, line: str) -> None:
         with suppress(ConnectionError):
             os.write(self._server, f"{line}\n".encode())
@@ -178,4 +186,4 @@ def _pipe_of_signals() -> int:
 
 
 if __name__ == "__main__":
-    _Supervisor(int(sys.argv[1])).run()
+    _Supervisor(int(sys.argv[1]), sys.argv[2]).run()

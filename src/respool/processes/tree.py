@@ -73,6 +73,7 @@ class ProcessTree:
     stdout: asyncio.StreamReader
     stderr: asyncio.StreamReader
 
+    _end_file: Path | None
     _supervisor: Popen[bytes]
     _control: asyncio.StreamWriter
     _watcher: asyncio.Task[None]
@@ -92,12 +93,15 @@ class ProcessTree:
         stdin: bool = False,
         merge_stderr: bool = True,
         line_limit: int = 2**16,
+        end_file: Path | None = None,
     ) -> Self:
         """Start a command, or raise OSError. A cancelled call leaves nothing running.
 
         `line_limit` is the longest line that `readline` takes, and half of what a stream holds unread.
+        `end_file` gets the time at which the command had to be ended, also if that is because we died.
         """
         tree = cls()
+        tree._end_file = end_file
         starting = tree._start(list(argv), cwd, dict(env), stdin, merge_stderr, line_limit)
         try:
             await uninterrupted(starting)
@@ -139,7 +143,9 @@ class ProcessTree:
         line_limit: int,
     ) -> None:
         command = _encode_command(argv, env)
-        self._supervisor, control = await asyncio.to_thread(_launch, cwd, env, stdin, merge_stderr)
+        self._supervisor, control = await asyncio.to_thread(
+            _launch, cwd, env, stdin, merge_stderr, self._end_file
+        )
         self.stdout = self._read(self._supervisor.stdout, line_limit)
         self.stderr = self._read(self._supervisor.stderr, line_limit)
         if self._supervisor.stdin:
@@ -218,14 +224,21 @@ def _encode_command(argv: list[str], env: dict[str, str]) -> bytes:
 
 
 def _launch(
-    cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool
+    cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool, end_file: Path | None
 ) -> tuple[Popen[bytes], socket.socket]:
     """Start the supervisor, from a thread: `Popen` can use vfork, where uvloop would copy page tables on the loop."""
     ours, theirs = socket.socketpair()
     with theirs, ExitStack() as on_failure:
         on_failure.enter_context(ours)
         process = Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__, str(theirs.fileno())],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                supervisor.__file__,
+                str(theirs.fileno()),
+                str(end_file or os.devnull),
+            ],
             bufsize=0,
             stdin=PIPE if stdin else DEVNULL,
             stdout=PIPE,

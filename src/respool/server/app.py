@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 from respool import __version__
 from respool.server.api import (
     agents,
+    checkpoints,
     context,
     entries,
     events,
@@ -38,6 +39,7 @@ ROUTE_MODULES = (
     events,
     entries,
     context,
+    checkpoints,
     rewind,
     agents,
     storage,

@@ -174,3 +174,16 @@ def _as_setup_error(path: Path) -> Iterator[None]:
         raise SetupError(
             f"Cannot write to {path}: {reason}. Fix that, or use another --data folder."
         ) from error
+
+
+def end_file(path: Path) -> Path:
+    """Where the supervisor of a run's processes notes when it had to end them."""
+    return path.absolute() / "last_end"
+
+
+def read_last_end(path: Path) -> int:
+    """The last moment at which a process of an earlier server is known to have lived, or 0."""
+    try:
+        return int(end_file(path).read_text())
+    except (OSError, ValueError):
+        return 0

@@ -15,7 +15,7 @@ from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
 from respool.store.tables.snapshots import PackedBlob, SnapshotRow
-from respool.workspace.changes import MissingPath, SkipReason, Snapshot
+from respool.workspace.changes import GitState, MissingPath, Repositories, SkipReason, Snapshot, shown
 
 T = TypeVar("T")
 BATCH_BYTES = 4 * 2**20
@@ -41,9 +41,17 @@ class BlockingStore:
     def blob(self, digest: bytes) -> bytes:
         return self.read(lambda tx: snapshots.read_blob(tx, digest))
 
+    def content(self, path: str, digest: bytes) -> bytes:
+        """The stored bytes of a path, which is named if they are damaged."""
+        try:
+            return self.blob(digest)
+        except snapshots.DamagedBlob:
+            raise damaged(path) from None
+
     @contextmanager
-    def writer(self) -> Iterator["SnapshotWriter"]:
-        writer = SnapshotWriter(self)
+    def writer(self, *, repairs: bool = False) -> Iterator["SnapshotWriter"]:
+        """One that `repairs` does not trust a blob that is there already: it may soon be the only copy."""
+        writer = SnapshotWriter(self, repairs=repairs)
         try:
             yield writer
         finally:
@@ -59,8 +67,9 @@ class BlockingStore:
 class SnapshotWriter:
     """Stores a snapshot's blobs, then its row. Most fit one transaction; the others hold their blobs meanwhile."""
 
-    def __init__(self, store: BlockingStore) -> None:
+    def __init__(self, store: BlockingStore, *, repairs: bool = False) -> None:
         self._store = store
+        self._repairs = repairs
         self._batch: list[PackedBlob] = []
         self._batch_bytes = 0
         self._holder: int | None = None
@@ -76,14 +85,19 @@ class SnapshotWriter:
         return digest
 
     def finish(
-        self, root: bytes, lacks: Iterable[MissingPath] = (), builds_on: int | None = None
+        self,
+        root: bytes,
+        lacks: Iterable[MissingPath] = (),
+        builds_on: int | None = None,
+        repositories: Repositories | None = None,
     ) -> Snapshot:
         batch = self._take_batch()
         listed = sorted(lacks)
-        row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None)
+        git = json.dumps(repositories) if repositories else None
+        row = SnapshotRow("partial" if listed else "whole", root, json.dumps(listed).encode(), None, git)
 
         def save(tx: Transaction) -> int:
-            snapshots.put_blobs(tx, batch)
+            self._put(tx, batch)
             if self._store.holder:
                 snapshots.hold(tx, root, self._store.holder)
             return snapshots.put(tx, row, builds_on)
@@ -101,7 +115,12 @@ class SnapshotWriter:
     def _flush(self) -> None:
         batch = self._take_batch()
         holder = self._holder = self._holder or _new_holder()
-        self._store.write(lambda tx: snapshots.put_blobs(tx, batch, holder))
+        self._store.write(lambda tx: self._put(tx, batch, holder))
+
+    def _put(self, tx: Transaction, batch: list[PackedBlob], holder: int | None = None) -> None:
+        if self._repairs:
+            snapshots.repair_blobs(tx, batch)
+        snapshots.put_blobs(tx, batch, holder)
 
     def _take_batch(self) -> list[PackedBlob]:
         batch, self._batch, self._batch_bytes = self._batch, [], 0
@@ -111,7 +130,20 @@ class SnapshotWriter:
 def describe(snapshot_id: int, row: SnapshotRow) -> Snapshot:
     status: Any = row.status
     lacks = tuple(MissingPath(path, SkipReason(reason)) for path, reason in json.loads(row.lacks))
-    return Snapshot(snapshot_id, status, lacks, row.error)
+    return Snapshot(snapshot_id, status, lacks, row.error, repositories_in(row.git))
+
+
+def repositories_in(stored: str | None) -> Repositories:
+    return {path: GitState(*state) for path, state in json.loads(stored or "{}").items()}
+
+
+def damaged(path: str) -> Conflict:
+    error = Conflict(
+        f"The stored copy of {shown(path)} is damaged. `respool doctor` lists all that is.",
+        code="snapshot_damaged",
+    )
+    error.details["path"] = shown(path)
+    return error
 
 
 def load(tx: Transaction, snapshot_id: int) -> tuple[Snapshot, bytes]:

@@ -1,6 +1,7 @@
 """Makes snapshots: of a folder, of an earlier one with a path added, and of the two ends of some moves."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from respool.config.settings import Settings
@@ -8,12 +9,14 @@ from respool.errors import Conflict
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.tables.snapshots import Gone
-from respool.workspace import ignoring, trees
+from respool.workspace import trees
 from respool.workspace.blocking_store import BlockingStore, SnapshotWriter, load
 from respool.workspace.changes import (
     FileNode,
+    GitMove,
     Kind,
     Move,
+    Repositories,
     SkipReason,
     Snapshot,
     Step,
@@ -22,6 +25,7 @@ from respool.workspace.changes import (
     split,
 )
 from respool.workspace.disk import Blocked, open_disk
+from respool.workspace.identity import folder_id
 from respool.workspace.reader import FileReader, LeftOut, closing_fd, explain_root
 from respool.workspace.stat_cache import StatCache, StatCaches
 from respool.workspace.walk import Walk
@@ -39,7 +43,7 @@ def take(
             raise
         return SnapshotWriter(store).fail("The disk was full.")
     caches.put(root, cache)
-    return snapshot
+    return replace(snapshot, folder_id=folder_id(root))
 
 
 def _take(
@@ -47,13 +51,13 @@ def _take(
 ) -> tuple[Snapshot, StatCache]:
     reader = FileReader(settings)
     with store.writer() as writer:
-        walk = Walk(reader, writer, settings.snapshots, forced, lambda: store.is_cancelled)
+        walk = Walk(root, reader, writer, settings.snapshots, forced, lambda: store.is_cancelled)
         try:
             with closing_fd(reader.open_root(root)) as fd:
-                digest, top = walk.folder(fd, "", ignoring.inherited(reader, root), cache.top)
+                digest, top = walk.workspace(fd, cache.top)
         except (OSError, LeftOut) as error:
             return writer.fail(explain_root(root, error)), cache
-        snapshot = writer.finish(digest, walk.lacks, builds_on=cache.snapshot_id)
+        snapshot = writer.finish(digest, walk.lacks, cache.snapshot_id, walk.repositories)
     return snapshot, StatCache(snapshot.id, top, walk.entries)
 
 
@@ -65,10 +69,12 @@ def amend(store: BlockingStore, settings: Settings, snapshot: Snapshot, root: Pa
     names = names[: len(listings)]
     ignored = "/".join(names)
     with store.writer() as writer:
-        walk = Walk(FileReader(settings), writer, settings.snapshots, [path], lambda: store.is_cancelled)
+        walk = Walk(
+            root, FileReader(settings), writer, settings.snapshots, [path], lambda: store.is_cancelled
+        )
         try:
             with open_disk(root, settings) as disk, disk.folder(split(ignored)[0]) as fd:
-                node = walk.ignored_entry(fd, ignored)
+                node = walk.ignored_entry(fd, ignored, listings[-1][names[-1]].reason or SkipReason.IGNORED)
         except Blocked as blocked:
             if blocked.reason:
                 return snapshot
@@ -76,7 +82,10 @@ def amend(store: BlockingStore, settings: Settings, snapshot: Snapshot, root: Pa
         except Conflict:  # the workspace is gone, so the path stays unknown
             return snapshot
         return writer.finish(
-            _graft(writer, listings, names, node), (*snapshot.lacks, *walk.lacks), snapshot.id
+            _graft(writer, listings, names, node),
+            (*snapshot.lacks, *walk.lacks),
+            snapshot.id,
+            snapshot.repositories,
         )
 
 
@@ -85,7 +94,7 @@ def _listings_down_to_ignored(tx: Transaction, snapshot_id: int, names: list[str
     hashes = [load(tx, snapshot_id)[1]]
     for name in names:
         node = trees.find(tx, hashes[-1], name)
-        if node and node.reason is SkipReason.IGNORED:
+        if node and node.reason and node.reason.is_ignored:
             return [trees.entries_of(tx, digest) for digest in hashes]
         if node is None or node.kind is not Kind.FOLDER:
             break
@@ -106,15 +115,20 @@ def _graft(
     return trees.build(writer, entries).hash
 
 
-def record(writer: SnapshotWriter, moves: Sequence[Move]) -> Step:
+def record(writer: SnapshotWriter, moves: Sequence[Move], git_moves: Sequence[GitMove] = ()) -> Step:
     """Two snapshots that differ by just these moves, and hold nothing else but the folders around them."""
     around = {folder: FileNode(Kind.FOLDER, 0o755) for move in moves for folder in ancestors(move.path)}
-    before = _write_nodes(writer, {**around, **{move.path: move.current for move in moves}})
-    after = _write_nodes(writer, {**around, **{move.path: move.target for move in moves}})
-    return Step(before.id, after.id)
+    currents = {move.path: _marked(move.current, move.is_secret) for move in moves}
+    targets = {move.path: _marked(move.target, move.is_secret) for move in moves}
+    before = write_nodes(writer, {**around, **currents}, {each.path: each.current for each in git_moves})
+    after = write_nodes(writer, {**around, **targets}, {each.path: each.target for each in git_moves})
+    return Step(before.id, after.id, git="rewind")
 
 
-def _write_nodes(writer: SnapshotWriter, nodes: dict[str, FileNode | None]) -> Snapshot:
+def write_nodes(
+    writer: SnapshotWriter, nodes: dict[str, FileNode | None], repositories: Repositories
+) -> Snapshot:
+    """A snapshot of these paths, whose contents are stored already."""
     listings: dict[str, trees.Entries] = {}
     for path in sorted(nodes, reverse=True):
         if node := nodes[path]:
@@ -122,4 +136,8 @@ def _write_nodes(writer: SnapshotWriter, nodes: dict[str, FileNode | None]) -> S
                 node = node._replace(hash=trees.build(writer, listings.pop(path, {})).hash)
             folder, name = split(path)
             listings.setdefault(folder, {})[name] = node
-    return writer.finish(trees.build(writer, listings.get("", {})).hash)
+    return writer.finish(trees.build(writer, listings.get("", {})).hash, repositories=repositories)
+
+
+def _marked(node: FileNode | None, is_secret: bool) -> FileNode | None:
+    return node._replace(is_secret=True) if node and node.hash and is_secret else node

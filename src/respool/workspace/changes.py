@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +19,7 @@ class SkipReason(StrEnum):
     """Why a path is not covered."""
 
     IGNORED = "ignored"
+    REBUILDABLE = "rebuildable"
     GIT = "git"
     OWN_DATA = "own_data"
     SPECIAL = "special_file"
@@ -33,9 +34,13 @@ class SkipReason(StrEnum):
     BEHIND_LINK = "behind_symlink"
 
     @property
+    def is_ignored(self) -> bool:
+        return self in (SkipReason.IGNORED, SkipReason.REBUILDABLE)
+
+    @property
     def is_on_purpose(self) -> bool:
         """A snapshot that leaves out only such paths is whole."""
-        return self in (SkipReason.IGNORED, SkipReason.GIT, SkipReason.OWN_DATA, SkipReason.SPECIAL)
+        return self.is_ignored or self in (SkipReason.GIT, SkipReason.OWN_DATA, SkipReason.SPECIAL)
 
 
 class FileNode(NamedTuple):
@@ -46,6 +51,11 @@ class FileNode(NamedTuple):
     size: int = 0
     hash: bytes = b""  # of a file's bytes or a link's target; in a stored tree, also of a folder's listing
     reason: SkipReason | None = None
+    # Of what is not covered: `identity` follows it through a rename, and `version` changes when it is written.
+    identity: bytes = b""
+    version: bytes = b""
+    # A file that git ignores may hold secrets. Only a stored tree says so: see `Delta.secret`.
+    is_secret: bool = False
 
 
 def unknown(reason: SkipReason) -> FileNode:
@@ -54,6 +64,36 @@ def unknown(reason: SkipReason) -> FileNode:
 
 def is_folder(node: FileNode | None) -> bool:
     return node is not None and node.kind is Kind.FOLDER
+
+
+def is_file(node: FileNode | None) -> bool:
+    return node is not None and node.kind is Kind.FILE
+
+
+def is_unknown(node: FileNode | None) -> bool:
+    return node is not None and node.kind is Kind.UNKNOWN
+
+
+class GitState(NamedTuple):
+    """Where a repository stands. `branch` is None while HEAD is detached, and `commit` before the first one."""
+
+    branch: str | None
+    commit: str | None
+    tips: Mapping[str, str | None] = {}
+    stashes: Sequence[str] = ()
+    staged: str | None = None  # the tree in the index, which only a rewind records
+
+
+# By each repository's top folder, as seen from the workspace: "", "lib" or "..".
+Repositories = Mapping[str, GitState]
+
+
+class GitMove(NamedTuple):
+    """A planned change to a repository's HEAD, its index, and the branches in `tips`."""
+
+    path: str
+    current: GitState
+    target: GitState
 
 
 class MissingPath(NamedTuple):
@@ -71,6 +111,8 @@ class Snapshot:
     status: Literal["whole", "partial", "failed"]
     lacks: tuple[MissingPath, ...] = ()
     error: str | None = None
+    repositories: Repositories = field(default_factory=dict, hash=False)
+    folder_id: str | None = field(default=None, compare=False)  # of the folder, if it was taken just now
 
 
 class Change(NamedTuple):
@@ -85,6 +127,9 @@ class Delta:
 
     changes: list[Change]
     uncovered: list[str]
+    # The differences in which one side is not covered, and the changed paths whose content must not be shown.
+    unheld: Sequence[Change] = ()
+    secret: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +138,7 @@ class FilePatch:
     status: Literal["added", "modified", "deleted"]
     is_binary: bool
     patch: str | None  # None if the file is binary or too large, or if git has no words for the change
+    is_secret: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,11 +148,18 @@ class Step:
     from_id: int
     to_id: int
     contested: frozenset[str] | bool = False
+    doubtful: frozenset[str] | None = (
+        None  # if its server died in it, the paths that may have changed afterwards
+    )
+    outside: tuple[str, ...] = ()  # what it changed beyond the workspace
+    began_at: int | None = None  # if it takes back a run's work, when that began
+    # What its snapshots say of git: what a run left, what a rewind did, or nothing that concerns this folder.
+    git: Literal["run", "rewind", "none"] = "run"
 
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """A planned change to one path on disk."""
+    """A planned change to one path on disk. What is not covered is moved by a pair, with its identity in both."""
 
     path: str
     current: FileNode | None
@@ -114,6 +167,7 @@ class Move:
     # The mode of the folder around the path, if that is read-only. It is unlocked for the move, and after a
     # crash only this remembers how to lock it again.
     locked_mode: int | None = None
+    is_secret: bool = field(default=False, compare=False)
 
     @property
     def action(self) -> Literal["create", "restore", "delete"]:
@@ -122,7 +176,21 @@ class Move:
         return "create" if self.current is None else "restore"
 
 
-ConflictReason = Literal["changed_since", "changed_between", "contested", "no_folder", "not_empty"]
+ConflictReason = Literal[
+    "changed_since",
+    "changed_between",
+    "contested",
+    "no_folder",
+    "not_empty",
+    "after_crash",
+    "not_held",
+    "may_be_last_copy",
+    "git_branch",
+    "git_in_progress",
+    "git_pushed",
+    "git_not_ours",
+    "git_blocked",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +210,7 @@ class Plan:
     conflicts: tuple[PathConflict, ...]
     uncovered: tuple[str, ...]
     followers: tuple[Move, ...] = ()  # folders that come or go only if the conflicts in them are overwritten
+    hard_linked: tuple[str, ...] = ()  # restored files whose other names keep the change
 
     def resolved(self, policy: Literal["skip", "overwrite"]) -> tuple[Move, ...]:
         if policy == "skip":
@@ -169,8 +238,15 @@ def decode_moves(data: bytes) -> tuple[Move, ...]:
 def _decode_node(fields: list[Any] | None) -> FileNode | None:
     if fields is None:
         return None
-    kind, mode, size, digest, reason = fields
-    return FileNode(Kind(kind), mode, size, bytes.fromhex(digest), reason and SkipReason(reason))
+    kind, mode, size, digest, reason = fields[:5]
+    identity_and_version = map(bytes.fromhex, fields[5:7])
+    node = FileNode(Kind(kind), mode, size, bytes.fromhex(digest), reason and SkipReason(reason))
+    return node._replace(identity=next(identity_and_version, b""), version=next(identity_and_version, b""))
+
+
+def decode_git_moves(text: str | None) -> tuple[GitMove, ...]:
+    rows = json.loads(text or "[]")
+    return tuple(GitMove(path, GitState(*current), GitState(*target)) for path, current, target in rows)
 
 
 def shown(path: str) -> str:
@@ -192,3 +268,8 @@ def ancestors(path: str) -> Iterator[str]:
     """The folders around a path, nearest first, without the top one."""
     while path := split(path)[0]:
         yield path
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder`, or below it."""
+    return not folder or path == folder or path.startswith(f"{folder}/")

@@ -3,12 +3,14 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.workspace.changes import FileNode, Kind, SkipReason, join, split, unknown
+from respool.workspace.identity import birth_ns, not_covered
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, closing_fd, explain_root, lstat
 
 
@@ -17,6 +19,14 @@ class Blocked(Exception):
 
     def __init__(self, path: str, reason: SkipReason | None) -> None:
         self.path, self.reason = path, reason
+
+
+class Probe(NamedTuple):
+    """Something on the disk that has not been read."""
+
+    node: FileNode
+    status: os.stat_result
+    born_ns: int | None
 
 
 class Disk:
@@ -57,6 +67,15 @@ class Disk:
         if status and name not in self._names.get(folder, ()):
             self._names[folder] = set(os.listdir(fd))
         return status if status and name in self._names[folder] else None
+
+    def probe(self, path: str, reason: SkipReason | None = None) -> Probe | None:
+        """What is at a path, without reading it. Its node is that of something left out for `reason`."""
+        folder, name = split(path)
+        with suppress(Blocked, OSError), self.folder(folder) as fd:
+            if status := self.status(fd, path):
+                node = not_covered(fd, name, status, reason or SkipReason.IGNORED)
+                return Probe(node, status, birth_ns(fd, name, status))
+        return None
 
     def contents(self, path: str) -> list[str]:
         with self.folder(path) as fd:

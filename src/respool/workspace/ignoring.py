@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -62,28 +63,34 @@ def descend(rules: Rules, name: str) -> Rules:
     return tuple([IgnoreFile(text, below + os.fsencode(name) + b"/") for text, below in rules])
 
 
-def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str]) -> Rules:
-    """Add a folder's own ignore files to those it inherits. A repository inherits none."""
+def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str], excludes: list[bytes]) -> Rules:
+    """Add a folder's own ignore files to those it inherits. A repository inherits none, and has its `excludes`."""
     if ".git" in names:
-        rules = _read(reader, folder, ".git", "info", "exclude")
+        rules = _read(reader, folder, ".git", "info", "exclude") + tuple(
+            IgnoreFile(each, b"") for each in excludes
+        )
     return _read(reader, folder, ".gitignore") + rules if ".gitignore" in names else rules
 
 
-def inherited(reader: FileReader, root: Path) -> Rules:
-    """The rules of a repository around the workspace, unless they ignore the workspace itself."""
-    top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
+def inherited(reader: FileReader, top: Path, root: Path, excludes: list[bytes]) -> Rules | None:
+    """The rules of the repository at `top` around a workspace. None if they ignore the workspace itself."""
     rules: Rules = ()
     names = [".git", ".gitignore"]
     for name in root.relative_to(top).parts:
         try:
             with closing_fd(os.open(top, os.O_RDONLY | os.O_DIRECTORY)) as folder:
-                rules = with_own(rules, reader, folder, names)
+                rules = with_own(rules, reader, folder, names, excludes)
         except PermissionError:
-            return ()
+            return None
         if is_ignored(rules, name, is_folder=True):
-            return ()
+            return None
         top, rules, names = top / name, descend(rules, name), [".gitignore"]
     return rules
+
+
+def rules_of(patterns: Iterable[str]) -> Rules:
+    """Patterns for names, as if they were an ignore file."""
+    return (IgnoreFile(os.fsencode("\n".join(patterns)), b""),)
 
 
 def _read(reader: FileReader, folder: int, *path: str) -> Rules:

@@ -10,7 +10,7 @@ from io import StringIO
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from respool.workspace.changes import Delta, FileNode, FilePatch, Kind, is_folder
+from respool.workspace.changes import Delta, FileNode, FilePatch, Kind, is_folder, is_unknown
 
 
 class Matcher(SequenceMatcher[str]):
@@ -85,28 +85,34 @@ _NO_FILE = _Side("", "", "0" * 12)
 class Patcher:
     """Writes the patches of one delta, within a budget of bytes and of steps."""
 
-    def __init__(self, read_blob: Callable[[bytes], bytes]) -> None:
+    def __init__(self, read_blob: Callable[[str, bytes], bytes]) -> None:
         self._read_blob = read_blob
         self._bytes_left, self._steps_left = MAX_TOTAL_BYTES, MAX_TOTAL_STEPS
 
     def patches(self, delta: Delta) -> list[FilePatch]:
         """One for each file or link that changed. Git has no words for folders."""
-        files = (
-            (path, _unless_folder(before), _unless_folder(after)) for path, before, after in delta.changes
-        )
-        return [self._patch(path, before, after) for path, before, after in files if before or after]
+        files = ((path, _with_content(before), _with_content(after)) for path, before, after in delta.changes)
+        return [
+            self._patch(path, before, after, path in delta.secret)
+            for path, before, after in files
+            if before or after
+        ]
 
-    def _patch(self, path: str, before: FileNode | None, after: FileNode | None) -> FilePatch:
+    def _patch(
+        self, path: str, before: FileNode | None, after: FileNode | None, is_secret: bool
+    ) -> FilePatch:
         status: Literal["added", "modified", "deleted"] = "deleted"
         if after:
             status = "modified" if before else "added"
+        if is_secret:
+            return FilePatch(path, status, False, None, is_secret=True)
         if before and after and (before.kind, before.hash) == (after.kind, after.hash):
             modes = _mode_lines(_git_mode(before), _git_mode(after))
             return FilePatch(path, status, False, _title(path) + modes if modes else None)
         sizes = [node.size for node in (before, after) if node]
         if sum(sizes) > self._bytes_left:
             return FilePatch(path, status, False, None)
-        old, new = self._side(before), self._side(after)
+        old, new = self._side(path, before), self._side(path, after)
         if old is None or new is None or max(sizes) > MAX_FILE_BYTES:
             return FilePatch(path, status, old is None or new is None, None)
         self._bytes_left -= sum(sizes)
@@ -115,11 +121,11 @@ class Patcher:
             return FilePatch(path, status, False, patch)
         return FilePatch(path, status, False, self._diff(path, old, new))
 
-    def _side(self, node: FileNode | None) -> _Side | None:
+    def _side(self, path: str, node: FileNode | None) -> _Side | None:
         """One version of a file, or None if it is binary."""
         if node is None:
             return _NO_FILE
-        data = self._read_blob(node.hash)
+        data = self._read_blob(path, node.hash)
         if b"\0" in data:
             return None
         try:
@@ -139,8 +145,8 @@ class Patcher:
         return _title(path) + _mode_lines(old.mode, new.mode) + index + names + hunks
 
 
-def _unless_folder(node: FileNode | None) -> FileNode | None:
-    return None if is_folder(node) else node
+def _with_content(node: FileNode | None) -> FileNode | None:
+    return None if is_folder(node) or is_unknown(node) else node
 
 
 def _git_mode(node: FileNode) -> str:

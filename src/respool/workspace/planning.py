@@ -2,25 +2,26 @@
 
 import os
 import stat
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from respool.config.limits import SnapshotSettings
+from respool.workspace import unheld
 from respool.workspace.changes import (
     ConflictReason,
-    Delta,
     FileNode,
     Kind,
     Move,
     PathConflict,
     Plan,
     SkipReason,
-    Step,
     ancestors,
+    is_file,
     is_folder,
     split,
     unknown,
 )
 from respool.workspace.disk import Blocked, Disk, is_locked
+from respool.workspace.unheld import Rename, Steps
 
 _NEW_FOLDER = FileNode(Kind.FOLDER, 0o755)
 
@@ -36,13 +37,37 @@ class _NetChange:
     is_kept: bool = False  # a folder that the steps remove, and that has to hold something all the same
 
 
-def plan(disk: Disk, steps: Sequence[tuple[Step, Delta]]) -> Plan:
-    planner = _Planner(disk, _net_changes(steps))
-    uncovered = {path for _, delta in steps for path in delta.uncovered}
-    return planner.plan(tuple(sorted(uncovered)))
+def plan(disk: Disk, steps: Steps, caps: SnapshotSettings) -> Plan:
+    """The moves that take the folder through `steps`. A rename is made whole or not at all."""
+    barred: set[str] = set()
+    while True:
+        found = unheld.locate(disk, steps, barred)
+        lost, last_copies = unheld.last_copies(disk, steps, found.missing, caps)
+        changes = _net_changes(steps, found.renames, last_copies)
+        secret = frozenset(path for _, delta in steps for path in delta.secret)
+        planned = _Planner(disk, changes, found.renames, secret).plan()
+        safe = {move.path for move in planned.moves}
+        failed = {path for path, rename in found.renames.items() if not {path, rename.source} <= safe}
+        if not failed:
+            break
+        barred |= failed
+    lacking = {
+        path for _, delta in steps for path in {*delta.uncovered} - {each.path for each in delta.unheld}
+    }
+    uncovered = {path for step, delta in steps for path in (*delta.uncovered, *step.outside)}
+    named = {conflict.path for conflict in planned.conflicts}
+    not_held = [PathConflict(path, "not_held", None) for path in (lost | barred) - named]
+    return replace(
+        planned,
+        conflicts=tuple(sorted([*planned.conflicts, *not_held], key=lambda conflict: conflict.path)),
+        uncovered=tuple(sorted(uncovered - (found.settled - lacking))),
+        hard_linked=tuple(
+            move.path for move in planned.resolved("overwrite") if _has_other_names(disk, move)
+        ),
+    )
 
 
-def _net_changes(steps: Sequence[tuple[Step, Delta]]) -> dict[str, _NetChange]:
+def _net_changes(steps: Steps, renames: dict[str, Rename], last_copies: set[str]) -> dict[str, _NetChange]:
     changes: dict[str, _NetChange] = {}
     for step, delta in steps:
         for path, before, after in delta.changes:
@@ -51,10 +76,28 @@ def _net_changes(steps: Sequence[tuple[Step, Delta]]) -> dict[str, _NetChange]:
                 change.doubt = "changed_between"
             elif step.contested is True or path in (step.contested or ()):
                 change.doubt = change.doubt or "contested"
+            elif path in (step.doubtful or ()):
+                change.doubt = change.doubt or "after_crash"
+            elif path in last_copies:
+                change.doubt = change.doubt or "may_be_last_copy"
             change.target = after
             change.last_folder = before if is_folder(before) else change.last_folder
+    # What is below a folder that is renamed goes with it.
+    sources = {rename.source for rename in renames.values()}
+    if sources:
+        changes = {path: change for path, change in changes.items() if sources.isdisjoint(ancestors(path))}
+    changes |= {rename.source: _NetChange(rename.node, rename.successor) for rename in renames.values()}
+    for path, rename in renames.items():
+        changes[path] = _NetChange(
+            changes[path].expected if path in sources else rename.occupant, rename.node
+        )
     _keep_needed_folders(changes)
     return changes
+
+
+def _has_other_names(disk: Disk, move: Move) -> bool:
+    probe = disk.probe(move.path) if is_file(move.current) and is_file(move.target) else None
+    return probe is not None and probe.status.st_nlink > 1
 
 
 def _keep_needed_folders(changes: dict[str, _NetChange]) -> None:
@@ -68,13 +111,16 @@ def _keep_needed_folders(changes: dict[str, _NetChange]) -> None:
 class _Planner:
     """Compares each path's net change with the disk, and sorts it into a move or a conflict."""
 
-    def __init__(self, disk: Disk, changes: dict[str, _NetChange]) -> None:
-        self._disk, self._changes = disk, changes
+    def __init__(
+        self, disk: Disk, changes: dict[str, _NetChange], renames: dict[str, Rename], secret: frozenset[str]
+    ) -> None:
+        self._disk, self._changes, self._secret = disk, changes, secret
+        self._leaving = {rename.source: rename.node for rename in renames.values()}
         self._moves: dict[str, Move] = {}
         self._conflicts: dict[str, ConflictReason] = {}
         self._followers: set[str] = set()
 
-    def plan(self, uncovered: tuple[str, ...]) -> Plan:
+    def plan(self) -> Plan:
         paths = sorted(self._changes)  # a folder sorts before what is in it
         for path in paths:
             self._add(path, self._changes[path])
@@ -88,7 +134,7 @@ class _Planner:
                 PathConflict(path, reason, self._moves.get(path))
                 for path, reason in sorted(self._conflicts.items())
             ),
-            uncovered=uncovered,
+            uncovered=(),
             followers=tuple(self._moves[path] for path in sorted(self._followers)),
         )
 
@@ -113,13 +159,15 @@ class _Planner:
         try:
             with self._disk.folder(split(path)[0]) as fd:
                 mode = stat.S_IMODE(os.fstat(fd).st_mode)
-                current, _ = self._disk.read(fd, path)
-                return Move(path, current, target, mode if is_locked(mode) else None), True
+                current = self._leaving.get(path) or self._disk.read(fd, path)[0]
+                return Move(
+                    path, current, target, mode if is_locked(mode) else None, path in self._secret
+                ), True
         except Blocked as blocked:
             # A link that the steps know of is just a thing in the folder's place. Any other may hide the path.
             is_known_link = blocked.reason is SkipReason.BEHIND_LINK and blocked.path in self._changes
             current = unknown(blocked.reason) if blocked.reason and not is_known_link else None
-            return Move(path, current, target), False
+            return Move(path, current, target, is_secret=path in self._secret), False
 
     def _is_below_a_file(self, path: str) -> bool:
         around = (self._changes.get(folder) for folder in ancestors(path))

@@ -6,18 +6,20 @@ import unicodedata
 from collections.abc import Sequence
 
 from respool.errors import Conflict
-from respool.workspace.blocking_store import SnapshotWriter
+from respool.workspace.blocking_store import BlockingStore, SnapshotWriter
 from respool.workspace.changes import Move, SkipReason, is_folder, shown, split
 from respool.workspace.disk import Blocked, Disk, is_locked
 from respool.workspace.reader import lstat
 
 
-def check(disk: Disk, writer: SnapshotWriter, moves: Sequence[Move]) -> None:
+def check(disk: Disk, store: BlockingStore, writer: SnapshotWriter, moves: Sequence[Move]) -> None:
     """Raise unless the moves can be made. The bytes that they would destroy go into `writer`."""
     folders = {move.path for move in moves if is_folder(move.target)}
     removed = {move.path for move in moves if move.target is None}
     freed = set(map(_folded, removed))
     for move in moves:
+        if move.target and move.target.hash:
+            store.content(move.path, move.target.hash)
         folder, name = split(move.path)
         try:
             with disk.folder(folder) as fd:
@@ -49,6 +51,8 @@ def _no_way(path: str, blocked: Blocked) -> Conflict:
 
 
 def _keep_current(disk: Disk, writer: SnapshotWriter, fd: int, move: Move) -> None:
+    if move.current and move.current.identity:
+        return  # it is only renamed, and only if it is still the same
     node, data = disk.read(fd, move.path)
     if node and node.reason:
         cause = f"what is there now cannot be saved first ({node.reason.replace('_', ' ')}). Move it away"

@@ -36,9 +36,9 @@ class FileReader:
         self._max_bytes = settings.snapshots.max_file_bytes
         # Known by identity, to catch hard links: closing any handle on the database drops SQLite's locks.
         self._own = set()
-        for name in _OWN_FILES:
+        for path in (*(settings.data / name for name in _OWN_FILES), settings.worktrees):
             with suppress(OSError):
-                status = (settings.data / name).stat()
+                status = path.stat()
                 self._own.add((status.st_dev, status.st_ino))
 
     def refuse_own(self, status: os.stat_result) -> None:

@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from respool.config.settings import Settings
@@ -24,7 +25,9 @@ _NEW_FILE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 class Restore:
     """Applies moves to an open workspace."""
 
-    def __init__(self, disk: Disk, read_blob: Callable[[bytes], bytes], *, is_durable: bool = True) -> None:
+    def __init__(
+        self, disk: Disk, read_blob: Callable[[str, bytes], bytes], *, is_durable: bool = True
+    ) -> None:
         self._disk, self._read_blob, self._is_durable = disk, read_blob, is_durable
         self._left_alone: set[str] = set()
 
@@ -37,16 +40,50 @@ class Restore:
         for path in sorted(parents & modes.keys()):
             with _attempt(path), self._disk.folder(path) as fd:
                 _unlock(fd)
+        # What is only renamed waits in the top folder meanwhile, so that the folders around it can come and go.
+        for move in reversed(moves):
+            if move.current and move.current.identity:
+                self._set_aside(move.path, move.current)
+        moves = [
+            replace(move, current=None) if move.current and move.current.identity else move for move in moves
+        ]
         # All removals come first: where letter case does not count, they free names for what follows.
         for move in reversed(moves):
             self._take_away(move, moved)
         for move in moves:
-            if move.target:
+            if move.target and move.target.identity:
+                self._bring_in(move.path, move.target)
+            elif move.target:
                 self._put(move, move.target)
         for path in sorted(parents | modes.keys(), reverse=True):
             with _attempt(path), self._disk.folder(path) as fd:
                 self._set_mode_and_sync(fd, modes.get(path))
         return sorted(self._left_alone)
+
+    def _is_at(self, path: str, node: FileNode) -> bool:
+        probe = self._disk.probe(path, node.reason)
+        return probe is not None and probe.node.identity == node.identity
+
+    def _set_aside(self, path: str, node: FileNode) -> None:
+        if self._is_at(path, node):
+            self._rename(path, _waiting_name(node), blamed=path)
+
+    def _bring_in(self, path: str, node: FileNode) -> None:
+        if self._is_at(_waiting_name(node), node) and self._disk.probe(path) is None:
+            self._rename(_waiting_name(node), path, blamed=path)
+        if not self._is_at(path, node):
+            self._left_alone.add(path)
+
+    def _rename(self, old: str, new: str, *, blamed: str) -> None:
+        (old_folder, old_name), (new_folder, new_name) = split(old), split(new)
+        with (
+            _attempt(blamed),
+            self._disk.folder(old_folder) as source,
+            self._disk.folder(new_folder) as target,
+        ):
+            os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
+            self._disk.note(old, exists=False)
+            self._disk.note(new, exists=True)
 
     def _take_away(self, move: Move, moved: set[str]) -> None:
         with _attempt(move.path):
@@ -61,7 +98,10 @@ class Restore:
         """Remove what a crash left, and what cannot simply be replaced by the target."""
         if lstat(fd, _temporary_name(move.path)):
             os.unlink(_temporary_name(move.path), dir_fd=fd)
-        if move.current is None or (move.target and is_folder(move.current) == is_folder(move.target)):
+        is_written_over = move.target and not move.target.identity
+        if move.current is None or (is_written_over and is_folder(move.current) == is_folder(move.target)):
+            return
+        if move.target and move.target.identity and self._is_at(move.path, move.target):
             return
         found = self._disk.read(fd, move.path)[0]
         if found is None or _matches(found, move.target):
@@ -89,7 +129,7 @@ class Restore:
         if target.kind is Kind.FOLDER:
             os.mkdir(name, stat.S_IRWXU, dir_fd=fd)
             return
-        data = self._read_blob(target.hash)
+        data = self._read_blob(path, target.hash)
         try:
             if target.kind is Kind.LINK:
                 os.symlink(data, temporary, dir_fd=fd)
@@ -142,6 +182,10 @@ def _temporary_name(path: str) -> str:
     return f".respool-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.tmp"
 
 
+def _waiting_name(node: FileNode) -> str:
+    return f".respool-{node.identity.hex()}.moving"
+
+
 def _unlock(fd: int) -> None:
     mode = stat.S_IMODE(os.fstat(fd).st_mode)
     if is_locked(mode):
@@ -176,10 +220,10 @@ def export(store: BlockingStore, settings: Settings, snapshot_id: int, folder: P
     with open_disk(folder, settings) as disk:
         try:
             # Like a checkout, a copy is not worth a wait for the disk after every file.
-            if taken := Restore(disk, store.blob, is_durable=False).run(moves):
+            if taken := Restore(disk, store.content, is_durable=False).run(moves):
                 raise refusal(taken[0], "its name is taken", "path_blocked")
         except (Conflict, Gone):
-            Restore(disk, store.blob, is_durable=False).run(inverse(moves))
+            Restore(disk, store.content, is_durable=False).run(inverse(moves))
             raise
 
 

@@ -11,9 +11,10 @@ from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
-from respool.workspace import capture, planning, preflight, restore, trees
-from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe
-from respool.workspace.changes import Delta, FilePatch, Move, Plan, Snapshot, Step
+from respool.workspace import branches, capture, merging, planning, preflight, restore, trees
+from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe, repositories_in
+from respool.workspace.branches import GitPlan, GitStep
+from respool.workspace.changes import Delta, FilePatch, GitMove, Move, Plan, Repositories, Snapshot, Step
 from respool.workspace.disk import open_disk
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
@@ -63,7 +64,7 @@ class Snapshots:
         return await self._run(lambda store: _delta(store, Step(from_id, to_id)))
 
     async def patches(self, delta: Delta) -> list[FilePatch]:
-        return await self._run(lambda store: Patcher(store.blob).patches(delta))
+        return await self._run(lambda store: Patcher(store.content).patches(delta))
 
     async def plan(self, root: Path, steps: Sequence[Step]) -> Plan:
         """What it takes to bring the folder through `steps`, in order. Nothing is changed or stored."""
@@ -71,26 +72,51 @@ class Snapshots:
         def work(store: BlockingStore) -> Plan:
             deltas = [(step, _delta(store, step)) for step in steps]
             with open_disk(root, self._settings) as disk:
-                return planning.plan(disk, deltas)
+                return planning.plan(disk, deltas, self._settings.snapshots)
 
         return await self._run(work)
+
+    async def plan_git(
+        self, root: Path, steps: Sequence[Step], runs: Sequence[Step], paths: Sequence[str], *, restores: bool
+    ) -> GitPlan:
+        """What `steps`, which change `paths`, mean for git. `runs` would take back all of the session's runs."""
+
+        def ends(tx: Transaction, some: Sequence[Step]) -> list[GitStep]:
+            wanted = (step for step in some if step.git != "none")
+            return [
+                GitStep(step, _repositories(tx, step.from_id), _repositories(tx, step.to_id))
+                for step in wanted
+            ]
+
+        own, all_runs = await self._db.read(lambda tx: (ends(tx, steps), ends(tx, runs)))
+        return await self._run(lambda _: branches.plan(root, own, all_runs, paths, restores=restores))
+
+    async def plan_merge(self, root: Path, base_id: int, theirs_id: int) -> Plan:
+        """What it takes to bring the changes between two snapshots of another folder into this one."""
+
+        def work(store: BlockingStore) -> Plan:
+            step = Step(base_id, theirs_id)
+            with open_disk(root, self._settings) as disk:
+                return merging.plan(disk, store, step, _delta(store, step), self._settings.snapshots)
+
+        return await self._make(work)
 
     async def check(self, root: Path, moves: Sequence[Move]) -> None:
         """Raise a `Conflict` unless the moves can be made and reversed. Stores what they would destroy."""
 
         def work(store: BlockingStore) -> None:
-            with open_disk(root, self._settings) as disk, store.writer() as writer:
-                preflight.check(disk, writer, moves)
+            with open_disk(root, self._settings) as disk, store.writer(repairs=True) as writer:
+                preflight.check(disk, store, writer, moves)
                 capture.record(writer, moves)
 
         await self._make(work)
 
-    async def as_step(self, moves: Sequence[Move]) -> Step:
+    async def as_step(self, moves: Sequence[Move], git_moves: Sequence[GitMove] = ()) -> Step:
         """Checked moves as a step from before them to after. Its snapshots keep the bytes of both ends."""
 
         def work(store: BlockingStore) -> Step:
             with store.writer() as writer:
-                return capture.record(writer, moves)
+                return capture.record(writer, moves, git_moves)
 
         return await self._make(work)
 
@@ -102,13 +128,32 @@ class Snapshots:
 
         def work(store: BlockingStore) -> list[str]:
             with open_disk(root, self._settings) as disk:
-                return Restore(disk, store.blob).run(moves)
+                return Restore(disk, store.content).run(moves)
 
         return await self._run(work)
+
+    async def check_git(self, root: Path, moves: Sequence[GitMove]) -> list[GitMove]:
+        """The moves, with the index at each of their ends."""
+        return await self._run(lambda _: [branches.with_indexes(root, move) for move in moves])
+
+    async def apply_git(self, root: Path, moves: Sequence[GitMove]) -> list[str]:
+        """Like `apply`, for checked moves of repositories."""
+        return await self._run(lambda _: [move.path for move in moves if not branches.apply(root, move)])
 
     async def export(self, snapshot_id: int, folder: Path) -> None:
         """Write what a snapshot covers into a new or empty folder."""
         await self._run(lambda store: restore.export(store, self._settings, snapshot_id, folder))
+
+    async def fill(self, folder: Path, snapshot_id: int, *, is_empty: bool) -> None:
+        """Make a folder that nobody works in yet hold what a snapshot covers."""
+        if is_empty:
+            return await self.export(snapshot_id, folder)
+        checked_out = await self.take(folder)
+        moves = (await self.plan(folder, [Step(checked_out.id, snapshot_id)])).resolved("overwrite")
+        await self.check(folder, moves)
+        if taken := await self.apply(folder, moves):
+            raise preflight.refusal(taken[0], "its name is taken", "path_blocked")
+        return None
 
     async def close(self) -> None:
         await self._holds.close()
@@ -133,6 +178,11 @@ class Snapshots:
 
 def _delta(store: BlockingStore, step: Step) -> Delta:
     return store.read(lambda tx: trees.compare(tx, step.from_id, step.to_id))
+
+
+def _repositories(tx: Transaction, snapshot_id: int) -> Repositories:
+    row = snapshots.get(tx, snapshot_id)
+    return repositories_in(row.git if row else None)
 
 
 def _gone() -> Conflict:

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from respool.workspace.changes import FileNode
+from respool.workspace.changes import FileNode, SkipReason
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import stamp_of
 from respool.workspace.trees import Tree
@@ -26,6 +26,7 @@ class IgnoreScope(NamedTuple):
 
     rules: Rules | None  # None inside an ignored folder
     forced: frozenset[str]
+    skip: SkipReason | None = None  # inside an ignored folder that is not held, why not
 
 
 class FolderCache(NamedTuple):
@@ -35,9 +36,11 @@ class FolderCache(NamedTuple):
     seen: dict[str, Seen]
     folders: dict[str, "FolderCache"]
     tree: Tree | None
+    # Git may begin to track an ignored name at any time, so its stamp is here, where only a closer look finds it.
+    ignored: dict[str, Stamp | None]
 
 
-BLANK = FolderCache(None, {}, {}, None)
+BLANK = FolderCache(None, {}, {}, None, {})
 
 
 class StatCache(NamedTuple):

@@ -12,9 +12,19 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from respool.store.db.transaction import Transaction
-from respool.store.tables.snapshots import read_blob
-from respool.workspace.blocking_store import SnapshotWriter, load
-from respool.workspace.changes import Change, Delta, FileNode, Kind, SkipReason, is_folder, join, unknown
+from respool.store.tables.snapshots import DamagedBlob, parent_of, read_blob
+from respool.workspace.blocking_store import SnapshotWriter, damaged, load
+from respool.workspace.changes import (
+    Change,
+    Delta,
+    FileNode,
+    Kind,
+    SkipReason,
+    is_folder,
+    is_unknown,
+    join,
+    shown,
+)
 
 T = TypeVar("T")
 Entries = dict[str, FileNode]
@@ -25,6 +35,8 @@ FAN_OUT = 8
 _LEAF, _BRANCH = b"L", b"B"
 _HASH_BYTES = 32
 _HEAD = struct.Struct(">BHIHB")  # kind, mode, size, and the lengths of the name and of the hash or reason
+_SECRET = 0x80  # added to the kind
+_IDENTITY_BYTES = 16
 _KINDS = (Kind.FILE, Kind.LINK, Kind.FOLDER, Kind.UNKNOWN)
 
 
@@ -114,7 +126,10 @@ def _branch(writer: SnapshotWriter, parts: tuple[Tree, ...]) -> Tree:
 
 def _encode(name: str, node: FileNode) -> bytes:
     raw, tail = os.fsencode(name), node.reason.encode() if node.reason else node.hash
-    return _HEAD.pack(_KINDS.index(node.kind), node.mode, node.size, len(raw), len(tail)) + raw + tail
+    if node.identity:
+        tail += b"\0" + node.identity + node.version
+    code = _KINDS.index(node.kind) | _SECRET * node.is_secret
+    return _HEAD.pack(code, node.mode, node.size, len(raw), len(tail)) + raw + tail
 
 
 def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
@@ -129,10 +144,15 @@ def _read(tx: Transaction, digest: bytes) -> tuple[Entries, list[bytes]]:
         end = start + name_bytes + tail_bytes
         name = os.fsdecode(data[start : start + name_bytes])
         tail = data[end - tail_bytes : end]
-        if _KINDS[code] is Kind.UNKNOWN:
-            entries[name] = unknown(SkipReason(tail.decode()))
+        kind = _KINDS[code & ~_SECRET]
+        if kind is Kind.UNKNOWN:
+            reason, _, marks = tail.partition(b"\0")
+            identity, version = marks[:_IDENTITY_BYTES], marks[_IDENTITY_BYTES:]
+            entries[name] = FileNode(
+                kind, reason=SkipReason(reason.decode()), identity=identity, version=version
+            )
         else:
-            entries[name] = FileNode(_KINDS[code], mode, size, tail)
+            entries[name] = FileNode(kind, mode, size, tail, is_secret=bool(code & _SECRET))
     return entries, []
 
 
@@ -140,23 +160,49 @@ def compare(tx: Transaction, from_id: int | None, to_id: int) -> Delta:
     """What differs. A path that either side does not cover is no change. Without `from_id`, all is new."""
     new, new_root = load(tx, to_id)
     old, old_root = (new, None) if from_id is None else load(tx, from_id)
+    stored = sorted(differences(tx, old_root, new_root), key=lambda change: change.path)
+    plain = (Change(path, _plain(before), _plain(after)) for path, before, after in stored)
+    changes: list[Change] = []
+    unheld: list[Change] = []
+    for change in plain:
+        if not _is_same(change.before, change.after):
+            (unheld if is_unknown(change.before) or is_unknown(change.after) else changes).append(change)
     # What both lack looks the same in both, and may have changed all the same.
-    changes, uncovered = [], {lack.path for lack in (*old.lacks, *new.lacks)}
-    for change in _below(tx, "", old_root, new_root):
-        if _is_unknown(change.before) or _is_unknown(change.after):
-            uncovered.add(change.path)
-        else:
-            changes.append(change)
-    return Delta(sorted(changes, key=lambda change: change.path), sorted(uncovered))
+    uncovered = {each.path for each in (*old.lacks, *new.lacks)} | {each.path for each in unheld}
+    return Delta(changes, sorted(uncovered), unheld, _secret_paths(stored))
 
 
-def _below(tx: Transaction, folder: str, old: bytes | None, new: bytes | None) -> Iterator[Change]:
-    for name, before, after in _differences(tx, old, new):
+def differences(tx: Transaction, old: bytes | None, new: bytes | None, folder: str = "") -> Iterator[Change]:
+    """The nodes that differ between two trees, as they are stored. A folder comes before what is in it."""
+    try:
+        found = list(_differences(tx, old, new))
+    except DamagedBlob:
+        raise damaged(folder or ".") from None
+    for name, before, after in found:
         path = join(folder, name)
-        if _plain(before) != _plain(after):
-            yield Change(path, _plain(before), _plain(after))
-        if not (_is_unknown(before) or _is_unknown(after)):
-            yield from _below(tx, path, _listing(before), _listing(after))
+        yield Change(path, before, after)
+        if not (is_unknown(before) or is_unknown(after)):
+            yield from differences(tx, _listing(before), _listing(after), path)
+
+
+def path_of(tx: Transaction, digest: bytes) -> str | None:
+    """A path at which some snapshot holds a blob, for a message about it."""
+    names: list[str] = []
+    while parent := parent_of(tx, digest):
+        try:
+            entries = _read(tx, parent)[0]
+        except DamagedBlob:
+            return None
+        names += [name for name, node in entries.items() if node.hash == digest][:1]
+        digest = parent
+    return shown("/".join(reversed(names))) or None
+
+
+def _secret_paths(stored: list[Change]) -> frozenset[str]:
+    """The paths of ignored files, and those that such a file was moved or copied to."""
+    sides = [(change.path, node) for change in stored for node in (change.before, change.after) if node]
+    hashes = {node.hash for _, node in sides if node.is_secret and node.size}
+    return frozenset(path for path, node in sides if node.is_secret or node.hash in hashes)
 
 
 def _listing(node: FileNode | None) -> bytes | None:
@@ -164,9 +210,14 @@ def _listing(node: FileNode | None) -> bytes | None:
 
 
 def _plain(node: FileNode | None) -> FileNode | None:
-    """A folder apart from what is in it."""
-    return node._replace(hash=b"") if node and is_folder(node) else node
+    """A node as the disk would give it: a folder apart from what is in it, and a file whether ignored or not."""
+    if node and is_folder(node):
+        return node._replace(hash=b"")
+    return node._replace(is_secret=False) if node and node.is_secret else node
 
 
-def _is_unknown(node: FileNode | None) -> bool:
-    return node is not None and node.kind is Kind.UNKNOWN
+def _is_same(before: FileNode | None, after: FileNode | None) -> bool:
+    """Of what is not covered, a snapshot in format 6 knows only that it is there."""
+    if before and after and is_unknown(before) and is_unknown(after):
+        return not (before.identity and after.identity) or before._replace(reason=after.reason) == after
+    return before == after

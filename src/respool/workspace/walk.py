@@ -5,84 +5,124 @@ import stat
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import CancelledError
+from pathlib import Path
 
 from respool.config.limits import SnapshotSettings
-from respool.workspace import ignoring, trees
+from respool.workspace import git, ignoring, trees
 from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import (
     FileNode,
+    GitState,
     Kind,
     MissingPath,
     SkipReason,
     ancestors,
-    is_folder,
     join,
     split,
     unknown,
 )
+from respool.workspace.identity import not_covered
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, lstat, stamp_of
-from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, settled_stamp
+from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, Stamp, settled_stamp
 
 MAX_DEPTH = 100
 
 _NO_NAMES: frozenset[str] = frozenset()
+# An ignored file as small as this is held even when others have used up the room for them.
+_TINY_BYTES = 64 * 1024
+# Tools put these into folders of theirs, whatever those are called.
+_REBUILDABLE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
 class _Visit:
-    """A folder that is being walked."""
+    """A folder that is being walked. `repository` is the path of the nearest one around it, if there is one."""
 
-    __slots__ = ("cache", "fd", "folders", "path", "scope", "trusted")
+    __slots__ = ("cache", "fd", "folders", "ignored", "path", "repository", "scope", "trusted")
 
-    def __init__(self, fd: int, path: str, scope: IgnoreScope, cache: FolderCache) -> None:
-        self.fd, self.path, self.scope, self.cache = fd, path, scope, cache
+    def __init__(
+        self, fd: int, path: str, scope: IgnoreScope, cache: FolderCache, repository: str | None
+    ) -> None:
+        self.fd, self.path, self.scope, self.cache, self.repository = fd, path, scope, cache, repository
         self.trusted = cache.seen if cache.scope == scope else {}  # with the verdicts of the ignore rules
         self.folders: dict[str, FolderCache] = {}
+        self.ignored: dict[str, Stamp | None] = {}
 
 
 class Walk:
-    """Walks a workspace within the limits of a snapshot, and collects what it has to leave out."""
+    """Walks a workspace within the limits of a snapshot. It collects what it leaves out, and the state of git."""
 
     def __init__(
         self,
+        root: Path,
         reader: FileReader,
         writer: SnapshotWriter,
         caps: SnapshotSettings,
         forced: Collection[str],
         is_cancelled: Callable[[], bool],
     ) -> None:
-        self._reader, self._writer, self._is_cancelled = reader, writer, is_cancelled
+        self._root, self._reader, self._writer, self._is_cancelled = root, reader, writer, is_cancelled
+        self._caps = caps
         self._forced = _names_by_folder(forced)
-        self._max_entries = caps.max_files
+        self._rebuildable = ignoring.rules_of(caps.rebuildable)
         self._room = caps.max_total_bytes
+        self._ignored_room = caps.max_ignored_total_bytes
         self._deadline = time.monotonic() + caps.max_seconds
+        self._tracked: dict[str, list[str]] = {}
+        self._way_in = ""  # from the top of a repository around the workspace
         self.entries = 0
         self.lacks: list[MissingPath] = []
+        self.repositories: dict[str, GitState] = {}
 
-    def folder(
-        self, fd: int, path: str, rules: Rules | None, cache: FolderCache
+    def workspace(self, fd: int, cache: FolderCache) -> tuple[bytes, FolderCache]:
+        """The hash of the open workspace's listing, and what to remember of it."""
+        top = git.top_around(self._root)
+        if top is None or top == self._root:
+            return self._folder(fd, "", (), None, cache, None)
+        rules = ignoring.inherited(self._reader, top, self._root, git.repository_at(top).excludes())
+        if rules is None:
+            return self._folder(fd, "", (), None, cache, None)
+        self._way_in = self._root.relative_to(top).as_posix()
+        path = os.path.relpath(top, self._root)
+        self._note_repository(path)
+        return self._folder(fd, "", rules, None, cache, path)
+
+    def ignored_entry(self, fd: int, path: str, reason: SkipReason) -> FileNode | None:
+        """An entry of an open folder that was left out for `reason`, with only the forced paths in it covered."""
+        folder, name = split(path)
+        seen = self._look(
+            _Visit(fd, folder, IgnoreScope(None, self._forced[folder], reason), BLANK, None), name
+        )
+        return seen[1] if seen else None
+
+    def _folder(
+        self,
+        fd: int,
+        path: str,
+        rules: Rules | None,
+        skip: SkipReason | None,
+        cache: FolderCache,
+        repository: str | None,
     ) -> tuple[bytes, FolderCache]:
-        """The hash of an open folder's listing, and what to remember of it."""
         names = sorted(os.listdir(fd))
-        if self.entries + len(names) > self._max_entries:
+        if self.entries + len(names) > self._caps.max_files:
             raise LeftOut(SkipReason.TOO_MANY_FILES)
         self.entries += len(names)
         if rules is not None:
-            rules = ignoring.with_own(rules, self._reader, fd, names)
-        visit = _Visit(fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES)), cache)
+            excludes: list[bytes] = []
+            if ".git" in names:
+                repository, excludes = path, self._note_repository(path).excludes()
+            rules = ignoring.with_own(rules, self._reader, fd, names, excludes)
+        visit = _Visit(
+            fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES), skip), cache, repository
+        )
         seen, edits = self._look_at_all(visit, names)
         if cache.tree is None:
             tree = trees.build(self._writer, edits)
         else:
             removals = dict.fromkeys(cache.seen.keys() - seen.keys())
             tree = trees.update(self._writer, cache.tree, {**edits, **removals})
-        return tree.hash, FolderCache(visit.scope, seen, visit.folders, tree)
-
-    def ignored_entry(self, fd: int, path: str) -> FileNode | None:
-        """An ignored entry of an open folder, with only the forced paths in it covered."""
-        folder, name = split(path)
-        seen = self._look(_Visit(fd, folder, IgnoreScope(None, self._forced[folder]), BLANK), name)
-        return seen[1] if seen else None
+        return tree.hash, FolderCache(visit.scope, seen, visit.folders, tree, visit.ignored)
 
     def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, FileNode]]:
         """All entries, and those that are new or changed. This loop is nearly all of a snapshot's time."""
@@ -105,16 +145,22 @@ class Walk:
         return seen, edits
 
     def _look(self, visit: _Visit, name: str) -> Seen | None:
+        status = None
         try:
             self._check_time()
             now = time.time_ns()
             status = lstat(visit.fd, name)
             if status is None:
                 return None
-            if reason := self._reason_to_skip(visit, name, stat.S_ISDIR(status.st_mode)):
-                return stamp_of(status), unknown(reason)
+            if name.lower() == ".git":
+                raise LeftOut(SkipReason.GIT)
+            if self._is_ignored(visit, name, stat.S_ISDIR(status.st_mode)):
+                visit.ignored[name] = settled_stamp(status, now)
+                return None, self._ignored(visit, name, status)
             if stat.S_ISDIR(status.st_mode):
-                return None, self._subfolder(visit, name, status)
+                return None, self._subfolder(
+                    visit, name, status, ignoring.descend(visit.scope.rules or (), name), None
+                )
             return settled_stamp(status, now), self._file(visit, name, status)
         except FileNotFoundError:
             return None
@@ -122,30 +168,84 @@ class Walk:
             reason = error.reason if isinstance(error, LeftOut) else SkipReason.UNREADABLE
             if not reason.is_on_purpose:
                 self.lacks.append(MissingPath(join(visit.path, name), reason))
-            return None, unknown(reason)
+            if status is None or reason in (SkipReason.OWN_DATA, SkipReason.SPECIAL):
+                return None, unknown(reason)
+            return None, not_covered(visit.fd, name, status, reason)
 
-    def _reason_to_skip(self, visit: _Visit, name: str, is_a_folder: bool) -> SkipReason | None:
-        if is_a_folder and (known := visit.trusted.get(name)) and is_folder(known[1]):
-            return None
-        if name.lower() == ".git":
-            return SkipReason.GIT
-        rules, forced = visit.scope
-        if name not in forced and (rules is None or ignoring.is_ignored(rules, name, is_a_folder)):
-            return SkipReason.IGNORED
-        return None
+    def _is_ignored(self, visit: _Visit, name: str, is_a_folder: bool) -> bool:
+        if is_a_folder and visit.trusted and name in visit.cache.folders:
+            return name in visit.cache.ignored
+        return visit.scope.rules is None or ignoring.is_ignored(visit.scope.rules, name, is_a_folder)
 
-    def _subfolder(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
+    def _ignored(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
+        """What the ignore rules match is held if git tracks it, if a file tool wrote it, or if it is small."""
+        is_tracked = self._is_tracked(visit, name)
+        skip = visit.scope.skip or self._reason_not_to_hold(visit, name, status)
+        if skip and not (is_tracked or name in visit.scope.forced):
+            raise LeftOut(skip)
+        if stat.S_ISDIR(status.st_mode):
+            return self._subfolder(visit, name, status, None, skip)
+        node = self._file(visit, name, status)
+        if is_tracked:
+            return node
+        self._ignored_room -= node.size
+        return node._replace(is_secret=True)
+
+    def _reason_not_to_hold(self, visit: _Visit, name: str, status: os.stat_result) -> SkipReason | None:
+        caps, is_a_folder = self._caps, stat.S_ISDIR(status.st_mode)
+        if ignoring.is_ignored(self._rebuildable, name, is_a_folder):
+            return SkipReason.REBUILDABLE
+        if not is_a_folder:
+            limit = min(
+                caps.max_ignored_file_bytes, caps.max_file_bytes, max(self._ignored_room, _TINY_BYTES)
+            )
+            return None if caps.hold_ignored and status.st_size <= limit else SkipReason.IGNORED
+        folder = self._root / visit.path / name
+        if any(os.path.lexists(folder / mark) for mark in _REBUILDABLE_MARKS):
+            return SkipReason.REBUILDABLE
+        is_counted = visit.scope.rules is None  # with the ignored folder that it is in
+        return None if caps.hold_ignored and (is_counted or self._is_small(folder)) else SkipReason.IGNORED
+
+    def _is_small(self, folder: Path) -> bool:
+        """Whether a folder holds few enough entries. It stops counting at the limit."""
+        room, waiting = self._caps.max_ignored_folder_files, [str(folder)]
+        while waiting:
+            try:
+                with os.scandir(waiting.pop()) as entries:
+                    for entry in entries:
+                        room -= 1
+                        if room < 0:
+                            return False
+                        is_entered = entry.is_dir(follow_symlinks=False) and entry.name != ".git"
+                        if is_entered and not ignoring.is_ignored(self._rebuildable, entry.name, True):
+                            waiting.append(entry.path)
+            except OSError:
+                return False
+        return True
+
+    def _is_tracked(self, visit: _Visit, name: str) -> bool:
+        top = visit.repository
+        if top is None:
+            return False
+        if top not in self._tracked:
+            self._tracked[top] = self._repository(top).tracked()
         path = join(visit.path, name)
-        rules, forced = visit.scope
+        is_around = top.partition("/")[0] == ".."
+        return git.holds(
+            self._tracked[top], join(self._way_in, path) if is_around else path.removeprefix(f"{top}/")
+        )
+
+    def _subfolder(
+        self, visit: _Visit, name: str, status: os.stat_result, rules: Rules | None, skip: SkipReason | None
+    ) -> FileNode:
+        path = join(visit.path, name)
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
             raise LeftOut(SkipReason.TOO_DEEP)
-        if rules:
-            is_only_forced = name in forced and ignoring.is_ignored(rules, name, is_folder=True)
-            rules = None if is_only_forced else ignoring.descend(rules, name)
+        cache = visit.cache.folders.get(name, BLANK)
         fd = os.open(name, FOLDER_FLAGS, dir_fd=visit.fd)
         try:
-            digest, visit.folders[name] = self.folder(fd, path, rules, visit.cache.folders.get(name, BLANK))
+            digest, visit.folders[name] = self._folder(fd, path, rules, skip, cache, visit.repository)
         finally:
             os.close(fd)
         return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
@@ -155,13 +255,22 @@ class Walk:
         if status.st_size > self._room:
             raise LeftOut(SkipReason.TOO_MANY_BYTES)
         stamp, node = visit.cache.seen.get(name, (None, None))
-        if not (node and node.hash and stamp == stamp_of(status)):
+        if not (node and node.hash and (stamp or visit.cache.ignored.get(name)) == stamp_of(status)):
             stored = node and node.hash
             node, data = self._reader.read(visit.fd, name, status)
             if node.hash != stored:
                 self._writer.add(data, digest=node.hash)
         self._room -= node.size
-        return node
+        return node._replace(is_secret=False) if node.is_secret else node
+
+    def _repository(self, path: str) -> git.Repository:
+        return git.repository_at(Path(os.path.normpath(self._root / path)))
+
+    def _note_repository(self, path: str) -> git.Repository:
+        repository = self._repository(path)
+        if state := repository.state():
+            self.repositories[path] = state
+        return repository
 
     def _check_time(self) -> None:
         if self._is_cancelled():

@@ -34,6 +34,7 @@ class Launch:
     environment: Mapping[str, str]
     model: str | None = None
     instructions: str | None = None
+    end_file: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

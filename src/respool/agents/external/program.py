@@ -43,6 +43,7 @@ class Program:
                 stdin=True,
                 merge_stderr=False,
                 line_limit=MAX_LINE_BYTES,
+                end_file=launch.end_file,
             )
         except OSError as error:
             message = f"{title} cannot be started: {error.filename}: {error.strerror}."

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from respool.config.limits import Limits
 from respool.config.tools import Rule
 from respool.history.runs import Status
-from respool.history.sessions import ApprovalMode, Origin
+from respool.history.sessions import ApprovalMode, Origin, Worktree
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, run_ref, session_ref, session_uid
@@ -55,6 +55,12 @@ class SessionChanges(_Settings):
     )
 
 
+class WorktreeJson(BaseModel):
+    path: str
+    origin: str = Field(description="The project's folder.")
+    branch: str | None = Field(description="Null if that is no git repository.")
+
+
 class SessionJson(BaseModel):
     id: str
     key: str | None
@@ -62,6 +68,7 @@ class SessionJson(BaseModel):
     agent: str
     model: str | None
     workspace: str | None
+    worktree: WorktreeJson | None = Field(description="The folder that Respool made for this fork.")
     status: Literal["idle", "queued", "running", "waiting"]
     pinned: bool
     archived: bool
@@ -88,6 +95,7 @@ class DeletedSession(BaseModel):
     agent_files: list[str] = Field(
         description="An external agent's own copies, by path or by its id. They are kept."
     )
+    branch: str | None = Field(description="Its worktree's branch, if that is kept because it has commits.")
 
 
 @router.post("/sessions")
@@ -148,19 +156,27 @@ async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
 
 
 @router.delete("/sessions/{session_id}")
-async def remove_session(session_id: SessionId, request: Request) -> DeletedSession:
+async def remove_session(
+    session_id: SessionId,
+    request: Request,
+    force: Annotated[bool, Query(description="Also if its worktree holds work that is not merged.")] = False,
+) -> DeletedSession:
     """Stop and erase the session. What it cost stays in the ledger."""
     node = node_of(request)
-    deleted = await delete_session(db_of(request), node.stopper, node.sweeper, session_id)
+    deleted = await delete_session(
+        db_of(request), node.stopper, node.workspaces, node.sweeper, session_id, force=force
+    )
     return DeletedSession(
         id=session_ref(session_id),
         forks=[session_ref(fork.uid) for fork in deleted.forks],
         agent_files=deleted.agent_files,
+        branch=deleted.branch,
     )
 
 
 def session_json(request: Request, view: SessionView) -> SessionJson:
     session = view.session
+    worktree = Worktree.of(session)
     parent = view.relatives.get(session.parent_id or 0)
     successor = view.relatives.get(session.successor_id or 0)
     return SessionJson(
@@ -170,6 +186,8 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         agent=session.agent,
         model=session.model,
         workspace=session.workspace,
+        worktree=worktree
+        and WorktreeJson(path=worktree.path, origin=worktree.origin, branch=worktree.branch),
         status=_status(view),
         pinned=bool(session.is_pinned),
         archived=session.archived_at is not None,

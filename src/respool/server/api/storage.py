@@ -17,7 +17,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonRoute, idempotency_key
-from respool.sessions.manage.doctor import Check, examine
+from respool.sessions.manage.doctor import Check, examine, require_sound
 from respool.sessions.retention.cleanup import CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
@@ -149,6 +149,7 @@ async def download_backup(request: Request) -> Response:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "respool.db")
         await db_of(request).copy_to(copy)
+        await asyncio.to_thread(require_sound, copy)
         file = await asyncio.to_thread(copy.open, "rb")  # it outlives its name
     size = os.fstat(file.fileno()).st_size
     return StreamingResponse(

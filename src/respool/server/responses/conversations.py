@@ -69,7 +69,7 @@ async def delete_conversation(conversation_id: SessionId, request: Request) -> R
     """Erase its session, with its items and its responses."""
     db, node = db_of(request), node_of(request)
     conversation = await conversations.get_conversation(db, conversation_id)
-    await delete_session(db, node.stopper, node.sweeper, conversation.uid)
+    await delete_session(db, node.stopper, node.workspaces, node.sweeper, conversation.uid)
     return JsonResponse({"id": f"conv_{conversation_id}", "object": "conversation.deleted", "deleted": True})
 
 

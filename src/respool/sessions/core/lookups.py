@@ -6,8 +6,9 @@ from respool.history.entries import Entry
 from respool.history.ids import parse_entry_ref
 from respool.history.runs import Run
 from respool.history.sessions import Session
+from respool.sessions.core.locks import folders_overlap
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, entries, runs, sessions
+from respool.store.tables import checkpoints, entries, holders, runs, sessions
 from respool.store.tables.entries import Ancestry
 from respool.store.tables.holders import Holders
 
@@ -33,9 +34,25 @@ def run_named(tx: Transaction, uid: str, param: str = "run_id") -> Run:
 
 def checkpoint_named(tx: Transaction, checkpoint_id: int, param: str = "checkpoint_id") -> Checkpoint:
     checkpoint = checkpoints.find(tx, checkpoint_id)
-    if checkpoint is None or not sessions.find(tx, sessions.get(tx, checkpoint.session_id).uid):
-        raise NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")
+    if checkpoint is None:
+        raise _no_checkpoint(param)
+    holder_of(tx, checkpoint, param)
     return checkpoint
+
+
+def holder_of(tx: Transaction, checkpoint: Checkpoint, param: str = "checkpoint_id") -> Session:
+    """The session that made a checkpoint or, once that is deleted, the oldest fork that inherited it."""
+    maker = sessions.get(tx, checkpoint.session_id)
+    heirs = holders.heirs(tx, maker.id) if maker.deleted_at else []
+    forks = (
+        each.session
+        for each in heirs
+        if checkpoint.id < each.first_checkpoint_id and each.path.holds(tx, checkpoint.entry_id)
+    )
+    for session in (maker, *forks):
+        if sessions.find(tx, session.uid):
+            return session
+    raise _no_checkpoint(param)
 
 
 def reachable_checkpoint(tx: Transaction, session: Session, checkpoint_id: int) -> Checkpoint:
@@ -72,3 +89,16 @@ def require_here(session: Session, node: str | None) -> None:
         error = Conflict(message, code="wrong_node")
         error.details["node"] = session.node
         raise error
+
+
+def require_folder_idle(tx: Transaction, session_id: int, folder: str | None) -> None:
+    for other in sessions.busy_with_files(tx):
+        if other.id != session_id and folders_overlap(folder, other.workspace):
+            message = (
+                "Another session is running in this folder. Wait for it, or rewind only the conversation."
+            )
+            raise Conflict(message, code="workspace_busy")
+
+
+def _no_checkpoint(param: str) -> NotFound:
+    return NotFound("There is no checkpoint with this id.", param=param, code="checkpoint_not_found")

@@ -1,21 +1,22 @@
 """The folders that sessions may work in, and their snapshots."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from respool.config import Settings
-from respool.errors import InvalidRequest
+from respool.errors import Forbidden, InvalidRequest
 from respool.history.keys import Caller
-from respool.history.sessions import Session
+from respool.history.sessions import Session, Worktree
 from respool.sessions.core import access
 from respool.sessions.core.locks import folders_overlap
 from respool.sessions.core.lookups import require_here
 from respool.store.db.database import Database
 from respool.store.tables import rewinds, spans
 from respool.text import clean
-from respool.workspace.changes import Snapshot, decode_moves, inverse
+from respool.workspace.changes import GitMove, Snapshot, decode_git_moves, decode_moves, inverse
 from respool.workspace.snapshots import Snapshots
 
 # Where an external agent works if its session names no folder: its tools cannot do without one.
@@ -28,6 +29,7 @@ class Workspaces:
 
     settings: Settings
     snapshots: Snapshots
+    last_end: int  # until when the processes of the server before this one lived
 
     async def allowed(self, caller: Caller, name: str, *, must_exist: bool = True) -> str:
         """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
@@ -36,6 +38,17 @@ class Workspaces:
             return self._under(self.settings.workspace_roots, access.granted_folder(caller, name), must_exist)
 
         return await asyncio.to_thread(check)
+
+    async def require_allowed(self, caller: Caller, session: Session) -> str:
+        """The real path of a session's workspace. A worktree of ours is allowed if the project that it is of is."""
+        assert session.workspace
+        if worktree := Worktree.of(session):
+            with suppress(InvalidRequest, Forbidden):
+                await self.allowed(caller, worktree.origin, must_exist=False)
+                return await asyncio.to_thread(
+                    self._under, [Path(worktree.path)], session.workspace, must_exist=True
+                )
+        return await self.allowed(caller, session.workspace)
 
     async def grant_root(self, name: str) -> str:
         """Make a folder a root until the server stops. The caller must have proved to be its operator."""
@@ -62,7 +75,13 @@ class Workspaces:
         """
         for rewind in await db.read(rewinds.unfinished):
             if folders_overlap(folder, rewind.workspace):
-                await self.snapshots.apply(Path(rewind.workspace), inverse(decode_moves(rewind.moves)))
+                root = Path(rewind.workspace)
+                back = [
+                    GitMove(path, target, current)
+                    for path, current, target in decode_git_moves(rewind.git_moves)
+                ]
+                await self.snapshots.apply_git(root, back)
+                await self.snapshots.apply(root, inverse(decode_moves(rewind.moves)))
                 await db.write(partial(rewinds.remove, rewind_id=rewind.id), is_vital=True)
 
     def _under(self, roots: list[Path], name: str, must_exist: bool) -> str:

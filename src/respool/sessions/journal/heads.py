@@ -38,9 +38,9 @@ def give_to_run(tx: Transaction, seen: Session, run_id: int, **changes: Unpack[C
         raise HeadMoved
 
 
-def append(tx: Transaction, seen: Session, bodies: Sequence[Body]) -> list[Entry]:
+def append(tx: Transaction, seen: Session, bodies: Sequence[Body], run_id: int | None = None) -> list[Entry]:
     """Add entries at the head, with a checkpoint behind them."""
-    added = entries.append(tx, seen.head_id, None, bodies)
+    added = entries.append(tx, seen.head_id, run_id, bodies)
     if added:
         events.announce(tx, seen.id, added)
         move(tx, seen, added[-1].id)

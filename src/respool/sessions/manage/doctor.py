@@ -3,13 +3,20 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
+from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.errors import Damaged
+from respool.store.db.transaction import Transaction
 from respool.store.gc import integrity
 from respool.store.search import indexing, word_index
+from respool.store.sqlite import maintenance
+from respool.workspace import trees
 
 MAX_FAULTS = 20
+
+_damaged_blobs = partial(integrity.damaged_blobs, path_of=trees.path_of)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +32,7 @@ async def examine(db: Database, *, rebuilds_index: bool) -> list[Check]:
         "database": db.faults,
         "references": partial(db.read, integrity.broken_references),
         "entries": partial(_scan, db, integrity.damaged_entries),
-        "blobs": partial(_scan, db, integrity.damaged_blobs),
+        "blobs": partial(_scan, db, _damaged_blobs),
         "search index": partial(_index_faults, db),
     }
     checks = []
@@ -36,6 +43,20 @@ async def examine(db: Database, *, rebuilds_index: bool) -> list[Check]:
             faults = [error.message]
         checks.append(Check(name, faults[:MAX_FAULTS]))
     return checks
+
+
+def require_sound(backup: Path) -> None:
+    """Refuse a backup with damaged files, so that it never replaces an older one that is whole. This blocks."""
+
+    def check(tx: Transaction) -> None:
+        after: int | None = 0
+        while after is not None:
+            after, faults = _damaged_blobs(tx, after)
+            if faults:
+                advice = "`respool doctor` lists all that is damaged."
+                raise Conflict(f"No backup was made. {faults[0]} {advice}", code="snapshot_damaged")
+
+    maintenance.read_copy(backup, check)
 
 
 async def _scan(db: Database, scan: integrity.Scan) -> list[str]:

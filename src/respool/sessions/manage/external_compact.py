@@ -43,7 +43,7 @@ async def compacted_by_agent(
         raise InvalidRequest(f"{product.title} cannot be asked to compact.", code="compaction_not_supported")
     if focus and not product.abilities.compaction_focus:
         raise InvalidRequest(f"{product.title} takes no `focus`.", param="focus", code="focus_not_supported")
-    await workspaces.allowed(db.caller, session.workspace or "")
+    await workspaces.require_allowed(db.caller, session)
     copy = AgentPosition.read(await agents.copy(db, session, session.position))
     if copy.resumable is None or copy.lacks_after is not None:
         return None, copy.stored()

@@ -1,11 +1,13 @@
 """Forking: a new session that shares another's history up to a checkpoint, and copies none of it."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from respool.errors import Conflict
+from respool.errors import Conflict, InvalidRequest
 from respool.history.checkpoints import Checkpoint
-from respool.history.sessions import BUILTIN, Session
+from respool.history.ids import new_uid
+from respool.history.sessions import BUILTIN, Session, Worktree
 from respool.models.router import Router
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import reachable_checkpoint, require_here, session_named
@@ -16,6 +18,7 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, idempotency, runs, sessions, spans
 from respool.tasks import uninterrupted
+from respool.workspace import worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,7 @@ class ForkRequest:
     workspace: str | None = None
     title: str | None = None
     key: idempotency.Key | None = None
+    worktree: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +61,25 @@ class Forker:
         agent = request.agent or source.agent
         model = request.model or (source.model if agent == source.agent else None)
         changes = await checked(db.caller, self.router, self.workspaces, {"agent": agent, "model": model})
-        needs_folder = agent != BUILTIN and source.workspace is None
-        changes |= await self._files(
-            db, source, point, request.workspace or (FIRST_ROOT if needs_folder else None)
-        )
+        if not request.worktree:
+            needs_folder = agent != BUILTIN and source.workspace is None
+            changes |= await self._files(
+                db, source, point, request.workspace or (FIRST_ROOT if needs_folder else None)
+            )
+            return await self._store(db, source, point, request, changes)
+        worktree, folder, snapshot_id = await self._new_worktree(db, source, point, request)
+        try:
+            await self.workspaces.snapshots.fill(folder, snapshot_id, is_empty=worktree.branch is None)
+            changes |= await self._moved_to(db, source, point, folder) | {"worktree": worktree.stored()}
+            return await self._store(db, source, point, request, changes)
+        except BaseException:
+            await asyncio.to_thread(worktrees.remove, worktree)
+            raise
+
+    async def _store(
+        self, db: Database, source: Session, point: Checkpoint | None, request: ForkRequest, changes: Changes
+    ) -> SessionView:
+        agent = changes["agent"]
         owner = await db.read(lambda tx: sessions.get(tx, point.session_id if point else source.id))
         shared = (point or source).position if owner.agent == agent else None
         changes["position"] = await self.agents.copy(db, replace(source, **changes), shared)
@@ -84,15 +103,53 @@ class Forker:
         if workspace is not None:
             workspace = await workspaces.allowed(db.caller, workspace, must_exist=source.workspace is None)
         if workspace is None or workspace == source.workspace:
-            return {"snapshot_id": await workspaces.snapshot_id(db, source)}
+            # What the source's later runs wrote stays, and is not the fork's to take back.
+            return {
+                "span_id": (point or source).span_id,
+                "snapshot_id": await workspaces.snapshot_id(db, source),
+            }
         if source.workspace:
-            snapshot_id = point.snapshot_id if point else await workspaces.snapshot_id(db, source)
-            if snapshot_id is None:
-                raise Conflict("This checkpoint holds no files.", param="checkpoint_id", code="snapshot_gone")
-            await workspaces.snapshots.export(snapshot_id, Path(workspace))
+            await workspaces.snapshots.export(await self._snapshot_id(db, source, point), Path(workspace))
+        return await self._moved_to(db, source, point, Path(workspace))
+
+    async def _new_worktree(
+        self, db: Database, source: Session, point: Checkpoint | None, request: ForkRequest
+    ) -> tuple[Worktree, Path, int]:
+        """A worktree at the checkpoint's commit, the workspace in it, and the snapshot that it is to be filled with."""
+        if request.workspace or source.workspace is None:
+            cause = (
+                "chooses its own folder, so leave out `workspace`"
+                if request.workspace
+                else "needs a session with a workspace"
+            )
+            raise InvalidRequest(f"`worktree` {cause}.", param="worktree", code="invalid_value")
+        origin = Path(await self.workspaces.require_allowed(db.caller, source))
+        snapshot_id = await self._snapshot_id(db, source, point)
+        snapshot = await self.workspaces.snapshots.get(snapshot_id)
+        repositories = snapshot.repositories if snapshot else {}
+        # A checkpoint in format 6 knows no commit.
+        repositories = repositories or (await self.workspaces.snapshot(db, source)).repositories
+        parent = self.workspaces.settings.worktrees
+        worktree, folder = await asyncio.to_thread(
+            worktrees.create, parent, new_uid()[:8], origin, repositories
+        )
+        # It outlives a worktree that it was forked from, so it is of that one's project.
+        project = Worktree.of(source)
+        return replace(worktree, origin=project.origin) if project else worktree, folder, snapshot_id
+
+    async def _snapshot_id(self, db: Database, source: Session, point: Checkpoint | None) -> int:
+        snapshot_id = point.snapshot_id if point else await self.workspaces.snapshot_id(db, source)
+        if snapshot_id is None:
+            raise Conflict("This checkpoint holds no files.", param="checkpoint_id", code="snapshot_gone")
+        return snapshot_id
+
+    async def _moved_to(
+        self, db: Database, source: Session, point: Checkpoint | None, folder: Path
+    ) -> Changes:
         written = await db.read(lambda tx: spans.written(tx, source.id))
-        snapshot = await workspaces.snapshots.take(Path(workspace), written)
-        return {"workspace": workspace, "span_id": (point or source).span_id, "snapshot_id": snapshot.id}
+        snapshot = await self.workspaces.snapshots.take(folder, written)
+        files = {"span_id": (point or source).span_id, "snapshot_id": snapshot.id}
+        return {"workspace": str(folder), "folder_id": snapshot.folder_id, "worktree": None, **files}
 
 
 def _source(tx: Transaction, session_uid: str, request: ForkRequest) -> tuple[Session, Checkpoint | None]:

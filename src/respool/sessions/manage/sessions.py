@@ -45,7 +45,8 @@ async def create_session(
     if settings["agent"] != BUILTIN and "workspace" not in settings:
         settings["workspace"] = await workspaces.allowed(db.caller, FIRST_ROOT)
     if "workspace" in settings:
-        settings["snapshot_id"] = (await workspaces.snapshots.take(Path(settings["workspace"]))).id
+        snapshot = await workspaces.snapshots.take(Path(settings["workspace"]))
+        settings |= {"snapshot_id": snapshot.id, "folder_id": snapshot.folder_id}
 
     def write(tx: Transaction) -> SessionView:
         if found := _existing(tx, settings, key):

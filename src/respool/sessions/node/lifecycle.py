@@ -10,6 +10,7 @@ from respool.history.runs import INTERRUPTED
 from respool.models.client import Models
 from respool.models.embedded import EmbeddedModels
 from respool.models.router import Router
+from respool.sessions.manage.relocate import identify_folders
 from respool.sessions.manage.search import keep_indexed
 from respool.sessions.node.cluster import ClusterMember
 from respool.sessions.node.node import Node
@@ -48,6 +49,7 @@ async def open_node(
         node.tasks.start(keep_indexed(own_db))
         if runs:
             node.tasks.start(keep_clean(node))
+            node.tasks.start(identify_folders(own_db))
         else:  # a single command has no background to leave its deletions to
             stack.push_async_callback(node.sweeper.sweep_if_owed)
         yield node

@@ -16,6 +16,7 @@ from respool.sessions.responses.respond import Responder
 from respool.sessions.responses.sealing import Sealing
 from respool.sessions.retention.cleanup import Cleaner
 from respool.sessions.retention.sweep import Sweeper
+from respool.sessions.rewind.merge import Merger
 from respool.sessions.rewind.rewind import Rewinder
 from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
@@ -27,6 +28,7 @@ from respool.sessions.runs.stop import Stopper
 from respool.sessions.runs.submit import Submitter
 from respool.store.db.database import Database, SharedDatabase
 from respool.store.db.errors import StorageUnavailable
+from respool.store.folder import end_file, read_last_end
 from respool.store.search import index
 from respool.tasks import BackgroundTasks
 from respool.tools.mcp import McpServers
@@ -47,11 +49,11 @@ class Node:
         self.models = models
         self.tasks = BackgroundTasks()
         self.locks = SessionLocks()
-        self.processes = Processes()
+        self.processes = Processes(end_file(settings.data))
         self.sealing = Sealing()
         self.feeds = Feeds()
         self.contexts = ContextCache(own_db)
-        self.workspaces = Workspaces(settings, Snapshots(own_db, settings))
+        self.workspaces = Workspaces(settings, Snapshots(own_db, settings), read_last_end(settings.data))
         self.journals = Journals(self.contexts, self.feeds)
         self.live = LiveRuns(self.tasks)
 
@@ -69,6 +71,7 @@ class Node:
         self.responder = Responder(admission, self.live, self.journals, compactor, self.builtin)
         self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
         self.rewinder = Rewinder(self.locks, self.stopper, self.workspaces, self.processes, self.external)
+        self.merger = Merger(self.locks, self.workspaces, self.external)
         self.compactor = SessionCompactor(
             self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external
         )

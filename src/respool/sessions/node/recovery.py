@@ -53,7 +53,7 @@ async def tidy_workspaces(db: Database, workspaces: Workspaces) -> None:
     for span in await db.read(spans.abandoned):
         session = await db.read(partial(sessions.get, session_id=span.session_id))
         files = FileTracker(db, workspaces, session, span.run_id, lambda code, message: None)
-        await files.sweep()
+        await files.recover()
         await files.close()
 
 

@@ -1,18 +1,26 @@
 """Deleting a session: the only thing that erases."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.runs import STOPPED
-from respool.history.sessions import Session
-from respool.sessions.core.lookups import session_named
+from respool.history.sessions import Session, Worktree
+from respool.sessions.core.lineage import lineage_of, outside_changes
+from respool.sessions.core.lookups import require_here, session_named
+from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.retention.sweep import Sweeper
 from respool.sessions.runs.agent_position import files_of
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, events, runs, sessions
+from respool.store.gc import history
+from respool.store.tables import checkpoints, events, holders, runs, sessions
 from respool.tasks import uninterrupted
+from respool.workspace import worktrees
+from respool.workspace.changes import SkipReason, is_folder, shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,24 +29,37 @@ class Deleted:
 
     forks: list[Session]
     agent_files: list[str]
+    branch: str | None = None  # that of its worktree, if it stays because it has commits
 
 
-async def delete_session(db: Database, stopper: Stopper, sweeper: Sweeper, uid: str) -> Deleted:
+async def delete_session(
+    db: Database, stopper: Stopper, workspaces: Workspaces, sweeper: Sweeper, uid: str, *, force: bool = False
+) -> Deleted:
+    """Its worktree goes with it. If that holds work which is not merged, this is refused without `force`."""
+
     def write(tx: Transaction) -> Deleted:
         positions = [each.position for each in checkpoints.of(tx, session.id)] + [session.position]
         mark_deleted(tx, session_named(tx, uid).id)
-        forks = (each for each in sessions.descendants(tx, session.id) if not each.deleted_at)
-        return Deleted(
-            [fork for fork in forks if checkpoints.first(tx, fork.id).entry_id], files_of(positions)
-        )
+        forks = [heir.session for heir in holders.heirs(tx, session.id) if heir.path.reach]
+        return Deleted(forks, files_of(positions))
+
+    async def check() -> Worktree | None:
+        worktree = await db.read(lambda tx: _worktree_to_remove(tx, session))
+        if worktree and not force:
+            await _require_merged(db, workspaces, session)
+        return worktree
 
     async def delete() -> Deleted:
         async with stopper.shut_down(db, session.id):
+            worktree = await check()  # its run may have written until now
             deleted = await db.write(write, is_vital=True)
+            if worktree:
+                deleted = replace(deleted, branch=await asyncio.to_thread(worktrees.remove, worktree))
         sweeper.soon()
         return deleted
 
     session = await db.read(lambda tx: session_named(tx, uid))
+    await check()
     return await uninterrupted(delete())
 
 
@@ -58,3 +79,39 @@ def mark_deleted(tx: Transaction, session_id: int) -> None:
         metadata=None,
     )
     events.add(tx, session_id, "session.deleted")
+    ancestors = sessions.ancestors(tx, sessions.get(tx, session_id))
+    history.erase_again(tx, (each.id for each in ancestors if each.deleted_at))
+
+
+def _worktree_to_remove(tx: Transaction, session: Session) -> Worktree | None:
+    """None if another session works in it too."""
+    worktree = Worktree.of(session)
+    if worktree is None:
+        return None
+    require_here(session, tx.node)
+    return None if sessions.shares_folder(tx, session.id, worktree.path) else worktree
+
+
+async def _require_merged(db: Database, workspaces: Workspaces, fork: Session) -> None:
+    if not await asyncio.to_thread(Path(fork.workspace or "").exists):
+        return
+    lineage, paths = await db.read(lambda tx: (lineage_of(tx, fork), outside_changes(tx, fork)))
+    try:
+        delta = await workspaces.snapshots.changes(
+            lineage.base_id or 0, (await workspaces.snapshot(db, fork)).id
+        )
+    except Conflict:  # without both snapshots, anything may be
+        paths.append(".")
+    else:
+        paths += [each.path for each in delta.changes if not is_folder(each.after or each.before)]
+        paths += [
+            each.path
+            for each in delta.unheld
+            if each.after and each.after.reason is not SkipReason.REBUILDABLE
+        ]
+    if paths:
+        others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        message = f"Its worktree has changes that are not merged: {shown(paths[0])}{others}. Merge it, or set `force`."
+        error = Conflict(message, param="force", code="unmerged_work")
+        error.details["paths"] = [shown(path) for path in sorted(paths)[:100]]
+        raise error

@@ -7,7 +7,13 @@ from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Compaction
 from respool.history.sessions import Session, title_from
 from respool.sessions.core.locks import SessionLocks
-from respool.sessions.core.lookups import checkpoint_named, inherited_path, require_idle, session_named
+from respool.sessions.core.lookups import (
+    checkpoint_named,
+    holder_of,
+    inherited_path,
+    require_idle,
+    session_named,
+)
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -66,7 +72,7 @@ async def make_checkpoint(
 async def get_checkpoint(db: Database, checkpoint_id: int) -> CheckpointView:
     def read(tx: Transaction) -> CheckpointView:
         checkpoint = checkpoint_named(tx, checkpoint_id)
-        return _view(tx, checkpoint, entries.ancestry(tx, sessions.get(tx, checkpoint.session_id).head_id))
+        return _view(tx, checkpoint, entries.ancestry(tx, holder_of(tx, checkpoint).head_id))
 
     return await db.read(read)
 
@@ -114,7 +120,7 @@ async def list_branches(db: Database, session_uid: str) -> list[BranchView]:
 
 def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
     shared, first_id = inherited_path(tx, session), checkpoints.first(tx, session.id).id
-    older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session) if not each.deleted_at)
+    older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session))
     found = (
         each for some in older for each in some if each.id < first_id and shared.holds(tx, each.entry_id)
     )
@@ -129,7 +135,7 @@ def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> Checkpoint
     edit = entries.find(tx, checkpoint.compaction_id)
     return CheckpointView(
         checkpoint,
-        session_uid=sessions.get(tx, checkpoint.session_id).uid,
+        session_uid=holder_of(tx, checkpoint).uid,
         is_on_path=path.holds(tx, checkpoint.entry_id),
         run_uid=run.uid if run else None,
         prompt=title_from(entry.body for entry in opening if entry.body.kind == "user"),

@@ -1,16 +1,17 @@
 """What changed in a workspace: in a turn, between checkpoints, or since one."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.sessions import Session
-from respool.sessions.core.lookups import checkpoint_named, require_here, run_named
+from respool.sessions.core.lookups import checkpoint_named, holder_of, require_here, run_named
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import sessions, spans
+from respool.store.tables import spans
 from respool.workspace.changes import Change, Delta, FilePatch
 
 
@@ -28,7 +29,7 @@ async def diff_from(
     def read(tx: Transaction) -> tuple[Session, Checkpoint, Checkpoint | None]:
         start = checkpoint_named(tx, checkpoint_id)
         return (
-            sessions.get(tx, start.session_id),
+            holder_of(tx, start),
             start,
             None if to_id is None else checkpoint_named(tx, to_id, "to"),
         )
@@ -38,7 +39,7 @@ async def diff_from(
         return FileChanges([], [])
     if end is None:
         require_here(session, db.node)
-        await workspaces.allowed(db.caller, session.workspace)
+        await workspaces.require_allowed(db.caller, session)
     end_id = _snapshot_id(end) if end else (await workspaces.snapshot(db, session)).id
     return await _diff(workspaces, await workspaces.snapshots.changes(_snapshot_id(start), end_id))
 
@@ -51,7 +52,8 @@ async def diff_of_run(db: Database, workspaces: Workspaces, run_uid: str) -> Fil
 async def changes_of(db: Database, workspaces: Workspaces, run_id: int) -> Delta:
     """The run's own changes, without what was edited while it waited for an approval."""
     own = await db.read(lambda tx: spans.of_run(tx, run_id))
-    return _joined([await workspaces.snapshots.changes(span.before_id, span.after_id or 0) for span in own])
+    deltas = [await workspaces.snapshots.changes(span.before_id, span.after_id or 0) for span in own]
+    return _joined(deltas, (path for span in own for path in json.loads(span.outside or "[]")))
 
 
 def _snapshot_id(checkpoint: Checkpoint) -> int:
@@ -60,9 +62,9 @@ def _snapshot_id(checkpoint: Checkpoint) -> int:
     return checkpoint.snapshot_id
 
 
-def _joined(deltas: Iterable[Delta]) -> Delta:
+def _joined(deltas: Sequence[Delta], outside: Iterable[str]) -> Delta:
     changes: dict[str, Change] = {}
-    uncovered: set[str] = set()
+    uncovered = set(outside)
     for delta in deltas:
         uncovered.update(delta.uncovered)
         for change in delta.changes:
@@ -70,6 +72,7 @@ def _joined(deltas: Iterable[Delta]) -> Delta:
     return Delta(
         [changes[path] for path in sorted(changes) if changes[path].before != changes[path].after],
         sorted(uncovered),
+        secret=frozenset(path for delta in deltas for path in delta.secret),
     )
 
 

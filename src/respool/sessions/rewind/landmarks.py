@@ -30,7 +30,7 @@ async def landmarks(
 ) -> list[Landmark]:
     def read(tx: Transaction) -> list[Landmark]:
         session = session_named(tx, session_uid)
-        family = [each for each in (session, *sessions.ancestors(tx, session)) if not each.deleted_at]
+        family = [session, *sessions.ancestors(tx, session)]
         return [_landmark(tx, family, entry_named(tx, ref, "entry")) for ref in entry_refs]
 
     return [await _with_files(db, workspaces, each) for each in await db.read(read)]

@@ -1,12 +1,33 @@
-"""What a rewind did or would do, in words for its caller."""
+"""What a rewind or a merge did or would do, in words for its caller."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from respool.errors import Conflict
-from respool.workspace.changes import Change, ConflictReason, Delta, Move, Plan, ancestors, is_folder, shown
+from respool.history.runs import Notice
+from respool.workspace.branches import GitPlan, RepositoryChange
+from respool.workspace.changes import (
+    Change,
+    ConflictReason,
+    Delta,
+    Move,
+    Plan,
+    ancestors,
+    is_folder,
+    is_unknown,
+    join,
+    shown,
+)
 from respool.workspace.snapshots import Snapshots
+
+WhyUncovered = Literal["not_held", "hard_link", "outside_workspace"]
+
+_EXPLANATIONS: dict[ConflictReason, str] = {
+    "after_crash": "{path} changed after the server had stopped, so that may not have been the run",
+    "not_held": "No snapshot holds {path}, so it cannot be put back",
+    "may_be_last_copy": "{path} may be all that is left of a file that no snapshot holds",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,49 +37,85 @@ class MovedFile:
     path: str
     action: Literal["create", "restore", "delete"]
     patch: str | None = None
+    moved_from: str | None = None
+    secret: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class FileConflict:
     path: str
     reason: ConflictReason
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GitReport:
+    """What differs in branches and commits, for each repository in or around the workspace."""
+
+    repositories: list[RepositoryChange]
 
 
 @dataclass(frozen=True, slots=True)
 class Rewound:
-    """What a rewind did or would do. The discarded runs may have changed `uncovered`, which no snapshot holds."""
+    """What a rewind did or would do. The discarded runs may have changed `uncovered`, which it cannot take back."""
 
     files: list[MovedFile]
     conflicts: list[FileConflict]
     uncovered: list[str]
     undo_checkpoint_id: int | None = None
+    why_uncovered: dict[str, WhyUncovered] = field(default_factory=dict)
+    git: GitReport | None = None
+    warnings: list[Notice] = field(default_factory=list)
 
 
-def report(plan: Plan, moves: Sequence[Move]) -> Rewound:
-    """A folder that only comes or goes with its files is not listed."""
+def report(plan: Plan, moves: Sequence[Move], git: GitPlan) -> Rewound:
+    """A folder that only comes or goes with its files is not listed, nor is the path that a rename leaves."""
     around = {folder for move in moves for folder in ancestors(move.path)}
-    listed = (move for move in moves if move.path not in around or not _is_only_a_folder(move))
-    return Rewound(
-        files=[MovedFile(shown(move.path), move.action) for move in listed],
-        conflicts=[FileConflict(shown(conflict.path), conflict.reason) for conflict in plan.conflicts],
-        uncovered=[shown(path) for path in plan.uncovered],
-    )
+    sources = {move.current.identity: move.path for move in moves if move.current and move.current.identity}
+    files = []
+    for move in moves:
+        is_implied = move.path in around and _is_only_a_folder(move)
+        if not (is_implied or (move.target is None and is_unknown(move.current))):
+            source = sources.get(move.target.identity) if move.target else None
+            files.append(
+                MovedFile(shown(move.path), move.action, None, source and shown(source), move.is_secret)
+            )
+    why: dict[str, WhyUncovered] = {shown(path): "hard_link" for path in plan.hard_linked}
+    why |= {
+        shown(path): "outside_workspace" if path.startswith("../") else "not_held" for path in plan.uncovered
+    }
+    conflicts = [
+        FileConflict(shown(join(each.path, ".git")), each.reason, each.message) for each in git.conflicts
+    ]
+    conflicts += [FileConflict(shown(each.path), each.reason) for each in plan.conflicts]
+    return Rewound(files, conflicts, sorted(why), None, why, GitReport(git.changes) if git.changes else None)
 
 
-async def preview(snapshots: Snapshots, plan: Plan, moves: Sequence[Move]) -> Rewound:
+async def with_patches(snapshots: Snapshots, result: Rewound, plan: Plan) -> Rewound:
     """Conflicting paths get no patch, since we do not hold what is in them now."""
-    delta = Delta([Change(move.path, move.current, move.target) for move in plan.moves], [])
+    changes = [Change(move.path, move.current, move.target) for move in plan.moves]
+    delta = Delta(changes, [], secret=frozenset(move.path for move in plan.moves if move.is_secret))
     patches = {shown(each.path): each.patch for each in await snapshots.patches(delta)}
-    result = report(plan, moves)
     return replace(result, files=[replace(file, patch=patches.get(file.path)) for file in result.files])
 
 
-def conflict_error(plan: Plan) -> Conflict:
-    conflicts = report(plan, ()).conflicts
-    others = f" and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
-    message = f"Someone else changed {conflicts[0].path}{others}. Set `on_conflict` to `skip` or `overwrite`."
-    error = Conflict(message, param="on_conflict", code="rewind_conflict")
+def conflict_error(result: Rewound, code: str) -> Conflict:
+    conflicts = result.conflicts
+    first = next((each for each in conflicts if each.message or each.reason == "not_held"), conflicts[0])
+    if first.message:
+        message = f"{first.message} To move only the files all the same, set `on_conflict` to `overwrite`."
+    else:
+        path = (
+            f"{first.path} and {len(conflicts) - 1} more"
+            if first.reason not in _EXPLANATIONS and len(conflicts) > 1
+            else first.path
+        )
+        cause = _EXPLANATIONS.get(first.reason, "Someone else changed {path}").format(path=path)
+        message = f"{cause}. Set `on_conflict` to `skip` or `overwrite`."
+    error = Conflict(message, param="on_conflict", code=code)
     error.details["conflicts"] = [asdict(conflict) for conflict in conflicts]
+    if result.git:
+        error.details["git"] = asdict(result.git)
     return error
 
 

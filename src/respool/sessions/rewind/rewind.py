@@ -1,19 +1,28 @@
-"""Rewind is one operation: check, record the intent, move the files, and only then move the pointers."""
+"""Rewinding: plan the moves, check them, make them, and only then move the pointers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
+from respool.history.runs import Notice
 from respool.history.sessions import Session
 from respool.processes.registry import Processes
-from respool.sessions.core.locks import SessionLocks, folders_overlap
-from respool.sessions.core.lookups import reachable_checkpoint, require_here, session_named
+from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.lookups import (
+    reachable_checkpoint,
+    require_folder_idle,
+    require_here,
+    session_named,
+)
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
-from respool.sessions.rewind.report import Rewound, conflict_error, preview, report
-from respool.sessions.rewind.steps import steps_to
+from respool.sessions.rewind.moving import Moved, OnConflict, move_files
+from respool.sessions.rewind.report import Rewound, conflict_error, report, with_patches
+from respool.sessions.rewind.steps import steps_to, undoing
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.stop import Stopper
 from respool.store.db.database import Database
@@ -24,27 +33,35 @@ from respool.store.tables import (
     entries,
     events,
     idempotency,
-    rewinds,
     runs,
     sessions,
+    spans,
 )
 from respool.tasks import uninterrupted
-from respool.workspace.changes import Move, Plan, encode_moves, shown
+from respool.workspace import branches
+from respool.workspace.branches import GitPlan
+from respool.workspace.changes import GitMove, Move, Plan, Step
 
 Scope = Literal["both", "conversation", "files"]
-OnConflict = Literal["fail", "skip", "overwrite"]
+GitMode = Literal["keep", "restore"]
 
 _NOTHING = Plan((), (), ())
+_NO_FILES = Notice(
+    "no_files_recorded", "No files were recorded at this point of the session, so none can be rewound."
+)
 
 
 @dataclass(frozen=True, slots=True)
 class RewindRequest:
+    """Where to go, what goes there, and what to do about what is in the way."""
+
     checkpoint_id: int
     scope: Scope = "both"
     on_conflict: OnConflict = "fail"
     dry_run: bool = False
     stop: bool = False
     key: idempotency.Key | None = None
+    git: GitMode = "keep"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,12 +101,17 @@ def _require_quiet(tx: Transaction, session_id: int, folder: str | None, request
         raise Conflict(
             "The session has a run in progress. Stop it first, or set `stop`.", code="session_busy"
         )
-    for other in sessions.busy_with_files(tx):
-        if other.id != session_id and folders_overlap(folder, other.workspace):
-            message = (
-                "Another session is running in this folder. Wait for it, or rewind only the conversation."
-            )
-            raise Conflict(message, code="workspace_busy")
+    require_folder_idle(tx, session_id, folder)
+
+
+@dataclass(frozen=True, slots=True)
+class _Planned:
+    """A plan with its conflicts settled as the request says."""
+
+    plan: Plan
+    moves: Sequence[Move]
+    git_moves: Sequence[GitMove]
+    result: Rewound
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,25 +129,20 @@ class _Rewind:
 
     async def run(self) -> Rewound:
         if self.folder:
-            await self.workspaces.allowed(self.db.caller, self.folder)
+            await self.workspaces.require_allowed(self.db.caller, self.session)
             await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
-        plan = await self._plan()
+        planned = await self._plan()
         if self.request.dry_run:
-            return await preview(self.workspaces.snapshots, plan, self._moves(plan))
+            return await with_patches(self.workspaces.snapshots, planned.result, planned.plan)
         had_agent = await self.agents.end(self.session.id)
         position = await self._position()
         if await self._end_discarded_processes() or had_agent or position:
-            plan = await self._plan()  # they may have written until now
-        moves = self._moves(plan)
-        result = report(plan, moves)
-        snapshot_id = await self.workspaces.snapshot_id(self.db, self.session)
-        if moves:
-            return await self._move_files(moves, snapshot_id, position, result)
-
-        def write(tx: Transaction) -> Rewound:
-            return self._finish(tx, *self._begin(tx, snapshot_id), snapshot_id, position, result)
-
-        return await self.db.write(write)
+            planned = await self._plan()  # they may have written until now
+        span_id = self.target.span_id if self.folder else self.session.span_id
+        finish = partial(self._finish, position=position, result=planned.result)
+        return await move_files(
+            self.db, self.workspaces, self.session, planned.moves, planned.git_moves, span_id, finish
+        )
 
     async def _position(self) -> str | None:
         """Where an external agent goes on. That is a copy, so a rewind that fails later has not moved the agent."""
@@ -135,19 +152,44 @@ class _Rewind:
         stored = self.target.position if owner.agent == self.session.agent else None
         return await self.agents.copy(self.db, self.session, stored)
 
-    async def _plan(self) -> Plan:
+    async def _plan(self) -> _Planned:
         if self.folder is None:
-            return _NOTHING
-        snapshots, root = self.workspaces.snapshots, Path(self.folder)
-        plan = await snapshots.plan(root, await steps_to(self.db, snapshots, self.session, self.target))
-        if not self.request.dry_run:
-            if plan.conflicts and self.request.on_conflict == "fail":
-                raise conflict_error(plan)
-            await snapshots.check(root, self._moves(plan))
-        return plan
+            return _Planned(_NOTHING, (), (), self._with_warnings(Rewound([], [], []), ()))
+        snapshots, root, policy = self.workspaces.snapshots, Path(self.folder), self.request.on_conflict
+        steps = await steps_to(self.db, snapshots, self.session, self.target)
+        plan = await snapshots.plan(root, steps)
+        git = await self._plan_git(root, steps, plan)
+        moves = plan.resolved("overwrite" if policy == "overwrite" else "skip")
+        if policy == "skip":
+            moves = _outside_of([conflict.path for conflict in git.conflicts], moves)
+        result = self._with_warnings(report(plan, moves, git), steps)
+        if self.request.dry_run:
+            return _Planned(plan, moves, git.moves, result)
+        if result.conflicts and policy == "fail":
+            raise conflict_error(result, "rewind_conflict")
+        await snapshots.check(root, moves)
+        return _Planned(plan, moves, await snapshots.check_git(root, git.moves), result)
 
-    def _moves(self, plan: Plan) -> tuple[Move, ...]:
-        return plan.resolved("overwrite" if self.request.on_conflict == "overwrite" else "skip")
+    async def _plan_git(self, root: Path, steps: list[Step], plan: Plan) -> GitPlan:
+        db, session = self.db, self.session
+        restores = self.request.git == "restore"
+        runs_here = await db.read(lambda tx: spans.with_commits(tx, session.id)) if restores else []
+        if restores and not steps and self.target.snapshot_id and self.target.session_id == session.id:
+            # The files are there already, as after a rewind that kept the commits. Nothing says who moved git since.
+            now_id = (await self.workspaces.snapshot(db, session)).id
+            steps = [Step(now_id, self.target.snapshot_id, doubtful=frozenset())]
+        paths = [move.path for move in plan.moves] + [conflict.path for conflict in plan.conflicts]
+        runs_undone = [undoing(session, span) for span in runs_here]
+        return await self.workspaces.snapshots.plan_git(root, steps, runs_undone, paths, restores=restores)
+
+    def _with_warnings(self, result: Rewound, steps: Sequence[Step]) -> Rewound:
+        """A session without a folder has no files to speak of, unless it worked in one elsewhere."""
+        scope, session = self.request.scope, self.session
+        has_none = not steps and self.target.snapshot_id is None
+        is_expected = scope == "files" or (
+            scope == "both" and bool(session.workspace or session.imported_from)
+        )
+        return replace(result, warnings=[_NO_FILES]) if has_none and is_expected else result
 
     async def _end_discarded_processes(self) -> bool:
         def discarded(tx: Transaction) -> list[int]:
@@ -159,59 +201,39 @@ class _Rewind:
         await self.processes.end_runs(run_ids)
         return bool(run_ids)
 
-    async def _move_files(
-        self, moves: tuple[Move, ...], snapshot_id: int | None, position: str | None, result: Rewound
-    ) -> Rewound:
-        assert self.folder
-        db, snapshots = self.db, self.workspaces.snapshots
-        step = await snapshots.as_step(moves)
-        ends, intent = (step.from_id, step.to_id), encode_moves(moves)
-        begun = await db.write(lambda tx: self._begin(tx, snapshot_id, ends, intent))
-        try:
-            if changed := await snapshots.apply(Path(self.folder), moves):
-                raise Conflict(
-                    f"{shown(changed[0])} changed during the rewind. Try again.", code="workspace_changed"
-                )
-            after_id = await self.workspaces.snapshot_id(self.db, self.session)
-            return await db.write(
-                lambda tx: self._finish(tx, *begun, after_id, position, result), is_vital=True
-            )
-        except Exception:
-            await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
-            raise
-
-    def _begin(
-        self,
-        tx: Transaction,
-        snapshot_id: int | None,
-        ends: tuple[int | None, int | None] = (None, None),
-        intent: bytes | None = None,
-    ) -> tuple[int, int]:
-        """Returns the ids of the rewind, and of the checkpoint that undoes it."""
-        session = heads.require_unmoved(tx, self.session, "rewound")
-        sessions.update(tx, session.id, snapshot_id=snapshot_id)
-        undo_id = checkpoints.mark(tx, session.id, "rewind", session.head_id)
-        span_id = self.target.span_id if self.folder else session.span_id
-        return rewinds.begin(tx, session.id, undo_id, rewinds.RewindRow(span_id, *ends), intent), undo_id
-
-    def _finish(
-        self,
-        tx: Transaction,
-        rewind_id: int,
-        undo_id: int,
-        snapshot_id: int | None,
-        position: str | None,
-        result: Rewound,
-    ) -> Rewound:
-        session, target = heads.require_unmoved(tx, self.session, "rewound"), self.target
+    def _finish(self, tx: Transaction, moved: Moved, position: str | None, result: Rewound) -> Rewound:
+        session, target, scope = moved.session, self.target, self.request.scope
         if self.folder:
-            sessions.update(tx, session.id, span_id=target.span_id, snapshot_id=snapshot_id)
-        if self.request.scope != "files":
+            sessions.update(tx, session.id, span_id=target.span_id, snapshot_id=moved.snapshot_id)
+        if scope != "files":
             heads.move(tx, session, target.entry_id, position=position)
             continuations.drop(tx, target.entry_id)
-        rewinds.finish(tx, rewind_id)
-        told = {"checkpoint_id": target.id, "undo_checkpoint_id": undo_id, "scope": self.request.scope}
+        _mark_if_apart(tx, sessions.get(tx, session.id))
+        told = {"checkpoint_id": target.id, "undo_checkpoint_id": moved.undo_checkpoint_id, "scope": scope}
         events.add(tx, session.id, "session.rewound", **told)
-        result = replace(result, undo_checkpoint_id=undo_id)
+        result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
         idempotency.remember(tx, self.request.key, result, session.id)
         return result
+
+
+def _outside_of(repositories: Sequence[str], moves: Sequence[Move]) -> tuple[Move, ...]:
+    """Skipping a conflict in git skips that repository's files: they belong to another branch, or to a merge."""
+    skipped = [move for move in moves if any(branches.covers(each, move.path) for each in repositories)]
+    # A rename has two ends, and needs both.
+    renamed = {
+        node.identity for move in skipped for node in (move.current, move.target) if node and node.identity
+    }
+    paths = {move.path for move in skipped}
+    return tuple(
+        move
+        for move in moves
+        if move.path not in paths
+        and not any(node and node.identity in renamed for node in (move.current, move.target))
+    )
+
+
+def _mark_if_apart(tx: Transaction, session: Session) -> None:
+    """The last checkpoint at the head is where taking back the next turn leads, so it must have today's files."""
+    standing = checkpoints.last_at(tx, session.id, session.head_id)
+    if session.workspace and (standing is None or standing.span_id != session.span_id):
+        checkpoints.label(tx, checkpoints.mark(tx, session.id, "rewind", session.head_id), "After a rewind")

@@ -1,6 +1,8 @@
 """The steps that take a workspace from where its session's files are to where a checkpoint's were."""
 
+import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePath
 
 from respool.errors import Conflict
@@ -16,11 +18,26 @@ from respool.workspace.snapshots import Snapshots
 
 async def steps_to(db: Database, snapshots: Snapshots, session: Session, target: Checkpoint) -> list[Step]:
     undo, redo, last = await db.read(lambda tx: _route(tx, session.span_id, target))
-    return [
-        *[Step(span.after_id or 0, span.before_id, await _contested(db, snapshots, span)) for span in undo],
-        *[Step(span.before_id, span.after_id or 0, await _contested(db, snapshots, span)) for span in redo],
-        *last,
+    steps = [
+        replace(undoing(session, span), contested=await _contested(db, snapshots, span)) for span in undo
     ]
+    for span in redo:
+        back = replace(undoing(session, span), contested=await _contested(db, snapshots, span))
+        steps.append(replace(back, from_id=back.to_id, to_id=back.from_id, began_at=None))
+    return [*steps, *last]
+
+
+def undoing(session: Session, span: Span) -> Step:
+    """The step that takes a span back. One that a fork inherited from another folder says nothing of its own git."""
+    is_here = span.workspace == session.workspace
+    return Step(
+        span.after_id or 0,
+        span.before_id,
+        doubtful=None if span.doubtful is None else frozenset(json.loads(span.doubtful)),
+        outside=tuple(json.loads(span.outside or "[]")),
+        began_at=span.opened_at,
+        git="run" if is_here else "none",
+    )
 
 
 def _route(
@@ -34,11 +51,12 @@ def _route(
     if rewind := rewinds.last_leaving(tx, target):
         undo, redo = spans.between(tx, span_id, rewind.span_id)
         on_the_way = {span_id, *(each for span in (*undo, *redo) for each in (span.id, span.parent_id))}
-        if target.span_id not in on_the_way:
+        if target.span_id not in on_the_way or rewind.span_id == target.span_id:
+            has_moves = rewind.after_id and rewind.before_id
             return (
                 undo,
                 redo,
-                [Step(rewind.after_id, rewind.before_id)] if rewind.after_id and rewind.before_id else [],
+                [Step(rewind.after_id or 0, rewind.before_id or 0, git="rewind")] if has_moves else [],
             )
     return *spans.between(tx, span_id, target.span_id), []
 

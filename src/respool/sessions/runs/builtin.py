@@ -115,7 +115,7 @@ class BuiltinAgents:
         is_here = session.agent == BUILTIN and session.node == db.node
         if not (asked and asked.tool in ("write", "edit") and is_here and session.workspace):
             return None
-        folder = Path(await workspaces.allowed(db.caller, session.workspace))
+        folder = Path(await workspaces.require_allowed(db.caller, session))
         scope = ToolContext(folder, self.settings, self.processes, session.id, 0, _never_called)
         try:
             before, after = await preview_change(

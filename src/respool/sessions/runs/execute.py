@@ -84,7 +84,7 @@ class Executor:
         journal.limits.usd_left = await access.require_funds(db)
         async with journal.limits.timed():
             if session.workspace:
-                await self.workspaces.allowed(db.caller, session.workspace)
+                await self.workspaces.require_allowed(db.caller, session)
                 await self.workspaces.undo_unfinished_rewinds(db, session.workspace)
             if not native.is_parked:
                 await native.files.open()
@@ -101,7 +101,7 @@ async def _interrupt(native: NativeTurn, external: ExternalTurn | None) -> Endin
     if journal.run.end_id != journal.run.start_id and not journal.open_calls():
         # A model call was under way, and what that used was never reported.
         journal.bill(Charge(journal.run.model or native.session.agent))
-    await native.files.sweep()
+    await native.files.recover()
     await native.close_calls(Outcome.UNKNOWN)
     journal.add(*await native.steering())
     return INTERRUPTED

@@ -21,6 +21,7 @@ from respool.history.sessions import Session
 from respool.sessions.core.run_settings import instructions_of
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.store.db.database import Database
+from respool.store.folder import end_file
 from respool.store.tables import imports
 from respool.tasks import uninterrupted
 
@@ -56,7 +57,14 @@ class ExternalAgents:
         assert found.command
         instructions = await instructions_of(db, session)
         environment = environment_of(self.settings, session.agent)
-        return Launch(found.command, Path(session.workspace), environment, session.model, instructions)
+        return Launch(
+            found.command,
+            Path(session.workspace),
+            environment,
+            session.model,
+            instructions,
+            end_file(self.settings.data),
+        )
 
     async def open(self, db: Database, session: Session, position: Position | None) -> Opened:
         """The session's agent, at the end of a conversation or in a new one. The caller keeps or closes it."""

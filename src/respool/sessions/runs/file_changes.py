@@ -1,16 +1,22 @@
 """Tracks which changes to a workspace are a run's: those between the two snapshots of one of its spans."""
 
 import asyncio
+import json
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from respool.errors import Conflict
+from respool.history.checkpoints import Span
 from respool.history.ids import now
 from respool.history.sessions import Session
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import sessions, spans
+from respool.store.tables import entries, runs, sessions, spans
 from respool.tasks import uninterrupted
+from respool.workspace import surroundings
 from respool.workspace.changes import Snapshot, shown
 from respool.workspace.temp_files import remove_temp_files
 
@@ -33,6 +39,7 @@ class FileTracker:
         self._warn = warn
         self.are_here = not session.workspace or session.node == db.node
         self._is_open = False
+        self._last_alive: int | None = None  # set if a server died in this run
         self._in_order = asyncio.Lock()
 
     async def open(self) -> None:
@@ -41,7 +48,7 @@ class FileTracker:
             if self._session.workspace and not self._is_open:
                 opened_at = now()
                 snapshot = await self._snapshot()
-                await uninterrupted(self._begin(snapshot.id, opened_at))
+                await uninterrupted(self._begin(snapshot, opened_at))
 
     async def close(self) -> None:
         """From now on, changes are somebody else's."""
@@ -50,11 +57,18 @@ class FileTracker:
                 snapshot = await self._snapshot(is_vital=True)
                 await uninterrupted(self._end(snapshot))
 
-    async def sweep(self) -> None:
-        """After a crash, remove what a file tool had half written."""
+    async def recover(self) -> None:
+        """After a crash, remove what a file tool had half written, and doubt what has changed since."""
+
+        def read(tx: Transaction) -> tuple[set[str], int]:
+            run = runs.by_id(tx, [self._run_id]).get(self._run_id)
+            last = entries.find(tx, run.end_id) if run and run.end_id != run.start_id else None
+            return spans.written(tx, self._session.id), last.created_at if last else 0
+
         root = self._session.workspace
         if root and self.are_here:
-            written = await self._db.read(lambda tx: spans.written(tx, self._session.id))
+            written, last_commit = await self._db.read(read)
+            self._last_alive = max(last_commit, self._workspaces.last_end)
             await asyncio.to_thread(remove_temp_files, [Path(root, path) for path in written])
 
     async def cut(self) -> None:
@@ -88,26 +102,51 @@ class FileTracker:
             self._warn("snapshot_partial", f"A rewind will leave some paths alone, such as {named}.")
         return snapshot
 
-    async def _begin(self, snapshot_id: int, opened_at: int) -> None:
-        await self._db.write(
-            lambda tx: spans.begin(tx, self._session.id, self._run_id, snapshot_id, opened_at)
-        )
+    async def _begin(self, snapshot: Snapshot, opened_at: int) -> None:
+        def write(tx: Transaction) -> None:
+            spans.begin(tx, self._session.id, self._run_id, snapshot.id, opened_at)
+            sessions.amend(tx, self._session.id, folder_id=snapshot.folder_id or self._session.folder_id)
+
+        await self._db.write(write)
         self._is_open = True
 
     async def _end(self, snapshot: Snapshot) -> None:
-        await self._db.write(lambda tx: self._write_end(tx, snapshot), is_vital=True)
+        span = await self._ending(snapshot)
+        await self._db.write(lambda tx: self._write_end(tx, span, snapshot), is_vital=True)
         self._is_open = False
 
     async def _cut(self, snapshot: Snapshot) -> None:
         def write(tx: Transaction) -> None:
-            self._write_end(tx, snapshot)
+            self._write_end(tx, span, snapshot)
             spans.begin(tx, self._session.id, self._run_id, snapshot.id, now())
 
+        span = await self._ending(snapshot)
         await self._db.write(write)
 
-    def _write_end(self, tx: Transaction, snapshot: Snapshot) -> None:
+    async def _ending(self, snapshot: Snapshot) -> Span | None:
+        """The open span, with what only this moment can tell: what changed outside, and what changed too late."""
+        span = await self._db.read(lambda tx: spans.open_in(tx, self._run_id))
+        if span is None:
+            return None
+        root, settings = Path(span.workspace), self._workspaces.settings
+        if outside := await asyncio.to_thread(surroundings.changed_outside, settings, root, span.opened_at):
+            span = replace(span, outside=json.dumps(outside))
+        if self._last_alive is not None:
+            paths: list[str] = []
+            with suppress(Conflict):  # a snapshot failed, so there is nothing to rewind
+                paths = [
+                    each.path
+                    for each in (
+                        await self._workspaces.snapshots.changes(span.before_id, snapshot.id)
+                    ).changes
+                ]
+            doubtful = await asyncio.to_thread(surroundings.changed_after, root, paths, self._last_alive)
+            span = replace(span, doubtful=json.dumps(doubtful))
+        return span
+
+    def _write_end(self, tx: Transaction, span: Span | None, snapshot: Snapshot) -> None:
         sessions.update(tx, self._session.id, snapshot_id=snapshot.id)
-        if span := spans.open_in(tx, self._run_id):
+        if span:
             # Two failed snapshots do not show that nothing changed.
-            has_changes = span.before_id != snapshot.id or snapshot.status == "failed"
+            has_changes = span.before_id != snapshot.id or snapshot.status == "failed" or bool(span.outside)
             spans.end(tx, span, snapshot.id, has_changes=has_changes)

@@ -24,7 +24,7 @@ NOT EXISTS (SELECT 1 FROM blob_holds WHERE blob_id = root_blob_id) AND (root_blo
 _POSITIONS = """
 SELECT c.session_id, c.id, c.span_id, COALESCE(e.line_id, e.id), e.id
 FROM checkpoints c JOIN sessions s ON s.id = c.session_id LEFT JOIN entries e ON e.id = c.entry_id
-WHERE s.workspace IS NOT NULL AND s.deleted_at IS NULL ORDER BY c.id"""
+WHERE s.workspace IS NOT NULL OR s.deleted_at IS NOT NULL ORDER BY c.id"""
 
 _OF_DELETED = """
 SELECT spans.id, spans.workspace, opened_at, closed_at FROM spans JOIN sessions s ON s.id = session_id
@@ -79,7 +79,7 @@ def needless_spans(
 
 def drop_spans(tx: Transaction, span_ids: Sequence[int]) -> None:
     for span_id in span_ids:
-        tx.update("spans", span_id, before_id=DROPPED, after_id=DROPPED)
+        tx.update("spans", span_id, before_id=DROPPED, after_id=DROPPED, merged_snapshot_id=None)
 
 
 def unused_snapshots(tx: Transaction) -> tuple[list[int], bool]:

@@ -1,12 +1,13 @@
 """Looks for damage: references that lead nowhere, and bytes that are not what was stored. It only reads."""
 
-import hashlib
+from collections.abc import Callable
 from typing import Protocol
 
 from respool.history.entries import all_blobs, decode
 from respool.store.db.packing import DAMAGE, unpack
 from respool.store.db.transaction import Transaction
 from respool.store.gc.references import DROPPED, REFERENCES
+from respool.store.tables import snapshots
 
 PAGE_ROWS = 200
 
@@ -29,17 +30,19 @@ def broken_references(tx: Transaction) -> list[str]:
     return found
 
 
-def damaged_blobs(tx: Transaction, after: int) -> tuple[int | None, list[str]]:
+def damaged_blobs(
+    tx: Transaction, after: int, path_of: Callable[[Transaction, bytes], str | None]
+) -> tuple[int | None, list[str]]:
     ids = _next_ids(tx, "blobs", after)
     found = []
     for blob_id in ids:
-        digest, packed = tx.rows("SELECT hash, data FROM blobs WHERE id = ?", blob_id)[0]
+        digest = tx.value("SELECT hash FROM blobs WHERE id = ?", blob_id)
         try:
-            is_whole = hashlib.sha256(unpack(packed)).digest() == digest
-        except DAMAGE:
-            is_whole = False
-        if not is_whole:
-            found.append(f"The blob {digest.hex()[:12]} does not hold the bytes that it is named for.")
+            snapshots.read_blob(tx, digest)
+        except snapshots.DamagedBlob:
+            path = path_of(tx, digest)
+            use = f" It is a stored copy of {path}." if path else ""
+            found.append(f"The blob {digest.hex()[:12]} does not hold the bytes that it is named for.{use}")
     return max(ids, default=None), found
 
 

@@ -11,7 +11,7 @@ from respool.store.tables import checkpoints, entries, sessions
 
 _IDLE = f"""
 SELECT id, updated_at, archived_at IS NOT NULL, snapshot_id IS NOT NULL FROM sessions
-WHERE deleted_at IS NULL AND is_pinned = 0 AND active_run_id IS NULL AND NOT {AT_WORK}"""
+WHERE deleted_at IS NULL AND is_pinned = 0 AND worktree IS NULL AND active_run_id IS NULL AND NOT {AT_WORK}"""
 
 _LAST_UNDO = "SELECT undo_checkpoint_id FROM rewinds WHERE session_id = ? ORDER BY id DESC LIMIT 1"
 _IN_OWN_RUN = "SELECT 1 FROM entries JOIN runs ON runs.id = run_id WHERE entries.id = ? AND session_id = ?"
@@ -19,7 +19,7 @@ _IN_OWN_RUN = "SELECT 1 FROM entries JOIN runs ON runs.id = run_id WHERE entries
 
 @dataclass(frozen=True, slots=True)
 class IdleSession:
-    """A session that is neither pinned nor at work."""
+    """A session that is neither pinned nor at work, and has no worktree."""
 
     id: int
     updated_at: int

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import RespoolError
-from respool.history.keys import Caller
+from respool.history.keys import OPERATOR, Caller
 from respool.store.db.database import Footprint
 from respool.store.db.transaction import Transaction
 
@@ -88,3 +88,9 @@ def copy(source: Path, target: Path) -> None:
 
 def _free_pages(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA freelist_count").fetchall()[0][0])
+
+
+def read_copy(path: Path, work: Callable[[Transaction], T]) -> T:
+    """Run `work` on a backup."""
+    with closing(sqlite3.connect(path)) as connection:
+        return work(Transaction(connection, OPERATOR))

@@ -1,8 +1,12 @@
 """Which sessions hold which entries. A session holds all that leads to its head, its runs and its checkpoints."""
 
+from dataclasses import dataclass
+
 from respool.history.entries import Entry
+from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
-from respool.store.tables.entries import Ancestry, line_of
+from respool.store.tables import checkpoints, sessions
+from respool.store.tables.entries import Ancestry, ancestry, line_of
 
 _LINES_HELD = """
 WITH RECURSIVE lines (first_id, last_id) AS (
@@ -36,6 +40,24 @@ WHERE runs.id = ? AND sessions.deleted_at IS NULL AND {owned}"""
 
 def held_by(tx: Transaction, session_id: int) -> Ancestry:
     return Ancestry(dict(tx.rows(_LINES_HELD, session_id, session_id, session_id)))
+
+
+@dataclass(frozen=True, slots=True)
+class Heir:
+    """A surviving fork of some session, with the history that it began with."""
+
+    session: Session
+    first_checkpoint_id: int
+    path: Ancestry
+
+
+def heirs(tx: Transaction, session_id: int) -> list[Heir]:
+    found = []
+    for fork in sessions.descendants(tx, session_id):
+        if not fork.deleted_at:
+            first = checkpoints.first(tx, fork.id)
+            found.append(Heir(fork, first.id, ancestry(tx, first.entry_id)))
+    return found
 
 
 def survives(tx: Transaction, session_id: int) -> bool:

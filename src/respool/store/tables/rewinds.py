@@ -14,6 +14,7 @@ class RewindRow:
     span_id: int | None
     before_id: int | None
     after_id: int | None
+    git_moves: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,7 @@ class Unfinished:
     id: int
     workspace: str
     moves: bytes
+    git_moves: str | None
 
 
 def begin(
@@ -43,16 +45,16 @@ def remove(tx: Transaction, rewind_id: int) -> None:
 def unfinished(tx: Transaction) -> list[Unfinished]:
     """Those in this node's folders."""
     sql = (
-        "SELECT r.id, s.workspace, r.moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
+        "SELECT r.id, s.workspace, r.moves, r.git_moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
         "WHERE r.moves IS NOT NULL AND COALESCE(s.node, '') = ?"
     )
     rows = tx.rows(sql, tx.node or "")
-    return [Unfinished(rewind_id, workspace, unpack(moves)) for rewind_id, workspace, moves in rows]
+    return [Unfinished(rewind_id, workspace, unpack(moves), git) for rewind_id, workspace, moves, git in rows]
 
 
 def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> RewindRow | None:
-    """The last rewind that took the files away from a checkpoint's state."""
+    """The last rewind that took the files, or a branch, away from a checkpoint's state."""
     sql = """
-    SELECT span_id, before_id, after_id FROM rewinds
-    WHERE undo_checkpoint_id = ? AND moves IS NULL AND COALESCE(span_id, 0) != ? ORDER BY id DESC LIMIT 1"""
+    SELECT span_id, before_id, after_id, git_moves FROM rewinds WHERE undo_checkpoint_id = ? AND moves IS NULL
+    AND (COALESCE(span_id, 0) != ? OR git_moves IS NOT NULL) ORDER BY id DESC LIMIT 1"""
     return tx.find(RewindRow, sql, checkpoint.id, checkpoint.span_id or 0)

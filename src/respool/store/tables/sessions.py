@@ -24,6 +24,8 @@ SETTINGS = (
     "model",
     "agent",
     "workspace",
+    "folder_id",
+    "worktree",
     "approval",
     "instructions_blob_id",
     "limits",
@@ -31,6 +33,7 @@ SETTINGS = (
     "owner_id",
 )
 
+_UNDER = "(workspace = ? OR SUBSTR(workspace, 1, CAST(? AS INTEGER)) = ?)"
 _INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadata")
 
 
@@ -63,6 +66,9 @@ class Changes(TypedDict, total=False):
     metadata: str | None
     parent_id: int
     successor_id: int
+    workspace: str
+    folder_id: str | None
+    worktree: str | None
     span_id: int | None
     snapshot_id: int | None
     position: str | None
@@ -151,6 +157,29 @@ def busy_with_files(tx: Transaction) -> list[Session]:
     return [session for session in found if session.node == tx.node]
 
 
+def with_folder_id(tx: Transaction, folder_id: str) -> list[Session]:
+    return _surviving_here(tx, "folder_id = ?", folder_id)
+
+
+def working_under(tx: Transaction, folder: str) -> list[Session]:
+    """The sessions whose workspace is a folder, or below it."""
+    return _surviving_here(tx, _UNDER, folder, len(folder) + 1, f"{folder}/")
+
+
+def shares_folder(tx: Transaction, session_id: int, folder: str) -> bool:
+    """Whether any other session, of any owner, works in a folder or below it."""
+    sql = f"SELECT 1 FROM sessions WHERE {_UNDER} AND id != ? AND deleted_at IS NULL LIMIT 1"
+    return tx.row(sql, folder, len(folder) + 1, f"{folder}/", session_id) is not None
+
+
+def with_worktrees(tx: Transaction) -> list[Session]:
+    return _surviving_here(tx, "worktree IS NOT NULL")
+
+
+def without_folder_id(tx: Transaction) -> list[Session]:
+    return _surviving_here(tx, "workspace IS NOT NULL AND folder_id IS NULL")
+
+
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"
@@ -231,3 +260,10 @@ def remove_if_unused(tx: Transaction, session_id: int) -> None:
 
 def _escape_like(text: str) -> str:
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+
+
+def _surviving_here(tx: Transaction, condition: str, *values: object) -> list[Session]:
+    """The caller's sessions whose files are on this node."""
+    sql = f"{_SELECT} WHERE {condition} AND deleted_at IS NULL AND {tx.owns('sessions')} ORDER BY id"
+    found = (Session(*row) for row in tx.rows(sql, *values))
+    return [session for session in found if session.node == tx.node]

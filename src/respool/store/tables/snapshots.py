@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from respool.history.ids import now
-from respool.store.db.packing import pack, unpack
+from respool.store.db.packing import DAMAGE, pack, unpack
 from respool.store.db.transaction import Transaction, marks
 
 GRACE_MS = 2 * 3600 * 1000
@@ -23,6 +23,10 @@ GRACE_MS = 2 * 3600 * 1000
 
 class Gone(LookupError):
     """Clean-up has removed a blob or a snapshot that was needed."""
+
+
+class DamagedBlob(ValueError):
+    """A blob does not hold the bytes that it is named for."""
 
 
 class PackedBlob(NamedTuple):
@@ -41,19 +45,20 @@ class SnapshotRow(NamedTuple):
     root: bytes | None
     lacks: bytes
     error: str | None
+    git: str | None = None
 
 
 def get(tx: Transaction, snapshot_id: int) -> SnapshotRow | None:
     tables = "snapshots LEFT JOIN blobs ON blobs.id = root_blob_id"
-    row = tx.row(f"SELECT status, hash, lacks, error FROM {tables} WHERE snapshots.id = ?", snapshot_id)
-    return SnapshotRow(row[0], row[1], unpack(row[2]), row[3]) if row else None
+    row = tx.row(f"SELECT status, hash, lacks, error, git FROM {tables} WHERE snapshots.id = ?", snapshot_id)
+    return SnapshotRow(row[0], row[1], unpack(row[2]), *row[3:]) if row else None
 
 
 def put(tx: Transaction, row: SnapshotRow, builds_on: int | None = None) -> int:
     """The id of the snapshot of this state, which is added if it is new."""
     if builds_on is not None and not tx.row("SELECT 1 FROM snapshots WHERE id = ?", builds_on):
         raise Gone
-    fingerprint = hashlib.sha256(repr(tuple(row)).encode()).digest()
+    fingerprint = hashlib.sha256(repr(tuple(row) if row.git else row[:4]).encode()).digest()
     if existing := tx.value("SELECT id FROM snapshots WHERE fingerprint = ?", fingerprint):
         tx.update("snapshots", existing, taken_at=now())
         return int(existing)
@@ -64,12 +69,34 @@ def put(tx: Transaction, row: SnapshotRow, builds_on: int | None = None) -> int:
         root_blob_id=_blob_column(tx, "id", row.root) if row.root else None,
         lacks=pack(row.lacks),
         error=row.error,
+        git=row.git,
         taken_at=now(),
     )
 
 
 def read_blob(tx: Transaction, digest: bytes) -> bytes:
-    return unpack(_blob_column(tx, "data", digest))
+    """A blob's bytes, checked against its hash."""
+    packed = _blob_column(tx, "data", digest)
+    try:
+        data = unpack(packed)
+    except DAMAGE:
+        raise DamagedBlob from None
+    if hashlib.sha256(data).digest() != digest:
+        raise DamagedBlob
+    return data
+
+
+def parent_of(tx: Transaction, digest: bytes) -> bytes | None:
+    """The hash of the newest listing that names a blob."""
+    newest = "SELECT MAX(parent_id) FROM blob_refs WHERE child_id = (SELECT id FROM blobs WHERE hash = ?)"
+    parent: bytes | None = tx.value(f"SELECT hash FROM blobs WHERE id = ({newest})", digest)
+    return parent
+
+
+def repair_blobs(tx: Transaction, blobs: Iterable[PackedBlob]) -> None:
+    """Make sure that those which are stored already hold these very bytes."""
+    for blob in blobs:
+        tx.run("UPDATE blobs SET data = ? WHERE hash = ? AND data != ?", blob.packed, blob.hash, blob.packed)
 
 
 def put_blobs(tx: Transaction, blobs: Iterable[PackedBlob], holder: int | None = None) -> None:

@@ -1,6 +1,7 @@
 """The tree of spans, and the paths that file tools wrote."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import fields
 
 from respool.errors import Conflict
@@ -37,9 +38,11 @@ def amend(tx: Transaction, span_id: int, before_id: int) -> None:
 
 
 def end(tx: Transaction, span: Span, after_id: int, *, has_changes: bool) -> None:
-    """Close a span, and move its session's files to it if it changed any."""
+    """Close a span, with its `outside` and `doubtful`, and move its session's files to it if it changed any."""
     if has_changes:
-        tx.update("spans", span.id, after_id=after_id, closed_at=now())
+        tx.update(
+            "spans", span.id, after_id=after_id, closed_at=now(), outside=span.outside, doubtful=span.doubtful
+        )
         tx.update("sessions", span.session_id, span_id=span.id)
     else:
         tx.run("DELETE FROM spans WHERE id = ?", span.id)
@@ -48,6 +51,37 @@ def end(tx: Transaction, span: Span, after_id: int, *, has_changes: bool) -> Non
 def of_run(tx: Transaction, run_id: int) -> list[Span]:
     sql = f"{_SELECT} WHERE run_id = ? AND closed_at IS NOT NULL ORDER BY id"
     return [Span(*row) for row in tx.rows(sql, run_id)]
+
+
+def with_commits(tx: Transaction, session_id: int) -> list[Span]:
+    """The session's spans in which something happened in git."""
+    state = "(SELECT git FROM snapshots WHERE snapshots.id = spans.{})"
+    differs = f"{state.format('before_id')} != {state.format('after_id')}"
+    return [Span(*row) for row in tx.rows(f"{_SELECT} WHERE session_id = ? AND {differs}", session_id)]
+
+
+def outside_of(tx: Transaction, session_id: int) -> list[str]:
+    return tx.column("SELECT outside FROM spans WHERE session_id = ? AND outside IS NOT NULL", session_id)
+
+
+def note_merge(tx: Transaction, span_id: int, fork_id: int, snapshot_id: int) -> None:
+    tx.update("spans", span_id, merged_session_id=fork_id, merged_snapshot_id=snapshot_id)
+
+
+def last_merged(tx: Transaction, fork_id: int, span_id: int | None) -> int | None:
+    """The snapshot of a fork that was merged last on the way to a span. One that was undone is not on the way."""
+    sql = "SELECT id, merged_snapshot_id FROM spans WHERE merged_session_id = ? ORDER BY id DESC"
+    for merge_id, snapshot_id in tx.rows(sql, fork_id):
+        while span_id and span_id > merge_id:
+            span_id = tx.value("SELECT parent_id FROM spans WHERE id = ?", span_id)
+        if span_id == merge_id and snapshot_id:
+            return int(snapshot_id)
+    return None
+
+
+def relocate(tx: Transaction, session_ids: Iterable[int], old: str, new: str) -> None:
+    for session_id in session_ids:
+        tx.run("UPDATE spans SET workspace = ? WHERE session_id = ? AND workspace = ?", new, session_id, old)
 
 
 def between(tx: Transaction, from_id: int | None, to_id: int | None) -> tuple[list[Span], list[Span]]:

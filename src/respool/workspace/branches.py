@@ -1,0 +1,347 @@
+"""What a rewind means for git: what differs in branches and commits, and taking those back where that is safe."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
+from respool.workspace.git import GitError, Repository, repository_at
+
+MAX_LISTED_COMMITS = 50
+KEPT = "refs/respool/kept"
+
+
+@dataclass(frozen=True, slots=True)
+class GitCommit:
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True, slots=True)
+class RepositoryChange:
+    """How a repository stands against the point that a rewind goes to.
+
+    `commits` were made since, and stay on their branch unless it is `restored`. `stashes` always stay.
+    """
+
+    path: str
+    branch: str | None
+    commit: str | None
+    target_branch: str | None
+    target_commit: str | None
+    commits: list[GitCommit]
+    stashes: list[GitCommit]
+    restored: bool
+
+
+class GitConflict(NamedTuple):
+    """Why the files of the repository at `path` should not simply be rewound."""
+
+    path: str
+    reason: ConflictReason
+    message: str
+
+
+class GitStep(NamedTuple):
+    """The repositories at the two ends of a step."""
+
+    step: Step
+    start: Repositories
+    end: Repositories
+
+
+@dataclass(slots=True)
+class GitPlan:
+    """What there is to say about git, and what would be done to it."""
+
+    changes: list[RepositoryChange] = field(default_factory=list)
+    conflicts: list[GitConflict] = field(default_factory=list)
+    moves: list[GitMove] = field(default_factory=list)
+
+
+def plan(
+    root: Path, steps: Sequence[GitStep], runs: Sequence[GitStep], paths: Sequence[str], *, restores: bool
+) -> GitPlan:
+    """Compare each repository that the steps changed, or in which the rewind would change one of `paths`.
+
+    `runs` are all the steps that would take back the session's runs: they tell which commits those made.
+    """
+    result = GitPlan()
+    for path in sorted({path for each in steps for path in each.start.keys() & each.end.keys()}):
+        repository = _repository(root, path)
+        was_changed = any(
+            _own(each.start[path]) != _own(each.end[path]) for each in steps if _has(each, path)
+        )
+        is_concerned = was_changed or any(covers(path, each) for each in paths)
+        if is_concerned and (now := repository.state()):
+            _Comparison(repository, root, path, now, steps, runs).add_to(result, restores=restores)
+    return result
+
+
+def covers(repository: str, path: str) -> bool:
+    """Whether a path of the workspace is in a repository."""
+    return repository.partition("/")[0] == ".." or is_within(path, repository)
+
+
+class _Comparison:
+    """One repository as it is now, against where some steps would leave it."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        root: Path,
+        path: str,
+        now: GitState,
+        steps: Sequence[GitStep],
+        runs: Sequence[GitStep],
+    ) -> None:
+        self._git, self._root, self._path, self._now = repository, root, path, now
+        self._steps = [(each.step, each.start[path], each.end[path]) for each in steps if _has(each, path)]
+        self._runs = [each for each in (*runs, *steps) if _has(each, path) and each.step.doubtful is None]
+        self._target = self._steps[-1][2]
+        self._tips = self._tips_to_move()
+
+    def add_to(self, result: GitPlan, *, restores: bool) -> None:
+        now, target = self._now, self._target
+        differs = bool(self._tips) or (now.branch, now.commit) != (target.branch, target.commit)
+        # What a rewind did to git is undone with it.
+        restores = differs and (restores or any(step.git == "rewind" for step, _, _ in self._steps))
+        conflict = self._conflict(restores)
+        if conflict:
+            result.conflicts.append(GitConflict(self._path, *conflict))
+        elif restores:
+            current = GitState(now.branch, now.commit, {name: self._tip(name) for name in self._tips})
+            wanted = GitState(target.branch, target.commit, self._tips, staged=target.staged)
+            result.moves.append(GitMove(self._path, current, wanted))
+        stashes = self._stashes()
+        if differs or stashes:
+            commits = self._described(self._left_behind()[:MAX_LISTED_COMMITS])
+            names = (
+                now.branch and shown(now.branch),
+                now.commit,
+                target.branch and shown(target.branch),
+                target.commit,
+            )
+            is_restored = restores and not conflict
+            result.changes.append(
+                RepositoryChange(shown(self._path) or ".", *names, commits, stashes, is_restored)
+            )
+
+    def _tips_to_move(self) -> dict[str, str | None]:
+        """A branch that a run was not on is not its doing: other worktrees share them."""
+        wanted: dict[str, str | None] = {}
+        for step, start, end in self._steps:
+            names = end.tips if step.git == "rewind" else [start.branch, end.branch]
+            wanted |= {
+                name: end.tips[name]
+                for name in names
+                if name in end.tips and name and end.tips[name] != start.tips.get(name)
+            }
+        if self._target.branch:
+            wanted[self._target.branch] = self._target.commit
+        return {name: commit for name, commit in wanted.items() if commit != self._tip(name)}
+
+    def _tip(self, branch: str) -> str | None:
+        return self._now.tips.get(branch) or self._git.ask(
+            "rev-parse", "--quiet", "--verify", f"refs/heads/{branch}"
+        )
+
+    def _conflict(self, restores: bool) -> tuple[ConflictReason, str] | None:
+        now, target = self._now, self._target
+        if operation := self._git.operation():
+            return "git_in_progress", f"A {operation} is in progress. Finish it or abort it first."
+        if other := self._switched_by_hand():
+            advice = "A run did not make that switch, so switch back yourself."
+            return "git_branch", f"Git is on {_name(now)}, and those turns were on {_name(other)}. {advice}"
+        if not restores:
+            advice = 'Pass `git: "restore"` to go back to it.'
+            is_crossing = now.branch != target.branch
+            return (
+                ("git_branch", f"Git is on {_name(now)}, and was on {_name(target)}. {advice}")
+                if is_crossing
+                else None
+            )
+        if obstacle := self._obstacle():
+            return "git_blocked", obstacle
+        dropped = self._left_behind()
+        unpushed = set(self._left_behind("--remotes"))
+        if pushed := [each for each in dropped if each not in unpushed]:
+            return (
+                "git_pushed",
+                f"The commit {pushed[0][:7]} is on a remote, so its branch is not moved back.",
+            )
+        made = self._made_by_runs() if dropped else set()
+        if foreign := [each for each in dropped if each not in made]:
+            return (
+                "git_not_ours",
+                f"No run of this session made the commit {foreign[0][:7]}, so its branch is not moved back.",
+            )
+        return None
+
+    def _switched_by_hand(self) -> GitState | None:
+        """A state on another branch that no step leads to from here. The files of that switch would not go back."""
+        states = [self._now, *(state for _, start, end in self._steps for state in (start, end))]
+        gaps = list(pairwise(states))[::2]
+        gaps += [(start, end) for step, start, end in self._steps if step.doubtful is not None]
+        for one, other in gaps:
+            if one.branch != other.branch and one.commit != other.commit:
+                return one if other.branch == self._now.branch else other
+        return None
+
+    def _obstacle(self) -> str | None:
+        now, target = self._now, self._target
+        for commit in filter(None, [target.commit, *self._tips.values()]):
+            if self._git.ask("cat-file", "-e", commit) is None:
+                return f"The commit {commit[:7]} is no longer in the repository."
+        lines = (self._git.ask("worktree", "list", "--porcelain") or "").splitlines()
+        for branch in {target.branch, *self._tips} - {now.branch}:
+            if f"branch refs/heads/{branch}" in lines:
+                return f"The branch {shown(branch or '')} is checked out in another worktree."
+        is_around = self._root != self._git.top and self._root.is_relative_to(self._git.top)
+        if is_around and now.branch != target.branch and now.commit and target.commit:
+            outside = f":(exclude,literal){self._root.relative_to(self._git.top)}"
+            if self._git.git("diff-tree", "-r", "--name-only", now.commit, target.commit, "--", outside):
+                return f"{_name(target)} also differs outside the workspace, so switch back yourself."
+        return None
+
+    def _left_behind(self, *unless_on: str) -> list[str]:
+        """The commits that moving back would take off their branch, or off a detached HEAD. Newest first."""
+        ranges = [(self._tip(name), [commit] if commit else []) for name, commit in self._tips.items()]
+        if self._now.branch is None:
+            ranges.append(
+                (
+                    self._now.commit,
+                    [*filter(None, [self._target.commit]), "--branches", "--remotes", "--tags"],
+                )
+            )
+        found = (
+            self._git.ask("rev-list", tip, "--not", *bases, *unless_on, "--") for tip, bases in ranges if tip
+        )
+        return list(dict.fromkeys(commit for each in found for commit in (each or "").split()))
+
+    def _made_by_runs(self) -> set[str]:
+        made: set[str] = set()
+        for each in self._runs:
+            after, before = each.start[self._path], each.end[self._path]
+            new = {
+                after.commit,
+                after.tips.get(before.branch or ""),
+                *(after.tips.values() if each.step.git == "rewind" else ()),
+            }
+            old = {before.commit, *before.tips.values()}
+            if new - old - {None}:
+                lines = [*filter(None, new), *(f"^{commit}" for commit in old if commit)]
+                made.update(
+                    self._git.git(
+                        "rev-list", "--ignore-missing", "--stdin", stdin="\n".join(lines).encode()
+                    ).split()
+                )
+        return made
+
+    def _stashes(self) -> list[GitCommit]:
+        """Those that the runs made, and that are still there. Each goes by the name that `git stash` takes."""
+        made = {each for _, start, end in self._steps for each in set(start.stashes) - set(end.stashes)}
+        names = {
+            commit: f"stash@{{{number}}}" for number, commit in enumerate(self._now.stashes) if commit in made
+        }
+        return [GitCommit(names[each.id], each.subject) for each in self._described(list(names))]
+
+    def _described(self, commits: list[str]) -> list[GitCommit]:
+        lines = (
+            self._git.git("rev-list", "--no-walk=unsorted", "--format=%s", *commits, "--").split("\n")
+            if commits
+            else []
+        )
+        found: dict[str, str] = {}
+        for line in lines:
+            if line.removeprefix("commit ") in commits:
+                found[line.removeprefix("commit ")] = ""
+            else:
+                found[next(reversed(found))] = shown(line)
+        return [GitCommit(*each) for each in found.items()]
+
+
+def with_indexes(root: Path, move: GitMove) -> GitMove:
+    """Add what is staged now, and what will be: as after a checkout, staged changes stay where they can."""
+    repository, current, target = _repository(root, move.path), move.current, move.target
+    staged = repository.git("write-tree")
+    old, new = _tree(repository, current.commit), _tree(repository, target.commit)
+    if staged != old:
+        repository.git("update-ref", f"{KEPT}/{staged}", staged)
+    index = target.staged
+    if index is None or repository.ask("cat-file", "-e", index) is None:
+        index = new if staged == old else _carried_over(repository, staged, old, new)
+    return GitMove(move.path, current._replace(staged=staged), target._replace(staged=index))
+
+
+def apply(root: Path, move: GitMove) -> bool:
+    """Make a move, or the rest of it. No file changes. False if the repository is at neither of its ends."""
+    repository, current, target = _repository(root, move.path), move.current, move.target
+    now = repository.state()
+    tips = {
+        name: repository.ask("rev-parse", "--quiet", "--verify", f"refs/heads/{name}") for name in target.tips
+    }
+    if now is None or (now.branch or now.commit) not in (
+        current.branch or current.commit,
+        target.branch or target.commit,
+    ):
+        return False
+    if any(commit not in (current.tips[name], target.tips[name]) for name, commit in tips.items()):
+        return False
+    if target.staged and repository.ask("write-tree") in (current.staged, None):
+        repository.git("read-tree", "--reset", target.staged)
+    _keep(repository, [(tips[name], commit) for name, commit in target.tips.items()])
+    _keep(repository, [] if now.branch else [(now.commit, target.commit)])
+    note = ("-m", "respool: rewind")
+    for name, commit in target.tips.items():
+        if commit != tips[name]:
+            change = (f"refs/heads/{name}", commit) if commit else ("-d", f"refs/heads/{name}")
+            repository.git("update-ref", *note, *change, tips[name] or "")
+    if target.branch and target.branch != now.branch:
+        repository.git("symbolic-ref", *note, "HEAD", f"refs/heads/{target.branch}")
+    elif target.branch is None and target.commit:
+        repository.git("update-ref", *note, "--no-deref", "HEAD", target.commit)
+    return True
+
+
+def _keep(repository: Repository, moved: Iterable[tuple[str | None, str | None]]) -> None:
+    """Give each commit that is left behind a ref of ours, so that git never collects it."""
+    for old, new in moved:
+        if old and (new is None or repository.ask("merge-base", "--is-ancestor", old, new) is None):
+            repository.git("update-ref", f"{KEPT}/{old}", old)
+
+
+def _carried_over(repository: Repository, staged: str, old: str, new: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = str(Path(folder, "index"))
+        try:
+            repository.git("read-tree", staged, GIT_INDEX_FILE=scratch)
+            repository.git("read-tree", "-m", "-i", old, new, GIT_INDEX_FILE=scratch)
+            return repository.git("write-tree", GIT_INDEX_FILE=scratch)
+        except GitError:  # a staged change is to a file that the two commits have differently
+            return new
+
+
+def _tree(repository: Repository, commit: str | None) -> str:
+    return repository.git("rev-parse", f"{commit}^{{tree}}") if commit else repository.git("mktree")
+
+
+def _own(state: GitState) -> GitState:
+    """Without the branches that it is not on."""
+    return state if state.staged else state._replace(tips={})
+
+
+def _has(step: GitStep, path: str) -> bool:
+    return path in step.start and path in step.end
+
+
+def _repository(root: Path, path: str) -> Repository:
+    return repository_at(Path(os.path.normpath(root / path)))
+
+
+def _name(state: GitState) -> str:
+    return f"the branch {shown(state.branch)}" if state.branch else f"the commit {(state.commit or '')[:7]}"

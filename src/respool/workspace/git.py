@@ -1,0 +1,194 @@
+"""A git repository, read through the `git` program. Without that program, it has no state and tracks nothing.
+
+A workspace's own config can name programs. So hooks are off, and nothing here compares files, which runs filters.
+"""
+
+import os
+import subprocess
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from respool.errors import Conflict
+from respool.text import clean, one_line
+from respool.workspace.changes import GitState
+from respool.workspace.stat_cache import settled_stamp
+
+T = TypeVar("T")
+
+MAX_SECONDS = 120
+# Of the branches that were committed to last. They tell a commit that a run made from one that was there.
+MAX_TIPS = 50
+MAX_STASHES = 20
+
+_PASSED_ON = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+}
+_OPTIONS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", "-c", "protocol.allow=never")
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+class GitError(Conflict):
+    """Git refused something, or could not be run."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"Git failed: {one_line(clean(cause), 300)}", code="git_failed")
+
+
+def run(folder: Path, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
+    """What a git command prints."""
+    environment = (
+        {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | _ENVIRONMENT | variables
+    )
+    command = ["git", *_OPTIONS, *arguments]
+    try:
+        done = subprocess.run(
+            command, cwd=folder, env=environment, input=stdin, capture_output=True, timeout=MAX_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GitError(str(error)) from None
+    if done.returncode:
+        raise GitError(
+            done.stderr.decode(errors="replace") or f"{arguments[0]} ended with {done.returncode}."
+        )
+    return done.stdout
+
+
+class Repository:
+    """The repository whose files are in `top`. What git says is kept until one of the files behind it changes."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        self._known: dict[str, tuple[list[object], Any]] = {}
+
+    def git(self, *arguments: str, stdin: bytes = b"", **variables: str) -> str:
+        # Naming the folder keeps git from taking a repository further up for one that is broken.
+        output = run(self.top, *arguments, stdin=stdin, GIT_DIR=str(self.top / ".git"), **variables)
+        return os.fsdecode(output).removesuffix("\n")
+
+    def ask(self, *arguments: str) -> str | None:
+        """For a command that fails where the answer is no."""
+        try:
+            return self.git(*arguments)
+        except GitError:
+            return None
+
+    def state(self) -> GitState | None:
+        folders = self.folders()
+        if folders is None:
+            return None
+        own, shared = folders
+        branches = [Path(folder) for folder, _, _ in os.walk(shared / "refs/heads")]
+        refs = ("packed-refs", "logs/refs/stash", "reftable/tables.list")
+        watched = [own / "HEAD", own / "reftable/tables.list", *(shared / each for each in refs), *branches]
+        return self._remembered("state", watched, self._read_state)
+
+    def operation(self) -> str | None:
+        """The name of what is half done, such as a rebase."""
+        folders = self.folders()
+        found = (name for file, name in _OPERATIONS.items() if folders and (folders[0] / file).exists())
+        return next(found, None)
+
+    def tracked(self) -> list[str]:
+        """The paths in the index, sorted."""
+
+        def read() -> list[str]:
+            return sorted(filter(None, (self.ask("ls-files", "-z") or "").split("\0")))
+
+        folders = self.folders()
+        return self._remembered("tracked", [folders[0] / "index"], read) if folders else []
+
+    def excludes(self) -> list[bytes]:
+        """The ignore files that are not below `top`: a worktree's share of its repository's, and the user's own."""
+        folders = self.folders()
+        config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+        files = [config / "ignore"]
+        if folders:
+            configs = [folders[1] / "config", config / "config", Path.home() / ".gitconfig"]
+            named = self._remembered(
+                "excludes", configs, lambda: self.ask("config", "--path", "core.excludesFile")
+            )
+            files = [self.top / named] if named else files
+            files[:0] = [folders[1] / "info/exclude"] if folders[1] != self.top / ".git" else []
+        texts = []
+        for file in files:
+            with suppress(OSError):  # git goes on without it too
+                texts += [file.read_bytes()] if file.is_file() else []
+        return texts
+
+    def folders(self) -> tuple[Path, Path] | None:
+        """Its own git folder, and the one that its worktrees share. None if git does not take it for a repository."""
+
+        def read() -> tuple[Path, Path] | None:
+            lines = (self.ask("rev-parse", "--git-dir", "--git-common-dir") or "").splitlines()
+            return (self.top / lines[0], self.top / lines[1]) if len(lines) == 2 else None
+
+        link = self.top / ".git"
+        return self._remembered("folders", [link if link.is_file() else link / "config"], read)
+
+    def _read_state(self) -> GitState:
+        newest = (
+            "--sort=-committerdate",
+            f"--count={MAX_TIPS}",
+            "--format=%(objectname) %(refname:lstrip=2)",
+        )
+        lines = (self.ask("for-each-ref", *newest, "refs/heads") or "").splitlines()
+        tips: dict[str, str | None] = {
+            name: commit for commit, name in (line.split(" ", 1) for line in lines)
+        }
+        head = self.ask("symbolic-ref", "--quiet", "HEAD")
+        branch = head and head.removeprefix("refs/heads/")
+        commit = tips.get(branch or "") or self.ask("rev-parse", "--quiet", "--verify", "HEAD")
+        if branch:
+            tips[branch] = commit
+        stashes = self.ask("rev-list", "--walk-reflogs", f"--max-count={MAX_STASHES}", "refs/stash", "--")
+        return GitState(branch, commit, dict(sorted(tips.items())), (stashes or "").split())
+
+    def _remembered(self, name: str, files: Iterable[Path], read: Callable[[], T]) -> T:
+        stamps = [_stamp(file) for file in files]
+        known = self._known.get(name)
+        if known is None or known[0] != stamps:
+            known = self._known[name] = stamps, read()
+        value: T = known[1]
+        return value
+
+
+@lru_cache(maxsize=256)
+def repository_at(top: Path) -> Repository:
+    return Repository(top)
+
+
+def top_around(folder: Path) -> Path | None:
+    """The top of the repository that a folder is in."""
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+def holds(tracked: list[str], path: str) -> bool:
+    """Whether a sorted list of paths has `path`, or something below it."""
+    at, below = bisect_left(tracked, path), bisect_left(tracked, f"{path}/")
+    return tracked[at : at + 1] == [path] or any(
+        each.startswith(f"{path}/") for each in tracked[below : below + 1]
+    )
+
+
+def _stamp(file: Path) -> object:
+    """Equal to no other if the file is so fresh that it could change again unseen."""
+    now = time.time_ns()
+    try:
+        return settled_stamp(file.stat(), now) or object()
+    except OSError:
+        return None

@@ -1,0 +1,61 @@
+"""A folder of its own for a fork: a git worktree on a new branch or, where there is no repository, a plain one."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from respool.errors import Conflict
+from respool.history.sessions import Worktree
+from respool.workspace import git
+from respool.workspace.changes import Repositories, shown
+
+BRANCH_PREFIX = "respool/"
+
+
+def create(parent: Path, name: str, origin: Path, repositories: Repositories) -> tuple[Worktree, Path]:
+    """Make one under `parent` for the workspace `origin`, at the commit in `repositories`.
+
+    Also returns the new workspace, which is as far below its top as `origin` is.
+    """
+    top = git.top_around(origin) or origin
+    state = repositories.get("" if top == origin else "/".join([".."] * len(origin.relative_to(top).parts)))
+    folder = parent / f"{top.name if state else origin.name}-{name}"
+    try:
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir()
+    except OSError as error:
+        message = f"Cannot make the folder {shown(str(folder))}: {error.strerror}. Set `worktree_folder` to another."
+        raise Conflict(message, code="path_unwritable") from None
+    if state is None or state.commit is None:
+        return Worktree(str(folder), str(origin)), folder
+    worktree = Worktree(str(folder), str(origin), BRANCH_PREFIX + name, state.commit)
+    try:
+        git.run(top, "worktree", "add", "--quiet", "-b", BRANCH_PREFIX + name, str(folder), state.commit)
+    except git.GitError:
+        remove(worktree)
+        raise
+    workspace = folder / origin.relative_to(top)
+    workspace.mkdir(parents=True, exist_ok=True)
+    return worktree, workspace
+
+
+def remove(worktree: Worktree) -> str | None:
+    """Remove the folder with all that is in it. A branch that has commits of its own stays, and is returned."""
+    folder = Path(worktree.path)
+    top = git.top_around(Path(worktree.origin)) if worktree.branch else None
+    if top:
+        with suppress(git.GitError):  # the repository may be gone, or may have forgotten it
+            git.run(top, "worktree", "remove", "--force", "--force", str(folder))
+    shutil.rmtree(folder, ignore_errors=True)
+    if top is None:
+        return worktree.branch
+    repository, ref = git.repository_at(top), f"refs/heads/{worktree.branch}"
+    repository.ask("update-ref", "-d", ref, worktree.commit or "")
+    return worktree.branch if repository.ask("rev-parse", "--quiet", "--verify", ref) else None
+
+
+def repair(worktree: Worktree) -> None:
+    """Tell git where a worktree's repository is, after that has been moved."""
+    if worktree.branch and (top := git.top_around(Path(worktree.origin))):
+        with suppress(git.GitError):
+            git.run(top, "worktree", "repair", worktree.path)
