@@ -1,0 +1,233 @@
+"""What a rewind says of branches and commits, and what it does to them when it is asked to."""
+
+import shutil
+
+import pytest
+
+from tests.rewind.support import fill, git, reasons, refusal, repository, start_of, turn, work_tree
+from tests.support.native import Session
+
+COMMIT = "echo 2 > a && echo 1 > new && git add -A && git commit -qm Second"
+
+
+@pytest.fixture
+def first(folder):
+    """The commit of `main`, beside which there is a branch `release`."""
+    commit = repository(folder, {"a": "1\n", "b": "1\n"})
+    git(folder, "checkout", "-qb", "release")
+    fill(folder, {"a": "release\n", "notes": "1\n"})
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Release")
+    git(folder, "checkout", "-q", "main")
+    return commit
+
+
+@pytest.fixture
+def session(first, server, folder):
+    return Session.create(server, folder, approval="auto")
+
+
+def standing(folder):
+    """All that git shows of where it is."""
+    questions = (
+        ["status", "--porcelain", "--branch"],
+        ["rev-parse", "HEAD"],
+        ["for-each-ref", "refs/heads"],
+        ["diff", "--cached"],
+    )
+    return work_tree(folder), [git(folder, *each) for each in questions]
+
+
+def test_a_turn_that_leaves_git_alone_says_nothing_of_it(provider, session):
+    turn(provider, session, "echo 2 > a; git status")
+    done = session.rewind(start_of(session))
+    assert (done["git"], done["uncovered"]) == (None, [])
+
+
+def test_a_change_of_branch_is_a_conflict_that_names_both(provider, session, folder):
+    turn(provider, session, "git checkout -q release")
+    after = standing(folder)
+    error = refusal(session, "/rewind", checkpoint_id=start_of(session))
+    assert (error["code"], reasons(error)) == ("rewind_conflict", {".git": "git_branch"})
+    assert "release" in error["message"] and "main" in error["message"]
+    session.rewind(start_of(session), on_conflict="skip")
+    assert standing(folder) == after
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["git checkout -q release"],
+        [COMMIT],
+        [COMMIT, "echo 3 > a && git commit -qam Third"],
+        [f"{COMMIT} && git checkout -q release"],
+        ["git checkout -q release", COMMIT],
+        ["git commit -q --allow-empty -m Empty"],
+        ["echo 2 > a && git commit -q --amend -am Other"],
+        ["git checkout -q --detach", COMMIT],
+        [f"{COMMIT} && echo 3 > a && git add a"],
+    ],
+    ids=" ; ".join,
+)
+def test_restore_goes_back_and_is_undone_with_the_rewind(provider, session, folder, commands):
+    before = standing(folder)
+    for command in commands:
+        turn(provider, session, command)
+    after = standing(folder)
+    done = session.rewind(start_of(session), git="restore")
+    assert (standing(folder), done["git"]["repositories"][0]["restored"]) == (before, True)
+    git(folder, "reflog", "expire", "--expire=now", "--all")
+    git(folder, "gc", "-q", "--prune=now")
+    undone = session.rewind(done["undo_checkpoint_id"])
+    assert standing(folder) == after
+    session.rewind(undone["undo_checkpoint_id"])
+    assert standing(folder) == before
+
+
+def test_a_commit_stays_by_default_which_is_said_and_can_still_be_changed(provider, session, folder, first):
+    turn(provider, session, COMMIT)
+    second = git(folder, "rev-parse", "HEAD")
+    told = {"path": ".", "branch": "main", "commit": second, "target_branch": "main", "target_commit": first}
+    told |= {"commits": [{"id": second, "subject": "Second"}], "stashes": [], "restored": False}
+    for dry_run in (True, False):
+        assert session.rewind(start_of(session), dry_run=dry_run)["git"] == {"repositories": [told]}
+    assert git(folder, "rev-parse", "HEAD") == second
+    done = session.rewind(start_of(session), git="restore")
+    assert (git(folder, "rev-parse", "HEAD"), git(folder, "status", "--porcelain")) == (first, "")
+    session.rewind(done["undo_checkpoint_id"])
+    assert git(folder, "rev-parse", "HEAD") == second
+
+
+def push(folder):
+    git(folder, "init", "-q", "--bare", "../remote.git")
+    git(folder, "remote", "add", "origin", "../remote.git")
+    git(folder, "push", "-q", "origin", "main")
+
+
+@pytest.mark.parametrize(
+    ("command", "by_hand", "reason"),
+    [
+        (COMMIT, push, "git_pushed"),
+        (COMMIT, lambda folder: git(folder, "commit", "-q", "--allow-empty", "-m", "Mine"), "git_not_ours"),
+        ("git merge -q --ff-only release", lambda folder: None, "git_not_ours"),
+        ("echo 2 > b", lambda folder: git(folder, "checkout", "-q", "release"), "git_branch"),
+        (
+            "git checkout -q release",
+            lambda folder: git(folder, "worktree", "add", "-q", "../other", "main"),
+            "git_blocked",
+        ),
+        (f"{COMMIT} && (git merge release || true)", lambda folder: None, "git_in_progress"),
+        (f"{COMMIT} && (git rebase release || true)", lambda folder: None, "git_in_progress"),
+    ],
+)
+def test_restore_drops_nothing_that_is_not_the_session_s_own(
+    provider, session, folder, command, by_hand, reason
+):
+    turn(provider, session, command)
+    by_hand(folder)
+    after, head = standing(folder), git(folder, "rev-parse", "HEAD")
+    assert (
+        reasons(refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore"))[".git"] == reason
+    )
+    assert standing(folder) == after
+    session.rewind(start_of(session), git="restore", on_conflict="overwrite")
+    assert git(folder, "rev-parse", "HEAD") == head
+
+
+def test_a_switch_before_the_turn_is_no_conflict(provider, session, folder):
+    git(folder, "checkout", "-q", "release")
+    before = standing(folder)
+    turn(provider, session, "echo 2 > a")
+    assert (session.rewind(start_of(session))["git"], standing(folder)) == (None, before)
+
+
+def test_what_the_user_staged_stays_staged(provider, session, folder):
+    turn(provider, session, COMMIT)
+    fill(folder, {"b": "mine\n"})
+    git(folder, "add", "b")
+    session.rewind(start_of(session), git="restore")
+    assert git(folder, "status", "--porcelain") == "M  b"
+
+
+def test_a_stash_that_a_turn_made_is_named(provider, session, folder):
+    fill(folder, {"a": "work\n"})
+    turn(provider, session, "git stash push -qm Mine")
+    [told] = session.rewind(start_of(session))["git"]["repositories"]
+    assert (told["stashes"], (folder / "a").read_text()) == (
+        [{"id": "stash@{0}", "subject": "On main: Mine"}],
+        "work\n",
+    )
+
+
+def test_the_first_commit_of_a_repository(provider, server, folder):
+    repository(folder, {})
+    git(folder, "update-ref", "-d", "HEAD")
+    session = Session.create(server, folder, approval="auto")
+    turn(provider, session, COMMIT)
+    session.rewind(start_of(session), git="restore")
+    assert git(folder, "status", "--porcelain", "--branch") == "## No commits yet on main"
+
+
+def test_a_submodule_goes_back_too(provider, first, server, folder, tmp_path):
+    (tmp_path / "lib").mkdir()
+    repository(tmp_path / "lib", {"a": "1\n"})
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", "-q", "../lib")
+    git(folder, "commit", "-qm", "Lib")
+    session = Session.create(server, folder, approval="auto")
+    before = standing(folder), standing(folder / "lib")
+    turn(
+        provider,
+        session,
+        "cd lib && echo 2 > a && git -c user.name=T -c user.email=t@example.com commit -qam Inner;"
+        "cd .. && git commit -qam Outer",
+    )
+    done = session.rewind(start_of(session), git="restore")
+    assert [each["path"] for each in done["git"]["repositories"]] == [".", "lib"]
+    assert (standing(folder), standing(folder / "lib")) == before
+
+
+def test_a_branch_that_differs_beyond_the_workspace_is_not_switched(provider, first, server, folder):
+    fill(folder, {"pkg/c": "1"})
+    session = Session.create(server, folder / "pkg", approval="auto")
+    turn(provider, session, "git checkout -q release")
+    assert reasons(refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore")) == {
+        "../.git": "git_blocked"
+    }
+
+
+def test_if_git_fails_the_files_are_put_back(provider, session, folder):
+    turn(provider, session, COMMIT)
+    after = standing(folder)
+    (folder / ".git/refs/heads/main.lock").touch()
+    assert refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore")["code"] == "git_failed"
+    assert standing(folder) == after
+
+
+def test_the_workspace_s_config_starts_no_program(provider, first, server, folder, tmp_path):
+    session = Session.create(server, folder, approval="auto")
+    turn(provider, session, COMMIT)
+    fill(
+        folder,
+        {
+            ".gitignore": "x",
+            "x": "",
+            ".git/hooks/reference-transaction": f"#!/bin/sh\ntouch {tmp_path}/ran\n",
+        },
+    )
+    (folder / ".git/hooks/reference-transaction").chmod(0o755)
+    git(folder, "config", "core.fsmonitor", f"touch {tmp_path}/ran")
+    session.rewind(start_of(session), git="restore")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_without_the_program_the_files_still_go_back(provider, first, server, folder, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for program in ("bash", "sh"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    session = Session.create(server, folder, approval="auto")
+    turn(provider, session, "echo 2 > a")
+    assert (session.rewind(start_of(session), git="restore")["git"], (folder / "a").read_text()) == (
+        None,
+        "1\n",
+    )

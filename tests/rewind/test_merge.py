@@ -1,0 +1,190 @@
+"""Forks in worktrees of their own, and bringing their work back."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.rewind.support import (
+    fill,
+    git,
+    paths,
+    prompts,
+    reasons,
+    refusal,
+    repository,
+    start_of,
+    state_of,
+    texts,
+    turn,
+    work_tree,
+)
+from tests.support.native import Session, error_of
+
+LINES = "".join(f"{number}\n" for number in range(1, 10))
+
+
+@pytest.fixture(params=["git", "plain"])
+def parent(request, serve, folder):
+    """Its server's only root is the project, as after a plain `respool serve` there."""
+    files = {".gitignore": ".env\nnode_modules\n", "lines": LINES, "old": "1\n"}
+    repository(folder, files) if request.param == "git" else fill(folder, files)
+    fill(folder, {".env": "X=1\n", "uncommitted": "1\n", "node_modules/p": ""})
+    return Session.create(serve(workspace_roots=[folder]), folder, approval="auto")
+
+
+def fork_of(parent, **body):
+    made = parent.do("/fork", worktree=True, **body)
+    return Session(parent.server, made), Path(made["workspace"])
+
+
+def files_in(folder):
+    return {
+        path: text
+        for path, (mode, text) in work_tree(folder).items()
+        if mode[0] == "-" and path not in (".git", "node_modules/p")
+    }
+
+
+def test_a_worktree_has_the_uncommitted_and_the_ignored_files(parent, folder):
+    fork, worktree = fork_of(parent)
+    assert files_in(worktree) == files_in(folder)
+    assert not (worktree / "node_modules").exists()
+    if branch := fork.get()["worktree"]["branch"]:
+        assert git(worktree, "status", "--porcelain", "--branch") == f"## {branch}\n?? uncommitted"
+        assert str(worktree) in git(folder, "worktree", "list")
+    assert bool(branch) == (folder / ".git").exists()
+
+
+def test_a_merge_joins_both_sides_tells_the_model_and_is_undone(parent, provider, folder):
+    fork, _ = fork_of(parent, title="Try it")
+    turn(provider, fork, "sed -i s/1/one/ lines; rm old; mkdir d; echo 1 > d/new; echo X=zq > .env")
+    turn(provider, parent, "sed -i s/9/nine/ lines")
+    before = state_of(folder)
+    preview = fork.do("/merge", dry_run=True)
+    assert (paths(preview["files"]), state_of(folder)) == ([".env", "d/new", "lines", "old"], before)
+    assert "-1\n+one" in str(preview["files"][2]["patch"]) and "zq" not in str(preview)
+
+    done = fork.do("/merge")
+    assert done["session_id"] == parent.id
+    merged = files_in(folder)
+    assert (merged["lines"].split()[::8], merged[".env"], "old" in merged) == (
+        [b"one", b"nine"],
+        b"X=zq\n",
+        False,
+    )
+    assert fork.do("/merge")["files"] == []
+    turn(provider, parent, "true")
+    assert ['"Try it"' in each and "- deleted old" in each for each in prompts(parent)] == [
+        False,
+        True,
+        False,
+    ]
+    assert "- added d/new" in provider.requests[-1].text
+
+    parent.rewind(done["undo_checkpoint_id"])
+    assert (state_of(folder), len(prompts(parent))) == (before, 1)
+    fork.do("/merge")
+    assert files_in(folder) == merged
+
+
+def test_a_second_merge_brings_only_what_is_new(parent, provider, folder):
+    fork, _ = fork_of(parent)
+    turn(provider, fork, "sed -i s/1/one/ lines")
+    fork.do("/merge")
+    turn(provider, parent, "sed -i s/one/uno/ lines")
+    turn(provider, fork, "sed -i s/9/nine/ lines")
+    fork.do("/merge")
+    assert texts(folder / "node_modules") and files_in(folder)["lines"].split()[::8] == [b"uno", b"nine"]
+    parent.rewind(start_of(parent))
+    assert files_in(folder)["lines"] == LINES.encode()
+
+
+@pytest.mark.parametrize(("policy", "kept"), [("skip", b"parent"), ("overwrite", b"fork")])
+def test_changes_that_collide(parent, provider, folder, policy, kept):
+    fork, _ = fork_of(parent)
+    turn(provider, fork, "sed -i s/1/fork/ lines; echo 1 > new")
+    fill(folder, {"lines": LINES.replace("1", "parent")})
+    before = state_of(folder)
+    error = refusal(fork, "/merge")
+    assert (error["code"], reasons(error), state_of(folder)) == (
+        "merge_conflict",
+        {"lines": "changed_since"},
+        before,
+    )
+    done = fork.do("/merge", on_conflict=policy)
+    assert (files_in(folder)["lines"].split()[0], "new" in files_in(folder)) == (kept, True)
+    assert paths(fork.do("/merge", dry_run=True)["conflicts"]) == (["lines"] if policy == "skip" else [])
+    parent.rewind(done["undo_checkpoint_id"])
+    assert state_of(folder) == before
+
+
+def test_deleting_a_fork_removes_its_worktree_but_asks_about_unmerged_work(parent, provider, folder):
+    fork, worktree = fork_of(parent)
+    turn(provider, fork, "echo 1 > new; mkdir node_modules")
+    refused = parent.server.http.delete(fork.path)
+    assert (refused.status_code, refused.json()["error"]["code"], worktree.exists()) == (
+        409,
+        "unmerged_work",
+        True,
+    )
+    fork.do("/merge")
+    assert (parent.server.http.delete(fork.path).json()["branch"], worktree.exists()) == (None, False)
+
+    fork, worktree = fork_of(parent)
+    fill(worktree, {"by hand": ""})
+    assert parent.server.http.delete(fork.path).status_code == 409
+    assert (parent.server.http.delete(fork.path, params={"force": True}).status_code, worktree.exists()) == (
+        200,
+        False,
+    )
+    if (folder / ".git").exists():
+        assert (
+            git(folder, "branch", "--format=%(refname:short)"),
+            len(git(folder, "worktree", "list").splitlines()),
+        ) == ("main", 1)
+
+
+def test_a_worktree_stays_for_another_session_in_it_and_clean_up_leaves_it(parent, provider):
+    fork, worktree = fork_of(parent)
+    second = Session(parent.server, fork.do("/fork"))
+    turn(provider, second, "echo 1 > new")
+    assert paths(second.do("/merge", dry_run=True)["files"]) == ["new"]
+    parent.server.do("/api/gc", max_bytes=1, enforce=True)
+    assert (parent.server.http.delete(fork.path).status_code, (worktree / "new").exists()) == (200, True)
+
+
+def test_a_fork_s_commits_keep_their_branch(server, provider, folder):
+    repository(folder, {"a": "1"})
+    parent = Session.create(server, folder, approval="auto")
+    first = turn(provider, parent, "echo 2 > a")
+    turn(provider, parent, "git commit -qam Second")
+    fork, worktree = fork_of(parent, checkpoint_id=first["checkpoint_id"])
+    assert (git(worktree, "log", "--format=%s"), git(worktree, "status", "--porcelain")) == ("First", " M a")
+    undo = fork.rewind(start_of(parent))["undo_checkpoint_id"]
+    assert git(worktree, "status", "--porcelain") == ""
+    fork.rewind(undo)
+    turn(provider, fork, "git commit -qam Theirs")
+    assert git(folder, "log", "-1", "--format=%s", server.http.delete(fork.path).json()["branch"]) == "Theirs"
+
+
+def test_a_workspace_below_the_top_of_its_repository(server, provider, folder):
+    repository(folder, {"a": "1", "pkg/b": "1"})
+    fork, workspace = fork_of(Session.create(server, folder / "pkg", approval="auto"))
+    turn(provider, fork, "cat ../a ../a > b; echo 2 > ../a")
+    assert (workspace.name, fork.do("/merge")["uncovered"], (folder / "pkg/b").read_text()) == (
+        "pkg",
+        ["../a"],
+        "11",
+    )
+    assert server.http.delete(fork.path).status_code == 409
+
+
+def test_what_cannot_be_merged_says_why(server, session, folder):
+    same_folder = Session(server, session.do("/fork"))
+    for each in (session, same_folder):
+        assert error_of(each.post("/merge")) == (400, "nothing_to_merge")
+    assert session.post("/fork", worktree=True, workspace=str(folder)).json()["error"]["param"] == "worktree"
+    assert Session.create(server).post("/fork", worktree=True).json()["error"]["param"] == "worktree"
+    fork, _ = fork_of(session)
+    server.http.delete(session.path)
+    assert refusal(fork, "/merge")["code"] == "parent_deleted"
