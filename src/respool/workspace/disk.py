@@ -81,6 +81,22 @@ class Disk:
         with self.folder(path) as fd:
             return [join(path, name) for name in os.listdir(fd)]  # noqa: PTH208
 
+    def was_written_in(self, path: str, since_ms: int, max_entries: int) -> bool:
+        """Whether anything below a folder has changed since then, or it holds too much to tell."""
+        seen = 0
+        with suppress(Blocked, PermissionError), self.folder(path) as top:
+            # Renaming a folder changes its ctime, and nothing in it.
+            if os.fstat(top).st_mtime_ns // 10**6 > since_ms:
+                return True
+            for _, folders, files, fd in os.fwalk(dir_fd=top):
+                seen += len(folders) + len(files)
+                statuses = (lstat(fd, name) for name in (*folders, *files))
+                if seen > max_entries or any(
+                    each and each.st_ctime_ns // 10**6 > since_ms for each in statuses
+                ):
+                    return True
+        return False
+
     def note(self, path: str, *, exists: bool) -> None:
         """Tell of a name that we have made or removed."""
         folder, name = split(path)

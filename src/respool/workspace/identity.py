@@ -29,10 +29,11 @@ def birth_ns(folder: int, name: str, status: os.stat_result) -> int | None:
 def not_covered(folder: int, name: str, status: os.stat_result, reason: SkipReason) -> FileNode:
     """The node of something that a snapshot leaves out."""
     # Any git command touches `.git`, and what matters of that is in the repository's state.
-    modified_ns = 0 if reason is SkipReason.GIT else status.st_mtime_ns
-    size = 0 if reason is SkipReason.GIT else status.st_size
+    is_git = reason is SkipReason.GIT
+    modified_ns = 0 if is_git else status.st_mtime_ns
+    version = b"" if is_git else _packed(status.st_size, modified_ns, status.st_mode)
     identity = _packed(status.st_ino, birth_ns(folder, name, status) or modified_ns)
-    return FileNode(Kind.UNKNOWN, reason=reason, identity=identity, version=_packed(size, modified_ns))
+    return FileNode(Kind.UNKNOWN, reason=reason, identity=identity, version=version)
 
 
 def folder_id(path: Path) -> str | None:

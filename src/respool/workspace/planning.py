@@ -21,7 +21,7 @@ from respool.workspace.changes import (
     unknown,
 )
 from respool.workspace.disk import Blocked, Disk, is_locked
-from respool.workspace.unheld import Rename, Steps
+from respool.workspace.unheld import Rename, Steps, Unheld
 
 _NEW_FOLDER = FileNode(Kind.FOLDER, 0o755)
 
@@ -38,7 +38,21 @@ class _NetChange:
 
 
 def plan(disk: Disk, steps: Steps, caps: SnapshotSettings) -> Plan:
-    """The moves that take the folder through `steps`. A rename is made whole or not at all."""
+    """The moves that take the folder through `steps`."""
+    planned, found, lost = _with_whole_renames(disk, steps, caps)
+    named = {conflict.path for conflict in planned.conflicts}
+    conflicts = [*planned.conflicts, *(PathConflict(path, "not_held", None) for path in lost - named)]
+    overwritten = planned.resolved("overwrite")
+    return replace(
+        planned,
+        conflicts=tuple(sorted(conflicts, key=lambda conflict: conflict.path)),
+        uncovered=tuple(sorted(unheld.uncovered(steps, found))),
+        hard_linked=tuple(move.path for move in overwritten if _has_other_names(disk, move)),
+    )
+
+
+def _with_whole_renames(disk: Disk, steps: Steps, caps: SnapshotSettings) -> tuple[Plan, Unheld, set[str]]:
+    """A plan without the renames of which only one end can be made, and the paths that cannot be put back."""
     barred: set[str] = set()
     while True:
         found = unheld.locate(disk, steps, barred)
@@ -49,22 +63,8 @@ def plan(disk: Disk, steps: Steps, caps: SnapshotSettings) -> Plan:
         safe = {move.path for move in planned.moves}
         failed = {path for path, rename in found.renames.items() if not {path, rename.source} <= safe}
         if not failed:
-            break
+            return planned, found, lost | barred
         barred |= failed
-    lacking = {
-        path for _, delta in steps for path in {*delta.uncovered} - {each.path for each in delta.unheld}
-    }
-    uncovered = {path for step, delta in steps for path in (*delta.uncovered, *step.outside)}
-    named = {conflict.path for conflict in planned.conflicts}
-    not_held = [PathConflict(path, "not_held", None) for path in (lost | barred) - named]
-    return replace(
-        planned,
-        conflicts=tuple(sorted([*planned.conflicts, *not_held], key=lambda conflict: conflict.path)),
-        uncovered=tuple(sorted(uncovered - (found.settled - lacking))),
-        hard_linked=tuple(
-            move.path for move in planned.resolved("overwrite") if _has_other_names(disk, move)
-        ),
-    )
 
 
 def _net_changes(steps: Steps, renames: dict[str, Rename], last_copies: set[str]) -> dict[str, _NetChange]:

@@ -11,7 +11,7 @@ from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
-from respool.workspace import branches, capture, merging, planning, preflight, restore, trees
+from respool.workspace import branches, capture, merging, planning, preflight, restore, trees, unheld
 from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe, repositories_in
 from respool.workspace.branches import GitPlan, GitStep
 from respool.workspace.changes import Delta, FilePatch, GitMove, Move, Plan, Repositories, Snapshot, Step
@@ -73,6 +73,18 @@ class Snapshots:
             deltas = [(step, _delta(store, step)) for step in steps]
             with open_disk(root, self._settings) as disk:
                 return planning.plan(disk, deltas, self._settings.snapshots)
+
+        return await self._run(work)
+
+    async def written_since(
+        self, root: Path, snapshot_ids: Sequence[int], since_ms: int, moves: Sequence[Move]
+    ) -> list[str]:
+        """The ignored folders that were too large for some snapshots to look into, and have changed inside since."""
+
+        def work(store: BlockingStore) -> list[str]:
+            folders = store.read(lambda tx: trees.ignored_paths(tx, snapshot_ids))
+            with open_disk(root, self._settings) as disk:
+                return unheld.written_in(disk, folders, since_ms, moves, self._settings.snapshots.max_files)
 
         return await self._run(work)
 

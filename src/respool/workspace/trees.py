@@ -8,10 +8,12 @@ entry stores a few small blobs however large the folder is.
 import hashlib
 import os
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from respool.store.db.transaction import Transaction
+from respool.store.tables import snapshots
 from respool.store.tables.snapshots import DamagedBlob, parent_of, read_blob
 from respool.workspace.blocking_store import SnapshotWriter, damaged, load
 from respool.workspace.changes import (
@@ -183,6 +185,15 @@ def differences(tx: Transaction, old: bytes | None, new: bytes | None, folder: s
         yield Change(path, before, after)
         if not (is_unknown(before) or is_unknown(after)):
             yield from differences(tx, _listing(before), _listing(after), path)
+
+
+def ignored_paths(tx: Transaction, snapshot_ids: Iterable[int]) -> list[str]:
+    """What any of some snapshots left out as ignored and too large. Format 6 does not tell that from the rest."""
+    roots = [row.root for each in snapshot_ids if (row := snapshots.get(tx, each)) and row.root]
+    changes = (change for old, new in pairwise([None, *roots]) for change in differences(tx, old, new))
+    return sorted(
+        {path for path, _, node in changes if node and node.identity and node.reason is SkipReason.IGNORED}
+    )
 
 
 def path_of(tx: Transaction, digest: bytes) -> str | None:

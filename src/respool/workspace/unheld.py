@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from respool.config.limits import SnapshotSettings
 from respool.workspace import ignoring
@@ -9,6 +10,7 @@ from respool.workspace.changes import (
     Change,
     Delta,
     FileNode,
+    Move,
     SkipReason,
     Step,
     ancestors,
@@ -43,32 +45,40 @@ class Unheld:
     missing: dict[str, FileNode] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)  # paths that end up just as they were, and need no mention
 
+    def add_rename(self, source: Change, target: Change, node: FileNode) -> None:
+        self.renames[target.path] = Rename(source.path, node, _if_held(target.before), _if_held(source.after))
+        if node == target.after:
+            self.settled |= {source.path, target.path}
+        elif not is_unknown(source.after):
+            self.settled.add(source.path)
+
+
+class PlaceKey(NamedTuple):
+    """What a thing is looked up by. A `.git` that has been given another name is a folder like any other."""
+
+    identity: bytes
+    is_git: bool
+
 
 def locate(disk: Disk, steps: Steps, barred: set[str]) -> Unheld:
     """Look for each by its identity, among the paths that the steps changed. Those in `barred` cannot go back."""
-    ends: dict[str, Change] = {}
-    for _, delta in steps:
-        for change in (*delta.changes, *delta.unheld):
-            ends[change.path] = ends.get(change.path, change)._replace(after=change.after)
+    ends = _net_changes(steps)
+    is_any_wanted = any(is_unknown(change.after) for change in ends.values())
+    places = _places(disk, ends) if is_any_wanted else {}
     found = Unheld()
-    places: dict[tuple[bool, bytes], str] = {}
-    for path, expected, wanted in ends.values():
-        if not (wanted and is_unknown(wanted)):
-            if is_unknown(expected) and wanted is None and disk.probe(path) is None:
-                found.settled.add(path)
+    # After a move by hand, two paths may want one thing. It goes where the last step wants it.
+    for path, expected, wanted in reversed(ends.values()):
+        if wanted is None and is_unknown(expected) and disk.probe(path) is None:
+            found.settled.add(path)
+        if wanted is None or not is_unknown(wanted):
             continue
         here = disk.probe(path, wanted.reason)
-        if here and (here.node.identity == wanted.identity or not wanted.identity):
-            found.settled.update([path] if here.node == wanted else [])
-            continue
-        places = places or _places(disk, ends)
-        source = None if path in barred else places.get((wanted.reason is SkipReason.GIT, wanted.identity))
-        there = disk.probe(source, wanted.reason) if source else None
-        if source and there and not is_folder(ends[source].after) and not is_folder(expected):
-            successor = ends[source].after
-            found.renames[path] = Rename(source, there.node, _if_held(expected), _if_held(successor))
-            found.settled.update([source, path] if there.node == wanted else [])
-            found.settled.update([] if is_unknown(successor) else [source])
+        if here and wanted.identity in (here.node.identity, b""):
+            if here.node == wanted:
+                found.settled.add(path)
+        elif path not in barred and not is_folder(expected) and (sources := places.get(_place_key(wanted))):
+            source, node = sources.pop()
+            found.add_rename(ends[source], ends[path], node._replace(reason=wanted.reason))
         elif here is None or is_file(expected):
             found.missing[path] = wanted
     found.settled -= found.missing.keys()
@@ -99,14 +109,47 @@ def last_copies(
     return lost, copies
 
 
-def _places(disk: Disk, ends: dict[str, Change]) -> dict[tuple[bool, bytes], str]:
-    """The changed paths by the identity that is there now, and by whether that is a repository's own folder."""
-    places = {(False, b""): ""}
-    for path, expected, _ in ends.values():
-        is_git = split(path)[1].lower() == ".git"
-        if expected and (probe := disk.probe(path, SkipReason.GIT if is_git else None)):
-            places.setdefault((is_git, probe.node.identity), path)
+def uncovered(steps: Steps, found: Unheld) -> set[str]:
+    """The paths that the steps may have changed, and that will not be as they were."""
+    paths: set[str] = set()
+    for step, delta in steps:
+        # What both ends lack may have changed unseen, wherever it is now.
+        settled = {each.path for each in delta.unheld} & found.settled
+        paths |= {*delta.uncovered, *step.outside} - settled
+    return paths
+
+
+def written_in(
+    disk: Disk, folders: list[str], since_ms: int, moves: Sequence[Move], max_entries: int
+) -> list[str]:
+    """Those of some folders in which anything has changed. One that `moves` rename back is still elsewhere."""
+    sources = {move.current.identity: move.path for move in moves if move.current and move.current.identity}
+    places = {move.path: sources.get(move.target.identity) for move in moves if move.target}
+    return [path for path in folders if disk.was_written_in(places.get(path) or path, since_ms, max_entries)]
+
+
+def _net_changes(steps: Steps) -> dict[str, Change]:
+    """Each changed path's first and last state, in the order in which the steps leave them."""
+    ends: dict[str, Change] = {}
+    for _, delta in steps:
+        for change in (*delta.changes, *delta.unheld):
+            ends[change.path] = ends.pop(change.path, change)._replace(after=change.after)
+    return ends
+
+
+def _places(disk: Disk, ends: dict[str, Change]) -> dict[PlaceKey, list[tuple[str, FileNode]]]:
+    """The changed paths whose occupant is free to go elsewhere. With hard links, one thing has several."""
+    places: dict[PlaceKey, list[tuple[str, FileNode]]] = {}
+    for path, expected, wanted in ends.values():
+        reason = SkipReason.GIT if split(path)[1].lower() == ".git" else None
+        probe = disk.probe(path, reason) if expected and not is_folder(wanted) else None
+        if probe and not (wanted and wanted.identity == probe.node.identity):
+            places.setdefault(_place_key(probe.node), []).append((path, probe.node))
     return places
+
+
+def _place_key(node: FileNode) -> PlaceKey:
+    return PlaceKey(node.identity, node.reason is SkipReason.GIT)
 
 
 def _if_held(node: FileNode | None) -> FileNode | None:

@@ -157,7 +157,7 @@ class _Rewind:
             return _Planned(_NOTHING, (), (), self._with_warnings(Rewound([], [], []), ()))
         snapshots, root, policy = self.workspaces.snapshots, Path(self.folder), self.request.on_conflict
         steps = await steps_to(self.db, snapshots, self.session, self.target)
-        plan = await snapshots.plan(root, steps)
+        plan = await self._plan_files(root, steps)
         git = await self._plan_git(root, steps, plan)
         moves = plan.resolved("overwrite" if policy == "overwrite" else "skip")
         if policy == "skip":
@@ -169,6 +169,16 @@ class _Rewind:
             raise conflict_error(result, "rewind_conflict")
         await snapshots.check(root, moves)
         return _Planned(plan, moves, await snapshots.check_git(root, git.moves), result)
+
+    async def _plan_files(self, root: Path, steps: list[Step]) -> Plan:
+        snapshots, target = self.workspaces.snapshots, self.target
+        plan = await snapshots.plan(root, steps)
+        if target.snapshot_id is None:
+            return plan
+        on_the_way = [step.from_id for step in steps if step.git != "rewind"]
+        ids = [self.session.snapshot_id or target.snapshot_id, *on_the_way, target.snapshot_id]
+        written = await snapshots.written_since(root, ids, target.created_at, plan.moves)
+        return replace(plan, uncovered=tuple(sorted({*plan.uncovered, *written})))
 
     async def _plan_git(self, root: Path, steps: list[Step], plan: Plan) -> GitPlan:
         db, session = self.db, self.session

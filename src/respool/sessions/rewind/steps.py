@@ -50,14 +50,12 @@ def _route(
     """
     if rewind := rewinds.last_leaving(tx, target):
         undo, redo = spans.between(tx, span_id, rewind.span_id)
-        on_the_way = {span_id, *(each for span in (*undo, *redo) for each in (span.id, span.parent_id))}
-        if target.span_id not in on_the_way or rewind.span_id == target.span_id:
-            has_moves = rewind.after_id and rewind.before_id
-            return (
-                undo,
-                redo,
-                [Step(rewind.after_id or 0, rewind.before_id or 0, git="rewind")] if has_moves else [],
-            )
+        crossed = {span.id for half in spans.between(tx, rewind.span_id, target.span_id) for span in half}
+        # If some of what it crossed has been crossed back since, its moves no longer describe the difference.
+        if crossed.isdisjoint(span.id for span in (*undo, *redo)):
+            if rewind.after_id and rewind.before_id:
+                return undo, redo, [Step(rewind.after_id, rewind.before_id, git="rewind")]
+            return undo, redo, []
     return *spans.between(tx, span_id, target.span_id), []
 
 
