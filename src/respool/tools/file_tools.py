@@ -87,13 +87,13 @@ class Edit:
         await _change(self._scope, arguments["path"], lambda path: _edited(path, arguments), output)
 
 
-async def preview_change(scope: ToolContext, tool: str, arguments: JsonObject) -> tuple[bytes, bytes]:
-    """A file's content now, and as a call of `write` or `edit` would leave it."""
+async def preview_change(scope: ToolContext, tool: str, arguments: JsonObject) -> tuple[Path, bytes, bytes]:
+    """A file's real path, its content now, and as a call of `write` or `edit` would leave it."""
 
-    def rehearse() -> tuple[bytes, bytes]:
+    def rehearse() -> tuple[Path, bytes, bytes]:
         path = locate(scope, arguments["path"])
         after = _edited(path, arguments)[0] if tool == Edit.name else arguments["content"].encode()
-        return load(path) if path.exists() else b"", after
+        return path, load(path) if path.exists() else b"", after
 
     return await on_disk(arguments["path"], rehearse)
 

@@ -78,8 +78,8 @@ async def get_tree(
 @router.get("/runs/{run_id}/proposal")
 async def get_proposal(run_id: RunId, call_id: str, request: Request) -> Response:
     node = node_of(request)
-    patch = await node.builtin.proposed_change(db_of(request), node.workspaces, run_id, call_id)
-    return JsonResponse({"patch": patch})
+    proposal = await node.builtin.proposed_change(db_of(request), node.workspaces, run_id, call_id)
+    return JsonResponse({"patch": proposal.patch, "withheld": proposal.is_withheld})
 
 
 def _landmark(landmark: Landmark) -> JsonObject:

@@ -40,10 +40,20 @@ from respool.tools.history import history_tools
 from respool.tools.mcp import McpServers
 from respool.tools.scope import ToolContext
 from respool.tools.toolbox import Toolbox
+from respool.workspace import trees
+from respool.workspace.blocking_store import load
 from respool.workspace.patches import MAX_FILE_BYTES, MAX_FILE_STEPS, Matcher
 
 # In a Response, calls of any other kind are its client's to answer.
 _SERVED_KINDS = ("mcp", "withheld")
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """The hunks of a diff that a call would make. They are withheld if the file may hold secrets."""
+
+    patch: str | None = None
+    is_withheld: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,10 +111,10 @@ class BuiltinAgents:
 
     async def proposed_change(
         self, db: Database, workspaces: Workspaces, run_uid: str, call_id: str
-    ) -> str | None:
-        """What a call that waits for approval would do to a file, as the hunks of a diff.
+    ) -> Proposal:
+        """What a call that waits for approval would do to a file.
 
-        None if the call is no such change, if it would fail, or if the file is on another node.
+        It has no patch if the call is no such change, if it would fail, or if the file is on another node.
         """
 
         def read(tx: Transaction) -> tuple[Session, Approval | None]:
@@ -114,16 +124,18 @@ class BuiltinAgents:
         session, asked = await db.read(read)
         is_here = session.agent == BUILTIN and session.node == db.node
         if not (asked and asked.tool in ("write", "edit") and is_here and session.workspace):
-            return None
+            return Proposal()
         folder = Path(await workspaces.require_allowed(db.caller, session))
         scope = ToolContext(folder, self.settings, self.processes, session.id, 0, _never_called)
         try:
-            before, after = await preview_change(
+            path, before, after = await preview_change(
                 scope, asked.tool, safe_json.loads(clean(asked.arguments).encode())
             )
         except ToolError:
-            return None
-        return await asyncio.to_thread(_hunks, before, after)
+            return Proposal()
+        if before and not await _may_be_shown(db, workspaces, session, path.relative_to(folder)):
+            return Proposal(is_withheld=True)
+        return Proposal(await asyncio.to_thread(_hunks, before, after))
 
     async def _tools(
         self, db: Database, session: Session, run_id: int, will_write: Callable[[Path], Awaitable[None]]
@@ -149,6 +161,22 @@ class BuiltinAgents:
 
 async def _never_called(path: Path) -> None:
     raise AssertionError("Tools that are only described or rehearsed write nothing.")
+
+
+async def _may_be_shown(db: Database, workspaces: Workspaces, session: Session, path: Path) -> bool:
+    """Whether a file is known not to be ignored. Of one that no snapshot holds, that is not known."""
+
+    def read(tx: Transaction) -> bool:
+        digest = load(tx, snapshot.id)[1]
+        for name in path.parts:
+            node = trees.find(tx, digest, name) if digest else None
+            if node is None or node.is_secret:
+                return False
+            digest = node.hash
+        return bool(digest)
+
+    snapshot = await workspaces.snapshot(db, session)
+    return await db.read(read)
 
 
 def _hunks(before: bytes, after: bytes) -> str | None:
