@@ -16,6 +16,7 @@ from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import RunId, SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.rewind.checkpoints import checkpoint_tree
+from respool.sessions.rewind.family import family_of
 from respool.sessions.rewind.landmarks import Landmark, landmarks
 
 router = APIRouter(prefix="/web", route_class=JsonRoute, include_in_schema=False)
@@ -72,7 +73,21 @@ async def get_tree(
         {"id": session_ref(fork.uid), "title": fork.title, "checkpoint_id": checkpoint_ref(point)}
         for fork, point in tree.forks
     ]
-    return JsonResponse({"parents": parents, "forks": forks})
+    return JsonResponse(
+        {"parents": parents, "forks": forks, "merges": [*map(checkpoint_ref, tree.merge_ids)]}
+    )
+
+
+@router.get("/sessions/{session_id}/family")
+async def get_family(session_id: SessionId, request: Request) -> Response:
+    family = await family_of(db_of(request), session_id)
+    forks = [
+        {"id": session_ref(fork.uid), "start_id": checkpoint_ref(fork.start_id), "merged": fork.was_merged}
+        for fork in family.forks
+    ]
+    parent = family.merges_into
+    target = parent and {"id": session_ref(parent.uid), "title": parent.title}
+    return JsonResponse({"forks": forks, "merges_into": target, "folder_gone": family.is_folder_gone})
 
 
 @router.get("/runs/{run_id}/proposal")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Compaction
+from respool.history.runs import MERGED
 from respool.history.sessions import Session, title_from
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import (
@@ -150,6 +151,7 @@ class CheckpointTree:
 
     parents: dict[int, int]
     forks: list[tuple[Session, int]]
+    merge_ids: list[int]  # the checkpoints that a merge led to
 
 
 async def checkpoint_tree(db: Database, session_uid: str, limit: int) -> CheckpointTree:
@@ -169,6 +171,7 @@ async def checkpoint_tree(db: Database, session_uid: str, limit: int) -> Checkpo
         return CheckpointTree(
             {child: parent for child, parent in parents.items() if parent},
             [(fork, point) for fork, point in forks if point],
+            runs.checkpoints_with_code(tx, session.id, MERGED.code),
         )
 
     return await db.read(read)

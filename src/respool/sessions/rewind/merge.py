@@ -11,7 +11,7 @@ from respool.history import pairing
 from respool.history.entries import UserMessage
 from respool.history.ids import now
 from respool.history.parts import Text
-from respool.history.runs import Ending, Status, new_queued_run
+from respool.history.runs import MERGED, Status, new_queued_run
 from respool.history.sessions import Session
 from respool.sessions.core.lineage import Lineage, lineage_of, outside_changes
 from respool.sessions.core.locks import SessionLocks
@@ -170,5 +170,5 @@ def _record_turn(tx: Transaction, moved: Moved, account: UserMessage, began_at: 
         tx, parent, pairing.pair(open_steps.open_calls(tx, parent.head_id), [account]), run.id
     )
     checkpoint_id = checkpoints.mark(tx, parent.id, "turn", added[-1].id)
-    runs.finish(tx, replace(run, checkpoint_id=checkpoint_id), added[-1].id, Ending(Status.COMPLETED))
+    runs.finish(tx, replace(run, checkpoint_id=checkpoint_id), added[-1].id, MERGED)
     return span.id

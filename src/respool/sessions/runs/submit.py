@@ -10,7 +10,7 @@ from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
-from respool.history.runs import SUPERSEDED, Run, Status, new_queued_run
+from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
 from respool.sessions.core import access
 from respool.sessions.core.lookups import require_here, run_named, session_named
@@ -149,7 +149,8 @@ def _require_place(waiting: int) -> None:
 
 
 def _require_resumable(tx: Transaction, session: Session, run: Run) -> None:
-    if not run.status.is_final or (run.status is Status.COMPLETED and not run.code) or run.is_response:
+    is_done = run.status is Status.COMPLETED and run.code in (None, MERGED.code)
+    if not run.status.is_final or is_done or run.is_response:
         raise Conflict(
             "Only a native run that was cut short or is held can be resumed.", code="run_not_resumable"
         )

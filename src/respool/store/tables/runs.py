@@ -79,6 +79,12 @@ def newest(tx: Transaction, session_id: int, before_id: int | None, limit: int) 
     return [_run(*row) for row in tx.rows(sql, session_id, before_id or 2**62, limit)]
 
 
+def checkpoints_with_code(tx: Transaction, session_id: int, code: str | None) -> list[int]:
+    """The checkpoints after those of a session's runs that ended for one reason."""
+    sql = "SELECT checkpoint_id FROM runs WHERE session_id = ? AND code = ? AND checkpoint_id IS NOT NULL"
+    return tx.column(sql, session_id, code)
+
+
 def queued(tx: Transaction, session_id: int) -> list[Run]:
     """In the order in which they will start."""
     # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
