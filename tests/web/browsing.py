@@ -75,6 +75,10 @@ class Tab:
         return self.page.get_by_role("dialog")
 
     @property
+    def toast(self):
+        return self.page.locator(".toast")
+
+    @property
     def rows(self):
         return self.page.get_by_role("navigation").locator(".row-title")
 

@@ -1,8 +1,11 @@
 """Rewinding, forking and compacting in the page."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
+from tests.rewind.support import fill, git, repository, turn
 from tests.scripted import Reply
 from tests.support.helpers import contents
 from tests.support.native import in_a_tool, write
@@ -42,6 +45,90 @@ def test_an_edit_after_the_preview_stops_the_rewind(tab, session, provider, fold
     tab.confirm("Rewind")
     expect(tab.prompts).to_have_count(0)
     assert (folder / "a.txt").read_text() == "mine\n"
+
+
+def test_git_goes_back_only_if_asked_and_the_toast_says_what_happened(tab, session, provider, folder):
+    first = repository(folder, {"a": "1\n"})
+    commit = "echo 2 > a; git commit -qam '<i>Two'; git checkout -qb '<b>new'"
+    turn(provider, session, f"{commit}; echo 3 > a; git stash -qm later")
+    tab.show(session)
+    tab.button("Rewind").click()
+    changes = tab.dialog.locator(".git-changes")
+    expect(changes).to_contain_text(re.compile(f"stays on <b>new at .* was on main at {first[:7]}"))
+    expect(changes.get_by_role("listitem")).to_contain_text(["<i>Two", "stash@{0}"])
+    expect(tab.dialog.locator(".conflicts")).to_contain_text("Git is on another branch than it was then")
+    expect(tab.dialog).to_contain_text("No file will change")
+
+    tab.dialog.get_by_label("Go back to that branch and commit too").check()
+    expect(tab.dialog).to_contain_text("1 file will change")
+    expect(tab.dialog.locator(".conflicts")).to_have_count(0)
+    tab.button("Rewind", tab.dialog).dblclick()
+    expect(tab.toast).to_contain_text(f"Git is back on main at {first[:7]}")
+    assert git(folder, "status", "--porcelain", "--branch") == "## main"
+
+    tab.button("Undo").click()
+    expect(tab.toast).to_contain_text("Git is back on <b>new")
+    assert git(folder, "log", "-1", "--format=%s") == "<i>Two"
+
+
+def test_a_pushed_commit_stays_when_a_message_is_resent(tab, session, provider, folder):
+    repository(folder, {"a": "1\n"})
+    turn(provider, session, "echo 2 > a; git commit -qam Two; git update-ref refs/remotes/origin/main HEAD")
+    tab.show(session)
+    tab.button("Edit and resend").click()
+    tab.dialog.get_by_label("Edited message").fill("again")
+    go_back = tab.dialog.get_by_label("Go back to that branch and commit too")
+    go_back.check()
+    expect(tab.dialog.locator(".conflicts")).to_contain_text("one of the commits has been pushed")
+    go_back.uncheck()
+    tab.confirm("Rewind and send")
+    expect(tab.toast).to_contain_text(re.compile("Git is still on main at .* It keeps 1 commit"))
+    expect(tab.prompts).to_have_text(["again"])
+    assert git(folder, "status", "--porcelain") == " M a"
+
+
+def test_what_a_rewind_cannot_show_or_put_back_is_named(tab, session, provider, folder):
+    fill(folder, {".gitignore": ".env\nnode_modules\ndist\n", ".env": "KEY=hunter2\n"})
+    fill(folder, {"node_modules/p": "", "dist/d": ""})
+    turn(provider, session, "echo X=$((6*7)) >> .env; mv node_modules deps; rm -r dist")
+    tab.show(session)
+    tab.thread.locator(".changes > summary").click()
+    expect(tab.thread.locator(".file", has_text=".env")).to_contain_text("its content is not shown")
+    tab.button("Rewind").click()
+    tab.dialog.get_by_label("Files", exact=True).check()
+    expect(tab.dialog).to_contain_text("The conversation stays as it is")
+    expect(tab.dialog.locator(".file", has_text=".env")).to_contain_text("its content is not shown")
+    expect(tab.dialog.locator(".file", has_text="node_modules")).to_contain_text("It is now at deps")
+    expect(tab.dialog.locator(".uncovered")).to_contain_text(re.compile("Not taken back: .*dist"))
+    assert not re.search("hunter2|X=42", tab.page.content())
+    tab.confirm("Rewind")
+    assert (folder / ".env").read_text() == "KEY=hunter2\n"
+    tab.button("History").click()
+    here = tab.page.locator(".graph li", has_text="You are here")
+    expect(here).to_contain_text("After a rewind")
+
+    session.server.http.patch(session.path, json={"approval": "ask"})
+    provider.script(write(".env", "KEY=new\n"))
+    tab.say("replace it")
+    expect(tab.page.locator(".approval")).to_contain_text("That replaces all that is in the file")
+    assert "hunter2" not in tab.page.content()
+
+
+def test_a_folder_that_has_moved_is_followed(tab, session, provider, folder):
+    turn(provider, session, "echo 1 > a")
+    moved = folder.rename(folder.with_name("moved"))
+    tab.show(session)
+    tab.button("It has moved").click()
+    tab.dialog.get_by_label("Folder").fill(str(moved))
+    tab.confirm("Use this folder")
+    expect(tab.button("It has moved")).to_have_count(0)
+    tab.button("Rewind").click()
+    tab.confirm("Rewind")
+    assert list(moved.iterdir()) == []
+
+    with tab.page.expect_download() as download:
+        tab.choose("Session actions", "Export with snapshots")
+    assert download.value.url.endswith(f"{session.path}/export?format=jsonl&snapshots=true")
 
 
 def test_edit_and_resend_makes_a_branch_that_the_picture_leads_back_to(tab, session, provider):

@@ -75,6 +75,8 @@ def test_chains_of_responses_and_imported_sessions_are_there_and_can_go_on(
     tab.page.reload()
     tab.page.get_by_role("link", name="Imported from Pi").click()
     expect(tab.prompts).to_have_text(["From elsewhere"])
+    tab.button("Rewind").click()
+    expect(tab.dialog).to_contain_text("No files were recorded")
 
 
 def test_a_workspace_that_is_refused_keeps_the_message(tab, server):

@@ -3,12 +3,13 @@
 export class ApiError extends Error {
   /**
    * @param {number} status 0 if the server was not reached.
-   * @param {{message: string, code?: string | null}} details
+   * @param {{message: string, code?: string | null, paths?: string[]}} details
    */
   constructor(status, details) {
     super(details.message);
     this.status = status;
     this.code = details.code;
+    this.paths = details.paths ?? [];
   }
 
   /** Whether the same request may well work later. */
@@ -76,6 +77,9 @@ export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-")
 
 /** @param {string} id */
 export const sessionPath = (id) => `api/sessions/${encodeURIComponent(id)}`;
+
+/** @param {string} id */
+export const familyPath = (id) => `web/sessions/${encodeURIComponent(id)}/family`;
 
 /**
  * For `catch`, where the page can do without the answer. A fault of the page's own is still thrown.

@@ -47,6 +47,11 @@ export function moment(seconds) {
 /** @param {string} path */
 export const baseName = (path) => path.split("/").findLast(Boolean) ?? path;
 
+/** A worktree's own name says nothing, so it goes by its project's. @param {import("./types.js").Session} session */
+export function folderName({ workspace, worktree }) {
+  return worktree ? `${baseName(worktree.origin)} (worktree)` : workspace && baseName(workspace);
+}
+
 /** @param {{title: string | null}} session */
 export const titleOf = (session) => session.title ?? "Untitled session";
 
@@ -84,3 +89,15 @@ export function sourceOf({ imported_from, origin, agent }) {
       ? "Responses API"
       : "Conversations API";
 }
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const whole = Math.round(seconds);
+  if (whole < 1) return "<1s";
+  if (whole < 60) return `${whole}s`;
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+/** The start of what a merge tells the model, up to the fork's id. @param {string} account */
+export const mergeName = (account) => account.split(" (ses_")[0];

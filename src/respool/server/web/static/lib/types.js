@@ -6,9 +6,52 @@
  * @typedef {"both" | "conversation" | "files"} Scope
  * @typedef {{handle?: string, url?: string}} Image
  * @typedef {{call_id: string, name: string, arguments: string, cut_off?: boolean}} Call
- * @typedef {{path: string, patch: string | null, status?: string, action?: string, binary?: boolean}} FileChange
  * @typedef {{before_id: string | null, outcome: Outcome | null, changed_files: number}} Landmark
  * @typedef {{text: string, images: string[]}} Message Its images are data URLs.
+ */
+
+/**
+ * @typedef {object} FileChange
+ * @property {string} path
+ * @property {string | null} patch
+ * @property {boolean} secret
+ * @property {string} [status] In a diff.
+ * @property {string} [action] In a plan.
+ * @property {boolean} [binary]
+ * @property {string | null} [moved_from]
+ * @property {boolean} [isOverwritten] The page's own note that it was in conflict.
+ */
+
+/**
+ * @typedef {{path: string, reason: string, message: string | null}} FileConflict
+ * @typedef {{id: string, subject: string}} GitCommit
+ * @typedef {{id: string, title: string | null}} Relative
+ * @typedef {{id: string, start_id: string, merged: boolean}} WorktreeFork
+ * @typedef {{forks: WorktreeFork[], merges_into: Relative | null, folder_gone: boolean}} Family
+ */
+
+/**
+ * @typedef {object} Repository
+ * @property {string} path
+ * @property {string | null} branch
+ * @property {string | null} commit
+ * @property {string | null} target_branch
+ * @property {string | null} target_commit
+ * @property {GitCommit[]} commits
+ * @property {GitCommit[]} stashes
+ * @property {boolean} restored
+ */
+
+/**
+ * What a rewind or a merge would do, or did.
+ * @typedef {object} Plan
+ * @property {FileChange[]} files
+ * @property {FileConflict[]} conflicts
+ * @property {string[]} uncovered
+ * @property {Record<string, string>} why_uncovered
+ * @property {{repositories: Repository[]} | null} git
+ * @property {Notice[]} warnings
+ * @property {string | null} undo_checkpoint_id
  */
 
 /**
@@ -18,6 +61,7 @@
  * @property {string} agent
  * @property {string | null} model
  * @property {string | null} workspace
+ * @property {{path: string, origin: string, branch: string | null} | null} worktree
  * @property {string | null} instructions
  * @property {"idle" | "queued" | "running" | "waiting"} status
  * @property {"ask" | "auto"} approval
@@ -80,6 +124,10 @@
 /**
  * @typedef {object} RunState
  * @property {string} id
+ * @property {string | null} model
+ * @property {string} output_text
+ * @property {number} created_at
+ * @property {number | null} finished_at
  * @property {boolean} held
  * @property {boolean} rolled_back
  * @property {string[]} pending_input

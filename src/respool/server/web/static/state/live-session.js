@@ -1,10 +1,10 @@
-import { ApiError, doWithout, get, post, sessionPath, url } from "../lib/api.js";
+import { ApiError, doWithout, familyPath, get, post, sessionPath, url } from "../lib/api.js";
 import { readEvents } from "../lib/events.js";
 import { sessionsChanged } from "../lib/places.js";
 import { coalesced, inView, pause } from "../lib/tasks.js";
 import { Transcript, prepareAnswers } from "./transcript.js";
 
-/** @import { Context, Outcome, Run, Scope, Session, SessionEvent } from "../lib/types.js" */
+/** @import { Context, Family, Outcome, Run, Scope, Session, SessionEvent } from "../lib/types.js" */
 
 const RETRY_MS = [250, 500, 1000, 2000, 4000];
 
@@ -17,6 +17,7 @@ export class LiveSession {
   /** @type {{checkpointId: string, scope: Scope} | null} The way back from a rewind. */ undo = null;
   /** @type {Context | null} Without its messages. */ context = null;
   /** @type {{id: number, command: string}[]} */ processes = [];
+  /** @type {Family | null} */ family = null;
   /** @type {unknown} Why the session cannot be shown. */ failure = null;
   isOffline = false;
   /** Rises when checkpoints or the context may have changed. */ revision = 0;
@@ -37,6 +38,7 @@ export class LiveSession {
     document.addEventListener("visibilitychange", () => document.hidden && this.#connection.abort(), {
       signal,
     });
+    addEventListener("sessionsdelete", this.measure, { signal });
     this.#follow();
   }
 
@@ -69,11 +71,13 @@ export class LiveSession {
   });
 
   measure = coalesced(async () => {
-    const [context, processes] = await Promise.all([
+    const [context, processes, family] = await Promise.all([
       get(`${this.path}/context`, { messages: false }).catch(doWithout),
       get(`${this.path}/processes`).catch(doWithout),
+      get(familyPath(this.id)).catch(doWithout),
     ]);
     [this.context, this.processes] = [context, processes?.data ?? []];
+    this.family = family ?? this.family;
     this.revision++;
     this.#changed();
   });

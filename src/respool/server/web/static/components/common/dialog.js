@@ -8,6 +8,7 @@ import { messageIn } from "./toast.js";
 /**
  * @typedef {object} DialogOptions
  * @property {string} [confirm] The label of the main button.
+ * @property {string} [cancel] The label of the button that closes it.
  * @property {() => unknown} [action] What that does. If it throws, the dialog stays open and says why.
  * @property {boolean} [isDangerous]
  * @property {boolean} [isWide]
@@ -23,7 +24,7 @@ export function openDialog(title, content, options = {}) {
     { class: `button ${options.isDangerous ? "danger" : "primary"}` },
     options.confirm,
   );
-  const cancel = Button(options.confirm ? "Cancel" : "Close", close);
+  const cancel = Button(options.cancel ?? (options.confirm ? "Cancel" : "Close"), close);
   const form = h(
     "form",
     { onsubmit },
@@ -50,10 +51,19 @@ export function openDialog(title, content, options = {}) {
     submit.ariaBusy = null;
   }
 
+  dialog.addEventListener("click", ignoreSecondClick, { capture: true });
   document.body.append(dialog);
   dialog.showModal();
   /** @type {HTMLElement | null} */
   const field = dialog.querySelector(".dialog-body :is(textarea, select, input:not([type=radio]), :checked)");
   (field ?? cancel).focus();
   return { close, submit };
+}
+
+/** Drops a double click's second half, since a new dialog may have opened under the pointer. @param {MouseEvent} event */
+function ignoreSecondClick(event) {
+  const isOnControl = event.target instanceof Element && event.target.closest("footer, .choice, .segments");
+  if (event.detail < 2 || !isOnControl) return;
+  event.preventDefault();
+  event.stopPropagation();
 }

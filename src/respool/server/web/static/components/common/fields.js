@@ -52,3 +52,9 @@ export function Suggesting(props) {
     list.replaceChildren(...[...new Set(values)].map((value) => h("option", { value })));
   return { input, list, suggest };
 }
+
+/** A checkbox with its label. @param {string} label @param {() => unknown} [onchange] */
+export function Choice(label, onchange) {
+  const input = h("input", { type: "checkbox", onchange });
+  return { input, element: h("label", { class: "choice" }, input, label) };
+}

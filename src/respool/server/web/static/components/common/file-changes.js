@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { counted } from "../../lib/format.js";
+import { unmasked } from "../../lib/format.js";
 import { Button } from "./button.js";
 import { Diff, linesOf } from "./diff.js";
 import { Fold } from "./fold.js";
@@ -8,9 +8,25 @@ import { Fold } from "./fold.js";
 
 const FILES_AT_ONCE = 100;
 const OPEN_UP_TO = 3;
+const PATHS_AT_ONCE = 20;
 
-/** @param {FileChange[]} files @param {string[]} uncovered Paths that no snapshot holds. */
-export function FileChanges(files, uncovered = []) {
+/** @type {Record<string, string>} */
+const BADGES = { create: "added", added: "added", delete: "deleted", deleted: "deleted" };
+
+/** @type {Record<string, string>} */
+const WHY_UNCOVERED = {
+  not_held: "what no snapshot holds, such as dependencies, build output and large files",
+  hard_link: "the other hard links to these files, which keep the content that they have now",
+  outside_workspace: "what lies outside the workspace",
+};
+
+/**
+ * @param {FileChange[]} files
+ * @param {string[]} uncovered Paths that may differ too.
+ * @param {Record<string, string>} reasons Why each of those is left out.
+ * @param {string} fate What that means for them.
+ */
+export function FileChanges(files, uncovered = [], reasons = {}, fate = "Not shown") {
   const list = h("div", { class: "file-changes" });
   const more = Button("Show more files", showMore, { kind: "quiet small" });
   function showMore() {
@@ -19,8 +35,21 @@ export function FileChanges(files, uncovered = []) {
     more.hidden = list.childElementCount === files.length;
   }
   showMore();
-  const note = `No snapshot holds ${counted(uncovered.length, "path")}: ${uncovered.slice(0, 20).join(", ")}`;
-  return h("div", {}, files.length && list, more, uncovered.length && h("p", { class: "hint" }, note));
+  /** @param {string} path */
+  const reasonFor = (path) =>
+    Object.hasOwn(reasons, path) ? reasons[path] : path.startsWith("../") ? "outside_workspace" : "not_held";
+  const notes = Object.entries(WHY_UNCOVERED).map(([reason, words]) => {
+    const paths = uncovered.filter((path) => reasonFor(path) === reason);
+    return paths.length && h("div", { class: "hint uncovered" }, `${fate}: ${words}.`, PathList(paths));
+  });
+  return h("div", {}, files.length && list, more, notes);
+}
+
+/** @param {string[]} paths */
+export function PathList(paths) {
+  const items = paths.slice(0, PATHS_AT_ONCE).map((path) => h("li", {}, h("code", {}, unmasked(path))));
+  const unlisted = paths.length - items.length;
+  return h("ul", { class: "paths" }, items, unlisted && h("li", {}, `and ${unlisted} more`));
 }
 
 /** @param {FileChange} file @param {boolean} isOpen */
@@ -31,14 +60,23 @@ function fileFold(file, isOpen) {
     const count = lines.filter((line) => line.kind === kind).length;
     return count && h("span", { class: `tally ${kind}` }, `${sign}${count}`);
   };
-  const change = file.action ?? file.status;
+  const badge = file.moved_from ? "moved back" : BADGES[file.action ?? file.status ?? ""];
   const line = [
-    h("span", { class: "path", title: file.path }, file.path),
-    change !== "modified" && h("span", { class: "badge" }, change),
+    h("span", { class: "path", title: file.path }, unmasked(file.path)),
+    badge && h("span", { class: "badge" }, badge),
+    file.secret && h("span", { class: "badge" }, "ignored"),
     h("span", { class: "tallies" }, tally("added", "+"), tally("removed", "−")),
   ];
-  const why = file.binary ? "This file is binary." : "There are no lines to show for this file.";
+  const why = whyNoLines(file);
   const fold = Fold("file", line, () => (lines.length ? Diff(lines) : h("p", { class: "hint" }, why)));
-  fold.open = isOpen && lines.length > 0;
+  fold.open = isOpen && Boolean(lines.length || file.secret || file.moved_from || file.isOverwritten);
   return fold;
+}
+
+/** @param {FileChange} file */
+function whyNoLines({ moved_from, secret, binary, isOverwritten }) {
+  if (moved_from) return `It is now at ${unmasked(moved_from)}.`;
+  if (secret) return "Git ignores this file and it may hold secrets, so its content is not shown.";
+  if (isOverwritten) return "All that is in this file now is replaced. A file in conflict has no diff.";
+  return binary ? "This file is binary." : "There are no lines to show for this file.";
 }

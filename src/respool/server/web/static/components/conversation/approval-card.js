@@ -11,7 +11,11 @@ import { CallDetails } from "./call-details.js";
 /** @import { Approval } from "../../lib/types.js" */
 /** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean}) => Promise<unknown>} Answer */
 
-/** @param {import("../../state/live-session.js").LiveSession} live @param {string} runId @param {Approval} approval */
+/**
+ * @param {Pick<import("../../state/live-session.js").LiveSession, "session" | "refresh">} live
+ * @param {string} runId
+ * @param {Approval} approval
+ */
 export function ApprovalCard(live, runId, approval) {
   /** @type {Answer} */
   const answer = (body) =>
@@ -46,8 +50,17 @@ function subject(runId, approval) {
   const element = h("div", {}, CallDetails(approval.arguments));
   get(`web/runs/${runId}/proposal`, { call_id: approval.call_id })
     .catch(doWithout)
-    .then((proposal) => proposal?.patch && fill(element, Diff(linesOf(proposal.patch))));
+    .then((proposal) => {
+      if (proposal?.patch) fill(element, Diff(linesOf(proposal.patch)));
+      if (proposal?.withheld) element.append(h("p", { class: "hint" }, withheld(approval)));
+    });
   return element;
+}
+
+/** @param {Approval} approval */
+function withheld({ name }) {
+  const why = "This file may hold secrets, so only what the agent sent is shown.";
+  return name === "write" ? `${why} That replaces all that is in the file.` : why;
 }
 
 /** @param {Approval} approval @param {Answer} answer */

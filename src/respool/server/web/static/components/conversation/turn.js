@@ -1,6 +1,7 @@
 import { Keyed, arrange, h, redrawing } from "../../lib/dom.js";
 import { anchorOf } from "../../state/turns.js";
 import { CompactionMarker } from "./compaction.js";
+import { MergeMarker } from "./merge-marker.js";
 import { Prompt } from "./prompt.js";
 import { Step } from "./step.js";
 import { LoneResult } from "./tool-call.js";
@@ -29,13 +30,14 @@ export function TurnView(stage) {
     drawn = state;
 
     const shown = turn.entries.filter((entry) => entry.kind !== "mask" && !live.transcript.paired.has(entry));
+    const landmark = live.transcript.landmarks.get(anchorOf(turn));
+    const isMerge = landmark?.outcome?.reason === "merged";
     const views = entries.map(
       shown,
-      (entry) => entry.id,
-      (entry) => viewOf(stage, entry, turn),
+      (entry) => `${entry.id} ${isMerge}`,
+      (entry) => viewOf(stage, entry, turn, isMerge),
     );
     for (const view of views) view.update?.();
-    const landmark = live.transcript.landmarks.get(anchorOf(turn));
     const canResume = isLast && !live.runs.length && live.session?.origin === "native";
     redrawEnd([landmark, canResume], () => landmark && turnEnd(stage, turn, landmark, canResume));
     arrange(element, [...views.map((view) => view.element), end]);
@@ -43,9 +45,9 @@ export function TurnView(stage) {
   return { element, update };
 }
 
-/** @param {Stage} stage @param {Entry} entry @param {Turn} turn @returns {EntryView} */
-function viewOf(stage, entry, turn) {
-  const view = make(stage, entry, turn);
+/** @param {Stage} stage @param {Entry} entry @param {Turn} turn @param {boolean} isMerge @returns {EntryView} */
+function viewOf(stage, entry, turn, isMerge) {
+  const view = isMerge && entry.kind === "user" ? MergeMarker(stage, entry) : make(stage, entry, turn);
   view.element.dataset.entry = entry.id;
   return view;
 }

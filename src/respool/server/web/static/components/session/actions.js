@@ -1,19 +1,18 @@
 // What can be done to a session from its menu, in the list and on its page.
 
-import { patch, remove, sessionPath, url } from "../../lib/api.js";
+import { patch, sessionPath, url } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { counted, titleOf } from "../../lib/format.js";
-import { currentPlace, go, sessionsChanged } from "../../lib/places.js";
+import { sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
 import { Field } from "../common/fields.js";
-import { toast } from "../common/toast.js";
+import { confirmDelete } from "./delete-dialog.js";
 
 /** @import { Session } from "../../lib/types.js" */
 
 /** @param {Session} session @param {object} changes */
 export const change = (session, changes) => patch(sessionPath(session.id), changes).then(sessionsChanged);
 
-/** @param {Session} session @returns {import("../common/menu.js").MenuItem[]} */
+/** @param {Session} session @returns {(import("../common/menu.js").MenuItem | false)[]} */
 export function sessionActions(session) {
   return [
     { label: "Rename", icon: "edit", action: () => rename(session) },
@@ -27,8 +26,17 @@ export function sessionActions(session) {
       icon: "archive",
       action: () => change(session, { archived: !session.archived }),
     },
-    { label: "Export as Markdown", icon: "download", action: () => download(session, "markdown") },
-    { label: "Export as JSONL", icon: "download", action: () => download(session, "jsonl") },
+    {
+      label: "Export as Markdown",
+      icon: "download",
+      action: () => download(session, { format: "markdown" }),
+    },
+    { label: "Export as JSONL", icon: "download", action: () => download(session, { format: "jsonl" }) },
+    Boolean(session.workspace) && {
+      label: "Export with snapshots",
+      icon: "download",
+      action: () => download(session, { format: "jsonl", snapshots: true }),
+    },
     { label: "Delete", icon: "trash", isDangerous: true, action: () => confirmDelete(session) },
   ];
 }
@@ -41,35 +49,7 @@ function rename(session) {
   title.select();
 }
 
-/** @param {Session} session @param {string} format */
-function download(session, format) {
-  h("a", { href: url(`${sessionPath(session.id)}/export`, { format }), download: true }).click();
-}
-
-/** @param {Session} session */
-function confirmDelete(session) {
-  async function action() {
-    const { forks, agent_files } = await remove(sessionPath(session.id));
-    if (currentPlace().sessionId === session.id) go("#/");
-    sessionsChanged();
-    const notes = [
-      forks.length && `Some of its text lives on in ${counted(forks.length, "fork")}.`,
-      agent_files.length && `The agent keeps its own copy: ${agent_files.join(", ")}`,
-    ];
-    toast(["Deleted.", ...notes].filter(Boolean).join(" "));
-  }
-  const text = [
-    h(
-      "p",
-      {},
-      h("strong", {}, titleOf(session)),
-      " will be erased, with its history and its checkpoints. This cannot be undone.",
-    ),
-    h(
-      "p",
-      { class: "hint" },
-      "The files in its workspace stay as they are, and what it cost stays in the usage.",
-    ),
-  ];
-  openDialog("Delete this session?", text, { confirm: "Delete", isDangerous: true, action });
+/** @param {Session} session @param {import("../../lib/api.js").Query} query */
+function download(session, query) {
+  h("a", { href: url(`${sessionPath(session.id)}/export`, query), download: true }).click();
 }

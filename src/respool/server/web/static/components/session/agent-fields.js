@@ -69,6 +69,7 @@ export function AgentFields(setup, chosen, modelName) {
 
   agents().then((all) => all.length && fill(agent, all.map(option)));
   return {
+    select: agent,
     fields: [Field("Agent", agent), model.element],
     values: () => ({ agent: agent.value || chosen, model: model.value() }),
   };

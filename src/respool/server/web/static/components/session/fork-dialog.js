@@ -3,7 +3,7 @@ import { h } from "../../lib/dom.js";
 import { titleOf } from "../../lib/format.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
-import { Field } from "../common/fields.js";
+import { Choice, Field } from "../common/fields.js";
 import { AgentFields } from "./agent-fields.js";
 
 /** @param {import("./session-page.js").Stage} stage @param {string | null} checkpointId Null for now. */
@@ -17,13 +17,20 @@ export function openFork({ live, setup }, checkpointId) {
     spellcheck: "false",
     maxlength: 4096,
   });
+  const worktree = Choice("In a worktree of its own", draw);
+
+  function draw() {
+    folderField.hidden = worktree.input.checked;
+    worktreeHint.hidden = !worktree.input.checked;
+  }
 
   async function action() {
-    const names = { title: title.value.trim() || null, workspace: workspace.value.trim() || null };
+    const place = worktree.input.checked ? { worktree: true } : { workspace: workspace.value.trim() || null };
     const fork = await post(`${live.path}/fork`, {
       checkpoint_id: checkpointId,
       ...agent.values(),
-      ...names,
+      title: title.value.trim() || null,
+      ...place,
     });
     sessionsChanged();
     go(sessionLink(fork.id));
@@ -32,6 +39,12 @@ export function openFork({ live, setup }, checkpointId) {
   const hint =
     session.workspace &&
     "A new or empty folder gets the files of this point. Without one, both sessions share the folder as it is now.";
+  const folderField = Field("Workspace", workspace, hint);
+  const worktreeHint = h(
+    "small",
+    { hidden: true },
+    "It gets the files of this point, on a branch of its own, or as a plain copy without git. Both sessions can work at once, and you can merge it back.",
+  );
   const content = [
     h(
       "p",
@@ -40,7 +53,9 @@ export function openFork({ live, setup }, checkpointId) {
     ),
     Field("Title", title),
     h("div", { class: "field-pair" }, agent.fields),
-    Field("Workspace", workspace, hint),
+    session.workspace && worktree.element,
+    worktreeHint,
+    folderField,
   ];
   openDialog("Fork this session", content, { confirm: "Fork", action });
 }

@@ -1,5 +1,5 @@
 import { h, redrawing } from "../../lib/dom.js";
-import { baseName, sourceOf, titleOf } from "../../lib/format.js";
+import { folderName, sourceOf, titleOf } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { sessionLink } from "../../lib/places.js";
 import { Button } from "../common/button.js";
@@ -34,7 +34,7 @@ export function Header(stage, panel) {
     const session = live.session;
     if (!session) return;
     nameTab(`${session.status === "waiting" ? "Needs you: " : ""}${titleOf(session)}`);
-    redraw([session.title, session.archived], () => [
+    redraw([session.title, session.archived, session.workspace], () => [
       h("h1", { title: session.title }, titleOf(session)),
       facts(session),
     ]);
@@ -50,7 +50,7 @@ function facts(session) {
     "div",
     { class: "facts" },
     h("span", {}, sourceOf(session)),
-    session.workspace && h("span", { title: session.workspace }, icon("folder"), baseName(session.workspace)),
+    session.workspace && h("span", { title: session.workspace }, icon("folder"), folderName(session)),
     session.parent_id && h("a", { href: sessionLink(session.parent_id) }, icon("branch"), "Parent session"),
     session.archived && h("span", { class: "badge" }, "Archived"),
   );

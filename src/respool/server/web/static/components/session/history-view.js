@@ -1,6 +1,6 @@
 import { get, post } from "../../lib/api.js";
 import { h, styled, svg } from "../../lib/dom.js";
-import { moment, titleOf } from "../../lib/format.js";
+import { mergeName, moment, titleOf } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
 import { layOut } from "../../state/graph.js";
 import { Button } from "../common/button.js";
@@ -23,7 +23,7 @@ const REASONS = {
   turn: "A turn",
   manual: "Checkpoint",
   compaction: "Before a compaction",
-  rewind: "Before a rewind",
+  rewind: "Before a rewind or merge",
 };
 
 /** @param {Stage} stage @returns {Promise<HTMLElement>} */
@@ -38,7 +38,7 @@ export async function historyView(stage, limit = FIRST_LIMIT) {
   const width = LANE * (1 + Math.max(0, ...points.map((point) => point.lane)));
   const rows = points.map((point) =>
     point.checkpoint
-      ? checkpointRow(stage, point.checkpoint, point === current)
+      ? checkpointRow(stage, point.checkpoint, point === current, tree.merges.includes(point.id))
       : point.fork && forkRow(point.fork),
   );
   const older = async () => view.replaceWith(await historyView(stage, MAX_LIMIT));
@@ -91,10 +91,11 @@ function picture(points, width, current) {
   return svg("svg", { width, height: ROW * points.length, "aria-hidden": "true" }, ...lines, ...dots);
 }
 
-/** @param {Stage} stage @param {Checkpoint} checkpoint @param {boolean} isCurrent */
-function checkpointRow(stage, checkpoint, isCurrent) {
-  const { id, reason, on_path } = checkpoint;
-  const name = checkpoint.label ?? ((reason === "turn" && checkpoint.prompt) || REASONS[reason]);
+/** @param {Stage} stage @param {Checkpoint} checkpoint @param {boolean} isCurrent @param {boolean} isMerge */
+function checkpointRow(stage, checkpoint, isCurrent, isMerge) {
+  const { id, reason, on_path, prompt } = checkpoint;
+  const turnName = isMerge ? mergeName(prompt ?? "") : prompt;
+  const name = checkpoint.label ?? ((reason === "turn" && turnName) || REASONS[reason]);
   const state = isCurrent ? "You are here" : !on_path && "Rewound";
   const rewind = () =>
     openRewind(stage.live, id, {
@@ -110,7 +111,7 @@ function checkpointRow(stage, checkpoint, isCurrent) {
       action: () => openChanges(id),
     },
   ]);
-  const facts = [state, moment(checkpoint.created_at)].filter(Boolean).join(" · ");
+  const facts = [state, isMerge && "A merge", moment(checkpoint.created_at)].filter(Boolean).join(" · ");
   const button = h(
     "button",
     { type: "button", title: name, onclick: rewind },

@@ -1,10 +1,11 @@
 import { doWithout, get, post, sessionPath } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { inputOf } from "../../lib/messages.js";
-import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
+import { comparisonLink, go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Field, Select, Suggesting } from "../common/fields.js";
 import { Logo } from "../shell/logo.js";
 import { TopBar } from "../shell/top-bar.js";
+import { OtherAgents, startEach, titleFor } from "../worktrees/other-agents.js";
 import { APPROVAL_MODES, AgentFields } from "./agent-fields.js";
 import { Composer } from "./composer.js";
 
@@ -13,6 +14,7 @@ import { Composer } from "./composer.js";
 /** @param {Setup} setup */
 export function NewSessionPage(setup) {
   const agent = AgentFields(setup, "builtin", null);
+  const others = OtherAgents(agent.select);
   const workspace = Suggesting({ value: setup.roots[0], placeholder: "None: chat only", maxlength: 4096 });
   const approval = Select(APPROVAL_MODES);
   get("api/sessions", { limit: 100 })
@@ -34,11 +36,34 @@ export function NewSessionPage(setup) {
       workspace: workspace.input.value.trim() || null,
       approval: approval.value,
     };
+    const names = [body.agent, ...others.chosen()];
+    if (names.length > 1 && !body.workspace)
+      throw new Error("Several agents need a workspace, since each gets a copy of it.");
+    const link =
+      names.length > 1 ? await startSeveral(body, names, message, key) : await startOne(body, message, key);
+    sessionsChanged();
+    go(link);
+  }
+
+  /** @param {object} body @param {Message} message @param {string} key */
+  async function startOne(body, message, key) {
+    const id = await sessionWith(body);
+    await post(`${sessionPath(id)}/runs`, { input: inputOf(message) }, `${id}-${key}`);
+    return sessionLink(id);
+  }
+
+  /** @param {object} body @param {string[]} names @param {Message} message @param {string} key */
+  async function startSeveral(body, names, message, key) {
+    const id = await sessionWith({ ...body, title: titleFor(message) });
+    await startEach(id, names, message, key);
+    return comparisonLink(id);
+  }
+
+  /** @param {object} body */
+  async function sessionWith(body) {
     const settings = JSON.stringify(body);
     if (made.settings !== settings) made = { id: (await post("api/sessions", body)).id, settings };
-    await post(`${sessionPath(made.id)}/runs`, { input: inputOf(message) }, `${made.id}-${key}`);
-    sessionsChanged();
-    go(sessionLink(made.id));
+    return made.id;
   }
 
   const composer = Composer("new", { send });
@@ -62,6 +87,7 @@ export function NewSessionPage(setup) {
       Field("Workspace", workspace.input),
       workspace.list,
     ),
+    others.element,
   );
   return [TopBar("New session"), h("div", { class: "scroll centred" }, content)];
 }

@@ -5,6 +5,7 @@ import { LiveSession } from "../../state/live-session.js";
 import { empty, problem, spinner } from "../common/states.js";
 import { Conversation } from "../conversation/conversation.js";
 import { TopBar } from "../shell/top-bar.js";
+import { FolderBar } from "../worktrees/folder-bar.js";
 import { agents } from "./agent-fields.js";
 import { Banners } from "./banners.js";
 import { Composer } from "./composer.js";
@@ -44,6 +45,7 @@ function Loaded(stage, entryId, signal) {
   const { live } = stage;
   const panel = Panel(stage, () => update());
   const header = Header(stage, panel);
+  const folderBar = FolderBar(live);
   const conversation = Conversation(stage, entryId, signal);
   const [banners, queue, settings] = [Banners(stage), Queue(live), SettingsButton(stage)];
   const meter = ContextMeter(live, () => panel.toggle("context"));
@@ -62,7 +64,8 @@ function Loaded(stage, entryId, signal) {
   agents().then((all) => ((known = all), update()));
 
   function update() {
-    for (const part of [header, conversation, banners, queue, settings, meter, panel]) part.update();
+    for (const part of [header, folderBar, conversation, banners, queue, settings, meter, panel])
+      part.update();
     const agent = known.find((each) => each.name === live.session?.agent);
     composer.update(
       Boolean(live.activeRun),
@@ -78,7 +81,7 @@ function Loaded(stage, entryId, signal) {
     h("div", { class: "session-main" }, conversation.element, dock),
     panel.element,
   );
-  return { parts: [header.element, body], update };
+  return { parts: [header.element, folderBar.element, body], update };
 }
 
 /** @param {unknown} error */

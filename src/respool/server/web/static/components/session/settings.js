@@ -2,7 +2,7 @@ import { h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { Button } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
-import { Field, Select } from "../common/fields.js";
+import { Choice, Field, Select } from "../common/fields.js";
 import { change } from "./actions.js";
 import { APPROVAL_MODES, ModelField } from "./agent-fields.js";
 
@@ -32,26 +32,20 @@ function openSettings(setup, session) {
   const approval = Select(APPROVAL_MODES);
   approval.value = session.approval;
   const instructions = h("textarea", { rows: 4 }, session.instructions);
-  const forget = h("input", { type: "checkbox" });
   const granted = session.granted.length;
+  const forget = Choice(`Take back what “Always allow” granted (${counted(granted, "rule")})`);
 
   const action = () =>
     change(session, {
       model: model.value(),
       approval: approval.value,
       instructions: instructions.value.trim() ? instructions.value : null,
-      ...(forget.checked && { granted: [] }),
+      ...(forget.input.checked && { granted: [] }),
     });
   const fields = [
     model.element,
     Field("Approvals", approval),
-    granted &&
-      h(
-        "label",
-        { class: "choice" },
-        forget,
-        `Take back what “Always allow” granted (${counted(granted, "rule")})`,
-      ),
+    granted && forget.element,
     Field("Instructions", instructions, "Changes count from the next run."),
   ];
   openDialog("Session settings", fields, { confirm: "Save", action });

@@ -5,6 +5,7 @@ import { StoragePage } from "../reports/storage-page.js";
 import { UsagePage } from "../reports/usage-page.js";
 import { NewSessionPage } from "../session/new-session-page.js";
 import { SessionPage } from "../session/session-page.js";
+import { ComparisonPage } from "../worktrees/comparison-page.js";
 import { Sidebar } from "./sidebar.js";
 import { TopBar, showDrawer } from "./top-bar.js";
 
@@ -52,6 +53,7 @@ export function App(setup) {
 function pageAt(setup, signal) {
   const { page, sessionId, entryId } = currentPlace();
   if (page === "sessions" && sessionId) return SessionPage(setup, sessionId, entryId, signal);
+  if (page === "compare" && sessionId) return ComparisonPage(sessionId, signal);
   if (page === "usage") return UsagePage();
   if (page === "storage") return StoragePage();
   if (!page) return NewSessionPage(setup);

@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { age, baseName, sourceOf, titleOf } from "../../lib/format.js";
+import { age, folderName, sourceOf, titleOf } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
 import { MenuButton } from "../common/menu.js";
 import { sessionActions } from "../session/actions.js";
@@ -17,18 +17,16 @@ export function rowState(session) {
     session.status,
     session.pinned,
     session.archived,
+    session.workspace,
     age(session.updated_at),
   ]);
 }
 
 /** @param {Session} session */
 export function SessionRow(session) {
-  const isUsual = session.origin === "native" && session.agent === "builtin" && !session.imported_from;
-  const facts = [
-    !isUsual && sourceOf(session),
-    session.workspace && baseName(session.workspace),
-    age(session.updated_at),
-  ];
+  const isUsual =
+    session.origin === "native" && session.agent === "builtin" && !session.imported_from && !session.worktree;
+  const facts = [!isUsual && sourceOf(session), folderName(session), age(session.updated_at)];
   const status = STATUSES[session.status];
   const link = h(
     "a",

@@ -1,0 +1,87 @@
+import { newKey, post, sessionPath } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { counted, titleOf } from "../../lib/format.js";
+import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
+import { Button } from "../common/button.js";
+import { openDialog } from "../common/dialog.js";
+import { toast } from "../common/toast.js";
+import { MovePreview, fileConflict, isConflict } from "../session/move-preview.js";
+
+/** @import { Plan, Relative } from "../../lib/types.js" */
+
+const WORDS = {
+  skip: "Keep the parent’s",
+  overwrite: "Take the fork’s",
+  uncovered: "Not merged",
+  stale: "A file has changed since the preview, so nothing was merged. Look at it again.",
+};
+
+const REASONS = {
+  changed_since: "was changed on both sides, in ways that collide",
+  no_folder: "has lost its folder in the parent",
+  not_empty: "holds other files in the parent",
+  not_held: "is in no snapshot, so it cannot be merged",
+};
+
+/** Shows what merging a fork into its parent would do, and does it. @param {string} forkId @param {Relative} parent */
+export function openMerge(forkId, parent) {
+  const preview = MovePreview({
+    path: `${sessionPath(forkId)}/merge`,
+    body: () => ({}),
+    summary: (plan) => h("p", {}, summary(plan)),
+    explain: (conflict) => fileConflict(conflict, REASONS),
+    words: WORDS,
+    shown: (plan) => (dialog.submit.disabled = !plan?.files.length),
+  });
+
+  async function action() {
+    const done = await preview.confirm();
+    sessionsChanged();
+    dialog.close();
+    if (done.undo_checkpoint_id) showResult(done, parent);
+    else toast("There was nothing left to merge.");
+  }
+
+  const content = [h("p", {}, "Into ", h("strong", {}, titleOf(parent))), preview.element];
+  const dialog = openDialog("Merge this fork", content, { confirm: "Merge", action, isWide: true });
+  preview.look();
+}
+
+/** @param {Plan} plan */
+function summary({ files, conflicts }) {
+  if (files.length)
+    return `${counted(files.length, "file")} will change in the parent’s folder, and its model is told which. Nothing is committed. You can undo this.`;
+  return conflicts.length
+    ? "No file will change."
+    : "There is nothing to merge: the parent has all of this fork’s changes.";
+}
+
+/** @param {Plan} done @param {Relative} parent */
+function showResult({ files, conflicts, undo_checkpoint_id }, parent) {
+  const key = newKey();
+  const merged = new Set(files.map((file) => file.path));
+  const left = conflicts.filter((conflict) => !merged.has(conflict.path));
+
+  async function undo() {
+    try {
+      await post(`${sessionPath(parent.id)}/rewind`, { checkpoint_id: undo_checkpoint_id }, key);
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+      throw new Error("The parent’s files have changed since. Open the parent, and undo the merge there.");
+    }
+    sessionsChanged();
+    dialog.close();
+    toast("The merge was undone.");
+  }
+
+  const content = [
+    h("p", {}, `${counted(files.length, "file")} changed in `, h("strong", {}, titleOf(parent)), "."),
+    left.length && h("p", { class: "hint" }, `Still to be merged: ${counted(left.length, "conflict")}.`),
+  ];
+  const dialog = openDialog("Merged", content, {
+    confirm: "Open the parent",
+    cancel: "Close",
+    action: () => go(sessionLink(parent.id)),
+    extras: Button("Undo", undo, { icon: "rewind" }),
+  });
+}
