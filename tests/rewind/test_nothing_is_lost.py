@@ -274,3 +274,18 @@ def test_a_damaged_copy_is_repaired_before_the_good_one_goes(begin, provider, fo
     flip_a_bit(session.server, b"precious")
     session.rewind(session.rewind(start_of(session))["undo_checkpoint_id"])
     assert texts(folder) == {"a": "precious"}
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("echo 1 >> corpus/deep/0", ["corpus"]),
+        ("chmod 600 large.db", ["large.db"]),
+        ("cat corpus/deep/0", []),
+    ],
+)
+def test_a_change_inside_what_is_not_held_is_named(begin, provider, command, named):
+    corpus = {f"corpus/deep/{number}": "" for number in range(9)}
+    session = begin({".gitignore": "corpus\n*.db\n", "large.db": "x" * 1000} | corpus)
+    turn(provider, session, command)
+    assert session.rewind(start_of(session))["uncovered"] == named

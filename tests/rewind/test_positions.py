@@ -109,3 +109,16 @@ def test_a_session_without_files_says_so(server):
         "no_files_recorded"
     ]
     assert session.rewind(start_of(session))["warnings"] == []
+
+
+def test_a_rewind_that_skipped_a_file_and_was_undone_is_not_reversed_again(provider, session, folder):
+    point = turn(provider, session, "echo run > a")["checkpoint_id"]
+    session.rewind(session.rewind(start_of(session))["undo_checkpoint_id"])
+    (folder / "a").write_text("hand\n")
+    undo = session.rewind(start_of(session), on_conflict="skip")["undo_checkpoint_id"]
+    session.rewind(undo)
+    (folder / "a").write_text("run\n")
+    session.rewind(start_of(session))
+    for target in (undo, point):
+        session.rewind(target)
+        assert texts(folder) == {"a": "run\n"}

@@ -76,15 +76,17 @@ class Snapshots:
 
         return await self._run(work)
 
-    async def written_since(
+    async def changed_unseen(
         self, root: Path, snapshot_ids: Sequence[int], since_ms: int, moves: Sequence[Move]
-    ) -> list[str]:
-        """The ignored folders that were too large for some snapshots to look into, and have changed inside since."""
+    ) -> set[str]:
+        """The large ignored paths that `moves` will not leave as they were when the first snapshot was taken."""
 
-        def work(store: BlockingStore) -> list[str]:
-            folders = store.read(lambda tx: trees.ignored_paths(tx, snapshot_ids))
+        def work(store: BlockingStore) -> set[str]:
+            ignored = store.read(lambda tx: trees.ignored_paths(tx, snapshot_ids))
             with open_disk(root, self._settings) as disk:
-                return unheld.written_in(disk, folders, since_ms, moves, self._settings.snapshots.max_files)
+                return unheld.changed_unseen(
+                    disk, ignored, since_ms, moves, self._settings.snapshots.max_files
+                )
 
         return await self._run(work)
 

@@ -187,13 +187,16 @@ def differences(tx: Transaction, old: bytes | None, new: bytes | None, folder: s
             yield from differences(tx, _listing(before), _listing(after), path)
 
 
-def ignored_paths(tx: Transaction, snapshot_ids: Iterable[int]) -> list[str]:
-    """What any of some snapshots left out as ignored and too large. Format 6 does not tell that from the rest."""
-    roots = [row.root for each in snapshot_ids if (row := snapshots.get(tx, each)) and row.root]
-    changes = (change for old, new in pairwise([None, *roots]) for change in differences(tx, old, new))
-    return sorted(
-        {path for path, _, node in changes if node and node.identity and node.reason is SkipReason.IGNORED}
-    )
+def ignored_paths(tx: Transaction, snapshot_ids: Iterable[int]) -> list[set[str]]:
+    """What each of some snapshots left out as ignored and too large, unless the one before had it just so."""
+
+    def is_wanted(node: FileNode | None) -> bool:
+        # Format 6 has no identities, and does not tell what is too large from what can be built again.
+        return bool(node and node.identity and node.reason is SkipReason.IGNORED)
+
+    rows = (snapshots.get(tx, each) for each in snapshot_ids)
+    roots = [None, *(row.root if row else None for row in rows)]
+    return [{path for path, _, node in differences(tx, *pair) if is_wanted(node)} for pair in pairwise(roots)]
 
 
 def path_of(tx: Transaction, digest: bytes) -> str | None:

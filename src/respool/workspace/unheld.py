@@ -119,13 +119,19 @@ def uncovered(steps: Steps, found: Unheld) -> set[str]:
     return paths
 
 
-def written_in(
-    disk: Disk, folders: list[str], since_ms: int, moves: Sequence[Move], max_entries: int
-) -> list[str]:
-    """Those of some folders in which anything has changed. One that `moves` rename back is still elsewhere."""
+def changed_unseen(
+    disk: Disk, ignored: list[set[str]], since_ms: int, moves: Sequence[Move], max_entries: int
+) -> set[str]:
+    """What the first of some snapshots left out and is gone, and what any left out and has been written in since."""
     sources = {move.current.identity: move.path for move in moves if move.current and move.current.identity}
-    places = {move.path: sources.get(move.target.identity) for move in moves if move.target}
-    return [path for path in folders if disk.was_written_in(places.get(path) or path, since_ms, max_entries)]
+    renamed = {
+        move.path: sources[move.target.identity] for move in moves if move.target and move.target.identity
+    }
+    places = {path: renamed.get(path, path) for each in ignored for path in each}
+    gone = {path for path in ignored[0] if disk.probe(places[path]) is None}
+    return gone | {
+        path for path, place in places.items() if disk.was_written_in(place, since_ms, max_entries)
+    }
 
 
 def _net_changes(steps: Steps) -> dict[str, Change]:

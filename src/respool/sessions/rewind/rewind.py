@@ -175,10 +175,10 @@ class _Rewind:
         plan = await snapshots.plan(root, steps)
         if target.snapshot_id is None:
             return plan
-        on_the_way = [step.from_id for step in steps if step.git != "rewind"]
-        ids = [self.session.snapshot_id or target.snapshot_id, *on_the_way, target.snapshot_id]
-        written = await snapshots.written_since(root, ids, target.created_at, plan.moves)
-        return replace(plan, uncovered=tuple(sorted({*plan.uncovered, *written})))
+        on_the_way = [step.from_id for step in reversed(steps) if step.git != "rewind"]
+        ids = [target.snapshot_id, *on_the_way, self.session.snapshot_id or target.snapshot_id]
+        unseen = await snapshots.changed_unseen(root, ids, target.created_at, plan.moves)
+        return replace(plan, uncovered=tuple(sorted({*plan.uncovered, *unseen})))
 
     async def _plan_git(self, root: Path, steps: list[Step], plan: Plan) -> GitPlan:
         db, session = self.db, self.session

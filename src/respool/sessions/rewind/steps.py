@@ -48,15 +48,26 @@ def _route(
     To undo a rewind we reverse the very moves that it made. Redoing its runs would not bring back a hand edit that
     it overwrote, and would trip over one that it skipped.
     """
-    if rewind := rewinds.last_leaving(tx, target):
-        undo, redo = spans.between(tx, span_id, rewind.span_id)
-        crossed = {span.id for half in spans.between(tx, rewind.span_id, target.span_id) for span in half}
-        # If some of what it crossed has been crossed back since, its moves no longer describe the difference.
-        if crossed.isdisjoint(span.id for span in (*undo, *redo)):
-            if rewind.after_id and rewind.before_id:
-                return undo, redo, [Step(rewind.after_id, rewind.before_id, git="rewind")]
-            return undo, redo, []
-    return *spans.between(tx, span_id, target.span_id), []
+    rewind = rewinds.last_leaving(tx, target)
+    if rewind is None or _was_crossed_back(tx, rewind.span_id, span_id, target):
+        return *spans.between(tx, span_id, target.span_id), []
+    undo, redo = spans.between(tx, span_id, rewind.span_id)
+    if rewind.after_id and rewind.before_id:
+        return undo, redo, [Step(rewind.after_id, rewind.before_id, git="rewind")]
+    return undo, redo, []
+
+
+def _was_crossed_back(tx: Transaction, rewound_to: int | None, now_at: int | None, left: Checkpoint) -> bool:
+    """Whether the files have been part of the way back since a rewind. Its moves then no longer lead to `left`."""
+
+    def way_to(span_id: int | None) -> set[int]:
+        try:
+            return {span.id for half in spans.between(tx, rewound_to, span_id) for span in half}
+        except Conflict:  # some of it has been erased
+            return set()
+
+    crossed = way_to(left.span_id)
+    return any(crossed & way_to(each) for each in {now_at, *rewinds.destinations_since(tx, left)})
 
 
 async def _contested(db: Database, snapshots: Snapshots, span: Span) -> frozenset[str] | bool:

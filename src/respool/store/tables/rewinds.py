@@ -58,3 +58,11 @@ def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> RewindRow | None:
     SELECT span_id, before_id, after_id, git_moves FROM rewinds WHERE undo_checkpoint_id = ? AND moves IS NULL
     AND (COALESCE(span_id, 0) != ? OR git_moves IS NOT NULL) ORDER BY id DESC LIMIT 1"""
     return tx.find(RewindRow, sql, checkpoint.id, checkpoint.span_id or 0)
+
+
+def destinations_since(tx: Transaction, checkpoint: Checkpoint) -> list[int | None]:
+    """The spans that its session was rewound to, after the last rewind that left a checkpoint."""
+    sql = """
+    SELECT DISTINCT span_id FROM rewinds WHERE session_id = ? AND moves IS NULL
+    AND id > (SELECT MAX(id) FROM rewinds WHERE undo_checkpoint_id = ?)"""
+    return [span_id for (span_id,) in tx.rows(sql, checkpoint.session_id, checkpoint.id)]
