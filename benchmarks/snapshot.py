@@ -56,14 +56,19 @@ class Figures:
         ]
 
 
-async def measure(home: Path, paths: list[str], rounds: int) -> Figures:
+async def measure(home: Path, paths: list[str], dependencies: int, rounds: int) -> Figures:
     root, texts, chooser = home / "work", passages(1000), random.Random(0)
     for path in paths:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(f"{path}\n{next(texts)}")
-    (root / ".gitignore").write_text("__pycache__/\n*.pyc\n/build\n.env\n")
+    for n in range(dependencies):
+        (package := root / f"node_modules/package_{n // 50}").mkdir(parents=True, exist_ok=True)
+        (package / f"module_{n}.js").touch()
+    (root / ".env").write_text("PORT=3000\n")
+    (root / ".gitignore").write_text("node_modules/\n__pycache__/\n*.pyc\n/build\n.env\n")
     await asyncio.sleep(2.1)  # both tools read a file again until its timestamp is safely in the past
-    git(root, "git init -q && git add -A && git write-tree")
+    git(root, "git init -q && git add -A")
+    git(root, "git -c user.name=b -c user.email=b@example.com -c gc.auto=0 commit -qm first")
 
     (home / "data").mkdir()
     with closing(SqliteDatabase(home / "data" / "respool.db").acting_for(OPERATOR)) as db:
@@ -110,6 +115,7 @@ def used_bytes(tx: Transaction) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=20_000)
+    parser.add_argument("--dependencies", type=int, default=50_000, help="files in an ignored node_modules")
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
 
@@ -117,7 +123,7 @@ def main() -> None:
     for name, folder_of in LAYOUTS.items():
         paths = [f"{folder_of(n)}/module_{n}.py".lstrip("/") for n in range(options.files)]
         with tempfile.TemporaryDirectory() as home:
-            results[name] = asyncio.run(measure(Path(home), paths, options.rounds))
+            results[name] = asyncio.run(measure(Path(home), paths, options.dependencies, options.rounds))
 
     print_machine()
     print_table(
