@@ -17,7 +17,11 @@ def test_the_examples_run(serve, provider, folder, monkeypatch, capsys):
     monkeypatch.setenv("RESPOOL_URL", serve(workspace_roots=[folder]).url)
     monkeypatch.setenv("RESPOOL_TOKEN", TOKEN)
     provider.script(
-        write("test_parse.py", "pass\n"), Reply("Added."), Reply("It passes."), Reply("Good day.")
+        write("test_parse.py", "pass\n"),
+        Reply("Added."),
+        Reply("Tried."),
+        Reply("It passes."),
+        Reply("Good day."),
     )
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), {})
 

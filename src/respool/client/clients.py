@@ -40,6 +40,7 @@ class Client(Routes):
     ) -> None:
         self._http = httpx2.Client(**http_options(url, token, timeout))
         self._retries = retries
+        self.url = str(self._http.base_url)
 
     def __enter__(self) -> Self:
         return self
@@ -122,6 +123,7 @@ class AsyncClient(Routes):
     ) -> None:
         self._http = httpx2.AsyncClient(**http_options(url, token, timeout))
         self._retries = retries
+        self.url = str(self._http.base_url)
 
     async def __aenter__(self) -> Self:
         return self

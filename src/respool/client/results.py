@@ -29,6 +29,14 @@ class Page(Result, Generic[T]):
     _next: Any = PrivateAttr(None)
 
 
+class Worktree(Result):
+    """The folder that the server made for a fork. It has no `branch` if the project, `origin`, is no repository."""
+
+    path: str
+    origin: str
+    branch: str | None
+
+
 class Session(Result):
     id: str
     key: str | None
@@ -36,6 +44,7 @@ class Session(Result):
     agent: str
     model: str | None
     workspace: str | None
+    worktree: Worktree | None = None
     status: str
     pinned: bool
     archived: bool
@@ -60,6 +69,7 @@ class DeletedSession(Result):
     deleted: bool
     forks: list[str]
     agent_files: list[str] = []
+    branch: str | None = None
 
 
 class Notice(Result):
@@ -220,6 +230,7 @@ class FileDiff(Result):
     status: str
     binary: bool
     patch: str | None
+    secret: bool = False
 
 
 class Diff(Page[FileDiff]):
@@ -230,11 +241,36 @@ class MovedFile(Result):
     path: str
     action: str
     patch: str | None = None
+    moved_from: str | None = None
+    secret: bool = False
 
 
 class FileConflict(Result):
     path: str
     reason: str
+    message: str | None = None
+
+
+class GitCommit(Result):
+    id: str
+    subject: str
+
+
+class Repository(Result):
+    """How a git repository stood before a rewind, against the point that the rewind goes to."""
+
+    path: str
+    branch: str | None
+    commit: str | None
+    target_branch: str | None
+    target_commit: str | None
+    commits: list[GitCommit]
+    stashes: list[GitCommit]
+    restored: bool
+
+
+class GitReport(Result):
+    repositories: list[Repository]
 
 
 class Rewind(Result):
@@ -242,6 +278,15 @@ class Rewind(Result):
     files: list[MovedFile]
     conflicts: list[FileConflict]
     uncovered: list[str]
+    why_uncovered: dict[str, str] = {}
+    git: GitReport | None = None
+    warnings: list[Notice] = []
+
+
+class Merge(Rewind):
+    """A merge, told as a rewind of the fork's parent, which is `session_id`."""
+
+    session_id: str
 
 
 class Agent(Result):

@@ -10,6 +10,7 @@ from respool.client.calls import ApiCall, after_last, api, before_first, given, 
 
 RewindScope = Literal["both", "conversation", "files"]
 OnConflict = Literal["fail", "skip", "overwrite"]
+GitMode = Literal["keep", "restore"]
 Moment = date | str | int
 
 
@@ -84,8 +85,18 @@ class Routes:
         )
 
     @route
-    def delete_session(self, session_id: str) -> ApiCall[r.DeletedSession]:
-        return ApiCall("DELETE", api("sessions", session_id), r.DeletedSession)
+    def delete_session(self, session_id: str, *, force: bool = False) -> ApiCall[r.DeletedSession]:
+        """Erase a session, and its worktree. If that holds work which is not merged, this needs `force`."""
+        return ApiCall("DELETE", api("sessions", session_id), r.DeletedSession, given(force=force or None))
+
+    @route
+    def relocate(self, path: str | PurePath, *, from_: str | PurePath | None = None) -> ApiCall[r.Page[str]]:
+        """Have the sessions of a folder that has moved work at `path`. Returns their ids.
+
+        `from_` is where it was. That is needed only if it was copied, or moved to another disk.
+        """
+        body = given(**{"path": path, "from": from_})
+        return ApiCall("POST", api("workspaces", "relocate"), r.Page[str], body=body)
 
     # Runs, and the processes that they leave.
 
@@ -253,12 +264,15 @@ class Routes:
         on_conflict: OnConflict = "fail",
         dry_run: bool = False,
         stop: bool = False,
+        git: GitMode = "keep",
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Rewind]:
         """Go back to a checkpoint. `stop` first stops a run in progress. To undo, rewind to `undo_checkpoint_id`."""
         body = given(
             checkpoint_id=checkpoint_id, scope=scope, on_conflict=on_conflict, dry_run=dry_run, stop=stop
         )
+        if git != "keep":  # an older server refuses a field that it does not know
+            body["git"] = git
         path = api("sessions", session_id, "rewind")
         return ApiCall("POST", path, r.Rewind, body=body, idempotency_key=idempotency_key)
 
@@ -272,12 +286,32 @@ class Routes:
         model: str | None = None,
         workspace: str | PurePath | None = None,
         title: str | None = None,
+        worktree: bool = False,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Session]:
-        """Branch a session. `workspace` is a new or empty folder, which gets the checkpoint's files."""
+        """Branch a session. `workspace` is a new or empty folder, which gets the checkpoint's files.
+
+        With `worktree` the server makes the folder: a git worktree, on a branch of its own.
+        """
         body = given(checkpoint_id=checkpoint_id, agent=agent, model=model, workspace=workspace, title=title)
+        if worktree:
+            body["worktree"] = True
         path = api("sessions", session_id, "fork")
         return ApiCall("POST", path, r.Session, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def merge(
+        self,
+        session_id: str,
+        *,
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Merge]:
+        """Bring a fork's changes into its parent's folder. To undo, rewind the parent to `undo_checkpoint_id`."""
+        body = given(on_conflict=on_conflict, dry_run=dry_run)
+        path = api("sessions", session_id, "merge")
+        return ApiCall("POST", path, r.Merge, body=body, idempotency_key=idempotency_key)
 
     # What belongs to no one session.
 
