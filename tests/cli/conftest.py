@@ -5,9 +5,27 @@ import pytest
 
 from respool.store.folder import address_in
 from tests.cli.terminal import Terminal
+from tests.rewind.support import repository
 from tests.support.helpers import eventually
 from tests.support.native import is_alive
 from tests.support.server import clean_environment
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A home folder without a git config, so that the developer's own changes nothing."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+
+
+@pytest.fixture
+def project(here):
+    """The current folder as a repository on `main`, with an ignored `.env`."""
+    repository(
+        here,
+        {"app.py": "one\ntwo\nthree\nfour\nfive\n", ".gitignore": ".env\nnode_modules/\n", ".env": "KEY=1\n"},
+    )
+    return here
 
 
 @pytest.fixture

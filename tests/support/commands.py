@@ -18,6 +18,10 @@ class Outcome:
     def json(self):
         return json.loads(self.out)
 
+    def suggested(self, label):
+        """The words of the command that is printed after `label`, without `--data`."""
+        return self.err.split(f"{label}: respool ")[1].partition(" --data")[0].split()
+
 
 class Commands:
     """Every command gets `--data`. It must end with the exit status `status`, unless that is None."""

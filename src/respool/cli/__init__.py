@@ -20,7 +20,7 @@ _SECTIONS = {
         "serve": ("serve:serve", "Serve the API and the web page."),
     },
     "Look back": {
-        "sessions": ("sessions:sessions", "List, rename, pin, archive or delete sessions."),
+        "sessions": ("sessions:sessions", "List, rename, pin, archive, relocate or delete sessions."),
         "show": ("show:show", "Print a session's conversation."),
         "search": ("search:search", "Find text in every session."),
         "usage": ("usage:usage", "Report tokens and cost."),
@@ -30,6 +30,7 @@ _SECTIONS = {
         "diff": ("diff:diff", "Show how the files have changed."),
         "rewind": ("rewind:rewind", "Put the conversation and the files back to a checkpoint."),
         "fork": ("fork:fork", "Branch a session into a new one."),
+        "merge": ("merge:merge", "Bring a fork's changes into its parent's folder."),
         "compact": ("compact:compact", "Merge a session's older turns into a summary."),
     },
     "Look after the data": {

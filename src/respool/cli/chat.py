@@ -25,6 +25,7 @@ from respool.errors import RespoolError
         "chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"
     )
 )
+@click.option("--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]")
 @choice_options
 @targeted
 def chat(target: ServerTarget, choice: SessionChoice) -> None:

@@ -3,6 +3,7 @@
 import click
 
 from respool.cli.lookup import find_session, point_arguments, split_point
+from respool.cli.moved_folders import advising_relocation
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import out, print_json, say
 from respool.cli.sanitize import visible
@@ -36,7 +37,7 @@ def diff(
     name, checkpoint_id = split_point(name, checkpoint_id)
     if last and (checkpoint_id or to):
         raise click.UsageError("--last takes no checkpoint.")
-    with target.connect() as client:
+    with target.connect() as client, advising_relocation():
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
         changes = (

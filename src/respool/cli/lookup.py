@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
+from respool.cli.moved_folders import RELOCATE_ADVICE, follow_project, follow_session
 from respool.cli.options import stacked
 from respool.cli.output import one_line
 from respool.cli.target import ServerTarget, project_folders
@@ -60,8 +61,15 @@ def short_id(session_id: str) -> str:
 
 def find_session(client: Client, name: str | None, checkpoint_id: str | None = None) -> Session:
     """Find a session by its key, its id or the start of its id. With no name, the latest in this folder."""
-    if name is None:
-        return _holder_of(client, checkpoint_id) if checkpoint_id else _latest_here(client)
+    follow_project(client)
+    if name is not None:
+        return follow_session(client, _named(client, name))
+    return (
+        follow_session(client, _holder_of(client, checkpoint_id)) if checkpoint_id else _latest_here(client)
+    )
+
+
+def _named(client: Client, name: str) -> Session:
     if not name.strip().removeprefix("ses_"):  # an unset shell variable must not pick a session
         raise InvalidRequest("The session's id is empty.")
     found = client.list_sessions(key=name, limit=1).data
@@ -86,7 +94,7 @@ def _latest_here(client: Client) -> Session:
         if found := client.list_sessions(workspace=folder, limit=1).data:
             return client.get_session(found[0].id)
     message = f"No session works in {Path.cwd()}. Name one: `respool sessions` lists them."
-    raise NotFound(message, code="session_not_found")
+    raise NotFound(f"{message}\n{RELOCATE_ADVICE}", code="session_not_found")
 
 
 def _holder_of(client: Client, checkpoint_id: str) -> Session:

@@ -19,6 +19,18 @@ config_option = click.option(
     "--config", metavar="FILE", type=click.Path(path_type=Path), help="A TOML file of settings."
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would change.")
+on_conflict_option = functools.partial(
+    click.option, "--on-conflict", type=click.Choice(["fail", "skip", "overwrite"], case_sensitive=False)
+)
+
+# The server's advice names a request's fields, which are flags here.
+_FLAGS = {
+    '`git: "restore"`': "--git restore",
+    "`on_conflict`": "--on-conflict",
+    "`force`": "--force",
+    "`worktree`": "--worktree",
+}
 
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,9 +54,15 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
             if options.get("as_json"):
                 fields = {name: getattr(error, name) for name in ("message", "type", "param", "code")}
                 print_json({"error": fields | error.details})
-            raise RespoolError(error.message) from error
+            raise RespoolError(_with_flags(error.message)) from error
 
     return with_target
+
+
+def _with_flags(message: str) -> str:
+    for field, flag in _FLAGS.items():
+        message = message.replace(field, flag)
+    return message
 
 
 def stacked(*decorators: Decorator) -> Decorator:

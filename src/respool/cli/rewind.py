@@ -1,20 +1,35 @@
 """`respool rewind`."""
 
+from functools import partial
+
 import click
 
 from respool.cli.lookup import find_session, point_arguments, short_id, split_point, title_of
-from respool.cli.options import examples, json_option, targeted, yes_option
+from respool.cli.moved_folders import advising_relocation
+from respool.cli.options import (
+    dry_run_option,
+    examples,
+    json_option,
+    on_conflict_option,
+    targeted,
+    yes_option,
+)
 from respool.cli.output import confirm, print_json, say
 from respool.cli.target import ServerTarget
-from respool.cli.terminal import rewind_plan
+from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.keyboard import can_ask
 from respool.client.results import Rewind, Session
-from respool.client.routes import OnConflict, RewindScope
+from respool.client.routes import GitMode, OnConflict, RewindScope
 from respool.errors import Conflict
 
 
 @click.command(
-    epilog=examples("rewind", "rewind --turns 3 --dry-run", "rewind ses_3f9a chk_12 --scope files --yes")
+    epilog=examples(
+        "rewind",
+        "rewind --turns 3 --dry-run",
+        "rewind --git restore",
+        "rewind ses_3f9a chk_12 --scope files --yes",
+    )
 )
 @point_arguments
 @click.option(
@@ -27,13 +42,14 @@ from respool.errors import Conflict
     show_default=True,
     help="What goes back.",
 )
+@on_conflict_option(help="For files that someone else changed.  [default: ask, or with --yes fail]")
 @click.option(
-    "--on-conflict",
-    type=click.Choice(["fail", "skip", "overwrite"], case_sensitive=False),
-    help="For files that someone else changed.  [default: ask, or with --yes fail]",
+    "--git",
+    type=click.Choice(["keep", "restore"], case_sensitive=False),
+    help="Whether git goes back to its branch and commit too.  [default: ask, or with --yes keep]",
 )
 @click.option("--stop", is_flag=True, help="First stop the session's run, if it has one in progress.")
-@click.option("--dry-run", is_flag=True, help="Only show what would change.")
+@dry_run_option
 @yes_option
 @json_option
 @targeted
@@ -44,6 +60,7 @@ def rewind(
     count: int | None,
     scope: RewindScope,
     on_conflict: OnConflict | None,
+    git: GitMode | None,
     stop: bool,
     dry_run: bool,
     yes: bool,
@@ -56,35 +73,70 @@ def rewind(
     name, checkpoint_id = split_point(name, checkpoint_id)
     if checkpoint_id and count:
         raise click.UsageError("Give a checkpoint or --turns, not both.")
+    if git == "restore" and scope == "conversation":
+        raise click.UsageError("--git restore goes with the files, so not with --scope conversation.")
     with target.connect() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
-    with target.connect() as client:
+    is_shown = not (as_json and (yes or dry_run))
+    with target.connect() as client, advising_relocation():
         turns = [] if checkpoint_id else rewind_plan.last_turns(client, session.id, count or 1)
         checkpoint_id = checkpoint_id or turns[0].before.id
-        plan = client.rewind(
-            session.id, checkpoint_id, scope=scope, on_conflict=on_conflict or "fail", dry_run=True
+        preview = partial(
+            client.rewind,
+            session.id,
+            checkpoint_id,
+            scope=scope,
+            on_conflict=on_conflict or "fail",
+            dry_run=True,
         )
-    if not (as_json and (yes or dry_run)):
+        plan = preview(git=git or "keep")
+        restoring = preview(git="restore") if is_shown and git_report.left_elsewhere(plan) else None
+    if is_shown:
         what = rewind_plan.SCOPE_LABELS[scope]
         say(f"{short_id(session.id)} ({title_of(session)}): {what} back to {checkpoint_id}", "bold")
         rewind_plan.print_plan(plan, scope, turns)
+    can_restore = restoring is not None and rewind_plan.can_restore_git(plan, restoring)
+    may_ask = git is None and not (yes or dry_run)
+    if restoring and can_restore and _offer_git(plan, restoring, may_ask=may_ask):
+        plan, git = restoring, "restore"
     if dry_run:
         if as_json:
             print_json(plan)
         return
-    on_conflict = _confirm_plan(plan, on_conflict, yes=yes)
+    if scope == "files" and rewind_plan.has_no_files(plan) and not as_json:
+        return  # the plan has said so, and there is nothing to confirm or to undo
+    on_conflict = file_plan.confirm_plan("Rewind?", plan, on_conflict, yes=yes)
     with target.connect() as client:
         target.admit(client, session)
-        done = client.rewind(session.id, checkpoint_id, scope=scope, on_conflict=on_conflict)
+        done = client.rewind(
+            session.id, checkpoint_id, scope=scope, on_conflict=on_conflict, git=git or "keep"
+        )
     if as_json:
         print_json(done)
     else:
-        same_scope = "" if scope == "both" else f" --scope {scope}"
-        say(rewind_plan.describe_rewind(done, scope))
-        undo = f"respool rewind {short_id(session.id)} {done.undo_checkpoint_id}{same_scope}"
-        say(f"To undo this: {undo}{target.flags}", "dim")
+        rewind_plan.print_outcome(done, scope)
+        _print_next_steps(target, session, done, scope, checkpoint_id if can_restore else None)
+
+
+def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
+    """Whether the user wants git restored too. Where that cannot be asked, name the flag."""
+    if may_ask and can_ask():
+        return rewind_plan.ask_about_git(plan, restoring)
+    say(f"--git restore takes git back too, to {git_report.destinations(git_report.left_elsewhere(plan))}.")
+    return False
+
+
+def _print_next_steps(
+    target: ServerTarget, session: Session, done: Rewind, scope: RewindScope, restorable_id: str | None
+) -> None:
+    """`restorable_id` is the checkpoint, if git could be taken back to it."""
+    command = f"respool rewind {short_id(session.id)}"
+    flags = ("" if scope == "both" else f" --scope {scope}") + target.flags
+    if restorable_id and git_report.left_elsewhere(done) and not done.conflicts:
+        say(f"To take git back too: {command} {restorable_id} --git restore{flags}", "dim")
+    say(f"To undo this: {command} {done.undo_checkpoint_id}{flags}", "dim")
 
 
 def _stop_active_run(target: ServerTarget, session: Session, *, may_stop: bool, yes: bool) -> None:
@@ -98,14 +150,3 @@ def _stop_active_run(target: ServerTarget, session: Session, *, may_stop: bool, 
     with target.connect() as client:
         if run_id := client.get_session(session.id).active_run_id:
             client.stop_run(run_id)
-
-
-def _confirm_plan(plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConflict:
-    if plan.conflicts and on_conflict is None and not yes and can_ask():
-        if settled := rewind_plan.ask_about_conflicts(plan):
-            return settled
-        raise click.Abort
-    if plan.conflicts and on_conflict is None:
-        say("To go ahead despite the conflicts, pass --on-conflict skip or overwrite.", "yellow")
-    confirm("Rewind?", yes=yes)
-    return on_conflict or "fail"

@@ -5,17 +5,22 @@ import math
 import select
 import sys
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import click
 
+from respool.cli.attempts import attempt_json, fetch_results, open_attempts
 from respool.cli.lookup import short_id
 from respool.cli.options import examples, json_option, targeted
-from respool.cli.output import err, out, print_json, say, write
+from respool.cli.output import busy, err, out, print_json, say, short_path, write
 from respool.cli.session_choice import SessionChoice, choice_options
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import Verdict, ask_user
+from respool.cli.terminal.comparison import print_comparison, print_next_steps
 from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.keyboard import can_ask
+from respool.cli.terminal.parallel_runs import ParallelRuns
 from respool.cli.terminal.screen import Screen
 from respool.client.calls import given
 from respool.client.results import Approval, Run
@@ -32,10 +37,18 @@ _QUIET_SECONDS = 3
     epilog=examples(
         "run 'Why does the build fail?'",
         "run --yes --max-cost 0.50 'Fix the failing test'",
+        "run --agent pi --agent codex 'Speed up the parser'",
         "run --json 'Review this patch' < change.patch",
     )
 )
 @click.argument("words", metavar="[PROMPT]", nargs=-1)
+@click.option(
+    "--agent",
+    "agents",
+    metavar="NAME",
+    multiple=True,
+    help="builtin, pi, codex, opencode or claude. Give several to compare them.  [default: builtin]",
+)
 @choice_options
 @click.option("-y", "--yes", is_flag=True, help="Allow every call that this run asks about.")
 @click.option(
@@ -65,11 +78,15 @@ def run(
     target: ServerTarget,
     choice: SessionChoice,
     words: tuple[str, ...],
+    agents: tuple[str, ...],
     yes: bool,
     as_json: bool,
     **limits: float | None,
 ) -> None:
     """Give an agent one prompt, and print its answer. Standard input is added to the prompt.
+
+    With more than one --agent, all work at once, each in a git worktree of its own. Their answers, diffs, time
+    and cost are then shown side by side. This folder stays as it is until you `respool merge` one.
 
     \b
     Exit status:
@@ -83,6 +100,9 @@ def run(
     if not all(math.isfinite(limit) for limit in limits.values() if limit):
         raise click.UsageError("A limit must be a finite number.")
     prompt = _prompt(words)
+    if len(agents) > 1:
+        sys.exit(_compare(target, choice, agents, prompt, given(**limits) or None, yes=yes, as_json=as_json))
+    choice = replace(choice, agent=agents[0] if agents else None)
     is_watched = out.is_terminal and not as_json
     with target.connect(for_runs=True) as client:
         session = choice.open(target, client)
@@ -105,10 +125,40 @@ def run(
     sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
 
 
-def _decide(approval: Approval, *, yes: bool) -> Verdict | None:
+def _compare(
+    target: ServerTarget,
+    choice: SessionChoice,
+    agents: tuple[str, ...],
+    prompt: str,
+    limits: dict[str, Any] | None,
+    *,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    """Give each agent the prompt, and print the results. Returns the exit status."""
+    with target.connect(for_runs=True) as client:
+        with busy("Making a worktree for each agent"):
+            parent, attempts = open_attempts(target, client, choice, agents, prompt)
+        for attempt in attempts:
+            place = short_path(attempt.session.workspace or "")
+            say(f"{attempt.label} works in {place} ({short_id(attempt.session.id)}).", "dim")
+        runs = ParallelRuns(client, attempts, functools.partial(_decide, yes=yes))
+        runs.send(prompt, limits)
+        for attempt in attempts:
+            fetch_results(client, attempt)
+    if as_json:
+        print_json({"session_id": parent.id, "data": [attempt_json(attempt) for attempt in attempts]})
+    else:
+        print_comparison(attempts)
+    print_next_steps(attempts, target.flags)
+    statuses = [_exit_status(each.run) if each.run and not each.error else FAILED for each in attempts]
+    return 128 + runs.signal if runs.signal else min(filter(None, statuses), default=0)
+
+
+def _decide(approval: Approval, asker: str | None = None, *, yes: bool) -> Verdict | None:
     if yes and approval.kind != "question":
         return Verdict("allow")
-    return ask_user(approval) if can_ask() and err.is_terminal else None
+    return ask_user(approval, asker) if can_ask() and err.is_terminal else None
 
 
 def _exit_status(result: Run) -> int:

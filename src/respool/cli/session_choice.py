@@ -9,6 +9,7 @@ from typing import Any, Literal
 import click
 
 from respool.cli.lookup import find_session, session_option, short_id
+from respool.cli.moved_folders import follow_project
 from respool.cli.options import stacked
 from respool.cli.output import say
 from respool.cli.target import ServerTarget
@@ -22,9 +23,6 @@ _options = stacked(
         "-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."
     ),
     session_option(help="Go on in this session."),
-    click.option(
-        "--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]"
-    ),
     click.option(
         "-m",
         "--model",
@@ -70,6 +68,7 @@ class SessionChoice:
         )
         if not target.is_on_this_machine:
             return create(workspace=self.workspace)
+        follow_project(client)
         folder = (self.workspace or Path.cwd()).resolve()
         try:
             target.grant(client, folder)
@@ -93,11 +92,11 @@ class SessionChoice:
 
 
 def choice_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that choose a session, and passes them as `choice`."""
+    """Adds the options that choose a session, and passes them as `choice`. `--agent` is the command's to add."""
 
     @functools.wraps(command)
     def with_choice(**options: Any) -> None:
-        choice = SessionChoice(*(options.pop(field.name) for field in fields(SessionChoice)))
+        choice = SessionChoice(*(options.pop(field.name, None) for field in fields(SessionChoice)))
         if choice.continues and choice.name is not None:
             raise click.UsageError("Give --continue or --session, not both.")
         if choice.workspace and not choice.is_new:
@@ -107,3 +106,11 @@ def choice_options(command: Callable[..., None]) -> Callable[..., None]:
         command(choice=choice, **options)
 
     return _options(with_choice)
+
+
+def folder_for_fork(target: ServerTarget, client: Client, session: Session, agent: str | None) -> Path | None:
+    """The current folder, if an external agent is to go on from a session that has none, such as an import."""
+    if session.workspace or (agent or session.agent) == "builtin" or not target.is_on_this_machine:
+        return None
+    target.grant(client, Path.cwd())
+    return Path.cwd()

@@ -1,5 +1,6 @@
 """`respool sessions`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,27 @@ from rich.table import Column
 from rich.text import Text
 
 from respool.cli.lookup import find_session, session_ids, short_id, title_of
+from respool.cli.moved_folders import follow_project
 from respool.cli.options import examples, json_option, targeted, yes_option
-from respool.cli.output import confirm, one_line, print_json, print_table, say, short_path, table, when
+from respool.cli.output import (
+    confirm,
+    counted,
+    one_line,
+    print_json,
+    print_table,
+    say,
+    short_path,
+    table,
+    when,
+)
 from respool.cli.target import ServerTarget
-from respool.client.results import Session
+from respool.client import ApiError
+from respool.client.results import DeletedSession, Session
+from respool.errors import NotFound
 
 _named = click.argument("name", metavar="SESSION", shell_complete=session_ids)
+
+_LISTED_PATHS = 20
 
 
 @click.group(
@@ -43,6 +59,7 @@ def sessions(
         }
         return
     with target.connect() as client:
+        follow_project(client)
         page = client.list_sessions(
             workspace=Path.cwd() if here else None,
             archived="any" if everything else None,
@@ -112,27 +129,92 @@ def _change(target: ServerTarget, name: str, done: str, as_json: bool, **changes
         say(f"{done} {short_id(session.id)}: {title_of(session)}")
 
 
-@sessions.command(epilog=examples("sessions delete ses_3f9a"))
-@_named
-@yes_option
+@sessions.command(
+    epilog=examples("sessions relocate --from /mnt/old-disk/shop", "sessions relocate ~/work/shop")
+)
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+@click.option(
+    "--from",
+    "old",
+    metavar="OLD_PATH",
+    type=click.Path(path_type=Path),
+    help="Where the folder was. It must be gone from there.",
+)
 @json_option
 @targeted
-def delete(target: ServerTarget, name: str, yes: bool, as_json: bool) -> None:
-    """Erase a session for good. Its workspace and its usage totals stay."""
+def relocate(target: ServerTarget, folder: Path, old: Path | None, as_json: bool) -> None:
+    """Have a project's sessions work at its new path, by default the current folder.
+
+    After a rename they follow by themselves. A copy, or a move to another disk, needs --from.
+    """
+    if target.is_on_this_machine:
+        folder, old = folder.resolve(), old and old.resolve()
+    with target.connect() as client:
+        target.grant(client, folder)
+        moved = client.relocate(folder, from_=old)
+    if as_json:
+        print_json(moved)
+    elif moved.data:
+        say(f"Moved {counted(len(moved.data), 'session')} to {short_path(str(folder))}.")
+    elif old:
+        raise NotFound(f"No session works in {old}.", code="session_not_found")
+    else:
+        say("No session had to move. If the folder is a copy, say where it was with --from.")
+
+
+@sessions.command(epilog=examples("sessions delete ses_3f9a", "sessions delete ses_3f9a --force"))
+@_named
+@yes_option
+@click.option(
+    "--force", is_flag=True, help="As --yes, and also if its worktree holds work that is not merged."
+)
+@json_option
+@targeted
+def delete(target: ServerTarget, name: str, yes: bool, force: bool, as_json: bool) -> None:
+    """Erase a session for good, and a fork's worktree with it. Any other workspace stays, as do usage totals."""
     with target.connect() as client:
         session = find_session(client, name)
     place = f" in {short_path(session.workspace)}" if session.workspace else ""
     say(
         f"{short_id(session.id)}: {title_of(session)} ({session.status}{place}, last used {when(session.updated_at)})"
     )
-    confirm("Erase it? This cannot be undone.", yes=yes)
-    with target.connect() as client:
-        deleted = client.delete_session(session.id)
+    what = "it and its worktree" if session.worktree else "it"
+    confirm(f"Erase {what}? This cannot be undone.", yes=yes or force)
+    deleted = _delete(target, session, force=force, may_ask=not yes and sys.stdin.isatty())
     if as_json:
         print_json(deleted)
         return
     say("Deleted.")
+    if deleted.branch:
+        say(f"The branch {one_line(deleted.branch)} is kept, since it has commits.", "yellow")
     if deleted.forks:
         say(f"These forks still hold some of its text: {', '.join(map(short_id, deleted.forks))}.", "yellow")
     if deleted.agent_files:
         say(f"The agent keeps its own copy: {', '.join(deleted.agent_files)}", "yellow")
+
+
+def _delete(target: ServerTarget, session: Session, *, force: bool, may_ask: bool) -> DeletedSession:
+    try:
+        with target.connect() as client:
+            return client.delete_session(session.id, force=force)
+    except ApiError as error:
+        if error.code != "unmerged_work":
+            raise
+        _print_unmerged(error.details.get("paths", []))
+        say(f"To keep that work: respool merge {short_id(session.id)}{target.flags}")
+        if not may_ask:
+            error.message = (
+                "Nothing was deleted, since its worktree holds unmerged work. Pass --force to discard that."
+            )
+            raise
+    confirm("Discard that work?", yes=False)
+    with target.connect() as client:
+        return client.delete_session(session.id, force=True)
+
+
+def _print_unmerged(paths: list[str]) -> None:
+    say("Its worktree has changes that are not merged:", "yellow")
+    for path in paths[:_LISTED_PATHS]:
+        say(f"  {one_line(path)}")
+    if len(paths) > _LISTED_PATHS:
+        say("  and more")

@@ -58,6 +58,7 @@ def _print_heading(session: Session) -> None:
         "Key": session.key,
         "Agent": ", ".join(filter(None, (session.agent, session.model))),
         "Folder": session.workspace and short_path(session.workspace),
+        "Branch": session.worktree and session.worktree.branch,
         "Used": when(session.updated_at),
         "Resume": session.resume_command,
     }

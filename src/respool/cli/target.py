@@ -102,13 +102,19 @@ class ServerTarget:
             client.request("POST", "/api/roots", json={"path": Path(folder).absolute()})
 
     def admit(self, client: Client, session: Session) -> None:
-        """Grant a session's workspace. A server whose roots an operator chose gets it only from within."""
+        """Grant a session's workspace and, for a worktree, its project.
+
+        A server whose roots an operator chose gets them only from within one of the two.
+        """
         if self.url or not session.workspace:
             return
+        folders = [session.workspace, *([session.worktree.origin] if session.worktree else [])]
+        is_within = any(Path(folder) in project_folders() for folder in folders)
         address = address_in(self.settings.data)
-        if address and (address.exits_when_idle or Path(session.workspace) in project_folders()):
-            with suppress(ApiError):  # the folder may be gone, and what needs it will say so
-                self.grant(client, session.workspace)
+        if address and (address.exits_when_idle or is_within):
+            for folder in folders:
+                with suppress(ApiError):  # the folder may be gone, and what needs it will say so
+                    self.grant(client, folder)
 
     def _shared_server(self) -> Address:
         return address_in(self.settings.data) or _start_in_background(self.settings.data, self.config)

@@ -28,19 +28,20 @@ _ANSWERS = {"y": Verdict("allow"), "yes": Verdict("allow"), "n": Verdict("deny")
 _ALWAYS = dict.fromkeys(("a", "always"), Verdict("allow", always=True))
 
 
-def ask_user(approval: Approval) -> Verdict:
-    """Show a request and read the answer. Enter alone decides nothing."""
+def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
+    """Show a request and read the answer. Enter alone decides nothing. `asker` tells one agent from another."""
+    prefix = f"{one_line(asker)}: " if asker else ""
     if approval.kind == "question":
-        return _answer_question(approval)
+        return _answer_question(approval, prefix)
     if approval.kind == "plan":
-        _card("The agent's plan", rendered(err, approval.text or ""))
+        _card(f"{prefix}The agent's plan", rendered(err, approval.text or ""))
         return _verdict("Go ahead? [y]es, [n]o, or say what to change: ", _ANSWERS, [])
     lines = details(approval)
     if approval.text:
         lines.insert(0, Text(visible(approval.text), "italic"))
     hidden = [] if approval.command else lines[_PREVIEW_LINES:]  # a command is always shown whole
     more = [Text(f"… {counted(len(hidden), 'more line')}: [v]iew shows them", "yellow")] if hidden else []
-    _card(one_line(approval.name), lines[: len(lines) - len(hidden)] + more)
+    _card(prefix + one_line(approval.name), lines[: len(lines) - len(hidden)] + more)
     return _verdict("Allow? [y]es, [a]lways, [n]o, or say what to do instead: ", _ANSWERS | _ALWAYS, hidden)
 
 
@@ -55,10 +56,10 @@ def _verdict(question: str, answers: dict[str, Verdict], hidden: list[Text]) -> 
             return Verdict("deny", answer)
 
 
-def _answer_question(approval: Approval) -> Verdict:
+def _answer_question(approval: Approval, prefix: str) -> Verdict:
     choices = {str(number): choice for number, choice in enumerate(approval.choices, 1)}
     listed = [Text.assemble((f"{number}. ", "cyan"), visible(choice)) for number, choice in choices.items()]
-    _card("The agent asks", [*rendered(err, approval.text or approval.arguments), *listed])
+    _card(f"{prefix}The agent asks", [*rendered(err, approval.text or approval.arguments), *listed])
     question = "A number, or your own answer: " if choices else "Your answer: "
     while not (answer := ask(question)):
         pass

@@ -9,13 +9,14 @@ from typing import Any
 from respool.cli.terminal.approvals import Verdict
 from respool.cli.terminal.keyboard import unechoed
 from respool.cli.terminal.screen import Screen
+from respool.cli.terminal.transcript import EntryPrinter
 from respool.client import ApiError, Client
 from respool.client.results import Approval, Entry, Event, Run, Session
 
 # None leaves the run waiting.
 Decide = Callable[[Approval], Verdict | None]
 
-_RECONNECTS = 5
+RECONNECTS = 5
 _OUTPUT_LINES = 4
 _MAX_OUTPUT_BYTES = 2**20
 
@@ -35,7 +36,7 @@ class RunFollower:
 
     def send(self, text: str, limits: dict[str, Any] | None = None) -> Run:
         cursor = self._client.list_entries(self._session.id, limit=1).cursor
-        with _handling(self._on_signal):
+        with handling_signals(self._on_signal):
             if is_embedded(self._session):
                 self._screen.status = "Starting the embedded model. Its first use downloads it"
             with unechoed(), self._screen.animated():
@@ -44,7 +45,7 @@ class RunFollower:
 
     def join(self, run: Run, cursor: int) -> Run:
         """Take up a run that is under way. The screen has been given the entries up to `cursor`."""
-        with _handling(self._on_signal):
+        with handling_signals(self._on_signal):
             return self._follow(run, cursor)
 
     def _follow(self, run: Run, cursor: int) -> Run:
@@ -52,7 +53,7 @@ class RunFollower:
         self._screen.status = "Waiting for an earlier run" if run.status == "queued" else None
         if self.signal:
             self._stop()
-        with closing(self._client.events(self._session.id, after=cursor, reconnects=_RECONNECTS)) as events:
+        with closing(self._client.events(self._session.id, after=cursor, reconnects=RECONNECTS)) as events:
             is_over = False
             while not is_over and self._answer_all(run):
                 with unechoed(), self._screen.animated():
@@ -99,25 +100,15 @@ class RunFollower:
             if self.signal:
                 break
             try:
-                with _handling(signal.default_int_handler):
+                with handling_signals(signal.default_int_handler):
                     verdict = self._decide(approval)
             except (KeyboardInterrupt, EOFError):
                 self._on_signal(signal.SIGINT)
                 break
             if verdict is None:
                 return False
-            self._answer(run, approval, verdict)
+            send_verdict(self._client, run, approval, verdict, self._screen.transcript)
         return not run.held
-
-    def _answer(self, run: Run, approval: Approval, verdict: Verdict) -> None:
-        try:
-            self._client.answer_approval(
-                run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always
-            )
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            self._screen.transcript.note("That was settled elsewhere in the meantime.", "yellow")
 
     def _on_signal(self, number: int, _: object = None) -> None:
         """Stop the run. Raises nothing the first time, so that no event is lost half-shown."""
@@ -134,8 +125,21 @@ class RunFollower:
             self._client.stop_run(self.run_id)
 
 
+def send_verdict(
+    client: Client, run: Run, approval: Approval, verdict: Verdict, printer: EntryPrinter
+) -> None:
+    try:
+        client.answer_approval(
+            run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always
+        )
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        printer.note("That was settled elsewhere in the meantime.", "yellow")
+
+
 @contextmanager
-def _handling(handler: Callable[[int, Any], Any]) -> Iterator[None]:
+def handling_signals(handler: Callable[[int, Any], Any]) -> Iterator[None]:
     earlier = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield

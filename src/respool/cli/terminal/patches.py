@@ -6,6 +6,8 @@ from respool.cli.output import one_line, out, print_table, say, table
 from respool.cli.sanitize import visible
 from respool.client.results import Diff, FileDiff
 
+SECRET_NOTE = "ignored by git, so its content is not shown"
+
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _HEADERS = ("diff --git ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 
@@ -35,7 +37,7 @@ def print_tallies(diff: Diff) -> None:
     rows = table("Change", "File", "Lines")
     for file in diff.data:
         rows.add_row(
-            file.status, one_line(file.path), tally(file.patch) if file.patch else _why_no_patch(file)
+            file.status, one_line(file.path), tally(file.patch) if file.patch else why_no_patch(file)
         )
     if diff.data:
         print_table(rows)
@@ -46,12 +48,14 @@ def print_caveats(diff: Diff, *, missing_patches: bool = True) -> None:
     """Say what a patch cannot."""
     for file in diff.data:
         if missing_patches and not file.patch:
-            say(f"{one_line(file.path)} was {file.status} ({_why_no_patch(file)}).", "yellow")
+            say(f"{one_line(file.path)} was {file.status} ({why_no_patch(file)}).", "yellow")
     for path in diff.uncovered:
         say(f"{one_line(path)} may differ too: no snapshot holds it.", "yellow")
     if not (diff.data or diff.uncovered):
         say("No file has changed.")
 
 
-def _why_no_patch(file: FileDiff) -> str:
+def why_no_patch(file: FileDiff) -> str:
+    if file.secret:
+        return SECRET_NOTE
     return "binary" if file.binary else "no patch"

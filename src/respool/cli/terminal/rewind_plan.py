@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from respool.cli.output import counted, err, one_line, say
+from respool.cli.terminal import file_plan, git_report
 from respool.cli.terminal.keyboard import ask
-from respool.cli.terminal.patches import tally
 from respool.client import Client
 from respool.client.results import Checkpoint, Diff, Rewind
-from respool.client.routes import OnConflict, RewindScope
+from respool.client.routes import RewindScope
 from respool.errors import InvalidRequest
 
 SCOPE_LABELS: dict[RewindScope, str] = {
@@ -17,15 +17,6 @@ SCOPE_LABELS: dict[RewindScope, str] = {
     "conversation": "the conversation",
     "files": "the files",
 }
-
-_CONFLICTS = {
-    "changed_since": "changed since the agent last wrote it",
-    "changed_between": "changed by someone else between two turns",
-    "contested": "another session was at work here at the same time",
-    "no_folder": "its folder is gone",
-    "not_empty": "a folder with other files is in its place",
-}
-_ACTIONS = {"create": "green", "delete": "red", "restore": "yellow"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,36 +57,48 @@ def print_plan(plan: Rewind, scope: RewindScope, turns: list[PastTurn]) -> None:
     if scope != "files":
         for turn in turns:
             err.print(Text.assemble(("  take back ", "magenta"), turn.prompt), soft_wrap=True)
-    conflicting = {conflict.path for conflict in plan.conflicts}
-    for file in plan.files:
-        if file.path not in conflicting:
-            action = (f"  {file.action:<9} ", _ACTIONS.get(file.action, ""))
-            err.print(Text.assemble(action, one_line(file.path), " ", tally(file.patch)), soft_wrap=True)
-    for conflict in plan.conflicts:
-        reason = (f" ({_CONFLICTS.get(conflict.reason, conflict.reason)})", "dim")
-        err.print(
-            Text.assemble(("  conflict  ", "bold red"), one_line(conflict.path), reason), soft_wrap=True
-        )
-    for path in plan.uncovered:
-        say(f"  left as is {one_line(path)} (no snapshot holds it)", "yellow")
+    file_plan.print_files(plan)
+    git_report.print_git(plan)
+    for warning in plan.warnings:
+        say(warning.message, "yellow")
 
 
-def ask_about_conflicts(plan: Rewind) -> OnConflict | None:
-    """Ask what to do about the conflicts. None if the user would rather not go on."""
-    answer = ask(
-        f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: "
-    )
-    choices: dict[str, OnConflict] = {"s": "skip", "skip": "skip", "o": "overwrite", "overwrite": "overwrite"}
-    return choices.get(answer.lower())
+def can_restore_git(plan: Rewind, restoring: Rewind) -> bool:
+    """Whether `restoring`, the same dry run with git restored, gets git back. If not, say what is in the way."""
+    obstacles = [each for each in restoring.conflicts if git_report.is_about_git(each)]
+    for obstacle in obstacles:
+        if obstacle not in plan.conflicts:
+            say(f"Git cannot be taken back too. {one_line(obstacle.message or obstacle.reason)}", "dim")
+    return not obstacles
 
 
-def describe_rewind(done: Rewind, scope: RewindScope) -> str:
-    moved = {file.path for file in done.files}
-    skipped = sum(conflict.path not in moved for conflict in done.conflicts)
-    files = f"{counted(len(moved), 'file')} changed" + (f", {skipped} skipped" if skipped else "")
-    if scope == "conversation" or not (moved or skipped):
-        return "No file had to change." if scope == "files" else "Rewound the conversation."
-    return f"Rewound {SCOPE_LABELS[scope]}: {files}."
+def ask_about_git(plan: Rewind, restoring: Rewind) -> bool:
+    """Offer to restore git. If the user agrees, show what that does."""
+    where = git_report.destinations(git_report.left_elsewhere(plan))
+    is_wanted = ask(f"Take git back too, to {where}? [y]es, or Enter leaves it: ").lower() in ("y", "yes")
+    if is_wanted:
+        git_report.print_git(restoring)
+    return is_wanted
+
+
+def print_outcome(done: Rewind, scope: RewindScope) -> None:
+    say(_describe(done, scope))
+    if done.uncovered:
+        say(f"Not fully taken back: {', '.join(map(one_line, done.uncovered))}", "yellow")
+    git_report.print_git_outcome(done)
+
+
+def has_no_files(plan: Rewind) -> bool:
+    return any(warning.code == "no_files_recorded" for warning in plan.warnings)
+
+
+def _describe(done: Rewind, scope: RewindScope) -> str:
+    files = file_plan.count_files(done)
+    if files and scope != "conversation":
+        return f"Rewound {SCOPE_LABELS[scope]}: {files}."
+    if scope != "files":
+        return "Rewound the conversation."
+    return "No files were recorded, so none was rewound." if has_no_files(done) else "No file had to change."
 
 
 def changes_since(client: Client, session_id: str, checkpoint_id: str | None, to: str | None = None) -> Diff:

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from rich.text import Text
 
 from respool.cli.lookup import short_id
-from respool.cli.output import busy, err, print_table, say, table, write
-from respool.cli.terminal import rewind_plan
+from respool.cli.output import busy, err, print_table, say, short_path, table, write
+from respool.cli.session_choice import folder_for_fork
+from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.conversation import Conversation, RedoPoint
 from respool.cli.terminal.keyboard import ask, pick
 from respool.cli.terminal.patches import print_patches
@@ -16,7 +18,7 @@ from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_chang
 from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import describe_compaction, print_usage
 from respool.client.results import Rewind
-from respool.client.routes import OnConflict, RewindScope
+from respool.client.routes import GitMode, OnConflict, RewindScope
 from respool.errors import InvalidRequest
 
 _LISTED_TURNS = 20
@@ -103,29 +105,34 @@ def _confirm_and_rewind(
     talk: Conversation, checkpoint_id: str, scope: RewindScope, turns: list[PastTurn]
 ) -> tuple[str, RewindScope] | None:
     """Show the plan, ask, and rewind. Returns the checkpoint and the scope that reverse it, if the user agreed."""
-    plan = talk.client.rewind(talk.session.id, checkpoint_id, scope=scope, dry_run=True)
+    rewind = partial(talk.client.rewind, talk.session.id, checkpoint_id)
+    plan = rewind(scope=scope, dry_run=True)
     rewind_plan.print_plan(plan, scope, turns)
-    if not (agreed := _confirm_plan(plan, scope)):
+    chosen = _choose_scope(plan, scope)
+    git: GitMode = "keep"
+    on_conflict: OnConflict | None = "fail"
+    if chosen in ("both", "files"):
+        if git_report.left_elsewhere(plan):
+            restoring = rewind(scope=chosen, git="restore", dry_run=True)
+            if rewind_plan.can_restore_git(plan, restoring) and rewind_plan.ask_about_git(plan, restoring):
+                plan, git = restoring, "restore"
+        if plan.conflicts:
+            on_conflict = file_plan.ask_about_conflicts(plan)
+    if chosen is None or on_conflict is None:
         say("Nothing was changed.", "dim")
         return None
-    scope, on_conflict = agreed
-    done = talk.client.rewind(talk.session.id, checkpoint_id, scope=scope, on_conflict=on_conflict)
-    say(rewind_plan.describe_rewind(done, scope))
+    done = rewind(scope=chosen, on_conflict=on_conflict, git=git)
+    rewind_plan.print_outcome(done, chosen)
     assert done.undo_checkpoint_id
-    return done.undo_checkpoint_id, scope
+    return done.undo_checkpoint_id, chosen
 
 
-def _confirm_plan(plan: Rewind, scope: RewindScope) -> tuple[RewindScope, OnConflict] | None:
+def _choose_scope(plan: Rewind, scope: RewindScope) -> RewindScope | None:
+    """Ask what is to go back. None if nothing is."""
     can_narrow = scope == "both" and (plan.files or plan.conflicts)
     narrower = ", only the [c]onversation, only the [f]iles," if can_narrow else ""
     answer = ask(f"Rewind? [y]es{narrower} or [n]o: ").lower()
-    chosen = ({"y": scope, "yes": scope} | (_SCOPES if can_narrow else {})).get(answer)
-    if chosen is None:
-        return None
-    on_conflict = (
-        rewind_plan.ask_about_conflicts(plan) if plan.conflicts and chosen != "conversation" else "fail"
-    )
-    return (chosen, on_conflict) if on_conflict else None
+    return ({"y": scope, "yes": scope} | (_SCOPES if can_narrow else {})).get(answer)
 
 
 def _has_own_commands(talk: Conversation) -> bool:
@@ -142,8 +149,10 @@ def _diff(talk: Conversation, since: str) -> None:
 
 def _fork(talk: Conversation, agent: str) -> None:
     source = short_id(talk.session.id)
-    talk.switch_to(talk.client.fork(talk.session.id, agent=agent or None), is_new=False)
-    say(f"You are now in {short_id(talk.session.id)}, a fork of {source} that works in the same folder.")
+    folder = folder_for_fork(talk.target, talk.client, talk.session, agent)
+    talk.switch_to(talk.client.fork(talk.session.id, agent=agent or None, workspace=folder), is_new=False)
+    place = short_path(str(folder)) if folder else "the same folder"
+    say(f"You are now in {short_id(talk.session.id)}, a fork of {source} that works in {place}.")
 
 
 def _new(talk: Conversation, _: str) -> None:

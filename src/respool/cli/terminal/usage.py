@@ -19,6 +19,11 @@ def dollars(amount: Decimal | None) -> str:
     return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
 
 
+def cost_of(total: Total) -> str:
+    """With a plus if some calls have no price."""
+    return dollars(total.cost_usd) + ("+" if total.calls_without_price and total.cost_usd is not None else "")
+
+
 def print_usage(usage: Usage, groupings: list[str]) -> None:
     if not usage.total.calls:
         say("No model call is on record for that.")
@@ -54,5 +59,8 @@ def _key(group: Group, name: str) -> str:
 def _figures(total: Total) -> list[str]:
     tokens = (total.input_tokens, total.cache_read_tokens, total.cache_write_tokens, total.output_tokens)
     is_known = total.calls_without_usage < total.calls
-    cost = dollars(total.cost_usd) + ("+" if total.calls_without_price and total.cost_usd is not None else "")
-    return [f"{total.calls:,}", *(f"{count:,}" if is_known else "unknown" for count in tokens), cost]
+    return [
+        f"{total.calls:,}",
+        *(f"{count:,}" if is_known else "unknown" for count in tokens),
+        cost_of(total),
+    ]

@@ -1,0 +1,128 @@
+"""`respool merge`."""
+
+import click
+
+from respool.cli.lookup import find_session, session_argument, short_id, title_of
+from respool.cli.options import (
+    dry_run_option,
+    examples,
+    json_option,
+    on_conflict_option,
+    targeted,
+    yes_option,
+)
+from respool.cli.output import one_line, print_json, say, short_path
+from respool.cli.target import ServerTarget
+from respool.cli.terminal import file_plan
+from respool.client import ApiError, Client
+from respool.client.results import Merge, Session
+from respool.client.routes import OnConflict
+
+_WORDING = {
+    "create": "add",
+    "restore": "change",
+    "changed_since": "both sides changed it: skip keeps the parent's, overwrite takes the fork's",
+}
+_LISTED_FORKS = 10
+
+
+@click.command(
+    epilog=examples("merge ses_3f9a", "merge ses_3f9a --dry-run", "merge ses_3f9a --on-conflict skip --yes")
+)
+@session_argument
+@on_conflict_option(
+    help="Where both sides changed the same lines, skip keeps the parent's file and overwrite takes the fork's."
+    "  [default: ask, or with --yes fail]"
+)
+@dry_run_option
+@yes_option
+@json_option
+@targeted
+def merge(
+    target: ServerTarget,
+    name: str | None,
+    on_conflict: OnConflict | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Bring a fork's changes into its parent's folder. By default, those of the fork that works in this folder.
+
+    It shows what will change, and asks. It changes files and makes no commit. A merge can be undone.
+    """
+    with target.connect() as client:
+        fork = find_session(client, name)
+        _admit_both(target, client, fork)
+        try:
+            plan = client.merge(fork.id, on_conflict=on_conflict or "fail", dry_run=True)
+        except ApiError as error:
+            if error.code == "nothing_to_merge":
+                error.message = _no_such_fork(target, client, fork)
+            raise
+        parent = client.get_session(plan.session_id)
+    if not (as_json and (yes or dry_run)):
+        _print_plan(fork, parent, plan)
+    if dry_run or not (plan.files or plan.conflicts):
+        if as_json:
+            print_json(plan)
+        return
+    on_conflict = file_plan.confirm_plan("Merge?", plan, on_conflict, yes=yes)
+    with target.connect() as client:
+        _admit_both(target, client, fork)
+        done = client.merge(fork.id, on_conflict=on_conflict)
+    if as_json:
+        print_json(done)
+    else:
+        _print_outcome(target, fork, done)
+
+
+def _admit_both(target: ServerTarget, client: Client, fork: Session) -> None:
+    """Admit the fork, and the nearest session before it that works elsewhere: that is what it merges into."""
+    target.admit(client, fork)
+    session = fork
+    try:
+        while session.parent_id and session.workspace == fork.workspace:
+            session = client.get_session(session.parent_id)
+    except ApiError as error:
+        if error.status != 404:  # the merge itself says that the parent is deleted
+            raise
+    target.admit(client, session)
+
+
+def _no_such_fork(target: ServerTarget, client: Client, session: Session) -> str:
+    """Why a session cannot be merged, and which of its project's forks can."""
+    forks = [
+        each
+        for each in client.list_sessions(limit=200).data
+        if each.worktree and each.worktree.origin == session.workspace
+    ]
+    lines = [
+        f"  respool merge {short_id(each.id)}{target.flags}  # {one_line(each.agent)}: {title_of(each)}"
+        for each in forks[:_LISTED_FORKS]
+    ]
+    advice = "These are:" if forks else "`respool fork --worktree` makes one."
+    return "\n".join([f"{short_id(session.id)} is no fork with a folder of its own. {advice}", *lines])
+
+
+def _print_plan(fork: Session, parent: Session, plan: Merge) -> None:
+    into = f"{short_path(parent.workspace or '')} ({short_id(parent.id)})"
+    say(f"{short_id(fork.id)} ({title_of(fork)}): its changes into {into}", "bold")
+    file_plan.print_files(plan, _WORDING)
+    if not (plan.files or plan.conflicts):
+        say("There is nothing to merge: the parent's folder has all of the fork's changes.")
+
+
+def _print_outcome(target: ServerTarget, fork: Session, done: Merge) -> None:
+    if not done.undo_checkpoint_id:
+        say("Nothing was merged.")
+        return
+    say(f"Merged: {file_plan.count_files(done)}.")
+    say(
+        f"To undo this: respool rewind {short_id(done.session_id)} {done.undo_checkpoint_id}{target.flags}",
+        "dim",
+    )
+    if fork.worktree:
+        say(
+            f"To remove the fork and its worktree: respool sessions delete {short_id(fork.id)}{target.flags}",
+            "dim",
+        )
