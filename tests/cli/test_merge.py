@@ -106,3 +106,9 @@ def test_an_agent_goes_on_from_an_import_in_the_current_folder(cli, serve, proje
     assert git(project, "status", "--short") == ""
     assert cli("fork", imported, "--json").json["workspace"] is None
     assert "--workspace ." in cli("fork", imported, "--worktree", status=1).err
+
+
+def test_deleting_the_worktree_that_the_shell_is_in(cli, fork, project, monkeypatch):
+    monkeypatch.chdir(folder_of(fork))
+    assert f"The project is in {project}" in cli("sessions", "delete", fork.id, "--yes").err
+    assert "no longer exists" in cli("sessions", status=1).err

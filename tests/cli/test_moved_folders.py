@@ -84,3 +84,12 @@ def test_a_copy_is_told_where_it_was(cli, worked, project, monkeypatch):
     assert cli("sessions", "relocate", "--from", "../project", "--json").json["data"] == [worked.id]
     cli("rewind", "--yes")
     assert not (copy / "new.txt").exists()
+
+
+def test_a_fork_says_how_to_bring_a_folder_that_is_gone_here(cli, server, worked, project, monkeypatch):
+    copy = shutil.copytree(project, project.with_name("copy"))
+    monkeypatch.chdir(copy)
+    shutil.rmtree(project)
+    made = cli("fork", worked.id, "--agent", "pi")
+    cli(*made.suggested("If the current folder is that project"))
+    assert server.get(f"/api/sessions/{made.out.strip()}")["workspace"] == str(copy)

@@ -1,5 +1,6 @@
 """`respool fork`."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,10 +8,11 @@ from pathlib import Path
 import click
 
 from respool.cli.lookup import find_session, point_arguments, short_id, split_point
+from respool.cli.moved_folders import is_folder
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, print_json, say, short_path, write
 from respool.cli.session_choice import folder_for_fork
-from respool.cli.target import ServerTarget
+from respool.cli.target import ServerTarget, project_folders
 from respool.client import ApiError, Client
 from respool.client.results import Session
 from respool.errors import InvalidRequest
@@ -78,9 +80,13 @@ def fork(
 
 def _print_next_steps(target: ServerTarget, source: Session, made: Session) -> None:
     is_apart = made.workspace != source.workspace
-    if made.workspace and is_apart:
+    if made.workspace and target.is_on_this_machine and not is_folder(Path(made.workspace)):
+        command = f"respool sessions relocate --from {shlex.quote(made.workspace)}{target.flags}"
+        say(f"Its folder, {made.workspace}, is not on this machine.", "yellow")
+        say(f"If the current folder is that project: {command}")
+    elif made.workspace and (is_apart or Path(made.workspace) not in project_folders()):
         kind = ""
-        if made.worktree:
+        if made.worktree and is_apart:
             branch = made.worktree.branch
             kind = (
                 f", a git worktree on the branch {one_line(branch)}" if branch else ", a copy of the folder"

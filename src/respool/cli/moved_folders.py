@@ -36,11 +36,11 @@ def follow_project(client: Client) -> None:
 
 def follow_session(client: Client, session: Session) -> Session:
     """The session, at its folder's new path if that is gone, and is found above or below the current one."""
-    if not session.workspace or _is_folder(Path(session.workspace)):
+    if not session.workspace or is_folder(Path(session.workspace)):
         return session
     parts = Path(session.workspace).parts
     below = [top.joinpath(*parts[start:]) for top in project_folders() for start in range(1, len(parts))]
-    _follow(client, [*Path.cwd().parents, *filter(_is_folder, below)])
+    _follow(client, [*Path.cwd().parents, *filter(is_folder, below)])
     return client.get_session(session.id)
 
 
@@ -67,7 +67,7 @@ def _follow(client: Client, folders: Iterable[Path]) -> None:
             )
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  (`Path.is_dir` raises for one that may not be looked at)
 
 

@@ -10,7 +10,7 @@ import click
 from respool.cli.output import print_json
 from respool.cli.target import ServerTarget
 from respool.client import ApiError
-from respool.errors import RespoolError
+from respool.errors import RespoolError, SetupError
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -49,6 +49,7 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
         if data and url:
             raise click.UsageError("Give --data or --url, not both.")
         try:
+            _require_current_folder()
             command(target=ServerTarget.named(data, url, config), **options)
         except (ApiError, RespoolError) as error:
             if options.get("as_json"):
@@ -57,6 +58,14 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
             raise RespoolError(_with_flags(error.message)) from error
 
     return with_target
+
+
+def _require_current_folder() -> None:
+    """It may have been a worktree that was deleted with its session."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise SetupError("The current folder no longer exists. Change to another one.") from None
 
 
 def _with_flags(message: str) -> str:

@@ -180,11 +180,14 @@ def delete(target: ServerTarget, name: str, yes: bool, force: bool, as_json: boo
     )
     what = "it and its worktree" if session.worktree else "it"
     confirm(f"Erase {what}? This cannot be undone.", yes=yes or force)
+    is_inside = session.worktree and Path.cwd().is_relative_to(session.worktree.path)
     deleted = _delete(target, session, force=force, may_ask=not yes and sys.stdin.isatty())
     if as_json:
         print_json(deleted)
         return
     say("Deleted.")
+    if session.worktree and is_inside and not Path(session.worktree.path).exists():
+        say(f"This folder was its worktree. The project is in {short_path(session.worktree.origin)}.")
     if deleted.branch:
         say(f"The branch {one_line(deleted.branch)} is kept, since it has commits.", "yellow")
     if deleted.forks:
