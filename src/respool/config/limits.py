@@ -7,16 +7,8 @@ from pydantic import Field
 from respool.config.base import Section
 
 _REBUILDABLE = (
-    *(
-        "node_modules/",
-        "bower_components/",
-        "vendor/",
-        ".venv/",
-        "venv/",
-        "Pods/",
-        ".terraform/",
-        "*.egg-info/",
-    ),
+    *("node_modules/", "bower_components/", "vendor/", "Pods/", ".terraform/"),
+    *(".venv/", "venv/", "*.egg-info/"),
     *("build/", "dist/", "target/", "out/", "obj/", "_build/", "coverage/", "htmlcov/", "DerivedData/"),
     *(".next/", ".nuxt/", ".svelte-kit/", ".turbo/", ".gradle/", ".tox/", ".nox/", ".hypothesis/"),
     *("__pycache__/", ".*cache/", "*.pyc", "*.o", "*.class", "*.log", "*.swp", "*.tsbuildinfo"),

@@ -1,18 +1,15 @@
-"""What a rewind means for git: what differs in branches and commits, and taking those back where that is safe."""
+"""What a rewind means for git: what differs in branches and commits, and whether going back is safe."""
 
-import os
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
-from respool.workspace.git import GitError, Repository, repository_at
+from respool.workspace.git import Repository, repository_in
 
 MAX_LISTED_COMMITS = 50
-KEPT = "refs/respool/kept"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +69,7 @@ def plan(
     """
     result = GitPlan()
     for path in sorted({path for each in steps for path in each.start.keys() & each.end.keys()}):
-        repository = _repository(root, path)
+        repository = repository_in(root, path)
         was_changed = any(
             _own(each.start[path]) != _own(each.end[path]) for each in steps if _has(each, path)
         )
@@ -119,36 +116,35 @@ class _Comparison:
             result.moves.append(GitMove(self._path, current, wanted))
         stashes = self._stashes()
         if differs or stashes:
-            commits = self._described(self._left_behind()[:MAX_LISTED_COMMITS])
-            names = (
-                now.branch and shown(now.branch),
-                now.commit,
-                target.branch and shown(target.branch),
-                target.commit,
-            )
-            is_restored = restores and not conflict
-            result.changes.append(
-                RepositoryChange(shown(self._path) or ".", *names, commits, stashes, is_restored)
-            )
+            result.changes.append(self._change(stashes, is_restored=restores and not conflict))
+
+    def _change(self, stashes: list[GitCommit], *, is_restored: bool) -> RepositoryChange:
+        now, target = self._now, self._target
+        return RepositoryChange(
+            path=shown(self._path) or ".",
+            branch=now.branch and shown(now.branch),
+            commit=now.commit,
+            target_branch=target.branch and shown(target.branch),
+            target_commit=target.commit,
+            commits=self._described(self._left_behind()[:MAX_LISTED_COMMITS]),
+            stashes=stashes,
+            restored=is_restored,
+        )
 
     def _tips_to_move(self) -> dict[str, str | None]:
         """A branch that a run was not on is not its doing: other worktrees share them."""
         wanted: dict[str, str | None] = {}
         for step, start, end in self._steps:
-            names = end.tips if step.git == "rewind" else [start.branch, end.branch]
-            wanted |= {
-                name: end.tips[name]
-                for name in names
-                if name in end.tips and name and end.tips[name] != start.tips.get(name)
-            }
+            names = end.tips if step.git == "rewind" else filter(None, [start.branch, end.branch])
+            for name in names:
+                if name in end.tips and end.tips[name] != start.tips.get(name):
+                    wanted[name] = end.tips[name]
         if self._target.branch:
             wanted[self._target.branch] = self._target.commit
         return {name: commit for name, commit in wanted.items() if commit != self._tip(name)}
 
     def _tip(self, branch: str) -> str | None:
-        return self._now.tips.get(branch) or self._git.ask(
-            "rev-parse", "--quiet", "--verify", f"refs/heads/{branch}"
-        )
+        return self._now.tips.get(branch) or self._git.tip(branch)
 
     def _conflict(self, restores: bool) -> tuple[ConflictReason, str] | None:
         now, target = self._now, self._target
@@ -158,28 +154,27 @@ class _Comparison:
             advice = "A run did not make that switch, so switch back yourself."
             return "git_branch", f"Git is on {_name(now)}, and those turns were on {_name(other)}. {advice}"
         if not restores:
-            advice = 'Pass `git: "restore"` to go back to it.'
             is_crossing = now.branch != target.branch
             return (
-                ("git_branch", f"Git is on {_name(now)}, and was on {_name(target)}. {advice}")
+                ("git_branch", f"Git is on {_name(now)}, and was on {_name(target)}.")
                 if is_crossing
                 else None
             )
         if obstacle := self._obstacle():
             return "git_blocked", obstacle
+        return self._commit_to_spare()
+
+    def _commit_to_spare(self) -> tuple[ConflictReason, str] | None:
+        """Why a commit that going back would drop has to stay."""
         dropped = self._left_behind()
-        unpushed = set(self._left_behind("--remotes"))
+        if not dropped:
+            return None
+        unpushed, made = set(self._left_behind("--remotes")), self._made_by_runs()
+        outcome = "so its branch is not moved back."
         if pushed := [each for each in dropped if each not in unpushed]:
-            return (
-                "git_pushed",
-                f"The commit {pushed[0][:7]} is on a remote, so its branch is not moved back.",
-            )
-        made = self._made_by_runs() if dropped else set()
+            return "git_pushed", f"The commit {pushed[0][:7]} is on a remote, {outcome}"
         if foreign := [each for each in dropped if each not in made]:
-            return (
-                "git_not_ours",
-                f"No run of this session made the commit {foreign[0][:7]}, so its branch is not moved back.",
-            )
+            return "git_not_ours", f"No run of this session made the commit {foreign[0][:7]}, {outcome}"
         return None
 
     def _switched_by_hand(self) -> GitState | None:
@@ -210,36 +205,27 @@ class _Comparison:
 
     def _left_behind(self, *unless_on: str) -> list[str]:
         """The commits that moving back would take off their branch, or off a detached HEAD. Newest first."""
-        ranges = [(self._tip(name), [commit] if commit else []) for name, commit in self._tips.items()]
+        ranges = [(self._tip(name), [commit]) for name, commit in self._tips.items()]
         if self._now.branch is None:
-            ranges.append(
-                (
-                    self._now.commit,
-                    [*filter(None, [self._target.commit]), "--branches", "--remotes", "--tags"],
-                )
-            )
-        found = (
-            self._git.ask("rev-list", tip, "--not", *bases, *unless_on, "--") for tip, bases in ranges if tip
-        )
-        return list(dict.fromkeys(commit for each in found for commit in (each or "").split()))
+            ranges.append((self._now.commit, [self._target.commit, "--branches", "--remotes", "--tags"]))
+        commits: list[str] = []
+        for tip, bases in ranges:
+            listed = tip and self._git.ask("rev-list", tip, "--not", *filter(None, bases), *unless_on, "--")
+            commits += (listed or "").split()
+        return list(dict.fromkeys(commits))
 
     def _made_by_runs(self) -> set[str]:
         made: set[str] = set()
         for each in self._runs:
             after, before = each.start[self._path], each.end[self._path]
-            new = {
-                after.commit,
-                after.tips.get(before.branch or ""),
-                *(after.tips.values() if each.step.git == "rewind" else ()),
-            }
+            new = {after.commit, after.tips.get(before.branch or "")}
+            if each.step.git == "rewind":
+                new.update(after.tips.values())
             old = {before.commit, *before.tips.values()}
             if new - old - {None}:
-                lines = [*filter(None, new), *(f"^{commit}" for commit in old if commit)]
-                made.update(
-                    self._git.git(
-                        "rev-list", "--ignore-missing", "--stdin", stdin="\n".join(lines).encode()
-                    ).split()
-                )
+                revisions = "\n".join([*filter(None, new), *(f"^{commit}" for commit in old if commit)])
+                listed = self._git.git("rev-list", "--ignore-missing", "--stdin", stdin=revisions.encode())
+                made.update(listed.split())
         return made
 
     def _stashes(self) -> list[GitCommit]:
@@ -251,11 +237,9 @@ class _Comparison:
         return [GitCommit(names[each.id], each.subject) for each in self._described(list(names))]
 
     def _described(self, commits: list[str]) -> list[GitCommit]:
-        lines = (
-            self._git.git("rev-list", "--no-walk=unsorted", "--format=%s", *commits, "--").split("\n")
-            if commits
-            else []
-        )
+        if not commits:
+            return []
+        lines = self._git.git("rev-list", "--no-walk=unsorted", "--format=%s", *commits, "--").split("\n")
         found: dict[str, str] = {}
         for line in lines:
             if line.removeprefix("commit ") in commits:
@@ -265,71 +249,6 @@ class _Comparison:
         return [GitCommit(*each) for each in found.items()]
 
 
-def with_indexes(root: Path, move: GitMove) -> GitMove:
-    """Add what is staged now, and what will be: as after a checkout, staged changes stay where they can."""
-    repository, current, target = _repository(root, move.path), move.current, move.target
-    staged = repository.git("write-tree")
-    old, new = _tree(repository, current.commit), _tree(repository, target.commit)
-    if staged != old:
-        repository.git("update-ref", f"{KEPT}/{staged}", staged)
-    index = target.staged
-    if index is None or repository.ask("cat-file", "-e", index) is None:
-        index = new if staged == old else _carried_over(repository, staged, old, new)
-    return GitMove(move.path, current._replace(staged=staged), target._replace(staged=index))
-
-
-def apply(root: Path, move: GitMove) -> bool:
-    """Make a move, or the rest of it. No file changes. False if the repository is at neither of its ends."""
-    repository, current, target = _repository(root, move.path), move.current, move.target
-    now = repository.state()
-    tips = {
-        name: repository.ask("rev-parse", "--quiet", "--verify", f"refs/heads/{name}") for name in target.tips
-    }
-    if now is None or (now.branch or now.commit) not in (
-        current.branch or current.commit,
-        target.branch or target.commit,
-    ):
-        return False
-    if any(commit not in (current.tips[name], target.tips[name]) for name, commit in tips.items()):
-        return False
-    if target.staged and repository.ask("write-tree") in (current.staged, None):
-        repository.git("read-tree", "--reset", target.staged)
-    _keep(repository, [(tips[name], commit) for name, commit in target.tips.items()])
-    _keep(repository, [] if now.branch else [(now.commit, target.commit)])
-    note = ("-m", "respool: rewind")
-    for name, commit in target.tips.items():
-        if commit != tips[name]:
-            change = (f"refs/heads/{name}", commit) if commit else ("-d", f"refs/heads/{name}")
-            repository.git("update-ref", *note, *change, tips[name] or "")
-    if target.branch and target.branch != now.branch:
-        repository.git("symbolic-ref", *note, "HEAD", f"refs/heads/{target.branch}")
-    elif target.branch is None and target.commit:
-        repository.git("update-ref", *note, "--no-deref", "HEAD", target.commit)
-    return True
-
-
-def _keep(repository: Repository, moved: Iterable[tuple[str | None, str | None]]) -> None:
-    """Give each commit that is left behind a ref of ours, so that git never collects it."""
-    for old, new in moved:
-        if old and (new is None or repository.ask("merge-base", "--is-ancestor", old, new) is None):
-            repository.git("update-ref", f"{KEPT}/{old}", old)
-
-
-def _carried_over(repository: Repository, staged: str, old: str, new: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = str(Path(folder, "index"))
-        try:
-            repository.git("read-tree", staged, GIT_INDEX_FILE=scratch)
-            repository.git("read-tree", "-m", "-i", old, new, GIT_INDEX_FILE=scratch)
-            return repository.git("write-tree", GIT_INDEX_FILE=scratch)
-        except GitError:  # a staged change is to a file that the two commits have differently
-            return new
-
-
-def _tree(repository: Repository, commit: str | None) -> str:
-    return repository.git("rev-parse", f"{commit}^{{tree}}") if commit else repository.git("mktree")
-
-
 def _own(state: GitState) -> GitState:
     """Without the branches that it is not on."""
     return state if state.staged else state._replace(tips={})
@@ -337,10 +256,6 @@ def _own(state: GitState) -> GitState:
 
 def _has(step: GitStep, path: str) -> bool:
     return path in step.start and path in step.end
-
-
-def _repository(root: Path, path: str) -> Repository:
-    return repository_at(Path(os.path.normpath(root / path)))
 
 
 def _name(state: GitState) -> str:

@@ -148,9 +148,8 @@ class Step:
     from_id: int
     to_id: int
     contested: frozenset[str] | bool = False
-    doubtful: frozenset[str] | None = (
-        None  # if its server died in it, the paths that may have changed afterwards
-    )
+    # If its server died in it, the paths that may have changed afterwards.
+    doubtful: frozenset[str] | None = None
     outside: tuple[str, ...] = ()  # what it changed beyond the workspace
     began_at: int | None = None  # if it takes back a run's work, when that began
     # What its snapshots say of git: what a run left, what a rewind did, or nothing that concerns this folder.

@@ -97,6 +97,9 @@ class Repository:
         watched = [own / "HEAD", own / "reftable/tables.list", *(shared / each for each in refs), *branches]
         return self._remembered("state", watched, self._read_state)
 
+    def tip(self, branch: str) -> str | None:
+        return self.ask("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}")
+
     def operation(self) -> str | None:
         """The name of what is half done, such as a rebase."""
         folders = self.folders()
@@ -172,6 +175,11 @@ def repository_at(top: Path) -> Repository:
     return Repository(top)
 
 
+def repository_in(root: Path, path: str) -> Repository:
+    """The one whose top is at a path of a workspace, such as `lib` or `..`."""
+    return repository_at(Path(os.path.normpath(root / path)))
+
+
 def top_around(folder: Path) -> Path | None:
     """The top of the repository that a folder is in."""
     return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
@@ -179,10 +187,12 @@ def top_around(folder: Path) -> Path | None:
 
 def holds(tracked: list[str], path: str) -> bool:
     """Whether a sorted list of paths has `path`, or something below it."""
-    at, below = bisect_left(tracked, path), bisect_left(tracked, f"{path}/")
-    return tracked[at : at + 1] == [path] or any(
-        each.startswith(f"{path}/") for each in tracked[below : below + 1]
-    )
+
+    def first_from(start: str) -> str:
+        at = bisect_left(tracked, start)
+        return tracked[at] if at < len(tracked) else ""
+
+    return first_from(path) == path or first_from(f"{path}/").startswith(f"{path}/")
 
 
 def _stamp(file: Path) -> object:

@@ -11,7 +11,17 @@ from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
-from respool.workspace import branches, capture, merging, planning, preflight, restore, trees, unheld
+from respool.workspace import (
+    branches,
+    capture,
+    git_restore,
+    merging,
+    planning,
+    preflight,
+    restore,
+    trees,
+    unheld,
+)
 from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe, repositories_in
 from respool.workspace.branches import GitPlan, GitStep
 from respool.workspace.changes import Delta, FilePatch, GitMove, Move, Plan, Repositories, Snapshot, Step
@@ -148,11 +158,11 @@ class Snapshots:
 
     async def check_git(self, root: Path, moves: Sequence[GitMove]) -> list[GitMove]:
         """The moves, with the index at each of their ends."""
-        return await self._run(lambda _: [branches.with_indexes(root, move) for move in moves])
+        return await self._run(lambda _: [git_restore.with_indexes(root, move) for move in moves])
 
     async def apply_git(self, root: Path, moves: Sequence[GitMove]) -> list[str]:
         """Like `apply`, for checked moves of repositories."""
-        return await self._run(lambda _: [move.path for move in moves if not branches.apply(root, move)])
+        return await self._run(lambda _: [move.path for move in moves if not git_restore.apply(root, move)])
 
     async def export(self, snapshot_id: int, folder: Path) -> None:
         """Write what a snapshot covers into a new or empty folder."""

@@ -228,7 +228,7 @@ class Walk:
         if top is None:
             return False
         if top not in self._tracked:
-            self._tracked[top] = self._repository(top).tracked()
+            self._tracked[top] = git.repository_in(self._root, top).tracked()
         path = join(visit.path, name)
         is_around = top.partition("/")[0] == ".."
         return git.holds(
@@ -263,11 +263,8 @@ class Walk:
         self._room -= node.size
         return node._replace(is_secret=False) if node.is_secret else node
 
-    def _repository(self, path: str) -> git.Repository:
-        return git.repository_at(Path(os.path.normpath(self._root / path)))
-
     def _note_repository(self, path: str) -> git.Repository:
-        repository = self._repository(path)
+        repository = git.repository_in(self._root, path)
         if state := repository.state():
             self.repositories[path] = state
         return repository

@@ -47,11 +47,12 @@ def remove(worktree: Worktree) -> str | None:
         with suppress(git.GitError):  # the repository may be gone, or may have forgotten it
             git.run(top, "worktree", "remove", "--force", "--force", str(folder))
     shutil.rmtree(folder, ignore_errors=True)
-    if top is None:
+    if top is None or worktree.branch is None:
         return worktree.branch
-    repository, ref = git.repository_at(top), f"refs/heads/{worktree.branch}"
-    repository.ask("update-ref", "-d", ref, worktree.commit or "")
-    return worktree.branch if repository.ask("rev-parse", "--quiet", "--verify", ref) else None
+    repository = git.repository_at(top)
+    # Git deletes it only if it is still at the commit that it began at.
+    repository.ask("update-ref", "-d", f"refs/heads/{worktree.branch}", worktree.commit or "")
+    return worktree.branch if repository.tip(worktree.branch) else None
 
 
 def repair(worktree: Worktree) -> None:

@@ -1,6 +1,5 @@
 """Shows what a rewind or a merge would do to the files, and asks about its conflicts."""
 
-import re
 from collections.abc import Mapping
 
 import click
@@ -31,8 +30,6 @@ _ADVICE = {
     "git_not_ours": "Leave git as it is, or move the branch yourself.",
 }
 _GIT_ADVICE = "Skip leaves this repository's files as they are. Overwrite moves the files, and not git."
-# The command makes that offer in its own words, and only where it would work.
-_API_ADVICE = re.compile(r' Pass `git: "restore"`[^.]*\.')
 _UNCOVERED = {
     "not_held": "no snapshot holds it: it is too large, unreadable, or a dependency or build folder",
     "hard_link": "it has other hard links, which keep the changed content",
@@ -70,7 +67,7 @@ def _file_line(file: MovedFile, wording: Mapping[str, str]) -> Text:
 def _print_conflict(conflict: FileConflict, wording: Mapping[str, str]) -> None:
     label = "  conflict  ", "bold red"
     if conflict.message:
-        detail = ": " + one_line(_API_ADVICE.sub("", conflict.message)), ""
+        detail = ": " + one_line(conflict.message), ""
     else:
         reason = wording.get(conflict.reason) or _CONFLICTS.get(conflict.reason, conflict.reason)
         detail = f" ({reason})", "dim"

@@ -101,22 +101,29 @@ async def with_patches(snapshots: Snapshots, result: Rewound, plan: Plan) -> Rew
 
 def conflict_error(result: Rewound, code: str) -> Conflict:
     conflicts = result.conflicts
-    first = next((each for each in conflicts if each.message or each.reason == "not_held"), conflicts[0])
-    if first.message:
-        message = f"{first.message} To move only the files all the same, set `on_conflict` to `overwrite`."
-    else:
-        path = (
-            f"{first.path} and {len(conflicts) - 1} more"
-            if first.reason not in _EXPLANATIONS and len(conflicts) > 1
-            else first.path
-        )
-        cause = _EXPLANATIONS.get(first.reason, "Someone else changed {path}").format(path=path)
-        message = f"{cause}. Set `on_conflict` to `skip` or `overwrite`."
-    error = Conflict(message, param="on_conflict", code=code)
+    error = Conflict(_advice(conflicts), param="on_conflict", code=code)
     error.details["conflicts"] = [asdict(conflict) for conflict in conflicts]
     if result.git:
         error.details["git"] = asdict(result.git)
     return error
+
+
+def _advice(conflicts: list[FileConflict]) -> str:
+    """About the gravest of them."""
+    first = next((each for each in conflicts if each.message or each.reason == "not_held"), conflicts[0])
+    if first.message:
+        back = (
+            ' Pass `git: "restore"` to take back a switch that a run made.'
+            if first.reason == "git_branch"
+            else ""
+        )
+        return f"{first.message}{back} To move only the files all the same, set `on_conflict` to `overwrite`."
+    others = f" and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
+    explanation = _EXPLANATIONS.get(first.reason)
+    cause = (
+        explanation.format(path=first.path) if explanation else f"Someone else changed {first.path}{others}"
+    )
+    return f"{cause}. Set `on_conflict` to `skip` or `overwrite`."
 
 
 def _is_only_a_folder(move: Move) -> bool:
