@@ -7,7 +7,7 @@ import pytest
 
 from respool.store.migrations.migrate import bundled_scripts
 from tests.compatibility.keeping import KEPT, SETTINGS
-from tests.rewind.support import texts
+from tests.rewind.support import state_of, texts
 from tests.support.compacting import SUMMARY
 from tests.support.native import Run, Session
 
@@ -55,3 +55,18 @@ def test_work_goes_on(facts, serve, provider, tmp_path):
     session = Session(server, {"id": facts["session"]})
     session.do("/fork", checkpoint_id=facts["checkpoint"], workspace=str(tmp_path / "new"))
     assert (texts(tmp_path / "new"), (tmp_path / "new/d/link").read_text()) == ({"note": "first"}, "first")
+
+
+def test_its_checkpoints_rewind(facts, serve, tmp_path):
+    server = serve(**SETTINGS)
+    session, folder = Session(server, {"id": facts["session"]}), tmp_path / "here"
+    # The folder that it worked in was not kept, so a fork makes it again.
+    session.do("/fork", checkpoint_id=session.checkpoints()[-1]["id"], workspace=str(folder))
+    server.do("/api/workspaces/relocate", path=str(folder), **{"from": session.get()["workspace"]})
+    before, points = state_of(folder), session.checkpoints()
+    session.rewind(next(each["id"] for each in points if each["label"] == "changed"))
+    assert texts(folder) == {"note": "second"}
+    emptied = session.rewind(points[0]["id"])
+    assert (state_of(folder), emptied["uncovered"], emptied["git"]) == ({}, [], None)
+    session.rewind(facts["checkpoint"])
+    assert state_of(folder) == {path: state for path, state in before.items() if path != "merged"}

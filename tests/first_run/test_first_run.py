@@ -10,6 +10,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -17,10 +18,11 @@ from playwright.sync_api import expect
 from tests.first_run import readme
 from tests.first_run.user import User
 from tests.scripted import Provider, Reply
-from tests.support.native import write
+from tests.support.native import shell, write
 
 PORT = 8484
 CONSTRAINTS = shlex.quote(str(readme.ROOT / "constraints.txt"))
+COMMIT = "git -c user.name=Test -c user.email=test@example.com commit"
 ANSWER_MS = 180_000  # a real model, on cores that other tests share
 
 pytestmark = [pytest.mark.installs, pytest.mark.browser, pytest.mark.real_model, pytest.mark.timeout(1200)]
@@ -28,7 +30,7 @@ pytestmark = [pytest.mark.installs, pytest.mark.browser, pytest.mark.real_model,
 
 def have_a_git_project(user):
     (user.project / "notes.txt").write_text("Helo\n")
-    user.run("git init && git add . && git -c user.name=Ada -c user.email=ada@example.com commit -m Start")
+    user.run(f"git init && git add . && {COMMIT} -m Start")
 
 
 def install_the_wheel(user):
@@ -89,18 +91,36 @@ def paste_the_token_into_the_form(user):
 
 
 def change_a_file_and_rewind(user):
-    """With a scripted model, since the embedded one cannot be relied on to call a tool."""
     notes = user.project / "notes.txt"
-    serve = readme.swap(readme.command("scripts/serve --upstream"), "scripts/serve", "respool serve")
-    with Provider() as provider:
+    with scripted_model(user) as provider:
         provider.script(write("notes.txt", "Hello\n"), Reply("It is fixed."))
-        user.serve(readme.swap(serve, "http://127.0.0.1:8080/v1", provider.url))
         assert "It is fixed." in user.run(readme.command("respool run"))
         assert notes.read_text() == "Hello\n"
 
         user.run(readme.command("respool rewind"), typing="y\n")
         assert notes.read_text() == "Helo\n"
         assert user.run("git status --porcelain") == ""
+
+
+def take_back_a_commit_and_an_ignored_file(user):
+    user.run("echo .env > .git/info/exclude; echo X=1 > .env")
+    with scripted_model(user) as provider:
+        provider.script(shell(f"echo X=2 | tee .env notes.txt; {COMMIT} -am Mistake"), Reply("Done."))
+        user.run(readme.command("respool run"))
+        assert user.run("git log --format=%s") == "Mistake\nStart\n"
+        user.run("respool rewind --git restore", typing="y\n")
+    assert user.run("git log --format=%s; git status --porcelain; cat .env") == "Start\nX=1\n"
+
+
+def work_in_a_worktree_and_merge(user):
+    with scripted_model(user) as provider:
+        fork = re.search(r"ses_\w+", user.run(readme.command("respool fork --worktree")))[0]
+        provider.script(shell("cat .env > new.txt; echo more >> new.txt"), Reply("Done."))
+        user.run(f"respool run --yes -s {fork} 'Add a file'")
+        assert user.run("git status --porcelain") == ""
+        user.run(f"respool merge {fork}", typing="y\n")
+        user.run(f"respool sessions delete {fork}", typing="y\n")
+    assert user.run("cat new.txt; git branch --list 'respool/*'") == "X=1\nmore\n"
 
 
 # In order: each step finds the server, the history and the files as the last one left them.
@@ -113,6 +133,8 @@ STEPS = [
     open_the_link_chat_and_rewind,
     paste_the_token_into_the_form,
     change_a_file_and_rewind,
+    take_back_a_commit_and_an_ignored_file,
+    work_in_a_worktree_and_merge,
 ]
 
 
@@ -124,6 +146,15 @@ def test_a_new_user_follows_the_readme(tmp_path):
     with User(tmp_path) as user:
         for step in STEPS:
             step(user)
+
+
+@contextmanager
+def scripted_model(user):
+    """Serves a scripted model, since the embedded one cannot be relied on to call a tool."""
+    serve = readme.swap(readme.command("scripts/serve --upstream"), "scripts/serve", "respool serve")
+    with Provider() as provider:
+        user.serve(readme.swap(serve, "http://127.0.0.1:8080/v1", provider.url))
+        yield provider
 
 
 def with_the_token(user, command):
