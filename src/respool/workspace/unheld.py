@@ -167,6 +167,8 @@ def _is_missed(change: Change, rebuildable: ignoring.Rules) -> bool:
     node = change.after
     if node is None or node.reason in (None, SkipReason.REBUILDABLE, SkipReason.SPECIAL, SkipReason.OWN_DATA):
         return False
+    if node.identity and change.before and change.before.identity == node.identity:
+        return False  # it was only written to
     # Format 6 had one reason for all that is ignored.
     names = (split(each)[1] for each in (change.path, *ancestors(change.path)))
     return bool(node.identity) or not any(ignoring.is_ignored(rebuildable, name, True) for name in names)
