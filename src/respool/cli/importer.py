@@ -1,7 +1,9 @@
 """Reads files and sends what they hold to a server, in batches."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,10 +11,14 @@ import orjson
 
 from respool.client import ApiError, Client
 from respool.transcripts import discovery
-from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, CallRecord, ParsedSession, TurnRecord
-from respool.transcripts.source import READ_ERRORS, Problem, Source, is_file_in
+from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, ParsedFiles, ParsedSession, Record
+from respool.transcripts.snapshot_records import FilesRecord, SnapshotRecord
+from respool.transcripts.source import READ_ERRORS, Problem, Source, Unreadable, is_file_in
 
-T = TypeVar("T", TurnRecord, CallRecord)
+T = TypeVar("T", bound=Record)
+V = TypeVar("V")
+
+_SNAPSHOTS = "/api/imports/snapshots"
 
 
 @dataclass(slots=True)
@@ -22,6 +28,7 @@ class ImportReport:
     files: int = 0
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
     driven: int = 0
+    has_refused_snapshots: bool = False
     problems: list[Problem] = field(default_factory=list)
     skipped: list[Problem] = field(default_factory=list)
 
@@ -31,11 +38,17 @@ class ImportReport:
 
 @dataclass(slots=True)
 class Importer:
-    """Imports files, one at a time. `data` is the data folder, whose files only SQLite may open."""
+    """Imports files, one at a time. `data` is the data folder, whose files only SQLite may open.
+
+    Sessions work in `workspace`, if one was named. Otherwise those with snapshots get `default_workspace`.
+    """
 
     client: Client
     data: Path
     advance: Callable[[int], None]
+    workspace: str | None
+    default_workspace: Callable[[], str]
+    with_snapshots: bool = True
     report: ImportReport = field(default_factory=ImportReport)
 
     def import_file(self, path: Path, root: Path) -> None:
@@ -71,7 +84,52 @@ class Importer:
         return None
 
     def _send(self, session: ParsedSession) -> None:
-        """Send one session. Another agent's calls go first: if Respool billed them all, it has the session too."""
+        """Send one session. Its snapshots go first, so that nothing arrives if they are refused."""
+        if session.files is None or not self.with_snapshots:
+            self._send_history(replace(session, files=None))
+            return
+        with self._holder() as holder:
+            try:
+                files = session.files()
+                snapshot_ids = self._send_snapshots(files, holder)
+            except (Unreadable, ApiError):
+                self.report.has_refused_snapshots = True
+                raise
+            self._send_history(session, files.positions, snapshot_ids)
+
+    @contextmanager
+    def _holder(self) -> Iterator[int]:
+        """A number under which the server keeps snapshots from clean-up, until the block ends."""
+        holder = 1 + secrets.randbits(52)
+        try:
+            yield holder
+        finally:
+            with suppress(ApiError):  # a hold runs out by itself
+                self.client.request("POST", _SNAPSHOTS, json={"holder": holder, "is_last": True})
+
+    def _send_snapshots(self, files: ParsedFiles, holder: int) -> dict[str, int]:
+        """Returns the stored ids of the snapshots that the session needs."""
+        stored: dict[int, dict[str, int]] = {}
+        about = {"holder": holder, "workspace": self.workspace or self.default_workspace()}
+        for records, encoded in _batches(files.records):
+            bases = {
+                each.base for each in records if isinstance(each, SnapshotRecord) and each.base is not None
+            }
+            body = about | {"records": encoded, "known": _among(stored, bases)}
+            stored |= dict(self.client.request("POST", _SNAPSHOTS, json=body)["snapshots"])
+        needed = files.positions.snapshots()
+        if missing := needed - stored.keys():
+            cause = f"the snapshot {min(missing)} is missing, as in a file that was cut off"
+            raise Unreadable(f"its snapshots cannot be imported: {cause}")
+        return {str(number): stored[number]["id"] for number in needed}
+
+    def _send_history(
+        self,
+        session: ParsedSession,
+        files: FilesRecord | None = None,
+        snapshot_ids: dict[str, int] | None = None,
+    ) -> None:
+        """Another agent's calls go first: if Respool billed them all, it has the session too."""
         ids: dict[int, int] = {}
         is_native = session.header.source == NATIVE
         if not is_native and self._send_calls(session):
@@ -86,7 +144,15 @@ class Importer:
         if header.head not in ids:  # its end was torn off
             header.head = max(ids, default=None) if header.head else None
         header.pins = tuple(each for each in header.pins if each in ids)
-        self._post(session, is_last=True, known=_among(ids, {header.head or 0, *header.pins}))
+        named = {header.head or 0, *header.pins}
+        last: dict[str, object] = {}
+        if files:
+            named |= files.entries()
+            last = {
+                "files": orjson.Fragment(RECORD.dump_json(_within(files, ids))),
+                "snapshots": snapshot_ids,
+            }
+        self._post(session, is_last=True, known=_among(ids, named), **last)
 
     def _send_calls(self, session: ParsedSession) -> bool:
         """Send its model calls. Returns whether there were some, and Respool had made them all."""
@@ -97,11 +163,16 @@ class Importer:
 
     def _post(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
         body = {"session": orjson.Fragment(RECORD.dump_json(session.header)), **batch}
+        body |= {"workspace": self.workspace, "moves": self.workspace is not None}
+        if session.files:
+            body |= {"workspace": self.workspace or self.default_workspace(), "has_files": True}
         answer = self.client.request("POST", "/api/imports", json=body)
         if session_id := answer["session_id"]:
             about = {"id": session_id, "source": session.header.source, "title": session.header.title}
             known = self.report.sessions.setdefault(session_id, about | {"is_new": answer["is_new"]})
             known |= {name: known.get(name, 0) + answer[name] for name in ("entries", "calls")}
+            if session.files:
+                known |= {"snapshots": answer["snapshots"], "workspace": answer["workspace"]}
         return answer
 
 
@@ -119,5 +190,12 @@ def _batches(records: Iterable[T]) -> Iterator[tuple[list[T], list[orjson.Fragme
         yield batch, encoded
 
 
-def _among(ids: dict[int, int], named: set[int]) -> dict[str, int]:
+def _within(files: FilesRecord, ids: dict[int, int]) -> FilesRecord:
+    """Without what names the entries of a turn that was lost."""
+    spans = tuple(each if each.entry in ids else replace(each, entry=None) for each in files.spans)
+    checkpoints = tuple(each for each in files.checkpoints if each.entry is None or each.entry in ids)
+    return replace(files, spans=spans, checkpoints=checkpoints)
+
+
+def _among(ids: dict[int, V], named: set[int]) -> dict[str, V]:
     return {str(each): ids[each] for each in named if each in ids}

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from respool.cli.lookup import find_session, session_argument
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import atomic_write, confirm, counted, err, print_json, say, short_path, write
 from respool.cli.target import ServerTarget
+from respool.client import Client
 from respool.errors import InvalidRequest
 from respool.text import clean
 from respool.transcripts import discovery
@@ -24,24 +26,42 @@ _MAX_PRINTED = 50
 
 
 @click.command(
-    "import", epilog=examples("import", "import ~/.claude/projects", "import session.jsonl --json")
+    "import",
+    epilog=examples("import", "import ~/.claude/projects", "import session.jsonl --workspace ~/project"),
 )
 @click.argument(
     "paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, readable=False, path_type=Path)
 )
+@click.option(
+    "-w",
+    "--workspace",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder that the sessions work in. [default: for an export with snapshots, the current one]",
+)
+@click.option("--no-snapshots", is_flag=True, help="Leave out the files that an export carries.")
 @yes_option
 @json_option
 @targeted
-def import_(target: ServerTarget, paths: tuple[Path, ...], yes: bool, as_json: bool) -> None:
+def import_(
+    target: ServerTarget,
+    paths: tuple[Path, ...],
+    workspace: Path | None,
+    no_snapshots: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
     """Bring in the sessions of Claude Code, Codex, Hermes, OpenClaw, OpenCode or Pi, or an export of ours.
 
     Give files or folders, or nothing to be offered the usual ones. They are only read, and importing them again
-    adds only what is new.
+    adds only what is new. No file in the workspace changes.
     """
     found = dict(each for path in paths or _offered(yes=yes) for each in discovery.files_under(path))
     sizes = {path: _size(path) for path in found if not discovery.is_side_file(path)}
     with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
-        importer = Importer(client, target.settings.data, advance)
+        named = _granted(target, client, workspace) if workspace else None
+        current = cache(lambda: _granted(target, client, Path()))
+        importer = Importer(client, target.settings.data, advance, named, current, not no_snapshots)
         for path, done in zip(sizes, accumulate(sizes.values()), strict=True):
             importer.import_file(path, found[path])
             reach(done)
@@ -53,12 +73,19 @@ def import_(target: ServerTarget, paths: tuple[Path, ...], yes: bool, as_json: b
         _print_json(report)
     else:
         _print(report)
+        _print_files(target, report)
     if not report.files:
         say("respool: Nothing there could be imported.")
         raise SystemExit(1)
 
 
-@click.command(epilog=examples("export ses_3f9a -o session.jsonl", "export --format markdown | less"))
+@click.command(
+    epilog=examples(
+        "export ses_3f9a -o session.jsonl",
+        "export --snapshots -o session.jsonl",
+        "export --format markdown | less",
+    )
+)
 @session_argument
 @click.option(
     "--format",
@@ -72,13 +99,25 @@ def import_(target: ServerTarget, paths: tuple[Path, ...], yes: bool, as_json: b
     type=click.Path(dir_okay=False, path_type=Path),
     help="A file, instead of standard output.",
 )
+@click.option(
+    "--snapshots",
+    is_flag=True,
+    help="Add the workspace's files, so that they can be rewound on another machine. Ignored files stay behind.",
+)
 @targeted
-def export(target: ServerTarget, name: str | None, kind: str | None, output: Path | None) -> None:
+def export(
+    target: ServerTarget, name: str | None, kind: str | None, output: Path | None, snapshots: bool
+) -> None:
     """Write a session as JSONL, which `respool import` turns back into the same session, or as Markdown."""
     is_markdown = (kind or (output.suffix.lower()[1:] if output else "")) in ("markdown", "md")
+    if is_markdown and snapshots:
+        raise click.UsageError("Markdown cannot carry snapshots. Export as JSONL, or leave out --snapshots.")
     with target.connect() as client:
-        path = f"/api/sessions/{find_session(client, name).id}/export"
-        query = {"format": "markdown" if is_markdown else "jsonl"}
+        session = find_session(client, name)
+        if snapshots and not session.workspace:
+            say("This session has no workspace, so there are no snapshots to carry.", "yellow")
+        path = f"/api/sessions/{session.id}/export"
+        query = {"format": "markdown" if is_markdown else "jsonl", "snapshots": snapshots or None}
         with client.stream("GET", path, params=query) as reply:
             if output:
                 with atomic_write(output) as draft, draft.open("wb") as file:
@@ -87,6 +126,12 @@ def export(target: ServerTarget, name: str | None, kind: str | None, output: Pat
                 write(reply.read().decode())
             else:
                 sys.stdout.buffer.writelines(reply.iter_bytes())
+
+
+def _granted(target: ServerTarget, client: Client, folder: Path) -> str:
+    """A folder as the server should be told it. On another machine, a relative one starts at its first root."""
+    target.grant(client, folder)
+    return str(folder.absolute() if target.is_on_this_machine else folder)
 
 
 def _offered(*, yes: bool) -> list[Path]:
@@ -128,6 +173,17 @@ def _print(report: ImportReport) -> None:
         )
     if report.driven:
         write(f"Left out {counted(report.driven, 'session')} that Respool itself ran.")
+
+
+def _print_files(target: ServerTarget, report: ImportReport) -> None:
+    if report.has_refused_snapshots:
+        say("--no-snapshots imports the conversation alone.", "dim")
+    for session in report.sessions.values():
+        if workspace := session.get("workspace"):
+            added = counted(session["snapshots"], "checkpoint")
+            write(f"Added the files of {added}. {session['id']} works in {short_path(workspace)}.")
+            fork = f"respool fork {session['id']} CHECKPOINT --workspace NEW_FOLDER{target.flags}"
+            say(f"No file there was changed. To get a checkpoint's files: {fork}", "dim")
 
 
 def _print_json(report: ImportReport) -> None:

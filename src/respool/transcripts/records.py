@@ -16,6 +16,7 @@ from respool.history.entries import Body, Compaction, Mask, Tombstone, all_blobs
 from respool.history.runs import Notice, Status
 from respool.history.sessions import BUILTIN, Origin
 from respool.history.usage import Purpose, Usage
+from respool.transcripts.snapshot_records import ContentRecord, FilesRecord, SnapshotRecord
 
 FORMAT = 1
 NATIVE = "respool"
@@ -133,20 +134,38 @@ class ParsedSession:
     header: Header
     turns: Iterable[TurnRecord]
     calls: Iterable[CallRecord]
+    files: "Callable[[], ParsedFiles] | None" = None  # reads them, if it comes with snapshots
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedFiles:
+    """The files of an export with snapshots. Each of the `records` comes after those that it names."""
+
+    positions: FilesRecord
+    records: Iterable[ContentRecord | SnapshotRecord]
 
 
 @dataclass(frozen=True, slots=True)
 class ImportBatch:
-    """One import request. `known` gives the stored ids of the entries that it names and earlier batches held."""
+    """One import request. `known` gives the stored ids of the entries that it names and earlier batches held.
+
+    `workspace` is the folder for a session that has no files here yet or, if it `moves`, for any. The last batch of
+    a session that `has_files` brings them, with the stored ids of their `snapshots`.
+    """
 
     session: Header
     turns: tuple[TurnRecord, ...] = ()
     calls: tuple[CallRecord, ...] = ()
     known: dict[int, int] = field(default_factory=dict)
     is_last: bool = False
+    workspace: str | None = None
+    moves: bool = False
+    has_files: bool = False
+    files: FilesRecord | None = None
+    snapshots: dict[int, int] = field(default_factory=dict)
 
 
-Record = Header | TurnRecord | CallRecord
+Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | SnapshotRecord
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
 
 

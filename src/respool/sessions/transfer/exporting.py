@@ -1,5 +1,6 @@
 """A session as a file, read a turn at a time so that its size does not matter."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from respool.history.entries import Entry, all_blobs, encode
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import session_named
 from respool.sessions.transfer.billing import likeness
+from respool.sessions.transfer.export_positions import files_of, inherited_checkpoints
+from respool.sessions.transfer.export_snapshots import SnapshotExport
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
@@ -36,6 +39,7 @@ from respool.transcripts.records import (
     TurnRecord,
     line_of,
 )
+from respool.transcripts.snapshot_records import FilesRecord
 
 _STRIDE = 100
 
@@ -49,18 +53,27 @@ class _Plan:
     stretches: list[list[int]]
     marks: dict[int, list[CheckpointRecord]]
     calls: list[CallRecord]
+    files: FilesRecord | None
 
 
-async def as_jsonl(db: Database, session_uid: str) -> AsyncIterator[bytes]:
-    """Awaiting this finds the session, so an error comes before the first byte."""
-    plan = await db.read(lambda tx: _plan(tx, session_named(tx, session_uid)))
+async def as_jsonl(db: Database, session_uid: str, *, with_snapshots: bool = False) -> AsyncIterator[bytes]:
+    """Awaiting this finds the session and checks its files, so an error comes before the first byte."""
+    plan = await db.read(lambda tx: _plan(tx, session_named(tx, session_uid), with_snapshots))
+    snapshots = SnapshotExport(db, plan.files) if plan.files else None
+    if snapshots:
+        await snapshots.prepare()
 
     async def lines() -> AsyncIterator[bytes]:
-        yield line_of(plan.header) + line_of(TurnRecord(checkpoints=tuple(plan.marks[0])))
+        # The record of the files comes early and names the last line, so an export that was cut off shows it.
+        files = await asyncio.to_thread(line_of, plan.files) if plan.files else b""
+        yield line_of(plan.header) + files + line_of(TurnRecord(checkpoints=tuple(plan.marks[0])))
         for stretch in plan.stretches:
             yield await db.read(partial(_turn_lines, plan=plan, entry_ids=stretch))
         for start in range(0, len(plan.calls), _STRIDE):
             yield b"".join(map(line_of, plan.calls[start : start + _STRIDE]))
+        if snapshots:
+            async for line in snapshots.lines():
+                yield line
 
     return lines()
 
@@ -85,22 +98,27 @@ async def as_markdown(db: Database, session_uid: str) -> AsyncIterator[bytes]:
     return text()
 
 
-def _plan(tx: Transaction, session: Session) -> _Plan:
+def _plan(tx: Transaction, session: Session, with_snapshots: bool) -> _Plan:
+    has_files = with_snapshots and session.workspace is not None
+    points = [*(inherited_checkpoints(tx, session) if has_files else ()), *checkpoints.of(tx, session.id)]
     marks: defaultdict[int, list[CheckpointRecord]] = defaultdict(list)
     tips = holders.held_by(tx, session.id)
-    for each in checkpoints.of(tx, session.id):
+    for each in points:
         marks[each.compaction_id or each.entry_id or 0].append(_mark(each))
         for line, last in entries.ancestry(tx, each.compaction_id).reach.items():
             tips.reach[line] = max(last, tips.reach.get(line, 0))
     stretches: list[list[int]] = []
+    entry_of_run: dict[int | None, int] = {}
     last_run_id = None
     for entry_id, parent_id, run_id in entries.outline(tx, tips):
         goes_on = stretches and stretches[-1][-1] == parent_id and run_id == last_run_id
         if not goes_on or len(stretches[-1]) == _STRIDE:
             stretches.append([])
         stretches[-1].append(entry_id)
+        entry_of_run[run_id] = entry_id
         last_run_id = run_id
-    return _Plan(session, _header(tx, session), stretches, marks, list(_calls(tx, session.id)))
+    files = files_of(tx, session, points, entry_of_run) if has_files else None
+    return _Plan(session, _header(tx, session), stretches, marks, list(_calls(tx, session.id)), files)
 
 
 def _header(tx: Transaction, session: Session) -> Header:

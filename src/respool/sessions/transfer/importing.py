@@ -3,27 +3,35 @@
 import asyncio
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import orjson
 
 from respool.agents.registry import DRIVERS
 from respool.config import Settings
 from respool.config.limits import Limits
-from respool.errors import InvalidRequest
+from respool.errors import Conflict, InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
+from respool.sessions.core.lookups import require_idle
+from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.transfer import billing
+from respool.sessions.transfer.import_positions import PositionMerger
 from respool.sessions.transfer.merge import TurnMerger, with_blobs
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions
+from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions, spans
 from respool.transcripts.records import NATIVE, Header, ImportBatch
+from respool.workspace.identity import folder_id
 
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    """What a batch added. `driven` counts calls that were billed as they were made, and `ids` maps the entries."""
+    """What a batch added. `driven` counts calls that were billed as they were made, and `ids` maps the entries.
+
+    `snapshots` counts the checkpoints that got their files.
+    """
 
     session_uid: str | None
     driven: int
@@ -31,18 +39,27 @@ class Imported:
     entries: int = 0
     calls: int = 0
     ids: dict[int, int] = field(default_factory=dict)
+    snapshots: int = 0
+    workspace: str | None = None
 
 
-async def import_batch(db: Database, settings: Settings, batch: ImportBatch) -> Imported:
+async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch) -> Imported:
     def prepare() -> tuple[ImportBatch, list[billing.Priced]]:
         turns = tuple(map(with_blobs, batch.turns))
         return replace(batch, turns=turns), billing.priced(settings, batch)
 
+    settings, identity = workspaces.settings, None
+    if batch.workspace is not None:
+        folder = await workspaces.allowed(db.caller, batch.workspace)
+        identity = await asyncio.to_thread(folder_id, Path(folder))
+        batch = replace(batch, session=replace(batch.session, workspace=folder), workspace=folder)
     checked, calls = await asyncio.to_thread(prepare)
-    return await db.write(lambda tx: _store(tx, settings, checked, calls))
+    return await db.write(lambda tx: _store(tx, settings, checked, calls, identity))
 
 
-def _store(tx: Transaction, settings: Settings, batch: ImportBatch, calls: list[billing.Priced]) -> Imported:
+def _store(
+    tx: Transaction, settings: Settings, batch: ImportBatch, calls: list[billing.Priced], identity: str | None
+) -> Imported:
     header = batch.session
     source = imports.digest(header.source, header.id)
     last_heads = imports.sessions_of(tx, source)
@@ -54,15 +71,19 @@ def _store(tx: Transaction, settings: Settings, batch: ImportBatch, calls: list[
         return Imported(None, len(calls))
     is_new = session is None
     session = session or _create(tx, header, keeps_id=not at_home)
-    merger = TurnMerger(tx, session, batch.known)
+    merger = TurnMerger(tx, session, batch.known, stands_alone=batch.has_files)
     for turn in batch.turns:
         merger.merge(turn)
     billed = billing.record(tx, settings, header, due, session.id, [each.id for each in earlier])
     head_id = last_heads.get(session.id)
+    with_files = 0
     if batch.is_last:
         head_id = _finish(tx, session.id, header, merger, head_id)
+        _set_workspace(tx, session, batch, identity)
+        with_files = _add_files(tx, session, batch, merger)
     imports.note_session(tx, source, session.id, head_id)
-    return Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
+    done = Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
+    return replace(done, snapshots=with_files, workspace=sessions.get(tx, session.id).workspace)
 
 
 def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
@@ -113,6 +134,35 @@ def _finish(
         heads.move(tx, session, head_id, updated_at=header.updated_at or session.updated_at)
         events.add(tx, session.id, "session.updated")
     return head_id
+
+
+def _set_workspace(tx: Transaction, session: Session, batch: ImportBatch, identity: str | None) -> None:
+    """A session that has files here already stays in their folder, unless the caller named another."""
+    folder = batch.workspace
+    if folder is None or (session.snapshot_id and not batch.moves):
+        return
+    if folder != session.workspace:
+        require_idle(session)
+        if session.worktree:
+            raise Conflict("The session is here already, in a worktree of its own.", code="workspace_exists")
+        if session.workspace:
+            spans.relocate(tx, [session.id], session.workspace, folder)
+        events.add(tx, session.id, "session.updated")
+    sessions.amend(tx, session.id, workspace=folder, folder_id=identity, node=tx.node)
+
+
+def _add_files(tx: Transaction, before: Session, batch: ImportBatch, merger: TurnMerger) -> int:
+    """Returns how many checkpoints got files. The session's own position follows its head."""
+    if batch.files is None:
+        return 0
+    session = sessions.get(tx, before.id)
+    positions = PositionMerger(tx, session, batch.snapshots, merger.stored_id)
+    added = positions.merge(batch.files)
+    has_news = added or session.head_id != before.head_id
+    is_at_head = session.head_id == merger.stored_id(batch.session.head)
+    if not session.active_run_id and (session.snapshot_id is None or (has_news and is_at_head)):
+        positions.follow(batch.files)
+    return added
 
 
 def _pass_key(tx: Transaction, session: Session, header: Header) -> None:

@@ -48,14 +48,20 @@ def with_blobs(turn: TurnRecord) -> TurnRecord:
 
 
 class TurnMerger:
-    """Merges turns into one session. `ids` has the stored id of each entry so far, and `added` counts the new."""
+    """Merges turns into one session. `ids` has the stored id of each entry so far, and `added` counts the new.
 
-    def __init__(self, tx: Transaction, session: Session, known: dict[int, int]) -> None:
+    A session that `stands_alone` brings the checkpoints of its whole history, so it is made no other's fork.
+    """
+
+    def __init__(
+        self, tx: Transaction, session: Session, known: dict[int, int], *, stands_alone: bool
+    ) -> None:
         self.ids: dict[int, int] = {}
         self.added = 0
         self._tx = tx
         self._session = session
         self._known = known
+        self._stands_alone = stands_alone
 
     def stored_id(self, number: int | None) -> int | None:
         if number and number not in self.ids and not entries.exists(self._tx, self._known.get(number, 0)):
@@ -94,7 +100,7 @@ class TurnMerger:
     def _inherit(self, entry: Entry, holder_id: int) -> None:
         """A session that begins with another's entries is a fork of that one, from the last that they share."""
         tx, session_id = self._tx, self._session.id
-        if holder_id < session_id and not runs.latest(tx, session_id):
+        if holder_id < session_id and not self._stands_alone and not runs.latest(tx, session_id):
             start = checkpoints.first(tx, session_id)
             if start.entry_id == entry.parent_id:
                 checkpoints.amend_first(tx, session_id, entry_id=entry.id)

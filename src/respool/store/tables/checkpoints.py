@@ -92,15 +92,27 @@ def note_compaction(tx: Transaction, checkpoint_id: int, compaction_id: int) -> 
     tx.update("checkpoints", checkpoint_id, compaction_id=compaction_id)
 
 
-def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
-    """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
+def set_files(tx: Transaction, checkpoint_id: int, span_id: int | None, snapshot_id: int | None) -> None:
+    tx.update("checkpoints", checkpoint_id, span_id=span_id, snapshot_id=snapshot_id)
+
+
+def same_as(tx: Transaction, checkpoint: Checkpoint) -> Checkpoint | None:
+    """The stored checkpoint that an imported one stands for."""
     session_id, entry_id = checkpoint.session_id, checkpoint.entry_id
     place = "entry_id = ?" if entry_id else "entry_id IS NULL AND ? = 0"
     index = tx.hint("checkpoints_at_entry") if entry_id else ""
     same = f"session_id = ? AND {place} AND (? OR reason = ? AND created_at = ?)"
-    sql = f"SELECT id FROM checkpoints {index} WHERE {same}"
+    sql = f"{_SELECT} {index} WHERE {same} ORDER BY id LIMIT 1"
     is_start = checkpoint.reason == "start" and not entry_id
-    found = tx.value(sql, session_id, entry_id or 0, is_start, checkpoint.reason, checkpoint.created_at)
+    return tx.find(
+        Checkpoint, sql, session_id, entry_id or 0, is_start, checkpoint.reason, checkpoint.created_at
+    )
+
+
+def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
+    """Add an imported checkpoint, or bring the one that is there up to date. Returns whether it is new."""
+    session_id, entry_id = checkpoint.session_id, checkpoint.entry_id
+    found = same_as(tx, checkpoint)
     if found is None:
         columns = {name: value for name, value in asdict(checkpoint).items() if name != "id"}
         made = tx.insert("checkpoints", **columns)
@@ -108,5 +120,5 @@ def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
         where = "end_id = ? AND session_id = ? AND checkpoint_id IS NULL"
         tx.run(f"{ended} WHERE {where}", made, entry_id, session_id)
     elif checkpoint.label:
-        label(tx, found, checkpoint.label)
+        label(tx, found.id, checkpoint.label)
     return found is None

@@ -67,6 +67,7 @@ class Changes(TypedDict, total=False):
     parent_id: int
     successor_id: int
     workspace: str
+    node: str | None
     folder_id: str | None
     worktree: str | None
     span_id: int | None

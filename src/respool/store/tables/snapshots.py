@@ -115,6 +115,13 @@ def hold(tx: Transaction, digest: bytes, holder: int) -> None:
     tx.run(f"INSERT INTO blob_holds VALUES (?, ?, ?) {renew}", _blob_column(tx, "id", digest), holder, now())
 
 
+def held_size(tx: Transaction, digest: bytes, holder: int) -> int | None:
+    """The size of a blob, if `holder` holds it."""
+    sql = "SELECT size FROM blobs JOIN blob_holds ON blob_id = blobs.id WHERE hash = ? AND holder = ?"
+    size: int | None = tx.value(sql, digest, holder)
+    return size
+
+
 def has_holds(tx: Transaction) -> bool:
     return tx.row("SELECT 1 FROM blob_holds LIMIT 1") is not None
 

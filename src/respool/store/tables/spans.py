@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 from respool.errors import Conflict
 from respool.history.checkpoints import Span
@@ -46,6 +46,25 @@ def end(tx: Transaction, span: Span, after_id: int, *, has_changes: bool) -> Non
         tx.update("sessions", span.session_id, span_id=span.id)
     else:
         tx.run("DELETE FROM spans WHERE id = ?", span.id)
+
+
+def find(tx: Transaction, span_id: int) -> Span | None:
+    return tx.find(Span, f"{_SELECT} WHERE id = ?", span_id)
+
+
+def at_same_time(tx: Transaction, span: Span) -> list[Span]:
+    """The spans that were opened and closed just when this one was."""
+    sql = f"{_SELECT} WHERE closed_at = ? AND opened_at = ? ORDER BY id"
+    return [Span(*row) for row in tx.rows(sql, span.closed_at, span.opened_at)]
+
+
+def restore(tx: Transaction, span: Span) -> int:
+    """Add an imported span or, if it has an id, store it again. Returns its id."""
+    columns = {name: value for name, value in asdict(span).items() if name != "id"}
+    if not span.id:
+        return tx.insert("spans", **columns)
+    tx.update("spans", span.id, **columns)
+    return span.id
 
 
 def of_run(tx: Transaction, run_id: int) -> list[Span]:
