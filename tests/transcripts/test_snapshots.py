@@ -27,6 +27,7 @@ from tests.support.commands import Commands
 from tests.support.helpers import eventually
 from tests.support.native import Session, error_of, shell
 from tests.support.server import TOKEN, ThreadServer
+from tests.transcripts.support import chat, save
 
 
 @pytest.fixture(autouse=True)
@@ -333,6 +334,31 @@ def test_clean_up_during_an_import_loses_nothing_and_a_cut_off_one_is_repeated(
     moved = there.arrive()
     moved.do("/fork", checkpoint_id=after_turn(moved, 2), workspace=str(there.root / "new"))
     assert texts(there.root / "new") == {"a": "a", "b": "b"}
+
+
+def test_what_clean_up_left_of_a_session_arrives(serve, provider, folder, there):
+    session = Session.create(serve(retention={"max_checkpoints": 2}), folder, approval="auto")
+    for name in "abcd":
+        turn(provider, session, f"printf {name} > {name}")
+    session.server.do("/api/gc", enforce=True)
+    moved = there.move(session)
+    assert refusal(moved, "/rewind", checkpoint_id=start_of(moved))["code"] == "snapshot_gone"
+    moved.rewind(after_turn(moved, 1))
+    assert sorted(texts(there.folder)) == [*"abc"]
+
+
+def test_a_snapshot_that_failed_arrives_as_one(three_turns, provider, folder, there):
+    turn(provider, three_turns, f"rm -r {folder}")
+    there.export(three_turns)
+    moved = there.arrive()
+    assert refusal(moved, "/rewind", checkpoint_id=start_of(moved))["code"] == "snapshot_failed"
+    moved.do("/fork", checkpoint_id=after_turn(moved, 1), workspace=str(there.root / "new"))
+    assert texts(there.root / "new") == {"a": "a"}
+
+
+def test_another_agent_s_session_can_be_given_a_workspace(there):
+    save(there.file, chat("pi"))
+    assert there.arrive().get()["workspace"] == str(there.folder)
 
 
 def test_a_snapshot_takes_several_lines(server, folder, there, monkeypatch):

@@ -12,9 +12,18 @@ import click
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from respool.cli.importer import Importer, ImportReport
-from respool.cli.lookup import find_session, session_argument
+from respool.cli.lookup import find_session, session_argument, short_id
 from respool.cli.options import examples, json_option, targeted, yes_option
-from respool.cli.output import atomic_write, confirm, counted, err, print_json, say, short_path, write
+from respool.cli.output import (
+    atomic_write,
+    confirm,
+    counted,
+    err,
+    print_json,
+    say,
+    short_path,
+    write,
+)
 from respool.cli.target import ServerTarget
 from respool.client import Client
 from respool.errors import InvalidRequest
@@ -116,6 +125,8 @@ def export(
         session = find_session(client, name)
         if snapshots and not session.workspace:
             say("This session has no workspace, so there are no snapshots to carry.", "yellow")
+        elif snapshots:
+            say("Ignored files stay behind, and so does any file with the same content as one.", "dim")
         path = f"/api/sessions/{session.id}/export"
         query = {"format": "markdown" if is_markdown else "jsonl", "snapshots": snapshots or None}
         with client.stream("GET", path, params=query) as reply:
@@ -181,8 +192,9 @@ def _print_files(target: ServerTarget, report: ImportReport) -> None:
     for session in report.sessions.values():
         if workspace := session.get("workspace"):
             added = counted(session["snapshots"], "checkpoint")
-            write(f"Added the files of {added}. {session['id']} works in {short_path(workspace)}.")
-            fork = f"respool fork {session['id']} CHECKPOINT --workspace NEW_FOLDER{target.flags}"
+            name = short_id(session["id"])
+            write(f"Added the files of {added}. {name} works in {short_path(workspace)}.")
+            fork = f"respool fork {name} CHECKPOINT --workspace NEW_FOLDER{target.flags}"
             say(f"No file there was changed. To get a checkpoint's files: {fork}", "dim")
 
 
