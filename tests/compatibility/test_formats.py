@@ -61,7 +61,7 @@ def test_its_checkpoints_rewind(facts, serve, tmp_path):
     server = serve(**SETTINGS)
     session, folder = Session(server, {"id": facts["session"]}), tmp_path / "here"
     # The folder that it worked in was not kept, so a fork makes it again.
-    session.do("/fork", checkpoint_id=session.checkpoints()[-1]["id"], workspace=str(folder))
+    session.do("/fork", checkpoint_id=facts["checkpoint"], workspace=str(folder))
     server.do("/api/workspaces/relocate", path=str(folder), **{"from": session.get()["workspace"]})
     before, points = state_of(folder), session.checkpoints()
     session.rewind(next(each["id"] for each in points if each["label"] == "changed"))
@@ -69,4 +69,4 @@ def test_its_checkpoints_rewind(facts, serve, tmp_path):
     emptied = session.rewind(points[0]["id"])
     assert (state_of(folder), emptied["uncovered"], emptied["git"]) == ({}, [], None)
     session.rewind(facts["checkpoint"])
-    assert state_of(folder) == {path: state for path, state in before.items() if path != "merged"}
+    assert state_of(folder) == before
