@@ -289,3 +289,100 @@ def test_a_change_inside_what_is_not_held_is_named(begin, provider, command, nam
     session = begin({".gitignore": "corpus\n*.db\n", "large.db": "x" * 1000} | corpus)
     turn(provider, session, command)
     assert session.rewind(start_of(session))["uncovered"] == named
+
+
+@pytest.mark.parametrize(
+    ("commands", "lost", "copy"),
+    [
+        (["gzip -k big", "rm big"], "big", "big.gz"),
+        (["gzip big", "mv big.gz packed"], "big", "packed"),
+        (["gzip -c big > packed; : > big"], "big", "packed"),
+        (["gzip trial.log"], "trial.log", "trial.log.gz"),
+        (["tar czf some.tgz photos/deep/1; rm photos/deep/1"], "photos", "some.tgz"),
+        (["head -c 900 big >> a; rm big"], "big", "a"),
+    ],
+)
+def test_a_last_copy_made_in_a_roundabout_way_is_a_conflict(begin, provider, commands, lost, copy):
+    photos = {f"photos/deep/{number}": "jpeg" for number in range(9)}
+    session = begin({".gitignore": "*.log\nphotos", "big": "0" * 3000, "trial.log": "1", "a": ""} | photos)
+    for command in commands:
+        turn(provider, session, command)
+    error = refusal(session, "/rewind", checkpoint_id=start_of(session))
+    assert reasons(error) == {lost: "not_held", copy: "may_be_last_copy"}
+
+
+def test_a_small_edit_is_no_copy_of_a_large_file_that_was_removed(begin, provider, folder):
+    session = begin({"big": "0" * 30_000, "a": "1\n"})
+    turn(provider, session, "rm big; echo 2 >> a")
+    assert (session.rewind(start_of(session))["uncovered"], texts(folder)) == (["big"], {"a": "1\n"})
+
+
+@pytest.mark.parametrize(
+    ("commands", "path"),
+    [
+        (["mv ../download .; echo 2 >> a"], "download"),
+        (["mv ../download .; rm a"], "download"),
+        (["mv ../download .; echo 2 | tee -a a download"], "download"),
+        (["mv ../download a"], "a"),
+        (["mv ../download .", "mv download b"], "b"),
+    ],
+)
+def test_a_file_from_elsewhere_is_noticed_among_other_changes(begin, provider, tmp_path, commands, path):
+    session = begin({"a": "1"})
+    (tmp_path / "download").write_text("the only copy")
+    time.sleep(0.1)  # so that it is plainly older than the run
+    for command in commands:
+        turn(provider, session, command)
+    assert reasons(refusal(session, "/rewind", checkpoint_id=start_of(session))) == {path: "may_be_last_copy"}
+
+
+def test_a_database_s_journal_is_left_with_a_database_that_is_not_held(begin, provider, folder):
+    session = begin({".gitignore": "app.db*", "app.db": "x" * 1000, "app.db-wal": "old", "app.db-shm": "old"})
+    turn(provider, session, "cat app.db-wal >> app.db; rm app.db-*")
+    assert session.rewind(start_of(session))["uncovered"] == ["app.db", "app.db-shm", "app.db-wal"]
+    assert sorted(texts(folder)) == [".gitignore", "app.db"]
+
+
+@pytest.mark.parametrize("command", ["echo 2 > app.db", "echo 2 | tee app.db app.db-wal"])
+def test_a_database_whose_log_someone_else_wrote_is_a_conflict(begin, provider, folder, command):
+    session = begin({"app.db": "1"})
+    turn(provider, session, command)
+    fill(folder, {"app.db-wal": "by hand"})
+    before = state_of(folder)
+    done = session.rewind(start_of(session), on_conflict="skip")
+    assert (reasons(done)["app.db"], state_of(folder)) == ("changed_since", before)
+
+
+def test_a_copy_of_an_ignored_file_is_in_no_patch_and_its_template_is(begin, provider):
+    session = begin({".gitignore": ".env\n.local", ".env": SECRET, ".local": "A=\n", "example": "A=\n"})
+    run = turn(provider, session, "cp .env backup; echo B= >> example")
+    for answer in (session.server.get(f"{run.path}/diff"), session.rewind(start_of(session), dry_run=True)):
+        assert ("zq-" in str(answer), "B=" in str(answer)) == (False, True)
+
+
+def test_the_global_ignore_file_counts_without_a_repository(begin, provider, home):
+    fill(home, {".config/git/ignore": ".env\n"})
+    session = begin({".env": SECRET})
+    run = turn(provider, session, "echo X=2 >> .env")
+    assert [each["secret"] for each in session.server.get(f"{run.path}/diff")["data"]] == [True]
+
+
+def test_an_edit_in_an_untracked_folder_beside_the_workspace_is_named(server, provider, folder):
+    repository(folder, {"pkg/a": "1"})
+    fill(folder, {"new/deep/b": "1", "node_modules/p/c": "1"})
+    time.sleep(0.05)  # so that they are plainly older than the run
+    session = Session.create(server, folder / "pkg", approval="auto")
+    turn(provider, session, "echo 2 | tee -a ../new/deep/b ../node_modules/p/c")
+    assert session.rewind(start_of(session))["uncovered"] == ["../new/deep/b"]
+
+
+def test_a_submodule_that_git_moved_is_a_conflict(server, provider, folder, tmp_path):
+    repository(tmp_path / "library", {"a": "1"})
+    repository(folder, {})
+    git(
+        folder, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "library"), "sub"
+    )
+    git(folder, "commit", "-qm", "Submodule")
+    session = Session.create(server, folder, approval="auto")
+    turn(provider, session, "mkdir third; git mv sub third/sub")
+    assert reasons(refusal(session, "/rewind", checkpoint_id=start_of(session))) == {"sub/.git": "not_held"}

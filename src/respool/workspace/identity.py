@@ -5,6 +5,7 @@ An inode's number is not enough: a file system gives it to the very next file on
 
 import ctypes
 import os
+import stat
 import struct
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from respool.workspace.changes import FileNode, Kind, SkipReason
 _statx = getattr(ctypes.CDLL(None), "statx", None)
 _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = 0x100, 0x800
 _STATX = struct.Struct("=I76xqI164x")  # the fields that were filled, and the time of birth
+
+_VERSION = struct.Struct(">3Q")  # size, time of the last write, and mode
 
 
 def birth_ns(folder: int, name: str, status: os.stat_result) -> int | None:
@@ -28,12 +31,20 @@ def birth_ns(folder: int, name: str, status: os.stat_result) -> int | None:
 
 def not_covered(folder: int, name: str, status: os.stat_result, reason: SkipReason) -> FileNode:
     """The node of something that a snapshot leaves out."""
-    # Any git command touches `.git`, and what matters of that is in the repository's state.
-    is_git = reason is SkipReason.GIT
+    # Any git command touches a `.git` folder, and what matters of that is in the repository's state.
+    is_git = reason is SkipReason.GIT and stat.S_ISDIR(status.st_mode)
     modified_ns = 0 if is_git else status.st_mtime_ns
     version = b"" if is_git else _packed(status.st_size, modified_ns, status.st_mode)
     identity = _packed(status.st_ino, birth_ns(folder, name, status) or modified_ns)
     return FileNode(Kind.UNKNOWN, reason=reason, identity=identity, version=version)
+
+
+def size_of(node: FileNode) -> int:
+    """The size that a file which is not covered had. 0 for a folder, and where that was not recorded."""
+    if len(node.version) != _VERSION.size:
+        return 0
+    size, _, mode = _VERSION.unpack(node.version)
+    return int(size) if stat.S_ISREG(mode) else 0
 
 
 def folder_id(path: Path) -> str | None:

@@ -66,9 +66,7 @@ def descend(rules: Rules, name: str) -> Rules:
 def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str], excludes: list[bytes]) -> Rules:
     """Add a folder's own ignore files to those it inherits. A repository inherits none, and has its `excludes`."""
     if ".git" in names:
-        rules = _read(reader, folder, ".git", "info", "exclude") + tuple(
-            IgnoreFile(each, b"") for each in excludes
-        )
+        rules = _read(reader, folder, ".git", "info", "exclude") + from_files(excludes)
     return _read(reader, folder, ".gitignore") + rules if ".gitignore" in names else rules
 
 
@@ -86,6 +84,10 @@ def inherited(reader: FileReader, top: Path, root: Path, excludes: list[bytes]) 
             return None
         top, rules, names = top / name, descend(rules, name), [".gitignore"]
     return rules
+
+
+def from_files(texts: list[bytes]) -> Rules:
+    return tuple(IgnoreFile(each, b"") for each in texts)
 
 
 def rules_of(patterns: Iterable[str]) -> Rules:

@@ -5,7 +5,7 @@ import stat
 from dataclasses import dataclass, replace
 
 from respool.config.limits import SnapshotSettings
-from respool.workspace import unheld
+from respool.workspace import databases, ignoring, last_copies, unheld
 from respool.workspace.changes import (
     ConflictReason,
     FileNode,
@@ -21,7 +21,7 @@ from respool.workspace.changes import (
     unknown,
 )
 from respool.workspace.disk import Blocked, Disk, is_locked
-from respool.workspace.unheld import Rename, Steps, Unheld
+from respool.workspace.unheld import LeftOutPaths, Rename, Steps
 
 _NEW_FOLDER = FileNode(Kind.FOLDER, 0o755)
 
@@ -37,37 +37,51 @@ class _NetChange:
     is_kept: bool = False  # a folder that the steps remove, and that has to hold something all the same
 
 
-def plan(disk: Disk, steps: Steps, caps: SnapshotSettings) -> Plan:
+def plan(disk: Disk, steps: Steps, caps: SnapshotSettings, left_out: LeftOutPaths | None = None) -> Plan:
     """The moves that take the folder through `steps`."""
-    planned, found, lost = _with_whole_renames(disk, steps, caps)
-    named = {conflict.path for conflict in planned.conflicts}
-    conflicts = [*planned.conflicts, *(PathConflict(path, "not_held", None) for path in lost - named)]
-    overwritten = planned.resolved("overwrite")
+    planned = databases.kept_together(
+        disk, _with_whole_renames(disk, steps, caps, left_out or LeftOutPaths())
+    )
     return replace(
         planned,
-        conflicts=tuple(sorted(conflicts, key=lambda conflict: conflict.path)),
-        uncovered=tuple(sorted(unheld.uncovered(steps, found))),
-        hard_linked=tuple(move.path for move in overwritten if _has_other_names(disk, move)),
+        conflicts=tuple(sorted(planned.conflicts, key=lambda conflict: conflict.path)),
+        uncovered=tuple(sorted(planned.uncovered)),
+        hard_linked=tuple(
+            move.path for move in planned.resolved("overwrite") if _has_other_names(disk, move)
+        ),
     )
 
 
-def _with_whole_renames(disk: Disk, steps: Steps, caps: SnapshotSettings) -> tuple[Plan, Unheld, set[str]]:
-    """A plan without the renames of which only one end can be made, and the paths that cannot be put back."""
+def _with_whole_renames(disk: Disk, steps: Steps, caps: SnapshotSettings, left_out: LeftOutPaths) -> Plan:
+    """Plan again without each rename of which only one end can be made, until there is none."""
+    secret = frozenset(path for _, delta in steps for path in delta.secret)
     barred: set[str] = set()
     while True:
         found = unheld.locate(disk, steps, barred)
-        lost, last_copies = unheld.last_copies(disk, steps, found.missing, caps)
-        changes = _net_changes(steps, found.renames, last_copies)
-        secret = frozenset(path for _, delta in steps for path in delta.secret)
-        planned = _Planner(disk, changes, found.renames, secret).plan()
+        written_in = {
+            path
+            for path in left_out.at_any_time
+            if disk.was_written_in(found.place_of(path), left_out.since_ms, caps.max_files)
+        }
+        last = last_copies.find(disk, steps, found, written_in, ignoring.rules_of(caps.rebuildable))
+        planned = _Planner(
+            disk, _net_changes(steps, found.renames, last.copies), found.renames, secret
+        ).plan()
         safe = {move.path for move in planned.moves}
         failed = {path for path, rename in found.renames.items() if not {path, rename.source} <= safe}
         if not failed:
-            return planned, found, lost | barred
+            break
         barred |= failed
+    lost = (last.lost | barred | found.stuck) - {conflict.path for conflict in planned.conflicts}
+    gone = {path for path in left_out.at_target if disk.probe(found.place_of(path)) is None}
+    return replace(
+        planned,
+        conflicts=(*planned.conflicts, *(PathConflict(path, "not_held", None) for path in lost)),
+        uncovered=tuple(unheld.uncovered(steps, found) | written_in | gone),
+    )
 
 
-def _net_changes(steps: Steps, renames: dict[str, Rename], last_copies: set[str]) -> dict[str, _NetChange]:
+def _net_changes(steps: Steps, renames: dict[str, Rename], copies: set[str]) -> dict[str, _NetChange]:
     changes: dict[str, _NetChange] = {}
     for step, delta in steps:
         for path, before, after in delta.changes:
@@ -78,7 +92,7 @@ def _net_changes(steps: Steps, renames: dict[str, Rename], last_copies: set[str]
                 change.doubt = change.doubt or "contested"
             elif path in (step.doubtful or ()):
                 change.doubt = change.doubt or "after_crash"
-            elif path in last_copies:
+            elif path in copies:
                 change.doubt = change.doubt or "may_be_last_copy"
             change.target = after
             change.last_folder = before if is_folder(before) else change.last_folder

@@ -20,7 +20,6 @@ from respool.workspace import (
     preflight,
     restore,
     trees,
-    unheld,
 )
 from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe, repositories_in
 from respool.workspace.branches import GitPlan, GitStep
@@ -29,6 +28,7 @@ from respool.workspace.disk import open_disk
 from respool.workspace.patches import Patcher
 from respool.workspace.restore import Restore
 from respool.workspace.stat_cache import StatCaches
+from respool.workspace.unheld import LeftOutPaths
 
 T = TypeVar("T")
 
@@ -76,29 +76,21 @@ class Snapshots:
     async def patches(self, delta: Delta) -> list[FilePatch]:
         return await self._run(lambda store: Patcher(store.content).patches(delta))
 
-    async def plan(self, root: Path, steps: Sequence[Step]) -> Plan:
+    async def plan(self, root: Path, steps: Sequence[Step], left_out: LeftOutPaths | None = None) -> Plan:
         """What it takes to bring the folder through `steps`, in order. Nothing is changed or stored."""
 
         def work(store: BlockingStore) -> Plan:
             deltas = [(step, _delta(store, step)) for step in steps]
             with open_disk(root, self._settings) as disk:
-                return planning.plan(disk, deltas, self._settings.snapshots)
+                return planning.plan(disk, deltas, self._settings.snapshots, left_out)
 
         return await self._run(work)
 
-    async def changed_unseen(
-        self, root: Path, snapshot_ids: Sequence[int], since_ms: int, moves: Sequence[Move]
-    ) -> set[str]:
-        """The large ignored paths that `moves` will not leave as they were when the first snapshot was taken."""
-
-        def work(store: BlockingStore) -> set[str]:
-            ignored = store.read(lambda tx: trees.ignored_paths(tx, snapshot_ids))
-            with open_disk(root, self._settings) as disk:
-                return unheld.changed_unseen(
-                    disk, ignored, since_ms, moves, self._settings.snapshots.max_files
-                )
-
-        return await self._run(work)
+    async def left_out(self, target_id: int, later_ids: Sequence[int], since_ms: int) -> LeftOutPaths:
+        """The large ignored paths of a snapshot that was taken at `since_ms`, and of some later ones."""
+        ids = [target_id, *later_ids]
+        first, *later = await self._run(lambda store: store.read(lambda tx: trees.ignored_paths(tx, ids)))
+        return LeftOutPaths(frozenset(first), frozenset(first.union(*later)), since_ms)
 
     async def plan_git(
         self, root: Path, steps: Sequence[Step], runs: Sequence[Step], paths: Sequence[str], *, restores: bool

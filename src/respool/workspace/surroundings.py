@@ -1,10 +1,13 @@
 """What the times of files tell at the end of a run: what changed beside its workspace, and what changed too late."""
 
 import os
-from collections.abc import Iterable, Iterator
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from respool.config.settings import Settings
 from respool.workspace import git, ignoring
@@ -12,12 +15,19 @@ from respool.workspace.changes import ancestors, is_within, join, split
 from respool.workspace.reader import FileReader, LeftOut
 
 MAX_NAMED = 100
+MAX_UNTRACKED_ENTRIES = 10_000
+
+
+class _Entry(NamedTuple):
+    path: str
+    is_folder: bool
+    changed_ns: int
 
 
 def changed_outside(settings: Settings, root: Path, since_ms: int) -> list[str]:
     """Paths in the rest of the repository around `root` that have changed, as seen from the workspace.
 
-    It looks into the folders that hold tracked files, so it walks no dependencies.
+    It looks into all folders that hold tracked files, and into so many others. It walks no dependencies.
     """
     top = git.top_around(root)
     if top is None or top == root or _is_ignored(settings, top, root):
@@ -33,13 +43,27 @@ def changed_outside(settings: Settings, root: Path, since_ms: int) -> list[str]:
             tracked.setdefault(around, set())
     skipped = {inside, ".git", *tracked, os.path.relpath(settings.data, top)}
     rebuildable = ignoring.rules_of(settings.snapshots.rebuildable)
-    changed = (
-        path
-        for folder, names in tracked.items()
-        for path in _changed_in(top, folder, names, since_ms * 10**6)
-        if path not in skipped and not ignoring.is_ignored(rebuildable, split(path)[1], is_folder=True)
-    )
-    return sorted(os.path.relpath(top / path, root) for path in islice(changed, MAX_NAMED))
+
+    def is_watched(path: str) -> bool:
+        name = split(path)[1]
+        return (
+            path not in skipped
+            and name != ".git"
+            and not ignoring.is_ignored(rebuildable, name, is_folder=True)
+        )
+
+    since_ns = since_ms * 10**6
+    beside = [each for folder in tracked for each in _entries(top, folder) if is_watched(each.path)]
+    entries = [*beside, *islice(_below(top, beside, is_watched), MAX_UNTRACKED_ENTRIES)]
+    changed = [each.path for each in entries if each.changed_ns >= since_ns]
+    present = {each.path for each in beside}
+    for folder, names in tracked.items():
+        removed = [
+            path for name in sorted(names) if (path := join(folder, name)) not in present and is_watched(path)
+        ]
+        if removed and _last_change_ns(top / folder) >= since_ns:
+            changed += removed
+    return sorted(os.path.relpath(top / path, root) for path in changed[:MAX_NAMED])
 
 
 def changed_after(root: Path, paths: Iterable[str], moment_ms: int) -> list[str]:
@@ -54,15 +78,22 @@ def _is_ignored(settings: Settings, top: Path, root: Path) -> bool:
         return True
 
 
-def _changed_in(top: Path, folder: str, tracked: set[str], since_ns: int) -> Iterator[str]:
-    present = set()
+def _entries(top: Path, folder: str) -> Iterator[_Entry]:
     with suppress(OSError), os.scandir(top / folder) as entries:
         for entry in entries:
-            present.add(entry.name)
-            if entry.stat(follow_symlinks=False).st_ctime_ns >= since_ns:
-                yield join(folder, entry.name)
-    if tracked - present and _last_change_ns(top / folder) >= since_ns:
-        yield from (join(folder, name) for name in sorted(tracked - present))
+            status = entry.stat(follow_symlinks=False)
+            yield _Entry(join(folder, entry.name), stat.S_ISDIR(status.st_mode), status.st_ctime_ns)
+
+
+def _below(top: Path, entries: Iterable[_Entry], is_watched: Callable[[str], bool]) -> Iterator[_Entry]:
+    """What is in those that are folders, nearest first."""
+    waiting = deque(each.path for each in entries if each.is_folder)
+    while waiting:
+        for entry in _entries(top, waiting.popleft()):
+            if is_watched(entry.path):
+                yield entry
+                if entry.is_folder:
+                    waiting.append(entry.path)
 
 
 def _last_change_ns(path: Path) -> int:

@@ -9,6 +9,7 @@ import hashlib
 import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +23,7 @@ from respool.workspace.changes import (
     FileNode,
     Kind,
     SkipReason,
+    is_file,
     is_folder,
     is_unknown,
     join,
@@ -40,6 +42,10 @@ _HEAD = struct.Struct(">BHIHB")  # kind, mode, size, and the lengths of the name
 _SECRET = 0x80  # added to the kind
 _IDENTITY_BYTES = 16
 _KINDS = (Kind.FILE, Kind.LINK, Kind.FOLDER, Kind.UNKNOWN)
+
+_MAX_KNOWN_LISTINGS = 50_000
+_NO_SECRETS: frozenset[bytes] = frozenset()
+_known_secrets: dict[bytes, frozenset[bytes]] = {}
 
 
 class Tree(NamedTuple):
@@ -171,7 +177,12 @@ def compare(tx: Transaction, from_id: int | None, to_id: int) -> Delta:
             (unheld if is_unknown(change.before) or is_unknown(change.after) else changes).append(change)
     # What both lack looks the same in both, and may have changed all the same.
     uncovered = {each.path for each in (*old.lacks, *new.lacks)} | {each.path for each in unheld}
-    return Delta(changes, sorted(uncovered), unheld, _secret_paths(stored))
+    return Delta(
+        changes,
+        sorted(uncovered),
+        unheld,
+        _secret_paths(tx, stored, [old_root, new_root] if old_root else []),
+    )
 
 
 def differences(tx: Transaction, old: bytes | None, new: bytes | None, folder: str = "") -> Iterator[Change]:
@@ -212,11 +223,32 @@ def path_of(tx: Transaction, digest: bytes) -> str | None:
     return shown("/".join(reversed(names))) or None
 
 
-def _secret_paths(stored: list[Change]) -> frozenset[str]:
+def _secret_paths(tx: Transaction, stored: list[Change], roots: list[bytes]) -> frozenset[str]:
     """The paths of ignored files, and those that such a file was moved or copied to."""
     sides = [(change.path, node) for change in stored for node in (change.before, change.after) if node]
     hashes = {node.hash for _, node in sides if node.is_secret and node.size}
-    return frozenset(path for path, node in sides if node.is_secret or node.hash in hashes)
+    paths = {path for path, node in sides if node.is_secret or node.hash in hashes}
+    # A copy's original has not changed. Only new files count, so `.env.example` is shown though `.env` equals it.
+    new = [(path, old or new) for path, old, new in stored if is_file(old or new) and None in (old, new)]
+    if new:
+        with suppress(DamagedBlob):  # whoever needs that listing says so
+            hashes = hashes.union(*(_secrets_in(tx, root) for root in roots))
+    return frozenset(paths.union(path for path, node in new if node and node.hash in hashes))
+
+
+def _secrets_in(tx: Transaction, digest: bytes) -> frozenset[bytes]:
+    """The hashes of the ignored files below a listing. Snapshots share most listings, so each is read once."""
+    known = _known_secrets.get(digest)
+    if known is None:
+        entries, parts = _read(tx, digest)
+        below = (_secrets_in(tx, each) for each in (*parts, *filter(None, map(_listing, entries.values()))))
+        known = frozenset(node.hash for node in entries.values() if node.is_secret and node.size).union(
+            *below
+        )
+        if len(_known_secrets) >= _MAX_KNOWN_LISTINGS:
+            _known_secrets.clear()
+        _known_secrets[digest] = known or _NO_SECRETS
+    return known
 
 
 def _listing(node: FileNode | None) -> bytes | None:

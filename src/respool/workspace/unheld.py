@@ -1,30 +1,25 @@
-"""What a restore can do about things that no snapshot holds: rename them back, or keep what may be left of them."""
+"""Where the things are that no snapshot holds, and which of them a restore can rename back."""
 
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from respool.config.limits import SnapshotSettings
-from respool.workspace import ignoring
 from respool.workspace.changes import (
     Change,
     Delta,
     FileNode,
-    Move,
     SkipReason,
     Step,
-    ancestors,
     is_file,
     is_folder,
     is_unknown,
     split,
 )
 from respool.workspace.disk import Disk
+from respool.workspace.identity import size_of
 
 Steps = Sequence[tuple[Step, Delta]]
-
-# A file's time of birth comes from a clock that lags ours by up to a tick.
-_CLOCK_LAG_MS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +32,27 @@ class Rename:
     successor: FileNode | None  # the held file that belongs at `source`
 
 
+@dataclass(frozen=True, slots=True)
+class LeftOutPaths:
+    """The large ignored paths that snapshots left out: at a restore's target, and at any time since `since_ms`."""
+
+    at_target: frozenset[str] = frozenset()
+    at_any_time: frozenset[str] = frozenset()
+    since_ms: int = 0
+
+
 @dataclass(slots=True)
 class Unheld:
     """Where the things are that the steps should end with, and that no snapshot holds. All go by their old path."""
 
     renames: dict[str, Rename] = field(default_factory=dict)
     missing: dict[str, FileNode] = field(default_factory=dict)
+    cut: dict[str, FileNode] = field(default_factory=dict)  # still there, and shorter than it was
+    stuck: set[str] = field(default_factory=set)  # found elsewhere, where it has to stay
     settled: set[str] = field(default_factory=set)  # paths that end up just as they were, and need no mention
+
+    def place_of(self, path: str) -> str:
+        return self.renames[path].source if path in self.renames else path
 
     def add_rename(self, source: Change, target: Change, node: FileNode) -> None:
         self.renames[target.path] = Rename(source.path, node, _if_held(target.before), _if_held(source.after))
@@ -62,7 +71,7 @@ class PlaceKey(NamedTuple):
 
 def locate(disk: Disk, steps: Steps, barred: set[str]) -> Unheld:
     """Look for each by its identity, among the paths that the steps changed. Those in `barred` cannot go back."""
-    ends = _net_changes(steps)
+    ends = net_changes(steps)
     is_any_wanted = any(is_unknown(change.after) for change in ends.values())
     places = _places(disk, ends) if is_any_wanted else {}
     found = Unheld()
@@ -74,39 +83,20 @@ def locate(disk: Disk, steps: Steps, barred: set[str]) -> Unheld:
             continue
         here = disk.probe(path, wanted.reason)
         if here and wanted.identity in (here.node.identity, b""):
-            if here.node == wanted:
+            if here.node == wanted or wanted.reason is SkipReason.GIT:
                 found.settled.add(path)
+            elif here.status.st_size < size_of(wanted) and stat.S_ISREG(here.status.st_mode):
+                found.cut[path] = wanted
         elif path not in barred and not is_folder(expected) and (sources := places.get(_place_key(wanted))):
             source, node = sources.pop()
-            found.add_rename(ends[source], ends[path], node._replace(reason=wanted.reason))
+            if _can_go_back(node, wanted):
+                found.add_rename(ends[source], ends[path], node._replace(reason=wanted.reason))
+            else:
+                found.stuck.add(path)
         elif here is None or is_file(expected):
             found.missing[path] = wanted
     found.settled -= found.missing.keys()
     return found
-
-
-def last_copies(
-    disk: Disk, steps: Steps, missing: dict[str, FileNode], caps: SnapshotSettings
-) -> tuple[set[str], set[str]]:
-    """The missing paths that may live on in a file which a run wrote, as after `gzip`, and all such files."""
-    rebuildable = ignoring.rules_of(caps.rebuildable)
-    lost: set[str] = set()
-    copies: set[str] = set()
-    for step, delta in steps:
-        if step.began_at is None:
-            continue
-        old = {each.after.hash for each in delta.changes if each.after}
-        written = [
-            each
-            for each in delta.changes
-            if each.before and is_file(each.before) and each.before.hash not in old
-        ]
-        gone = {each.path for each in delta.unheld if each.path in missing and _is_missed(each, rebuildable)}
-        if gone and written:
-            lost |= gone
-            copies.update(each.path for each in written)
-        copies.update(_moved_in(disk, step.began_at, delta, written))
-    return lost, copies
 
 
 def uncovered(steps: Steps, found: Unheld) -> set[str]:
@@ -119,22 +109,12 @@ def uncovered(steps: Steps, found: Unheld) -> set[str]:
     return paths
 
 
-def changed_unseen(
-    disk: Disk, ignored: list[set[str]], since_ms: int, moves: Sequence[Move], max_entries: int
-) -> set[str]:
-    """What the first of some snapshots left out and is gone, and what any left out and has been written in since."""
-    sources = {move.current.identity: move.path for move in moves if move.current and move.current.identity}
-    renamed = {
-        move.path: sources[move.target.identity] for move in moves if move.target and move.target.identity
-    }
-    places = {path: renamed.get(path, path) for each in ignored for path in each}
-    gone = {path for path in ignored[0] if disk.probe(places[path]) is None}
-    return gone | {
-        path for path, place in places.items() if disk.was_written_in(place, since_ms, max_entries)
-    }
+def _can_go_back(node: FileNode, wanted: FileNode) -> bool:
+    """Git rewrites a submodule's `.git` file when it moves it, and its settings too. A rename would break it."""
+    return wanted.reason is not SkipReason.GIT or node.version == wanted.version
 
 
-def _net_changes(steps: Steps) -> dict[str, Change]:
+def net_changes(steps: Steps) -> dict[str, Change]:
     """Each changed path's first and last state, in the order in which the steps leave them."""
     ends: dict[str, Change] = {}
     for _, delta in steps:
@@ -160,36 +140,3 @@ def _place_key(node: FileNode) -> PlaceKey:
 
 def _if_held(node: FileNode | None) -> FileNode | None:
     return None if is_unknown(node) else node
-
-
-def _is_missed(change: Change, rebuildable: ignoring.Rules) -> bool:
-    """Whether a run took away something that nobody could make again."""
-    node = change.after
-    if node is None or node.reason in (None, SkipReason.REBUILDABLE, SkipReason.SPECIAL, SkipReason.OWN_DATA):
-        return False
-    if node.identity and change.before and change.before.identity == node.identity:
-        return False  # it was only written to
-    # Format 6 had one reason for all that is ignored.
-    names = (split(each)[1] for each in (change.path, *ancestors(change.path)))
-    return bool(node.identity) or not any(ignoring.is_ignored(rebuildable, name, True) for name in names)
-
-
-def _moved_in(disk: Disk, began_at: int, delta: Delta, written: list[Change]) -> Iterator[str]:
-    """New paths whose files are older than their run: they came from somewhere that snapshots do not cover."""
-    older = []
-    for change in written:
-        probe = disk.probe(change.path) if change.after is None else None
-        if (
-            probe
-            and probe.born_ns
-            and probe.status.st_nlink == 1
-            and probe.born_ns // 10**6 < began_at - _CLOCK_LAG_MS
-        ):
-            older.append(change.path)
-    # A file that was moved within the workspace, and then edited, is older too. Its old path gives it away.
-    new = {each.before.hash for each in delta.changes if each.before}
-    sources = [
-        each for each in delta.changes if each.after and is_file(each.after) and each.after.hash not in new
-    ]
-    if len(older) > len(sources):
-        yield from older

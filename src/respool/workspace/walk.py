@@ -77,11 +77,13 @@ class Walk:
     def workspace(self, fd: int, cache: FolderCache) -> tuple[bytes, FolderCache]:
         """The hash of the open workspace's listing, and what to remember of it."""
         top = git.top_around(self._root)
-        if top is None or top == self._root:
+        if top == self._root:
             return self._folder(fd, "", (), None, cache, None)
-        rules = ignoring.inherited(self._reader, top, self._root, git.repository_at(top).excludes())
-        if rules is None:
-            return self._folder(fd, "", (), None, cache, None)
+        excludes = git.repository_at(top or self._root).excludes()
+        rules = ignoring.inherited(self._reader, top, self._root, excludes) if top else None
+        if top is None or rules is None:
+            # The user's own ignore file counts without a repository too, as in a copy of one.
+            return self._folder(fd, "", () if top else ignoring.from_files(excludes), None, cache, None)
         self._way_in = self._root.relative_to(top).as_posix()
         path = os.path.relpath(top, self._root)
         self._note_repository(path)

@@ -172,13 +172,13 @@ class _Rewind:
 
     async def _plan_files(self, root: Path, steps: list[Step]) -> Plan:
         snapshots, target = self.workspaces.snapshots, self.target
-        plan = await snapshots.plan(root, steps)
         if target.snapshot_id is None:
-            return plan
-        on_the_way = [step.from_id for step in reversed(steps) if step.git != "rewind"]
-        ids = [target.snapshot_id, *on_the_way, self.session.snapshot_id or target.snapshot_id]
-        unseen = await snapshots.changed_unseen(root, ids, target.created_at, plan.moves)
-        return replace(plan, uncovered=tuple(sorted({*plan.uncovered, *unseen})))
+            return await snapshots.plan(root, steps)
+        later = [step.from_id for step in reversed(steps) if step.git != "rewind"]
+        later.append(self.session.snapshot_id or target.snapshot_id)
+        return await snapshots.plan(
+            root, steps, await snapshots.left_out(target.snapshot_id, later, target.created_at)
+        )
 
     async def _plan_git(self, root: Path, steps: list[Step], plan: Plan) -> GitPlan:
         db, session = self.db, self.session
