@@ -49,6 +49,13 @@ def test_a_conflict_changes_nothing_until_a_side_is_chosen(cli, provider, fork, 
     assert (done["session_id"], (project / "app.py").read_text()) == (fork.get()["parent_id"], "theirs\n")
 
 
+def test_deleting_is_not_suggested_while_something_is_only_in_the_fork(cli, provider, fork):
+    turn(provider, fork, "echo new > new.txt; truncate -s 60M model.bin")
+    for told in (cli("merge", fork.id, "--yes").err, cli("merge", fork.id, "--yes").err):
+        assert "Copy what you need" in told
+        assert "sessions delete" not in told and "has all of" not in told
+
+
 def test_commands_in_a_worktree_mean_its_session(
     cli, provider, serve, server, fork, project, tmp_path, monkeypatch
 ):

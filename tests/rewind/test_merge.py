@@ -45,6 +45,13 @@ def files_in(folder):
     }
 
 
+def unmerged(fork):
+    """The paths for which deleting a fork is refused."""
+    reply = fork.server.http.delete(fork.path)
+    assert error_of(reply) == (409, "unmerged_work")
+    return reply.json()["error"]["paths"]
+
+
 def test_a_worktree_has_the_uncommitted_and_the_ignored_files(parent, folder):
     fork, worktree = fork_of(parent)
     assert files_in(worktree) == files_in(folder)
@@ -116,6 +123,41 @@ def test_changes_that_collide(parent, provider, folder, policy, kept):
     assert paths(fork.do("/merge", dry_run=True)["conflicts"]) == (["lines"] if policy == "skip" else [])
     parent.rewind(done["undo_checkpoint_id"])
     assert state_of(folder) == before
+
+
+def test_after_a_skip_only_the_skipped_paths_are_still_to_be_merged(parent, provider, folder):
+    fill(folder, {"d/kept": "1\n", "d/gone": "1\n"})
+    fork, _ = fork_of(parent)
+    turn(provider, fork, "rm -r d; echo 1 > new; echo 2 > old")
+    fill(folder, {"d/kept": "parent\n"})
+    fork.do("/merge", on_conflict="skip")
+    assert unmerged(fork) == ["d/kept"]
+
+    turn(provider, fork, "echo 2 >> new; echo 1 > old")
+    done = fork.do("/merge", on_conflict="skip")
+    assert (paths(done["files"]), paths(done["conflicts"])) == (["new", "old"], ["d/kept"])
+    assert (files_in(folder)["new"], files_in(folder)["old"]) == (b"1\n2\n", b"1\n")
+    fork.do("/merge", on_conflict="overwrite")
+    assert not (folder / "d").exists()
+    assert parent.server.http.delete(fork.path).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        ("mkdir d; truncate -s 60M d/model.bin", "d/model.bin"),
+        ("truncate -s 12M .env", ".env"),
+        ("git init -q lib; echo 1 > lib/a", "lib/.git"),
+    ],
+)
+def test_what_a_merge_cannot_bring_along_is_still_unmerged(parent, provider, command, path):
+    fork, _ = fork_of(parent)
+    turn(provider, fork, f"echo 1 > new; mkdir node_modules; {command}")
+    assert path in fork.do("/merge")["uncovered"]
+    assert unmerged(fork) == [path]
+    turn(provider, fork, "echo 2 > new")
+    assert fork.do("/merge")["uncovered"] == [path]
+    assert unmerged(fork) == [path]
 
 
 def test_deleting_a_fork_removes_its_worktree_but_asks_about_unmerged_work(parent, provider, folder):

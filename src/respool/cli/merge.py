@@ -108,8 +108,25 @@ def _print_plan(fork: Session, parent: Session, plan: Merge) -> None:
     into = f"{short_path(parent.workspace or '')} ({short_id(parent.id)})"
     say(f"{short_id(fork.id)} ({title_of(fork)}): its changes into {into}", "bold")
     file_plan.print_files(plan, _WORDING)
-    if not (plan.files or plan.conflicts):
+    if plan.files or plan.conflicts:
+        return
+    if plan.uncovered:
+        say("There is nothing that can be merged.")
+        _say_what_is_left(fork)
+    else:
         say("There is nothing to merge: the parent's folder has all of the fork's changes.")
+
+
+def _say_what_is_left(fork: Session) -> None:
+    folder = short_path(fork.workspace or "")
+    say(f"What is not merged stays in {folder}. Copy what you need before you delete the fork.", "yellow")
+
+
+def _is_whole(done: Merge) -> bool:
+    merged = {file.path for file in done.files}
+    is_any_skipped = any(conflict.path not in merged for conflict in done.conflicts)
+    is_any_left_out = any(why != "hard_link" for why in done.why_uncovered.values())
+    return not (is_any_skipped or is_any_left_out)
 
 
 def _print_outcome(target: ServerTarget, fork: Session, done: Merge) -> None:
@@ -121,7 +138,9 @@ def _print_outcome(target: ServerTarget, fork: Session, done: Merge) -> None:
         f"To undo this: respool rewind {short_id(done.session_id)} {done.undo_checkpoint_id}{target.flags}",
         "dim",
     )
-    if fork.worktree:
+    if not _is_whole(done):
+        _say_what_is_left(fork)
+    elif fork.worktree:
         say(
             f"To remove the fork and its worktree: respool sessions delete {short_id(fork.id)}{target.flags}",
             "dim",

@@ -15,6 +15,7 @@ from respool.workspace import (
     branches,
     capture,
     git_restore,
+    merge_base,
     merging,
     planning,
     preflight,
@@ -116,6 +117,10 @@ class Snapshots:
                 return merging.plan(disk, store, step, _delta(store, step), self._settings.snapshots)
 
         return await self._make(work)
+
+    async def base_after_merge(self, base_id: int, theirs_id: int, skipped: Collection[str]) -> int:
+        """The snapshot that the next merge starts from, once all but `skipped` has been merged."""
+        return await self._make(lambda store: merge_base.advance(store, base_id, theirs_id, skipped))
 
     async def check(self, root: Path, moves: Sequence[Move]) -> None:
         """Raise a `Conflict` unless the moves can be made and reversed. Stores what they would destroy."""

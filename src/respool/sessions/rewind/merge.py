@@ -28,6 +28,7 @@ from respool.store.tables import checkpoints, idempotency, open_steps, runs, ses
 from respool.tasks import uninterrupted
 from respool.text import clean
 from respool.workspace.branches import GitPlan
+from respool.workspace.changes import Plan
 
 MAX_TOLD_FILES = 100
 
@@ -90,14 +91,13 @@ class Merger:
             return Merged(parent.uid, result)
         await snapshots.check(root, moves)
         await self.agents.end(parent.id)
-        # What was skipped is still to be merged, so the base stays where it was.
-        is_whole = request.on_conflict == "overwrite" or not result.conflicts
+        skipped = _paths_of(plan) - {move.path for move in moves}
+        base_id = await snapshots.base_after_merge(lineage.base_id or 0, theirs.id, skipped)
         began_at = now()
 
         def finish(tx: Transaction, moved: Moved) -> Merged:
             span_id = _record_turn(tx, moved, _account(fork, result), began_at)
-            if is_whole:
-                spans.note_merge(tx, span_id, lineage.first.id, theirs.id)
+            spans.note_merge(tx, span_id, lineage.first.id, base_id)
             merged = Merged(parent.uid, replace(result, undo_checkpoint_id=moved.undo_checkpoint_id))
             idempotency.remember(tx, request.key, merged, parent.id)
             return merged
@@ -126,6 +126,10 @@ def _idle_sides(tx: Transaction, fork_uid: str) -> tuple[Session, Session, Linea
             raise Conflict(f"The {name} has a run in progress. Wait for it, or stop it.", code="session_busy")
     require_folder_idle(tx, parent.id, parent.workspace)
     return fork, parent, lineage
+
+
+def _paths_of(plan: Plan) -> set[str]:
+    return {move.path for move in plan.moves} | {conflict.path for conflict in plan.conflicts}
 
 
 def _collision(result: Rewound) -> Conflict:

@@ -88,7 +88,7 @@ def note_merge(tx: Transaction, span_id: int, fork_id: int, snapshot_id: int) ->
 
 
 def last_merged(tx: Transaction, fork_id: int, span_id: int | None) -> int | None:
-    """The snapshot of a fork that was merged last on the way to a span. One that was undone is not on the way."""
+    """The base that a fork's last merge on the way to a span left. One that was undone is not on the way."""
     sql = "SELECT id, merged_snapshot_id FROM spans WHERE merged_session_id = ? ORDER BY id DESC"
     for merge_id, snapshot_id in tx.rows(sql, fork_id):
         while span_id and span_id > merge_id:

@@ -48,10 +48,10 @@ export function openMerge(forkId, parent) {
 }
 
 /** @param {Plan} plan */
-function summary({ files, conflicts }) {
+function summary({ files, conflicts, uncovered }) {
   if (files.length)
     return `${counted(files.length, "file")} will change in the parent’s folder, and its model is told which. Nothing is committed. You can undo this.`;
-  return conflicts.length
+  return conflicts.length || uncovered.length
     ? "No file will change."
     : "There is nothing to merge: the parent has all of this fork’s changes.";
 }
