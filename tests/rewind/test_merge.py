@@ -21,6 +21,10 @@ from tests.rewind.support import (
 from tests.support.native import Session, error_of
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
+STUCK_REBASE = (
+    "git checkout -qb other; echo 2 > a; git commit -qam Other; "
+    "git checkout -q -; echo 3 > a; git commit -qam Own; git rebase other || true"
+)
 
 
 @pytest.fixture(params=["git", "plain"])
@@ -207,6 +211,34 @@ def test_a_fork_s_commits_keep_their_branch(server, provider, folder):
     fork.rewind(undo)
     turn(provider, fork, "git commit -qam Theirs")
     assert git(folder, "log", "-1", "--format=%s", server.http.delete(fork.path).json()["branch"]) == "Theirs"
+
+
+@pytest.mark.parametrize("side", ["parent", "fork"])
+def test_a_rebase_in_progress_is_a_conflict(server, provider, folder, side):
+    repository(folder, {"a": "1\n", "b": "1\n"})
+    parent = Session.create(server, folder, approval="auto")
+    fork, _ = fork_of(parent)
+    rebasing = parent if side == "parent" else fork
+    turn(provider, rebasing, STUCK_REBASE)
+    turn(provider, fork, "echo 2 > b")
+    before = work_tree(folder)
+    error = refusal(fork, "/merge")
+    assert (error["code"], reasons(error)) == ("merge_conflict", {".git": "git_in_progress"})
+    assert error["message"].startswith(f"A rebase is in progress in the {side}.")
+    assert (fork.do("/merge", on_conflict="skip")["files"], work_tree(folder)) == ([], before)
+
+
+def test_what_is_forced_into_a_rebase_can_be_merged_again_after_an_abort(server, provider, folder):
+    repository(folder, {"a": "1\n", "b": "1\n"})
+    parent = Session.create(server, folder, approval="auto")
+    fork, _ = fork_of(parent)
+    turn(provider, parent, STUCK_REBASE)
+    turn(provider, fork, "echo 2 > b")
+    assert paths(fork.do("/merge", on_conflict="overwrite")["files"]) == ["b"]
+    git(folder, "rebase", "--abort")
+    assert unmerged(fork) == ["b"]
+    fork.do("/merge")
+    assert (folder / "b").read_text() == "2\n"
 
 
 def test_a_workspace_below_the_top_of_its_repository(server, provider, folder):

@@ -1,13 +1,14 @@
 """Plans a three-way merge: what a fork has changed since some base, brought into a folder that has changed too."""
 
 import tempfile
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from respool.config.limits import SnapshotSettings
-from respool.workspace import capture, git, planning
+from respool.workspace import branches, capture, git, planning
 from respool.workspace.blocking_store import BlockingStore, SnapshotWriter
-from respool.workspace.changes import Delta, FileNode, Move, Plan, Step, is_file, split
+from respool.workspace.changes import Delta, FileNode, Move, Plan, Repositories, Step, is_file, split
 from respool.workspace.disk import Disk
 
 
@@ -33,6 +34,16 @@ def plan(disk: Disk, store: BlockingStore, step: Step, delta: Delta, caps: Snaps
         moves=tuple(sorted(moves, key=lambda move: move.path)),
         conflicts=tuple(conflict for conflict in direct.conflicts if conflict.path not in merged),
     )
+
+
+def unfinished(root: Path, repositories: Repositories, paths: Collection[str]) -> dict[str, str]:
+    """The name of what is half done, such as a rebase, by each repository that has one of `paths`."""
+    found = {}
+    for path in sorted(repositories):
+        is_concerned = any(branches.covers(path, each) for each in paths)
+        if is_concerned and (operation := git.repository_in(root, path).operation()):
+            found[path] = operation
+    return found
 
 
 def _merged(

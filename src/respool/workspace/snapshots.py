@@ -118,6 +118,12 @@ class Snapshots:
 
         return await self._make(work)
 
+    async def unfinished_in_git(
+        self, root: Path, snapshot: Snapshot, paths: Collection[str]
+    ) -> dict[str, str]:
+        """What is half done in those of the snapshot's repositories that have one of `paths`."""
+        return await self._run(lambda _: merging.unfinished(root, snapshot.repositories, paths))
+
     async def base_after_merge(self, base_id: int, theirs_id: int, skipped: Collection[str]) -> int:
         """The snapshot that the next merge starts from, once all but `skipped` has been merged."""
         return await self._make(lambda store: merge_base.advance(store, base_id, theirs_id, skipped))

@@ -3,6 +3,7 @@
 In the parent it is a turn of its own, with a span, so it is listed, shown and taken back like any other.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,8 +28,9 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, idempotency, open_steps, runs, sessions, spans
 from respool.tasks import uninterrupted
 from respool.text import clean
-from respool.workspace.branches import GitPlan
-from respool.workspace.changes import Plan
+from respool.workspace import branches
+from respool.workspace.branches import GitConflict, GitPlan
+from respool.workspace.changes import Plan, Snapshot
 
 MAX_TOLD_FILES = 100
 
@@ -81,8 +83,14 @@ class Merger:
         plan = replace(
             plan, uncovered=(*plan.uncovered, *await db.read(lambda tx: outside_changes(tx, fork)))
         )
+        paths = _paths_of(plan)
+        in_parent = await self._git_conflicts("parent", parent, await workspaces.snapshot(db, parent), paths)
+        in_fork = await self._git_conflicts("fork", fork, theirs, paths)
+        git = GitPlan(conflicts=[*in_parent, *in_fork])
         moves = plan.resolved("overwrite" if request.on_conflict == "overwrite" else "skip")
-        result = report(plan, moves, GitPlan())
+        if request.on_conflict == "skip":
+            moves = tuple(move for move in moves if not _is_in(git.conflicts, move.path))
+        result = report(plan, moves, git)
         if request.dry_run:
             return Merged(parent.uid, await with_patches(snapshots, result, plan))
         if result.conflicts and request.on_conflict == "fail":
@@ -91,8 +99,9 @@ class Merger:
             return Merged(parent.uid, result)
         await snapshots.check(root, moves)
         await self.agents.end(parent.id)
-        skipped = _paths_of(plan) - {move.path for move in moves}
-        base_id = await snapshots.base_after_merge(lineage.base_id or 0, theirs.id, skipped)
+        # Aborting the parent's rebase wipes what was written into it, so that does not count as merged.
+        settled = {move.path for move in moves if not _is_in(in_parent, move.path)}
+        base_id = await snapshots.base_after_merge(lineage.base_id or 0, theirs.id, paths - settled)
         began_at = now()
 
         def finish(tx: Transaction, moved: Moved) -> Merged:
@@ -103,6 +112,18 @@ class Merger:
             return merged
 
         return await move_files(db, workspaces, parent, moves, (), parent.span_id, finish)
+
+    async def _git_conflicts(
+        self, side: str, session: Session, snapshot: Snapshot, paths: Collection[str]
+    ) -> list[GitConflict]:
+        """In the middle of a rebase or the like, files are git's: they hold its markers, and an abort resets them."""
+        root = Path(session.workspace or "")
+        unfinished = await self.workspaces.snapshots.unfinished_in_git(root, snapshot, paths)
+        advice = "Finish it or abort it first."
+        return [
+            GitConflict(path, "git_in_progress", f"A {operation} is in progress in the {side}. {advice}")
+            for path, operation in unfinished.items()
+        ]
 
 
 def _sides(tx: Transaction, fork_uid: str) -> tuple[Session, Session, Lineage]:
@@ -132,8 +153,15 @@ def _paths_of(plan: Plan) -> set[str]:
     return {move.path for move in plan.moves} | {conflict.path for conflict in plan.conflicts}
 
 
+def _is_in(repositories: list[GitConflict], path: str) -> bool:
+    return any(branches.covers(each.path, path) for each in repositories)
+
+
 def _collision(result: Rewound) -> Conflict:
     error = conflict_error(result, "merge_conflict")
+    if in_git := result.conflicts[0].message:
+        error.message = f"{in_git} To merge all the same, set `on_conflict` to `overwrite`."
+        return error
     others = f" and {len(result.conflicts) - 1} more" if len(result.conflicts) > 1 else ""
     advice = "Set `on_conflict` to `skip` to keep the parent's, or to `overwrite` to take the fork's."
     error.message = f"Both sides changed {result.conflicts[0].path}{others}. {advice}"
@@ -150,7 +178,8 @@ def _account(fork: Session, result: Rewound) -> UserMessage:
     if len(result.files) > MAX_TOLD_FILES:
         lines.append(f"- and {len(result.files) - MAX_TOLD_FILES} more")
     merged = {file.path for file in result.files}
-    left = [conflict.path for conflict in result.conflicts if conflict.path not in merged]
+    collided = [conflict.path for conflict in result.conflicts if conflict.reason != "git_in_progress"]
+    left = [path for path in collided if path not in merged]
     lines += [f"- left {path} as it was, since both sides had changed it" for path in left[:MAX_TOLD_FILES]]
     return UserMessage((Text(clean("\n".join(lines))),))
 

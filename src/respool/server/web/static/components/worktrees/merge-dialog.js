@@ -1,13 +1,14 @@
 import { newKey, post, sessionPath } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { counted, titleOf } from "../../lib/format.js";
+import { counted, titleOf, unmasked } from "../../lib/format.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Button } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
 import { toast } from "../common/toast.js";
+import { isGitConflict } from "../session/git-changes.js";
 import { MovePreview, fileConflict, isConflict } from "../session/move-preview.js";
 
-/** @import { Plan, Relative } from "../../lib/types.js" */
+/** @import { FileConflict, Plan, Relative } from "../../lib/types.js" */
 
 const WORDS = {
   skip: "Keep the parent’s",
@@ -29,7 +30,7 @@ export function openMerge(forkId, parent) {
     path: `${sessionPath(forkId)}/merge`,
     body: () => ({}),
     summary: (plan) => h("p", {}, summary(plan)),
-    explain: (conflict) => fileConflict(conflict, REASONS),
+    explain,
     words: WORDS,
     shown: (plan) => (dialog.submit.disabled = !plan?.files.length),
   });
@@ -45,6 +46,12 @@ export function openMerge(forkId, parent) {
   const content = [h("p", {}, "Into ", h("strong", {}, titleOf(parent))), preview.element];
   const dialog = openDialog("Merge this fork", content, { confirm: "Merge", action, isWide: true });
   preview.look();
+}
+
+/** @param {FileConflict} conflict */
+function explain(conflict) {
+  if (!isGitConflict(conflict)) return fileConflict(conflict, REASONS);
+  return [h("code", {}, unmasked(conflict.path)), `: ${conflict.message}`];
 }
 
 /** @param {Plan} plan */
