@@ -1,5 +1,6 @@
 """Forks in worktrees of their own, and bringing their work back."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -199,6 +200,14 @@ def test_a_worktree_stays_for_another_session_in_it_and_clean_up_leaves_it(paren
     assert (parent.server.http.delete(fork.path).status_code, (worktree / "new").exists()) == (200, True)
 
 
+def test_the_last_session_in_a_worktree_asks_about_the_work_of_the_first(parent, provider):
+    fork, _ = fork_of(parent)
+    turn(provider, fork, "echo 1 > new")
+    second = Session(parent.server, fork.do("/fork"))
+    assert parent.server.http.delete(fork.path).status_code == 200
+    assert unmerged(second) == ["."]
+
+
 def test_a_fork_s_commits_keep_their_branch(server, provider, folder):
     repository(folder, {"a": "1"})
     parent = Session.create(server, folder, approval="auto")
@@ -251,6 +260,32 @@ def test_a_workspace_below_the_top_of_its_repository(server, provider, folder):
         "11",
     )
     assert server.http.delete(fork.path).status_code == 409
+
+
+def test_hand_edits_beside_the_workspace_are_unmerged_work(server, provider, folder):
+    repository(folder, {"a": "1", "pkg/b": "1"})
+    parent = Session.create(server, folder / "pkg", approval="auto")
+    untouched, _ = fork_of(parent)
+    fork, workspace = fork_of(parent)
+    assert server.http.delete(untouched.path).status_code == 200
+    fill(workspace.parent, {"a": "2", "new": "1"})
+    assert unmerged(fork) == ["../a", "../new"]
+    shutil.rmtree(workspace)
+    assert {"../a", "../new"} <= set(unmerged(fork))
+
+
+@pytest.mark.parametrize("has_commits", [True, False])
+def test_commits_on_a_detached_head_get_a_branch(server, folder, has_commits):
+    repository(folder, {"a": "1"})
+    fork, worktree = fork_of(Session.create(server, folder))
+    git(worktree, "checkout", "-q", "--detach")
+    if has_commits:
+        git(worktree, "commit", "-q", "--allow-empty", "-m", "Detached")
+    branch = server.http.delete(fork.path).json()["branch"]
+    if has_commits:
+        assert git(folder, "log", "-1", "--format=%s", branch) == "Detached"
+    else:
+        assert (branch, git(folder, "branch")) == (None, "* main")
 
 
 def test_what_cannot_be_merged_says_why(server, session, folder):

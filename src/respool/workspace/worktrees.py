@@ -39,6 +39,31 @@ def create(parent: Path, name: str, origin: Path, repositories: Repositories) ->
     return worktree, workspace
 
 
+def keep_detached_commits(worktree: Worktree) -> str | None:
+    """Give a branch to the commits that only the worktree's HEAD leads to. Returns it, if there are any."""
+    top = git.top_around(Path(worktree.origin)) if worktree.branch else None
+    if top is None:
+        return None
+    repository = git.repository_at(top)
+    head = _head_of(repository, worktree)
+    if head is None:
+        return None
+    if not repository.ask(
+        "rev-list", "--max-count=1", head, "--not", "--branches", "--remotes", "--tags", "--"
+    ):
+        return None
+    branch = f"{worktree.branch}-{head[:7]}"
+    repository.git("update-ref", f"refs/heads/{branch}", head, "")
+    return branch
+
+
+def _head_of(repository: git.Repository, worktree: Worktree) -> str | None:
+    """The repository is asked, since it knows this even when the folder is gone."""
+    listed = repository.ask("worktree", "list", "--porcelain") or ""
+    _, _, rest = listed.partition(f"worktree {Path(worktree.path).resolve()}\nHEAD ")
+    return rest.partition("\n")[0] or None
+
+
 def remove(worktree: Worktree) -> str | None:
     """Remove the folder with all that is in it. A branch that has commits of its own stays, and is returned."""
     folder = Path(worktree.path)

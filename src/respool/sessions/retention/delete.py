@@ -2,16 +2,15 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.runs import STOPPED
 from respool.history.sessions import Session, Worktree
-from respool.sessions.core.lineage import lineage_of, outside_changes
 from respool.sessions.core.lookups import require_here, session_named
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.retention.sweep import Sweeper
+from respool.sessions.retention.unmerged import unmerged_paths
 from respool.sessions.runs.agent_position import files_of
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
@@ -20,7 +19,7 @@ from respool.store.gc import history
 from respool.store.tables import checkpoints, events, holders, runs, sessions
 from respool.tasks import uninterrupted
 from respool.workspace import worktrees
-from respool.workspace.changes import SkipReason, is_folder, shown
+from respool.workspace.changes import shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,7 @@ class Deleted:
 
     forks: list[Session]
     agent_files: list[str]
-    branch: str | None = None  # that of its worktree, if it stays because it has commits
+    branch: str | None = None  # one that stays because it has the commits made in its worktree
 
 
 async def delete_session(
@@ -46,15 +45,17 @@ async def delete_session(
     async def check() -> Worktree | None:
         worktree = await db.read(lambda tx: _worktree_to_remove(tx, session))
         if worktree and not force:
-            await _require_merged(db, workspaces, session)
+            await _require_merged(db, workspaces, session, worktree)
         return worktree
 
     async def delete() -> Deleted:
         async with stopper.shut_down(db, session.id):
             worktree = await check()  # its run may have written until now
+            rescued = await asyncio.to_thread(worktrees.keep_detached_commits, worktree) if worktree else None
             deleted = await db.write(write, is_vital=True)
             if worktree:
-                deleted = replace(deleted, branch=await asyncio.to_thread(worktrees.remove, worktree))
+                own = await asyncio.to_thread(worktrees.remove, worktree)
+                deleted = replace(deleted, branch=rescued or own)
         sweeper.soon()
         return deleted
 
@@ -92,26 +93,11 @@ def _worktree_to_remove(tx: Transaction, session: Session) -> Worktree | None:
     return None if sessions.shares_folder(tx, session.id, worktree.path) else worktree
 
 
-async def _require_merged(db: Database, workspaces: Workspaces, fork: Session) -> None:
-    if not await asyncio.to_thread(Path(fork.workspace or "").exists):
-        return
-    lineage, paths = await db.read(lambda tx: (lineage_of(tx, fork), outside_changes(tx, fork)))
-    try:
-        delta = await workspaces.snapshots.changes(
-            lineage.base_id or 0, (await workspaces.snapshot(db, fork)).id
-        )
-    except Conflict:  # without both snapshots, anything may be
-        paths.append(".")
-    else:
-        paths += [each.path for each in delta.changes if not is_folder(each.after or each.before)]
-        paths += [
-            each.path
-            for each in delta.unheld
-            if each.after and each.after.reason is not SkipReason.REBUILDABLE
-        ]
+async def _require_merged(db: Database, workspaces: Workspaces, fork: Session, worktree: Worktree) -> None:
+    paths = await unmerged_paths(db, workspaces, fork, worktree)
     if paths:
         others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         message = f"Its worktree has changes that are not merged: {shown(paths[0])}{others}. Merge it, or set `force`."
         error = Conflict(message, param="force", code="unmerged_work")
-        error.details["paths"] = [shown(path) for path in sorted(paths)[:100]]
+        error.details["paths"] = [shown(path) for path in paths[:100]]
         raise error
