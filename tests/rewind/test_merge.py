@@ -288,6 +288,37 @@ def test_commits_on_a_detached_head_get_a_branch(server, folder, has_commits):
         assert (branch, git(folder, "branch")) == (None, "* main")
 
 
+def test_a_submodule_is_a_repository_in_a_worktree_too(server, provider, folder, tmp_path):
+    repository(tmp_path / "library", {"s": "1\n"})
+    repository(folder, {"a": "1"})
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", str(tmp_path / "library"), "sub")
+    git(folder, "commit", "-qm", "Second")
+    parent = Session.create(server, folder, approval="auto")
+    fork, worktree = fork_of(parent)
+    git(worktree, "submodule", "update", "--init")
+    assert (git(worktree, "status", "--porcelain"), git(folder, "status", "--porcelain")) == ("", "")
+
+    turn(provider, fork, "echo 2 > sub/s")
+    assert git(worktree, "status", "--porcelain") == " M sub"
+    done = fork.do("/merge")
+    assert (paths(done["files"]), done["uncovered"]) == (["sub/s"], [])
+    assert (server.http.delete(fork.path).status_code, worktree.exists()) == (200, False)
+    assert git(folder / "sub", "status", "--porcelain") == " M s"
+
+
+def test_commits_in_a_nested_repository_are_unmerged_work(parent, provider, folder):
+    repository(folder / "lib", {"a": "1\n"})
+    fork, worktree = fork_of(parent)
+    assert git(worktree / "lib", "log", "--format=%s") == "First"
+    turn(
+        provider,
+        fork,
+        "cd lib; echo 2 > a; git -c user.name=T -c user.email=t@example.com commit -qam Second",
+    )
+    assert paths(fork.do("/merge")["files"]) == ["lib/a"]
+    assert unmerged(fork) == ["lib/.git"]
+
+
 def test_what_cannot_be_merged_says_why(server, session, folder):
     same_folder = Session(server, session.do("/fork"))
     for each in (session, same_folder):

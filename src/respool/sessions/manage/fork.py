@@ -18,7 +18,7 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, idempotency, runs, sessions, spans
 from respool.tasks import uninterrupted
-from respool.workspace import worktrees
+from respool.workspace import nested_clones, worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,7 @@ class Forker:
         worktree, folder, snapshot_id = await self._new_worktree(db, source, point, request)
         try:
             await self.workspaces.snapshots.fill(folder, snapshot_id, is_empty=worktree.branch is None)
+            await self._clone_nested(source, folder, snapshot_id)
             changes |= await self._moved_to(db, source, point, folder) | {"worktree": worktree.stored()}
             return await self._store(db, source, point, request, changes)
         except BaseException:
@@ -136,6 +137,11 @@ class Forker:
         # It outlives a worktree that it was forked from, so it is of that one's project.
         project = Worktree.of(source)
         return replace(worktree, origin=project.origin) if project else worktree, folder, snapshot_id
+
+    async def _clone_nested(self, source: Session, folder: Path, snapshot_id: int) -> None:
+        if snapshot := await self.workspaces.snapshots.get(snapshot_id):
+            origin = Path(source.workspace or "")
+            await asyncio.to_thread(nested_clones.add, origin, folder, snapshot.repositories)
 
     async def _snapshot_id(self, db: Database, source: Session, point: Checkpoint | None) -> int:
         snapshot_id = point.snapshot_id if point else await self.workspaces.snapshot_id(db, source)

@@ -8,8 +8,8 @@ from respool.history.sessions import Session, Worktree
 from respool.sessions.core.lineage import Lineage, lineage_of, outside_changes
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
-from respool.workspace import surroundings
-from respool.workspace.changes import SkipReason, is_folder
+from respool.workspace import nested_clones, surroundings
+from respool.workspace.changes import Repositories, SkipReason, is_folder, join
 
 _ANYTHING = "."
 
@@ -42,4 +42,12 @@ async def _in_workspace(db: Database, workspaces: Workspaces, fork: Session, lin
     paths += [
         each.path for each in delta.unheld if each.after and each.after.reason is not SkipReason.REBUILDABLE
     ]
+    if base := await workspaces.snapshots.get(lineage.base_id or 0):
+        paths += _changed_clones(base.repositories, now.repositories)
     return paths
+
+
+def _changed_clones(base: Repositories, now: Repositories) -> list[str]:
+    """The commits and stashes of a nested repository are nowhere but in its `.git`."""
+    nested = filter(nested_clones.is_nested, base.keys() & now.keys())
+    return [join(path, ".git") for path in nested if base[path] != now[path]]
