@@ -159,6 +159,37 @@ def test_a_stash_that_a_turn_made_is_named(provider, session, folder):
     )
 
 
+def restore_and_undo(provider, session, folder, command):
+    """Check that a turn is taken back, then brought back, then taken back again. Returns the first result."""
+    before = standing(folder)
+    turn(provider, session, command)
+    after = standing(folder)
+    done = session.rewind(start_of(session), git="restore")
+    assert standing(folder) == before
+    undone = session.rewind(done["undo_checkpoint_id"])
+    assert standing(folder) == after
+    session.rewind(undone["undo_checkpoint_id"])
+    assert standing(folder) == before
+    return done
+
+
+@pytest.mark.parametrize("command", ["git rebase -q main", "git merge -q --no-edit main"])
+def test_a_commit_that_stays_on_another_branch_is_not_dropped(provider, first, server, folder, command):
+    fill(folder, {"b": "2\n"})
+    git(folder, "commit", "-qam", "Later")
+    push(folder)
+    git(folder, "checkout", "-q", "release")
+    restore_and_undo(provider, Session.create(server, folder, approval="auto"), folder, command)
+
+
+def test_a_commit_by_hand_between_two_turns_is_not_dropped(provider, session, folder):
+    turn(provider, session, COMMIT)
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Mine")
+    turn(provider, session, "git commit -q --allow-empty -m Third")
+    error = refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore")
+    assert reasons(error) == {".git": "git_not_ours"}
+
+
 def test_the_first_commit_of_a_repository(provider, server, folder):
     repository(folder, {})
     git(folder, "update-ref", "-d", "HEAD")

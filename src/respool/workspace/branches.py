@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
+from respool.workspace.dropped_commits import DroppedCommits
 from respool.workspace.git import Repository, repository_in
+from respool.workspace.git_steps import RepositoryStep
 
 MAX_LISTED_COMMITS = 50
 
@@ -70,9 +72,7 @@ def plan(
     result = GitPlan()
     for path in sorted({path for each in steps for path in each.start.keys() & each.end.keys()}):
         repository = repository_in(root, path)
-        was_changed = any(
-            _own(each.start[path]) != _own(each.end[path]) for each in steps if _has(each, path)
-        )
+        was_changed = any(_own(start) != _own(end) for _, start, end in _steps_in(path, steps))
         is_concerned = was_changed or any(covers(path, each) for each in paths)
         if is_concerned and (now := repository.state()):
             _Comparison(repository, root, path, now, steps, runs).add_to(result, restores=restores)
@@ -97,9 +97,9 @@ class _Comparison:
         runs: Sequence[GitStep],
     ) -> None:
         self._git, self._root, self._path, self._now = repository, root, path, now
-        self._steps = [(each.step, each.start[path], each.end[path]) for each in steps if _has(each, path)]
-        self._runs = [each for each in (*runs, *steps) if _has(each, path) and each.step.doubtful is None]
-        self._target = self._steps[-1][2]
+        self._steps = _steps_in(path, steps)
+        self._runs = [each for each in _steps_in(path, [*runs, *steps]) if each.step.doubtful is None]
+        self._target = self._steps[-1].end
         self._tips = self._tips_to_move()
 
     def add_to(self, result: GitPlan, *, restores: bool) -> None:
@@ -126,7 +126,7 @@ class _Comparison:
             commit=now.commit,
             target_branch=target.branch and shown(target.branch),
             target_commit=target.commit,
-            commits=self._described(self._left_behind()[:MAX_LISTED_COMMITS]),
+            commits=self._described(self._dropped().listed()[:MAX_LISTED_COMMITS]),
             stashes=stashes,
             restored=is_restored,
         )
@@ -142,6 +142,9 @@ class _Comparison:
         if self._target.branch:
             wanted[self._target.branch] = self._target.commit
         return {name: commit for name, commit in wanted.items() if commit != self._tip(name)}
+
+    def _dropped(self) -> DroppedCommits:
+        return DroppedCommits(self._git, self._now, self._target, self._tips)
 
     def _tip(self, branch: str) -> str | None:
         return self._now.tips.get(branch) or self._git.tip(branch)
@@ -162,20 +165,7 @@ class _Comparison:
             )
         if obstacle := self._obstacle():
             return "git_blocked", obstacle
-        return self._commit_to_spare()
-
-    def _commit_to_spare(self) -> tuple[ConflictReason, str] | None:
-        """Why a commit that going back would drop has to stay."""
-        dropped = self._left_behind()
-        if not dropped:
-            return None
-        unpushed, made = set(self._left_behind("--remotes")), self._made_by_runs()
-        outcome = "so its branch is not moved back."
-        if pushed := [each for each in dropped if each not in unpushed]:
-            return "git_pushed", f"The commit {pushed[0][:7]} is on a remote, {outcome}"
-        if foreign := [each for each in dropped if each not in made]:
-            return "git_not_ours", f"No run of this session made the commit {foreign[0][:7]}, {outcome}"
-        return None
+        return self._dropped().objection(self._runs)
 
     def _switched_by_hand(self) -> GitState | None:
         """A state on another branch that no step leads to from here. The files of that switch would not go back."""
@@ -203,31 +193,6 @@ class _Comparison:
                 return f"{_name(target)} also differs outside the workspace, so switch back yourself."
         return None
 
-    def _left_behind(self, *unless_on: str) -> list[str]:
-        """The commits that moving back would take off their branch, or off a detached HEAD. Newest first."""
-        ranges = [(self._tip(name), [commit]) for name, commit in self._tips.items()]
-        if self._now.branch is None:
-            ranges.append((self._now.commit, [self._target.commit, "--branches", "--remotes", "--tags"]))
-        commits: list[str] = []
-        for tip, bases in ranges:
-            listed = tip and self._git.ask("rev-list", tip, "--not", *filter(None, bases), *unless_on, "--")
-            commits += (listed or "").split()
-        return list(dict.fromkeys(commits))
-
-    def _made_by_runs(self) -> set[str]:
-        made: set[str] = set()
-        for each in self._runs:
-            after, before = each.start[self._path], each.end[self._path]
-            new = {after.commit, after.tips.get(before.branch or "")}
-            if each.step.git == "rewind":
-                new.update(after.tips.values())
-            old = {before.commit, *before.tips.values()}
-            if new - old - {None}:
-                revisions = "\n".join([*filter(None, new), *(f"^{commit}" for commit in old if commit)])
-                listed = self._git.git("rev-list", "--ignore-missing", "--stdin", stdin=revisions.encode())
-                made.update(listed.split())
-        return made
-
     def _stashes(self) -> list[GitCommit]:
         """Those that the runs made, and that are still there. Each goes by the name that `git stash` takes."""
         made = {each for _, start, end in self._steps for each in set(start.stashes) - set(end.stashes)}
@@ -254,8 +219,13 @@ def _own(state: GitState) -> GitState:
     return state if state.staged else state._replace(tips={})
 
 
-def _has(step: GitStep, path: str) -> bool:
-    return path in step.start and path in step.end
+def _steps_in(path: str, steps: Sequence[GitStep]) -> list[RepositoryStep]:
+    """Those that have a repository at `path` at both ends."""
+    return [
+        RepositoryStep(step, start[path], end[path])
+        for step, start, end in steps
+        if path in start and path in end
+    ]
 
 
 def _name(state: GitState) -> str:
