@@ -190,6 +190,15 @@ def test_a_commit_by_hand_between_two_turns_is_not_dropped(provider, session, fo
     assert reasons(error) == {".git": "git_not_ours"}
 
 
+def test_the_rewind_of_a_renamed_branch_is_undone(provider, session, folder):
+    turn(provider, session, "git branch -m trunk")
+    after = standing(folder)
+    done = session.rewind(start_of(session), git="restore")
+    assert git(folder, "branch", "--show-current") == "main"
+    session.rewind(done["undo_checkpoint_id"])
+    assert standing(folder) == after
+
+
 def test_the_first_commit_of_a_repository(provider, server, folder):
     repository(folder, {})
     git(folder, "update-ref", "-d", "HEAD")

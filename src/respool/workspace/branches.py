@@ -144,7 +144,15 @@ class _Comparison:
         return {name: commit for name, commit in wanted.items() if commit != self._tip(name)}
 
     def _dropped(self) -> DroppedCommits:
-        return DroppedCommits(self._git, self._now, self._target, self._tips)
+        tips = {name: commit for name, commit in self._tips.items() if not self._was_put_back(name)}
+        return DroppedCommits(self._git, self._now, self._target, tips)
+
+    def _was_put_back(self, branch: str) -> bool:
+        """Whether a branch that is to go is only there because a rewind made it. Its commits are older than that."""
+        if self._tips[branch] is not None or branch == self._target.branch:
+            return False
+        rewinds = [each for each in self._steps if each.step.git == "rewind"]
+        return any(each.start.tips.get(branch) == self._tip(branch) for each in rewinds)
 
     def _tip(self, branch: str) -> str | None:
         return self._now.tips.get(branch) or self._git.tip(branch)
