@@ -199,6 +199,17 @@ def test_the_rewind_of_a_renamed_branch_is_undone(provider, session, folder):
     assert standing(folder) == after
 
 
+def test_unmerged_paths_are_a_conflict(provider, session, folder):
+    fill(folder, {"a": "work\n"})
+    git(folder, "stash", "-q")
+    turn(provider, session, f"{COMMIT}; git stash pop; true")
+    after = standing(folder)
+    preview = session.rewind(start_of(session), git="restore", dry_run=True)
+    error = refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore")
+    assert reasons(preview) == reasons(error) == {".git": "git_in_progress"}
+    assert standing(folder) == after
+
+
 def test_the_first_commit_of_a_repository(provider, server, folder):
     repository(folder, {})
     git(folder, "update-ref", "-d", "HEAD")

@@ -161,6 +161,8 @@ class _Comparison:
         now, target = self._now, self._target
         if operation := self._git.operation():
             return "git_in_progress", f"A {operation} is in progress. Finish it or abort it first."
+        if self._git.has_unmerged_paths():
+            return "git_in_progress", "Git has unmerged paths. Resolve them or run `git reset` first."
         if other := self._switched_by_hand():
             advice = "A run did not make that switch, so switch back yourself."
             return "git_branch", f"Git is on {_name(now)}, and those turns were on {_name(other)}. {advice}"

@@ -106,6 +106,10 @@ class Repository:
         found = (name for file, name in _OPERATIONS.items() if folders and (folders[0] / file).exists())
         return next(found, None)
 
+    def has_unmerged_paths(self) -> bool:
+        """Whether the index holds conflicts. Those of `git stash pop` come with no `operation`."""
+        return bool(self.ask("ls-files", "--unmerged"))
+
     def tracked(self) -> list[str]:
         """The paths in the index, sorted."""
 
