@@ -1,5 +1,6 @@
 """What a rewind says of branches and commits, and what it does to them when it is asked to."""
 
+import shlex
 import shutil
 
 import pytest
@@ -34,6 +35,7 @@ def standing(folder):
         ["rev-parse", "HEAD"],
         ["for-each-ref", "refs/heads"],
         ["diff", "--cached"],
+        ["stash", "list", "--format=%H %gs"],
     )
     return work_tree(folder), [git(folder, *each) for each in questions]
 
@@ -208,6 +210,70 @@ def test_unmerged_paths_are_a_conflict(provider, session, folder):
     error = refusal(session, "/rewind", checkpoint_id=start_of(session), git="restore")
     assert reasons(preview) == reasons(error) == {".git": "git_in_progress"}
     assert standing(folder) == after
+
+
+def codes(result):
+    return [each["code"] for each in result["warnings"]]
+
+
+def follow_advice(folder, result):
+    """Run the command that each warning ends with."""
+    for warning in result["warnings"]:
+        git(folder, *shlex.split(warning["message"].rpartition(": git ")[2]))
+
+
+def stash(folder, *texts):
+    for text in texts:
+        fill(folder, {"a": f"{text}\n"})
+        git(folder, "stash", "push", "-qm", f"It's {text}")
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("git stash pop", "git_stash_deleted"),
+        ("git stash drop", "git_stash_deleted"),
+        ("git branch -D release", "git_branch_deleted"),
+    ],
+)
+def test_what_a_turn_deleted_in_git_is_named_with_the_way_back(provider, session, folder, command, code):
+    stash(folder, "work")
+    before = standing(folder)
+    turn(provider, session, command)
+    preview = session.rewind(start_of(session), dry_run=True)
+    done = session.rewind(start_of(session))
+    assert (codes(done), done["warnings"]) == ([code], preview["warnings"])
+    follow_advice(folder, done)
+    assert standing(folder) == before
+
+
+@pytest.mark.parametrize("command", ["git stash pop", "git stash clear", "git branch -D release"])
+def test_restore_puts_back_what_a_turn_deleted_in_git(provider, session, folder, command):
+    stash(folder, "older", "newer")
+    assert set(codes(restore_and_undo(provider, session, folder, command))) == {"git_put_back"}
+
+
+def test_what_the_turns_both_made_and_deleted_is_not_missed(provider, session, folder):
+    before = standing(folder)
+    turn(provider, session, "echo 2 > a && git stash -q && git branch spare")
+    turn(provider, session, "git stash pop && git branch -D spare")
+    assert (codes(session.rewind(start_of(session), git="restore")), standing(folder)) == ([], before)
+
+
+def test_what_only_fell_off_the_recorded_lists_is_not_deleted(provider, session, folder):
+    stash(folder, "oldest")
+    stashes = "for n in $(seq 20); do echo $n > b; echo >> b; git stash -q; done"
+    branches = "for n in $(seq 50); do git branch a$n release; done"
+    turn(provider, session, f"{stashes}; {branches}")
+    assert codes(session.rewind(start_of(session))) == []
+
+
+@pytest.mark.parametrize("more", ["git worktree add -q --detach ../other", "git branch release/next"])
+def test_a_branch_that_may_not_be_put_back_is_named(provider, session, folder, more):
+    turn(provider, session, f"git branch -D release && {more}")
+    after = standing(folder)
+    done = session.rewind(start_of(session), git="restore")
+    assert (codes(done), standing(folder)) == (["git_branch_deleted"], after)
 
 
 def test_the_first_commit_of_a_repository(provider, server, folder):

@@ -6,7 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from respool.history.runs import Notice
+from respool.workspace import deleted_refs
 from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
+from respool.workspace.deleted_refs import DeletedRef
 from respool.workspace.dropped_commits import DroppedCommits
 from respool.workspace.git import Repository, repository_in
 from respool.workspace.git_steps import RepositoryStep
@@ -60,6 +63,7 @@ class GitPlan:
     changes: list[RepositoryChange] = field(default_factory=list)
     conflicts: list[GitConflict] = field(default_factory=list)
     moves: list[GitMove] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def plan(
@@ -72,7 +76,7 @@ def plan(
     result = GitPlan()
     for path in sorted({path for each in steps for path in each.start.keys() & each.end.keys()}):
         repository = repository_in(root, path)
-        was_changed = any(_own(start) != _own(end) for _, start, end in _steps_in(path, steps))
+        was_changed = any(map(_is_a_change, _steps_in(path, steps)))
         is_concerned = was_changed or any(covers(path, each) for each in paths)
         if is_concerned and (now := repository.state()):
             _Comparison(repository, root, path, now, steps, runs).add_to(result, restores=restores)
@@ -105,18 +109,34 @@ class _Comparison:
     def add_to(self, result: GitPlan, *, restores: bool) -> None:
         now, target = self._now, self._target
         differs = bool(self._tips) or (now.branch, now.commit) != (target.branch, target.commit)
+        deleted = deleted_refs.deleted_in(self._git, self._steps)
         # What a rewind did to git is undone with it.
-        restores = differs and (restores or any(step.git == "rewind" for step, _, _ in self._steps))
+        is_wanted = restores or any(step.git == "rewind" for step, _, _ in self._steps)
+        put_back = [each for each in deleted if is_wanted and self._can_put_back(each)]
+        move = self._move(put_back)
+        restores = is_wanted and move.current != move.target
         conflict = self._conflict(restores)
         if conflict:
             result.conflicts.append(GitConflict(self._path, *conflict))
+            put_back = []
         elif restores:
-            current = GitState(now.branch, now.commit, {name: self._tip(name) for name in self._tips})
-            wanted = GitState(target.branch, target.commit, self._tips, staged=target.staged)
-            result.moves.append(GitMove(self._path, current, wanted))
+            result.moves.append(move)
+        result.warnings += deleted_refs.notices(self._git, self._path, deleted, put_back)
         stashes = self._stashes()
         if differs or stashes:
-            result.changes.append(self._change(stashes, is_restored=restores and not conflict))
+            result.changes.append(self._change(stashes, is_restored=differs and restores and not conflict))
+
+    def _can_put_back(self, ref: DeletedRef) -> bool:
+        return ref.branch in self._tips or deleted_refs.can_put_back(self._git, ref)
+
+    def _move(self, put_back: Sequence[DeletedRef]) -> GitMove:
+        now, target = self._now, self._target
+        tips = {each.branch: each.commit for each in put_back if each.branch} | self._tips
+        removed = deleted_refs.stashes_to_remove(self._git, self._steps)
+        added = [each.commit for each in put_back if each.branch is None]
+        current = GitState(now.branch, now.commit, {name: self._tip(name) for name in tips}, removed)
+        wanted = GitState(target.branch, target.commit, tips, added, target.staged)
+        return GitMove(self._path, current, wanted)
 
     def _change(self, stashes: list[GitCommit], *, is_restored: bool) -> RepositoryChange:
         now, target = self._now, self._target
@@ -190,7 +210,7 @@ class _Comparison:
     def _obstacle(self) -> str | None:
         now, target = self._now, self._target
         for commit in filter(None, [target.commit, *self._tips.values()]):
-            if self._git.ask("cat-file", "-e", commit) is None:
+            if not self._git.has(commit):
                 return f"The commit {commit[:7]} is no longer in the repository."
         lines = (self._git.ask("worktree", "list", "--porcelain") or "").splitlines()
         for branch in {target.branch, *self._tips} - {now.branch}:
@@ -205,7 +225,8 @@ class _Comparison:
 
     def _stashes(self) -> list[GitCommit]:
         """Those that the runs made, and that are still there. Each goes by the name that `git stash` takes."""
-        made = {each for _, start, end in self._steps for each in set(start.stashes) - set(end.stashes)}
+        runs = [each for each in self._steps if each.step.git != "rewind"]
+        made = {each for _, start, end in runs for each in set(start.stashes) - set(end.stashes)}
         names = {
             commit: f"stash@{{{number}}}" for number, commit in enumerate(self._now.stashes) if commit in made
         }
@@ -222,6 +243,11 @@ class _Comparison:
             else:
                 found[next(reversed(found))] = shown(line)
         return [GitCommit(*each) for each in found.items()]
+
+
+def _is_a_change(step: RepositoryStep) -> bool:
+    has_lost_a_branch = bool(step.end.tips.keys() - step.start.tips.keys())
+    return has_lost_a_branch or _own(step.start) != _own(step.end)
 
 
 def _own(state: GitState) -> GitState:

@@ -89,7 +89,10 @@ Repositories = Mapping[str, GitState]
 
 
 class GitMove(NamedTuple):
-    """A planned change to a repository's HEAD, its index, and the branches in `tips`."""
+    """A planned change to a repository's HEAD, its index, and the branches in `tips`.
+
+    The `stashes` of `current` go, and those of `target` come.
+    """
 
     path: str
     current: GitState

@@ -100,6 +100,22 @@ class Repository:
     def tip(self, branch: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}")
 
+    def stashes(self) -> list[str]:
+        """All of them, newest first."""
+        return (self.ask("rev-list", "--walk-reflogs", "refs/stash", "--") or "").split()
+
+    def subject(self, commit: str) -> str:
+        """Empty if the commit is gone."""
+        listed = self.ask("rev-list", "--no-walk", "--format=%s", commit, "--") or ""
+        return listed.partition("\n")[2]
+
+    def has(self, object_id: str) -> bool:
+        return self.ask("cat-file", "-e", object_id) is not None
+
+    def has_other_worktrees(self) -> bool:
+        lines = (self.ask("worktree", "list", "--porcelain") or "").splitlines()
+        return sum(line.startswith("worktree ") for line in lines) > 1
+
     def operation(self) -> str | None:
         """The name of what is half done, such as a rebase."""
         folders = self.folders()

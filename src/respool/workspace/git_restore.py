@@ -1,6 +1,7 @@
-"""Moves a repository's HEAD, branches and index as a rewind has planned. No file in the work tree changes."""
+"""Moves a repository's HEAD, branches, stashes and index as a rewind has planned. No file in the work tree changes."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from respool.workspace.changes import GitMove, GitState
@@ -19,7 +20,7 @@ def with_indexes(root: Path, move: GitMove) -> GitMove:
     if staged != old:
         repository.git("update-ref", f"{KEPT}/{staged}", staged)
     index = target.staged
-    if index is None or repository.ask("cat-file", "-e", index) is None:
+    if index is None or not repository.has(index):
         index = new if staged == old else _carried_over(repository, staged, old, new)
     return GitMove(move.path, current._replace(staged=staged), target._replace(staged=index))
 
@@ -38,6 +39,7 @@ def apply(root: Path, move: GitMove) -> bool:
     for name, commit in target.tips.items():
         _move_branch(repository, name, tips[name], commit)
     _move_head(repository, now, target)
+    _move_stashes(repository, current.stashes, target.stashes)
     return True
 
 
@@ -55,6 +57,16 @@ def _move_head(repository: Repository, now: GitState, target: GitState) -> None:
         repository.git("symbolic-ref", *_REFLOG_NOTE, "HEAD", f"refs/heads/{target.branch}")
     elif target.branch is None and target.commit:
         repository.git("update-ref", *_REFLOG_NOTE, "--no-deref", "HEAD", target.commit)
+
+
+def _move_stashes(repository: Repository, removed: Sequence[str], added: Sequence[str]) -> None:
+    for commit in removed:
+        if commit in (present := repository.stashes()):
+            _keep(repository, commit, None)
+            repository.git("stash", "drop", "--quiet", f"stash@{{{present.index(commit)}}}")
+    for commit in reversed(added):
+        if commit not in repository.stashes():
+            repository.git("stash", "store", "--quiet", f"--message={repository.subject(commit)}", commit)
 
 
 def _keep(repository: Repository, old: str | None, new: str | None) -> None:

@@ -88,7 +88,8 @@ def report(plan: Plan, moves: Sequence[Move], git: GitPlan) -> Rewound:
         FileConflict(shown(join(each.path, ".git")), each.reason, each.message) for each in git.conflicts
     ]
     conflicts += [FileConflict(shown(each.path), each.reason) for each in plan.conflicts]
-    return Rewound(files, conflicts, sorted(why), None, why, GitReport(git.changes) if git.changes else None)
+    told = GitReport(git.changes) if git.changes else None
+    return Rewound(files, conflicts, sorted(why), None, why, told, git.warnings)
 
 
 async def with_patches(snapshots: Snapshots, result: Rewound, plan: Plan) -> Rewound:

@@ -199,7 +199,7 @@ class _Rewind:
         is_expected = scope == "files" or (
             scope == "both" and bool(session.workspace or session.imported_from)
         )
-        return replace(result, warnings=[_NO_FILES]) if has_none and is_expected else result
+        return replace(result, warnings=[*result.warnings, _NO_FILES]) if has_none and is_expected else result
 
     async def _end_discarded_processes(self) -> bool:
         def discarded(tx: Transaction) -> list[int]:
