@@ -276,6 +276,53 @@ def test_a_branch_that_may_not_be_put_back_is_named(provider, session, folder, m
     assert (codes(done), standing(folder)) == (["git_branch_deleted"], after)
 
 
+STAGE = "echo 1 > n && git add n && git mv a c"
+
+
+@pytest.mark.parametrize("inner", ["", "pkg"])
+def test_what_a_turn_staged_is_named_while_it_stays(provider, first, server, folder, inner):
+    fill(folder, {"pkg/a": "1\n"})
+    git(folder, "add", "pkg")
+    git(folder, "commit", "-qm", "Package")
+    fill(folder, {"b": "mine\n"})
+    git(folder, "add", "b")
+    session, before = Session.create(server, folder / inner, approval="auto"), standing(folder)
+    turn(provider, session, STAGE)
+    preview = session.rewind(start_of(session), dry_run=True)
+    done = session.rewind(start_of(session))
+    assert (codes(done), done["warnings"]) == (["git_staged"], preview["warnings"])
+    follow_advice(folder / inner, done)
+    assert standing(folder) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [STAGE, "git add -u", "git reset -q", "git checkout -q b", "git commit -qm Yours", "git rm -qf b"],
+)
+def test_restore_brings_back_what_was_staged_before_the_turn(provider, session, folder, command):
+    fill(folder, {"b": "staged\n"})
+    git(folder, "add", "b")
+    fill(folder, {"b": "not staged\n"})
+    assert codes(restore_and_undo(provider, session, folder, command)) == []
+
+
+def test_restore_and_its_undo_leave_what_was_staged_by_hand(provider, session, folder):
+    turn(provider, session, STAGE)
+    fill(folder, {"b": "mine\n", "planned": "1\n"})
+    git(folder, "add", "--intent-to-add", "planned")
+    done = session.rewind(start_of(session), git="restore")
+    git(folder, "add", "b")
+    session.rewind(done["undo_checkpoint_id"])
+    assert git(folder, "status", "--porcelain").splitlines() == ["M  b", "R  a -> c", "A  n", " A planned"]
+
+
+@pytest.mark.parametrize("command", ["echo 22 > a", "touch $(seq 201) && git add -A"])
+def test_staging_that_restore_cannot_take_back_is_named(provider, session, folder, command):
+    turn(provider, session, command)
+    git(folder, "add", "-A")
+    assert codes(session.rewind(start_of(session), git="restore")) == ["git_staged"]
+
+
 def test_the_first_commit_of_a_repository(provider, server, folder):
     repository(folder, {})
     git(folder, "update-ref", "-d", "HEAD")

@@ -1,5 +1,6 @@
 """What a rewind means for git: what differs in branches and commits, and whether going back is safe."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from respool.history.runs import Notice
-from respool.workspace import deleted_refs
+from respool.workspace import deleted_refs, staging
 from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
 from respool.workspace.deleted_refs import DeletedRef
 from respool.workspace.dropped_commits import DroppedCommits
@@ -79,7 +80,7 @@ def plan(
         was_changed = any(map(_is_a_change, _steps_in(path, steps)))
         is_concerned = was_changed or any(covers(path, each) for each in paths)
         if is_concerned and (now := repository.state()):
-            _Comparison(repository, root, path, now, steps, runs).add_to(result, restores=restores)
+            _Comparison(repository, root, path, now, steps, runs).add_to(result, paths, restores=restores)
     return result
 
 
@@ -106,7 +107,7 @@ class _Comparison:
         self._target = self._steps[-1].end
         self._tips = self._tips_to_move()
 
-    def add_to(self, result: GitPlan, *, restores: bool) -> None:
+    def add_to(self, result: GitPlan, paths: Sequence[str], *, restores: bool) -> None:
         now, target = self._now, self._target
         differs = bool(self._tips) or (now.branch, now.commit) != (target.branch, target.commit)
         deleted = deleted_refs.deleted_in(self._git, self._steps)
@@ -114,7 +115,7 @@ class _Comparison:
         is_wanted = restores or any(step.git == "rewind" for step, _, _ in self._steps)
         put_back = [each for each in deleted if is_wanted and self._can_put_back(each)]
         move = self._move(put_back)
-        restores = is_wanted and move.current != move.target
+        restores = is_wanted and (differs or _moves_more_than_head(move))
         conflict = self._conflict(restores)
         if conflict:
             result.conflicts.append(GitConflict(self._path, *conflict))
@@ -122,6 +123,7 @@ class _Comparison:
         elif restores:
             result.moves.append(move)
         result.warnings += deleted_refs.notices(self._git, self._path, deleted, put_back)
+        result.warnings += self._staging_notices(paths, move if restores and not conflict else None)
         stashes = self._stashes()
         if differs or stashes:
             result.changes.append(self._change(stashes, is_restored=differs and restores and not conflict))
@@ -134,9 +136,20 @@ class _Comparison:
         tips = {each.branch: each.commit for each in put_back if each.branch} | self._tips
         removed = deleted_refs.stashes_to_remove(self._git, self._steps)
         added = [each.commit for each in put_back if each.branch is None]
-        current = GitState(now.branch, now.commit, {name: self._tip(name) for name in tips}, removed)
-        wanted = GitState(target.branch, target.commit, tips, added, target.staged)
+        tips_now = {name: self._tip(name) for name in tips}
+        staged = staging.taken_back(self._git, now.staged_changes, self._steps)
+        current = GitState(now.branch, now.commit, tips_now, removed, None, now.staged_changes)
+        wanted = GitState(target.branch, target.commit, tips, added, target.staged, staged)
         return GitMove(self._path, current, wanted)
+
+    def _staging_notices(self, paths: Sequence[str], move: GitMove | None) -> list[Notice]:
+        staged = move.target.staged_changes if move else None
+        if staged is None:
+            staged = self._git.staged_changes(self._now.commit)
+        if not staged:
+            return []
+        moved = [os.path.relpath(self._root / each, self._git.top) for each in paths]
+        return staging.notices(self._path, staged, self._steps, moved)
 
     def _change(self, stashes: list[GitCommit], *, is_restored: bool) -> RepositoryChange:
         now, target = self._now, self._target
@@ -248,6 +261,12 @@ class _Comparison:
 def _is_a_change(step: RepositoryStep) -> bool:
     has_lost_a_branch = bool(step.end.tips.keys() - step.start.tips.keys())
     return has_lost_a_branch or _own(step.start) != _own(step.end)
+
+
+def _moves_more_than_head(move: GitMove) -> bool:
+    current, target = move.current, move.target
+    moves_index = target.staged_changes not in (None, current.staged_changes)
+    return moves_index or bool(target.tips or target.stashes or current.stashes)
 
 
 def _own(state: GitState) -> GitState:

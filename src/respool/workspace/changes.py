@@ -74,6 +74,10 @@ def is_unknown(node: FileNode | None) -> bool:
     return node is not None and node.kind is Kind.UNKNOWN
 
 
+# The index entries that differ from HEAD, by path: a mode and an object id, which are all zeros for a removal.
+StagedChanges = Mapping[str, str]
+
+
 class GitState(NamedTuple):
     """Where a repository stands. `branch` is None while HEAD is detached, and `commit` before the first one."""
 
@@ -82,6 +86,7 @@ class GitState(NamedTuple):
     tips: Mapping[str, str | None] = {}
     stashes: Sequence[str] = ()
     staged: str | None = None  # the tree in the index, which only a rewind records
+    staged_changes: StagedChanges | None = None  # None if they are unknown, or too many
 
 
 # By each repository's top folder, as seen from the workspace: "", "lib" or "..".

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from respool.errors import Conflict
 from respool.text import clean, one_line
-from respool.workspace.changes import GitState
+from respool.workspace.changes import GitState, StagedChanges
 from respool.workspace.stat_cache import settled_stamp
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ MAX_SECONDS = 120
 # Of the branches that were committed to last. They tell a commit that a run made from one that was there.
 MAX_TIPS = 50
 MAX_STASHES = 20
+MAX_STAGED_CHANGES = 200
 
 _PASSED_ON = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 _ENVIRONMENT = {
@@ -95,7 +96,17 @@ class Repository:
         branches = [Path(folder) for folder, _, _ in os.walk(shared / "refs/heads")]
         refs = ("packed-refs", "logs/refs/stash", "reftable/tables.list")
         watched = [own / "HEAD", own / "reftable/tables.list", *(shared / each for each in refs), *branches]
-        return self._remembered("state", watched, self._read_state)
+        state = self._remembered("state", watched, self._read_state)
+        staged = self.staged_changes(state.commit)
+        is_few = staged is not None and len(staged) <= MAX_STAGED_CHANGES
+        return state._replace(staged_changes=staged) if is_few else state
+
+    def staged_changes(self, commit: str | None) -> StagedChanges | None:
+        """How the index differs from a commit. None while it has unmerged paths."""
+        folders = self.folders()
+        if folders is None:
+            return None
+        return self._remembered("staged", [folders[0] / "index"], lambda: self._read_staged(commit), commit)
 
     def tip(self, branch: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}")
@@ -181,8 +192,23 @@ class Repository:
         stashes = self.ask("rev-list", "--walk-reflogs", f"--max-count={MAX_STASHES}", "refs/stash", "--")
         return GitState(branch, commit, dict(sorted(tips.items())), (stashes or "").split())
 
-    def _remembered(self, name: str, files: Iterable[Path], read: Callable[[], T]) -> T:
-        stamps = [_stamp(file) for file in files]
+    def _read_staged(self, commit: str | None) -> StagedChanges | None:
+        base = commit or self.ask("hash-object", "-t", "tree", "--stdin")
+        options = ("--cached", "--ita-invisible-in-index", "--ignore-submodules=none", "-z")
+        listed = base and self.ask("diff-index", *options, base, "--")
+        if listed is None:
+            return None
+        fields = listed.split("\0")[:-1]
+        staged = {}
+        for summary, path in zip(fields[::2], fields[1::2], strict=True):
+            _, mode, _, object_id, status = summary.split()
+            if status == "U":
+                return None
+            staged[path] = f"{mode} {object_id}"
+        return staged
+
+    def _remembered(self, name: str, files: Iterable[Path], read: Callable[[], T], *given: object) -> T:
+        stamps = [*map(_stamp, files), *given]
         known = self._known.get(name)
         if known is None or known[0] != stamps:
             known = self._known[name] = stamps, read()

@@ -1,10 +1,11 @@
 """Moves a repository's HEAD, branches, stashes and index as a rewind has planned. No file in the work tree changes."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from respool.workspace.changes import GitMove, GitState
+from respool.workspace.changes import GitMove, GitState, StagedChanges
 from respool.workspace.git import GitError, Repository, repository_in
 
 KEPT = "refs/respool/kept"
@@ -13,14 +14,16 @@ _REFLOG_NOTE = ("-m", "respool: rewind")
 
 
 def with_indexes(root: Path, move: GitMove) -> GitMove:
-    """Add what is staged now, and what will be: as after a checkout, staged changes stay where they can."""
+    """Add what is staged now, and what will be. If the plan cannot tell, staged changes stay as after a checkout."""
     repository, current, target = repository_in(root, move.path), move.current, move.target
     staged = repository.git("write-tree")
     old, new = _tree(repository, current.commit), _tree(repository, target.commit)
     if staged != old:
         repository.git("update-ref", f"{KEPT}/{staged}", staged)
     index = target.staged
-    if index is None or not repository.has(index):
+    if target.staged_changes is not None:
+        index = _with_changes(repository, new, target.staged_changes)
+    elif index is None or not repository.has(index):
         index = new if staged == old else _carried_over(repository, staged, old, new)
     return GitMove(move.path, current._replace(staged=staged), target._replace(staged=index))
 
@@ -35,12 +38,18 @@ def apply(root: Path, move: GitMove) -> bool:
     if any(commit not in (current.tips[name], target.tips[name]) for name, commit in tips.items()):
         return False
     if target.staged and repository.ask("write-tree") in (current.staged, None):
-        repository.git("read-tree", "--reset", target.staged)
+        _move_index(repository, current.staged, target.staged)
     for name, commit in target.tips.items():
         _move_branch(repository, name, tips[name], commit)
     _move_head(repository, now, target)
     _move_stashes(repository, current.stashes, target.stashes)
     return True
+
+
+def _move_index(repository: Repository, old: str | None, new: str) -> None:
+    # A merge keeps the entries that are in neither tree, which are those of `git add --intent-to-add`.
+    if old is None or repository.ask("read-tree", "-m", "-i", old, new) is None:
+        repository.git("read-tree", "--reset", new)
 
 
 def _move_branch(repository: Repository, name: str, old: str | None, new: str | None) -> None:
@@ -73,6 +82,17 @@ def _keep(repository: Repository, old: str | None, new: str | None) -> None:
     """Give a commit that is left behind a ref of ours, so that git never collects it."""
     if old and (new is None or repository.ask("merge-base", "--is-ancestor", old, new) is None):
         repository.git("update-ref", f"{KEPT}/{old}", old)
+
+
+def _with_changes(repository: Repository, tree: str, changes: StagedChanges) -> str:
+    if not changes:
+        return tree
+    entries = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in changes.items()))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = str(Path(folder, "index"))
+        repository.git("read-tree", tree, GIT_INDEX_FILE=scratch)
+        repository.git("update-index", "-z", "--index-info", stdin=entries, GIT_INDEX_FILE=scratch)
+        return repository.git("write-tree", GIT_INDEX_FILE=scratch)
 
 
 def _carried_over(repository: Repository, staged: str, old: str, new: str) -> str:
