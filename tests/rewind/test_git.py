@@ -323,6 +323,28 @@ def test_staging_that_restore_cannot_take_back_is_named(provider, session, folde
     assert codes(session.rewind(start_of(session), git="restore")) == ["git_staged"]
 
 
+@pytest.mark.parametrize("joiner", [" && ", "\n"], ids=["in one turn", "in two"])
+def test_a_commit_in_a_repository_that_was_moved_is_named(provider, first, server, folder, joiner):
+    (folder / "lib").mkdir()
+    repository(folder / "lib", {"a": "lib\n"})
+    session, before = Session.create(server, folder, approval="auto"), standing(folder / "lib")
+    for command in joiner.join(["mv lib vendor", f"(cd vendor && {COMMIT})"]).splitlines():
+        turn(provider, session, command)
+    done = session.rewind(start_of(session), git="restore")
+    [told] = done["git"]["repositories"]
+    assert (told["path"], told["commits"][0]["subject"], told["restored"]) == ("lib", "Second", False)
+    assert codes(done) == ["git_repository_moved"]
+    follow_advice(folder, done)
+    assert standing(folder / "lib") == before
+
+
+def test_a_deleted_stash_that_git_has_collected_is_named(provider, session, folder):
+    stash(folder, "work")
+    turn(provider, session, "git stash drop && git gc -q --prune=now")
+    [warning] = session.rewind(start_of(session), git="restore")["warnings"]
+    assert "no longer has" in warning["message"]
+
+
 def test_the_first_commit_of_a_repository(provider, server, folder):
     repository(folder, {})
     git(folder, "update-ref", "-d", "HEAD")

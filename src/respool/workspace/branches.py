@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from respool.history.runs import Notice
-from respool.workspace import deleted_refs, staging
+from respool.workspace import deleted_refs, moved_repositories, staging
 from respool.workspace.changes import ConflictReason, GitMove, GitState, Repositories, Step, is_within, shown
 from respool.workspace.deleted_refs import DeletedRef
 from respool.workspace.dropped_commits import DroppedCommits
@@ -75,13 +76,42 @@ def plan(
     `runs` are all the steps that would take back the session's runs: they tell which commits those made.
     """
     result = GitPlan()
-    for path in sorted({path for each in steps for path in each.start.keys() & each.end.keys()}):
+    states = [state for each in steps for state in (each.start, each.end)]
+    moved = moved_repositories.find(root, states, set(paths))
+    for source, path in moved.items():
+        _describe_moved(result, root, source, path, steps, paths)
+    lasting = {path for each in steps for path in each.start.keys() & each.end.keys()}
+    for path in sorted(lasting - moved.keys()):
         repository = repository_in(root, path)
         was_changed = any(map(_is_a_change, _steps_in(path, steps)))
         is_concerned = was_changed or any(covers(path, each) for each in paths)
         if is_concerned and (now := repository.state()):
             _Comparison(repository, root, path, now, steps, runs).add_to(result, paths, restores=restores)
     return result
+
+
+def _describe_moved(
+    result: GitPlan, root: Path, source: str, path: str, steps: Sequence[GitStep], paths: Sequence[str]
+) -> None:
+    """Say how a repository that goes from `source` back to `path` differs. Nothing in it is restored."""
+    repository, rename = (
+        repository_in(root, source),
+        partial(moved_repositories.renamed, old=source, new=path),
+    )
+    runs = [GitStep(step, rename(start), rename(end)) for step, start, end in steps if step.git == "run"]
+    now, own = repository.state(), _steps_in(path, runs)
+    if now is None or not own:
+        return
+    found = GitPlan()
+    _Comparison(repository, root, path, now, runs, ()).add_to(found, paths, restores=False)
+    result.changes += found.changes
+    result.warnings += moved_repositories.notices(source, path, now, own[-1].end) + found.warnings
+    for conflict in found.conflicts:
+        if conflict.reason == "git_in_progress":
+            result.conflicts += [
+                conflict._replace(path=source),
+                conflict,
+            ]  # so that skipping leaves both ends
 
 
 def covers(repository: str, path: str) -> bool:
@@ -246,16 +276,7 @@ class _Comparison:
         return [GitCommit(names[each.id], each.subject) for each in self._described(list(names))]
 
     def _described(self, commits: list[str]) -> list[GitCommit]:
-        if not commits:
-            return []
-        lines = self._git.git("rev-list", "--no-walk=unsorted", "--format=%s", *commits, "--").split("\n")
-        found: dict[str, str] = {}
-        for line in lines:
-            if line.removeprefix("commit ") in commits:
-                found[line.removeprefix("commit ")] = ""
-            else:
-                found[next(reversed(found))] = shown(line)
-        return [GitCommit(*each) for each in found.items()]
+        return [GitCommit(commit, shown(subject)) for commit, subject in self._git.subjects(commits).items()]
 
 
 def _is_a_change(step: RepositoryStep) -> bool:

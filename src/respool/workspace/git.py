@@ -115,10 +115,16 @@ class Repository:
         """All of them, newest first."""
         return (self.ask("rev-list", "--walk-reflogs", "refs/stash", "--") or "").split()
 
+    def subjects(self, commits: list[str]) -> dict[str, str]:
+        """By commit, in their order, without those that are gone."""
+        options = ("--no-walk=unsorted", "--ignore-missing", "--format=%H %s")
+        lines = self.git("rev-list", *options, *commits, "--").split("\n") if commits else []
+        # Git puts a line of its own before each of ours.
+        pairs = (line.partition(" ") for line in lines[1::2])
+        return {commit: subject for commit, _, subject in pairs}
+
     def subject(self, commit: str) -> str:
-        """Empty if the commit is gone."""
-        listed = self.ask("rev-list", "--no-walk", "--format=%s", commit, "--") or ""
-        return listed.partition("\n")[2]
+        return self.subjects([commit]).get(commit, "")
 
     def has(self, object_id: str) -> bool:
         return self.ask("cat-file", "-e", object_id) is not None
