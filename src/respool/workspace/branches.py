@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from respool.workspace.changes import ConflictReason, GitMove, GitState, Reposit
 from respool.workspace.deleted_refs import DeletedRef
 from respool.workspace.dropped_commits import DroppedCommits
 from respool.workspace.git import Repository, repository_in
+from respool.workspace.git_obstacles import GitObstacles
 from respool.workspace.git_steps import RepositoryStep
 
 MAX_LISTED_COMMITS = 50
@@ -221,50 +221,11 @@ class _Comparison:
         return self._now.tips.get(branch) or self._git.tip(branch)
 
     def _conflict(self, restores: bool) -> tuple[ConflictReason, str] | None:
-        now, target = self._now, self._target
-        if operation := self._git.operation():
-            return "git_in_progress", f"A {operation} is in progress. Finish it or abort it first."
-        if self._git.has_unmerged_paths():
-            return "git_in_progress", "Git has unmerged paths. Resolve them or run `git reset` first."
-        if other := self._switched_by_hand():
-            advice = "A run did not make that switch, so switch back yourself."
-            return "git_branch", f"Git is on {_name(now)}, and those turns were on {_name(other)}. {advice}"
-        if not restores:
-            is_crossing = now.branch != target.branch
-            return (
-                ("git_branch", f"Git is on {_name(now)}, and was on {_name(target)}.")
-                if is_crossing
-                else None
-            )
-        if obstacle := self._obstacle():
-            return "git_blocked", obstacle
+        obstacles = GitObstacles(self._git, self._root, self._now, self._steps, self._tips)
+        found = obstacles.first(restores=restores)
+        if found or not restores:
+            return found
         return self._dropped().objection(self._runs)
-
-    def _switched_by_hand(self) -> GitState | None:
-        """A state on another branch that no step leads to from here. The files of that switch would not go back."""
-        states = [self._now, *(state for _, start, end in self._steps for state in (start, end))]
-        gaps = list(pairwise(states))[::2]
-        gaps += [(start, end) for step, start, end in self._steps if step.doubtful is not None]
-        for one, other in gaps:
-            if one.branch != other.branch and one.commit != other.commit:
-                return one if other.branch == self._now.branch else other
-        return None
-
-    def _obstacle(self) -> str | None:
-        now, target = self._now, self._target
-        for commit in filter(None, [target.commit, *self._tips.values()]):
-            if not self._git.has(commit):
-                return f"The commit {commit[:7]} is no longer in the repository."
-        lines = (self._git.ask("worktree", "list", "--porcelain") or "").splitlines()
-        for branch in {target.branch, *self._tips} - {now.branch}:
-            if f"branch refs/heads/{branch}" in lines:
-                return f"The branch {shown(branch or '')} is checked out in another worktree."
-        is_around = self._root != self._git.top and self._root.is_relative_to(self._git.top)
-        if is_around and now.branch != target.branch and now.commit and target.commit:
-            outside = f":(exclude,literal){self._root.relative_to(self._git.top)}"
-            if self._git.git("diff-tree", "-r", "--name-only", now.commit, target.commit, "--", outside):
-                return f"{_name(target)} also differs outside the workspace, so switch back yourself."
-        return None
 
     def _stashes(self) -> list[GitCommit]:
         """Those that the runs made, and that are still there. Each goes by the name that `git stash` takes."""
@@ -302,7 +263,3 @@ def _steps_in(path: str, steps: Sequence[GitStep]) -> list[RepositoryStep]:
         for step, start, end in steps
         if path in start and path in end
     ]
-
-
-def _name(state: GitState) -> str:
-    return f"the branch {shown(state.branch)}" if state.branch else f"the commit {(state.commit or '')[:7]}"
