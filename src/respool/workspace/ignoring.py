@@ -60,7 +60,8 @@ def is_ignored(rules: Rules, name: str, is_folder: bool) -> bool:
 
 
 def descend(rules: Rules, name: str) -> Rules:
-    return tuple([IgnoreFile(text, below + os.fsencode(name) + b"/") for text, below in rules])
+    step = os.fsencode(name) + b"/"
+    return tuple([IgnoreFile(text, below + step) for text, below in rules])
 
 
 def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str], excludes: list[bytes]) -> Rules:
