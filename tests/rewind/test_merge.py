@@ -237,6 +237,15 @@ def test_a_rebase_in_progress_is_a_conflict(server, provider, folder, side):
     assert (fork.do("/merge", on_conflict="skip")["files"], work_tree(folder)) == ([], before)
 
 
+def test_unmerged_paths_in_the_parent_are_a_conflict(server, provider, folder):
+    repository(folder, {"a": "1\n", "b": "1\n"})
+    parent = Session.create(server, folder, approval="auto")
+    fork, _ = fork_of(parent)
+    turn(provider, parent, "echo 2 > a; git stash -q; echo 3 > a; git commit -qam Three; git stash pop")
+    turn(provider, fork, "echo 2 > b")
+    assert reasons(refusal(fork, "/merge")) == {".git": "git_in_progress"}
+
+
 def test_what_is_forced_into_a_rebase_can_be_merged_again_after_an_abort(server, provider, folder):
     repository(folder, {"a": "1\n", "b": "1\n"})
     parent = Session.create(server, folder, approval="auto")

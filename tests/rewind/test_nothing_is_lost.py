@@ -360,8 +360,12 @@ def test_a_copy_of_an_ignored_file_is_in_no_patch_and_its_template_is(begin, pro
         assert ("zq-" in str(answer), "B=" in str(answer)) == (False, True)
 
 
-def test_the_global_ignore_file_counts_without_a_repository(begin, provider, home):
-    fill(home, {".config/git/ignore": ".env\n"})
+@pytest.mark.parametrize(
+    "config",
+    [{".config/git/ignore": ".env\n"}, {".gitconfig": "[core]\nexcludesFile = ~/mine\n", "mine": ".env\n"}],
+)
+def test_the_global_ignore_file_counts_without_a_repository(begin, provider, home, config):
+    fill(home, config)
     session = begin({".env": SECRET})
     run = turn(provider, session, "echo X=2 >> .env")
     assert [each["secret"] for each in session.server.get(f"{run.path}/diff")["data"]] == [True]

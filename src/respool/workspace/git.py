@@ -156,14 +156,13 @@ class Repository:
         """The ignore files that are not below `top`: a worktree's share of its repository's, and the user's own."""
         folders = self.folders()
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
-        files = [config / "ignore"]
-        if folders:
-            configs = [folders[1] / "config", config / "config", Path.home() / ".gitconfig"]
-            named = self._remembered(
-                "excludes", configs, lambda: self.ask("config", "--path", "core.excludesFile")
-            )
-            files = [self.top / named] if named else files
-            files[:0] = [folders[1] / "info/exclude"] if folders[1] != self.top / ".git" else []
+        shared = folders[1] if folders else self.top / ".git"
+        configs = [shared / "config", config / "config", Path.home() / ".gitconfig"]
+        named = self._remembered(
+            "excludes", configs, lambda: self.ask("config", "--path", "core.excludesFile")
+        )
+        files = [shared / "info/exclude"] if shared != self.top / ".git" else []
+        files.append(self.top / named if named else config / "ignore")
         texts = []
         for file in files:
             with suppress(OSError):  # git goes on without it too

@@ -40,9 +40,11 @@ def unfinished(root: Path, repositories: Repositories, paths: Collection[str]) -
     """The name of what is half done, such as a rebase, by each repository that has one of `paths`."""
     found = {}
     for path in sorted(repositories):
-        is_concerned = any(branches.covers(path, each) for each in paths)
-        if is_concerned and (operation := git.repository_in(root, path).operation()):
-            found[path] = operation
+        if any(branches.covers(path, each) for each in paths):
+            repository = git.repository_in(root, path)
+            operation = repository.operation()
+            if operation or repository.has_unmerged_paths():
+                found[path] = operation or "merge"  # as after a `git stash pop` that met a conflict
     return found
 
 

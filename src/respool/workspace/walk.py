@@ -121,8 +121,8 @@ class Walk:
         seen, edits = self._look_at_all(visit, names)
         if cache.tree is None:
             tree = trees.build(self._writer, edits)
-        elif cache == (visit.scope, seen, visit.folders, cache.tree, visit.ignored):
-            # Keeping the old objects spares the garbage collector, which would take a third of the time.
+        elif cache == FolderCache(visit.scope, seen, visit.folders, cache.tree, visit.ignored):
+            # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
             return cache.tree.hash, cache
         else:
             removals = dict.fromkeys(cache.seen.keys() - seen.keys())
