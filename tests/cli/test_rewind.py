@@ -129,3 +129,32 @@ def test_the_chat_offers_it_too_and_redo_brings_the_commit_back(terminal, provid
         talk.answer(CTRL_D, end="")
         assert talk.exit_status() == 0
     assert (git(project, "log", "-1", "--format=%s"), git(project, "status", "--short")) == ("Add new", "")
+
+
+def test_what_changes_while_the_question_is_up_is_shown_and_asked_again(terminal, provider, session, project):
+    turn(provider, session, "echo theirs > app.py")
+    with terminal("rewind") as rewind:
+        rewind.expect("Rewind?")
+        fill(project, {"app.py": "mine\n"})
+        session.say("from elsewhere")
+        rewind.press("y\r")
+        rewind.expect("nothing was rewound")
+        rewind.expect("take back from elsewhere")
+        rewind.expect("-mine")
+        assert (project / "app.py").read_text() == "mine\n"
+        rewind.answer("o")
+        assert rewind.exit_status() == 0
+    assert git(project, "status", "--short") == ""
+
+
+def test_a_clean_up_asks_again_when_other_history_would_go(terminal, server):
+    Session.create(server, title="Seen").say("hello")
+    with terminal("gc", "--enforce", "--max-bytes", "1kB") as gc:
+        gc.expect("Remove these for good?")
+        Session.create(server, title="Unseen").say("hello")
+        gc.press("y\r")
+        gc.expect("Unseen")
+        gc.expect("Remove these for good?")
+        gc.press("n\r")
+        assert gc.exit_status() == 1
+    assert len(server.get("/api/sessions")["data"]) == 2

@@ -24,6 +24,8 @@ from respool.cli.output import (
     write,
 )
 from respool.cli.target import ServerTarget
+from respool.cli.terminal.previews import until_current
+from respool.client.calls import given
 from respool.config import load_settings
 from respool.errors import SetupError
 from respool.store.folder import DataFolder
@@ -45,18 +47,21 @@ def gc(
 ) -> None:
     """Free disk space. Without --enforce, only deleted sessions and data that nothing refers to go."""
 
-    def clean_up(*, dry_run: bool) -> dict[str, Any]:
+    def clean_up(**options: Any) -> dict[str, Any]:
         with target.connect() as client, busy("Cleaning up"):
-            body = {"max_bytes": max_bytes, "enforce": enforce, "dry_run": dry_run}
+            body = given(max_bytes=max_bytes, enforce=enforce, **options)
             return client.request("POST", "/api/gc", json=body)
 
-    if enforce and not (dry_run or yes):
+    def ask_and_clean_up() -> dict[str, Any]:
         planned = clean_up(dry_run=True)
         if any(each["reason"] not in _HARMLESS for each in planned["removed"]):
             if not as_json:
                 _print_cleanup(planned)
             confirm("Remove these for good?", yes=False)
-    done = clean_up(dry_run=dry_run)
+        return clean_up(plan=planned.get("plan"))
+
+    needs_asking = enforce and not (dry_run or yes)
+    done = until_current(ask_and_clean_up) if needs_asking else clean_up(dry_run=dry_run)
     if as_json:
         print_json(done)
     else:

@@ -1,5 +1,7 @@
 """`respool merge`."""
 
+from typing import Any
+
 import click
 
 from respool.cli.lookup import find_session, session_argument, short_id, title_of
@@ -14,6 +16,7 @@ from respool.cli.options import (
 from respool.cli.output import one_line, print_json, say, short_path
 from respool.cli.target import ServerTarget
 from respool.cli.terminal import file_plan
+from respool.cli.terminal.previews import Preview, until_current
 from respool.client import ApiError, Client
 from respool.client.results import Merge, Session
 from respool.client.routes import OnConflict
@@ -52,28 +55,34 @@ def merge(
     """
     with target.connect() as client:
         fork = find_session(client, name)
-        _admit_both(target, client, fork)
-        try:
-            plan = client.merge(fork.id, on_conflict=on_conflict or "fail", dry_run=True)
-        except ApiError as error:
-            if error.code == "nothing_to_merge":
-                error.message = _no_such_fork(target, client, fork)
-            raise
-        parent = client.get_session(plan.session_id)
-    if not (as_json and (yes or dry_run)):
-        _print_plan(fork, parent, plan)
-    if dry_run or not (plan.files or plan.conflicts):
+
+    def call(**options: Any) -> Merge:
+        with target.connect() as client:
+            _admit_both(target, client, fork)
+            try:
+                return client.merge(fork.id, **options)
+            except ApiError as error:
+                if error.code == "nothing_to_merge":
+                    error.message = _no_such_fork(target, client, fork)
+                raise
+
+    def attempt() -> None:
+        preview = Preview(call, on_conflict=on_conflict or "fail")
+        plan = preview.result
+        if not (as_json and (yes or dry_run)):
+            with target.connect() as client:
+                _print_plan(fork, client.get_session(plan.session_id), plan)
+        if dry_run or not (plan.files or plan.conflicts):
+            if as_json:
+                print_json(plan)
+            return
+        done = file_plan.confirm_plan("Merge?", preview, has_policy=bool(on_conflict), yes=yes).carry_out()
         if as_json:
-            print_json(plan)
-        return
-    on_conflict = file_plan.confirm_plan("Merge?", plan, on_conflict, yes=yes)
-    with target.connect() as client:
-        _admit_both(target, client, fork)
-        done = client.merge(fork.id, on_conflict=on_conflict)
-    if as_json:
-        print_json(done)
-    else:
-        _print_outcome(target, fork, done)
+            print_json(done)
+        else:
+            _print_outcome(target, fork, done)
+
+    until_current(attempt, is_asking=not yes)
 
 
 def _admit_both(target: ServerTarget, client: Client, fork: Session) -> None:

@@ -1,6 +1,7 @@
 """`respool rewind`."""
 
-from functools import partial
+from dataclasses import dataclass
+from typing import Any
 
 import click
 
@@ -18,6 +19,7 @@ from respool.cli.output import confirm, print_json, say
 from respool.cli.target import ServerTarget
 from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.keyboard import can_ask
+from respool.cli.terminal.previews import Preview, until_current
 from respool.client.results import Rewind, Session
 from respool.client.routes import GitMode, OnConflict, RewindScope
 from respool.errors import Conflict
@@ -79,45 +81,69 @@ def rewind(
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
-    is_shown = not (as_json and (yes or dry_run))
-    with target.connect() as client, advising_relocation():
-        turns = [] if checkpoint_id else rewind_plan.last_turns(client, session.id, count or 1)
-        checkpoint_id = checkpoint_id or turns[0].before.id
-        preview = partial(
-            client.rewind,
-            session.id,
-            checkpoint_id,
-            scope=scope,
-            on_conflict=on_conflict or "fail",
-            dry_run=True,
-        )
-        plan = preview(git=git or "keep")
-        restoring = preview(git="restore") if is_shown and git_report.left_elsewhere(plan) else None
-    if is_shown:
-        what = rewind_plan.SCOPE_LABELS[scope]
-        say(f"{short_id(session.id)} ({title_of(session)}): {what} back to {checkpoint_id}", "bold")
-        rewind_plan.print_plan(plan, scope, turns)
-    can_restore = restoring is not None and rewind_plan.can_restore_git(plan, restoring)
-    may_ask = git is None and not (yes or dry_run)
-    if restoring and can_restore and _offer_git(plan, restoring, may_ask=may_ask):
-        plan, git = restoring, "restore"
-    if dry_run:
-        if as_json:
-            print_json(plan)
-        return
-    if scope == "files" and rewind_plan.has_no_files(plan) and not as_json:
-        return  # the plan has said so, and there is nothing to confirm or to undo
-    on_conflict = file_plan.confirm_plan("Rewind?", plan, on_conflict, yes=yes)
     with target.connect() as client:
-        target.admit(client, session)
-        done = client.rewind(
-            session.id, checkpoint_id, scope=scope, on_conflict=on_conflict, git=git or "keep"
-        )
-    if as_json:
-        print_json(done)
-    else:
-        rewind_plan.print_outcome(done, scope)
-        _print_next_steps(target, session, done, scope, checkpoint_id if can_restore else None)
+        point_id = checkpoint_id or rewind_plan.last_turns(client, session.id, count or 1)[0].before.id
+    command = _Command(target, session, point_id, scope, on_conflict, git, dry_run, yes, as_json)
+    until_current(command.attempt, is_asking=not yes)
+
+
+@dataclass(frozen=True, slots=True)
+class _Command:
+    """A rewind as its flags ask for it. `on_conflict` and `git` are None where the user is to be asked."""
+
+    target: ServerTarget
+    session: Session
+    checkpoint_id: str
+    scope: RewindScope
+    on_conflict: OnConflict | None
+    git: GitMode | None
+    dry_run: bool
+    yes: bool
+    as_json: bool
+
+    def attempt(self) -> None:
+        options = {"scope": self.scope, "on_conflict": self.on_conflict or "fail", "git": self.git or "keep"}
+        preview, can_restore = Preview(self._call, **options), False
+        if not (self.as_json and (self.yes or self.dry_run)):
+            preview, can_restore = self._show(preview)
+        if self.dry_run:
+            if self.as_json:
+                print_json(preview.result)
+            return
+        if self.scope == "files" and rewind_plan.has_no_files(preview.result) and not self.as_json:
+            return  # the plan has said so, and there is nothing to confirm or to undo
+        agreed = file_plan.confirm_plan("Rewind?", preview, has_policy=bool(self.on_conflict), yes=self.yes)
+        done = agreed.carry_out()
+        if self.as_json:
+            print_json(done)
+        else:
+            rewind_plan.print_outcome(done, self.scope)
+            self._print_next_steps(done, can_restore=can_restore)
+
+    def _call(self, **options: Any) -> Rewind:
+        with self.target.connect() as client, advising_relocation():
+            self.target.admit(client, self.session)
+            return client.rewind(self.session.id, self.checkpoint_id, **options)
+
+    def _show(self, preview: Preview[Rewind]) -> tuple[Preview[Rewind], bool]:
+        """Show a dry run, and offer to take git back. Returns the one chosen, and whether git could go back."""
+        name = f"{short_id(self.session.id)} ({title_of(self.session)})"
+        say(f"{name}: {rewind_plan.SCOPE_LABELS[self.scope]} back to {self.checkpoint_id}", "bold")
+        rewind_plan.print_plan(preview.result)
+        if not git_report.left_elsewhere(preview.result):
+            return preview, False
+        restoring = preview.with_options(git="restore")
+        if not rewind_plan.can_restore_git(preview.result, restoring.result):
+            return preview, False
+        may_ask = self.git is None and not (self.yes or self.dry_run)
+        return restoring if _offer_git(preview.result, restoring.result, may_ask=may_ask) else preview, True
+
+    def _print_next_steps(self, done: Rewind, *, can_restore: bool) -> None:
+        command = f"respool rewind {short_id(self.session.id)}"
+        flags = ("" if self.scope == "both" else f" --scope {self.scope}") + self.target.flags
+        if can_restore and git_report.left_elsewhere(done) and not done.conflicts:
+            say(f"To take git back too: {command} {self.checkpoint_id} --git restore{flags}", "dim")
+        say(f"To undo this: {command} {done.undo_checkpoint_id}{flags}", "dim")
 
 
 def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
@@ -126,17 +152,6 @@ def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
         return rewind_plan.ask_about_git(plan, restoring)
     say(f"--git restore takes git back too, to {git_report.destinations(git_report.left_elsewhere(plan))}.")
     return False
-
-
-def _print_next_steps(
-    target: ServerTarget, session: Session, done: Rewind, scope: RewindScope, restorable_id: str | None
-) -> None:
-    """`restorable_id` is the checkpoint, if git could be taken back to it."""
-    command = f"respool rewind {short_id(session.id)}"
-    flags = ("" if scope == "both" else f" --scope {scope}") + target.flags
-    if restorable_id and git_report.left_elsewhere(done) and not done.conflicts:
-        say(f"To take git back too: {command} {restorable_id} --git restore{flags}", "dim")
-    say(f"To undo this: {command} {done.undo_checkpoint_id}{flags}", "dim")
 
 
 def _stop_active_run(target: ServerTarget, session: Session, *, may_stop: bool, yes: bool) -> None:

@@ -281,6 +281,10 @@ class Rewind(Result):
     why_uncovered: dict[str, str] = {}
     git: GitReport | None = None
     warnings: list[Notice] = []
+    discarded_turns: int = 0
+    discarded_prompts: list[str] = []
+    plan: str | None = None
+    run_id: str | None = None
 
 
 class Merge(Rewind):

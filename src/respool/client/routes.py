@@ -265,12 +265,15 @@ class Routes:
         dry_run: bool = False,
         stop: bool = False,
         git: GitMode = "keep",
+        plan: str | None = None,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Rewind]:
-        """Go back to a checkpoint. `stop` first stops a run in progress. To undo, rewind to `undo_checkpoint_id`."""
-        body = given(
-            checkpoint_id=checkpoint_id, scope=scope, on_conflict=on_conflict, dry_run=dry_run, stop=stop
-        )
+        """Go back to a checkpoint. `stop` first stops a run in progress. To undo, rewind to `undo_checkpoint_id`.
+
+        With the `plan` of a dry run, it does just what that showed, or fails with `plan_changed`.
+        """
+        body = given(checkpoint_id=checkpoint_id, scope=scope, on_conflict=on_conflict, dry_run=dry_run)
+        body |= given(stop=stop, plan=plan)
         if git != "keep":  # an older server refuses a field that it does not know
             body["git"] = git
         path = api("sessions", session_id, "rewind")
@@ -306,10 +309,11 @@ class Routes:
         *,
         on_conflict: OnConflict = "fail",
         dry_run: bool = False,
+        plan: str | None = None,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Merge]:
         """Bring a fork's changes into its parent's folder. To undo, rewind the parent to `undo_checkpoint_id`."""
-        body = given(on_conflict=on_conflict, dry_run=dry_run)
+        body = given(on_conflict=on_conflict, dry_run=dry_run, plan=plan)
         path = api("sessions", session_id, "merge")
         return ApiCall("POST", path, r.Merge, body=body, idempotency_key=idempotency_key)
 

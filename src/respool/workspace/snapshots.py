@@ -19,6 +19,7 @@ from respool.workspace import (
     merging,
     planning,
     preflight,
+    previews,
     restore,
     trees,
 )
@@ -76,6 +77,9 @@ class Snapshots:
 
     async def patches(self, delta: Delta) -> list[FilePatch]:
         return await self._run(lambda store: Patcher(store.content).patches(delta))
+
+    async def patches_of_moves(self, moves: Sequence[Move], now_id: int | None) -> list[FilePatch]:
+        return await self._run(lambda store: previews.patches(store, moves, now_id))
 
     async def plan(self, root: Path, steps: Sequence[Step], left_out: LeftOutPaths | None = None) -> Plan:
         """What it takes to bring the folder through `steps`, in order. Nothing is changed or stored."""

@@ -8,9 +8,9 @@ from rich.text import Text
 from respool.cli.output import confirm, counted, err, one_line, say
 from respool.cli.terminal.git_report import is_about_git
 from respool.cli.terminal.keyboard import ask, can_ask
-from respool.cli.terminal.patches import SECRET_NOTE, tally
+from respool.cli.terminal.patches import SECRET_NOTE, coloured, tally
+from respool.cli.terminal.previews import Preview, ResultT
 from respool.client.results import FileConflict, MovedFile, Rewind
-from respool.client.routes import OnConflict
 
 _CONFLICTS = {
     "changed_since": "changed since the agent last wrote it",
@@ -48,6 +48,7 @@ def print_files(plan: Rewind, wording: Mapping[str, str] | None = None) -> None:
             err.print(_file_line(file, wording), soft_wrap=True)
     for conflict in plan.conflicts:
         _print_conflict(conflict, wording)
+    print_losses(plan)
     for path in plan.uncovered:
         reason = plan.why_uncovered.get(path, "not_held")
         label = "split" if reason == "hard_link" else "leave"
@@ -78,26 +79,43 @@ def _print_conflict(conflict: FileConflict, wording: Mapping[str, str]) -> None:
         say(_INDENT + _GIT_ADVICE, "dim")
 
 
-def ask_about_conflicts(plan: Rewind) -> OnConflict | None:
+def print_losses(overwriting: Rewind) -> None:
+    """Show what a dry run with `overwrite` does to the files in conflict."""
+    conflicting = {conflict.path for conflict in overwriting.conflicts}
+    patches = [file.patch for file in overwriting.files if file.path in conflicting and file.patch]
+    if patches:
+        say("Overwriting does this, and the lines marked - are lost until you undo it:", "yellow")
+    for patch in patches:
+        err.print(coloured(patch), soft_wrap=True)
+
+
+def ask_about_conflicts(preview: Preview[ResultT]) -> Preview[ResultT] | None:
     """Ask what to do about the conflicts. None if the user would rather not go on."""
-    answer = ask(
-        f"{counted(len(plan.conflicts), 'conflict')}. [s]kip those files, [o]verwrite them, or Enter to cancel: "
-    )
-    choices: dict[str, OnConflict] = {"s": "skip", "skip": "skip", "o": "overwrite", "overwrite": "overwrite"}
-    return choices.get(answer.lower())
+    overwriting = preview.with_options(on_conflict="overwrite")
+    print_losses(overwriting.result)
+    count = counted(len(preview.result.conflicts), "conflict")
+    answer = ask(f"{count}. [s]kip those files, [o]verwrite them, or Enter to cancel: ").lower()
+    if answer in ("s", "skip"):
+        return preview.with_options(on_conflict="skip")
+    return overwriting if answer in ("o", "overwrite") else None
 
 
-def confirm_plan(question: str, plan: Rewind, on_conflict: OnConflict | None, *, yes: bool) -> OnConflict:
-    """Ends the command unless the user agrees. Returns what to do about conflicts."""
-    is_open = plan.conflicts and on_conflict is None and not yes
+def confirm_plan(
+    question: str, preview: Preview[ResultT], *, has_policy: bool, yes: bool
+) -> Preview[ResultT]:
+    """Ends the command unless the user agrees. Returns what they agreed to.
+
+    `has_policy` means that a flag has said what to do about conflicts.
+    """
+    is_open = preview.result.conflicts and not (has_policy or yes)
     if is_open and can_ask():
-        if settled := ask_about_conflicts(plan):
+        if settled := ask_about_conflicts(preview):
             return settled
         raise click.Abort
     if is_open:
         say("To go ahead despite the conflicts, pass --on-conflict skip or overwrite.", "yellow")
     confirm(question, yes=yes)
-    return on_conflict or "fail"
+    return preview
 
 
 def count_files(done: Rewind) -> str | None:

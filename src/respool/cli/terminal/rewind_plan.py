@@ -53,10 +53,11 @@ def last_turns(client: Client, session_id: str, count: int) -> list[PastTurn]:
     return turns[-count:]
 
 
-def print_plan(plan: Rewind, scope: RewindScope, turns: list[PastTurn]) -> None:
-    if scope != "files":
-        for turn in turns:
-            err.print(Text.assemble(("  take back ", "magenta"), turn.prompt), soft_wrap=True)
+def print_plan(plan: Rewind) -> None:
+    unlisted = plan.discarded_turns - len(plan.discarded_prompts)
+    earlier = [counted(unlisted, "earlier turn")] if unlisted else []
+    for turn in (*earlier, *plan.discarded_prompts):
+        err.print(Text.assemble(("  take back ", "magenta"), one_line(turn)), soft_wrap=True)
     file_plan.print_files(plan)
     git_report.print_git(plan)
     for warning in plan.warnings:

@@ -14,11 +14,12 @@ from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.conversation import Conversation, RedoPoint
 from respool.cli.terminal.keyboard import ask, pick
 from respool.cli.terminal.patches import print_patches
+from respool.cli.terminal.previews import Preview, until_current
 from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_changes
 from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import describe_compaction, print_usage
 from respool.client.results import Rewind
-from respool.client.routes import GitMode, OnConflict, RewindScope
+from respool.client.routes import RewindScope
 from respool.errors import InvalidRequest
 
 _LISTED_TURNS = 20
@@ -62,13 +63,13 @@ def _redo(talk: Conversation, _: str) -> None:
         raise InvalidRequest("Nothing was taken back since the last turn.")
     point = talk.redo_points[-1]
     say("Back to where you were before the last rewind:", "bold")
-    if _confirm_and_rewind(talk, point.checkpoint_id, point.scope, []):
+    if _confirm_and_rewind(talk, point.checkpoint_id, point.scope):
         talk.redo_points.pop()
 
 
 def _rewind(talk: Conversation, choice: str) -> None:
     if choice.startswith("chk_"):
-        if point := _confirm_and_rewind(talk, choice, "both", []):
+        if point := _confirm_and_rewind(talk, choice, "both"):
             talk.redo_points.append(RedoPoint(*point, "rewind"))
         return
     turns = rewind_plan.past_turns(talk.client, talk.session.id)
@@ -95,36 +96,44 @@ def _take_back(talk: Conversation, turns: list[PastTurn], command: Literal["undo
     message = next(
         (each.text for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
     )
-    if point := _confirm_and_rewind(talk, turns[0].before.id, "both", turns):
+    if point := _confirm_and_rewind(talk, turns[0].before.id, "both"):
         talk.redo_points.append(RedoPoint(*point, command))
         talk.draft = "" if point[1] == "files" else message
         say("/redo brings it back.", "dim")
 
 
 def _confirm_and_rewind(
-    talk: Conversation, checkpoint_id: str, scope: RewindScope, turns: list[PastTurn]
+    talk: Conversation, checkpoint_id: str, scope: RewindScope
 ) -> tuple[str, RewindScope] | None:
     """Show the plan, ask, and rewind. Returns the checkpoint and the scope that reverse it, if the user agreed."""
-    rewind = partial(talk.client.rewind, talk.session.id, checkpoint_id)
-    plan = rewind(scope=scope, dry_run=True)
-    rewind_plan.print_plan(plan, scope, turns)
-    chosen = _choose_scope(plan, scope)
-    git: GitMode = "keep"
-    on_conflict: OnConflict | None = "fail"
-    if chosen in ("both", "files"):
-        if git_report.left_elsewhere(plan):
-            restoring = rewind(scope=chosen, git="restore", dry_run=True)
-            if rewind_plan.can_restore_git(plan, restoring) and rewind_plan.ask_about_git(plan, restoring):
-                plan, git = restoring, "restore"
-        if plan.conflicts:
-            on_conflict = file_plan.ask_about_conflicts(plan)
-    if chosen is None or on_conflict is None:
-        say("Nothing was changed.", "dim")
+
+    def attempt() -> tuple[str, RewindScope] | None:
+        rewind = partial(talk.client.rewind, talk.session.id, checkpoint_id)
+        agreed = _agreed(Preview(rewind, scope=scope))
+        if agreed is None:
+            say("Nothing was changed.", "dim")
+            return None
+        done, chosen = agreed.carry_out(), agreed.options["scope"]
+        rewind_plan.print_outcome(done, chosen)
+        assert done.undo_checkpoint_id
+        return done.undo_checkpoint_id, chosen
+
+    return until_current(attempt)
+
+
+def _agreed(preview: Preview[Rewind]) -> Preview[Rewind] | None:
+    """Show a rewind, and ask about its scope, git and conflicts. None if the user does not want it."""
+    rewind_plan.print_plan(preview.result)
+    scope = _choose_scope(preview.result, preview.options["scope"])
+    if scope is None:
         return None
-    done = rewind(scope=chosen, on_conflict=on_conflict, git=git)
-    rewind_plan.print_outcome(done, chosen)
-    assert done.undo_checkpoint_id
-    return done.undo_checkpoint_id, chosen
+    preview = preview.with_options(scope=scope)
+    if git_report.left_elsewhere(preview.result):
+        restoring = preview.with_options(git="restore")
+        plans = preview.result, restoring.result
+        if rewind_plan.can_restore_git(*plans) and rewind_plan.ask_about_git(*plans):
+            preview = restoring
+    return file_plan.ask_about_conflicts(preview) if preview.result.conflicts else preview
 
 
 def _choose_scope(plan: Rewind, scope: RewindScope) -> RewindScope | None:

@@ -1,20 +1,27 @@
 """Rewinding, forking and merging, and following a folder that has moved."""
 
 from dataclasses import fields
-from typing import Any
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from respool.history.runs import Notice
+from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
 from respool.server.api.sessions import Folder, Name, SessionJson, session_json
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.ids import Listing, SessionId, checkpoint_number, checkpoint_ref, session_ref
+from respool.server.http.ids import (
+    Listing,
+    SessionId,
+    checkpoint_number,
+    checkpoint_ref,
+    run_ref,
+    session_ref,
+)
 from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.manage.relocate import relocate
-from respool.sessions.rewind.merge import MergeRequest
+from respool.sessions.rewind.merge import Merged, MergeRequest
 from respool.sessions.rewind.moving import OnConflict
 from respool.sessions.rewind.report import FileConflict, GitReport, MovedFile, Rewound, WhyUncovered
 from respool.sessions.rewind.rewind import GitMode, RewindRequest, Scope
@@ -31,6 +38,7 @@ class RewindBody(Body):
     )
     stop: bool = Field(False, description="First stop the session's run, if it has one in progress.")
     git: GitMode = Field("keep", description="With `restore`, go back to the branch and the commit too.")
+    plan: GivenPlan = None
 
 
 class RewindResult(BaseModel):
@@ -45,6 +53,12 @@ class RewindResult(BaseModel):
     why_uncovered: dict[str, WhyUncovered]
     git: GitReport | None = Field(description="What differs in branches and commits. Null if nothing does.")
     warnings: list[Notice]
+    discarded_turns: int = Field(description="How many turns leave the conversation.")
+    discarded_prompts: list[str] = Field(
+        description="Only in a dry run: the start of the newest 20 of those."
+    )
+    plan: ShownPlan
+    run_id: str | None = Field(description="The run that takes `input`, if there was any.")
 
 
 class MergeBody(Body):
@@ -54,6 +68,7 @@ class MergeBody(Body):
     dry_run: bool = Field(
         False, description="Change nothing, and list the files, with patches, and the conflicts."
     )
+    plan: GivenPlan = None
 
 
 class MergeResult(RewindResult):
@@ -85,8 +100,11 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
     """Take the conversation, the files or both to a checkpoint. If it fails, nothing has changed."""
     target_id = checkpoint_number(body.checkpoint_id)
     key = idempotency_key(request)
-    rewind = RewindRequest(target_id, body.scope, body.on_conflict, body.dry_run, body.stop, key, body.git)
-    return RewindResult(**_fields(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind)))
+    rewind = RewindRequest(
+        target_id, body.scope, body.on_conflict, body.dry_run, body.stop, key, body.git, body.plan
+    )
+    with showing_new_preview(_rewind_result):
+        return _rewind_result(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind))
 
 
 @router.post("/sessions/{session_id}/fork")
@@ -104,9 +122,9 @@ async def merge_session(
 ) -> MergeResult:
     """Bring this fork's changes to its files into its parent's folder. If it fails, nothing has changed."""
     body = body or MergeBody()
-    merge = MergeRequest(body.on_conflict, body.dry_run, idempotency_key(request))
-    merged = await node_of(request).merger.merge(db_of(request), session_id, merge)
-    return MergeResult(session_id=session_ref(merged.parent_uid), **_fields(merged.result))
+    merge = MergeRequest(body.on_conflict, body.dry_run, idempotency_key(request), body.plan)
+    with showing_new_preview(_merge_result):
+        return _merge_result(await node_of(request).merger.merge(db_of(request), session_id, merge))
 
 
 @router.post("/workspaces/relocate")
@@ -116,6 +134,13 @@ async def relocate_workspace(body: RelocateBody, request: Request) -> Listing[st
     return Listing(data=[session_ref(session.uid) for session in moved])
 
 
-def _fields(done: Rewound) -> dict[str, Any]:
-    undo = checkpoint_ref(done.undo_checkpoint_id) if done.undo_checkpoint_id else None
-    return {each.name: getattr(done, each.name) for each in fields(done)} | {"undo_checkpoint_id": undo}
+def _rewind_result(done: Rewound) -> RewindResult:
+    ids = {
+        "undo_checkpoint_id": done.undo_checkpoint_id and checkpoint_ref(done.undo_checkpoint_id),
+        "run_id": done.run_uid and run_ref(done.run_uid),
+    }
+    return RewindResult(**{each.name: getattr(done, each.name) for each in fields(done)} | ids)
+
+
+def _merge_result(merged: Merged) -> MergeResult:
+    return MergeResult(session_id=session_ref(merged.parent_uid), **dict(_rewind_result(merged.result)))

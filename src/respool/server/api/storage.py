@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
@@ -13,12 +14,13 @@ from pydantic import BaseModel, Field
 
 from respool.config.retention import Size
 from respool.history.runs import Notice
+from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage.doctor import Check, examine, require_sound
-from respool.sessions.retention.cleanup import CleanupRequest, Removal
+from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
 
@@ -55,6 +57,10 @@ class GcBody(Body):
     )
     dry_run: bool = Field(False, description="Change nothing, and list what would go.")
     enforce: bool = Field(False, description="Without it, only deleted sessions and unreferenced data go.")
+    down_to: Literal["high_water", "budget"] = Field(
+        "high_water", description="How far history is removed from a folder that is over its budget."
+    )
+    plan: GivenPlan = None
 
 
 class Removed(BaseModel):
@@ -74,6 +80,7 @@ class GcResult(BaseModel):
     budget_met: bool = Field(description="True if there is no budget.")
     removed: list[Removed] = Field(description="In the order in which they go.")
     warnings: list[Notice]
+    plan: ShownPlan
 
 
 @router.get("/storage")
@@ -103,16 +110,24 @@ async def collect_garbage(request: Request, body: GcBody | None = None) -> GcRes
     policy = node_of(request).settings.retention
     if body.max_bytes is not None:
         policy = policy.with_budget(body.max_bytes)
-    cleanup = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request))
-    cleaned = await node_of(request).cleaner.clean_up(cleanup)
+    if body.down_to == "budget":
+        policy = policy.model_copy(update={"high_water_bytes": policy.max_disk_bytes})
+    cleanup = CleanupRequest(policy, body.enforce, body.dry_run, idempotency_key(request), body.plan)
+    render = partial(_gc_result, max_bytes=policy.max_disk_bytes)
+    with showing_new_preview(render):
+        return render(await node_of(request).cleaner.clean_up(cleanup))
+
+
+def _gc_result(cleaned: Cleaned, max_bytes: int | None) -> GcResult:
     return GcResult(
-        dry_run=body.dry_run,
+        dry_run=cleaned.plan is not None,
         bytes_before=cleaned.bytes_before,
         bytes_after=cleaned.bytes_after,
-        max_bytes=policy.max_disk_bytes,
+        max_bytes=max_bytes,
         budget_met=all(each.code != "budget_not_met" for each in cleaned.warnings),
         removed=[_removed(each) for each in cleaned.removed],
         warnings=cleaned.warnings,
+        plan=cleaned.plan,
     )
 
 

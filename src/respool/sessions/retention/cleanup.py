@@ -10,6 +10,7 @@ from respool.config.retention import RetentionSettings
 from respool.history.runs import Notice
 from respool.processes.registry import Processes
 from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.plans import PlanChanged, plan_of
 from respool.sessions.retention import plan
 from respool.sessions.retention.delete import mark_deleted
 from respool.sessions.retention.plan import CleanupStep, Kind, Reason
@@ -33,6 +34,7 @@ class CleanupRequest:
     enforce: bool = False
     dry_run: bool = False
     key: idempotency.Key | None = None
+    plan: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ class Cleaned:
     bytes_after: int
     removed: list[Removal]
     warnings: list[Notice]
+    plan: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +74,16 @@ class Cleaner:
             if earlier := await self.db.read(lambda tx: idempotency.recall(tx, request.key, Cleaned)):
                 return earlier
             before = await measure(self.db, self.folder)
-            target = _target(request.policy, before)
-            steps = await self._plan(request, is_pressed=target is not None)
-            if request.dry_run:
-                return await self._foresee(request, before, target or 0, steps)
-            cleaned = await self._carry_out(request, before, target or 0, steps)
+            steps = await self._plan(request, is_pressed=_is_over(request.policy, before.total))
+            if request.dry_run or request.plan is not None:
+                steps = _enough(request.policy, before, steps)
+                preview = await self._foresee(request, before, steps)
+                if request.dry_run:
+                    return preview
+                if request.plan != preview.plan:
+                    message = "Other history would go than the preview showed, so nothing was removed."
+                    raise PlanChanged(message, preview)
+            cleaned = await self._carry_out(request, before, steps)
             if request.key:
                 await self.db.write(lambda tx: idempotency.remember(tx, request.key, cleaned), is_vital=True)
             return cleaned
@@ -97,23 +105,20 @@ class Cleaner:
         busy = self.processes.session_ids()
         return await self.db.read(read)
 
-    async def _foresee(
-        self, request: CleanupRequest, before: DiskUse, target: int, steps: list[CleanupStep]
-    ) -> Cleaned:
-        taken = [step for step in steps if step.reason != "max_disk_bytes"]
-        taken += plan.enough_for(
-            before.needed - sum(step.size for step in taken) - target, steps[len(taken) :]
-        )
-        after = max(before.needed - sum(step.size for step in taken), before.other_files)
-        return await self._report(request, before, replace(before, total=after, needed=after), taken)
+    async def _foresee(self, request: CleanupRequest, before: DiskUse, steps: list[CleanupStep]) -> Cleaned:
+        size = max(before.needed - sum(step.size for step in steps), before.other_files)
+        after = replace(before, total=size, needed=size)
+        report = await self._report(replace(request, dry_run=True), before, after, steps)
+        # Deleted sessions and unreferenced data are left out: they go by themselves at any moment.
+        history_steps = [(step.kind, step.seen, step.checkpoint_ids) for step in steps if step.seen]
+        return replace(report, plan=await plan_of(self.db, history_steps))
 
-    async def _carry_out(
-        self, request: CleanupRequest, before: DiskUse, target: int, steps: list[CleanupStep]
-    ) -> Cleaned:
+    async def _carry_out(self, request: CleanupRequest, before: DiskUse, steps: list[CleanupStep]) -> Cleaned:
         taken = await self._take_all([step for step in steps if step.reason != "max_disk_bytes"])
         spare = [step for step in steps if step.reason == "max_disk_bytes"]
         has_shrunk = await self.sweeper.sweep()
         after = await measure(self.db, self.folder)
+        target = _target(request.policy, after.needed)
         while spare and after.needed > target:
             # Sizes are estimates, so go half of the way and measure again.
             some = plan.enough_for((after.needed - target + 1) // 2, spare)
@@ -176,10 +181,20 @@ class Cleaner:
         return await self.db.read(read)
 
 
-def _target(policy: RetentionSettings, use: DiskUse) -> int | None:
-    """The size to clean down to, if the folder is over its budget."""
-    is_over = policy.max_disk_bytes is not None and use.total > policy.max_disk_bytes
-    return policy.target_bytes if is_over else None
+def _is_over(policy: RetentionSettings, size: int) -> bool:
+    return policy.max_disk_bytes is not None and size > policy.max_disk_bytes
+
+
+def _target(policy: RetentionSettings, size: int) -> int:
+    """What to clean down to, from the size that is left when all has gone that goes whatever the budget."""
+    return (policy.target_bytes or 0) if _is_over(policy, size) else size
+
+
+def _enough(policy: RetentionSettings, use: DiskUse, steps: list[CleanupStep]) -> list[CleanupStep]:
+    """The steps, with only as many for the budget's sake as their estimated sizes say that it takes."""
+    taken = [step for step in steps if step.reason != "max_disk_bytes"]
+    size = use.needed - sum(step.size for step in taken)
+    return taken + plan.enough_for(size - _target(policy, size), steps[len(taken) :])
 
 
 def _removal(tx: Transaction, request: CleanupRequest, step: CleanupStep) -> Removal:
@@ -192,18 +207,18 @@ def _removal(tx: Transaction, request: CleanupRequest, step: CleanupStep) -> Rem
 
 def _unmet(request: CleanupRequest, after: DiskUse, session_count: int) -> list[Notice]:
     policy, unmet = request.policy, []
-    why = (
-        "What is left is pinned, running, or not Respool's to remove."
-        if request.enforce
-        else "History is removed only with `enforce`."
-    )
+    why = "What is left is pinned, running, or not Respool's to remove."
+    if not request.enforce:
+        why = "History is removed only with `enforce`."
+    elif request.plan is not None and not request.dry_run:
+        why = "Only what the preview listed was removed. Another clean-up may find more."
     if policy.max_disk_bytes is not None and after.needed > policy.max_disk_bytes:
         sizes = (
             f"{readable_size(after.needed)} stay, and the budget is {readable_size(policy.max_disk_bytes)}"
         )
         unmet.append(Notice("budget_not_met", f"The budget cannot be met: {sizes}. {why}"))
     if policy.max_sessions and session_count > policy.max_sessions:
-        counts = f"{session_count} sessions stay, and `max_sessions` is {policy.max_sessions}"
+        counts = f"{session_count} sessions stay, and the limit is {policy.max_sessions}"
         unmet.append(Notice("max_sessions_not_met", f"{counts}. {why}"))
     return unmet
 

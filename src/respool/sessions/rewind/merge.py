@@ -17,6 +17,7 @@ from respool.history.sessions import Session
 from respool.sessions.core.lineage import Lineage, lineage_of, outside_changes
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_folder_idle, require_here, session_named
+from respool.sessions.core.plans import PlanChanged, plan_of
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.rewind.moving import Moved, OnConflict, move_files
@@ -44,6 +45,7 @@ class MergeRequest:
     on_conflict: OnConflict = "fail"
     dry_run: bool = False
     key: idempotency.Key | None = None
+    plan: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,15 +86,22 @@ class Merger:
             plan, uncovered=(*plan.uncovered, *await db.read(lambda tx: outside_changes(tx, fork)))
         )
         paths = _paths_of(plan)
-        in_parent = await self._git_conflicts("parent", parent, await workspaces.snapshot(db, parent), paths)
+        ours = await workspaces.snapshot(db, parent)
+        in_parent = await self._git_conflicts("parent", parent, ours, paths)
         in_fork = await self._git_conflicts("fork", fork, theirs, paths)
         git = GitPlan(conflicts=[*in_parent, *in_fork])
         moves = plan.resolved("overwrite" if request.on_conflict == "overwrite" else "skip")
         if request.on_conflict == "skip":
             moves = tuple(move for move in moves if not _is_in(git.conflicts, move.path))
         result = report(plan, moves, git)
-        if request.dry_run:
-            return Merged(parent.uid, await with_patches(snapshots, result, plan))
+        digest = await plan_of(db, fork.uid, parent.uid, moves, result)
+        if request.dry_run or request.plan not in (None, digest):
+            now_id = ours.id if result.conflicts and request.on_conflict == "overwrite" else None
+            preview = await with_patches(snapshots, replace(result, plan=digest), moves, now_id)
+            if request.dry_run:
+                return Merged(parent.uid, preview)
+            message = "The files have changed since the preview, so nothing was merged."
+            raise PlanChanged(message, Merged(parent.uid, preview))
         if result.conflicts and request.on_conflict == "fail":
             raise _collision(result)
         if not moves:

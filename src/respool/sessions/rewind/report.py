@@ -8,9 +8,7 @@ from respool.errors import Conflict
 from respool.history.runs import Notice
 from respool.workspace.branches import GitPlan, RepositoryChange
 from respool.workspace.changes import (
-    Change,
     ConflictReason,
-    Delta,
     Move,
     Plan,
     ancestors,
@@ -66,6 +64,11 @@ class Rewound:
     why_uncovered: dict[str, WhyUncovered] = field(default_factory=dict)
     git: GitReport | None = None
     warnings: list[Notice] = field(default_factory=list)
+    discarded_turns: int = 0
+    # Only a dry run has these, since a real result is stored.
+    discarded_prompts: list[str] = field(default_factory=list)
+    plan: str | None = None
+    run_uid: str | None = None  # of the input that came with the rewind
 
 
 def report(plan: Plan, moves: Sequence[Move], git: GitPlan) -> Rewound:
@@ -92,12 +95,17 @@ def report(plan: Plan, moves: Sequence[Move], git: GitPlan) -> Rewound:
     return Rewound(files, conflicts, sorted(why), None, why, told, git.warnings)
 
 
-async def with_patches(snapshots: Snapshots, result: Rewound, plan: Plan) -> Rewound:
-    """Conflicting paths get no patch, since we do not hold what is in them now."""
-    changes = [Change(move.path, move.current, move.target) for move in plan.moves]
-    delta = Delta(changes, [], secret=frozenset(move.path for move in plan.moves if move.is_secret))
-    patches = {shown(each.path): each.patch for each in await snapshots.patches(delta)}
-    return replace(result, files=[replace(file, patch=patches.get(file.path)) for file in result.files])
+async def with_patches(
+    snapshots: Snapshots, result: Rewound, moves: Sequence[Move], now_id: int | None
+) -> Rewound:
+    """`now_id` is a snapshot of the folder as it is, if some of the moves overwrite a conflict."""
+    patches = {shown(each.path): each for each in await snapshots.patches_of_moves(moves, now_id)}
+
+    def with_patch(file: MovedFile) -> MovedFile:
+        found = patches.get(file.path)
+        return replace(file, patch=found.patch, secret=found.is_secret) if found else file
+
+    return replace(result, files=[*map(with_patch, result.files)])
 
 
 def conflict_error(result: Rewound, code: str) -> Conflict:

@@ -18,8 +18,10 @@ from respool.sessions.core.lookups import (
     require_here,
     session_named,
 )
+from respool.sessions.core.plans import PlanChanged, plan_of
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
+from respool.sessions.rewind import discarded
 from respool.sessions.rewind.moving import Moved, OnConflict, move_files
 from respool.sessions.rewind.report import Rewound, conflict_error, report, with_patches
 from respool.sessions.rewind.steps import steps_to, undoing
@@ -30,10 +32,8 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import (
     checkpoints,
     continuations,
-    entries,
     events,
     idempotency,
-    runs,
     sessions,
     spans,
 )
@@ -45,7 +45,6 @@ from respool.workspace.changes import GitMove, Move, Plan, Step
 Scope = Literal["both", "conversation", "files"]
 GitMode = Literal["keep", "restore"]
 
-_NOTHING = Plan((), (), ())
 _NO_FILES = Notice(
     "no_files_recorded", "No files were recorded at this point of the session, so none can be rewound."
 )
@@ -62,6 +61,7 @@ class RewindRequest:
     stop: bool = False
     key: idempotency.Key | None = None
     git: GitMode = "keep"
+    plan: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,10 @@ class Rewinder:
 
 
 def _require_quiet(tx: Transaction, session_id: int, folder: str | None, request: RewindRequest) -> None:
-    if sessions.get(tx, session_id).active_run_id and (request.dry_run or not request.stop):
+    is_busy = sessions.get(tx, session_id).active_run_id is not None
+    if is_busy and request.plan is not None and not request.dry_run:  # no dry run is made beside a run
+        raise PlanChanged("A run has started since the preview. It goes on, and nothing was rewound.")
+    if is_busy and (request.dry_run or not request.stop):
         raise Conflict(
             "The session has a run in progress. Stop it first, or set `stop`.", code="session_busy"
         )
@@ -108,10 +111,10 @@ def _require_quiet(tx: Transaction, session_id: int, folder: str | None, request
 class _Planned:
     """A plan with its conflicts settled as the request says."""
 
-    plan: Plan
     moves: Sequence[Move]
     git_moves: Sequence[GitMove]
     result: Rewound
+    prompts: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,13 +134,17 @@ class _Rewind:
         if self.folder:
             await self.workspaces.require_allowed(self.db.caller, self.session)
             await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
-        planned = await self._plan()
+        running = await discarded.processes(self.db, self.processes, self.session.id, self.target.entry_id)
+        commands = [each.command for each in running]
+        planned = await self._plan(commands)
         if self.request.dry_run:
-            return await with_patches(self.workspaces.snapshots, planned.result, planned.plan)
+            return await self._preview(planned)
+        planned = await self._checked(planned)
         had_agent = await self.agents.end(self.session.id)
         position = await self._position()
-        if await self._end_discarded_processes() or had_agent or position:
-            planned = await self._plan()  # they may have written until now
+        await self.processes.end_runs(each.run_id for each in running)
+        if running or had_agent or position:
+            planned = await self._checked(await self._plan(commands))  # they may have written until now
         span_id = self.target.span_id if self.folder else self.session.span_id
         finish = partial(self._finish, position=position, result=planned.result)
         return await move_files(
@@ -152,23 +159,53 @@ class _Rewind:
         stored = self.target.position if owner.agent == self.session.agent else None
         return await self.agents.copy(self.db, self.session, stored)
 
-    async def _plan(self) -> _Planned:
+    async def _plan(self, commands: Sequence[str]) -> _Planned:
+        """`commands` are the background processes that would be ended."""
+        session, target = self.session, self.target
+        turns = discarded.Turns()
+        if self.request.scope != "files":
+            turns = await self.db.read(lambda tx: discarded.turns(tx, session.head_id, target.entry_id))
+        planned = await self._plan_folder()
+        warnings = [*planned.result.warnings, *turns.warnings, *discarded.process_warnings(commands)]
+        result = replace(planned.result, warnings=warnings, discarded_turns=turns.count)
+        return replace(planned, result=result, prompts=turns.prompts)
+
+    async def _plan_folder(self) -> _Planned:
         if self.folder is None:
-            return _Planned(_NOTHING, (), (), self._with_warnings(Rewound([], [], []), ()))
-        snapshots, root, policy = self.workspaces.snapshots, Path(self.folder), self.request.on_conflict
-        steps = await steps_to(self.db, snapshots, self.session, self.target)
+            return _Planned((), (), self._with_warnings(Rewound([], [], []), ()))
+        root, policy = Path(self.folder), self.request.on_conflict
+        steps = await steps_to(self.db, self.workspaces.snapshots, self.session, self.target)
         plan = await self._plan_files(root, steps)
         git = await self._plan_git(root, steps, plan)
         moves = plan.resolved("overwrite" if policy == "overwrite" else "skip")
         if policy == "skip":
             moves = _outside_of([conflict.path for conflict in git.conflicts], moves)
-        result = self._with_warnings(report(plan, moves, git), steps)
-        if self.request.dry_run:
-            return _Planned(plan, moves, git.moves, result)
-        if result.conflicts and policy == "fail":
-            raise conflict_error(result, "rewind_conflict")
-        await snapshots.check(root, moves)
-        return _Planned(plan, moves, await snapshots.check_git(root, git.moves), result)
+        return _Planned(moves, git.moves, self._with_warnings(report(plan, moves, git), steps))
+
+    async def _digest(self, planned: _Planned) -> str:
+        session = self.session
+        where = session.uid, session.head_id, session.span_id, self.target.id, self.request.scope
+        return await plan_of(self.db, where, planned)
+
+    async def _preview(self, planned: _Planned) -> Rewound:
+        result = planned.result
+        overwrites = bool(result.conflicts) and self.request.on_conflict == "overwrite"
+        now_id = await self.workspaces.snapshot_id(self.db, self.session) if overwrites else None
+        result = await with_patches(self.workspaces.snapshots, result, planned.moves, now_id)
+        return replace(result, discarded_prompts=[*planned.prompts], plan=await self._digest(planned))
+
+    async def _checked(self, planned: _Planned) -> _Planned:
+        """The plan, ready to be carried out. Raises unless it is the one that was confirmed, and can be."""
+        if self.request.plan is not None and self.request.plan != await self._digest(planned):
+            message = "The session or its files have changed since the preview, so nothing was rewound."
+            raise PlanChanged(message, await self._preview(planned))
+        if planned.result.conflicts and self.request.on_conflict == "fail":
+            raise conflict_error(planned.result, "rewind_conflict")
+        if self.folder is None:
+            return planned
+        snapshots, root = self.workspaces.snapshots, Path(self.folder)
+        await snapshots.check(root, planned.moves)
+        return replace(planned, git_moves=await snapshots.check_git(root, planned.git_moves))
 
     async def _plan_files(self, root: Path, steps: list[Step]) -> Plan:
         snapshots, target = self.workspaces.snapshots, self.target
@@ -200,16 +237,6 @@ class _Rewind:
             scope == "both" and bool(session.workspace or session.imported_from)
         )
         return replace(result, warnings=[*result.warnings, _NO_FILES]) if has_none and is_expected else result
-
-    async def _end_discarded_processes(self) -> bool:
-        def discarded(tx: Transaction) -> list[int]:
-            kept = entries.ancestry(tx, self.target.entry_id)
-            return [run.id for run in runs.by_id(tx, owners).values() if not kept.holds(tx, run.end_id)]
-
-        owners = [process.run_id for process in await self.processes.of_session(self.session.id)]
-        run_ids = await self.db.read(discarded)
-        await self.processes.end_runs(run_ids)
-        return bool(run_ids)
 
     def _finish(self, tx: Transaction, moved: Moved, position: str | None, result: Rewound) -> Rewound:
         session, target, scope = moved.session, self.target, self.request.scope

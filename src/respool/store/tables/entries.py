@@ -53,6 +53,14 @@ WITH RECURSIVE line (id, parent_id, run_id) AS (
 )
 SELECT id, parent_id, run_id FROM line"""
 
+_OF_KIND = """
+WITH RECURSIVE path (id, parent_id, kind) AS (
+    SELECT id, parent_id, kind FROM entries WHERE id = ?
+    UNION ALL
+    SELECT e.id, e.parent_id, e.kind FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > ?
+)
+SELECT id FROM path WHERE id > ? AND kind = ? ORDER BY id"""
+
 _NO_LIMIT = 2**62
 
 
@@ -149,3 +157,10 @@ def _entry(row_id: int, parent_id: int | None, run_id: int | None, created_at: i
 def line_of(tx: Transaction, entry_id: int) -> int:
     """The first entry of the unbranched stretch that holds an entry."""
     return int(tx.value("SELECT COALESCE(line_id, id) FROM entries WHERE id = ?", entry_id))
+
+
+def left_behind(tx: Transaction, tip_id: int | None, kept_id: int | None, kind: str) -> list[int]:
+    """The entries of one kind on the path to `tip_id` that are not on the path to `kept_id`, oldest first."""
+    reach, kept = ancestry(tx, tip_id).reach, ancestry(tx, kept_id).reach
+    shared_id = max((min(reach[line], kept[line]) for line in reach.keys() & kept.keys()), default=0)
+    return tx.column(_OF_KIND, tip_id, shared_id, shared_id, kind)

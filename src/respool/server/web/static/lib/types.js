@@ -52,6 +52,9 @@
  * @property {{repositories: Repository[]} | null} git
  * @property {Notice[]} warnings
  * @property {string | null} undo_checkpoint_id
+ * @property {number} discarded_turns
+ * @property {string[]} discarded_prompts
+ * @property {string | null} plan Binds the confirmation to this preview.
  */
 
 /**

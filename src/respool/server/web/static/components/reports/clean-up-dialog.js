@@ -1,14 +1,24 @@
 import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { bytes, counted, titleOf } from "../../lib/format.js";
+import { bytes, capitalised, counted, titleOf } from "../../lib/format.js";
+import { postOnce } from "../../lib/once.js";
 import { sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
 import { Segments } from "../common/fields.js";
 import { loadInto, notice } from "../common/states.js";
 import { toast } from "../common/toast.js";
+import { isStale } from "../session/move-preview.js";
 import { Table } from "./table.js";
 
 /** @typedef {{kind: string, reason: string, bytes: number, title: string | null, checkpoints: number | null}} Removal */
+/**
+ * @typedef {object} Report
+ * @property {number} bytes_before
+ * @property {number} bytes_after
+ * @property {Removal[]} removed
+ * @property {import("../../lib/types.js").Notice[]} warnings
+ * @property {string} plan
+ */
 
 /** @type {Record<string, string>} */
 const REASONS = {
@@ -20,37 +30,41 @@ const REASONS = {
   max_disk_bytes: "Over the budget",
 };
 
+/** @type {Record<string, string>} For a clean-up that leaves history alone. */
+const STILL_OVER = {
+  budget_not_met: "The data folder stays over its budget, since no history is removed.",
+  max_sessions_not_met: "There stay more sessions than the limit allows, since no history is removed.",
+};
+
 /** @param {() => unknown} changed */
 export function openCleanUp(changed) {
   const preview = h("div", { class: "stack" });
-  let enforce = false;
+  const send = postOnce();
+  /** @type {{enforce: boolean, down_to: string, plan?: string}} */
+  let request = { enforce: false, down_to: "budget" };
 
-  /** @param {string} reach */
-  function look(reach) {
-    const asked = (enforce = reach === "limits");
+  /** @param {boolean} enforce */
+  function look(enforce) {
+    const asked = (request = { enforce, down_to: "budget" });
     dialog.submit.disabled = true;
     loadInto(preview, async () => {
-      const plan = await post("api/gc", { dry_run: true, enforce: asked });
-      if (asked === enforce) dialog.submit.disabled = false;
-      return [
-        h(
-          "p",
-          {},
-          `The data folder would go from ${bytes(plan.bytes_before)} to about ${bytes(plan.bytes_after)}.`,
-        ),
-        ...plan.warnings.map((/** @type {{message: string}} */ each) =>
-          notice("warning", "alert", each.message),
-        ),
-        plan.removed.length
-          ? Table(["What would be erased", "Why", "Size"], plan.removed.map(row))
-          : h("p", { class: "hint" }, "No history would be erased."),
-      ];
+      /** @type {Report} */
+      const report = await post("api/gc", { ...asked, dry_run: true });
+      if (asked === request) [request.plan, dialog.submit.disabled] = [report.plan, false];
+      return describe(report, enforce);
     });
   }
 
   async function action() {
-    const done = await post("api/gc", { enforce });
-    toast(`Freed ${bytes(Math.max(0, done.bytes_before - done.bytes_after))}.`);
+    try {
+      toast(outcome(await send("api/gc", request)));
+    } catch (error) {
+      if (!isStale(error)) throw error;
+      look(request.enforce);
+      throw new Error(
+        "Other history would go than the preview showed, so nothing was erased. Look at it again.",
+      );
+    }
     sessionsChanged();
     changed();
   }
@@ -62,7 +76,7 @@ export function openCleanUp(changed) {
       ["limits", "Also what is over a limit"],
     ],
     "unused",
-    look,
+    (reach) => look(reach === "limits"),
   );
   const dialog = openDialog("Clean up", [reaches, preview], {
     confirm: "Clean up",
@@ -70,7 +84,37 @@ export function openCleanUp(changed) {
     isWide: true,
     action,
   });
-  look("unused");
+  look(false);
+}
+
+/** @param {Report} report @param {boolean} enforce */
+function describe({ bytes_before, bytes_after, warnings, removed }, enforce) {
+  const words = warnings.map((each) => (!enforce && STILL_OVER[each.code]) || each.message);
+  return [
+    h("p", {}, `The data folder would go from ${bytes(bytes_before)} to about ${bytes(bytes_after)}.`),
+    h("p", {}, h("strong", {}, `${capitalised(historyIn(removed))} would be erased.`)),
+    ...words.map((text) => notice("warning", "alert", text)),
+    removed.length > 0 && Table(["What would be erased", "Why", "Size"], removed.map(row)),
+  ];
+}
+
+/** @param {Report} report */
+function outcome({ bytes_before, bytes_after, removed }) {
+  return `Erased ${historyIn(removed)}. Freed ${bytes(Math.max(0, bytes_before - bytes_after))}.`;
+}
+
+/** Such as "2 sessions and the snapshots of 1 session". @param {Removal[]} removed */
+function historyIn(removed) {
+  /** @param {string} kind */
+  const ofKind = (kind) => removed.filter((each) => each.kind === kind && each.reason !== "deleted");
+  const [sessions, snapshots] = [ofKind("session").length, ofKind("snapshots").length];
+  const checkpoints = ofKind("checkpoints").reduce((sum, each) => sum + (each.checkpoints ?? 0), 0);
+  const parts = [
+    sessions ? counted(sessions, "session") : "",
+    snapshots ? `the snapshots of ${counted(snapshots, "session")}` : "",
+    checkpoints ? counted(checkpoints, "checkpoint") : "",
+  ];
+  return new Intl.ListFormat("en-GB").format(parts.filter(Boolean)) || "no history";
 }
 
 /** @param {Removal} removal */

@@ -1,6 +1,6 @@
-import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { titleOf } from "../../lib/format.js";
+import { postOnce } from "../../lib/once.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
 import { Choice, Field } from "../common/fields.js";
@@ -19,6 +19,8 @@ export function openFork({ live, setup }, checkpointId) {
   });
   const worktree = Choice("In a worktree of its own", draw);
 
+  const send = postOnce();
+
   function draw() {
     folderField.hidden = worktree.input.checked;
     worktreeHint.hidden = !worktree.input.checked;
@@ -26,7 +28,7 @@ export function openFork({ live, setup }, checkpointId) {
 
   async function action() {
     const place = worktree.input.checked ? { worktree: true } : { workspace: workspace.value.trim() || null };
-    const fork = await post(`${live.path}/fork`, {
+    const fork = await send(`${live.path}/fork`, {
       checkpoint_id: checkpointId,
       ...agent.values(),
       title: title.value.trim() || null,

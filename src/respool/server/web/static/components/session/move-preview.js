@@ -17,20 +17,39 @@ import { loadInto, notice } from "../common/states.js";
  * @property {() => Promise<Child>} [obstacle] What to show instead, while there can be no preview.
  * @property {(plan: Plan) => Child} summary
  * @property {(conflict: FileConflict, plan: Plan) => Child} explain
- * @property {{skip: string, overwrite: string, uncovered: string, stale: string}} words
+ * @property {{skip: string, overwrite: string, losses: string, uncovered: string, stale: string}} words
  * @property {(plan: Plan | null) => unknown} shown Told of each plan, and with null while there is none.
  */
 
 const CONFLICTS_AT_ONCE = 200;
 
 /** @param {unknown} error */
-export const isConflict = (error) =>
-  error instanceof ApiError && ["rewind_conflict", "merge_conflict"].includes(error.code ?? "");
+export const isStale = (error) => error instanceof ApiError && error.code === "plan_changed";
+
+/**
+ * Undoes a rewind or a merge without a dialog, if that takes nothing else with it. Otherwise it does nothing.
+ * @param {string} path The session's.
+ * @param {{checkpoint_id: string | null, scope?: string}} body
+ * @param {number} turns How many turns may leave the conversation.
+ * @returns {Promise<Plan | null>}
+ */
+export async function undoIfPlain(path, body, turns) {
+  /** @type {Plan} */
+  const preview = await post(`${path}/rewind`, { ...body, dry_run: true });
+  const endsProcesses = preview.warnings.some((each) => each.code === "processes_ended");
+  if (preview.conflicts.length || endsProcesses || preview.discarded_turns > turns) return null;
+  return post(`${path}/rewind`, { ...body, plan: preview.plan }).catch((error) => {
+    if (!isStale(error)) throw error;
+    return null;
+  });
+}
 
 /** A dry run that can be looked at again, and then confirmed. @param {Move} move */
 export function MovePreview({ path, body, obstacle, summary, explain, words, shown }) {
   const element = h("div", { class: "stack" });
-  let [key, choice, hasConflicts] = [newKey(), "skip", false];
+  let [key, choice] = [newKey(), "skip"];
+  /** @type {object} The request whose dry run is on show. */
+  let previewed = {};
   let choices = Choices();
 
   function Choices() {
@@ -61,15 +80,16 @@ export function MovePreview({ path, body, obstacle, summary, explain, words, sho
     const mine = key;
     const instead = await obstacle?.();
     if (instead) return instead;
+    const request = { ...body(), on_conflict: choice };
     /** @type {Plan} */
-    const plan = await post(path, { ...body(), on_conflict: choice, dry_run: true });
+    const plan = await post(path, { ...request, dry_run: true });
     if (mine !== key) return null;
-    hasConflicts = plan.conflicts.length > 0;
+    previewed = { ...request, plan: plan.plan };
     shown(plan);
     keepFocus();
     return [
       ...[summary(plan)].flat(),
-      hasConflicts && conflicts(plan),
+      plan.conflicts.length > 0 && conflicts(plan),
       FileChanges(filesOf(plan), plan.uncovered, plan.why_uncovered, words.uncovered),
     ];
   }
@@ -88,17 +108,22 @@ export function MovePreview({ path, body, obstacle, summary, explain, words, sho
       h("strong", {}, counted(plan.conflicts.length, "conflict")),
       h("ul", { class: "conflicts" }, items, unlisted && h("li", {}, `and ${unlisted} more`)),
       choices,
+      choice === "overwrite" && h("p", {}, words.losses),
     ]);
   }
 
-  /** Does what was previewed. @returns {Promise<Plan>} */
-  async function confirm() {
-    // With "fail", a conflict that has come up since the preview stops it.
-    const request = { ...body(), on_conflict: hasConflicts ? choice : "fail" };
+  /**
+   * Does what was previewed, once, however often the answer is lost.
+   * @param {object} [more] Further fields of the request.
+   * @returns {Promise<Plan>}
+   */
+  async function confirm(more) {
     try {
-      return await post(path, request, key);
+      return await post(path, { ...previewed, ...more }, key);
     } catch (error) {
-      if (!isConflict(error)) throw error;
+      // The key comes back used if the first try went through, and the user has changed `more` since.
+      const wasDone = error instanceof ApiError && error.code === "idempotency_key_reused";
+      if (!isStale(error) && !wasDone) throw error;
       look();
       throw new Error(words.stale);
     }
@@ -109,7 +134,8 @@ export function MovePreview({ path, body, obstacle, summary, explain, words, sho
 /** @param {Plan} plan */
 function filesOf({ files, conflicts }) {
   const contested = new Set(conflicts.map((conflict) => conflict.path));
-  return files.map((file) => ({ ...file, isOverwritten: contested.has(file.path) }));
+  const marked = files.map((file) => ({ ...file, isOverwritten: contested.has(file.path) }));
+  return marked.sort((one, other) => Number(other.isOverwritten) - Number(one.isOverwritten));
 }
 
 /** @type {Record<string, string>} */

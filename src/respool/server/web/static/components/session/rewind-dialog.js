@@ -8,7 +8,7 @@ import { Choice, Field, Segments } from "../common/fields.js";
 import { notice } from "../common/states.js";
 import { toast } from "../common/toast.js";
 import { GitChanges, gitConflict, gitOutcome, isGitConflict } from "./git-changes.js";
-import { MovePreview, fileConflict, isConflict } from "./move-preview.js";
+import { MovePreview, fileConflict, undoIfPlain } from "./move-preview.js";
 
 /** @import { Message, Plan, Scope } from "../../lib/types.js" */
 /** @import { LiveSession } from "../../state/live-session.js" */
@@ -23,6 +23,7 @@ const SCOPES = [
 const WORDS = {
   skip: "Leave them alone",
   overwrite: "Rewind them too",
+  losses: "What was changed in these files is lost until you undo the rewind. It is in red below.",
   uncovered: "Not taken back",
   stale: "Something has changed since the preview, so nothing was rewound. Look at it again.",
 };
@@ -47,6 +48,7 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     obstacle,
     summary: (plan) => [
       h("p", {}, summary(scope, hasFiles, plan)),
+      turnsLeaving(plan),
       ...plan.warnings.map((warning) => notice("warning", "alert", warning.message)),
       GitChanges(plan, git.element, restoresGit()),
     ],
@@ -89,12 +91,9 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
 
 /** @param {LiveSession} live @param {{checkpointId: string, scope: Scope}} undo */
 export async function undoRewind(live, { checkpointId, scope }) {
-  try {
-    tellOutcome(await post(`${live.path}/rewind`, { checkpoint_id: checkpointId, scope }));
-  } catch (error) {
-    if (!isConflict(error)) throw error;
-    openRewind(live, checkpointId, { title: "Undo the rewind", scope });
-  }
+  const done = await undoIfPlain(live.path, { checkpoint_id: checkpointId, scope }, 0);
+  if (done) tellOutcome(done);
+  else openRewind(live, checkpointId, { title: "Undo the rewind", scope });
 }
 
 /** Says what the banner of a rewind does not. @param {Plan} done */
@@ -104,12 +103,23 @@ function tellOutcome(done) {
   if (outcome) toast(outcome);
 }
 
+/** Lists them where there is more than the one that the dialog quotes. @param {Plan} plan */
+function turnsLeaving({ discarded_turns: count, discarded_prompts: prompts }) {
+  const items = prompts.map((prompt) => h("li", {}, prompt || "An attachment"));
+  const props = {
+    class: "turns-leaving",
+    start: count - prompts.length + 1,
+    "aria-label": "Turns that leave",
+  };
+  return count > 1 && h("ol", props, items);
+}
+
 /** @param {Scope} scope @param {boolean} hasFiles @param {Plan} plan */
-function summary(scope, hasFiles, { files, conflicts }) {
-  const conversation =
-    scope === "files"
-      ? "The conversation stays as it is."
-      : "Later turns leave the conversation, and stay in its history.";
+function summary(scope, hasFiles, { files, conflicts, discarded_turns: turns }) {
+  const leaving = turns
+    ? `${counted(turns, "turn")} will leave the conversation, and stay in its history.`
+    : "No turn leaves the conversation.";
+  const conversation = scope === "files" ? "The conversation stays as it is." : leaving;
   const changing = `${files.length ? counted(files.length, "file") : "No file"} will change.`;
   const ofFiles = scope === "conversation" ? "The files stay as they are." : changing;
   // On a phone, the list of conflicts may be out of view.

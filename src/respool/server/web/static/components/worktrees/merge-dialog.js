@@ -1,18 +1,20 @@
-import { newKey, post, sessionPath } from "../../lib/api.js";
+import { sessionPath } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { counted, titleOf, unmasked } from "../../lib/format.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Button } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
+import { notice } from "../common/states.js";
 import { toast } from "../common/toast.js";
 import { isGitConflict } from "../session/git-changes.js";
-import { MovePreview, fileConflict, isConflict } from "../session/move-preview.js";
+import { MovePreview, fileConflict, undoIfPlain } from "../session/move-preview.js";
 
 /** @import { FileConflict, Plan, Relative } from "../../lib/types.js" */
 
 const WORDS = {
   skip: "Keep the parent’s",
   overwrite: "Take the fork’s",
+  losses: "The parent’s changes to these files are lost until you undo the merge. They are in red below.",
   uncovered: "Not merged",
   stale: "A file has changed since the preview, so nothing was merged. Look at it again.",
 };
@@ -29,7 +31,10 @@ export function openMerge(forkId, parent) {
   const preview = MovePreview({
     path: `${sessionPath(forkId)}/merge`,
     body: () => ({}),
-    summary: (plan) => h("p", {}, summary(plan)),
+    summary: (plan) => [
+      h("p", {}, summary(plan)),
+      ...plan.warnings.map((warning) => notice("warning", "alert", warning.message)),
+    ],
     explain,
     words: WORDS,
     shown: (plan) => (dialog.submit.disabled = !plan?.files.length),
@@ -65,17 +70,12 @@ function summary({ files, conflicts, uncovered }) {
 
 /** @param {Plan} done @param {Relative} parent */
 function showResult({ files, conflicts, undo_checkpoint_id }, parent) {
-  const key = newKey();
   const merged = new Set(files.map((file) => file.path));
   const left = conflicts.filter((conflict) => !merged.has(conflict.path));
 
   async function undo() {
-    try {
-      await post(`${sessionPath(parent.id)}/rewind`, { checkpoint_id: undo_checkpoint_id }, key);
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-      throw new Error("The parent’s files have changed since. Open the parent, and undo the merge there.");
-    }
+    const done = await undoIfPlain(sessionPath(parent.id), { checkpoint_id: undo_checkpoint_id }, 1);
+    if (!done) throw new Error("The parent has changed since. Open it, and undo the merge there.");
     sessionsChanged();
     dialog.close();
     toast("The merge was undone.");
