@@ -6,14 +6,42 @@ from typing import Protocol
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
 from respool.history.parts import ToolCall
+from respool.history.progress import Retry
 from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft
 from respool.models.errors import ModelError
 from respool.models.request import Request
+from respool.tools.base import Output
+
+
+class ProgressListener(Protocol):
+    """Hears what a run does between its entries. None of it is stored."""
+
+    def printed(self, call_id: str, command: str, output: Output) -> None:
+        """A running call has added to its output."""
+
+    def output_ended(self, call_id: str) -> None:
+        """A call's result implies this."""
+
+    def retrying(self, retry: Retry | None) -> None:
+        """A retry is due, or with None, is over. The model's next word implies that."""
+
+
+class NoProgress:
+    """The listener for work that nobody can watch."""
+
+    def printed(self, call_id: str, command: str, output: Output) -> None: ...
+
+    def output_ended(self, call_id: str) -> None: ...
+
+    def retrying(self, retry: Retry | None) -> None: ...
 
 
 class AgentJournal(Protocol):
     """A run's journal, as its agent sees it. What is added or billed is kept however the run ends."""
+
+    @property
+    def progress(self) -> ProgressListener: ...
 
     def add(self, *messages: Message) -> None: ...
 

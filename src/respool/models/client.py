@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from respool.config import Settings
 from respool.history.entries import AssistantMessage, Stop
+from respool.history.progress import Retry
 from respool.history.usage import Charge
 from respool.models import dialects
 from respool.models.draft import Draft
@@ -21,9 +22,15 @@ from respool.models.wires import WIRES
 from respool.models.wires.turns import WireTarget
 
 Bill = Callable[[Charge], None]
+# Hears of each retry before its wait, and of None once there is an answer.
+OnRetry = Callable[[Retry | None], None]
 
 FIRST_BACKOFF_SECONDS = 0.25
 MAX_WAIT_SECONDS = 60
+
+
+def unheard(retry: Retry | None) -> None:
+    """The listener for retries that nobody watches."""
 
 
 class Models:
@@ -39,7 +46,9 @@ class Models:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def call(self, route: Route, request: Request, draft: Draft, bill: Bill) -> AssistantMessage:
+    async def call(
+        self, route: Route, request: Request, draft: Draft, bill: Bill, on_retry: OnRetry = unheard
+    ) -> AssistantMessage:
         """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive."""
         profile = await self.profiles.of(route)
         draft.route = route.id
@@ -53,12 +62,14 @@ class Models:
                     dialect = learnt
                 elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
                     failures += 1
+                    on_retry(Retry(_failure_in(error, route), failures, self._retries, wait))
                     await asyncio.sleep(wait)
                 else:
                     raise _attributed(error, route) from None
                 draft.restart()
             else:
                 profile.dialect = dialect
+                on_retry(None)
                 return draft.message(route.id, stop)
 
     async def _attempt(
@@ -125,10 +136,14 @@ def _adapted_dialect(
     return dialects.learn(dialect, error.message) if is_about_form else None
 
 
-def _attributed(error: ModelError, route: Route) -> ModelError:
-    """Say who failed. Providers echo keys in their errors, and this message is stored."""
+def _failure_in(error: ModelError, route: Route) -> str:
+    """Say who failed. Providers echo keys in their errors, and this message is shown and stored."""
     reason = error.message.replace(route.provider.key, "[key]") if route.provider.key else error.message
+    return f"The provider of {route.name} failed: {reason}"
+
+
+def _attributed(error: ModelError, route: Route) -> ModelError:
+    message = _failure_in(error, route)
     if error.retry_after:
-        reason += f" (it asks for a wait of {error.retry_after:.0f} seconds)"
-    message = f"The provider of {route.name} failed: {reason}"
+        message += f" (it asks for a wait of {error.retry_after:.0f} seconds)"
     return ModelError(error.fault, message, retry_after=error.retry_after, window=error.window)

@@ -1,5 +1,7 @@
 """What every tool is, and where its output goes."""
 
+import codecs
+from collections.abc import Callable
 from typing import Literal, Protocol
 
 from respool.history.parts import Image, InputPart, Text
@@ -11,6 +13,8 @@ Effect = Literal["read", "write", "execute"]
 MAX_OUTPUT_BYTES = 8 * 2**20
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 32 * 2**20
+
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class ToolError(Exception):
@@ -24,7 +28,8 @@ class OutcomeUnknown(ToolError):
 class Output:
     """What a tool has printed. The caller keeps it, so it survives a failure or a cancellation."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_write: Callable[["Output"], None] | None = None) -> None:
+        self._on_write = on_write
         self._head = bytearray()
         self._tail = bytearray()
         self._missing = 0
@@ -45,6 +50,13 @@ class Output:
         if (excess := len(self._tail) - half) > 0:
             del self._tail[:excess]
             self._missing += excess
+        if self._on_write:
+            self._on_write(self)
+
+    def tail(self, size: int) -> str:
+        """The text of the last `size` bytes, without a character that is cut at either end."""
+        data = (self._head[-size:] + self._tail[-size:])[-size:]
+        return codecs.getincrementaldecoder("utf-8")("replace").decode(data.lstrip(_CONTINUATION_BYTES))
 
     def attach(self, image: Image) -> None:
         images = [*self._images, image]

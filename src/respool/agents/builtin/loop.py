@@ -67,7 +67,9 @@ class BuiltinAgent:
     async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
         """If the answer is cut short, what was already shown is kept, and marked."""
         try:
-            message = await self.models.call(self.route, request, draft, turn.journal.bill)
+            message = await self.models.call(
+                self.route, request, draft, turn.journal.bill, turn.journal.progress.retrying
+            )
         except (ModelError, asyncio.CancelledError) as error:
             if draft.was_shown:
                 stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED

@@ -12,9 +12,10 @@ from respool.agents.external.recorder import Recorder
 from respool.agents.external.side_tasks import SideTasks
 from respool.agents.protocol import Position, Summary
 from respool.history.entries import Trigger, UserMessage
+from respool.history.progress import Retry
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_text
 
 _LOG_IN = "Run `claude` and log in, or give the server ANTHROPIC_API_KEY."
 
@@ -129,8 +130,8 @@ class ClaudeTurn:
                 await self._record.compacted(Summary(self._summary, trigger, kept))
             case {"subtype": "status", "compact_result": "failed"}:
                 self._record.warn("compaction_failed", f"Claude Code: {event.get('compact_error')}")
-            case {"subtype": "api_retry", "attempt": 1}:
-                self._record.warn("agent_retried", f"Claude Code retried a model call: {event.get('error')}.")
+            case {"subtype": "api_retry"}:
+                self._record.retrying("Claude Code", _retry_of(event))
 
     async def _result(self, event: JsonObject) -> None:
         await self._messages.end_step()
@@ -153,6 +154,15 @@ class ClaudeTurn:
             response = {"subtype": "error", "request_id": request_id, "error": "Respool cannot answer this."}
         if not self.is_aborted:
             await self._channel.program.send({"type": "control_response", "response": response})
+
+
+def _retry_of(event: JsonObject) -> Retry:
+    """Claude Code gives the kind of the error and its status, and not the provider's words."""
+    kind, status = as_text(event.get("error")).replace("_", " "), event.get("error_status")
+    reason = f"{kind} (HTTP {status})" if status else "the provider gave no answer"
+    milliseconds = event.get("retry_delay_ms")
+    seconds = milliseconds / 1000 if isinstance(milliseconds, int | float) else None
+    return Retry(reason, as_count(event.get("attempt")), as_count(event.get("max_retries")) or None, seconds)
 
 
 def _summary_in(answer: str) -> str:

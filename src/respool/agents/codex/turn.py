@@ -1,6 +1,7 @@
 """Follows Codex's notifications through one turn, or one compaction."""
 
 import asyncio
+import re
 from dataclasses import dataclass, field, replace
 
 from respool.agents.codex import items, rpc
@@ -8,6 +9,7 @@ from respool.agents.external.channel import Channel
 from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position, Summary
+from respool.history.progress import Retry
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject, as_count, as_object, as_text
@@ -39,6 +41,7 @@ class CodexTurn:
         self._streamed: set[str] = set()
         self._children = ChildAgentLog(record)
         self._inputs = 0
+        self._retries = 0
         self._is_compacting = False
         self._is_unbilled = False
 
@@ -117,9 +120,17 @@ class CodexTurn:
             case "item/completed":
                 await self._item_completed(item)
             case "error" if params.get("willRetry"):
-                error = as_object(params.get("error"))
-                reason = as_text(error.get("additionalDetails") or error.get("message"))
-                self._record.warn("agent_retried", reason)
+                self._retrying(as_object(params.get("error")))
+
+    def _retrying(self, error: JsonObject) -> None:
+        """Codex counts only in words, as in "Reconnecting... 2/5", and does not say how long it waits."""
+        self._retries += 1
+        message = as_text(error.get("message"))
+        counted = re.search(r"(\d{1,6})/(\d{1,6})", message)
+        attempt, most = (int(counted[1]), int(counted[2])) if counted else (self._retries, None)
+        self._record.retrying(
+            "Codex", Retry(as_text(error.get("additionalDetails")) or message, attempt, most)
+        )
 
     def _item_started(self, item: JsonObject) -> None:
         self._is_compacting |= item.get("type") == "contextCompaction"
@@ -142,6 +153,7 @@ class CodexTurn:
                 await self._record.compacted(Summary(""))
             case _ if made := items.call_of(item):
                 if item_id in self._left_running:
+                    self._record.output_ended(item_id)
                     item_id = f"{item_id}:end"
                     self._record.call(item_id, "command_ended", made[1])
                 is_error = item.get("status") in ("failed", "declined")
@@ -169,6 +181,7 @@ class CodexTurn:
         await self._record.bill(self._model_of(thread_id), usage, None, purpose=purpose)
         if is_own:
             self._is_unbilled = False
+            self._retries = 0
             await self._end_step()
 
     async def _end_step(self) -> None:

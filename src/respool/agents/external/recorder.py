@@ -10,21 +10,24 @@ from typing import Literal
 
 import orjson
 
+from respool.agents.external.reasons import plain_reason
 from respool.agents.external.steps import StepQueue, TrackedCall
 from respool.agents.protocol import DrivenTurn, Position, Summary
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
 from respool.history.ids import new_uid
-from respool.history.parts import Image
+from respool.history.parts import Image, Text
+from respool.history.progress import Retry
 from respool.history.usage import Charge, Purpose, Usage
 from respool.models.draft import Draft
-from respool.safe_json import JsonObject, as_text, cleaned
+from respool.safe_json import JsonObject, as_object, as_text, cleaned
 from respool.tasks import Bell
 from respool.text import clean
 from respool.tools.base import Effect, Output
 
 _STOPPING = Answer(False, "The run is being stopped.")
+NO_REASON = "The user did not allow this call."
 
 
 class Recorder:
@@ -67,6 +70,7 @@ class Recorder:
         part = draft.begin_call(as_text(name) or "unnamed", as_text(native_id) or None)
         draft.append(part, _json(arguments))
         call = TrackedCall(part.call_id, part.name, part.text, may_have_started=not is_gated)
+        call.command = clean(as_text(as_object(arguments).get("command")))
         self._calls[native_id] = self._steps.calls[call.id] = call
 
     async def end_step(self, stop: Stop = Stop.DONE) -> None:
@@ -78,16 +82,30 @@ class Recorder:
         await self._flush()
 
     def output(self, native_id: str, piece: str, *, replaces: bool = False) -> None:
-        """What a running call has printed. It is kept if the call never gets a result."""
+        """What a running call has printed. Watchers see it, and it is kept if the call never gets a result."""
         if call := self._calls.get(native_id):
             call.output = Output() if replaces else call.output
             call.output.write(as_text(piece))
+            if not call.output.is_empty:
+                self._turn.journal.progress.printed(call.id, call.command or call.name, call.output)
+
+    def output_ended(self, native_id: str) -> None:
+        """A result implies this, but a call may go on printing after `left_running`."""
+        if call := self._calls.get(native_id):
+            self._turn.journal.progress.output_ended(call.id)
+
+    def retrying(self, agent: str, retry: Retry) -> None:
+        """The agent's model call failed, and it will make it again."""
+        reason = plain_reason(retry.reason)
+        self.warn("agent_retried", f"{agent} retried a model call: {reason}")
+        self._turn.journal.progress.retrying(replace(retry, reason=f"{agent}'s model call failed: {reason}"))
 
     async def result(self, native_id: str, *content: str | Image, is_error: bool = False) -> None:
         """Only a call's first result counts. An error that comes while the run stops is an interruption."""
         call = self._calls.get(native_id)
         if call is None or call.result:
             return
+        self.output_ended(native_id)
         self._seal_if_it_holds(call)
         if content:
             call.output = _output_of(content)
@@ -101,8 +119,11 @@ class Recorder:
         """The model goes on beside a call, with what that has printed so far."""
         call = self._calls.get(native_id)
         if call and call.may_have_started and not self.is_stopping:
-            call.output.write(note if call.output.is_empty else f"\n{note}")
-            await self.result(native_id)
+            so_far = call.output
+            texts = [part.text for part in so_far.parts() if isinstance(part, Text)]
+            await self.result(native_id, *texts, note)
+            call.output = so_far  # watchers go on seeing it
+            self.output(native_id, "")
 
     async def approve(
         self,
@@ -132,9 +153,7 @@ class Recorder:
         elif call and not call.may_have_started:
             call.refuse(answer, is_stopping=self.is_stopping)
             await self._flush()
-        return (
-            Answer(True) if may_run else Answer(False, answer.result or "The user did not allow this call.")
-        )
+        return Answer(True) if may_run else Answer(False, answer.result or NO_REASON)
 
     async def ask(
         self,

@@ -19,6 +19,7 @@ class TrackedCall:
     name: str
     arguments: str
     may_have_started: bool
+    command: str = ""
     approvals: int = 0
     output: Output = field(default_factory=Output)
     result: ToolResult | None = None

@@ -5,6 +5,7 @@ Its `session.idle` event comes early and twice, so a turn ends with the reply to
 
 import asyncio
 import secrets
+import time
 
 from respool.agents.external.driver import AgentError
 from respool.agents.external.recorder import Recorder
@@ -14,8 +15,9 @@ from respool.agents.opencode.permissions import OpenCodePermissions
 from respool.agents.opencode.server import OpenCodeServer, reason_of
 from respool.agents.protocol import Position, Summary
 from respool.history.entries import Trigger, UserMessage
+from respool.history.progress import Retry
 from respool.history.runs import Ending, Status
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_count, as_text
 
 _LOG_IN = "Run `opencode auth login`."
 _LONGEST_TAIL = 200
@@ -104,8 +106,8 @@ class OpenCodeTurn:
         match kind, details:
             case "session.error", {"error": error}:
                 self._failure = _failure_of(error)
-            case "session.status", {"status": {"type": "retry", "attempt": 1, "message": reason}}:
-                self._record.warn("agent_retried", f"OpenCode retried a model call: {reason}")
+            case "session.status", {"status": {"type": "retry"} as status}:
+                self._record.retrying("OpenCode", _retry_of(status))
             case "session.compacted", _:
                 self._failure = None  # It compacts when the model refuses a request as too long.
                 summary = Summary(self._parts.summary, _trigger(self._compaction), await self._kept_inputs())
@@ -160,6 +162,13 @@ def _trigger(compaction: JsonObject) -> Trigger:
     if compaction.get("overflow"):
         return "overflow"
     return "threshold" if compaction.get("auto") else "manual"
+
+
+def _retry_of(status: JsonObject) -> Retry:
+    """`next` is a time in milliseconds. OpenCode names no limit."""
+    due = status.get("next")
+    seconds = max(due / 1000 - time.time(), 0) if isinstance(due, int | float) else None
+    return Retry(as_text(status.get("message")), as_count(status.get("attempt")), None, seconds)
 
 
 def _failure_of(error: JsonObject) -> Ending:

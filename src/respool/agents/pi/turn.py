@@ -10,9 +10,10 @@ from respool.agents.external.recorder import Recorder
 from respool.agents.pi import dialogs, files
 from respool.agents.protocol import Position, Summary
 from respool.history.entries import Stop, Trigger
+from respool.history.progress import Retry
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, usage_of
-from respool.safe_json import JsonObject, as_cost, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
 from respool.text import clean
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
@@ -68,6 +69,8 @@ class PiTurn:
                 self.record.output(as_text(event.get("toolCallId")), text, replaces=True)
             case "tool_execution_end":
                 await self._result(event)
+            case "auto_retry_start" | "summarization_retry_scheduled":
+                self.record.retrying("Pi", _retry_of(event))
             case "compaction_end":
                 await self._compacted(event)
             case "extension_error":
@@ -147,6 +150,13 @@ class PiTurn:
         usage = usage_of(reported, "input", "cacheRead", "cacheWrite", "output", "reasoning")
         cost_usd = as_cost(as_object(reported.get("cost")).get("total"))
         await self.record.bill(self.model, usage, None, cost_usd=cost_usd, purpose=purpose)
+
+
+def _retry_of(event: JsonObject) -> Retry:
+    attempt, most, milliseconds = (
+        as_count(event.get(name)) for name in ("attempt", "maxAttempts", "delayMs")
+    )
+    return Retry(as_text(event.get("errorMessage")), attempt, most or None, milliseconds / 1000)
 
 
 def _failure(error: str) -> Ending:

@@ -53,7 +53,8 @@ class RunFollower:
         self._screen.status = "Waiting for an earlier run" if run.status == "queued" else None
         if self.signal:
             self._stop()
-        with closing(self._client.events(self._session.id, after=cursor, reconnects=RECONNECTS)) as events:
+        events = self._client.events(self._session.id, after=cursor, reconnects=RECONNECTS, progress=True)
+        with closing(events):
             is_over = False
             while not is_over and self._answer_all(run):
                 with unechoed(), self._screen.animated():
@@ -77,6 +78,8 @@ class RunFollower:
             self._screen.status = None
         elif event.type.endswith(".delta"):
             self._screen.write(event)
+        elif event.type.startswith(("output.", "retry.")):
+            self._screen.show_progress(event)
         elif event.entry and event.entry.kind != "user":
             self.used_tools |= bool(event.entry.calls)
             self._screen.add(self._with_output(event.entry))

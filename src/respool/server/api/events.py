@@ -17,7 +17,16 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
 from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, in_thread_if
 from respool.server.http.streaming import EventStream, send_bytes
-from respool.sessions.manage.events import EventCursor, StoredEvent, TextDelta, cursor_in, follow
+from respool.sessions.manage.events import (
+    EventCursor,
+    OutputChange,
+    RetryChange,
+    StoredEvent,
+    TextDelta,
+    Update,
+    cursor_in,
+    follow,
+)
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
 
@@ -30,32 +39,58 @@ async def stream_events(
     request: Request,
     after: Annotated[int | None, Query(ge=0, description="A `cursor`, or an event's id.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
+    progress: Annotated[bool, Query(description="Also send running commands' output, and retries.")] = False,
 ) -> Response:
     """Every event after a cursor, once each, and then those that follow. By default, from now."""
     cursor = after if last_event_id is None else last_event_id  # a browser that reconnects repeats its URL
     start = await cursor_in(db_of(request), session_id, cursor)
     encoder = StreamEncoder(request)
-    return EventStream(partial(_send_events, request, start, encoder), encoder.headers)
+    return EventStream(partial(_send_events, request, start, progress, encoder), encoder.headers)
 
 
-async def _send_events(request: Request, start: EventCursor, encoder: StreamEncoder, send: Send) -> None:
+async def _send_events(
+    request: Request, start: EventCursor, progress: bool, encoder: StreamEncoder, send: Send
+) -> None:
     async def send_encoded(data: bytes) -> None:
         await send_bytes(send, await in_thread_if(len(data) > LARGE_BODY_BYTES, lambda: encoder.encode(data)))
 
     await send_encoded(_frame({"type": "reset"}, start.cursor) if start.was_reset else _HEARTBEAT)
-    batches = follow(db_of(request), node_of(request).feeds, start, streaming.HEARTBEAT_SECONDS)
+    batches = follow(
+        db_of(request), node_of(request).feeds, start, streaming.HEARTBEAT_SECONDS, with_progress=progress
+    )
     async with aclosing(batches):
         async for batch in batches:
             await send_encoded(b"".join(map(_frame_of, batch)) or _HEARTBEAT)
     await send_bytes(send, encoder.encode(b"", last=True), last=True)
 
 
-def _frame_of(update: StoredEvent | TextDelta) -> bytes:
+def _frame_of(update: Update) -> bytes:
     if isinstance(update, StoredEvent):
         return _frame(_event_json(update), update.event.seq)
+    if not isinstance(update, TextDelta):
+        return _frame(_progress_json(update) | {"run_id": run_ref(update.run.uid)})
     first = {"first": True, "run_id": run_ref(update.run.uid)} if update.is_first else {}
     kind = "reasoning.delta" if update.is_reasoning else "text.delta"
     return _frame({"type": kind, "text": update.text} | first)
+
+
+def _progress_json(change: OutputChange | RetryChange) -> JsonObject:
+    if isinstance(change, OutputChange):
+        tail, call = change.tail, {"call_id": change.call_id}
+        if tail is None:
+            return {"type": "output.ended"} | call
+        return {"type": "output.updated", "command": tail.command, "text": tail.text} | call
+    retry = change.retry
+    if retry is None:
+        return {"type": "retry.ended"}
+    seconds = retry.seconds_left
+    return {
+        "type": "retry.scheduled",
+        "reason": retry.reason,
+        "attempt": retry.attempt,
+        "max_attempts": retry.max_attempts,
+        "seconds": seconds and round(seconds, 1),
+    }
 
 
 def _frame(data: JsonObject, seq: int | None = None) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from respool.errors import Unavailable
+from respool.history.progress import OutputTail, Retry
 from respool.history.runs import Run
 from respool.models.draft import Draft
 from respool.tasks import Bell
@@ -28,6 +29,16 @@ class Writing:
     is_relayed: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a run is doing now. Each takes the place of the last, so a slow watcher skips to the newest."""
+
+    run: Run
+    retry: Retry | None = None
+    tails: tuple[OutputTail, ...] = ()
+    is_relayed: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class Watcher:
     """One follower of a session. `has_news` means that the store has changed since it last looked."""
@@ -39,12 +50,13 @@ class Watcher:
 
 
 class Feeds:
-    """The watchers of each session, and the message that is being written in it."""
+    """The watchers of each session, the message that is being written in it, and its run's progress."""
 
     def __init__(self) -> None:
         self.is_closed = False
         self._watchers: dict[int, set[Watcher]] = {}
         self._writings: dict[int, Writing] = {}
+        self._progress: dict[int, Progress] = {}
 
     def notify(self, session_id: int) -> None:
         for watcher in self._watchers.get(session_id, ()):
@@ -70,6 +82,18 @@ class Feeds:
 
     def writing_in(self, session_id: int) -> Writing | None:
         return self._writings.get(session_id)
+
+    def set_progress(self, progress: Progress) -> None:
+        self._progress[progress.run.session_id] = progress
+        self.wrote(progress.run.session_id)
+
+    def end_progress(self, run: Run) -> None:
+        progress = self._progress.get(run.session_id)
+        if progress and progress.run.id == run.id:
+            del self._progress[run.session_id]
+
+    def progress_in(self, session_id: int) -> Progress | None:
+        return self._progress.get(session_id)
 
     def watched(self, *, for_text: bool = False) -> list[int]:
         return [

@@ -20,6 +20,7 @@ from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.feeds import Feeds, Writing
 from respool.sessions.core.limits import RunLimits
 from respool.sessions.journal import heads
+from respool.sessions.journal.progress import ProgressReporter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, events, ledger, runs, sessions
@@ -66,6 +67,7 @@ class Journal:
         self.added: list[Message] = []
         self.charges: list[Charge] = []
         self.limits = RunLimits(limits)
+        self.progress = ProgressReporter(shared.feeds, run)
         self.was_summarised = False
         # What else goes into each transaction that writes messages, and what must come before a compaction.
         self.on_write: list[Callable[[Transaction, Sequence[Message]], None]] = []
@@ -87,6 +89,7 @@ class Journal:
             return Draft(self._ids, listener)
 
         def hear(part: DraftPart, piece: str) -> None:
+            self.progress.retrying(None)
             self.feeds.wrote(self.run.session_id)
             listener(part, piece)
 
@@ -102,6 +105,9 @@ class Journal:
 
     def add(self, *messages: Message) -> None:
         self.add_input(messages)
+        for message in messages:
+            if isinstance(message, ToolResult):
+                self.progress.output_ended(message.call_id)
         steps = [each for each in messages if isinstance(each, AssistantMessage) and each.route]
         if steps:
             self.limits.steps += len(steps)
@@ -174,6 +180,7 @@ class Journal:
             return run, added
 
         self.feeds.end_writing(self.run.session_id)
+        self.progress.close()
         async with self._in_order:
             self.run, added = await self.db.write(write, is_vital=True)
         if is_kept:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from respool.history.approvals import Approval
 from respool.history.entries import Entry
 from respool.history.events import Event
+from respool.history.progress import OutputTail, Retry
 from respool.history.runs import Run
-from respool.sessions.core.feeds import Feeds, Watcher, Writing
+from respool.sessions.core.feeds import Feeds, Progress, Watcher, Writing
 from respool.sessions.core.lookups import session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -42,6 +43,26 @@ class TextDelta:
 
 
 @dataclass(frozen=True, slots=True)
+class OutputChange:
+    """A command's latest output. `tail` is None once the command has ended."""
+
+    run: Run
+    call_id: str
+    tail: OutputTail | None
+
+
+@dataclass(frozen=True, slots=True)
+class RetryChange:
+    """A retry that is due. `retry` is None once the model answers again."""
+
+    run: Run
+    retry: Retry | None
+
+
+Update = StoredEvent | TextDelta | OutputChange | RetryChange
+
+
+@dataclass(frozen=True, slots=True)
 class EventCursor:
     """Where a watcher starts. `was_reset` if the cursor that it gave lies in the future, as after a restore."""
 
@@ -62,22 +83,26 @@ async def cursor_in(db: Database, session_uid: str, cursor: int | None) -> Event
 
 
 async def follow(
-    db: Database, feeds: Feeds, place: EventCursor, quiet_seconds: float
-) -> AsyncGenerator[list[StoredEvent | TextDelta]]:
+    db: Database, feeds: Feeds, place: EventCursor, quiet_seconds: float, *, with_progress: bool = False
+) -> AsyncGenerator[list[Update]]:
     """Batches of news, and an empty one after `quiet_seconds` without any. Ends with the session or the server."""
     with feeds.watch(place.session_id, wants_text=True) as watcher:
         reader, pause = _Follower(db, place, watcher), _FIRST_PAUSE_SECONDS
         while True:
-            if batch := await reader.take():
+            batch = await reader.take()
+            if with_progress and not watcher.has_news:  # or else it could overtake the events that led to it
+                batch += reader.changes_in(feeds.progress_in(place.session_id))
+            if batch:
                 yield batch
-                last = batch[-1]
-                if isinstance(last, TextDelta):
+                if any(
+                    isinstance(news, StoredEvent) and news.event.type == "session.deleted" for news in batch
+                ):
+                    return
+                if not isinstance(batch[-1], StoredEvent):
                     if any(isinstance(news, TextDelta) and news.is_first for news in batch):
                         pause = _FIRST_PAUSE_SECONDS
                     await asyncio.sleep(pause)
                     pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
-                elif last.event.type == "session.deleted":
-                    return
             elif watcher.has_news:
                 continue
             elif feeds.is_closed:
@@ -97,10 +122,12 @@ class _Follower:
         self._passed: Event | None = None
         # For each message, how many pieces of each of its parts have been sent.
         self._sent: dict[Writing, dict[str, int]] = {}
+        self._progress: Progress | None = None
+        self._finished_run_id: int | None = None
 
-    async def take(self) -> list[StoredEvent | TextDelta]:
+    async def take(self) -> list[Update]:
         watcher = self._watcher
-        batch: list[StoredEvent | TextDelta] = []
+        batch: list[Update] = []
         for report in await self._stored():
             for writing in watcher.writings:
                 if _comes_after(report.event, writing):
@@ -108,6 +135,8 @@ class _Follower:
             batch.append(report)
             if report.event.type in ("entry.added", "run.finished"):
                 self._passed = report.event
+            if report.event.type == "run.finished" and report.run and report.run.checkpoint_id:
+                self._finished_run_id = report.run.id  # not one that was withdrawn from the queue
         if not watcher.has_news:  # or else text could overtake the events that led to it
             for writing in list(watcher.writings):
                 batch += self._unsent(writing)
@@ -115,6 +144,23 @@ class _Follower:
                     watcher.writings.remove(writing)
         self._sent = {writing: sent for writing, sent in self._sent.items() if writing in watcher.writings}
         return batch
+
+    def changes_in(self, progress: Progress | None) -> Iterator[OutputChange | RetryChange]:
+        """What differs from the progress that was last sent. A run's end ends all of that."""
+        if progress is None or progress.run.id == self._finished_run_id:
+            return
+        run = progress.run
+        sent = self._progress if self._progress and self._progress.run.id == run.id else Progress(run)
+        self._progress = progress
+        if progress.retry != sent.retry:
+            yield RetryChange(run, progress.retry)
+        running = {tail.call_id for tail in progress.tails}
+        yield from (
+            OutputChange(run, tail.call_id, None) for tail in sent.tails if tail.call_id not in running
+        )
+        yield from (
+            OutputChange(run, tail.call_id, tail) for tail in progress.tails if tail not in sent.tails
+        )
 
     async def _stored(self) -> list[StoredEvent]:
         if not self._watcher.has_news:
