@@ -1,5 +1,6 @@
 """Where a Response goes on from, and the session that it claims there."""
 
+import re
 from dataclasses import dataclass
 
 from respool.errors import InvalidRequest
@@ -8,14 +9,18 @@ from respool.history.entries import AssistantMessage, Message
 from respool.history.items import with_ids
 from respool.history.removals import Removals
 from respool.history.runs import Status
-from respool.history.sessions import Session
+from respool.history.sessions import TITLE_LENGTH, Session, title_from
 from respool.sessions.core.locks import CompactionLocks
 from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.responses.conversations import conversation_named, require_unlocked
 from respool.sessions.responses.request import ResponseRequest
+from respool.sessions.responses.unfinished import question_in
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import continuations, entries, idempotency, runs, sessions
+from respool.text import one_line
+
+_BRANCH_TITLE = re.compile(r"Branch ([\d.]+)(?:: .*?)?(?: · (.*))?")
 
 
 class AlreadyMade(Exception):
@@ -52,12 +57,27 @@ def session_for(tx: Transaction, request: ResponseRequest, start: Start) -> Sess
             raise HeadMoved
         return session
     if start.session_id is None or tip_id is None:
-        return sessions.create(tx, "response")
+        return sessions.create(tx, "response", title=title_from(start.incoming))
     if continuations.follow(tx, tip_id) != tip_id or not entries.exists(tx, tip_id):
         raise HeadMoved
-    return sessions.idle_at(tx, tip_id) or sessions.branch(
-        tx, sessions.get(tx, start.session_id), tip_id, "response"
-    )
+    if idle := sessions.idle_at(tx, tip_id):
+        return idle
+    source = sessions.get(tx, start.session_id)
+    title = _branch_title(source.title, sessions.count_forks(tx, source.id), start.incoming)
+    return sessions.branch(tx, source, tip_id, "response", title=title)
+
+
+def _branch_title(source_title: str | None, earlier_forks: int, incoming: list[Message]) -> str:
+    """As in "Branch 2: its question · the chain's title". A list cuts titles short, so what differs comes first.
+
+    The chain itself counts as the first branch, and the branches of branch 2 are 2.1, 2.2 and so on.
+    """
+    nested = _BRANCH_TITLE.fullmatch(source_title or "")
+    number = f"{nested[1]}.{earlier_forks + 1}" if nested else earlier_forks + 2
+    chain = nested[2] if nested else source_title
+    question = one_line(question_in(incoming), TITLE_LENGTH // 2)
+    title = f"Branch {number}" + (f": {question}" if question else "") + (f" · {chain}" if chain else "")
+    return one_line(title, TITLE_LENGTH)
 
 
 def _idle_conversation(tx: Transaction, uid: str) -> Session:

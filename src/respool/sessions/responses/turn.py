@@ -9,9 +9,11 @@ from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.request import Setup
+from respool.sessions.core.run_settings import decode_settings, encode_settings
 from respool.sessions.journal.journal import Journal
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.stored import ResponseView
+from respool.sessions.responses.unfinished import question_in
 from respool.sessions.runs.live import LiveRun
 from respool.store.db.transaction import Transaction
 from respool.store.tables import runs
@@ -48,6 +50,7 @@ class ResponseTurn:
         self._request = request
         self._setup = setup
         self._input_count = len(journal.added)
+        self._dropped_question: str | None = None
         self._first_revision = journal.context.revision
 
     def draft(self) -> Draft:
@@ -83,10 +86,16 @@ class ResponseTurn:
         def write(tx: Transaction) -> None:
             if lengths := self.listener.delta_lengths():
                 runs.set_delta_lengths(tx, journal.run.id, lengths)
+            if self._dropped_question is not None:
+                setup, details = decode_settings(runs.get_settings(tx, journal.run.id))
+                details = replace(details, question=self._dropped_question)
+                runs.set_settings(tx, journal.run.id, encode_settings(setup, details))
 
         journal = self.journal
         if journal.is_stored and ending.status is not Status.COMPLETED:
             if not journal.charges:  # input that never reached a model is its caller's to send again
+                if journal.staged:
+                    self._dropped_question = question_in(journal.staged)
                 journal.drop_staged()
             elif journal.staged or journal.context.tip_id != journal.head_id:
                 journal.add(*(pairing.close(call, Outcome.NOT_STARTED) for call in journal.open_calls()))
