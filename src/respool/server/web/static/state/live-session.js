@@ -2,6 +2,7 @@ import { ApiError, doWithout, familyPath, get, post, sessionPath, url } from "..
 import { readEvents } from "../lib/events.js";
 import { sessionsChanged } from "../lib/places.js";
 import { coalesced, inView, pause } from "../lib/tasks.js";
+import { Progress } from "./progress.js";
 import { Transcript, prepareAnswers } from "./transcript.js";
 
 /** @import { Context, Family, Outcome, Run, Scope, Session, SessionEvent } from "../lib/types.js" */
@@ -19,10 +20,13 @@ export class LiveSession {
   /** @type {{id: number, command: string}[]} */ processes = [];
   /** @type {Family | null} */ family = null;
   /** @type {unknown} Why the session cannot be shown. */ failure = null;
+  progress = new Progress();
   isOffline = false;
   /** Rises when checkpoints or the context may have changed. */ revision = 0;
 
   /** @type {number | null} Null until the entries are loaded, and again after a rewind. */ #cursor = null;
+  /** @type {string | null} A Response that was running at the load, so that we may lack its first entries. */
+  #joinedLate = null;
   #connection = new AbortController();
   #signal;
   #changed;
@@ -46,10 +50,15 @@ export class LiveSession {
     return this.runs.find((run) => run.id === this.session?.active_run_id);
   }
 
+  get #takesResponses() {
+    return this.session?.origin !== "native";
+  }
+
   /** @param {number} [limit] */
   async loadOlder(limit) {
     await this.transcript.loadOlder(limit);
     this.#changed();
+    if (this.#takesResponses) this.refresh();
   }
 
   async stop() {
@@ -66,7 +75,10 @@ export class LiveSession {
   refresh = coalesced(async (isStale) => {
     const state = await this.#fetchState().catch(doWithout);
     if (state && !isStale()) [this.session, this.runs] = state;
-    await this.transcript.updateLandmarks().catch(doWithout);
+    await Promise.all([
+      this.transcript.updateLandmarks().catch(doWithout),
+      this.#takesResponses && this.transcript.loadUnfinished().catch(doWithout),
+    ]);
     this.#changed();
   });
 
@@ -115,8 +127,10 @@ export class LiveSession {
       this.#fetchState(),
       get(`${this.path}/runs`, { limit: 1 }),
     ]);
+    if (state[0].origin !== "native") await transcript.loadUnfinished();
     [this.session, this.runs] = state;
     this.transcript = transcript;
+    this.#joinedLate = transcript.unfinished.find((each) => each.status === "running")?.id ?? null;
     this.draft = null;
     this.ending = latest.data.find((/** @type {Run} */ run) => !run.rolled_back) ?? null;
     this.#changed();
@@ -126,9 +140,11 @@ export class LiveSession {
   /** Returns when the entries must be loaded afresh. @param {AbortSignal} signal @param {() => void} connected */
   async #listen(signal, connected) {
     let isFirst = true;
-    for await (const events of readEvents(url(`${this.path}/events`, { after: this.#cursor }), signal)) {
+    const path = url(`${this.path}/events`, { after: this.#cursor, progress: true });
+    for await (const events of readEvents(path, signal)) {
       if (isFirst) {
         connected();
+        this.progress = new Progress();
         isFirst = this.isOffline = false;
         this.refresh();
         this.measure();
@@ -145,6 +161,7 @@ export class LiveSession {
 
   /** @param {SessionEvent} event */
   #apply(event) {
+    if (this.progress.apply(event)) return;
     switch (event.type) {
       case "text.delta":
       case "reasoning.delta":
@@ -177,7 +194,7 @@ export class LiveSession {
 
   /** @param {import("../lib/types.js").Entry} entry */
   #add(entry) {
-    this.transcript.add(entry);
+    if (!entry.run_id || entry.run_id !== this.#joinedLate) this.transcript.add(entry);
     if (entry.kind === "assistant") this.draft = null;
     if (entry.kind === "user") this.runs.find((run) => run.id === entry.run_id)?.pending_input.shift();
     if (entry.kind === "user" || entry.kind === "compaction") this.refresh();
@@ -188,6 +205,7 @@ export class LiveSession {
   #finish(event) {
     if (event.reason === "withdrawn") return;
     this.draft = null;
+    this.progress = new Progress();
     this.ending = {
       id: event.run_id,
       status: event.status,
@@ -196,7 +214,8 @@ export class LiveSession {
       warnings: [],
     };
     // A Response that does not complete leaves the history as it was before.
-    if (event.status !== "completed" && this.session?.origin === "response") this.#cursor = null;
+    const isUndone = event.status !== "completed" && this.#takesResponses;
+    if (isUndone || event.run_id === this.#joinedLate) this.#cursor = null;
     this.measure();
   }
 }

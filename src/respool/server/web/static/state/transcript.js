@@ -2,9 +2,17 @@ import { get, sessionPath } from "../lib/api.js";
 import { prepare } from "../lib/markdown.js";
 import { anchorOf, entryNumber, resultsOf, turnsOf } from "./turns.js";
 
-/** @import { Call, Entry, Landmark } from "../lib/types.js" */
+/** @import { Call, Entry, Landmark, Outcome } from "../lib/types.js" */
+
+/**
+ * A Response that is running, or that ended without completing. It goes on from the entry `after_id`.
+ * @typedef {Outcome & {id: string, after_id: string | null, question: string | null, answer: string}} UnfinishedResponse
+ */
 
 const LANDMARKS_AT_ONCE = 100;
+
+/** @param {Entry} entry */
+const isEdit = (entry) => entry.kind === "compaction" || entry.kind === "mask";
 
 /** @param {Entry[]} entries */
 export const prepareAnswers = (entries) =>
@@ -18,6 +26,7 @@ export class Transcript {
   /** @type {Set<Entry>} */ paired = new Set();
   /** @type {Map<string, Landmark>} */ landmarks = new Map();
   /** Rises when landmarks have been loaded. */ landmarksVersion = 0;
+  /** @type {UnfinishedResponse[]} */ unfinished = [];
   hasMore = false;
   #sessionId;
 
@@ -45,6 +54,28 @@ export class Transcript {
   /** @param {Entry} entry */
   add(entry) {
     if (entryNumber(entry.id) > entryNumber(this.entries.at(-1)?.id)) this.#set([...this.entries, entry]);
+  }
+
+  async loadUnfinished() {
+    const from_entry = this.hasMore ? entryNumber(this.entries[0].id) : 0;
+    const path = `web/sessions/${encodeURIComponent(this.#sessionId)}/unfinished`;
+    /** @type {UnfinishedResponse[]} */
+    const found = await get(path, { from_entry });
+    await prepare(found.map((response) => response.answer));
+    this.unfinished = found;
+  }
+
+  /**
+   * The unfinished Responses that come right behind a turn, or with null, before all turns.
+   * @param {import("./turns.js").Turn | null} turn
+   */
+  unfinishedAfter(turn) {
+    return this.unfinished.filter((response) => {
+      // A compaction that it made stays in the history. Its messages are there only while we watch them arrive.
+      const own = this.turns.find((each) => each.runId === response.id);
+      if (own) return own === turn && own.entries.every(isEdit);
+      return turn ? turn.entries.some((entry) => entry.id === response.after_id) : !response.after_id;
+    });
   }
 
   /** Loads the landmarks that are missing, or that were loaded before their run had ended. */

@@ -2,7 +2,7 @@ import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
-import { Markdown } from "../common/markdown.js";
+import { Answer } from "./answer.js";
 import { ToolCall } from "./tool-call.js";
 
 /** @type {Record<string, string>} */
@@ -19,11 +19,15 @@ export function Step(live, entry) {
     "div",
     { class: "step" },
     reasoning && Reasoning(() => LongText(reasoning, "words")),
-    entry.text?.trim() && Markdown(entry.text),
+    entry.text?.trim() && Answer(entry.text, entry.stop === "done"),
     note && h("p", { class: "hint" }, note),
-    calls.map((call) => call.element),
+    calls.flatMap((call) => call.elements),
   );
-  return { element, update: () => calls.forEach((call) => call.update()) };
+  return {
+    element,
+    update: () => calls.forEach((call) => call.update()),
+    showOutput: () => calls.forEach((call) => call.showOutput()),
+  };
 }
 
 /** @param {() => HTMLElement} content */

@@ -8,6 +8,7 @@ import { LongText } from "../common/long-text.js";
 import { spinner } from "../common/states.js";
 import { CallDetails } from "./call-details.js";
 import { Images } from "./images.js";
+import { LiveOutput } from "./progress.js";
 
 /** @import { Call, Entry } from "../../lib/types.js" */
 
@@ -56,7 +57,12 @@ export function ToolCall(live, step, call) {
         : h("span", { class: "badge" }, run ? "Waiting" : "No result yet");
     });
   }
-  return { element, update };
+
+  const soFar = LiveOutput();
+  const showOutput = () =>
+    soFar.update((live.activeRun?.id === step.run_id && live.progress.tails.get(call.call_id)?.text) || "");
+  showOutput();
+  return { elements: [element, soFar.element], update, showOutput };
 }
 
 /** A result whose call is on a page that is not loaded. @param {Entry} result */

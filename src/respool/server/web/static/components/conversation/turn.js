@@ -6,11 +6,12 @@ import { Prompt } from "./prompt.js";
 import { Step } from "./step.js";
 import { LoneResult } from "./tool-call.js";
 import { turnEnd } from "./turn-end.js";
+import { UnfinishedResponses } from "./unfinished.js";
 
 /** @import { Entry } from "../../lib/types.js" */
 /** @import { Turn } from "../../state/turns.js" */
 /** @import { Stage } from "../session/session-page.js" */
-/** @typedef {{element: HTMLElement, update?: () => void}} EntryView */
+/** @typedef {{element: HTMLElement, update?: () => void, showOutput?: () => void}} EntryView */
 
 /** @param {Stage} stage */
 export function TurnView(stage) {
@@ -22,25 +23,41 @@ export function TurnView(stage) {
   const entries = new Keyed();
   /** @type {unknown[]} */
   let drawn = [];
+  /** @type {EntryView[]} */
+  let views = [];
+  const unfinished = UnfinishedResponses();
 
   /** @param {Turn} turn @param {boolean} isLast */
   function update(turn, isLast) {
-    const state = [turn, live.runs, live.ending, live.transcript.landmarksVersion];
+    if (isLast) for (const view of views) view.showOutput?.();
+    const state = [
+      turn,
+      live.runs,
+      live.ending,
+      live.transcript.landmarksVersion,
+      live.transcript.unfinished,
+    ];
     if (state.every((each, index) => each === drawn[index])) return; // as for each piece of live text
     drawn = state;
 
     const shown = turn.entries.filter((entry) => entry.kind !== "mask" && !live.transcript.paired.has(entry));
     const landmark = live.transcript.landmarks.get(anchorOf(turn));
     const isMerge = landmark?.outcome?.reason === "merged";
-    const views = entries.map(
+    views = entries.map(
       shown,
       (entry) => `${entry.id} ${isMerge}`,
       (entry) => viewOf(stage, entry, turn, isMerge),
     );
     for (const view of views) view.update?.();
     const canResume = isLast && !live.runs.length && live.session?.origin === "native";
-    redrawEnd([landmark, canResume], () => landmark && turnEnd(stage, turn, landmark, canResume));
-    arrange(element, [...views.map((view) => view.element), end]);
+    const responses = live.transcript.unfinishedAfter(turn);
+    const endsBelow = responses.some((response) => response.id === turn.runId);
+    redrawEnd(
+      [landmark, canResume, endsBelow],
+      () => !endsBelow && landmark && turnEnd(stage, turn, landmark, canResume),
+    );
+    unfinished.update(responses);
+    arrange(element, [...views.map((view) => view.element), end, unfinished.element]);
   }
   return { element, update };
 }
