@@ -58,10 +58,15 @@ class Client(Routes):
             page = self._perform(page._next)
             yield from page.data
 
-    def events(self, session_id: str, *, after: int | None = None, reconnects: int = 15) -> Generator[Event]:
-        """Each event after a cursor, once, across lost connections. By default, from the first `next`."""
+    def events(
+        self, session_id: str, *, after: int | None = None, reconnects: int = 15, progress: bool = False
+    ) -> Generator[Event]:
+        """Each event after a cursor, once, across lost connections. By default, from the first `next`.
+
+        With `progress`, also running commands' output and retries.
+        """
         cursor = self.list_entries(session_id, limit=1).cursor if after is None else after
-        follower = EventReader(session_id, cursor, reconnects)
+        follower = EventReader(session_id, cursor, reconnects, progress)
         while True:
             failure = None
             try:
@@ -143,10 +148,10 @@ class AsyncClient(Routes):
             page = await self._perform(page._next)
 
     async def events(
-        self, session_id: str, *, after: int | None = None, reconnects: int = 15
+        self, session_id: str, *, after: int | None = None, reconnects: int = 15, progress: bool = False
     ) -> AsyncGenerator[Event]:
         cursor = (await self.list_entries(session_id, limit=1)).cursor if after is None else after
-        follower = EventReader(session_id, cursor, reconnects)
+        follower = EventReader(session_id, cursor, reconnects, progress)
         while True:
             failure = None
             try:

@@ -16,10 +16,11 @@ STREAM_TIMEOUT = httpx2.Timeout(45, connect=10)
 class EventReader:
     """Parses the stream's bytes into events, and keeps the cursor from which to reconnect."""
 
-    def __init__(self, session_id: str, cursor: int, reconnects: int) -> None:
+    def __init__(self, session_id: str, cursor: int, reconnects: int, progress: bool = False) -> None:
         self.is_over = False
         self._session_id = session_id
         self._cursor = cursor
+        self._options = {"progress": True} if progress else {}
         self._reconnects = reconnects
         self._retries = Retries(reconnects)
         self._unfinished = bytearray()
@@ -28,7 +29,9 @@ class EventReader:
     def connect(self) -> ApiCall[bytes]:
         self._unfinished.clear()
         self._text.expect_repeat()
-        return ApiCall("GET", api("sessions", self._session_id, "events"), bytes, {"after": self._cursor})
+        return ApiCall(
+            "GET", api("sessions", self._session_id, "events"), bytes, {"after": self._cursor} | self._options
+        )
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         """The events that `chunk` completes. Only LF ends a line: a U+2028 in a model's text does not."""

@@ -174,6 +174,10 @@ class Event(Result):
     warnings: list[Notice] = []
     checkpoint_id: str | None = None
     undo_checkpoint_id: str | None = None
+    command: str | None = None
+    attempt: int | None = None
+    max_attempts: int | None = None
+    seconds: float | None = None
 
 
 class Pin(Result):

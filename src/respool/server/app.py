@@ -26,7 +26,7 @@ from respool.server.http.guard import PUBLIC_PATHS, Guard
 from respool.server.http.monitoring import Metrics, RequestMonitor
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
-from respool.server.web import files, sign_in
+from respool.server.web import files, sign_in, unfinished
 from respool.server.web import routes as page
 from respool.sessions.node.node import Node
 
@@ -50,6 +50,7 @@ ROUTE_MODULES = (
     files,
     sign_in,
     page,
+    unfinished,
 )
 
 

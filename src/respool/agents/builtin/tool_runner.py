@@ -52,7 +52,8 @@ class ToolRunner:
             await keep(lambda: _instead_of(call, answer))
             return
         await self.turn.begin(call.call_id)
-        output, outcome, complaint = Output(), Outcome.OK, []
+        output = Output(partial(self.turn.journal.progress.printed, call.call_id, command or tool.name))
+        outcome, complaint = Outcome.OK, []
         try:
             await tool.run(arguments, output)
         except ToolError as error:

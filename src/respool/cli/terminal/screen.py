@@ -11,6 +11,7 @@ from rich.text import Text
 
 from respool.cli.output import one_line
 from respool.cli.terminal.markdown import rendered, split_settled
+from respool.cli.terminal.progress import RunProgress
 from respool.cli.terminal.tool_calls import headline
 from respool.cli.terminal.transcript import EntryPrinter
 from respool.client.results import Entry, Event
@@ -28,6 +29,7 @@ class Screen:
         self.status: str | None = None
         self._console = console
         self._shows_text = shows_text
+        self._progress = RunProgress()
         self._spinner = Spinner("dots", style="cyan")
         self._began = time.monotonic()
         self._printed = self._unsettled = self._thought = ""
@@ -62,11 +64,18 @@ class Screen:
             self._unsettled += delta.text
             self._draw()
 
+    def show_progress(self, event: Event) -> None:
+        """Where nothing is redrawn, as in a log, each retry gets a line."""
+        self._progress.take(event)
+        if event.type == "retry.scheduled" and not self._console.is_interactive:
+            self.transcript.note(self._progress.retry_line() or "", "yellow")
+
     def add(self, entry: Entry) -> None:
         if entry.kind == "assistant":
             rest = entry.text.removeprefix(self._printed) if self._shows_text else ""
             entry = entry.model_copy(update={"text": rest, "stop": None})  # the run says how it ended
             self._begin_message()
+        self._progress.saw(entry)
         self.transcript.add(entry)
 
     def _begin_message(self) -> None:
@@ -91,7 +100,9 @@ class Screen:
         line = Text.assemble(self._frame(now), " ", self._activity())
         hint = Text(f"  {now - self._began:.0f}s · Ctrl-C stops", "dim")
         line.truncate(max(self._console.width - len(hint), 10), overflow="ellipsis")
-        tail = self._tail[-max(self._console.height - _RESERVED_LINES, 1) :]
+        tail = [*self._tail, *self._progress.output_lines()][
+            -max(self._console.height - _RESERVED_LINES, 1) :
+        ]
         return Group(*([Text(), *tail] if tail else []), Text(), line + hint)
 
     def _frame(self, now: float) -> Text:
@@ -102,6 +113,8 @@ class Screen:
     def _activity(self) -> Text:
         if self.status:
             return Text(self.status)
+        if retry := self._progress.retry_line():
+            return Text(retry, "yellow")
         if calls := list(self.transcript.open_calls.values()):
             return headline(calls[0])
         if thought := self._thought.strip().rpartition("\n")[2]:

@@ -14,7 +14,7 @@ from respool.context.plan import Split, plan_mask, plan_split
 from respool.errors import InvalidRequest
 from respool.history.entries import Compaction, Trigger
 from respool.history.usage import Charge, Usage
-from respool.models.client import Bill, Models
+from respool.models.client import Bill, Models, OnRetry, unheard
 from respool.models.providers import Route
 from respool.sessions.compaction import unstored
 from respool.sessions.compaction.candidate import Candidate, gather
@@ -130,7 +130,9 @@ class Compactor:
             return None
         if route:
             try:
-                compaction = await self._summarise(candidate, route, journal.bill)
+                compaction = await self._summarise(
+                    candidate, route, journal.bill, on_retry=journal.progress.retrying
+                )
                 if compaction or not journal.is_stored:
                     return compaction
             except SummaryFailed as failure:
@@ -144,7 +146,12 @@ class Compactor:
         return cut
 
     async def _summarise(
-        self, candidate: Candidate, route: Route, bill: Bill, focus: str | None = None
+        self,
+        candidate: Candidate,
+        route: Route,
+        bill: Bill,
+        focus: str | None = None,
+        on_retry: OnRetry = unheard,
     ) -> Compaction | None:
         """Raises `SummaryFailed`. None if the result would not shrink the context."""
         if candidate.cut() is None:
@@ -154,7 +161,7 @@ class Compactor:
         except InvalidRequest as error:
             raise SummaryFailed(error.message) from None
         rate = candidate.meter.text_rate if summary_route == route else candidate.meter.fresh_rate
-        summariser = Summariser(self._models, summary_route, bill, rate, focus)
+        summariser = Summariser(self._models, summary_route, bill, rate, focus, on_retry)
         blocks = await asyncio.to_thread(summary.transcript, candidate.unsummarised)
         text = await summariser.merge(candidate.draft.summary, blocks, candidate.split.summary)
         return candidate.with_summary(text)

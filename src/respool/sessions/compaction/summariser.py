@@ -10,7 +10,7 @@ from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.ids import ItemIds, new_uid
 from respool.history.parts import Refusal, Text
 from respool.history.usage import Charge
-from respool.models.client import Bill, Models
+from respool.models.client import Bill, Models, OnRetry, unheard
 from respool.models.draft import Draft
 from respool.models.errors import Fault, ModelError
 from respool.models.providers import Route
@@ -45,6 +45,7 @@ class Summariser:
     bill: Bill
     rate: float = 1.0
     focus: str | None = None
+    on_retry: OnRetry = unheard
 
     async def merge(self, earlier: str, blocks: list[Block], tokens: int) -> str:
         """A summary of at most `tokens`. A blank, cut-off or failed one raises `SummaryFailed`."""
@@ -93,7 +94,8 @@ class Summariser:
         def bill(charge: Charge) -> None:
             self.bill(replace(charge, purpose="summary"))
 
-        answer = await self.models.call(self.route, request, Draft(ItemIds(new_uid()), is_private=True), bill)
+        draft = Draft(ItemIds(new_uid()), is_private=True)
+        answer = await self.models.call(self.route, request, draft, bill, self.on_retry)
         if answer.stop is not Stop.DONE:
             raise SummaryFailed(f"The answer of {self.route.name} was cut off.")
         if is_blank(text_of(answer)) or any(isinstance(part, Refusal) for part in answer.parts):

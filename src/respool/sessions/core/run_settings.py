@@ -35,6 +35,8 @@ class ResponseDetails:
     # How many of the run's messages are its input, and the calls that this input approved.
     inputs: int = 1
     approved: tuple[str, ...] = ()
+    # What was asked, only of a response that ended before a model had its input, which is then not kept.
+    question: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

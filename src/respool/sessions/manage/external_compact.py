@@ -6,7 +6,7 @@ from functools import partial
 
 from respool.agents.external.agent import ExternalAgent, closing_within
 from respool.agents.external.driver import AgentError, ConversationLost
-from respool.agents.protocol import Position, Summary
+from respool.agents.protocol import NoProgress, Position, Summary
 from respool.agents.registry import driver_of
 from respool.config import Settings
 from respool.errors import InvalidRequest
@@ -68,6 +68,8 @@ async def compacted_by_agent(
 
 class _NoJournal:
     """Outside a run, nothing that the agent says is kept."""
+
+    progress = NoProgress()
 
     def add(self, *messages: Message) -> None: ...
 

@@ -67,6 +67,7 @@ class LiveRun:
         """End the run here without a word to the database, where it may be another node's by now."""
         self._stop, self._is_abandoned = None, True
         self.turn.journal.feeds.end_writing(self.run.session_id)
+        self.turn.journal.progress.close()
         await asyncio.sleep(0)  # a task that is cancelled before its first step would not clean up
         self._task.cancel()
         await asyncio.wait([self._task])

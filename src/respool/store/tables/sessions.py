@@ -181,6 +181,10 @@ def without_folder_id(tx: Transaction) -> list[Session]:
     return _surviving_here(tx, "workspace IS NOT NULL AND folder_id IS NULL")
 
 
+def count_forks(tx: Transaction, session_id: int) -> int:
+    return int(tx.value("SELECT COUNT(*) FROM sessions WHERE parent_id = ?", session_id))
+
+
 def idle_at(tx: Transaction, head_id: int) -> Session | None:
     """The oldest chain of responses that ends at `head_id`, with nothing running in it."""
     conditions = "head_id = ? AND active_run_id IS NULL AND successor_id IS NULL AND origin = 'response'"

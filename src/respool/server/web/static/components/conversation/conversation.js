@@ -6,6 +6,7 @@ import { attempt, toast } from "../common/toast.js";
 import { LiveEnd } from "./live-end.js";
 import { Scroller } from "./scroller.js";
 import { TurnView } from "./turn.js";
+import { UnfinishedResponses } from "./unfinished.js";
 
 const ENTRIES_AT_A_JUMP = 1000;
 
@@ -15,6 +16,7 @@ export function Conversation(stage, entryId, signal) {
   const older = Button("Show older turns", () => live.loadOlder(), { kind: "quiet small older" });
   const nothing = empty("thought", "Nothing has been said yet", "Write a message below to begin.");
   const end = LiveEnd(live);
+  const opening = UnfinishedResponses();
   const thread = h("div", { class: "thread" });
   const latest = IconButton("down", "Go to the latest message", () => scroller.follow(), "latest");
   const scroller = Scroller(thread, signal, (isFollowing) => (latest.hidden = isFollowing));
@@ -34,7 +36,9 @@ export function Conversation(stage, entryId, signal) {
     );
     views.forEach((view, index) => view.update(transcript.turns[index], index === views.length - 1));
     end.update();
-    const top = transcript.hasMore ? [older] : views.length || live.runs.length ? [] : [nothing];
+    opening.update(transcript.unfinishedAfter(null));
+    const isEmpty = !(views.length || live.runs.length || transcript.unfinished.length);
+    const top = transcript.hasMore ? [older] : isEmpty ? [nothing] : [opening.element];
     scroller.keepingPlace(() => arrange(thread, [...top, ...views.map((view) => view.element), end.element]));
   }
 
