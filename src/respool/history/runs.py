@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
 
 from respool.history.ids import new_uid, now
+
+HoldReason = Literal["stopped", "interrupted", "failed", "rewound"]
 
 
 class Status(StrEnum):
@@ -59,7 +62,10 @@ class Notice:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One turn. Its entries are the path from behind `start_id` to `end_id`."""
+    """One turn. Its entries are the path from behind `start_id` to `end_id`.
+
+    A queued run with a `hold_reason` waits until someone sends it. An attended run is one that a person sent.
+    """
 
     id: int
     uid: str
@@ -75,6 +81,8 @@ class Run:
     message: str | None = None
     checkpoint_id: int | None = None
     limits: str | None = None
+    hold_reason: HoldReason | None = None
+    is_attended: bool = False
     warnings: tuple[Notice, ...] = ()
 
     def ended(self, ending: Ending) -> "Run":
@@ -83,9 +91,11 @@ class Run:
         )
 
 
-def new_queued_run(session_id: int, limits: str | None) -> Run:
+def new_queued_run(session_id: int, limits: str | None, *, is_attended: bool = False) -> Run:
     """Its model and its place in the tree are settled when it starts."""
-    return Run(0, new_uid(), session_id, Status.QUEUED, "", False, now(), limits=limits)
+    return Run(
+        0, new_uid(), session_id, Status.QUEUED, "", False, now(), limits=limits, is_attended=is_attended
+    )
 
 
 def new_response_run(model: str, tip_id: int | None) -> Run:

@@ -26,7 +26,15 @@ class Waitable(Body):
     wait: bool = Field(False, description="Answer once the run has ended, needs an approval or is held.")
 
 
-class NewRun(Waitable):
+class Sending(Waitable):
+    attended: bool = Field(
+        False,
+        description="A person sends this. Held runs stay held. The run is itself held if one before it fails, "
+        "and once it is held, it waits until it is resumed by its own id.",
+    )
+
+
+class NewRun(Sending):
     input: Content
     mode: Mode = Field("queue", description="What to do if a run is in progress.")
     limits: Limits | None = None
@@ -60,7 +68,7 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
 
     def translate() -> Input:
         message = UserMessage(input_parts(body.input, "input"))
-        return Input(message, body.mode, body.limits, idempotency_key(request))
+        return Input(message, body.mode, body.limits, idempotency_key(request), body.attended)
 
     given = await in_thread_if(is_large(request), translate)
     run = await node_of(request).submitter.submit(db_of(request), session_id, given)
@@ -98,9 +106,10 @@ async def stop_run(run_id: RunId, request: Request) -> RunJson:
 
 
 @router.post("/runs/{run_id}/resume")
-async def resume_run(run_id: RunId, body: Waitable, request: Request) -> RunJson:
-    """Carry on, in a new run, from one that was cut short. For a held run, let the queue go on."""
-    run = await node_of(request).submitter.resume(db_of(request), run_id, idempotency_key(request))
+async def resume_run(run_id: RunId, body: Sending, request: Request) -> RunJson:
+    """Carry on, in a new run, from one that was cut short. A held run is sent."""
+    db, key = db_of(request), idempotency_key(request)
+    run = await node_of(request).submitter.resume(db, run_id, key, is_attended=body.attended)
     return await get_run(run.uid, request, body.wait)
 
 

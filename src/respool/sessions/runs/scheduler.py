@@ -71,9 +71,9 @@ class Scheduler:
 
 def _claim(tx: Transaction, seen: Session) -> Claim | None:
     session = heads.require_unmoved(tx, seen)
-    queued = runs.queued(tx, session.id)
-    if session.is_held or not queued or (session.workspace and session.node != tx.node):
+    queued = runs.next_to_start(tx, session.id)
+    if queued is None or (session.workspace and session.node != tx.node):
         return None
-    run = runs.start(tx, queued[0], session.head_id, session.model or "")
+    run = runs.start(tx, queued, session.head_id, session.model or "")
     heads.give_to_run(tx, session, run.id)
     return Claim(session, access.owner_of(tx, session), run, inbox.of(tx, run.id))

@@ -83,7 +83,7 @@ def withdraw_queue(tx: Transaction, session_id: int) -> None:
 
 
 def _hold(tx: Transaction, run: Run, key: idempotency.Key | None) -> None:
-    sessions.set_held(tx, run.session_id, True)
+    runs.hold_queue(tx, run.session_id, "stopped")
     runs.ask_to_stop(tx, run.id, STOPPED)
     _claim_once(tx, run, key)
 

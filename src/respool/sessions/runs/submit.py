@@ -36,12 +36,16 @@ _GO_ON = UserMessage((Text("Your last turn was cut short. Go on from where it en
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """A message for a session, and what to do if that is busy."""
+    """A message for a session, and what to do if that is busy.
+
+    Attended input leaves all held runs held. Any other lets those go on that are not attended themselves.
+    """
 
     message: UserMessage
     mode: Mode = "queue"
     limits: Limits | None = None
     key: idempotency.Key | None = None
+    is_attended: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,21 +68,21 @@ class Submitter:
     async def submit(self, db: Database, session_uid: str, given: Input) -> Run:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
-        require_here(session, db.node)
-        self.admission.require_capacity()
-        await self._refuse_what_cannot_run(db, session, given.message)
+        await self.require_runnable(db, session, given.message)
 
         async def accept() -> Run:
             accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))
             if accepted.superseded and (live := self.live.get(accepted.superseded.uid)):
                 live.stop(SUPERSEDED)
-            await self._start_soon(session.id)
+            await self.start_soon(session.id)
             return accepted.run
 
         return await uninterrupted(accept())
 
-    async def resume(self, db: Database, run_uid: str, key: idempotency.Key | None) -> Run:
-        """Let a held queue go on. For a run that was cut short, a new run first carries on from where it ended."""
+    async def resume(
+        self, db: Database, run_uid: str, key: idempotency.Key | None, *, is_attended: bool
+    ) -> Run:
+        """Send a held run, or carry on in a new run from one that was cut short. Other held runs fare as for `Input`."""
 
         def write(tx: Transaction) -> Run:
             if made := idempotency.lookup(tx, key):
@@ -87,21 +91,35 @@ class Submitter:
             session = sessions.get(tx, run.session_id)
             require_here(session, tx.node)
             self.admission.require_quota(tx, session.id)
-            if run.status is not Status.QUEUED:
+            if run.status is Status.QUEUED:
+                runs.release(tx, run)
+            else:
                 _require_resumable(tx, session, run)
-                run = self._enqueue(tx, session, _GO_ON, run.limits, is_urgent=True)
-            sessions.set_held(tx, session.id, False)
+                successor = new_queued_run(session.id, run.limits, is_attended=is_attended)
+                run = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
+            if not is_attended:
+                runs.release_unattended(tx, session.id)
             idempotency.claim(tx, key, run.uid)
             return run
 
         run = await db.write(write)
-        await self._start_soon(run.session_id)
+        await self.start_soon(run.session_id)
         return run
 
-    async def _start_soon(self, session_id: int) -> None:
+    def enqueue_alone(self, tx: Transaction, session: Session, message: UserMessage) -> Run:
+        """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""
+        runs.hold_queue(tx, session.id, "rewound")
+        run = new_queued_run(session.id, None, is_attended=True)
+        return self._enqueue(tx, session, run, message, is_urgent=True)
+
+    async def start_soon(self, session_id: int) -> None:
+        """Wake the session's queue, and give its next run a moment to start. That needs the session's lock."""
         await asyncio.wait([self.scheduler.wake(session_id)], timeout=_START_SECONDS)
 
-    async def _refuse_what_cannot_run(self, db: Database, session: Session, message: UserMessage) -> None:
+    async def require_runnable(self, db: Database, session: Session, message: UserMessage) -> None:
+        """Refuse a message that is empty or too large, or that this server or this caller cannot run."""
+        require_here(session, db.node)
+        self.admission.require_capacity()
         if is_blank(text_of(message)) and not (images(message) or files(message)):
             raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
         access.require_agent(db.caller, session.agent)
@@ -128,16 +146,18 @@ class Submitter:
             run = active
         else:
             limits = given.limits.stored() if given.limits else None
-            run = self._enqueue(tx, session, given.message, limits, is_urgent=given.mode != "queue")
-        sessions.set_held(tx, session.id, False)
+            run = new_queued_run(session.id, limits, is_attended=given.is_attended)
+            run = self._enqueue(tx, session, run, given.message, is_urgent=given.mode != "queue")
+        if not given.is_attended:
+            runs.release_unattended(tx, session.id)
         idempotency.claim(tx, given.key, run.uid)
         return _Accepted(run, superseded)
 
     def _enqueue(
-        self, tx: Transaction, session: Session, message: UserMessage, limits: str | None, *, is_urgent: bool
+        self, tx: Transaction, session: Session, run: Run, message: UserMessage, *, is_urgent: bool
     ) -> Run:
         _require_place(len(runs.queued(tx, session.id)))
-        run = self.admission.admit(tx, session, new_queued_run(session.id, limits), is_urgent=is_urgent)
+        run = self.admission.admit(tx, session, run, is_urgent=is_urgent)
         inbox.put(tx, run.id, message)
         return run
 

@@ -28,7 +28,7 @@ class RunView:
 
     @property
     def is_held(self) -> bool:
-        return self.run.status is Status.QUEUED and bool(self.session.is_held)
+        return self.run.status is Status.QUEUED and self.run.hold_reason is not None
 
     @property
     def needs_caller(self) -> bool:

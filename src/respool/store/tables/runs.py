@@ -8,12 +8,14 @@ import orjson
 
 from respool.errors import Conflict
 from respool.history.parts import Blob
-from respool.history.runs import TRANSITIONS, Ending, Notice, Run, Status
+from respool.history.runs import TRANSITIONS, Ending, HoldReason, Notice, Run, Status
 from respool.store.db.packing import pack, unpack
 from respool.store.db.transaction import Transaction, marks
 from respool.store.tables import blobs, events
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
+# Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
+_QUEUED = "id IN (SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL) AND status = 'queued'"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ def create(
         end_id=run.end_id,
         is_urgent=int(is_urgent),
         limits=run.limits,
+        hold_reason=run.hold_reason,
+        is_attended=int(run.is_attended),
         lease_id=tx.lease_id,
         **(_stored(tx, settings) if settings else {}),
     )
@@ -51,6 +55,7 @@ def create(
 def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
     """Add a run that finished elsewhere."""
     columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
+    columns["is_attended"] = int(run.is_attended)
     columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
     del columns["id"]
     return tx.insert("runs", **columns, **(_stored(tx, settings) if settings else {}))
@@ -86,11 +91,31 @@ def checkpoints_with_code(tx: Transaction, session_id: int, code: str | None) ->
 
 
 def queued(tx: Transaction, session_id: int) -> list[Run]:
-    """In the order in which they will start."""
-    # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
-    waiting = "SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL"
-    sql = f"{_SELECT} WHERE id IN ({waiting}) AND status = 'queued' ORDER BY is_urgent DESC, id"
+    """In the order in which they will start, held ones included."""
+    sql = f"{_SELECT} WHERE {_QUEUED} ORDER BY is_urgent DESC, id"
     return [_run(*row) for row in tx.rows(sql, session_id)]
+
+
+def next_to_start(tx: Transaction, session_id: int) -> Run | None:
+    sql = f"{_SELECT} WHERE {_QUEUED} AND hold_reason IS NULL ORDER BY is_urgent DESC, id LIMIT 1"
+    return tx.find(_run, sql, session_id)
+
+
+def hold_queue(tx: Transaction, session_id: int, reason: HoldReason, *, only_attended: bool = False) -> None:
+    """Hold the runs that are queued now. One that is held already keeps its reason."""
+    which = "hold_reason IS NULL AND is_attended = 1" if only_attended else "hold_reason IS NULL"
+    tx.run(f"UPDATE runs SET hold_reason = ? WHERE {_QUEUED} AND {which}", reason, session_id)
+    tx.notify(session_id)
+
+
+def release(tx: Transaction, run: Run) -> None:
+    tx.update("runs", run.id, hold_reason=None)
+    tx.notify(run.session_id)
+
+
+def release_unattended(tx: Transaction, session_id: int) -> None:
+    tx.run(f"UPDATE runs SET hold_reason = NULL WHERE {_QUEUED} AND is_attended = 0", session_id)
+    tx.notify(session_id)
 
 
 def by_id(tx: Transaction, run_ids: Iterable[int | None]) -> dict[int, Run]:
@@ -151,6 +176,11 @@ def ask_to_stop(tx: Transaction, run_id: int, ending: Ending) -> None:
     tx.broadcast(look=True)
 
 
+def stop_code(tx: Transaction, run_id: int) -> str | None:
+    code: str | None = tx.value("SELECT stop_code FROM runs WHERE id = ?", run_id)
+    return code
+
+
 def set_delta_lengths(tx: Transaction, run_id: int, lengths: bytes) -> None:
     """Keep how a background response was split into deltas, so that its stream can be replayed exactly."""
     tx.update("runs", run_id, cuts=pack(lengths))
@@ -187,8 +217,10 @@ def _set_status(tx: Transaction, run: Run, status: Status, **changes: object) ->
 
 
 def _run(*row: Any) -> Run:
-    run_id, uid, session_id, status, model, is_response, *rest, warnings = row
+    run_id, uid, session_id, status, model, is_response, *rest, is_attended, warnings = row
     run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
+    if is_attended:
+        run = replace(run, is_attended=True)
     if not warnings:
         return run
     return replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings)))
