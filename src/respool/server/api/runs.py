@@ -1,5 +1,6 @@
 """Runs, the controls on them, and the processes that they leave running."""
 
+import asyncio
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request
@@ -10,13 +11,13 @@ from respool.history.approvals import Answer
 from respool.history.entries import UserMessage
 from respool.server.api.run_json import RunJson, run_json
 from respool.server.http.bodies import Body
-from respool.server.http.content import Content, input_parts
+from respool.server.http.content import Content, FilePart, ImagePart, TextPart, input_parts, sent_part
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
-from respool.sessions.runs import approvals, views
+from respool.sessions.runs import approvals, stop, views
 from respool.sessions.runs.submit import Input, Mode
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
@@ -38,6 +39,14 @@ class NewRun(Sending):
     input: Content
     mode: Mode = Field("queue", description="What to do if a run is in progress.")
     limits: Limits | None = None
+
+
+class RunChanges(Body):
+    text: str = Field(description="Takes the place of what was typed. Images and files stay.")
+
+
+class InputJson(BaseModel):
+    input: list[TextPart | ImagePart | FilePart]
 
 
 class Decision(Waitable):
@@ -96,6 +105,27 @@ async def get_run(run_id: RunId, request: Request, wait: bool = False) -> RunJso
     if wait:
         view = await while_connected(request.receive, views.wait_for_run(db, node.live, node.feeds, run_id))
     return run_json(view or await views.get_run(db, node.live, run_id))
+
+
+@router.patch("/runs/{run_id}")
+async def edit_run(run_id: RunId, body: RunChanges, request: Request) -> RunJson:
+    """Change the text of a queued run, which keeps its place. One that has started is a 409."""
+    await node_of(request).submitter.edit(db_of(request), run_id, body.text)
+    return await get_run(run_id, request)
+
+
+@router.get("/runs/{run_id}/input")
+async def get_run_input(run_id: RunId, request: Request) -> InputJson:
+    """The message of a queued run, with its images and files, in the form in which it can be sent again."""
+    message = await views.queued_input(db_of(request), run_id)
+    return await asyncio.to_thread(lambda: InputJson(input=[*map(sent_part, message.parts)]))
+
+
+@router.post("/runs/{run_id}/withdraw")
+async def withdraw_run(run_id: RunId, request: Request) -> RunJson:
+    """Take back a queued run. One that has started is a 409, and goes on."""
+    await stop.withdraw(db_of(request), run_id, idempotency_key(request))
+    return await get_run(run_id, request)
 
 
 @router.post("/runs/{run_id}/stop")

@@ -1,6 +1,7 @@
 """The content of a message in a request: text, or a list of text, images and files."""
 
 import base64
+import codecs
 import re
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -8,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
+from respool.history.attachments import content_of, text_file
 from respool.history.images import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember, by_type
@@ -16,6 +18,10 @@ from respool.text import decode
 MAX_PARTS = 10_000
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
+_UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
+_UNICODE_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Control characters that text has no use for. Logs have bells, backspaces and escapes.
+_BINARY = re.compile(rb"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 
 
 class TextPart(StrictModel):
@@ -59,6 +65,21 @@ def input_parts(content: str | list[Part], param: str) -> tuple[InputPart, ...]:
     return tuple(_input_part(part, f"{param}[{index}]") for index, part in enumerate(content))
 
 
+def sent_part(part: InputPart) -> TextPart | ImagePart | FilePart:
+    """A stored part, in the form in which it can be sent again."""
+    if isinstance(part, Text):
+        if part.filename is None:
+            return TextPart(type="input_text", text=part.text)
+        data = _data_url("text/plain", content_of(part).encode("utf-8-sig"))
+        return FilePart(type="input_file", filename=part.filename, file_data=data)
+    held = _data_url(part.media_type, part.blob.read()) if part.blob else None
+    if isinstance(part, File):
+        return FilePart(type="input_file", filename=part.name, file_data=held, file_url=part.url)
+    return ImagePart.model_validate(
+        {"type": "input_image", "image_url": held or part.url, "detail": part.detail}
+    )
+
+
 def _input_part(part: Part, param: str) -> InputPart:
     if isinstance(part, ImagePart):
         return _image(part, f"{param}.image_url")
@@ -93,12 +114,24 @@ def _file(part: FilePart, param: str) -> File | Text:
         raise InvalidRequest(message, param=param, code="invalid_file")
     if data.startswith(b"%PDF-"):
         return File(name, Blob.of(data), "application/pdf")
-    with suppress(UnicodeDecodeError):
-        text = decode(data)
-        if "\0" not in text:
-            return Text(f"The file {name}:\n{text}")
+    text = _text_in(data)
+    if text is not None and "\0" not in text:
+        return text_file(name, text)
     media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
     return File(name, Blob.of(data), media_type[1].lower() if media_type else "application/octet-stream")
+
+
+def _text_in(data: bytes) -> str | None:
+    with suppress(UnicodeDecodeError):
+        return data.decode("utf-32") if data.startswith(_UTF32_MARKS) else decode(data)
+    if _BINARY.search(data):
+        return None
+    # Windows-1252 is what Excel and older editors save in the West.
+    return decode(data, "replace") if data.startswith(_UNICODE_MARKS) else data.decode("cp1252", "replace")
+
+
+def _data_url(media_type: str | None, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
 def _from_base64(text: str) -> bytes | None:

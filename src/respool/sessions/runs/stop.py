@@ -11,6 +11,7 @@ from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.scheduler import Scheduler
+from respool.sessions.runs.views import queued_run
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
@@ -75,6 +76,16 @@ class Stopper:
         await self.agents.end(run.session_id)
         with suppress(StorageUnavailable):
             await held
+
+
+async def withdraw(db: Database, run_uid: str, key: idempotency.Key | None) -> None:
+    """Take back a queued run. Unlike a stop, this leaves alone one that has started meanwhile."""
+
+    def write(tx: Transaction) -> None:
+        if not idempotency.lookup(tx, key):
+            _withdraw(tx, queued_run(tx, run_uid), key)
+
+    await db.write(write, is_vital=True)
 
 
 def withdraw_queue(tx: Transaction, session_id: int) -> None:

@@ -8,6 +8,7 @@ from respool.config.limits import Limits
 from respool.context.budget import refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
+from respool.history.attachments import retyped
 from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run
@@ -18,9 +19,10 @@ from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.scheduler import Scheduler
+from respool.sessions.runs.views import queued_run
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, idempotency, inbox, runs, sessions
+from respool.store.tables import entries, events, idempotency, inbox, runs, sessions
 from respool.tasks import uninterrupted
 from respool.text import is_blank
 
@@ -82,7 +84,7 @@ class Submitter:
     async def resume(
         self, db: Database, run_uid: str, key: idempotency.Key | None, *, is_attended: bool
     ) -> Run:
-        """Send a held run, or carry on in a new run from one that was cut short. Other held runs fare as for `Input`."""
+        """Send a held run, or carry on in a new run from one that was cut short. `is_attended` is as in `Input`."""
 
         def write(tx: Transaction) -> Run:
             if made := idempotency.lookup(tx, key):
@@ -93,6 +95,8 @@ class Submitter:
             self.admission.require_quota(tx, session.id)
             if run.status is Status.QUEUED:
                 runs.release(tx, run)
+                if is_attended and session.active_run_id:  # no start will tell the session's watchers yet
+                    events.add(tx, session.id, "session.updated")
             else:
                 _require_resumable(tx, session, run)
                 successor = new_queued_run(session.id, run.limits, is_attended=is_attended)
@@ -105,6 +109,23 @@ class Submitter:
         run = await db.write(write)
         await self.start_soon(run.session_id)
         return run
+
+    async def edit(self, db: Database, run_uid: str, text: str) -> None:
+        """Change the text of a queued run. It keeps its place, its hold and its attachments."""
+
+        def read(tx: Transaction) -> tuple[Session, UserMessage]:
+            run = queued_run(tx, run_uid)
+            return sessions.get(tx, run.session_id), retyped(inbox.joined(tx, run.id), text)
+
+        def write(tx: Transaction) -> None:
+            run = queued_run(tx, run_uid)
+            inbox.clear(tx, run.id)
+            inbox.put(tx, run.id, edited)
+            events.add(tx, run.session_id, "session.updated")
+
+        session, edited = await db.read(read)
+        await self._require_acceptable(db, session, edited)
+        await db.write(write)
 
     def enqueue_alone(self, tx: Transaction, session: Session, message: UserMessage) -> Run:
         """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""
@@ -120,10 +141,14 @@ class Submitter:
         """Refuse a message that is empty or too large, or that this server or this caller cannot run."""
         require_here(session, db.node)
         self.admission.require_capacity()
+        await self._require_acceptable(db, session, message)
+
+    async def _require_acceptable(self, db: Database, session: Session, message: UserMessage) -> None:
         if is_blank(text_of(message)) and not (images(message) or files(message)):
-            raise InvalidRequest("`input` is empty.", param="input", code="empty_input")
+            raise InvalidRequest("The message is empty.", param="input", code="empty_input")
         access.require_agent(db.caller, session.agent)
         if session.agent != BUILTIN:
+            _refuse_files(message)
             return
         _, profile = await self.builtin.model(session.model)
         if profile.stated_window:
@@ -160,6 +185,14 @@ class Submitter:
         run = self.admission.admit(tx, session, run, is_urgent=is_urgent)
         inbox.put(tx, run.id, message)
         return run
+
+
+def _refuse_files(message: UserMessage) -> None:
+    """A driver passes on text and images, and would leave anything else out."""
+    if names := ", ".join(file.name for file in files(message)):
+        advice = "Put the file in the workspace and name it in the message, or use the built-in agent."
+        refusal = f"This agent takes text files and images, so it cannot be given {names}. {advice}"
+        raise InvalidRequest(refusal, param="input", code="files_not_supported")
 
 
 def _require_place(waiting: int) -> None:

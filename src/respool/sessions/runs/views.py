@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from respool.errors import InvalidRequest
+from respool.errors import Conflict, InvalidRequest
 from respool.history.approvals import Approval
-from respool.history.entries import AssistantMessage, text_of
-from respool.history.runs import Run, Status
+from respool.history.entries import AssistantMessage, UserMessage, text_of
+from respool.history.runs import WITHDRAWN, Run, Status
 from respool.history.sessions import Session
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.lookups import run_named, session_named
@@ -17,13 +17,13 @@ from respool.store.tables import entries, inbox, open_calls, runs, sessions
 
 @dataclass(frozen=True, slots=True)
 class RunView:
-    """A run with what is derived of it. `waiting_input` is the text that was sent to it and has no entry yet."""
+    """A run with what is derived of it. `waiting_input` is what was sent to it and has no entry yet."""
 
     run: Run
     session: Session
     is_rolled_back: bool
     output_text: str
-    waiting_input: list[str]
+    waiting_input: list[UserMessage]
     approvals: list[Approval]
 
     @property
@@ -64,6 +64,19 @@ async def list_runs(
     return [_current(live, view) for view in await db.read(read)]
 
 
+async def queued_input(db: Database, run_uid: str) -> UserMessage:
+    return await db.read(lambda tx: inbox.joined(tx, queued_run(tx, run_uid).id))
+
+
+def queued_run(tx: Transaction, run_uid: str) -> Run:
+    """The run, if it is still waiting to start."""
+    run = run_named(tx, run_uid)
+    if run.status is not Status.QUEUED:
+        fate = "been withdrawn" if run.code == WITHDRAWN.code else "started"
+        raise Conflict(f"This message has already {fate}.", code="run_not_queued")
+    return run
+
+
 def _current(live_runs: LiveRuns, view: RunView) -> RunView:
     """While the disk is full, a run may have ended without our being able to write that down."""
     live = live_runs.get(view.run.uid)
@@ -74,7 +87,7 @@ def _current(live_runs: LiveRuns, view: RunView) -> RunView:
 
 def _view(tx: Transaction, run: Run) -> RunView:
     session = sessions.get(tx, run.session_id)
-    waiting = [text_of(message) for message in inbox.of(tx, run.id).values()]
+    waiting = list(inbox.of(tx, run.id).values())
     is_rolled_back = _was_on_the_path(run) and not entries.ancestry(tx, session.head_id).holds(tx, run.end_id)
     return RunView(
         run, session, is_rolled_back, _last_words(tx, run), waiting, open_calls.pending(tx, run.id)

@@ -4,3 +4,4 @@ ALTER TABLE runs ADD COLUMN hold_reason TEXT;
 ALTER TABLE runs ADD COLUMN is_attended SMALLINT NOT NULL DEFAULT 0;
 UPDATE runs SET hold_reason = 'stopped'
 WHERE finished_at IS NULL AND status = 'queued' AND session_id IN (SELECT id FROM sessions WHERE is_held = 1);
+ALTER TABLE sessions DROP COLUMN is_held;

@@ -18,6 +18,11 @@ def of(tx: Transaction, run_id: int, after_id: int = 0) -> dict[int, UserMessage
     return {row_id: _message(unpack(payload)) for row_id, payload in tx.rows(sql, run_id, after_id)}
 
 
+def joined(tx: Transaction, run_id: int) -> UserMessage:
+    """All that waits for a run, as one message. Only steering that came too late makes more than one."""
+    return UserMessage(tuple(part for message in of(tx, run_id).values() for part in message.parts))
+
+
 def count(tx: Transaction, run_id: int) -> int:
     return int(tx.value("SELECT COUNT(*) FROM inbox WHERE run_id = ?", run_id))
 

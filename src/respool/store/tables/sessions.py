@@ -227,11 +227,6 @@ def instructions_of(tx: Transaction, session: Session) -> str | None:
     return blobs.get(tx, blob_id).decode() if blob_id else None
 
 
-def set_held(tx: Transaction, session_id: int, is_held: bool) -> None:
-    tx.update("sessions", session_id, is_held=int(is_held))
-    tx.notify(session_id)
-
-
 def name_if_untitled(tx: Transaction, session_id: int, title: str | None) -> None:
     tx.run("UPDATE sessions SET title = ? WHERE id = ? AND title IS NULL", title, session_id)
 
