@@ -94,7 +94,7 @@ def run(
       1    it failed, or could not be started
       2    the command line is wrong
       3    it waits for an approval, and there is no terminal to ask at
-      4    it was cut short: by a limit, a stop or the server's end
+      4    it was cut short: by a limit, a stop or the server's end; or it is on hold
       130  Ctrl-C stopped it
     """
     if not all(math.isfinite(limit) for limit in limits.values() if limit):
@@ -122,6 +122,8 @@ def run(
         say(remark, "red" if result.status == "failed" else "yellow")
     if result.status == "waiting":
         say(f"To answer it: {to_answer}\nWith --yes, a run needs no approvals.")
+    if result.held:
+        say(f"To send or withdraw it: {to_answer}, and then /held")
     sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
 
 

@@ -11,6 +11,8 @@ from respool.cli.output import counted, one_line, out, say, short_path
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import ask_user
 from respool.cli.terminal.follower import RunFollower, why_unfinished
+from respool.cli.terminal.held import held_facts, held_runs
+from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import dollars
@@ -72,6 +74,30 @@ class Conversation:
                 self.redo_points = []
         self._conclude(follower, screen, run)
 
+    def review_held(self) -> None:
+        """Ask of each message on hold whether to send it, withdraw it or leave it."""
+        held = held_runs(self.client, self.session.id)
+        if not held:
+            say("No message is on hold.")
+        for run in held:
+            for message in run.pending_messages:
+                attached = [*message.files, *([counted(message.images, "image")] if message.images else [])]
+                say(" · ".join(filter(None, (message.text, *attached))), "bold")
+            choice = ask("[s]end it, [w]ithdraw it, or Enter to leave it: ").lower()
+            if choice in ("w", "withdraw"):
+                self.client.withdraw_run(run.id)
+                self.draft = "\n\n".join(filter(None, (self.draft, *run.pending_input)))
+            elif choice in ("s", "send"):
+                self._send_held(run)
+
+    def _send_held(self, run: Run) -> None:
+        cursor = self.client.list_entries(self.session.id, limit=1).cursor
+        sent = self.client.resume_run(run.id, attended=True)
+        self.redo_points = []
+        screen = Screen(out)
+        follower = RunFollower(self.client, self.session, screen, ask_user)
+        self._conclude(follower, screen, follower.join(sent, cursor))
+
     def switch_to(self, session: Session, *, is_new: bool) -> None:
         self._discard_if_unused()
         self.session = session
@@ -101,6 +127,8 @@ class Conversation:
         if run_id := self.client.get_session(self.session.id).active_run_id:
             follower = RunFollower(self.client, self.session, screen, ask_user)
             self._conclude(follower, screen, follower.join(self.client.get_run(run_id), entries.cursor))
+        elif facts := held_facts(self.client, self.session.id):
+            screen.transcript.note(facts[0], "yellow")
 
     def _conclude(self, follower: RunFollower, screen: Screen, run: Run) -> None:
         for warning in run.warnings:
@@ -111,7 +139,7 @@ class Conversation:
             self.is_over = True
             return
         changes = self._change_facts(run) if follower.used_tools else []
-        if facts := changes + self._usage_facts():
+        if facts := changes + held_facts(self.client, self.session.id) + self._usage_facts():
             screen.transcript.note(" · ".join(facts))
 
     def _change_facts(self, run: Run) -> list[str]:
