@@ -1,4 +1,4 @@
-import { request } from "./api.js";
+import { get, request } from "./api.js";
 
 /** @import { Entry, Image, Message } from "./types.js" */
 
@@ -15,16 +15,56 @@ export function dataUrl(blob) {
   });
 }
 
+/** @param {Entry} entry @returns {Promise<{name: string, text: string}[]>} */
+export async function textFilesOf(entry) {
+  return entry.text_files ? (await get(`api/entries/${entry.id}`)).text_files : [];
+}
+
 /** A stored message, in the form in which it can be sent again. @param {Entry} entry @returns {Promise<Message>} */
 export async function messageOf(entry) {
-  /** @param {Image} image */
-  const load = async (image) =>
-    image.url ?? dataUrl(await (await request(blobPath(entry.id, image.handle ?? ""))).blob());
-  return { text: entry.text ?? "", images: await Promise.all((entry.images ?? []).map(load)) };
+  /** @param {Image & {media_type?: string}} stored */
+  async function load({ url, handle, media_type }) {
+    if (!handle) return url ?? "";
+    const content = await (await request(blobPath(entry.id, handle))).blob();
+    return dataUrl(new Blob([content], { type: media_type }));
+  }
+  // The byte order mark leaves the server no doubt that it is text.
+  const texts = (await textFilesOf(entry)).map(async ({ name, text }) => ({
+    name,
+    url: await dataUrl(new Blob(["\ufeff", text], { type: "text/plain" })),
+  }));
+  const others = (entry.files ?? []).map(async (file) => ({ name: file.name, url: await load(file) }));
+  const [images, files] = await Promise.all([
+    Promise.all((entry.images ?? []).map(load)),
+    Promise.all([...texts, ...others]),
+  ]);
+  return { text: entry.typed_text ?? entry.text ?? "", images, files };
+}
+
+/** The message of a run that has not started. @param {string} runId @returns {Promise<Message>} */
+export async function queuedMessage(runId) {
+  /** @type {{input: Record<string, string>[]}} */
+  const { input } = await get(`api/runs/${runId}/input`);
+  /** @param {string} type */
+  const parts = (type) => input.filter((part) => part.type === type);
+  return {
+    text: parts("input_text")
+      .map((part) => part.text)
+      .join("\n"),
+    images: parts("input_image").map((part) => part.image_url),
+    files: parts("input_file").map((part) => ({ name: part.filename, url: part.file_data ?? part.file_url })),
+  };
 }
 
 /** The `input` of a run. @param {Message} message */
-export function inputOf({ text, images }) {
-  const parts = images.map((image_url) => ({ type: "input_image", image_url }));
-  return images.length ? [...(text ? [{ type: "input_text", text }] : []), ...parts] : text;
+export function inputOf({ text, images, files }) {
+  const parts = [
+    ...images.map((image_url) => ({ type: "input_image", image_url })),
+    ...files.map(({ name, url }) => ({
+      type: "input_file",
+      filename: name,
+      [url.startsWith("data:") ? "file_data" : "file_url"]: url,
+    })),
+  ];
+  return parts.length ? [...(text ? [{ type: "input_text", text }] : []), ...parts] : text;
 }

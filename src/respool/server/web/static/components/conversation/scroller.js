@@ -14,15 +14,22 @@ export function Scroller(content, signal, moved) {
     { class: "scroll", role: "region", "aria-label": "Conversation", tabindex: 0, onscroll, onclick },
     content,
   );
-  let [isFollowing, lastTop] = [true, 0];
+  let isFollowing = true;
+  let last = { top: 0, view: 0, whole: 0 };
 
   const isAtEnd = () => element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_END;
 
   function onscroll() {
+    // The browser scrolls up too: when the view grows, as the composer empties, or when the content shrinks.
+    const isResized = element.clientHeight !== last.view || element.scrollHeight < last.whole;
     if (isAtEnd()) isFollowing = true;
-    else if (element.scrollTop < lastTop) isFollowing = false;
-    lastTop = element.scrollTop;
+    else if (element.scrollTop < last.top && !isResized) isFollowing = false;
+    measure();
     moved(isFollowing);
+  }
+
+  function measure() {
+    last = { top: element.scrollTop, view: element.clientHeight, whole: element.scrollHeight };
   }
 
   /** @param {MouseEvent} event */
@@ -32,7 +39,7 @@ export function Scroller(content, signal, moved) {
 
   function settle() {
     if (isFollowing) element.scrollTop = element.scrollHeight;
-    lastTop = element.scrollTop;
+    measure();
     moved(isFollowing || isAtEnd());
   }
 

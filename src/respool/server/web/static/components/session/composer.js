@@ -1,5 +1,5 @@
-import { newKey } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { Draft } from "../../state/draft.js";
 import { Button, IconButton } from "../common/button.js";
 import { attempt } from "../common/toast.js";
 import { Attachments } from "./attachments.js";
@@ -18,11 +18,11 @@ const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 /** @param {string} place Names the draft, which outlasts a reload. @param {Handlers} handlers */
 export function Composer(place, { send, stop = () => {}, extras }) {
-  const draftName = `respool.draft.${place}`;
-  let [key, isSending, isBusy, canSteer] = [newKey(), false, false, false];
+  const draft = new Draft(place);
+  let [isSending, isBusy, canSteer] = [false, false, false];
 
   const box = h("textarea", { rows: 1, "aria-label": "Message", oninput: changed, onkeydown, onpaste });
-  const attachments = Attachments(changed);
+  const attachments = Attachments(draft, changed);
   const sendButton = IconButton("up", "Send", () => submit("queue"), "primary");
   const queueButton = Button("Queue", () => submit("queue"), {
     title: "Send when this run has ended (Enter)",
@@ -54,14 +54,20 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     bar,
   );
 
-  const isEmpty = () => !box.value.trim() && !attachments.images().length;
+  const isEmpty = () => !box.value.trim() && attachments.isEmpty();
 
   function changed() {
-    key = newKey();
-    keepDraft(draftName, box.value);
+    attempt(() => draft.keepText(box.value));
     draw();
+    resize();
+  }
+
+  function resize() {
+    // Were the composer to shrink while the box is measured, the conversation above would lose its place.
+    element.style.minHeight = `${element.offsetHeight}px`;
     box.style.height = "auto";
     if (box.scrollHeight) box.style.height = `${box.scrollHeight}px`;
+    element.style.minHeight = "";
   }
 
   function draw() {
@@ -73,16 +79,24 @@ export function Composer(place, { send, stop = () => {}, extras }) {
 
   /** @param {"queue" | "steer"} mode */
   async function submit(mode) {
+    await attachments.loaded();
     if (isEmpty() || isSending) return;
-    const message = { text: box.value, images: attachments.images() };
+    const message = { text: box.value, ...attachments.current() };
     isSending = true;
     try {
-      await send(message, mode, `${key}-${mode}`);
+      await send(message, mode, `${draft.key}-${mode}`);
     } finally {
       isSending = false;
     }
     if (box.value.startsWith(message.text)) box.value = box.value.slice(message.text.length); // typing may have gone on
-    attachments.set(attachments.images().filter((image) => !message.images.includes(image)));
+    attachments.remove(message);
+    focus();
+  }
+
+  /** Puts a message behind whatever is being written. @param {Message} message */
+  function take(message) {
+    box.value = [box.value, message.text].filter((text) => text.trim()).join("\n\n");
+    attachments.append(message);
     focus();
   }
 
@@ -97,10 +111,15 @@ export function Composer(place, { send, stop = () => {}, extras }) {
   }
 
   /** @param {ClipboardEvent} event */
-  function onpaste({ clipboardData }) {
-    // A spreadsheet offers a picture of its cells beside their text.
-    if (clipboardData?.files.length && !clipboardData.getData("text"))
-      attachments.add([...clipboardData.files]);
+  function onpaste(event) {
+    const files = [...(event.clipboardData?.files ?? [])];
+    const text = event.clipboardData?.getData("text");
+    // A spreadsheet offers a picture of its cells beside their text, and a file manager the files' names.
+    const isPictureOfText =
+      text && files.every((file) => file.type.startsWith("image/") && !text.includes(file.name));
+    if (!files.length || isPictureOfText) return;
+    event.preventDefault();
+    attachments.add(files);
   }
 
   /** @param {DragEvent} event */
@@ -121,15 +140,9 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     draw();
   }
 
-  box.value = sessionStorage.getItem(draftName) ?? "";
+  box.value = draft.text;
   draw();
-  requestAnimationFrame(changed);
-  return { element, update, focus };
-}
-
-/** @param {string} name @param {string} text */
-function keepDraft(name, text) {
-  const fitsStorage = text && text.length < 200_000;
-  if (fitsStorage) sessionStorage.setItem(name, text);
-  else sessionStorage.removeItem(name);
+  attachments.loaded().then(draw);
+  requestAnimationFrame(resize);
+  return { element, update, focus, take };
 }

@@ -26,8 +26,8 @@ export function NewSessionPage(setup) {
       ]),
     );
 
-  // If the message is refused, another try goes to the session that was made for it.
-  let made = { id: "", settings: "" };
+  /** @type {string | undefined} The key of the first try, so that an edit after a refusal makes no second session. */
+  let firstKey;
 
   /** @param {Message} message @param {string} _mode @param {string} key */
   async function send(message, _mode, key) {
@@ -47,23 +47,22 @@ export function NewSessionPage(setup) {
 
   /** @param {object} body @param {Message} message @param {string} key */
   async function startOne(body, message, key) {
-    const id = await sessionWith(body);
-    await post(`${sessionPath(id)}/runs`, { input: inputOf(message) }, `${id}-${key}`);
+    const id = await sessionWith(body, key);
+    await post(`${sessionPath(id)}/runs`, { input: inputOf(message), attended: true }, `${id}-${key}`);
     return sessionLink(id);
   }
 
   /** @param {object} body @param {string[]} names @param {Message} message @param {string} key */
   async function startSeveral(body, names, message, key) {
-    const id = await sessionWith({ ...body, title: titleFor(message) });
+    const id = await sessionWith({ ...body, title: titleFor(message) }, key);
     await startEach(id, names, message, key);
     return comparisonLink(id);
   }
 
-  /** @param {object} body */
-  async function sessionWith(body) {
-    const settings = JSON.stringify(body);
-    if (made.settings !== settings) made = { id: (await post("api/sessions", body)).id, settings };
-    return made.id;
+  /** Another try with the same settings gets the same session. @param {object} body @param {string} key */
+  async function sessionWith(body, key) {
+    firstKey ??= key;
+    return (await post("api/sessions", body, `${firstKey}-${checksum(JSON.stringify(body))}`)).id;
   }
 
   const composer = Composer("new", { send });
@@ -90,4 +89,9 @@ export function NewSessionPage(setup) {
     others.element,
   );
   return [TopBar("New session"), h("div", { class: "scroll centred" }, content)];
+}
+
+/** @param {string} text */
+function checksum(text) {
+  return [...text].reduce((sum, character) => (31 * sum + character.charCodeAt(0)) >>> 0, 0);
 }
