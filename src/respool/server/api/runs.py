@@ -116,8 +116,8 @@ async def edit_run(run_id: RunId, body: RunChanges, request: Request) -> RunJson
 
 @router.get("/runs/{run_id}/input")
 async def get_run_input(run_id: RunId, request: Request) -> InputJson:
-    """The message of a queued run, with its images and files, in the form in which it can be sent again."""
-    message = await views.queued_input(db_of(request), run_id)
+    """What was sent to a run and is not yet in the history, in the form in which it can be sent again."""
+    message = await views.pending_input(db_of(request), run_id)
     return await asyncio.to_thread(lambda: InputJson(input=[*map(sent_part, message.parts)]))
 
 

@@ -64,8 +64,8 @@ async def list_runs(
     return [_current(live, view) for view in await db.read(read)]
 
 
-async def queued_input(db: Database, run_uid: str) -> UserMessage:
-    return await db.read(lambda tx: inbox.joined(tx, queued_run(tx, run_uid).id))
+async def pending_input(db: Database, run_uid: str) -> UserMessage:
+    return await db.read(lambda tx: inbox.joined(tx, run_named(tx, run_uid).id))
 
 
 def queued_run(tx: Transaction, run_uid: str) -> Run:
