@@ -87,6 +87,16 @@ class Approval(Result):
     choices: list[str]
 
 
+class PendingMessage(Result):
+    text: str
+    files: list[str]
+    images: int
+
+
+class RunInput(Result):
+    input: list[dict[str, Any]]
+
+
 class Run(Result):
     id: str
     session_id: str
@@ -96,10 +106,12 @@ class Run(Result):
     error: Notice | None
     warnings: list[Notice]
     held: bool
+    hold_reason: str | None = None
     rolled_back: bool
     checkpoint_id: str | None
     output_text: str
     pending_input: list[str]
+    pending_messages: list[PendingMessage] = []
     pending_approvals: list[Approval]
     created_at: int
     finished_at: int | None

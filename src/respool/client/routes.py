@@ -109,9 +109,11 @@ class Routes:
         mode: Literal["queue", "steer", "interrupt"] = "queue",
         limits: Mapping[str, Any] | None = None,
         wait: bool = False,
+        attended: bool | None = None,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
-        body = given(input=input, mode=mode, limits=limits, wait=wait)
+        """`attended` says that a person sends it: held runs then stay held, and a failure before it holds it."""
+        body = given(input=input, mode=mode, limits=limits, wait=wait, attended=attended)
         path = api("sessions", session_id, "runs")
         return ApiCall("POST", path, r.Run, body=body, idempotency_key=idempotency_key)
 
@@ -133,9 +135,25 @@ class Routes:
         return ApiCall("POST", api("runs", run_id, "stop"), r.Run)
 
     @route
-    def resume_run(self, run_id: str, *, wait: bool = False) -> ApiCall[r.Run]:
-        """Carry on, in a new run, from one that was cut short. For a held run, let the queue go on."""
-        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body={"wait": wait})
+    def resume_run(self, run_id: str, *, wait: bool = False, attended: bool | None = None) -> ApiCall[r.Run]:
+        """Carry on, in a new run, from one that was cut short, or send a held one. With `attended`, only that."""
+        body = given(wait=wait, attended=attended)
+        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body=body)
+
+    @route
+    def edit_run(self, run_id: str, text: str) -> ApiCall[r.Run]:
+        """Change the text of a queued run. It keeps its place and its attachments."""
+        return ApiCall("PATCH", api("runs", run_id), r.Run, body={"text": text})
+
+    @route
+    def get_run_input(self, run_id: str) -> ApiCall[r.RunInput]:
+        """What was sent to a run and is not yet in the history, in the form in which it can be sent again."""
+        return ApiCall("GET", api("runs", run_id, "input"), r.RunInput)
+
+    @route
+    def withdraw_run(self, run_id: str) -> ApiCall[r.Run]:
+        """Take back a queued run. One that has started is refused, and goes on."""
+        return ApiCall("POST", api("runs", run_id, "withdraw"), r.Run)
 
     @route
     def answer_approval(

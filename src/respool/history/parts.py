@@ -43,6 +43,7 @@ class Text:
     extra: JsonObject | None = None
     phase: str | None = None
     annotations: tuple[JsonObject, ...] | None = None
+    filename: str | None = None  # it is an attached file of text
     type: Literal["text"] = "text"
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from respool.history.entries import Message, UserMessage, text_of
+from respool.history.attachments import file_names, typed_text
+from respool.history.entries import Message, UserMessage
 from respool.text import one_line
 
 Origin = Literal["response", "conversation", "native"]
@@ -35,7 +36,6 @@ class Session:
     deleted_at: int | None = None
     archived_at: int | None = None
     is_pinned: bool = False
-    is_held: bool = False
     agent: str = BUILTIN
     workspace: str | None = None
     approval: ApprovalMode = "ask"
@@ -73,5 +73,6 @@ class Worktree:
 def title_from(messages: Iterable[Message]) -> str | None:
     for message in messages:
         if isinstance(message, UserMessage) and message.role == "user":
-            return one_line(text_of(message), TITLE_LENGTH) or None
+            words = typed_text(message).strip() or ", ".join(file_names(message))
+            return one_line(words, TITLE_LENGTH) or None
     return None

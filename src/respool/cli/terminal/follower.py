@@ -40,7 +40,7 @@ class RunFollower:
             if is_embedded(self._session):
                 self._screen.status = "Starting the embedded model. Its first use downloads it"
             with unechoed(), self._screen.animated():
-                run = self._client.create_run(self._session.id, text, limits=limits)
+                run = self._client.create_run(self._session.id, text, limits=limits, attended=True)
             return self._follow(run, cursor)
 
     def join(self, run: Run, cursor: int) -> Run:
@@ -160,7 +160,9 @@ def why_unfinished(run: Run) -> str | None:
     if run.status == "completed" and not run.reason:
         return None
     if run.held:
-        return "The run is held in the queue, because an earlier one was stopped."
+        causes = {"failed": "an earlier one failed", "rewound": "the session was rewound"}
+        cause = causes.get(run.hold_reason or "", "an earlier one was stopped")
+        return f"The run is held in the queue, because {cause}."
     if run.status == "waiting":
         return f"The run is waiting for an answer about {run.pending_approvals[0].name}."
     if run.error:

@@ -74,7 +74,7 @@ class ParallelRuns:
     def _start(self, attempt: Attempt, text: str, limits: dict[str, Any] | None) -> None:
         try:
             attempt.cursor = self._client.list_entries(attempt.session.id, limit=1).cursor
-            attempt.run = self._client.create_run(attempt.session.id, text, limits=limits)
+            attempt.run = self._client.create_run(attempt.session.id, text, limits=limits, attended=True)
         except ApiError as error:
             attempt.error = error
             self._print(attempt, Text("could not start", "red"))

@@ -187,6 +187,10 @@ def _model(talk: Conversation, name: str) -> None:
     say(f"The model is now {model}." if name else f"The model is {model}. /model NAME changes it.")
 
 
+def _held(talk: Conversation, _: str) -> None:
+    talk.review_held()
+
+
 def _usage(talk: Conversation, _: str) -> None:
     print_usage(talk.client.get_usage(session=talk.session.id, group_by="model"), ["model"])
 
@@ -210,6 +214,7 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/redo": (_redo, "", "Bring back what /undo or /rewind took"),
     "/rewind": (_rewind, "[TURN]", "Go back to before any turn"),
     "/diff": (_diff, "[last]", "Show how the files have changed"),
+    "/held": (_held, "", "Send or withdraw the messages that are on hold"),
     "/fork": (_fork, "[AGENT]", "Go on in a copy of this session"),
     "/new": (_new, "", "Start a fresh session"),
     "/compact": (_compact, "[FOCUS]", "Merge older turns into a summary"),

@@ -1,6 +1,7 @@
 """Entries as JSON. Fields that would be empty are left out: a page of entries is what a client loads first."""
 
 from respool.context.excerpts import text_bytes
+from respool.history.attachments import content_of, text_files, typed_text
 from respool.history.entries import (
     AssistantMessage,
     Body,
@@ -37,7 +38,7 @@ def body_json(body: Body, *, whole: bool) -> JsonObject:
     match body:
         case UserMessage():
             attached = _non_empty(images=[*map(_image, images(body))], files=[*map(_file, files(body))])
-            return {"role": body.role, "text": text_of(body)} | attached
+            return {"role": body.role, "text": text_of(body)} | attached | _text_files(body, whole=whole)
         case AssistantMessage():
             reasoning = "".join(part.text for part in body.parts if isinstance(part, Reasoning))
             optional = _non_empty(reasoning=reasoning, calls=[*map(_call, body.calls)])
@@ -77,6 +78,15 @@ def _output(result: ToolResult) -> JsonObject:
 def _call(call: ToolCall) -> JsonObject:
     fields = {"call_id": call.call_id, "name": call.name, "arguments": call.arguments}
     return fields | _non_empty(cut_off=call.cut_off)
+
+
+def _text_files(message: UserMessage, *, whole: bool) -> JsonObject:
+    """A message's `text` holds its text files too, as a model gets them. This tells the two apart."""
+    listed = [
+        {"name": each.filename} | ({"text": content_of(each)} if whole else {})
+        for each in text_files(message)
+    ]
+    return {"typed_text": typed_text(message), "text_files": listed} if listed else {}
 
 
 def _file(file: File) -> JsonObject:

@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from respool.history.approvals import Approval
-from respool.history.runs import STOPPED, SUPERSEDED, WITHDRAWN, Notice, Run, Status
+from respool.history.attachments import file_names, typed_text
+from respool.history.entries import images, text_of
+from respool.history.runs import STOPPED, SUPERSEDED, WITHDRAWN, HoldReason, Notice, Run, Status
 from respool.server.http.ids import checkpoint_ref, run_ref, session_ref
 from respool.sessions.runs.views import RunView
 
@@ -22,6 +24,12 @@ class ApprovalJson(BaseModel):
     choices: list[str]
 
 
+class PendingMessageJson(BaseModel):
+    text: str = Field(description="What was typed.")
+    files: list[str]
+    images: int
+
+
 class RunOutcomeJson(BaseModel):
     """How a run stands or ended."""
 
@@ -36,10 +44,12 @@ class RunJson(RunOutcomeJson):
     id: str
     session_id: str
     model: str | None
-    held: bool = Field(description="Queued, and will not start before it is resumed or new input is sent.")
+    held: bool = Field(description="Queued, and will not start by itself.")
+    hold_reason: HoldReason | None = Field(description="What happened in the session that made it `held`.")
     rolled_back: bool
     output_text: str = Field(description="The text of its last step that has any.")
     pending_input: list[str] = Field(description="What was sent to it and is not yet in the history.")
+    pending_messages: list[PendingMessageJson] = Field(description="The same, with attachments apart.")
     pending_approvals: list[ApprovalJson]
     created_at: int
     finished_at: int | None
@@ -53,9 +63,14 @@ def run_json(view: RunView) -> RunJson:
         session_id=session_ref(view.session.uid),
         model=run.model or view.session.model,
         held=view.is_held,
+        hold_reason=run.hold_reason if view.is_held else None,
         rolled_back=view.is_rolled_back,
         output_text=view.output_text,
-        pending_input=view.waiting_input,
+        pending_input=[*map(text_of, view.waiting_input)],
+        pending_messages=[
+            PendingMessageJson(text=typed_text(each), files=file_names(each), images=len(images(each)))
+            for each in view.waiting_input
+        ],
         pending_approvals=[approval_json(approval) for approval in view.approvals],
         created_at=run.created_at // 1000,
         finished_at=run.finished_at and run.finished_at // 1000,

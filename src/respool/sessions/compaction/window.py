@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import orjson
 
 from respool.config import CompactionSettings
-from respool.context import excerpts, images
+from respool.context import excerpts, files, images
 from respool.context.budget import Budget, Meter, refuse_what_cannot_fit
 from respool.context.masks import is_oversized
 from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES, prose_tokens
@@ -96,6 +96,8 @@ class Window:
 
     async def mend(self, refusal: ModelError) -> bool:
         """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
+        if await self._hide_refused_files(refusal):
+            return True
         while self._may_edit and self._mends[refusal.fault] < MAX_MENDS.get(refusal.fault, 0):
             self._mends[refusal.fault] += 1
             if await self._mend(refusal, attempt=self._mends[refusal.fault] - 1):
@@ -197,6 +199,25 @@ class Window:
             warning = f"The output of {', '.join(changed)} did not fit, so the model got its head and tail."
             self._journal.warn("tool_output_truncated", warning)
         return bool(changed)
+
+    async def _hide_refused_files(self, refusal: ModelError) -> bool:
+        """Only in a native run: a Response that fails leaves nothing in the history for the next to fail on."""
+        journal = self._journal
+        is_refused = refusal.fault in (Fault.REJECTED, Fault.IMAGE) and files.is_about_files(refusal.message)
+        if (
+            journal.run.is_response
+            or not self._may_edit
+            or not (is_refused or refusal.fault is Fault.BODY_TOO_LARGE)
+        ):
+            return False
+        hidden = files.suspects(journal.view(), self._mends[Fault.REJECTED])
+        if hidden:
+            self._mends[Fault.REJECTED] += 1
+            names = ", ".join(file.name for file in hidden)
+            warning = f"The model could not take {names}, and got a note instead. {refusal.message}"
+            journal.warn("file_hidden", warning)
+            await journal.edit(Mask(image_keys=tuple(file.key for file in hidden)))
+        return bool(hidden)
 
     async def _limit_images(self, context: Context) -> bool:
         if any(map(is_oversized, self._staged_images())):

@@ -35,7 +35,7 @@ def conversation_named(tx: Transaction, uid: str, param: str = "conversation_id"
 
 
 def require_unlocked(tx: Transaction, session: Session) -> None:
-    if session.active_run_id or (not session.is_held and runs.queued(tx, session.id)):
+    if session.active_run_id or runs.next_to_start(tx, session.id):
         message = "Another request is working on this conversation. Try again once it has ended."
         raise InvalidRequest(message, param="conversation", code="conversation_locked")
 

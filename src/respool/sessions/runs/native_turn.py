@@ -7,16 +7,16 @@ from respool.config import Settings
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
-from respool.history.runs import Ending, Status, new_queued_run
+from respool.history.runs import Ending, Status
 from respool.history.sessions import Session
 from respool.models.draft import Draft
 from respool.processes.registry import Processes
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
-from respool.sessions.runs import approvals
+from respool.sessions.runs import approvals, holds
 from respool.sessions.runs.file_changes import FileTracker
 from respool.store.db.transaction import Transaction
-from respool.store.tables import inbox, open_calls, runs, sessions
+from respool.store.tables import inbox, open_calls
 
 
 class NativeTurn:
@@ -92,11 +92,7 @@ class NativeTurn:
     async def finish(self, ending: Ending) -> None:
         def write(tx: Transaction) -> None:
             open_calls.clear(tx, self._run_id)
-            if inbox.count(tx, self._run_id):  # steering that came too late becomes the next run
-                successor = new_queued_run(self.session.id, self.journal.run.limits)
-                inbox.hand_over(tx, self._run_id, runs.create(tx, successor, is_urgent=True).id)
-            if ending.status is Status.INTERRUPTED:
-                sessions.set_held(tx, self.session.id, True)
+            holds.settle_queue(tx, self.journal.run, ending)
 
         if ending.status is not Status.COMPLETED:
             await self._processes.end_runs([self._run_id])

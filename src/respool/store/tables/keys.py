@@ -48,8 +48,9 @@ def spend(tx: Transaction, key_id: int, pico_usd: int) -> None:
 def busy_sessions(tx: Transaction, key_id: int) -> set[int]:
     """Those with a run in progress, or about to start."""
     sql = """
-    SELECT s.id FROM sessions s WHERE s.id IN (SELECT session_id FROM runs WHERE finished_at IS NULL)
-    AND s.owner_id + 0 = ? AND (s.active_run_id IS NOT NULL OR s.is_held = 0)"""
+    SELECT s.id FROM sessions s
+    WHERE s.id IN (SELECT session_id FROM runs WHERE finished_at IS NULL AND hold_reason IS NULL)
+    AND s.owner_id + 0 = ?"""
     return set(tx.column(sql, key_id))
 
 

@@ -8,7 +8,7 @@ LEASE_SECONDS = 8.0
 DATABASE_NOW = "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::bigint"
 
 _UNFINISHED = """
-SELECT r.id, r.session_id, r.status, r.lease_id, r.stop_code, s.node, s.active_run_id IS NULL AND s.is_held = 0,
+SELECT r.id, r.session_id, r.status, r.lease_id, r.stop_code, s.node, s.active_run_id IS NULL AND r.hold_reason IS NULL,
     EXISTS (SELECT 1 FROM leases WHERE leases.id = r.lease_id)
 FROM runs r JOIN sessions s ON s.id = r.session_id WHERE r.finished_at IS NULL"""
 

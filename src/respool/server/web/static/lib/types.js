@@ -7,7 +7,9 @@
  * @typedef {{handle?: string, url?: string}} Image
  * @typedef {{call_id: string, name: string, arguments: string, cut_off?: boolean}} Call
  * @typedef {{before_id: string | null, outcome: Outcome | null, changed_files: number}} Landmark
- * @typedef {{text: string, images: string[]}} Message Its images are data URLs.
+ * @typedef {{name: string, url: string}} AttachedFile
+ * @typedef {{text: string, images: string[], files: AttachedFile[]}} Message Its images and files are data URLs.
+ * @typedef {{text: string, files: string[], images: number}} PendingMessage
  */
 
 /**
@@ -92,7 +94,9 @@
  * @property {string} [stop]
  * @property {Call[]} [calls]
  * @property {Image[]} [images]
- * @property {{name: string | null}[]} [files]
+ * @property {(Image & {name: string, media_type?: string})[]} [files]
+ * @property {string} [typed_text] Its `text` without the `text_files`.
+ * @property {{name: string, text?: string}[]} [text_files]
  * @property {string} [call_id]
  * @property {string} [outcome]
  * @property {number} [bytes]
@@ -132,8 +136,10 @@
  * @property {number} created_at
  * @property {number | null} finished_at
  * @property {boolean} held
+ * @property {"stopped" | "interrupted" | "failed" | "rewound" | null} hold_reason
  * @property {boolean} rolled_back
  * @property {string[]} pending_input
+ * @property {PendingMessage[]} pending_messages
  * @property {Approval[]} pending_approvals
  * @typedef {Outcome & RunState} Run
  */

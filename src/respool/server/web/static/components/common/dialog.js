@@ -1,5 +1,6 @@
 import { fill, h } from "../../lib/dom.js";
 import { Button, IconButton } from "./button.js";
+import { guardEdits } from "./edit-guard.js";
 import { notice } from "./states.js";
 import { messageIn } from "./toast.js";
 
@@ -52,6 +53,7 @@ export function openDialog(title, content, options = {}) {
   }
 
   dialog.addEventListener("click", ignoreSecondClick, { capture: true });
+  guardEdits(dialog, openDialog);
   document.body.append(dialog);
   dialog.showModal();
   /** @type {HTMLElement | null} */

@@ -7,7 +7,7 @@ import { Button, CopyButton, IconButton } from "../common/button.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { openRewind } from "../session/rewind-dialog.js";
-import { Images } from "./images.js";
+import { Files, Images } from "./images.js";
 
 /**
  * @param {import("../session/session-page.js").Stage} stage
@@ -15,20 +15,17 @@ import { Images } from "./images.js";
  * @param {boolean} opensTurn A message that steered a run has no checkpoint before it.
  */
 export function Prompt({ live }, entry, opensTurn) {
-  const text = entry.text ?? "";
+  const text = entry.typed_text ?? entry.text ?? "";
   if (!isPrompt(entry)) {
     const line = [
       icon("file"),
       h("span", { class: "name" }, `${capitalised(entry.role ?? "system")} message`),
     ];
-    return { element: Fold("line", line, () => LongText(text)) };
+    return { element: Fold("line", line, () => LongText(entry.text ?? "")) };
   }
   const actions = h("div", { class: "actions" });
   const redraw = redrawing(actions);
-  const files = (entry.files ?? []).map((file) =>
-    h("span", { class: "badge" }, icon("file"), file.name ?? "A file"),
-  );
-  const bubble = h("div", { class: "bubble" }, Images(entry), files, text && LongText(text, "words"));
+  const bubble = h("div", { class: "bubble" }, Images(entry), Files(entry), text && LongText(text, "words"));
 
   /** @param {string} checkpointId */
   function waysBack(checkpointId) {

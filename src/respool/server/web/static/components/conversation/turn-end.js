@@ -30,7 +30,7 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
   if (outcome && outcome.status !== "completed" && !ENDINGS[outcome.status]) return null;
   const answer = turn.entries.findLast((entry) => entry.kind === "assistant" && entry.text)?.text;
   const after = outcome?.checkpoint_id;
-  const resume = () => post(`api/runs/${turn.runId}/resume`);
+  const resume = () => post(`api/runs/${turn.runId}/resume`, { attended: true });
   return [
     outcome &&
       ending(

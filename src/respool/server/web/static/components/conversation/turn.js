@@ -49,7 +49,7 @@ export function TurnView(stage) {
       (entry) => viewOf(stage, entry, turn, isMerge),
     );
     for (const view of views) view.update?.();
-    const canResume = isLast && !live.runs.length && live.session?.origin === "native";
+    const canResume = isLast && live.runs.every((run) => run.held) && live.session?.origin === "native";
     const responses = live.transcript.unfinishedAfter(turn);
     const endsBelow = responses.some((response) => response.id === turn.runId);
     redrawEnd(

@@ -7,6 +7,7 @@ import { openDialog } from "../common/dialog.js";
 import { Choice, Field, Segments } from "../common/fields.js";
 import { notice } from "../common/states.js";
 import { toast } from "../common/toast.js";
+import { attachedNote } from "./attachments.js";
 import { GitChanges, gitConflict, gitOutcome, isGitConflict } from "./git-changes.js";
 import { MovePreview, fileConflict, undoIfPlain } from "./move-preview.js";
 
@@ -39,7 +40,9 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
   // An import has worked on files, even if it has no folder here, so the preview may have to say that none go back.
   let scope = hasFiles || live.session?.imported_from ? preferred : "conversation";
   let isRewound = false;
-  const editor = resend && h("textarea", { rows: 4, required: !resend.images.length }, resend.text);
+  const editor =
+    resend &&
+    h("textarea", { rows: 4, required: !resend.images.length && !resend.files.length }, resend.text);
   const git = Choice("Go back to that branch and commit too", () => preview.look());
   const restoresGit = () => git.input.checked && scope !== "conversation";
   const preview = MovePreview({
@@ -70,13 +73,20 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     if (!isRewound) tellOutcome(await preview.confirm());
     isRewound = true;
     if (resend && editor)
-      await post(`${live.path}/runs`, { input: inputOf({ ...resend, text: editor.value }) });
+      await post(`${live.path}/runs`, { input: inputOf({ ...resend, text: editor.value }), attended: true });
   }
 
   const scopes = SCOPES.filter(([each]) => !resend || each !== "files");
   const content = [
     editor
-      ? Field("Edited message", editor)
+      ? Field(
+          "Edited message",
+          editor,
+          attachedNote(
+            resend.files.map((file) => file.name),
+            resend.images.length,
+          ),
+        )
       : quote && h("blockquote", { class: "quote" }, quote.slice(0, 500)),
     hasFiles && Segments("What to rewind", scopes, preferred, (chosen) => ((scope = chosen), preview.look())),
     preview.element,

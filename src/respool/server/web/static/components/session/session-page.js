@@ -47,11 +47,12 @@ function Loaded(stage, entryId, signal) {
   const header = Header(stage, panel);
   const folderBar = FolderBar(live);
   const conversation = Conversation(stage, entryId, signal);
-  const [banners, queue, settings] = [Banners(stage), Queue(live), SettingsButton(stage)];
+  const [banners, settings] = [Banners(stage), SettingsButton(stage)];
+  const queue = Queue(live, (message) => composer.take(message));
   const meter = ContextMeter(live, () => panel.toggle("context"));
   const composer = Composer(live.id, {
     async send(message, mode, key) {
-      await post(`${live.path}/runs`, { input: inputOf(message), mode }, key);
+      await post(`${live.path}/runs`, { input: inputOf(message), mode, attended: true }, key);
       conversation.follow();
       live.refresh();
     },

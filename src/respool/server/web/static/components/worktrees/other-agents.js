@@ -68,5 +68,7 @@ export async function startEach(parentId, names, message, key) {
     forks.push(await post(`${sessionPath(parentId)}/fork`, body, `${parentId}-${agent}`));
   }
   const input = inputOf(message);
-  await Promise.all(forks.map(({ id }) => post(`${sessionPath(id)}/runs`, { input }, `${id}-${key}`)));
+  await Promise.all(
+    forks.map(({ id }) => post(`${sessionPath(id)}/runs`, { input, attended: true }, `${id}-${key}`)),
+  );
 }
