@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.retention.support import change
 from tests.rewind.support import fill, prompts, refusal, repository, start_of, texts, turn
 from tests.scripted import Reply
 from tests.support.native import Session, in_a_tool, is_alive, pid_in
@@ -98,3 +99,12 @@ def test_a_merge_shows_what_taking_the_forks_file_loses(server, provider, folder
     assert error["files"][0]["patch"].endswith("-ours, again\n+theirs\n")
     fork.do("/merge", on_conflict="overwrite", plan=error["plan"])
     assert (folder / "a").read_text() == "theirs\n"
+
+
+@pytest.mark.parametrize(("text", "is_archived"), [(" ", False), ("again", True)])
+def test_a_rewind_whose_input_is_refused_changes_nothing(session, provider, folder, text, is_archived):
+    turn(provider, session, "echo 1 > a")
+    change(session, archived=is_archived)
+    reply = session.post("/rewind", checkpoint_id=start_of(session), input=text)
+    assert reply.json()["error"]["code"] == ("session_archived" if is_archived else "empty_input")
+    assert (prompts(session), texts(folder)) == (["echo 1 > a"], {"a": "1\n"})

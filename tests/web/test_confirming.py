@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.retention.support import noise, size_of, titles
 from tests.rewind.support import fill, prompts, repository, texts, turn
 from tests.scripted import Reply
-from tests.support.native import Session
+from tests.support.native import Session, in_a_tool
 
 pytestmark = pytest.mark.browser
 
@@ -106,6 +106,39 @@ def test_a_fork_whose_answer_is_lost_is_made_once(tab, server, session):
     expect(tab.dialog).to_contain_text("cannot be reached")
     tab.confirm("Fork")
     assert len(titles(server)) == 2
+
+
+def resend(tab, text):
+    tab.dialog.get_by_label("Edited message").fill(text)
+    tab.button("Rewind and send", tab.dialog).click()
+
+
+def test_an_edit_is_resent_once_and_a_blank_one_changes_nothing(tab, session, provider, folder):
+    turn(provider, session, "echo 1 > a")
+    tab.show(session)
+    tab.button("Edit and resend").click()
+    resend(tab, "  ")
+    expect(tab.dialog).to_contain_text("The message is empty")
+    assert texts(folder) == {"a": "1\n"}
+
+    lose_one_answer(tab, "rewind")
+    resend(tab, "better")
+    expect(tab.dialog).to_contain_text("cannot be reached")
+    tab.confirm("Rewind and send")
+    expect(tab.answers).to_have_text(["ok"])
+    assert (prompts(session), texts(folder), len(session.get("/runs")["data"])) == (["better"], {}, 2)
+
+
+def test_a_held_message_waits_while_an_edit_is_resent(tab, session, provider, folder):
+    run, _ = in_a_tool(provider, session, folder)
+    held = session.start("delete everything")
+    run.stop()
+    tab.show(session)
+    tab.button("Edit and resend").click()
+    resend(tab, "better")
+    expect(tab.answers).to_have_text(["ok"])
+    expect(tab.page.get_by_role("list", name="Waiting messages")).to_contain_text("On hold")
+    assert (prompts(session), held.now()["held"]) == (["better"], True)
 
 
 def test_undoing_a_merge_leaves_a_later_turn_alone(tab, server, provider, folder):

@@ -3,10 +3,11 @@
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from respool.agents.external.background import BackgroundWork
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.errors import RespoolError
@@ -35,6 +36,7 @@ class Launch:
     model: str | None = None
     instructions: str | None = None
     end_file: Path | None = None
+    background: BackgroundWork = field(default_factory=BackgroundWork, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

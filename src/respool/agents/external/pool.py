@@ -41,6 +41,11 @@ class DriverPool:
         await self.end(session_id)
         return None
 
+    async def background_commands(self, session_id: int) -> list[str]:
+        """What would end with the session's idle process."""
+        idle = self._idle.get(session_id)
+        return await idle.driver.launch.background.commands() if idle else []
+
     async def end(self, session_id: int) -> bool:
         """End the session's idle process, with all that it started. False if there was none."""
         self._dismiss(session_id)

@@ -48,6 +48,7 @@ class Program:
         except OSError as error:
             message = f"{title} cannot be started: {error.filename}: {error.strerror}."
             raise AgentError(message, code="agent_not_installed") from None
+        launch.background.tree = tree
         return cls(title, tree)
 
     @property

@@ -5,10 +5,12 @@ from dataclasses import fields
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
+from respool.history.entries import UserMessage
 from respool.history.runs import Notice
 from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
 from respool.server.api.sessions import Folder, Name, SessionJson, session_json
 from respool.server.http.bodies import Body
+from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import (
     Listing,
@@ -18,7 +20,7 @@ from respool.server.http.ids import (
     run_ref,
     session_ref,
 )
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.manage.relocate import relocate
 from respool.sessions.rewind.merge import Merged, MergeRequest
@@ -39,6 +41,10 @@ class RewindBody(Body):
     stop: bool = Field(False, description="First stop the session's run, if it has one in progress.")
     git: GitMode = Field("keep", description="With `restore`, go back to the branch and the commit too.")
     plan: GivenPlan = None
+    input: Content | None = Field(
+        None,
+        description="A message that runs behind the rewind: both happen, or neither. Queued runs are held.",
+    )
 
 
 class RewindResult(BaseModel):
@@ -98,11 +104,14 @@ class ForkBody(Body):
 @router.post("/sessions/{session_id}/rewind")
 async def rewind_session(session_id: SessionId, body: RewindBody, request: Request) -> RewindResult:
     """Take the conversation, the files or both to a checkpoint. If it fails, nothing has changed."""
-    target_id = checkpoint_number(body.checkpoint_id)
-    key = idempotency_key(request)
-    rewind = RewindRequest(
-        target_id, body.scope, body.on_conflict, body.dry_run, body.stop, key, body.git, body.plan
-    )
+
+    def translate() -> RewindRequest:
+        message = None if body.input is None else UserMessage(input_parts(body.input, "input"))
+        options = body.model_dump(exclude={"checkpoint_id", "input"})
+        key = idempotency_key(request)
+        return RewindRequest(checkpoint_number(body.checkpoint_id), **options, key=key, message=message)
+
+    rewind = await in_thread_if(is_large(request), translate)
     with showing_new_preview(_rewind_result):
         return _rewind_result(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind))
 

@@ -70,7 +70,9 @@ class Node:
         self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin)
         self.responder = Responder(admission, self.live, self.journals, compactor, self.builtin)
         self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
-        self.rewinder = Rewinder(self.locks, self.stopper, self.workspaces, self.processes, self.external)
+        self.rewinder = Rewinder(
+            self.locks, self.stopper, self.workspaces, self.processes, self.external, self.submitter
+        )
         self.merger = Merger(self.locks, self.workspaces, self.external)
         self.compactor = SessionCompactor(
             self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from respool.history.entries import UserMessage, text_of
+from respool.history.attachments import typed_text
+from respool.history.entries import UserMessage
 from respool.history.runs import Notice
 from respool.processes.registry import Background, Processes
 from respool.store.db.database import Database
@@ -36,7 +37,7 @@ def turns(tx: Transaction, head_id: int | None, target_id: int | None) -> Turns:
         if isinstance(entry.body, UserMessage) and entry.body.role == "user":
             # Steering belongs to its run's turn. Where entries have no run, each message starts one.
             turn = ("run", entry.run_id) if entry.run_id else ("entry", entry.id)
-            prompts.setdefault(turn, one_line(text_of(entry.body), 200))
+            prompts.setdefault(turn, one_line(typed_text(entry.body), 200))
     warnings = [_COMPACTION_DROPPED] if entries.left_behind(tx, head_id, target_id, "compaction") else []
     return Turns(len(prompts), list(prompts.values())[-MAX_LISTED_PROMPTS:], warnings)
 

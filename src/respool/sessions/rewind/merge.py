@@ -20,6 +20,7 @@ from respool.sessions.core.lookups import require_folder_idle, require_here, ses
 from respool.sessions.core.plans import PlanChanged, plan_of
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
+from respool.sessions.rewind.discarded import process_warnings
 from respool.sessions.rewind.moving import Moved, OnConflict, move_files
 from respool.sessions.rewind.report import Rewound, conflict_error, report, with_patches
 from respool.sessions.runs.agent_position import AgentPosition
@@ -93,7 +94,8 @@ class Merger:
         moves = plan.resolved("overwrite" if request.on_conflict == "overwrite" else "skip")
         if request.on_conflict == "skip":
             moves = tuple(move for move in moves if not _is_in(git.conflicts, move.path))
-        result = report(plan, moves, git)
+        ending = await self.agents.pool.background_commands(parent.id) if moves else []
+        result = replace(report(plan, moves, git), warnings=process_warnings(ending))
         digest = await plan_of(db, fork.uid, parent.uid, moves, result)
         if request.dry_run or request.plan not in (None, digest):
             now_id = ours.id if result.conflicts and request.on_conflict == "overwrite" else None

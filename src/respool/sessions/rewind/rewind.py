@@ -8,6 +8,7 @@ from typing import Literal
 
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
+from respool.history.entries import UserMessage
 from respool.history.runs import Notice
 from respool.history.sessions import Session
 from respool.processes.registry import Processes
@@ -27,6 +28,7 @@ from respool.sessions.rewind.report import Rewound, conflict_error, report, with
 from respool.sessions.rewind.steps import steps_to, undoing
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.stop import Stopper
+from respool.sessions.runs.submit import Submitter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
@@ -34,6 +36,7 @@ from respool.store.tables import (
     continuations,
     events,
     idempotency,
+    runs,
     sessions,
     spans,
 )
@@ -62,6 +65,7 @@ class RewindRequest:
     key: idempotency.Key | None = None
     git: GitMode = "keep"
     plan: str | None = None
+    message: UserMessage | None = None  # runs behind the rewind
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,7 @@ class Rewinder:
     workspaces: Workspaces
     processes: Processes
     agents: ExternalAgents
+    submitter: Submitter
 
     async def rewind(self, db: Database, session_uid: str, request: RewindRequest) -> Rewound:
         def read(tx: Transaction) -> tuple[Session, Checkpoint]:
@@ -84,16 +89,22 @@ class Rewinder:
                 if earlier := await db.read(lambda tx: idempotency.recall(tx, request.key, Rewound)):
                     return earlier
                 await db.read(lambda tx: _require_quiet(tx, session.id, folder, request))
+                if request.message:
+                    await self.submitter.require_runnable(db, session, request.message)
                 await self.stopper.stop_session(db, session.id)
-                stopped, target = await db.read(read)
-                return await _Rewind(
-                    db, self.workspaces, self.processes, self.agents, stopped, target, folder, request
-                ).run()
+                parts = self.workspaces, self.processes, self.agents, self.submitter
+                return await _Rewind(db, *parts, *await db.read(read), folder, request).run()
+
+        async def rewind_and_go_on() -> Rewound:
+            done = await lock_and_rewind()
+            if done.run_uid:
+                await self.submitter.start_soon(session.id)
+            return done
 
         session, _ = await db.read(read)
         require_here(session, db.node)
         folder = None if request.scope == "conversation" else session.workspace
-        return await uninterrupted(lock_and_rewind())
+        return await uninterrupted(rewind_and_go_on())
 
 
 def _require_quiet(tx: Transaction, session_id: int, folder: str | None, request: RewindRequest) -> None:
@@ -125,6 +136,7 @@ class _Rewind:
     workspaces: Workspaces
     processes: Processes
     agents: ExternalAgents
+    submitter: Submitter
     session: Session
     target: Checkpoint
     folder: str | None
@@ -136,6 +148,7 @@ class _Rewind:
             await self.workspaces.undo_unfinished_rewinds(self.db, self.folder)
         running = await discarded.processes(self.db, self.processes, self.session.id, self.target.entry_id)
         commands = [each.command for each in running]
+        commands += await self.agents.pool.background_commands(self.session.id)
         planned = await self._plan(commands)
         if self.request.dry_run:
             return await self._preview(planned)
@@ -249,6 +262,12 @@ class _Rewind:
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": moved.undo_checkpoint_id, "scope": scope}
         events.add(tx, session.id, "session.rewound", **told)
         result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
+        if self.request.message:
+            result = replace(
+                result, run_uid=self.submitter.enqueue_alone(tx, session, self.request.message).uid
+            )
+        else:
+            runs.hold_queue(tx, session.id, "rewound", only_attended=True)
         idempotency.remember(tx, self.request.key, result, session.id)
         return result
 

@@ -75,10 +75,12 @@ class ExternalAgents:
         driver = driver_of(session.agent)(launch)
         try:
             async with deadline(driver, settings_of(self.settings, session.agent).start_seconds, "start"):
-                return Opened(driver, await driver.open(position))
+                opened = Opened(driver, await driver.open(position))
+            await launch.background.note_start()
         except BaseException:
             await uninterrupted(driver.close())
             raise
+        return opened
 
     def keep(self, session: Session, driver: Driver, position: Position) -> None:
         self.pool.keep(session.id, driver, position, settings_of(self.settings, session.agent).idle_seconds)

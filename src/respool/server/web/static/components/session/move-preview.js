@@ -125,7 +125,7 @@ export function MovePreview({ path, body, obstacle, summary, explain, words, sho
       const wasDone = error instanceof ApiError && error.code === "idempotency_key_reused";
       if (!isStale(error) && !wasDone) throw error;
       look();
-      throw new Error(words.stale);
+      throw new Error(wasDone ? "Your first try went through. This preview starts from there." : words.stale);
     }
   }
   return { element, look, confirm };

@@ -1,4 +1,3 @@
-import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { inputOf } from "../../lib/messages.js";
@@ -30,7 +29,7 @@ const WORDS = {
 };
 
 /**
- * Shows what a rewind would do, and does it. With `resend`, that message can be edited, and is sent afterwards.
+ * Shows what a rewind would do, and does it. With `resend`, that message can be edited, and is sent in the same step.
  * @param {LiveSession} live
  * @param {string} checkpointId
  * @param {{title: string, quote?: string, scope?: Scope, resend?: Message}} options
@@ -39,7 +38,6 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
   const hasFiles = Boolean(live.session?.workspace);
   // An import has worked on files, even if it has no folder here, so the preview may have to say that none go back.
   let scope = hasFiles || live.session?.imported_from ? preferred : "conversation";
-  let isRewound = false;
   const editor =
     resend &&
     h("textarea", { rows: 4, required: !resend.images.length && !resend.files.length }, resend.text);
@@ -70,10 +68,10 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
   }
 
   async function action() {
-    if (!isRewound) tellOutcome(await preview.confirm());
-    isRewound = true;
-    if (resend && editor)
-      await post(`${live.path}/runs`, { input: inputOf({ ...resend, text: editor.value }), attended: true });
+    const edited = resend && editor && { ...resend, text: editor.value };
+    if (edited && !edited.text.trim() && !edited.images.length && !edited.files.length)
+      throw new Error("The message is empty, so nothing was rewound. Write something, or use Rewind.");
+    tellOutcome(await preview.confirm(edited ? { input: inputOf(edited) } : {}));
   }
 
   const scopes = SCOPES.filter(([each]) => !resend || each !== "files");
