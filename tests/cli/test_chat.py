@@ -18,7 +18,7 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
     )
     with terminal("chat") as chat:
         chat.answer("Write the notes")
-        chat.expect("path: notes.txt")
+        chat.expect("create notes.txt")
         assert list(folder.iterdir()) == []
         chat.answer("y")
         chat.expect("It is written.")  # while the model is still at it

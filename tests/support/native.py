@@ -104,6 +104,9 @@ class Run(dict):
     def resume(self):
         return Run(self.server, self.server.do(f"{self.path}/resume", wait=True))
 
+    def preview(self, index=0):
+        return self.server.get(f"{self.path}/approvals/{self['pending_approvals'][index]['call_id']}")
+
     def answer(self, decision="allow", **body):
         call_id = self["pending_approvals"][0]["call_id"]
         reply = self.server.do(

@@ -40,6 +40,7 @@ def ids(owner, provider, folder):
     return {
         "session_id": session.id,
         "run_id": run["id"],
+        "call_id": "call",
         "entry_id": entry["id"],
         "handle": entry["images"][0]["handle"],
         "checkpoint_id": session.checkpoints()[0]["id"],
@@ -60,7 +61,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
         "items": {"items": [user("hi")]},
         "{conversation_id}": {"metadata": {}},
     }
-    queries = {"landmarks": {"entry": ids["entry_id"]}, "proposal": {"call_id": "call"}, "tree": {"limit": 9}}
+    queries = {"landmarks": {"entry": ids["entry_id"]}, "tree": {"limit": 9}}
     walked = [(method, path) for method, path in routes() if re.search(r"_id}", path)]
     before = server.stored(), server.get("/api/sessions")
     for method, path in walked:
@@ -70,7 +71,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
         assert reply.status_code == 404, (method, path, reply.text)
         if method == "GET":
             with owner.http.stream(method, url, params=queries.get(last)) as own:
-                assert own.status_code == 200, path
+                assert own.status_code == (409 if last == "{call_id}" else 200), path
     assert len(walked) > 40
     assert (server.stored(), server.get("/api/sessions")) == before
 

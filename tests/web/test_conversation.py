@@ -258,7 +258,7 @@ def test_always_allow_and_the_cards_for_a_question_and_a_plan(tab, server, provi
     tab.button("Coffee", tab.page.get_by_role("region", name="Question")).click()
     expect(tab.page.get_by_role("region", name="Approval").get_by_role("listitem")).to_have_text("Boil water")
     tab.button("Deny").click()
-    tab.button("Always allow").click()
+    tab.button("Always allow echo with any arguments").click()
     expect(tab.answers).to_have_text(["ok"])
     tab.page.unroute_all(behavior="ignoreErrors")
     assert session.outcomes() == ["ok", "denied", "ok", "ok"]

@@ -77,7 +77,17 @@ class Notice(Result):
     message: str
 
 
+class ProposedFile(Result):
+    path: str
+    status: str
+    patch: str | None
+    note: str | None
+    secret: bool
+
+
 class Approval(Result):
+    """`plan` and `files` come only from `get_approval`."""
+
     call_id: str
     kind: str
     name: str
@@ -85,6 +95,9 @@ class Approval(Result):
     command: str | None
     text: str | None
     choices: list[str]
+    always_allows: list[str] = []
+    plan: str | None = None
+    files: list[ProposedFile] = []
 
 
 class PendingMessage(Result):

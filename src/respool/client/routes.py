@@ -156,6 +156,11 @@ class Routes:
         return ApiCall("POST", api("runs", run_id, "withdraw"), r.Run)
 
     @route
+    def get_approval(self, run_id: str, call_id: str) -> ApiCall[r.Approval]:
+        """A pending approval, with its diff against the files as they are now, and the `plan` for that."""
+        return ApiCall("GET", api("runs", run_id, "approvals", call_id), r.Approval)
+
+    @route
     def answer_approval(
         self,
         run_id: str,
@@ -164,10 +169,11 @@ class Routes:
         *,
         result: str | None = None,
         always: bool = False,
+        plan: str | None = None,
         wait: bool = False,
     ) -> ApiCall[r.Run]:
         """Allow or deny a call. `result` answers in the tool's place, or says why it is denied."""
-        body = given(call_id=call_id, decision=decision, result=result, always=always, wait=wait)
+        body = given(call_id=call_id, decision=decision, result=result, always=always, plan=plan, wait=wait)
         return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
 
     @route

@@ -28,6 +28,7 @@ class Answer:
 
     is_allowed: bool
     result: str | None = None  # stands in for the tool's output, or says why it was denied
+    plan: str | None = None  # names the state of the files that the user saw
 
 
 class Stage(StrEnum):

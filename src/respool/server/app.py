@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 from respool import __version__
 from respool.server.api import (
     agents,
+    approvals,
     checkpoints,
     context,
     entries,
@@ -36,6 +37,7 @@ ROUTE_MODULES = (
     websocket,
     sessions,
     runs,
+    approvals,
     events,
     entries,
     context,

@@ -87,17 +87,6 @@ class Edit:
         await _change(self._scope, arguments["path"], lambda path: _edited(path, arguments), output)
 
 
-async def preview_change(scope: ToolContext, tool: str, arguments: JsonObject) -> tuple[Path, bytes, bytes]:
-    """A file's real path, its content now, and as a call of `write` or `edit` would leave it."""
-
-    def rehearse() -> tuple[Path, bytes, bytes]:
-        path = locate(scope, arguments["path"])
-        after = _edited(path, arguments)[0] if tool == Edit.name else arguments["content"].encode()
-        return path, load(path) if path.exists() else b"", after
-
-    return await on_disk(arguments["path"], rehearse)
-
-
 def _edited(path: Path, arguments: JsonObject) -> tuple[bytes, str]:
     document = Document.decode(load(path))
     places = document.find(arguments["old"])
@@ -128,6 +117,7 @@ async def _change(
             if locate(scope, name) != path:
                 raise FileRefused("was moved meanwhile. Try again")
             data, report = compose(path)
+            scope.require_approved()
             save(path, data)
         return report
 

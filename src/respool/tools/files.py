@@ -34,15 +34,19 @@ class FileRefused(Exception):
 
 
 def locate(scope: ToolContext, name: str) -> Path:
+    return locate_in(scope.workspace, scope.settings.data, name)
+
+
+def locate_in(folder: Path, data: Path, name: str) -> Path:
     """Where `name` really leads, which need not exist yet. Opens nothing."""
-    workspace = Path(os.path.realpath(scope.workspace, strict=True))
+    workspace = Path(os.path.realpath(folder, strict=True))
     path = Path(os.path.realpath(workspace / clean(name)))
     # At a loop of links `realpath` gives up, and leaves the rest of the path unresolved.
     if any(step.is_symlink() for step in (path, *path.parents)):
         raise FileRefused("leads through a loop of symbolic links")
     if not path.is_relative_to(workspace):
         raise FileRefused("is outside the workspace")
-    if _is_in_data_folder(path, scope.settings.data):
+    if _is_in_data_folder(path, data):
         raise FileRefused("belongs to the server's data folder, which tools may not open")
     return path
 

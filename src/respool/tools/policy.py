@@ -1,6 +1,7 @@
 """Decides whether a call runs, waits for approval or is refused. No I/O."""
 
 import glob
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -67,6 +68,19 @@ def rules_granting(action: Action) -> list[Rule]:
         elif command.is_spelled_out:
             grants.append(Rule(tool=tool, prefix=command.known_words, exact=True, action="allow"))
     return list(dict.fromkeys(grants))
+
+
+def describe_grants(action: Action) -> list[str]:
+    """`rules_granting`, in words that complete "Always allow"."""
+    described = []
+    for rule in rules_granting(action):
+        if rule.prefix is None:
+            described.append(f"every call of {action.tool}")
+        elif rule.exact:
+            described.append(f"exactly {shlex.join(rule.prefix)}")
+        else:
+            described.append(f"{shlex.join(rule.prefix)} with any arguments")
+    return described
 
 
 def _for_command(command: Command, rules: list[Rule], grants: list[Rule], default: Decision) -> Decision:

@@ -18,3 +18,5 @@ class ToolContext:
     session_id: int
     run_id: int
     wrote: Callable[[Path], Awaitable[None]]
+    # Called in a thread, right before a write. It raises if the file is no longer what was approved.
+    require_approved: Callable[[], None] = lambda: None

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from respool.cli.terminal.approvals import Verdict
+from respool.cli.terminal.approvals import Verdict, settle
 from respool.cli.terminal.keyboard import unechoed
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.transcript import EntryPrinter
 from respool.client import ApiError, Client
 from respool.client.results import Approval, Entry, Event, Run, Session
 
@@ -104,13 +103,12 @@ class RunFollower:
                 break
             try:
                 with handling_signals(signal.default_int_handler):
-                    verdict = self._decide(approval)
+                    is_settled = settle(self._client, run.id, approval, self._decide, self._screen.transcript)
             except (KeyboardInterrupt, EOFError):
                 self._on_signal(signal.SIGINT)
                 break
-            if verdict is None:
+            if not is_settled:
                 return False
-            send_verdict(self._client, run, approval, verdict, self._screen.transcript)
         return not run.held
 
     def _on_signal(self, number: int, _: object = None) -> None:
@@ -126,19 +124,6 @@ class RunFollower:
         assert self.run_id
         with suppress(ApiError):  # it has just ended or the server is gone, and the events tell either
             self._client.stop_run(self.run_id)
-
-
-def send_verdict(
-    client: Client, run: Run, approval: Approval, verdict: Verdict, printer: EntryPrinter
-) -> None:
-    try:
-        client.answer_approval(
-            run.id, approval.call_id, verdict.decision, result=verdict.result, always=verdict.always
-        )
-    except ApiError as error:
-        if error.status != 409:
-            raise
-        printer.note("That was settled elsewhere in the meantime.", "yellow")
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Reading what the user types. Without a terminal, lines are read as they come."""
 
 import os
+import select
 import sys
 import termios
+import tty
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from respool.cli.terminal.editor import Editor
 
 _LOCAL_MODES = 3
+_QUIET_SECONDS = 0.5
 
 
 def ask(question: str) -> str:
@@ -24,6 +27,20 @@ def ask(question: str) -> str:
     from respool.cli.terminal.editor import read_answer
 
     return read_answer(question).strip()
+
+
+def wait_for_quiet() -> None:
+    """Discard keys until the typing pauses. A held key or the rest of a line must not answer what comes next."""
+    if not can_ask():
+        return
+    before = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin)  # else only whole lines would be seen
+    try:
+        while select.select([sys.stdin], [], [], _QUIET_SECONDS)[0]:
+            if not os.read(sys.stdin.fileno(), 4096):
+                break
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def pick(question: str, count: int) -> int | None:

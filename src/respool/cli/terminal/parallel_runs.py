@@ -11,8 +11,8 @@ from typing import Any
 from rich.text import Text
 
 from respool.cli.output import busy, err, one_line
-from respool.cli.terminal.approvals import Verdict
-from respool.cli.terminal.follower import RECONNECTS, handling_signals, send_verdict
+from respool.cli.terminal.approvals import Verdict, settle
+from respool.cli.terminal.follower import RECONNECTS, handling_signals
 from respool.cli.terminal.tool_calls import headline
 from respool.cli.terminal.transcript import EntryPrinter
 from respool.client import ApiError, Client
@@ -125,18 +125,21 @@ class ParallelRuns:
 
     def _answer_all(self, attempt: Attempt, run: Run) -> bool:
         """Answer the pending approvals. Returns whether the run can go on."""
+
+        def decide(approval: Approval) -> Verdict | None:
+            return self._decide(approval, attempt.label)
+
         for approval in run.pending_approvals:
             if self.signal:
                 break
             try:
                 with handling_signals(signal.default_int_handler):
-                    verdict = self._decide(approval, attempt.label)
+                    is_settled = settle(self._client, run.id, approval, decide, self._printer)
             except (KeyboardInterrupt, EOFError):
                 self._on_signal(signal.SIGINT)
                 break
-            if verdict is None:
+            if not is_settled:
                 return False
-            send_verdict(self._client, run, approval, verdict, self._printer)
         return True
 
     def _activity(self) -> str:

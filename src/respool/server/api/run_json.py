@@ -9,6 +9,7 @@ from respool.history.attachments import file_names, typed_text
 from respool.history.entries import images, text_of
 from respool.history.runs import STOPPED, SUPERSEDED, WITHDRAWN, HoldReason, Notice, Run, Status
 from respool.server.http.ids import checkpoint_ref, run_ref, session_ref
+from respool.sessions.runs.approvals import always_allows
 from respool.sessions.runs.views import RunView
 
 _ASKED_FOR = {ending.code for ending in (STOPPED, SUPERSEDED, WITHDRAWN)}
@@ -22,6 +23,7 @@ class ApprovalJson(BaseModel):
     command: str | None = Field(description="What a shell would run.")
     text: str | None = Field(description="The question or the plan, or why the agent asks.")
     choices: list[str]
+    always_allows: list[str] = Field(description="What `always` would grant, in words. It may be nothing.")
 
 
 class PendingMessageJson(BaseModel):
@@ -97,4 +99,5 @@ def approval_json(approval: Approval) -> ApprovalJson:
         command=approval.command,
         text=approval.text,
         choices=list(approval.choices),
+        always_allows=always_allows(approval),
     )

@@ -1,13 +1,12 @@
 """Runs, the controls on them, and the processes that they leave running."""
 
 import asyncio
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from respool.config.limits import Limits
-from respool.history.approvals import Answer
 from respool.history.entries import UserMessage
 from respool.server.api.run_json import RunJson, run_json
 from respool.server.http.bodies import Body
@@ -17,7 +16,7 @@ from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
-from respool.sessions.runs import approvals, stop, views
+from respool.sessions.runs import stop, views
 from respool.sessions.runs.submit import Input, Mode
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
@@ -47,19 +46,6 @@ class RunChanges(Body):
 
 class InputJson(BaseModel):
     input: list[TextPart | ImagePart | FilePart]
-
-
-class Decision(Waitable):
-    call_id: str
-    decision: Literal["allow", "deny"]
-    result: str | None = Field(None, description="Answers in the tool's place, or says why it is denied.")
-    always: bool = Field(False, description="Also allow calls like this one for the rest of the session.")
-
-    @model_validator(mode="after")
-    def _always_runs_the_tool(self) -> Self:
-        if self.always and (self.decision == "deny" or self.result is not None):
-            raise ValueError("`always` goes with `allow`, and without a `result`")
-        return self
 
 
 class ProcessJson(BaseModel):
@@ -141,15 +127,6 @@ async def resume_run(run_id: RunId, body: Sending, request: Request) -> RunJson:
     db, key = db_of(request), idempotency_key(request)
     run = await node_of(request).submitter.resume(db, run_id, key, is_attended=body.attended)
     return await get_run(run.uid, request, body.wait)
-
-
-@router.post("/runs/{run_id}/approvals")
-async def answer_approval(run_id: RunId, body: Decision, request: Request) -> RunJson:
-    """Allow or deny a pending call, or answer in its place."""
-    given = Answer(body.decision == "allow", body.result)
-    key = idempotency_key(request)
-    await approvals.answer(db_of(request), run_id, body.call_id, given, always=body.always, key=key)
-    return await get_run(run_id, request, body.wait)
 
 
 @router.get("/sessions/{session_id}/processes")

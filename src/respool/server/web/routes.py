@@ -13,7 +13,7 @@ from respool.server.api.run_json import outcome_json
 from respool.server.http.bodies import Body
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
-from respool.server.http.ids import RunId, SessionId, checkpoint_ref, session_ref
+from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.rewind.checkpoints import checkpoint_tree
 from respool.sessions.rewind.family import family_of
@@ -88,13 +88,6 @@ async def get_family(session_id: SessionId, request: Request) -> Response:
     parent = family.merges_into
     target = parent and {"id": session_ref(parent.uid), "title": parent.title}
     return JsonResponse({"forks": forks, "merges_into": target, "folder_gone": family.is_folder_gone})
-
-
-@router.get("/runs/{run_id}/proposal")
-async def get_proposal(run_id: RunId, call_id: str, request: Request) -> Response:
-    node = node_of(request)
-    proposal = await node.builtin.proposed_change(db_of(request), node.workspaces, run_id, call_id)
-    return JsonResponse({"patch": proposal.patch, "withheld": proposal.is_withheld})
 
 
 def _landmark(landmark: Landmark) -> JsonObject:

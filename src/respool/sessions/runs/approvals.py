@@ -1,18 +1,22 @@
 """Approvals: deciding by rule, asking the user, and taking their answer."""
 
+from dataclasses import replace
+
 from pydantic import TypeAdapter
 
 from respool.config import Settings
 from respool.config.tools import Rule
 from respool.errors import Conflict
 from respool.history.approvals import Answer, Approval
-from respool.history.runs import Run
+from respool.history.runs import Notice, Run
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import require_unfinished, run_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.runs import proposals
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import events, idempotency, open_calls, sessions
-from respool.tools.policy import Action, decide, rules_granting
+from respool.tools.policy import Action, decide, describe_grants, rules_granting
 
 _RULES = TypeAdapter(list[Rule])
 
@@ -21,6 +25,20 @@ _BY_RULE = {
     "deny": Answer(False, "A rule in the server's config forbids it."),
     "ask": None,
 }
+
+_NOTHING_GRANTED = Notice(
+    "nothing_granted", "This was allowed only once: no rule can describe it, so `always` granted nothing."
+)
+_CHANGED_SINCE = "A file changed after this was allowed. Nothing has been written yet."
+
+
+class PlanChanged(Conflict):
+    """An answer was given to a diff that no longer holds. `preview` is the one that does."""
+
+    def __init__(self, preview: proposals.Preview) -> None:
+        message = "A file has changed since this approval was shown, so nothing was allowed."
+        super().__init__(message, param="plan", code="plan_changed")
+        self.preview = preview
 
 
 def granted_in(session: Session) -> list[Rule]:
@@ -48,26 +66,68 @@ def ask(tx: Transaction, run: Run, approval: Approval) -> None:
         events.add(tx, run.session_id, "approval.requested", run.id, call_id=approval.call_id)
 
 
+def ask_again(tx: Transaction, run: Run, approval: Approval) -> None:
+    """Take back the answer to a call whose files changed before it could start."""
+    text = "\n\n".join(filter(None, (_CHANGED_SINCE, approval.text)))
+    open_calls.ask(tx, run.id, replace(approval, text=text))
+    events.add(tx, run.session_id, "approval.requested", run.id, call_id=approval.call_id)
+
+
+def always_allows(approval: Approval) -> list[str]:
+    """What answering with `always` would grant, in words."""
+    return describe_grants(_action(approval)) if approval.kind == "tool" else []
+
+
+async def preview(db: Database, workspaces: Workspaces, run_uid: str, call_id: str) -> proposals.Preview:
+    def read(tx: Transaction) -> tuple[Session, Approval]:
+        run, approval = _pending(tx, run_uid, call_id)
+        return sessions.get(tx, run.session_id), approval
+
+    return await proposals.preview(db, workspaces, *await db.read(read))
+
+
 async def answer(
-    db: Database, run_uid: str, call_id: str, given: Answer, *, always: bool, key: idempotency.Key | None
-) -> None:
-    def write(tx: Transaction) -> None:
+    db: Database,
+    workspaces: Workspaces,
+    run_uid: str,
+    call_id: str,
+    given: Answer,
+    *,
+    always: bool,
+    key: idempotency.Key | None,
+) -> list[Notice]:
+    """Returns warnings. A plan counts only where the tool is to run, since no other answer can do harm."""
+    plan = given.plan if given.is_allowed and given.result is None else None
+    if plan and not await db.read(lambda tx: idempotency.lookup(tx, key)):
+        current = await preview(db, workspaces, run_uid, call_id)
+        # A node that cannot see the files leaves the check to the run, which looks again in any case.
+        if current.plan not in (plan, proposals.UNSEEN):
+            raise PlanChanged(current)
+    given = replace(given, plan=None if plan == proposals.UNSEEN else plan)
+
+    def write(tx: Transaction) -> list[Notice]:
         if idempotency.lookup(tx, key):
-            return
-        run = require_unfinished(run_named(tx, run_uid))
-        approval = open_calls.pending_one(tx, run.id, call_id)
-        if approval is None:
-            raise Conflict(
-                "The run is not waiting for an answer about this call.", param="call_id", code="not_pending"
-            )
-        if always and approval.kind == "tool":
-            _grant(tx, sessions.get(tx, run.session_id), rules_granting(_action(approval)))
+            return []
+        run, approval = _pending(tx, run_uid, call_id)
+        rules = rules_granting(_action(approval)) if always and approval.kind == "tool" else []
+        if rules:
+            _grant(tx, sessions.get(tx, run.session_id), rules)
         open_calls.answer(tx, run.id, call_id, given)
         decision = "allow" if given.is_allowed else "deny"
         events.add(tx, run.session_id, "approval.answered", run.id, call_id=call_id, decision=decision)
         idempotency.claim(tx, key, run.uid)
+        return [_NOTHING_GRANTED] if always and not rules else []
 
-    await db.write(write)
+    return await db.write(write)
+
+
+def _pending(tx: Transaction, run_uid: str, call_id: str) -> tuple[Run, Approval]:
+    run = require_unfinished(run_named(tx, run_uid))
+    approval = open_calls.pending_one(tx, run.id, call_id)
+    if approval is None:
+        message = "The run is not waiting for an answer about this call."
+        raise Conflict(message, param="call_id", code="not_pending")
+    return run, approval
 
 
 def _grant(tx: Transaction, session: Session, rules: list[Rule]) -> None:

@@ -1,20 +1,22 @@
 """The turn of a native run: it takes steering, asks for approvals, and tracks the files that the run changes."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from respool.config import Settings
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
-from respool.history.runs import Ending, Status
+from respool.history.runs import Ending, Run, Status
 from respool.history.sessions import Session
 from respool.models.draft import Draft
 from respool.processes.registry import Processes
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
 from respool.sessions.runs import approvals, holds
+from respool.sessions.runs.bindings import Bindings
 from respool.sessions.runs.file_changes import FileTracker
+from respool.sessions.runs.proposals import Proposal
 from respool.store.db.transaction import Transaction
 from respool.store.tables import inbox, open_calls
 
@@ -33,7 +35,9 @@ class NativeTurn:
         self.journal = journal
         self.session = session
         self.files = FileTracker(journal.db, workspaces, session, journal.run.id, journal.warn)
+        self.bindings = Bindings()
         self._db = journal.db
+        self._workspaces = workspaces
         self._run_id = journal.run.id
         self._settings = settings
         self._processes = processes
@@ -68,12 +72,13 @@ class NativeTurn:
         answer = await self._db.read(
             lambda tx: approvals.ruling(tx, self._settings, self.journal.run, approval)
         )
-        if answer is None:
-            with self.journal.limits.untimed():
-                await self._ask(approval)
-                answer = await self._answer_to(approval.call_id)
+        answer = answer or await self._ask(approval, approvals.ask)
         self._was_left_waiting = False
+        self.bindings.forget()
         await self.files.open()
+        while answer.plan and not await self._holds(approval, answer.plan):
+            answer = await self._ask(approval, approvals.ask_again)
+            await self.files.open()
         return answer
 
     async def begin(self, call_id: str) -> None:
@@ -103,13 +108,19 @@ class NativeTurn:
     async def _stages(self) -> dict[str, Stage]:
         return await self._db.read(lambda tx: open_calls.stages(tx, self._run_id))
 
-    async def _ask(self, approval: Approval) -> None:
+    async def _holds(self, approval: Approval, plan: str) -> bool:
+        proposal = await Proposal.of(self._db, self._workspaces, self.session, approval)
+        return await self.bindings.holds(proposal, plan)
+
+    async def _ask(self, approval: Approval, store: Callable[[Transaction, Run, Approval], None]) -> Answer:
         """What is edited while the run waits is the user's work, unless another of its calls is still running."""
-        await self.journal.commit()
-        running = {call_id for call_id, stage in (await self._stages()).items() if stage is Stage.STARTED}
-        if not running - {approval.call_id}:
-            await self.files.close()
-        await self.journal.commit(lambda tx: approvals.ask(tx, self.journal.run, approval))
+        with self.journal.limits.untimed():
+            await self.journal.commit()
+            running = {call_id for call_id, stage in (await self._stages()).items() if stage is Stage.STARTED}
+            if not running - {approval.call_id}:
+                await self.files.close()
+            await self.journal.commit(lambda tx: store(tx, self.journal.run, approval))
+            return await self._answer_to(approval.call_id)
 
     async def _answer_to(self, call_id: str) -> Answer:
         def probe() -> asyncio.Future[Answer | None]:

@@ -11,25 +11,25 @@ from respool.store.tables import runs
 _APPROVAL = TypeAdapter(Approval)
 
 _SET_STAGE = """
-INSERT INTO open_calls (run_id, call_id, stage, approval, result) VALUES (?, ?, ?, ?, ?)
+INSERT INTO open_calls (run_id, call_id, stage, approval, result, plan) VALUES (?, ?, ?, ?, ?, ?)
 ON CONFLICT (run_id, call_id) DO UPDATE
-SET stage = excluded.stage, approval = excluded.approval, result = excluded.result"""
+SET stage = excluded.stage, approval = excluded.approval, result = excluded.result, plan = excluded.plan"""
 
 
 def ask(tx: Transaction, run_id: int, approval: Approval) -> None:
-    tx.run(_SET_STAGE, run_id, approval.call_id, Stage.ASKED.value, _APPROVAL.dump_json(approval), None)
+    tx.run(_SET_STAGE, run_id, approval.call_id, Stage.ASKED.value, _APPROVAL.dump_json(approval), None, None)
     _update_status(tx, run_id)
 
 
 def answer(tx: Transaction, run_id: int, call_id: str, given: Answer) -> None:
     stage = Stage.ALLOWED if given.is_allowed else Stage.DENIED
     result = None if given.result is None else given.result.encode()
-    tx.run(_SET_STAGE, run_id, call_id, stage.value, None, result)
+    tx.run(_SET_STAGE, run_id, call_id, stage.value, None, result, given.plan)
     _update_status(tx, run_id)
 
 
 def start(tx: Transaction, run_id: int, call_id: str) -> None:
-    tx.run(_SET_STAGE, run_id, call_id, Stage.STARTED.value, None, None)
+    tx.run(_SET_STAGE, run_id, call_id, Stage.STARTED.value, None, None, None)
 
 
 def close(tx: Transaction, run_id: int, call_ids: Iterable[str]) -> None:
@@ -62,11 +62,11 @@ def pending_one(tx: Transaction, run_id: int, call_id: str) -> Approval | None:
 
 def answer_to(tx: Transaction, run_id: int, call_id: str) -> Answer | None:
     """None while it is still asked. A request that was taken back counts as denied."""
-    sql = "SELECT stage, result FROM open_calls WHERE run_id = ? AND call_id = ?"
-    stage, result = tx.row(sql, run_id, call_id) or (Stage.DENIED, None)
+    sql = "SELECT stage, result, plan FROM open_calls WHERE run_id = ? AND call_id = ?"
+    stage, result, plan = tx.row(sql, run_id, call_id) or (Stage.DENIED, None, None)
     if stage == Stage.ASKED:
         return None
-    return Answer(stage != Stage.DENIED, None if result is None else result.decode())
+    return Answer(stage != Stage.DENIED, None if result is None else result.decode(), plan)
 
 
 def _update_status(tx: Transaction, run_id: int) -> None:

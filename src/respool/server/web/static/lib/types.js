@@ -126,6 +126,15 @@
  * @property {string | null} command
  * @property {string | null} text
  * @property {string[]} choices
+ * @property {string[]} always_allows
+ */
+
+/**
+ * @typedef {object} ProposedFile
+ * @property {string} path
+ * @property {"added" | "modified" | "deleted"} status
+ * @property {string | null} patch
+ * @property {string | null} note
  */
 
 /**
