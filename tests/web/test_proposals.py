@@ -1,40 +1,42 @@
-"""The diff that an approval's card shows."""
+"""An approval's card: its diff, and what its buttons allow."""
 
-import pytest
+import re
 
-from tests.rewind.support import fill
-from tests.scripted import Call, Reply
-from tests.support.native import Session, write
+from playwright.sync_api import expect
 
-
-def proposal_for(server, provider, folder, reply):
-    provider.script(reply)
-    run = Session.create(server, folder).say("change it")
-    return server.get(f"/web/runs/{run['id']}/proposal", call_id=run["pending_approvals"][0]["call_id"])
+from tests.scripted import Reply
+from tests.support.native import Session, shell, write
 
 
-@pytest.fixture(autouse=True)
-def files(folder):
-    secret = "A=1\nKEY=hunter2\n"
-    fill(folder, {".gitignore": ".env\nnode_modules\n", ".env": secret, "node_modules/.npmrc": secret})
-    fill(folder, {"src/open": "A=1\n"})
-    (folder / "link").symlink_to(".env")
+def test_a_call_is_allowed_only_as_it_was_shown(tab, server, provider, folder):
+    (folder / "a").write_text("one\n")
+    provider.script(write("a", "two\n"), Reply("done"))
+    session, held = Session.create(server, folder), []
+    session.say("go")
+    tab.page.route(re.compile(r"/approvals/"), lambda route: held.append(route), times=1)
+    tab.show(session)
+    card = tab.page.get_by_role("region", name="Approval")
+    expect(tab.button("Allow")).to_be_disabled()
+    expect(tab.button("Always allow every call of write")).to_be_disabled()
+    held[0].continue_()
+    expect(card.locator("del")).to_have_text(["one"])
+
+    (folder / "a").write_text("one\nmine\n")
+    tab.button("Allow").click()
+    expect(card.locator("del")).to_have_text(["one", "mine"])
+    expect(card).to_contain_text("nothing was written")
+    assert (folder / "a").read_text() == "one\nmine\n"
+    tab.button("Allow").click()
+    expect(tab.answers).to_have_text(["done"])
+    assert (folder / "a").read_text() == "two\n"
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        write(".env", "A=2\n"),
-        write("link", "A=2\n"),
-        write("node_modules/.npmrc", "A=2\n"),
-        Reply(calls=[Call("edit", {"path": ".env", "old": "A=1", "new": "A=2"})]),
-    ],
-    ids=["written", "through a link", "not held", "edited"],
-)
-def test_the_content_of_an_ignored_file_is_withheld(server, provider, folder, reply):
-    assert proposal_for(server, provider, folder, reply) == {"patch": None, "withheld": True}
-
-
-def test_any_other_file_has_its_diff(server, provider, folder):
-    proposal = proposal_for(server, provider, folder, write("src/open", "A=2\n"))
-    assert proposal == {"patch": "@@ -1 +1 @@\n-A=1\n+A=2\n", "withheld": False}
+def test_always_allow_says_what_it_grants_or_is_not_offered(tab, server, provider, folder):
+    provider.script(shell("echo hi > out.txt", "mkdir a", "mkdir b"), Reply("done"))
+    tab.show(Session.create(server, folder))
+    tab.say("go")
+    card = tab.page.get_by_role("region", name="Approval")
+    expect(card.get_by_role("button")).to_have_text(["Allow", "Deny"])
+    tab.button("Allow").click()
+    tab.button("Always allow mkdir with any arguments").click()
+    expect(tab.answers).to_have_text(["done"])

@@ -1,31 +1,76 @@
-"""Puts an agent's request to the user."""
+"""Puts an agent's request to the user, and sends their answer."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from rich.text import Text
 
 from respool.cli.output import counted, err, one_line
 from respool.cli.sanitize import visible
-from respool.cli.terminal.keyboard import ask
+from respool.cli.terminal.keyboard import ask, wait_for_quiet
 from respool.cli.terminal.markdown import rendered
+from respool.cli.terminal.patches import coloured
 from respool.cli.terminal.tool_calls import details
-from respool.client.results import Approval
+from respool.cli.terminal.transcript import EntryPrinter
+from respool.client import ApiError, Client
+from respool.client.results import Approval, ProposedFile
 
 _PREVIEW_LINES = 30
+_VERBS = {"added": "create", "modified": "change", "deleted": "delete"}
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The user's answer to an approval. `result` is their own words, if they gave any."""
+    """The user's answer to an approval. `result` is their own words, and `plan` names what they were shown."""
 
     decision: Literal["allow", "deny"]
     result: str | None = None
     always: bool = False
+    plan: str | None = None
 
 
 _ANSWERS = {"y": Verdict("allow"), "yes": Verdict("allow"), "n": Verdict("deny"), "no": Verdict("deny")}
 _ALWAYS = dict.fromkeys(("a", "always"), Verdict("allow", always=True))
+
+
+def settle(
+    client: Client,
+    run_id: str,
+    approval: Approval,
+    decide: Callable[[Approval], Verdict | None],
+    printer: EntryPrinter,
+) -> bool:
+    """Have an approval decided, afresh whenever its files have changed. False if it is left waiting."""
+    while True:
+        try:
+            verdict = decide(_with_diff(client, run_id, approval))
+            if verdict:
+                client.answer_approval(
+                    run_id,
+                    approval.call_id,
+                    verdict.decision,
+                    result=verdict.result,
+                    always=verdict.always,
+                    plan=verdict.plan,
+                )
+            return verdict is not None
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            if error.code != "plan_changed":
+                printer.note("That was settled elsewhere in the meantime.", "yellow")
+                return True
+            printer.note("A file changed while you were asked, so nothing was allowed.", "yellow")
+
+
+def _with_diff(client: Client, run_id: str, approval: Approval) -> Approval:
+    try:
+        return client.get_approval(run_id, approval.call_id)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return approval  # an older server has no such route
 
 
 def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
@@ -36,13 +81,27 @@ def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
     if approval.kind == "plan":
         _card(f"{prefix}The agent's plan", rendered(err, approval.text or ""))
         return _verdict("Go ahead? [y]es, [n]o, or say what to change: ", _ANSWERS, [])
-    lines = details(approval)
+    lines = [line for file in approval.files for line in _file_lines(file)]
+    if not lines or any(file.patch is None for file in approval.files):
+        lines += details(approval)
     if approval.text:
         lines.insert(0, Text(visible(approval.text), "italic"))
     hidden = [] if approval.command else lines[_PREVIEW_LINES:]  # a command is always shown whole
     more = [Text(f"… {counted(len(hidden), 'more line')}: [v]iew shows them", "yellow")] if hidden else []
-    _card(prefix + one_line(approval.name), lines[: len(lines) - len(hidden)] + more)
-    return _verdict("Allow? [y]es, [a]lways, [n]o, or say what to do instead: ", _ANSWERS | _ALWAYS, hidden)
+    grants = [Text(f"[a]lways allows {visible(each)}", "dim") for each in approval.always_allows]
+    _card(prefix + one_line(approval.name), lines[: len(lines) - len(hidden)] + more + grants)
+    always, answers = ("[a]lways, ", _ANSWERS | _ALWAYS) if grants else ("", _ANSWERS)
+    verdict = _verdict(f"Allow? [y]es, {always}[n]o, or say what to do instead: ", answers, hidden)
+    return replace(verdict, plan=approval.plan)
+
+
+def _file_lines(file: ProposedFile) -> list[Text]:
+    lines = [Text(f"{_VERBS.get(file.status, file.status)} {one_line(file.path)}", "bold")]
+    if file.note:
+        lines.append(Text(visible(file.note), "yellow"))
+    if file.patch:
+        lines += coloured(file.patch).split("\n")
+    return lines
 
 
 def _verdict(question: str, answers: dict[str, Verdict], hidden: list[Text]) -> Verdict:
@@ -52,6 +111,8 @@ def _verdict(question: str, answers: dict[str, Verdict], hidden: list[Text]) -> 
             _card("The rest", hidden)
         elif answer.lower() in answers:
             return answers[answer.lower()]
+        elif answer.lower() in _ALWAYS:
+            err.print("This can only be allowed once.")
         elif len(answer) > 1:
             return Verdict("deny", answer)
 
@@ -73,3 +134,4 @@ def _card(title: str, lines: list[Text]) -> None:
     for row in rows:
         row.rstrip()
         err.print(Text.assemble(("│ ", "yellow"), row), soft_wrap=True)
+    wait_for_quiet()

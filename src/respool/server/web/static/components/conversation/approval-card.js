@@ -1,4 +1,4 @@
-import { doWithout, get, post } from "../../lib/api.js";
+import { ApiError, get, post } from "../../lib/api.js";
 import { describe, relative } from "../../lib/calls.js";
 import { fill, h } from "../../lib/dom.js";
 import { unmasked } from "../../lib/format.js";
@@ -6,10 +6,15 @@ import { icon } from "../../lib/icons.js";
 import { Button } from "../common/button.js";
 import { Diff, linesOf } from "../common/diff.js";
 import { Markdown } from "../common/markdown.js";
+import { notice } from "../common/states.js";
+import { messageIn } from "../common/toast.js";
 import { CallDetails } from "./call-details.js";
 
-/** @import { Approval } from "../../lib/types.js" */
-/** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean}) => Promise<unknown>} Answer */
+/** @import { Approval, ProposedFile } from "../../lib/types.js" */
+/** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean, plan?: string}) => Promise<unknown>} Answer */
+
+const VERBS = { added: "Create", modified: "Change", deleted: "Delete" };
+const LONGEST_LABEL = 120;
 
 /**
  * @param {Pick<import("../../state/live-session.js").LiveSession, "session" | "refresh">} live
@@ -31,8 +36,10 @@ export function ApprovalCard(live, runId, approval) {
       titleOf(approval, live.session?.workspace),
     ),
     approval.text && Markdown(approval.text),
-    approval.kind === "tool" && subject(runId, approval),
-    isQuestion ? answers(approval, answer) : decisions(approval, answer),
+    approval.kind === "tool" && request(runId, approval, answer),
+    approval.kind === "plan" &&
+      decisions([Button("Allow", () => answer({ decision: "allow" }), { kind: "primary" })], answer),
+    isQuestion && answers(approval, answer),
   );
 }
 
@@ -44,27 +51,78 @@ function titleOf({ kind, name, command, arguments: text }, workspace) {
   return paths && edits.length ? `Change ${unmasked(relative(paths, workspace))}?` : `Allow ${name}?`;
 }
 
-/** The command or the change. Where the server can, it shows that against the file as it is now. @param {string} runId @param {Approval} approval */
-function subject(runId, approval) {
-  if (approval.command) return CallDetails(approval.arguments, approval.command);
-  const element = h("div", {}, CallDetails(approval.arguments));
-  get(`web/runs/${runId}/proposal`, { call_id: approval.call_id })
-    .catch(doWithout)
-    .then((proposal) => {
-      if (proposal?.patch) fill(element, Diff(linesOf(proposal.patch)));
-      if (proposal?.withheld) element.append(h("p", { class: "hint" }, withheld(approval)));
-    });
-  return element;
+/**
+ * A call's command or diff, and the buttons. It can be allowed only as it is shown.
+ * @param {string} runId @param {Approval} approval @param {Answer} answer
+ */
+function request(runId, approval, answer) {
+  /** @type {string | undefined} */
+  let plan;
+  const shown = h(
+    "div",
+    { class: "fold-body" },
+    approval.command && CallDetails(approval.arguments, approval.command),
+  );
+  const allowing = [Button("Allow", () => allow(false), { kind: "primary" })];
+  if (approval.always_allows.length) allowing.push(AlwaysButton(approval.always_allows, () => allow(true)));
+
+  async function load() {
+    for (const button of allowing) button.disabled = true;
+    try {
+      const preview = await get(`api/runs/${runId}/approvals/${encodeURIComponent(approval.call_id)}`);
+      const hasChanged = plan && plan !== preview.plan;
+      const warning = "A file changed while you were asked, so nothing was written. This is the new diff.";
+      fill(shown, hasChanged && notice("warning", "alert", warning), subject(approval, preview.files));
+      plan = preview.plan;
+      for (const button of allowing) button.disabled = false;
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (error.status === 409) return; // it has been answered, and its card is about to go
+      fill(shown, notice("danger", "alert", messageIn(error)), h("div", {}, Button("Try again", load)));
+    }
+  }
+
+  /** @param {boolean} always */
+  async function allow(always) {
+    try {
+      await answer({ decision: "allow", always, plan });
+    } catch (error) {
+      if (!(error instanceof ApiError && error.code === "plan_changed")) throw error;
+    }
+    // The run asks again, too, if a file changes between the answer and the write.
+    if (shown.isConnected) await load();
+  }
+
+  load();
+  return [shown, decisions(allowing, answer)];
 }
 
-/** @param {Approval} approval */
-function withheld({ name }) {
-  const why = "This file may hold secrets, so only what the agent sent is shown.";
-  return name === "write" ? `${why} That replaces all that is in the file.` : why;
+/** Where the server has no diff, what the agent sent stands in. @param {Approval} approval @param {ProposedFile[]} files */
+function subject(approval, files) {
+  const isWhole = files.length && files.every((file) => file.patch !== null);
+  const replaces = /^write/i.test(approval.name) && files[0]?.status === "modified";
+  const changes = files.flatMap(({ path, status, patch, note }) => [
+    (files.length > 1 || status !== "modified") && h("small", {}, unmasked(`${VERBS[status]} ${path}`)),
+    note && h("p", { class: "hint" }, unmasked(note)),
+    patch && Diff(linesOf(patch)),
+  ]);
+  if (isWhole) return changes;
+  return [
+    ...changes,
+    replaces && h("p", { class: "hint" }, "This replaces all that is in the file:"),
+    CallDetails(approval.arguments, approval.command),
+  ];
 }
 
-/** @param {Approval} approval @param {Answer} answer */
-function decisions(approval, answer) {
+/** @param {string[]} grants @param {() => unknown} action */
+function AlwaysButton(grants, action) {
+  const whole = unmasked(`Always allow ${grants.join(", and ")}`);
+  const label = whole.length > LONGEST_LABEL ? `${whole.slice(0, LONGEST_LABEL)}…` : whole;
+  return Button(label, action, { kind: "wrapping", title: `${whole}, for the rest of the session` });
+}
+
+/** @param {HTMLElement[]} allowing @param {Answer} answer */
+function decisions(allowing, answer) {
   const deny = Button("Deny", () => answer({ decision: "deny", result: reason.value.trim() || null }));
   const label = "Say what to do instead";
   const reason = h("input", {
@@ -72,16 +130,7 @@ function decisions(approval, answer) {
     "aria-label": label,
     onkeydown: (event) => event.key === "Enter" && deny.click(),
   });
-  const always = () => answer({ decision: "allow", always: true });
-  return h(
-    "div",
-    { class: "buttons" },
-    Button("Allow", () => answer({ decision: "allow" }), { kind: "primary" }),
-    approval.kind === "tool" &&
-      Button("Always allow", always, { title: "Allow calls like this one for the rest of the session" }),
-    deny,
-    reason,
-  );
+  return h("div", { class: "buttons" }, allowing, deny, reason);
 }
 
 /** @param {Approval} approval @param {Answer} answer */
