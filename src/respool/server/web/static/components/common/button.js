@@ -1,9 +1,12 @@
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
+import { ignoreRepeats } from "../../lib/repeats.js";
 import { attempt } from "./toast.js";
 
 /** @import { IconName } from "../../lib/icons.js" */
 /** @typedef {(button: HTMLButtonElement) => unknown} Action */
+
+ignoreRepeats();
 
 /**
  * While its action runs, it takes no second click. If that fails, a toast says why.

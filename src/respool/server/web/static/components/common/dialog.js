@@ -52,7 +52,6 @@ export function openDialog(title, content, options = {}) {
     submit.ariaBusy = null;
   }
 
-  dialog.addEventListener("click", ignoreSecondClick, { capture: true });
   guardEdits(dialog, openDialog);
   document.body.append(dialog);
   dialog.showModal();
@@ -60,12 +59,4 @@ export function openDialog(title, content, options = {}) {
   const field = dialog.querySelector(".dialog-body :is(textarea, select, input:not([type=radio]), :checked)");
   (field ?? cancel).focus();
   return { close, submit };
-}
-
-/** Drops a double click's second half, since a new dialog may have opened under the pointer. @param {MouseEvent} event */
-function ignoreSecondClick(event) {
-  const isOnControl = event.target instanceof Element && event.target.closest("footer, .choice, .segments");
-  if (event.detail < 2 || !isOnControl) return;
-  event.preventDefault();
-  event.stopPropagation();
 }
