@@ -74,12 +74,15 @@ function request(runId, approval, answer) {
       const warning = "A file changed while you were asked, so nothing was written. This is the new diff.";
       fill(shown, hasChanged && notice("warning", "alert", warning), subject(approval, preview.files));
       plan = preview.plan;
-      for (const button of allowing) button.disabled = false;
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      if (error.status === 409) return; // it has been answered, and its card is about to go
-      fill(shown, notice("danger", "alert", messageIn(error)), h("div", {}, Button("Try again", load)));
+      const wasJustAnswered = plan && error.status === 409;
+      if (!wasJustAnswered) {
+        fill(shown, notice("danger", "alert", messageIn(error)), h("div", {}, Button("Try again", load)));
+        return;
+      }
     }
+    for (const button of allowing) button.disabled = false;
   }
 
   /** @param {boolean} always */
@@ -109,7 +112,7 @@ function subject(approval, files) {
   if (isWhole) return changes;
   return [
     ...changes,
-    replaces && h("p", { class: "hint" }, "This replaces all that is in the file:"),
+    replaces && h("p", { class: "hint" }, "That replaces all that is in the file with:"),
     CallDetails(approval.arguments, approval.command),
   ];
 }
