@@ -54,7 +54,7 @@ def test_a_stale_plan_is_refused_with_the_new_diff(ask, server, folder, name, by
     by_hand(folder / name)
     refused = allow(run, stale, always=True)
     assert error_of(refused) == (409, "plan_changed")
-    fresh = refused.json()["error"]["preview"]
+    fresh = refused.json()["error"]
     assert [(file["status"], file["patch"]) for file in fresh["files"]] == [(status, patch)]
     assert run.now()["status"] == "waiting"
     assert server.get(f"/api/sessions/{run['session_id']}")["granted"] == []

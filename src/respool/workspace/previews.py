@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from respool.store.db.transaction import Transaction
 from respool.workspace import trees
 from respool.workspace.blocking_store import BlockingStore, load
-from respool.workspace.changes import Change, Delta, FileNode, FilePatch, Move, is_folder
+from respool.workspace.changes import Change, Delta, FilePatch, Move
 from respool.workspace.patches import Patcher
 
 
@@ -24,15 +24,7 @@ def _not_to_be_shown(tx: Transaction, snapshot_id: int, moves: Sequence[Move]) -
     hidden = set()
     for move in moves:
         if move.current and move.current.hash:
-            node = _node_at(tx, top, move.path)
+            node = trees.at_path(tx, top, move.path)
             if node is None or node.is_secret or node.hash != move.current.hash:
                 hidden.add(move.path)
     return hidden
-
-
-def _node_at(tx: Transaction, listing: bytes, path: str) -> FileNode | None:
-    name, _, rest = path.partition("/")
-    node = trees.find(tx, listing, name)
-    if not rest:
-        return node
-    return _node_at(tx, node.hash, rest) if node and is_folder(node) else None

@@ -97,6 +97,14 @@ def find(tx: Transaction, digest: bytes, name: str, depth: int = 0) -> FileNode 
     return find(tx, parts[_slot(name, depth)], name, depth + 1) if parts else entries.get(name)
 
 
+def at_path(tx: Transaction, digest: bytes, path: str) -> FileNode | None:
+    name, _, rest = path.partition("/")
+    node = find(tx, digest, name)
+    if not rest:
+        return node
+    return at_path(tx, node.hash, rest) if node and node.kind is Kind.FOLDER else None
+
+
 def _differences(
     tx: Transaction, old: bytes | None, new: bytes | None
 ) -> Iterator[tuple[str, FileNode | None, FileNode | None]]:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, model_validator
 
 from respool.history.approvals import Answer
+from respool.server.api.plans import showing_new_preview
 from respool.server.api.run_json import ApprovalJson, RunJson, approval_json
 from respool.server.api.runs import Waitable, get_run
 from respool.server.http.dependencies import db_of, node_of
@@ -60,13 +61,10 @@ async def answer_approval(run_id: RunId, body: Decision, request: Request) -> Ru
     """Allow or deny a pending call, or answer in its place."""
     db, workspaces = db_of(request), node_of(request).workspaces
     given = Answer(body.decision == "allow", body.result, body.plan)
-    try:
+    with showing_new_preview(_preview_json):
         warnings = await approvals.answer(
             db, workspaces, run_id, body.call_id, given, always=body.always, key=idempotency_key(request)
         )
-    except approvals.PlanChanged as error:
-        error.details["preview"] = _preview_json(error.preview).model_dump()
-        raise
     run = await get_run(run_id, request, body.wait)
     run.warnings += warnings
     return run

@@ -23,13 +23,17 @@ class PlanChanged(Conflict):
 
 
 async def plan_of(db: Database, *facts: object) -> str:
-    """The digest of some values: dataclasses, bytes, and what JSON can say.
+    return await asyncio.to_thread(digest, await key_of(db), facts)
 
-    It is keyed, since a plain hash of a short secret file would give that file away.
-    """
-    key = await db.read(sealing_key.find) or await db.write(sealing_key.make, is_vital=True)
-    digest = await asyncio.to_thread(lambda: hmac.digest(key, _spelled_out(facts), "sha256"))
-    return f"plan_{digest[:16].hex()}"
+
+async def key_of(db: Database) -> bytes:
+    """Digests are keyed, since a plain hash of a short secret file would give that file away."""
+    return await db.read(sealing_key.find) or await db.write(sealing_key.make, is_vital=True)
+
+
+def digest(key: bytes, facts: object) -> str:
+    """The plan for some values: dataclasses, bytes, and what JSON can say. This blocks."""
+    return f"plan_{hmac.digest(key, _spelled_out(facts), 'sha256')[:16].hex()}"
 
 
 def _spelled_out(facts: object) -> bytes:

@@ -11,6 +11,7 @@ from respool.history.approvals import Answer, Approval
 from respool.history.runs import Notice, Run
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import require_unfinished, run_named
+from respool.sessions.core.plans import PlanChanged
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.runs import proposals
 from respool.store.db.database import Database
@@ -30,15 +31,6 @@ _NOTHING_GRANTED = Notice(
     "nothing_granted", "This was allowed only once: no rule can describe it, so `always` granted nothing."
 )
 _CHANGED_SINCE = "A file changed after this was allowed. Nothing has been written yet."
-
-
-class PlanChanged(Conflict):
-    """An answer was given to a diff that no longer holds. `preview` is the one that does."""
-
-    def __init__(self, preview: proposals.Preview) -> None:
-        message = "A file has changed since this approval was shown, so nothing was allowed."
-        super().__init__(message, param="plan", code="plan_changed")
-        self.preview = preview
 
 
 def granted_in(session: Session) -> list[Rule]:
@@ -102,7 +94,8 @@ async def answer(
         current = await preview(db, workspaces, run_uid, call_id)
         # A node that cannot see the files leaves the check to the run, which looks again in any case.
         if current.plan not in (plan, proposals.UNSEEN):
-            raise PlanChanged(current)
+            message = "A file has changed since this approval was shown, so nothing was allowed."
+            raise PlanChanged(message, current)
     given = replace(given, plan=None if plan == proposals.UNSEEN else plan)
 
     def write(tx: Transaction) -> list[Notice]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import hmac
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,10 +10,10 @@ from typing import Literal, Self
 from respool.history.approvals import Approval
 from respool.history.sessions import BUILTIN, Session
 from respool.safe_json import parse_object
+from respool.sessions.core import plans
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import sealing_key
 from respool.text import clean
 from respool.tools.documents import Document
 from respool.tools.files import FileRefused, load, locate_in
@@ -86,7 +85,7 @@ class Proposal:
     @classmethod
     async def of(cls, db: Database, workspaces: Workspaces, session: Session, approval: Approval) -> Self:
         intents = await asyncio.to_thread(_intents, session, approval)
-        key = await db.read(sealing_key.find) or await db.write(sealing_key.make)
+        key = await plans.key_of(db)
         return cls(approval.call_id, intents, Path(session.workspace or ""), workspaces.settings.data, key)
 
     def look(self) -> Sight:
@@ -99,9 +98,8 @@ class Proposal:
         return sight
 
     def plan(self, sight: Sight) -> str:
-        """It is keyed with the server's secret, so that nobody can test a guess at a file's content."""
         facts = ["approval", self.call_id, *((str(state.real), state.identity) for state in sight.values())]
-        return hmac.new(self.key, ascii(facts).encode(), "sha256").hexdigest()[:32]
+        return plans.digest(self.key, facts)
 
     def _state(self, name: str, max_bytes: int) -> FileState:
         real = Path(os.path.realpath(self.folder / name))
@@ -162,13 +160,8 @@ async def _secret_among(db: Database, workspaces: Workspaces, session: Session, 
     folder = await asyncio.to_thread(os.path.realpath, session.workspace or "")
 
     def is_open(tx: Transaction, path: Path) -> bool:
-        digest = load_snapshot(tx, snapshot.id)[1]
-        for name in path.relative_to(folder).parts:
-            node = trees.find(tx, digest, name) if digest else None
-            if node is None or node.is_secret:
-                return False
-            digest = node.hash
-        return bool(digest)
+        node = trees.at_path(tx, load_snapshot(tx, snapshot.id)[1], path.relative_to(folder).as_posix())
+        return node is not None and bool(node.hash) and not node.is_secret
 
     return await db.read(lambda tx: {path for path in paths if not is_open(tx, path)})
 
