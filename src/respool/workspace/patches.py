@@ -5,11 +5,13 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from difflib import Match, SequenceMatcher
 from io import StringIO
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from respool.workspace import change_notes
 from respool.workspace.changes import Delta, FileNode, FilePatch, Kind, is_folder, is_unknown
 
 
@@ -91,12 +93,13 @@ class Patcher:
 
     def patches(self, delta: Delta) -> list[FilePatch]:
         """One for each file or link that changed. Git has no words for folders."""
-        files = ((path, _with_content(before), _with_content(after)) for path, before, after in delta.changes)
-        return [
-            self._patch(path, before, after, path in delta.secret)
-            for path, before, after in files
-            if before or after
-        ]
+        patches = []
+        for path, before, after in delta.changes:
+            old, new = _with_content(before), _with_content(after)
+            if old or new:
+                made = self._patch(path, old, new, path in delta.secret)
+                patches.append(replace(made, notes=(*change_notes.of_nodes(before, after), *made.notes)))
+        return patches
 
     def _patch(
         self, path: str, before: FileNode | None, after: FileNode | None, is_secret: bool
@@ -110,16 +113,29 @@ class Patcher:
             modes = _mode_lines(_git_mode(before), _git_mode(after))
             return FilePatch(path, status, False, _title(path) + modes if modes else None)
         sizes = [node.size for node in (before, after) if node]
+        unshown = FilePatch(path, status, False, None)
+        too_large = change_notes.with_sizes("too large to show", before, after)
         if sum(sizes) > self._bytes_left:
-            return FilePatch(path, status, False, None)
+            note = too_large if max(sizes) > MAX_FILE_BYTES else "not shown: the whole diff is too large"
+            return replace(unshown, notes=(note,))
         old, new = self._side(path, before), self._side(path, after)
-        if old is None or new is None or max(sizes) > MAX_FILE_BYTES:
-            return FilePatch(path, status, old is None or new is None, None)
+        if old is None or new is None:
+            return replace(unshown, is_binary=True, notes=(change_notes.with_sizes("binary", before, after),))
+        if max(sizes) > MAX_FILE_BYTES:
+            return replace(unshown, notes=(too_large,))
         self._bytes_left -= sum(sizes)
         if before and after and before.kind is not after.kind:
-            patch = self._diff(path, old, _NO_FILE) + self._diff(path, _NO_FILE, new)
-            return FilePatch(path, status, False, patch)
-        return FilePatch(path, status, False, self._diff(path, old, new))
+            return replace(unshown, patch=self._diff(path, old, _NO_FILE) + self._diff(path, _NO_FILE, new))
+        shown = replace(unshown, patch=self._diff(path, old, new))
+        if not (before and after):
+            return shown
+        notes = tuple(change_notes.of_texts(old.text, new.text))
+        return replace(shown, notes=notes, readable_patch=self._readable(path, old, new))
+
+    def _readable(self, path: str, old: _Side, new: _Side) -> str | None:
+        if not change_notes.differ_in_form(old.text, new.text):
+            return None
+        return self._diff(path, *(side._replace(text=change_notes.plain(side.text)) for side in (old, new)))
 
     def _side(self, path: str, node: FileNode | None) -> _Side | None:
         """One version of a file, or None if it is binary."""

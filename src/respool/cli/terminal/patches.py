@@ -4,7 +4,7 @@ from rich.text import Text
 
 from respool.cli.output import one_line, out, print_table, say, table
 from respool.cli.sanitize import visible
-from respool.client.results import Diff, FileDiff
+from respool.client.results import Diff, FileDiff, MovedFile
 
 SECRET_NOTE = "ignored by git, so its content is not shown"
 
@@ -26,36 +26,44 @@ def tally(patch: str | None) -> Text:
     return Text(" ").join(counts)
 
 
+def readable(file: FileDiff | MovedFile) -> str:
+    """Its patch for a person to read: a line of which only the end changed is not in it."""
+    return file.readable_patch or file.patch or ""
+
+
+def summary(file: FileDiff | MovedFile) -> Text:
+    """A file's counts of lines, and what those do not tell, such as `+3 -1 (mode 644 → 755)`."""
+    remarks = _remarks(file)
+    parts = (tally(readable(file)), Text(f"({remarks})" if remarks else "", "dim"))
+    return Text(" ").join(filter(None, parts))
+
+
 def print_patches(diff: Diff) -> None:
     for file in diff.data:
         if file.patch:
-            out.print(coloured(file.patch), soft_wrap=True)
+            out.print(coloured(readable(file)), soft_wrap=True)
     print_caveats(diff)
 
 
 def print_tallies(diff: Diff) -> None:
     rows = table("Change", "File", "Lines")
     for file in diff.data:
-        rows.add_row(
-            file.status, one_line(file.path), tally(file.patch) if file.patch else why_no_patch(file)
-        )
+        rows.add_row(file.status, one_line(file.path), summary(file))
     if diff.data:
         print_table(rows)
-    print_caveats(diff, missing_patches=False)
+    print_caveats(diff, of_files=False)
 
 
-def print_caveats(diff: Diff, *, missing_patches: bool = True) -> None:
+def print_caveats(diff: Diff, *, of_files: bool = True) -> None:
     """Say what a patch cannot."""
     for file in diff.data:
-        if missing_patches and not file.patch:
-            say(f"{one_line(file.path)} was {file.status} ({why_no_patch(file)}).", "yellow")
+        if of_files and (file.notes or not file.patch):
+            say(f"{one_line(file.path)} was {file.status} ({_remarks(file) or 'no patch'}).", "yellow")
     for path in diff.uncovered:
         say(f"{one_line(path)} may differ too: no snapshot holds it.", "yellow")
     if not (diff.data or diff.uncovered):
         say("No file has changed.")
 
 
-def why_no_patch(file: FileDiff) -> str:
-    if file.secret:
-        return SECRET_NOTE
-    return "binary" if file.binary else "no patch"
+def _remarks(file: FileDiff | MovedFile) -> str:
+    return "; ".join([*file.notes, SECRET_NOTE] if file.secret else file.notes)

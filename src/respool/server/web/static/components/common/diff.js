@@ -2,7 +2,7 @@ import { h } from "../../lib/dom.js";
 import { counted, unmasked } from "../../lib/format.js";
 import { Button } from "./button.js";
 
-/** @typedef {{kind: "added" | "removed" | "same" | "gap", text: string, number?: number}} Line */
+/** @typedef {{kind: "added" | "removed" | "same" | "gap" | "note", text: string, number?: number}} Line */
 
 const LINES_AT_ONCE = 400;
 
@@ -12,17 +12,27 @@ export function linesOf(patch) {
   const lines = [];
   let [before, after] = [0, 0];
   let isInHunk = false;
-  for (const line of patch.split(/\r?\n/)) {
+  /** @type {Record<string, Set<string>>} How the removed and the added lines end. */
+  const ends = { "-": new Set(), "+": new Set() };
+  const raws = patch.split("\n");
+  for (const [index, raw] of raws.entries()) {
+    const line = raw.replace(/\r$/, "");
+    const hasEnd = !raws[index + 1]?.startsWith("\\");
+    if (isInHunk && hasEnd) ends[line[0]]?.add(line === raw ? "LF" : "CRLF");
     const [hunk, text] = [/^@@ -(\d+)\S* \+(\d+)/.exec(line), line.slice(1)];
     if (hunk) {
       if (lines.length) lines.push({ kind: "gap", text: "⋯" });
       [before, after, isInHunk] = [Number(hunk[1]), Number(hunk[2]), true];
     } else if (line.startsWith("diff ")) isInHunk = false;
     else if (!isInHunk) continue;
+    else if (line[0] === "\\") lines.push({ kind: "note", text: "No newline at the end of the file" });
     else if (line[0] === "+") lines.push({ kind: "added", text, number: after++ });
     else if (line[0] === "-") lines.push({ kind: "removed", text, number: before++ });
     else if (line[0] === " ") lines.push({ kind: "same", text, number: (before++, after++) });
   }
+  const [[from, ...otherFrom], [to, ...otherTo]] = [ends["-"], ends["+"]];
+  if (from && to && from !== to && !otherFrom.length && !otherTo.length)
+    lines.unshift({ kind: "note", text: `Line ends change from ${from} to ${to}` });
   return lines;
 }
 
@@ -51,6 +61,7 @@ export function Diff(lines) {
 
 /** @param {Line} line */
 function row({ kind, text, number }) {
+  if (kind === "note") return h("div", { class: "diff-note" }, text);
   const tag = kind === "added" ? "ins" : kind === "removed" ? "del" : "span";
   return h("div", { class: `diff-line ${kind}`, "data-number": number }, h(tag, {}, unmasked(text)));
 }

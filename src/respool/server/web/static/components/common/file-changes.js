@@ -54,7 +54,7 @@ export function PathList(paths) {
 
 /** @param {FileChange} file @param {boolean} isOpen */
 function fileFold(file, isOpen) {
-  const lines = linesOf(file.patch ?? "");
+  const lines = linesOf(file.readable_patch ?? file.patch ?? "");
   /** @param {string} kind @param {string} sign */
   const tally = (kind, sign) => {
     const count = lines.filter((line) => line.kind === kind).length;
@@ -65,6 +65,7 @@ function fileFold(file, isOpen) {
     h("span", { class: "path", title: file.path }, unmasked(file.path)),
     badge && h("span", { class: "badge" }, badge),
     file.secret && h("span", { class: "badge" }, "ignored"),
+    ...file.notes.map((note) => h("span", { class: "badge change-note" }, note)),
     h("span", { class: "tallies" }, tally("added", "+"), tally("removed", "−")),
   ];
   const why = whyNoLines(file);
@@ -74,9 +75,12 @@ function fileFold(file, isOpen) {
 }
 
 /** @param {FileChange} file */
-function whyNoLines({ moved_from, secret, binary, isOverwritten }) {
+function whyNoLines({ moved_from, secret, binary, isOverwritten, readable_patch, patch, notes }) {
   if (moved_from) return `It is now at ${unmasked(moved_from)}.`;
   if (secret) return "Git ignores this file and it may hold secrets, so its content is not shown.";
   if (isOverwritten) return "All that is in this file now is replaced. A file in conflict has no diff.";
-  return binary ? "This file is binary." : "There are no lines to show for this file.";
+  if (binary) return "This file is binary.";
+  if (readable_patch) return "Every line reads as it did.";
+  const isNamed = patch === null && notes.length > 0;
+  return `There are no lines to show for this file${isNamed ? `: ${notes.join("; ")}` : ""}.`;
 }
