@@ -20,7 +20,9 @@ def test_only_forks_in_worktrees_are_listed_and_a_merge_is_told_from_a_prompt(se
     merge = Run(server, session.get("/runs")["data"][0])
     assert (merge["status"], merge["reason"], merge["error"]) == ("completed", "merged", None)
     assert merge.post("/resume").status_code == 409
-    assert server.get(f"/web/sessions/{session.id}/tree", limit=9)["merges"] == [merge["checkpoint_id"]]
+    assert [row["checkpoint_id"] for row in session.get("/timeline")["data"] if row["kind"] == "merge"] == [
+        merge["checkpoint_id"]
+    ]
     assert family_of(session)["forks"][0]["merged"]
     session.rewind(undo)
     assert not family_of(session)["forks"][0]["merged"]

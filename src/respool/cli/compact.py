@@ -11,7 +11,7 @@ from respool.cli.terminal.usage import describe_compaction
 
 @click.command(epilog=examples("compact --dry-run", "compact ses_3f9a --focus 'the database schema'"))
 @session_argument
-@click.option("--focus", metavar="TEXT", help="What the summary must keep.")
+@click.option("--focus", metavar="TEXT", help="What the summary must keep. Not for Codex or OpenCode.")
 @click.option("--rotate", is_flag=True, help="Go on in a new session, which takes over the key.")
 @click.option("--dry-run", is_flag=True, help="Call no model, and forecast the result.")
 @json_option

@@ -228,6 +228,7 @@ class Compaction(Result):
     tokens_after: int
     checkpoint_id: str | None
     entry_id: str | None
+    warnings: list[Notice] = []
 
 
 class Snapshot(Result):
@@ -249,6 +250,27 @@ class Checkpoint(Result):
     snapshot: Snapshot | None
 
 
+class TimelineRow(Result):
+    kind: str
+    title: str
+    detail: str | None
+    label: str | None
+    created_at: int | None
+    checkpoint_id: str | None
+    before_id: str | None
+    scope: str | None
+    files: str | None
+    parent: int | None
+    on_path: bool
+    inherited: bool
+    here: bool
+    files_here: bool
+
+
+class Timeline(Page[TimelineRow]):
+    apart: str | None
+
+
 class Branch(Result):
     tip: Checkpoint
     parts_at: str | None
@@ -260,6 +282,8 @@ class FileDiff(Result):
     binary: bool
     patch: str | None
     secret: bool = False
+    notes: list[str] = []
+    readable_patch: str | None = None
 
 
 class Diff(Page[FileDiff]):
@@ -272,6 +296,8 @@ class MovedFile(Result):
     patch: str | None = None
     moved_from: str | None = None
     secret: bool = False
+    notes: list[str] = []
+    readable_patch: str | None = None
 
 
 class FileConflict(Result):

@@ -265,6 +265,14 @@ class Routes:
         )
 
     @route
+    def get_timeline(
+        self, session_id: str, *, limit: int | None = None, inherited: bool = True
+    ) -> ApiCall[r.Timeline]:
+        """The session's turns, merges, compactions and rewinds in words, oldest first."""
+        query = given(limit=limit, inherited=inherited)
+        return ApiCall("GET", api("sessions", session_id, "timeline"), r.Timeline, query)
+
+    @route
     def list_branches(self, session_id: str) -> ApiCall[r.Page[r.Branch]]:
         return ApiCall("GET", api("sessions", session_id, "branches"), r.Page[r.Branch])
 

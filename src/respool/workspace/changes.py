@@ -147,6 +147,8 @@ class FilePatch:
     is_binary: bool
     patch: str | None  # None if the file is binary or too large, or if git has no words for the change
     is_secret: bool = False
+    notes: tuple[str, ...] = ()  # what its lines do not show
+    readable_patch: str | None = None  # without any changes of line ends and byte order mark
 
 
 @dataclass(frozen=True, slots=True)

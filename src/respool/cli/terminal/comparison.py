@@ -11,7 +11,7 @@ from respool.cli.output import counted, one_line, out, print_table, say, write
 from respool.cli.sanitize import visible
 from respool.cli.terminal.follower import why_unfinished
 from respool.cli.terminal.parallel_runs import Attempt
-from respool.cli.terminal.patches import coloured, tally, why_no_patch
+from respool.cli.terminal.patches import coloured, readable, summary
 from respool.cli.terminal.usage import cost_of
 from respool.client.results import FileDiff
 
@@ -88,9 +88,9 @@ def _patch(attempt: Attempt, path: str) -> Text:
     file = _file(attempt, path)
     if file is None:
         return Text("(unchanged)" if attempt.diff else "(unknown)", "dim")
-    _, start, hunks = (file.patch or "").partition("\n@@")
+    _, start, hunks = readable(file).partition("\n@@")
     if not hunks:
-        return Text(f"({file.status})" if file.patch else f"({file.status}; {why_no_patch(file)})", "dim")
+        return Text.assemble((f"{file.status} ", "dim"), summary(file))
     lines = (start + hunks).strip("\n").split("\n")
     text = coloured("\n".join(lines[:_PATCH_LINES]))
     if len(lines) > _PATCH_LINES:
@@ -100,7 +100,7 @@ def _patch(attempt: Attempt, path: str) -> Text:
 
 def _change(attempt: Attempt, path: str) -> Text:
     file = _file(attempt, path)
-    return (tally(file.patch) or Text(file.status)) if file else Text()
+    return (summary(file) or Text(file.status)) if file else Text()
 
 
 def _status(attempt: Attempt) -> str:

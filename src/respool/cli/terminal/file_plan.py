@@ -8,7 +8,7 @@ from rich.text import Text
 from respool.cli.output import confirm, counted, err, one_line, say
 from respool.cli.terminal.git_report import is_about_git
 from respool.cli.terminal.keyboard import ask, can_ask
-from respool.cli.terminal.patches import SECRET_NOTE, coloured, tally
+from respool.cli.terminal.patches import coloured, summary
 from respool.cli.terminal.previews import Preview, ResultT
 from respool.client.results import FileConflict, MovedFile, Rewind
 
@@ -61,8 +61,7 @@ def _file_line(file: MovedFile, wording: Mapping[str, str]) -> Text:
             ("  move back ", "yellow"), f"{one_line(file.moved_from)} → {one_line(file.path)}"
         )
     action = f"  {wording.get(file.action, file.action):<9} ", _ACTIONS.get(file.action, "")
-    detail = Text(f"({SECRET_NOTE})", "dim") if file.secret else tally(file.patch)
-    return Text.assemble(action, one_line(file.path), " ", detail)
+    return Text.assemble(action, one_line(file.path), " ", summary(file))
 
 
 def _print_conflict(conflict: FileConflict, wording: Mapping[str, str]) -> None:
@@ -82,11 +81,11 @@ def _print_conflict(conflict: FileConflict, wording: Mapping[str, str]) -> None:
 def print_losses(overwriting: Rewind) -> None:
     """Show what a dry run with `overwrite` does to the files in conflict."""
     conflicting = {conflict.path for conflict in overwriting.conflicts}
-    patches = [file.patch for file in overwriting.files if file.path in conflicting and file.patch]
-    if patches:
+    files = [file for file in overwriting.files if file.path in conflicting and file.patch]
+    if files:
         say("Overwriting does this, and the lines marked - are lost until you undo it:", "yellow")
-    for patch in patches:
-        err.print(coloured(patch), soft_wrap=True)
+    for file in files:
+        err.print(coloured(file.readable_patch or file.patch or ""), soft_wrap=True)
 
 
 def ask_about_conflicts(preview: Preview[ResultT]) -> Preview[ResultT] | None:

@@ -45,7 +45,7 @@ def perform(talk: Conversation, line: str) -> None:
     name = "/quit" if name.lower() == "/exit" else name.lower()
     if name in _COMMANDS:
         _COMMANDS[name][0](talk, "".join(rest))
-    elif _has_own_commands(talk):
+    elif _agent_can(talk, "slash_commands"):
         talk.send(line)
     else:
         raise InvalidRequest(f"There is no command {name}. /help lists them.")
@@ -144,9 +144,9 @@ def _choose_scope(plan: Rewind, scope: RewindScope) -> RewindScope | None:
     return ({"y": scope, "yes": scope} | (_SCOPES if can_narrow else {})).get(answer)
 
 
-def _has_own_commands(talk: Conversation) -> bool:
+def _agent_can(talk: Conversation, ability: str) -> bool:
     agents = talk.client.list_agents().data
-    return any(each.name == talk.session.agent and each.capabilities.get("slash_commands") for each in agents)
+    return any(each.name == talk.session.agent and each.capabilities.get(ability) for each in agents)
 
 
 def _diff(talk: Conversation, since: str) -> None:
@@ -199,7 +199,8 @@ def _help(talk: Conversation, _: str) -> None:
     rows = table("", "")
     rows.show_header = False
     for name, (_action, argument, description) in _COMMANDS.items():
-        rows.add_row(Text.assemble((name, "cyan"), " ", (argument, "dim")), description)
+        is_taken = name != "/compact" or _agent_can(talk, "compaction_focus")
+        rows.add_row(Text.assemble((name, "cyan"), " ", (argument if is_taken else "", "dim")), description)
     print_table(rows)
     write(f"\n{_KEYS}")
 

@@ -45,7 +45,11 @@ def print_usage(usage: Usage, groupings: list[str]) -> None:
 
 
 def describe_compaction(done: Compaction, *, is_forecast: bool = False) -> str:
+    if done.warnings:
+        return " ".join(one_line(warning.message) for warning in done.warnings)
     if done.tokens_after >= done.tokens_before:
+        if done.entry_id:  # an external agent's sizes are our estimate, and Codex does not show its summary
+            return "Compacted."
         return f"There is nothing to compact: the context is {done.tokens_before:,} tokens."
     sizes = f"from {done.tokens_before:,} to {'about ' * is_forecast}{done.tokens_after:,} tokens"
     return f"The context would shrink {sizes}." if is_forecast else f"Compacted {sizes}."

@@ -5,7 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from respool.history.entries import text_of
 from respool.history.ids import entry_ref
+from respool.history.runs import Notice
+from respool.models.request import ToolSpec
 from respool.safe_json import JsonObject
 from respool.server.api.entry_json import body_json
 from respool.server.http.bodies import StrictModel
@@ -29,16 +32,21 @@ class CompactBody(StrictModel):
 class CompactResult(BaseModel):
     session_id: str
     tokens_before: int
-    tokens_after: int = Field(description="Equal to `tokens_before` if nothing could shrink.")
+    tokens_after: int = Field(
+        description="Equal to `tokens_before` if nothing could shrink. For an external agent, an estimate."
+    )
     checkpoint_id: str | None = Field(description="The state before. Null in a dry run.")
     entry_id: str | None = Field(description="The compaction entry, if one was made.")
+    warnings: list[Notice]
 
 
 @router.get("/sessions/{session_id}/context")
 async def get_context(
     session_id: SessionId,
     request: Request,
-    messages: Annotated[bool, Query(description="False leaves them out, for a meter.")] = True,
+    messages: Annotated[
+        bool, Query(description="False leaves out them and the tools' definitions, for a meter.")
+    ] = True,
 ) -> Response:
     """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
     node = node_of(request)
@@ -57,6 +65,7 @@ async def get_context(
             },
             "tools": {
                 "names": [tool.name for tool in preview.setup.tools],
+                "definitions": [*map(_tool, preview.setup.tools)] if messages else [],
                 "tokens": round(meter.rate * meter.budget.tools),
             },
             "messages": _messages(preview) if messages else [],
@@ -75,16 +84,27 @@ async def compact_session(session_id: SessionId, body: CompactBody, request: Req
         tokens_after=done.tokens_after,
         checkpoint_id=checkpoint_ref(done.checkpoint_id) if done.checkpoint_id else None,
         entry_id=entry_ref(done.entry_id) if done.entry_id else None,
+        warnings=done.warnings,
     )
 
 
 def _messages(preview: ContextPreview) -> list[JsonObject]:
-    return [
-        {
+    context = preview.meter.context
+    header_index = context.instruction_count if context.compaction else None
+    messages = []
+    for index, item in enumerate(context.items):
+        message: JsonObject = {
             "entry_id": entry_ref(item.entry_id or 0),
             "kind": item.message.kind,
             "tokens": round(preview.meter.cost_of(index)),
+            **body_json(item.message, whole=True),
+            "text": text_of(item.message),  # of a large result, the model gets only an excerpt
         }
-        | body_json(item.message, whole=True)
-        for index, item in enumerate(preview.meter.context.items)
-    ]
+        if index == header_index:
+            message["compaction"] = True
+        messages.append(message)
+    return messages
+
+
+def _tool(tool: ToolSpec) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

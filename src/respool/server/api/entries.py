@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from respool.history.entries import images
+from respool.history.entries import Compaction, images
 from respool.history.ids import entry_ref
 from respool.server.api.entry_json import entry_json
 from respool.server.http.bodies import StrictModel
@@ -58,9 +58,13 @@ async def list_entries(
 
 @router.get("/entries/{entry_id}")
 async def get_entry(entry_id: str, request: Request) -> Response:
-    """One entry, with all of a tool's output."""
+    """One entry, with all of a tool's output. A compaction's `text` is the message that stands for older turns."""
     page = await entries.whole_entry(db_of(request), entry_id)
-    return JsonResponse(entry_json(page.entries[0], page.run_uids, whole=True))
+    [entry] = page.entries
+    body = entry_json(entry, page.run_uids, whole=True)
+    if isinstance(entry.body, Compaction):
+        body["text"] = await entries.compaction_text(db_of(request), entry.body)
+    return JsonResponse(body)
 
 
 @router.get("/entries/{entry_id}/blobs/{handle}", response_class=Response)

@@ -1,8 +1,9 @@
 """Compacting a session on request."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from respool.history.entries import Compaction
+from respool.history.runs import Notice
 from respool.history.sessions import Session
 from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core import access
@@ -12,7 +13,7 @@ from respool.sessions.core.lookups import require_here, require_idle, session_na
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.manage.context_preview import ContextPreview, preview_context
-from respool.sessions.manage.external_compact import compacted_by_agent
+from respool.sessions.manage.external_compact import compacted_by_agent, forecast_warnings
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
@@ -39,6 +40,7 @@ class Compacted:
     tokens_after: int
     checkpoint_id: int | None = None
     entry_id: int | None = None
+    warnings: list[Notice] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,16 +74,24 @@ class SessionCompactor:
         session, meter, compactor = seen.session, seen.meter, self.compactor
         candidate = await compactor.plan(db, session.id, meter, "manual") if seen.route else None
         if request.dry_run:
-            return Compacted(session.uid, meter.total, candidate.forecast() if candidate else meter.total)
+            forecast = Compacted(session.uid, meter.total, candidate.forecast() if candidate else meter.total)
+            return (
+                forecast
+                if seen.route
+                else replace(forecast, warnings=forecast_warnings(session, request.focus))
+            )
         compaction = position = None
+        warnings: list[Notice] = []
         if seen.route is None:
-            compaction, position = await compacted_by_agent(
+            compaction, position, warnings = await compacted_by_agent(
                 db, self.external, self.workspaces, seen, request.focus
             )
         elif candidate:
             compaction, _ = await compactor.on_request(db, candidate, seen.route, session.id, request.focus)
         snapshot_id = await self.workspaces.snapshot_id(db, session)
-        return await db.write(lambda tx: _write(tx, seen, request, compaction, snapshot_id, position))
+        return await db.write(
+            lambda tx: _write(tx, seen, request, compaction, snapshot_id, position, warnings)
+        )
 
 
 def _write(
@@ -91,12 +101,13 @@ def _write(
     compaction: Compaction | None,
     snapshot_id: int | None,
     position: str | None,
+    warnings: list[Notice],
 ) -> Compacted:
     require_idle(sessions.get(tx, seen.session.id))
     session = heads.require_unmoved(tx, seen.session, "compacted")
     sessions.update(tx, session.id, snapshot_id=snapshot_id)
     checkpoint_id = checkpoints.mark(tx, session.id, "compaction", session.head_id)
-    result = Compacted(session.uid, seen.meter.total, seen.meter.total, checkpoint_id)
+    result = Compacted(session.uid, seen.meter.total, seen.meter.total, checkpoint_id, warnings=warnings)
     head_id = session.head_id
     if compaction:
         head_id = heads.write_edit(tx, session.id, session.head_id, None, compaction).id

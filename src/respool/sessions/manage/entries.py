@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from respool.context.header import header_message
+from respool.context.view import carried_ids
 from respool.errors import InvalidRequest, NotFound
-from respool.history.entries import Entry, Message, ToolResult, UserMessage, all_blobs, text_of
+from respool.history.entries import Compaction, Entry, Message, ToolResult, UserMessage, all_blobs, text_of
 from respool.history.parts import Blob
+from respool.sessions.core.contexts import load_messages
 from respool.sessions.core.lookups import entry_named, session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -51,6 +54,15 @@ async def whole_entry(db: Database, ref: str) -> EntryPage:
         if isinstance(entry.body, ToolResult) and entry.body.whole:
             blobs.fill(tx, [entry.body.whole])
         return _page(tx, [entry])
+
+    return await db.read(read)
+
+
+async def compaction_text(db: Database, compaction: Compaction) -> str:
+    """The message that a model gets in the place of what a compaction covers."""
+
+    def read(tx: Transaction) -> str:
+        return text_of(header_message(compaction, load_messages(tx, carried_ids(compaction))))
 
     return await db.read(read)
 
@@ -106,7 +118,9 @@ async def pin(db: Database, session_uid: str, entry_ref: str) -> list[int]:
         if not isinstance(entry.body, Message) or is_blank(text_of(entry.body)):
             raise InvalidRequest("Only a message or a tool result with text can be pinned.", param="entry_id")
         pins.add(tx, session.id, entry.id)
-        if len(pinned := pins.of(tx, session.id)) > MAX_PINS:
+        events.add(tx, session.id, "session.updated")
+        pinned = pins.of(tx, session.id)
+        if len(pinned) > MAX_PINS:
             raise InvalidRequest(
                 f"A session can have at most {MAX_PINS} pins. Remove one first.", param="entry_id"
             )
@@ -119,6 +133,7 @@ async def unpin(db: Database, session_uid: str, entry_ref: str) -> list[int]:
     def write(tx: Transaction) -> list[int]:
         session = session_named(tx, session_uid)
         pins.remove(tx, session.id, entry_named(tx, entry_ref).id)
+        events.add(tx, session.id, "session.updated")
         return pins.of(tx, session.id)
 
     return await db.write(write)

@@ -14,7 +14,7 @@ from respool.history.approvals import Answer, Approval
 from respool.history.entries import Compaction, Message, UserMessage
 from respool.history.ids import ItemIds, new_uid, now
 from respool.history.parts import ToolCall
-from respool.history.runs import Status
+from respool.history.runs import Notice, Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.models.draft import Draft
@@ -30,10 +30,23 @@ from respool.store.tables import imports, ledger
 from respool.tasks import uninterrupted
 
 
+def forecast_warnings(session: Session, focus: str | None) -> list[Notice]:
+    """What a dry run has to say, since only the agent knows what it would do."""
+    product = driver_of(session.agent).product
+    warnings = [Notice("no_forecast", f"{product.title} compacts in its own way, so there is no forecast.")]
+    if focus and not product.abilities.compaction_focus:
+        warnings.append(Notice("focus_not_supported", _no_focus(product.title)))
+    return warnings
+
+
+def _no_focus(title: str) -> str:
+    return f"{title} takes no focus for a compaction. Leave it out."
+
+
 async def compacted_by_agent(
     db: Database, agents: ExternalAgents, workspaces: Workspaces, seen: ContextPreview, focus: str | None
-) -> tuple[Compaction | None, str | None]:
-    """The compaction if there was one, and the position after it.
+) -> tuple[Compaction | None, str | None, list[Notice]]:
+    """The compaction if there was one, the position after it, and warnings, such as why there was none.
 
     The agent works on a copy of its conversation, so a failure or a crash changes nothing.
     """
@@ -42,15 +55,17 @@ async def compacted_by_agent(
     if not product.abilities.compaction:
         raise InvalidRequest(f"{product.title} cannot be asked to compact.", code="compaction_not_supported")
     if focus and not product.abilities.compaction_focus:
-        raise InvalidRequest(f"{product.title} takes no `focus`.", param="focus", code="focus_not_supported")
+        raise InvalidRequest(_no_focus(product.title), param="focus", code="focus_not_supported")
     await workspaces.require_allowed(db.caller, session)
     copy = AgentPosition.read(await agents.copy(db, session, session.position))
+    cause = f"{product.title} has not been given all of this history yet"
+    behind = [Notice("agent_behind", f"{cause}, so it cannot compact it. Send a message first.")]
     if copy.resumable is None or copy.lacks_after is not None:
-        return None, copy.stored()
+        return None, copy.stored(), behind if session.head_id else []
     try:
         agent = await agents.open(db, session, copy.resumable)
     except ConversationLost:
-        return None, None
+        return None, None, behind
     turn = _CompactionTurn(agent.position)
     try:
         async with closing_within(agent.driver, agents.settings.stall_seconds, "compact") as driver:
@@ -61,13 +76,16 @@ async def compacted_by_agent(
         raise AgentError(ending.message or f"{product.title} did not compact.", code="summary_failed")
     position = AgentPosition(turn.position, None).stored()
     if turn.summary is None:
-        return None, position
+        return None, position, turn.journal.failures
     summary = replace(turn.summary, trigger="manual")
-    return await asyncio.to_thread(compaction_of, seen.meter.context, summary), position
+    return await asyncio.to_thread(compaction_of, seen.meter.context, summary), position, []
 
 
+@dataclass(slots=True)
 class _NoJournal:
-    """Outside a run, nothing that the agent says is kept."""
+    """Outside a run, nothing that the agent says is kept, except why it did not compact."""
+
+    failures: list[Notice] = field(default_factory=list)
 
     progress = NoProgress()
 
@@ -75,7 +93,9 @@ class _NoJournal:
 
     def bill(self, charge: Charge) -> None: ...
 
-    def warn(self, code: str, message: str) -> None: ...
+    def warn(self, code: str, message: str) -> None:
+        if code == "compaction_failed":
+            self.failures.append(Notice(code, message))
 
     def check_limits(self) -> None: ...
 
@@ -93,7 +113,7 @@ class _CompactionTurn:
     since: int = field(default_factory=now)
     charges: list[Charge] = field(default_factory=list)
     summary: Summary | None = None
-    journal: _NoJournal = _NoJournal()
+    journal: _NoJournal = field(default_factory=_NoJournal)
 
     async def bill(self, charge: Charge) -> None:
         self.charges.append(replace(charge, purpose="summary"))

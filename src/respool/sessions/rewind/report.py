@@ -9,6 +9,7 @@ from respool.history.runs import Notice
 from respool.workspace.branches import GitPlan, RepositoryChange
 from respool.workspace.changes import (
     ConflictReason,
+    FilePatch,
     Move,
     Plan,
     ancestors,
@@ -37,6 +38,8 @@ class MovedFile:
     patch: str | None = None
     moved_from: str | None = None
     secret: bool = False
+    notes: tuple[str, ...] = ()
+    readable_patch: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,12 +103,15 @@ async def with_patches(
 ) -> Rewound:
     """`now_id` is a snapshot of the folder as it is, if some of the moves overwrite a conflict."""
     patches = {shown(each.path): each for each in await snapshots.patches_of_moves(moves, now_id)}
+    return replace(result, files=[_with_patch(file, patches.get(file.path)) for file in result.files])
 
-    def with_patch(file: MovedFile) -> MovedFile:
-        found = patches.get(file.path)
-        return replace(file, patch=found.patch, secret=found.is_secret) if found else file
 
-    return replace(result, files=[*map(with_patch, result.files)])
+def _with_patch(file: MovedFile, made: FilePatch | None) -> MovedFile:
+    if made is None:
+        return file
+    return replace(
+        file, patch=made.patch, secret=made.is_secret, notes=made.notes, readable_patch=made.readable_patch
+    )
 
 
 def conflict_error(result: Rewound, code: str) -> Conflict:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from respool.errors import Conflict
-from respool.history.checkpoints import Checkpoint
+from respool.history.checkpoints import AFTER_A_REWIND, Checkpoint
 from respool.history.entries import UserMessage
+from respool.history.ids import now
 from respool.history.runs import Notice
 from respool.history.sessions import Session
 from respool.processes.registry import Processes
@@ -260,7 +261,7 @@ class _Rewind:
             continuations.drop(tx, target.entry_id)
         _mark_if_apart(tx, sessions.get(tx, session.id))
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": moved.undo_checkpoint_id, "scope": scope}
-        events.add(tx, session.id, "session.rewound", **told)
+        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told)
         result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
         if self.request.message:
             result = replace(
@@ -292,4 +293,4 @@ def _mark_if_apart(tx: Transaction, session: Session) -> None:
     """The last checkpoint at the head is where taking back the next turn leads, so it must have today's files."""
     standing = checkpoints.last_at(tx, session.id, session.head_id)
     if session.workspace and (standing is None or standing.span_id != session.span_id):
-        checkpoints.label(tx, checkpoints.mark(tx, session.id, "rewind", session.head_id), "After a rewind")
+        checkpoints.label(tx, checkpoints.mark(tx, session.id, "rewind", session.head_id), AFTER_A_REWIND)

@@ -19,6 +19,8 @@
  * @property {boolean} secret
  * @property {string} [status] In a diff.
  * @property {string} [action] In a plan.
+ * @property {string[]} notes What its lines do not show.
+ * @property {string | null} readable_patch Without changes of line ends.
  * @property {boolean} [binary]
  * @property {string | null} [moved_from]
  * @property {boolean} [isOverwritten] The page's own note that it was in conflict.
@@ -29,7 +31,7 @@
  * @typedef {{id: string, subject: string}} GitCommit
  * @typedef {{id: string, title: string | null}} Relative
  * @typedef {{id: string, start_id: string, merged: boolean}} WorktreeFork
- * @typedef {{forks: WorktreeFork[], merges_into: Relative | null, folder_gone: boolean}} Family
+ * @typedef {{forks: WorktreeFork[], merges_into: Relative | null, folder_gone: boolean, apart: string | null}} Family
  */
 
 /**
@@ -102,6 +104,7 @@
  * @property {number} [bytes]
  * @property {string} [handle]
  * @property {string} [summary]
+ * @property {string} [through_id]
  * @property {string} [trigger]
  * @property {string} [method]
  * @property {number} [tokens_before]
@@ -154,14 +157,20 @@
  */
 
 /**
- * @typedef {object} Checkpoint
- * @property {string} id
- * @property {"start" | "turn" | "manual" | "compaction" | "rewind"} reason
+ * @typedef {object} TimelineRow
+ * @property {"start" | "turn" | "merge" | "checkpoint" | "compaction" | "rewind" | "undo" | "now"} kind
+ * @property {string} title
+ * @property {string | null} detail
  * @property {string | null} label
- * @property {string | null} prompt
- * @property {string | null} entry_id
+ * @property {number | null} created_at
+ * @property {string | null} checkpoint_id The state after it.
+ * @property {string | null} before_id
+ * @property {Scope | null} scope
+ * @property {number | null} parent
  * @property {boolean} on_path
- * @property {number} created_at
+ * @property {boolean} inherited
+ * @property {boolean} here
+ * @property {boolean} files_here
  */
 
 /**
@@ -172,8 +181,9 @@
  * @property {boolean} estimate
  * @property {string | null} model
  * @property {{text: string | null, tokens: number}} instructions
- * @property {{names: string[], tokens: number}} tools
- * @property {(Entry & {tokens: number})[]} messages
+ * @property {{names: string[], definitions: ToolDefinition[], tokens: number}} tools
+ * @property {(Entry & {entry_id: string, tokens: number, compaction?: boolean})[]} messages
+ * @typedef {{name: string, description: string | null, parameters: object | null}} ToolDefinition
  */
 
 /**
@@ -196,7 +206,7 @@
  * @property {boolean} installed
  * @property {boolean} ready
  * @property {string | null} advice
- * @property {{steering: boolean}} capabilities
+ * @property {{steering: boolean, compaction_focus: boolean}} capabilities
  */
 
 /**

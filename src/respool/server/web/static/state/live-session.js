@@ -19,6 +19,7 @@ export class LiveSession {
   /** @type {Context | null} Without its messages. */ context = null;
   /** @type {{id: number, command: string}[]} */ processes = [];
   /** @type {Family | null} */ family = null;
+  /** @type {string[]} The ids of the pinned entries. */ pins = [];
   /** @type {unknown} Why the session cannot be shown. */ failure = null;
   progress = new Progress();
   isOffline = false;
@@ -83,13 +84,15 @@ export class LiveSession {
   });
 
   measure = coalesced(async () => {
-    const [context, processes, family] = await Promise.all([
+    const [context, processes, family, pins] = await Promise.all([
       get(`${this.path}/context`, { messages: false }).catch(doWithout),
       get(`${this.path}/processes`).catch(doWithout),
       get(familyPath(this.id)).catch(doWithout),
+      get(`${this.path}/pins`).catch(doWithout),
     ]);
     [this.context, this.processes] = [context, processes?.data ?? []];
     this.family = family ?? this.family;
+    this.pins = pins?.data.map((/** @type {{entry_id: string}} */ pin) => pin.entry_id) ?? this.pins;
     this.revision++;
     this.#changed();
   });

@@ -8,6 +8,7 @@ import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { openRewind } from "../session/rewind-dialog.js";
 import { Files, Images } from "./images.js";
+import { PinButton } from "./pin-button.js";
 
 /**
  * @param {import("../session/session-page.js").Stage} stage
@@ -45,9 +46,10 @@ export function Prompt({ live }, entry, opensTurn) {
 
   function update() {
     const before = opensTurn && live.transcript.landmarks.get(entry.id)?.before_id;
-    redraw(before, () => [
+    redraw([before, live.pins.includes(entry.id)], () => [
       entry.created_at && h("time", {}, moment(entry.created_at)),
       CopyButton("Copy message", () => text),
+      PinButton(live, entry, "message"),
       ...(before ? waysBack(before) : []),
     ]);
   }

@@ -7,6 +7,7 @@ import { FileChanges } from "../common/file-changes.js";
 import { Fold } from "../common/fold.js";
 import { notice } from "../common/states.js";
 import { openFork } from "../session/fork-dialog.js";
+import { PinButton } from "./pin-button.js";
 
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { IconName } from "../../lib/icons.js" */
@@ -28,7 +29,7 @@ const ENDINGS = {
  */
 export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
   if (outcome && outcome.status !== "completed" && !ENDINGS[outcome.status]) return null;
-  const answer = turn.entries.findLast((entry) => entry.kind === "assistant" && entry.text)?.text;
+  const answer = turn.entries.findLast((entry) => entry.kind === "assistant" && entry.text);
   const after = outcome?.checkpoint_id;
   const resume = () => post(`api/runs/${turn.runId}/resume`, { attended: true });
   return [
@@ -43,7 +44,8 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
     h(
       "div",
       { class: "actions" },
-      answer && CopyButton("Copy answer", () => answer),
+      answer && CopyButton("Copy answer", () => answer.text ?? ""),
+      answer && PinButton(stage.live, answer, "answer"),
       after && IconButton("branch", "Fork from here", () => openFork(stage, after)),
     ),
   ];

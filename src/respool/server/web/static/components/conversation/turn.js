@@ -34,6 +34,7 @@ export function TurnView(stage) {
       turn,
       live.runs,
       live.ending,
+      live.pins,
       live.transcript.landmarksVersion,
       live.transcript.unfinished,
     ];
@@ -52,8 +53,9 @@ export function TurnView(stage) {
     const canResume = isLast && live.runs.every((run) => run.held) && live.session?.origin === "native";
     const responses = live.transcript.unfinishedAfter(turn);
     const endsBelow = responses.some((response) => response.id === turn.runId);
+    const pins = turn.entries.filter((entry) => live.pins.includes(entry.id)).map((entry) => entry.id);
     redrawEnd(
-      [landmark, canResume, endsBelow],
+      [landmark, canResume, endsBelow, pins],
       () => !endsBelow && landmark && turnEnd(stage, turn, landmark, canResume),
     );
     unfinished.update(responses);

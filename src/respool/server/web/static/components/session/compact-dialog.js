@@ -4,21 +4,19 @@ import { short } from "../../lib/format.js";
 import { openDialog } from "../common/dialog.js";
 import { Field } from "../common/fields.js";
 import { toast } from "../common/toast.js";
+import { agents } from "./agent-fields.js";
+
+/** @import { Agent, Notice } from "../../lib/types.js" */
 
 /** @param {import("../../state/live-session.js").LiveSession} live */
-export function openCompact(live) {
+export async function openCompact(live) {
+  const name = live.session?.agent;
+  const isAble = (/** @type {Agent} */ each) => each.name === name && each.capabilities.compaction_focus;
+  const takesFocus = name === "builtin" || (await agents()).some(isAble);
   const focus = h("input", { maxlength: 2000, placeholder: "The decisions about the schema" });
 
   async function action() {
-    const { tokens_before, tokens_after } = await post(`${live.path}/compact`, {
-      focus: focus.value.trim() || null,
-    });
-    const hasShrunk = tokens_after < tokens_before;
-    toast(
-      hasShrunk
-        ? `Compacted from ${short(tokens_before)} to ${short(tokens_after)} tokens.`
-        : "There is too little to compact.",
-    );
+    toast(outcome(await post(`${live.path}/compact`, { focus: focus.value.trim() || null })));
   }
 
   const content = [
@@ -27,7 +25,14 @@ export function openCompact(live) {
       {},
       "The model will see a summary in the place of older turns. Nothing is deleted, and you can go back to before it.",
     ),
-    Field("What should the summary keep?", focus, "Optional."),
+    takesFocus && Field("What should the summary keep?", focus, "Optional."),
   ];
   openDialog("Compact the context", content, { confirm: "Compact", action });
+}
+
+/** @param {{entry_id: string | null, tokens_before: number, tokens_after: number, warnings: Notice[]}} done */
+function outcome({ entry_id, tokens_before: before, tokens_after: after, warnings }) {
+  if (!entry_id) return warnings.map((each) => each.message).join(" ") || "There is too little to compact.";
+  // An external agent's sizes are our estimate, and Codex does not show its summary.
+  return after < before ? `Compacted from ${short(before)} to ${short(after)} tokens.` : "Compacted.";
 }

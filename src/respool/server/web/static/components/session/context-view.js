@@ -1,6 +1,6 @@
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { counted, short } from "../../lib/format.js";
+import { capitalised, counted, short } from "../../lib/format.js";
 import { Button } from "../common/button.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
@@ -8,7 +8,7 @@ import { Shares } from "../common/shares.js";
 import { openCompact } from "./compact-dialog.js";
 import { fullness } from "./context-meter.js";
 
-/** @import { Context, Entry } from "../../lib/types.js" */
+/** @import { Context, Entry, ToolDefinition } from "../../lib/types.js" */
 
 /** @type {Record<string, string>} */
 const KINDS = { user: "User", assistant: "Model", tool_result: "Result" };
@@ -27,6 +27,7 @@ export async function contextView({ live }) {
     ["The model’s messages", sum("assistant")],
     ["Tool results", sum("tool_result")],
   ];
+  const definitions = tools.definitions.map(definitionOf).join("\n\n");
   const note = context.estimate
     ? "The agent keeps its own context, so this is an estimate from what it reported."
     : context.compacts_at && `Older turns are compacted at ${short(context.compacts_at)} tokens.`;
@@ -43,29 +44,54 @@ export async function contextView({ live }) {
       "div",
       { class: "context-items" },
       instructions.text && item("System", instructions.text, instructions.tokens),
-      tools.names.length && item("Tools", tools.names.join(", "), tools.tokens),
-      messages.map((each) => item(KINDS[each.kind] ?? each.kind, textOf(each), each.tokens)),
+      tools.names.length && item("Tools", tools.names.join(", "), tools.tokens, definitions),
+      messages.map((each) => messageItem(each, live.pins.includes(each.entry_id))),
     ),
   ];
 }
 
+/** @param {Context["messages"][number]} message @param {boolean} isPinned */
+function messageItem(message, isPinned) {
+  if (message.compaction) {
+    const line = [
+      h("span", { class: "name" }, "In the place of older turns"),
+      h("span", { class: "gist" }),
+      h("small", {}, short(message.tokens)),
+    ];
+    const fold = Fold("context-item summary", line, () => LongText(textOf(message)));
+    fold.open = true;
+    return fold;
+  }
+  const isInstruction = message.role && message.role !== "user";
+  const label = isInstruction ? "System" : (KINDS[message.kind] ?? capitalised(message.kind));
+  const fold = item(label, textOf(message), message.tokens);
+  if (isPinned) fold.querySelector(".gist")?.after(h("span", { class: "badge" }, "Pinned"));
+  return fold;
+}
+
+/** @param {ToolDefinition} tool */
+function definitionOf({ name, description, parameters }) {
+  return [name, description, parameters && JSON.stringify(parameters)].filter(Boolean).join("\n");
+}
+
 /** @param {Entry} entry */
-function textOf({ reasoning, text, calls = [], images }) {
+function textOf({ reasoning, text, calls = [], images, files = [] }) {
   const parts = [
     reasoning,
     text,
     ...calls.map((call) => `${call.name} ${call.arguments}`),
     images && `[${counted(images.length, "image")}]`,
+    ...files.map((file) => `[${file.name ?? "A file"}]`),
   ];
   return parts.filter(Boolean).join("\n\n");
 }
 
-/** @param {string} label @param {string} text @param {number} tokens */
-function item(label, text, tokens) {
+/** @param {string} label @param {string} text @param {number} tokens @param {string} whole What it opens to. */
+function item(label, text, tokens, whole = text) {
   const line = [
     h("span", { class: "name" }, label),
     h("span", { class: "gist" }, text.slice(0, 120)),
     h("small", {}, short(tokens)),
   ];
-  return Fold("context-item", line, () => LongText(text));
+  return Fold("context-item", line, () => LongText(whole));
 }
