@@ -105,7 +105,7 @@ def test_what_a_rewind_cannot_show_or_put_back_is_named(tab, session, provider, 
     assert (folder / ".env").read_text() == "KEY=hunter2\n"
     tab.button("History").click()
     here = tab.page.locator(".graph li", has_text="You are here")
-    expect(here).to_contain_text("After a rewind")
+    expect(here).to_contain_text(re.compile("Rewound to the start.*Files only"))
 
     session.server.http.patch(session.path, json={"approval": "ask"})
     provider.script(write(".env", "KEY=new\n"))
@@ -144,7 +144,9 @@ def test_edit_and_resend_makes_a_branch_that_the_picture_leads_back_to(tab, sess
 
     tab.button("History").click()
     graph = tab.page.locator(".graph")
-    expect(graph.locator(".row-title")).to_have_text(["two", "too", "one", "Start"])
+    expect(graph.locator(".row-title")).to_have_text(
+        ["two", "Rewound to the end of “one”", "too", "one", "Start"]
+    )
     expect(graph.locator("circle.aside")).to_have_count(1)
     graph.get_by_title("too", exact=True).click()
     tab.confirm("Rewind")

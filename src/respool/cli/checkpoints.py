@@ -8,7 +8,9 @@ from respool.cli.lookup import find_session, session_argument
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, print_json, print_result, print_table, say, table, when
 from respool.cli.target import ServerTarget
-from respool.client.results import Checkpoint
+from respool.client.results import TimelineRow
+
+_LACKS = {"partial": "(some files)", "failed": "(no files)", "none": "(no files)"}
 
 
 @click.command(epilog=examples("checkpoints", "checkpoints ses_3f9a --save 'before the refactoring'"))
@@ -28,18 +30,20 @@ def checkpoints(
         return
     with target.connect() as client:
         session = find_session(client, name)
-        page = client.list_checkpoints(session.id, inherited=inherited)
-    if as_json:
-        print_json(page)
-        return
+        if as_json:
+            print_json(client.list_checkpoints(session.id, inherited=inherited))
+            return
+        timeline = client.get_timeline(session.id, inherited=inherited)
     rows = table(*(Column(name, no_wrap=True) for name in ("Checkpoint", "Made", "Reason")), "State")
-    for each in page.data:
-        state = Text(_describe(each, has_files=bool(session.workspace)), no_wrap=True)
-        style = None if each.on_path else "dim"
-        rows.add_row(Text(each.id, "cyan"), when(each.created_at), each.reason, state, style=style)
+    for row in timeline.data:
+        made = when(row.created_at) if row.created_at else ""
+        style = None if row.on_path else "dim"
+        rows.add_row(Text(row.checkpoint_id or "", "cyan"), made, row.kind, Text(_describe(row)), style=style)
     print_table(rows)
-    if page.has_more:
-        say(f"These are the latest {len(page.data):,}.", "dim")
+    if timeline.apart:
+        say(one_line(timeline.apart), "yellow")
+    if timeline.has_more:
+        say("Older checkpoints are left out. --json lists more.", "dim")
 
 
 def _save(target: ServerTarget, name: str | None, label: str, as_json: bool) -> None:
@@ -50,15 +54,16 @@ def _save(target: ServerTarget, name: str | None, label: str, as_json: bool) -> 
     print_result(made, made.id, as_json=as_json)
 
 
-def _describe(checkpoint: Checkpoint, *, has_files: bool) -> str:
-    snapshot = checkpoint.snapshot.status if checkpoint.snapshot else "gone"
-    words = [] if checkpoint.on_path else ["(other branch)"]
-    if has_files and snapshot != "whole":
-        words.append("(some files)" if snapshot == "partial" else "(no files)")
-    if checkpoint.label:
-        words.append(f"[{checkpoint.label}]")
-    if checkpoint.prompt:
-        words.append(f"after: {checkpoint.prompt}")
-    elif not checkpoint.entry_id:
-        words.append("the beginning")
-    return one_line(" ".join(words))
+def _describe(row: TimelineRow) -> str:
+    remarks = [row.detail, row.before_id and f"before it: {row.before_id}"]
+    words = [
+        row.here and "(you are here)",
+        row.files_here and "(the files are here)",
+        not row.on_path and "(other branch)",
+        row.inherited and "(inherited)",
+        _LACKS.get(row.files or ""),
+        row.label and f"[{row.label}]",
+        f"after: {row.title}" if row.kind == "turn" else row.title,
+        any(remarks) and f"({'; '.join(filter(None, remarks))})",
+    ]
+    return one_line(" ".join(word for word in words if isinstance(word, str)))

@@ -5,6 +5,9 @@ from typing import Literal
 
 Reason = Literal["start", "turn", "manual", "compaction", "rewind"]
 
+# The label of a checkpoint at which a rewind has left files and conversation apart.
+AFTER_A_REWIND = "After a rewind"
+
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
@@ -20,6 +23,16 @@ class Checkpoint:
     position: str | None = None
     compaction_id: int | None = None  # the compaction that this is the state before; it has the details
     label: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rewinding:
+    """A rewind that took place: from the checkpoint `undo_id` to `target_id`."""
+
+    target_id: int
+    undo_id: int
+    scope: str
+    created_at: int | None
 
 
 @dataclass(frozen=True, slots=True)

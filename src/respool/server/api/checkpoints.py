@@ -1,4 +1,4 @@
-"""Checkpoints, the branches that they form, and the differences between their files."""
+"""Checkpoints, the timeline and the branches that they form, and the differences between their files."""
 
 from typing import Annotated, Literal
 
@@ -21,13 +21,14 @@ from respool.server.http.ids import (
     session_ref,
 )
 from respool.server.http.json_io import JsonRoute, idempotency_key
-from respool.sessions.rewind import checkpoints, diffs
+from respool.sessions.rewind import checkpoints, diffs, timeline
 from respool.sessions.rewind.checkpoints import CheckpointView
 from respool.workspace.changes import Snapshot, shown
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 
 MAX_PAGE = 5000
+MAX_TIMELINE = 1000
 
 
 class NewCheckpoint(Body):
@@ -64,12 +65,46 @@ class BranchJson(BaseModel):
     parts_at: str | None = Field(description="The last entry that it shares with the session's history now.")
 
 
+class TimelineRow(BaseModel):
+    kind: timeline.Kind = Field(description="`now` is a run in progress, or a head without a checkpoint.")
+    title: str
+    detail: str | None = Field(description="Such as the scope of a rewind, or that a turn was stopped.")
+    label: str | None
+    created_at: int | None
+    checkpoint_id: str | None = Field(description="The state after it.")
+    before_id: str | None = Field(description="The checkpoint that undoes a rewind or a compaction.")
+    scope: str | None = Field(description="Of a rewind.")
+    files: timeline.Files | None = Field(description="How much of the workspace its checkpoint holds.")
+    parent: int | None = Field(description="The index of the row that its conversation goes on from.")
+    on_path: bool
+    inherited: bool
+    here: bool = Field(description="True for exactly one row.")
+    files_here: bool = Field(description="The files are as this row left them, and the conversation is not.")
+
+
+class TimelineFork(BaseModel):
+    id: str
+    title: str | None
+    parent: int = Field(description="The index of the row that it was forked from.")
+
+
+class TimelineJson(Listing[TimelineRow]):
+    apart: str | None = Field(
+        description="Where files and conversation stand, if that is at different turns."
+    )
+    forks: list[TimelineFork]
+
+
 class FileDiff(BaseModel):
     path: str
     status: Literal["added", "modified", "deleted"]
     binary: bool
     patch: str | None = Field(description="For `git apply`. Null if the file is binary, too large or secret.")
     secret: bool = Field(description="Git ignores the file, so its content is not shown.")
+    notes: list[str] = Field(description="What its lines do not show, such as a change of mode or line ends.")
+    readable_patch: str | None = Field(
+        description="If line ends or the byte order mark changed: the rest of the change. Not for `git apply`."
+    )
 
 
 class DiffJson(Listing[FileDiff]):
@@ -100,6 +135,27 @@ async def make_checkpoint(session_id: SessionId, body: NewCheckpoint, request: R
     db, node = db_of(request), node_of(request)
     made = await checkpoints.make_checkpoint(db, node.locks, node.workspaces, session_id, body.label, key)
     return _checkpoint(made)
+
+
+@router.get("/sessions/{session_id}/timeline")
+async def get_timeline(
+    session_id: SessionId,
+    request: Request,
+    limit: Annotated[
+        int, Query(ge=1, le=MAX_TIMELINE, description="How many checkpoints it reaches back.")
+    ] = MAX_TIMELINE,
+    inherited: Annotated[bool, Query(description="Also the history that it was forked with.")] = True,
+) -> TimelineJson:
+    """The session's turns, merges, compactions and rewinds in words, oldest first."""
+    found = await timeline.timeline_of(db_of(request), session_id, limit, inherited=inherited)
+    return TimelineJson(
+        data=[_row(found, index) for index in range(len(found.rows))],
+        has_more=found.has_more,
+        apart=found.apart.message if found.apart else None,
+        forks=[
+            TimelineFork(id=session_ref(fork.uid), title=fork.title, parent=at) for fork, at in found.forks
+        ],
+    )
 
 
 @router.get("/sessions/{session_id}/branches")
@@ -146,6 +202,27 @@ def _checkpoint(view: CheckpointView) -> CheckpointJson:
     )
 
 
+def _row(found: timeline.Timeline, index: int) -> TimelineRow:
+    placed = found.rows[index]
+    row = placed.row
+    return TimelineRow(
+        kind=row.kind,
+        title=row.title,
+        detail=row.detail,
+        label=row.label,
+        created_at=row.created_at and row.created_at // 1000,
+        checkpoint_id=checkpoint_ref(row.checkpoint.id) if row.checkpoint else None,
+        before_id=checkpoint_ref(row.before_id) if row.before_id else None,
+        scope=row.scope,
+        files=placed.files,
+        parent=placed.parent,
+        on_path=placed.is_on_path,
+        inherited=row.is_inherited,
+        here=index == found.here,
+        files_here=index == found.files_at,
+    )
+
+
 def _snapshot(snapshot: Snapshot) -> SnapshotJson:
     lacks = [Lack(path=shown(path), reason=reason) for path, reason in snapshot.lacks]
     return SnapshotJson(status=snapshot.status, lacks=lacks, error=snapshot.error)
@@ -153,7 +230,15 @@ def _snapshot(snapshot: Snapshot) -> SnapshotJson:
 
 def _diff(diff: diffs.FileChanges) -> DiffJson:
     files = [
-        FileDiff(path=shown(f.path), status=f.status, binary=f.is_binary, patch=f.patch, secret=f.is_secret)
+        FileDiff(
+            path=shown(f.path),
+            status=f.status,
+            binary=f.is_binary,
+            patch=f.patch,
+            secret=f.is_secret,
+            notes=list(f.notes),
+            readable_patch=f.readable_patch,
+        )
         for f in diff.files
     ]
     return DiffJson(data=files, uncovered=[shown(path) for path in diff.uncovered])

@@ -15,7 +15,6 @@ from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
-from respool.sessions.rewind.checkpoints import checkpoint_tree
 from respool.sessions.rewind.family import family_of
 from respool.sessions.rewind.landmarks import Landmark, landmarks
 
@@ -63,21 +62,6 @@ async def get_landmarks(
     return await compressed_json(request, {entry_ref(each.entry_id): _landmark(each) for each in found})
 
 
-@router.get("/sessions/{session_id}/tree")
-async def get_tree(
-    session_id: SessionId, limit: Annotated[int, Query(ge=1, le=1000)], request: Request
-) -> Response:
-    tree = await checkpoint_tree(db_of(request), session_id, limit)
-    parents = {checkpoint_ref(child): checkpoint_ref(parent) for child, parent in tree.parents.items()}
-    forks = [
-        {"id": session_ref(fork.uid), "title": fork.title, "checkpoint_id": checkpoint_ref(point)}
-        for fork, point in tree.forks
-    ]
-    return JsonResponse(
-        {"parents": parents, "forks": forks, "merges": [*map(checkpoint_ref, tree.merge_ids)]}
-    )
-
-
 @router.get("/sessions/{session_id}/family")
 async def get_family(session_id: SessionId, request: Request) -> Response:
     family = await family_of(db_of(request), session_id)
@@ -87,7 +71,10 @@ async def get_family(session_id: SessionId, request: Request) -> Response:
     ]
     parent = family.merges_into
     target = parent and {"id": session_ref(parent.uid), "title": parent.title}
-    return JsonResponse({"forks": forks, "merges_into": target, "folder_gone": family.is_folder_gone})
+    apart = family.apart and family.apart.message
+    return JsonResponse(
+        {"forks": forks, "merges_into": target, "folder_gone": family.is_folder_gone, "apart": apart}
+    )
 
 
 def _landmark(landmark: Landmark) -> JsonObject:

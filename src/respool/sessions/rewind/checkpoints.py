@@ -1,11 +1,9 @@
-"""Making checkpoints by hand, listing them, and the branches and the tree that they form."""
+"""Making checkpoints by hand, listing them, and the branches that they form."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import Compaction
-from respool.history.runs import MERGED
 from respool.history.sessions import Session, title_from
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import (
@@ -88,7 +86,7 @@ async def list_checkpoints(
         page = checkpoints.newest(tx, session.id, before_id, limit)[::-1]
         if inherited and len(page) < limit:
             page[:0] = [
-                each for each in _of_ancestors(tx, session) if before_id is None or each.id < before_id
+                each for each in of_ancestors(tx, session) if before_id is None or each.id < before_id
             ]
         path = entries.ancestry(tx, session.head_id)
         return [_view(tx, each, path) for each in page[-limit:]]
@@ -119,7 +117,8 @@ async def list_branches(db: Database, session_uid: str) -> list[BranchView]:
     return await db.read(read)
 
 
-def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
+def of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
+    """The checkpoints of the history that a session was forked with, oldest first."""
     shared, first_id = inherited_path(tx, session), checkpoints.first(tx, session.id).id
     older = (checkpoints.of(tx, each.id) for each in sessions.ancestors(tx, session))
     found = (
@@ -129,7 +128,7 @@ def _of_ancestors(tx: Transaction, session: Session) -> list[Checkpoint]:
 
 
 def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> CheckpointView:
-    run_id = checkpoints.run_before(tx, checkpoint)
+    run_id = checkpoints.run_at(tx, checkpoint.entry_id)
     run = runs.by_id(tx, [run_id]).get(run_id or 0)
     opening = entries.get_all(tx, checkpoints.opening_of(tx, run)) if run else []
     row = snapshots.get(tx, checkpoint.snapshot_id) if checkpoint.snapshot_id else None
@@ -143,41 +142,3 @@ def _view(tx: Transaction, checkpoint: Checkpoint, path: Ancestry) -> Checkpoint
         snapshot=describe(checkpoint.snapshot_id or 0, row) if row else None,
         compaction=edit.body if edit and isinstance(edit.body, Compaction) else None,
     )
-
-
-@dataclass(frozen=True, slots=True)
-class CheckpointTree:
-    """Each checkpoint's parent by id, as far as they were asked for, and where the forks leave them."""
-
-    parents: dict[int, int]
-    forks: list[tuple[Session, int]]
-    merge_ids: list[int]  # the checkpoints that a merge led to
-
-
-async def checkpoint_tree(db: Database, session_uid: str, limit: int) -> CheckpointTree:
-    """Of the last `limit` checkpoints."""
-
-    def read(tx: Transaction) -> CheckpointTree:
-        session = session_named(tx, session_uid)
-        points = sorted(
-            checkpoints.of(tx, session.id)[-limit:], key=lambda each: (each.entry_id or 0, each.id)
-        )
-        parents = {each.id: _nearest(tx, each, points[:index]) for index, each in enumerate(points)}
-        forks = [
-            (each, _nearest(tx, checkpoints.first(tx, each.id), points))
-            for each in sessions.descendants(tx, session.id)
-            if each.parent_id == session.id and not each.deleted_at
-        ]
-        return CheckpointTree(
-            {child: parent for child, parent in parents.items() if parent},
-            [(fork, point) for fork, point in forks if point],
-            runs.checkpoints_with_code(tx, session.id, MERGED.code),
-        )
-
-    return await db.read(read)
-
-
-def _nearest(tx: Transaction, checkpoint: Checkpoint, candidates: Sequence[Checkpoint]) -> int | None:
-    """The last of `candidates` that the checkpoint's history leads through."""
-    path = entries.ancestry(tx, checkpoint.entry_id)
-    return next((each.id for each in reversed(candidates) if path.holds(tx, each.entry_id)), None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from respool.history.sessions import Session
 from respool.sessions.core.lineage import lineage_of
 from respool.sessions.core.lookups import session_named
+from respool.sessions.rewind.places import Apart, apart
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, sessions, spans
@@ -27,13 +28,14 @@ class Family:
 
     forks: list[WorktreeFork]
     merges_into: Session | None
+    apart: Apart | None
     is_folder_gone: bool = False
 
 
 async def family_of(db: Database, session_uid: str) -> Family:
     def read(tx: Transaction) -> tuple[Session, Family]:
         session = session_named(tx, session_uid)
-        return session, Family(_worktree_forks(tx, session), _merge_target(tx, session))
+        return session, Family(_worktree_forks(tx, session), _merge_target(tx, session), apart(tx, session))
 
     session, family = await db.read(read)
     if session.workspace is None or session.node != db.node:

@@ -1,8 +1,11 @@
 """Queries on checkpoints, the points to which a session can be rewound."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, fields
 
-from respool.history.checkpoints import Checkpoint, Reason
+import orjson
+
+from respool.history.checkpoints import Checkpoint, Reason, Rewinding
 from respool.history.ids import now
 from respool.history.runs import Run
 from respool.store.db.transaction import Transaction
@@ -22,6 +25,11 @@ WITH RECURSIVE opening (id, kind, depth) AS (
     WHERE e.run_id = ? AND depth < 8
 )
 SELECT id FROM opening WHERE kind = 'user' ORDER BY id"""
+
+_WRITER_BEFORE = """
+SELECT spans.id, run_id FROM spans JOIN runs ON runs.id = run_id
+WHERE spans.session_id = ? AND spans.id < ? AND closed_at IS NOT NULL AND COALESCE(start_id, 0) < ?
+ORDER BY spans.id DESC LIMIT 1"""
 
 
 def mark(tx: Transaction, session_id: int, reason: Reason, entry_id: int | None) -> int:
@@ -63,10 +71,28 @@ def standing_at(tx: Transaction, session_id: int, entry_id: int | None, moment: 
     return max((row[0] for row in in_time or found), default=None)
 
 
-def run_before(tx: Transaction, checkpoint: Checkpoint) -> int | None:
-    """The id of the run that made the checkpoint's entry."""
-    run_id: int | None = tx.value("SELECT run_id FROM entries WHERE id = ?", checkpoint.entry_id)
+def run_at(tx: Transaction, entry_id: int | None) -> int | None:
+    """The id of the run that made an entry."""
+    run_id: int | None = tx.value("SELECT run_id FROM entries WHERE id = ?", entry_id)
     return run_id
+
+
+def writing_runs(tx: Transaction, session_id: int, tip_id: int | None) -> Iterator[int]:
+    """The ids of a session's runs that changed files and began before an entry, newest first, read one by one."""
+    span_id = 2**62
+    while row := tx.row(_WRITER_BEFORE, session_id, span_id, tip_id or 0):
+        span_id, run_id = row
+        yield run_id
+
+
+def rewinds_of(tx: Transaction, session_id: int) -> list[Rewinding]:
+    """A session's rewinds, oldest first, as its events tell them."""
+    sql = "SELECT data FROM events WHERE session_id = ? AND type = 'session.rewound' ORDER BY seq"
+    found = []
+    for told in map(orjson.loads, tx.column(sql, session_id)):
+        created_at = told["created_at"] * 1000 if "created_at" in told else None
+        found.append(Rewinding(told["checkpoint_id"], told["undo_checkpoint_id"], told["scope"], created_at))
+    return found
 
 
 def opening_of(tx: Transaction, run: Run) -> list[int]:

@@ -5,6 +5,7 @@ import { h, redrawing } from "../../lib/dom.js";
 import { sessionLink } from "../../lib/places.js";
 import { Button, IconButton } from "../common/button.js";
 import { notice } from "../common/states.js";
+import { ApartNotice } from "./history-view.js";
 import { undoRewind } from "./rewind-dialog.js";
 
 const REWOUND = {
@@ -29,8 +30,9 @@ export function Banners({ live }) {
   function update() {
     const { isOffline, undo } = live;
     const successor = live.session?.successor_id;
+    const apart = live.family?.apart;
     const processes = live.activeRun ? [] : live.processes;
-    redraw([isOffline, undo, successor, processes.map((each) => each.id)], () => [
+    redraw([isOffline, undo, successor, apart, processes.map((each) => each.id)], () => [
       isOffline && notice("warning", "alert", "The connection is lost. Reconnecting…"),
       successor &&
         notice(
@@ -40,6 +42,7 @@ export function Banners({ live }) {
           h("a", { class: "button small", href: sessionLink(successor) }, "Open it"),
         ),
       ...processes.map(running),
+      apart && ApartNotice(apart),
       undo &&
         notice(
           "plain",

@@ -21,7 +21,7 @@ export function Panel(stage, toggled) {
   let body = h("div");
   /** @type {ViewName | null} */
   let shown = null;
-  let revision = -1;
+  let revision = "";
 
   /** @param {ViewName | null} name */
   function toggle(name) {
@@ -29,7 +29,7 @@ export function Panel(stage, toggled) {
     element.hidden = !shown;
     if (shown) {
       element.ariaLabel = VIEWS[shown].title;
-      [body, revision] = [h("div", { class: "panel-body" }), -1];
+      [body, revision] = [h("div", { class: "panel-body" }), ""];
       fill(
         element,
         h(
@@ -45,8 +45,10 @@ export function Panel(stage, toggled) {
   }
 
   function update() {
-    if (!shown || revision === stage.live.revision) return;
-    revision = stage.live.revision;
+    // A run in progress has a row in History.
+    const current = `${stage.live.revision} ${shown === "history" && stage.live.session?.active_run_id}`;
+    if (!shown || revision === current) return;
+    revision = current;
     const { load } = VIEWS[shown];
     loadInto(body, () => load(stage));
   }
