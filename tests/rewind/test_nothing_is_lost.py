@@ -162,7 +162,7 @@ def test_an_ignored_file_s_content_is_in_no_patch(begin, provider, change):
     undo = session.rewind(start_of(session))["undo_checkpoint_id"]
     answers.append(session.rewind(undo, dry_run=True))
     for answer in answers:
-        assert "zq-" not in str(answer)
+        assert "zq-" not in str(answer | {"discarded_prompts": None})  # the prompt is the command
         assert [
             each["secret"] for each in answer.get("files") or answer["data"] if each["path"] == ".env"
         ] == [True]
@@ -369,6 +369,15 @@ def test_the_global_ignore_file_counts_without_a_repository(begin, provider, hom
     session = begin({".env": SECRET})
     run = turn(provider, session, "echo X=2 >> .env")
     assert [each["secret"] for each in session.server.get(f"{run.path}/diff")["data"]] == [True]
+
+
+def test_files_with_the_same_content_are_not_taken_for_each_other(provider, session, folder):
+    turn(provider, session, "echo same > a")
+    time.sleep(0.1)  # so that it is plainly older than the next run
+    turn(provider, session, "echo same > b; echo same > c")
+    turn(provider, session, "rm c")
+    session.rewind(start_of(session))
+    assert list(folder.iterdir()) == []
 
 
 def test_an_edit_in_an_untracked_folder_beside_the_workspace_is_named(server, provider, folder):

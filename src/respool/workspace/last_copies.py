@@ -11,7 +11,7 @@ from respool.workspace import ignoring
 from respool.workspace.changes import Change, Delta, FileNode, SkipReason, ancestors, is_file, split
 from respool.workspace.disk import Disk
 from respool.workspace.identity import size_of
-from respool.workspace.unheld import Steps, Unheld, net_changes
+from respool.workspace.unheld import Steps, Unheld
 
 _ARCHIVE = re.compile(r"\.(gz|tgz|bz2|xz|zst|lz4|br|zip|7z|rar|tar|bundle)$", re.IGNORECASE)
 _BEST_COMPRESSION = 1100  # a little more than gzip can reach
@@ -32,15 +32,14 @@ def find(
 ) -> LastCopies:
     """`written_in` are folders that no snapshot looks into, and from which a run may have removed something."""
     runs = [(step.began_at, delta, _written(delta)) for step, delta in steps if step.began_at]
-    # A later run may have renamed what an earlier one wrote.
-    places = {each.before.hash: each.path for each in net_changes(steps).values() if each.before}
+    places = _final_places(steps)
     found = LastCopies()
 
     def suspect(lost: str, copies: list[Change]) -> None:
         if copies:
             found.lost.add(lost)
             found.copies.update(each.path for each in copies)
-            found.copies.update(places.get(_new(each).hash, each.path) for each in copies)
+            found.copies.update(places.get(each, each.path) for each in copies)
 
     for number, (began_at, delta, written) in enumerate(runs):
         so_far = [change for _, _, changes in runs[number:] for change in changes]
@@ -59,6 +58,17 @@ def _written(delta: Delta) -> list[Change]:
     """The files to which a run gave new content. A step leads backwards, so that content is `before`."""
     old = {each.after.hash for each in delta.changes if each.after}
     return [each for each in delta.changes if is_file(each.before) and _new(each).hash not in old]
+
+
+def _final_places(steps: Steps) -> dict[Change, str]:
+    """Where each content that a step wrote is in the end, if it is anywhere. A later step may have renamed it."""
+    standing: dict[str, list[Change]] = {}
+    for _, delta in reversed(steps):
+        left = {each.after.hash: standing.pop(each.path, []) for each in delta.changes if each.after}
+        for change in delta.changes:
+            if is_file(change.before):
+                standing[change.path] = [*left.pop(_new(change).hash, []), change]
+    return {change: path for path, changes in standing.items() for change in changes}
 
 
 def _new(change: Change) -> FileNode:
@@ -99,17 +109,17 @@ def _could_hold(change: Change, original: FileNode) -> bool:
 
 
 def _moved_in(
-    disk: Disk, began_at: int, delta: Delta, written: list[Change], places: dict[bytes, str]
+    disk: Disk, began_at: int, delta: Delta, written: list[Change], places: dict[Change, str]
 ) -> Iterator[str]:
     """Files that are older than the run that brought them: they came from where snapshots do not look."""
     before_ns = (began_at - _CLOCK_LAG_MS) * 10**6
     edited = []
     for change in written:
-        path = places.get(_new(change).hash, change.path)
+        path = places.get(change, change.path)
         probe = disk.probe(path)
         if not (probe and probe.born_ns and probe.born_ns < before_ns and probe.status.st_nlink == 1):
             continue
-        if probe.status.st_mtime_ns < before_ns and _new(change).hash in places:
+        if probe.status.st_mtime_ns < before_ns and change in places:
             yield path
         elif change.after is None:
             edited.append(path)

@@ -78,7 +78,7 @@ function fileFold(file, isOpen) {
 function whyNoLines({ moved_from, secret, binary, isOverwritten, readable_patch, patch, notes }) {
   if (moved_from) return `It is now at ${unmasked(moved_from)}.`;
   if (secret) return "Git ignores this file and it may hold secrets, so its content is not shown.";
-  if (isOverwritten) return "All that is in this file now is replaced. A file in conflict has no diff.";
+  if (isOverwritten && !readable_patch) return "All that is in this file now is replaced.";
   if (binary) return "This file is binary.";
   if (readable_patch) return "Every line reads as it did.";
   const isNamed = patch === null && notes.length > 0;
