@@ -1,7 +1,5 @@
 """`respool search`."""
 
-import re
-
 import click
 from rich.text import Text
 
@@ -41,20 +39,21 @@ def search(
         print_json(hits)
         return
     for hit in hits.data:
-        _print_hit(hit, query)
+        _print_hit(hit)
     if hits.has_more:
         say(f"There may be more: add --before {hits.next_before}.", "dim")
     elif not hits.data:
         say("Nothing was found.")
 
 
-def _print_hit(hit: Hit, query: str) -> None:
+def _print_hit(hit: Hit) -> None:
     place = f"{hit.entry_id} {hit.kind.replace('_', ' ')}, {when(hit.created_at)}"
     title = " ".join((hit.title or "Untitled").split())
     out.print(
         Text.assemble((short_id(hit.session_id), "cyan"), "  ", (title, "bold"), "  ", (place, "dim")),
         soft_wrap=True,
     )
-    snippet = Text(f"  {' '.join(hit.snippet.split())}")
-    snippet.highlight_words(re.findall(r"\w+", query) or [query], "bold yellow", case_sensitive=False)
-    out.print(snippet, soft_wrap=True)
+    snippet = Text(hit.snippet)
+    for start, end in hit.marks or ():
+        snippet.stylize("bold yellow", start, end)
+    out.print(Text.assemble("  ", snippet), soft_wrap=True)

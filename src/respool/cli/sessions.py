@@ -39,7 +39,7 @@ _LISTED_PATHS = 20
     ),
 )
 @click.option("--here", is_flag=True, help="Only those that work in the current folder.")
-@click.option("--title", "q", metavar="TEXT", help="Only those with this in their title.")
+@click.option("--title", "q", metavar="TEXT", help="Only those with these words in their title.")
 @click.option("--agent", metavar="NAME", help="Only this agent's.")
 @click.option("-a", "--all", "everything", is_flag=True, help="Archived ones too.")
 @click.option(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from respool.errors import InvalidRequest
 from respool.history import words
@@ -9,9 +10,11 @@ from respool.text import clean, is_blank
 
 MAX_QUERY_CHARACTERS = 1000
 SNIPPET_CHARACTERS = 200
+SNIPPET_PIECES = 3
 
 _TERM = re.compile(r'["“”][^"“”]*["“”]|[^\s"“”]+')
-_LEAD = SNIPPET_CHARACTERS // 3
+
+Span = tuple[int, int]
 
 
 class Query:
@@ -21,36 +24,104 @@ class Query:
         if is_blank(text) or len(text) > MAX_QUERY_CHARACTERS:
             message = f"A search needs some text, of at most {MAX_QUERY_CHARACTERS} characters."
             raise InvalidRequest(message, param="q", code="invalid_value")
-        terms = [words.fold(term) for term in _TERM.findall(unicodedata.normalize("NFC", clean(text)))]
+        terms = [words.fold(term) for term in _TERM.findall(_composed(clean(text)))]
         self.words: set[str] = set(words.WORD.findall(" ".join(terms)))
         self._patterns = [_pattern(term) for term in dict.fromkeys(terms) if term.strip()]
 
     def locate(self, text: str) -> int | None:
         """Where the longest term first occurs in `text`, if all of them occur."""
-        folded = words.fold(text)
+        found = self.first_matches(words.fold(text))
+        return found[0][0] if found else None
+
+    def first_matches(self, folded: str) -> list[Span]:
+        """Where each term first occurs in folded text, the longest first. Empty unless all of them occur."""
         lowered, found = folded.lower(), []
         for pattern in self._patterns:
-            if not (match := _between_edges(pattern, folded, lowered)):
-                return None
-            found.append(match)
-        return max(found, key=lambda match: len(match[0])).start() if found else None
+            span = next(_between_edges(pattern, folded, lowered), None)
+            if span is None:
+                return []
+            found.append(span)
+        return sorted(found, key=lambda span: span[0] - span[1])
 
     def snippet(self, text: str) -> str | None:
-        """One line of `text` around the match, if there is one."""
-        if (at := self.locate(text)) is None:
+        """One line of `text` around the match, if there is one. Terms that lie far apart each get a piece."""
+        found = self.first_matches(words.fold(text))
+        if not found:
             return None
-        start = max(at - _LEAD, 0)
-        end = start + SNIPPET_CHARACTERS
-        line = " ".join(text[start:end].split())
-        return f"{'…' if start else ''}{line}{'…' if end < len(text) else ''}"
+        for count in range(1, SNIPPET_PIECES + 1):
+            pieces = _pieces(found, SNIPPET_CHARACTERS // count)
+            if len(pieces) <= count:
+                break
+        pieces = _joined(pieces[:count])
+        line = " … ".join(" ".join(text[start:end].split()) for start, end in pieces)
+        return f"{'…' if pieces[0][0] else ''}{line}{'…' if pieces[-1][1] < len(text) else ''}"
+
+    def marks(self, text: str) -> list[Span]:
+        """Every stretch of a short text that a term matches, in order."""
+        folded = words.fold(text)
+        lowered = folded.lower()
+        return _joined([span for each in self._patterns for span in _between_edges(each, folded, lowered)])
+
+
+class TitleQuery:
+    """A query on titles. One matches as a message would, or if it holds the query as it stands, even mid-word.
+
+    `part` is the query as `folded_title` would have it.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.part = words.fold(_composed(text)).lower()
+        self._query = None if is_blank(text) else Query(text)
+        self.words = self._query.words if self._query else set()
+
+    def matches(self, title: str) -> bool:
+        if not (self._query and self.words):
+            return self.text.lower() in title.lower()
+        folded = words.fold(_composed(title))
+        return self.part in folded.lower() or bool(self._query.first_matches(folded))
+
+
+def folded_title(title: str) -> str:
+    """A title without case, accents and punctuation, then its other keys. Each key stands between spaces."""
+    composed = _composed(title)
+    folded = words.fold(composed).lower()
+    others = words.keys_in(composed) - set(folded.split())
+    return " ".join(["", folded, *sorted(others), ""])
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _pattern(term: str) -> re.Pattern[str]:
     return re.compile(" *+".join(map(re.escape, words.RUN.findall(term.lower()))))
 
 
-def _between_edges(pattern: re.Pattern[str], folded: str, lowered: str) -> re.Match[str] | None:
+def _between_edges(pattern: re.Pattern[str], folded: str, lowered: str) -> Iterator[Span]:
     match = pattern.search(lowered)
-    while match and not all(words.EDGE.match(folded, at) for at in match.span()):
+    while match:
+        if all(words.EDGE.match(folded, at) for at in match.span()):
+            yield match.span()
         match = pattern.search(lowered, match.start() + 1)
-    return match
+
+
+def _pieces(matches: list[Span], size: int) -> list[Span]:
+    """Stretches of `size` characters that show the matches, each with a little of what comes before it."""
+    pieces: list[Span] = []
+    for start, end in matches:
+        if not any(first <= start and end <= last for first, last in pieces):
+            first = max(start - size // 3, 0)
+            pieces.append((first, first + size))
+    return pieces
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    """The spans in order, with those that touch made one."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined

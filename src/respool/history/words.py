@@ -5,6 +5,7 @@ import unicodedata
 
 # A word can be taken out of the index only as it was put in, so an index made by other rules is rebuilt.
 # Raise the number with any change to what this file or `searchable_text` gives.
+# A change here also needs a migration that clears `sessions.folded_title`.
 RULES = f"1, Unicode {unicodedata.unidata_version}"
 
 # The index keeps only the start of a word. That may give a false candidate, and never loses a match.
@@ -68,6 +69,12 @@ def key(word: str) -> str:
 def parts(word: str) -> list[str]:
     """The parts of an identifier: `getHTTPServer` has three."""
     return [word] if word.islower() else _HUMPS.split(word)
+
+
+def alternatives(word: str) -> list[list[str]]:
+    """The keys by which a query's word may be found: an identifier may be there whole, or in its parts."""
+    keys = [key(each) for each in parts(word)]
+    return [[key(word)], keys] if len(keys) > 1 else [[key(word)]]
 
 
 def _fold_character(character: str) -> str:

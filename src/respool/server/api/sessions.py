@@ -1,5 +1,6 @@
 """Creating, listing, changing and deleting sessions."""
 
+import asyncio
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -7,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from respool.config.limits import Limits
 from respool.config.tools import Rule
+from respool.history.query import TitleQuery
 from respool.history.runs import Status
 from respool.history.sessions import ApprovalMode, Origin, Worktree
 from respool.server.http.bodies import Body
@@ -121,13 +123,23 @@ async def list_sessions(
     agent: TextQuery = None,
     workspace: TextQuery = None,
     key: TextQuery = None,
-    q: Annotated[str | None, Query(max_length=1000, description="A part of the title.")] = None,
+    q: Annotated[
+        str | None, Query(max_length=1000, description="A part of the title, or words in it as in a search.")
+    ] = None,
     id_prefix: TextQuery = None,
 ) -> Listing[SessionJson]:
     """Those that were used last come first."""
-    texts = (each and clean(each) for each in (workspace, key, q, id_prefix and session_uid(id_prefix)))
-    is_archived = None if archived == "any" else archived == "true"
-    filters = Filter(is_archived, pinned, busy, agent and clean(agent), origin, *texts)
+    filters = Filter(
+        is_archived=None if archived == "any" else archived == "true",
+        is_pinned=pinned,
+        is_busy=busy,
+        agent=agent and clean(agent),
+        origin=origin,
+        workspace=workspace and clean(workspace),
+        key=key and clean(key),
+        title=await asyncio.to_thread(TitleQuery, clean(q)) if q else None,
+        uid=id_prefix and clean(session_uid(id_prefix)),
+    )
     views = await sessions.list_sessions(db_of(request), filters, after and session_uid(after), limit + 1)
     return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
 

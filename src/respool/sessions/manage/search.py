@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from respool.errors import InvalidRequest, NotFound
 from respool.history.ids import parse_entry_ref
-from respool.history.query import Query
+from respool.history.query import Query, Span
 from respool.history.searchable import searchable_text
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.search.candidates import candidates
-from respool.store.search.indexing import catch_up, run_search
+from respool.store.search.indexing import catch_up, fold_titles, run_search
 from respool.store.tables import holders, sessions, tombstones
 
 INDEX_EVERY_SECONDS = 5
@@ -31,6 +31,7 @@ class Match:
     kind: str
     created_at: int
     snippet: str
+    marks: list[Span]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ async def keep_indexed(db: Database) -> None:
     """Runs until it is cancelled, so that a search has little to catch up on."""
     was_current = True
     while True:
-        is_current = await catch_up(db)
+        is_current = await catch_up(db) and await fold_titles(db)
         if was_current and not is_current:
             log.warning("The search index cannot be written. Searches are slower until it can.")
         was_current = is_current
@@ -83,9 +84,8 @@ def _page(tx: Transaction, query: Query, session_id: int | None, before: int | N
         if snippet and holder_id:
             if len(hits) == limit:
                 return Matches(hits, hits[-1].entry_id)
-            hits.append(
-                Match(sessions.get(tx, holder_id), entry.id, entry.body.kind, entry.created_at, snippet)
-            )
+            session, marks = sessions.get(tx, holder_id), query.marks(snippet)
+            hits.append(Match(session, entry.id, entry.body.kind, entry.created_at, snippet, marks))
         if time.monotonic() > deadline:
             return Matches(hits, entry.id)
     return Matches(hits)

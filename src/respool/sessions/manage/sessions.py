@@ -1,6 +1,8 @@
 """Creating, finding, changing and resetting sessions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from respool.tasks import uninterrupted
 
 # Settings under the names that callers give them. One that is missing is left as it is.
 Changes = dict[str, Any]
+
+_CANDIDATES_AT_ONCE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +71,10 @@ async def list_sessions(
 ) -> list[SessionView]:
     def read(tx: Transaction) -> list[SessionView]:
         after = session_named(tx, after_uid, "after") if after_uid else None
-        return [
-            view_of(tx, each, with_instructions=False) for each in sessions.newest(tx, wanted, after, limit)
-        ]
+        found = islice(_matching(tx, wanted, after, limit), limit)
+        return [view_of(tx, each, with_instructions=False) for each in found]
 
-    return await db.read(read)
+    return await (db.read_slowly(read) if wanted.title else db.read(read))
 
 
 async def change_session(db: Database, router: Router, uid: str, changes: Changes) -> SessionView:
@@ -148,6 +151,18 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
 def already_made(tx: Transaction, key: idempotency.Key | None) -> SessionView | None:
     made = idempotency.lookup(tx, key)
     return view_of(tx, session_named(tx, made)) if made else None
+
+
+def _matching(
+    tx: Transaction, wanted: sessions.Filter, after: Session | None, limit: int
+) -> Iterator[Session]:
+    size = max(limit, _CANDIDATES_AT_ONCE) if wanted.title else limit
+    while True:
+        page = sessions.newest(tx, wanted, after, size)
+        yield from (each for each in page if not wanted.title or wanted.title.matches(each.title or ""))
+        if len(page) < size:
+            return
+        after = page[-1]
 
 
 def _existing(tx: Transaction, settings: Changes, key: idempotency.Key | None) -> SessionView | None:

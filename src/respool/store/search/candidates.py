@@ -19,7 +19,7 @@ _PAGE_ROWS = 64
 def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
     """Each comes with all of its text loaded."""
     if query.words:
-        wanted = [_alternatives(word) for word in query.words]
+        wanted = [words.alternatives(word) for word in query.words]
         for entry_id in _ids(tx, wanted, within, before or index.newest_id(tx) + 1):
             yield index.load_whole(tx, *entries.get_all(tx, [entry_id]))
 
@@ -54,9 +54,3 @@ def _descending(page: Callable[[int, int], list[int]], before: int) -> Iterator[
         if len(ids) < _PAGE_ROWS:
             return
         before = ids[-1]
-
-
-def _alternatives(word: str) -> list[list[str]]:
-    """An identifier may be there whole, or in its parts."""
-    parts = [words.key(each) for each in words.parts(word)]
-    return [[words.key(word)], parts] if len(parts) > 1 else [[words.key(word)]]

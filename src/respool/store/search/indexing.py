@@ -8,6 +8,7 @@ from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.search import index
+from respool.store.tables import titles
 
 T = TypeVar("T")
 
@@ -25,6 +26,16 @@ async def catch_up(db: Database) -> bool:
         is_behind = indexed_id < newest_id
         while is_behind:
             is_behind = await _index_batch(db, newest_id)
+    except StorageUnavailable:
+        return False
+    return True
+
+
+async def fold_titles(db: Database) -> bool:
+    """Give each older title its folded copy. False if the disk refused; a search then reads those titles itself."""
+    try:
+        while rows := await db.read(titles.unfolded):
+            await db.write(partial(titles.fill_in, rows=rows))
     except StorageUnavailable:
         return False
     return True
