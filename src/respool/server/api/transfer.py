@@ -1,21 +1,30 @@
 """Exporting and importing sessions."""
 
 import asyncio
+from base64 import b64decode
 from dataclasses import asdict
-from typing import Literal, TypeVar
+from functools import partial
+from typing import Annotated, Literal, TypeVar
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from respool.errors import InvalidRequest
+from respool.safe_json import JsonObject
+from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
-from respool.server.http.errors import invalid_body
+from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.ids import SessionId, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute
-from respool.sessions.transfer import exporting
+from respool.server.http.json_io import JsonResponse, JsonRoute, parse_body
+from respool.sessions.node.node import Node
+from respool.sessions.transfer import exporting, uploads
 from respool.sessions.transfer.import_snapshots import import_snapshots
 from respool.sessions.transfer.importing import import_batch
+from respool.store.db.database import Database
+from respool.text import readable_size
+from respool.transcripts import importer
 from respool.transcripts.records import ImportBatch
 from respool.transcripts.snapshot_records import SnapshotBatch
 
@@ -26,6 +35,24 @@ router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
 _BATCH = TypeAdapter(ImportBatch)
 _SNAPSHOT_BATCH = TypeAdapter(SnapshotBatch)
 _FILE_TYPES = {"jsonl": ("application/x-ndjson", "jsonl"), "markdown": ("text/markdown", "md")}
+# As base64 this stays under 1 MB, which is all that some proxies take by default.
+_UPLOAD_REQUEST_BYTES = 700_000
+
+
+class UploadedPiece(Body):
+    path: Annotated[str, Field(max_length=4096)]
+    offset: Annotated[int, Field(ge=0)]
+    data: str
+
+
+class UploadedPieces(Body):
+    pieces: list[UploadedPiece]
+
+
+class UploadOptions(Body):
+    workspace: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
+    snapshots: bool = True
+    restore_deleted: bool = False
 
 
 @router.get("/sessions/{session_id}/export", response_class=StreamingResponse)
@@ -56,26 +83,105 @@ async def export_session(
 @router.post("/imports", include_in_schema=False, dependencies=OPERATOR_ONLY)
 async def import_records(request: Request) -> Response:
     """For `respool import`, which reads the files: a server opens no path that a request names."""
-    done = await import_batch(db_of(request), node_of(request).workspaces, await _body(request, _BATCH))
-    counts = {"is_new": done.is_new, "entries": done.entries, "calls": done.calls, "driven": done.driven}
-    session_id = done.session_uid and session_ref(done.session_uid)
-    files = {"snapshots": done.snapshots, "workspace": done.workspace}
-    return JsonResponse({"session_id": session_id, "ids": list(done.ids.items()), **counts, **files})
+    return JsonResponse(await _store_history(db_of(request), node_of(request), await request.json()))
 
 
 @router.post("/imports/snapshots", include_in_schema=False, dependencies=OPERATOR_ONLY)
 async def import_files(request: Request) -> Response:
     """For `respool import`, before it sends the session that these belong to."""
+    return JsonResponse(await _store_snapshots(db_of(request), node_of(request), await request.json()))
+
+
+@router.post("/imports/uploads", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def open_upload(request: Request) -> Response:
+    """For the page, which cannot read the files itself. `request_bytes` of them fit in one request."""
+    node = node_of(request)
+    upload = await node.uploads.open()
+    request_bytes = min(node.settings.max_body_bytes // 2, _UPLOAD_REQUEST_BYTES)
+    limits = {"max_bytes": uploads.MAX_BYTES, "max_files": uploads.MAX_FILES, "request_bytes": request_bytes}
+    return JsonResponse({"id": upload.id, **limits})
+
+
+@router.post("/imports/uploads/{upload_id}/files", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def add_to_upload(upload_id: str, body: UploadedPieces, request: Request) -> Response:
+    upload = node_of(request).uploads.named(upload_id)
+    await upload.add(await asyncio.to_thread(_decoded, body.pieces))
+    return JsonResponse(_progress(upload))
+
+
+@router.post("/imports/uploads/{upload_id}/start", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def start_import(upload_id: str, body: UploadOptions, request: Request) -> Response:
     db, node = db_of(request), node_of(request)
-    batch = await _body(request, _SNAPSHOT_BATCH)
+    upload = node.uploads.named(upload_id)
+    workspace = body.workspace and await node.workspaces.allowed(db.caller, body.workspace)
+    options = importer.ImportOptions(workspace, body.snapshots, body.restore_deleted)
+    node.uploads.start(upload, partial(_store_uploaded, db, node), options)
+    return JsonResponse({"id": upload.id})
+
+
+@router.get("/imports/uploads/{upload_id}", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def get_upload(upload_id: str, request: Request) -> Response:
+    """Its progress and, once it is done, what `respool import --json` would print."""
+    upload = node_of(request).uploads.named(upload_id)
+    return await asyncio.to_thread(lambda: JsonResponse(_progress(upload)))
+
+
+@router.delete("/imports/uploads/{upload_id}", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def drop_upload(upload_id: str, request: Request) -> Response:
+    held = node_of(request).uploads
+    held.drop(held.named(upload_id))
+    return JsonResponse({"id": upload_id, "deleted": True})
+
+
+async def _store_history(db: Database, node: Node, body: object) -> JsonObject:
+    done = await import_batch(db, node.workspaces, await _validated(body, _BATCH))
+    counts = {"is_new": done.is_new, "entries": done.entries, "calls": done.calls, "driven": done.driven}
+    session = {
+        "session_id": done.session_uid and session_ref(done.session_uid),
+        "was_deleted": done.was_deleted,
+    }
+    files = {"snapshots": done.snapshots, "workspace": done.workspace}
+    return {"ids": list(done.ids.items()), **session, **counts, **files}
+
+
+async def _store_snapshots(db: Database, node: Node, body: object) -> JsonObject:
+    batch = await _validated(body, _SNAPSHOT_BATCH)
     if batch.workspace is not None:  # a folder that will not do is refused before the files are sent
         await node.workspaces.allowed(db.caller, batch.workspace)
     stored = await import_snapshots(db, node.settings.snapshots, batch)
-    return JsonResponse({"snapshots": [(number, asdict(each)) for number, each in stored.items()]})
+    return {"snapshots": [(number, asdict(each)) for number, each in stored.items()]}
 
 
-async def _body(request: Request, adapter: TypeAdapter[T]) -> T:
+async def _store_uploaded(db: Database, node: Node, route: str, body: JsonObject) -> JsonObject:
+    """A batch from an uploaded file is limited and cleaned like one that the command sends."""
+
+    def as_received() -> JsonObject:
+        raw, limit = orjson.dumps(body), node.settings.max_body_bytes
+        if len(raw) > limit:
+            raise InvalidRequest(f"A turn is larger than the server's limit of {readable_size(limit)}.")
+        return parse_body(raw)
+
+    store = _store_snapshots if route == importer.SNAPSHOTS else _store_history
+    return await store(db, node, await asyncio.to_thread(as_received))
+
+
+async def _validated(body: object, adapter: TypeAdapter[T]) -> T:
     try:
-        return await asyncio.to_thread(adapter.validate_python, await request.json())
+        return await asyncio.to_thread(adapter.validate_python, body)
     except ValidationError as error:
         raise invalid_body(error) from None
+
+
+def _decoded(pieces: list[UploadedPiece]) -> list[uploads.Piece]:
+    try:
+        return [uploads.Piece(each.path, each.offset, b64decode(each.data, validate=True)) for each in pieces]
+    except ValueError:
+        raise InvalidRequest("`data` must be base64.", param="pieces", code="invalid_value") from None
+
+
+def _progress(upload: uploads.Upload) -> JsonObject:
+    progress: JsonObject = {"bytes": upload.size, "read_bytes": min(upload.read_bytes, upload.size)}
+    if upload.is_done:
+        progress["report"] = upload.report.to_json(lambda path: path.relative_to(upload.folder))
+        progress["error"] = upload.error and error_fields(upload.error)
+    return progress

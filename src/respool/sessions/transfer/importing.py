@@ -30,7 +30,7 @@ from respool.workspace.identity import folder_id
 class Imported:
     """What a batch added. `driven` counts calls that were billed as they were made, and `ids` maps the entries.
 
-    `snapshots` counts the checkpoints that got their files.
+    `snapshots` counts the checkpoints that got their files. A session that `was_deleted` here was left out.
     """
 
     session_uid: str | None
@@ -41,6 +41,7 @@ class Imported:
     ids: dict[int, int] = field(default_factory=dict)
     snapshots: int = 0
     workspace: str | None = None
+    was_deleted: bool = False
 
 
 async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch) -> Imported:
@@ -65,8 +66,10 @@ def _store(
     last_heads = imports.sessions_of(tx, source)
     at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
     earlier = [sessions.get(tx, each) for each in {*last_heads, *filter(None, [at_home])}]
-    due = billing.not_driven(tx, header, calls)
     session = next((each for each in earlier if not each.deleted_at), None)
+    if session is None and last_heads and batch.skips_deleted:
+        return Imported(None, 0, was_deleted=True)
+    due = billing.not_driven(tx, header, calls)
     if session is None and not (batch.turns or due):
         return Imported(None, len(calls))
     is_new = session is None

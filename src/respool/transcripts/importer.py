@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import orjson
 
-from respool.client import ApiError, Client
+from respool.text import clean
 from respool.transcripts import discovery
 from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, ParsedFiles, ParsedSession, Record
 from respool.transcripts.snapshot_records import FilesRecord, SnapshotRecord
@@ -18,16 +18,41 @@ from respool.transcripts.source import READ_ERRORS, Problem, Source, Unreadable,
 T = TypeVar("T", bound=Record)
 V = TypeVar("V")
 
-_SNAPSHOTS = "/api/imports/snapshots"
+HISTORY = "/api/imports"
+SNAPSHOTS = "/api/imports/snapshots"
+
+# Takes a route and a body, and returns the answer. It raises `Refused` for what concerns only that session.
+Send = Callable[[str, dict[str, Any]], dict[str, Any]]
+
+
+class Refused(Exception):
+    """The server does not take a session. The message says why."""
+
+
+class _WasDeleted(Exception):
+    """The session was imported before, and then deleted."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImportOptions:
+    """What the user chose. Sessions work in `workspace`, if one was named."""
+
+    workspace: str | None = None
+    with_snapshots: bool = True
+    restores_deleted: bool = False
 
 
 @dataclass(slots=True)
 class ImportReport:
-    """What an import did. `driven` counts the sessions left out because Respool ran them, and has them already."""
+    """What an import did. `driven` counts the sessions left out because Respool ran them, and has them already.
+
+    `deleted` lists those left out because they were deleted after an earlier import.
+    """
 
     files: int = 0
     sessions: dict[str, dict[str, Any]] = field(default_factory=dict)
     driven: int = 0
+    deleted: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     has_refused_snapshots: bool = False
     problems: list[Problem] = field(default_factory=list)
     skipped: list[Problem] = field(default_factory=list)
@@ -35,20 +60,37 @@ class ImportReport:
     def total(self, name: str) -> int:
         return sum(each[name] for each in self.sessions.values())
 
+    def to_json(self, name_of: Callable[[Path], object] = str) -> dict[str, Any]:
+        def listed(found: list[Problem]) -> list[dict[str, object]]:
+            return [
+                {"file": clean(str(name_of(each.file))), "line": each.line, "cause": each.cause}
+                for each in found
+            ]
+
+        return {
+            "files": self.files,
+            "entries": self.total("entries"),
+            "calls": self.total("calls"),
+            "driven": self.driven,
+            "sessions": [*self.sessions.values()],
+            "deleted": [*self.deleted.values()],
+            "problems": listed(self.problems),
+            "skipped": listed(self.skipped),
+        }
+
 
 @dataclass(slots=True)
 class Importer:
     """Imports files, one at a time. `data` is the data folder, whose files only SQLite may open.
 
-    Sessions work in `workspace`, if one was named. Otherwise those with snapshots get `default_workspace`.
+    Unless the options name a workspace, sessions with snapshots get `default_workspace`.
     """
 
-    client: Client
-    data: Path
+    send: Send
     advance: Callable[[int], None]
-    workspace: str | None
     default_workspace: Callable[[], str]
-    with_snapshots: bool = True
+    options: ImportOptions
+    data: Path | None = None
     report: ImportReport = field(default_factory=ImportReport)
 
     def import_file(self, path: Path, root: Path) -> None:
@@ -60,10 +102,14 @@ class Importer:
         if cause:
             self.report.skipped.append(Problem(path, None, cause))
 
+    def skip_side_file(self, path: Path) -> None:
+        """For one that the user named. Those in a folder are not worth a word."""
+        self.report.skipped.append(Problem(path, None, "it is a copy or a side file"))
+
     def _reason_to_skip(self, source: Source) -> str | None:
         if source.path.stat() and not is_file_in(source.path, source.root):
             return "it is no plain file in the folder that was given"
-        if source.path.resolve() == self.data.resolve() / "respool.db":
+        if self.data and source.path.resolve() == self.data.resolve() / "respool.db":
             return "it is this data folder's own database"
         return None
 
@@ -75,24 +121,30 @@ class Importer:
             try:
                 self._send(session)
                 outcomes.append(True)
-            except ApiError as error:
-                if error.status not in (400, 413):
-                    raise
-                source.problem(None, error.message)
+            except _WasDeleted:
+                header = session.header
+                self.report.deleted[header.source, header.id] = {
+                    "source": header.source,
+                    "title": header.title,
+                }
+                outcomes.append(True)
+            except Refused as error:
+                source.problem(None, str(error))
                 outcomes.append(False)
         self.report.files += any(outcomes) or not outcomes
         return None
 
     def _send(self, session: ParsedSession) -> None:
         """Send one session. Its snapshots go first, so that nothing arrives if they are refused."""
-        if session.files is None or not self.with_snapshots:
+        if session.files is None or not self.options.with_snapshots:
             self._send_history(replace(session, files=None))
             return
         with self._holder() as holder:
             try:
+                self._ask(session)  # so that the files of a deleted session are not sent in vain
                 files = session.files()
                 snapshot_ids = self._send_snapshots(files, holder)
-            except (Unreadable, ApiError):
+            except (Unreadable, Refused):
                 self.report.has_refused_snapshots = True
                 raise
             self._send_history(session, files.positions, snapshot_ids)
@@ -104,19 +156,19 @@ class Importer:
         try:
             yield holder
         finally:
-            with suppress(ApiError):  # a hold runs out by itself
-                self.client.request("POST", _SNAPSHOTS, json={"holder": holder, "is_last": True})
+            with suppress(Refused):  # a hold runs out by itself
+                self.send(SNAPSHOTS, {"holder": holder, "is_last": True})
 
     def _send_snapshots(self, files: ParsedFiles, holder: int) -> dict[str, int]:
         """Returns the stored ids of the snapshots that the session needs."""
         stored: dict[int, dict[str, int]] = {}
-        about = {"holder": holder, "workspace": self.workspace or self.default_workspace()}
+        about = {"holder": holder, "workspace": self._workspace()}
         for records, encoded in _batches(files.records):
             bases = {
                 each.base for each in records if isinstance(each, SnapshotRecord) and each.base is not None
             }
             body = about | {"records": encoded, "known": _among(stored, bases)}
-            stored |= dict(self.client.request("POST", _SNAPSHOTS, json=body)["snapshots"])
+            stored |= dict(self.send(SNAPSHOTS, body)["snapshots"])
         needed = files.positions.snapshots()
         if missing := needed - stored.keys():
             cause = f"the snapshot {min(missing)} is missing, as in a file that was cut off"
@@ -161,12 +213,27 @@ class Importer:
         ]
         return bool(answers) and all(answer["driven"] == count for count, answer in answers)
 
-    def _post(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+    def _workspace(self) -> str:
+        return self.options.workspace or self.default_workspace()
+
+    def _ask(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+        named = self.options.workspace
         body = {"session": orjson.Fragment(RECORD.dump_json(session.header)), **batch}
-        body |= {"workspace": self.workspace, "moves": self.workspace is not None}
+        body |= {
+            "workspace": named,
+            "moves": named is not None,
+            "skips_deleted": not self.options.restores_deleted,
+        }
         if session.files:
-            body |= {"workspace": self.workspace or self.default_workspace(), "has_files": True}
-        answer = self.client.request("POST", "/api/imports", json=body)
+            body |= {"workspace": self._workspace(), "has_files": True}
+        answer = self.send(HISTORY, body)
+        if answer.get("was_deleted"):  # an older server does not say
+            raise _WasDeleted
+        return answer
+
+    def _post(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+        """Send a batch, and add what it did to the report."""
+        answer = self._ask(session, **batch)
         if session_id := answer["session_id"]:
             about = {"id": session_id, "source": session.header.source, "title": session.header.title}
             known = self.report.sessions.setdefault(session_id, about | {"is_new": answer["is_new"]})
