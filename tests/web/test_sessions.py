@@ -39,7 +39,7 @@ def test_paging_search_rename_pin_archive_export_and_delete(tab, server):
     assert saved.value.suggested_filename == f"{session.id}.md"
 
     tab.page.get_by_role("searchbox").fill("session 4")
-    expect(tab.rows).to_have_text(["Session 40"])
+    expect(tab.rows).to_have_text(["Session 40", "Session 4"])
     tab.page.get_by_label("Which sessions to list").select_option("Archived")
     expect(tab.rows).to_have_text(["Session 4"])
 

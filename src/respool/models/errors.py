@@ -1,5 +1,6 @@
 """Classifies what a provider complains of, before anything reacts to it."""
 
+import html
 import re
 import time
 from collections.abc import Mapping
@@ -50,6 +51,11 @@ class ModelError(RespoolError):
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
+
+_MAX_MESSAGE_CHARACTERS = 2000
+_IS_HTML = re.compile(r"\s*<(?:!doctype|!--|\?xml|html|head|body|title|h1|center|div|p)", re.IGNORECASE)
+_TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*(?:>|\Z)", re.IGNORECASE | re.DOTALL)
 
 _CODES = {
     "context_length_exceeded": Fault.OVERFLOW,
@@ -124,16 +130,32 @@ _NO_MODEL = _any_of(
 def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
     """Make sense of an error body. `status` is None for one that came inside a successful stream."""
     details = _details(body)
-    message = one_line(clean(str(details.get("message") or details.get("detail") or body or "")), 2000)
+    said = details.get("message") or details.get("detail") or body or ""
+    message = one_line(clean(str(said)), _MAX_MESSAGE_CHARACTERS)
     codes = [str(details.get(field)) for field in ("code", "type")]
     status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     fault = _fault(status, codes, message)
     return ModelError(
         fault,
-        message or f"HTTP {status}",
+        one_line(clean(_in_words(said)), _MAX_MESSAGE_CHARACTERS) or f"HTTP {status}",
         retry_after=_retry_after(headers or {}),
         window=_window(details, message) if fault is Fault.OVERFLOW else None,
     )
+
+
+def _in_words(said: Any) -> str:
+    """What an error body says, for a person: a web page's title or text, and JSON without its punctuation."""
+    match said:
+        case dict():
+            filled = {name: _in_words(value) for name, value in said.items()}
+            return ", ".join(f"{name}: {words}" for name, words in filled.items() if words)
+        case list():
+            return " ".join(map(_in_words, said))
+        case str() if _IS_HTML.match(said):
+            title = _TITLE.search(said)
+            return html.unescape(title[1] if title else _MARKUP.sub(" ", said))
+        case _:
+            return "" if said is None else str(said)
 
 
 def _details(body: Any) -> dict[str, Any]:

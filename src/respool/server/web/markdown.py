@@ -14,7 +14,10 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethro
 _MAX_DEPTH = 40
 
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_BARE_URL = re.compile(r"(https?://[^\s<>\"()]*[^\s<>\"().,;:!?'])")
+# Brackets belong to a URL where they pair up. Punctuation at its end belongs to the sentence.
+_IN_URL = r"[^\s<>\"“”()\[\]\u3001-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]"
+_PAIR = rf"\((?:{_IN_URL}|\({_IN_URL}*+\))*+\)|\[{_IN_URL}*+\]"
+_BARE_URL = re.compile(rf"(https?://(?:{_IN_URL}|{_PAIR})+(?<![.,;:!?'\u2019…]))")
 _TASK = re.compile(r"\[([ xX])\] ")
 
 

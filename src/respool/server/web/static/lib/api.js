@@ -1,12 +1,15 @@
 // Paths are relative, so the page also works behind a proxy that serves it under a prefix.
 
+import { inWords, statusInWords } from "./errors.js";
+
+/** A request that failed. Its `message` is in the page's own words. */
 export class ApiError extends Error {
   /**
    * @param {number} status 0 if the server was not reached.
-   * @param {{message: string, code?: string | null, paths?: string[]}} details
+   * @param {{message: string, code?: string | null, param?: string | null, paths?: string[]}} details
    */
   constructor(status, details) {
-    super(details.message);
+    super(inWords(details));
     this.status = status;
     this.code = details.code;
     this.paths = details.paths ?? [];
@@ -40,8 +43,9 @@ export async function request(path, options = {}) {
   const response = await fetch(path, options).catch(unreachable);
   if (response.ok) return response;
   if (response.status === 401) signedOut();
-  const body = await response.json().catch(() => null); // a proxy's error is not JSON
-  throw new ApiError(response.status, body?.error ?? { message: `The server answered ${response.status}.` });
+  const body = await response.json().catch(() => null); // a proxy's error may be anything
+  const isOurs = typeof body?.error?.message === "string";
+  throw new ApiError(response.status, isOurs ? body.error : { message: statusInWords(response.status) });
 }
 
 /** @returns {never} */

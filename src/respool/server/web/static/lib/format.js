@@ -34,7 +34,31 @@ export function age(seconds) {
   if (minutes < 60) return `${minutes}m`;
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)}h`;
   if (minutes < 7 * 24 * 60) return `${Math.floor(minutes / 24 / 60)}d`;
-  return new Date(seconds * 1000).toLocaleDateString([], { month: "short", day: "numeric" });
+  return dayOf(new Date(seconds * 1000));
+}
+
+/** A day, with its year unless that is this one. @param {Date} date @param {string} [timeZone] */
+export function dayOf(date, timeZone) {
+  const year = Number(date.toLocaleDateString("en", { year: "numeric", timeZone }));
+  const isThisYear = year === new Date().getFullYear();
+  return date.toLocaleDateString([], {
+    year: isThisYear ? undefined : "numeric",
+    month: "short",
+    day: "numeric",
+    timeZone,
+  });
+}
+
+/** A length of time that someone has set, so it is not rounded. @param {number} seconds */
+export function period(seconds) {
+  const counts = {
+    day: Math.floor(seconds / 86_400),
+    hour: Math.floor(seconds / 3600) % 24,
+    minute: Math.floor(seconds / 60) % 60,
+    second: seconds % 60,
+  };
+  const parts = Object.entries(counts).flatMap(([unit, count]) => (count ? [counted(count, unit)] : []));
+  return parts.join(" ") || "0 seconds";
 }
 
 /** @param {number} seconds Since the epoch. */

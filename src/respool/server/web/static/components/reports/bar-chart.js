@@ -1,7 +1,7 @@
 import { h, styled } from "../../lib/dom.js";
 import { coloured } from "../common/shares.js";
 
-const LABELS = 5;
+const [LABELS, LABELS_ON_A_PHONE] = [5, 2];
 
 /**
  * Stacked columns.
@@ -13,7 +13,9 @@ export function BarChart(series, columns, format) {
   /** @param {number[]} values */
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const top = roundedUp(Math.max(...columns.map((column) => sum(column.values))));
-  const stride = Math.ceil(columns.length / LABELS);
+  const stride = Math.ceil(
+    columns.length / (matchMedia("(width < 560px)").matches ? LABELS_ON_A_PHONE : LABELS),
+  );
   const bars = columns.map(({ label, values }, place) => {
     const lines = values.flatMap((value, index) => (value ? [`${series[index]}: ${format(value)}`] : []));
     const title = [`${label}: ${format(sum(values))}`, ...lines].join("\n");

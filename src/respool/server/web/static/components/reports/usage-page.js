@@ -1,6 +1,6 @@
 import { doWithout, get, sessionPath, url } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { counted, dollars, percent, short, titleOf } from "../../lib/format.js";
+import { agentName, counted, dayOf, dollars, percent, short, titleOf } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { sessionLink } from "../../lib/places.js";
 import { Segments } from "../common/fields.js";
@@ -67,8 +67,8 @@ const isoDay = (day) => day.toISOString().slice(0, 10);
 /** @param {Date[]} days */
 async function report(days) {
   const query = { since: isoDay(days[0]), tz: Intl.DateTimeFormat().resolvedOptions().timeZone };
-  const [daily, byModel, bySession] = await Promise.all(
-    ["day,model", "model", "session"].map((group_by) => get("api/usage", { ...query, group_by })),
+  const [daily, byModel, byAgent, bySession] = await Promise.all(
+    ["day,model", "model", "agent", "session"].map((group_by) => get("api/usage", { ...query, group_by })),
   );
   if (!daily.total.calls)
     return empty(
@@ -94,6 +94,13 @@ async function report(days) {
       Table(
         ["Model", ...COLUMNS],
         models.map((each) => [each.model, ...cells(each)]),
+      ),
+    ),
+    Card(
+      "By agent",
+      Table(
+        ["Agent", ...COLUMNS],
+        costliestFirst(byAgent.groups).map((each) => [agentName(each.agent), ...cells(each)]),
       ),
     ),
     Card(
@@ -142,7 +149,7 @@ function byDay(days, models, groups, hasPrices) {
         )(group);
     }
     const columns = days.map((day) => ({
-      label: day.toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" }),
+      label: dayOf(day, "UTC"),
       values: values.get(isoDay(day)) ?? [],
     }));
     return fill(chart, BarChart(series, columns, measure === "cost" ? dollars : short));

@@ -50,7 +50,13 @@ function facts(session) {
     "div",
     { class: "facts" },
     h("span", {}, sourceOf(session)),
-    session.workspace && h("span", { title: session.workspace }, icon("folder"), folderName(session)),
+    session.workspace &&
+      h(
+        "span",
+        { class: "folder", title: session.workspace },
+        icon("folder"),
+        h("span", { class: "path-end" }, folderName(session)),
+      ),
     session.parent_id && h("a", { href: sessionLink(session.parent_id) }, icon("branch"), "Parent session"),
     session.archived && h("span", { class: "badge" }, "Archived"),
   );

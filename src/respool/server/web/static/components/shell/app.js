@@ -1,6 +1,7 @@
 import { fill, h } from "../../lib/dom.js";
 import { currentPlace, go } from "../../lib/places.js";
 import { empty } from "../common/states.js";
+import { ImportPage } from "../reports/import-page.js";
 import { StoragePage } from "../reports/storage-page.js";
 import { UsagePage } from "../reports/usage-page.js";
 import { NewSessionPage } from "../session/new-session-page.js";
@@ -56,6 +57,7 @@ function pageAt(setup, signal) {
   if (page === "compare" && sessionId) return ComparisonPage(sessionId, signal);
   if (page === "usage") return UsagePage();
   if (page === "storage") return StoragePage();
+  if (page === "import") return ImportPage();
   if (!page) return NewSessionPage(setup);
   const home = h("a", { class: "button", href: "#/" }, "Start a session");
   return [

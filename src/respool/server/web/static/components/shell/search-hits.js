@@ -1,44 +1,101 @@
 import { get } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
+import { Keyed, arrange, h } from "../../lib/dom.js";
 import { titleOf } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
+import { coalesced } from "../../lib/tasks.js";
 import { Button } from "../common/button.js";
-import { loadInto } from "../common/states.js";
+import { problem, spinner } from "../common/states.js";
+import { keepCurrent } from "./session-list.js";
+import { showDrawer } from "./top-bar.js";
 
-/** @typedef {{session_id: string, entry_id: string, title: string | null, snippet: string}} Hit */
+/**
+ * @typedef {object} Hit
+ * @property {string} session_id
+ * @property {string} entry_id
+ * @property {string | null} title
+ * @property {string} snippet
+ * @property {[start: number, end: number][]} marks In code points.
+ */
 
+const LEAD_CHARACTERS = 30;
+
+/** The messages that match a search. They are looked up again whenever the sessions may have changed. */
 export function SearchHits() {
   const element = h("div", { class: "session-list" });
+  /** @type {Keyed<HTMLElement>} */
+  const rows = new Keyed();
+  const heading = h("h2", {}, "In messages");
+  const more = Button("Show more", () => ((pages += 1), refresh()), { kind: "quiet small" });
+  let [words, pages, hasLoaded] = ["", 1, false];
 
-  /** @param {string} words */
-  function show(words) {
-    const hasWord = /[\p{L}\p{N}]/u.test(words);
-    loadInto(element, async () => hasWord && [h("h2", {}, "In messages"), ...(await page(words))]);
+  const refresh = coalesced(async () => {
+    const asked = words;
+    if (!asked) return;
+    try {
+      const { hits, hasMore } = await fetchHits(asked, pages);
+      if (asked === words) draw(hits, hasMore);
+    } catch (error) {
+      if (asked === words && !hasLoaded) arrange(element, [problem(error, refresh)]);
+    }
+  });
+
+  /** @param {Hit[]} hits @param {boolean} hasMore */
+  function draw(hits, hasMore) {
+    const views = rows.map(hits, (hit) => JSON.stringify(hit), row);
+    if (hasMore) views.push(more);
+    if (!views.length) views.push(h("p", { class: "hint" }, "No message has all of these words."));
+    arrange(element, [heading, ...views]);
+    hasLoaded = true;
   }
+
+  /** @param {string} text */
+  function show(text) {
+    [words, pages, hasLoaded] = [text, 1, false];
+    if (!words) arrange(element, []);
+    else if (!element.firstChild) arrange(element, [h("div", { class: "loading" }, spinner())]);
+    refresh();
+  }
+
+  keepCurrent(refresh);
   return { element, show };
 }
 
-/** @param {string} q @param {string} [before] @returns {Promise<HTMLElement[]>} */
-async function page(q, before) {
-  const found = await get("api/search", { q, before });
-  const rows = found.data.map(row);
-  if (found.has_more) {
-    rows.push(
-      Button("Show more", async (more) => more.replaceWith(...(await page(q, found.next_before))), {
-        kind: "quiet small",
-      }),
-    );
+/** @param {string} q @param {number} pages */
+async function fetchHits(q, pages) {
+  /** @type {Hit[]} */
+  const hits = [];
+  let before = null;
+  for (let count = 0; count < pages; count++) {
+    const page = await get("api/search", { q, before });
+    hits.push(...page.data);
+    before = page.next_before;
+    if (!before) break;
   }
-  return rows.length || before ? rows : [h("p", { class: "hint" }, "No message has all of these words.")];
+  return { hits, hasMore: Boolean(before) };
 }
 
 /** @param {Hit} hit */
 function row(hit) {
   const link = h(
     "a",
-    { href: sessionLink(hit.session_id, hit.entry_id) },
+    { href: sessionLink(hit.session_id, hit.entry_id), onclick: () => showDrawer(false) },
     h("span", { class: "row-title" }, titleOf(hit)),
-    h("small", { class: "snippet" }, hit.snippet),
+    h("small", { class: "snippet" }, marked(hit)),
   );
   return h("div", { class: "session-row" }, link);
+}
+
+/** The list is narrow, so the text around the matches is kept short. @param {Hit} hit */
+function marked({ snippet, marks }) {
+  const characters = [...snippet];
+  /** @param {number} start @param {number} [end] */
+  const text = (start, end) => characters.slice(start, end).join("");
+  const start = Math.max(0, (marks[0]?.[0] ?? 0) - LEAD_CHARACTERS);
+  const last = marks.at(-1)?.[1] ?? 0;
+  const end = last + 2 * LEAD_CHARACTERS;
+  const pieces = marks.flatMap(([from, to], index) => [
+    text(marks[index - 1]?.[1] ?? start, from),
+    h("mark", {}, text(from, to)),
+  ]);
+  return [start > 0 && "…\u2060", ...pieces, text(last, end), end < characters.length && "…"];
 }

@@ -38,7 +38,8 @@ export function SessionList(drawn) {
   let [filter, words, wanted, hasLoaded] = [FILTERS.all, "", PAGE, false];
 
   const refresh = coalesced(async (isStale) => {
-    const query = { ...filter.query, q: words || null };
+    // A search covers the archived sessions too, as that of messages does.
+    const query = words ? { archived: "any", ...filter.query, q: words } : filter.query;
     try {
       const [pinned, rest] = await Promise.all([
         fetchSessions({ ...query, pinned: true }, MAX_PAGE),
@@ -67,12 +68,17 @@ export function SessionList(drawn) {
     refresh();
   }
 
+  keepCurrent(refresh);
+  refresh();
+  return { element, show };
+}
+
+/** Calls `refresh` when this page changes a session, and now and then for what others do. @param {() => unknown} refresh */
+export function keepCurrent(refresh) {
   const refreshInView = () => document.hidden || refresh();
   addEventListener("sessionschange", refresh);
   document.addEventListener("visibilitychange", refreshInView);
   setInterval(refreshInView, POLL_MS);
-  refresh();
-  return { element, show };
 }
 
 /** @param {Query} query @param {number} count */

@@ -26,7 +26,9 @@ export function rowState(session) {
 export function SessionRow(session) {
   const isUsual =
     session.origin === "native" && session.agent === "builtin" && !session.imported_from && !session.worktree;
-  const facts = [!isUsual && sourceOf(session), folderName(session), age(session.updated_at)];
+  const facts = [session.archived && "Archived", !isUsual && sourceOf(session), folderName(session)].filter(
+    Boolean,
+  );
   const status = STATUSES[session.status];
   const link = h(
     "a",
@@ -36,7 +38,8 @@ export function SessionRow(session) {
       "small",
       {},
       status && h("span", { class: `status ${session.status}` }, status),
-      facts.filter(Boolean).join(" · "),
+      facts.length && h("span", { class: "row-facts" }, facts.join(" · ")),
+      h("span", {}, facts.length && "\u00a0· ", age(session.updated_at)),
     ),
   );
   return h(

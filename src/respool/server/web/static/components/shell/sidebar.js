@@ -48,7 +48,12 @@ export function Sidebar(setup) {
       "New session",
     ),
     h("div", { class: "search" }, icon("search"), words),
-    filter,
+    h(
+      "div",
+      { class: "row list-head" },
+      filter,
+      h("a", { class: "button quiet small", href: "#/import" }, icon("download"), "Import"),
+    ),
     h("div", { class: "sidebar-scroll" }, list.element, hits.element),
     h(
       "footer",

@@ -8,6 +8,7 @@ import { comparisonLink, sessionsChanged } from "../../lib/places.js";
 import { Button } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
 import { Field } from "../common/fields.js";
+import { showingItsEnd } from "../common/path-field.js";
 import { toast } from "../common/toast.js";
 import { openMerge } from "./merge-dialog.js";
 
@@ -50,7 +51,7 @@ function forkRow({ id, workspace, worktree }, { merges_into: parent }) {
   if (!worktree && !parent) return null;
   const place = [
     worktree?.branch && h("code", {}, unmasked(worktree.branch)),
-    h("span", { class: "hint", title: workspace }, unmasked(workspace ?? "")),
+    h("span", { class: "hint path-end", title: workspace }, unmasked(workspace ?? "")),
   ];
   const label = parent && `Merge into ${titleOf(parent)}`;
   return row(
@@ -64,7 +65,10 @@ function forkRow({ id, workspace, worktree }, { merges_into: parent }) {
 /** @param {LiveSession} live @param {Session} session */
 function goneRow(live, { workspace, worktree }) {
   const old = workspace ?? "";
-  const text = [`Its ${worktree ? "worktree" : "folder"} is gone:`, h("code", { title: old }, unmasked(old))];
+  const text = [
+    `Its ${worktree ? "worktree" : "folder"} is gone:`,
+    h("code", { class: "path-end", title: old }, unmasked(old)),
+  ];
   return row(
     "alert",
     text,
@@ -84,5 +88,8 @@ function openRelocate(live, old) {
   }
 
   const hint = "Every session that worked in the old folder goes on in this one, and can be rewound there.";
-  openDialog("Where is the folder now?", Field("Folder", path, hint), { confirm: "Use this folder", action });
+  openDialog("Where is the folder now?", Field("Folder", showingItsEnd(path), hint), {
+    confirm: "Use this folder",
+    action,
+  });
 }
