@@ -102,35 +102,35 @@ async def open_upload(request: Request) -> Response:
     return JsonResponse({"id": upload.id, **limits})
 
 
-@router.post("/imports/uploads/{upload_id}/files", include_in_schema=False, dependencies=OPERATOR_ONLY)
-async def add_to_upload(upload_id: str, body: UploadedPieces, request: Request) -> Response:
-    upload = node_of(request).uploads.named(upload_id)
+@router.post("/imports/uploads/{name}/files", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def add_to_upload(name: str, body: UploadedPieces, request: Request) -> Response:
+    upload = node_of(request).uploads.named(name)
     await upload.add(await asyncio.to_thread(_decoded, body.pieces))
     return JsonResponse(_progress(upload))
 
 
-@router.post("/imports/uploads/{upload_id}/start", include_in_schema=False, dependencies=OPERATOR_ONLY)
-async def start_import(upload_id: str, body: UploadOptions, request: Request) -> Response:
+@router.post("/imports/uploads/{name}/start", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def start_import(name: str, body: UploadOptions, request: Request) -> Response:
     db, node = db_of(request), node_of(request)
-    upload = node.uploads.named(upload_id)
+    upload = node.uploads.named(name)
     workspace = body.workspace and await node.workspaces.allowed(db.caller, body.workspace)
     options = importer.ImportOptions(workspace, body.snapshots, body.restore_deleted)
     node.uploads.start(upload, partial(_store_uploaded, db, node), options)
     return JsonResponse({"id": upload.id})
 
 
-@router.get("/imports/uploads/{upload_id}", include_in_schema=False, dependencies=OPERATOR_ONLY)
-async def get_upload(upload_id: str, request: Request) -> Response:
+@router.get("/imports/uploads/{name}", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def get_upload(name: str, request: Request) -> Response:
     """Its progress and, once it is done, what `respool import --json` would print."""
-    upload = node_of(request).uploads.named(upload_id)
+    upload = node_of(request).uploads.named(name)
     return await asyncio.to_thread(lambda: JsonResponse(_progress(upload)))
 
 
-@router.delete("/imports/uploads/{upload_id}", include_in_schema=False, dependencies=OPERATOR_ONLY)
-async def drop_upload(upload_id: str, request: Request) -> Response:
+@router.delete("/imports/uploads/{name}", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def drop_upload(name: str, request: Request) -> Response:
     held = node_of(request).uploads
-    held.drop(held.named(upload_id))
-    return JsonResponse({"id": upload_id, "deleted": True})
+    held.drop(held.named(name))
+    return JsonResponse({"id": name, "deleted": True})
 
 
 async def _store_history(db: Database, node: Node, body: object) -> JsonObject:
