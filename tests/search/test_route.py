@@ -59,6 +59,7 @@ def test_every_kind_of_text_is_found_as_soon_as_it_is_acknowledged(serve, provid
         "kind": "compaction",
         "created_at": entry["created_at"],
         "snippet": entry["summary"],
+        "marks": [[10, 26]],
     }
 
 

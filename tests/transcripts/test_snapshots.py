@@ -55,8 +55,8 @@ class Machine:
         assert self.server.do("/api/doctor")["ok"]
         return outcome
 
-    def arrive(self):
-        [made] = self.take("--json").json["sessions"]
+    def arrive(self, *flags):
+        [made] = self.take("--json", *flags).json["sessions"]
         self.server.do("/api/gc")
         return Session(self.server, made)
 
@@ -286,7 +286,7 @@ def test_importing_again_changes_nothing(three_turns, there):
     assert texts(there.folder) == {"a": "a", "b": "b", "c": "c"}
 
     there.server.http.delete(moved.path)
-    back = there.arrive()
+    back = there.arrive("--restore-deleted")
     back.rewind(start_of(back))
     assert (texts(there.folder), there.server.usage()) == ({}, usage)
 
@@ -327,7 +327,7 @@ def test_clean_up_during_an_import_loses_nothing_and_a_cut_off_one_is_repeated(
 
     there.export(three_turns)
     monkeypatch.setattr(httpx2.Client, "send", with_clean_up)
-    monkeypatch.setattr("respool.cli.importer.CHUNK_BYTES", 1)
+    monkeypatch.setattr("respool.transcripts.importer.CHUNK_BYTES", 1)
     is_cut_off = True
     assert there.take(status=None).status != 0
     is_cut_off = False

@@ -57,7 +57,7 @@ def test_importing_again_adds_what_is_new_and_leaves_a_continued_session_alone(b
 
     total = server.usage()
     server.http.delete(session.path)
-    [again] = sessions_in(server, bring(file))
+    [again] = sessions_in(server, bring(file, "--restore-deleted"))
     assert (len(texts(again)), server.usage()) == (6, total)
 
 

@@ -4,14 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from respool.cli.importer import Importer, ImportReport
 from respool.cli.lookup import find_session, session_argument, short_id
 from respool.cli.options import examples, json_option, targeted, yes_option
 from respool.cli.output import (
@@ -19,17 +19,18 @@ from respool.cli.output import (
     confirm,
     counted,
     err,
+    one_line,
     print_json,
     say,
     short_path,
     write,
 )
 from respool.cli.target import ServerTarget
-from respool.client import Client
+from respool.client import ApiError, Client
 from respool.errors import InvalidRequest
 from respool.text import clean
 from respool.transcripts import discovery
-from respool.transcripts.source import Problem
+from respool.transcripts.importer import Importer, ImportOptions, ImportReport, Refused
 
 _MAX_PRINTED = 50
 
@@ -49,6 +50,9 @@ _MAX_PRINTED = 50
     help="The folder that the sessions work in. [default: for an export with snapshots, the current one]",
 )
 @click.option("--no-snapshots", is_flag=True, help="Leave out the files that an export carries.")
+@click.option(
+    "--restore-deleted", is_flag=True, help="Also bring back sessions that were imported and then deleted."
+)
 @yes_option
 @json_option
 @targeted
@@ -57,6 +61,7 @@ def import_(
     paths: tuple[Path, ...],
     workspace: Path | None,
     no_snapshots: bool,
+    restore_deleted: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -70,16 +75,16 @@ def import_(
     with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
         named = _granted(target, client, workspace) if workspace else None
         current = cache(lambda: _granted(target, client, Path()))
-        importer = Importer(client, target.settings.data, advance, named, current, not no_snapshots)
+        options = ImportOptions(named, with_snapshots=not no_snapshots, restores_deleted=restore_deleted)
+        importer = Importer(partial(_send, client), advance, current, options, target.settings.data)
         for path, done in zip(sizes, accumulate(sizes.values()), strict=True):
             importer.import_file(path, found[path])
             reach(done)
+    for path in filter(discovery.is_side_file, paths):
+        importer.skip_side_file(path)
     report = importer.report
-    report.skipped += [
-        Problem(path, None, "it is a copy or a side file") for path in paths if discovery.is_side_file(path)
-    ]
     if as_json:
-        _print_json(report)
+        print_json(report.to_json())
     else:
         _print(report)
         _print_files(target, report)
@@ -139,6 +144,15 @@ def export(
                 sys.stdout.buffer.writelines(reply.iter_bytes())
 
 
+def _send(client: Client, route: str, body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return client.request("POST", route, json=body)
+    except ApiError as error:
+        if error.status in (400, 413):
+            raise Refused(error.message) from None
+        raise
+
+
 def _granted(target: ServerTarget, client: Client, folder: Path) -> str:
     """A folder as the server should be told it. On another machine, a relative one starts at its first root."""
     target.grant(client, folder)
@@ -184,6 +198,13 @@ def _print(report: ImportReport) -> None:
         )
     if report.driven:
         write(f"Left out {counted(report.driven, 'session')} that Respool itself ran.")
+    if report.deleted:
+        count = counted(len(report.deleted), "session")
+        write(f"Left out {count} that had been deleted here. --restore-deleted brings back:")
+        for session in [*report.deleted.values()][:_MAX_PRINTED]:
+            write(f"  {one_line(session['title'] or 'Untitled')}")
+        if len(report.deleted) > _MAX_PRINTED:
+            say(f"There are {len(report.deleted) - _MAX_PRINTED:,} more. --json lists all.", "dim")
 
 
 def _print_files(target: ServerTarget, report: ImportReport) -> None:
@@ -196,16 +217,3 @@ def _print_files(target: ServerTarget, report: ImportReport) -> None:
             write(f"Added the files of {added}. {name} works in {short_path(workspace)}.")
             fork = f"respool fork {name} CHECKPOINT --workspace NEW_FOLDER{target.flags}"
             say(f"No file there was changed. To get a checkpoint's files: {fork}", "dim")
-
-
-def _print_json(report: ImportReport) -> None:
-    def listed(found: list[Problem]) -> list[dict[str, object]]:
-        return [{"file": clean(str(each.file)), "line": each.line, "cause": each.cause} for each in found]
-
-    counts = {"files": report.files, "entries": report.total("entries"), "calls": report.total("calls")}
-    lists = {
-        "sessions": [*report.sessions.values()],
-        "problems": listed(report.problems),
-        "skipped": listed(report.skipped),
-    }
-    print_json(counts | {"driven": report.driven} | lists)

@@ -366,6 +366,7 @@ class Hit(Result):
     kind: str
     created_at: int
     snippet: str
+    marks: list[list[int]] | None = None
 
 
 class Hits(Page[Hit]):

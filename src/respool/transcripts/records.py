@@ -150,7 +150,8 @@ class ImportBatch:
     """One import request. `known` gives the stored ids of the entries that it names and earlier batches held.
 
     `workspace` is the folder for a session that has no files here yet or, if it `moves`, for any. The last batch of
-    a session that `has_files` brings them, with the stored ids of their `snapshots`.
+    a session that `has_files` brings them, with the stored ids of their `snapshots`. With `skips_deleted`, a session
+    that was imported and then deleted is left out.
     """
 
     session: Header
@@ -163,6 +164,7 @@ class ImportBatch:
     has_files: bool = False
     files: FilesRecord | None = None
     snapshots: dict[int, int] = field(default_factory=dict)
+    skips_deleted: bool = False
 
 
 Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | SnapshotRecord

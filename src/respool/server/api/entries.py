@@ -34,6 +34,9 @@ class SearchHit(BaseModel):
     kind: str
     created_at: int
     snippet: str = Field(description="Plain text around the match.")
+    marks: list[tuple[int, int]] = Field(
+        description="Where each match starts and ends in `snippet`, counted in code points."
+    )
 
 
 class SearchHits(Listing[SearchHit]):
@@ -119,4 +122,5 @@ def _hit(hit: Match) -> SearchHit:
         kind=hit.kind,
         created_at=hit.created_at // 1000,
         snippet=hit.snippet,
+        marks=hit.marks,
     )

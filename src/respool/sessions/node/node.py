@@ -26,6 +26,7 @@ from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.scheduler import Scheduler
 from respool.sessions.runs.stop import Stopper
 from respool.sessions.runs.submit import Submitter
+from respool.sessions.transfer.uploads import Uploads
 from respool.store.db.database import Database, SharedDatabase
 from respool.store.db.errors import StorageUnavailable
 from respool.store.folder import end_file, read_last_end
@@ -77,6 +78,7 @@ class Node:
         self.compactor = SessionCompactor(
             self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external
         )
+        self.uploads = Uploads(self.tasks)
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)
 

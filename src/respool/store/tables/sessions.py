@@ -7,9 +7,10 @@ from respool.config.limits import Limits
 from respool.errors import Conflict
 from respool.history.ids import new_uid, now
 from respool.history.parts import Blob
+from respool.history.query import TitleQuery
 from respool.history.sessions import Origin, Session
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, checkpoints, pins, spans
+from respool.store.tables import blobs, checkpoints, pins, spans, titles
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
 
@@ -41,7 +42,7 @@ _INHERITED = ("title", *SETTINGS, "span_id", "snapshot_id", "position", "metadat
 class Filter:
     """Which sessions to list. None matches anything.
 
-    `title` is a part of the title in any letter case, and `uid` the start of one.
+    `title` only narrows the list down to those that may match. `uid` is the start of one.
     """
 
     is_archived: bool | None = False
@@ -51,7 +52,7 @@ class Filter:
     origin: str | None = None
     workspace: str | None = None
     key: str | None = None
-    title: str | None = None
+    title: TitleQuery | None = None
     uid: str | None = None
 
 
@@ -87,7 +88,7 @@ def create(tx: Transaction, origin: Origin, **settings: object) -> Session:
         "owner_id": tx.caller.owner_id or 0,
     }
     values |= settings | {"node": tx.node if settings.get("workspace") else None}
-    session = get(tx, tx.insert("sessions", origin=origin, **values))
+    session = get(tx, tx.insert("sessions", origin=origin, **titles.with_folded(values)))
     checkpoints.mark(tx, session.id, "start", session.head_id)
     return session
 
@@ -127,14 +128,14 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
         "origin = ?": wanted.origin,
         "workspace = ?": wanted.workspace,
         "key = ?": wanted.key,
-        "LOWER(title) LIKE LOWER(?) ESCAPE '!'": (wanted.title and f"%{_escape_like(wanted.title)}%") or None,
         "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_escape_like(wanted.uid)}%") or None,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
     start = (after.updated_at, after.id) if after else (2**62, 0)
-    sql = f"{_SELECT} WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?"
-    return [Session(*row) for row in tx.rows(sql, *start, *given.values(), limit)]
+    has_title, patterns = titles.may_match(wanted.title) if wanted.title else ("TRUE", [])
+    sql = f"{_SELECT} WHERE {where} AND {has_title} ORDER BY updated_at DESC, id DESC LIMIT ?"
+    return [Session(*row) for row in tx.rows(sql, *start, *given.values(), *patterns, limit)]
 
 
 def ancestors(tx: Transaction, session: Session) -> list[Session]:
@@ -194,12 +195,12 @@ def idle_at(tx: Transaction, head_id: int) -> Session | None:
 
 def update(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
     """Change a session, which counts as a use of it."""
-    tx.update("sessions", session_id, **{"updated_at": now()} | changes)
+    tx.update("sessions", session_id, **{"updated_at": now()} | titles.with_folded(changes))
 
 
 def amend(tx: Transaction, session_id: int, **changes: Unpack[Changes]) -> None:
     """Change a session, and leave it at its place in the list of recent ones."""
-    tx.update("sessions", session_id, **changes)
+    tx.update("sessions", session_id, **titles.with_folded(changes))
 
 
 def columns(tx: Transaction, settings: dict[str, Any]) -> dict[str, Any]:
@@ -228,7 +229,8 @@ def instructions_of(tx: Transaction, session: Session) -> str | None:
 
 
 def name_if_untitled(tx: Transaction, session_id: int, title: str | None) -> None:
-    tx.run("UPDATE sessions SET title = ? WHERE id = ? AND title IS NULL", title, session_id)
+    if title and tx.row("SELECT 1 FROM sessions WHERE id = ? AND title IS NULL", session_id):
+        amend(tx, session_id, title=title)
 
 
 def advance(tx: Transaction, session_id: int, run_id: int, head_id: int | None, *, release: bool) -> None:

@@ -56,7 +56,6 @@ const PHRASES = [
   [/, or set `agents\.\S+` in the config/, ", or name its command in the server’s config"],
   [/Name a `model` in the request/, "Choose a model"],
   [/only with `enforce`/, "only if you include what is over a limit"],
-  [/`max_sessions` is/, "the limit is"],
   [/`snapshots\.\w+` allows/, "the server allows"],
   [/Set `worktree_folder` to another/, "Name another folder for worktrees in the server’s config"],
   [/^`worktree`/, "A worktree"],

@@ -196,7 +196,7 @@
  * @property {string | null} cost_usd
  * @property {number} calls_without_price
  * @property {number} calls_without_usage
- * @typedef {Usage & {day: string, model: string, session: string | null}} UsageGroup
+ * @typedef {Usage & {day: string, model: string, agent: string, session: string | null}} UsageGroup
  */
 
 /**

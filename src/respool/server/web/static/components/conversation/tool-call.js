@@ -30,7 +30,11 @@ export function ToolCall(live, step, call) {
   const line = [
     icon(command ? "terminal" : edits.length ? "edit" : paths ? "file" : "tool"),
     h("span", { class: "name" }, call.name),
-    h("span", { class: "gist" }, unmasked(relative(gist.slice(0, 1000), live.session?.workspace))),
+    h(
+      "span",
+      { class: paths && !command ? "gist path-end" : "gist" },
+      unmasked(relative(gist.slice(0, 1000), live.session?.workspace)),
+    ),
     state,
   ];
   /** @type {Entry | undefined} */

@@ -1,5 +1,6 @@
 import { get, post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { counted } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { Button, CopyButton, IconButton } from "../common/button.js";
@@ -39,7 +40,7 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
         canResume &&
           Button(outcome.status === "failed" ? "Try again" : "Continue", resume, { kind: "small" }),
       ),
-    ...(outcome?.warnings ?? []).map((warning) => notice("warning", "alert", warning.message)),
+    ...(outcome?.warnings ?? []).map((warning) => notice("warning", "alert", inWords(warning))),
     changed_files && changes(turn.runId ?? "", changed_files),
     h(
       "div",
@@ -56,7 +57,7 @@ export function ending({ status, reason, error }, action) {
   if (!ENDINGS[status]) return null;
   const [title, tone, name] = ENDINGS[status];
   const why =
-    error?.message ??
+    (error && inWords(error)) ??
     (reason === "superseded" ? "A new message took its place." : "Someone asked for this run to end.");
   const element = notice(tone, name, [h("strong", {}, `${title}. `), why], action);
   element.classList.add("ending", status);

@@ -1,5 +1,6 @@
 import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { bytes, capitalised, counted, titleOf } from "../../lib/format.js";
 import { postOnce } from "../../lib/once.js";
 import { sessionsChanged } from "../../lib/places.js";
@@ -30,12 +31,6 @@ const REASONS = {
   max_disk_bytes: "Over the budget",
 };
 
-/** @type {Record<string, string>} For a clean-up that leaves history alone. */
-const STILL_OVER = {
-  budget_not_met: "The data folder stays over its budget, since no history is removed.",
-  max_sessions_not_met: "There stay more sessions than the limit allows, since no history is removed.",
-};
-
 /** @param {() => unknown} changed */
 export function openCleanUp(changed) {
   const preview = h("div", { class: "stack" });
@@ -51,7 +46,7 @@ export function openCleanUp(changed) {
       /** @type {Report} */
       const report = await post("api/gc", { ...asked, dry_run: true });
       if (asked === request) [request.plan, dialog.submit.disabled] = [report.plan, false];
-      return describe(report, enforce);
+      return describe(report);
     });
   }
 
@@ -87,13 +82,12 @@ export function openCleanUp(changed) {
   look(false);
 }
 
-/** @param {Report} report @param {boolean} enforce */
-function describe({ bytes_before, bytes_after, warnings, removed }, enforce) {
-  const words = warnings.map((each) => (!enforce && STILL_OVER[each.code]) || each.message);
+/** @param {Report} report */
+function describe({ bytes_before, bytes_after, warnings, removed }) {
   return [
     h("p", {}, `The data folder would go from ${bytes(bytes_before)} to about ${bytes(bytes_after)}.`),
     h("p", {}, h("strong", {}, `${capitalised(historyIn(removed))} would be erased.`)),
-    ...words.map((text) => notice("warning", "alert", text)),
+    ...warnings.map((warning) => notice("warning", "alert", inWords(warning))),
     removed.length > 0 && Table(["What would be erased", "Why", "Size"], removed.map(row)),
   ];
 }

@@ -1,6 +1,6 @@
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { bytes, counted, percent } from "../../lib/format.js";
+import { bytes, counted, percent, period } from "../../lib/format.js";
 import { Button } from "../common/button.js";
 import { Shares } from "../common/shares.js";
 import { loadInto, notice } from "../common/states.js";
@@ -28,7 +28,7 @@ export function StoragePage() {
 function report(storage, changed) {
   const budget = storage.max_bytes;
   const limits = [
-    storage.max_age_seconds && `${counted(Math.ceil(storage.max_age_seconds / 86_400), "day")} of age`,
+    storage.max_age_seconds && `${period(storage.max_age_seconds)} of age`,
     storage.max_sessions && counted(storage.max_sessions, "session"),
     storage.max_checkpoints && `${counted(storage.max_checkpoints, "checkpoint")} a session`,
   ].filter(Boolean);
@@ -39,7 +39,7 @@ function report(storage, changed) {
     storage.over_budget && notice("warning", "alert", "The data folder is over its budget."),
     Figures([
       ["In use", bytes(storage.bytes), budget ? `${percent(storage.bytes / budget)} of the budget` : ""],
-      ["Budget", budget ? bytes(budget) : "None", budget ? "" : "Set max_disk_bytes under [retention]"],
+      ["Budget", budget ? bytes(budget) : "None", budget ? "" : "One can be set in the server’s config"],
       [
         "Over a limit",
         storage.mode === "enforce" ? "Clean up" : "Warn",

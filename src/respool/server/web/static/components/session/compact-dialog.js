@@ -1,5 +1,6 @@
 import { post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { short } from "../../lib/format.js";
 import { openDialog } from "../common/dialog.js";
 import { Field } from "../common/fields.js";
@@ -32,7 +33,7 @@ export async function openCompact(live) {
 
 /** @param {{entry_id: string | null, tokens_before: number, tokens_after: number, warnings: Notice[]}} done */
 function outcome({ entry_id, tokens_before: before, tokens_after: after, warnings }) {
-  if (!entry_id) return warnings.map((each) => each.message).join(" ") || "There is too little to compact.";
+  if (!entry_id) return warnings.map(inWords).join(" ") || "There is too little to compact.";
   // An external agent's sizes are our estimate, and Codex does not show its summary.
   return after < before ? `Compacted from ${short(before)} to ${short(after)} tokens.` : "Compacted.";
 }

@@ -3,6 +3,7 @@ import { h } from "../../lib/dom.js";
 import { inputOf } from "../../lib/messages.js";
 import { comparisonLink, go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Field, Select, Suggesting } from "../common/fields.js";
+import { showingItsEnd } from "../common/path-field.js";
 import { Logo } from "../shell/logo.js";
 import { TopBar } from "../shell/top-bar.js";
 import { OtherAgents, startEach, titleFor } from "../worktrees/other-agents.js";
@@ -83,7 +84,7 @@ export function NewSessionPage(setup) {
       { class: "start-fields" },
       agent.fields,
       Field("Approvals", approval),
-      Field("Workspace", workspace.input),
+      Field("Workspace", showingItsEnd(workspace.input)),
       workspace.list,
     ),
     others.element,

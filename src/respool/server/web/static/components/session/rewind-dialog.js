@@ -1,4 +1,5 @@
 import { h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { counted } from "../../lib/format.js";
 import { inputOf } from "../../lib/messages.js";
 import { Button } from "../common/button.js";
@@ -50,7 +51,7 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     summary: (plan) => [
       h("p", {}, summary(scope, hasFiles, plan)),
       turnsLeaving(plan),
-      ...plan.warnings.map((warning) => notice("warning", "alert", warning.message)),
+      ...plan.warnings.map((warning) => notice("warning", "alert", inWords(warning))),
       GitChanges(plan, git.element, restoresGit()),
     ],
     explain: (conflict, plan) =>

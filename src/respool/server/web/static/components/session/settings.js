@@ -17,6 +17,8 @@ export function SettingsButton({ live, setup }) {
     title: "Model, approvals and instructions",
   });
 
+  element.lastElementChild?.classList.add("path-end"); // the end of a model's name says the most
+
   function update() {
     const model = live.session?.model ?? live.context?.model ?? "Default model";
     const text = live.session?.approval === "auto" ? `${model} · never asks` : model;

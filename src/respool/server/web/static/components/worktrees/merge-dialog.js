@@ -1,5 +1,6 @@
 import { sessionPath } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { counted, titleOf, unmasked } from "../../lib/format.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Button } from "../common/button.js";
@@ -33,7 +34,7 @@ export function openMerge(forkId, parent) {
     body: () => ({}),
     summary: (plan) => [
       h("p", {}, summary(plan)),
-      ...plan.warnings.map((warning) => notice("warning", "alert", warning.message)),
+      ...plan.warnings.map((warning) => notice("warning", "alert", inWords(warning))),
     ],
     explain,
     words: WORDS,
