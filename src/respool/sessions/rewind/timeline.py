@@ -172,7 +172,7 @@ class _Rows:
         )
 
     def _rewind(self, rewind: Rewinding, left: Checkpoint) -> Row:
-        # A rewind in format 7 has no time of its own, but may have made the checkpoint that it left.
+        # A rewind in format 6 has no time of its own, but may have made the checkpoint that it left.
         created_at = rewind.created_at or (left.created_at if left.reason == "rewind" else None)
         detail = _SCOPES[rewind.scope] if self.session.workspace else None
         row = Row("rewind", "", left.entry_id, created_at, None, left.id, detail, rewind.scope)
