@@ -8,7 +8,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from respool.history.entries import (
     AssistantMessage,
@@ -27,13 +27,16 @@ from respool.transcripts.source import Source
 _IN_MEMORY_BYTES = 8 * 2**20
 _SIZE_BYTES = 4
 
+TurnState = Literal["working", "answered", "interrupted", "failed"]
+
 
 @dataclass(slots=True, eq=False)
 class RowNode:
     """A row with its place in the tree. `pieces` are places in the spool: a row without any only links others.
 
     A step also holds its calls' results, so no branch can part the two. `end` is the number of its last
-    entry, once it has been read into a turn.
+    entry, once it has been read into a turn. `mark` is what the agent's driver calls this place, and `state`
+    is how the turn stands behind the row, if the row tells.
     """
 
     line: int
@@ -42,15 +45,21 @@ class RowNode:
     pieces: tuple[int, ...] = ()
     first_kept: str | None = None
     end: int | None = None
+    mark: str | None = None
+    state: TurnState | None = None
 
 
 @dataclass(slots=True)
 class TranscriptBuilder:
-    """Collects one session's rows and calls. `head` is the id of the row that it ends at: by default the last."""
+    """Collects one session's rows and calls. `head` is the id of the row that it ends at: by default the last.
+
+    `unfinished` is a step that is still being written, although input that waits for it may follow it.
+    """
 
     source: Source
     header: Header
     head: str | None = None
+    unfinished: str | None = None
     nodes: dict[str, RowNode] = field(default_factory=dict)
     _open_calls: dict[str, list[RowNode]] = field(default_factory=dict)
     _calls: dict[str, int] = field(default_factory=dict)
@@ -84,6 +93,7 @@ class TranscriptBuilder:
         """Add input. A note is what the agent itself put into the conversation."""
         if parts:
             message = UserMessage(parts, "developer" if is_note else "user")
+            node.state = node.state if is_note else "working"
             self._default_title = self._default_title or title_from([message])
             self._fill(node, "note" if is_note else "user", at, message)
 

@@ -61,10 +61,14 @@ def usual_places(environment: Mapping[str, str]) -> dict[str, list[Path]]:
     """Where each agent keeps its sessions, as far as that exists."""
 
     def folder(variable: str, default: str) -> Path:
-        return Path(environment.get(variable) or default).expanduser()
+        path = environment.get(variable) or default
+        if path.startswith("~/") and environment.get("HOME"):
+            return Path(environment["HOME"], path.removeprefix("~/"))
+        return Path(path).expanduser()
 
     codex_home = folder("CODEX_HOME", "~/.codex")
     agents = folder("OPENCLAW_STATE_DIR", "~/.openclaw") / "agents"
+    pi_sessions = folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions"
     places = {
         "Claude Code": [folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"],
         "Codex": [codex_home / "sessions", codex_home / "archived_sessions"],
@@ -74,7 +78,7 @@ def usual_places(environment: Mapping[str, str]) -> dict[str, list[Path]]:
             *sorted(agents.glob("*/agent/openclaw-agent.sqlite")),
         ],
         "OpenCode": [folder("XDG_DATA_HOME", "~/.local/share") / "opencode" / "opencode.db"],
-        "Pi": [folder("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions"],
+        "Pi": [*dict.fromkeys([pi_sessions, folder("PI_CODING_AGENT_SESSION_DIR", str(pi_sessions))])],
     }
     existing = {name: [each for each in paths if each.exists()] for name, paths in places.items()}
     return {name: paths for name, paths in existing.items() if paths}

@@ -1,14 +1,15 @@
 """Turns a transcript's rows into turns: mends the tree, closes dangling calls and places checkpoints."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history import pairing
 from respool.history.entries import AssistantMessage, Body, Compaction, Outcome, ToolResult
 from respool.history.parts import OutputPart, ToolCall
-from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.records import (
     CheckpointRecord,
     EntryRecord,
@@ -34,6 +35,19 @@ def session_of(transcript: TranscriptBuilder) -> ParsedSession:
     return ParsedSession(header, turns(), transcript.calls())
 
 
+@dataclass(frozen=True, slots=True)
+class HeadPath:
+    """The turns from a transcript's root to its head, the number of the entry at each mark, and the last state."""
+
+    turns: list[TurnRecord]
+    marks: dict[str, int]
+    state: TurnState
+
+
+def path_of(transcript: TranscriptBuilder) -> HeadPath:
+    return _RowTree(transcript).path()
+
+
 class _RowTree:
     """A transcript's rows as a tree, which is cut into turns."""
 
@@ -54,9 +68,40 @@ class _RowTree:
     def turns(self) -> Iterator[TurnRecord]:
         waiting = self._children_of(None)[::-1]
         while waiting:
-            turn, last = self._turn_from(waiting.pop())
+            turn, last = self._turn_from(waiting.pop(), self._next_in_turn)
             waiting += self._children_of(last)[::-1]
             yield turn
+
+    def path(self) -> HeadPath:
+        """Only what leads to the head. A record ends where a turn did, and before each prompt."""
+        nodes = self._nodes_to_head()
+        on_path = {None, *nodes}
+        rows = [row for row in self._transcript.nodes.values() if self._content_at(row) in on_path]
+        states = {self._content_at(row): row.state for row in rows if row.state}
+        following = dict(pairwise(nodes))
+
+        def next_in_turn(node: RowNode) -> RowNode | None:
+            child = following.get(node)
+            has_ended = states.get(node, "working") != "working"
+            return None if has_ended or (child and child.kind == "user") else child
+
+        turns = []
+        first = nodes[0] if nodes else None
+        while first:
+            turn, last = self._turn_from(first, next_in_turn)
+            turns.append(turn)
+            first = following.get(last)
+        marks = {row.mark: _end_of(self._content_at(row)) or 0 for row in rows if row.mark}
+        state = next((states[node] for node in reversed(nodes) if node in states), None)
+        return HeadPath(turns, marks, state or "answered")
+
+    def _nodes_to_head(self) -> list[RowNode]:
+        nodes = []
+        node = self.head
+        while node:
+            nodes.append(node)
+            node = self._above[node]
+        return nodes[::-1]
 
     def _place(self, node: RowNode, last: RowNode | None) -> None:
         """Link a row in. One whose parent is missing, or that closes a cycle, goes behind the `last` row."""
@@ -87,7 +132,9 @@ class _RowTree:
     def _content_at(self, node: RowNode | None) -> RowNode | None:
         return node if node is None or node.pieces else self._above[node]
 
-    def _turn_from(self, node: RowNode) -> tuple[TurnRecord, RowNode]:
+    def _turn_from(
+        self, node: RowNode, next_in_turn: Callable[[RowNode], RowNode | None]
+    ) -> tuple[TurnRecord, RowNode]:
         parent = _end_of(self._above[node])
         entries: list[EntryRecord] = []
         marks, size = [], 0
@@ -100,7 +147,7 @@ class _RowTree:
             if node.kind == "compaction":
                 before = _end_of(self._above[node])
                 marks.append(CheckpointRecord(before, "compaction", entries[-1].at, compaction=self._count))
-            following = self._next_in_turn(node)
+            following = next_in_turn(node)
             if not following or count == _MAX_TURN_NODES or size > _MAX_TURN_BYTES:
                 break
             node = following
@@ -114,7 +161,8 @@ class _RowTree:
         children = self._children_of(node)
         if len(children) != 1 or node is self.head:
             return None
-        is_new_input = children[0].kind in ("user", "compaction") and node.kind == "step"
+        may_end = node.kind == "step" or node.state == "interrupted"
+        is_new_input = may_end and children[0].kind in ("user", "compaction")
         return None if is_new_input else children[0]
 
     def _bodies(self, node: RowNode) -> list[tuple[int, Body]]:

@@ -1,12 +1,14 @@
 """Claude Code's files under `projects`: one for each conversation, and one for each child agent."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from respool.history.entries import Stop, UserMessage, text_of
+from respool.history.parts import InputPart, Text
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
-from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
@@ -20,6 +22,15 @@ _BOOKKEEPING = (
     *("api-", "queue-", "last-", "file-history", "call-", "tools-", "atis-", "agent-", "permission-", "pr-"),
     *("attachment", "progress", "mode", "tag", "system", "summary", "custom-title", "ai-title"),
 )
+_LINKED_ROWS = ("user", "assistant", "attachment", "system")
+_LAST_STOPS = ("end_turn", "stop_sequence", "max_tokens", "refusal")
+# How the texts begin that Claude Code writes in the user's name. Some of them set the model to work.
+_INTERRUPTED = "[Request interrupted by user"
+_STARTING_NOTES = ("<command-message>", "<task-notification>", "<teammate-message", "<tick>")
+_NOTES = (
+    *(_INTERRUPTED, *_STARTING_NOTES, "<command-", "<local-command-"),
+    *("<bash-input>", "<bash-stdout>", "<bash-stderr>", "<session-start-hook>", "<user-prompt-submit-hook>"),
+)
 
 
 def recognises(source: Source) -> bool:
@@ -31,9 +42,21 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[ParsedSession]:
+    with transcript_of(source) as transcript:
+        yield session_of(transcript)
+
+
+@contextmanager
+def transcript_of(source: Source) -> Iterator[TranscriptBuilder]:
     with TranscriptBuilder(source, Header("claude", "")) as transcript:
         _ClaudeReader(transcript).read()
-        yield session_of(transcript)
+        yield transcript
+
+
+def children_of(source: Source) -> Iterator[Source]:
+    """The files of a conversation's child agents."""
+    paths = sorted((source.path.with_suffix("") / "subagents").rglob("*.jsonl"))
+    return filter(None, map(source.neighbour, paths))
 
 
 @dataclass(slots=True)
@@ -51,6 +74,7 @@ class _ClaudeReader:
     _of_children: dict[str, tuple[int, Usage]] | None = None
     _last_time: int = 0
     _has_compacted: bool = False
+    _state: TurnState | None = None
 
     def read(self) -> None:
         transcript = self.transcript
@@ -61,6 +85,7 @@ class _ClaudeReader:
                 self._bill_the_rest(row)
             elif node := self._node(line, row):
                 self._entry(node, row)
+                self._state = node.state or self._state
                 is_message = row.get("type") in ("user", "assistant")
                 if is_message and bool(row.get("isSidechain")) == self._is_child:
                     head = transcript.head
@@ -83,7 +108,12 @@ class _ClaudeReader:
         if not row_id or "parentUuid" not in row:
             return None
         parent = name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
-        return self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
+        node = self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
+        # A copy that ended at a compaction's boundary would have lost its history, and lack the summary.
+        is_mark = row.get("type") in _LINKED_ROWS and row.get("subtype") != "compact_boundary"
+        if node and is_mark and not row.get("isSidechain"):
+            node.mark = row_id
+        return node
 
     def _entry(self, node: RowNode, row: JsonObject) -> None:
         at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
@@ -99,6 +129,11 @@ class _ClaudeReader:
                 self._steps.setdefault(step_id, node), at, output_of(message.get("content")), stop
             )
             self._bill(step_id, at, row, message)
+            node.state = "answered" if _is_answer(message) else "working"
+        elif row.get("isApiErrorMessage"):
+            node.state = "failed"
+        elif row.get("subtype") == "turn_duration" and self._state == "working":
+            node.state = "answered"
         elif row.get("type") == "user" and not row.get("isMeta"):
             self._user(node, at, message.get("content"))
 
@@ -109,8 +144,13 @@ class _ClaudeReader:
                 call_id, parts = name_of(block.get("tool_use_id")), input_of(block.get("content"))
                 self.transcript.result(node, at, call_id, parts, bool(block.get("is_error")))
         said = [block for block in blocks if block.get("type") != "tool_result"] if blocks else content
-        is_note = as_text(content).startswith(("<command-", "<local-command-"))
-        self.transcript.user(node, at, input_of(said), is_note=is_note)
+        parts = input_of(said)
+        has_results = len(parts) < len(blocks)
+        self.transcript.user(node, at, parts, is_note=has_results or _all_begin_with(parts, _NOTES))
+        if _all_begin_with(parts, (_INTERRUPTED,)):
+            node.state = "interrupted"
+        elif _all_begin_with(parts, _STARTING_NOTES):
+            node.state = "working"
 
     def _compaction(self, node: RowNode, at: int, row_id: str, content: object) -> None:
         details, kept = self._boundary, as_object(self._boundary.get("preservedSegment"))
@@ -154,11 +194,21 @@ class _ClaudeReader:
         self._has_compacted = False
 
 
+def _is_answer(message: JsonObject) -> bool:
+    """Whether a row ends its turn. The row of a thought has the stop reason of the text that follows it."""
+    blocks = as_objects(message.get("content"))
+    is_thought = bool(blocks) and all("thinking" in as_text(block.get("type")) for block in blocks)
+    return message.get("stop_reason") in _LAST_STOPS and not is_thought
+
+
+def _all_begin_with(parts: tuple[InputPart, ...], openings: tuple[str, ...]) -> bool:
+    return bool(parts) and all(isinstance(part, Text) and part.text.startswith(openings) for part in parts)
+
+
 def _calls_of_children(source: Source) -> dict[str, tuple[int, Usage]]:
     calls = {}
-    for path in (source.path.with_suffix("") / "subagents").rglob("*.jsonl"):
-        child = source.neighbour(path)
-        for _, row in child.rows() if child else ():
+    for child in children_of(source):
+        for _, row in child.rows():
             message = as_object(row.get("message"))
             if usage := usage_of(as_object(message.get("usage")), *_OF_A_CALL):
                 calls[name_of(message.get("id"))] = time_of(row.get("timestamp")), usage

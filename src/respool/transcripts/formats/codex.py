@@ -1,6 +1,7 @@
 """Codex's rollout files. After a fork or a revert, a file holds only what follows its `history_base`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from respool.history.entries import UserMessage, text_of
 from respool.history.parts import OutputPart, Reasoning
 from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
-from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
@@ -24,6 +25,8 @@ _COUNTS = (
 )
 # How the messages begin in which Codex tells its model about the machine and the project.
 _CONTEXT = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions")
+# How those begin that it writes in the user's name during a conversation. Newer versions also name their kind.
+_NOTES = ("<user_shell_command>", "<subagent_notification>", "<hook_prompt", "<skill>", "<user_action>")
 _BOOKKEEPING = ("session_meta", "world_state", "inter_agent_")
 _SILENT_ITEMS = ("web_search_call", "tool_search_call", "tool_search_output", "ghost_snapshot", "compaction")
 _UUID_LENGTH = 36
@@ -37,20 +40,39 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[ParsedSession]:
+    with transcript_of(source, _rollouts(source.root)) as transcript:
+        yield session_of(transcript)
+
+
+@contextmanager
+def transcript_of(source: Source, rollouts: Mapping[str, Path]) -> Iterator[TranscriptBuilder]:
+    """Read a file behind those that it goes on from, which are among `rollouts`."""
     meta = _meta_of(source)
     thread = name_of(meta.get("id")) or source.path.stem[-_UUID_LENGTH:]
     is_child = isinstance(meta.get("source"), dict) and "subagent" in meta["source"]
     header = Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
     with TranscriptBuilder(source, header) as transcript:
         reader = _CodexReader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
-        for base, end in reversed(list(_bases(source))):
+        for base, end in reversed(list(_bases(source, rollouts))):
             for _, row in base.rows():
                 if as_count(row.get("ordinal")) < end:
                     reader.take(1, row, is_billed=False)
         for line, row in source.rows():
             reader.take(line, row, is_billed=True)
         reader.finish()
-        yield session_of(transcript)
+        yield transcript
+
+
+def by_rollout_id(paths: Iterable[Path]) -> dict[str, Path]:
+    return {path.name.partition(".jsonl")[0][-_UUID_LENGTH:]: path for path in paths}
+
+
+def parent_of(meta: JsonObject) -> str:
+    """The thread whose child agent this one is, if any."""
+    kind = as_object(as_object(meta.get("source")).get("subagent"))
+    spawned_by = as_object(kind.get("thread_spawn")).get("parent_thread_id")
+    is_child = isinstance(meta.get("source"), dict)
+    return name_of(spawned_by or meta.get("parent_thread_id")) if is_child else ""
 
 
 def _meta_of(source: Source) -> JsonObject:
@@ -59,12 +81,12 @@ def _meta_of(source: Source) -> JsonObject:
     )
 
 
-def _bases(source: Source) -> Iterator[tuple[Source, int]]:
+def _bases(source: Source, rollouts: Mapping[str, Path]) -> Iterator[tuple[Source, int]]:
     """The files that come before, nearest first, each with the ordinal at which it stops counting."""
     current, end, seen = source, 2**62, {source.path}
     while (base := as_object(_meta_of(current).get("history_base"))) and len(seen) <= _MAX_BASES:
         wanted = name_of(base.get("thread_id"))
-        path = _rollouts(source.root).get(wanted)
+        path = rollouts.get(wanted)
         earlier = source.neighbour(path) if path and path not in seen else None
         if not earlier:
             source.problem(
@@ -78,7 +100,7 @@ def _bases(source: Source) -> Iterator[tuple[Source, int]]:
 
 @lru_cache(maxsize=1)
 def _rollouts(root: Path) -> dict[str, Path]:
-    return {path.name.partition(".jsonl")[0][-_UUID_LENGTH:]: path for path in root.rglob("rollout-*.jsonl*")}
+    return by_rollout_id(root.rglob("rollout-*.jsonl*"))
 
 
 @dataclass(slots=True)
@@ -90,6 +112,8 @@ class _CodexReader:
     is_fork: bool
     _model: str = "unknown"
     _step: RowNode | None = None
+    _turn: str | None = None
+    _turn_has_rows: bool = False
     # The row before each of the user's messages.
     _before_inputs: list[str | None] = field(default_factory=list)
     _has_records: bool = False
@@ -103,6 +127,7 @@ class _CodexReader:
                 self._item(line, at, payload)
             case "turn_context":
                 self._model = name_of(payload.get("model")) or self._model
+                self._turn = name_of(payload.get("turn_id")) or self._turn
             case "compacted":
                 self._compacted(line, at, as_text(payload.get("message")))
             case "token_usage_record":
@@ -110,7 +135,7 @@ class _CodexReader:
                 if is_billed:
                     self._record(at, payload)
             case "event_msg":
-                self._event(at, payload, is_billed=is_billed)
+                self._event(line, at, payload, is_billed=is_billed)
             case _ if not kind.startswith(_BOOKKEEPING):
                 self.transcript.source.unknown(line, kind)
 
@@ -123,7 +148,8 @@ class _CodexReader:
     def _item(self, line: int, at: int, item: JsonObject) -> None:
         transcript, kind = self.transcript, as_text(item.get("type"))
         if parts := _output_in(item):
-            self._step = self._step or transcript.next_row(line)
+            self._step = self._step or self._row(line)
+            self._step.state = "working"
             transcript.step(self._step, at, parts)
         elif kind.endswith("_call_output"):
             output = as_object(item.get("output")).get("content") or item.get("output")
@@ -131,16 +157,31 @@ class _CodexReader:
         elif kind == "agent_message":
             transcript.user(self._row(line), at, input_of(item.get("content")), is_note=True)
         elif item.get("role") == "user":
-            said = UserMessage(input_of(item.get("content")))
-            if not text_of(said).startswith(_CONTEXT):
-                self._before_inputs.append(transcript.head)
-                transcript.user(self._row(line), at, said.parts)
+            self._input(line, at, item)
         elif kind not in ("message", "reasoning", *_SILENT_ITEMS):
             transcript.source.unknown(line, f"response_item/{kind}")
 
+    def _input(self, line: int, at: int, item: JsonObject) -> None:
+        said = UserMessage(input_of(item.get("content")))
+        if text_of(said).startswith(_CONTEXT):
+            return
+        is_note = text_of(said).startswith(_NOTES) or _is_by_codex(item)
+        if not is_note:
+            self._before_inputs.append(self.transcript.head)
+        self.transcript.user(self._row(line), at, said.parts, is_note=is_note)
+
     def _row(self, line: int) -> RowNode:
+        """A new row. A turn's id is a mark only from its first row on: hooks run before its prompt is written."""
         self._step = None
-        return self.transcript.next_row(line)
+        self._turn_has_rows = True
+        node = self.transcript.next_row(line)
+        node.mark = self._turn
+        return node
+
+    def _end_turn(self, line: int, event: JsonObject) -> None:
+        node = self.transcript.next_row(line)
+        node.mark = name_of(event.get("turn_id")) or self._turn
+        node.state = _ending_of(event) if self._turn_has_rows else None
 
     def _compacted(self, line: int, at: int, summary: str) -> None:
         if self._last_call:
@@ -158,10 +199,13 @@ class _CodexReader:
         self._last_call = CallRecord(call_id, at, model, _usage(record.get("usage")), made_in=made_in)
         self.transcript.bill(self._last_call)
 
-    def _event(self, at: int, event: JsonObject, *, is_billed: bool) -> None:
+    def _event(self, line: int, at: int, event: JsonObject, *, is_billed: bool) -> None:
         info = as_object(event.get("info"))
         if event.get("type") == "task_started":
             self._last_call = None
+            self._turn, self._turn_has_rows = name_of(event.get("turn_id")) or None, False
+        elif event.get("type") in ("task_complete", "turn_aborted"):
+            self._end_turn(line, event)
         elif event.get("type") == "thread_rolled_back" and (turns := as_count(event.get("num_turns"))):
             self.transcript.head = next(iter(self._before_inputs[-turns:]), self.transcript.head)
             del self._before_inputs[-turns:]
@@ -170,6 +214,18 @@ class _CodexReader:
             owner = "" if self.is_fork else self.thread
             call = CallRecord(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
             self._counted.setdefault(call_id, call)
+
+
+def _ending_of(event: JsonObject) -> TurnState:
+    if event.get("type") == "turn_aborted":
+        return "interrupted"
+    return "failed" if event.get("error") else "answered"
+
+
+def _is_by_codex(message: JsonObject) -> bool:
+    details = as_object(message.get("internal_chat_message_metadata_passthrough"))
+    origins = [as_object(each.get("provenance")) for each in as_objects(details.get("content_item_metadata"))]
+    return bool(origins) and all(each.get("type") == "harness" for each in origins)
 
 
 def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from respool.history.entries import Stop
 from respool.history.parts import InputPart, OutputPart, Reasoning, Text
 from respool.history.usage import Purpose, Usage
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text, parse_object
 from respool.transcripts import databases
-from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.databases import ForeignDatabase
 from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
@@ -33,17 +34,26 @@ def read(source: Source) -> Iterator[ParsedSession]:
             (as_object(each.get("info")), as_objects(each.get("parts")))
             for each in as_objects(export.get("messages"))
         )
-        yield from _session(source, as_object(export.get("info")), messages, ())
+        with _transcript(source, as_object(export.get("info")), messages, ()) as transcript:
+            yield session_of(transcript)
         return
     with databases.opened(source.path) as database:
         for row in database.rows("SELECT * FROM session ORDER BY time_created, id"):
-            times = {"created": row.get("time_created"), "archived": row.get("time_archived")}
-            info = row | {"parentID": row.get("parent_id"), "time": times, "revert": _json(row, "revert")}
-            events = database.rows_if_any(
-                "event", "aggregate_id = ? AND type LIKE 'message.updated%' ORDER BY seq", row["id"]
-            )
-            reported = (as_object(_json(event).get("info")) for event in events)
-            yield from _session(source, info, _messages(source, database, row["id"]), reported)
+            with transcript_of(source, database, row) as transcript:
+                yield session_of(transcript)
+
+
+def transcript_of(
+    source: Source, database: ForeignDatabase, row: JsonObject
+) -> AbstractContextManager[TranscriptBuilder]:
+    """Read the session that a row of the table `session` stands for."""
+    times = {"created": row.get("time_created"), "archived": row.get("time_archived")}
+    info = row | {"parentID": row.get("parent_id"), "time": times, "revert": _json(row, "revert")}
+    events = database.rows_if_any(
+        "event", "aggregate_id = ? AND type LIKE 'message.updated%' ORDER BY seq", row["id"]
+    )
+    reported = (as_object(_json(event).get("info")) for event in events)
+    return _transcript(source, info, _messages(source, database, row["id"]), reported)
 
 
 def _json(row: JsonObject, column: str = "data") -> JsonObject:
@@ -61,9 +71,10 @@ def _messages(source: Source, database: ForeignDatabase, session: str) -> Iterat
         yield _json(row) | {"id": row["id"]}, parts
 
 
-def _session(
+@contextmanager
+def _transcript(
     source: Source, info: JsonObject, messages: Iterable[Message], reported: Iterable[JsonObject]
-) -> Iterator[ParsedSession]:
+) -> Iterator[TranscriptBuilder]:
     """Read one session. `reported` is every state that a message has had, with the calls of reverted turns."""
     times = as_object(info.get("time"))
     header = Header("opencode", name_of(info.get("id")), time_of(times.get("created")))
@@ -71,16 +82,22 @@ def _session(
     header.archived = bool(times.get("archived") or info.get("parentID"))
     with TranscriptBuilder(source, header) as transcript:
         asked: JsonObject = {}
+        unfinished = None
         for number, (message, parts) in enumerate(messages, start=1):
             if node := transcript.row(number, name_of(message.get("id")) or str(number), transcript.head):
                 asked = next((part for part in parts if part.get("type") == "compaction"), asked)
                 _entry(transcript, node, message, parts, asked)
                 _bill(transcript, info, message)
+                # A copy that ended at a request for a compaction would carry that out with its next prompt.
+                node.mark = None if asked and asked in parts else transcript.head
+                if message.get("role") == "assistant":
+                    unfinished = None if "completed" in as_object(message.get("time")) else transcript.head
+        transcript.unfinished = unfinished
         for message in reported:
             _bill(transcript, info, message)
         if reverted := transcript.nodes.get(name_of(as_object(info.get("revert")).get("messageID"))):
-            transcript.head = reverted.parent
-        yield session_of(transcript)
+            transcript.head, transcript.unfinished = reverted.parent, None
+        yield transcript
 
 
 def _entry(
@@ -93,7 +110,9 @@ def _entry(
     """Enter one message. `asked` is the last request for a compaction."""
     at = time_of(as_object(message.get("time")).get("created"))
     if message.get("role") == "user":
-        transcript.user(node, at, tuple(filter(None, map(_input_part, parts))))
+        said = [part for part in parts if part.get("type") in ("text", "file")]
+        is_note = all(part.get("synthetic") for part in said)
+        transcript.user(node, at, tuple(filter(None, map(_input_part, parts))), is_note=is_note)
     elif message.get("summary") is not True:
         error = as_object(message.get("error")).get("name")
         stop = Stop.FAILED if error else Stop.DONE
@@ -101,10 +120,19 @@ def _entry(
             stop = Stop.STOPPED
         transcript.step(node, at, tuple(filter(None, map(_output_part, parts))), stop)
         _results(transcript, node, at, parts)
+        node.state = _state_after(message, parts)
     elif not message.get("error"):
         node.first_kept = name_of(asked.get("tail_start_id"))
         summary = "".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
         transcript.compaction(node, at, summary, "threshold" if asked.get("auto") else "manual")
+
+
+def _state_after(message: JsonObject, parts: list[JsonObject]) -> TurnState:
+    if error := as_object(message.get("error")):
+        return "interrupted" if error.get("name") == "MessageAbortedError" else "failed"
+    has_calls = any(part.get("type") == "tool" for part in parts)
+    goes_on = has_calls or message.get("finish") in ("tool-calls", "unknown")
+    return "working" if goes_on or "completed" not in as_object(message.get("time")) else "answered"
 
 
 def _results(transcript: TranscriptBuilder, node: RowNode, at: int, parts: list[JsonObject]) -> None:

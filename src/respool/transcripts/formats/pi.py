@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -9,13 +10,20 @@ from respool.history.entries import Stop, Trigger
 from respool.history.parts import Text
 from respool.history.usage import Purpose, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
-from respool.transcripts.builder import RowNode, TranscriptBuilder
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Rows, Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
 
 _STOPS = {"length": Stop.LENGTH, "error": Stop.FAILED, "aborted": Stop.STOPPED}
+_STATES: dict[str, TurnState] = {
+    "stop": "answered",
+    "length": "answered",
+    "error": "failed",
+    "aborted": "interrupted",
+}
+_SPOKEN = ("message", "custom_message", "compaction", "branch_summary")
 _SILENT = ("custom", "thinking_level_change", "label")
 _ROLES = ("user", "assistant", "toolResult")
 
@@ -29,9 +37,15 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[ParsedSession]:
+    with transcript_of(source) as transcript:
+        yield session_of(transcript)
+
+
+@contextmanager
+def transcript_of(source: Source) -> Iterator[TranscriptBuilder]:
     with TranscriptBuilder(source, Header("pi", "")) as transcript:
         PiReader(transcript).read(source.rows())
-        yield session_of(transcript)
+        yield transcript
 
 
 @dataclass(slots=True)
@@ -72,6 +86,8 @@ class PiReader:
     def _entry(self, node: RowNode, row_id: str, row: JsonObject) -> None:
         transcript, message = self.transcript, as_object(row.get("message"))
         at = time_of(row.get("timestamp")) or time_of(message.get("timestamp"))
+        if row.get("type") in _SPOKEN and message.get("role") != "system":
+            node.mark = row_id
         match kind := row.get("type"):
             case "message":
                 self._message(node, at, message)
@@ -102,6 +118,7 @@ class PiReader:
             case "assistant":
                 stop = _STOPS.get(as_text(message.get("stopReason")), Stop.DONE)
                 transcript.step(node, at, output_of(content), stop)
+                node.state = _STATES.get(as_text(message.get("stopReason")), "working")
                 self._model = name_of(message.get("model")) or self._model
             case "toolResult":
                 call_id = name_of(message.get("toolCallId"))
