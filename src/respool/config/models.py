@@ -22,12 +22,17 @@ class ProviderSettings(Section):
 
 
 class PriceSettings(Section):
-    """US dollars for a million tokens. The cache prices default to the input price."""
+    """US dollars for a million tokens. The cache prices default to the input price.
+
+    Writes that are kept for an hour default to `cache_write`. `web_searches` is the price of a thousand.
+    """
 
     input: Price
     output: Price
     cache_read: Price | None = None
     cache_write: Price | None = None
+    cache_write_1h: Price | None = None
+    web_searches: Price = Decimal(0)
 
 
 class ModelSettings(Section):

@@ -45,9 +45,41 @@ def usage_of(counts: JsonObject, *names: str) -> Usage | None:
 
 
 @dataclass(frozen=True, slots=True)
+class Terms:
+    """What sets a call's price besides its model and its `Usage`. None is the standard speed or tier.
+
+    `cache_write_1h` is the part of the cache writes that is kept for an hour. Where the counts are a sum of
+    several prompts, `longest_prompt` decides on the rate for long contexts, and is 0 if unknown. A call that
+    `may_be_free` has no known price.
+    """
+
+    cache_write_1h: int = 0
+    web_searches: int = 0
+    speed: str | None = None
+    service_tier: str | None = None
+    is_us_only: bool = False
+    longest_prompt: int | None = None
+    may_be_free: bool = False
+
+
+STANDARD = Terms()
+
+
+@dataclass(frozen=True, slots=True)
+class Inference:
+    """One model's work, as it was reported. A request may hold several, and each is billed as a call."""
+
+    model: str
+    usage: Usage | None
+    terms: Terms = STANDARD
+    purpose: Purpose = "turn"
+
+
+@dataclass(frozen=True, slots=True)
 class Charge:
     """A row of the ledger: one real model call, or an imported total of `calls` of them.
 
+    With 0 `calls`, it is what a call in an earlier row has used since. The `terms` are not stored.
     None means unknown, which is not zero. `cost_usd` is by our prices, and a `recorded_cost_usd` from the
     source wins over it. `created_at` and `agent` default to the time and the agent that it is recorded with.
     """
@@ -60,3 +92,4 @@ class Charge:
     created_at: int | None = None
     agent: str | None = None
     recorded_cost_usd: Decimal | None = None
+    terms: Terms = STANDARD

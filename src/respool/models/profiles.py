@@ -53,6 +53,10 @@ class Profiles:
             del self._profiles[next(iter(self._profiles))]
         return self._profiles.setdefault(route.id, profile)
 
+    def price_by_name(self, model: str) -> catalog.Pricer:
+        """For a model that a provider called by itself. The listings were loaded for the route's own profile."""
+        return catalog.price_by_name(self._settings, model)
+
     async def offered_by(self, provider: Provider) -> list[JsonObject]:
         """What `provider` says of the models that it has. Empty if it does not say."""
         headers = WIRES[provider.wire].headers(provider.key)

@@ -15,7 +15,7 @@ from respool.history.checkpoints import Reason
 from respool.history.entries import Body, Compaction, Mask, Tombstone, all_blobs
 from respool.history.runs import Notice, Status
 from respool.history.sessions import BUILTIN, Origin
-from respool.history.usage import Purpose, Usage
+from respool.history.usage import Purpose, Terms, Usage
 from respool.transcripts.snapshot_records import ContentRecord, FilesRecord, SnapshotRecord
 
 FORMAT = 1
@@ -110,6 +110,9 @@ class CallRecord:
 
     A call that a fork may have copied has no owner. `made_in` are the agent's own sessions that it belongs to.
     A `total` stands for all of a session's calls, or those of one model, and only its growth is added.
+
+    A call that is written in pieces `began` with its first one, and is billed its growth when it comes again.
+    One that is `part_of` another was billed in that one, if that was imported before amounts were kept.
     """
 
     id: str
@@ -124,6 +127,9 @@ class CallRecord:
     total: Literal["session", "model"] | None = None
     agent: Name | None = None
     run: Uid | None = None
+    terms: Terms | None = None
+    began: Time | None = None
+    part_of: str | None = None
     type: Literal["call"] = "call"
 
 

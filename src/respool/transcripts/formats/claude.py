@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from respool.history.entries import Stop, UserMessage, text_of
 from respool.history.parts import InputPart, Text
-from respool.history.usage import Usage, usage_of
-from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_objects, as_text
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
-from respool.transcripts.records import CallRecord, Header, ParsedSession
+from respool.transcripts.claude_calls import ClaudeCalls
+from respool.transcripts.records import Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import input_of, name_of, output_of, time_of
 
-_OF_A_CALL = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-_OF_A_TOTAL = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
 _STOPS = {"max_tokens": Stop.LENGTH, "refusal": Stop.FILTERED}
 _TITLES = ("customTitle", "aiTitle", "summary")
 _BOOKKEEPING = (
@@ -49,7 +47,7 @@ def read(source: Source) -> Iterator[ParsedSession]:
 @contextmanager
 def transcript_of(source: Source) -> Iterator[TranscriptBuilder]:
     with TranscriptBuilder(source, Header("claude", "")) as transcript:
-        _ClaudeReader(transcript).read()
+        _ClaudeReader(transcript, ClaudeCalls(transcript, children_of(source))).read()
         yield transcript
 
 
@@ -64,16 +62,12 @@ class _ClaudeReader:
     """Reads one Claude Code file. A step has a row for each of its blocks, and every one repeats its usage."""
 
     transcript: TranscriptBuilder
-    _session: str = ""
+    calls: ClaudeCalls
     _is_child: bool | None = None
     _steps: dict[str, RowNode] = field(default_factory=dict)
     _boundary: JsonObject = field(default_factory=dict)
     # Rows behind a compaction may name the last row that it kept as their parent.
     _redirects: dict[str, str] = field(default_factory=dict)
-    _own_calls: dict[str, tuple[int, Usage]] = field(default_factory=dict)
-    _of_children: dict[str, tuple[int, Usage]] | None = None
-    _last_time: int = 0
-    _has_compacted: bool = False
     _state: TurnState | None = None
 
     def read(self) -> None:
@@ -81,8 +75,9 @@ class _ClaudeReader:
         head = None
         for line, row in transcript.source.rows():
             self._update_header(row)
+            self.calls.reach(time_of(row.get("timestamp")))
             if row.get("type") == "cost-state":
-                self._bill_the_rest(row)
+                self.calls.add_total(row)
             elif node := self._node(line, row):
                 self._entry(node, row)
                 self._state = node.state or self._state
@@ -92,15 +87,15 @@ class _ClaudeReader:
             if not as_text(row.get("type")).startswith((*_BOOKKEEPING, "user", "assistant", "cost-state")):
                 transcript.source.unknown(line, row.get("type"))
         transcript.head = head
+        self.calls.finish()
 
     def _update_header(self, row: JsonObject) -> None:
         header = self.transcript.header
         header.title = next((name_of(row[name]) for name in _TITLES if row.get(name)), header.title)
-        self._last_time = time_of(row.get("timestamp")) or self._last_time
         if self._is_child is None and row.get("type") in ("user", "assistant"):
-            self._session = name_of(row.get("sessionId")) or self.transcript.source.path.stem
+            session = self.calls.session = name_of(row.get("sessionId")) or self.transcript.source.path.stem
             self._is_child = bool(row.get("isSidechain"))
-            header.id = name_of(f"{self._session} {row.get('agentId')}") if self._is_child else self._session
+            header.id = name_of(f"{session} {row.get('agentId')}") if self._is_child else session
             header.archived = self._is_child
 
     def _node(self, line: int, row: JsonObject) -> RowNode | None:
@@ -119,7 +114,7 @@ class _ClaudeReader:
         at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
         if row.get("subtype") == "compact_boundary":
             self._boundary = as_object(row.get("compactMetadata"))
-            self._has_compacted = True
+            self.calls.has_compacted = True
         elif row.get("isCompactSummary"):
             self._compaction(node, at, row["uuid"], message.get("content"))
         elif row.get("type") == "assistant" and message.get("model") != "<synthetic>":
@@ -128,7 +123,7 @@ class _ClaudeReader:
             self.transcript.step(
                 self._steps.setdefault(step_id, node), at, output_of(message.get("content")), stop
             )
-            self._bill(step_id, at, row, message)
+            self.calls.add_step(step_id, at, row)
             node.state = "answered" if _is_answer(message) else "working"
         elif row.get("isApiErrorMessage"):
             node.state = "failed"
@@ -162,37 +157,6 @@ class _ClaudeReader:
         is_manual = details.get("trigger") == "manual"
         self.transcript.compaction(node, at, summary, "manual" if is_manual else "threshold", tokens)
 
-    def _bill(self, step_id: str, at: int, row: JsonObject, message: JsonObject) -> None:
-        usage = usage_of(as_object(message.get("usage")), *_OF_A_CALL)
-        source = name_of(as_object(row.get("forkedFrom")).get("sessionId"))
-        model = name_of(message.get("model")) or "unknown"
-        made_in = (self._session, source)
-        self.transcript.bill(
-            CallRecord(step_id, at, model, usage, as_cost(row.get("costUSD")), made_in=made_in)
-        )
-        if usage and not source:
-            self._own_calls[step_id] = at, usage
-
-    def _bill_the_rest(self, state: JsonObject) -> None:
-        """Bill what a running total holds beyond the calls that have a row, such as a compaction's call."""
-        totals = {name: as_object(each) for name, each in as_object(state.get("modelUsage")).items()}
-        total = sum((usage_of(each, *_OF_A_TOTAL) or Usage() for each in totals.values()), Usage())
-        since, at = time_of(state.get("startTime")), self._last_time
-        if self._of_children is None:
-            self._of_children = _calls_of_children(self.transcript.source)
-        calls = (self._own_calls | self._of_children).values()
-        seen = sum((usage for made_at, usage in calls if since <= made_at <= at), Usage())
-        rest = total.beyond(seen)
-        if rest.prompt:
-            call_id = f"{since} {total.prompt} {total.output}"
-            model = name_of(max(totals, key=lambda name: as_count(totals[name].get("inputTokens"))))
-            call = CallRecord(
-                call_id, at, model.partition("[")[0], rest, calls=None, made_in=(self._session,)
-            )
-            self.transcript.bill(replace(call, purpose="summary", calls=1) if self._has_compacted else call)
-            self._own_calls[call_id] = at, rest
-        self._has_compacted = False
-
 
 def _is_answer(message: JsonObject) -> bool:
     """Whether a row ends its turn. The row of a thought has the stop reason of the text that follows it."""
@@ -203,13 +167,3 @@ def _is_answer(message: JsonObject) -> bool:
 
 def _all_begin_with(parts: tuple[InputPart, ...], openings: tuple[str, ...]) -> bool:
     return bool(parts) and all(isinstance(part, Text) and part.text.startswith(openings) for part in parts)
-
-
-def _calls_of_children(source: Source) -> dict[str, tuple[int, Usage]]:
-    calls = {}
-    for child in children_of(source):
-        for _, row in child.rows():
-            message = as_object(row.get("message"))
-            if usage := usage_of(as_object(message.get("usage")), *_OF_A_CALL):
-                calls[name_of(message.get("id"))] = time_of(row.get("timestamp")), usage
-    return calls

@@ -2,27 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from respool.history.entries import UserMessage, text_of
 from respool.history.parts import OutputPart, Reasoning
-from respool.history.usage import Usage, usage_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
-from respool.transcripts.records import CallRecord, Header, ParsedSession
+from respool.transcripts.codex_calls import CodexCalls, Origin
+from respool.transcripts.records import Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
-_COUNTS = (
-    "input_tokens",
-    "cached_input_tokens",
-    "cache_write_input_tokens",
-    "output_tokens",
-    "reasoning_output_tokens",
-)
 # How the messages begin in which Codex tells its model about the machine and the project.
 _CONTEXT = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions")
 # How those begin that it writes in the user's name during a conversation. Newer versions also name their kind.
@@ -52,14 +45,18 @@ def transcript_of(source: Source, rollouts: Mapping[str, Path]) -> Iterator[Tran
     is_child = isinstance(meta.get("source"), dict) and "subagent" in meta["source"]
     header = Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
     with TranscriptBuilder(source, header) as transcript:
-        reader = _CodexReader(transcript, thread, is_fork=bool(meta.get("forked_from_id")))
+        reader = _CodexReader(transcript)
+        calls = CodexCalls(transcript, _origin_of(source, meta, rollouts))
         for base, end in reversed(list(_bases(source, rollouts))):
             for _, row in base.rows():
                 if as_count(row.get("ordinal")) < end:
-                    reader.take(1, row, is_billed=False)
+                    reader.take(1, row)
+                    calls.take(row, is_inherited=True)
+        own_start = as_count(meta.get("subagent_history_start_ordinal"))
         for line, row in source.rows():
-            reader.take(line, row, is_billed=True)
-        reader.finish()
+            reader.take(line, row)
+            calls.take(row, is_inherited="ordinal" in row and as_count(row["ordinal"]) < own_start)
+        calls.finish()
         yield transcript
 
 
@@ -73,6 +70,15 @@ def parent_of(meta: JsonObject) -> str:
     spawned_by = as_object(kind.get("thread_spawn")).get("parent_thread_id")
     is_child = isinstance(meta.get("source"), dict)
     return name_of(spawned_by or meta.get("parent_thread_id")) if is_child else ""
+
+
+def _origin_of(source: Source, meta: JsonObject, rollouts: Mapping[str, Path]) -> Origin | None:
+    parent = parent_of(meta)
+    thread = parent or name_of(meta.get("forked_from_id"))
+    if not thread:
+        return None
+    path = rollouts.get(thread)
+    return Origin(thread, source.neighbour(path) if path and path != source.path else None, bool(parent))
 
 
 def _meta_of(source: Source) -> JsonObject:
@@ -108,42 +114,27 @@ class _CodexReader:
     """Reads the rows of one Codex thread, in order."""
 
     transcript: TranscriptBuilder
-    thread: str
-    is_fork: bool
-    _model: str = "unknown"
     _step: RowNode | None = None
     _turn: str | None = None
     _turn_has_rows: bool = False
     # The row before each of the user's messages.
     _before_inputs: list[str | None] = field(default_factory=list)
-    _has_records: bool = False
-    _counted: dict[str, CallRecord] = field(default_factory=dict)
-    _last_call: CallRecord | None = None
 
-    def take(self, line: int, row: JsonObject, *, is_billed: bool) -> None:
+    def take(self, line: int, row: JsonObject) -> None:
         at, payload = time_of(row.get("timestamp")), as_object(row.get("payload"))
         match kind := as_text(row.get("type")):
             case "response_item":
                 self._item(line, at, payload)
             case "turn_context":
-                self._model = name_of(payload.get("model")) or self._model
                 self._turn = name_of(payload.get("turn_id")) or self._turn
             case "compacted":
-                self._compacted(line, at, as_text(payload.get("message")))
+                self.transcript.compaction(self._row(line), at, as_text(payload.get("message")))
             case "token_usage_record":
                 self._step = None
-                if is_billed:
-                    self._record(at, payload)
             case "event_msg":
-                self._event(line, at, payload, is_billed=is_billed)
+                self._event(line, payload)
             case _ if not kind.startswith(_BOOKKEEPING):
                 self.transcript.source.unknown(line, kind)
-
-    def finish(self) -> None:
-        """Bill the calls of an older version, which has only events that repeat a call's count."""
-        if not self._has_records:
-            for call in self._counted.values():
-                self.transcript.bill(call)
 
     def _item(self, line: int, at: int, item: JsonObject) -> None:
         transcript, kind = self.transcript, as_text(item.get("type"))
@@ -183,37 +174,14 @@ class _CodexReader:
         node.mark = name_of(event.get("turn_id")) or self._turn
         node.state = _ending_of(event) if self._turn_has_rows else None
 
-    def _compacted(self, line: int, at: int, summary: str) -> None:
-        if self._last_call:
-            self.transcript.bill(replace(self._last_call, purpose="summary"))
-        self.transcript.compaction(self._row(line), at, summary)
-
-    def _record(self, at: int, record: JsonObject) -> None:
-        call_id = (
-            name_of(record.get("response_id"))
-            or f"{record.get('turn_id')} {record.get('thread_token_usage')}"
-        )
-        made_in = (name_of(record.get("thread_id")) or self.thread, name_of(record.get("session_id")))
-        model = name_of(record.get("model")) or self._model
-        self._has_records = True
-        self._last_call = CallRecord(call_id, at, model, _usage(record.get("usage")), made_in=made_in)
-        self.transcript.bill(self._last_call)
-
-    def _event(self, line: int, at: int, event: JsonObject, *, is_billed: bool) -> None:
-        info = as_object(event.get("info"))
+    def _event(self, line: int, event: JsonObject) -> None:
         if event.get("type") == "task_started":
-            self._last_call = None
             self._turn, self._turn_has_rows = name_of(event.get("turn_id")) or None, False
         elif event.get("type") in ("task_complete", "turn_aborted"):
             self._end_turn(line, event)
         elif event.get("type") == "thread_rolled_back" and (turns := as_count(event.get("num_turns"))):
             self.transcript.head = next(iter(self._before_inputs[-turns:]), self.transcript.head)
             del self._before_inputs[-turns:]
-        elif is_billed and (usage := _usage(info.get("last_token_usage"))):
-            call_id = str(_usage(info.get("total_token_usage")) or at)
-            owner = "" if self.is_fork else self.thread
-            call = CallRecord(call_id, at, self._model, usage, owner=owner, made_in=(self.thread,))
-            self._counted.setdefault(call_id, call)
 
 
 def _ending_of(event: JsonObject) -> TurnState:
@@ -243,9 +211,3 @@ def _output_in(item: JsonObject) -> tuple[OutputPart, ...]:
         case "local_shell_call":
             return (call_of(item.get("call_id"), "shell", item.get("action")),)
     return ()
-
-
-def _usage(counts: object) -> Usage | None:
-    """Our usage from Codex's counts, whose input includes what was cached."""
-    usage = usage_of(as_object(counts), *_COUNTS)
-    return usage and replace(usage, input=max(usage.input - usage.cache_read - usage.cache_write, 0))

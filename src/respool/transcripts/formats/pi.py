@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from respool.history.entries import Stop, Trigger
 from respool.history.parts import Text
-from respool.history.usage import Purpose, usage_of
+from respool.history.usage import Purpose, Terms, usage_of
 from respool.safe_json import JsonObject, as_cost, as_count, as_object, as_text
 from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.records import CallRecord, Header, ParsedSession
@@ -24,7 +24,7 @@ _STATES: dict[str, TurnState] = {
     "aborted": "interrupted",
 }
 _SPOKEN = ("message", "custom_message", "compaction", "branch_summary")
-_SILENT = ("custom", "thinking_level_change", "label")
+_SILENT = ("custom", "thinking_level_change", "label", "usage")
 _ROLES = ("user", "assistant", "toolResult")
 
 
@@ -108,7 +108,8 @@ class PiReader:
             case _ if kind not in _SILENT:
                 transcript.source.unknown(node.line, kind)
         if usage := as_object(row.get("usage")):
-            self._bill(at, usage, "summary")
+            # A row of the type `usage` is a call outside the conversation, such as one that keeps a cache warm.
+            self._bill(at, usage, "turn" if kind == "usage" else "summary", name_of(row.get("model")))
 
     def _message(self, node: RowNode, at: int, message: JsonObject) -> None:
         transcript, content = self.transcript, message.get("content")
@@ -137,7 +138,7 @@ class PiReader:
         if is_answer or usage_of(usage, "input", "cacheRead", "output"):
             self._bill(at, usage, "turn")
 
-    def _bill(self, at: int, usage: JsonObject, purpose: Purpose) -> None:
+    def _bill(self, at: int, usage: JsonObject, purpose: Purpose, model: str = "") -> None:
         counts = usage_of(usage, "input", "cacheRead", "cacheWrite", "output", "reasoning")
         is_copy = self.is_fork and at <= self.transcript.header.created_at
         # Pi gives an old file's rows ids when it opens that, so a call goes by its time and its place in that instant.
@@ -146,6 +147,8 @@ class PiReader:
         cost = as_cost(as_object(usage.get("cost")).get("total"))
         owner = "" if self.is_fork else self.session
         made_in = (self.session, self._parent_session) if is_copy else (self.session,)
+        terms = Terms(cache_write_1h=as_count(usage.get("cacheWrite1h")))
+        model = model or self._model
         self.transcript.bill(
-            CallRecord(call_id, at, self._model, counts, cost, purpose, owner=owner, made_in=made_in)
+            CallRecord(call_id, at, model, counts, cost, purpose, owner=owner, made_in=made_in, terms=terms)
         )

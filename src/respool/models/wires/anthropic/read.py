@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import orjson
 
+from respool.history import anthropic_usage
 from respool.history.entries import Stop
-from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.request import Request
@@ -32,6 +32,7 @@ class AnthropicReader:
         self._draft = draft
         self._stamp = stamp_of(request)
         self._open: dict[int, _Block] = {}
+        self._usage: JsonObject = {}
 
     def read(self, frame: JsonObject) -> None:
         if frame.get("error") or frame.get("type") == "error":
@@ -108,14 +109,6 @@ class AnthropicReader:
             self._draft.stop = _STOPS.get(reason, Stop.DONE)
 
     def _read_usage(self, usage: JsonObject) -> None:
-        """Counts are running totals. Input comes at the start, and later frames may leave it out or say 0."""
-        known = self._draft.usage or Usage()
-        total = Usage(
-            as_count(usage.get("input_tokens")) or known.input,
-            as_count(usage.get("cache_read_input_tokens")) or known.cache_read,
-            as_count(usage.get("cache_creation_input_tokens")) or known.cache_write,
-            as_count(usage.get("output_tokens")) or known.output,
-            as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")) or known.reasoning,
-        )
-        if total != known:
-            self._draft.usage = total
+        self._usage = anthropic_usage.updated(self._usage, cleaned(usage))
+        own, *self._draft.side_calls = anthropic_usage.inferences_in(self._usage, "")
+        self._draft.usage, self._draft.terms = own.usage, own.terms
