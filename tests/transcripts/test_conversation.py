@@ -143,6 +143,19 @@ def test_opencodes_revert_and_input_that_waits_for_a_step(read, tmp_path):
         assert changed_at("opencode", name, file, {}) == 2 * 10**12
 
 
+def test_what_our_plugin_tells_opencode_is_no_part_of_the_prompt(read, tmp_path):
+    folder, name, _ = REAL["opencode"]
+    file = unpack("opencode", tmp_path / folder) / "opencode.db"
+    note = json.dumps({"type": "text", "text": "undone", "synthetic": True})
+    with closing(sqlite3.connect(file, isolation_level=None)) as database:
+        asking = "FROM part WHERE data LIKE '%question-1%'"
+        database.execute(
+            f"INSERT INTO part (id, message_id, data) SELECT id || 'r', message_id, ? {asking}", [note]
+        )
+    found = read("opencode", name)
+    assert (prompts(found)[0], outline(found)[0][:2]) == ("question-1", ["question-1", "undone"])
+
+
 def test_pi_stands_on_its_last_branch(read, tmp_path):
     aborted = pi.row(6, message={"role": "assistant", "content": [], "stopReason": "aborted"})
     file = save(tmp_path / "own-name.jsonl", [*pi.chat("a", 2), pi.asked(5, "other", parent=2), aborted])

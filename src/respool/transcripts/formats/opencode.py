@@ -62,13 +62,11 @@ def _json(row: JsonObject, column: str = "data") -> JsonObject:
 
 def _messages(source: Source, database: ForeignDatabase, session: str) -> Iterator[Message]:
     for row in database.rows("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session):
-        parts = [
-            _json(part)
-            for part in database.rows("SELECT data FROM part WHERE message_id = ? ORDER BY id", row["id"])
-        ]
-        if not (_json(row) and all(parts)):
+        rows = database.rows("SELECT id, data FROM part WHERE message_id = ? ORDER BY id", row["id"])
+        parts = {part["id"]: _json(part) for part in rows}
+        if not (_json(row) and all(parts.values())):
             source.problem(None, f"the message {row['id']} is not all valid JSON")
-        yield _json(row) | {"id": row["id"]}, parts
+        yield _json(row) | {"id": row["id"]}, [part | {"id": part_id} for part_id, part in parts.items()]
 
 
 @contextmanager
@@ -110,9 +108,7 @@ def _entry(
     """Enter one message. `asked` is the last request for a compaction."""
     at = time_of(as_object(message.get("time")).get("created"))
     if message.get("role") == "user":
-        said = [part for part in parts if part.get("type") in ("text", "file")]
-        is_note = all(part.get("synthetic") for part in said)
-        transcript.user(node, at, tuple(filter(None, map(_input_part, parts))), is_note=is_note)
+        _input(transcript, node, at, parts)
     elif message.get("summary") is not True:
         error = as_object(message.get("error")).get("name")
         stop = Stop.FAILED if error else Stop.DONE
@@ -125,6 +121,16 @@ def _entry(
         node.first_kept = name_of(asked.get("tail_start_id"))
         summary = "".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
         transcript.compaction(node, at, summary, "threshold" if asked.get("auto") else "manual")
+
+
+def _input(transcript: TranscriptBuilder, node: RowNode, at: int, parts: list[JsonObject]) -> None:
+    """Our plugin adds its note to a prompt as a part, whose id is that of the one before it with an `r`."""
+    our_ids = {f"{part.get('id')}r" for part in parts}
+    ours = [part for part in parts if part.get("synthetic") and name_of(part.get("id")) in our_ids]
+    said = [part for part in parts if part not in ours]
+    is_note = all(part.get("synthetic") for part in said if part.get("type") in ("text", "file"))
+    transcript.user(node, at, tuple(filter(None, map(_input_part, said))), is_note=is_note)
+    transcript.user(node, at, tuple(filter(None, map(_input_part, ours))), is_note=True)
 
 
 def _state_after(message: JsonObject, parts: list[JsonObject]) -> TurnState:
