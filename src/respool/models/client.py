@@ -8,7 +8,7 @@ from dataclasses import replace
 from respool.config import Settings
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.progress import Retry
-from respool.history.usage import Charge
+from respool.history.usage import Charge, Inference
 from respool.models import dialects
 from respool.models.draft import Draft
 from respool.models.embedded import EmbeddedModels
@@ -92,8 +92,15 @@ class Models:
                 raise
         finally:
             if may_be_billed:
-                bill(Charge(route.name, draft.usage, profile.price(draft.usage) if draft.usage else None))
+                for call in (Inference("", draft.usage, draft.terms), *draft.side_calls):
+                    bill(self._charge(route, profile, call))
         return _stop(draft, request, profile.window)
+
+    def _charge(self, route: Route, profile: Profile, call: Inference) -> Charge:
+        is_own = call.model in ("", route.model)
+        price = profile.price if is_own else self.profiles.price_by_name(call.model)
+        cost = price(call.usage, call.terms) if call.usage else None
+        return Charge(route.name if is_own else call.model, call.usage, cost, call.purpose)
 
     async def _reachable(self, route: Route) -> Provider:
         if route.provider.name != LOCAL:

@@ -7,7 +7,7 @@ from typing import Literal
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
-from respool.history.usage import Usage
+from respool.history.usage import STANDARD, Inference, Usage
 from respool.safe_json import JsonObject, cleaned, parse_object
 from respool.text import StreamCleaner, clean
 
@@ -87,6 +87,9 @@ class Draft:
         self.parts: list[DraftPart] = []
         self.extra: JsonObject = {}
         self.usage: Usage | None = None
+        self.terms = STANDARD
+        # What the provider also ran for this request. Its model is empty where it is the request's own.
+        self.side_calls: list[Inference] = []
         self.stop: Stop | None = None
         self.was_shown = False
 

@@ -4,6 +4,7 @@ from respool.agents.claude.usage import UsageTracker
 from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.images import base64_of, image_from
 from respool.agents.external.recorder import Recorder
+from respool.history.anthropic_usage import updated
 from respool.history.entries import Stop, UserMessage, images, text_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject
@@ -44,8 +45,7 @@ class MessageRecorder:
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._record.reasoning(text)
             case {"type": "message_delta", "delta": delta} if self._step:
-                counts = {name: count for name, count in (event.get("usage") or {}).items() if count}
-                self._step["usage"] = (self._step.get("usage") or {}) | counts
+                self._step["usage"] = updated(self._step.get("usage") or {}, event.get("usage") or {})
                 self._step["stop_reason"] = delta.get("stop_reason")
             case {"type": "message_stop"}:
                 await self.end_step()

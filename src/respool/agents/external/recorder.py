@@ -19,7 +19,7 @@ from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult,
 from respool.history.ids import new_uid
 from respool.history.parts import Image, Text
 from respool.history.progress import Retry
-from respool.history.usage import Charge, Purpose, Usage
+from respool.history.usage import STANDARD, Charge, Purpose, Terms, Usage
 from respool.models.draft import Draft
 from respool.safe_json import JsonObject, as_object, as_text, cleaned
 from respool.tasks import Bell
@@ -176,11 +176,12 @@ class Recorder:
         *,
         cost_usd: Decimal | None = None,
         purpose: Purpose = "turn",
+        terms: Terms = STANDARD,
     ) -> None:
         """One model call, never a running total. `native_id` tells it from the turn's others, and counts once."""
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
-            charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd)
+            charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd, terms=terms)
             await self._turn.bill(charge)
 
     async def steered(self, message: UserMessage) -> None:

@@ -13,6 +13,7 @@ from respool.history.entries import (
     Message,
     Tombstone,
     ToolResult,
+    UserMessage,
     all_blobs,
 )
 from respool.history.ids import new_uid
@@ -161,7 +162,9 @@ class TurnMerger:
 
 
 def _essence(body: Body) -> object:
-    """What OpenClaw's index says of a compaction comes and goes."""
+    """What OpenClaw's index says of a compaction comes and goes. An older import took some notes for prompts."""
+    if isinstance(body, UserMessage):
+        return replace(body, role="user")
     return (body.summary, body.through_id) if isinstance(body, Compaction) else body
 
 

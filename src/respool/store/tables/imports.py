@@ -27,14 +27,6 @@ def was_driven(tx: Transaction, agent: str, native_id: str, at: int) -> bool:
     return tx.row(sql, digest(agent, native_id), at, at) is not None
 
 
-def note_call(tx: Transaction, call: bytes, owner: bytes) -> bool:
-    """Returns whether it is new."""
-    owners = {bytes(each) for each in tx.column("SELECT owner FROM imported_calls WHERE digest = ?", call)}
-    if owner not in owners:
-        tx.run("INSERT INTO imported_calls VALUES (?, ?)", call, owner)
-    return not (owners and (not owner or owners & {owner, b""}))
-
-
 def sessions_of(tx: Transaction, source: bytes) -> dict[int, int | None]:
     """Each session that a source's has become, with the head that the last import gave it."""
     sql = "SELECT session_id, head_id FROM imported_sessions WHERE digest = ? ORDER BY 1"

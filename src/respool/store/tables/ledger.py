@@ -113,7 +113,7 @@ def record(
             agent=(charge.agent or agent)[:_MAX_AGENT_LENGTH],
             model=charge.model[:_MAX_MODEL_LENGTH],
             purpose=charge.purpose,
-            calls=_positive(charge.calls, _MAX_COUNT),
+            calls=0 if charge.calls == 0 else _positive(charge.calls, _MAX_COUNT),
             cost_pico_usd=cost,
             **_tokens(charge.usage),
         )
@@ -212,7 +212,8 @@ def _group(row: Row, key_count: int) -> Group:
 
 def _total(sums: Sequence[int]) -> LedgerTotal:
     calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
-    cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if with_price else None
+    has_cost = with_price or micro_usd or pico_usd  # a row with a call's growth counts as no call
+    cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if has_cost else None
     return LedgerTotal(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))
 
 
