@@ -14,9 +14,6 @@ Print and ask after the block: while it lasts, other commands may be waiting for
 
 import os
 import shlex
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -30,7 +27,7 @@ from respool.client import ApiError, Client
 from respool.client.calls import LOOPBACK
 from respool.client.results import Session
 from respool.config import Settings, load_settings
-from respool.errors import SetupError
+from respool.store.background import start_server
 from respool.store.folder import (
     Address,
     DataFolder,
@@ -39,13 +36,6 @@ from respool.store.folder import (
     keep_server_alive,
     retry_while_busy,
 )
-
-# Long enough for a script's next command, and short enough for `respool serve` to wait it out.
-_IDLE_SECONDS = 10
-
-_START_SECONDS = 120
-_POLL_SECONDS = 0.02
-_MAX_LOG_BYTES = 2**20
 
 
 def project_folders() -> list[Path]:
@@ -117,7 +107,7 @@ class ServerTarget:
                     self.grant(client, folder)
 
     def _shared_server(self) -> Address:
-        return address_in(self.settings.data) or _start_in_background(self.settings.data, self.config)
+        return address_in(self.settings.data) or start_server(self.settings.data, self.config)
 
     def _any_server(self, stack: ExitStack) -> Address:
         path = self.settings.data
@@ -131,32 +121,3 @@ class ServerTarget:
                 folder = stack.enter_context(closing(DataFolder(path)))
                 return stack.enter_context(serving_in_process(self.settings, folder, say))
         raise FolderInUse(path)
-
-
-def _start_in_background(data: Path, config: Path | None) -> Address:
-    """Start a server that exits when idle. If two commands race, one server wins and both get its address."""
-    # -P: a module in the user's project must not take the place of one of ours.
-    command = [sys.executable, "-P", "-m", "respool", "serve", f"--exit-when-idle={_IDLE_SECONDS}"]
-    command += [f"--data={data}", "--host=127.0.0.1", "--port=0"]
-    if config:
-        command.append(f"--config={config}")
-    log = data / "server.log"
-    handle = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with os.fdopen(handle, "ab") as file:
-        if file.tell() > _MAX_LOG_BYTES:
-            file.truncate(0)
-        # A session of its own keeps the terminal's Ctrl-C from it.
-        server = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
-        )
-    deadline = time.monotonic() + _START_SECONDS
-    while time.monotonic() < deadline:
-        has_exited = server.poll() is not None
-        if address := address_in(data):
-            return address
-        if has_exited:
-            last_line = log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("respool: ")
-            raise SetupError(f"The server did not start. {last_line} (Its log is {log}.)")
-        time.sleep(_POLL_SECONDS)
-    server.terminate()
-    raise SetupError(f"The server did not start within {_START_SECONDS} seconds. Its log is {log}.")

@@ -6,7 +6,6 @@ The kernel holds every lock, so none outlives its process.
 import fcntl
 import json
 import os
-import secrets
 import socket
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -57,6 +56,8 @@ class DataFolder:
 
     def token(self) -> str:
         """The saved token, which is made on first use."""
+        import secrets  # here, since agents' hooks load this module on every turn
+
         with _as_setup_error(self.path):
             return _read_saved(self.token_file) or _save(self.token_file, f"rsp_{secrets.token_urlsafe(32)}")
 
@@ -64,7 +65,7 @@ class DataFolder:
         """Its name among the nodes of a shared database. It stays with the folder, as workspaces do."""
         file = self.path / "node"
         with _as_setup_error(self.path):
-            return _read_saved(file) or _save(file, f"{socket.gethostname()}-{secrets.token_hex(3)}")
+            return _read_saved(file) or _save(file, f"{socket.gethostname()}-{os.urandom(3).hex()}")
 
     def publish(self, address: Address) -> None:
         """The file has a lock of its own, so a dead server's address is not trusted once the folder is locked again."""
@@ -123,6 +124,25 @@ def keep_server_alive(path: Path) -> Iterator[None]:
         with _as_setup_error(path):
             fcntl.flock(stack.enter_context(_opened(path / "visitors")), fcntl.LOCK_SH)
         yield
+
+
+class HookQueue:
+    """The lock under which agents' hooks reach the server one at a time, so that their events arrive in order.
+
+    A forked process shares it with its parent.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._held = ExitStack()
+        with _as_setup_error(path):
+            self._handle = self._held.enter_context(_opened(path / "hooks.lock"))
+
+    def try_enter(self) -> bool:
+        return _try_lock(self._handle, fcntl.LOCK_EX)
+
+    def leave(self) -> None:
+        fcntl.flock(self._handle, fcntl.LOCK_UN)
+        self._held.close()
 
 
 def retry_while_busy(path: Path, say: Callable[[str], None]) -> Iterator[None]:
