@@ -114,7 +114,7 @@ class Terminal:
         )
         self.pid = int(self._tmux("display-message", "-p", "#{pane_pid}"))
         if _CODEX_REVIEW in self.wait_for(self._manner.ready, _CODEX_REVIEW):
-            self.press("Down", "Enter")
+            self.press("Down", "Enter")  # "Trust all and continue"
             self.wait_for(self._manner.ready)
 
     @property
@@ -150,6 +150,8 @@ class Terminal:
 
     def undo(self):
         self.type(self._manner.undo)
+        if self._program.agent == "opencode":  # the first Enter only completes the name
+            self.press("Enter")
 
     def quit(self):
         process = psutil.Process(self.pid)

@@ -9,11 +9,12 @@ from respool.store.folder import Address, DataFolder
 
 
 class StandIn:
-    """Answers with `status` and `answer`, once `gate` is open."""
+    """Answers with `status` and `answer`, once `gate` is open. Other routes go to the real server `behind` it."""
 
     def __init__(self, data):
         self.data, self.events = data, []
         self.status, self.answer = 200, {"session_id": None, "context": None}
+        self.behind = None
         self.gate = threading.Event()
         self.gate.set()
 
@@ -22,12 +23,14 @@ class StandIn:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                assert (self.path, self.headers["Authorization"]) == ("/api/recordings", "Bearer secret")
-                stand_in.receive(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-                stand_in.gate.wait()
-                self.send_response(stand_in.status)
+                assert self.headers["Authorization"] == "Bearer secret"
+                body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+                status, content = stand_in._answer(self.command, self.path, body)
+                self.send_response(status)
                 self.end_headers()
-                self.wfile.write(json.dumps(stand_in.answer).encode())
+                self.wfile.write(content)
+
+            do_GET = do_POST
 
             def log_message(self, *_):
                 pass
@@ -45,5 +48,17 @@ class StandIn:
         self._server.shutdown()
         self._server.server_close()
 
+    def _answer(self, method, path, body):
+        if path != "/api/recordings":
+            reply = self.behind.http.request(method, path, json=json.loads(body or "null"))
+            return reply.status_code, reply.content
+        self.receive(json.loads(body))
+        self.gate.wait()
+        return self.status, json.dumps(self.answer).encode()
+
     def receive(self, event):
         self.events.append(event)
+
+    def is_unused(self):
+        with self._folder.if_unused() as is_alone:
+            return is_alone

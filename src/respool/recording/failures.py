@@ -46,6 +46,7 @@ def _save(data: Path, agent: str, failure: Failure) -> None:
     draft = data / f"hook-failure-{os.getpid()}.new"
     with suppress(OSError):
         try:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft.touch(0o600)
             draft.write_text(json.dumps(asdict(failure)))
             draft.replace(_file(data, agent))

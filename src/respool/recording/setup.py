@@ -217,6 +217,8 @@ def _write(change: Change) -> None:
     target = change.path.resolve()  # a link into someone's dotfiles stays a link
     if change.after is None:
         target.unlink()
+        if isinstance(change.file, OwnFile):  # an agent would complain of a link to nothing
+            change.path.unlink(missing_ok=True)
         if change.path.parent != change.agent.folder:
             with suppress(OSError):  # it holds other files
                 change.path.parent.rmdir()
