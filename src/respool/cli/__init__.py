@@ -15,6 +15,8 @@ from respool.errors import RespoolError
 # Under each heading: a command's name, its module and function, and its line in the help.
 _SECTIONS = {
     "Work with an agent": {
+        "enable": ("enable:enable", "Record Claude Code, Codex, OpenCode and Pi in their own terminals."),
+        "disable": ("enable:disable", "Stop recording them."),
         "chat": ("chat:chat", "Talk to an agent in this folder."),
         "run": ("run:run", "Give an agent one prompt, and print its answer."),
         "serve": ("serve:serve", "Serve the API and the web page."),
