@@ -75,19 +75,26 @@ class Program:
         }
         (self.home / ".claude.json").write_text(json.dumps(state))
 
-    def run(self, prompt, *, again=False):
+    def run(self, prompt, **how):
         """One headless turn. Returns the finished process."""
-        done = subprocess.run(
-            [self.agent, *(self.manner.headless_again if again else self.manner.headless), prompt],
+        with self.started(prompt, **how) as process:
+            output = process.communicate(timeout=PATIENCE)
+        assert process.returncode == 0, "".join(output)
+        return subprocess.CompletedProcess(process.args, 0, *output)
+
+    def started(self, prompt, *, again=False, resuming=()):
+        """A headless turn, in a process group of its own. `resuming` are the arguments of a resume command."""
+        words = self.manner.headless_again if again else (*self.manner.headless, *resuming)
+        return subprocess.Popen(
+            [self.agent, *words, prompt],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=PATIENCE,
+            start_new_session=True,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done
 
     @contextmanager
     def terminal(self, *arguments, again=False):

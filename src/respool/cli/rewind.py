@@ -1,5 +1,6 @@
 """`respool rewind`."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +21,12 @@ from respool.cli.target import ServerTarget
 from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.previews import Preview, until_current
+from respool.client import Client
 from respool.client.results import Rewind, Session
 from respool.client.routes import GitMode, OnConflict, RewindScope
 from respool.errors import Conflict
+
+_RECORDING_SECONDS = 3
 
 
 @click.command(
@@ -80,6 +84,7 @@ def rewind(
     with target.connect() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
+        session = _once_recorded(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
     with target.connect() as client:
         point_id = checkpoint_id or rewind_plan.last_turns(client, session.id, count or 1)[0].before.id
@@ -143,7 +148,36 @@ class _Command:
         flags = ("" if self.scope == "both" else f" --scope {self.scope}") + self.target.flags
         if can_restore and git_report.left_elsewhere(done) and not done.conflicts:
             say(f"To take git back too: {command} {self.checkpoint_id} --git restore{flags}", "dim")
+        self._print_resume_command(done)
         say(f"To undo this: {command} {done.undo_checkpoint_id}{flags}", "dim")
+
+    def _print_resume_command(self, done: Rewind) -> None:
+        """An agent that is open in its own terminal still has the whole conversation."""
+        if self.scope == "files" or self.session.agent == "builtin":
+            return
+        with self.target.connect() as client:
+            command = client.get_session(self.session.id).resume_command
+        why_not = [each.message for each in done.warnings if each.code == "no_rewound_copy"]
+        if command:
+            say(f"To go on from there in the agent itself: {command}")
+        else:
+            say(
+                " ".join(why_not) or "There is nothing to resume in the agent itself, so start it afresh.",
+                "yellow",
+            )
+
+
+def _once_recorded(client: Client, session: Session) -> Session:
+    """A recorded turn that has just ended takes a moment to be stored."""
+    deadline = time.monotonic() + _RECORDING_SECONDS
+    while (
+        session.active_run_id
+        and client.get_run(session.active_run_id).recorded
+        and time.monotonic() < deadline
+    ):
+        time.sleep(0.1)
+        session = client.get_session(session.id)
+    return session
 
 
 def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:

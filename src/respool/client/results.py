@@ -121,6 +121,7 @@ class Run(Result):
     held: bool
     hold_reason: str | None = None
     rolled_back: bool
+    recorded: bool = False
     checkpoint_id: str | None
     output_text: str
     pending_input: list[str]

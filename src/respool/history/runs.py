@@ -60,6 +60,11 @@ class Notice:
     message: str
 
 
+NOT_RECORDED = Notice(
+    "not_recorded", "Respool was not recording during this turn, so what it did to files cannot be rewound."
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """One turn. Its entries are the path from behind `start_id` to `end_id`.
@@ -83,6 +88,7 @@ class Run:
     limits: str | None = None
     hold_reason: HoldReason | None = None
     is_attended: bool = False
+    is_recorded: bool = False  # its agent works in a terminal of its own
     warnings: tuple[Notice, ...] = ()
 
     def ended(self, ending: Ending) -> "Run":

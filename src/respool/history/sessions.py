@@ -51,6 +51,7 @@ class Session:
     node: str | None = None
     folder_id: str | None = None
     worktree: str | None = None
+    no_snapshots: str | None = None  # why its folder gets none
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from respool.sessions.node.lifecycle import drain, open_node
 from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import workspaces_in_use
 from respool.store.db.database import Database
-from respool.store.folder import Address, DataFolder, FolderInUse, address_in, retry_while_busy
+from respool.store.folder import Address, DataFolder, FolderInUse, address_in, retry_while_busy, wanting
 from respool.store.opening import open_database
 
 Notify = Callable[[str], None]
@@ -97,8 +97,12 @@ class IdleMonitor:
                 has_work = self._node.live.are_at_work or self._node.sweeper.is_busy
                 if self._requests or has_work or not is_alone:
                     self._last_used = time.monotonic()
-                elif time.monotonic() - self._last_used >= seconds:
+                elif time.monotonic() - self._last_used >= seconds and not self._awaits_hooks():
                     return self._folder.withdraw()
+
+    def _awaits_hooks(self) -> bool:
+        """An agent's next prompt should not have to wait for a server to start."""
+        return self._node.recordings.has_open_agent and not self._folder.is_wanted()
 
 
 @contextmanager
@@ -189,12 +193,13 @@ def serving_in_process(settings: Settings, folder: DataFolder, notify: Notify) -
 
 def _take_folder(path: Path, notify: Notify, *, waits_for_server: bool) -> DataFolder:
     """Waits for a command that has the folder open, and perhaps for a server that exits when idle."""
-    for _ in retry_while_busy(path, notify):
-        with suppress(FolderInUse):
-            return DataFolder(path)
-        holder = address_in(path)
-        if holder and not (holder.exits_when_idle and waits_for_server):
-            break
+    with wanting(path) if waits_for_server else nullcontext():
+        for _ in retry_while_busy(path, notify):
+            with suppress(FolderInUse):
+                return DataFolder(path)
+            holder = address_in(path)
+            if holder and not (holder.exits_when_idle and waits_for_server):
+                break
     raise FolderInUse(path)
 
 

@@ -86,6 +86,11 @@ class DataFolder:
         with _opened(self.path / "visitors") as handle:
             yield _try_lock(handle, fcntl.LOCK_EX)
 
+    def is_wanted(self) -> bool:
+        """Whether `respool serve` is waiting for the folder."""
+        with _opened(self.path / "wanted") as handle:
+            return not _try_lock(handle, fcntl.LOCK_EX)
+
     def close(self) -> None:
         self.withdraw()
         self._lock.close()
@@ -115,6 +120,15 @@ def address_in(path: Path) -> Address | None:
         except (FileNotFoundError, NotADirectoryError):
             return None
     return Address(saved["url"], saved["secret"], saved["pid"], saved["exits_when_idle"])
+
+
+@contextmanager
+def wanting(path: Path) -> Iterator[None]:
+    """Has a background server leave once it is idle, also if agents that it records are open."""
+    with ExitStack() as stack:
+        with _as_setup_error(path):
+            fcntl.flock(stack.enter_context(_opened(path / "wanted")), fcntl.LOCK_SH)
+        yield
 
 
 @contextmanager

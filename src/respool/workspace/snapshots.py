@@ -23,7 +23,13 @@ from respool.workspace import (
     restore,
     trees,
 )
-from respool.workspace.blocking_store import BlobHolds, BlockingStore, describe, repositories_in
+from respool.workspace.blocking_store import (
+    BlobHolds,
+    BlockingStore,
+    SnapshotWriter,
+    describe,
+    repositories_in,
+)
 from respool.workspace.branches import GitPlan, GitStep
 from respool.workspace.changes import Delta, FilePatch, GitMove, Move, Plan, Repositories, Snapshot, Step
 from respool.workspace.disk import open_disk
@@ -55,6 +61,10 @@ class Snapshots:
         return await self._make(
             lambda store: capture.take(store, self._settings, self._caches, root, paths), is_vital=is_vital
         )
+
+    async def declined(self, reason: str) -> Snapshot:
+        """What stands in for the snapshot of a folder that gets none."""
+        return await self._make(lambda store: SnapshotWriter(store).fail(reason), is_vital=True)
 
     async def amend(self, snapshot_id: int, root: Path, path: str) -> Snapshot:
         """The snapshot with `path` covered as it is now, if it was left out as ignored; else the same one."""

@@ -49,6 +49,7 @@ class RunJson(RunOutcomeJson):
     held: bool = Field(description="Queued, and will not start by itself.")
     hold_reason: HoldReason | None = Field(description="What happened in the session that made it `held`.")
     rolled_back: bool
+    recorded: bool = Field(description="Its agent worked in a terminal of its own.")
     output_text: str = Field(description="The text of its last step that has any.")
     pending_input: list[str] = Field(description="What was sent to it and is not yet in the history.")
     pending_messages: list[PendingMessageJson] = Field(description="The same, with attachments apart.")
@@ -66,6 +67,7 @@ def run_json(view: RunView) -> RunJson:
         model=run.model or view.session.model,
         held=view.is_held,
         hold_reason=run.hold_reason if view.is_held else None,
+        recorded=run.is_recorded,
         rolled_back=view.is_rolled_back,
         output_text=view.output_text,
         pending_input=[*map(text_of, view.waiting_input)],

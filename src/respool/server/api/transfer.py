@@ -134,7 +134,9 @@ async def drop_upload(name: str, request: Request) -> Response:
 
 
 async def _store_history(db: Database, node: Node, body: object) -> JsonObject:
-    done = await import_batch(db, node.workspaces, await _validated(body, _BATCH))
+    batch = await _validated(body, _BATCH)
+    await node.recordings.before_import(batch.session)
+    done = await import_batch(db, node.workspaces, batch)
     counts = {"is_new": done.is_new, "entries": done.entries, "calls": done.calls, "driven": done.driven}
     session = {
         "session_id": done.session_uid and session_ref(done.session_uid),

@@ -61,6 +61,8 @@ class Workspaces:
     async def snapshot(self, db: Database, session: Session, *, is_vital: bool = False) -> Snapshot:
         assert session.workspace
         require_here(session, db.node)
+        if session.no_snapshots:
+            return await self.snapshots.declined(session.no_snapshots)
         written = await db.read(lambda tx: spans.written(tx, session.id))
         return await self.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from respool.errors import Conflict
+from respool.history.checkpoints import AFTER_A_REWIND
 from respool.history.entries import Body, Compaction, Edit, Entry
 from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
@@ -36,6 +37,22 @@ def give_to_run(tx: Transaction, seen: Session, run_id: int, **changes: Unpack[C
     """From now until the run ends, only its journal can move the head."""
     if not sessions.advance_idle(tx, seen, seen.head_id, run_id, **changes):
         raise HeadMoved
+
+
+def follow(tx: Transaction, session_id: int, head_id: int | None, *, release: bool = False) -> None:
+    """Move the head to where a recorded agent stands. If it is in a turn, `release` ends that turn's hold."""
+    session = sessions.get(tx, session_id)
+    if session.active_run_id:
+        sessions.advance(tx, session_id, session.active_run_id, head_id, release=release)
+    else:
+        move(tx, session, head_id)
+
+
+def mark_if_apart(tx: Transaction, session: Session) -> None:
+    """The last checkpoint at the head is where taking back the next turn leads, so it must have today's files."""
+    standing = checkpoints.last_at(tx, session.id, session.head_id)
+    if session.workspace and (standing is None or standing.span_id != session.span_id):
+        checkpoints.label(tx, checkpoints.mark(tx, session.id, "rewind", session.head_id), AFTER_A_REWIND)
 
 
 def append(tx: Transaction, seen: Session, bodies: Sequence[Body], run_id: int | None = None) -> list[Entry]:

@@ -12,6 +12,7 @@ from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journals
 from respool.sessions.manage.compact import SessionCompactor
 from respool.sessions.manage.fork import Forker
+from respool.sessions.recording.recordings import Recordings
 from respool.sessions.responses.respond import Responder
 from respool.sessions.responses.sealing import Sealing
 from respool.sessions.retention.cleanup import Cleaner
@@ -82,6 +83,9 @@ class Node:
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)
 
+        self.recordings = Recordings(own_db, self.locks, self.workspaces, self.tasks, self.scheduler.freed)
+        self.scheduler.before_run = self.recordings.catch_up
+        self.live.end_recorded = self.recordings.stop
         self.live.on_session_freed = self.scheduler.freed
         db.listen(self.feeds.notify)
 

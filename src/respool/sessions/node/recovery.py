@@ -43,6 +43,8 @@ async def pick_up(db: Database, node: Node, run_id: int) -> None:
     claim = await db.read(read)
     if claim.run.is_response:
         await node.responder.interrupt(db, claim.session, claim.run)
+    elif claim.run.is_recorded:
+        await node.recordings.pick_up(claim.run)
     else:
         await node.executor.pick_up(db, claim, may_run=not node.scheduler.is_closed)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from respool.history.attachments import typed_text
 from respool.history.entries import UserMessage
-from respool.history.runs import Notice
+from respool.history.runs import NOT_RECORDED, Notice
 from respool.processes.registry import Background, Processes
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -19,6 +19,10 @@ _COMPACTION_DROPPED = Notice(
     "compaction_dropped",
     "A compaction is taken back too. The model gets the messages that it stood in for again.",
 )
+_HAS_GAP = Notice(
+    "not_recorded",
+    "Respool was not recording during some of these turns. What they did to files is not taken back.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +34,7 @@ class Turns:
     warnings: Sequence[Notice] = ()
 
 
-def turns(tx: Transaction, head_id: int | None, target_id: int | None) -> Turns:
+def turns(tx: Transaction, head_id: int | None, target_id: int | None, scope: str) -> Turns:
     prompts: dict[tuple[str, int], str] = {}
     for entry_id in entries.left_behind(tx, head_id, target_id, "user"):
         [entry] = entries.get_all(tx, [entry_id])
@@ -38,7 +42,13 @@ def turns(tx: Transaction, head_id: int | None, target_id: int | None) -> Turns:
             # Steering belongs to its run's turn. Where entries have no run, each message starts one.
             turn = ("run", entry.run_id) if entry.run_id else ("entry", entry.id)
             prompts.setdefault(turn, one_line(typed_text(entry.body), 200))
-    warnings = [_COMPACTION_DROPPED] if entries.left_behind(tx, head_id, target_id, "compaction") else []
+    made = runs.by_id(tx, (number for kind, number in prompts if kind == "run")).values()
+    has_gap = scope != "conversation" and any(NOT_RECORDED in run.warnings for run in made)
+    warnings = [_HAS_GAP] if has_gap else []
+    if scope == "files":
+        return Turns(warnings=warnings)
+    if entries.left_behind(tx, head_id, target_id, "compaction"):
+        warnings.append(_COMPACTION_DROPPED)
     return Turns(len(prompts), list(prompts.values())[-MAX_LISTED_PROMPTS:], warnings)
 
 

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from respool.agents.external.driver import AgentError
 from respool.errors import Conflict
-from respool.history.checkpoints import AFTER_A_REWIND, Checkpoint
+from respool.history.checkpoints import Checkpoint
 from respool.history.entries import UserMessage
 from respool.history.ids import now
 from respool.history.runs import Notice
@@ -33,7 +34,6 @@ from respool.sessions.runs.submit import Submitter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
-    checkpoints,
     continuations,
     events,
     idempotency,
@@ -155,15 +155,28 @@ class _Rewind:
             return await self._preview(planned)
         planned = await self._checked(planned)
         had_agent = await self.agents.end(self.session.id)
-        position = await self._position()
+        position, warnings = await self._position_or_why_not()
         await self.processes.end_runs(each.run_id for each in running)
         if running or had_agent or position:
             planned = await self._checked(await self._plan(commands))  # they may have written until now
         span_id = self.target.span_id if self.folder else self.session.span_id
-        finish = partial(self._finish, position=position, result=planned.result)
+        result = replace(planned.result, warnings=[*planned.result.warnings, *warnings])
+        finish = partial(self._finish, position=position, result=result)
         return await move_files(
             self.db, self.workspaces, self.session, planned.moves, planned.git_moves, span_id, finish
         )
+
+    async def _position_or_why_not(self) -> tuple[str | None, list[Notice]]:
+        """Respool need not be able to start an agent to record it, and the files go back all the same."""
+        try:
+            return await self._position(), []
+        except AgentError as error:
+            last = await self.db.read(lambda tx: runs.latest(tx, self.session.id))
+            if not (last and last.is_recorded and error.code in ("agent_not_installed", "agent_too_old")):
+                raise
+            return None, [
+                Notice("no_rewound_copy", f"The agent has no rewound copy to resume. {error.message}")
+            ]
 
     async def _position(self) -> str | None:
         """Where an external agent goes on. That is a copy, so a rewind that fails later has not moved the agent."""
@@ -176,9 +189,8 @@ class _Rewind:
     async def _plan(self, commands: Sequence[str]) -> _Planned:
         """`commands` are the background processes that would be ended."""
         session, target = self.session, self.target
-        turns = discarded.Turns()
-        if self.request.scope != "files":
-            turns = await self.db.read(lambda tx: discarded.turns(tx, session.head_id, target.entry_id))
+        scope = self.request.scope
+        turns = await self.db.read(lambda tx: discarded.turns(tx, session.head_id, target.entry_id, scope))
         planned = await self._plan_folder()
         warnings = [*planned.result.warnings, *turns.warnings, *discarded.process_warnings(commands)]
         result = replace(planned.result, warnings=warnings, discarded_turns=turns.count)
@@ -259,7 +271,7 @@ class _Rewind:
         if scope != "files":
             heads.move(tx, session, target.entry_id, position=position)
             continuations.drop(tx, target.entry_id)
-        _mark_if_apart(tx, sessions.get(tx, session.id))
+        heads.mark_if_apart(tx, sessions.get(tx, session.id))
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": moved.undo_checkpoint_id, "scope": scope}
         events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told)
         result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
@@ -287,10 +299,3 @@ def _outside_of(repositories: Sequence[str], moves: Sequence[Move]) -> tuple[Mov
         if move.path not in paths
         and not any(node and node.identity in renamed for node in (move.current, move.target))
     )
-
-
-def _mark_if_apart(tx: Transaction, session: Session) -> None:
-    """The last checkpoint at the head is where taking back the next turn leads, so it must have today's files."""
-    standing = checkpoints.last_at(tx, session.id, session.head_id)
-    if session.workspace and (standing is None or standing.span_id != session.span_id):
-        checkpoints.label(tx, checkpoints.mark(tx, session.id, "rewind", session.head_id), AFTER_A_REWIND)

@@ -10,6 +10,7 @@ from pathlib import Path
 from respool.errors import Conflict
 from respool.history.checkpoints import Span
 from respool.history.ids import now
+from respool.history.runs import Notice
 from respool.history.sessions import Session
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
@@ -19,6 +20,17 @@ from respool.tasks import uninterrupted
 from respool.workspace import surroundings
 from respool.workspace.changes import Snapshot, shown
 from respool.workspace.temp_files import remove_temp_files
+
+
+def warnings_of(snapshot: Snapshot) -> list[Notice]:
+    if snapshot.status == "failed":
+        return [Notice("snapshot_failed", f"This turn's files cannot be rewound. {snapshot.error}")]
+    named = ", ".join(f"{shown(path) or '.'} ({reason})" for path, reason in snapshot.lacks[:5])
+    return (
+        [Notice("snapshot_partial", f"A rewind will leave some paths alone, such as {named}.")]
+        if named
+        else []
+    )
 
 
 class FileTracker:
@@ -56,6 +68,11 @@ class FileTracker:
             if self._session.workspace and self.are_here:
                 snapshot = await self._snapshot(is_vital=True)
                 await uninterrupted(self._end(snapshot))
+
+    async def close_at(self, snapshot: Snapshot, last_alive: int | None) -> None:
+        """Close with a snapshot that was taken already. What changed after `last_alive` may not be the run's."""
+        self._last_alive = last_alive
+        await uninterrupted(self._end(snapshot))
 
     async def recover(self) -> None:
         """After a crash, remove what a file tool had half written, and doubt what has changed since."""
@@ -95,11 +112,8 @@ class FileTracker:
 
     async def _snapshot(self, *, is_vital: bool = False) -> Snapshot:
         snapshot = await self._workspaces.snapshot(self._db, self._session, is_vital=is_vital)
-        if snapshot.status == "failed":
-            self._warn("snapshot_failed", f"This turn's files cannot be rewound. {snapshot.error}")
-        elif snapshot.lacks:
-            named = ", ".join(f"{shown(path) or '.'} ({reason})" for path, reason in snapshot.lacks[:5])
-            self._warn("snapshot_partial", f"A rewind will leave some paths alone, such as {named}.")
+        for notice in warnings_of(snapshot):
+            self._warn(notice.code, notice.message)
         return snapshot
 
     async def _begin(self, snapshot: Snapshot, opened_at: int) -> None:

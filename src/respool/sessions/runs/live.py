@@ -143,6 +143,8 @@ class LiveRuns:
     def __init__(self, tasks: BackgroundTasks) -> None:
         self.ended: Counter[str] = Counter()
         self.on_session_freed: Callable[[int], None] = lambda session_id: None
+        # A recorded run has no task here: its agent works in a terminal of its own.
+        self.end_recorded: Callable[[Run], Awaitable[None]] = lambda run: asyncio.sleep(0)
         self.tasks = tasks
         self._by_uid: dict[str, LiveRun] = {}
 

@@ -1,6 +1,7 @@
 """Starts each session's queued runs, one at a time and in order."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from respool.history.sessions import Session
@@ -22,6 +23,8 @@ class Scheduler:
 
     def __init__(self, db: Database, locks: SessionLocks, executor: Executor, tasks: BackgroundTasks) -> None:
         self.is_closed = False
+        # Called with an idle session that is locked, before it gets a run.
+        self.before_run: Callable[[Session], Awaitable[None]] = lambda session: asyncio.sleep(0)
         self._db = db
         self._locks = locks
         self._executor = executor
@@ -33,6 +36,12 @@ class Scheduler:
         """Start the session's next run as soon as it can start. The task ends once that was tried."""
         self._due.add(session_id)
         return self._tasks.start(self._advance(session_id))
+
+    async def prepare(self, session: Session) -> None:
+        """Call it before a run is queued, so that turns which were made elsewhere come before that one."""
+        if session.position and not session.active_run_id:
+            async with self._locks.on(session.id):
+                await self.before_run(session)
 
     def freed(self, session_id: int) -> None:
         if session_id in self._due:
@@ -59,6 +68,9 @@ class Scheduler:
             session = await self._db.read(lambda tx: sessions.get(tx, session_id))
             if session.active_run_id:
                 return
+            if session.position:
+                await self.before_run(session)
+                session = await self._db.read(lambda tx: sessions.get(tx, session_id))
             context, prefix = await self._executor.journals.contexts.at(session.head_id)
             try:
                 claim = await self._db.write(partial(_claim, seen=session))

@@ -69,7 +69,9 @@ class Stopper:
         held = db.write(lambda tx: _hold(tx, run, key), is_vital=True)
         if db.node and not self.live.get(run.uid):
             await held  # it is how another node hears of this
-        if live := await self.live.find(db, run):
+        if run.is_recorded:
+            await self.live.end_recorded(run)
+        elif live := await self.live.find(db, run):
             live.stop(STOPPED)
             await live.settled()
         await self.processes.end_runs([run.id])  # it may have completed just now, and left some running

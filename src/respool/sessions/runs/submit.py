@@ -71,6 +71,7 @@ class Submitter:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
         await self.require_runnable(db, session, given.message)
+        await self.scheduler.prepare(session)
 
         async def accept() -> Run:
             accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))

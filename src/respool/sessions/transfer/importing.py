@@ -21,7 +21,17 @@ from respool.sessions.transfer.import_positions import PositionMerger
 from respool.sessions.transfer.merge import TurnMerger, with_blobs
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, entries, events, imports, ledger, pins, sessions, spans
+from respool.store.tables import (
+    checkpoints,
+    entries,
+    events,
+    imports,
+    ledger,
+    pins,
+    recordings,
+    sessions,
+    spans,
+)
 from respool.transcripts.records import NATIVE, Header, ImportBatch
 from respool.workspace.identity import folder_id
 
@@ -63,11 +73,15 @@ def _store(
 ) -> Imported:
     header = batch.session
     source = imports.digest(header.source, header.id)
+    recorded = recordings.of_source(tx, source)
+    if recorded and not sessions.get(tx, recorded.session_id).deleted_at:
+        billing.record(tx, settings, header, billing.not_driven(tx, header, calls), recorded.session_id, [])
+        return Imported(None, len(calls))
     last_heads = imports.sessions_of(tx, source)
     at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
     earlier = [sessions.get(tx, each) for each in {*last_heads, *filter(None, [at_home])}]
     session = next((each for each in earlier if not each.deleted_at), None)
-    if session is None and last_heads and batch.skips_deleted:
+    if session is None and (last_heads or recorded) and batch.skips_deleted:
         return Imported(None, 0, was_deleted=True)
     due = billing.not_driven(tx, header, calls)
     if session is None and not (batch.turns or due):

@@ -1,6 +1,7 @@
 """Puts imported turns into the tree. An entry that is there already, by its parent, time and content, is shared."""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import replace
 
 from respool.errors import InvalidRequest
@@ -55,7 +56,7 @@ class TurnMerger:
     """
 
     def __init__(
-        self, tx: Transaction, session: Session, known: dict[int, int], *, stands_alone: bool
+        self, tx: Transaction, session: Session, known: Mapping[int, int | None], *, stands_alone: bool
     ) -> None:
         self.ids: dict[int, int] = {}
         self.added = 0
@@ -69,7 +70,8 @@ class TurnMerger:
             raise _invalid(f"the entry {number} is named before it is given, or was deleted meanwhile")
         return (self.ids.get(number) or self._known[number]) if number else None
 
-    def merge(self, turn: TurnRecord) -> None:
+    def merge(self, turn: TurnRecord, into_run_id: int | None = None) -> None:
+        """New entries go to the run that the turn describes, unless another is named."""
         tx, tip_id = self._tx, self.stored_id(turn.parent)
         run_id, pending = None, None
         for record in turn.entries:
@@ -77,7 +79,8 @@ class TurnMerger:
             entry = self._twin(tip_id, record.at, body) if pending is None else None
             if entry is None:
                 if pending is None:
-                    run_id, pending = self._run_for(turn.run, tip_id), open_steps.unanswered(tx, tip_id)
+                    run_id = into_run_id or self._run_for(turn.run, tip_id)
+                    pending = open_steps.unanswered(tx, tip_id)
                 pending = self._checked(body, tip_id, pending)
                 [entry] = entries.append(tx, tip_id, run_id, [body], record.at)
                 self.added += 1

@@ -37,6 +37,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("ledger", "session_id", "names"),
         Reference("ledger_sums", "session_id", "names"),
         Reference("imported_sessions", "session_id", "names"),
+        Reference("recordings", "session_id", "names"),
     ],
     "runs": [
         Reference("inbox", "run_id", "follows"),
@@ -46,6 +47,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("events", "run_id", "names"),
         Reference("spans", "run_id", "names"),
         Reference("ledger", "run_id", "names"),
+        Reference("recordings", "run_id", "names"),
     ],
     "checkpoints": [
         Reference("rewinds", "undo_checkpoint_id", "follows"),

@@ -50,7 +50,7 @@ def first(tx: Transaction, session_id: int) -> Checkpoint:
     return Checkpoint(*tx.rows(f"{_SELECT} WHERE session_id = ? ORDER BY id LIMIT 1", session_id)[0])
 
 
-def amend_first(tx: Transaction, session_id: int, **columns: int) -> None:
+def amend_first(tx: Transaction, session_id: int, **columns: int | str | None) -> None:
     """Correct the start of a session that is being imported."""
     tx.update("checkpoints", first(tx, session_id).id, **columns)
 

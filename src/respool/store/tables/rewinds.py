@@ -66,3 +66,14 @@ def destinations_since(tx: Transaction, checkpoint: Checkpoint) -> list[int | No
     SELECT DISTINCT span_id FROM rewinds WHERE session_id = ? AND moves IS NULL
     AND id > (SELECT MAX(id) FROM rewinds WHERE undo_checkpoint_id = ?)"""
     return [span_id for (span_id,) in tx.rows(sql, checkpoint.session_id, checkpoint.id)]
+
+
+def latest_id(tx: Transaction, session_id: int) -> int:
+    return int(tx.value("SELECT COALESCE(MAX(id), 0) FROM rewinds WHERE session_id = ?", session_id))
+
+
+def after(tx: Transaction, session_id: int, rewind_id: int) -> list[tuple[int, RewindRow]]:
+    """A session's later rewinds, oldest first, each behind the id of the checkpoint that it left."""
+    columns = "undo_checkpoint_id, span_id, before_id, after_id, git_moves"
+    sql = f"SELECT {columns} FROM rewinds WHERE session_id = ? AND id > ? AND moves IS NULL ORDER BY id"
+    return [(left_id, RewindRow(*row)) for left_id, *row in tx.rows(sql, session_id, rewind_id)]

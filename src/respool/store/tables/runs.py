@@ -45,6 +45,8 @@ def create(
         limits=run.limits,
         hold_reason=run.hold_reason,
         is_attended=int(run.is_attended),
+        is_recorded=int(run.is_recorded),
+        warnings=orjson.dumps(run.warnings) if run.warnings else None,
         lease_id=tx.lease_id,
         **(_stored(tx, settings) if settings else {}),
     )
@@ -55,7 +57,7 @@ def create(
 def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
     """Add a run that finished elsewhere."""
     columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
-    columns["is_attended"] = int(run.is_attended)
+    columns |= {"is_attended": int(run.is_attended), "is_recorded": int(run.is_recorded)}
     columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
     del columns["id"]
     return tx.insert("runs", **columns, **(_stored(tx, settings) if settings else {}))
@@ -160,6 +162,11 @@ def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
     tx.update("runs", run_id, end_id=end_id)
 
 
+def amend(tx: Transaction, run_id: int, **columns: int | str | None) -> None:
+    """Fill in what an agent's transcript tells of a recorded run."""
+    tx.update("runs", run_id, **columns)
+
+
 def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
     run = replace(run, end_id=end_id).ended(ending)
     warnings = orjson.dumps(run.warnings) if run.warnings else None
@@ -217,10 +224,10 @@ def _set_status(tx: Transaction, run: Run, status: Status, **changes: object) ->
 
 
 def _run(*row: Any) -> Run:
-    run_id, uid, session_id, status, model, is_response, *rest, is_attended, warnings = row
+    run_id, uid, session_id, status, model, is_response, *rest, is_attended, is_recorded, warnings = row
     run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
-    if is_attended:
-        run = replace(run, is_attended=True)
+    if is_attended or is_recorded:
+        run = replace(run, is_attended=bool(is_attended), is_recorded=bool(is_recorded))
     if not warnings:
         return run
     return replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings)))

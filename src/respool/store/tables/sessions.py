@@ -27,6 +27,7 @@ SETTINGS = (
     "workspace",
     "folder_id",
     "worktree",
+    "no_snapshots",
     "approval",
     "instructions_blob_id",
     "limits",
