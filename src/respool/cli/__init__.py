@@ -25,6 +25,7 @@ _SECTIONS = {
         "sessions": ("sessions:sessions", "List, rename, pin, archive, relocate or delete sessions."),
         "show": ("show:show", "Print a session's conversation."),
         "search": ("search:search", "Find text in every session."),
+        "why": ("why:why", "Show the turns that wrote a file or a line."),
         "usage": ("usage:usage", "Report tokens and cost."),
     },
     "Go back": {
