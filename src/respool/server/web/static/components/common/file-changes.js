@@ -1,5 +1,6 @@
 import { h } from "../../lib/dom.js";
 import { unmasked } from "../../lib/format.js";
+import { whyLink } from "../reports/why-page.js";
 import { Button } from "./button.js";
 import { Diff, linesOf } from "./diff.js";
 import { Fold } from "./fold.js";
@@ -25,13 +26,14 @@ const WHY_UNCOVERED = {
  * @param {string[]} uncovered Paths that may differ too.
  * @param {Record<string, string>} reasons Why each of those is left out.
  * @param {string} fate What that means for them.
+ * @param {string | null} workspace If it is given, each file links to the turns that wrote it.
  */
-export function FileChanges(files, uncovered = [], reasons = {}, fate = "Not shown") {
+export function FileChanges(files, uncovered = [], reasons = {}, fate = "Not shown", workspace = null) {
   const list = h("div", { class: "file-changes" });
   const more = Button("Show more files", showMore, { kind: "quiet small" });
   function showMore() {
     const next = files.slice(list.childElementCount, list.childElementCount + FILES_AT_ONCE);
-    list.append(...next.map((file) => fileFold(file, files.length <= OPEN_UP_TO)));
+    list.append(...next.map((file) => fileFold(file, files.length <= OPEN_UP_TO, workspace)));
     more.hidden = list.childElementCount === files.length;
   }
   showMore();
@@ -45,6 +47,10 @@ export function FileChanges(files, uncovered = [], reasons = {}, fate = "Not sho
   return h("div", {}, files.length && list, more, notes);
 }
 
+/** What a turn changed in a workspace. @param {{data: FileChange[], uncovered: string[]}} diff @param {string | null} workspace */
+export const TurnChanges = ({ data, uncovered }, workspace) =>
+  FileChanges(data, uncovered, {}, undefined, workspace);
+
 /** @param {string[]} paths */
 export function PathList(paths) {
   const items = paths.slice(0, PATHS_AT_ONCE).map((path) => h("li", {}, h("code", {}, unmasked(path))));
@@ -52,8 +58,8 @@ export function PathList(paths) {
   return h("ul", { class: "paths" }, items, unlisted && h("li", {}, `and ${unlisted} more`));
 }
 
-/** @param {FileChange} file @param {boolean} isOpen */
-function fileFold(file, isOpen) {
+/** @param {FileChange} file @param {boolean} isOpen @param {string | null} workspace */
+function fileFold(file, isOpen, workspace) {
   const lines = linesOf(file.readable_patch ?? file.patch ?? "");
   /** @param {string} kind @param {string} sign */
   const tally = (kind, sign) => {
@@ -67,6 +73,16 @@ function fileFold(file, isOpen) {
     file.secret && h("span", { class: "badge" }, "ignored"),
     ...file.notes.map((note) => h("span", { class: "badge change-note" }, note)),
     h("span", { class: "tallies" }, tally("added", "+"), tally("removed", "−")),
+    workspace &&
+      h(
+        "a",
+        {
+          class: "why-link",
+          href: whyLink(`${workspace}/${file.path}`),
+          title: "Which turns wrote this file",
+        },
+        "Why",
+      ),
   ];
   const why = whyNoLines(file);
   const fold = Fold("file", line, () => (lines.length ? Diff(lines) : h("p", { class: "hint" }, why)));

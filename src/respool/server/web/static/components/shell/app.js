@@ -4,6 +4,7 @@ import { empty } from "../common/states.js";
 import { ImportPage } from "../reports/import-page.js";
 import { StoragePage } from "../reports/storage-page.js";
 import { UsagePage } from "../reports/usage-page.js";
+import { WhyPage } from "../reports/why-page.js";
 import { NewSessionPage } from "../session/new-session-page.js";
 import { SessionPage } from "../session/session-page.js";
 import { ComparisonPage } from "../worktrees/comparison-page.js";
@@ -58,6 +59,7 @@ function pageAt(setup, signal) {
   if (page === "usage") return UsagePage();
   if (page === "storage") return StoragePage();
   if (page === "import") return ImportPage();
+  if (page === "why") return WhyPage(setup);
   if (!page) return NewSessionPage(setup);
   const home = h("a", { class: "button", href: "#/" }, "Start a session");
   return [
