@@ -79,7 +79,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
-        r"/api/(sessions|usage|search|workspaces/relocate)|/v1/(responses|conversations).*|/web/static.*"
+        r"/api/(sessions|usage|search|why|workspaces/relocate)|/v1/(responses|conversations).*|/web/static.*"
     )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):

@@ -291,6 +291,44 @@ class Diff(Page[FileDiff]):
     uncovered: list[str]
 
 
+class WhyLines(Result):
+    """Lines of one `origin`: `turn`, `no_run` or `unknown`. `turn` is an index into the answer's `turns`."""
+
+    start: int
+    end: int
+    origin: str
+    turn: int | None
+    run_id: str | None
+    text: list[str]
+
+
+class WhyTurn(Result):
+    run_id: str | None
+    session_id: str | None
+    session_title: str | None
+    entry_id: str | None
+    prompt: str | None
+    agent: str
+    model: str | None
+    created_at: int
+    cost_usd: Dollars | None
+    calls_without_price: int
+    change: str
+    renamed_from: str | None
+    line_count: int | None
+    rolled_back: bool
+    notes: list[Notice]
+
+
+class Why(Result):
+    path: str
+    kind: str
+    line_count: int | None
+    lines: list[WhyLines]
+    turns: list[WhyTurn]
+    warnings: list[Notice]
+
+
 class MovedFile(Result):
     path: str
     action: str

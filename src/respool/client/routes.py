@@ -287,6 +287,13 @@ class Routes:
         return ApiCall("GET", api("runs", run_id, "diff"), r.Diff)
 
     @route
+    def why(
+        self, path: str | PurePath, *, line: int | None = None, end_line: int | None = None
+    ) -> ApiCall[r.Why]:
+        """The turns that wrote a file on the server's machine, or one of its lines, or those up to `end_line`."""
+        return ApiCall("GET", api("why"), r.Why, given(path=str(path), line=line, end_line=end_line))
+
+    @route
     def rewind(
         self,
         session_id: str,

@@ -22,6 +22,7 @@ from respool.server.api import (
     storage,
     transfer,
     usage,
+    why,
 )
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
@@ -44,6 +45,7 @@ ROUTE_MODULES = (
     context,
     checkpoints,
     rewind,
+    why,
     agents,
     storage,
     transfer,

@@ -4,7 +4,7 @@ import { inWords } from "../../lib/errors.js";
 import { counted } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { Button, CopyButton, IconButton } from "../common/button.js";
-import { FileChanges } from "../common/file-changes.js";
+import { TurnChanges } from "../common/file-changes.js";
 import { Fold } from "../common/fold.js";
 import { notice } from "../common/states.js";
 import { openFork } from "../session/fork-dialog.js";
@@ -41,7 +41,7 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
           Button(outcome.status === "failed" ? "Try again" : "Continue", resume, { kind: "small" }),
       ),
     ...(outcome?.warnings ?? []).map((warning) => notice("warning", "alert", inWords(warning))),
-    changed_files && changes(turn.runId ?? "", changed_files),
+    changed_files && changes(turn.runId ?? "", changed_files, stage.live.session?.workspace ?? null),
     h(
       "div",
       { class: "actions" },
@@ -64,14 +64,11 @@ export function ending({ status, reason, error }, action) {
   return element;
 }
 
-/** @param {string} runId @param {number} count */
-function changes(runId, count) {
+/** @param {string} runId @param {number} count @param {string | null} workspace */
+function changes(runId, count, workspace) {
   return Fold(
     "line changes",
     [icon("files"), h("span", { class: "name" }, `${counted(count, "file")} changed`)],
-    async () => {
-      const { data, uncovered } = await get(`api/runs/${runId}/diff`);
-      return FileChanges(data, uncovered);
-    },
+    async () => TurnChanges(await get(`api/runs/${runId}/diff`), workspace),
   );
 }

@@ -37,10 +37,11 @@ export function Sidebar(setup) {
     hits.show(words.value.trim());
   }
 
+  const why = h("a", { class: "button quiet small why-entry", href: "#/why" }, "Why this line?");
   const element = h(
     "nav",
     { class: "sidebar", "aria-label": "Sessions" },
-    h("div", { class: "brand", title: `Version ${setup.version}` }, Logo(), "Respool"),
+    h("div", { class: "brand", title: `Version ${setup.version}` }, Logo(), "Respool", why),
     h(
       "a",
       { class: "button new-session", href: "#/", onclick: () => showDrawer(false) },
