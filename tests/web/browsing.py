@@ -91,6 +91,7 @@ class Tab:
 
     def choose(self, menu, item):
         self.button(menu).focus()
+        self.page.keyboard.press("Shift")  # as Tab would, this keeps the Enter from counting as a repeat
         self.page.keyboard.press("Enter")
         self.page.get_by_role("menuitem", name=item, exact=True).click()
 

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from tests.support.native import Session, held_back, shell
 from tests.web.browsing import Tab
 
+pytestmark = pytest.mark.browser
+
 # The page tells a repeat by the events' own times, so a test states them and the machine's speed plays no part.
 GAPS = {"double click": 0.1, "slow double click": 0.6, "double tap": 0.3}
 
@@ -99,3 +101,16 @@ def test_a_held_or_repeated_key_does_not_choose_from_the_menu_that_it_opened(tab
     expect(tab.page.get_by_role("menu")).to_be_visible()
     press("Enter", 3)
     expect(tab.page.get_by_role("menu")).to_have_count(0)
+
+
+def test_a_dialog_opens_once_and_its_checkbox_turns_once(tab, server, folder):
+    session = Session.create(server, folder)
+    session.say("hello")
+    tab.show(session)
+    tab.button("Fork from here").dblclick()
+    expect(tab.dialog).to_have_count(1)
+    checkbox = tab.dialog.get_by_label("In a worktree of its own")
+    checkbox.dblclick()
+    expect(checkbox).to_be_checked()
+    tab.dialog.get_by_text("In a worktree of its own").dblclick()
+    expect(checkbox).not_to_be_checked()

@@ -9,6 +9,8 @@ from tests.agents.conftest import PROGRAMS, bench_for  # noqa: F401
 from tests.scripted import Reply
 from tests.support.native import Session, shell, write
 
+pytestmark = pytest.mark.browser
+
 
 def test_a_call_is_allowed_only_as_it_was_shown(tab, server, provider, folder):
     (folder / "a").write_text("one\n")
