@@ -102,6 +102,27 @@ def change_a_file_and_rewind(user):
         assert user.run("git status --porcelain") == ""
 
 
+def confirm_a_preview_that_has_gone_stale(user):
+    notes = user.project / "notes.txt"
+    with scripted_model(user) as provider, user.new_tab() as tab:
+        provider.script(write("notes.txt", "Hello\n"), Reply("It is fixed."))
+        tab.page.goto(user.server.printed(r"Page +(\S+)"))
+        tab.say("Fix the typo")
+        tab.button("Allow").click()
+        expect(tab.button("Fork from here"), "the turn should end").to_be_visible()
+        tab.button("Rewind").click()
+        expect(tab.dialog).to_contain_text("1 file will change")
+
+        notes.write_text("Hello\nMine\n")
+        tab.button("Rewind", tab.dialog).click()
+        expect(tab.dialog).to_contain_text("nothing was rewound")
+        assert notes.read_text() == "Hello\nMine\n"
+        tab.dialog.get_by_label("Rewind them too").check()
+        expect(tab.dialog.locator("del")).to_have_text(["Hello", "Mine"])
+        tab.confirm("Rewind")
+    assert notes.read_text() == "Helo\n"
+
+
 def take_back_a_commit_and_an_ignored_file(user):
     user.run("echo .env > .git/info/exclude; echo X=1 > .env")
     with scripted_model(user) as provider:
@@ -133,6 +154,7 @@ STEPS = [
     open_the_link_chat_and_rewind,
     paste_the_token_into_the_form,
     change_a_file_and_rewind,
+    confirm_a_preview_that_has_gone_stale,
     take_back_a_commit_and_an_ignored_file,
     work_in_a_worktree_and_merge,
 ]
