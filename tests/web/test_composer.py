@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.runs.test_queue import PDF, said
 from tests.scripted import Failure, Reply
-from tests.support.helpers import png
+from tests.support.helpers import eventually, png
 from tests.support.native import Session, held_back
 
 pytestmark = pytest.mark.browser
@@ -60,6 +60,7 @@ def test_held_messages_wait_until_the_person_sends_them(tab, session, provider):
     tab.button("Send now").last.click()
     expect(tab.prompts).to_have_text(["first", "correction", "then this"])
     expect(waiting(tab)).to_have_text(["On holddelete itSend now"])
+    expect(tab.page.get_by_role("navigation").locator(".status")).to_have_text("On hold")
 
 
 def test_a_failure_pauses_the_queue(tab, session, provider):
@@ -108,6 +109,20 @@ def test_attachments_outlast_a_reload_and_an_edit_and_reach_the_model(tab, sessi
     tab.page.reload()
     expect(tab.answers).to_have_count(1)
     expect(chips).to_have_count(0)
+
+
+def test_signing_out_leaves_no_draft_in_the_browser(tab, session):
+    def is_kept():
+        return "secret" in str(tab.context.storage_state(indexed_db=True)["origins"])
+
+    tab.show(session)
+    tab.box.fill("private")
+    attach(tab, {"secret.txt": b"secret"})
+    eventually(is_kept)
+    tab.choose("Preferences", "Sign out")
+    expect(tab.page.get_by_label("Token")).to_be_visible()
+    assert not is_kept()
+    assert "private" not in tab.page.evaluate("Object.values(sessionStorage)")
 
 
 def test_a_queued_message_is_edited_or_returns_to_the_box(tab, session, provider):

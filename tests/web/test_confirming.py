@@ -138,6 +138,7 @@ def test_a_held_message_waits_while_an_edit_is_resent(tab, session, provider, fo
     resend(tab, "better")
     expect(tab.answers).to_have_text(["ok"])
     expect(tab.page.get_by_role("list", name="Waiting messages")).to_contain_text("On hold")
+    expect(tab.button("Undo")).to_have_count(0)
     assert (prompts(session), held.now()["held"]) == (["better"], True)
 
 

@@ -29,6 +29,10 @@ def test_titles_match_as_messages_do_and_hits_follow_their_sessions(tab, server)
         tab.page.get_by_role("searchbox").fill(words)
         expect(tab.rows).to_have_text(titles)
 
+    for words, marks in {"🚀 uberprufung": ["Überprüfung", "🚀"], "itche": ["itche"]}.items():
+        tab.page.get_by_role("searchbox").fill(words)
+        expect(tab.rows.locator("mark")).to_have_text(marks)
+
     tab.page.get_by_role("searchbox").fill("brulee creme")
     expect(tab.page.locator(".snippet mark")).to_have_text(["Crème", "brûlée"])
     expect(tab.page.locator(".snippet")).to_contain_text("<b>Crème</b>")
@@ -86,3 +90,28 @@ def test_a_dropped_file_is_imported_and_usage_is_told_by_agent(tab, server):
     tab.page.get_by_role("link", name="Usage").click()
     agents = tab.page.locator(".card", has_text="By agent").locator("td:first-child")
     expect(agents).to_have_text(["Pi", "Built-in agent"])
+
+
+def test_a_dropped_folder_is_imported_after_a_first_try_was_stopped(tab, server, tmp_path):
+    for name in ("top", "deep/down"):
+        save(tmp_path / f"logs/{name}.jsonl", chat(name))
+    tab.open(server, "#/import")
+    zone = tab.page.locator(".drop-zone").bounding_box()
+    data = {"items": [], "files": [str(tmp_path / "logs")], "dragOperationsMask": 1}
+    browser = tab.context.new_cdp_session(tab.page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        event = {"type": kind, "x": zone["x"] + 20, "y": zone["y"] + 20, "data": data}
+        browser.send("Input.dispatchDragEvent", event)
+    expect(tab.page.get_by_text("Chosen: 2 files")).to_be_visible()
+
+    held = []
+    tab.page.route("**/uploads/*/files", lambda route: held.append(route), times=1)
+    with tab.page.expect_request("**/uploads/*/files"):
+        tab.button("Import").click()
+    tab.button("Stop").click()
+    held[0].continue_()
+    expect(tab.page.get_by_text("Stopped.")).to_be_visible()
+    assert server.get("/api/sessions")["data"] == []
+
+    tab.button("Import").click()
+    expect(tab.page.get_by_text("Read 2 files: 2 new sessions.")).to_be_visible()

@@ -25,6 +25,7 @@ def test_conflicts_are_shown_first_and_only_the_files_can_go_back(tab, session, 
     tab.dialog.get_by_label("Rewind them too").check()
     tab.confirm("Rewind")
     assert list(folder.iterdir()) == []
+    expect(tab.page.locator(".banners")).to_contain_text("2 files went back.")
 
     tab.button("Undo").click()
     expect(tab.button("Undo")).to_have_count(0)
@@ -177,7 +178,7 @@ def test_a_compaction_has_a_marker_with_its_summary_and_ways_back(tab, session, 
     provider.script(Reply("They spoke of words."))
     tab.choose("Session actions", "Compact")
     tab.confirm("Compact")
-    expect(items).not_to_contain_text("turn 1")
+    expect(items).to_contain_text("They spoke of words.")
     tab.say("after")
     expect(tab.answers.last).to_have_text("ok")
     expect(tab.button("Rewind")).to_have_count(4)
@@ -190,4 +191,14 @@ def test_a_compaction_has_a_marker_with_its_summary_and_ways_back(tab, session, 
     tab.button("Restore from before it").click()
     tab.confirm("Rewind")
     expect(marker).to_have_count(0)
-    expect(items).to_contain_text("turn 1")
+    expect(items.get_by_text("turn 1", exact=True).first).to_be_visible()
+
+
+def test_the_notice_of_a_rewind_says_when_no_file_went_back(tab, session, provider, folder):
+    provider.script(write("a.txt", "theirs\n"))
+    session.say("write")
+    (folder / "a.txt").write_text("mine\n")
+    tab.show(session)
+    tab.button("Rewind").click()
+    tab.confirm("Rewind")
+    expect(tab.page.locator(".banners")).to_contain_text("The conversation was rewound. No file changed.")

@@ -26,7 +26,7 @@ def test_output_and_a_retry_show_as_they_come_and_after_a_reload(tab, serve, pro
         shell(command),
         Failure(503, "Overloaded", retry_after=0.1),
         Reply("At last, yes", chunk=7, stall_after=1, gate=answer),
-        Failure(429, "Slow down", retry_after=55),
+        Failure(429, 'Upstream: {"error": {"message": "Slow down"}}', retry_after=55),
     )
     tab.show(session)
     tab.say("Build it")
@@ -43,7 +43,7 @@ def test_output_and_a_retry_show_as_they_come_and_after_a_reload(tab, serve, pro
     answer.set()
 
     tab.say("Once more")
-    waiting = re.compile(r"Retry 1 of 3 in \d+ s\. .*Slow down")
+    waiting = re.compile(r"Retry 1 of 3 in \d+ s\. [^{]*Slow down")
     expect(retry).to_have_text(waiting)
     tab.page.reload()
     expect(retry).to_have_text(waiting)

@@ -71,6 +71,8 @@
  * @property {{path: string, origin: string, branch: string | null} | null} worktree
  * @property {string | null} instructions
  * @property {"idle" | "queued" | "running" | "waiting"} status
+ * @property {boolean} held
+ * @property {[start: number, end: number][]} title_marks
  * @property {"ask" | "auto"} approval
  * @property {object[]} granted
  * @property {string} origin

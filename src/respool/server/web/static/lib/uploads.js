@@ -1,4 +1,5 @@
 // A file's kind is told from its bytes, since names and media types are often missing or wrong.
+// The server decodes text. The page only refuses at once what could not be sent.
 
 import { bytes } from "./format.js";
 import { dataUrl } from "./messages.js";
@@ -17,13 +18,10 @@ const SIGNATURES = [
   [/^(\xff\xfe|\xfe\xff|\0\0\xfe\xff)/, "text/plain"],
 ];
 
-// Control characters that text has no use for. Logs have bells, backspaces and escapes.
-const BINARY = /[\x00-\x06\x0e-\x19\x1c-\x1f]/;
-
 /**
  * Reads a file for a message, or throws an error that says why it cannot be attached.
  * @param {File} file
- * @returns {Promise<{name: string, url: string, isImage: boolean, warning: string}>}
+ * @returns {Promise<{name: string, url: string, isImage: boolean}>}
  */
 export async function readUpload(file) {
   const { name, size } = file;
@@ -36,9 +34,7 @@ export async function readUpload(file) {
   if (!size) throw new Error(`${name} is empty.`);
   const head = String.fromCharCode(...new Uint8Array(start.slice(0, 12)));
   const signed = SIGNATURES.find(([signature]) => signature.test(head))?.[1];
-  const text = signed ? "" : new TextDecoder().decode(start);
-  const isUtf8 = Boolean(signed) || isValidUtf8(start);
-  if (text.includes("\0") || (!isUtf8 && BINARY.test(text)))
+  if (!signed && new Uint8Array(start).includes(0))
     throw new Error(`${name} is not text, a PDF, or a PNG, JPEG, GIF or WebP image.`);
 
   const type = signed ?? "text/plain";
@@ -46,23 +42,5 @@ export async function readUpload(file) {
     type === "text/plain" ? [MAX_TEXT_BYTES, "A text file"] : [MAX_BYTES, "An image or a PDF"];
   if (size > limit)
     throw new Error(`${name} is too large (${bytes(size)}). ${kind} may have ${bytes(limit)}.`);
-  return {
-    name,
-    url: await dataUrl(new Blob([file], { type })),
-    isImage: type.startsWith("image/"),
-    warning:
-      isUtf8 || head.startsWith("\xef\xbb\xbf")
-        ? ""
-        : `${name} is not in UTF-8, so it is read as Western European text.`,
-  };
-}
-
-/** @param {ArrayBuffer} data */
-function isValidUtf8(data) {
-  try {
-    new TextDecoder("utf-8", { fatal: true }).decode(data);
-    return true;
-  } catch {
-    return false;
-  }
+  return { name, url: await dataUrl(new Blob([file], { type })), isImage: type.startsWith("image/") };
 }

@@ -2,6 +2,7 @@ import { newKey } from "../lib/api.js";
 
 /** @typedef {Omit<import("../lib/types.js").Message, "text">} Attached */
 
+const PREFIX = "respool.draft.";
 const STORE = "attachments";
 const KEPT_MS = 7 * 24 * 60 * 60 * 1000;
 
@@ -14,7 +15,7 @@ export class Draft {
 
   /** @param {string} place */
   constructor(place) {
-    this.#name = `respool.draft.${place}`;
+    this.#name = PREFIX + place;
     this.text = sessionStorage.getItem(this.#name) ?? "";
     /** The same until the message changes, so that sending it again after a reload doubles nothing. */
     this.key = sessionStorage.getItem(`${this.#name}.key`) ?? newKey();
@@ -56,6 +57,13 @@ export class Draft {
       await inStore((store) => store.delete(id));
     }
   }
+}
+
+/** Removes this tab's drafts, and the attachments of every tab's. */
+export async function forgetDrafts() {
+  for (const name of Object.keys(sessionStorage))
+    if (name.startsWith(PREFIX)) sessionStorage.removeItem(name);
+  await inStore((store) => store.clear());
 }
 
 /** @type {Promise<IDBDatabase> | undefined} */

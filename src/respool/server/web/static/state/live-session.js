@@ -15,7 +15,8 @@ export class LiveSession {
   /** @type {Run[]} The run in progress, and then the queued ones. */ runs = [];
   /** @type {(Outcome & {id: string}) | null} How the last run ended. */ ending = null;
   /** @type {{text: string, reasoning: string} | null} What the model is writing. */ draft = null;
-  /** @type {{checkpointId: string, scope: Scope} | null} The way back from a rewind. */ undo = null;
+  /** @type {{checkpointId: string, scope: Scope, changedFiles: number} | null} The way back from a rewind. */ undo =
+    null;
   /** @type {Context | null} Without its messages. */ context = null;
   /** @type {{id: number, command: string}[]} */ processes = [];
   /** @type {Family | null} */ family = null;
@@ -181,7 +182,9 @@ export class LiveSession {
         break;
       case "session.rewound": {
         const wasUndo = event.checkpoint_id === this.undo?.checkpointId && event.scope === this.undo?.scope;
-        this.undo = wasUndo ? null : { checkpointId: event.undo_checkpoint_id, scope: event.scope };
+        const { undo_checkpoint_id: checkpointId, scope, changed_files: changedFiles } = event;
+        // The start of a resent message's run may be passed over while the entries are loaded again.
+        this.undo = wasUndo || event.has_input ? null : { checkpointId, scope, changedFiles };
         this.#cursor = null;
         return;
       }

@@ -1,6 +1,7 @@
 // What a run is doing just now: a command's output, and a retry.
 
 import { fill, h } from "../../lib/dom.js";
+import { inWords } from "../../lib/errors.js";
 import { notice } from "../common/states.js";
 
 const TICK_MS = 250;
@@ -26,7 +27,10 @@ export function LiveOutput() {
 export function RetryLine({ reason, attempt, maxAttempts, dueAt }) {
   const when = h("span", { "aria-live": "off" });
   const which = `Retry ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ""}`;
-  const element = notice("warning", "alert", [h("strong", {}, which, when, ". "), reason]);
+  const element = notice("warning", "alert", [
+    h("strong", {}, which, when, ". "),
+    inWords({ message: reason }),
+  ]);
   element.classList.add("retry");
   element.role = "status";
 

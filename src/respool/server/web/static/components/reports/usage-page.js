@@ -87,7 +87,7 @@ async function report(days) {
       days,
       models.map((each) => each.model),
       daily.groups,
-      daily.total.cost_usd !== null,
+      costOf(daily.total) > 0,
     ),
     Card(
       "By model",
@@ -133,8 +133,8 @@ function totals(total) {
   ]);
 }
 
-/** @param {Date[]} days @param {string[]} models @param {UsageGroup[]} groups @param {boolean} hasPrices */
-function byDay(days, models, groups, hasPrices) {
+/** @param {Date[]} days @param {string[]} models @param {UsageGroup[]} groups @param {boolean} hasCosts */
+function byDay(days, models, groups, hasCosts) {
   const series = models.length > MODELS_IN_CHART ? [...models.slice(0, MODELS_IN_CHART), "Others"] : models;
   const chart = h("div", { class: "stack" });
 
@@ -155,7 +155,7 @@ function byDay(days, models, groups, hasPrices) {
     return fill(chart, BarChart(series, columns, measure === "cost" ? dollars : short));
   }
   const measures =
-    hasPrices &&
+    hasCosts &&
     Segments(
       "Measure",
       [
@@ -165,7 +165,7 @@ function byDay(days, models, groups, hasPrices) {
       "cost",
       draw,
     );
-  return Card(hasPrices ? "By day" : "Tokens by day", draw(hasPrices ? "cost" : "tokens"), measures);
+  return Card(hasCosts ? "By day" : "Tokens by day", draw(hasCosts ? "cost" : "tokens"), measures);
 }
 
 /** @param {UsageGroup} group */

@@ -26,7 +26,7 @@ export function ModelField(setup, agent, model) {
   /** @param {string} chosen */
   function setAgent(chosen) {
     agent = chosen;
-    input.placeholder = (agent === "builtin" && setup.model) || "The agent’s default";
+    input.placeholder = (agent === "builtin" && setup.model) || "Agent’s default";
     offer();
   }
 

@@ -27,21 +27,21 @@ export function Attachments(draft, changed) {
   /** Attaches those that can be, and names the others. @param {File[]} files */
   function add(files) {
     loading = loading.then(async () => {
-      const remarks = [];
-      for (const file of files) remarks.push(await addOne(file).catch(messageIn));
-      if (remarks.some(Boolean)) toast(remarks.filter(Boolean).join(" "), "alert");
+      /** @type {string[]} */
+      const refusals = [];
+      for (const file of files) await addOne(file).catch((error) => refusals.push(messageIn(error)));
+      if (refusals.length) toast(refusals.join(" "), "alert");
     });
   }
 
   /** @param {File} file */
   async function addOne(file) {
-    const { name, url, isImage, warning } = await readUpload(file);
+    const { name, url, isImage } = await readUpload(file);
     if (sizeOf(attached) + file.size > MAX_TOTAL_BYTES)
       throw new Error(
         `${name} does not fit: a message's attachments may have ${bytes(MAX_TOTAL_BYTES)} in all.`,
       );
     append(isImage ? { images: [url], files: [] } : { images: [], files: [{ name, url }] });
-    return warning;
   }
 
   /** @param {Attached} more */

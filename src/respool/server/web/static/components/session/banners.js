@@ -2,17 +2,20 @@
 
 import { remove } from "../../lib/api.js";
 import { h, redrawing } from "../../lib/dom.js";
+import { counted } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
 import { Button, IconButton } from "../common/button.js";
 import { notice } from "../common/states.js";
 import { ApartNotice } from "./history-view.js";
 import { undoRewind } from "./rewind-dialog.js";
 
-const REWOUND = {
-  both: "The conversation and the files were rewound.",
-  conversation: "The conversation was rewound. The files stayed as they were.",
-  files: "The files were rewound. The conversation stayed as it was.",
-};
+/** @param {{scope: import("../../lib/types.js").Scope, changedFiles: number}} rewind */
+function whatWasRewound({ scope, changedFiles }) {
+  const files = changedFiles ? `${counted(changedFiles, "file")} went back.` : "No file changed.";
+  return scope === "files"
+    ? `${files} The conversation stayed as it was.`
+    : `The conversation was rewound. ${files}`;
+}
 
 /** @param {import("./session-page.js").Stage} stage */
 export function Banners({ live }) {
@@ -47,7 +50,7 @@ export function Banners({ live }) {
         notice(
           "plain",
           "rewind",
-          live.session?.workspace ? REWOUND[undo.scope] : "The conversation was rewound.",
+          live.session?.workspace ? whatWasRewound(undo) : "The conversation was rewound.",
           Button("Undo", () => undoRewind(live, undo), { kind: "small" }),
           IconButton("close", "Dismiss", () => live.dismissUndo(), "quiet small"),
         ),

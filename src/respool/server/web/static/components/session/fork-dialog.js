@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { baseName, titleOf } from "../../lib/format.js";
+import { titleOf } from "../../lib/format.js";
 import { postOnce } from "../../lib/once.js";
 import { go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
@@ -13,7 +13,7 @@ export function openFork({ live, setup }, checkpointId) {
   const title = h("input", { value: `${titleOf(session).slice(0, 900)} (fork)`, maxlength: 1000 });
   const agent = AgentFields(setup, session.agent, session.model);
   const workspace = h("input", {
-    placeholder: session.workspace ? `…/${baseName(session.workspace)}` : "None",
+    placeholder: session.workspace ? "The same folder" : "None",
     spellcheck: "false",
     maxlength: 4096,
   });

@@ -20,7 +20,7 @@ export function SettingsButton({ live, setup }) {
   element.lastElementChild?.classList.add("path-end"); // the end of a model's name says the most
 
   function update() {
-    const model = live.session?.model ?? live.context?.model ?? "Default model";
+    const model = live.session?.model ?? live.context?.model ?? "Default";
     const text = live.session?.approval === "auto" ? `${model} · never asks` : model;
     if (element.lastChild && element.lastChild.textContent !== text) element.lastChild.textContent = text;
     element.ariaLabel = `Settings: ${text}`;

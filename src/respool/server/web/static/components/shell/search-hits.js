@@ -5,6 +5,7 @@ import { sessionLink } from "../../lib/places.js";
 import { coalesced } from "../../lib/tasks.js";
 import { Button } from "../common/button.js";
 import { problem, spinner } from "../common/states.js";
+import { marked } from "./marks.js";
 import { keepCurrent } from "./session-list.js";
 import { showDrawer } from "./top-bar.js";
 
@@ -17,6 +18,7 @@ import { showDrawer } from "./top-bar.js";
  * @property {[start: number, end: number][]} marks In code points.
  */
 
+// The list is narrow, so the text around the matches is kept short.
 const LEAD_CHARACTERS = 30;
 
 /** The messages that match a search. They are looked up again whenever the sessions may have changed. */
@@ -80,22 +82,7 @@ function row(hit) {
     "a",
     { href: sessionLink(hit.session_id, hit.entry_id), onclick: () => showDrawer(false) },
     h("span", { class: "row-title" }, titleOf(hit)),
-    h("small", { class: "snippet" }, marked(hit)),
+    h("small", { class: "snippet" }, marked(hit.snippet, hit.marks, LEAD_CHARACTERS)),
   );
   return h("div", { class: "session-row" }, link);
-}
-
-/** The list is narrow, so the text around the matches is kept short. @param {Hit} hit */
-function marked({ snippet, marks }) {
-  const characters = [...snippet];
-  /** @param {number} start @param {number} [end] */
-  const text = (start, end) => characters.slice(start, end).join("");
-  const start = Math.max(0, (marks[0]?.[0] ?? 0) - LEAD_CHARACTERS);
-  const last = marks.at(-1)?.[1] ?? 0;
-  const end = last + 2 * LEAD_CHARACTERS;
-  const pieces = marks.flatMap(([from, to], index) => [
-    text(marks[index - 1]?.[1] ?? start, from),
-    h("mark", {}, text(from, to)),
-  ]);
-  return [start > 0 && "…\u2060", ...pieces, text(last, end), end < characters.length && "…"];
 }

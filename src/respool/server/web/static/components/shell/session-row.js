@@ -3,6 +3,7 @@ import { age, folderName, sourceOf, titleOf } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
 import { MenuButton } from "../common/menu.js";
 import { sessionActions } from "../session/actions.js";
+import { marked } from "./marks.js";
 import { showDrawer } from "./top-bar.js";
 
 /** @import { Session } from "../../lib/types.js" */
@@ -14,7 +15,9 @@ export function rowState(session) {
   return JSON.stringify([
     session.id,
     session.title,
+    session.title_marks,
     session.status,
+    session.held,
     session.pinned,
     session.archived,
     session.workspace,
@@ -29,11 +32,11 @@ export function SessionRow(session) {
   const facts = [session.archived && "Archived", !isUsual && sourceOf(session), folderName(session)].filter(
     Boolean,
   );
-  const status = STATUSES[session.status];
+  const status = session.status === "queued" && session.held ? "On hold" : STATUSES[session.status];
   const link = h(
     "a",
     { href: sessionLink(session.id), title: titleOf(session), onclick: () => showDrawer(false) },
-    h("span", { class: "row-title" }, titleOf(session)),
+    h("span", { class: "row-title" }, marked(titleOf(session), session.title_marks)),
     h(
       "small",
       {},

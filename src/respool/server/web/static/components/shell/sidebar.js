@@ -3,6 +3,7 @@ import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { THEMES, applyTheme, currentTheme } from "../../lib/theme.js";
 import { capitalised } from "../../lib/format.js";
+import { forgetDrafts } from "../../state/draft.js";
 import { Select } from "../common/fields.js";
 import { MenuButton } from "../common/menu.js";
 import { Logo } from "./logo.js";
@@ -86,8 +87,15 @@ function preferences() {
     icon: theme === currentTheme() ? /** @type {const} */ ("check") : undefined,
     action: () => applyTheme(theme),
   }));
-  return [
-    ...themes,
-    { label: "Sign out", icon: "leave", action: () => remove("web/sign-in").then(() => location.reload()) },
-  ];
+  return [...themes, { label: "Sign out", icon: "leave", action: signOut }];
+}
+
+async function signOut() {
+  // A browser that can keep no attachments must still be signed out.
+  try {
+    await forgetDrafts();
+  } finally {
+    await remove("web/sign-in");
+    location.reload();
+  }
 }
