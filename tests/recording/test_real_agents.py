@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -28,6 +29,9 @@ class User:
         self.agent, self.provider, self.folder, self.data = agent, provider, folder, tmp_path / "data"
         self.program = Program(agent, tmp_path / "home", folder, provider.url)
         self.pid_file = tmp_path / "tool.pid"
+        self._steps = []
+        # An agent may ask for a title at any moment.
+        provider.respond = lambda request: self._steps.pop(0) if request.body.get("tools") else Reply("A title")
 
     def respool(self, *arguments):
         done = subprocess.run(
@@ -48,12 +52,12 @@ class User:
 
     def script(self, number):
         shell = self.program.setup.shell(f"echo {number} > {number}.txt")
-        self.provider.script(Reply(calls=[shell]), Reply(f"answer-{number}"))
+        self._steps += [Reply(calls=[shell]), Reply(f"answer-{number}")]
         return f"question-{number}"
 
     def script_long(self, number):
         command = f"echo {number} > {number}.txt; sleep 1; sh -c 'echo $$ > {self.pid_file}; exec sleep 300'"
-        self.provider.script(Reply(calls=[self.program.setup.shell(command)]))
+        self._steps.append(Reply(calls=[self.program.setup.shell(command)]))
         return f"question-{number}"
 
     def tool_pid(self):
@@ -94,6 +98,8 @@ class User:
             prompt = total["input_tokens"] + total["cache_read_tokens"] + total["cache_write_tokens"]
             return self.said(), self.files(), (prompt, total["output_tokens"])
 
+        with suppress(AssertionError):  # an agent writes its last rows as it exits
+            eventually(lambda: state() == (said, files, expected))
         assert state() == (said, files, expected)
         self.respool("import", "--yes")
         assert state() == (said, files, expected)

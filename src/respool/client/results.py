@@ -57,6 +57,7 @@ class Session(Result):
     successor_id: str | None
     active_run_id: str | None
     queued_run_ids: list[str]
+    held: bool = False
     node: str | None = None
     imported_from: str | None = None
     resume_command: str | None = None

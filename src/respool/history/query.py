@@ -81,6 +81,13 @@ class TitleQuery:
         folded = words.fold(_composed(title))
         return self.part in folded.lower() or bool(self._query.first_matches(folded))
 
+    def marks(self, title: str) -> list[Span]:
+        """The words of a matching title that the query names, or else the part that holds it."""
+        if self._query and self.words and self._query.locate(title) is not None:
+            return self._query.marks(title)
+        start = words.fold(title).lower().find(self.part) if self.words else -1
+        return [] if start < 0 else [(start, start + len(self.part))]
+
 
 def folded_title(title: str) -> str:
     """A title without case, accents and punctuation, then its other keys. Each key stands between spaces."""

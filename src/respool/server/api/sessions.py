@@ -67,6 +67,9 @@ class SessionJson(BaseModel):
     id: str
     key: str | None
     title: str | None
+    title_marks: list[tuple[int, int]] = Field(
+        [], description="Where a list's `q` matches the title: starts and ends, in code points."
+    )
     agent: str
     model: str | None
     workspace: str | None
@@ -86,6 +89,7 @@ class SessionJson(BaseModel):
     resume_command: str | None = Field(description="A shell line that goes on in the external agent itself.")
     active_run_id: str | None
     queued_run_ids: list[str]
+    held: bool = Field(description="It has queued runs, and none of them will start by itself.")
     created_at: int
     updated_at: int
 
@@ -141,7 +145,15 @@ async def list_sessions(
         uid=id_prefix and clean(session_uid(id_prefix)),
     )
     views = await sessions.list_sessions(db_of(request), filters, after and session_uid(after), limit + 1)
-    return Listing(data=[session_json(request, view) for view in views[:limit]], has_more=len(views) > limit)
+    found = [session_json(request, view) for view in views[:limit]]
+    if filters.title:
+        await asyncio.to_thread(_mark_titles, found, filters.title)
+    return Listing(data=found, has_more=len(views) > limit)
+
+
+def _mark_titles(found: list[SessionJson], query: TitleQuery) -> None:
+    for each in found:
+        each.title_marks = query.marks(each.title or "")
 
 
 @router.get("/sessions/{session_id}")
@@ -215,6 +227,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         resume_command=resume_command(session),
         active_run_id=run_ref(view.active.uid) if view.active else None,
         queued_run_ids=[run_ref(run.uid) for run in view.queued],
+        held=bool(view.queued) and all(run.hold_reason for run in view.queued),
         created_at=session.created_at // 1000,
         updated_at=session.updated_at // 1000,
     )

@@ -44,6 +44,7 @@ POLL_SECONDS = 0.3
 QUIET_SECONDS = {"interrupted": 0, "answered": 10, "failed": 120}
 # An agent that Respool drives writes its last rows just after the run has ended.
 _TRAILING_MS = 1000
+_EXIT_SECONDS = 5
 # Reading a long transcript again and again takes at most this share of a core.
 _READING_SHARE = 0.1
 
@@ -184,6 +185,17 @@ class Recordings:
             else:
                 await self._other(follower, event, reply)
         self.on_session_freed(session.id)
+        if event.event == "end" and event.pid:
+            await self._read_last_rows(follower, session.id, event.pid)
+
+    async def _read_last_rows(self, follower: Follower, session_id: int, pid: int) -> None:
+        """Claude Code writes the cost of its side calls as it exits, which is after its last hook."""
+        for _ in range(round(_EXIT_SECONDS / POLL_SECONDS)):
+            await asyncio.sleep(POLL_SECONDS)
+            if not _is_alive(pid):
+                async with self.locks.on(session_id):
+                    await follower.sync(await follower.read())
+                return
 
     async def _session_for(self, event: HookEvent, folder: str) -> Session | None:
         """Only a prompt makes a new one, so that opening an agent and closing it leaves nothing."""

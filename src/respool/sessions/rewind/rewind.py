@@ -273,7 +273,8 @@ class _Rewind:
             continuations.drop(tx, target.entry_id)
         heads.mark_if_apart(tx, sessions.get(tx, session.id))
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": moved.undo_checkpoint_id, "scope": scope}
-        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told)
+        effects = {"changed_files": len(result.files), "has_input": self.request.message is not None}
+        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told, **effects)
         result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
         if self.request.message:
             result = replace(

@@ -22,7 +22,8 @@ export function ContextMeter(live, onclick) {
     const share = context.window ? context.tokens / context.window : 0;
     styled(ring, { share }).hidden = !context.window;
     ring.classList.toggle("high", context.tokens > NEARLY * (context.compacts_at ?? Infinity));
-    label.textContent = context.window ? percent(share) : fullness(context);
+    const count = `${context.estimate ? "~" : ""}${short(context.tokens)} tokens`;
+    label.textContent = context.window ? percent(share) : count;
     element.title = element.ariaLabel = `The context holds ${fullness(context).toLowerCase()}`;
   }
   return { element, update };
