@@ -17,7 +17,8 @@ IS_RECORDING = "RESPOOL_TEST_RECORD" in os.environ
 @dataclass(frozen=True)
 class Setup:
     # Given a fresh HOME and the scripted provider's URL, writes the agent's own config and returns its variables.
-    # The config is as permissive as the agent allows, and lets it compact even a very short conversation.
+    # The config is as permissive as it can be without an allow-list,
+    # and lets it compact even a very short conversation.
     configure: Callable[[Path, str], dict[str, str]]
     # What the model answers to make the agent run a command, and to make it write a file by absolute path.
     shell: Callable[[str], Call]

@@ -90,12 +90,15 @@ def test_a_child_agent_is_held_for_approval_shown_and_billed(agent, bench_for):
     bench = bench_for(agent)
     session = bench.open("ask")
     of_child = [bench.shell("touch 7.txt"), Reply("child-answer")]
-    of_parent = [Reply(calls=[call]) for call in bench.setup.child("child-task")] + [Reply("parent-answer")]
+    of_parent = [Reply(calls=[call]) for call in bench.setup.child("child-task")] + [
+        Reply("parent-answer", input_tokens=11_000)
+    ]
     bench.provider.respond = lambda request: (of_parent if "question-1" in request.text else of_child).pop(0)
     run = session.say("question-1")
     assert ([each["command"] for each in run["pending_approvals"]], bench.files()) == (["touch 7.txt"], [])
     assert (run.answer("allow")["output_text"], bench.files()) == ("parent-answer", [7])
     assert "child-answer" in "".join(text for _, text in session.results())
+    assert session.get("/context")["tokens"] == 11_000
     bench.assert_ledger_is_true()
 
 

@@ -41,6 +41,7 @@ def ids(owner, provider, folder):
         "session_id": session.id,
         "run_id": run["id"],
         "call_id": "call",
+        "grant_id": 1,
         "entry_id": entry["id"],
         "handle": entry["images"][0]["handle"],
         "checkpoint_id": session.checkpoints()[0]["id"],
@@ -79,7 +80,8 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
-        r"/api/(sessions|usage|search|why|workspaces/relocate)|/v1/(responses|conversations).*|/web/static.*"
+        r"/api/(sessions|grants|usage|search|why|workspaces/relocate)"
+        r"|/v1/(responses|conversations).*|/web/static.*"
     )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):

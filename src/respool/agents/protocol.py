@@ -1,6 +1,7 @@
 """What an agent asks of the run that it works in. `sessions` implements these."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Protocol
 
 from respool.history.approvals import Answer, Approval
@@ -37,11 +38,25 @@ class NoProgress:
     def retrying(self, retry: Retry | None) -> None: ...
 
 
+class CostLimit(Protocol):
+    """A run's limit on cost, for an agent that reports costs only as a sum."""
+
+    @property
+    def wants_cost(self) -> bool:
+        """Whether the limit needs the agent's figure."""
+
+    def report(self, cost_usd: Decimal) -> None:
+        """The agent's sum has grown by this much. It counts against the limit, and is not billed."""
+
+
 class AgentJournal(Protocol):
     """A run's journal, as its agent sees it. What is added or billed is kept however the run ends."""
 
     @property
     def progress(self) -> ProgressListener: ...
+
+    @property
+    def limits(self) -> CostLimit: ...
 
     def add(self, *messages: Message) -> None: ...
 

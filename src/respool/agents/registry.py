@@ -14,7 +14,7 @@ from respool.config import Settings
 from respool.config.agents import AgentSettings
 from respool.errors import InvalidRequest
 from respool.history.sessions import BUILTIN
-from respool.processes.environment import child_environment
+from respool.processes.environment import Variables, agent_environment, child_environment
 from respool.text import one_line
 
 DRIVERS = {
@@ -58,15 +58,24 @@ def settings_of(settings: Settings, agent: str) -> AgentSettings:
     return next((own for name, own in settings.agents.items() if name == agent), AgentSettings())
 
 
-def environment_of(settings: Settings, agent: str) -> dict[str, str]:
-    return child_environment(settings, keep_provider_keys=True) | settings_of(settings, agent).env
+def environment_of(
+    settings: Settings, agent: str, source: Variables, *, is_for_key: bool = False
+) -> dict[str, str]:
+    """What the agent gets of `source`. An API key's gets no credentials but the providers'. This blocks."""
+    passed = agent_environment(settings, source)
+    if is_for_key:
+        passed = child_environment(settings, passed, keep_provider_keys=True)
+    own = settings_of(settings, agent).env
+    withheld = driver_of(agent).withheld(passed | own)
+    passed = {name: value for name, value in passed.items() if name not in withheld}
+    return passed | own | {"RESPOOL_DRIVEN": "1"}
 
 
-def installation(settings: Settings, agent: str) -> Installation:
-    """Find the agent's program and check its version. This blocks."""
+def installation(settings: Settings, agent: str, environment: Variables) -> Installation:
+    """Find the agent's program and check its version, with what `environment_of` gave. This blocks."""
     driver, own = driver_of(agent), settings_of(settings, agent)
-    product, environment = driver.product, environment_of(settings, agent)
-    path = environment.get("PATH")
+    product = driver.product
+    path = environment.get("PATH", os.defpath)
     command = own.command or driver.find(path)
     program = shutil.which(Path(command[0]).expanduser(), path=path) if command else None
     if not (command and program):

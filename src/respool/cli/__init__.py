@@ -19,6 +19,7 @@ _SECTIONS = {
         "disable": ("enable:disable", "Stop recording them."),
         "chat": ("chat:chat", "Talk to an agent in this folder."),
         "run": ("run:run", "Give an agent one prompt, and print its answer."),
+        "allowed": ("allowed:allowed", "List or revoke what is always allowed in a project."),
         "serve": ("serve:serve", "Serve the API and the web page."),
     },
     "Look back": {

@@ -25,6 +25,7 @@ from urllib.parse import urlsplit
 from respool.cli.output import say
 from respool.client import ApiError, Client
 from respool.client.calls import LOOPBACK
+from respool.client.local import LocalClient
 from respool.client.results import Session
 from respool.config import Settings, load_settings
 from respool.store.background import start_server
@@ -84,7 +85,7 @@ class ServerTarget:
             else:
                 stack.enter_context(keep_server_alive(self.settings.data))
                 address = self._shared_server() if for_runs else self._any_server(stack)
-                yield stack.enter_context(Client(address.url, address.secret))
+                yield stack.enter_context(LocalClient(address.url, address.secret))
 
     def grant(self, client: Client, folder: Path | str | None) -> None:
         """Let sessions work in `folder`. A remote server's roots are its own operator's to choose."""

@@ -101,6 +101,20 @@ class Approval(Result):
     files: list[ProposedFile] = []
 
 
+class Grant(Result):
+    """A kind of call that is always allowed in a project."""
+
+    id: int
+    project: str
+    description: str
+    rule: dict[str, Any]
+    created_at: int
+
+
+class RevokedGrant(Result):
+    id: int
+
+
 class PendingMessage(Result):
     text: str
     files: list[str]
@@ -220,6 +234,7 @@ class Context(Result):
     model: str | None
     window: int | None
     tokens: int
+    reported: bool = False
     compacts_at: int | None = None
     messages: list[ContextMessage]
 

@@ -169,12 +169,26 @@ class Routes:
         *,
         result: str | None = None,
         always: bool = False,
+        scope: Literal["session", "project"] | None = None,
         plan: str | None = None,
         wait: bool = False,
     ) -> ApiCall[r.Run]:
-        """Allow or deny a call. `result` answers in the tool's place, or says why it is denied."""
+        """Allow or deny a call. `result` answers in the tool's place, or says why it is denied.
+
+        `always` lasts for the session or, with that `scope`, for its project.
+        """
         body = given(call_id=call_id, decision=decision, result=result, always=always, plan=plan, wait=wait)
+        body |= given(scope=scope)
         return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
+
+    @route
+    def list_grants(self, *, session: str | None = None) -> ApiCall[r.Page[r.Grant]]:
+        """What is always allowed in projects or, with `session`, in that one's."""
+        return ApiCall("GET", api("grants"), r.Page[r.Grant], given(session=session))
+
+    @route
+    def revoke_grant(self, grant_id: int) -> ApiCall[r.RevokedGrant]:
+        return ApiCall("DELETE", api("grants", grant_id), r.RevokedGrant)
 
     @route
     def list_processes(self, session_id: str) -> ApiCall[r.Page[r.Process]]:

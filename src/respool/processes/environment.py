@@ -1,10 +1,18 @@
-"""The environment that child processes get: the server's, without its secrets."""
+"""The environment that child processes get: a terminal's or the server's, without secrets."""
 
 import os
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from respool.config import Settings
+
+Variables = Mapping[str, str]
+
+# A shell sets these afresh for each command. With them, no idle agent would ever have the right environment.
+_PASSING = {"_", "SHLVL", "PWD", "OLDPWD", "COLUMNS", "LINES"}
+# These are the same in all of a user's terminals.
+_OF_THE_USER = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR")
 
 _PRESET_KEYS = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"}
 # What coding agents log in with, besides the keys that we use ourselves.
@@ -18,10 +26,31 @@ _CREDENTIAL_NAME = re.compile(
 _URL_WITH_PASSWORD = re.compile(r"://[^/@:\s]*:[^/@\s]+@")
 
 
-def child_environment(settings: Settings, *, keep_provider_keys: bool = False) -> dict[str, str]:
-    """The variables that pass. `keep_provider_keys` is for an agent program, which calls models itself."""
+def bare_environment() -> dict[str, str]:
+    """One that holds nothing of the terminal that started the server."""
+    known = {name: os.environ[name] for name in _OF_THE_USER if name in os.environ}
+    return known | {"PATH": f"/usr/local/bin{os.pathsep}{os.defpath}"}
+
+
+def agent_environment(settings: Settings, source: Variables) -> dict[str, str]:
+    """What an agent of the operator's gets: all but Respool's own variables, and its MCP servers' secrets."""
+    withheld = _PASSING | (_mcp_secrets(settings) - set(settings.tools.pass_env))
+    return {
+        name: value
+        for name, value in source.items()
+        if name not in withheld and not name.upper().startswith("RESPOOL_")
+    }
+
+
+def child_environment(
+    settings: Settings, source: Variables | None = None, *, keep_provider_keys: bool = False
+) -> dict[str, str]:
+    """The variables that are no credentials, by default of the server's.
+
+    `keep_provider_keys` is for an API key's agent, which calls models itself.
+    """
     providers = _PRESET_KEYS | {each.key_env for each in settings.providers.values() if each.key_env}
-    mcp = {name for server in settings.mcp.values() for name in server.secret_variables}
+    mcp = _mcp_secrets(settings)
 
     def passes(name: str, value: str) -> bool:
         if name.upper().startswith("RESPOOL_"):
@@ -35,4 +64,9 @@ def child_environment(settings: Settings, *, keep_provider_keys: bool = False) -
         is_listed = any(fnmatchcase(name, pattern) for pattern in settings.tools.pass_env)
         return is_listed or not (_CREDENTIAL_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
 
-    return {name: value for name, value in os.environ.items() if passes(name, value)}
+    variables = os.environ if source is None else source
+    return {name: value for name, value in variables.items() if passes(name, value)}
+
+
+def _mcp_secrets(settings: Settings) -> set[str]:
+    return {name for server in settings.mcp.values() for name in server.secret_variables}

@@ -142,6 +142,7 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
     async with open_node(
         prepared.settings, prepared.db, prepared.router, prepared.embedded, runs=runs
     ) as node:
+        node.environments.is_shared = prepared.idle_seconds is not None
         api = LocalAccess(create_app(node, prepared.token, prepared.link), prepared.secret, prepared.token)
         app = IdleMonitor(api, node, prepared.folder)
         server = _Server(_uvicorn_config(app, prepared.settings.max_body_bytes))

@@ -1,6 +1,7 @@
 """Decides whether a call runs, waits for approval or is refused. No I/O."""
 
 import glob
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,6 +57,12 @@ def decide(
     return _strictest(*(_for_command(command, rules, grants, default) for command in commands or [Command()]))
 
 
+def denied_commands(rules: Sequence[Rule]) -> tuple[tuple[str, ...], ...]:
+    """The first words of each command that is denied. No words stand for all commands."""
+    denying = [rule for rule in rules if rule.action == "deny" and fnmatchcase("shell", rule.tool)]
+    return tuple(rule.prefix or () for rule in denying)
+
+
 def rules_granting(action: Action) -> list[Rule]:
     """What "allow always" adds to a session. It leaves out what it cannot describe, which then asks again."""
     tool = glob.escape(action.tool)
@@ -72,15 +79,15 @@ def rules_granting(action: Action) -> list[Rule]:
 
 def describe_grants(action: Action) -> list[str]:
     """`rules_granting`, in words that complete "Always allow"."""
-    described = []
-    for rule in rules_granting(action):
-        if rule.prefix is None:
-            described.append(f"every call of {action.tool}")
-        elif rule.exact:
-            described.append(f"exactly {shlex.join(rule.prefix)}")
-        else:
-            described.append(f"{shlex.join(rule.prefix)} with any arguments")
-    return described
+    return [describe_grant(rule) for rule in rules_granting(action)]
+
+
+def describe_grant(rule: Rule) -> str:
+    if rule.prefix is None:
+        unescaped = re.sub(r"\[([*?[])\]", r"\1", rule.tool)
+        return f"every call of {unescaped}"
+    words = shlex.join(rule.prefix)
+    return f"exactly {words}" if rule.exact else f"{words} with any arguments"
 
 
 def _for_command(command: Command, rules: list[Rule], grants: list[Rule], default: Decision) -> Decision:

@@ -1,10 +1,12 @@
 """What the workspace tools of one run may reach."""
 
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from respool.config import Settings
+from respool.processes.environment import Variables
 from respool.processes.registry import Processes
 
 
@@ -20,3 +22,4 @@ class ToolContext:
     wrote: Callable[[Path], Awaitable[None]]
     # Called in a thread, right before a write. It raises if the file is no longer what was approved.
     require_approved: Callable[[], None] = lambda: None
+    environment: Callable[[], Variables] = lambda: os.environ

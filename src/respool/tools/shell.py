@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import shutil
 import signal
 
@@ -10,8 +11,6 @@ from respool.processes.tree import ProcessTree
 from respool.safe_json import JsonObject
 from respool.tools.base import Effect, Output, ToolError, object_schema
 from respool.tools.scope import ToolContext
-
-_SHELL = shutil.which("bash") or "/bin/sh"
 
 
 class Shell:
@@ -54,14 +53,17 @@ class Shell:
 
     async def _start(self, command: str, output: Output) -> ProcessTree:
         scope = self._scope
+        environment = child_environment(scope.settings, scope.environment())
+        path = os.pathsep.join([environment.get("PATH", os.defpath), os.defpath])
+        shell = await asyncio.to_thread(shutil.which, "bash", path=path) or "/bin/sh"
         try:
             return await scope.processes.spawn(
-                [_SHELL, "-c", "--", command],
+                [shell, "-c", "--", command],
                 session_id=scope.session_id,
                 run_id=scope.run_id,
                 label=command,
                 cwd=scope.workspace,
-                env=child_environment(scope.settings),
+                env=environment,
                 listener=output.write,
             )
         except OSError as error:

@@ -13,7 +13,7 @@ QUIET = (
 
 def configure(home, url):
     (home / ".claude").mkdir(exist_ok=True)
-    permissions = {"allow": ["Bash", "Write", "Edit"], "defaultMode": "acceptEdits"}
+    permissions = {"defaultMode": "acceptEdits"}
     settings = {"model": "claude-sonnet-4-5", "permissions": permissions}
     (home / ".claude/settings.json").write_text(json.dumps(settings))
     (home / ".claude/commands").mkdir(exist_ok=True)

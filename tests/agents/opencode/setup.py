@@ -21,8 +21,6 @@ def configure(home, url):
         "share": "disabled",
         "enabled_providers": ["mock"],
         "provider": {"mock": provider},
-        "permission": {"bash": "allow", "edit": "allow"},
-        "agent": {"build": {"permission": {"bash": "allow", "edit": "allow"}}},
         "compaction": {"tail_turns": 1},
         "command": {"greet": {"template": "Say hello to $ARGUMENTS"}},
     }

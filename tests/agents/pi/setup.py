@@ -10,7 +10,7 @@ export default (pi) => pi.registerTool({
   description: "Asks the user.",
   parameters: { type: "object", properties: { text: { type: "string" }, choices: { type: "array" } } },
   execute: async (_id, { text, choices }, _signal, _update, ctx) =>
-    ({ content: [{ type: "text", text: await ctx.ui.select(text, choices) }] }),
+    ({ content: [{ type: "text", text: (await ctx.ui.select(text, choices)) ?? "none" }] }),
 });
 """
 

@@ -7,13 +7,14 @@ supervisor and with the server's environment, and it parts requests for approval
 import asyncio
 import importlib.util
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from respool.agents.claude import files
-from respool.agents.claude.permissions import HOOKS
+from respool.agents.claude import files, settings
+from respool.agents.claude.cost import USAGE_REQUEST, CostWatch
+from respool.agents.claude.permissions import HOOKS, ClaudePermissions
 from respool.agents.claude.turn import ClaudeTurn
 from respool.agents.claude.usage import UsageTracker
 from respool.agents.external.channel import PipedDriver
@@ -23,7 +24,7 @@ from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
 from respool.history.parts import Text
 from respool.history.runs import Ending
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_object
 
 T = TypeVar("T")
 
@@ -66,6 +67,7 @@ class ClaudeDriver(PipedDriver):
         super().__init__(launch)
         self._position = Position(str(uuid.uuid4()))
         self._tracker = UsageTracker({})
+        self._cost = CostWatch()
         self._turn: ClaudeTurn | None = None
 
     @classmethod
@@ -75,6 +77,12 @@ class ClaudeDriver(PipedDriver):
             return None
         bundled = Path(sdk.origin).with_name("_bundled") / "claude"
         return (str(bundled),) if bundled.exists() else super().find(path)
+
+    @classmethod
+    def withheld(cls, environment: Mapping[str, str]) -> set[str]:
+        """Without a terminal it takes an API key over a subscription, unasked. CLAUDECODE marks a nested session."""
+        is_key_unwanted = "ANTHROPIC_API_KEY" in environment and settings.prefers_login(environment)
+        return {"CLAUDECODE", "ANTHROPIC_API_KEY"} if is_key_unwanted else {"CLAUDECODE"}
 
     @classmethod
     def resume_command(cls, position: Position) -> list[str]:
@@ -95,12 +103,17 @@ class ClaudeDriver(PipedDriver):
         await self.start(*arguments, variables=_VARIABLES)
         await self._initialize()
         if self._position.mark:
-            self._tracker = UsageTracker(await self._totals())
+            totals = await self._totals()
+            self._tracker = UsageTracker(
+                as_object(totals["model_usage"]) if "model_usage" in totals else None
+            )
+            self._cost = CostWatch(totals.get("total_cost_usd"))
         return self._position
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
         position = self._turn.position if self._turn else self._position
-        self._turn = ClaudeTurn(self.channel, self._tracker, record, position)
+        permissions = ClaudePermissions(record, self.launch)
+        self._turn = ClaudeTurn(self.channel, self._tracker, self._cost, permissions, record, position)
         return await self._turn.run(message)
 
     async def steer(self, message: UserMessage) -> None:
@@ -140,12 +153,12 @@ class ClaudeDriver(PipedDriver):
         if not (reply.get("hooks_applied") and reply.get("hook_on_failure_supported")):
             raise AgentError("Claude Code did not take the hook that holds its calls for approval.")
 
-    async def _totals(self) -> JsonObject | None:
+    async def _totals(self) -> JsonObject:
         with suppress(TimeoutError, AgentError, KeyError):
             async with asyncio.timeout(_TOTALS_SECONDS):
-                reply = await self._request({"subtype": "get_usage", "skip_behaviors": True})
-                return dict(reply["session"]["model_usage"])
-        return None
+                reply = await self._request(USAGE_REQUEST)
+                return dict(reply["session"])
+        return {}
 
     async def _request(self, request: JsonObject) -> JsonObject:
         """Send a request and wait for its reply. Only between turns, where no other event matters."""

@@ -65,6 +65,7 @@ class MessageRecorder:
 
     async def of_child(self, call_id: str, message: JsonObject) -> None:
         if message["model"] != _NO_MODEL:
+            self._record.saw_call(message["id"])
             await self._tracker.bill_child(self._record, message)
         for block in message["content"]:
             if block["type"] == "text":

@@ -1,12 +1,17 @@
 """Claude Code's requests for permission.
 
 Its own settings may allow a call without asking anyone, so every call is held in a hook that runs before them.
+A call that they list is then left to them, unless a rule of ours holds it back.
 """
 
+import asyncio
+
+from respool.agents.claude import settings
+from respool.agents.external.driver import Launch
 from respool.agents.external.permissions import ask_each, effect_of
 from respool.agents.external.recorder import Recorder
 from respool.history.approvals import Answer
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_text
 from respool.tools.base import Effect
 
 GATE = "gate"
@@ -32,8 +37,10 @@ _UNUSUAL_WRITES = ("safetyCheck", "workingDir")
 class ClaudePermissions:
     """Answers a turn's requests by our rules, or by asking the user."""
 
-    def __init__(self, record: Recorder) -> None:
+    def __init__(self, record: Recorder, launch: Launch) -> None:
         self._record = record
+        self._launch = launch
+        self._listed: set[str] = set()
         self._allowed: set[str] = set()
 
     async def answer(self, request: JsonObject) -> JsonObject | None:
@@ -50,13 +57,23 @@ class ClaudePermissions:
         if tool in (_QUESTION, _PLAN):
             return {}
         effect = effect_of(tool, _READERS, _WRITERS)
-        answer = await self._approve(call["tool_use_id"], tool, call["tool_input"], effect)
+        is_listed = effect != "read" and await self._is_listed(call)
+        answer = await self._approve(
+            call["tool_use_id"], tool, call["tool_input"], effect, is_listed=is_listed
+        )
         if answer.is_allowed:
             if effect != "read":
-                self._allowed.add(call["tool_use_id"])
+                (self._listed if is_listed else self._allowed).add(call["tool_use_id"])
             return {}
         denial = {"permissionDecision": "deny", "permissionDecisionReason": answer.result}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+    async def _is_listed(self, call: JsonObject) -> bool:
+        tool = call["tool_name"]
+        names = (tool, "Edit") if tool in _WRITERS else (tool,)
+        command = as_text(call["tool_input"].get("command")) if tool in _SHELLS else None
+        mode = as_text(call.get("permission_mode"))
+        return await asyncio.to_thread(settings.lists_as_allowed, self._launch, names, command, mode)
 
     async def _permit(self, request: JsonObject) -> JsonObject:
         call_id = request.get("tool_use_id")
@@ -68,6 +85,9 @@ class ClaudePermissions:
             answer = await self._record.ask(call_id, "plan", arguments.get("plan") or "")
         elif call_id in self._allowed and not is_unusual:
             answer = Answer(True)
+        elif call_id in self._listed and not is_unusual:  # its rules do not allow this after all
+            self._record.hold_again(call_id)
+            answer = await self._approve(call_id, tool, arguments, effect_of(tool, _READERS, _WRITERS))
         else:
             name = f"{tool} (protected path)" if is_unusual else tool
             answer = await self._approve(call_id, name, arguments, "execute", request.get("decision_reason"))
@@ -81,11 +101,18 @@ class ClaudePermissions:
         return _allow(arguments | {"answers": dict(zip(questions, answers, strict=True))})
 
     async def _approve(
-        self, call_id: str | None, tool: str, arguments: JsonObject, effect: Effect, text: str | None = None
+        self,
+        call_id: str | None,
+        tool: str,
+        arguments: JsonObject,
+        effect: Effect,
+        text: str | None = None,
+        *,
+        is_listed: bool = False,
     ) -> Answer:
         command = arguments.get("command") if tool in _SHELLS else None
         return await self._record.approve(
-            call_id, tool, arguments, effect, command=command, text=text or None
+            call_id, tool, arguments, effect, command=command, text=text or None, is_listed=is_listed
         )
 
 

@@ -4,6 +4,7 @@ import re
 import uuid
 from dataclasses import replace
 
+from respool.agents.claude.cost import CostWatch
 from respool.agents.claude.messages import MessageRecorder, content_of
 from respool.agents.claude.permissions import SUMMARY, ClaudePermissions
 from respool.agents.claude.usage import UsageTracker
@@ -17,20 +18,29 @@ from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose
 from respool.safe_json import JsonObject, as_count, as_text
 
-_LOG_IN = "Run `claude` and log in, or give the server ANTHROPIC_API_KEY."
+_LOG_IN = "Run `claude` and log in, or set ANTHROPIC_API_KEY."
 
 
 class ClaudeTurn:
     """Follows a turn's events. `position` is the last row that Claude Code writes, or is about to."""
 
-    def __init__(self, channel: Channel, tracker: UsageTracker, record: Recorder, position: Position) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        tracker: UsageTracker,
+        cost: CostWatch,
+        permissions: ClaudePermissions,
+        record: Recorder,
+        position: Position,
+    ) -> None:
         self.position = position
         self.is_aborted = False
         self._channel = channel
         self._tracker = tracker
         self._record = record
         self._messages = MessageRecorder(record, tracker)
-        self._permissions = ClaudePermissions(record)
+        self._permissions = permissions
+        self._cost = cost
         self._side_tasks = SideTasks()
         self._requests: dict[str, JsonObject] = {}
         self._unfinished: set[str] = set()
@@ -61,18 +71,23 @@ class ClaudeTurn:
         await self._channel.program.send({"type": "user", "uuid": message_id, "message": body})
 
     async def _follow(self) -> None:
-        """Take events until it is idle. A step's approvals wait for its end, so that it stays one message."""
+        """Take events until it is idle. A step's approvals wait for its end, so that it stays one message.
+
+        They also wait for its cost, which is thus known by the time that the run's limits are checked.
+        """
         while True:
             event = await self._channel.event()
+            self._cost.take(event, self._record)
             if event.get("subtype") == "session_state_changed":
                 if event.get("state") == "idle" and (self.is_aborted or not self._unfinished):
                     return
             elif call_id := event.get("parent_tool_use_id"):
                 if event.get("type") == "assistant":
                     await self._messages.of_child(call_id, event["message"])
+                    await self._cost.ask(self._channel, self._record)
             else:
                 await self._take(event)
-            while self._requests and not self._messages.is_streaming:
+            while self._requests and not (self._messages.is_streaming or self._cost.is_waiting):
                 request_id = next(iter(self._requests))
                 self._side_tasks.start(request_id, self._answer(request_id, self._requests.pop(request_id)))
 
@@ -80,6 +95,8 @@ class ClaudeTurn:
         match event:
             case {"type": "stream_event", "event": inner}:
                 await self._messages.streamed(inner)
+                if inner.get("type") == "message_stop":
+                    await self._cost.ask(self._channel, self._record)
             case {"type": "assistant"}:
                 await self._assistant(event)
             case {"type": "user"}:

@@ -1,10 +1,12 @@
 """Drives Codex through its app server. A mark is the id of a turn."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
 from respool import __version__
 from respool.agents.codex.rpc import call
+from respool.agents.codex.rules import require_no_conflict
 from respool.agents.codex.turn import CodexTurn, Thread
 from respool.agents.external.channel import PipedDriver
 from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Product
@@ -28,6 +30,7 @@ class CodexDriver(PipedDriver):
 
     _thread: Thread
     _turn: CodexTurn | None = None
+    _sandbox: JsonObject | None = None
 
     @staticmethod
     def is_reply(message: JsonObject) -> bool:
@@ -48,8 +51,10 @@ class CodexDriver(PipedDriver):
         return found
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        self._turn = None
+        await asyncio.to_thread(require_no_conflict, self.launch)
         self._turn = CodexTurn(self.channel, record, self._thread)
-        return await self._turn.follow("turn/start", input=_input(message))
+        return await self._turn.follow("turn/start", input=_input(message), sandboxPolicy=self._sandbox)
 
     async def steer(self, message: UserMessage) -> None:
         assert self._turn
@@ -120,7 +125,7 @@ class CodexDriver(PipedDriver):
             raise AgentError("Codex is not logged in. Run `codex login`.", code="agent_not_logged_in")
 
     async def _load(self, method: str, **params: object) -> Position:
-        """Load a thread, with the policy that brings every command and patch to us. The sandbox stays as set."""
+        """Load a thread, with the policy that brings every command and patch to us."""
         loaded = await call(
             self.channel,
             method,
@@ -134,7 +139,27 @@ class CodexDriver(PipedDriver):
         thread = as_object(loaded.get("thread"))
         position = Position(as_text(thread.get("id")), None, as_text(thread.get("path")) or None)
         self._thread = Thread(position, {position.session: as_text(loaded.get("model")) or "codex"})
+        if as_object(loaded.get("sandbox")).get("type") == "readOnly":
+            self._sandbox = await self._writable_sandbox()
         return position
+
+    async def _writable_sandbox(self) -> JsonObject | None:
+        """The sandbox of a trusted project, unless its user chose one. In any other, an approved write may fail.
+
+        It goes with each turn, which leaves Codex's list of trusted projects as it is.
+        """
+        read = await call(self.channel, "config/read", cwd=str(self.launch.workspace))
+        config = as_object(read.get("config"))
+        if config.get("sandbox_mode") or config.get("default_permissions"):
+            return None
+        own = as_object(config.get("sandbox_workspace_write"))
+        return {
+            "type": "workspaceWrite",
+            "writableRoots": own.get("writable_roots") or [],
+            "networkAccess": bool(own.get("network_access")),
+            "excludeSlashTmp": bool(own.get("exclude_slash_tmp")),
+            "excludeTmpdirEnvVar": bool(own.get("exclude_tmpdir_env_var")),
+        }
 
 
 def _input(message: UserMessage) -> list[JsonObject]:

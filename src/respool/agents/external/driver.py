@@ -28,14 +28,18 @@ class ConversationLost(AgentError):
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """How to start an agent. Without a `model` it uses its own default. `instructions` add to its own."""
+    """How to start an agent. Without a `model` it uses its own default. `instructions` add to its own.
+
+    `denied` has the first words of each command that the server's rules deny.
+    """
 
     command: tuple[str, ...]
     workspace: Path
-    environment: Mapping[str, str]
+    environment: Mapping[str, str] = field(repr=False)
     model: str | None = None
     instructions: str | None = None
     end_file: Path | None = None
+    denied: tuple[tuple[str, ...], ...] = ()
     background: BackgroundWork = field(default_factory=BackgroundWork, compare=False)
 
 
@@ -81,6 +85,11 @@ class Driver(ABC):
         """The agent's command, if the config names none. It must answer to `--version`. This may block."""
         found = shutil.which(cls.product.program, path=path)
         return (found,) if found else None
+
+    @classmethod
+    def withheld(cls, environment: Mapping[str, str]) -> set[str]:
+        """The variables that would make it work otherwise than it does for its user. This may block."""
+        return set()
 
     @classmethod
     @abstractmethod

@@ -1,5 +1,7 @@
 """What agents' requests to the user share: a tool's effect, and forms of several questions."""
 
+from fnmatch import fnmatchcase
+
 from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject
 from respool.tools.base import Effect
@@ -11,8 +13,19 @@ def effect_of(tool: str, readers: tuple[str, ...], writers: tuple[str, ...]) -> 
     return "write" if tool in writers else "execute"
 
 
+def fits_wildcard(pattern: str, text: str) -> bool:
+    """Agents' rules know `*` and `?`. One that ends in ` *` also fits the words before that alone."""
+    pattern = pattern.replace("[", "[[]")
+    return fnmatchcase(text, pattern) or fnmatchcase(text, pattern.removesuffix(" *"))
+
+
+def declined(question: str, reason: str) -> str:
+    """What to tell a model, so that it does not take the reason for an answer."""
+    return f"The user declined to answer: {question}\nThey said: {reason}"
+
+
 async def ask_each(record: Recorder, native_id: str | None, questions: list[JsonObject]) -> list[str] | str:
-    """The answers in order or, once the user declines one, their reason."""
+    """The answers in order or, once the user declines one, what to tell the model."""
     answers = []
     for question in questions:
         options = question.get("options") or []
@@ -20,6 +33,7 @@ async def ask_each(record: Recorder, native_id: str | None, questions: list[Json
         text = "\n".join([question["question"], *notes])
         answer = await record.ask(native_id, "question", text, tuple(each["label"] for each in options))
         if not answer.is_allowed:
-            return answer.result or "The user declined to answer."
+            reason = answer.result
+            return declined(question["question"], reason) if reason else "The user declined to answer."
         answers.append(answer.result or "")
     return answers

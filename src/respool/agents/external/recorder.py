@@ -16,7 +16,7 @@ from respool.agents.protocol import DrivenTurn, Position, Summary
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
-from respool.history.ids import new_uid
+from respool.history.ids import new_uid, now
 from respool.history.parts import Image, Text
 from respool.history.progress import Retry
 from respool.history.usage import STANDARD, Charge, Purpose, Terms, Usage
@@ -47,6 +47,7 @@ class Recorder:
         self._calls: dict[str, TrackedCall] = {}
         self._of_earlier_steps: list[TrackedCall] = []
         self._billed: set[str] = set()
+        self._made_at: dict[str | None, int] = {}
         self._asking: set[asyncio.Task[Answer]] = set()
         self.is_stopping = False
 
@@ -134,14 +135,16 @@ class Recorder:
         *,
         command: str | None = None,
         text: str | None = None,
+        is_listed: bool = False,
     ) -> Answer:
         """Whether a call may run. If not, give the agent `result` as the reason. Cancel this to take it back.
 
         The call need not be one of ours: it may be a child agent's. Rules know any tool with a `command` as `shell`.
+        One that `is_listed` in the agent's own settings is asked about only if a rule of ours says so.
         """
         name = "shell" if command is not None else clean(tool)
         command, text = (None if each is None else clean(each) for each in (command, text))
-        approval = Approval("", name, _json(arguments), effect, "tool", command, text)
+        approval = Approval("", name, _json(arguments), effect, "tool", command, text, is_listed=is_listed)
         call = self._calls.get(native_id or "")
         if call and not call.approvals:
             call.may_have_started = False
@@ -154,6 +157,11 @@ class Recorder:
             call.refuse(answer, is_stopping=self.is_stopping)
             await self._flush()
         return Answer(True) if may_run else Answer(False, answer.result or NO_REASON)
+
+    def hold_again(self, native_id: str | None) -> None:
+        """A call that was let go has not started after all. The next `approve` decides on it as if it were new."""
+        if call := self._calls.get(native_id or ""):
+            call.approvals = 0
 
     async def ask(
         self,
@@ -182,7 +190,19 @@ class Recorder:
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
             charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd, terms=terms)
-            await self._turn.bill(charge)
+            await self._turn.bill(replace(charge, created_at=self._made_at.get(native_id)))
+
+    def saw_call(self, native_id: str) -> None:
+        """Note the time of a model call that may be billed late, so that it does not pass for the turn's last."""
+        self._made_at.setdefault(native_id, now())
+
+    @property
+    def wants_cost(self) -> bool:
+        return self._turn.journal.limits.wants_cost
+
+    def spent(self, cost_usd: Decimal) -> None:
+        """The agent's running total has grown by this much."""
+        self._turn.journal.limits.report(cost_usd)
 
     async def steered(self, message: UserMessage) -> None:
         """The agent has taken a message that `Driver.steer` was given."""

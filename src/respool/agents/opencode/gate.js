@@ -3,6 +3,7 @@
 import { createInterface } from "node:readline";
 
 const waiting = new Map();
+const agents = new Map();
 let count = 0;
 
 const say = (type, properties) => process.stdout.write(`\n${JSON.stringify({ type, properties })}\n`);
@@ -13,14 +14,23 @@ createInterface({ input: process.stdin }).on("line", (line) => {
   waiting.delete(id);
 });
 
-export default async () => {
+export default async ({ directory, worktree }) => {
+  let config = {};
   say("gate.ready", {});
   return {
+    // This holds only what the user wrote, without OpenCode's defaults.
+    config: async (given) => {
+      config = given;
+    },
+    "chat.params": async ({ sessionID, agent }) => {
+      agents.set(sessionID, agent);
+    },
     "tool.execute.before": async (call, { args }) => {
       const id = `gate_${++count}`;
+      const permissions = [config.permission, config.agent?.[agents.get(call.sessionID)]?.permission];
       const refusal = await new Promise((resolve) => {
         waiting.set(id, resolve);
-        say("gate.asked", { ...call, id, args });
+        say("gate.asked", { ...call, id, args, permissions, directory, worktree });
       });
       if (refusal) throw new Error(refusal);
     },

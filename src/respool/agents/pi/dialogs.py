@@ -6,7 +6,7 @@ from contextlib import suppress
 import orjson
 
 from respool.agents.external.channel import Channel
-from respool.agents.external.permissions import effect_of
+from respool.agents.external.permissions import declined, effect_of
 from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject, as_count, as_object, as_text, parse_object
 
@@ -30,10 +30,10 @@ def take(channel: Channel, record: Recorder, request: JsonObject, *, is_command:
 
 async def _answer(channel: Channel, record: Recorder, request: JsonObject) -> None:
     milliseconds = as_count(request.get("timeout"))
-    respond = _gate if request.get("title") == _GATE else _question
+    is_gate = request.get("title") == _GATE
     with suppress(TimeoutError):  # Pi has gone on by itself
         async with asyncio.timeout(milliseconds / 1000 if milliseconds else None):
-            fields = await respond(record, request)
+            fields = await (_gate(record, request) if is_gate else _question(channel, record, request))
         await channel.program.send({"type": "extension_ui_response", "id": request.get("id")} | fields)
 
 
@@ -46,10 +46,13 @@ async def _gate(record: Recorder, request: JsonObject) -> JsonObject:
     return {"value": orjson.dumps({"allow": answer.is_allowed, "reason": answer.result}).decode()}
 
 
-async def _question(record: Recorder, request: JsonObject) -> JsonObject:
+async def _question(channel: Channel, record: Recorder, request: JsonObject) -> JsonObject:
     text = "\n\n".join(filter(None, (as_text(request.get(name)) for name in ("title", "message", "prefill"))))
     choices = tuple(map(str, request.get("options") or ()))
     answer = await record.ask(None, "question", text, choices)
+    if answer.result and not (answer.is_allowed or record.is_stopping):
+        told = orjson.dumps(declined(text, answer.result)).decode()
+        await channel.request({"type": "prompt", "message": f"/respool-tell {told}"})
     if request.get("method") == "confirm":
         is_no = (answer.result or "").strip().lower() in ("no", "n")
         return {"confirmed": answer.is_allowed and not is_no}

@@ -34,6 +34,13 @@ export default function (pi) {
     },
   });
 
+  // A dialog that is cancelled takes no reason. This reaches the model before its next step.
+  pi.registerCommand("respool-tell", {
+    handler: async (json) => {
+      pi.sendMessage({ customType: "respool", content: JSON.parse(json), display: true }, { deliverAs: "steer" });
+    },
+  });
+
   pi.registerCommand("respool-fork", {
     handler: async (entryId, ctx) => {
       await ctx.fork(entryId, { position: "at" });

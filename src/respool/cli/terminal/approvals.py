@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from rich.table import Column
 from rich.text import Text
 
-from respool.cli.output import counted, err, one_line
+from respool.cli.output import counted, err, one_line, print_table, say, short_path, table
 from respool.cli.sanitize import visible
 from respool.cli.terminal.keyboard import ask, wait_for_quiet
 from respool.cli.terminal.markdown import rendered
@@ -14,7 +15,7 @@ from respool.cli.terminal.patches import coloured
 from respool.cli.terminal.tool_calls import details
 from respool.cli.terminal.transcript import EntryPrinter
 from respool.client import ApiError, Client
-from respool.client.results import Approval, ProposedFile
+from respool.client.results import Approval, Grant, ProposedFile
 
 _PREVIEW_LINES = 30
 _VERBS = {"added": "create", "modified": "change", "deleted": "delete"}
@@ -28,10 +29,12 @@ class Verdict:
     result: str | None = None
     always: bool = False
     plan: str | None = None
+    scope: Literal["project"] | None = None
 
 
 _ANSWERS = {"y": Verdict("allow"), "yes": Verdict("allow"), "n": Verdict("deny"), "no": Verdict("deny")}
 _ALWAYS = dict.fromkeys(("a", "always"), Verdict("allow", always=True))
+_ALWAYS |= dict.fromkeys(("p", "project"), Verdict("allow", always=True, scope="project"))
 
 
 def settle(
@@ -52,10 +55,14 @@ def settle(
                     verdict.decision,
                     result=verdict.result,
                     always=verdict.always,
+                    scope=verdict.scope,
                     plan=verdict.plan,
                 )
             return verdict is not None
         except ApiError as error:
+            if error.code == "no_workspace":
+                printer.note(error.message, "yellow")
+                continue
             if error.status != 409:
                 raise
             if error.code != "plan_changed":
@@ -89,10 +96,22 @@ def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
     hidden = [] if approval.command else lines[_PREVIEW_LINES:]  # a command is always shown whole
     more = [Text(f"… {counted(len(hidden), 'more line')}: [v]iew shows them", "yellow")] if hidden else []
     grants = [Text(f"[a]lways allows {visible(each)}", "dim") for each in approval.always_allows]
+    if grants:
+        grants.append(Text("[p]roject does so in this folder's later sessions too", "dim"))
     _card(prefix + one_line(approval.name), lines[: len(lines) - len(hidden)] + more + grants)
     always, answers = ("[a]lways, ", _ANSWERS | _ALWAYS) if grants else ("", _ANSWERS)
     verdict = _verdict(f"Allow? [y]es, {always}[n]o, or say what to do instead: ", answers, hidden)
     return replace(verdict, plan=approval.plan)
+
+
+def print_grants(grants: list[Grant]) -> None:
+    if not grants:
+        say("Nothing is always allowed for a project. To add a call, answer its approval with p.")
+        return
+    rows = table("Id", Column("Project", overflow="fold"), Column("Always allowed", overflow="fold"))
+    for grant in grants:
+        rows.add_row(str(grant.id), Text(short_path(grant.project)), Text(one_line(grant.description)))
+    print_table(rows)
 
 
 def _file_lines(file: ProposedFile) -> list[Text]:

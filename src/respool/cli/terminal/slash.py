@@ -11,6 +11,7 @@ from respool.cli.lookup import short_id
 from respool.cli.output import busy, err, print_table, say, short_path, table, write
 from respool.cli.session_choice import folder_for_fork
 from respool.cli.terminal import file_plan, git_report, rewind_plan
+from respool.cli.terminal.approvals import print_grants
 from respool.cli.terminal.conversation import Conversation, RedoPoint
 from respool.cli.terminal.keyboard import ask, pick
 from respool.cli.terminal.patches import print_patches
@@ -191,6 +192,15 @@ def _held(talk: Conversation, _: str) -> None:
     talk.review_held()
 
 
+def _allowed(talk: Conversation, revoked: str) -> None:
+    grants = talk.client.list_grants(session=talk.session.id).data
+    if revoked:
+        if revoked not in [str(grant.id) for grant in grants]:
+            raise InvalidRequest("Give an id that /allowed lists, to have that asked about again.")
+        talk.client.revoke_grant(int(revoked))
+    print_grants([grant for grant in grants if str(grant.id) != revoked])
+
+
 def _usage(talk: Conversation, _: str) -> None:
     print_usage(talk.client.get_usage(session=talk.session.id, group_by="model"), ["model"])
 
@@ -220,6 +230,7 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/new": (_new, "", "Start a fresh session"),
     "/compact": (_compact, "[FOCUS]", "Merge older turns into a summary"),
     "/model": (_model, "[NAME]", "Show or change the model"),
+    "/allowed": (_allowed, "[ID]", "List what this project always allows, or take one back"),
     "/usage": (_usage, "", "Show this session's tokens and cost"),
     "/help": (_help, "", "List the commands and keys"),
     "/quit": (_quit, "", "Leave"),

@@ -7,6 +7,7 @@ from respool import __version__
 from respool.agents.external.driver import Abilities
 from respool.history.sessions import BUILTIN
 from respool.server.http.dependencies import node_of
+from respool.server.http.environment import environment_in
 from respool.server.http.ids import Listing
 from respool.server.http.json_io import JsonRoute
 
@@ -51,7 +52,7 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
             capabilities=each.product.abilities,
             advice=each.advice,
         )
-        for each in await node_of(request).external.installed()
+        for each in await node_of(request).external.installed(environment_in(request))
     ]
     builtin = _BUILTIN.model_copy(update={"unconfigured": node_of(request).models.router.is_unconfigured})
     return Listing(data=[builtin, *external])

@@ -13,6 +13,7 @@ from respool.safe_json import JsonObject
 from respool.server.api.entry_json import body_json
 from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.environment import TAKES_ENVIRONMENT
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.sessions.manage.compact import CompactionRequest
@@ -48,7 +49,10 @@ async def get_context(
         bool, Query(description="False leaves out them and the tools' definitions, for a meter.")
     ] = True,
 ) -> Response:
-    """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries."""
+    """What the model would see next, with token counts. For an external agent it is an `estimate` from our entries.
+
+    If `tokens` is `reported`, it is the agent's own count of its last model call's input.
+    """
     node = node_of(request)
     preview = await preview_context(db_of(request), node.contexts, node.builtin, session_id)
     meter = preview.meter
@@ -57,7 +61,8 @@ async def get_context(
             "model": preview.route.name if preview.route else preview.session.model,
             "estimate": preview.route is None,
             "window": preview.window,
-            "tokens": meter.total,
+            "tokens": preview.tokens,
+            "reported": preview.is_reported,
             "compacts_at": preview.window and meter.fixed + round(meter.room * meter.budget.threshold),
             "instructions": {
                 "text": preview.setup.instructions,
@@ -73,11 +78,12 @@ async def get_context(
     )
 
 
-@router.post("/sessions/{session_id}/compact")
+@router.post("/sessions/{session_id}/compact", dependencies=TAKES_ENVIRONMENT)
 async def compact_session(session_id: SessionId, body: CompactBody, request: Request) -> CompactResult:
     """Merge older turns into a summary now."""
     compaction = CompactionRequest(body.focus, body.rotate, body.dry_run, idempotency_key(request))
     done = await node_of(request).compactor.compact(db_of(request), session_id, compaction)
+    node_of(request).environments.inherit(session_id, done.session_uid)
     return CompactResult(
         session_id=session_ref(done.session_uid),
         tokens_before=done.tokens_before,

@@ -12,6 +12,7 @@ from respool.server.api.sessions import Folder, Name, SessionJson, session_json
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.environment import TAKES_ENVIRONMENT
 from respool.server.http.ids import (
     Listing,
     SessionId,
@@ -101,7 +102,7 @@ class ForkBody(Body):
     worktree: bool = Field(False, description="Work in a new git worktree, on a branch of its own.")
 
 
-@router.post("/sessions/{session_id}/rewind")
+@router.post("/sessions/{session_id}/rewind", dependencies=TAKES_ENVIRONMENT)
 async def rewind_session(session_id: SessionId, body: RewindBody, request: Request) -> RewindResult:
     """Take the conversation, the files or both to a checkpoint. If it fails, nothing has changed."""
 
@@ -116,7 +117,7 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
         return _rewind_result(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind))
 
 
-@router.post("/sessions/{session_id}/fork")
+@router.post("/sessions/{session_id}/fork", dependencies=TAKES_ENVIRONMENT)
 async def fork_session(session_id: SessionId, body: ForkBody, request: Request) -> SessionJson:
     """A new session that shares the history up to a checkpoint or, by default, up to now."""
     point_id = None if body.checkpoint_id is None else checkpoint_number(body.checkpoint_id)

@@ -12,6 +12,7 @@ from respool.server.api.run_json import RunJson, run_json
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, FilePart, ImagePart, TextPart, input_parts, sent_part
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.environment import environment_in
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import while_connected
@@ -63,7 +64,9 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
 
     def translate() -> Input:
         message = UserMessage(input_parts(body.input, "input"))
-        return Input(message, body.mode, body.limits, idempotency_key(request), body.attended)
+        return Input(
+            message, body.mode, body.limits, idempotency_key(request), body.attended, environment_in(request)
+        )
 
     given = await in_thread_if(is_large(request), translate)
     run = await node_of(request).submitter.submit(db_of(request), session_id, given)
@@ -125,7 +128,9 @@ async def stop_run(run_id: RunId, request: Request) -> RunJson:
 async def resume_run(run_id: RunId, body: Sending, request: Request) -> RunJson:
     """Carry on, in a new run, from one that was cut short. A held run is sent."""
     db, key = db_of(request), idempotency_key(request)
-    run = await node_of(request).submitter.resume(db, run_id, key, is_attended=body.attended)
+    run = await node_of(request).submitter.resume(
+        db, run_id, key, is_attended=body.attended, environment=environment_in(request)
+    )
     return await get_run(run.uid, request, body.wait)
 
 

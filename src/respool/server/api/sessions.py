@@ -18,8 +18,8 @@ from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
 from respool.sessions.retention.delete import delete_session
+from respool.sessions.runs import grants
 from respool.sessions.runs.agent_position import resume_command
-from respool.sessions.runs.approvals import granted_in
 from respool.store.tables.sessions import Filter
 from respool.text import clean
 
@@ -176,6 +176,7 @@ async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
     view = await sessions.reset_session(
         db_of(request), node.stopper, node.workspaces, session_id, idempotency_key(request)
     )
+    node.environments.inherit(session_id, view.session.uid)
     return session_json(request, view)
 
 
@@ -218,7 +219,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         approval=session.approval,
         instructions=view.instructions,
         limits=node_of(request).settings.limits.overridden_by(session.limits),
-        granted=granted_in(session),
+        granted=grants.granted_in(session),
         origin=session.origin,
         node=session.node,
         imported_from=session.imported_from,

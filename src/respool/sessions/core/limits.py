@@ -25,12 +25,28 @@ class RunLimits:
         self._limits = limits
         self._tokens = 0
         self._cost_usd = Decimal()
+        self._reported_usd = Decimal()
+        self._lacks_a_price = False
         self.usd_left: Decimal | None = None
         self._timer: asyncio.Timeout | None = None
 
     def spend(self, usage: Usage | None, cost_usd: Decimal | None) -> None:
         self._tokens += usage.prompt + usage.output if usage else 0
         self._cost_usd += cost_usd or 0
+        self._lacks_a_price |= cost_usd is None and (usage is not None or not self._cost_usd)
+
+    def report(self, cost_usd: Decimal) -> None:
+        """Add to the agent's own sum of all the run's calls, which counts if we lack the price of one."""
+        self._reported_usd += cost_usd
+
+    @property
+    def wants_cost(self) -> bool:
+        """Whether there is a limit on cost that our own prices cannot hold."""
+        return bool(self._limits.cost_usd) and self._lacks_a_price
+
+    @property
+    def is_cost_unknown(self) -> bool:
+        return self.wants_cost and not self._reported_usd
 
     def check(self) -> None:
         limits = self._limits
@@ -38,7 +54,8 @@ class RunLimits:
             raise LimitReached("step_limit", f"{limits.steps} steps")
         if limits.tokens and self._tokens >= limits.tokens:
             raise LimitReached("token_limit", f"{limits.tokens} tokens")
-        if limits.cost_usd and self._cost_usd >= limits.cost_usd:
+        cost_usd = max(self._cost_usd, self._reported_usd) if self._lacks_a_price else self._cost_usd
+        if limits.cost_usd and cost_usd >= limits.cost_usd:
             raise LimitReached("cost_limit", f"${limits.cost_usd}")
 
         if self.usd_left is not None and self._cost_usd >= self.usd_left:

@@ -9,6 +9,7 @@ from respool.agents.external.driver import AgentError, ConversationLost
 from respool.agents.protocol import NoProgress, Position, Summary
 from respool.agents.registry import driver_of
 from respool.config import Settings
+from respool.config.limits import Limits
 from respool.errors import InvalidRequest
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import Compaction, Message, UserMessage
@@ -18,6 +19,7 @@ from respool.history.runs import Notice, Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge
 from respool.models.draft import Draft
+from respool.sessions.core.limits import RunLimits
 from respool.sessions.core.pricing import priced
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.manage.context_preview import ContextPreview
@@ -86,6 +88,7 @@ class _NoJournal:
     """Outside a run, nothing that the agent says is kept, except why it did not compact."""
 
     failures: list[Notice] = field(default_factory=list)
+    limits: RunLimits = field(default_factory=lambda: RunLimits(Limits()))
 
     progress = NoProgress()
 

@@ -94,7 +94,9 @@ class Forker:
             idempotency.claim(tx, request.key, made.uid)
             return view_of(tx, made)
 
-        return await db.write(write)
+        view = await db.write(write)
+        self.agents.environments.inherit(source.uid, view.session.uid)
+        return view
 
     async def _files(
         self, db: Database, source: Session, point: Checkpoint | None, workspace: str | None

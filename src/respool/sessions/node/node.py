@@ -6,6 +6,7 @@ from respool.models.client import Models
 from respool.processes.registry import Processes
 from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core.contexts import ContextCache
+from respool.sessions.core.environments import Environments
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.workspaces import Workspaces
@@ -52,6 +53,7 @@ class Node:
         self.tasks = BackgroundTasks()
         self.locks = SessionLocks()
         self.processes = Processes(end_file(settings.data))
+        self.environments = Environments()
         self.sealing = Sealing()
         self.feeds = Feeds()
         self.contexts = ContextCache(own_db)
@@ -61,15 +63,22 @@ class Node:
 
         compactor = Compactor(settings.compaction, models, self.workspaces)
         self.builtin = BuiltinAgents(settings, models, McpServers(settings), self.processes, compactor)
-        self.external = ExternalAgents(settings)
+        self.external = ExternalAgents(settings, self.environments)
         self.executor = Executor(
-            settings, self.journals, self.live, self.workspaces, self.processes, self.builtin, self.external
+            settings,
+            self.journals,
+            self.live,
+            self.workspaces,
+            self.processes,
+            self.builtin,
+            self.external,
+            self.environments,
         )
         self.scheduler = Scheduler(own_db, self.locks, self.executor, self.tasks)
         self.stopper = Stopper(self.locks, self.live, self.scheduler, self.processes, self.external)
 
         admission = Admission(self.live, settings.max_runs)
-        self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin)
+        self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin, self.environments)
         self.responder = Responder(admission, self.live, self.journals, compactor, self.builtin)
         self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
         self.rewinder = Rewinder(

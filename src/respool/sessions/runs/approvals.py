@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
 from respool.config import Settings
-from respool.config.tools import Rule
 from respool.errors import Conflict
 from respool.history.approvals import Answer, Approval
 from respool.history.runs import Notice, Run
@@ -13,13 +10,11 @@ from respool.history.sessions import Session
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.core.plans import PlanChanged
 from respool.sessions.core.workspaces import Workspaces
-from respool.sessions.runs import proposals
+from respool.sessions.runs import grants, proposals
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import events, idempotency, open_calls, sessions
 from respool.tools.policy import Action, decide, describe_grants, rules_granting
-
-_RULES = TypeAdapter(list[Rule])
 
 _BY_RULE = {
     "allow": Answer(True),
@@ -33,10 +28,6 @@ _NOTHING_GRANTED = Notice(
 _CHANGED_SINCE = "A file changed after this was allowed. Nothing has been written yet."
 
 
-def granted_in(session: Session) -> list[Rule]:
-    return _RULES.validate_json(session.granted or "[]")
-
-
 def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) -> Answer | None:
     """The answer that needs no person, if there is one. What was asked before a restart stays asked."""
     if open_calls.was_asked(tx, run.id, approval.call_id):
@@ -44,7 +35,8 @@ def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) ->
     session = sessions.get(tx, run.session_id)
     match approval.kind:
         case "tool":
-            decision = decide(_action(approval), settings.tools.rules, granted_in(session), session.approval)
+            mode = "auto" if approval.is_listed else session.approval
+            decision = decide(_action(approval), settings.tools.rules, grants.in_force(tx, session), mode)
             return _BY_RULE[decision]
         case "plan":
             return Answer(True) if session.approval == "auto" else None
@@ -85,7 +77,7 @@ async def answer(
     call_id: str,
     given: Answer,
     *,
-    always: bool,
+    always: grants.Scope | None,
     key: idempotency.Key | None,
 ) -> list[Notice]:
     """Returns warnings. A plan counts only where the tool is to run, since no other answer can do harm."""
@@ -103,8 +95,8 @@ async def answer(
             return []
         run, approval = _pending(tx, run_uid, call_id)
         rules = rules_granting(_action(approval)) if always and approval.kind == "tool" else []
-        if rules:
-            _grant(tx, sessions.get(tx, run.session_id), rules)
+        if always and rules:
+            grants.add(tx, sessions.get(tx, run.session_id), rules, always)
         open_calls.answer(tx, run.id, call_id, given)
         decision = "allow" if given.is_allowed else "deny"
         events.add(tx, run.session_id, "approval.answered", run.id, call_id=call_id, decision=decision)
@@ -121,12 +113,6 @@ def _pending(tx: Transaction, run_uid: str, call_id: str) -> tuple[Run, Approval
         message = "The run is not waiting for an answer about this call."
         raise Conflict(message, param="call_id", code="not_pending")
     return run, approval
-
-
-def _grant(tx: Transaction, session: Session, rules: list[Rule]) -> None:
-    granted = granted_in(session)
-    granted += [rule for rule in rules if rule not in granted]
-    sessions.update(tx, session.id, granted=_RULES.dump_json(granted).decode())
 
 
 def _action(approval: Approval) -> Action:

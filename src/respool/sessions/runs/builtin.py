@@ -96,7 +96,7 @@ class BuiltinAgents:
         if session.workspace:
             place = Path(session.workspace), self.settings, self.processes, session.id
             if turn:
-                hooks = turn.files.will_write, turn.bindings.require_unchanged
+                hooks = turn.files.will_write, turn.bindings.require_unchanged, turn.environment
                 own += workspace_tools(ToolContext(*place, turn.journal.run.id, *hooks))
             else:
                 own += workspace_tools(ToolContext(*place, 0, _never_called))

@@ -15,6 +15,7 @@ from respool.history.usage import Charge
 from respool.models.request import Prefix
 from respool.processes.registry import Processes
 from respool.sessions.core import access
+from respool.sessions.core.environments import Environments
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.runs.builtin import BuiltinAgents
@@ -47,6 +48,7 @@ class Executor:
     processes: Processes
     builtin: BuiltinAgents
     external: ExternalAgents
+    environments: Environments
 
     def start(self, db: Database, claim: Claim, context: Context, prefix: Prefix) -> None:
         native, external = self._open(db, claim, context, prefix)
@@ -74,8 +76,13 @@ class Executor:
         journal = Journal(
             self.journals, db.acting_for(claim.owner), run, context, prefix, limits, session.agent
         )
-        native = NativeTurn(journal, session, self.settings, self.workspaces, self.processes)
-        return native, None if session.agent == BUILTIN else ExternalTurn(native, self.external)
+        native = NativeTurn(
+            journal, session, self.settings, self.workspaces, self.processes, self.environments
+        )
+        self.environments.bind(run.uid, session.uid, None)
+        if session.agent == BUILTIN:
+            return native, None
+        return native, ExternalTurn(native, self.external.for_run(run.uid))
 
     async def _execute(self, native: NativeTurn, external: ExternalTurn | None) -> Ending:
         journal, session, db = native.journal, native.session, native.journal.db
@@ -89,6 +96,7 @@ class Executor:
             if not native.is_parked:
                 await native.files.open()
             if external:
+                native.warn_if_bare()
                 return await external.drive()
             agent = await self.builtin.for_native(native)
             return await agent.run(native)

@@ -1,7 +1,7 @@
 """Starting a session's external agent, keeping it between turns, and copying its conversation."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from respool.agents.external.agent import closing_within, deadline
@@ -18,12 +18,15 @@ from respool.agents.registry import (
 )
 from respool.config import Settings
 from respool.history.sessions import Session
+from respool.processes.environment import Variables
+from respool.sessions.core.environments import Environments
 from respool.sessions.core.run_settings import instructions_of
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.store.db.database import Database
 from respool.store.folder import end_file
 from respool.store.tables import imports
 from respool.tasks import uninterrupted
+from respool.tools.policy import denied_commands
 
 _COPY_ATTEMPTS = 3
 _COPY_PAUSE_SECONDS = 0.2
@@ -42,21 +45,38 @@ class ExternalAgents:
     """The external agents of this node. `pool` has those that are idle between two turns."""
 
     settings: Settings
+    environments: Environments
     pool: DriverPool = field(default_factory=DriverPool)
+    run_uid: str | None = None
 
-    async def installed(self) -> list[Installation]:
-        return await asyncio.gather(
-            *(asyncio.to_thread(installation, self.settings, each) for each in DRIVERS)
+    def for_run(self, run_uid: str) -> "ExternalAgents":
+        """The same agents, started with the environment of that run."""
+        return replace(self, run_uid=run_uid)
+
+    async def installed(self, variables: Variables | None = None) -> list[Installation]:
+        """The agents as a terminal with `variables` has them or, by default, the server."""
+        source = self.environments.default if variables is None else variables
+
+        def find(agent: str) -> Installation:
+            return installation(self.settings, agent, environment_of(self.settings, agent, source))
+
+        return await asyncio.gather(*(asyncio.to_thread(find, each) for each in DRIVERS))
+
+    async def environment(self, session: Session) -> dict[str, str]:
+        """The environment that the session's agent would get now."""
+        source = self.environments.of(session, self.run_uid)
+        return await asyncio.to_thread(
+            environment_of, self.settings, session.agent, source, is_for_key=bool(session.owner_id)
         )
 
     async def launch(self, db: Database, session: Session) -> Launch:
         assert session.workspace
-        found = await asyncio.to_thread(installation, self.settings, session.agent)
+        environment = await self.environment(session)
+        found = await asyncio.to_thread(installation, self.settings, session.agent, environment)
         if found.problem:
             raise found.problem
         assert found.command
         instructions = await instructions_of(db, session)
-        environment = environment_of(self.settings, session.agent)
         return Launch(
             found.command,
             Path(session.workspace),
@@ -64,6 +84,7 @@ class ExternalAgents:
             session.model,
             instructions,
             end_file(self.settings.data),
+            denied_commands(self.settings.tools.rules),
         )
 
     async def open(self, db: Database, session: Session, position: Position | None) -> Opened:

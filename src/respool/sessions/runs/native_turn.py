@@ -10,7 +10,9 @@ from respool.history.entries import Message, Outcome, ToolResult, UserMessage
 from respool.history.runs import Ending, Run, Status
 from respool.history.sessions import Session
 from respool.models.draft import Draft
+from respool.processes.environment import Variables
 from respool.processes.registry import Processes
+from respool.sessions.core.environments import Environments
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
 from respool.sessions.runs import approvals, holds
@@ -19,6 +21,15 @@ from respool.sessions.runs.file_changes import FileTracker
 from respool.sessions.runs.proposals import Proposal
 from respool.store.db.transaction import Transaction
 from respool.store.tables import inbox, open_calls
+
+_BARE = (
+    "No terminal has lent this session its environment since the background server started, so the run got a "
+    "bare one. Send a message with `respool run` or `respool chat` to lend it one."
+)
+_COST_UNKNOWN = (
+    "The limit on cost cannot hold, since the cost of a model call is unknown. "
+    "Give the model a `price` in the config, or limit steps or tokens."
+)
 
 
 class NativeTurn:
@@ -31,6 +42,7 @@ class NativeTurn:
         settings: Settings,
         workspaces: Workspaces,
         processes: Processes,
+        environments: Environments,
     ) -> None:
         self.journal = journal
         self.session = session
@@ -41,6 +53,7 @@ class NativeTurn:
         self._run_id = journal.run.id
         self._settings = settings
         self._processes = processes
+        self._environments = environments
         # Input stays in the inbox until the transaction that makes its entry.
         self._handed_out: dict[int, UserMessage] = {}
         self._waits = 0
@@ -55,6 +68,15 @@ class NativeTurn:
 
     def draft(self) -> Draft:
         return self.journal.draft()
+
+    def environment(self) -> Variables:
+        """What the run's commands start from."""
+        self.warn_if_bare()
+        return self._environments.of(self.session, self.journal.run.uid)
+
+    def warn_if_bare(self) -> None:
+        if self._environments.is_bare(self.session, self.journal.run.uid):
+            self.journal.warn("no_environment", _BARE)
 
     def hand_out(self, arrived: dict[int, UserMessage]) -> list[UserMessage]:
         self._handed_out |= arrived
@@ -103,7 +125,10 @@ class NativeTurn:
             await self._processes.end_runs([self._run_id])
         await self.close_calls(Outcome.INTERRUPTED)
         await self.files.close()
+        if self.journal.limits.is_cost_unknown:
+            self.journal.warn("cost_unknown", _COST_UNKNOWN)
         await self.journal.finish(ending, write)
+        self._environments.release(self.journal.run.uid)
 
     async def _stages(self) -> dict[str, Stage]:
         return await self._db.read(lambda tx: open_calls.stages(tx, self._run_id))

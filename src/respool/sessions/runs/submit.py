@@ -1,7 +1,7 @@
 """Giving a session input. It is stored before it is acknowledged, so nothing sent is dropped."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from respool.config.limits import Limits
@@ -13,7 +13,9 @@ from respool.history.entries import UserMessage, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
+from respool.processes.environment import Variables
 from respool.sessions.core import access
+from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, run_named, session_named
 from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
@@ -41,6 +43,7 @@ class Input:
     """A message for a session, and what to do if that is busy.
 
     Attended input leaves all held runs held. Any other lets those go on that are not attended themselves.
+    `environment` is that of the local command that sends it. Steering leaves its run's as it is.
     """
 
     message: UserMessage
@@ -48,6 +51,7 @@ class Input:
     limits: Limits | None = None
     key: idempotency.Key | None = None
     is_attended: bool = False
+    environment: Variables | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +70,7 @@ class Submitter:
     live: LiveRuns
     scheduler: Scheduler
     builtin: BuiltinAgents
+    environments: Environments
 
     async def submit(self, db: Database, session_uid: str, given: Input) -> Run:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
@@ -83,9 +88,15 @@ class Submitter:
         return await uninterrupted(accept())
 
     async def resume(
-        self, db: Database, run_uid: str, key: idempotency.Key | None, *, is_attended: bool
+        self,
+        db: Database,
+        run_uid: str,
+        key: idempotency.Key | None,
+        *,
+        is_attended: bool,
+        environment: Variables | None = None,
     ) -> Run:
-        """Send a held run, or carry on in a new run from one that was cut short. `is_attended` is as in `Input`."""
+        """Send a held run, or carry on in a new run from one that was cut short. The options are as in `Input`."""
 
         def write(tx: Transaction) -> Run:
             if made := idempotency.lookup(tx, key):
@@ -102,6 +113,8 @@ class Submitter:
                 _require_resumable(tx, session, run)
                 successor = new_queued_run(session.id, run.limits, is_attended=is_attended)
                 run = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
+            self.environments.remember(session.uid, environment)
+            self.environments.bind(run.uid, session.uid, environment)
             if not is_attended:
                 runs.release_unattended(tx, session.id)
             idempotency.claim(tx, key, run.uid)
@@ -174,6 +187,8 @@ class Submitter:
             limits = given.limits.stored() if given.limits else None
             run = new_queued_run(session.id, limits, is_attended=given.is_attended)
             run = self._enqueue(tx, session, run, given.message, is_urgent=given.mode != "queue")
+            self.environments.bind(run.uid, session.uid, given.environment)
+        self.environments.remember(session.uid, given.environment)
         if not given.is_attended:
             runs.release_unattended(tx, session.id)
         idempotency.claim(tx, given.key, run.uid)
@@ -185,6 +200,7 @@ class Submitter:
         _require_place(len(runs.queued(tx, session.id)))
         run = self.admission.admit(tx, session, run, is_urgent=is_urgent)
         inbox.put(tx, run.id, message)
+        self.environments.bind(run.uid, session.uid, None)
         return run
 
 

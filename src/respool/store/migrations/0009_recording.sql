@@ -33,3 +33,13 @@ CREATE INDEX recordings_by_session ON recordings (session_id);
 ALTER TABLE runs ADD COLUMN is_recorded SMALLINT NOT NULL DEFAULT 0;
 -- Why the session's folder gets no snapshots.
 ALTER TABLE sessions ADD COLUMN no_snapshots TEXT;
+
+-- What "always" has allowed for a project, in all of one owner's sessions there. A rule is JSON.
+CREATE TABLE project_grants (
+    id {id},
+    owner_id BIGINT NOT NULL,
+    project TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX project_grants_by_owner ON project_grants (owner_id);

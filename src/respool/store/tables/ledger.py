@@ -131,6 +131,24 @@ def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | Non
     ]
 
 
+def prompt_sizes(tx: Transaction, run_id: int, agent: str, until: int | None) -> tuple[int, int] | None:
+    """The input of a run's last call up to `until`, and that of its session's first call.
+
+    Only the model that the run began with counts: others work on the side.
+    """
+    session_id = tx.value("SELECT session_id FROM runs WHERE id = ?", run_id) or 0
+    prompt = "input_tokens + cache_read_tokens + cache_write_tokens"
+    counted = (
+        f"FROM ledger WHERE session_id = ? AND agent = ? AND purpose = 'turn' AND calls = 1 AND {prompt} > 0"
+    )
+    sql = f"SELECT model, {prompt} {counted} AND run_id = ? AND created_at <= ? ORDER BY created_at, id"
+    calls = tx.rows(sql, session_id, agent, run_id, until or _MAX_TIME)
+    if not calls:
+        return None
+    last = [size for model, size in calls if model == calls[0][0]][-1]
+    return last, tx.value(f"SELECT {prompt} {counted} ORDER BY run_id, id LIMIT 1", session_id, agent)
+
+
 def total(tx: Transaction, selection: Selection) -> LedgerTotal:
     source, values = _source(tx, selection)
     return _total([value or 0 for value in tx.rows(f"SELECT {_SUMS} FROM {source}", *values)[0]])

@@ -181,6 +181,7 @@
  * @property {number | null} window
  * @property {number | null} compacts_at
  * @property {boolean} estimate
+ * @property {boolean} reported
  * @property {string | null} model
  * @property {{text: string | null, tokens: number}} instructions
  * @property {{names: string[], definitions: ToolDefinition[], tokens: number}} tools

@@ -11,7 +11,8 @@ import { messageIn } from "../common/toast.js";
 import { CallDetails } from "./call-details.js";
 
 /** @import { Approval, ProposedFile } from "../../lib/types.js" */
-/** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean, plan?: string}) => Promise<unknown>} Answer */
+/** @typedef {"session" | "project"} Scope */
+/** @typedef {(body: {decision: "allow" | "deny", result?: string | null, always?: boolean, scope?: Scope, plan?: string}) => Promise<unknown>} Answer */
 
 const VERBS = { added: "Create", modified: "Change", deleted: "Delete" };
 const LONGEST_LABEL = 120;
@@ -36,7 +37,7 @@ export function ApprovalCard(live, runId, approval) {
       titleOf(approval, live.session?.workspace),
     ),
     approval.text && Markdown(approval.text),
-    approval.kind === "tool" && request(runId, approval, answer),
+    approval.kind === "tool" && request(runId, approval, answer, Boolean(live.session?.workspace)),
     approval.kind === "plan" &&
       decisions([Button("Allow", () => answer({ decision: "allow" }), { kind: "primary" })], answer),
     isQuestion && answers(approval, answer),
@@ -53,9 +54,9 @@ function titleOf({ kind, name, command, arguments: text }, workspace) {
 
 /**
  * A call's command or diff, and the buttons. It can be allowed only as it is shown.
- * @param {string} runId @param {Approval} approval @param {Answer} answer
+ * @param {string} runId @param {Approval} approval @param {Answer} answer @param {boolean} hasProject
  */
-function request(runId, approval, answer) {
+function request(runId, approval, answer, hasProject) {
   /** @type {string | undefined} */
   let plan;
   const shown = h(
@@ -65,6 +66,10 @@ function request(runId, approval, answer) {
   );
   const allowing = [Button("Allow", () => allow(false), { kind: "primary" })];
   if (approval.always_allows.length) allowing.push(AlwaysButton(approval.always_allows, () => allow(true)));
+  if (approval.always_allows.length && hasProject) {
+    const title = "The same, also in later sessions in this folder. The session's settings list it";
+    allowing.push(Button("Always, in this project", () => allow(true, "project"), { title }));
+  }
 
   async function load() {
     for (const button of allowing) button.disabled = true;
@@ -85,10 +90,10 @@ function request(runId, approval, answer) {
     for (const button of allowing) button.disabled = false;
   }
 
-  /** @param {boolean} always */
-  async function allow(always) {
+  /** @param {boolean} always @param {Scope} [scope] */
+  async function allow(always, scope) {
     try {
-      await answer({ decision: "allow", always, plan });
+      await answer({ decision: "allow", always, scope, plan });
     } catch (error) {
       if (!(error instanceof ApiError && error.code === "plan_changed")) throw error;
     }

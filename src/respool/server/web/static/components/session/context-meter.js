@@ -6,8 +6,8 @@ import { percent, short } from "../../lib/format.js";
 const NEARLY = 0.9;
 
 /** @param {Context} context */
-export function fullness({ tokens, window, estimate }) {
-  return `${estimate ? "About " : ""}${short(tokens)}${window ? ` of ${short(window)}` : ""} tokens`;
+export function fullness({ tokens, window, estimate, reported }) {
+  return `${estimate && !reported ? "About " : ""}${short(tokens)}${window ? ` of ${short(window)}` : ""} tokens`;
 }
 
 /** @param {import("../../state/live-session.js").LiveSession} live @param {() => unknown} onclick */

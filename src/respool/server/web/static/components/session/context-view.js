@@ -29,7 +29,7 @@ export async function contextView({ live }) {
   ];
   const definitions = tools.definitions.map(definitionOf).join("\n\n");
   const note = context.estimate
-    ? "The agent keeps its own context, so this is an estimate from what it reported."
+    ? "The agent keeps its own context, so the sizes of the parts are estimates. Its instructions and tools are not among them."
     : context.compacts_at && `Older turns are compacted at ${short(context.compacts_at)} tokens.`;
   return [
     h(

@@ -5,6 +5,7 @@ import { openDialog } from "../common/dialog.js";
 import { Choice, Field, Select } from "../common/fields.js";
 import { change } from "./actions.js";
 import { APPROVAL_MODES, ModelField } from "./agent-fields.js";
+import { ProjectGrants } from "./project-grants.js";
 
 /** @import { Session, Setup } from "../../lib/types.js" */
 
@@ -48,6 +49,7 @@ function openSettings(setup, session) {
     model.element,
     Field("Approvals", approval),
     granted && forget.element,
+    ProjectGrants(session.id),
     Field("Instructions", instructions, "Changes count from the next run."),
   ];
   openDialog("Session settings", fields, { confirm: "Save", action });

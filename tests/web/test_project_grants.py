@@ -1,0 +1,20 @@
+"""Allowing a call for the project, in the page."""
+
+from playwright.sync_api import expect
+
+from tests.scripted import Reply
+from tests.support.native import Session, shell
+
+
+def test_a_call_is_allowed_for_the_project_and_taken_back(tab, server, provider, folder):
+    provider.script(shell("mkdir a"), Reply("done"))
+    tab.show(Session.create(server, folder))
+    tab.say("go")
+    tab.button("Always, in this project").click()
+    expect(tab.answers).to_have_text(["done"])
+    tab.show(Session.create(server, folder))
+    tab.page.get_by_role("button", name="Settings:").click()
+    revoke = tab.button("Take back: mkdir with any arguments")
+    revoke.click()
+    expect(revoke).to_be_hidden()
+    assert server.get("/api/grants")["data"] == []
