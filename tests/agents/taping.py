@@ -37,7 +37,7 @@ def steps_of(agent):
 def stand_in(agent, mode, tape, root, *program):
     """The server's settings that put the stand-in in the agent's place."""
     command = [sys.executable, "-P", str(HERE / "tape.py"), mode, str(tape), str(root), *program]
-    return {"agents": {agent: {"command": command}}}
+    return {"agents": {agent: {"command": command, "idle_seconds": 600}}}
 
 
 def write_tape(path, steps):

@@ -74,6 +74,10 @@ class Program:
             "projects": {str(self.folder): {"hasTrustDialogAccepted": True}},
         }
         (self.home / ".claude.json").write_text(json.dumps(state))
+        file = self.home / ".claude/settings.json"
+        settings = json.loads(file.read_text())
+        settings["permissions"]["allow"] = ["Bash"]
+        file.write_text(json.dumps(settings))
 
     def run(self, prompt, **how):
         """One headless turn. Returns the finished process."""

@@ -31,7 +31,9 @@ class User:
         self.pid_file = tmp_path / "tool.pid"
         self._steps = []
         # An agent may ask for a title at any moment.
-        provider.respond = lambda request: self._steps.pop(0) if request.body.get("tools") else Reply("A title")
+        provider.respond = lambda request: (
+            self._steps.pop(0) if request.body.get("tools") else Reply("A title")
+        )
 
     def respool(self, *arguments):
         done = subprocess.run(
@@ -88,8 +90,13 @@ class User:
         """The arguments of a resume command."""
         return shlex.split(command.partition(" && ")[2])[1:]
 
-    def assert_exact_also_after_an_import(self, said, files, *, unreported=()):
-        known = [each for each in self.provider.requests if not any(each is other for other in unreported)]
+    def assert_exact_also_after_an_import(self, said, files, interrupted=None):
+        """Codex and OpenCode write their call for a title nowhere, nor OpenCode that of an interrupted step."""
+        known = self.provider.requests
+        if self.agent in ("codex", "opencode"):
+            known = [each for each in known if each.body.get("tools")]
+        if self.agent == "opencode":
+            known = [each for each in known if each is not interrupted]
         billed = [each.billed for each in known if each.billed]
         expected = sum(each.prompt_tokens for each in billed), sum(each.output_tokens for each in billed)
 
@@ -128,6 +135,7 @@ def test_in_its_own_terminal(user):
         terminal.type(user.script_long(2))
         user.tool_pid()
         eventually(lambda: user.said()[-1] == "question-2")  # it is live
+        interrupted = user.provider.requests[-1]
         terminal.interrupt()
         user.settled(2)
         (user.folder / "9.txt").write_text("by hand")
@@ -145,7 +153,7 @@ def test_in_its_own_terminal(user):
         terminal.quit()
     # That terminal never forgot the turns, so they are in its conversation again.
     said = ["question-1", "answer-1", "question-2", "question-3", "answer-3", "question-4", "answer-4"]
-    user.assert_exact_also_after_an_import(said, [1, 9])
+    user.assert_exact_also_after_an_import(said, [1, 9], interrupted)
 
 
 def test_headless_and_then_in_the_rewound_copy(user):
@@ -154,8 +162,7 @@ def test_headless_and_then_in_the_rewound_copy(user):
     with user.program.started(user.script_long(2), again=True) as process:
         user.tool_pid()
         os.killpg(process.pid, signal.SIGKILL)
-    # These two write a call's usage only once its tools have ended.
-    unreported = user.provider.requests[-1:] if user.agent in ("codex", "opencode") else []
+    interrupted = user.provider.requests[-1]
     assert user.settled(2) == ["completed", "interrupted"]
     user.program.run(user.script(3), again=True)
 
@@ -164,18 +171,32 @@ def test_headless_and_then_in_the_rewound_copy(user):
     user.program.run(user.script(4), resuming=user.resuming(line))
     assert (turns_in(user.provider.requests[-1]), user.settled(4)[-1]) == ([1, 4], "completed")
     said = ["question-1", "answer-1", "question-4", "answer-4"]
-    user.assert_exact_also_after_an_import(said, [1, 4], unreported=unreported)
+    user.assert_exact_also_after_an_import(said, [1, 4], interrupted)
 
 
-@pytest.mark.parametrize("is_enabled", [False, True])
-def test_one_conversation_wherever_it_goes_on(user, is_enabled):
-    if is_enabled:
-        user.respool("enable", "--agent", user.agent, "--yes")
+def test_one_conversation_wherever_it_goes_on(user):
+    """The second turn is made in the agent without `enable`, and the fourth with it."""
+
+    def in_the_agent(number):
+        # Codex keeps the policy of asking that Respool drove it with, and nobody answers `codex exec`.
+        unasked = ["-c", "approval_policy=never"] if user.agent == "codex" else []
+        user.program.run(
+            user.script(number), resuming=[*user.resuming(user.session["resume_command"]), *unasked]
+        )
+
     user.respool("run", "--agent", user.agent, "--yes", user.script(1))
-    user.program.run(user.script(2), resuming=user.resuming(user.session["resume_command"]))
-    last = json.loads(user.respool("run", "--continue", "--yes", "--json", user.script(3)).stdout)
-    assert (turns_in(user.provider.requests[-1]), last["warnings"]) == ([1, 2, 3], [])
+    in_the_agent(2)
+    user.respool("enable", "--agent", user.agent, "--yes")
+    user.respool("run", "--continue", "--yes", user.script(3))
+    assert turns_in(user.provider.requests[-1]) == [1, 2, 3]
+    in_the_agent(4)
+    user.settled(4)
 
-    assert [each["code"] for each in user.runs()[1]["warnings"]] == ([] if is_enabled else ["not_recorded"])
-    said = [f"{word}-{number}" for number in (1, 2, 3) for word in ("question", "answer")]
-    user.assert_exact_also_after_an_import(said, [1, 2, 3])
+    told = [(run["recorded"], [each["code"] for each in run["warnings"]]) for run in user.runs()]
+    assert told == [(False, []), (True, ["not_recorded"]), (False, []), (True, [])]
+    why = json.loads(user.respool("why", "4.txt:1", "--json").stdout)
+    assert [(each["prompt"].strip('"'), each["agent"]) for each in why["turns"]] == [
+        ("question-4", user.agent)
+    ]
+    said = [f"{word}-{number}" for number in (1, 2, 3, 4) for word in ("question", "answer")]
+    user.assert_exact_also_after_an_import(said, [1, 2, 3, 4])

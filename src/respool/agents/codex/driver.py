@@ -26,6 +26,7 @@ class CodexDriver(PipedDriver):
         "0.177.0",
         "npm install -g @openai/codex",
         Abilities(steering=True, images=True, compaction=True, questions=True, child_agents=True),
+        locks_conversation=True,
     )
 
     _thread: Thread
@@ -125,15 +126,21 @@ class CodexDriver(PipedDriver):
             raise AgentError("Codex is not logged in. Run `codex login`.", code="agent_not_logged_in")
 
     async def _load(self, method: str, **params: object) -> Position:
-        """Load a thread, with the policy that brings every command and patch to us."""
+        """Load a thread, with the policy that brings every command and patch to us.
+
+        A copy keeps the policy that it had, since its user may resume it in Codex itself.
+        """
         loaded = await call(
             self.channel,
             method,
             cwd=str(self.launch.workspace),
             model=self.launch.model,
             developerInstructions=self.launch.instructions,
-            approvalPolicy="untrusted",
-            approvalsReviewer="user",
+            **(
+                {}
+                if method == "thread/fork"
+                else {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
+            ),
             **params,
         )
         thread = as_object(loaded.get("thread"))

@@ -66,6 +66,7 @@ class Product:
     oldest: str
     install: str
     abilities: Abilities
+    locks_conversation: bool = False  # while it is open, its user cannot resume that conversation
 
 
 class Driver(ABC):

@@ -92,7 +92,9 @@ class Node:
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)
 
-        self.recordings = Recordings(own_db, self.locks, self.workspaces, self.tasks, self.scheduler.freed)
+        self.recordings = Recordings(
+            own_db, self.locks, self.workspaces, self.external, self.tasks, self.scheduler.freed
+        )
         self.scheduler.before_run = self.recordings.catch_up
         self.live.end_recorded = self.recordings.stop
         self.live.on_session_freed = self.scheduler.freed

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from respool.sessions.journal import heads
 from respool.sessions.recording.syncing import Sync, position_in
 from respool.sessions.runs import holds
 from respool.sessions.runs.agent_position import AgentPosition
+from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.file_changes import FileTracker, warnings_of
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -54,12 +55,14 @@ class Follower:
 
     db: Database
     workspaces: Workspaces
+    agents: ExternalAgents
     agent: str
     native_id: str
-    environment: Callable[[], Mapping[str, str]]
+    environment: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
     version: int = 0
     last_alive: int = 0  # when its agent was last known to be at work
+    caught_up_to: int = 0  # the last change that was taken in before a driven run
     _billed: set[CallRecord] = field(default_factory=set)
 
     async def read(self) -> Conversation | None:
@@ -100,11 +103,13 @@ class Follower:
             return recording, session, runs.get(tx, session.active_run_id or 0) if is_open else None
 
         recording, session, run = await self.db.read(read)
-        self.learn_file(session)
+        await self.locate(session)
         return recording, session, run
 
-    def learn_file(self, session: Session) -> None:
-        """Until a hook names the transcript, the session's position may."""
+    async def locate(self, session: Session) -> None:
+        """Until a hook names the transcript, the session's position may, or else its environment says where to look."""
+        if self.file is None:
+            self.environment = await self.agents.environment(session)
         position = AgentPosition.read(session.position).position
         if self.file is None and position and position.file and position.session == self.native_id:
             self.file = Path(position.file)
@@ -173,7 +178,7 @@ class Follower:
         await self.db.write(finish, is_vital=True)
 
     def _where(self) -> tuple[str, str, Path | None, Mapping[str, str]]:
-        return self.agent, self.native_id, self.file, self.environment()
+        return self.agent, self.native_id, self.file, self.environment
 
 
 def state_of(conversation: Conversation | None, run: Run) -> TurnState:

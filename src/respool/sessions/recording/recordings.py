@@ -14,7 +14,6 @@ from typing import Literal
 
 import psutil
 
-from respool.agents.registry import environment_of
 from respool.errors import Conflict, RespoolError
 from respool.history.ids import now
 from respool.history.runs import STOPPED, Notice, Run
@@ -26,6 +25,7 @@ from respool.sessions.recording import slicing
 from respool.sessions.recording.follower import AGENT_GONE, COMPLETED, ENDINGS, ESCAPED, Follower, state_of
 from respool.sessions.recording.notes import what_was_undone
 from respool.sessions.runs.agent_position import AgentPosition
+from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, imports, recordings, rewinds, sessions, spans
@@ -42,8 +42,8 @@ MAX_FOLLOWERS = 256
 POLL_SECONDS = 0.3
 # How long a turn that looks over stays open without its hook. An agent may go on after an answer, or retry.
 QUIET_SECONDS = {"interrupted": 0, "answered": 10, "failed": 120}
-# An agent that Respool drives writes its last rows just after the run has ended.
-_TRAILING_MS = 1000
+# An agent that Respool drives writes its last rows just after the run has ended. No turn is as quick as that.
+_TRAILING_MS = 200
 _EXIT_SECONDS = 5
 # Reading a long transcript again and again takes at most this share of a core.
 _READING_SHARE = 0.1
@@ -87,6 +87,7 @@ class Recordings:
     db: Database
     locks: SessionLocks
     workspaces: Workspaces
+    agents: ExternalAgents
     tasks: BackgroundTasks
     on_session_freed: Callable[[int], None]
     _followers: dict[tuple[str, str], Follower] = field(default_factory=dict)
@@ -152,11 +153,13 @@ class Recordings:
         if position is None or session.node != self.db.node:
             return
         follower = self._follower(session.agent, position.session)
-        follower.learn_file(session)
+        await follower.locate(session)
         [last] = await self.db.read(lambda tx: checkpoints.newest(tx, session.id, None, 1))
-        if await follower.changed_at() > last.created_at + _TRAILING_MS:
+        changed_at = await follower.changed_at()
+        if changed_at > max(last.created_at + _TRAILING_MS, follower.caught_up_to):
             await self.db.write(lambda tx: _attach(tx, session.agent, position.session, session.id))
             await follower.sync(await follower.read(), is_over=True)
+            follower.caught_up_to = changed_at
 
     async def before_import(self, header: Header) -> None:
         """A transcript that is recorded is not imported. Its session takes in what it has missed."""
@@ -335,9 +338,8 @@ class Recordings:
 
     def _follower(self, agent: str, native_id: str) -> Follower:
         """The one that was used longest ago is forgotten, which loses only time."""
-        environment = partial(environment_of, self.workspaces.settings, agent)
         follower = self._followers.pop((agent, native_id), None)
-        follower = follower or Follower(self.db, self.workspaces, agent, native_id, environment)
+        follower = follower or Follower(self.db, self.workspaces, self.agents, agent, native_id)
         self._followers[agent, native_id] = follower
         if len(self._followers) > MAX_FOLLOWERS:
             del self._followers[next(iter(self._followers))]

@@ -103,8 +103,13 @@ class ExternalAgents:
             raise
         return opened
 
-    def keep(self, session: Session, driver: Driver, position: Position) -> None:
-        self.pool.keep(session.id, driver, position, settings_of(self.settings, session.agent).idle_seconds)
+    async def keep(self, session: Session, driver: Driver, position: Position) -> None:
+        """Let an agent idle. One that would lock its user out ends now, unless its tools or the config need it."""
+        own = settings_of(self.settings, session.agent)
+        self.pool.keep(session.id, driver, position, own.idle_seconds)
+        is_in_the_way = driver.product.locks_conversation and "idle_seconds" not in own.model_fields_set
+        if is_in_the_way and not await self.pool.background_commands(session.id):
+            await self.end(session.id)
 
     async def end(self, session_id: int) -> bool:
         """End a session's idle agent. Returns whether it had one."""

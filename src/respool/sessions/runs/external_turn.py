@@ -72,7 +72,7 @@ class ExternalTurn:
             await uninterrupted(driver.close())
             raise
         if ending.status is Status.COMPLETED and self.position:
-            self._agents.keep(self._session, driver, self.position)
+            await uninterrupted(self._agents.keep(self._session, driver, self.position))
         return ending
 
     async def recover_position(self) -> None:

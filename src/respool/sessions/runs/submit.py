@@ -76,6 +76,7 @@ class Submitter:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
         await self.require_runnable(db, session, given.message)
+        self.environments.remember(session.uid, given.environment)
         await self.scheduler.prepare(session)
 
         async def accept() -> Run:

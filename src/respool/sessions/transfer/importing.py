@@ -84,7 +84,9 @@ def _store(
     if session is None and (last_heads or recorded) and batch.skips_deleted:
         return Imported(None, 0, was_deleted=True)
     due = billing.not_driven(tx, header, calls)
-    if session is None and not (batch.turns or due):
+    # The copy that a rewind makes of a Codex thread has no calls of its own to be known by.
+    is_ours = imports.was_driven(tx, header.source, header.id, header.updated_at)
+    if session is None and not due and (is_ours or not batch.turns):
         return Imported(None, len(calls))
     is_new = session is None
     session = session or _create(tx, header, keeps_id=not at_home)
