@@ -133,9 +133,9 @@ def test_an_import_is_at_the_branch_that_it_ended_on(server, cli, tmp_path):
 
 
 @pytest.mark.sqlite_only
-def test_rewinds_in_format_7_say_what_they_did(serve, tmp_path):
+def test_rewinds_in_format_6_say_what_they_did(serve, tmp_path):
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/respool.db").write_bytes(lzma.decompress((KEPT / "7/respool.db.xz").read_bytes()))
+    (tmp_path / "data/respool.db").write_bytes(lzma.decompress((KEPT / "6/respool.db.xz").read_bytes()))
     server = serve(**SETTINGS)
     sessions = [Session(server, each) for each in server.get("/api/sessions")["data"]]
     assert all(here(each)["on_path"] for each in sessions)

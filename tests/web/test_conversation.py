@@ -175,7 +175,7 @@ def test_output_is_fetched_when_it_is_opened_and_an_image_is_sent_and_shown(tab,
     tab.thread.get_by_text("seq 40000").click()
     for _ in range(2):
         tab.thread.get_by_role("button", name="Show more").click()
-    expect(tab.thread.locator(".output").last).to_contain_text("39999\n40000")
+    expect(tab.thread.locator(".output:visible").last).to_contain_text("39999\n40000")
 
     tab.page.locator("[type=file]").set_input_files(
         {"name": "a.png", "mimeType": "image/png", "buffer": png(7, 5)}

@@ -152,6 +152,7 @@
  * @property {boolean} held
  * @property {"stopped" | "interrupted" | "failed" | "rewound" | null} hold_reason
  * @property {boolean} rolled_back
+ * @property {boolean} recorded
  * @property {string[]} pending_input
  * @property {PendingMessage[]} pending_messages
  * @property {Approval[]} pending_approvals

@@ -70,7 +70,7 @@ function Loaded(stage, entryId, signal) {
     const agent = known.find((each) => each.name === live.session?.agent);
     composer.update(
       Boolean(live.activeRun),
-      agent?.capabilities.steering ?? live.session?.agent === "builtin",
+      !live.activeRun?.recorded && (agent?.capabilities.steering ?? live.session?.agent === "builtin"),
     );
   }
 
