@@ -67,7 +67,13 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
 
 
 @pytest.mark.parametrize(
-    "command", [["age", "--quick"], ["importing", "--megabytes=1"], ["crowd", "--sessions=50", "--streams=5"]]
+    "command",
+    [
+        ["age", "--quick"],
+        ["importing", "--megabytes=1"],
+        ["crowd", "--sessions=50", "--streams=5"],
+        ["hooks", "--turns=2"],
+    ],
 )
 def test_a_benchmark_reaches_its_verdicts(command, pytestconfig):
     module = [sys.executable, "-m", f"benchmarks.{command[0]}", *command[1:]]

@@ -16,6 +16,7 @@ from unittest import mock
 
 from respool.store.migrations.migrate import bundled_scripts
 from tests.agents.taping import stand_in, tape_of
+from tests.recording.terminal import FakePi
 from tests.scripted import Call, Failure, Provider, Reply
 from tests.support.commands import Commands
 from tests.support.compacting import answer_with, chain
@@ -72,6 +73,15 @@ def write_sessions(server, provider, folder):
     return {"session": session.id, "checkpoint": first["checkpoint_id"], "waiting": waiting["id"]}
 
 
+def write_a_recording_and_a_grant(server, provider, folder):
+    folder.mkdir()
+    agent = FakePi(server, folder)
+    agent.turn("echo 1 > recorded")
+    agent.die()
+    provider.script(shell("touch granted"))
+    Session.create(server, folder).say("Ask once.").answer(always=True, scope="project")
+
+
 def write_the_rest(server, root):
     (folder := root / "project").mkdir()
     Session.create(server, folder, agent="pi").say("question-1").answer("allow").answer("deny")
@@ -107,6 +117,7 @@ def keep(root, target):
         (folder := root / "notes").mkdir()
         paths = []
         facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
+        write_a_recording_and_a_grant(server, provider, root / "recorded")
         facts |= write_sessions(server, provider, folder)
         facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
     require_every_kind(root / "data/respool.db")

@@ -15,9 +15,12 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from tests.agents.bench import PROGRAMS
 from tests.first_run import readme
 from tests.first_run.user import User
+from tests.recording.programs import Program
 from tests.scripted import Provider, Reply
+from tests.support.helpers import eventually
 from tests.support.native import shell, write
 
 PORT = 8484
@@ -144,6 +147,25 @@ def work_in_a_worktree_and_merge(user):
     assert user.run("cat new.txt; git branch --list 'respool/*'") == "X=1\nmore\n"
 
 
+def record_an_agent_in_its_own_terminal(user):
+    user.stop_serving()
+    with Provider() as provider:
+        agent = Program("pi", user.home, user.project, provider.url)
+        user.put_on_path(PROGRAMS)
+        user.run(readme.command("respool enable"), typing="y\n")
+        provider.script(Reply(calls=[agent.setup.shell("echo Recorded > notes.txt")]), Reply("It is done."))
+        try:
+            with agent.terminal() as terminal:
+                terminal.ask("Change the notes", "It is done.")
+                eventually(lambda: "Change the notes" in user.run(readme.command("respool why")))
+                user.run(readme.command("respool rewind"), typing="y\n")
+                assert (user.project / "notes.txt").read_text() == "Helo\n"
+        finally:
+            user.serve(
+                f"respool serve --upstream {provider.url}"
+            )  # it takes the place of the one that a hook started
+
+
 # In order: each step finds the server, the history and the files as the last one left them.
 STEPS = [
     have_a_git_project,
@@ -157,6 +179,7 @@ STEPS = [
     confirm_a_preview_that_has_gone_stale,
     take_back_a_commit_and_an_ignored_file,
     work_in_a_worktree_and_merge,
+    record_an_agent_in_its_own_terminal,
 ]
 
 

@@ -1,5 +1,5 @@
 -- What was billed for an imported call, so that one that was still being written can be billed its growth.
--- The counts are NULL for a call that was imported before format 8. The cost is a decimal, or NULL if unknown.
+-- The counts are NULL for a call that was imported before format 9. The cost is a decimal, or NULL if unknown.
 ALTER TABLE imported_calls ADD COLUMN input_tokens BIGINT;
 ALTER TABLE imported_calls ADD COLUMN cache_read_tokens BIGINT;
 ALTER TABLE imported_calls ADD COLUMN cache_write_tokens BIGINT;
@@ -20,7 +20,7 @@ CREATE TABLE recordings (
     -- The last rewind of the session that the agent has been told of, or need not be.
     told_rewind_id BIGINT NOT NULL,
     -- The digest by which an import knows its transcript.
-    source BLOB,
+    source {bytes},
     -- Its latest turn, and the agent's process in that.
     run_id BIGINT,
     pid BIGINT,
