@@ -453,8 +453,8 @@ def test_what_is_not_valid_is_refused_and_nothing_arrives(three_turns, there):
 @pytest.mark.parametrize(
     ("setting", "limit"), [("max_files", 2), ("max_total_bytes", 2), ("max_file_bytes", 0)]
 )
-def test_the_limits_of_snapshots_hold(setting, limit, three_turns, there, tmp_path):
+def test_the_limits_of_snapshots_hold(setting, limit, three_turns, there, provider, tmp_path):
     there.export(three_turns)
-    with ThreadServer(tmp_path / "small", snapshots={setting: limit}) as small:
+    with ThreadServer(tmp_path / "small", upstream=provider.url, snapshots={setting: limit}) as small:
         there.server, there.cli = small, Commands(small.data)
         assert f"snapshots.{setting}" in there.take(status=1).err
