@@ -26,15 +26,12 @@ class FakePi:
         self.process = subprocess.Popen(["sleep", "300"])
         self._write({"type": "session", "version": 3, "id": name})
 
+    def event(self, name):
+        where = {"file": str(self.file), "cwd": str(self.folder), "pid": self.process.pid}
+        return {"event": name, "session": self.name} | where
+
     def report(self, event, *, late=False, **fields):
-        body = {
-            "agent": "pi",
-            "event": event,
-            "session": self.name,
-            "file": str(self.file),
-            "cwd": str(self.folder),
-        }
-        body |= {"pid": self.process.pid, "at": now(), "deadline": now() + (-1 if late else 60_000)}
+        body = self.event(event) | {"agent": "pi", "at": now(), "deadline": now() + (-1 if late else 60_000)}
         secret = {"Authorization": f"Bearer {address_in(self.server.data).secret}"}
         reply = self.server.http.post("/api/recordings", json=body | fields, headers=secret)
         assert reply.status_code == 200, reply.text

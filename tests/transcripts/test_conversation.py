@@ -8,6 +8,7 @@ import pytest
 
 from respool.history.entries import text_of
 from respool.transcripts.conversation import changed_at, read_conversation
+from respool.transcripts.values import REWIND_NOTE
 from tests.transcripts import claude_rows as claude
 from tests.transcripts import codex_rows as codex
 from tests.transcripts import support as pi
@@ -90,6 +91,22 @@ def test_claude_codes_esc_rewind_and_failure(read, tmp_path):
     assert (found.state, [call.id for call in found.calls]) == ("failed", ["msg_2", "msg_6"])
 
 
+def test_claude_codes_branch_has_the_rows_that_a_compaction_kept_where_they_were_said(read, tmp_path):
+    kept = {"preservedSegment": {"headUuid": "r3", "tailUuid": "r4", "anchorUuid": "r6"}}
+    rows = [
+        claude.asked(1, "first"),
+        claude.answered(2, "one"),
+        claude.row(5, "system", 2, subtype="compact_boundary", logicalParentUuid="r4", compactMetadata=kept),
+        claude.asked(6, "So far.", isCompactSummary=True),
+        claude.asked(3, "second", 6),
+        claude.answered(4, "two"),
+        claude.asked(7, "third", 4),
+    ]
+    found = read("claude", "one", save(tmp_path / "one.jsonl", rows))
+    kinds = [entry.body.kind for entry in entries_of(found)]
+    assert (prompts(found), kinds.index("compaction")) == (["first", "second", "third"], 4)
+
+
 def test_a_note_that_was_imported_as_a_prompt_is_not_imported_again(bring, server, tmp_path):
     marker = "[Request interrupted by user]"
     message = {"kind": "user", "role": "user", "parts": [{"type": "text", "text": marker}]}
@@ -146,14 +163,14 @@ def test_opencodes_revert_and_input_that_waits_for_a_step(read, tmp_path):
 def test_what_our_plugin_tells_opencode_is_no_part_of_the_prompt(read, tmp_path):
     folder, name, _ = REAL["opencode"]
     file = unpack("opencode", tmp_path / folder) / "opencode.db"
-    note = json.dumps({"type": "text", "text": "undone", "synthetic": True})
+    note = json.dumps({"type": "text", "text": REWIND_NOTE, "synthetic": True})
     with closing(sqlite3.connect(file, isolation_level=None)) as database:
         asking = "FROM part WHERE data LIKE '%question-1%'"
         database.execute(
             f"INSERT INTO part (id, message_id, data) SELECT id || 'r', message_id, ? {asking}", [note]
         )
     found = read("opencode", name)
-    assert (prompts(found)[0], outline(found)[0][:2]) == ("question-1", ["question-1", "undone"])
+    assert (prompts(found)[0], outline(found)[0][:2]) == ("question-1", ["question-1", REWIND_NOTE])
 
 
 def test_pi_stands_on_its_last_branch(read, tmp_path):

@@ -197,7 +197,7 @@ def _print(report: ImportReport) -> None:
             f"Added {report.total('entries'):,} entries and {counted(report.total('calls'), 'row')} of usage."
         )
     if report.driven:
-        write(f"Left out {counted(report.driven, 'session')} that Respool itself ran.")
+        write(f"Left out {counted(report.driven, 'session')} that Respool itself ran or recorded.")
     if report.deleted:
         count = counted(len(report.deleted), "session")
         write(f"Left out {count} that had been deleted here. --restore-deleted brings back:")

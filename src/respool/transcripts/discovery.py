@@ -31,7 +31,9 @@ class Format(Protocol):
 # The first that recognises a file reads it.
 FORMATS: tuple[Format, ...] = (respool, openclaw, pi, codex, claude, opencode, openclaw_database, hermes)
 
-_SIDE_FILE = re.compile(r".*(?:-wal|-shm|-journal|\.lock|\.meta\.json|\.jsonl\.record)|\.DS_Store")
+_SIDE_FILE = re.compile(
+    r".*(?:-wal|-shm|-journal|\.lock|\.meta\.json|\.jsonl\.record)|\.DS_Store|custom-title\.json"
+)
 
 
 def format_of(source: Source) -> Format | None:

@@ -14,6 +14,9 @@ from respool.safe_json import JsonObject, as_number, as_object, as_objects, as_t
 _LAST_SECOND = 10**11
 _LONGEST_NAME = 1000
 
+# How the note begins that tells a recorded agent of a rewind.
+REWIND_NOTE = "Since your last turn, the user had Respool change these files."
+
 
 def time_of(value: Any) -> int:
     """Epoch milliseconds, from those, from seconds or from ISO 8601. 0 if it is none of them."""

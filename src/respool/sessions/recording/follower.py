@@ -63,6 +63,7 @@ class Follower:
     version: int = 0
     last_alive: int = 0  # when its agent was last known to be at work
     caught_up_to: int = 0  # the last change that was taken in before a driven run
+    finding: asyncio.Lock = field(default_factory=asyncio.Lock)  # held while its session is found or made
     _billed: set[CallRecord] = field(default_factory=set)
 
     async def read(self) -> Conversation | None:

@@ -11,6 +11,7 @@ from respool.store.tables import checkpoints, entries, rewinds, runs, sessions, 
 from respool.store.tables.recordings import Recording
 from respool.store.tables.rewinds import RewindRow
 from respool.text import clean, one_line
+from respool.transcripts.values import REWIND_NOTE
 from respool.workspace.changes import Change, is_folder, shown
 from respool.workspace.snapshots import Snapshots
 
@@ -24,9 +25,7 @@ async def what_was_undone(db: Database, snapshots: Snapshots, recording: Recordi
     changes = await _net_changes(snapshots, [rewind for _, rewind in done])
     if not changes:
         return None
-    lines = [
-        "Since your last turn, the user had Respool change these files. Read one again before you edit it."
-    ]
+    lines = [f"{REWIND_NOTE} Read one again before you edit it."]
     lines += [f"- {_verb(change)} {shown(change.path)}" for change in changes[:MAX_FILES]]
     if len(changes) > MAX_FILES:
         lines.append(f"- and {len(changes) - MAX_FILES} more")

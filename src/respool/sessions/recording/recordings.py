@@ -14,7 +14,7 @@ from typing import Literal
 
 import psutil
 
-from respool.errors import Conflict, RespoolError
+from respool.errors import Conflict, NotFound, RespoolError
 from respool.history.ids import now
 from respool.history.runs import STOPPED, Notice, Run
 from respool.history.sessions import Session
@@ -40,11 +40,13 @@ log = logging.getLogger(__name__)
 
 MAX_FOLLOWERS = 256
 POLL_SECONDS = 0.3
+RETRY_SECONDS = 2
 # How long a turn that looks over stays open without its hook. An agent may go on after an answer, or retry.
 QUIET_SECONDS = {"interrupted": 0, "answered": 10, "failed": 120}
 # An agent that Respool drives writes its last rows just after the run has ended. No turn is as quick as that.
 _TRAILING_MS = 200
 _EXIT_SECONDS = 5
+_COMPACTION_SECONDS = 1
 # Reading a long transcript again and again takes at most this share of a core.
 _READING_SHARE = 0.1
 
@@ -92,7 +94,6 @@ class Recordings:
     on_session_freed: Callable[[int], None]
     _followers: dict[tuple[str, str], Follower] = field(default_factory=dict)
     _pids: set[int] = field(default_factory=set)
-    _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def has_open_agent(self) -> bool:
@@ -173,14 +174,14 @@ class Recordings:
 
     async def _handle(self, event: HookEvent, reply: Reply) -> None:
         folder = await self.workspaces.grant_root(event.cwd)
-        async with self._one_at_a_time:
+        follower = self._follower(event.agent, event.native_id)
+        async with follower.finding:
             session = await self._session_for(event, folder)
         if session is None:
             reply(HookAnswer())
             if event.event == "start":
                 await self._warm_up(folder)
             return
-        follower = self._follower(event.agent, event.native_id)
         async with self.locks.on(session.id, session.workspace):
             follower.file = Path(event.file) if event.file else follower.file
             if event.event == "prompt":
@@ -190,6 +191,16 @@ class Recordings:
         self.on_session_freed(session.id)
         if event.event == "end" and event.pid:
             await self._read_last_rows(follower, session.id, event.pid)
+        elif (event.agent, event.event) == ("claude", "note"):
+            await self._read_compaction(follower, session.id, event.at)
+
+    async def _read_compaction(self, follower: Follower, session_id: int, reported_at: int) -> None:
+        """Claude Code writes a compaction only after it has reported it."""
+        await asyncio.sleep(_COMPACTION_SECONDS)
+        async with self.locks.on(session_id):
+            _, _, run = await follower.state()
+            if run is None:
+                await follower.sync(await follower.read(), next_turn_at=reported_at)
 
     async def _read_last_rows(self, follower: Follower, session_id: int, pid: int) -> None:
         """Claude Code writes the cost of its side calls as it exits, which is after its last hook."""
@@ -281,6 +292,17 @@ class Recordings:
         return reply(HookAnswer(session.uid))
 
     async def _follow(self, follower: Follower, run_id: int) -> None:
+        """An outage of the store must not leave the turn open for good."""
+        while True:
+            try:
+                return await self._watch(follower, run_id)
+            except NotFound:  # its session was deleted
+                return None
+            except RespoolError as error:
+                log.warning("A turn of %s could not be recorded. %s", follower.agent, error.message)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _watch(self, follower: Follower, run_id: int) -> None:
         """Show a turn as it goes, and close it if its hook does not come."""
         clock, pause, seen_at, conversation = asyncio.get_running_loop().time, POLL_SECONDS, 0, None
         while True:
@@ -300,13 +322,8 @@ class Recordings:
                 async with self.locks.on(session.id):
                     if follower.version == version:
                         seen_at = changed_at
-                        await self._advance(follower, conversation, is_over=is_over)
-
-    async def _advance(self, follower: Follower, conversation: Conversation | None, *, is_over: bool) -> None:
-        try:
-            await (self._close_late(follower, conversation) if is_over else follower.sync(conversation))
-        except RespoolError as error:  # the next event tries again
-            log.warning("A turn of %s could not be recorded. %s", follower.agent, error.message)
+                        advance = partial(self._close_late, follower) if is_over else follower.sync
+                        await advance(conversation)
 
     async def _close_late(
         self,

@@ -70,11 +70,13 @@ def turns_of(records: Records, marked: set[int]) -> list[Records]:
 
 def matters(records: Records) -> bool:
     """False for mere notes, such as the echo of `/exit`."""
-    return is_a_turn(records) or any(isinstance(each.body, Compaction) for each in entries_of(records))
+    return is_a_turn(records) or _has_compaction(records)
 
 
 def is_a_turn(records: Records) -> bool:
-    return any(_is_a_prompt(each) or _is_a_step(each) for each in entries_of(records))
+    """Codex writes a compaction's summary as a step, which makes no turn of it."""
+    has_step = any(map(_is_a_step, entries_of(records)))
+    return may_have_acted(records) or (has_step and not _has_compaction(records))
 
 
 def may_have_acted(records: Records) -> bool:
@@ -84,6 +86,10 @@ def may_have_acted(records: Records) -> bool:
 
 def has_step_since(conversation: Conversation, moment: int) -> bool:
     return any(_is_a_step(each) and each.at >= moment for each in entries_of(conversation.turns))
+
+
+def _has_compaction(records: Records) -> bool:
+    return any(isinstance(each.body, Compaction) for each in entries_of(records))
 
 
 def _is_a_prompt(entry: EntryRecord) -> bool:

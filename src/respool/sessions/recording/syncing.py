@@ -139,10 +139,9 @@ class Sync:
 
     def _merge(self, tx: Transaction, turn: Records, run_id: int | None) -> None:
         """Store a turn's entries, and move the head behind them."""
-        session, numbers = self._session(tx), sorted(self._ids)
-        # A compaction may name an entry of a turn that Respool drove. The end of the turn before stands in for it.
+        session = self._session(tx)
         named = {number for record in turn for number in record.references()}
-        known = {number: self._ids[numbers[max(bisect_right(numbers, number) - 1, 0)]] for number in named}
+        known = {number: self._stored_id(tx, number) for number in named}
         merger = TurnMerger(tx, session, known, stands_alone=False)
         for record in turn:
             merger.merge(record, run_id)
@@ -154,6 +153,20 @@ class Sync:
         self._announce(tx, added)
         heads.follow(tx, session.id, tip_id)
         sessions.name_if_untitled(tx, session.id, self.conversation.header.title)
+
+    def _stored_id(self, tx: Transaction, number: int) -> int | None:
+        """A compaction may name an entry between two anchors, which is found by counting back from the later.
+
+        A turn that Respool drove has other entries than its transcript. The end of the turn before stands in then.
+        """
+        numbers = sorted(self._ids)
+        index = bisect_right(numbers, number)
+        if number not in self._ids and 0 < index < len(numbers):
+            wanted = slicing.entries_of(self.conversation.turns)[number - 1]
+            path = entries.path(tx, self._ids[numbers[index]], limit=numbers[index] - number + 1)
+            if path and (path[0].created_at, path[0].body.kind) == (wanted.at, wanted.body.kind):
+                return path[0].id
+        return self._ids[numbers[max(index - 1, 0)]]
 
     def _announce(self, tx: Transaction, added: list[Entry]) -> None:
         session_id = self.recording.session_id
@@ -173,7 +186,7 @@ class Sync:
         target = checkpoints.last_at(tx, session.id, entry_id)
         assert target
         told = {"checkpoint_id": target.id, "undo_checkpoint_id": left_id, "scope": "conversation"}
-        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told)
+        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, by_agent=True, **told)
 
     def _inherit_files(self, tx: Transaction, position: str | None) -> None:
         """A conversation that the agent forked itself starts where its parent's files were at that point."""

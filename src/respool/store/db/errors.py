@@ -15,6 +15,13 @@ class StorageUnavailable(Unavailable):
         return f"The data folder cannot be written ({cause}). Free some disk space, then try again."
 
 
+class DatabaseLocked(StorageUnavailable):
+    """Another program holds SQLite's write lock."""
+
+    def explain(self, cause: object) -> str:
+        return "Another program has locked the database. Close it, then try again."
+
+
 class DatabaseUnavailable(StorageUnavailable):
     """PostgreSQL cannot be reached, or this node may no longer write to it."""
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 from respool.errors import SetupError
 from respool.history.keys import OPERATOR, Caller
 from respool.store.db.database import READERS, Database, Footprint
-from respool.store.db.errors import Damaged, StorageUnavailable
+from respool.store.db.errors import Damaged, DatabaseLocked, StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
 from respool.store.sqlite import maintenance
@@ -34,7 +34,6 @@ _WRITER_PRAGMAS = (
     "journal_size_limit = 8388608",
 )
 _ENVIRONMENT_FAULTS = {
-    sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
@@ -193,6 +192,8 @@ def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
 def translate(error: Exception) -> Exception:
     """Tell a fault of the disk, which may pass, from a fault of ours."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_BUSY:
+        return DatabaseLocked(error)
     if code in _ENVIRONMENT_FAULTS:
         return StorageUnavailable(error)
     if code == sqlite3.SQLITE_CORRUPT:

@@ -68,6 +68,7 @@ class _ClaudeReader:
     _boundary: JsonObject = field(default_factory=dict)
     # Rows behind a compaction may name the last row that it kept as their parent.
     _redirects: dict[str, str] = field(default_factory=dict)
+    _moved: dict[str, str] = field(default_factory=dict)  # a row's parent, where it names another
     _state: TurnState | None = None
 
     def read(self) -> None:
@@ -102,13 +103,21 @@ class _ClaudeReader:
         row_id = name_of(row.get("uuid"))
         if not row_id or "parentUuid" not in row:
             return None
-        parent = name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
+        self._put_kept_rows_back(row_id, row)
+        parent = self._moved.get(row_id) or name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
         node = self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
         # A copy that ended at a compaction's boundary would have lost its history, and lack the summary.
         is_mark = row.get("type") in _LINKED_ROWS and row.get("subtype") != "compact_boundary"
         if node and is_mark and not row.get("isSidechain"):
             node.mark = row_id
         return node
+
+    def _put_kept_rows_back(self, row_id: str, row: JsonObject) -> None:
+        """`/branch` copies the rows that a compaction kept to behind its summary. They were said before it."""
+        kept = as_object(as_object(row.get("compactMetadata")).get("preservedSegment"))
+        parent, tail = name_of(row.get("parentUuid")), name_of(kept.get("tailUuid"))
+        if parent and tail == row.get("logicalParentUuid") and tail not in self.transcript.nodes:
+            self._moved |= {row_id: tail, name_of(kept.get("headUuid")): parent}
 
     def _entry(self, node: RowNode, row: JsonObject) -> None:
         at, message = time_of(row.get("timestamp")), as_object(row.get("message"))

@@ -14,7 +14,7 @@ from respool.transcripts.databases import ForeignDatabase
 from respool.transcripts.records import CallRecord, Header, ParsedSession
 from respool.transcripts.source import Source
 from respool.transcripts.turns import session_of
-from respool.transcripts.values import call_of, image_in, name_of, time_of
+from respool.transcripts.values import REWIND_NOTE, call_of, image_in, name_of, time_of
 
 _EXPORT = re.compile(rb'[^{]{0,200}\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"(?:info|parts)")')
 
@@ -124,9 +124,9 @@ def _entry(
 
 
 def _input(transcript: TranscriptBuilder, node: RowNode, at: int, parts: list[JsonObject]) -> None:
-    """Our plugin adds its note to a prompt as a part, whose id is that of the one before it with an `r`."""
-    our_ids = {f"{part.get('id')}r" for part in parts}
-    ours = [part for part in parts if part.get("synthetic") and name_of(part.get("id")) in our_ids]
+    """Our plugin adds its note to a prompt as a part. Only its words tell it, since a fork gives it a new id."""
+    added = [part for part in parts if part.get("synthetic")]
+    ours = [part for part in added if as_text(part.get("text")).startswith(REWIND_NOTE)]
     said = [part for part in parts if part not in ours]
     is_note = all(part.get("synthetic") for part in said if part.get("type") in ("text", "file"))
     transcript.user(node, at, tuple(filter(None, map(_input_part, said))), is_note=is_note)

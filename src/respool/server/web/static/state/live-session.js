@@ -183,8 +183,9 @@ export class LiveSession {
       case "session.rewound": {
         const wasUndo = event.checkpoint_id === this.undo?.checkpointId && event.scope === this.undo?.scope;
         const { undo_checkpoint_id: checkpointId, scope, changed_files: changedFiles } = event;
+        // An agent's own rewind cannot be undone from here, since its terminal would not follow.
         // The start of a resent message's run may be passed over while the entries are loaded again.
-        this.undo = wasUndo || event.has_input ? null : { checkpointId, scope, changedFiles };
+        this.undo = wasUndo || event.has_input || event.by_agent ? null : { checkpointId, scope, changedFiles };
         this.#cursor = null;
         return;
       }

@@ -33,11 +33,13 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
   const answer = turn.entries.findLast((entry) => entry.kind === "assistant" && entry.text);
   const after = outcome?.checkpoint_id;
   const resume = () => post(`api/runs/${turn.runId}/resume`, { attended: true });
+  const goesOn = outcome?.warnings?.some((warning) => warning.code === "agent_goes_on");
   return [
     outcome &&
       ending(
         outcome,
         canResume &&
+          !goesOn &&
           Button(outcome.status === "failed" ? "Try again" : "Continue", resume, { kind: "small" }),
       ),
     ...(outcome?.warnings ?? []).map((warning) => notice("warning", "alert", inWords(warning))),

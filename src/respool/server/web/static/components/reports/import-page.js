@@ -163,7 +163,7 @@ function outcome({ files, driven, sessions, deleted, problems, skipped }) {
     grown.length && `${grown.length} with new messages`,
     same && `${same} here already`,
     deleted.length && `${deleted.length} left out as deleted`,
-    driven && `${driven} left out because Respool itself ran ${driven === 1 ? "it" : "them"}`,
+    driven && `${driven} left out because Respool itself ran or recorded ${driven === 1 ? "it" : "them"}`,
   ];
   const summary = files
     ? notice("plain", "check", `Read ${counted(files, "file")}: ${counts.filter(Boolean).join(", ")}.`)

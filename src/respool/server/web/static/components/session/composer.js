@@ -19,7 +19,7 @@ const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 /** @param {string} place Names the draft, which outlasts a reload. @param {Handlers} handlers */
 export function Composer(place, { send, stop = () => {}, extras }) {
   const draft = new Draft(place);
-  let [isSending, isBusy, canSteer] = [false, false, false];
+  let [isSending, isBusy, canSteer, isElsewhere] = [false, false, false, false];
 
   const box = h("textarea", { rows: 1, "aria-label": "Message", oninput: changed, onkeydown, onpaste });
   const attachments = Attachments(draft, changed);
@@ -35,6 +35,9 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     kind: "stop",
     title: "End this run and its processes (Esc)",
   });
+  const endButton = Button("Stop recording", stop, {
+    title: "End the record of this turn. The agent goes on until you interrupt it in its terminal.",
+  });
   const bar = h(
     "div",
     { class: "composer-bar" },
@@ -44,6 +47,7 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     steerButton,
     queueButton,
     stopButton,
+    endButton,
     sendButton,
   );
   const element = h(
@@ -72,7 +76,9 @@ export function Composer(place, { send, stop = () => {}, extras }) {
 
   function draw() {
     box.placeholder = isBusy ? "Add to the queue, or steer the run" : "Ask, or say what to do";
-    [sendButton.hidden, sendButton.disabled, stopButton.hidden] = [isBusy, isEmpty(), !isBusy];
+    if (isElsewhere) box.placeholder = "The agent is at work in its own terminal";
+    [sendButton.hidden, sendButton.disabled] = [isBusy, isEmpty()];
+    [stopButton.hidden, endButton.hidden] = [!isBusy || isElsewhere, !isElsewhere];
     queueButton.hidden = !isBusy || isEmpty();
     steerButton.hidden = queueButton.hidden || !canSteer;
   }
@@ -103,7 +109,7 @@ export function Composer(place, { send, stop = () => {}, extras }) {
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
     if (event.isComposing) return;
-    if (event.key === "Escape" && isBusy) attempt(stop);
+    if (event.key === "Escape" && isBusy && !isElsewhere) attempt(stop);
     const isForced = event.ctrlKey || event.metaKey;
     if (event.key !== "Enter" || event.shiftKey || (isTouchScreen() && !isForced)) return;
     event.preventDefault();
@@ -134,9 +140,9 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     queueMicrotask(() => isTouchScreen() || box.focus());
   }
 
-  /** @param {boolean} busy @param {boolean} steerable */
-  function update(busy, steerable) {
-    [isBusy, canSteer] = [busy, steerable];
+  /** @param {boolean} busy @param {boolean} steerable @param {boolean} recorded The run is in the agent's own terminal. */
+  function update(busy, steerable, recorded = false) {
+    [isBusy, canSteer, isElsewhere] = [busy, steerable && !recorded, recorded];
     draw();
   }
 

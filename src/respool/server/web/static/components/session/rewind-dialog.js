@@ -63,6 +63,11 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
   async function obstacle() {
     await live.refresh();
     if (!live.activeRun) return null;
+    if (live.activeRun.recorded) {
+      const again = Button("Look again", () => preview.look(), { kind: "small" });
+      const why = "The agent is at work in its own terminal. Let it finish, or interrupt it there.";
+      return notice("warning", "alert", why, again);
+    }
     const stop = Button("Stop the run", () => live.stop().then(preview.look), { kind: "small" });
     const text = "A run is in progress. Stop it to see what a rewind would change.";
     return notice("warning", "alert", text, stop);

@@ -70,7 +70,8 @@ function Loaded(stage, entryId, signal) {
     const agent = known.find((each) => each.name === live.session?.agent);
     composer.update(
       Boolean(live.activeRun),
-      !live.activeRun?.recorded && (agent?.capabilities.steering ?? live.session?.agent === "builtin"),
+      agent?.capabilities.steering ?? live.session?.agent === "builtin",
+      live.activeRun?.recorded,
     );
   }
 
