@@ -203,13 +203,13 @@ class Recordings:
                 await follower.sync(await follower.read(), next_turn_at=reported_at)
 
     async def _read_last_rows(self, follower: Follower, session_id: int, pid: int) -> None:
-        """Claude Code writes the cost of its side calls as it exits, which is after its last hook."""
+        """Claude Code writes the cost of its side calls as it leaves a conversation, after the last hook."""
         for _ in range(round(_EXIT_SECONDS / POLL_SECONDS)):
             await asyncio.sleep(POLL_SECONDS)
             if not _is_alive(pid):
-                async with self.locks.on(session_id):
-                    await follower.sync(await follower.read())
-                return
+                break
+        async with self.locks.on(session_id):
+            await follower.sync(await follower.read())
 
     async def _session_for(self, event: HookEvent, folder: str) -> Session | None:
         """Only a prompt makes a new one, so that opening an agent and closing it leaves nothing."""
