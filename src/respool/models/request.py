@@ -47,6 +47,14 @@ class Options:
     allowed_tools: tuple[str, ...] | None = None
     forced_hosted: str | None = None
     include: tuple[str, ...] | None = None
+    stop: tuple[str, ...] | None = None
+    seed: int | None = None
+    top_k: int | None = None
+    service_tier: str | None = None
+    safety_identifier: str | None = None
+    provider: JsonObject | None = None  # how a gateway such as OpenRouter is to choose among its providers
+    max_tool_calls: int | None = None
+    thinking_budget: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

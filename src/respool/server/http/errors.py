@@ -1,4 +1,4 @@
-"""Error responses, which all have one shape: `{"error": {"message", "type", "param", "code"}}`."""
+"""Error responses: `{"error": {"message", "type", "param", "code"}}`, with Anthropic's types for its clients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,21 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
 from respool.server.http.json_io import JsonResponse
+
+_ANTHROPIC_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
 
 
 class ErrorDetails(BaseModel):
@@ -46,12 +58,25 @@ def invalid_body(error: ValidationError) -> InvalidRequest:
     return _invalid([each | {"loc": ("body", *each["loc"])} for each in error.errors()])
 
 
-def error_response(error: RespoolError) -> JsonResponse:
+def anthropic_error(error: RespoolError) -> dict[str, object]:
+    usual = "api_error" if error.status >= 500 else "invalid_request_error"
+    kind = _ANTHROPIC_TYPES.get(error.status, usual)
+    return {"type": "error", "error": error_fields(error) | {"type": kind}}
+
+
+def speaks_anthropic(scope: Scope) -> bool:
+    has_version = any(name == b"anthropic-version" for name, _ in scope["headers"])
+    return has_version or scope["path"].startswith("/v1/messages")
+
+
+def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
     # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
     is_temporary = isinstance(error, Unavailable | Overloaded)
     headers = {"Retry-After": "5"} if is_temporary else {"x-should-retry": "false"}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
+    if speaks_anthropic(scope):
+        return JsonResponse(anthropic_error(error), error.status, headers)
     # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
     return JsonResponse({"error": error_fields(error) | error.details} | error.details, error.status, headers)
 
@@ -64,19 +89,20 @@ def install_handlers(app: FastAPI) -> None:
 async def _handle(request: Request, error: Exception) -> JsonResponse:
     match error:
         case RespoolError():
-            return error_response(error)
+            return error_response(error, request.scope)
         case RequestValidationError():
-            return error_response(_invalid(error.errors()))
+            return error_response(_invalid(error.errors()), request.scope)
         case HTTPException():
             return _no_such_route(request, error)
         case _:
             message = "Respool hit a fault of its own. The server's log has the details."
-            return error_response(RespoolError(message))
+            return error_response(RespoolError(message), request.scope)
 
 
 def _no_such_route(request: Request, error: HTTPException) -> JsonResponse:
     message = f"{error.detail}: {request.method} {request.url.path[:200]}"
-    response = error_response(HttpError(error.status_code, error.detail.lower().replace(" ", "_"), message))
+    code = error.detail.lower().replace(" ", "_")
+    response = error_response(HttpError(error.status_code, code, message), request.scope)
     response.headers.update(error.headers or {})
     return response
 

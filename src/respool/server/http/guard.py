@@ -62,7 +62,7 @@ class Guard:
             limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
             scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
         except (HttpError, StorageUnavailable) as refusal:
-            await error_response(refusal)(scope, receive, send)
+            await error_response(refusal, scope)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
@@ -80,7 +80,9 @@ class Guard:
     def _token_in(self, headers: dict[str, str]) -> str | None:
         """A proxy may add an `Authorization` of another scheme to what the page sends."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        return token.strip() if scheme.lower() == "bearer" else self.cookies.token_in(headers)
+        if scheme.lower() == "bearer":
+            return token.strip()
+        return headers.get("x-api-key") or self.cookies.token_in(headers)
 
     async def _identify(self, scope: Scope, token: str | None) -> None:
         """Give the request a handle on the database that finds only what its caller owns."""
