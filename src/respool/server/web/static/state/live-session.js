@@ -185,7 +185,8 @@ export class LiveSession {
         const { undo_checkpoint_id: checkpointId, scope, changed_files: changedFiles } = event;
         // An agent's own rewind cannot be undone from here, since its terminal would not follow.
         // The start of a resent message's run may be passed over while the entries are loaded again.
-        this.undo = wasUndo || event.has_input || event.by_agent ? null : { checkpointId, scope, changedFiles };
+        const isFinal = wasUndo || event.has_input || event.by_agent;
+        this.undo = isFinal ? null : { checkpointId, scope, changedFiles };
         this.#cursor = null;
         return;
       }
