@@ -110,7 +110,7 @@ class RequestMonitor:
         is_full |= not is_small and self._body_bytes + size > self._max_held_bytes
         if is_full and not (is_small and _ALWAYS_ADMITTED.fullmatch(scope["path"])):
             message = "The server has too many requests under way. Try again soon."
-            return await error_response(Overloaded(message, code="overloaded"))(scope, receive, send)
+            return await error_response(Overloaded(message, code="overloaded"), scope)(scope, receive, send)
         metrics.requests_under_way += 1
         self._body_bytes += size
         try:
