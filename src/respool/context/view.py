@@ -55,6 +55,12 @@ class Context:
         """The index of the first item that a compaction could still cover."""
         return self.instruction_count + (self.compaction is not None)
 
+    @property
+    def unedited_from(self) -> int:
+        """The index behind the last item that is older than the last edit."""
+        older = (n for n, item in enumerate(self.items, 1) if item.entry_id and item.entry_id < self.revision)
+        return max(older, default=0)
+
     def staging(self, messages: Sequence[Message]) -> "Context":
         """The context as it will be once `messages` are committed."""
         return self._with([_item(None, message) for message in messages])

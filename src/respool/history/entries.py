@@ -1,13 +1,16 @@
 """Entries: the immutable nodes of the history tree. One type serves from storage to request."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
 from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
+from respool.text import is_blank
 
 
 class Stop(StrEnum):
@@ -41,11 +44,26 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
+class Original:
+    """A message as its client wrote it, in that client's protocol. It is never stored.
+
+    One that `continues` was written as a part of the message before it.
+    """
+
+    item: JsonObject
+    continues: bool = False
+
+
+_Original = Annotated[Original | None, Field(exclude=True)]
+
+
+@dataclass(frozen=True, slots=True)
 class UserMessage:
     parts: tuple[InputPart, ...]
     role: Literal["user", "developer", "system"] = "user"
     id: str | None = None
     kind: Literal["user"] = "user"
+    original: _Original = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +76,7 @@ class AssistantMessage:
     extra: JsonObject | None = None
     sample: Sample | None = None
     kind: Literal["assistant"] = "assistant"
+    original: _Original = field(default=None, compare=False, repr=False)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -74,6 +93,7 @@ class ToolResult:
     id: str | None = None
     whole: Blob | None = None
     kind: Literal["tool_result"] = "tool_result"
+    original: _Original = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,3 +205,18 @@ def shown_blobs(body: Body) -> list[Blob]:
 
 def all_blobs(body: Body) -> list[Blob]:
     return shown_blobs(body) + ([body.whole] if isinstance(body, ToolResult) and body.whole else [])
+
+
+def opening_of(messages: Sequence[Message]) -> list[Message]:
+    """The system and developer messages of plain text that open a conversation."""
+    return list(takewhile(_is_plain_instruction, messages))
+
+
+def opening_text(messages: Sequence[Message]) -> str:
+    texts = map(text_of, opening_of(messages))
+    return "\n\n".join(text for text in texts if not is_blank(text))
+
+
+def _is_plain_instruction(message: Message) -> bool:
+    is_instruction = isinstance(message, UserMessage) and message.role != "user"
+    return is_instruction and all(isinstance(part, Text) for part in message.parts)

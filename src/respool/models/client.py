@@ -3,10 +3,11 @@
 import asyncio
 import random
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from respool.config import Settings
 from respool.history.entries import AssistantMessage, Stop
+from respool.history.ids import ItemIds
 from respool.history.progress import Retry
 from respool.history.usage import Charge, Inference
 from respool.models import dialects
@@ -18,8 +19,10 @@ from respool.models.providers import LOCAL, Provider, Route
 from respool.models.request import Request
 from respool.models.router import Router
 from respool.models.transport import NotAccepted, Transport
-from respool.models.wires import WIRES
+from respool.models.wires import WIRES, encoded
+from respool.models.wires.base import StreamReader
 from respool.models.wires.turns import WireTarget
+from respool.safe_json import JsonObject, cleaned
 
 Bill = Callable[[Charge], None]
 # Hears of each retry before its wait, and of None once there is an answer.
@@ -27,6 +30,7 @@ OnRetry = Callable[[Retry | None], None]
 
 FIRST_BACKOFF_SECONDS = 0.25
 MAX_WAIT_SECONDS = 60
+_NO_SUCH_ROUTE = (404, 405, 501)
 
 
 def unheard(retry: Retry | None) -> None:
@@ -58,7 +62,8 @@ class Models:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
             except ModelError as error:
-                if learnt := _adapted_dialect(error, dialect, request, draft):
+                learnt = _adapted_dialect(error, dialect, request, draft)
+                if learnt and _would_help(learnt, dialect, route, request):
                     dialect = learnt
                 elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
                     failures += 1
@@ -72,19 +77,47 @@ class Models:
                 on_retry(None)
                 return draft.message(route.id, stop)
 
+    async def count_tokens(self, route: Route, request: Request) -> JsonObject | None:
+        """The provider's own count, for a request that it gets as it was written. None if it offers none."""
+        provider, verbatim = route.provider, request.setup.verbatim_on("anthropic")
+        if verbatim is None or provider.wire != verbatim.wire:
+            return None
+        wire = WIRES[provider.wire]
+        body = _encoded(route, request, (await self.profiles.of(route)).dialect)
+        url, headers = (
+            f"{provider.url}{wire.path}/count_tokens",
+            wire.headers(provider.key) | verbatim.headers,
+        )
+        counted = Draft(ItemIds(""))
+        try:
+            response = await self._transport.post(url, headers, body)
+            await self._transport.read(
+                response, _Watched(wire.reader(counted, request), counted, keeps_frames=True)
+            )
+        except ModelError as error:
+            if error.provider_status in _NO_SUCH_ROUTE:
+                return None
+            raise _attributed(error, route) from None
+        return next((cleaned(frame) for frame in counted.frames if "input_tokens" in frame), None)
+
     async def _attempt(
         self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
     ) -> Stop:
         provider = await self._reachable(route)
         wire = WIRES[provider.wire]
-        body = wire.encode(request, WireTarget(route.id, route.model, profile.dialect))
-        headers = wire.headers(provider.key)
+        verbatim = request.setup.verbatim_on(provider.wire)
+        body = _encoded(route, request, profile.dialect)
+        headers = wire.headers(provider.key) | (verbatim.headers if verbatim else {})
         if not profile.dialect.reuses_connections:
             headers["Connection"] = "close"
         may_be_billed = True
         try:
-            response = await self._transport.post(provider.url + wire.path, headers, body)
-            await self._transport.read(response, wire.reader(draft, request))
+            is_streamed = verbatim is None or bool(verbatim.body.get("stream"))
+            response = await self._transport.post(
+                provider.url + wire.path, headers, body, may_stall=not is_streamed
+            )
+            reader = _Watched(wire.reader(draft, request), draft, keeps_frames=verbatim is not None)
+            await self._transport.read(response, reader)
         except ModelError as error:
             was_refused = isinstance(error, NotAccepted) or error.fault is not Fault.CUT_OFF
             may_be_billed = bool(draft.parts or draft.usage) or not was_refused
@@ -115,6 +148,35 @@ class Models:
         if error.retry_after is None:
             return min(FIRST_BACKOFF_SECONDS * 2.0**failures, 8) * random.uniform(0.75, 1.25)
         return error.retry_after if error.retry_after <= MAX_WAIT_SECONDS else None
+
+
+@dataclass(frozen=True, slots=True)
+class _Watched:
+    """A reader that tells its draft of each frame."""
+
+    reader: StreamReader
+    draft: Draft
+    keeps_frames: bool
+
+    def read(self, frame: JsonObject) -> None:
+        self.reader.read(frame)
+        if self.keeps_frames:
+            self.draft.frames.append(frame)
+        self.draft.on_frame()
+
+    def end(self, *, saw_done: bool) -> None:
+        self.reader.end(saw_done=saw_done)
+
+
+def _encoded(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
+    return encoded(route.provider.wire, request, WireTarget(route.id, route.model, dialect))
+
+
+def _would_help(learnt: dialects.Dialect, known: dialects.Dialect, route: Route, request: Request) -> bool:
+    """Most lessons change nothing in a request that is passed on as it was written."""
+    if request.setup.verbatim_on(route.provider.wire) is None:
+        return True
+    return _encoded(route, request, learnt) != _encoded(route, request, known)
 
 
 def _stop(draft: Draft, request: Request, window: int | None) -> Stop:
@@ -153,4 +215,10 @@ def _attributed(error: ModelError, route: Route) -> ModelError:
     message = _failure_in(error, route)
     if error.retry_after:
         message += f" (it asks for a wait of {error.retry_after:.0f} seconds)"
-    return ModelError(error.fault, message, retry_after=error.retry_after, window=error.window)
+    return ModelError(
+        error.fault,
+        message,
+        retry_after=error.retry_after,
+        window=error.window,
+        provider_status=error.provider_status,
+    )

@@ -78,6 +78,8 @@ class Draft:
     def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
         self.aliases: Aliases = _no_alias
         self.route: str | None = None
+        # Hears of each frame that the provider sends, once the draft has what is in it.
+        self.on_frame: Callable[[], None] = lambda: None
         self._ids = ids
         self._is_private = is_private
         self._listener = listener
@@ -92,6 +94,8 @@ class Draft:
         self.side_calls: list[Inference] = []
         self.stop: Stop | None = None
         self.was_shown = False
+        # The reply as it came, of a request that was passed on as its client wrote it.
+        self.frames: list[JsonObject] = []
 
     def write(self, kind: PartKind, piece: str) -> None:
         """Add to the last part if it is of this kind, and otherwise to a new one."""

@@ -40,12 +40,19 @@ class ModelError(RespoolError):
     type = "model_error"
 
     def __init__(
-        self, fault: Fault, message: str, *, retry_after: float | None = None, window: int | None = None
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        window: int | None = None,
+        provider_status: int | None = None,
     ) -> None:
         super().__init__(message, code=fault.value)
         self.fault = fault
         self.retry_after = retry_after
         self.window = window
+        self.provider_status = provider_status
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -140,6 +147,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
         one_line(clean(_in_words(said)), _MAX_MESSAGE_CHARACTERS) or f"HTTP {status}",
         retry_after=_retry_after(headers or {}),
         window=_window(details, message) if fault is Fault.OVERFLOW else None,
+        provider_status=status,
     )
 
 

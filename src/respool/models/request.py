@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from respool.config import WireName
 from respool.history.entries import Message
 from respool.history.parts import Alias
 from respool.safe_json import JsonObject
@@ -58,11 +59,26 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True)
+class Verbatim:
+    """A request as its client wrote it, for a route whose wire is the client's own protocol.
+
+    The `messages` in `body` are only the instructions that open them: the others are each message's `original`.
+    `untranslated` names what any other wire does not get.
+    """
+
+    wire: WireName
+    body: JsonObject
+    headers: dict[str, str] = field(default_factory=dict)
+    untranslated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Setup:
     """Everything in a request but the conversation. It stays the same through a run.
 
     `hosted` are tools that the provider runs, in the Responses wire's shape. If any tool is not a plain function,
     `declared` holds them all as the client gave them, and `aliases` says what it knows each of `tools` as.
+    `opening` stands in for the instructions that open a stored conversation, once its client has changed them.
     """
 
     instructions: str | None = None
@@ -71,6 +87,11 @@ class Setup:
     hosted: tuple[JsonObject, ...] = ()
     aliases: dict[str, Alias] = field(default_factory=dict)
     declared: tuple[JsonObject, ...] | None = None
+    opening: str | None = None
+    verbatim: Verbatim | None = None
+
+    def verbatim_on(self, wire: WireName) -> Verbatim | None:
+        return self.verbatim if self.verbatim and self.verbatim.wire == wire else None
 
     def alias_of(self, name: str) -> Alias | None:
         allowed = self.options.allowed_tools
@@ -96,3 +117,4 @@ class Request:
     prefix: Prefix = field(default_factory=Prefix)  # updated by encoding; hand it to the next request
     revision: int = 0  # changes whenever a compaction or a mask edits earlier messages
     output_room: int = 8192  # what was kept free for the answer, for wires that must name a limit
+    unedited_from: int = 0  # the first message that is newer than the last edit

@@ -6,6 +6,7 @@ import functools
 import ipaddress
 import urllib.request
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,13 +21,20 @@ MAX_REPLY_BYTES = 128 * 2**20
 MAX_CALL_SECONDS = 2 * 60 * 60
 _MAX_ERROR_BYTES = 64 * 1024
 _LOOKUP_TIMEOUT = aiohttp.ClientTimeout(total=3)
+_UNSTREAMED_TIMEOUT = aiohttp.ClientTimeout(total=MAX_CALL_SECONDS, sock_connect=15)
 
 
 class NotAccepted(ModelError):
     """The provider did not take the request, so it cannot have billed for it."""
 
     def __init__(self, cause: ModelError) -> None:
-        super().__init__(cause.fault, cause.message, retry_after=cause.retry_after, window=cause.window)
+        super().__init__(
+            cause.fault,
+            cause.message,
+            retry_after=cause.retry_after,
+            window=cause.window,
+            provider_status=cause.provider_status,
+        )
 
 
 class Transport:
@@ -44,11 +52,14 @@ class Transport:
     async def close(self) -> None:
         await self._http.close()
 
-    async def post(self, url: str, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
-        """Send a request, and return once the provider has accepted it."""
+    async def post(
+        self, url: str, headers: dict[str, str], body: bytes, *, may_stall: bool = False
+    ) -> aiohttp.ClientResponse:
+        """Send a request, and return once the provider has accepted it. A reply that is not streamed `may_stall`."""
+        timeout = _UNSTREAMED_TIMEOUT if may_stall else self._http.timeout
         try:
             response = await self._http.post(
-                url, data=body, headers=headers, allow_redirects=False, proxy=_proxy(url)
+                url, data=body, headers=headers, allow_redirects=False, proxy=_proxy(url), timeout=timeout
             )
         except aiohttp.SocketTimeoutError:
             raise self._stalled() from None
@@ -83,7 +94,8 @@ class Transport:
         return None
 
     def _stalled(self) -> ModelError:
-        return ModelError(Fault.CUT_OFF, f"it sent nothing for {self._stall_seconds:g} seconds")
+        message = f"it sent nothing for {self._stall_seconds:g} seconds"
+        return ModelError(Fault.CUT_OFF, message, provider_status=HTTPStatus.GATEWAY_TIMEOUT)
 
 
 async def _read_stream(response: aiohttp.ClientResponse, reader: StreamReader) -> bool:

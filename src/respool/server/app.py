@@ -24,9 +24,11 @@ from respool.server.api import (
     usage,
     why,
 )
+from respool.server.chat import routes as chat
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
 from respool.server.http.monitoring import Metrics, RequestMonitor
+from respool.server.messages import routes as messages
 from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in, unfinished
@@ -37,6 +39,8 @@ ROUTE_MODULES = (
     responses,
     conversations,
     websocket,
+    chat,
+    messages,
     sessions,
     runs,
     approvals,

@@ -4,13 +4,21 @@ import hashlib
 import re
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import groupby
 
 import orjson
 
-from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage, text_of
+from respool.history.entries import (
+    AssistantMessage,
+    Message,
+    Outcome,
+    ToolResult,
+    UserMessage,
+    opening_of,
+    opening_text,
+    text_of,
+)
 from respool.history.parts import InputPart, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Prefix, Request
@@ -94,7 +102,7 @@ class TurnEncoder(ABC):
         if prefix.variant != self.variant or not _leads_to_a_step(prefix.messages, messages):
             prefix = Prefix(self.variant)
         self._used_ids = set(prefix.call_ids)
-        start = max(len(prefix.messages), len(_preamble(messages)))
+        start = max(len(prefix.messages), len(opening_of(messages)))
         steps = (n for n in reversed(range(start, len(messages))) if messages[n].kind == "assistant")
         split = next(steps, start)
         if split > start:
@@ -103,13 +111,20 @@ class TurnEncoder(ABC):
             prefix = Prefix(self.variant, messages[:split], prefix.encoded + encoded, used_ids)
         request.prefix = prefix
         newest = self._items(messages, split, len(messages))
-        if len(messages) == len(_preamble(messages)) or messages[-1].kind == "assistant":
+        if len(messages) == len(opening_of(messages)) or messages[-1].kind == "assistant":
             newest += self.user(_GO_ON.parts)
         return prefix.encoded, newest
 
+    def unsent(self, message: UserMessage | ToolResult) -> list[JsonObject]:
+        """A message that we put among a client's own, or changed. A result keeps the client's id."""
+        if isinstance(message, UserMessage):
+            return self._turn(message)
+        self._wire_ids = {message.call_id: message.call_id}
+        return self.results([self._wire_result(message)])
+
     def _items(self, messages: tuple[Message, ...], start: int, end: int) -> list[JsonObject]:
         items: list[JsonObject] = []
-        previous = messages[start - 1].kind if start > len(_preamble(messages)) else None
+        previous = messages[start - 1].kind if start > len(opening_of(messages)) else None
         for kind, group in groupby(messages[start:end], key=lambda message: message.kind):
             if kind == "tool_result":
                 results = [self._wire_result(each) for each in group if isinstance(each, ToolResult)]
@@ -155,7 +170,11 @@ class TurnEncoder(ABC):
 
 def system_text(request: Request) -> str | None:
     """The instructions, with the system and developer messages that open the conversation."""
-    texts = [request.setup.instructions or "", *map(text_of, _preamble(request.messages))]
+    setup = request.setup
+    texts = [
+        setup.instructions or "",
+        opening_text(request.messages) if setup.opening is None else setup.opening,
+    ]
     return "\n\n".join(text for text in texts if not is_blank(text)) or None
 
 
@@ -177,14 +196,6 @@ def splice(
 def _leads_to_a_step(start: tuple[Message, ...], messages: tuple[Message, ...]) -> bool:
     count = len(start)
     return count < len(messages) and messages[count].kind == "assistant" and messages[:count] == start
-
-
-def _preamble(messages: Sequence[Message]) -> list[Message]:
-    return list(takewhile(_is_plain_instruction, messages))
-
-
-def _is_plain_instruction(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.role != "user" and not _attachments(message.parts)
 
 
 def _attachments(parts: tuple[InputPart, ...]) -> list[InputPart]:

@@ -17,6 +17,12 @@ class Body(StrictModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class OpenModel(StrictModel):
+    """A part of a body that may go to a provider as it is. Fields that we do not know are in `model_extra`."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 TextMember: TypeAlias = Annotated[str, Tag("@text")]
 LIST = Tag("@list")
 
@@ -47,3 +53,13 @@ def by_type(*names: str, default: str | None = None) -> Discriminator:
 
     message = f"expected an object whose `type` is one of: {', '.join(names)}"
     return Discriminator(choose, custom_error_type="unsupported_member", custom_error_message=message)
+
+
+def by_known_type(*names: str) -> Discriminator:
+    """Chooses the member tagged `@name` by an object's `type`, and `@other` for any other type."""
+
+    def choose(value: Any) -> str:
+        kind = value.get("type") if isinstance(value, dict) else None
+        return f"@{kind}" if kind in names else "@other"
+
+    return Discriminator(choose)

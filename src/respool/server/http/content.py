@@ -6,16 +6,19 @@ import re
 from contextlib import suppress
 from typing import Annotated, Literal
 
+import orjson
 from pydantic import Field, Tag
 
 from respool.errors import InvalidRequest
 from respool.history.attachments import content_of, text_file
 from respool.history.images import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
+from respool.safe_json import JsonObject
 from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember, by_type
 from respool.text import decode
 
 MAX_PARTS = 10_000
+_MAX_OTHER_TEXT_BYTES = 32_000
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
 _UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
@@ -82,30 +85,30 @@ def sent_part(part: InputPart) -> TextPart | ImagePart | FilePart:
 
 def _input_part(part: Part, param: str) -> InputPart:
     if isinstance(part, ImagePart):
-        return _image(part, f"{param}.image_url")
+        return image_at(part.image_url, part.detail, f"{param}.image_url")
     if isinstance(part, FilePart):
-        return _file(part, param)
+        return file_at(part.filename, part.file_data or part.file_url or "", param)
     return Text(part.refusal if isinstance(part, RefusalPart) else part.text)
 
 
-def _image(part: ImagePart, param: str) -> Image:
-    url = part.image_url.strip()
-    if url[:8].lower().startswith(("http://", "https://")):
-        return Image(url=url, detail=part.detail)
+def image_at(url: str, detail: str | None, param: str) -> Image:
+    url = url.strip()
+    if _is_on_the_web(url):
+        return Image(url=url, detail=detail)
     header = _DATA_URL.match(url)
     data = header and _from_base64(url[header.end() :])
     if not (header and data):
         message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
         raise InvalidRequest(message, param=param, code="invalid_image_url")
-    return image_of(data, header[1].lower(), part.detail)
+    return image_of(data, header[1].lower(), detail)
 
 
-def _file(part: FilePart, param: str) -> File | Text:
-    """A file of text becomes text, which every model can read."""
-    name, url = part.filename or "file", (part.file_url or "").strip()
-    if part.file_data is None and url[:8].lower().startswith(("http://", "https://")):
-        return File(name, url=url)
-    header, _, encoded = (part.file_data or "").rpartition(",")
+def file_at(name: str | None, source: str, param: str) -> File | Text:
+    """`source` is a URL or base64. A file of text becomes text, which every model can read."""
+    name, source = name or "file", source.strip()
+    if _is_on_the_web(source):
+        return File(name, url=source)
+    header, _, encoded = source.rpartition(",")
     data = _from_base64(encoded)
     if not data:
         message = (
@@ -119,6 +122,21 @@ def _file(part: FilePart, param: str) -> File | Text:
         return text_file(name, text)
     media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
     return File(name, Blob.of(data), media_type[1].lower() if media_type else "application/octet-stream")
+
+
+def other_part(fields: JsonObject) -> Text | File:
+    """A part of a type that only its own protocol has, kept as JSON. A large one, such as audio, is a file."""
+    data = orjson.dumps(
+        {name: value for name, value in fields.items() if name != "cache_control"},
+        option=orjson.OPT_SORT_KEYS,
+    )
+    if len(data) <= _MAX_OTHER_TEXT_BYTES:
+        return Text(data.decode())
+    return File(f"{fields['type']}.json", Blob.of(data), "application/json")
+
+
+def _is_on_the_web(url: str) -> bool:
+    return url[:8].lower().startswith(("http://", "https://"))
 
 
 def _text_in(data: bytes) -> str | None:

@@ -1,5 +1,6 @@
 """Error responses: `{"error": {"message", "type", "param", "code"}}`, with Anthropic's types for its clients."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
+from respool.models.errors import ModelError
 from respool.server.http.json_io import JsonResponse
 
 _ANTHROPIC_TYPES = {
@@ -49,6 +51,17 @@ class HttpError(InvalidRequest):
         self.status = status
 
 
+class ProviderError(RespoolError):
+    """A provider's failure, under the status that its client gets."""
+
+    def __init__(self, status: int, cause: ModelError) -> None:
+        super().__init__(cause.message, code=cause.code)
+        self.status = status
+        self.type = {429: "rate_limit_error"}.get(status, InvalidRequest.type if status < 500 else self.type)
+        self.may_pass = cause.fault.may_pass
+        self.retry_after = cause.retry_after
+
+
 def error_fields(error: RespoolError) -> dict[str, object]:
     return {"message": error.message, "type": error.type, "param": error.param, "code": error.code}
 
@@ -70,15 +83,22 @@ def speaks_anthropic(scope: Scope) -> bool:
 
 
 def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
-    # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
-    is_temporary = isinstance(error, Unavailable | Overloaded)
-    headers = {"Retry-After": "5"} if is_temporary else {"x-should-retry": "false"}
+    headers = _about_retrying(error)
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if speaks_anthropic(scope):
         return JsonResponse(anthropic_error(error), error.status, headers)
     # Details stand where a success has them, and again inside `error`, which is all that the SDKs pass on.
     return JsonResponse({"error": error_fields(error) | error.details} | error.details, error.status, headers)
+
+
+def _about_retrying(error: RespoolError) -> dict[str, str]:
+    if isinstance(error, Unavailable | Overloaded):
+        return {"Retry-After": "5"}
+    if isinstance(error, ProviderError) and error.may_pass:
+        return {"Retry-After": str(math.ceil(error.retry_after or 1))}
+    # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
+    return {"x-should-retry": "false"}
 
 
 def install_handlers(app: FastAPI) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -14,6 +14,9 @@ HEARTBEAT_SECONDS = 15.0
 
 # No blank line follows: it would end an empty event, which some SDKs fail to parse.
 HEARTBEAT = b": keep-alive\n"
+
+# For the OpenAPI document.
+MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 _SSE_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import orjson
@@ -10,10 +11,11 @@ from respool.config import CompactionSettings
 from respool.context import excerpts, files, images
 from respool.context.budget import Budget, Meter, refuse_what_cannot_fit
 from respool.context.masks import is_oversized
+from respool.context.resent import as_sent
 from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES, prose_tokens
 from respool.context.view import Context
 from respool.history import entries
-from respool.history.entries import AssistantMessage, Mask, ToolResult
+from respool.history.entries import AssistantMessage, Mask, Message, ToolResult
 from respool.history.parts import Image
 from respool.history.usage import Usage
 from respool.models.errors import Fault, ModelError
@@ -38,7 +40,7 @@ def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
     return Budget(
         window=window or ASSUMED_WINDOW,
-        instructions=prose_tokens(setup.instructions or ""),
+        instructions=prose_tokens(setup.instructions or "") + prose_tokens(setup.opening or ""),
         tools=len(orjson.dumps(schemas)) // 4 if schemas else 0,
         max_output_tokens=setup.options.max_output_tokens,
         threshold=settings.threshold,
@@ -65,7 +67,9 @@ class Window:
         profile: Profile,
         setup: Setup,
         policy: CompactionPolicy,
+        sent: Sequence[Message] = (),
     ) -> None:
+        """`sent` is the history as its client sent it this time. Its new messages are staged in `journal`."""
         self._compactor = compactor
         self._journal = journal
         self._route = route
@@ -75,6 +79,8 @@ class Window:
         # Masks and compactions are entries, so only a stored run can have them.
         self._may_edit = policy.is_on and journal.is_stored
         self._mends: Counter[Fault] = Counter()
+        self._history = sent
+        self._input_count = len(journal.added)
         self._sent: tuple[Request, Meter] | None = None
 
     async def fit(self) -> Request:
@@ -86,9 +92,11 @@ class Window:
             await self._compact(meter, due)
             meter = self._meter()
         context = meter.context
-        request = Request(
-            self._setup, context.messages, journal.prefix, context.revision, meter.budget.answer
-        )
+        later = len(journal.added) - self._input_count
+        messages = as_sent(context, self._history, later) if self._history else context.messages
+        request = Request(self._setup, messages, journal.prefix, context.revision, meter.budget.answer)
+        if self._setup.verbatim:
+            request.unedited_from = context.unedited_from
         self._sent = request, meter
         if not journal.run.is_response:
             await journal.commit()  # last of all, so that a compaction goes ahead of the input
@@ -98,6 +106,10 @@ class Window:
         """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
         if await self._hide_refused_files(refusal):
             return True
+        if (
+            refusal.window and self._history
+        ):  # the next request is then compacted, even if this one may not be
+            self._profile.learn_window(refusal.window, is_stated=True)
         while self._may_edit and self._mends[refusal.fault] < MAX_MENDS.get(refusal.fault, 0):
             self._mends[refusal.fault] += 1
             if await self._mend(refusal, attempt=self._mends[refusal.fault] - 1):
@@ -113,7 +125,9 @@ class Window:
         if message.calls and self._setup.options.tool_choice == "required":  # or it could never answer
             free = replace(self._setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
             self._setup = replace(self._setup, options=free)
-        if usage and meter.was_cut_to(usage.prompt):
+        verbatim = self._setup.verbatim_on(self._route.provider.wire)
+        asked_for_cuts = verbatim is not None and "context_management" in verbatim.body
+        if usage and meter.was_cut_to(usage.prompt) and not asked_for_cuts:
             self._profile.learn_window(usage.prompt, is_stated=False)
             warning = (
                 f"The provider of {self._route.name} counted only {usage.prompt} of about {meter.total} "

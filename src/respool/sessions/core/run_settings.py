@@ -1,6 +1,6 @@
 """A run's settings, to and from their stored form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
@@ -35,6 +35,8 @@ class ResponseDetails:
     # How many of the run's messages are its input, and the calls that this input approved.
     inputs: int = 1
     approved: tuple[str, ...] = ()
+    # How many more messages its client sent before those, which were stored already.
+    resent: int = 0
     # What was asked, only of a response that ended before a model had its input, which is then not kept.
     question: str | None = None
 
@@ -45,6 +47,7 @@ class _Rest:
 
     options: Options = Options()
     notes: ResponseDetails = ResponseDetails()
+    opening: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +66,7 @@ _REST = TypeAdapter(_Rest)
 
 
 def encode_settings(setup: Setup, details: ResponseDetails | None = None) -> EncodedSettings:
-    rest = _Rest(setup.options, details or ResponseDetails())
+    rest = _Rest(setup.options, details or ResponseDetails(), setup.opening)
     return EncodedSettings(
         instructions=None if setup.instructions is None else setup.instructions.encode(),
         tools=_encoded_tools(setup),
@@ -79,7 +82,7 @@ def decode_settings(stored: EncodedSettings) -> tuple[Setup, ResponseDetails]:
         setup = Setup(instructions, given.tools, rest.options, given.hosted, given.aliases, given.declared)
     else:
         setup = Setup(instructions, _TOOLS.validate_json(stored.tools or b"[]"), rest.options)
-    return setup, rest.notes
+    return replace(setup, opening=rest.opening), rest.notes
 
 
 def _encoded_tools(setup: Setup) -> bytes | None:

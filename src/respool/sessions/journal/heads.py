@@ -6,6 +6,7 @@ from typing import Unpack
 from respool.errors import Conflict
 from respool.history.checkpoints import AFTER_A_REWIND
 from respool.history.entries import Body, Compaction, Edit, Entry
+from respool.history.ids import now
 from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, continuations, entries, events, sessions
@@ -46,6 +47,18 @@ def follow(tx: Transaction, session_id: int, head_id: int | None, *, release: bo
         sessions.advance(tx, session_id, session.active_run_id, head_id, release=release)
     else:
         move(tx, session, head_id)
+
+
+def jump(tx: Transaction, session_id: int, head_id: int | None, **changes: Unpack[Changes]) -> None:
+    """Follow an agent or a client that holds its own history to another branch. The files stay where they are."""
+    left_id = checkpoints.mark(tx, session_id, "rewind", sessions.get(tx, session_id).head_id)
+    follow(tx, session_id, head_id)
+    sessions.update(tx, session_id, **changes)
+    mark_if_apart(tx, sessions.get(tx, session_id))
+    target = checkpoints.last_at(tx, session_id, head_id)
+    target_id = target.id if target else checkpoints.mark(tx, session_id, "rewind", head_id)
+    told = {"checkpoint_id": target_id, "undo_checkpoint_id": left_id, "scope": "conversation"}
+    events.add(tx, session_id, "session.rewound", created_at=now() // 1000, by_agent=True, **told)
 
 
 def mark_if_apart(tx: Transaction, session: Session) -> None:

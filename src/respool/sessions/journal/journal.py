@@ -69,6 +69,7 @@ class Journal:
         self.limits = RunLimits(limits)
         self.progress = ProgressReporter(shared.feeds, run)
         self.was_summarised = False
+        self.has_tree_context = True  # False where a client's own version of the history stands in for it
         # What else goes into each transaction that writes messages, and what must come before a compaction.
         self.on_write: list[Callable[[Transaction, Sequence[Message]], None]] = []
         self.before_compaction: Callable[[], Awaitable[None]] | None = None
@@ -185,6 +186,7 @@ class Journal:
             self.run, added = await self.db.write(write, is_vital=True)
         if is_kept:
             self._extend(added)
+        if is_kept and self.has_tree_context:
             self._shared.contexts.keep(self.context, self.prefix, instead_of=self._cached_tip_id)
 
     async def _commit(self, also: Write | None) -> None:

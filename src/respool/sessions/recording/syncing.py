@@ -13,7 +13,7 @@ from pathlib import Path
 from respool.agents.protocol import Position
 from respool.config import Settings
 from respool.history.entries import Compaction, Entry
-from respool.history.ids import new_uid, now
+from respool.history.ids import new_uid
 from respool.history.runs import NOT_RECORDED, Run
 from respool.history.sessions import Session
 from respool.sessions.journal import heads
@@ -119,7 +119,7 @@ class Sync:
         parent = turn[0].parent or 0
         stored = runs.get(tx, self.run.id)
         if stored.start_id != self._ids[parent]:  # the agent had gone back by itself
-            self._go_to(tx, self._ids[parent], self._position(parent))
+            heads.jump(tx, self.recording.session_id, self._ids[parent], position=self._position(parent))
             runs.amend(tx, stored.id, start_id=self._ids[parent])
         self._merge(tx, turn, stored.id)
         last = turn[-1].entries[-1]
@@ -133,7 +133,7 @@ class Sync:
         if place.position and place.position.session == self.recording.native_id:
             position = self._position(notes[-1].entries[-1].id if notes else anchor)
             if self._ids[anchor] != self._session(tx).head_id:
-                self._go_to(tx, self._ids[anchor], position)
+                heads.jump(tx, self.recording.session_id, self._ids[anchor], position=position)
             elif place.lacks_after is None:
                 sessions.amend(tx, self.recording.session_id, position=position)
 
@@ -149,7 +149,7 @@ class Sync:
         tip_id = merger.ids[turn[-1].entries[-1].id]
         added = entries.path(tx, tip_id, limit=merger.added) if merger.added else []
         if run_id is None and added and session.head_id and added[0].parent_id != session.head_id:
-            self._go_to(tx, added[0].parent_id, self._position(turn[0].parent or 0))
+            heads.jump(tx, session.id, added[0].parent_id, position=self._position(turn[0].parent or 0))
         self._announce(tx, added)
         heads.follow(tx, session.id, tip_id)
         sessions.name_if_untitled(tx, session.id, self.conversation.header.title)
@@ -175,18 +175,6 @@ class Sync:
             if isinstance(entry.body, Compaction):
                 before_id = checkpoints.mark(tx, session_id, "compaction", entry.parent_id)
                 checkpoints.note_compaction(tx, before_id, entry.id)
-
-    def _go_to(self, tx: Transaction, entry_id: int | None, position: str | None) -> None:
-        """Follow the agent to another place in the tree. The files stay where they are."""
-        session = self._session(tx)
-        left_id = checkpoints.mark(tx, session.id, "rewind", session.head_id)
-        heads.follow(tx, session.id, entry_id)
-        sessions.update(tx, session.id, position=position)
-        heads.mark_if_apart(tx, self._session(tx))
-        target = checkpoints.last_at(tx, session.id, entry_id)
-        assert target
-        told = {"checkpoint_id": target.id, "undo_checkpoint_id": left_id, "scope": "conversation"}
-        events.add(tx, session.id, "session.rewound", created_at=now() // 1000, by_agent=True, **told)
 
     def _inherit_files(self, tx: Transaction, position: str | None) -> None:
         """A conversation that the agent forked itself starts where its parent's files were at that point."""

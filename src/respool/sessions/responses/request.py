@@ -31,6 +31,7 @@ class ResponseRequest:
     """What a door hands to `Responder.respond`. `answers` are the caller's approvals, by the id of their call.
 
     With a `compaction.threshold`, the caller is also given what its context became.
+    A history that is sent again goes on in the session called `session_name`, or else in one of the same `end_user`.
     """
 
     model: str | None
@@ -46,3 +47,10 @@ class ResponseRequest:
     compaction: CompactionPolicy = CompactionPolicy()
     generates: bool = True
     key: idempotency.Key | None = None
+    session_name: str | None = None
+    end_user: str | None = None
+
+    @property
+    def holds_history(self) -> bool:
+        """Whether `messages` are the whole conversation, and not only what follows a stored one."""
+        return self.parent_uid is None and self.conversation_uid is None

@@ -12,23 +12,25 @@ from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
 from respool.history.entries import Message
-from respool.history.parts import ToolCall
-from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
+from respool.history.runs import INTERRUPTED, Ending, Notice, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
 from respool.models.profiles import Profile
 from respool.models.providers import Route
-from respool.models.request import Prefix, Setup
+from respool.models.request import Prefix, Request, Setup
+from respool.safe_json import JsonObject
 from respool.sessions.compaction import unstored
 from respool.sessions.compaction.compactor import Compactor
+from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core import access
 from respool.sessions.core.run_settings import ResponseDetails, encode_settings
 from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
 from respool.sessions.responses.request import ResponseRequest
+from respool.sessions.responses.resent import Placer
 from respool.sessions.responses.server_tools import Offer
-from respool.sessions.responses.start import AlreadyMade, Start, session_for, starting_point
+from respool.sessions.responses.start import AlreadyMade, Placed, session_for, starting_point
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 from respool.sessions.runs.admission import Admission
@@ -44,17 +46,13 @@ MAX_STEPS = 50
 
 @dataclass(frozen=True, slots=True)
 class _Prepared:
-    """A request that is fit to run. `messages` are its input, and `pending` the calls that were open before it."""
+    """A request that is fit to run."""
 
     request: ResponseRequest
     route: Route
     profile: Profile
     offer: Offer
-    start: Start
-    context: Context
-    prefix: Prefix
-    pending: tuple[ToolCall, ...]
-    messages: list[Message]
+    placed: Placed
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,18 +81,25 @@ class Responder:
 
     async def count_tokens(self, db: Database, request: ResponseRequest) -> int:
         """The provider's last count in the chain, and an estimate of the rest."""
-        ready = await self._prepare(db, request, may_leave_calls_open=True)
+        ready = await self._prepare(db, request, only_measures=True)
         return self._meter(ready, ready.profile.window).total
+
+    async def providers_count(self, request: ResponseRequest) -> JsonObject | None:
+        """What the provider itself counts, if it takes the request as it was written."""
+        route, _ = await self.builtin.model(request.model)
+        return await self.builtin.models.count_tokens(route, Request(request.setup, tuple(request.messages)))
 
     async def compact(self, db: Database, request: ResponseRequest) -> tuple[tuple[Message, ...], Usage]:
         """The messages that stand for a request's context, which may be the same. Only the cost is stored."""
         await access.require_funds(db)
-        ready = await self._prepare(db, request, may_leave_calls_open=True)
+        ready = await self._prepare(db, request, only_measures=True)
         compactor, meter = self.compactor, self._meter(ready, ready.profile.window)
         candidate = await compactor.plan(db, None, meter, "manual")
         if candidate is None:
             return meter.context.messages, Usage()
-        compaction, usage = await compactor.on_request(db, candidate, ready.route, ready.start.session_id)
+        compaction, usage = await compactor.on_request(
+            db, candidate, ready.route, ready.placed.start.session_id
+        )
         return unstored.spelled_out(compaction, meter) if compaction else meter.context.messages, usage
 
     async def interrupt(self, db: Database, session: Session, run: Run) -> None:
@@ -112,27 +117,46 @@ class Responder:
         await self.live.start(ResponseTurn(journal, request, request.setup, StreamListener()), work).settled()
 
     async def _prepare(
-        self, db: Database, request: ResponseRequest, *, may_leave_calls_open: bool = False
+        self, db: Database, request: ResponseRequest, *, only_measures: bool = False
     ) -> _Prepared:
         route, profile = await self.builtin.model(request.model)
         offer = await server_tools.offer_for(db, self.builtin, request, route)
-        start = await starting_point(db, self.compactor.locks, request)
-        context, prefix = await self.journals.contexts.at(start.tip_id)
-        pending = pairing.open_calls(context.messages)
-        incoming = server_tools.with_answers(offer, request, pending, start.incoming)
-        messages = pairing.pair(pending, incoming, goes_on=may_leave_calls_open)
-        return _Prepared(request, route, profile, offer, start, context, prefix, pending, messages)
+        _name_untranslated(offer, route)
+        if request.store and request.holds_history and not only_measures:
+            placed = await self._place_history(db, request, offer, profile)
+        else:
+            start = await starting_point(db, self.compactor.locks, request)
+            context, prefix = await self.journals.contexts.at(start.tip_id)
+            pending = pairing.open_calls(context.messages)
+            incoming = server_tools.with_answers(offer, request, pending, start.incoming)
+            placed = Placed(
+                start, context, prefix, pending, pairing.pair(pending, incoming, goes_on=only_measures)
+            )
+        offer.setup = replace(offer.setup, opening=placed.start.opening)
+        return _Prepared(request, route, profile, offer, placed)
+
+    async def _place_history(
+        self, db: Database, request: ResponseRequest, offer: Offer, profile: Profile
+    ) -> Placed:
+        def is_due(context: Context) -> bool:
+            return bool(profile.window) and self.builtin.meter(context, offer.setup, profile.window).is_due
+
+        messages = pairing.pair((), server_tools.with_answers(offer, request, (), request.messages))
+        return await Placer(db, self.journals.contexts, self.compactor.locks, request, messages).place(is_due)
 
     def _meter(self, ready: _Prepared, window: int | None) -> Meter:
-        return self.builtin.meter(ready.context.staging(ready.messages), ready.offer.setup, window)
+        placed = ready.placed
+        return self.builtin.meter(placed.context.staging(placed.messages), ready.offer.setup, window)
 
     async def _start(self, db: Database, ready: _Prepared, listener: StreamListener) -> LiveResponse:
-        request, setup, tip_id = ready.request, ready.offer.setup, ready.start.tip_id
+        request, setup, placed = ready.request, ready.offer.setup, ready.placed
         if ready.profile.stated_window:
             refuse_what_cannot_fit(self._meter(ready, ready.profile.stated_window))
         approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
-        details = replace(request.details, inputs=len(ready.messages), approved=approved)
-        run = new_response_run(ready.route.name, tip_id)
+        details = replace(
+            request.details, inputs=len(placed.messages), approved=approved, resent=placed.resent.known
+        )
+        run = new_response_run(ready.route.name, placed.start.tip_id)
         usd_left = await access.require_funds(db)
         session_uid = release = None
         if request.store:
@@ -140,16 +164,17 @@ class Responder:
         else:
             release = await self.admission.admit_unstored(db)
 
-        journal = Journal(self.journals, db, run, ready.context, ready.prefix, self._limits())
-        journal.add_input(ready.messages)
+        journal = Journal(self.journals, db, run, placed.context, placed.prefix, self._limits())
+        journal.has_tree_context = placed.has_tree_context
+        journal.add_input(placed.messages)
         journal.limits.usd_left = usd_left
         for notice in ready.offer.warnings:
             journal.warn(notice.code, notice.message)
-        turn = ResponseTurn(journal, request, setup, listener)
+        turn = ResponseTurn(journal, request, setup, listener, placed.resent.digest)
         live = self.live.start(turn, partial(self._work, turn, ready, approved))
         if release:
             live.when_settled(release)
-        opening = ResponseView(run, session_uid, setup, details, pending=ready.pending)
+        opening = ResponseView(run, session_uid, setup, details, pending=placed.pending)
         response = LiveResponse(live, turn, request, opening)
         listener.begin(response)
         return response
@@ -159,7 +184,7 @@ class Responder:
     ) -> tuple[Run, str]:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
-        session = session_for(tx, ready.request, ready.start)
+        session = session_for(tx, ready.request, ready.placed.start)
         run = self.admission.admit(tx, session, run, encode_settings(ready.offer.setup, details))
         idempotency.claim(tx, ready.request.key, run.uid)
         return run, session.uid
@@ -169,14 +194,15 @@ class Responder:
         return limits.model_copy(update={"steps": MAX_STEPS}) if limits.steps > MAX_STEPS else limits
 
     async def _work(self, turn: ResponseTurn, ready: _Prepared, approved: tuple[str, ...]) -> Ending:
-        journal, offer = turn.journal, ready.offer
+        journal, offer, placed = turn.journal, ready.offer, ready.placed
         if not ready.request.generates:
             return Ending(Status.COMPLETED)
         tools = server_tools.tools_to_run(journal.db, offer, journal.run.session_id)
         model = ready.route, ready.profile
-        agent = self.builtin.build(turn, journal, model, offer.setup, tools, ready.request.compaction)
+        policy = ready.request.compaction if placed.has_tree_context else CompactionPolicy(is_on=False)
+        agent = self.builtin.build(turn, journal, model, offer.setup, tools, policy, placed.resent.messages)
         if agent.tools and approved:
-            asked = server_tools.last_calls(ready.pending, journal.staged)
+            asked = server_tools.last_calls(placed.pending, journal.staged)
             calls = [call for call in asked if call.call_id in approved]
             for call in calls:
                 await agent.tools.answer(call, len(calls), turn.fill_in)
@@ -197,13 +223,24 @@ class Responder:
         return await db.read(read)
 
 
+def _name_untranslated(offer: Offer, route: Route) -> None:
+    verbatim, wire = offer.setup.verbatim, route.provider.wire
+    if verbatim and verbatim.wire != wire and verbatim.untranslated:
+        fields = ", ".join(verbatim.untranslated)
+        message = f"{route.name} is reached by the {wire} wire, so it did not get these as they were sent: {fields}."
+        offer.warnings.append(Notice("field_not_translated", message))
+
+
 async def withdraw(response: LiveResponse) -> None:
     """Forget a response that the provider refused at once, and whose id its caller never heard."""
 
     def write(tx: Transaction) -> None:
         runs.remove(tx, run.id)
         idempotency.release(tx, response.request.key)
-        if response.request.conversation_uid is None:
+        if (
+            response.request.conversation_uid is None
+            and sessions.get(tx, run.session_id).origin == "response"
+        ):
             sessions.remove_if_unused(tx, run.session_id)
 
     run, journal = response.live.run, response.turn.journal

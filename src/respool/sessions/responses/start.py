@@ -1,16 +1,23 @@
 """Where a Response goes on from, and the session that it claims there."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history import overlap
+from respool.history.digests import Digest
 from respool.history.entries import AssistantMessage, Message
 from respool.history.items import with_ids
+from respool.history.parts import ToolCall
 from respool.history.removals import Removals
 from respool.history.runs import Status
-from respool.history.sessions import TITLE_LENGTH, Session, title_from
+from respool.history.sessions import BUILTIN, TITLE_LENGTH, Session, title_from
+from respool.models.request import Prefix
 from respool.sessions.core.locks import CompactionLocks
+from respool.sessions.core.run_settings import decode_settings
+from respool.sessions.journal import heads
 from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.responses.conversations import conversation_named, require_unlocked
 from respool.sessions.responses.request import ResponseRequest
@@ -29,11 +36,38 @@ class AlreadyMade(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's."""
+    """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's.
+
+    `opening` is as in `Setup`. `was_idle` says that a session which ended there was free when it was found.
+    """
 
     incoming: list[Message]
     tip_id: int | None = None
     session_id: int | None = None
+    opening: str | None = None
+    was_idle: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Resent:
+    """A history as its client sent it. The first `known` messages are stored, and `digest` is as in `Match`."""
+
+    messages: Sequence[Message] = ()
+    known: int = 0
+    digest: Digest | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A request at its place. `messages` are its input, and `pending` the calls that were open before it."""
+
+    start: Start
+    context: Context
+    prefix: Prefix
+    pending: tuple[ToolCall, ...]
+    messages: list[Message]
+    resent: Resent = Resent()
+    has_tree_context: bool = True
 
 
 async def starting_point(db: Database, locks: CompactionLocks, request: ResponseRequest) -> Start:
@@ -56,15 +90,59 @@ def session_for(tx: Transaction, request: ResponseRequest, start: Start) -> Sess
         if (session.id, session.head_id) != (start.session_id, tip_id):
             raise HeadMoved
         return session
+    if tip_id is not None and not entries.exists(tx, tip_id):
+        raise HeadMoved
+    if request.holds_history and request.session_name:
+        return _under_its_name(tx, request, start)
     if start.session_id is None or tip_id is None:
         return sessions.create(tx, "response", title=title_from(start.incoming))
-    if continuations.follow(tx, tip_id) != tip_id or not entries.exists(tx, tip_id):
+    if continuations.follow(tx, tip_id) != tip_id:
         raise HeadMoved
     if idle := sessions.idle_at(tx, tip_id):
         return idle
-    source = sessions.get(tx, start.session_id)
-    title = _branch_title(source.title, sessions.count_forks(tx, source.id), start.incoming)
-    return sessions.branch(tx, source, tip_id, "response", title=title)
+    if start.was_idle:  # a client with the same history was quicker, and its own session may be free
+        raise HeadMoved
+    return _fork(tx, sessions.get(tx, start.session_id), start)
+
+
+def named_session(tx: Transaction, request: ResponseRequest) -> Session | None:
+    """The name is a session's id or its key. After a rotation, it leads to the session that goes on."""
+    name = request.session_name
+    if name is None:
+        return None
+    session = sessions.find(tx, name.removeprefix("ses_")) or sessions.with_key(tx, name)
+    while session and session.successor_id:
+        session = sessions.get(tx, session.successor_id)
+    if session and (session.agent != BUILTIN or session.workspace):
+        message = "`X-Session-Id` names a session with a workspace or another agent. Choose another name."
+        raise InvalidRequest(message, param="X-Session-Id", code="invalid_session")
+    return None if session is None or session.deleted_at else session
+
+
+def _under_its_name(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
+    """The named session follows its client to another branch. Only a request that finds it busy gets a fork."""
+    session = named_session(tx, request)
+    if session is None and start.session_id is None:
+        return sessions.create(tx, "response", key=request.session_name, title=title_from(start.incoming))
+    if session is None:
+        return _fork(tx, sessions.get(tx, start.session_id or 0), start, key=request.session_name)
+    is_busy = bool(session.active_run_id or runs.next_to_start(tx, session.id))
+    if session.head_id == start.tip_id and not is_busy:
+        return session
+    idle = sessions.idle_at(tx, start.tip_id) if start.tip_id else None
+    if idle and idle.parent_id == session.id and idle.key is None:
+        return idle
+    if is_busy:
+        return _fork(tx, session, start)
+    heads.jump(tx, session.id, start.tip_id)
+    return sessions.get(tx, session.id)
+
+
+def _fork(tx: Transaction, source: Session, start: Start, key: str | None = None) -> Session:
+    title = title_from(start.incoming)
+    if start.tip_id is not None:
+        title = _branch_title(source.title, sessions.count_forks(tx, source.id), start.incoming)
+    return sessions.branch(tx, source, start.tip_id, "response", title=title, key=key)
 
 
 def _branch_title(source_title: str | None, earlier_forks: int, incoming: list[Message]) -> str:
@@ -98,9 +176,9 @@ def _locate(tx: Transaction, request: ResponseRequest) -> Start:
     if parent.status is not Status.COMPLETED:
         state = "did not complete: continue from its parent" if parent.status.is_final else "has not finished"
         raise _bad_parent(f"The previous response {state}.", "previous_response_not_completed")
-    return Start(
-        _new_input(tx, request, parent.end_id), continuations.follow(tx, parent.end_id), parent.session_id
-    )
+    setup, _ = decode_settings(runs.get_options(tx, parent.id))
+    tip_id = continuations.follow(tx, parent.end_id)
+    return Start(_new_input(tx, request, parent.end_id), tip_id, parent.session_id, setup.opening)
 
 
 def _new_input(tx: Transaction, request: ResponseRequest, end_id: int | None) -> list[Message]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from respool.errors import Conflict, InvalidRequest, NotFound
-from respool.history.entries import Entry, Message, ToolResult, shown_blobs
+from respool.history.entries import Entry, Message, ToolResult, UserMessage, opening_of, shown_blobs
 from respool.history.items import Item, items_of, with_ids
-from respool.history.parts import ToolCall
+from respool.history.parts import Text, ToolCall
 from respool.history.runs import STOPPED, Run
 from respool.history.usage import Usage
 from respool.models.request import Setup
@@ -58,10 +58,24 @@ async def get_response(db: Database, uid: str) -> ResponseView:
 async def input_items(db: Database, uid: str) -> list[Item]:
     def read(tx: Transaction) -> list[Item]:
         view = _view_of(tx, response_named(tx, uid))
-        blobs.fill(tx, (blob for message in view.inputs for blob in shown_blobs(message)))
-        return list(items_of(view.inputs, open_steps.open_calls(tx, view.run.start_id)))
+        inputs = [*_resent_part(tx, view), *view.inputs]
+        blobs.fill(tx, (blob for message in inputs for blob in shown_blobs(message)))
+        return list(items_of(inputs, open_steps.open_calls(tx, view.run.start_id)))
 
     return await db.read(read)
+
+
+def _resent_part(tx: Transaction, view: ResponseView) -> list[Message]:
+    """The input that was stored before it was sent."""
+    if not view.details.resent:
+        return []
+    path = map(with_ids, entries.path(tx, view.run.start_id))
+    messages = [entry.body for entry in path if isinstance(entry.body, Message)]
+    opening = opening_of(messages)
+    if view.setup.opening is not None:
+        changed = UserMessage((Text(view.setup.opening),), "system", f"msg_{view.run.uid}")
+        opening = [changed] if view.setup.opening else []
+    return [*opening, *messages[-view.details.resent :]]
 
 
 async def cancel_response(db: Database, live_runs: LiveRuns, uid: str) -> ResponseView:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
-from respool.history.entries import Message, Outcome, ToolResult, UserMessage
+from respool.history.digests import Digest
+from respool.history.entries import Message, Outcome, ToolResult, UserMessage, opening_of
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
@@ -16,7 +17,7 @@ from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.unfinished import question_in
 from respool.sessions.runs.live import LiveRun
 from respool.store.db.transaction import Transaction
-from respool.store.tables import runs
+from respool.store.tables import answers, runs
 
 
 class StreamListener:
@@ -41,14 +42,20 @@ class ResponseTurn:
     is_parked = False
 
     def __init__(
-        self, journal: Journal, request: ResponseRequest, setup: Setup, listener: StreamListener
+        self,
+        journal: Journal,
+        request: ResponseRequest,
+        setup: Setup,
+        listener: StreamListener,
+        digest: Digest | None = None,
     ) -> None:
-        """The input is staged in `journal` already."""
+        """The input is staged in `journal` already. `digest` is of what came before, if the answer is to be indexed."""
         self.journal = journal
         self.listener = listener
         self.compacted: tuple[Message, ...] | None = None
         self._request = request
         self._setup = setup
+        self._digest = digest
         self._input_count = len(journal.added)
         self._dropped_question: str | None = None
         self._first_revision = journal.context.revision
@@ -86,6 +93,11 @@ class ResponseTurn:
         def write(tx: Transaction) -> None:
             if lengths := self.listener.delta_lengths():
                 runs.set_delta_lengths(tx, journal.run.id, lengths)
+            if self._digest and self._request.generates and ending.status is Status.COMPLETED:
+                digest = self._digest.copy()
+                opening = [] if journal.run.start_id else opening_of(journal.added)
+                digest.add(journal.added[len(opening) :])
+                answers.record(tx, journal.run.id, digest.value())
             if self._dropped_question is not None:
                 setup, details = decode_settings(runs.get_settings(tx, journal.run.id))
                 details = replace(details, question=self._dropped_question)

@@ -1,6 +1,7 @@
 """Puts the built-in agent together for a run of any kind: its model, instructions, tools and window."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from respool.agents.protocol import Turn
 from respool.config import Settings
 from respool.context.budget import Meter
 from respool.context.view import Context
+from respool.history.entries import Message
 from respool.history.parts import ToolCall
 from respool.history.sessions import Session
 from respool.models.client import Models
@@ -62,6 +64,7 @@ class BuiltinAgents:
         setup: Setup,
         tools: list[Tool] | None,
         policy: CompactionPolicy,
+        sent: Sequence[Message] = (),
     ) -> BuiltinAgent:
         """Without `tools`, every call is left for the run's client."""
 
@@ -69,7 +72,7 @@ class BuiltinAgents:
             return not journal.run.is_response or call.kind in _SERVED_KINDS
 
         route, profile = model
-        window = Window(self.compactor, journal, route, profile, setup, policy)
+        window = Window(self.compactor, journal, route, profile, setup, policy, sent)
         runner = None if tools is None else ToolRunner(Toolbox(tools), turn, window.result_cap, runs_here)
         return BuiltinAgent(self.models, route, window, runner)
 

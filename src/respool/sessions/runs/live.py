@@ -41,12 +41,12 @@ class LiveTurn(Protocol):
 
 
 class LiveRun:
-    """A run's task. `refusal` is the error that ended it, if that was the request's fault."""
+    """A run's task. `error` is what ended it, if that is fit to show to its caller."""
 
     def __init__(self, turn: LiveTurn, work: Work, runs_here: "LiveRuns") -> None:
         self.turn = turn
         self.run = turn.journal.run
-        self.refusal: InvalidRequest | None = None
+        self.error: RespoolError | None = None
         self._stop: Ending | None = None
         self._is_working = self._is_abandoned = False
         self._settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -105,8 +105,11 @@ class LiveRun:
         except LimitReached as limit:
             return limit.ending
         except InvalidRequest as error:
-            self.refusal = error
+            self.error = error
             return _failure(error)
+        except RespoolError as error:
+            self.error = error
+            return self._stop or _failure(error)
         except Exception as error:  # noqa: BLE001 - becomes the ending of the run
             return self._stop or _failure(error)
         finally:

@@ -135,7 +135,16 @@ def erase_again(tx: Transaction, session_ids: Iterable[int]) -> None:
 
 
 def _strip_inherited(tx: Transaction, session_id: int, inherited: _Inherited) -> None:
-    own_words = ("instructions_blob_id", "tools_blob_id", "options", "cuts", "message", "warnings", "limits")
+    own_words = (
+        "instructions_blob_id",
+        "tools_blob_id",
+        "options",
+        "cuts",
+        "digest",
+        "message",
+        "warnings",
+        "limits",
+    )
     cleared = ", ".join(f"{column} = NULL" for column in own_words)
     tx.run(f"UPDATE runs SET is_response = 0, {cleared} WHERE session_id = ?", session_id)
     tx.run("UPDATE checkpoints SET label = NULL WHERE session_id = ?", session_id)

@@ -141,6 +141,12 @@ def get_settings(tx: Transaction, run_id: int) -> EncodedSettings:
     return EncodedSettings(instructions, tools, unpack(options) if options else b"{}")
 
 
+def get_options(tx: Transaction, run_id: int) -> EncodedSettings:
+    """Its settings without instructions and tools, which may be large."""
+    options = tx.value("SELECT options FROM runs WHERE id = ?", run_id)
+    return EncodedSettings(None, None, unpack(options) if options else b"{}")
+
+
 def set_settings(tx: Transaction, run_id: int, settings: EncodedSettings) -> None:
     tx.update("runs", run_id, **_stored(tx, settings))
 

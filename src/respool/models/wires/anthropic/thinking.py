@@ -14,6 +14,8 @@ from respool.models.wires.turns import system_text
 from respool.safe_json import JsonObject
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
+# On the reasoning of another wire's model, for clients that demand a signature. No provider ever gets it.
+NO_SIGNATURE = "respool"
 
 # The wire has a format for a schema, but none for JSON of any shape.
 _JSON_ONLY = "Answer with one JSON object, and nothing before or after it."

@@ -9,13 +9,14 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
+from respool.models.request import Request
 from respool.models.wires.base import other_fields
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 _KNOWN_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index", *REASONING_FIELDS}
-_KNOWN_CALL_FIELDS = {"index", "id", "type", "function"}
+_KNOWN_CALL_FIELDS = {"index", "id", "type", "function", "custom"}
 _STOPS = {
     "length": Stop.LENGTH,
     "max_tokens": Stop.LENGTH,
@@ -48,12 +49,16 @@ class _PartialCall:
 
 
 class ChatReader:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, request: Request) -> None:
+        verbatim = request.setup.verbatim_on("chat")
+        self._has_choices = verbatim is not None and as_count(verbatim.body.get("n")) > 1
         self._draft = draft
         self._calls: list[_PartialCall] = []
 
     def read(self, frame: JsonObject) -> None:
-        choice = next(iter(as_objects(frame.get("choices"))), {})
+        """Of several choices, the first is the answer."""
+        choices = as_objects(frame.get("choices"))
+        choice = next((each for each in choices if not (self._has_choices and each.get("index"))), {})
         self._read_usage(as_object(frame.get("usage") or choice.get("usage")))
         if frame.get("error") or choice.get("error") or frame.get("object") == "error":
             raise classify(None, choice if choice.get("error") else frame)
@@ -118,9 +123,9 @@ class ChatReader:
             self._draft.write("text", as_text(block.get("text")))
 
     def _read_call(self, fragment: JsonObject) -> None:
-        function = as_object(fragment.get("function"))
+        function = as_object(fragment.get("function") or fragment.get("custom"))
         name = as_text(function.get("name"))
-        arguments = _arguments(function.get("arguments"))
+        arguments = _arguments(function.get("arguments", function.get("input")))
         provider_id = str(fragment.get("id") or "")
         call = self._continued(fragment.get("index"), provider_id, name, arguments)
         if call is None:

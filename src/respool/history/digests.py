@@ -1,0 +1,87 @@
+"""Digests of conversations, by which a history that a client sends again finds its place in the tree.
+
+They cover what was said, and nothing that clients change as they resend: ids, reasoning, white space, how text is
+split into parts, and how a call's JSON is spelled.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Any, Self
+
+import orjson
+
+from respool.history.entries import AssistantMessage, Message, ToolResult, UserMessage
+from respool.history.parts import File, Image, Refusal, Text, ToolCall
+from respool.safe_json import parse_object
+
+DIGEST_BYTES = 16
+
+_WHITE_SPACE = b" \t\r\n"
+
+
+class Digest:
+    """The running digest of a conversation. Those of different scopes have nothing in common."""
+
+    def __init__(self, *scope: object) -> None:
+        self._hash = hashlib.sha256(orjson.dumps(scope))
+        self._call_ids: list[str] = []
+
+    def add(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            content = content_of(message)
+            self._hash.update(b"%d %d " % (self._call_answered_by(message), len(content)))
+            self._hash.update(content)
+
+    def value(self) -> bytes:
+        return self._hash.digest()[:DIGEST_BYTES]
+
+    def copy(self, calls: Iterable[ToolCall] | None = None) -> Self:
+        """`calls` are those of its last step, where the results that follow name them by other ids."""
+        twin = copy(self)
+        twin._hash = self._hash.copy()
+        if calls is not None:
+            twin._call_ids = [call.call_id for call in calls]
+        return twin
+
+    def _call_answered_by(self, message: Message) -> int:
+        """Its place among the last step's calls, or -1."""
+        if isinstance(message, AssistantMessage):
+            self._call_ids = [call.call_id for call in message.calls]
+        elif isinstance(message, ToolResult) and message.call_id in self._call_ids:
+            return self._call_ids.index(message.call_id)
+        return -1
+
+
+def content_of(message: Message) -> bytes:
+    """What a message says, in one spelling. No text holds a NUL, so that can divide its pieces."""
+    is_instruction = isinstance(message, UserMessage) and message.role != "user"
+    speaker = "system" if is_instruction else message.kind
+    return speaker.encode() + b"\0" + b"".join(_pieces(message))
+
+
+def _pieces(message: Message) -> Iterator[bytes]:
+    """Calls come last, since one protocol cannot say where they stood among the text."""
+    calls = []
+    for part in message.parts:
+        if isinstance(part, Text | Refusal):
+            yield part.text.encode().translate(None, _WHITE_SPACE)
+        elif isinstance(part, Image | File):
+            yield b"\0%s\0" % (part.blob.hash if part.blob else part.url or "").encode()
+        elif isinstance(part, ToolCall):
+            calls.append(b"\0%s\0%s" % (part.name.encode(), _arguments(part)))
+    yield from calls
+
+
+def _arguments(call: ToolCall) -> bytes:
+    """Broken arguments count as none, which is what clients make of them."""
+    return orjson.dumps(_with_plain_numbers(parse_object(call.arguments) or {}), option=orjson.OPT_SORT_KEYS)
+
+
+def _with_plain_numbers(value: Any) -> Any:
+    """JavaScript knows only one kind of number, and writes 1.0 as 1."""
+    if isinstance(value, dict):
+        return {name: _with_plain_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_plain_numbers(item) for item in value]
+    return float(value) if type(value) is int else value

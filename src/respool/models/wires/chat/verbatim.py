@@ -1,0 +1,67 @@
+"""Passes on a request of Chat Completions as its client wrote it, with signatures that the client dropped."""
+
+import orjson
+
+from respool.history.entries import AssistantMessage, Message, opening_of
+from respool.history.parts import Reasoning
+from respool.models.request import Request, Verbatim
+from respool.models.wires.base import ToolOffer
+from respool.models.wires.chat.encode import _FOREIGN_CALL, ChatEncoder, _tools
+from respool.models.wires.turns import WireTarget
+from respool.safe_json import JsonObject, as_object, as_objects
+
+# Where providers and gateways put a signature on a message or a call.
+_SIGNED_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")
+_TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+
+
+def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
+    body = verbatim.body | {"model": target.model}
+    if body.get("stream") and target.dialect.takes_stream_options:  # or the call could not be billed
+        body["stream_options"] = as_object(body.get("stream_options")) | {"include_usage": True}
+    options = request.setup.options
+    is_choice_ignored = not target.dialect.obeys_tool_choice and options.tool_choice not in (None, "auto")
+    if request.setup.tools and (is_choice_ignored or not target.dialect.calls_in_parallel):
+        others = {name: value for name, value in body.items() if name not in _TOOL_FIELDS}
+        body = others | _tools(ToolOffer.of(request.setup, target.dialect))
+    messages = request.messages[len(opening_of(request.messages)) :]
+    return orjson.dumps(body | {"messages": [*body["messages"], *_items(messages, ChatEncoder(target))]})
+
+
+def _items(messages: tuple[Message, ...], encoder: ChatEncoder) -> list[JsonObject]:
+    """A tool message holds only text, so what `unsent` adds to one is left out."""
+    items: list[JsonObject] = []
+    follows_ours = False
+    for message in messages:
+        if follows_ours and message.kind == "user" and encoder.target.dialect.alternates:
+            items.append({"role": "assistant", "content": "(noted)"})
+        if isinstance(message, AssistantMessage):
+            items.append(_step(message, encoder))
+        else:
+            items.append(message.original.item if message.original else encoder.unsent(message)[0])
+        follows_ours = message.kind == "user" and message.original is None
+    return items
+
+
+def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
+    assert step.original
+    item, dialect, is_own = step.original.item, encoder.target.dialect, encoder.is_own(step)
+    if is_own:
+        item = _with_signatures(item, step.extra)
+    calls = as_objects(item.get("tool_calls"))
+    if not calls:
+        return item
+    if is_own:
+        calls = [_with_signatures(sent, call.extra) for sent, call in zip(calls, step.calls, strict=False)]
+    if dialect.needs_thought_signature and not calls[0].get("extra_content"):
+        calls[0] = calls[0] | {"extra_content": _FOREIGN_CALL}
+    if dialect.needs_reasoning_content and item.get("reasoning_content") is None:
+        reasoning = "".join(part.text for part in step.parts if isinstance(part, Reasoning))
+        item = item | {"reasoning_content": reasoning}
+    return item | {"tool_calls": calls}
+
+
+def _with_signatures(item: JsonObject, received: JsonObject | None) -> JsonObject:
+    if not received:
+        return item
+    return item | {name: received[name] for name in _SIGNED_FIELDS if name in received and not item.get(name)}

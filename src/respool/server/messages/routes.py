@@ -1,0 +1,49 @@
+"""The routes of Anthropic's Messages."""
+
+from dataclasses import replace
+
+from fastapi import APIRouter, Request, Response
+
+from respool.errors import RespoolError
+from respool.models.errors import ModelError
+from respool.server.http.answering import answer
+from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.histories import headers_named, session_name
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, in_thread_if, is_large
+from respool.server.http.refusals import provider_error
+from respool.server.http.streaming import MAY_STREAM
+from respool.server.messages.models import CountTokens, CreateMessage
+from respool.server.messages.reply import MessagesDoor
+from respool.server.messages.request import translate
+from respool.sessions.responses.request import ResponseRequest
+
+router = APIRouter(prefix="/v1", tags=["Anthropic"], route_class=JsonRoute)
+
+
+@router.post("/messages", responses=MAY_STREAM)
+async def create_message(body: CreateMessage, request: Request) -> Response:
+    """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
+    parsed = replace(
+        await _read(body, request), key=idempotency_key(request), session_name=session_name(request)
+    )
+    shows_thinking = body.thinking is not None and body.thinking.type != "disabled"
+    # A reply that may be repeated is ours both times.
+    door = MessagesDoor(may_relay=parsed.key is None, shows_thinking=shows_thinking)
+    return await answer(request, parsed, door, is_streamed=bool(body.stream))
+
+
+@router.post("/messages/count_tokens")
+async def count_message_tokens(body: CountTokens, request: Request) -> Response:
+    """The provider's own count on the `anthropic` wire, and else an estimate."""
+    parsed, responder = await _read(body, request), node_of(request).responder
+    try:
+        counted = await responder.providers_count(parsed)
+        return JsonResponse(counted or {"input_tokens": await responder.count_tokens(db_of(request), parsed)})
+    except RespoolError as error:
+        door = MessagesDoor(may_relay=False, shows_thinking=False)
+        raise door.reworded(provider_error(error) if isinstance(error, ModelError) else error) from None
+
+
+async def _read(body: CountTokens, request: Request) -> ResponseRequest:
+    raw, headers = await request.json(), headers_named(request, "anthropic-version", "anthropic-beta")
+    return await in_thread_if(is_large(request), lambda: translate(body, raw, headers))

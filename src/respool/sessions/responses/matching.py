@@ -1,0 +1,141 @@
+"""Finds the place in the tree of a history that its client sent whole. A miss only stores that history once more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from respool.history.digests import Digest, content_of
+from respool.history.entries import AssistantMessage, Message, shown_blobs
+from respool.history.keys import Caller
+from respool.history.parts import Blob
+from respool.history.removals import Removals
+from respool.history.sessions import Session
+from respool.store.db.transaction import Transaction
+from respool.store.tables import answers, blobs, continuations, entries, open_steps, runs
+from respool.store.tables.answers import Answer
+
+# How far back a history may have been changed, in answers, and still be matched up to there.
+MAX_LOOKUPS = 1000
+# How many entries a client that trims its history may go back.
+MAX_TAKEN_BACK = 200
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """A conversation as its client sent it, without the instructions that open it."""
+
+    messages: Sequence[Message]
+    instructions: str | None
+    end_user: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """The first `known` messages end at `tip_id`, in the session `session_id`.
+
+    If they are the whole path to there, `digest` is theirs. If the client has trimmed its history, there is none,
+    and `overlap` has the stored form of as many of the last of them as are on the path.
+    """
+
+    digest: Digest | None
+    known: int = 0
+    tip_id: int | None = None
+    session_id: int | None = None
+    overlap: tuple[Message, ...] = ()
+
+
+def find(tx: Transaction, history: History, named: Session | None, *, may_be_trimmed: bool) -> Match:
+    """Only a client that names its session can be followed when it trims."""
+    whole = _longest_prefix(tx, history, named)
+    answered = _through_last_answer(history.messages)
+    if named is None or not may_be_trimmed or (whole.known and whole.known == answered):
+        return whole
+    if answered:
+        return _overlap(tx, history.messages[:answered], named) or whole
+    return Match(None, 0, named.head_id, named.id) if _is_next_input(tx, history, named) else whole
+
+
+def empty_digest(caller: Caller, end_user: str | None) -> Digest:
+    """A history is matched only within one key and one end user."""
+    return Digest(caller.owner_id or 0, end_user)
+
+
+def _longest_prefix(tx: Transaction, history: History, named: Session | None) -> Match:
+    """Only a model's answer ends one: clients that open with the same words are not the same client."""
+    empty = empty_digest(tx.caller, history.end_user)
+    running, prefixes = empty.copy(), []
+    for count, message in enumerate(history.messages[: _through_last_answer(history.messages)], 1):
+        running.add([message])
+        if isinstance(message, AssistantMessage):
+            prefixes.append((count, message, running.copy()))
+    for count, step, digest in reversed(prefixes[-MAX_LOOKUPS:]):
+        found = [each for each in answers.with_digest(tx, digest.value()) if _is_open_to(tx, named, each)]
+        if found:
+            answer = _likeliest(tx, found, step, history.instructions)
+            return Match(digest, count, continuations.follow(tx, answer.entry_id), answer.session_id)
+    return Match(empty)
+
+
+def _is_open_to(tx: Transaction, named: Session | None, answer: Answer) -> bool:
+    """A named session goes on only from what it holds, or what was split off from it."""
+    if named is None or named.id in (answer.session_id, answer.parent_session_id):
+        return True
+    return entries.ancestry(tx, named.head_id).holds(tx, answer.entry_id)
+
+
+def _likeliest(
+    tx: Transaction, twins: list[Answer], step: AssistantMessage, instructions: str | None
+) -> Answer:
+    """Of conversations that went the same way: one with the same call ids, still at its end, with the same prompt."""
+    if len(twins) == 1:
+        return twins[0]
+    hashed = Blob.of(instructions.encode()).hash if instructions else None
+    ranked = sorted(twins, key=lambda each: (not each.is_last, each.instructions_hash != hashed))
+    if not step.calls:
+        return ranked[0]
+    return next((each for each in ranked if _has_call(tx, each, step.calls[0].call_id)), ranked[0])
+
+
+def _has_call(tx: Transaction, answer: Answer, call_id: str) -> bool:
+    return any(
+        call_id in (call.call_id, call.provider_id) for call in open_steps.open_calls(tx, answer.entry_id)
+    )
+
+
+def _overlap(tx: Transaction, sent: Sequence[Message], session: Session) -> Match | None:
+    """The answer near the session's head that has the most of `sent` before it."""
+    tail = entries.path(tx, session.head_id, limit=len(sent) + MAX_TAKEN_BACK)
+    stored = [
+        (each.id, each.body) for each in Removals(tail).surviving(tail) if isinstance(each.body, Message)
+    ]
+    theirs = [content_of(message) for message in sent]
+    ours = [content_of(message) for _, message in stored]
+    ends = range(max(len(ours) - MAX_TAKEN_BACK, 0) + 1, len(ours) + 1)
+    length, end = max(((_shared_length(ours, end, theirs), end) for end in ends), default=(0, 0))
+    if length < min(2, len(sent)):
+        return None
+    overlap = tuple(message for _, message in stored[end - length : end])
+    blobs.fill(tx, (blob for message in overlap for blob in shown_blobs(message)))
+    tip_id = session.head_id if end == len(stored) else stored[end - 1][0]
+    return Match(None, len(sent), tip_id, session.id, overlap)
+
+
+def _shared_length(ours: list[bytes], end: int, theirs: list[bytes]) -> int:
+    """How many messages before `end` are also the last of `theirs`."""
+    most = min(end, len(theirs))
+    return next((back for back in range(most) if ours[end - 1 - back] != theirs[-1 - back]), most)
+
+
+def _is_next_input(tx: Transaction, history: History, session: Session) -> bool:
+    """Input with no answer before it may also be a first turn again, or a side task such as finding a title."""
+    last_run = runs.latest(tx, session.id)
+    if not (session.head_id and last_run and history.messages) or open_steps.open_calls(tx, session.head_id):
+        return False
+    instructions = runs.get_settings(tx, last_run.id).instructions or b""
+    if instructions.decode() != (history.instructions or ""):
+        return False
+    [root] = entries.get_all(tx, [min(entries.ancestry(tx, session.head_id).reach)])
+    return not isinstance(root.body, Message) or content_of(root.body) != content_of(history.messages[0])
+
+
+def _through_last_answer(messages: Sequence[Message]) -> int:
+    return next((n + 1 for n in reversed(range(len(messages))) if messages[n].kind == "assistant"), 0)
