@@ -14,7 +14,7 @@ from tests.scripted import Provider  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.native import Session  # noqa: E402
 from tests.support.postgres import Cluster  # noqa: E402
-from tests.support.server import ProcessServer, ThreadServer  # noqa: E402
+from tests.support.server import ProcessServer, Server, ThreadServer  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -130,6 +130,20 @@ def process(provider, database, tmp_path):
     flags = ("--upstream", provider.url, "--model", "scripted")
     with ProcessServer(tmp_path / "data", *flags, database=database) as server:
         yield server
+
+
+@pytest.fixture
+def with_key():
+    """The same server, as a new key sees it."""
+    with ExitStack() as stack:
+
+        def connect(server, name, **grants):
+            holder = Server(server.data, server.database)
+            holder.connect(server.url, server.do("/api/keys", name=name, **grants)["secret"])
+            stack.callback(holder.http.close)
+            return holder
+
+        yield connect
 
 
 @pytest.fixture

@@ -115,6 +115,7 @@ class Provider:
                 delattr(self, name)  # uncovers the class's default
             vars(self).update(self._settings)
             self.requests = []
+            self.counted = []  # the requests to count tokens
             self.issued = {}
             self._billable = []  # apart from `requests`, which a test may clear
             self._queue = deque()

@@ -12,7 +12,7 @@ from .playback import Playback, failure_response
 from .request import Request
 from .rules import Refused
 from .script import Failure, Raw
-from .usage import usage_of
+from .usage import prompt_tokens, usage_of
 from .wires import WIRES
 
 HOST = "127.0.0.1"
@@ -26,6 +26,7 @@ class Server:
         self.app.router.add_get("/v1/models", self._list_models)
         for wire in WIRES:
             self.app.router.add_post(wire.path, partial(self._answer, wire))
+        self.app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
         self._playing = set()
 
     def start(self, port):
@@ -87,6 +88,12 @@ class Server:
         finally:
             self._playing.discard(asyncio.current_task())
         return playback.response
+
+    async def _count_tokens(self, http):
+        request = Request("anthropic", http.headers, await http.read(), await http.json())
+        request.input_tokens = prompt_tokens(request, self.provider.token_scale)
+        self.provider.counted.append(request)
+        return web.json_response({"input_tokens": request.input_tokens})
 
     async def _play(self, playback, step, wire):
         if isinstance(step, Raw):

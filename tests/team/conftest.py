@@ -2,21 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.server import ProcessServer, Server
-
-
-@pytest.fixture
-def with_key():
-    """The same server, as a new key sees it."""
-    with ExitStack() as stack:
-
-        def connect(server, name, **grants):
-            holder = Server(server.data, server.database)
-            holder.connect(server.url, server.do("/api/keys", name=name, **grants)["secret"])
-            stack.callback(holder.http.close)
-            return holder
-
-        yield connect
+from tests.support.server import ProcessServer
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(str
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
         r"/api/(sessions|grants|usage|search|why|workspaces/relocate)"
-        r"|/v1/(responses|conversations).*|/web/static.*"
+        r"|/v1/(responses|conversations|chat|messages).*|/web/static.*"
     )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):

@@ -1,15 +1,19 @@
 """The routes of responses and models."""
 
 import asyncio
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
+from respool.safe_json import as_text
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.histories import session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
+from respool.server.http.streaming import MAY_STREAM
 from respool.server.responses import reply
 from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
@@ -21,14 +25,15 @@ from respool.sessions.responses.items import page_of
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 
 ResponseId = Annotated[str, Path(), AfterValidator(lambda ref: ref.removeprefix(ID_PREFIX))]
-_MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
-@router.post("/responses", responses=_MAY_STREAM)
+@router.post("/responses", responses=MAY_STREAM)
 async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
     parsed = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
+    end_user = body.safety_identifier or as_text((await request.json()).get("user")) or None
+    parsed = replace(parsed, session_name=session_name(request), end_user=end_user)
     if body.background:
         return await reply.background_reply(request, parsed, is_streamed=bool(body.stream))
     if body.stream:
@@ -58,7 +63,7 @@ async def compact_input(body: CreateResponse, request: Request) -> Response:
     return JsonResponse(about | {"output": [item], "usage": render_usage(usage)})
 
 
-@router.get("/responses/{response_id}", responses=_MAY_STREAM)
+@router.get("/responses/{response_id}", responses=MAY_STREAM)
 async def retrieve_response(
     response_id: ResponseId,
     request: Request,
