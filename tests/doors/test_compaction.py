@@ -54,7 +54,7 @@ def test_a_client_that_trims_too_little_is_compacted_too(client, provider):
     client.headers = {"X-Session-Id": "mine"}
     sessions = {client.say(say(turn)).session for turn in range(3)}
     del client.history[:2]
-    sessions |= {client.say(say(turn)).session for turn in range(3, 16)}
+    sessions |= {client.say(say(turn)).session for turn in range(3, 14)}
     assert (len(sessions), refusals(provider), len(summaries(provider))) == (1, [], 1)
 
 

@@ -56,6 +56,7 @@ def test_so_does_one_of_messages_also_when_its_history_is_known(server, provider
     more = {"brand_new": 1, "top_k": 3, "context_management": {"edits": []}}
     reply = client.post({"anthropic-beta": "one,two", "anthropic-version": "2031-01-01"}, store=True, **more)
     heard = provider.requests[-1]
+    assert reply.status_code == 200, reply.text
     assert (reply.headers["x-session-id"], heard.body) == (asked.session, client.body() | more)
     assert (heard.headers["anthropic-beta"], heard.headers["anthropic-version"]) == ("one,two", "2031-01-01")
 

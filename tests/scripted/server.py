@@ -2,21 +2,30 @@
 
 import asyncio
 import threading
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
-from . import chat
+from . import chat, embeddings
 from .admission import check_key
 from .playback import Playback, failure_response
 from .request import Request
 from .rules import Refused
 from .script import Failure, Raw
 from .usage import prompt_tokens, usage_of
-from .wires import WIRES
+from .wires import WIRES, Wire
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 100 * 1024 * 1024
+
+
+def _embedded(reply, usage, request, provider):
+    return embeddings.Answer(usage and replace(usage, output_tokens=0), request)
+
+
+# A `Reply` says only how the vectors are delivered, and what they cost.
+EMBEDDINGS = Wire("embeddings", "/v1/embeddings", _embedded, chat.error_body)
 
 
 class Server:
@@ -24,7 +33,7 @@ class Server:
         self.provider = provider
         self.app = web.Application(client_max_size=MAX_BODY_BYTES)
         self.app.router.add_get("/v1/models", self._list_models)
-        for wire in WIRES:
+        for wire in (*WIRES, EMBEDDINGS):
             self.app.router.add_post(wire.path, partial(self._answer, wire))
         self.app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
         self._playing = set()

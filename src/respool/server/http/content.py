@@ -19,6 +19,8 @@ from respool.text import decode
 
 MAX_PARTS = 10_000
 _MAX_OTHER_TEXT_BYTES = 32_000
+PDF, PDF_MARK = "application/pdf", b"%PDF-"
+UNKNOWN_TYPE = "application/octet-stream"
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
 _UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
@@ -33,6 +35,8 @@ class TextPart(StrictModel):
 
 
 class ImagePart(StrictModel):
+    """An image. In a request, the `file_id` of an upload may take the place of `image_url`."""
+
     type: Literal["input_image"]
     image_url: str
     detail: Literal["auto", "low", "high", "original"] | None = None
@@ -44,6 +48,8 @@ class RefusalPart(StrictModel):
 
 
 class FilePart(StrictModel):
+    """A file. In a request, the `file_id` of an upload may take the place of `file_data`."""
+
     type: Literal["input_file"]
     filename: Annotated[str, Field(max_length=1000)] | None = None
     file_data: str | None = None
@@ -73,9 +79,9 @@ def sent_part(part: InputPart) -> TextPart | ImagePart | FilePart:
     if isinstance(part, Text):
         if part.filename is None:
             return TextPart(type="input_text", text=part.text)
-        data = _data_url("text/plain", content_of(part).encode("utf-8-sig"))
+        data = data_url("text/plain", content_of(part).encode("utf-8-sig"))
         return FilePart(type="input_file", filename=part.filename, file_data=data)
-    held = _data_url(part.media_type, part.blob.read()) if part.blob else None
+    held = data_url(part.media_type, part.blob.read()) if part.blob else None
     if isinstance(part, File):
         return FilePart(type="input_file", filename=part.name, file_data=held, file_url=part.url)
     return ImagePart.model_validate(
@@ -112,16 +118,22 @@ def file_at(name: str | None, source: str, param: str) -> File | Text:
     data = _from_base64(encoded)
     if not data:
         message = (
-            f"`{param}` needs `file_data` in base64, or an http(s) `file_url`. There are no file ids here."
+            f"`{param}` needs `file_data` in base64, an http(s) `file_url`, or the `file_id` of an upload."
         )
         raise InvalidRequest(message, param=param, code="invalid_file")
-    if data.startswith(b"%PDF-"):
-        return File(name, Blob.of(data), "application/pdf")
-    text = _text_in(data)
-    if text is not None and "\0" not in text:
+    if data.startswith(PDF_MARK):
+        return File(name, Blob.of(data), PDF)
+    text = text_of_file(data)
+    if text is not None:
         return text_file(name, text)
     media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
-    return File(name, Blob.of(data), media_type[1].lower() if media_type else "application/octet-stream")
+    return File(name, Blob.of(data), media_type[1].lower() if media_type else UNKNOWN_TYPE)
+
+
+def text_of_file(data: bytes) -> str | None:
+    """None for a file that is not text. A PDF is none, even if all its bytes are letters."""
+    text = None if data.startswith(PDF_MARK) else _text_in(data)
+    return None if text is None or "\0" in text else text
 
 
 def other_part(fields: JsonObject) -> Text | File:
@@ -148,8 +160,12 @@ def _text_in(data: bytes) -> str | None:
     return decode(data, "replace") if data.startswith(_UNICODE_MARKS) else data.decode("cp1252", "replace")
 
 
-def _data_url(media_type: str | None, data: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+def data_url(media_type: str | None, data: bytes) -> str:
+    return f"data:{media_type};base64,{in_base64(data)}"
+
+
+def in_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def _from_base64(text: str) -> bytes | None:

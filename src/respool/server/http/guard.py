@@ -8,7 +8,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from starlette.applications import Starlette
 from starlette.requests import Request, cookie_parser
+from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
@@ -26,6 +28,7 @@ COOKIE_SECONDS = 30 * 86_400
 PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
 SIGN_IN_PATH = "/web/sign-in"
+UPLOAD_PATH = "/v1/files"
 
 # Signing in needs no token, so nobody may make the server hold a large body for it.
 _MAX_SIGN_IN_BYTES = 8192
@@ -38,7 +41,7 @@ _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
 class Guard:
     """Checks where a request comes from, who sent it and how large it is."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, db: Database, token: str) -> None:
+    def __init__(self, app: Starlette, settings: Settings, db: Database, token: str) -> None:
         self._app = app
         self._db = db
         self._token = token.encode()
@@ -58,9 +61,10 @@ class Guard:
             is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
             if not is_public and path != SIGN_IN_PATH:
                 await self._identify(scope, self._token_in(headers))
+            if scope["type"] == "websocket":
+                self._require_route(scope)
             has_body = scope.get("method") in _WITH_BODY and not is_public
-            limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
-            scope["respool.body"] = await _read_json_body(headers, receive, limit) if has_body else b""
+            scope["respool.body"] = await self._body(scope, headers, receive) if has_body else b""
         except (HttpError, StorageUnavailable) as refusal:
             await error_response(refusal, scope)(scope, receive, send)
         else:
@@ -78,11 +82,28 @@ class Guard:
             raise HttpError(403, "origin_not_allowed", message)
 
     def _token_in(self, headers: dict[str, str]) -> str | None:
-        """A proxy may add an `Authorization` of another scheme to what the page sends."""
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return token.strip()
-        return headers.get("x-api-key") or self.cookies.token_in(headers)
+        token = _header_token(headers)
+        return self.cookies.token_in(headers) if token is None else token
+
+    async def _body(self, scope: Scope, headers: dict[str, str], receive: Receive) -> bytes:
+        path = scope["path"]
+        limit = _MAX_SIGN_IN_BYTES if path == SIGN_IN_PATH else self._max_body_bytes
+        try:
+            if (scope["method"], path) == ("POST", UPLOAD_PATH):
+                _check_upload(headers)
+            else:
+                _check_json(headers)
+            return await _read_body(headers, receive, limit)
+        except HttpError:
+            self._require_route(scope)
+            raise
+
+    def _require_route(self, scope: Scope) -> None:
+        """A client of an API that we lack must hear that, and not what else is wrong with its request."""
+        path = scope["path"]
+        matches = (route.matches(dict(scope))[0] for route in self._app.routes)
+        if path.startswith("/v1/") and all(match is Match.NONE for match in matches):
+            raise HttpError(404, "not_found", f"Not Found: {scope.get('method', 'GET')} {path[:200]}")
 
     async def _identify(self, scope: Scope, token: str | None) -> None:
         """Give the request a handle on the database that finds only what its caller owns."""
@@ -138,11 +159,38 @@ class Cookies:
         return Fernet(self._key)
 
 
-async def _read_json_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
+def _header_token(headers: dict[str, str]) -> str | None:
+    """A proxy may add an `Authorization` of another scheme to what the page sends."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    return headers.get("x-api-key") or None
+
+
+def _check_json(headers: dict[str, str]) -> None:
     """A browser cannot send this content type to another site without asking first."""
-    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
+    if not _is_plain(headers, "application/json"):
         raise HttpError(415, "json_only", "Send an uncompressed body with `Content-Type: application/json`.")
+
+
+def _check_upload(headers: dict[str, str]) -> None:
+    """Any page can post a form, and the browser may add our cookie. It cannot add a header without asking first."""
+    if _header_token(headers) is None:
+        raise HttpError(
+            401, "invalid_api_key", "An upload needs its token in a header. The cookie is not enough."
+        )
+    if not _is_plain(headers, "multipart/form-data"):
+        message = "Send an uncompressed body with `Content-Type: multipart/form-data`."
+        raise HttpError(415, "multipart_only", message)
+
+
+def _is_plain(headers: dict[str, str], media_type: str) -> bool:
+    """Whether the body is of this type, and not compressed."""
+    given = headers.get("content-type", "").partition(";")[0].strip().lower()
+    return given == media_type and headers.get("content-encoding", "identity").lower() == "identity"
+
+
+async def _read_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
     _check_size(int(headers.get("content-length", 0)), limit)
     chunks, size = [], 0
     while True:

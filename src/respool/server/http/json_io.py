@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any, TypeVar
 
 import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from starlette.requests import HTTPConnection
 
 from respool import safe_json
 from respool.errors import InvalidRequest
@@ -33,6 +35,11 @@ class _ParsedRequest(Request):
     """A request whose body has already been read and parsed."""
 
     parsed: Any = None
+    added_bytes = 0
+
+    @cached_property
+    def key(self) -> Key | None:
+        return idempotency_key_for(self, self.parsed)
 
     async def body(self) -> bytes:
         return raw_body(self)
@@ -62,7 +69,15 @@ def raw_body(request: Request) -> bytes:
 
 
 def is_large(request: Request) -> bool:
-    return len(raw_body(request)) > LARGE_BODY_BYTES
+    added_bytes = request.added_bytes if isinstance(request, _ParsedRequest) else 0
+    return len(raw_body(request)) + added_bytes > LARGE_BODY_BYTES
+
+
+def note_growth(request: HTTPConnection, size: int) -> None:
+    """Call this before `size` bytes are put into the parsed body. Its idempotency key stays that of what was sent."""
+    if isinstance(request, _ParsedRequest):
+        idempotency_key(request)
+        request.added_bytes += size
 
 
 async def in_thread_if(is_slow: bool, work: Callable[[], T]) -> T:
@@ -71,11 +86,16 @@ async def in_thread_if(is_slow: bool, work: Callable[[], T]) -> T:
 
 def idempotency_key(request: Request) -> Key | None:
     """The request's key. Two bodies count as the same when they differ only in spacing and order."""
+    assert isinstance(request, _ParsedRequest)
+    return request.key
+
+
+def idempotency_key_for(request: Request, asked: object) -> Key | None:
+    """The request's key, where `asked` is what makes two requests to its route the same."""
     key = request.headers.get("idempotency-key")
     if not key:
         return None
-    assert isinstance(request, _ParsedRequest)
-    content = orjson.dumps([request.url.path, request.parsed], option=orjson.OPT_SORT_KEYS)
+    content = orjson.dumps([request.url.path, asked], option=orjson.OPT_SORT_KEYS)
     if owner_id := db_of(request).caller.owner_id:
         key = f"{owner_id}\n{key}"  # no header holds a line feed, so nobody else can spell this
     return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])

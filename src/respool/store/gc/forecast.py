@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from respool.store.db.transaction import Transaction
 from respool.store.gc import files, references
+from respool.store.tables.files import held_blobs
 
 # The step before all others, which takes what nothing holds.
 UNREFERENCED = -1
@@ -53,6 +54,7 @@ def freed_by(tx: Transaction, steps: RemovalOrder) -> Counter[int]:
         blobs.hold(snapshots.get(snapshot_id, UNREFERENCED), root_id)
     for blob_id in tx.column("SELECT blob_id FROM blob_holds"):
         blobs.hold(_NEVER, blob_id)
+    blobs.hold(_NEVER, *held_blobs(tx))
     _hold_children(tx, blobs)
     for blob_id, size in _descending(tx, "SELECT id, LENGTH(data) FROM blobs"):
         freed[blobs.get(blob_id, UNREFERENCED)] += size + _BLOB_BYTES

@@ -93,6 +93,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("entry_blobs", "blob_id", "holds"),
         Reference("snapshots", "root_blob_id", "holds"),
         Reference("blob_holds", "blob_id", "holds"),
+        Reference("files", "blob_id", "holds"),
         Reference("sessions", "instructions_blob_id", "holds"),
         Reference("runs", "instructions_blob_id", "holds"),
         Reference("runs", "tools_blob_id", "holds"),

@@ -6,8 +6,11 @@ from respool.store.db.transaction import Transaction
 from respool.store.search import word_index
 
 _BLOBS = """
-SELECT EXISTS (SELECT 1 FROM blob_refs WHERE child_id = blobs.id)
-    OR EXISTS (SELECT 1 FROM snapshots WHERE root_blob_id = blobs.id), SUM(LENGTH(data))
+SELECT CASE
+    WHEN EXISTS (SELECT 1 FROM files WHERE blob_id = blobs.id) THEN 'uploads'
+    WHEN EXISTS (SELECT 1 FROM blob_refs WHERE child_id = blobs.id)
+        OR EXISTS (SELECT 1 FROM snapshots WHERE root_blob_id = blobs.id) THEN 'snapshots'
+    ELSE 'attachments' END, SUM(LENGTH(data))
 FROM blobs GROUP BY 1"""
 
 
@@ -17,15 +20,17 @@ class Contents:
 
     history: int
     attachments: int
+    uploads: int
     snapshots: int
     search: int
 
 
 def contents(tx: Transaction) -> Contents:
-    in_snapshots = {bool(is_file): int(size) for is_file, size in tx.rows(_BLOBS)}
+    blobs = {kind: int(size) for kind, size in tx.rows(_BLOBS)}
     return Contents(
         history=int(tx.value("SELECT SUM(LENGTH(payload)) FROM entries") or 0),
-        attachments=in_snapshots.get(False, 0),
-        snapshots=in_snapshots.get(True, 0),
+        attachments=blobs.get("attachments", 0),
+        uploads=blobs.get("uploads", 0),
+        snapshots=blobs.get("snapshots", 0),
         search=word_index.of(tx).size(),
     )

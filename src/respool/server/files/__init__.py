@@ -1,0 +1,1 @@
+"""The Files API, as OpenAI and as Anthropic speak it."""
