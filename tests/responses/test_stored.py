@@ -85,7 +85,7 @@ def test_files_of_text_become_text_and_others_go_as_files(server, provider):
         server.sdk.responses.input_items.list(answer["id"]).data[0].content[1].file_data == pdf["file_data"]
     )
     refused = server.post(input=[user([{"type": "input_file", "file_id": "file-1"}])])
-    assert refused.json()["error"]["param"] == "input[0].content[0]"
+    assert refused.json()["error"]["param"] == "input[0].content[0].file_id"
 
 
 def test_the_stream_helper(server, provider):

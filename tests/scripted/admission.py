@@ -1,6 +1,6 @@
 """The checks between a request's arrival and its answer."""
 
-from . import overflow
+from . import embeddings, overflow
 from .rules import EVERY_WIRE, Refused, parse, require
 from .usage import prompt_tokens
 from .wires import RULES_BY_VENDOR
@@ -15,6 +15,9 @@ def admit(request, vendor, provider):
     """Fill in the request's body and token count, or raise `Refused`."""
     request.body = parse(request.raw)
     check_key(request.headers, provider.key)
+    if request.wire == "embeddings":
+        embeddings.admit(request)
+        return
     rules = (*EVERY_WIRE, *RULES_BY_VENDOR[vendor])
     try:
         request.input_tokens = prompt_tokens(request, provider.token_scale)

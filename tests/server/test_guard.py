@@ -92,3 +92,21 @@ def test_the_limit_on_a_body_holds_with_and_without_a_length(serve, stranger):
     for content in (BODY.ljust(2001), iter([BODY, b" " * 2000])):
         reply = post(stranger, server, {}, content)
         assert (reply.status_code, reply.json()["error"]["code"]) == (413, "request_too_large")
+
+
+def test_an_unknown_route_of_v1_is_named_whatever_it_is_sent(serve, stranger):
+    server, path = serve(max_body_bytes=2000), "/v1/audio/transcriptions"
+    for method, arguments in [
+        ("POST", {"files": {"file": b"sound"}}),
+        ("POST", {"files": {"file": b"a" * 10**6}}),
+        ("POST", {"json": {}}),
+        ("POST", {"json": "a" * 2000}),
+        ("POST", {}),
+        ("PUT", {"content": b"a"}),
+        ("GET", {}),
+        ("GET", {"headers": UPGRADE}),
+        ("DELETE", {}),
+    ]:
+        reply = server.http.request(method, path, **arguments)
+        assert (reply.status_code, reply.json()["error"]["message"]) == (404, f"Not Found: {method} {path}")
+        assert stranger.request(method, server.url + path, **arguments).status_code == 401

@@ -48,6 +48,7 @@ def ids(owner, provider, folder):
         "process_id": session.get("/processes")["data"][0]["id"],
         "response_id": owner.ask("a heron")["id"],
         "conversation_id": conversation,
+        "file_id": owner.sdk.files.create(file=b"a heron", purpose="user_data").id,
         "item_id": owner.get(f"/v1/conversations/{conversation}/items")["data"][0]["id"],
     }
 
@@ -81,7 +82,7 @@ def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(str
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
         r"/api/(sessions|grants|usage|search|why|workspaces/relocate)"
-        r"|/v1/(responses|conversations|chat|messages).*|/web/static.*"
+        r"|/v1/(responses|conversations|chat|messages|files|embeddings).*|/web/static.*"
     )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from respool.safe_json import JsonObject, as_count
 
-Purpose = Literal["turn", "summary"]
+Purpose = Literal["turn", "summary", "embedding"]
 
 
 @dataclass(frozen=True, slots=True)

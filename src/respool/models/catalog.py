@@ -69,7 +69,9 @@ def look_up_name(
     import genai_prices
 
     snapshot = genai_prices.data_snapshot.get_snapshot()
-    for provider_id, url in ((likely_provider, likely_url), (None, None)):
+    # genai-prices tells the maker of most models by their names, but not of these.
+    maker = "openai" if name.startswith("text-embedding-") else None
+    for provider_id, url in ((likely_provider, likely_url), (maker, None)):
         try:
             _, model = snapshot.find_provider_model(name, None, provider_id, url)
         except LookupError:

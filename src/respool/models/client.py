@@ -10,7 +10,7 @@ from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
 from respool.history.progress import Retry
 from respool.history.usage import Charge, Inference
-from respool.models import dialects
+from respool.models import dialects, embeddings
 from respool.models.draft import Draft
 from respool.models.embedded import EmbeddedModels
 from respool.models.errors import Fault, ModelError
@@ -100,6 +100,20 @@ class Models:
             raise _attributed(error, route) from None
         return next((cleaned(frame) for frame in counted.frames if "input_tokens" in frame), None)
 
+    async def embed(self, route: Route, body: bytes, bill: Bill) -> bytes:
+        """Send `body` to the provider's `/embeddings`, and return its reply as it is."""
+        profile = await self.profiles.of(route)
+        failures = 0
+        while True:
+            try:
+                return await embeddings.attempt(self._transport, route, body, profile.price, bill)
+            except ModelError as error:
+                wait = self._wait_before_retry(error, failures)
+                if wait is None:
+                    raise _attributed(error, route) from None
+            failures += 1
+            await asyncio.sleep(wait)
+
     async def _attempt(
         self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
     ) -> Stop:
@@ -141,9 +155,11 @@ class Models:
         engine = await self._embedded.engine(route.model)
         return replace(route.provider, url=engine.url, key=engine.key)
 
-    def _wait_before_retry(self, error: ModelError, failures: int, draft: Draft) -> float | None:
+    def _wait_before_retry(
+        self, error: ModelError, failures: int, draft: Draft | None = None
+    ) -> float | None:
         """Seconds to wait, or None for no retry. Text that somebody has seen cannot be taken back."""
-        if draft.was_shown or not error.fault.may_pass or failures >= self._retries:
+        if (draft and draft.was_shown) or not error.fault.may_pass or failures >= self._retries:
             return None
         if error.retry_after is None:
             return min(FIRST_BACKOFF_SECONDS * 2.0**failures, 8) * random.uniform(0.75, 1.25)

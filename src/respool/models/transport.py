@@ -5,7 +5,7 @@ import contextlib
 import functools
 import ipaddress
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -73,15 +73,16 @@ class Transport:
     async def read(self, response: aiohttp.ClientResponse, reader: StreamReader) -> None:
         """Feed the reply to `reader`, frame by frame."""
         read_body = _read_whole if response.content_type == "application/json" else _read_stream
-        async with response:
-            try:
+        with self._reading():
+            async with response:
                 saw_done = await read_body(response, reader)
-            except TimeoutError:
-                raise self._stalled() from None
-            except aiohttp.ClientError:
-                message = "the connection broke before the answer was finished"
-                raise ModelError(Fault.CUT_OFF, message) from None
         reader.end(saw_done=saw_done)
+
+    async def read_bytes(self, response: aiohttp.ClientResponse) -> bytes:
+        """The whole reply, as it is."""
+        with self._reading():
+            async with response:
+                return b"".join([chunk async for chunk in _chunks(response)])
 
     async def look_up(self, url: str, headers: dict[str, str]) -> Any:
         """The JSON at `url`, or None. For facts that we can do without."""
@@ -92,6 +93,15 @@ class Transport:
                 if response.ok:
                     return safe_json.loads(b"".join([chunk async for chunk in _chunks(response)]))
         return None
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise self._stalled() from None
+        except aiohttp.ClientError:
+            raise ModelError(Fault.CUT_OFF, "the connection broke before the answer was finished") from None
 
     def _stalled(self) -> ModelError:
         message = f"it sent nothing for {self._stall_seconds:g} seconds"

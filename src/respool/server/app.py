@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from respool import __version__
+from respool.server import embeddings
 from respool.server.api import (
     agents,
     approvals,
@@ -25,6 +26,7 @@ from respool.server.api import (
     why,
 )
 from respool.server.chat import routes as chat
+from respool.server.files import routes as uploads
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
 from respool.server.http.monitoring import Metrics, RequestMonitor
@@ -41,6 +43,8 @@ ROUTE_MODULES = (
     websocket,
     chat,
     messages,
+    uploads,
+    embeddings,
     sessions,
     runs,
     approvals,

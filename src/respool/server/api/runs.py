@@ -13,6 +13,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.content import Content, FilePart, ImagePart, TextPart, input_parts, sent_part
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
+from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import while_connected
@@ -58,7 +59,7 @@ class ProcessJson(BaseModel):
     output: str = Field(description="The end of what it has printed.")
 
 
-@router.post("/sessions/{session_id}/runs")
+@router.post("/sessions/{session_id}/runs", dependencies=files_inlined("input"))
 async def create_run(session_id: SessionId, body: NewRun, request: Request) -> RunJson:
     """Give the session input. Returns the run that takes it: for steering, the one in progress."""
 

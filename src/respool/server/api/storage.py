@@ -32,6 +32,7 @@ _CHUNK_BYTES = 2**20
 class Kinds(BaseModel):
     history: int = Field(description="Messages, tool calls and summaries.")
     attachments: int = Field(description="Images, large tool results, instructions and tool lists.")
+    uploads: int = Field(description="The files of `/v1/files`.")
     snapshots: int = Field(description="Workspace files.")
     search: int = Field(description="The search index.")
     records: int = Field(description="The rest of the database: runs, checkpoints, the ledger and indexes.")

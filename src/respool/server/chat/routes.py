@@ -8,6 +8,7 @@ from respool.server.chat.models import CreateChatCompletion
 from respool.server.chat.reply import ChatDoor
 from respool.server.chat.request import translate
 from respool.server.http.answering import answer
+from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import headers_named, session_name
 from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.streaming import MAY_STREAM
@@ -18,7 +19,7 @@ router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 _PASSED_ON = ("openai-beta", "anthropic-beta", "x-anthropic-beta", "http-referer", "x-title")
 
 
-@router.post("/chat/completions", responses=MAY_STREAM)
+@router.post("/chat/completions", responses=MAY_STREAM, dependencies=files_inlined("messages", "chat"))
 async def create_chat_completion(body: CreateChatCompletion, request: Request) -> Response:
     """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
     raw, headers = await request.json(), headers_named(request, *_PASSED_ON)

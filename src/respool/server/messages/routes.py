@@ -8,6 +8,7 @@ from respool.errors import RespoolError
 from respool.models.errors import ModelError
 from respool.server.http.answering import answer
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import headers_named, session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.refusals import provider_error
@@ -20,7 +21,7 @@ from respool.sessions.responses.request import ResponseRequest
 router = APIRouter(prefix="/v1", tags=["Anthropic"], route_class=JsonRoute)
 
 
-@router.post("/messages", responses=MAY_STREAM)
+@router.post("/messages", responses=MAY_STREAM, dependencies=files_inlined("messages", "anthropic"))
 async def create_message(body: CreateMessage, request: Request) -> Response:
     """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
     parsed = replace(
@@ -32,7 +33,7 @@ async def create_message(body: CreateMessage, request: Request) -> Response:
     return await answer(request, parsed, door, is_streamed=bool(body.stream))
 
 
-@router.post("/messages/count_tokens")
+@router.post("/messages/count_tokens", dependencies=files_inlined("messages", "anthropic"))
 async def count_message_tokens(body: CountTokens, request: Request) -> Response:
     """The provider's own count on the `anthropic` wire, and else an estimate."""
     parsed, responder = await _read(body, request), node_of(request).responder

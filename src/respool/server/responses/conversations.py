@@ -12,6 +12,7 @@ from respool.history.entries import Message
 from respool.history.sessions import Session
 from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.server.responses.input import lookups_for, translate
@@ -41,7 +42,7 @@ class NewItems(StrictModel):
     items: Items
 
 
-@router.post("")
+@router.post("", dependencies=files_inlined("items"))
 async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
     body = body or NewConversation()
     messages = await _messages(request, body.items or [])
@@ -79,7 +80,7 @@ async def list_items(conversation_id: SessionId, paging: PagingQuery, request: R
     return await list_reply(await conversations.list_items(db_of(request), conversation_id, paging))
 
 
-@router.post("/{conversation_id}/items")
+@router.post("/{conversation_id}/items", dependencies=files_inlined("items"))
 async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
     messages = await _messages(request, body.items)
     added = await conversations.add_items(db_of(request), conversation_id, messages, idempotency_key(request))

@@ -11,6 +11,7 @@ from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
 from respool.safe_json import as_text
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import MAY_STREAM
@@ -27,7 +28,7 @@ router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 ResponseId = Annotated[str, Path(), AfterValidator(lambda ref: ref.removeprefix(ID_PREFIX))]
 
 
-@router.post("/responses", responses=MAY_STREAM)
+@router.post("/responses", responses=MAY_STREAM, dependencies=files_inlined("input"))
 async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
@@ -41,7 +42,7 @@ async def create_response(body: CreateResponse, request: Request) -> Response:
     return await reply.plain_reply(request, parsed)
 
 
-@router.post("/responses/input_tokens")
+@router.post("/responses/input_tokens", dependencies=files_inlined("input"))
 async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
     parsed = await to_request(request, body, None, is_large=is_large(request))
@@ -49,7 +50,7 @@ async def count_input_tokens(body: CreateResponse, request: Request) -> Response
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
-@router.post("/responses/compact")
+@router.post("/responses/compact", dependencies=files_inlined("input"))
 async def compact_input(body: CreateResponse, request: Request) -> Response:
     """A sealed item that stands for a context. Send it as the start of the next request's `input`."""
     db, node = db_of(request), node_of(request)

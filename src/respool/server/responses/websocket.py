@@ -14,6 +14,7 @@ from respool.history.runs import Status
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
+from respool.server.http.file_ids import inline_files, may_name_files
 from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
 from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
@@ -82,6 +83,9 @@ class _Connection:
             is_large = len(raw) > LARGE_BODY_BYTES
             event = await in_thread_if(is_large, lambda: parse_body(raw))
             stream_tag = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
+            if may_name_files(raw):
+                await inline_files(self._socket, event.get("input", []), "responses", "input")
+                is_large = True
             await self._respond(await self._request_in(event, is_large=is_large), stream_tag)
         except RespoolError as error:
             await self._send_error(error, stream_tag)

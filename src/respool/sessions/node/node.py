@@ -12,6 +12,7 @@ from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journals
 from respool.sessions.manage.compact import SessionCompactor
+from respool.sessions.manage.embeddings import Embedder
 from respool.sessions.manage.fork import Forker
 from respool.sessions.recording.recordings import Recordings
 from respool.sessions.responses.respond import Responder
@@ -80,6 +81,7 @@ class Node:
         admission = Admission(self.live, settings.max_runs)
         self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin, self.environments)
         self.responder = Responder(admission, self.live, self.journals, compactor, self.builtin)
+        self.embedder = Embedder(admission, models)
         self.forker = Forker(self.locks, models.router, self.workspaces, self.external)
         self.rewinder = Rewinder(
             self.locks, self.stopper, self.workspaces, self.processes, self.external, self.submitter

@@ -13,6 +13,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.gc import files, history, references
 from respool.store.search import index
 from respool.store.tables import idempotency, leases, snapshots
+from respool.store.tables.files import remove_expired
 from respool.tasks import Bell
 
 _SESSIONS_A_STEP = 20
@@ -67,6 +68,7 @@ class Sweeper:
         await _empty_sessions(db, deleted)
         await self._remove_entries()
         are_some_in_use = await _remove_snapshots(db)
+        await db.erase(remove_expired)
         await _remove_blobs(db)
         await db.erase(idempotency.expire)
         while await db.erase(index.purge_step):

@@ -11,6 +11,7 @@ import { Card, Figures } from "./figures.js";
 const KINDS = {
   history: "Messages and summaries",
   attachments: "Images and large results",
+  uploads: "Uploaded files",
   snapshots: "Workspace snapshots",
   search: "Search index",
   records: "Runs, checkpoints and usage",
