@@ -50,12 +50,14 @@ def test_a_long_history_that_is_new_here_is_compacted_once_and_a_regenerated_tur
     )
 
 
-def test_a_client_that_trims_too_little_is_compacted_too(client, provider):
+def test_a_client_that_trims_too_little_is_compacted_too(client, server, provider):
     client.headers = {"X-Session-Id": "mine"}
     sessions = {client.say(say(turn)).session for turn in range(3)}
     del client.history[:2]
     sessions |= {client.say(say(turn)).session for turn in range(3, 14)}
-    assert (len(sessions), refusals(provider), len(summaries(provider))) == (1, [], 1)
+    assert (len(sessions), refusals(provider), len(server.compactions(*sessions))) == (1, [], 1)
+    made = len(summaries(provider))
+    assert (client.say("more").session, len(summaries(provider))) == (*sessions, made)
 
 
 @pytest.mark.parametrize("wire", ["chat", "anthropic"])

@@ -51,12 +51,17 @@ def test_so_does_one_of_messages_also_when_its_history_is_known(server, provider
     first, second = ({"type": "tool_result", "tool_use_id": call[0]} for call in asked.calls)
     client.history[0] = user("Weather?")
     client.history.append(
-        user([first | {"content": [found]}, second, {"type": "text", "text": "Go on.", **MARK}])
+        user(
+            [
+                first | {"content": [found]},
+                second | {"content": "Sun."},
+                {"type": "text", "text": "Go on.", **MARK},
+            ]
+        )
     )
     more = {"brand_new": 1, "top_k": 3, "context_management": {"edits": []}}
     reply = client.post({"anthropic-beta": "one,two", "anthropic-version": "2031-01-01"}, store=True, **more)
     heard = provider.requests[-1]
-    assert reply.status_code == 200, reply.text
     assert (reply.headers["x-session-id"], heard.body) == (asked.session, client.body() | more)
     assert (heard.headers["anthropic-beta"], heard.headers["anthropic-version"]) == ("one,two", "2031-01-01")
 

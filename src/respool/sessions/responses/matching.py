@@ -10,7 +10,7 @@ from respool.history.parts import Blob
 from respool.history.removals import Removals
 from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
-from respool.store.tables import answers, blobs, continuations, entries, open_steps, runs
+from respool.store.tables import answers, blobs, checkpoints, continuations, entries, open_steps, runs
 from respool.store.tables.answers import Answer
 
 # How far back a history may have been changed, in answers, and still be matched up to there.
@@ -133,8 +133,15 @@ def _is_next_input(tx: Transaction, history: History, session: Session) -> bool:
     instructions = runs.get_settings(tx, last_run.id).instructions or b""
     if instructions.decode() != (history.instructions or ""):
         return False
-    [root] = entries.get_all(tx, [min(entries.ancestry(tx, session.head_id).reach)])
-    return not isinstance(root.body, Message) or content_of(root.body) != content_of(history.messages[0])
+    return content_of(history.messages[0]) not in map(content_of, _first_input(tx, session.head_id))
+
+
+def _first_input(tx: Transaction, tip_id: int) -> list[Message]:
+    """The messages that open the path to `tip_id`."""
+    root_id = min(entries.ancestry(tx, tip_id).reach)
+    first_runs = runs.by_id(tx, [checkpoints.run_at(tx, root_id)]).values()
+    found = entries.get_all(tx, (each for run in first_runs for each in checkpoints.opening_of(tx, run)))
+    return [each.body for each in found if isinstance(each.body, Message)]
 
 
 def _through_last_answer(messages: Sequence[Message]) -> int:
