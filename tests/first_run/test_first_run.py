@@ -57,12 +57,16 @@ def ask_with_curl(user):
     assert "Paris" in response["output"][-1]["content"][0]["text"]
 
 
-def ask_with_the_openai_sdk(user):
-    # In an environment of its own, where it cannot supply a dependency that the wheel forgot.
+def ask_with_the_sdks(user):
+    # In an environment of their own, where they cannot supply a dependency that the wheel forgot.
     activate = f". {shlex.quote(str(user.new_venv('sdk-venv') / 'activate'))}"
-    user.run(f"{activate} && {readme.command('pip install openai')} -c {CONSTRAINTS}")
-    example = shlex.quote(readme.blocks("python")[0])
-    assert "Lisbon" in with_the_token(user, f"{activate} && python -c {example}")
+    printed = {}
+    for sdk, example in zip(("openai", "anthropic"), readme.blocks("python"), strict=True):
+        user.run(f"{activate} && {readme.command(f'pip install {sdk}')} -c {CONSTRAINTS}")
+        printed[sdk] = with_the_token(user, f"{activate} && python -c {shlex.quote(example)}")
+    # Anthropic's SDK has no temperature, so its answer varies.
+    assert ("Lisbon" in printed["openai"], bool(printed["anthropic"].strip())) == (True, True)
+    assert user.run("respool sessions").count("Porto") == 1
 
 
 def open_the_link_chat_and_rewind(user):
@@ -172,7 +176,7 @@ STEPS = [
     install_the_wheel,
     start_the_server,
     ask_with_curl,
-    ask_with_the_openai_sdk,
+    ask_with_the_sdks,
     open_the_link_chat_and_rewind,
     paste_the_token_into_the_form,
     change_a_file_and_rewind,
