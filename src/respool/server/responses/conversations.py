@@ -7,8 +7,6 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from respool.errors import InvalidRequest
-from respool.history.entries import Message
 from respool.history.sessions import Session
 from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
@@ -45,9 +43,9 @@ class NewItems(StrictModel):
 @router.post("", dependencies=files_inlined("items"))
 async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
     body = body or NewConversation()
-    messages = await _messages(request, body.items or [])
+    addition = await _addition(request, body.items or [])
     key = idempotency_key(request)
-    session = await conversations.create_conversation(db_of(request), messages, body.metadata or {}, key)
+    session = await conversations.create_conversation(db_of(request), addition, body.metadata or {}, key)
     return _reply(session.uid, session)
 
 
@@ -82,8 +80,8 @@ async def list_items(conversation_id: SessionId, paging: PagingQuery, request: R
 
 @router.post("/{conversation_id}/items", dependencies=files_inlined("items"))
 async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
-    messages = await _messages(request, body.items)
-    added = await conversations.add_items(db_of(request), conversation_id, messages, idempotency_key(request))
+    addition = await _addition(request, body.items)
+    added = await conversations.add_items(db_of(request), conversation_id, addition, idempotency_key(request))
     return await list_reply(ItemPage(added))
 
 
@@ -99,12 +97,11 @@ async def delete_item(conversation_id: SessionId, item_id: str, request: Request
     return _reply(conversation_id, await conversations.delete_item(db_of(request), conversation_id, item_id))
 
 
-async def _messages(request: Request, items: list[Item]) -> list[Message]:
+async def _addition(request: Request, items: list[Item]) -> conversations.Addition:
     lookups = await lookups_for(request, items, "items")
     given = await asyncio.to_thread(translate, items, lookups, "items")
-    if any(answer.is_allowed for answer in given.answers.values()):
-        raise InvalidRequest("An approval takes effect only in the `input` of a response.", param="items")
-    return given.with_answers_closed()
+    approved = frozenset(call_id for call_id, answer in given.answers.items() if answer.is_allowed)
+    return conversations.Addition(given.messages, approved)
 
 
 def _reply(uid: str, session: Session) -> Response:

@@ -35,19 +35,13 @@ class Lookups:
 
 @dataclass(slots=True)
 class ParsedInput:
-    """An input's messages, and by call id the approvals and refusals whose calls have no result in it."""
+    """An input's messages, and by call id the approvals and refusals that are still to be acted on.
+
+    Each of those has a result among the messages, which keeps its place.
+    """
 
     messages: list[Message] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
-
-    def with_answers_closed(self) -> list[Message]:
-        """For answers that are history, and not to be acted on."""
-        closed = []
-        for call_id, answer in self.answers.items():
-            outcome = Outcome.UNANSWERED if answer.is_allowed else Outcome.DENIED
-            parts = [Text(answer.result)] if answer.result else []
-            closed.append(pairing.close(ToolCall(call_id, "", ""), outcome, *parts))
-        return self.messages + closed
 
 
 async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Lookups:
@@ -86,6 +80,7 @@ class _ItemReader:
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
+        self._answer_places: dict[str, int] = {}
 
     def read(self, item: models.Item, param: str) -> None:
         match item:
@@ -99,8 +94,10 @@ class _ItemReader:
                 self._reasoning(item, f"{param}.encrypted_content")
             case models.HostedItem():
                 self._add_parts(Reasoning("", item.id, hosted=item.model_dump()))
-            case models.McpItem() | models.ApprovalItem():
+            case models.McpItem():
                 self._mcp(item)
+            case models.ApprovalItem():
+                self._answer(item)
             case models.ReferenceItem():
                 self._reference(self._lookups.references[item.id])
             case models.CompactionItem():
@@ -113,8 +110,7 @@ class _ItemReader:
 
     def end_step(self) -> None:
         if self._parts:
-            if self.done.answers:
-                self.done = ParsedInput(self.done.with_answers_closed())
+            self.done.answers.clear()  # the model has gone on since, so they are history
             step = AssistantMessage(tuple(self._parts))
             for signatures in self._signatures:
                 step = signatures.restored(step)
@@ -123,9 +119,10 @@ class _ItemReader:
 
     def _add(self, message: Message) -> None:
         self.end_step()
-        self.done.messages.append(message)
-        if isinstance(message, ToolResult):
-            self.done.answers.pop(message.call_id, None)
+        if isinstance(message, ToolResult) and self.done.answers.pop(message.call_id, None):
+            self.done.messages[self._answer_places[message.call_id]] = message
+        else:
+            self.done.messages.append(message)
 
     def _add_parts(self, *parts: OutputPart) -> None:
         if self._results and not all(isinstance(part, ToolCall) for part in parts):
@@ -159,11 +156,17 @@ class _ItemReader:
         if signatures.route:
             self._signatures.append(signatures)
 
-    def _mcp(self, item: models.McpItem | models.ApprovalItem) -> None:
-        if isinstance(item, models.ApprovalItem):
-            self.end_step()
-            self.done.answers[_call_id(item.approval_request_id)] = Answer(item.approve, item.reason)
-            return
+    def _answer(self, item: models.ApprovalItem) -> None:
+        self.end_step()
+        call_id = _call_id(item.approval_request_id)
+        if call_id not in self.done.answers:
+            self._answer_places[call_id] = len(self.done.messages)
+        outcome = Outcome.UNANSWERED if item.approve else Outcome.DENIED
+        said = [Text(item.reason)] if item.reason else []
+        self._add(pairing.close(ToolCall(call_id, "", ""), outcome, *said))
+        self.done.answers[call_id] = Answer(item.approve, item.reason)
+
+    def _mcp(self, item: models.McpItem) -> None:
         call_id = _call_id(item.approval_request_id or item.id)
         output = item.output if item.error is None else orjson.dumps(item.error).decode()
         result = ToolResult(

@@ -1,6 +1,6 @@
 """Conversations. Each is a session, so all that a session can do works on it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import orjson
 
@@ -19,9 +19,18 @@ from respool.history.items import Item, items_of, with_ids
 from respool.history.sessions import BUILTIN, Session, title_from
 from respool.sessions.journal import heads
 from respool.sessions.responses.items import ItemPage, ItemPath, Paging
+from respool.sessions.responses.server_tools import without_results
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, idempotency, open_steps, runs, sessions
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    """Messages for a conversation. The calls that they approve stay open: only a response can run one."""
+
+    messages: list[Message]
+    approved: frozenset[str]
 
 
 def conversation_named(tx: Transaction, uid: str, param: str = "conversation_id") -> Session:
@@ -41,13 +50,13 @@ def require_unlocked(tx: Transaction, session: Session) -> None:
 
 
 async def create_conversation(
-    db: Database, messages: list[Message], metadata: dict[str, str], key: idempotency.Key | None
+    db: Database, addition: Addition, metadata: dict[str, str], key: idempotency.Key | None
 ) -> Session:
     def write(tx: Transaction) -> Session:
         if made := idempotency.lookup(tx, key):
             return conversation_named(tx, made)
         session = sessions.create(tx, "conversation", metadata=_encoded(metadata))
-        _append(tx, session, messages)
+        _append(tx, session, addition)
         idempotency.claim(tx, key, session.uid)
         return session
 
@@ -67,16 +76,14 @@ async def set_metadata(db: Database, uid: str, metadata: dict[str, str]) -> Sess
     return await db.write(write)
 
 
-async def add_items(
-    db: Database, uid: str, messages: list[Message], key: idempotency.Key | None
-) -> list[Item]:
+async def add_items(db: Database, uid: str, addition: Addition, key: idempotency.Key | None) -> list[Item]:
     def write(tx: Transaction) -> list[Item]:
         session = conversation_named(tx, uid)
         if made := idempotency.lookup(tx, key):
             added = entries.get_all(tx, orjson.loads(made))
         else:
             require_unlocked(tx, session)
-            added = _append(tx, session, messages)
+            added = _append(tx, session, addition)
             idempotency.claim(tx, key, orjson.dumps([entry.id for entry in added]).decode(), session.id)
         bodies = [each.body for each in map(with_ids, added) if isinstance(each.body, Message)]
         blobs.fill(tx, (blob for body in bodies for blob in shown_blobs(body)))
@@ -133,15 +140,21 @@ def _going_with(step: list[Entry], item_id: str, *, is_last: bool) -> tuple[Remo
     return (RemovedItem(step[0].id, item_id),)
 
 
-def _append(tx: Transaction, session: Session, messages: list[Message]) -> list[Entry]:
+def _append(tx: Transaction, session: Session, addition: Addition) -> list[Entry]:
     """Clients add a call and its output in separate requests, so the last calls may stay open."""
+    messages = without_results(addition.messages, addition.approved)
     if given := [item_id for message in messages for item_id in items.ids_in(message)]:
         path = ItemPath(tx, session.head_id)
         if known := next(filter(path.holder_of, given), None):
             raise InvalidRequest(f"Duplicate item found with id {known!r}.", param="items")
     pending = open_steps.open_calls(tx, session.head_id)
+    paired = pairing.pair(pending, messages, goes_on=True)
+    left_open = pairing.open_calls([AssistantMessage(pending), *paired])
+    if addition.approved - {call.call_id for call in left_open if call.kind == "approval"}:
+        message = "An `mcp_approval_response` names no request that is open, or a message follows it."
+        raise InvalidRequest(message, param="items")
     sessions.name_if_untitled(tx, session.id, title_from(messages))
-    return heads.append(tx, session, pairing.pair(pending, messages, goes_on=True))
+    return heads.append(tx, session, paired)
 
 
 def _place_of(path: ItemPath, item_id: str) -> int:

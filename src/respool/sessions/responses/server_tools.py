@@ -1,13 +1,13 @@
 """The tools of a Response that do not run at its caller: ours, the MCP servers', and the provider's own."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from respool.config.tools import Rule
 from respool.errors import Forbidden, InvalidRequest, Unavailable
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Message, Outcome
+from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult
 from respool.history.parts import Alias, Text, ToolCall
 from respool.history.runs import Notice
 from respool.models.providers import Route
@@ -59,9 +59,13 @@ def with_answers(
         return incoming
     steps = [index for index, message in enumerate(incoming) if isinstance(message, AssistantMessage)]
     start = steps[-1] + 1 if steps else 0
-    asked = {call.call_id: call for call in last_calls(pending, incoming) if call.kind == "approval"}
+    calls = {call.call_id: call for call in last_calls(pending, incoming)}
+    asked = {call_id: call for call_id, call in calls.items() if call.kind == "approval"}
+    placed = {each.call_id for each in incoming[start:] if isinstance(each, ToolResult)}
     results = []
     for call_id, answer in request.answers.items():
+        if call_id not in placed and call_id not in calls:
+            continue  # it was sent again, with other history that we hold
         if call_id not in asked:
             raise InvalidRequest("An `mcp_approval_response` names no request that is open.", param="input")
         if answer.is_allowed and asked[call_id].name not in (tool.name for tool in offer.served):
@@ -69,7 +73,12 @@ def with_answers(
         said = [Text(answer.result)] if answer.result and not answer.is_allowed else []
         outcome = Outcome.NOT_STARTED if answer.is_allowed else Outcome.DENIED
         results.append(pairing.close(asked[call_id], outcome, *said))
-    return [*incoming[:start], *results, *incoming[start:]]
+    others = without_results(incoming[start:], request.answers)
+    return [*incoming[:start], *results, *others]
+
+
+def without_results(messages: Sequence[Message], call_ids: Container[str]) -> list[Message]:
+    return [each for each in messages if not (isinstance(each, ToolResult) and each.call_id in call_ids)]
 
 
 def last_calls(pending: Sequence[ToolCall], messages: Sequence[Message]) -> Sequence[ToolCall]:

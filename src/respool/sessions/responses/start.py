@@ -8,7 +8,7 @@ from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history import overlap
 from respool.history.digests import Digest
-from respool.history.entries import AssistantMessage, Message
+from respool.history.entries import Message
 from respool.history.items import with_ids
 from respool.history.parts import ToolCall
 from respool.history.removals import Removals
@@ -182,12 +182,12 @@ def _locate(tx: Transaction, request: ResponseRequest) -> Start:
 
 
 def _new_input(tx: Transaction, request: ResponseRequest, end_id: int | None) -> list[Message]:
-    if not any(isinstance(message, AssistantMessage) or message.id for message in request.messages):
+    if not overlap.may_overlap(request.messages):
         return request.messages
     # History that is sent again ends where ours ends, so it is found within about its own length.
     recent = entries.path(tx, end_id, limit=2 * len(request.messages) + 100)
-    known = overlap.item_ids(with_ids(entry).body for entry in Removals(recent).surviving(recent))
-    return list(overlap.without_overlap(request.messages, known))
+    history = [with_ids(entry).body for entry in Removals(recent).surviving(recent)]
+    return list(overlap.new_in(request.messages, history))
 
 
 def _bad_parent(message: str, code: str) -> InvalidRequest:
