@@ -1,4 +1,4 @@
-"""Other people's clients, unchanged, against a server in a process of its own."""
+"""Other people's clients, unchanged, against a real server."""
 
 import asyncio
 import os
@@ -13,7 +13,9 @@ import pytest
 from tests.agents.codex.setup import configure, shell
 from tests.agents.setups import programs
 from tests.scripted import Call, Reply
+from tests.support.helpers import contents
 from tests.support.server import TOKEN
+from tests.tools.test_mcp import COMMAND
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 real = pytest.mark.real_clients
@@ -114,6 +116,57 @@ def test_the_agents_sdk(process, provider):
 
     agents.set_tracing_disabled(True)
     asyncio.run(converse())
+
+
+@real
+@pytest.mark.parametrize("is_approved", [True, False])
+@pytest.mark.parametrize("way", ["callback", "interruption"])
+def test_the_agents_sdk_keeps_an_mcp_approval_in_a_conversation(way, is_approved, serve, provider):
+    import agents
+
+    async def converse():
+        client = async_client(server)
+        decide = (lambda request: {"approve": is_approved}) if way == "callback" else None
+        tool = agents.HostedMCPTool({"type": "mcp", "server_label": "calc"}, decide)
+        agent = agents.Agent("Guide", model=agents.OpenAIResponsesModel("m", client), tools=[tool])
+        kept = agents.OpenAIConversationsSession(openai_client=client)
+        result = await agents.Runner.run(agent, "Add.", session=kept)
+        if way == "interruption":
+            state = result.to_state()
+            (state.approve if is_approved else state.reject)(*result.interruptions)
+            await agents.Runner.run(agent, state, session=kept)
+        await agents.Runner.run(agent, "More.", session=kept)
+
+    server = serve(mcp={"calc": {"command": COMMAND}})
+    provider.script(Reply(calls=[Call("calc__add", {"a": 2, "b": 3})]), Reply("Done."))
+    agents.set_tracing_disabled(True)
+    asyncio.run(converse())
+    result = "5" if is_approved else "The user did not allow this call. It did not run."
+    assert contents(provider.requests[-1]) == ["Add.", "", result, "Done.", "More."]
+
+
+@real
+@pytest.mark.parametrize(
+    ("keeper", "mode"),
+    [
+        ("conversation", "generate"),
+        ("conversation+client", "stream"),
+        ("chain", "stream"),
+        ("chain+client", "generate"),
+        ("client", "generate"),
+    ],
+)
+def test_vercels_ai_sdk_takes_two_tool_steps_a_turn(keeper, mode, server, provider, tmp_path):
+    oslo, rome = (Call("weather", {"city": city}) for city in ("Oslo", "Rome"))
+    provider.script(*[Reply("Hm.", [oslo]), Reply(calls=[rome]), Reply("Wet.")] * 2)
+    (tmp_path / "node_modules").symlink_to(programs().parent / "sdk/node_modules")
+    program = shutil.copy(Path(__file__).with_name("ai_sdk_responses.mjs"), tmp_path)
+    variables = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": TOKEN}
+    variables["CONVERSATION"] = server.sdk.conversations.create().id
+    assert run("node", program, keeper, mode, home=tmp_path, **variables) == "Wet.\n"
+    turn = ["What is the weather?", "Hm.", "Rain in Oslo.", "", "Rain in Rome."]
+    heard = [text for text in contents(provider.requests[-1]) if "Be brief." not in text]
+    assert heard == [*turn, "Wet.", *turn]
 
 
 @real

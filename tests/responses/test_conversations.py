@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.scripted import Call, Reply
-from tests.support.helpers import WEATHER, contents, user
+from tests.support.helpers import WEATHER, contents, image, png, user
 from tests.support.native import Session, error_of
 
 
@@ -136,3 +136,29 @@ def test_any_deletions_leave_a_valid_request(server, provider):
         assert talk.ask("and?", tools=[WEATHER])["status"] == "completed"
 
     check()
+
+
+@pytest.mark.parametrize("prompt", ["Weather?", [image(png())]], ids=["text", "image"])
+def test_a_client_may_send_its_own_items_again_without_the_models(prompt, server, provider):
+    conversation, sent = Conversation(server), [user(prompt)]
+    provider.script(*[Reply(calls=[Call("weather", {"city": "Oslo"})])] * 3)
+    for result in ("rain", "snow", "hail"):
+        sent += conversation.ask(sent, tools=[WEATHER]).outputs(result)
+    conversation.ask(sent)
+    steps = ["function_call", "function_call_output"] * 3
+    assert [item.type for item in conversation.items()] == ["message", *steps, "message"]
+    reply = server.post(input=sent, conversation=conversation.id)
+    assert (reply.status_code, "No open tool call" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept"),
+    [([], ["Go."], ["Go."]), (["Go."], ["Go."], ["Go."]), (["Hurry."], [], ["Hurry."])],
+)
+def test_words_that_are_said_anew_beside_a_result_are_kept(before, after, kept, server, provider):
+    conversation = Conversation(server)
+    provider.script(Reply(calls=[Call("weather", {"city": "Oslo"})]), Reply("Wet."))
+    outputs = conversation.ask("Go.", tools=[WEATHER]).outputs("rain")
+    conversation.ask([*map(user, before), *outputs, *map(user, after)])
+    conversation.ask("Go.")
+    assert contents(provider.requests[-1]) == ["Go.", "", "rain", *kept, "Wet.", "Go."]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.scripted import Call, Raw, Reply
-from tests.support.helpers import WEATHER, user
+from tests.support.helpers import WEATHER, contents, user
 from tests.support.native import error_of
 from tests.tools.test_mcp import COMMAND
 
@@ -123,14 +123,11 @@ def calc(serve):
 
 def test_mcp_tools_run_here(calc, provider, stream):
     provider.script(Reply("Adding.", [ADD, Call("calc__fail")], chunk=3), Reply("It is 5.", chunk=3))
-    tool = CALC | {
-        "require_approval": "never",
-        "server_url": "https://example.com",
-        "headers": {"a": "secret"},
-    }
+    tool = CALC | {"require_approval": "never", "server_url": "http://127.0.0.1/secret", "headers": {}}
     choice = {"type": "mcp", "server_label": "calc", "name": "add"}
     answer = calc.ask("go", tools=[tool], tool_choice=choice, stream=stream, background=stream)
     assert kinds(answer) == ["message", "mcp_call", "mcp_call", "message"]
+    assert answer.warnings == ["mcp_url_ignored:calc"]
     assert (answer["output"][1]["output"], answer["output"][2]["status"], "secret" in str(answer)) == (
         "5",
         "failed",
@@ -196,6 +193,35 @@ def test_only_servers_in_the_config_and_their_rules_hold(serve, provider):
     provider.script(Reply(calls=[ADD]))
     answer = server.ask("go", tools=[CALC | {"require_approval": "never"}])
     assert (kinds(answer), offered(provider.requests[-1])) == (["mcp_approval_request"], ["calc__add"])
+
+
+def test_max_tool_calls_counts_across_steps_and_spares_the_clients_own(server, provider):
+    first, search = server.ask("The lighthouse is red."), Call("history_search", {"query": "lighthouse"})
+    provider.script(Reply(calls=[search]), Reply(calls=[search, search, Call("weather", {"city": "Oslo"})]))
+    answer = server.ask(
+        "Which colour?", first, tools=[{"type": "respool:history"}, WEATHER], max_tool_calls=2
+    )
+    assert [item["status"] for item in answer["output"]] == ["completed", "completed", "failed", "completed"]
+    assert "`max_tool_calls` is 2" in answer["output"][2]["error"]["content"]
+    assert (answer["max_tool_calls"], answer.warnings) == (2, [])
+
+
+def test_an_approval_among_a_conversations_items_leaves_its_call_open(calc, provider):
+    provider.script(Reply(calls=[ADD]))
+    conversation = calc.sdk.conversations.create().id
+    [asked] = calc.ask("go", tools=[CALC], conversation=conversation)["output"]
+    yes = {"type": "mcp_approval_response", "approval_request_id": asked["id"], "approve": True}
+    path = f"/v1/conversations/{conversation}/items"
+    for items in ([yes | {"approval_request_id": "mcpr_other"}], [yes, user("more")]):
+        assert calc.http.post(path, json={"items": items}).status_code == 400
+    calc.do(path, items=[yes])
+
+    # From here on, as a client that sends all of its own items again.
+    provider.script(Reply(calls=[Call("weather", {"city": "Oslo"})]))
+    options = {"tools": [CALC, WEATHER], "conversation": conversation}
+    ran = calc.ask([user("go"), yes], **options)
+    calc.ask([user("go"), yes, *ran.outputs("rain")], **options)
+    assert contents(provider.requests[-1]) == ["go", "", "5", "", "rain"]
 
 
 def test_history_tools_and_the_bound_on_steps(server, provider):

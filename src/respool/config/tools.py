@@ -55,6 +55,8 @@ class McpServerSettings(Section):
     headers: dict[str, str] = {}
     token_env: str | None = None
     header_env: dict[str, str] = {}
+    # Whether a request may bring its own credentials. They then stand in for all three settings above.
+    allow_request_headers: bool = False
 
     start_seconds: Seconds = 30
     call_seconds: Seconds = 300
@@ -67,6 +69,8 @@ class McpServerSettings(Section):
             raise ValueError("`args`, `cwd`, `env` and `secret_env` go with `command`, not with `url`")
         if self.command and (self.headers or self.token_env or self.header_env):
             raise ValueError("`headers`, `token_env` and `header_env` go with `url`, not with `command`")
+        if self.command and self.allow_request_headers:
+            raise ValueError("`allow_request_headers` goes with `url`, not with `command`")
         return self
 
     @property

@@ -20,6 +20,8 @@ class Dialect:
     obeys_tool_choice: bool = True
     calls_in_parallel: bool = True
     reuses_connections: bool = True
+    # Those of `_OPTIONAL_FIELDS` that it refuses.
+    unknown_fields: frozenset[str] = frozenset()
 
     # Chat Completions
     max_tokens_field: str = "max_tokens"
@@ -28,6 +30,7 @@ class Dialect:
     takes_empty_content: bool = True
     takes_stream_options: bool = True
     takes_openai_hints: bool = False
+    takes_file_urls: bool = False
 
     # Anthropic Messages
     output_cap: int | None = None
@@ -50,7 +53,11 @@ class Dialect:
 
 DIALECTS = {
     "generic": Dialect(),
-    "openai": Dialect(max_tokens_field="max_completion_tokens", takes_openai_hints=True),
+    "openai": Dialect(
+        max_tokens_field="max_completion_tokens",
+        takes_openai_hints=True,
+        unknown_fields=frozenset({"top_k", "provider"}),
+    ),
     "deepseek": Dialect(needs_reasoning_content=True),
     "gemini": Dialect(alternates=True, needs_thought_signature=True),
     "mistral": Dialect(call_id_pattern=_NINE_ALPHANUMERICS, alternates=True),
@@ -62,6 +69,16 @@ _FAMILIES = {"deepseek": "deepseek", "gemini": "gemini", "mistral": "stral|mixtr
 _UNKNOWN = (
     "unknown|unrecogni[sz]ed|unsupported|not (supported|permitted|allowed)|extra.(input|forbid)|unexpected"
 )
+
+# Fields that only some servers know, by their names on the wires. A request can do without them.
+_OPTIONAL_FIELDS = (
+    *("stop", "stop_sequences", "seed", "top_k", "presence_penalty", "frequency_penalty"),
+    *("service_tier", "safety_identifier", "metadata", "provider", "max_tool_calls"),
+)
+# Several are ordinary words too. A field's name is quoted, or ends a path, or stands in a list.
+_FIELD_NAME = re.compile(rf"""(?:^|['"`.]|[:,] )({"|".join(_OPTIONAL_FIELDS)})(?=$|['"`:,.\\])""")
+# One request's bad value must not take the field away from all the others.
+_ABOUT_A_VALUE = r"\b(value|keys?|variant|enum)\b"
 
 _OUTPUT_CAP = re.compile(r"(?:\d+ > |at most |less than or equal to |limit of |\[1, ?)([1-9]\d{0,8})\b")
 
@@ -103,11 +120,20 @@ def guess(model: str) -> Dialect:
 
 def learn(dialect: Dialect, refusal: str) -> Dialect | None:
     """A dialect that avoids what `refusal` complains of, if we know one."""
+    if unknown := _refused_fields(refusal) - dialect.unknown_fields:
+        return replace(dialect, unknown_fields=dialect.unknown_fields | unknown)
     for patterns, changes in _LESSONS:
         applies = all(re.search(pattern, refusal, re.IGNORECASE) for pattern in patterns)
         if applies and (learnt := replace(dialect, **changes)) != dialect:
             return learnt
     return None
+
+
+def _refused_fields(refusal: str) -> set[str]:
+    is_unknown = re.search(f"{_UNKNOWN}|deprecated", refusal, re.IGNORECASE)
+    if not is_unknown or re.search(_ABOUT_A_VALUE, refusal, re.IGNORECASE):
+        return set()
+    return set(_FIELD_NAME.findall(refusal))
 
 
 def learn_output_cap(dialect: Dialect, refusal: str) -> Dialect | None:

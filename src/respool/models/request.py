@@ -55,7 +55,6 @@ class Options:
     safety_identifier: str | None = None
     provider: JsonObject | None = None  # how a gateway such as OpenRouter is to choose among its providers
     max_tool_calls: int | None = None
-    thinking_budget: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,12 @@ from respool.agents.protocol import ContextWindow, Turn
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
 from respool.models.client import Models
+from respool.models.dialects import Dialect
 from respool.models.draft import Draft
 from respool.models.errors import ModelError
 from respool.models.providers import Route
-from respool.models.request import Request
+from respool.models.request import Request, Setup
+from respool.models.wires.unsent import unsent
 
 _CUT_SHORT = {
     Stop.LENGTH: Ending(
@@ -66,6 +68,8 @@ class BuiltinAgent:
 
     async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
         """If the answer is cut short, what was already shown is kept, and marked."""
+        profile = await self.models.profiles.of(self.route)
+        dialect = profile.dialect
         try:
             message = await self.models.call(
                 self.route, request, draft, turn.journal.bill, turn.journal.progress.retrying
@@ -75,5 +79,14 @@ class BuiltinAgent:
                 stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
                 turn.journal.add(draft.message(self.route.id, stop))
             raise
+        if profile.dialect != dialect:
+            self._warn_of_lesson(turn, request.setup, dialect, profile.dialect)
         turn.journal.add(self.window.measured(message, draft.usage))
         return message
+
+    def _warn_of_lesson(self, turn: Turn, setup: Setup, before: Dialect, after: Dialect) -> None:
+        """A refusal may have just taught us to leave out what the turn asked for."""
+        known = unsent(setup, (), self.route, before)
+        for notice in unsent(setup, (), self.route, after):
+            if notice not in known:
+                turn.journal.warn(notice.code, notice.message)

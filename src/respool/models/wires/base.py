@@ -1,6 +1,8 @@
 """What every wire needs: the interface of its reader, and helpers for content, tools and options."""
 
 import base64
+import hashlib
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
@@ -71,6 +73,27 @@ class ToolOffer:
 
 def parameters_of(tool: ToolSpec) -> JsonObject:
     return tool.parameters or {"type": "object", "properties": {}}
+
+
+def optional(dialect: Dialect, **fields: Any) -> JsonObject:
+    """`fields` without those that are None, or that the server does not know."""
+    return {name: value for name, value in given(**fields).items() if name not in dialect.unknown_fields}
+
+
+def end_user(options: Options) -> str | None:
+    """The `safety_identifier`, hashed unless it is short and plain: providers refuse long ones, and addresses."""
+    name = options.safety_identifier
+    if not name or re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        return name or None
+    return hashlib.sha256(name.encode()).hexdigest()
+
+
+def routing(options: Options, dialect: Dialect) -> JsonObject:
+    """Who asks and who is to answer, as both of OpenAI's wires say it."""
+    tier = "default" if options.service_tier == "standard_only" else options.service_tier
+    return optional(
+        dialect, service_tier=tier, safety_identifier=end_user(options), provider=options.provider
+    )
 
 
 def sampling(options: Options, dialect: Dialect) -> JsonObject:

@@ -9,6 +9,7 @@ from respool.history.runs import Run, Status
 from respool.history.usage import Usage
 from respool.models.errors import Fault
 from respool.models.request import Options, ToolSpec
+from respool.models.wires.unsent import dropped_code
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.responses.output import render_items
@@ -120,10 +121,17 @@ def _settings(view: ResponseView) -> JsonObject:
         "safety_identifier": details.safety_identifier,
         "prompt_cache_key": options.cache_key,
         "top_logprobs": 0,
-        "max_tool_calls": None,
+        "max_tool_calls": options.max_tool_calls,
         "background": details.background,
-        "service_tier": "default",
+        "service_tier": _tier(view),
     }
+
+
+def _tier(view: ResponseView) -> str:
+    """The one that the provider was asked for."""
+    asked = view.setup.options.service_tier
+    was_dropped = any(notice.code == dropped_code("service_tier") for notice in view.run.warnings)
+    return asked if asked and not was_dropped else "default"
 
 
 def _tool(tool: ToolSpec) -> JsonObject:

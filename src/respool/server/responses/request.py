@@ -1,5 +1,6 @@
-"""The body of `POST /v1/responses`, and the `ResponseRequest` that it stands for. Other fields are ignored."""
+"""The body of `POST /v1/responses`, and the `ResponseRequest` that it stands for."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag
@@ -12,6 +13,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
 from respool.server.http.ids import session_uid
 from respool.server.http.json_io import in_thread_if
+from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
 from respool.server.responses.input import Lookups, lookups_for, translate
 from respool.server.responses.item_models import Input, ToolsItem
 from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
@@ -22,9 +24,13 @@ from respool.store.tables.idempotency import Key
 
 ID_PREFIX = "resp_"
 MIN_COMPACT_THRESHOLD = 1000
+MAX_STOPS = 16
+_SEALS = "reasoning.encrypted_content"
 
 Short = Annotated[str, Field(max_length=512)]
 Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Tier = Literal["auto", "default", "flex", "scale", "priority", "fast", "ultrafast"]
 
 
 class PlainFormat(StrictModel):
@@ -47,12 +53,12 @@ Format = Annotated[
 ]
 
 
-class TextSettings(StrictModel):
+class TextSettings(Extensible):
     format: Format | None = None
     verbosity: Literal["low", "medium", "high"] | None = None
 
 
-class ReasoningSettings(StrictModel):
+class ReasoningSettings(Extensible):
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     summary: Literal["auto", "concise", "detailed"] | None = None
 
@@ -66,7 +72,7 @@ class ContextManagement(StrictModel):
     compact_threshold: Annotated[int, Field(ge=MIN_COMPACT_THRESHOLD, lt=2**31)] | None = None
 
 
-class CreateResponse(StrictModel):
+class CreateResponse(Extensible):
     model: Short | None = None
     input: Input | None = None
     instructions: str | None = None
@@ -94,6 +100,14 @@ class CreateResponse(StrictModel):
     context_management: Annotated[list[ContextManagement], Field(max_length=1)] | None = None
     prompt_cache_key: Short | None = None
     safety_identifier: Short | None = None
+    user: Annotated[Short | None, OrIgnored] = None
+    max_tool_calls: Annotated[Count | None, OrIgnored] = None
+    service_tier: Annotated[Tier | None, OrIgnored] = None
+    # These four are not OpenAI's. Clients send them for the servers that know them.
+    stop: Annotated[Short | Annotated[list[Short], Field(max_length=MAX_STOPS)] | None, OrIgnored] = None
+    seed: Annotated[Annotated[int, Field(ge=-(2**63), lt=2**63)] | None, OrIgnored] = None
+    top_k: Annotated[Count | None, OrIgnored] = None
+    provider: Annotated[JsonObject | None, OrIgnored] = None
     # Ignoring this would give a wrong answer in silence.
     prompt: Any = Field(None, description="Not supported.")
 
@@ -136,7 +150,6 @@ def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> Respo
     given = translate(body.input or [], lookups)
     tools = _toolset(body)
     parent, conversation = body.previous_response_id, body.conversation_id
-    unusable = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
     return ResponseRequest(
         model=body.model,
         messages=given.messages,
@@ -146,11 +159,29 @@ def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> Respo
         conversation_uid=None if conversation is None else session_uid(conversation),
         servers=tuple(tools.servers),
         answers=given.answers,
-        warnings=(Notice("unsupported_tool_dropped", unusable),) if tools.unusable else (),
+        warnings=tuple(_warnings(body, tools)),
         store=body.store is not False,
         compaction=_compaction(body),
         key=key,
     )
+
+
+def _warnings(body: CreateResponse, tools: Toolset) -> Iterator[Notice]:
+    """What is left out whichever model answers."""
+    if tools.unusable:
+        message = f"These types of tool are not supported, and were left out: {', '.join(tools.unusable)}."
+        yield Notice("unsupported_tool_dropped", message)
+    ignored = [f"include: {each}" for each in body.include or () if not _is_included(each)]
+    if body.reasoning and body.reasoning.summary in ("concise", "detailed"):
+        ignored.append(f"reasoning.summary: {body.reasoning.summary}")
+    ignored += ignored_fields(body)
+    if ignored:
+        yield ignored_warning(ignored)
+
+
+def _is_included(wanted: str) -> bool:
+    """What a hosted tool's call includes is up to its provider, and an input's image always has its URL."""
+    return wanted in (_SEALS, "message.input_image.image_url") or "_call." in wanted
 
 
 def _toolset(body: CreateResponse) -> Toolset:
@@ -165,6 +196,7 @@ def _toolset(body: CreateResponse) -> Toolset:
 def _options(body: CreateResponse, *, has_hosted: bool) -> Options:
     text = body.text
     tool_includes = tuple(each for each in body.include or () if "_call." in each and has_hosted)
+    stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
     return Options(
         parallel_tool_calls=body.parallel_tool_calls,
         format=_format(text.format) if text else None,
@@ -177,6 +209,13 @@ def _options(body: CreateResponse, *, has_hosted: bool) -> Options:
         verbosity=text.verbosity if text else None,
         cache_key=body.prompt_cache_key,
         include=tool_includes or None,
+        stop=tuple(filter(None, stops)) or None,
+        seed=body.seed,
+        top_k=body.top_k or None,
+        service_tier=None if body.service_tier == "auto" else body.service_tier,
+        safety_identifier=body.safety_identifier or body.user or None,
+        provider=body.provider or None,
+        max_tool_calls=body.max_tool_calls,
     )
 
 
@@ -199,7 +238,7 @@ def _details(body: CreateResponse) -> ResponseDetails:
         conversation=body.conversation_id or None,
         background=bool(body.background),
         context_management=bool(body.context_management),
-        seals=body.store is False or "reasoning.encrypted_content" in (body.include or ()),
+        seals=body.store is False or _SEALS in (body.include or ()),
         tool_choice=_choice_json(body.tool_choice) if isinstance(body.tool_choice, Chosen) else None,
         model=body.model or None,
         metadata=body.metadata or None,

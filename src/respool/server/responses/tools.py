@@ -11,6 +11,7 @@ from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_object, as_text
 from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
+from respool.server.responses.mcp_headers import MAX_HEADERS, request_headers
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
 from respool.tools.mcp.names import tool_name
 
@@ -57,12 +58,17 @@ class Approvals(StrictModel):
 
 
 class McpTool(StrictModel):
-    """A server in the config. A URL or headers are ignored, and not stored."""
+    """A server in the config. Its URL and credentials are neither stored nor repeated back."""
 
     type: Literal["mcp"]
     server_label: Name
     allowed_tools: list[str] | Names | None = None
     require_approval: Literal["always", "never"] | Approvals | None = None
+    server_url: Any = Field(None, exclude=True, repr=False, description="Ignored: the config has the URL.")
+    authorization: str | None = Field(None, exclude=True, repr=False)
+    headers: Annotated[dict[str, str], Field(max_length=MAX_HEADERS)] | None = Field(
+        None, exclude=True, repr=False
+    )
 
 
 class OtherTool(StrictModel):
@@ -198,7 +204,14 @@ def _server(tool: McpTool, param: str) -> ToolServer:
         never = rules.never.tool_names if rules.never else None
         always = rules.always.tool_names if rules.always else None
         unasked = frozenset(never or ()).difference(always or ())
-    return ToolServer(tool.server_label, param, None if names is None else frozenset(names), unasked)
+    return ToolServer(
+        tool.server_label,
+        param,
+        names=None if names is None else frozenset(names),
+        unasked=unasked,
+        headers=request_headers(tool.authorization, tool.headers or {}, param),
+        url=as_text(tool.server_url) or None,
+    )
 
 
 def _free_text(tool_format: JsonObject) -> JsonObject:

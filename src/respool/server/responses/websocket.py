@@ -29,6 +29,7 @@ router = APIRouter(prefix="/v1")
 
 LIFETIME_SECONDS = 3600
 MAX_WAITING = 16
+_EVENT_FIELDS = ("type", "generate", "stream_id")
 
 
 @router.websocket("/responses")
@@ -96,7 +97,8 @@ class _Connection:
             message = "A connection takes `response.create`, without `background`."
             raise InvalidRequest(message, param=param, code="invalid_value")
         try:
-            body = CreateResponse.model_validate(event)
+            fields = {name: value for name, value in event.items() if name not in _EVENT_FIELDS}
+            body = CreateResponse.model_validate(fields)
         except ValidationError as error:
             raise invalid_body(error) from None
         generates = event.get("generate") is not False

@@ -2,8 +2,9 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from respool.agents.builtin.call_limit import limited
 from respool.config.tools import Rule
 from respool.errors import Forbidden, InvalidRequest, Unavailable
 from respool.history import pairing
@@ -12,21 +13,31 @@ from respool.history.parts import Alias, Text, ToolCall
 from respool.history.runs import Notice
 from respool.models.providers import Route
 from respool.models.request import Setup, ToolSpec
+from respool.models.wires.unsent import unsent
 from respool.sessions.core import access
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ResponseRequest, ToolServer
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.store.db.database import Database
 from respool.tools.base import Tool
 from respool.tools.history import history_tools
+from respool.tools.mcp import McpServers
+from respool.tools.mcp.credentials import REQUEST_REFUSED
 from respool.tools.policy import Action, decide
+
+if TYPE_CHECKING:
+    from respool.tools.mcp.server import RemoteTool
 
 
 @dataclass(slots=True)
 class Offer:
-    """The tools of one request. `setup` has all that the model is offered, and `served` are the MCP servers'."""
+    """The tools of one request. `setup` has all that the model is offered, and `served` are the MCP servers'.
+
+    `private` are those that use the request's own credentials, and must be released when it ends.
+    """
 
     setup: Setup
     served: list[Tool] = field(default_factory=list)
+    private: "list[RemoteTool]" = field(default_factory=list)
     has_history: bool = False
     warnings: list[Notice] = field(default_factory=list)
 
@@ -34,11 +45,13 @@ class Offer:
 async def offer_for(db: Database, builtin: BuiltinAgents, request: ResponseRequest, route: Route) -> Offer:
     offer = Offer(request.setup, warnings=list(request.warnings))
     for server in request.servers:
-        _add_server(offer, server, await _tools_of(db, builtin, server), builtin.settings.tools.rules)
+        _add_server(offer, server, await _tools_of(db, builtin, server, offer), builtin.settings.tools.rules)
     if request.servers:
         _settle_choice(offer)
     if request.setup.hosted and route.provider.wire != "responses":
         _drop_hosted(offer, route)
+    profile = await builtin.models.profiles.of(route)
+    offer.warnings += unsent(request.setup, request.messages, route, profile.dialect)
     return offer
 
 
@@ -48,7 +61,8 @@ def tools_to_run(db: Database, offer: Offer, session_id: int) -> list[Tool] | No
     if not (offer.served or offer.has_history or allowed is not None):
         return None
     history = history_tools(db, session_id) if offer.has_history else []
-    return [tool for tool in (*offer.served, *history) if allowed is None or tool.name in allowed]
+    tools = [tool for tool in (*offer.served, *history) if allowed is None or tool.name in allowed]
+    return limited(tools, offer.setup.options.max_tool_calls)
 
 
 def with_answers(
@@ -104,22 +118,46 @@ def _add_server(offer: Offer, server: ToolServer, tools: dict[str, Tool], rules:
     offer.setup = replace(offer.setup, tools=tuple(specs), aliases=aliases)
 
 
-async def _tools_of(db: Database, builtin: BuiltinAgents, server: ToolServer) -> dict[str, Tool]:
-    if server.label == HISTORY_LABEL:
-        return {tool.name: tool for tool in history_tools(db, 0)}
-    if server.label not in builtin.settings.mcp:
+async def _tools_of(
+    db: Database, builtin: BuiltinAgents, server: ToolServer, offer: Offer
+) -> dict[str, Tool]:
+    configured = None if server.label == HISTORY_LABEL else builtin.settings.mcp.get(server.label)
+    if configured is None and server.label != HISTORY_LABEL:
         message = f"There is no MCP server {server.label!r} in the config, and Respool connects to no other."
         raise InvalidRequest(message, param=f"{server.param}.server_label", code="mcp_server_not_found")
-    tools = await builtin.mcp.tools([server.label])
-    if not tools and (problem := builtin.mcp.problems.get(server.label)):
-        raise Unavailable(
-            f"The MCP server {server.label} cannot be reached. {problem}", code="mcp_unavailable"
+    if server.headers and not (configured and configured.allow_request_headers):
+        message = (
+            f"The MCP server {server.label} takes no `authorization` or `headers` from a request. "
+            "Leave them out, or set `allow_request_headers` for it in the config."
         )
+        raise InvalidRequest(message, param=server.param, code="mcp_headers_not_allowed")
+    if configured is None:
+        return {tool.name: tool for tool in history_tools(db, 0)}
+    if server.url and server.url.rstrip("/") != configured.url:
+        message = f"`server_url` was ignored: the config says where the MCP server {server.label} is."
+        offer.warnings.append(Notice(f"mcp_url_ignored:{server.label}", message))
+    tools = await _listed(builtin.mcp, server)
+    if server.headers:
+        offer.private += tools
     tools = access.granted_tools(db.caller, tools)
     if db.caller.key and not tools:
         message = f"This key was granted no tool of {server.label}."
         raise Forbidden(message, param=server.param, code="tool_not_allowed")
     return {tool.remote_name: tool for tool in tools}
+
+
+async def _listed(mcp: McpServers, server: ToolServer) -> "list[RemoteTool]":
+    if server.headers:
+        tools, problem = await mcp.private_tools(server.label, server.headers)
+    else:
+        tools, problem = await mcp.tools([server.label]), mcp.problems.get(server.label)
+    if problem == REQUEST_REFUSED:
+        message = f"The MCP server {server.label} refused the request's `authorization` or `headers`."
+        raise InvalidRequest(message, param=server.param, code="mcp_unauthorized")
+    if problem and not tools:
+        message = f"The MCP server {server.label} cannot be reached. {problem}"
+        raise Unavailable(message, code="mcp_unavailable")
+    return tools
 
 
 def _settle_choice(offer: Offer) -> None:

@@ -13,7 +13,8 @@ from respool.errors import SetupError
 from respool.processes.environment import child_environment
 from respool.tasks import uninterrupted
 from respool.text import abridge
-from respool.tools.mcp.transports import over_http, over_stdio, redacted
+from respool.tools.mcp.credentials import Headers, redacted
+from respool.tools.mcp.transports import over_http, over_stdio
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +27,12 @@ _CLOSING_SECONDS = 7
 class McpConnection:
     """One connection to an MCP server. It takes over the `previous` one's tools, problem and back-off."""
 
-    def __init__(self, name: str, settings: Settings, previous: "McpConnection | None") -> None:
+    def __init__(
+        self, name: str, settings: Settings, given: Headers | None, previous: "McpConnection | None"
+    ) -> None:
         self._name = name
         self._settings = settings
+        self._given = given
         self.client: Client | None = None
         self.tools: list[types.Tool] = previous.tools if previous else []
         self.problem: str | None = previous.problem if previous else None
@@ -55,8 +59,10 @@ class McpConnection:
         """Mark it as lost. The first reason is kept: later ones follow from it."""
         if self.is_lost:
             return
-        self.problem = problem and abridge(redacted(problem, self._settings.mcp[self._name]), 600)
-        if self.problem:
+        self.problem = problem and abridge(
+            redacted(problem, self._settings.mcp[self._name], self._given), 600
+        )
+        if self.problem and self._given is None:  # one request's trouble is told to that request
             logger.warning("The MCP server %s is not available: %s", self._name, self.problem)
         if self.client and time.monotonic() - self._connected_at > _STEADY_SECONDS:
             self._pause = _FIRST_PAUSE
@@ -92,7 +98,7 @@ class McpConnection:
     def _client(self) -> Client:
         own = self._settings.mcp[self._name]
         if own.url:
-            transport = over_http(own.url, own, self.lose)
+            transport = over_http(own.url, own, self._given, self.lose)
         else:
             transport = over_stdio(own, child_environment(self._settings), self.lose)
         return Client(

@@ -20,8 +20,8 @@ from respool.safe_json import JsonObject
 from respool.text import abridge, clean
 from respool.tools.base import Effect, OutcomeUnknown, Output, ToolError
 from respool.tools.mcp.connection import McpConnection, reason
+from respool.tools.mcp.credentials import Headers, redacted
 from respool.tools.mcp.names import tool_name
-from respool.tools.mcp.transports import redacted
 
 _PATIENCE_SECONDS = 5  # how long a run waits for a server that has failed before
 
@@ -34,31 +34,35 @@ class RemoteTool:
     description: str
     parameters: JsonObject
     remote_name: str
-    _host: "McpServer" = field(repr=False)
+    host: "McpServer" = field(repr=False)
     # A server's hint that a tool only reads is its own claim, so it does not spare the approval.
     effect: Effect = "execute"
 
     @property
     def server(self) -> str:
-        return self._host.name
+        return self.host.name
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
-        await self._host.call(self.remote_name, arguments, output)
+        await self.host.call(self.remote_name, arguments, output)
 
 
 class McpServer:
-    """Lists and calls one server's tools, and connects again after a loss."""
+    """Lists and calls one server's tools, and connects again after a loss.
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    With headers that a request has `given`, it serves that request alone.
+    """
+
+    def __init__(self, name: str, settings: Settings, given: Headers | None = None) -> None:
         self.name = name
         self._settings = settings
         self._own = settings.mcp[name]
-        self._connection = McpConnection(name, settings, None)
+        self._given = given
+        self._connection: McpConnection | None = None
         self._is_closed = False
 
     @property
     def problem(self) -> str | None:
-        return self._connection.problem
+        return self._connection.problem if self._connection else None
 
     async def tools(self) -> list[RemoteTool]:
         connection = self._current()
@@ -76,25 +80,34 @@ class McpServer:
             raise self._not_run(connection)
         result = await self._send(connection, connection.client, tool, arguments)
         text, images = await asyncio.to_thread(_parts_of, result)
-        output.write(redacted(text, self._own))
+        output.write(redacted(text, self._own, self._given))
         for image in images:
             output.attach(image)
         if result.is_error:
             raise ToolError("The tool reported an error.")
 
+    async def disconnect(self) -> None:
+        """End the connection. The next call makes a new one."""
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
     async def close(self) -> None:
         self._is_closed = True
-        await self._connection.close()
+        if self._connection:
+            await self._connection.close()
 
     def _current(self) -> McpConnection:
-        if self._connection.is_lost and not self._is_closed:
-            self._connection = McpConnection(self.name, self._settings, self._connection)
+        if self._connection is None or (self._connection.is_lost and not self._is_closed):
+            self._connection = McpConnection(self.name, self._settings, self._given, self._connection)
         return self._connection
 
     def _tool(self, listed: types.Tool) -> RemoteTool:
         # Some providers refuse a schema that lacks these two.
         schema = {"type": "object", "properties": {}} | safe_json.cleaned(listed.input_schema)
-        description = clean(listed.description or listed.title or listed.name)
+        description = clean(
+            redacted(listed.description or listed.title or listed.name, self._own, self._given)
+        )
         return RemoteTool(tool_name(self.name, listed.name), description, schema, listed.name, self)
 
     async def _send(
@@ -130,7 +143,7 @@ class McpServer:
         )
 
     def _fit(self, text: str) -> str:
-        return abridge(clean(redacted(text, self._own)), 2000)
+        return abridge(clean(redacted(text, self._own, self._given)), 2000)
 
 
 def _parts_of(result: types.CallToolResult) -> tuple[str, list[Image]]:

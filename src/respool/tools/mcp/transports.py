@@ -1,7 +1,6 @@
-"""MCP over a child's pipes or over streamable HTTP, and the secrets that each is given."""
+"""MCP over a child's pipes or over streamable HTTP."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -19,10 +18,7 @@ from respool.config.tools import McpServerSettings
 from respool.errors import SetupError
 from respool.processes.tree import ProcessTree
 from respool.text import clean
-
-# A shorter value would be found in ordinary text.
-_SHORTEST_HIDDEN = 8
-
+from respool.tools.mcp.credentials import REQUEST_REFUSED, Headers, configured_headers, secret
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 _STDERR_BYTES = 4096
@@ -54,7 +50,7 @@ async def over_stdio(
 
 
 async def _start(settings: McpServerSettings, environment: Mapping[str, str]) -> ProcessTree:
-    secrets = {name: _secret(variable) for name, variable in settings.secret_env.items()}
+    secrets = {name: secret(variable) for name, variable in settings.secret_env.items()}
     try:
         return await ProcessTree.spawn(
             [*(settings.command or ()), *settings.args],
@@ -121,44 +117,22 @@ class _ServerProcess:
 
 @asynccontextmanager
 async def over_http(
-    url: str, settings: McpServerSettings, on_lost: Callable[[str], None]
+    url: str, settings: McpServerSettings, given: Headers | None, on_lost: Callable[[str], None]
 ) -> AsyncIterator[Any]:
+    """The headers that a request has `given` take the place of all that the settings name."""
+
     async def notice_refusal(response: httpx2.Response) -> None:
         # The SDK's error would not name the status.
         if response.status_code == 401:
-            on_lost("it answered HTTP 401; check `token_env`")
+            on_lost("it answered HTTP 401; check `token_env`" if given is None else REQUEST_REFUSED)
 
+    headers = configured_headers(settings) if given is None else given
     timeout = httpx2.Timeout(settings.start_seconds, read=None)
     hooks = {"response": [notice_refusal]}
     async with (
-        httpx2.AsyncClient(headers=_headers(settings), timeout=timeout, event_hooks=hooks) as client,
+        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
         ) as streams,
     ):
         yield streams
-
-
-def _headers(settings: McpServerSettings) -> dict[str, str]:
-    headers = settings.headers | {name: _secret(variable) for name, variable in settings.header_env.items()}
-    if settings.token_env:
-        headers["Authorization"] = f"Bearer {_secret(settings.token_env)}"
-    for name, value in headers.items():
-        if not (value.isascii() and value.isprintable()):
-            raise SetupError(f"the header {name} must be one line of ASCII")
-    return headers
-
-
-def _secret(variable: str) -> str:
-    if value := os.environ.get(variable, "").strip():
-        return value
-    raise SetupError(f"the variable {variable} is not set")
-
-
-def redacted(text: str, settings: McpServerSettings) -> str:
-    """`text` without the server's secrets. Servers echo their keys in errors, which are logged and stored."""
-    for variable in sorted(settings.secret_variables):
-        value = os.environ.get(variable, "").strip()
-        if len(value) >= _SHORTEST_HIDDEN:
-            text = text.replace(value, f"[{variable}]")
-    return text

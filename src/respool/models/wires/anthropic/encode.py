@@ -7,13 +7,14 @@ from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, 
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Request, ToolSpec
 from respool.models.wires.anthropic.thinking import THINKING_TYPES, stamp_of, system_prompt, unsealed
-from respool.models.wires.base import ToolOffer, given, in_base64, parameters_of, sampling
+from respool.models.wires.base import ToolOffer, end_user, given, in_base64, optional, parameters_of, sampling
 from respool.models.wires.turns import NO_REPLY, TurnEncoder, WireResult, WireTarget, splice, valid_arguments
 from respool.safe_json import JsonObject, parse_object
 from respool.text import is_blank
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {None: "auto", "auto": "auto", "required": "any"}
+_TIERS = {"auto": "auto", "default": "standard_only", "standard_only": "standard_only"}
 _MIN_BUDGET = 1024
 _BUDGETS = {"minimal": _MIN_BUDGET, "low": 2048, "medium": 8192, "high": 16384}
 _MAX_BUDGET = 32768
@@ -35,6 +36,7 @@ def encode(request: Request, target: WireTarget) -> bytes:
         thinking=thinking,
         output_config=given(effort=effort, format=_format(options)) or None,
         **({} if thinking and thinking["type"] != "disabled" else _sampling(options, dialect)),
+        **_extras(options, dialect),
         **_tools(ToolOffer.of(request.setup, dialect)),
         system=system and [{"type": "text", "text": system}],
     )
@@ -75,9 +77,22 @@ def _budgeted(request: Request, limit: int, messages: "AnthropicEncoder") -> Jso
 
 
 def _sampling(options: Options, dialect: Dialect) -> JsonObject:
-    """Claude takes only one of the two fields, and no temperature above 1."""
+    """Claude takes only one of `temperature` and `top_p`, and no temperature above 1."""
     fields = sampling(options, dialect)
-    return {"temperature": min(fields["temperature"], 1)} if "temperature" in fields else fields
+    if "temperature" in fields:
+        fields = {"temperature": min(fields["temperature"], 1)}
+    return fields | optional(dialect, top_k=options.top_k if dialect.takes_sampling else None)
+
+
+def _extras(options: Options, dialect: Dialect) -> JsonObject:
+    """Claude refuses a stop sequence that is only white space."""
+    user = end_user(options)
+    return optional(
+        dialect,
+        stop_sequences=[each for each in options.stop or () if not is_blank(each)] or None,
+        service_tier=_TIERS.get(options.service_tier or ""),
+        metadata={"user_id": user} if user else None,
+    )
 
 
 def _format(options: Options) -> JsonObject | None:

@@ -8,8 +8,10 @@ from respool.models.wires.base import (
     ToolOffer,
     given,
     has_attachments,
+    optional,
     parameters_of,
     plain_text,
+    routing,
     sampling,
     url_of,
 )
@@ -44,8 +46,15 @@ def _options(options: Options, dialect: Dialect) -> JsonObject:
     return given(
         stream_options={"include_usage": True} if dialect.takes_stream_options else None,
         **sampling(options, dialect),
-        presence_penalty=options.presence_penalty,
-        frequency_penalty=options.frequency_penalty,
+        **optional(
+            dialect,
+            presence_penalty=options.presence_penalty,
+            frequency_penalty=options.frequency_penalty,
+            top_k=options.top_k,
+            seed=options.seed,
+            stop=options.stop or None,
+        ),
+        **routing(options, dialect),
         reasoning_effort=options.effort,
         response_format=options.format and _format(options.format),
         **{dialect.max_tokens_field: options.max_output_tokens},
@@ -81,8 +90,10 @@ def _tool(tool: ToolSpec) -> JsonObject:
 
 class ChatEncoder(TurnEncoder):
     def user(self, parts: tuple[InputPart, ...]) -> list[JsonObject]:
-        content = [*map(_part, parts)] if has_attachments(parts) else plain_text(parts)
-        return [{"role": "user", "content": content}]
+        if not has_attachments(parts):
+            return [{"role": "user", "content": plain_text(parts)}]
+        takes_urls = self.target.dialect.takes_file_urls
+        return [{"role": "user", "content": [_part(part, takes_file_urls=takes_urls) for part in parts]}]
 
     def assistant(self, message: AssistantMessage) -> list[JsonObject]:
         text = text_of(message)
@@ -136,11 +147,11 @@ def _reasoning(message: AssistantMessage) -> str:
     return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
 
 
-def _part(part: InputPart) -> JsonObject:
+def _part(part: InputPart, *, takes_file_urls: bool = False) -> JsonObject:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if isinstance(part, File):
-        if part.blob is None:  # this wire takes no URL
+        if part.blob is None and not takes_file_urls:
             return {"type": "text", "text": part.text}
         return {"type": "file", "file": {"filename": part.name, "file_data": url_of(part)}}
     detail = part.detail if part.detail in ("low", "high") else None

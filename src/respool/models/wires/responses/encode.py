@@ -8,9 +8,11 @@ from respool.models.wires.base import (
     ToolOffer,
     given,
     has_attachments,
+    optional,
     other_fields,
     parameters_of,
     plain_text,
+    routing,
     sampling,
     url_of,
 )
@@ -40,6 +42,8 @@ def encode(request: Request, target: WireTarget) -> bytes:
         text=given(format=options.format and _format(options.format), verbosity=options.verbosity) or None,
         prompt_cache_key=options.cache_key,
         **sampling(options, dialect),
+        **routing(options, dialect),
+        **optional(dialect, max_tool_calls=options.max_tool_calls if request.setup.hosted else None),
         **_tools(ToolOffer.of(request.setup, dialect), request.setup),
         instructions=system_text(request),
     )
