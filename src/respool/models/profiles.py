@@ -88,7 +88,9 @@ class Profiles:
             # Left free, so small a model repeats its call until it runs out of tokens.
             return replace(DIALECTS["llama.cpp"], calls_in_parallel=False)
         named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
-        return DIALECTS[named] if named else dialects.guess(route.model)
+        dialect = DIALECTS[named] if named else dialects.guess(route.model)
+        is_openrouter = route.provider.name == "openrouter" or "//openrouter.ai/" in route.provider.url
+        return replace(dialect, takes_file_urls=is_openrouter)
 
 
 def _announced_window(card: JsonObject) -> int | None:

@@ -18,12 +18,17 @@ ALL_OF_SERVER = "mcp:"
 
 @dataclass(frozen=True, slots=True)
 class ToolServer:
-    """Tools that run here. `names` is None for all of them, and so is `unasked` if none needs approval."""
+    """Tools that run here. `names` is None for all of them, and so is `unasked` if none needs approval.
+
+    `headers` are the request's own credentials for the server, and `url` is where the request takes it to be.
+    """
 
     label: str
     param: str
     names: frozenset[str] | None = None
     unasked: frozenset[str] | None = None
+    headers: dict[str, str] | None = field(default=None, repr=False)
+    url: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -172,6 +172,7 @@ class Responder:
             journal.warn(notice.code, notice.message)
         turn = ResponseTurn(journal, request, setup, listener, placed.resent.digest)
         live = self.live.start(turn, partial(self._work, turn, ready, approved))
+        live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
         if release:
             live.when_settled(release)
         opening = ResponseView(run, session_uid, setup, details, pending=placed.pending)
