@@ -1,11 +1,12 @@
 """A field is honoured, passed on or named in a warning."""
 
 import hashlib
+from decimal import Decimal
 
 import pytest
 
 from respool.models import dialects
-from tests.scripted import Failure, Reply
+from tests.scripted import Failure, Raw, Reply
 from tests.support.helpers import user
 
 ROUTING = {"service_tier": "flex", "safety_identifier": "ann", "provider": {"order": ["groq"]}}
@@ -145,3 +146,35 @@ def test_max_tool_calls_goes_along_with_hosted_tools(serve, provider):
     for tools in ([], [{"type": "web_search"}]):
         server.ask("go", tools=tools, max_tool_calls=2)
     assert [request.body.get("max_tool_calls") for request in provider.requests] == [None, 2]
+
+
+@pytest.mark.parametrize("wire", ["chat", "responses"])
+def test_a_call_is_billed_in_the_tier_that_served_it(wire, serve, provider):
+    server, costs = serve(wire=wire, model="gpt-5.5"), {}
+    for tier in ("default", "on_demand", "flex"):
+        said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "ok"}]}
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "input_tokens": 10, "output_tokens": 5}
+        served = {"service_tier": tier, "usage": usage}
+        frames = {
+            "chat": served | {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]},
+            "responses": {
+                "type": "response.completed",
+                "response": served | {"status": "completed", "output": [said]},
+            },
+        }
+        provider.script(Raw([frames[wire]]))
+        costs[tier] = Decimal(server.usage(session=server.ask("go", service_tier="flex").session)["cost_usd"])
+    assert costs["default"] == costs["on_demand"] == 2 * costs["flex"] > 0
+
+
+def test_a_request_that_goes_on_as_it_was_written_loses_nothing(server, provider):
+    body = {
+        "messages": [{"role": "user", "content": "go"}],
+        "model": "m",
+        "prompt_cache_key": "k",
+        "verbosity": "low",
+    }
+    server.do("/v1/chat/completions", **body)
+    [session] = server.get("/api/sessions")["data"]
+    run = server.get(f"/api/runs/{server.entries(session['id'])[0]['run_id']}")
+    assert (provider.requests[-1].body["verbosity"], run["warnings"]) == ("low", [])

@@ -3,13 +3,16 @@
 import base64
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 from respool.history.parts import Blob, File, Image, InputPart, Text
+from respool.history.usage import Terms
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Setup, ToolSpec
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_text
+
+_PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
 
 
 class StreamReader(Protocol):
@@ -90,10 +93,20 @@ def end_user(options: Options) -> str | None:
 
 def routing(options: Options, dialect: Dialect) -> JsonObject:
     """Who asks and who is to answer, as both of OpenAI's wires say it."""
-    tier = "default" if options.service_tier == "standard_only" else options.service_tier
     return optional(
-        dialect, service_tier=tier, safety_identifier=end_user(options), provider=options.provider
+        dialect,
+        service_tier=options.service_tier,
+        safety_identifier=end_user(options),
+        provider=options.provider,
     )
+
+
+def terms_of(reply: JsonObject, known: Terms) -> Terms:
+    """The tier that a reply was served in, if that has prices of its own. Servers name the usual one as they like."""
+    tier = as_text(reply.get("service_tier"))
+    if not tier:
+        return known
+    return replace(known, service_tier=tier if tier in _PRICED_TIERS else None)
 
 
 def sampling(options: Options, dialect: Dialect) -> JsonObject:

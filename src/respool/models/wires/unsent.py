@@ -40,6 +40,8 @@ _MAX_NAMED_FILES = 5
 
 def unsent(setup: Setup, messages: Sequence[Message], route: Route, dialect: Dialect) -> list[Notice]:
     """A warning for each option that `route` does not get as it was given, and one for such files."""
+    if setup.verbatim_on(route.provider.wire):
+        return []
     return [*_unsent_options(setup.options, route, dialect), *_unsent_files(messages, route, dialect)]
 
 

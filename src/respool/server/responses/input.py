@@ -119,7 +119,8 @@ class _ItemReader:
 
     def _add(self, message: Message) -> None:
         self.end_step()
-        if isinstance(message, ToolResult) and self.done.answers.pop(message.call_id, None):
+        if isinstance(message, ToolResult) and message.call_id in self.done.answers:
+            del self.done.answers[message.call_id]
             self.done.messages[self._answer_places[message.call_id]] = message
         else:
             self.done.messages.append(message)

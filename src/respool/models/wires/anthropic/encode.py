@@ -14,7 +14,7 @@ from respool.text import is_blank
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {None: "auto", "auto": "auto", "required": "any"}
-_TIERS = {"auto": "auto", "default": "standard_only", "standard_only": "standard_only"}
+_TIERS = {"auto": "auto", "default": "standard_only"}
 _MIN_BUDGET = 1024
 _BUDGETS = {"minimal": _MIN_BUDGET, "low": 2048, "medium": 8192, "high": 16384}
 _MAX_BUDGET = 32768
