@@ -10,7 +10,7 @@ from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.request import Request
-from respool.models.wires.base import other_fields
+from respool.models.wires.base import other_fields, terms_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -59,6 +59,7 @@ class ChatReader:
         """Of several choices, the first is the answer."""
         choices = as_objects(frame.get("choices"))
         choice = next((each for each in choices if not (self._has_choices and each.get("index"))), {})
+        self._draft.terms = terms_of(frame, self._draft.terms)
         self._read_usage(as_object(frame.get("usage") or choice.get("usage")))
         if frame.get("error") or choice.get("error") or frame.get("object") == "error":
             raise classify(None, choice if choice.get("error") else frame)

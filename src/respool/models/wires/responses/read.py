@@ -7,7 +7,7 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart, PartKind
 from respool.models.errors import classify
-from respool.models.wires.base import other_fields
+from respool.models.wires.base import other_fields, terms_of
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 
 _SECTION_BREAK = "\n\n"
@@ -187,6 +187,7 @@ class ResponsesReader:
         item.add(kind, as_text(frame.get("delta")), section)
 
     def _read_ending(self, response: JsonObject) -> None:
+        self._draft.terms = terms_of(response, self._draft.terms)
         self._read_usage(as_object(response.get("usage")))
         if response.get("error") or response.get("status") == "failed":
             raise classify(None, {"error": response.get("error") or "it gave no reason"})
