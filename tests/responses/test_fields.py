@@ -178,3 +178,13 @@ def test_a_request_that_goes_on_as_it_was_written_loses_nothing(server, provider
     [session] = server.get("/api/sessions")["data"]
     run = server.get(f"/api/runs/{server.entries(session['id'])[0]['run_id']}")
     assert (provider.requests[-1].body["verbosity"], run["warnings"]) == ("low", [])
+
+
+def test_a_tier_without_a_price_does_not_get_round_a_spending_limit(serve, provider):
+    server = serve(model="gpt-5.5")
+    key = {"Authorization": f"Bearer {server.do('/api/keys', name='ann', max_usd='1')['secret']}"}
+    for tier, sent in [("flex", "flex"), ("ultrafast", None)]:
+        answer = server.ask("go", service_tier=tier, headers=key)
+        assert (provider.requests[-1].body.get("service_tier"), bool(answer.warnings)) == (sent, not sent)
+    body = {"model": "gpt-5.5", "messages": [{"role": "user", "content": "go"}], "service_tier": "ultrafast"}
+    assert server.http.post("/v1/chat/completions", json=body, headers=key).status_code == 400

@@ -12,7 +12,7 @@ from respool.models.dialects import Dialect
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_text
 
-_PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
+PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
 
 
 class StreamReader(Protocol):
@@ -106,7 +106,7 @@ def terms_of(reply: JsonObject, known: Terms) -> Terms:
     tier = as_text(reply.get("service_tier"))
     if not tier:
         return known
-    return replace(known, service_tier=tier if tier in _PRICED_TIERS else None)
+    return replace(known, service_tier=tier if tier in PRICED_TIERS else None)
 
 
 def sampling(options: Options, dialect: Dialect) -> JsonObject:

@@ -11,9 +11,12 @@ from respool.history import pairing
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult
 from respool.history.parts import Alias, Text, ToolCall
 from respool.history.runs import Notice
+from respool.history.usage import Terms, Usage
+from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Setup, ToolSpec
-from respool.models.wires.unsent import unsent
+from respool.models.wires.base import PRICED_TIERS
+from respool.models.wires.unsent import dropped_code, unsent
 from respool.sessions.core import access
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ResponseRequest, ToolServer
 from respool.sessions.runs.builtin import BuiltinAgents
@@ -51,7 +54,9 @@ async def offer_for(db: Database, builtin: BuiltinAgents, request: ResponseReque
     if request.setup.hosted and route.provider.wire != "responses":
         _drop_hosted(offer, route)
     profile = await builtin.models.profiles.of(route)
-    offer.warnings += unsent(request.setup, request.messages, route, profile.dialect)
+    if db.caller.key and db.caller.key.usd_left is not None:
+        _drop_unpriced_tier(offer, route, profile)
+    offer.warnings += unsent(offer.setup, request.messages, route, profile.dialect)
     return offer
 
 
@@ -171,6 +176,20 @@ def _settle_choice(offer: Offer) -> None:
         raise InvalidRequest(
             "`tool_choice` asks for a tool that its server does not offer.", param="tool_choice"
         )
+
+
+def _drop_unpriced_tier(offer: Offer, route: Route, profile: Profile) -> None:
+    """A call without a price counts as free, so asking for such a tier would get round a key's spending limit."""
+    setup, tier, some = offer.setup, offer.setup.options.service_tier, Usage(input=1)
+    if tier not in PRICED_TIERS or profile.price(some) is None:
+        return
+    if profile.price(some, Terms(service_tier=tier)) is not None:
+        return
+    message = f"A key with a spending limit cannot use the tier {tier} of {route.name}: its price is unknown."
+    if setup.verbatim_on(route.provider.wire):
+        raise InvalidRequest(message, param="service_tier", code="invalid_value")
+    offer.setup = replace(setup, options=replace(setup.options, service_tier=None))
+    offer.warnings.append(Notice(dropped_code("service_tier"), message))
 
 
 def _drop_hosted(offer: Offer, route: Route) -> None:
