@@ -11,7 +11,6 @@ from respool.store.folder import address_in, keep_server_alive
 from tests.scripted import Reply
 from tests.support.native import Run, Session, error_of, shell
 from tests.support.server import Server, clean_environment
-from tests.team.conftest import with_key  # noqa: F401
 
 PRINT = shell('echo "profile=$AWS_PROFILE"')
 
@@ -74,7 +73,7 @@ def test_queued_steered_and_resumed_runs_have_the_right_environment(server, prov
     assert [*printed[:3], printed[4]] == ["a", "b", "d", "e"]
 
 
-def test_only_a_local_command_lends_one_and_never_to_a_key(server, session, provider, folder, with_key):  # noqa: F811
+def test_only_a_local_command_lends_one_and_never_to_a_key(server, session, provider, folder, with_key):
     sent = {"Respool-Environment": base64.b64encode(b"AWS_PROFILE=x").decode()}
     assert error_of(session.post("/runs", sent, input="go")) == (403, "local_only")
     broken = {"Respool-Environment": "?", "Authorization": f"Bearer {address_in(server.data).secret}"}

@@ -1,10 +1,9 @@
 """What is always allowed for a project."""
 
 from tests.support.native import Session, error_of, shell
-from tests.team.conftest import with_key  # noqa: F401
 
 
-def test_always_lasts_for_one_owners_project_until_it_is_revoked(server, provider, folder, cli, with_key):  # noqa: F811
+def test_always_lasts_for_one_owners_project_until_it_is_revoked(server, provider, folder, cli, with_key):
     def start(caller=server, workspace=folder):
         provider.script(shell("mkdir -p a"))
         return Session.create(caller, workspace).say("go")

@@ -11,7 +11,6 @@ import pytest
 from tests.scripted import Failure, Raw, Reply
 from tests.scripted.embeddings import vector
 from tests.support.native import error_of
-from tests.team.conftest import with_key  # noqa: F401
 
 PRICED = {"embedder": {"price": {"input": "1000", "output": "0"}}}
 
@@ -118,7 +117,7 @@ def test_what_cannot_give_embeddings_is_refused_unasked(serve, provider):
     assert provider.requests == []
 
 
-def test_a_keys_funds_and_its_limit_on_runs_hold(serve, provider, with_key):  # noqa: F811
+def test_a_keys_funds_and_its_limit_on_runs_hold(serve, provider, with_key):
     server = serve(models=PRICED)
     holder, gate = with_key(server, "app", max_usd="0.003", max_runs=1), threading.Event()
     provider.script(Reply(gate=gate))

@@ -14,7 +14,6 @@ from tests.retention.support import MB, holds
 from tests.support.helpers import eventually, png, user
 from tests.support.native import error_of
 from tests.support.server import TOKEN
-from tests.team.conftest import with_key  # noqa: F401
 
 PDF = b"%PDF-1.7 \xff\r\n--\r\n"
 
@@ -70,7 +69,7 @@ def test_anthropics_sdk(server, is_beta):
             sdk.download(first.id)
 
 
-def test_a_key_has_only_its_own_files(server, with_key, provider):  # noqa: F811
+def test_a_key_has_only_its_own_files(server, with_key, provider):
     owner, stranger = with_key(server, "owner"), with_key(server, "stranger")
     same = {"Idempotency-Key": "once"}
     theirs, mine = uploaded(owner, headers=same), uploaded(stranger, headers=same)
