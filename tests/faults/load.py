@@ -129,8 +129,15 @@ class Coder(Client):
             self.send("POST", f"{path}/compact", {}, also=[409])
         if chance > 0.75:
             target = self.random.choice(self.get(f"{path}/checkpoints")["data"])["id"]
-            self.send("POST", f"{path}/rewind", {"checkpoint_id": target, "stop": True})
+            self._rewind(path, {"checkpoint_id": target, "stop": True})
             self.check(session)
+
+    def _rewind(self, path, wanted):
+        """A file that was written between the last commit and a kill may be anybody's, so the server asks."""
+        reply = self.send("POST", f"{path}/rewind", wanted, also=[409])
+        if reply.status_code == 409:
+            assert {each["reason"] for each in reply.json()["conflicts"]} == {"after_crash"}, reply.text
+            self.send("POST", f"{path}/rewind", wanted | {"on_conflict": "overwrite"})
 
     def check(self, session):
         """A turn's file is there if it completed, and is not once the turn has been taken back."""
