@@ -13,6 +13,7 @@ MIN_BUDGET = 1024
 OPENAI_FIELDS = {"presence_penalty", "frequency_penalty", "response_format", "parallel_tool_calls"}
 SIGNATURE_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 THINKING_TYPES = tuple(SIGNATURE_FIELDS)
+PER_TURN_BETA = "per-turn-control-2026-07-01"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
@@ -67,7 +68,10 @@ def budget_suits_the_request(request, provider):
 
 
 def roles_are_valid(request, provider):
+    takes_system = PER_TURN_BETA in request.headers.get("anthropic-beta", "")
     for index, message in enumerate(request.messages):
+        if takes_system and message["role"] == "system":
+            continue
         require(message["role"] in ("user", "assistant"), f"messages: Unexpected role {message['role']!r}")
         require_known_fields(message, {"role", "content"}, f"messages.{index}")
     require(request.messages[0]["role"] == "user", "messages: first message must use the 'user' role")

@@ -1,6 +1,7 @@
 """Sessions: named pointers into the history tree."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -15,6 +16,8 @@ ApprovalMode = Literal["ask", "auto"]
 BUILTIN = "builtin"
 
 TITLE_LENGTH = 80
+# What Claude Code puts before the words of its user.
+_REMINDER = re.compile(r"\A(?:\s*+<system-reminder>.*?</system-reminder>)++", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,6 @@ class Worktree:
 def title_from(messages: Iterable[Message]) -> str | None:
     for message in messages:
         if isinstance(message, UserMessage) and message.role == "user":
-            words = typed_text(message).strip() or ", ".join(file_names(message))
+            words = _REMINDER.sub("", typed_text(message)).strip() or ", ".join(file_names(message))
             return one_line(words, TITLE_LENGTH) or None
     return None

@@ -74,7 +74,8 @@ def invalid_body(error: ValidationError) -> InvalidRequest:
 def anthropic_error(error: RespoolError) -> dict[str, object]:
     usual = "api_error" if error.status >= 500 else "invalid_request_error"
     kind = _ANTHROPIC_TYPES.get(error.status, usual)
-    return {"type": "error", "error": error_fields(error) | {"type": kind}}
+    details = {"details": error.details} if error.details else {}
+    return {"type": "error", "error": error_fields(error) | {"type": kind} | details}
 
 
 def speaks_anthropic(scope: Scope) -> bool:

@@ -122,6 +122,8 @@ def named_session(tx: Transaction, request: ResponseRequest) -> Session | None:
 def _under_its_name(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
     """The named session follows its client to another branch. Only a request that finds it busy gets a fork."""
     session = named_session(tx, request)
+    if session and start.tip_id is None and (apart := _apart_from_side_task(tx, request, start, session)):
+        return apart
     if session is None and start.session_id is None:
         return sessions.create(tx, "response", key=request.session_name, title=title_from(start.incoming))
     if session is None:
@@ -136,6 +138,26 @@ def _under_its_name(tx: Transaction, request: ResponseRequest, start: Start) -> 
         return _fork(tx, session, start)
     heads.jump(tx, session.id, start.tip_id)
     return sessions.get(tx, session.id)
+
+
+def _apart_from_side_task(
+    tx: Transaction, request: ResponseRequest, start: Start, named: Session
+) -> Session | None:
+    """An agent's side task, such as finding a title, has no tools. It must not hold the session of the agent's turns.
+
+    So it gets a fork, or gives up the name if it came first.
+    """
+    earlier = runs.newest(tx, named.id, None, 2)
+    if not earlier:
+        return None
+    had_tools = bool(decode_settings(runs.get_settings(tx, earlier[0].id))[0].tools)
+    if had_tools and not request.setup.tools:
+        return _fork(tx, named, start)
+    is_named_by_it = len(earlier) == 1 and named.origin == "response" and named.key == request.session_name
+    if is_named_by_it and request.setup.tools and not had_tools:
+        sessions.amend(tx, named.id, key=None)
+        return sessions.create(tx, "response", key=named.key, title=title_from(start.incoming))
+    return None
 
 
 def _fork(tx: Transaction, source: Session, start: Start, key: str | None = None) -> Session:

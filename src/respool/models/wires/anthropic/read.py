@@ -75,7 +75,7 @@ class AnthropicReader:
             case _:
                 part = self._draft.begin("reasoning")
                 self._draft.append(part, as_text(fields.get("thinking")))
-        return _Block(fields, part)
+        return _Block(fields.copy(), part)  # the frame may yet be passed on
 
     def _extend(self, block: _Block, delta: JsonObject) -> None:
         match delta.get("type"), block.part.kind:

@@ -177,6 +177,7 @@ def _merged(old: Any, new: Any) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
         return old | {name: _merged(old.get(name), value) for name, value in new.items()}
     if isinstance(old, list) and isinstance(new, list):
+        old = old.copy()  # it is part of a frame, which may yet be passed on
         for item in new:
             if old and _continues(old[-1], item):
                 old[-1] = _continued_block(old[-1], item)
