@@ -49,4 +49,4 @@ def _reworded(stored: AssistantMessage, sent: AssistantMessage) -> tuple[OutputP
 
 
 def _respelled(stored: ToolCall, sent: ToolCall) -> ToolCall:
-    return replace(stored, call_id=sent.call_id, arguments=sent.arguments)
+    return replace(stored, call_id=sent.call_id, name=sent.name, arguments=sent.arguments)

@@ -1,7 +1,8 @@
 """Digests of conversations, by which a history that a client sends again finds its place in the tree.
 
 They cover what was said, and nothing that clients change as they resend: ids, reasoning, white space, how text is
-split into parts, and how a call's JSON is spelled.
+split into parts, and how a call's JSON is spelled. Agents also rewrite a call before they first send it back, so of
+the calls that end a conversation, a digest covers only the number.
 """
 
 import hashlib
@@ -26,12 +27,17 @@ class Digest:
     def __init__(self, *scope: object) -> None:
         self._hash = hashlib.sha256(orjson.dumps(scope))
         self._call_ids: list[str] = []
+        self._last_calls = b""
 
     def add(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            content = content_of(message)
-            self._hash.update(b"%d %d " % (self._call_answered_by(message), len(content)))
-            self._hash.update(content)
+            calls = message.calls if isinstance(message, AssistantMessage) else ()
+            words = _words_of(message)
+            counts = len(self._last_calls), self._call_answered_by(message), len(words), len(calls)
+            self._hash.update(b"%d %d %d %d " % counts)
+            self._hash.update(self._last_calls)
+            self._hash.update(words)
+            self._last_calls = content_of_calls(calls)
 
     def value(self) -> bytes:
         return self._hash.digest()[:DIGEST_BYTES]
@@ -54,23 +60,30 @@ class Digest:
 
 
 def content_of(message: Message) -> bytes:
-    """What a message says, in one spelling. No text holds a NUL, so that can divide its pieces."""
+    """What a message says, in one spelling. No text holds a NUL, so that can divide its pieces.
+
+    Calls come last, since one protocol cannot say where they stood among the text.
+    """
+    calls = message.calls if isinstance(message, AssistantMessage) else ()
+    return _words_of(message) + content_of_calls(calls)
+
+
+def content_of_calls(calls: Iterable[ToolCall]) -> bytes:
+    return b"".join(b"\0%s\0%s" % (call.name.encode(), _arguments(call)) for call in calls)
+
+
+def _words_of(message: Message) -> bytes:
     is_instruction = isinstance(message, UserMessage) and message.role != "user"
     speaker = "system" if is_instruction else message.kind
     return speaker.encode() + b"\0" + b"".join(_pieces(message))
 
 
 def _pieces(message: Message) -> Iterator[bytes]:
-    """Calls come last, since one protocol cannot say where they stood among the text."""
-    calls = []
     for part in message.parts:
         if isinstance(part, Text | Refusal):
             yield part.text.encode().translate(None, _WHITE_SPACE)
         elif isinstance(part, Image | File):
             yield b"\0%s\0" % (part.blob.hash if part.blob else part.url or "").encode()
-        elif isinstance(part, ToolCall):
-            calls.append(b"\0%s\0%s" % (part.name.encode(), _arguments(part)))
-    yield from calls
 
 
 def _arguments(call: ToolCall) -> bytes:

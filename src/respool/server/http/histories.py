@@ -21,11 +21,11 @@ Short = Annotated[str, Field(max_length=512)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-def session_name(request: HTTPConnection) -> str | None:
-    name = clean(request.headers.get("x-session-id", "").encode("latin-1").decode(errors="replace"))
+def session_name(request: HTTPConnection, header: str = "X-Session-Id") -> str | None:
+    name = clean(request.headers.get(header, "").encode("latin-1").decode(errors="replace"))
     if len(name) > MAX_NAME_LENGTH:
-        message = f"`X-Session-Id` is longer than {MAX_NAME_LENGTH} characters."
-        raise InvalidRequest(message, param="X-Session-Id", code="invalid_value")
+        message = f"`{header}` is longer than {MAX_NAME_LENGTH} characters."
+        raise InvalidRequest(message, param=header, code="invalid_value")
     return name or None
 
 

@@ -23,7 +23,7 @@ from respool.models.request import Options, OutputFormat, Setup, ToolSpec, Verba
 from respool.safe_json import JsonObject
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
-from respool.server.messages import models
+from respool.server.messages import claude_code, models
 from respool.server.messages.models import CountTokens, CreateMessage, InputMessage
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
@@ -31,6 +31,8 @@ from respool.sessions.responses.request import ResponseRequest
 
 # Another wire sets its own marks for the cache.
 _HARMLESS = ("cache_control",)
+# The history is kept here, so no provider is asked to keep it.
+_NOT_PASSED_ON = ("store", "thread")
 _CHOICES: dict[str, Literal["auto", "none", "required"]] = {
     "auto": "auto",
     "none": "none",
@@ -43,7 +45,7 @@ _EFFORTS = {16384: "high", 4096: "medium", 0: "low"}
 
 def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> ResponseRequest:
     left = Untranslated()
-    left.add_unknown(body, harmless=_HARMLESS)
+    left.add_unknown(body, harmless=(*_HARMLESS, *_NOT_PASSED_ON))
     messages: list[Message] = []
     for index, (message, item) in enumerate(zip(body.messages, raw["messages"], strict=True)):
         messages += _messages(message, item, f"messages[{index}].content", left)
@@ -51,7 +53,7 @@ def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> Re
     system = [body.system] if isinstance(body.system, str) else [block.text for block in body.system or ()]
     instructions = "\n\n".join(filter(None, [*system, opening_text(opening)]))
     tools = _tools(body, left)
-    passed = {name: value for name, value in raw.items() if name != "store"}
+    passed = {name: value for name, value in raw.items() if name not in _NOT_PASSED_ON}
     verbatim = Verbatim(
         "anthropic", passed | {"messages": raw["messages"][: len(opening)]}, headers, left.names()
     )
@@ -66,6 +68,7 @@ def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> Re
 
 def _messages(message: InputMessage, item: JsonObject, param: str, left: Untranslated) -> Iterator[Message]:
     """Each tool result is a message of ours, and what stands beside them is one more."""
+    left.add_unknown(message, "messages[].")
     blocks = message.content
     if message.role == "assistant":
         parts = (Text(blocks),) if isinstance(blocks, str) else tuple(_output_parts(blocks, left))
@@ -184,5 +187,5 @@ def _with_sampling(request: ResponseRequest, body: CreateMessage) -> ResponseReq
         setup=replace(request.setup, options=options),
         store=is_stored,
         compaction=CompactionPolicy(is_on=is_stored),
-        end_user=body.metadata.user_id if body.metadata else None,
+        end_user=claude_code.end_user(body.metadata.user_id) if body.metadata else None,
     )

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from respool.errors import RespoolError
+from respool.errors import NotFound, RespoolError
 from respool.models.errors import ModelError
+from respool.safe_json import as_object
 from respool.server.http.answering import answer
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
@@ -13,6 +14,7 @@ from respool.server.http.histories import headers_named, session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, in_thread_if, is_large
 from respool.server.http.refusals import provider_error
 from respool.server.http.streaming import MAY_STREAM
+from respool.server.messages import claude_code
 from respool.server.messages.models import CountTokens, CreateMessage
 from respool.server.messages.reply import MessagesDoor
 from respool.server.messages.request import translate
@@ -21,12 +23,25 @@ from respool.sessions.responses.request import ResponseRequest
 router = APIRouter(prefix="/v1", tags=["Anthropic"], route_class=JsonRoute)
 
 
-@router.post("/messages", responses=MAY_STREAM, dependencies=files_inlined("messages", "anthropic"))
+async def _require_whole_history(request: Request) -> None:
+    """A request that continues a thread lacks its history. On this error, its client sends all of it."""
+    body = as_object(await request.json())
+    if as_object(body.get("thread")).get("type") == "continue":
+        message = "Respool keeps no threads. Send the whole conversation, which finds its session."
+        error = NotFound(message, param="thread", code="thread_not_found")
+        error.details["error_code"] = error.code
+        raise error
+
+
+@router.post(
+    "/messages",
+    responses=MAY_STREAM,
+    dependencies=[Depends(_require_whole_history), *files_inlined("messages", "anthropic")],
+)
 async def create_message(body: CreateMessage, request: Request) -> Response:
     """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
-    parsed = replace(
-        await _read(body, request), key=idempotency_key(request), session_name=session_name(request)
-    )
+    name = session_name(request) or claude_code.conversation_name(request)
+    parsed = replace(await _read(body, request), key=idempotency_key(request), session_name=name)
     shows_thinking = body.thinking is not None and body.thinking.type != "disabled"
     # A reply that may be repeated is ours both times.
     door = MessagesDoor(may_relay=parsed.key is None, shows_thinking=shows_thinking)

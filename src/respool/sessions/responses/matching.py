@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from respool.history.digests import Digest, content_of
+from respool.history.digests import Digest, content_of, content_of_calls
 from respool.history.entries import AssistantMessage, Message, shown_blobs
 from respool.history.keys import Caller
-from respool.history.parts import Blob
+from respool.history.parts import Blob, ToolCall
 from respool.history.removals import Removals
 from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
@@ -69,8 +69,7 @@ def _longest_prefix(tx: Transaction, history: History, named: Session | None) ->
             prefixes.append((count, message, running.copy()))
     for count, step, digest in reversed(prefixes[-MAX_LOOKUPS:]):
         found = [each for each in answers.with_digest(tx, digest.value()) if _is_open_to(tx, named, each)]
-        if found:
-            answer = _likeliest(tx, found, step, history.instructions)
+        if answer := _likeliest(tx, found, step, history.instructions):
             return Match(digest, count, continuations.follow(tx, answer.entry_id), answer.session_id)
     return Match(empty)
 
@@ -84,21 +83,29 @@ def _is_open_to(tx: Transaction, named: Session | None, answer: Answer) -> bool:
 
 def _likeliest(
     tx: Transaction, twins: list[Answer], step: AssistantMessage, instructions: str | None
-) -> Answer:
-    """Of conversations that went the same way: one with the same call ids, still at its end, with the same prompt."""
-    if len(twins) == 1:
-        return twins[0]
-    hashed = Blob.of(instructions.encode()).hash if instructions else None
-    ranked = sorted(twins, key=lambda each: (not each.is_last, each.instructions_hash != hashed))
-    if not step.calls:
-        return ranked[0]
-    return next((each for each in ranked if _has_call(tx, each, step.calls[0].call_id)), ranked[0])
+) -> Answer | None:
+    """Of conversations that went the same way: one with the same calls, still at its end, with the same prompt."""
+    if len(twins) > 1:
+        hashed = Blob.of(instructions.encode()).hash if instructions else None
+        twins = sorted(twins, key=lambda each: (not each.is_last, each.instructions_hash != hashed))
+    return _with_calls(tx, twins, step.calls) if step.calls else next(iter(twins), None)
 
 
-def _has_call(tx: Transaction, answer: Answer, call_id: str) -> bool:
-    return any(
-        call_id in (call.call_id, call.provider_id) for call in open_steps.open_calls(tx, answer.entry_id)
-    )
+def _with_calls(tx: Transaction, twins: list[Answer], sent: Sequence[ToolCall]) -> Answer | None:
+    """A client may have changed the calls' ids or what they say, but not both. Some providers repeat their ids."""
+    if not twins:
+        return None
+    content, same_content, same_id = content_of_calls(sent), [], []
+    for answer in twins:
+        calls = open_steps.open_calls(tx, answer.entry_id)
+        has_id = any(sent[0].call_id in (call.call_id, call.provider_id) for call in calls)
+        if content_of_calls(calls) == content:
+            if has_id:
+                return answer
+            same_content.append(answer)
+        elif has_id:
+            same_id.append(answer)
+    return next(iter(same_content or same_id), None)
 
 
 def _overlap(tx: Transaction, sent: Sequence[Message], session: Session) -> Match | None:

@@ -7,6 +7,7 @@ from respool.history.parts import Reasoning
 from respool.models.request import Request, Verbatim
 from respool.models.wires.base import ToolOffer
 from respool.models.wires.chat.encode import _FOREIGN_CALL, ChatEncoder, _tools
+from respool.models.wires.chat.read import REASONING_FIELDS
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, as_object, as_objects
 
@@ -48,6 +49,8 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
     item, dialect, is_own = step.original.item, encoder.target.dialect, encoder.is_own(step)
     if is_own:
         item = _with_signatures(item, step.extra)
+    if not dialect.takes_extras_back:  # clients send back the reasoning that any model showed them
+        item = {name: value for name, value in item.items() if name not in REASONING_FIELDS}
     calls = as_objects(item.get("tool_calls"))
     if not calls:
         return item
