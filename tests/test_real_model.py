@@ -9,6 +9,7 @@ from random import Random
 
 import pytest
 
+from tests.doors.clients import ChatClient, MessagesClient
 from tests.scripted.prose import prose
 from tests.support.helpers import WEATHER, image, png, user
 from tests.support.native import Session
@@ -44,11 +45,30 @@ def test_it_remembers_after_kill_9(demo):
     assert "a demo model" in demo.log
 
 
-def test_a_function_call_and_its_output(demo):
+def test_a_function_call_and_its_output_through_every_door(demo):
     settings = {"tools": [WEATHER], "temperature": 0, "max_output_tokens": 80, "stream": True}
     asked = demo.ask("What is the weather in Paris?", **settings)
     assert [json.loads(call["arguments"]) for call in asked.calls] == [{"city": "Paris"}]
     assert "31" in demo.ask(asked.outputs("Sunny, 31 degrees"), asked, **settings).text
+
+    for kind in (ChatClient, MessagesClient):
+        client = kind(demo, model=DEMO_MODEL, max_tokens=80, extra_body={"temperature": 0})
+        client.has_tools = True
+        asked = client.say("What is the weather in Paris?", stream=True)
+        assert [call[1:] for call in asked.calls] == [("weather", {"city": "Paris"})]
+        told = client.answer(asked, "Sunny, 31 degrees")
+        assert ("31" in told.text, told.session) == (True, asked.session)
+        assert [each["kind"] for each in demo.entries(told.session)] == [
+            "user",
+            "assistant",
+            "tool_result",
+            "assistant",
+        ]
+        billed = demo.usage(session=told.session)
+        reported = [each.body["usage"] for each in (asked, told)]
+        assert billed["output_tokens"] == sum(
+            each.get("output_tokens") or each["completion_tokens"] for each in reported
+        )
 
 
 def test_structured_output_and_an_image_that_it_cannot_see(demo):
