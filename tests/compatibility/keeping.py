@@ -16,6 +16,7 @@ from unittest import mock
 
 from respool.store.migrations.migrate import bundled_scripts
 from tests.agents.taping import stand_in, tape_of
+from tests.doors.clients import ChatClient
 from tests.recording.terminal import FakePi
 from tests.scripted import Call, Failure, Provider, Reply
 from tests.support.commands import Commands
@@ -48,7 +49,13 @@ def write_responses(server, provider, seen):
     items = f"/v1/conversations/{conversation}/items"
     server.http.delete(f"{items}/{server.get(items)['data'][0]['id']}")
     seen += [items, *(f"/v1/responses/{each['id']}" for each in (asked, answered, failed, compacted))]
+    seen.append(f"/v1/files/{server.sdk.files.create(file=('a.txt', b'A heron.'), purpose='user_data').id}")
     return compacted["id"]
+
+
+def write_resent_history(server):
+    client = ChatClient(server)
+    return {"resent": {"session": client.say("An egret?").session, "history": client.history}}
 
 
 def write_sessions(server, provider, folder):
@@ -118,7 +125,7 @@ def keep(root, target):
         paths = []
         facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
         write_a_recording_and_a_grant(server, provider, root / "recorded")
-        facts |= write_sessions(server, provider, folder)
+        facts |= write_resent_history(server) | write_sessions(server, provider, folder)
         facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
     require_every_kind(root / "data/respool.db")
     target.mkdir(parents=True)

@@ -7,6 +7,7 @@ import pytest
 
 from respool.store.migrations.migrate import bundled_scripts
 from tests.compatibility.keeping import KEPT, SETTINGS
+from tests.doors.clients import ChatClient
 from tests.rewind.support import state_of, texts
 from tests.support.compacting import SUMMARY
 from tests.support.native import Run, Session
@@ -55,6 +56,15 @@ def test_work_goes_on(facts, serve, provider, tmp_path):
     session = Session(server, {"id": facts["session"]})
     session.do("/fork", checkpoint_id=facts["checkpoint"], workspace=str(tmp_path / "new"))
     assert (texts(tmp_path / "new"), (tmp_path / "new/d/link").read_text()) == ({"note": "first"}, "first")
+
+
+def test_a_resent_history_still_finds_its_session(facts, serve):
+    """In a format from before such histories, it is stored as a new one."""
+    resent = facts.get("resent", {"history": []})
+    client = ChatClient(serve(**SETTINGS))
+    client.history = resent["history"]
+    session = client.say("Go on.").session
+    assert client.say("And on.").session == resent.get("session", session)
 
 
 def test_its_checkpoints_rewind(facts, serve, tmp_path):

@@ -143,3 +143,10 @@ def test_a_tool_loop_gets_its_thinking_back_although_the_system_prompt_has_chang
     client.system = "It is 9:01."
     client.answer(asked, "rain")
     assert (refusals(provider), "Hm." in provider.requests[-1].text) == ([], True)
+
+
+def test_a_limit_on_output_that_is_the_models_highest_does_not_bring_compaction_forward(serve, provider):
+    client = MessagesClient(serve(context_window=200_000), max_tokens=128_000)
+    client.history = [{"role": role, "content": "word " * 40_000} for role in ("user", "assistant")]
+    client.history.append({"role": "user", "content": "more"})
+    assert (client.post().status_code, summaries(provider)) == (200, [])

@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.entries import Sample, UserMessage
 from respool.history.parts import File, Image, Reasoning
 
-_MAX_DEFAULT_ANSWER = 32_000
+MAX_DEFAULT_ANSWER = 32_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Budget:
     @property
     def answer(self) -> int:
         """What is kept free for the answer."""
-        return min(self.max_output_tokens or min(self.window // 8, _MAX_DEFAULT_ANSWER), self.window // 2)
+        return min(self.max_output_tokens or min(self.window // 8, MAX_DEFAULT_ANSWER), self.window // 2)
 
 
 @dataclass(frozen=True)

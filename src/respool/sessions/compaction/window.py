@@ -9,7 +9,7 @@ import orjson
 
 from respool.config import CompactionSettings
 from respool.context import excerpts, files, images
-from respool.context.budget import Budget, Meter, refuse_what_cannot_fit
+from respool.context.budget import MAX_DEFAULT_ANSWER, Budget, Meter, refuse_what_cannot_fit
 from respool.context.masks import is_oversized
 from respool.context.resent import as_sent
 from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES, prose_tokens
@@ -38,11 +38,16 @@ _LEAST_GUESSED_WINDOW = 2048
 def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -> Budget:
     """The budget of a request, from its setup and what we know of its model."""
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
+    answer = setup.options.max_output_tokens
+    if answer and setup.verbatim_on(
+        "anthropic"
+    ):  # its clients must name a limit, and name the model's highest
+        answer = min(answer, MAX_DEFAULT_ANSWER)
     return Budget(
         window=window or ASSUMED_WINDOW,
         instructions=prose_tokens(setup.instructions or "") + prose_tokens(setup.opening or ""),
         tools=len(orjson.dumps(schemas)) // 4 if schemas else 0,
-        max_output_tokens=setup.options.max_output_tokens,
+        max_output_tokens=answer,
         threshold=settings.threshold,
         target=settings.target,
     )

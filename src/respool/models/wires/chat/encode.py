@@ -29,13 +29,13 @@ from respool.safe_json import JsonObject
 from respool.text import is_blank
 
 # What Gemini takes in place of a signature on a call that another model made.
-_FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def encode(request: Request, target: WireTarget) -> bytes:
     head = {"model": target.model, "stream": True}
     head |= _options(request.setup.options, target.dialect)
-    head |= _tools(ToolOffer.of(request.setup, target.dialect))
+    head |= tool_fields(ToolOffer.of(request.setup, target.dialect))
     system = system_text(request)
     first = [{"role": "system", "content": system}] if system else []
     return splice(head, "messages", first, *ChatEncoder(target).encode(request))
@@ -71,7 +71,7 @@ def _format(wanted: OutputFormat) -> JsonObject:
     return {"type": "json_schema", "json_schema": schema}
 
 
-def _tools(offer: ToolOffer) -> JsonObject:
+def tool_fields(offer: ToolOffer) -> JsonObject:
     if not offer.tools:
         return {}
     choice = {"type": "function", "function": {"name": offer.forced}} if offer.forced else offer.choice
@@ -125,7 +125,7 @@ class ChatEncoder(TurnEncoder):
         is_own = self.is_own(message)
         calls = [self._call(call, is_own) for call in message.calls]
         if self.target.dialect.needs_thought_signature:
-            calls[0].setdefault("extra_content", _FOREIGN_CALL)
+            calls[0].setdefault("extra_content", FOREIGN_CALL)
         return calls
 
     def _call(self, call: ToolCall, is_own: bool) -> JsonObject:

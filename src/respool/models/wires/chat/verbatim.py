@@ -6,7 +6,7 @@ from respool.history.entries import AssistantMessage, Message, opening_of
 from respool.history.parts import Reasoning
 from respool.models.request import Request, Verbatim
 from respool.models.wires.base import ToolOffer
-from respool.models.wires.chat.encode import _FOREIGN_CALL, ChatEncoder, _tools
+from respool.models.wires.chat.encode import FOREIGN_CALL, ChatEncoder, tool_fields
 from respool.models.wires.chat.read import REASONING_FIELDS
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, as_object, as_objects
@@ -24,7 +24,7 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     is_choice_ignored = not target.dialect.obeys_tool_choice and options.tool_choice not in (None, "auto")
     if request.setup.tools and (is_choice_ignored or not target.dialect.calls_in_parallel):
         others = {name: value for name, value in body.items() if name not in _TOOL_FIELDS}
-        body = others | _tools(ToolOffer.of(request.setup, target.dialect))
+        body = others | tool_fields(ToolOffer.of(request.setup, target.dialect))
     messages = request.messages[len(opening_of(request.messages)) :]
     return orjson.dumps(body | {"messages": [*body["messages"], *_items(messages, ChatEncoder(target))]})
 
@@ -57,7 +57,7 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
     if is_own:
         calls = [_with_signatures(sent, call.extra) for sent, call in zip(calls, step.calls, strict=False)]
     if dialect.needs_thought_signature and not calls[0].get("extra_content"):
-        calls[0] = calls[0] | {"extra_content": _FOREIGN_CALL}
+        calls[0] = calls[0] | {"extra_content": FOREIGN_CALL}
     if dialect.needs_reasoning_content and item.get("reasoning_content") is None:
         reasoning = "".join(part.text for part in step.parts if isinstance(part, Reasoning))
         item = item | {"reasoning_content": reasoning}
