@@ -1,4 +1,4 @@
-"""One conversation, as a client of a stateful server holds it and as a client of a stateless one must."""
+"""Timed requests, and one conversation as a client of a stateful server holds it."""
 
 import math
 import re
@@ -108,7 +108,7 @@ class Conversation:
             "stream": self._stream,
         }
         reply = await timed_post(self._http, f"{self._server.url}/responses", orjson.dumps(request))
-        response = _last_event(reply.body)["response"] if self._stream else orjson.loads(reply.body)
+        response = events_of(reply.body)[-1]["response"] if self._stream else orjson.loads(reply.body)
         if response["status"] != "completed":
             raise BenchmarkError(f"A response did not complete: {response.get('error')}")
         self.previous_id = response["id"]
@@ -116,14 +116,17 @@ class Conversation:
 
     def _hear(self, item: Any) -> None:
         answer = item["content"][0]["text"]
-        history = (message.get("content", "") for message in self.messages)
-        if not self._may_compact and not answer.startswith(fingerprint(history)):
-            raise BenchmarkError(
-                f"{self._server.url} did not send the model all {len(self.messages)} messages."
-            )
+        if not self._may_compact:
+            require_whole_history(self._server, self.messages, answer)
         self.messages.append({"role": "assistant", "content": answer})
 
 
-def _last_event(stream: bytes) -> Any:
-    events = [line for line in stream.splitlines() if line.startswith(b"data: {")]
-    return orjson.loads(events[-1].removeprefix(b"data: "))
+def require_whole_history(server: Server, messages: list[dict[str, str]], answer: str) -> None:
+    history = (message.get("content", "") for message in messages)
+    if not answer.startswith(fingerprint(history)):
+        raise BenchmarkError(f"{server.url} did not send the model all {len(messages)} messages.")
+
+
+def events_of(stream: bytes) -> list[Any]:
+    lines = (line for line in stream.splitlines() if line.startswith(b"data: {"))
+    return [orjson.loads(line.removeprefix(b"data: ")) for line in lines]

@@ -9,11 +9,11 @@ from statistics import fmean
 from benchmarks import chain, servers
 from benchmarks.costs import Costs
 from benchmarks.report import Verdicts, at_least, at_most, conclude, print_table
-from benchmarks.servers import ROOT, Server
+from benchmarks.servers import Server
 
 from . import chains, tool_work
 from .chart import chart
-from .installing import Installed, install
+from .installing import Installed, add_install_options, install
 from .starting import HERMES, OGX, RESPOOL, Starter, starters
 from .stores import KEEPERS
 
@@ -103,7 +103,7 @@ async def measure_tools(installed: Installed, respool: Starter) -> Verdicts:
 
 
 async def measure(options: argparse.Namespace) -> Verdicts:
-    installed = install(options.peers, options.python)
+    installed = install(options.peers, options.python, "ogx", "hermes", "stores")
     with servers.instant_model() as model:
         each = starters(installed, model)
         return (
@@ -116,8 +116,7 @@ async def measure(options: argparse.Namespace) -> Verdicts:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--peers", type=Path, default=ROOT / ".venv/peers", help="where they are installed")
-    parser.add_argument("--python", default="python3.12", help="for the peers (default: %(default)s)")
+    add_install_options(parser)
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
     conclude(lambda: asyncio.run(measure(options)))

@@ -1,4 +1,4 @@
-"""How each server is started: on loopback, with all switched off that a chain of responses does not need."""
+"""How each server is started: on loopback, with all switched off that a conversation does not need."""
 
 import json
 import socket
@@ -12,7 +12,7 @@ from benchmarks.servers import MODEL, TOKEN, WINDOW_THAT_NEVER_FILLS, Server
 
 from .installing import Installed
 
-RESPOOL, OGX, HERMES = "Respool", "ogx", "hermes-agent"
+RESPOOL, OGX, HERMES, LITELLM = "Respool", "ogx", "hermes-agent", "LiteLLM"
 # Starts a server on a data folder.
 Starter = Callable[[Path], AbstractContextManager[Server]]
 
@@ -99,6 +99,24 @@ def _hermes_config(model: Server) -> dict[str, object]:
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         "gateway": {"api_server": {"max_concurrent_runs": 0}},  # no limit; the default is 10
     }
+
+
+def litellm(installed: Installed, model: Server, data: Path) -> AbstractContextManager[Server]:
+    """The proxy, with one worker and no database."""
+    port = _free_port()
+    route = {"model": f"openai/{MODEL}", "api_base": model.url, "api_key": "unused"}
+    config = _write(data / "litellm.yaml", {"model_list": [{"model_name": MODEL, "litellm_params": route}]})
+    variables = _NO_TELEMETRY | {
+        "LITELLM_MASTER_KEY": TOKEN,
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_LOG": "ERROR",
+        # Or it fetches these tables from the internet.
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    }
+    options = (f"--config={config}", "--host=127.0.0.1", f"--port={port}", "--telemetry=False")
+    command = [installed.program("litellm", "litellm"), *options]
+    return servers.running(command, variables, f"http://127.0.0.1:{port}/v1")
 
 
 def _write(path: Path, config: object) -> Path:
