@@ -53,6 +53,8 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     from respool.server.serve import prepare
 
     gc.freeze()
+    # A long history is thousands of objects that die with their request, so walking them is wasted.
+    gc.set_threshold(10_000)
     gc.enable()
     settings = load_settings(config, **flags)
     logs.configure(settings.log_format)
