@@ -6,7 +6,7 @@ the calls that end a conversation, a digest covers only the number.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, Self
 
@@ -37,7 +37,7 @@ class Digest:
             self._hash.update(b"%d %d %d %d " % counts)
             self._hash.update(self._last_calls)
             self._hash.update(words)
-            self._last_calls = content_of_calls(calls)
+            self._last_calls = content_of_calls(calls) if calls else b""
 
     def value(self) -> bytes:
         return self._hash.digest()[:DIGEST_BYTES]
@@ -53,7 +53,7 @@ class Digest:
     def _call_answered_by(self, message: Message) -> int:
         """Its place among the last step's calls, or -1."""
         if isinstance(message, AssistantMessage):
-            self._call_ids = [call.call_id for call in message.calls]
+            self._call_ids = [part.call_id for part in message.parts if isinstance(part, ToolCall)]
         elif isinstance(message, ToolResult) and message.call_id in self._call_ids:
             return self._call_ids.index(message.call_id)
         return -1
@@ -75,15 +75,13 @@ def content_of_calls(calls: Iterable[ToolCall]) -> bytes:
 def _words_of(message: Message) -> bytes:
     is_instruction = isinstance(message, UserMessage) and message.role != "user"
     speaker = "system" if is_instruction else message.kind
-    return speaker.encode() + b"\0" + b"".join(_pieces(message))
-
-
-def _pieces(message: Message) -> Iterator[bytes]:
+    pieces = [speaker.encode(), b"\0"]
     for part in message.parts:
-        if isinstance(part, Text | Refusal):
-            yield part.text.encode().translate(None, _WHITE_SPACE)
+        if isinstance(part, (Text, Refusal)):
+            pieces.append(part.text.encode().translate(None, _WHITE_SPACE))
         elif isinstance(part, Image | File):
-            yield b"\0%s\0" % (part.blob.hash if part.blob else part.url or "").encode()
+            pieces.append(b"\0%s\0" % (part.blob.hash if part.blob else part.url or "").encode())
+    return b"".join(pieces)
 
 
 def _arguments(call: ToolCall) -> bytes:

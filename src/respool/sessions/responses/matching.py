@@ -1,6 +1,6 @@
 """Finds the place in the tree of a history that its client sent whole. A miss only stores that history once more."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from respool.history.digests import Digest, content_of, content_of_calls
@@ -62,16 +62,23 @@ def empty_digest(caller: Caller, end_user: str | None) -> Digest:
 def _longest_prefix(tx: Transaction, history: History, named: Session | None) -> Match:
     """Only a model's answer ends one: clients that open with the same words are not the same client."""
     empty = empty_digest(tx.caller, history.end_user)
-    running, prefixes = empty.copy(), []
-    for count, message in enumerate(history.messages[: _through_last_answer(history.messages)], 1):
-        running.add([message])
-        if isinstance(message, AssistantMessage):
-            prefixes.append((count, message, running.copy()))
-    for count, step, digest in reversed(prefixes[-MAX_LOOKUPS:]):
+    for count, step, digest in _prefixes(empty, history.messages):
         found = [each for each in answers.with_digest(tx, digest.value()) if _is_open_to(tx, named, each)]
         if answer := _likeliest(tx, found, step, history.instructions):
             return Match(digest, count, continuations.follow(tx, answer.entry_id), answer.session_id)
     return Match(empty)
+
+
+def _prefixes(empty: Digest, messages: Sequence[Message]) -> Iterator[tuple[int, AssistantMessage, Digest]]:
+    """Those that end in an answer, longest first. That one is nearly always found, so the others wait."""
+    steps = [(count, each) for count, each in enumerate(messages, 1) if isinstance(each, AssistantMessage)]
+    for batch in (steps[-1:], steps[-MAX_LOOKUPS:-1]):
+        running, done, prefixes = empty.copy(), 0, []
+        for count, step in batch:
+            running.add(messages[done:count])
+            prefixes.append((count, step, running.copy()))
+            done = count
+        yield from reversed(prefixes)
 
 
 def _is_open_to(tx: Transaction, named: Session | None, answer: Answer) -> bool:
