@@ -80,7 +80,7 @@ class AssistantMessage:
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        return tuple(part for part in self.parts if isinstance(part, ToolCall))
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +186,7 @@ def decode(payload: bytes) -> Body:
 def text_of(message: Message) -> str:
     """What a person would read: no reasoning, calls or images."""
     separator = "" if isinstance(message, AssistantMessage) else "\n"
-    return separator.join(part.text for part in message.parts if isinstance(part, Text | Refusal))
+    return separator.join([part.text for part in message.parts if isinstance(part, (Text, Refusal))])
 
 
 def images(body: Body) -> list[Image]:

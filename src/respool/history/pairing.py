@@ -63,6 +63,8 @@ def _close_step(calls: Sequence[ToolCall], queue: deque[Message], goes_on: bool)
             results.append(message)
         else:
             raise _bad_input(f"No open tool call has the call_id {message.call_id!r} that an output names.")
+    if not waiting:
+        return results + others
     if goes_on and not others and not queue:
         return results
     missing = [call.call_id for call in waiting.values() if not call.cut_off]

@@ -17,13 +17,15 @@ from respool.history.attachments import text_file
 from respool.safe_json import JsonObject, as_object, as_text
 from respool.server.http.content import data_url, in_base64, text_of_file
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, is_large, note_growth, raw_body
+from respool.server.http.json_io import in_thread_if, is_large, note_growth, raw_body
 from respool.sessions.manage.files import LoadedFile, load_files
 
 Protocol = Literal["chat", "anthropic", "responses"]
 
 # The images that providers take. Others, such as SVG, go as text or as files.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# Searching this much takes about a millisecond, as does a walk of the parts in a thread.
+_MAX_SEARCHED_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +67,9 @@ async def inline_files(request: HTTPConnection, messages: list[Any], protocol: P
 
 
 def may_name_files(raw: bytes) -> bool:
-    """False for most small bodies. In a large one, a walk of the parts is quicker than a search of the bytes."""
+    """False for most bodies, unless they are too large to be searched on the event loop."""
     # JSON may spell any letter of a name as an escape.
-    return len(raw) > LARGE_BODY_BYTES or b"file_id" in raw or b"\\u00" in raw
+    return len(raw) > _MAX_SEARCHED_BYTES or b"file_id" in raw or b"\\u00" in raw
 
 
 def files_inlined(field: str, protocol: Protocol = "responses") -> list[Any]:

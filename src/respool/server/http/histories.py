@@ -60,7 +60,7 @@ def with_unique_ids(messages: Sequence[Message]) -> Iterator[Message]:
         if isinstance(message, AssistantMessage):
             renamed = {}
             calls = message.calls
-            if len({call.call_id for call in calls}) < len(calls):
+            if calls and len({call.call_id for call in calls}) < len(calls):
                 yield _numbered(message, renamed)
                 continue
         elif isinstance(message, ToolResult) and renamed.get(message.call_id):

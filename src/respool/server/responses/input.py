@@ -50,7 +50,8 @@ async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Look
     wanted = {
         item.id: f"{param}[{n}].id" for n, item in enumerate(items) if isinstance(item, models.ReferenceItem)
     }
-    has_seals = any(getattr(item, "encrypted_content", None) is not None for item in items)
+    sealable = (item for item in items if isinstance(item, models.ReasoningItem | models.CompactionItem))
+    has_seals = any(item.encrypted_content is not None for item in sealable)
     db = db_of(request)
     found = await referenced(db, wanted)
     return Lookups(found, await node_of(request).sealing.sealer(db) if has_seals else None)
@@ -133,8 +134,9 @@ class _ItemReader:
     def _message(self, item: models.MessageItem, param: str) -> None:
         if item.role != "assistant":
             return self._add(UserMessage(input_parts(item.content, f"{param}.content"), item.role, item.id))
-        parts = [TextPart(type="text", text=item.content)] if isinstance(item.content, str) else item.content
-        for part in parts:
+        if isinstance(item.content, str):
+            return self._add_parts(Text(item.content, item.id, phase=item.phase))
+        for part in item.content:
             if isinstance(part, TextPart):
                 self._add_parts(Text(part.text, item.id, phase=item.phase))
             elif isinstance(part, RefusalPart):
