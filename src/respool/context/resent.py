@@ -24,12 +24,18 @@ def as_sent(context: Context, sent: Sequence[Message], later: int) -> tuple[Mess
 def _shown(stored: Message, sent: Message) -> Message:
     if isinstance(stored, AssistantMessage):
         assert isinstance(sent, AssistantMessage)
-        return _signed(sent, stored) if stored.route and stored.route != sent.route else sent
+        may_lack_something = stored.route and stored.route != sent.route and not _is_plain_text(stored)
+        return _signed(sent, stored) if may_lack_something else sent
     if stored.parts == sent.parts or content_of(stored) == content_of(sent):
         return sent
     if isinstance(stored, ToolResult) and isinstance(sent, ToolResult):
         return replace(stored, call_id=sent.call_id)
     return stored
+
+
+def _is_plain_text(step: AssistantMessage) -> bool:
+    is_plain = (isinstance(part, Text) and not (part.extra or part.phase) for part in step.parts)
+    return not step.extra and all(is_plain)
 
 
 def _signed(sent: AssistantMessage, stored: AssistantMessage) -> AssistantMessage:
