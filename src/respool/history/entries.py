@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from respool.history.immutable import immutable
 from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
 from respool.text import is_blank
@@ -43,7 +44,7 @@ class Sample:
     tokens: int
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Original:
     """A message as its client wrote it, in that client's protocol. It is never stored.
 
@@ -57,7 +58,7 @@ class Original:
 _Original = Annotated[Original | None, Field(exclude=True)]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class UserMessage:
     parts: tuple[InputPart, ...]
     role: Literal["user", "developer", "system"] = "user"
@@ -66,7 +67,7 @@ class UserMessage:
     original: _Original = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AssistantMessage:
     """One step of a model. `route` says which model wrote it; it is None if a client supplied it."""
 
@@ -83,7 +84,7 @@ class AssistantMessage:
         return tuple([part for part in self.parts if isinstance(part, ToolCall)])
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ToolResult:
     """A call's outcome and output. If that was too large, `parts` hold its head and tail, and `whole` all of it."""
 

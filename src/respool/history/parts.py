@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from respool.history.immutable import immutable
 from respool.safe_json import JsonObject
 
 
@@ -36,7 +37,7 @@ class Blob:
         return self.data
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Text:
     text: str
     id: str | None = None
