@@ -29,6 +29,17 @@ def test_the_chain_benchmark_reports_every_figure(stream, pytestconfig):
     assert re.search(r"\| 10 +\| 14,000 ", run.stdout)
 
 
+def test_the_benchmark_of_resent_histories_judges_every_door(pytestconfig):
+    options = ["--turns=3", "--chains=1", "--no-peer", "--stream"]
+    command = [sys.executable, "-m", "benchmarks.resent", *options]
+    run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+
+    judged = re.findall(r"^(?:ok|FAILED): disk of (\S+),", run.stdout, re.MULTILINE)
+    assert judged == ["/v1/chat/completions", "/v1/messages", "/v1/responses"], run.stderr
+    for row in ("previous_response_id", *judged):
+        assert re.search(rf"\| {row} +\| [\d.]+ +\| [\d.]+ +\| [\d.]+ ", run.stdout)
+
+
 def test_a_limit_that_is_reached_fails_the_benchmark(monkeypatch, capsys):
     monkeypatch.setattr(chain, "MAX_CPU_RATIO", 0)
     monkeypatch.setattr(chain, "MAX_DISK_GROWTH", 0)

@@ -114,7 +114,7 @@ def litellm(installed: Installed, model: Server, data: Path) -> AbstractContextM
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     }
-    options = (f"--config={config}", "--host=127.0.0.1", f"--port={port}", "--telemetry=False")
+    options = (f"--config={config}", "--host=127.0.0.1", f"--port={port}")
     command = [installed.program("litellm", "litellm"), *options]
     return servers.running(command, variables, f"http://127.0.0.1:{port}/v1")
 
