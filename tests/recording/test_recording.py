@@ -126,6 +126,20 @@ def test_a_prompt_in_the_middle_of_a_turn_steers_it(pi):
     assert (len(pi.runs()), prompts(pi.session)) == (1, ["echo 1 > a", "echo 2 > b"])
 
 
+@pytest.mark.parametrize("event", ["start", "stop", "end"])
+def test_an_event_that_a_prompt_has_overtaken_does_not_end_its_turn(pi, folder, event):
+    before = now() - 1
+    pi.begin("echo 1 > a")
+    pi.report(event, at=before)
+    pi.answer()
+    fill(folder, {"b": "also the agent's"})
+    pi.report("stop")
+    pi.settle()
+    assert [run["status"] for run in pi.runs()] == ["completed"]
+    pi.session.rewind(start_of(pi.session))
+    assert texts(folder) == {}
+
+
 def test_the_agent_s_own_rewind_is_a_branch_and_leaves_the_files(pi, folder):
     pi.turn("echo 1 > a")
     after_first = pi.leaf

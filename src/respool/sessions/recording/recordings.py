@@ -276,6 +276,9 @@ class Recordings:
 
     async def _other(self, follower: Follower, event: HookEvent, reply: Reply) -> None:
         recording, session, run = await follower.state()
+        if run and event.at < run.created_at:
+            # Its prompt has overtaken this event, as when both waited for the server to start.
+            return reply(HookAnswer(session.uid))
         if run and event.event == "stop":
             snapshot = await self.workspaces.snapshot(self.db, session, is_vital=True)
             last_alive = None if now() <= event.deadline else event.at
