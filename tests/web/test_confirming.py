@@ -24,6 +24,13 @@ def lose_one_answer(tab, part):
     tab.page.route(f"**/{part}", lose)
 
 
+def hold_previews(tab):
+    """Dry runs of a rewind get no answer."""
+    tab.page.route(
+        "**/rewind", lambda route: None if route.request.post_data_json.get("dry_run") else route.continue_()
+    )
+
+
 @pytest.mark.sqlite_only
 def test_a_clean_up_erases_no_history_that_it_did_not_show(tab, serve):
     server = serve(retention={"max_disk_bytes": "850 kB"})
@@ -78,8 +85,11 @@ def test_overwriting_shows_the_edits_that_are_lost_and_only_loses_those(tab, ses
     tab.dialog.get_by_label("Rewind them too").check()
     expect(tab.dialog.locator(".diff")).to_contain_text("mine")
     fill(folder, {"a": "mine\nlater\n"})
+    hold_previews(tab)
     tab.button("Rewind", tab.dialog).click()
     expect(tab.dialog).to_contain_text("nothing was rewound")
+    expect(tab.dialog.get_by_label("Leave them alone")).to_be_checked()  # before the next preview has come
+    tab.page.unroute("**/rewind")
     tab.dialog.get_by_label("Rewind them too").check()
     expect(tab.dialog.locator(".diff")).to_contain_text("later")
     tab.confirm("Rewind")

@@ -66,7 +66,9 @@ export function MovePreview({ path, body, obstacle, summary, explain, words, sho
 
   /** Previews afresh. A choice to overwrite was about the conflicts shown then, so it is forgotten. */
   function look() {
+    const forgotten = choices;
     [choice, choices] = ["skip", Choices()];
+    forgotten.replaceWith(choices); // at once, since the last preview stays on show until the next has come
     load();
   }
 
