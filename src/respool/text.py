@@ -1,6 +1,7 @@
 """Decodes, cleans and shortens text. It is cleaned once, on entry, so nothing further in has to be careful."""
 
 import re
+from collections.abc import Callable, Sequence
 
 import webencodings
 
@@ -35,6 +36,14 @@ def one_line(text: str, limit: int) -> str:
     """The start of `text` on a single line of at most `limit` characters."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def listed(
+    names: Sequence[str], most: int, show: Callable[[str], str] = lambda name: one_line(name, 80)
+) -> str:
+    """The first `most` names with commas between them, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(show, names[:most])) + more
 
 
 def abridge(text: str, limit: int) -> str:

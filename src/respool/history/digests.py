@@ -31,7 +31,10 @@ class Digest:
 
     def add(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            calls = message.calls if isinstance(message, AssistantMessage) else ()
+            calls: tuple[ToolCall, ...] = ()
+            if isinstance(message, AssistantMessage):
+                calls = message.calls
+                self._call_ids = [call.call_id for call in calls]
             words = _words_of(message)
             counts = len(self._last_calls), self._call_answered_by(message), len(words), len(calls)
             self._hash.update(b"%d %d %d %d " % counts)
@@ -52,9 +55,7 @@ class Digest:
 
     def _call_answered_by(self, message: Message) -> int:
         """Its place among the last step's calls, or -1."""
-        if isinstance(message, AssistantMessage):
-            self._call_ids = [part.call_id for part in message.parts if isinstance(part, ToolCall)]
-        elif isinstance(message, ToolResult) and message.call_id in self._call_ids:
+        if isinstance(message, ToolResult) and message.call_id in self._call_ids:
             return self._call_ids.index(message.call_id)
         return -1
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from respool.history.runs import Notice
+from respool.text import listed
 from respool.workspace.changes import StagedChanges, shown
 from respool.workspace.git import Repository
 from respool.workspace.git_steps import RepositoryStep, command, inside
@@ -46,9 +47,8 @@ def notices(
     left = sorted(each for each in staged.keys() & concerned if staged[each] != then.get(each))
     if not left:
         return []
-    named = ", ".join(map(shown, left[:MAX_NAMED_PATHS]))
+    named = listed(left, MAX_NAMED_PATHS, shown)
     if len(left) > MAX_NAMED_PATHS:
-        named += f" and {len(left) - MAX_NAMED_PATHS} more"
         advice = f"To list them: {command(path, 'status')}"
     else:
         advice = f"To unstage them: {command(path, 'reset', '-q', '--', *left)}"

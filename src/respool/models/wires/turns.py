@@ -27,10 +27,10 @@ from respool.text import is_blank
 
 # Providers refuse blank text, and some refuse two turns in a row from one side.
 NO_REPLY = "(no reply)"
+NOTED = AssistantMessage((Text("(noted)"),))
 _NO_OUTPUT = "(no output)"
 _EMPTY_MESSAGE = "(empty message)"
 _GO_ON = UserMessage((Text("(continue)"),))
-_NOTED = AssistantMessage((Text("(noted)"),))
 
 _ALPHANUMERICS = string.ascii_letters + string.digits
 
@@ -140,7 +140,7 @@ class TurnEncoder(ABC):
         if kind == "assistant" and previous in (None, "assistant"):
             return self.user(_GO_ON.parts)
         if kind == "user" and previous in ("user", "tool_result") and self.target.dialect.alternates:
-            return self.assistant(_NOTED)
+            return self.assistant(NOTED)
         return []
 
     def _turn(self, message: Message) -> list[JsonObject]:

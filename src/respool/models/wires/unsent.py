@@ -14,7 +14,7 @@ from respool.models.request import Options, Request, Setup
 from respool.models.wires import WIRES
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, as_object
-from respool.text import one_line
+from respool.text import listed
 
 # The options that some route leaves out, each with the value that asks for nothing.
 _DEFAULTS: dict[str, object] = {
@@ -39,10 +39,14 @@ _MAX_NAMED_FILES = 5
 
 
 def unsent(setup: Setup, messages: Sequence[Message], route: Route, dialect: Dialect) -> list[Notice]:
-    """A warning for each option that `route` does not get as it was given, and one for such files."""
+    """Warnings of the options, files and other fields that `route` does not get as they were given."""
     if setup.verbatim_on(route.provider.wire):
         return []
-    return [*_unsent_options(setup.options, route, dialect), *_unsent_files(messages, route, dialect)]
+    return [
+        *_unsent_options(setup.options, route, dialect),
+        *_unsent_files(messages, route, dialect),
+        *_untranslated(setup, route),
+    ]
 
 
 def dropped_code(field: str) -> str:
@@ -107,8 +111,12 @@ def _unsent_files(messages: Sequence[Message], route: Route, dialect: Dialect) -
         lost = [file for file in files if not (file.blob or takes_urls)]
         why = "takes no `file_url`, so send the bytes as `file_data`"
     if lost:
-        names = ", ".join(one_line(file.name, 80) for file in lost[:_MAX_NAMED_FILES])
-        more = f" and {len(lost) - _MAX_NAMED_FILES} more" if lost[_MAX_NAMED_FILES:] else ""
-        yield Notice(
-            "file_dropped", f"The model got only a note in place of {names}{more}: {route.name} {why}."
-        )
+        names = listed([file.name for file in lost], _MAX_NAMED_FILES)
+        yield Notice("file_dropped", f"The model got only a note in place of {names}: {route.name} {why}.")
+
+
+def _untranslated(setup: Setup, route: Route) -> Iterator[Notice]:
+    if setup.verbatim and setup.verbatim.untranslated:
+        wire, fields = route.provider.wire, ", ".join(setup.verbatim.untranslated)
+        message = f"{route.name} is reached by the {wire} wire, so it did not get these as they were sent: {fields}."
+        yield Notice("field_not_translated", message)

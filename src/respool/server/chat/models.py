@@ -9,12 +9,14 @@ from respool.server.http.bodies import (
     LIST,
     TEXT_OR_LIST,
     TEXT_OR_OBJECT,
+    Count,
     OpenModel,
+    Short,
     TextMember,
     by_known_type,
 )
 from respool.server.http.content import MAX_PARTS
-from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS, Count, Short
+from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS
 
 
 class TextPart(OpenModel):

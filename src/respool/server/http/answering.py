@@ -77,7 +77,8 @@ class Door(ABC):
     @abstractmethod
     def error_event(self, error: RespoolError) -> bytes: ...
 
-    def reworded(self, error: RespoolError) -> RespoolError:
+    @classmethod
+    def reworded(cls, error: RespoolError) -> RespoolError:
         """An error in this protocol's terms. Those of the run loop are worded for Responses."""
         error.message = error.message.replace("`input`", "`messages`")
         error.param = "messages" if error.param in ("input", "instructions") else error.param

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Tag
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 
 class StrictModel(BaseModel):
@@ -22,6 +22,9 @@ class OpenModel(StrictModel):
 
     model_config = ConfigDict(extra="allow")
 
+
+Short = Annotated[str, Field(max_length=512)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 TextMember: TypeAlias = Annotated[str, Tag("@text")]
 LIST = Tag("@list")

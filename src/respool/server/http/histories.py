@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from respool.errors import InvalidRequest
@@ -16,9 +15,6 @@ MAX_MESSAGES = 50_000
 MAX_TOOLS = 1024
 MAX_NAME_LENGTH = 1000
 _MAX_NAMED = 20
-
-Short = Annotated[str, Field(max_length=512)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 def session_name(request: HTTPConnection, header: str = "X-Session-Id") -> str | None:

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import LIST, TEXT_OR_LIST, OpenModel, TextMember, by_known_type
+from respool.server.http.bodies import LIST, TEXT_OR_LIST, Count, OpenModel, Short, TextMember, by_known_type
 from respool.server.http.content import MAX_PARTS
-from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS, Count, Short
+from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS
 
 
 class TextBlock(OpenModel):

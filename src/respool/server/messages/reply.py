@@ -47,7 +47,8 @@ class MessagesDoor(Door):
     def error_event(self, error: RespoolError) -> bytes:
         return _event(anthropic_error(error))
 
-    def reworded(self, error: RespoolError) -> RespoolError:
+    @classmethod
+    def reworded(cls, error: RespoolError) -> RespoolError:
         if error.code == Fault.OVERFLOW and _TOO_LONG not in error.message:
             error.message = f"{_TOO_LONG}. {error.message}"
         error.message = error.message.replace("`instructions`", "`system`")

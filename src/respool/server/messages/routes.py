@@ -56,8 +56,8 @@ async def count_message_tokens(body: CountTokens, request: Request) -> Response:
         counted = await responder.providers_count(parsed)
         return JsonResponse(counted or {"input_tokens": await responder.count_tokens(db_of(request), parsed)})
     except RespoolError as error:
-        door = MessagesDoor(may_relay=False, shows_thinking=False)
-        raise door.reworded(provider_error(error) if isinstance(error, ModelError) else error) from None
+        failure = provider_error(error) if isinstance(error, ModelError) else error
+        raise MessagesDoor.reworded(failure) from None
 
 
 async def _read(body: CountTokens, request: Request) -> ResponseRequest:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError, ValidatorFunctionWrapHandler, 
 
 from respool.history.runs import Notice
 from respool.server.http.bodies import StrictModel
-from respool.text import one_line
+from respool.text import listed
 
 _MAX_NAMED = 20
 # Whatever these say, the answer is the same.
@@ -55,6 +55,5 @@ def ignored_fields(part: Extensible, path: str = "") -> Iterator[str]:
 
 
 def ignored_warning(fields: list[str]) -> Notice:
-    named = ", ".join(one_line(field, 80) for field in fields[:_MAX_NAMED])
-    more = f" and {len(fields) - _MAX_NAMED} more" if fields[_MAX_NAMED:] else ""
-    return Notice("field_ignored", f"These are not supported, and were ignored: {named}{more}.")
+    named = listed(fields, _MAX_NAMED)
+    return Notice("field_ignored", f"These are not supported, and were ignored: {named}.")

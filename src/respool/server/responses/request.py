@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.runs import Notice
 from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
+from respool.server.http.bodies import TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
 from respool.server.http.ids import session_uid
 from respool.server.http.json_io import in_thread_if
 from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
@@ -27,9 +27,7 @@ MIN_COMPACT_THRESHOLD = 1000
 MAX_STOPS = 16
 _SEALS = "reasoning.encrypted_content"
 
-Short = Annotated[str, Field(max_length=512)]
 Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
 Tier = Literal["auto", "default", "flex", "scale", "priority", "fast", "ultrafast"]
 
 

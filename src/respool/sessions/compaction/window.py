@@ -39,9 +39,8 @@ def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -
     """The budget of a request, from its setup and what we know of its model."""
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
     answer = setup.options.max_output_tokens
-    if answer and setup.verbatim_on(
-        "anthropic"
-    ):  # its clients must name a limit, and name the model's highest
+    # Anthropic's clients must name a limit, and name the model's highest.
+    if answer and setup.verbatim_on("anthropic"):
         answer = min(answer, MAX_DEFAULT_ANSWER)
     return Budget(
         window=window or ASSUMED_WINDOW,
@@ -111,9 +110,8 @@ class Window:
         """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
         if await self._hide_refused_files(refusal):
             return True
-        if (
-            refusal.window and self._history
-        ):  # the next request is then compacted, even if this one may not be
+        if refusal.window and self._history:
+            # The next request is then compacted, even if this one may not be.
             self._profile.learn_window(refusal.window, is_stated=True)
         while self._may_edit and self._mends[refusal.fault] < MAX_MENDS.get(refusal.fault, 0):
             self._mends[refusal.fault] += 1

@@ -12,7 +12,7 @@ from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
 from respool.history.entries import Message
-from respool.history.runs import INTERRUPTED, Ending, Notice, Run, Status, new_response_run
+from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
 from respool.models.profiles import Profile
@@ -120,8 +120,7 @@ class Responder:
         self, db: Database, request: ResponseRequest, *, only_measures: bool = False
     ) -> _Prepared:
         route, profile = await self.builtin.model(request.model)
-        offer = await server_tools.offer_for(db, self.builtin, request, route)
-        _name_untranslated(offer, route)
+        offer = await server_tools.offer_for(db, self.builtin, request, route, profile)
         if request.store and request.holds_history and not only_measures:
             placed = await self._place_history(db, request, offer, profile)
         else:
@@ -222,14 +221,6 @@ class Responder:
         if not request.details.background:
             await stored.settled(db, self.live, uid)
         return await db.read(read)
-
-
-def _name_untranslated(offer: Offer, route: Route) -> None:
-    verbatim, wire = offer.setup.verbatim, route.provider.wire
-    if verbatim and verbatim.wire != wire and verbatim.untranslated:
-        fields = ", ".join(verbatim.untranslated)
-        message = f"{route.name} is reached by the {wire} wire, so it did not get these as they were sent: {fields}."
-        offer.warnings.append(Notice("field_not_translated", message))
 
 
 async def withdraw(response: LiveResponse) -> None:

@@ -45,7 +45,9 @@ class Offer:
     warnings: list[Notice] = field(default_factory=list)
 
 
-async def offer_for(db: Database, builtin: BuiltinAgents, request: ResponseRequest, route: Route) -> Offer:
+async def offer_for(
+    db: Database, builtin: BuiltinAgents, request: ResponseRequest, route: Route, profile: Profile
+) -> Offer:
     offer = Offer(request.setup, warnings=list(request.warnings))
     for server in request.servers:
         _add_server(offer, server, await _tools_of(db, builtin, server, offer), builtin.settings.tools.rules)
@@ -53,7 +55,6 @@ async def offer_for(db: Database, builtin: BuiltinAgents, request: ResponseReque
         _settle_choice(offer)
     if request.setup.hosted and route.provider.wire != "responses":
         _drop_hosted(offer, route)
-    profile = await builtin.models.profiles.of(route)
     if db.caller.key and db.caller.key.usd_left is not None:
         _drop_unpriced_tier(offer, route, profile)
     offer.warnings += unsent(offer.setup, request.messages, route, profile.dialect)

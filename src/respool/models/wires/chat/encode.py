@@ -18,6 +18,7 @@ from respool.models.wires.base import (
 from respool.models.wires.chat.read import REASONING_FIELDS
 from respool.models.wires.turns import (
     NO_REPLY,
+    NOTED,
     TurnEncoder,
     WireResult,
     WireTarget,
@@ -107,7 +108,7 @@ class ChatEncoder(TurnEncoder):
         if message.calls:
             item["tool_calls"] = self._calls(message)
             if self.target.dialect.needs_reasoning_content and item.get("reasoning_content") is None:
-                item["reasoning_content"] = "" if message.route else _reasoning(message)
+                item["reasoning_content"] = "" if message.route else reasoning_of(message)
         return [item]
 
     def results(self, results: list[WireResult]) -> list[JsonObject]:
@@ -118,7 +119,7 @@ class ChatEncoder(TurnEncoder):
             items.append({"role": "tool", "tool_call_id": result.wire_id, "content": content})
         images = [part for result in results for part in result.parts if not isinstance(part, Text)]
         if images and self.target.dialect.alternates:
-            items.append({"role": "assistant", "content": "(noted)"})
+            items += self.assistant(NOTED)
         return items + (self.user((Text("The tools returned these images:"), *images)) if images else [])
 
     def _calls(self, message: AssistantMessage) -> list[JsonObject]:
@@ -139,11 +140,11 @@ def _as_received(message: AssistantMessage) -> JsonObject:
     fields = dict(message.extra or {})
     for name in REASONING_FIELDS:
         if fields.get(name) is True:
-            fields[name] = _reasoning(message)
+            fields[name] = reasoning_of(message)
     return fields
 
 
-def _reasoning(message: AssistantMessage) -> str:
+def reasoning_of(message: AssistantMessage) -> str:
     return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
 
 

@@ -3,12 +3,11 @@
 import orjson
 
 from respool.history.entries import AssistantMessage, Message, opening_of
-from respool.history.parts import Reasoning
 from respool.models.request import Request, Verbatim
 from respool.models.wires.base import ToolOffer
-from respool.models.wires.chat.encode import FOREIGN_CALL, ChatEncoder, tool_fields
+from respool.models.wires.chat.encode import FOREIGN_CALL, ChatEncoder, reasoning_of, tool_fields
 from respool.models.wires.chat.read import REASONING_FIELDS
-from respool.models.wires.turns import WireTarget
+from respool.models.wires.turns import NOTED, WireTarget
 from respool.safe_json import JsonObject, as_object, as_objects
 
 # Where providers and gateways put a signature on a message or a call.
@@ -35,7 +34,7 @@ def _items(messages: tuple[Message, ...], encoder: ChatEncoder) -> list[JsonObje
     follows_ours = False
     for message in messages:
         if follows_ours and message.kind == "user" and encoder.target.dialect.alternates:
-            items.append({"role": "assistant", "content": "(noted)"})
+            items += encoder.assistant(NOTED)
         if isinstance(message, AssistantMessage):
             items.append(_step(message, encoder))
         else:
@@ -59,8 +58,7 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
     if dialect.needs_thought_signature and not calls[0].get("extra_content"):
         calls[0] = calls[0] | {"extra_content": FOREIGN_CALL}
     if dialect.needs_reasoning_content and item.get("reasoning_content") is None:
-        reasoning = "".join(part.text for part in step.parts if isinstance(part, Reasoning))
-        item = item | {"reasoning_content": reasoning}
+        item = item | {"reasoning_content": reasoning_of(step)}
     return item | {"tool_calls": calls}
 
 
