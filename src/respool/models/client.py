@@ -139,7 +139,10 @@ class Models:
                 raise
         finally:
             if may_be_billed:
-                for call in (Inference("", draft.usage, draft.terms), *draft.side_calls):
+                own = self._charge(route, profile, Inference("", draft.usage, draft.terms))
+                is_listed = draft.cost_usd is None or profile.has_configured_price
+                bill(own if is_listed else replace(own, cost_usd=draft.cost_usd))
+                for call in draft.side_calls:
                     bill(self._charge(route, profile, call))
         return _stop(draft, request, profile.window)
 

@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from respool.models.providers import Route
+from respool.safe_json import JsonObject
+
 _NINE_ALPHANUMERICS = r"[A-Za-z0-9]{9}"
 
 
@@ -110,6 +113,14 @@ _LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
     (("content", "empty"), {"takes_empty_content": False}),
     (("message|reasoning", _UNKNOWN), {"takes_extras_back": False}),
 ]
+
+
+def of(route: Route, card: JsonObject) -> Dialect:
+    """The dialect to begin with. `card` is the provider's own description of the model."""
+    named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
+    dialect = DIALECTS[named] if named else guess(route.model)
+    is_openrouter = route.provider.name == "openrouter" or "//openrouter.ai/" in route.provider.url
+    return replace(dialect, takes_file_urls=is_openrouter)
 
 
 def guess(model: str) -> Dialect:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Literal
 
 from respool.history.entries import AssistantMessage, Stop
@@ -90,6 +91,7 @@ class Draft:
         self.extra: JsonObject = {}
         self.usage: Usage | None = None
         self.terms = STANDARD
+        self.cost_usd: Decimal | None = None  # what the provider says that it has charged
         # What the provider also ran for this request. Its model is empty where it is the request's own.
         self.side_calls: list[Inference] = []
         self.stop: Stop | None = None

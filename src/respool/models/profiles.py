@@ -24,6 +24,8 @@ class Profile:
     price: catalog.Pricer
     stated_window: int | None = None  # what somebody said it is
     guessed_window: int | None = None  # what the model's behaviour suggests
+    input_cap: int | None = None  # the longest prompt, where that is less than the window
+    has_configured_price: bool = False
 
     @property
     def window(self) -> int | None:
@@ -73,6 +75,7 @@ class Profiles:
             dialect=self._dialect(route, card),
             price=catalog.fixed_price(configured.price) if configured.price else listing.price,
             stated_window=configured_window or _announced_window(card) or listing.window,
+            has_configured_price=configured.price is not None,
         )
 
     async def _card(self, route: Route) -> JsonObject:
@@ -87,10 +90,7 @@ class Profiles:
         if route.provider.name == LOCAL and self._embedded.is_demo(route.model):
             # Left free, so small a model repeats its call until it runs out of tokens.
             return replace(DIALECTS["llama.cpp"], calls_in_parallel=False)
-        named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
-        dialect = DIALECTS[named] if named else dialects.guess(route.model)
-        is_openrouter = route.provider.name == "openrouter" or "//openrouter.ai/" in route.provider.url
-        return replace(dialect, takes_file_urls=is_openrouter)
+        return dialects.of(route, card)
 
 
 def _announced_window(card: JsonObject) -> int | None:
