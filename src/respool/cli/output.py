@@ -16,6 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from rich.theme import Theme
 
+from respool import durability
 from respool.cli.sanitize import safe_json_text, visible
 from respool.client.results import Result
 from respool.errors import InvalidRequest, SetupError
@@ -125,7 +126,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
             draft.touch(0o600)
             yield draft
             with draft.open("rb") as file:
-                os.fsync(file.fileno())
+                durability.sync(file.fileno())
             draft.replace(path)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None

@@ -12,6 +12,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal
 
+from respool import durability
 from respool.config import Settings
 from respool.errors import Conflict, SetupError
 from respool.recording import hook_settings
@@ -229,7 +230,7 @@ def _write(change: Change) -> None:
         with draft.open("wb") as file:
             file.write(change.after)
             file.flush()
-            os.fsync(file.fileno())
+            durability.sync(file.fileno())
         if change.before is not None:
             shutil.copymode(target, draft)
         draft.replace(target)

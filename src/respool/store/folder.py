@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from respool import durability
 from respool.errors import SetupError
 
 # How long one command or server waits for another to let go of the folder.
@@ -104,7 +105,7 @@ def _save(file: Path, line: str) -> str:
     draft = file.with_suffix(".new")
     with _opened(draft, os.O_TRUNC) as handle:
         os.write(handle, f"{line}\n".encode())
-        os.fsync(handle)
+        durability.sync(handle)
     draft.replace(file)
     return line
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from respool import durability
 from respool.text import clean, one_line
 from respool.tools.base import ToolError
 from respool.tools.scope import ToolContext
@@ -107,7 +108,7 @@ def save(path: Path, data: bytes) -> None:
                 with suppress(PermissionError):
                     os.fchown(descriptor, old.st_uid, old.st_gid)
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
+            durability.sync(descriptor)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

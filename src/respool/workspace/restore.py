@@ -5,10 +5,11 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from respool import durability
 from respool.config.settings import Settings
 from respool.errors import Conflict
 from respool.store.tables.snapshots import Gone
@@ -55,10 +56,21 @@ class Restore:
                 self._bring_in(move.path, move.target)
             elif move.target:
                 self._put(move, move.target)
-        for path in sorted(parents | modes.keys(), reverse=True):
-            with _attempt(path), self._disk.folder(path) as fd:
-                self._set_mode_and_sync(fd, modes.get(path))
+        self._finish_folders(sorted(parents | modes.keys(), reverse=True), modes)
         return sorted(self._left_alone)
+
+    def _finish_folders(self, paths: list[str], modes: dict[str, int]) -> None:
+        """Set their modes and sync them. Each drive is flushed once at the end, and not for every file."""
+        drives: set[int] = set()
+        with ExitStack() as at_the_end:
+            for path in paths:
+                with _attempt(path), self._disk.folder(path) as fd:
+                    self._set_mode_and_sync(fd, modes.get(path))
+                    drive = os.fstat(fd).st_dev
+                    if self._is_durable and drive not in drives:
+                        drives.add(drive)
+                        kept_open = at_the_end.enter_context(closing_fd(os.dup(fd)))
+                        at_the_end.callback(durability.flush_drive, kept_open)
 
     def _is_at(self, path: str, node: FileNode) -> bool:
         probe = self._disk.probe(path, node.reason)

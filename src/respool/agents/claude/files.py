@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import orjson
 
-from respool import safe_json
+from respool import durability, safe_json
 from respool.agents.external.driver import AgentError, ConversationLost, Launch
 from respool.agents.protocol import Position
 from respool.safe_json import JsonObject
@@ -103,4 +103,4 @@ def _write(path: Path, rows: list[JsonObject]) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.writelines(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
         file.flush()
-        os.fsync(file.fileno())
+        durability.sync(file.fileno())

@@ -26,13 +26,14 @@ _WAL_PAUSE_SECONDS = 0.1
 TYPES = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 
 _WRITER_PRAGMAS = (
+    *maintenance.DURABLE_PRAGMAS,
     "auto_vacuum = INCREMENTAL",  # takes effect only before the first table is made
     "journal_mode = WAL",
-    "synchronous = FULL",
     "foreign_keys = ON",
     "secure_delete = ON",  # what is deleted is overwritten
     "journal_size_limit = 8388608",
 )
+_READER_PRAGMAS = (*maintenance.DURABLE_PRAGMAS, "query_only = ON")
 _ENVIRONMENT_FAULTS = {
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
@@ -181,7 +182,7 @@ class _WriteConnection:
 def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=256)
     try:
-        for pragma in _WRITER_PRAGMAS if writer else ("query_only = ON",):
+        for pragma in _WRITER_PRAGMAS if writer else _READER_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
     except sqlite3.Error:
         connection.close()

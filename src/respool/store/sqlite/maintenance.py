@@ -13,6 +13,10 @@ from respool.store.db.transaction import Transaction
 
 T = TypeVar("T")
 
+# For every connection, since the last one to close writes the log into the database.
+# On macOS a plain `fsync` leaves a commit in the drive's cache. Other systems ignore the last two.
+DURABLE_PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "checkpoint_fullfsync = ON")
+
 # Moving pages writes them to the log first, and a step has to fit into the reserve of a full disk.
 _STEP_PAGES = 128
 _WAIT_FOR_READERS_MS = 50
@@ -81,6 +85,8 @@ def copy(source: Path, target: Path) -> None:
     """Write one moment of a database, which may be in use, into an empty file. Only what is live is copied."""
     try:
         with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True)) as connection:
+            for pragma in DURABLE_PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
             connection.execute("VACUUM INTO ?", [str(target.absolute())])
     except sqlite3.Error as error:
         raise RespoolError(f"The database cannot be copied: {error}.", code="backup_failed") from None
