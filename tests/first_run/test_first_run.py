@@ -97,6 +97,16 @@ def paste_the_token_into_the_form(user):
         expect(tab.rows.filter(has_text="Lisbon")).to_have_count(1)
 
 
+def check_the_model(user):
+    """Through the running server, and then with none. The demo model cannot see."""
+    for is_served in (True, False):
+        if not is_served:
+            user.stop_serving()
+        printed = user.run("respool doctor --model local/default")
+        checks = re.findall(r"^(ok|bad) +(\w+)$", printed, re.MULTILINE)
+        assert checks == [("ok", "text"), ("ok", "tools"), ("bad", "images"), ("ok", "cache")], printed
+
+
 def change_a_file_and_rewind(user):
     notes = user.project / "notes.txt"
     with scripted_model(user) as provider:
@@ -179,6 +189,7 @@ STEPS = [
     ask_with_the_sdks,
     open_the_link_chat_and_rewind,
     paste_the_token_into_the_form,
+    check_the_model,
     change_a_file_and_rewind,
     confirm_a_preview_that_has_gone_stale,
     take_back_a_commit_and_an_ignored_file,

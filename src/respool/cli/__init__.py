@@ -42,7 +42,7 @@ _SECTIONS = {
         "export": ("transfer:export", "Write a session as JSONL or Markdown."),
         "gc": ("maintenance:gc", "Free disk space."),
         "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
-        "doctor": ("maintenance:doctor", "Check the data for damage, and the installed agents."),
+        "doctor": ("doctor:doctor", "Check the data for damage, the installed agents, or a model."),
         "keys": ("keys:keys", "Create, list, change or revoke API keys."),
         "migrate": ("maintenance:migrate", "Move the data from SQLite to PostgreSQL."),
     },

@@ -1,12 +1,10 @@
-"""`respool gc`, `respool backup`, `respool doctor` and `respool migrate`."""
+"""`respool gc`, `respool backup` and `respool migrate`."""
 
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.text import Text
 
 from respool.cli.lookup import short_id
 from respool.cli.options import config_option, examples, json_option, targeted, yes_option
@@ -16,13 +14,11 @@ from respool.cli.output import (
     confirm,
     counted,
     one_line,
-    out,
     print_json,
     print_result,
     print_table,
     say,
     table,
-    when,
     write,
 )
 from respool.cli.target import ServerTarget
@@ -30,7 +26,6 @@ from respool.cli.terminal.previews import until_current
 from respool.client.calls import given
 from respool.config import load_settings
 from respool.errors import SetupError
-from respool.recording.health import Health, check_recording
 from respool.store.folder import DataFolder
 from respool.store.sqlite import maintenance
 from respool.text import readable_size
@@ -110,35 +105,6 @@ def backup(target: ServerTarget, folder: Path, as_json: bool) -> None:
     print_result(body, f"Copied {readable_size(size)} to {folder}.", as_json=as_json)
 
 
-@click.command(epilog=examples("doctor", "doctor --rebuild-index"))
-@click.option("--rebuild-index", is_flag=True, help="First make the search index anew.")
-@json_option
-@targeted
-def doctor(target: ServerTarget, rebuild_index: bool, as_json: bool) -> None:
-    """Check the stored data for damage, and show which agents can run and which are recorded.
-
-    Only damage makes it fail.
-    """
-    with target.connect() as client, busy("Checking"):
-        findings = client.request("POST", "/api/doctor", json={"rebuild_index": rebuild_index})
-        agents = client.list_agents().data
-    # Hooks belong to this machine, and record into a data folder.
-    recordings = [] if target.url else check_recording(target.settings)
-    if as_json:
-        listed = {"agents": [agent.to_json() for agent in agents], "recording": list(map(asdict, recordings))}
-        print_json(findings | listed)
-    else:
-        for check in findings["checks"]:
-            _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
-        for agent in agents[1:]:
-            name = f"{agent.title} {agent.version or ''}".strip()
-            _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
-        for each in recordings:
-            _print_recording(each)
-    if not findings["ok"]:
-        raise SystemExit(1)
-
-
 @click.command(epilog=examples("migrate --to postgresql://respool@db.example.com/respool"))
 @click.option("--to", "url", metavar="URL", help="An empty database.  [default: the `database` setting]")
 @click.option(
@@ -165,23 +131,6 @@ def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bo
     else:
         write(f"Moved {counted(counts['sessions'], 'session')}, in {counted(sum(counts.values()), 'row')}.")
         say("Now serve this folder with --database. Its workspaces belong to the node that does.", "dim")
-
-
-def _print_check(word: str, name: str, *details: str) -> None:
-    out.print(Text.assemble((f"{word:4}", {"ok": "green", "bad": "red"}.get(word, "dim")), name))
-    for detail in details:
-        write(f"    {detail}")
-
-
-def _print_recording(health: Health) -> None:
-    if health.status == "not_installed":
-        return
-    details = [health.advice] if health.advice else []
-    if failure := health.last_failure:
-        since = " Hooks have worked since." if failure.is_over else ""
-        details.append(f"Last failure, at {when(failure.at)} ({failure.event}): {failure.reason}{since}")
-    word = {"enabled": "ok", "not_enabled": "--"}.get(health.status, "bad")
-    _print_check(word, f"Recording {health.title}", *details)
 
 
 def _print_cleanup(done: dict[str, Any]) -> None:

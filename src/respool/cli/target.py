@@ -48,11 +48,15 @@ def project_folders() -> list[Path]:
 
 @dataclass(frozen=True)
 class ServerTarget:
-    """The server that a command talks to: one at a URL, or the one on a data folder."""
+    """The server that a command talks to: one at a URL, or the one on a data folder.
+
+    A server loads only the embedded models that its settings name. One inside the command also has `embedded_model`.
+    """
 
     data: Path | None
     url: str | None
     config: Path | None
+    embedded_model: str | None = None
 
     @classmethod
     def named(cls, data: Path | None, url: str | None, config: Path | None) -> Self:
@@ -73,7 +77,8 @@ class ServerTarget:
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self.config, data=self.data)
+        models: dict[str, object] | None = {self.embedded_model: {}} if self.embedded_model else None
+        return load_settings(self.config, data=self.data, models=models)
 
     @contextmanager
     def connect(self, *, for_runs: bool = False) -> Iterator[Client]:
