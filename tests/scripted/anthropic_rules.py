@@ -5,11 +5,14 @@ from itertools import takewhile
 
 from .images import images_are_within_limits
 from .request import objects
-from .rules import require, require_known_fields, require_unique, require_visible
+from .rules import Refused, require, require_known_fields, require_unique, require_visible
 from .thinking import Thought, as_blocks, prefix_hashes, thinking_is_enabled
 
 MAX_CACHE_MARKERS = 4
 MIN_BUDGET = 1024
+MAX_STRICT_TOOLS = 20
+MAX_OPTIONAL_PARAMETERS = 24
+MAX_UNION_PARAMETERS = 16
 OPENAI_FIELDS = {"presence_penalty", "frequency_penalty", "response_format", "parallel_tool_calls"}
 SIGNATURE_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 THINKING_TYPES = tuple(SIGNATURE_FIELDS)
@@ -47,6 +50,11 @@ def thinking_suits_the_model(request, provider):
     kind = (request.body.get("thinking") or {}).get("type")
     if kind == "adaptive":
         require(kind in provider.thinking_types, "adaptive thinking is not supported on this model")
+    elif kind == "disabled" and "between_tools" in provider.thinking_types:
+        raise Refused(
+            'To turn thinking off on this model, send "thinking": {"type": "between_tools"} instead of '
+            '{"type": "disabled"}. The short updates it writes between tool calls come back as thinking blocks.'
+        )
     elif kind:
         advice = 'Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.'
         require(
@@ -65,6 +73,56 @@ def budget_suits_the_request(request, provider):
     require(body.get("temperature", 1) == 1, "`temperature` may only be set to 1 when thinking is enabled.")
     forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
     require(not forced, "Thinking may not be enabled when tool_choice forces tool use.")
+
+
+def choice_suits_the_model(request, provider):
+    if request.body.get("tool_choice", {}).get("type") not in ("any", "tool"):
+        return
+    require(provider.forces_tools, 'tool_choice: type "tool" and "any" are not supported for this model.')
+    if provider.forces_tools == "without thinking":
+        is_off = request.body.get("thinking") == {"type": "disabled"}
+        require(is_off, "Thinking may not be enabled when tool_choice forces tool use.")
+
+
+def schemas_are_plain_objects(request, provider):
+    for index, tool in enumerate(request.body.get("tools") or ()):
+        require(
+            not tool.get("input_schema", {}).keys() & {"oneOf", "allOf", "anyOf"},
+            f"tools.{index}.custom.input_schema: input_schema does not support oneOf, allOf, or anyOf "
+            "at the top level",
+        )
+
+
+def parameters_in(schema):
+    """The schema of each parameter at any depth, and whether it is required."""
+    for name, parameter in schema.get("properties", {}).items():
+        yield parameter, name in schema.get("required", ())
+        yield from parameters_in(parameter.get("items", parameter))
+
+
+def strict_tools_fit_a_grammar(request, provider):
+    schemas = [tool["input_schema"] for tool in request.body.get("tools") or () if tool.get("strict")]
+    require(len(schemas) <= MAX_STRICT_TOOLS, f"Too many strict tools ({len(schemas)}).")
+    parameters = [each for schema in schemas for each in parameters_in(schema)]
+    optional = sum(not is_required for _, is_required in parameters)
+    require(
+        optional <= MAX_OPTIONAL_PARAMETERS, f"Schemas contains too many optional parameters ({optional})"
+    )
+    unions = sum("anyOf" in each or isinstance(each.get("type"), list) for each, _ in parameters)
+    require(
+        unions <= MAX_UNION_PARAMETERS, f"Schemas contains too many parameters with union types ({unions})"
+    )
+    for parameter, _ in parameters:
+        require("minimum" not in parameter, "For 'integer' type, property 'minimum' is not supported")
+
+
+def errors_are_text(request, provider):
+    for _, path, result in blocks_of(request, "tool_result"):
+        is_text = all(block["type"] == "text" for block in as_blocks(result.get("content")))
+        require(
+            is_text or not result.get("is_error"),
+            f"{path}.tool_result: all content must be type `text` if `is_error` is true",
+        )
 
 
 def roles_are_valid(request, provider):
@@ -181,6 +239,10 @@ RULES = (
     fields_are_known,
     thinking_suits_the_model,
     budget_suits_the_request,
+    choice_suits_the_model,
+    schemas_are_plain_objects,
+    strict_tools_fit_a_grammar,
+    errors_are_text,
     roles_are_valid,
     no_text_is_blank,
     calls_are_well_formed,

@@ -107,8 +107,9 @@ def fields_are_known(request, provider):
             require_known_fields(call, {"id", "type", "function"}, f"messages.{index}.tool_calls")
 
 
-def reasoning_comes_back_with_calls(request, provider):
-    for message in filter(calls_of, request.messages):
+def reasoning_comes_back(request, provider):
+    has_tools = request.body.get("tools")
+    for message in with_role(request, "assistant") if has_tools else filter(calls_of, request.messages):
         require(
             isinstance(message.get("reasoning_content"), str),
             "The `reasoning_content` in the thinking mode must be passed back to the API.",
@@ -169,7 +170,7 @@ LOCAL = (*EVERY_VENDOR, one_system_message_first, no_developer_role, assistant_c
 
 RULES = {
     "openai": (*HOSTED, ids_are_unique, ids_are_short, fields_are_known),
-    "deepseek": (*HOSTED, ids_are_unique, reasoning_comes_back_with_calls, arguments_are_json),
+    "deepseek": (*HOSTED, ids_are_unique, reasoning_comes_back, arguments_are_json),
     "mistral": (
         *HOSTED,
         ids_are_unique,

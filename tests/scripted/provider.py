@@ -27,9 +27,12 @@ class Provider:
     announce_window = False
     bind_prefix = False  # Anthropic: a thinking signature also covers all that came before it
     thinking_types = ("enabled", "adaptive", "disabled")  # Anthropic: those that the model takes
+    forces_tools = True  # Anthropic: or False, or "without thinking"
     output_cap = None  # Anthropic: the highest max_tokens
     automatic_caching = True  # Anthropic: takes a top-level cache_control
     reasoning_ids = "optional"  # Responses: or "required", or "refused"
+    statuses = "optional"  # Responses: the same, of the `status` of a call
+    encrypts_late = False  # Responses: only the last event has `encrypted_content`, as at Azure
 
     def __init__(self, *, port=0, **settings):
         if unknown := [name for name in settings if not hasattr(self, name)]:

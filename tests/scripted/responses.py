@@ -84,6 +84,7 @@ class Answer:
 
     def __init__(self, reply, usage, request, provider):
         self.reply, self.usage = reply, usage
+        self.encrypts_late = provider.encrypts_late
         self.items = list(output_items(reply, request, provider))
         self.started = {
             "id": new_id("resp_"),
@@ -126,6 +127,7 @@ class Answer:
         where = {"output_index": index, "item_id": item["id"]}
         match item["type"]:
             case "reasoning":
+                item = item | {"encrypted_content": ""} if self.encrypts_late else item
                 unfilled = {"summary": [], "encrypted_content": item["encrypted_content"][:8]}
                 filling = self._part_frames("reasoning_summary_part", "summary_index", item["summary"], where)
             case "message":

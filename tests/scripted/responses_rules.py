@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from .request import texts
 from .responses import Reasoning
 from .rules import require, require_unique, require_visible
 
@@ -75,6 +76,23 @@ def calls_are_well_formed(request, provider):
     require_unique((call["call_id"] for call in calls), "Duplicate value for 'call_id'")
 
 
+def statuses_suit_the_server(request, provider):
+    for call in items_of(request, "function_call"):
+        if provider.statuses == "required":
+            require("status" in call, "Missing required parameter: 'input[1].status'.")
+        if provider.statuses == "refused":
+            require("status" not in call, "Unknown parameter: 'input[1].status'.")
+
+
+def json_mode_is_asked_for_in_the_input(request, provider):
+    if (request.body.get("text") or {}).get("format") == {"type": "json_object"}:
+        require(
+            "json" in " ".join(texts(request.messages)).lower(),
+            "Response input messages must contain the word 'json' in some form to use 'text.format' of type "
+            "'json_object'.",
+        )
+
+
 def item_ids_are_unique(request, provider):
     require_unique((item["id"] for item in request.messages if "id" in item), "Duplicate item found with id")
 
@@ -131,6 +149,8 @@ RULES = (
     no_chat_fields,
     parts_suit_their_role,
     no_text_is_blank,
+    json_mode_is_asked_for_in_the_input,
+    statuses_suit_the_server,
     item_ids_are_unique,
     calls_are_well_formed,
     calls_and_outputs_pair_up,

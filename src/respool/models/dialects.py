@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from respool.models.providers import Route
-from respool.safe_json import JsonObject
+from respool.safe_json import JsonObject, as_text
 
 _NINE_ALPHANUMERICS = r"[A-Za-z0-9]{9}"
 
@@ -21,6 +21,16 @@ class Dialect:
     takes_extras_back: bool = True
     takes_sampling: bool = True
     obeys_tool_choice: bool = True
+    takes_forced_calls: bool = True
+    thinks_when_forced: bool = True
+    always_thinks: bool = False
+    takes_root_combinators: bool = True
+    takes_strict_tools: bool = True
+    limits_strict_tools: bool = False
+    # On OpenAI's wires, where most servers cache without being asked.
+    needs_cache_markers: bool = False
+    caches_automatically: bool = True
+    takes_cache_markers: bool = True
     calls_in_parallel: bool = True
     reuses_connections: bool = True
     # Those of `_OPTIONAL_FIELDS` that it refuses.
@@ -29,6 +39,7 @@ class Dialect:
     # Chat Completions
     max_tokens_field: str = "max_tokens"
     needs_reasoning_content: bool = False
+    has_refused_reasoning_content: bool = False
     needs_thought_signature: bool = False
     takes_empty_content: bool = True
     takes_stream_options: bool = True
@@ -38,9 +49,7 @@ class Dialect:
     # Anthropic Messages
     output_cap: int | None = None
     thinks_on_a_budget: bool = False
-    always_thinks: bool = False
-    caches_automatically: bool = True
-    takes_cache_markers: bool = True
+    thinks_between_tools: bool = False
 
     # Responses
     encrypts_reasoning: bool = True
@@ -48,6 +57,17 @@ class Dialect:
     # Two facts and not one switch, which a gateway that wavers between backends would flip for ever.
     has_refused_item_ids: bool = False
     has_demanded_item_ids: bool = False
+    has_refused_statuses: bool = False
+    has_demanded_statuses: bool = False
+
+    @property
+    def can_force_a_call(self) -> bool:
+        return self.takes_forced_calls and (self.thinks_when_forced or not self.always_thinks)
+
+    @property
+    def fills_reasoning_content(self) -> bool:
+        """Other hosts of DeepSeek's models may refuse the field that its own API demands."""
+        return self.needs_reasoning_content and not self.has_refused_reasoning_content
 
     @property
     def takes_item_ids(self) -> bool:
@@ -65,6 +85,7 @@ DIALECTS = {
     "gemini": Dialect(alternates=True, needs_thought_signature=True),
     "mistral": Dialect(call_id_pattern=_NINE_ALPHANUMERICS, alternates=True),
     "llama.cpp": Dialect(alternates=True, obeys_tool_choice=False, reuses_connections=False),
+    "ollama": Dialect(obeys_tool_choice=False, takes_forced_calls=False),
 }
 
 _FAMILIES = {"deepseek": "deepseek", "gemini": "gemini", "mistral": "stral|mixtral"}
@@ -103,13 +124,26 @@ _LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
         (r"adaptive\W+(thinking )?(is not supported|found)|support the effort param",),
         {"thinks_on_a_budget": True},
     ),
-    ((r"thinking.type.disabled\W+is not supported",), {"always_thinks": True}),
+    (("between_tools", "turn thinking off"), {"thinks_between_tools": True}),
+    ((r"thinking.type.disabled\W+is not supported|reasoning is mandatory",), {"always_thinks": True}),
+    (("tool_choice", "not (supported for|compatible with) this model"), {"takes_forced_calls": False}),
+    (("thinking may not be enabled when tool_choice",), {"thinks_when_forced": False}),
+    (("anyOf", "at the top level"), {"takes_root_combinators": False}),
+    (
+        (
+            "grammar is too large|too complex for compilation|too many (strict|optional param|parameters with)",
+        ),
+        {"takes_strict_tools": False},
+    ),
     (("cache_control", _UNKNOWN), {"caches_automatically": False}),
     (("cache_control", _UNKNOWN), {"takes_cache_markers": False}),
     ((r"encrypted.content\W+is not supported",), {"encrypts_reasoning": False}),
     ((r"reasoning.summar", f"verified|{_UNKNOWN}"), {"summarises_reasoning": False}),
     ((r"item with id \S+ not found|unknown parameter\W+input\S*\.id\b",), {"has_refused_item_ids": True}),
     ((r"missing required parameter\W+input\S*\.id\b",), {"has_demanded_item_ids": True}),
+    ((r"unknown parameter\W+input\S*\.status\b",), {"has_refused_statuses": True}),
+    ((r"missing.{0,30}input\S*\.status\b",), {"has_demanded_statuses": True}),
+    (("reasoning_content", _UNKNOWN), {"has_refused_reasoning_content": True, "takes_extras_back": False}),
     (("content", "empty"), {"takes_empty_content": False}),
     (("message|reasoning", _UNKNOWN), {"takes_extras_back": False}),
 ]
@@ -117,10 +151,22 @@ _LESSONS: list[tuple[tuple[str, ...], dict[str, Any]]] = [
 
 def of(route: Route, card: JsonObject) -> Dialect:
     """The dialect to begin with. `card` is the provider's own description of the model."""
-    named = route.provider.dialect or ("llama.cpp" if card.get("owned_by") == "llamacpp" else None)
+    named = route.provider.dialect or _server_behind(card)
     dialect = DIALECTS[named] if named else guess(route.model)
     is_openrouter = route.provider.name == "openrouter" or "//openrouter.ai/" in route.provider.url
-    return replace(dialect, takes_file_urls=is_openrouter)
+    is_claude = "claude" in route.model.lower()
+    if is_claude or route.provider.wire == "anthropic":
+        dialect = replace(dialect, takes_root_combinators=False, limits_strict_tools=True)
+    return replace(dialect, takes_file_urls=is_openrouter, needs_cache_markers=is_openrouter and is_claude)
+
+
+def _server_behind(card: JsonObject) -> str | None:
+    """Ollama lists a model as `[NAMESPACE/]NAME:TAG`, and its namespace, by default `library`, as its owner."""
+    name, owner = as_text(card.get("id")), as_text(card.get("owned_by"))
+    if owner == "llamacpp":
+        return "llama.cpp"
+    is_in_namespace = bool(owner) and f"{owner}/" in name and ":" in name
+    return "ollama" if owner in ("library", "ollama") or is_in_namespace else None
 
 
 def guess(model: str) -> Dialect:

@@ -51,7 +51,7 @@ PRESETS = (
     ),
     Provider("gemini", _GEMINI_URL, "chat", "GEMINI_API_KEY", "gemini", "google"),
     Provider("openrouter", "https://openrouter.ai/api/v1", "chat", "OPENROUTER_API_KEY", None, "openrouter"),
-    Provider("ollama", "http://127.0.0.1:11434/v1", dialect="generic", is_free=True),
+    Provider("ollama", "http://127.0.0.1:11434/v1", dialect="ollama", is_free=True),
     # The embedded model's address and key are known only once it runs.
     Provider(LOCAL, "", dialect="llama.cpp", is_free=True),
 )

@@ -10,8 +10,12 @@ from respool.history.parts import File, Text
 from respool.history.runs import Notice
 from respool.models.dialects import Dialect
 from respool.models.providers import Route
-from respool.models.request import Options, Request, Setup
+from respool.models.request import Options, Request, Setup, Verbatim
 from respool.models.wires import WIRES
+from respool.models.wires.anthropic import verbatim as anthropic_verbatim
+from respool.models.wires.base import plea_for_a_call
+from respool.models.wires.chat import verbatim as chat_verbatim
+from respool.models.wires.schemas import adapted_tools
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, as_object
 from respool.text import listed
@@ -35,15 +39,16 @@ _DEFAULTS: dict[str, object] = {
 # What clients know them as, where that differs.
 _FIELDS = {"effort": "reasoning.effort", "verbosity": "text.verbosity", "cache_key": "prompt_cache_key"}
 _SAMPLING = ("temperature", "top_p", "top_k")
-_MAX_NAMED_FILES = 5
+_MAX_NAMES = 5
 
 
 def unsent(setup: Setup, messages: Sequence[Message], route: Route, dialect: Dialect) -> list[Notice]:
     """Warnings of the options, files and other fields that `route` does not get as they were given."""
-    if setup.verbatim_on(route.provider.wire):
-        return []
+    if verbatim := setup.verbatim_on(route.provider.wire):
+        return [*_changed_thinking(verbatim, route, dialect), *_changed_tools(setup, route, dialect)]
     return [
         *_unsent_options(setup.options, route, dialect),
+        *_changed_tools(setup, route, dialect),
         *_unsent_files(messages, route, dialect),
         *_untranslated(setup, route),
     ]
@@ -66,8 +71,38 @@ def _unsent_options(options: Options, route: Route, dialect: Dialect) -> Iterato
         elif name in ("temperature", "stop") and value != getattr(options, name):
             message = f"`{field}` was sent as {orjson.dumps(value).decode()}: {route.name} takes no more."
             yield Notice(f"field_changed:{field}", message)
-        elif name == "effort" and options.effort == "none" and _thinks(sent):
-            yield Notice(f"field_changed:{field}", f"`{field}` was sent as low: {route.name} always thinks.")
+        elif name == "effort" and (options.effort == "none") != (value == "none"):
+            why = "cannot think when it must call a tool" if value == "none" else "cannot stop thinking"
+            yield Notice(f"field_changed:{field}", f"`{field}` was sent as {value}: {route.name} {why}.")
+
+
+def _changed_thinking(verbatim: Verbatim, route: Route, dialect: Dialect) -> Iterator[Notice]:
+    wire = anthropic_verbatim if verbatim.wire == "anthropic" else chat_verbatim
+    if changes := wire.thinking_changes(verbatim.body, dialect):
+        message = f"{route.name} cannot stop thinking, so it was sent {orjson.dumps(changes).decode()}."
+        yield Notice(f"field_changed:{next(iter(changes))}", message)
+
+
+def _changed_tools(setup: Setup, route: Route, dialect: Dialect) -> Iterator[Notice]:
+    if plea_for_a_call(setup, dialect):
+        message = (
+            f"{route.name} cannot be made to call a tool, so it was only asked to, in the system prompt."
+        )
+        yield Notice("field_changed:tool_choice", message)
+    adapted = adapted_tools(setup, dialect)
+    changed = [tool for tool in setup.tools if tool.name in adapted]
+    if flattened := [tool.name for tool in changed if tool.parameters != adapted[tool.name].parameters]:
+        message = (
+            f"The schemas of {listed(flattened, _MAX_NAMES)} were merged into one object each: "
+            f"{route.name} takes no `anyOf`, `oneOf` or `allOf` at the root."
+        )
+        yield Notice("field_changed:tools", message)
+    if loosened := [tool.name for tool in changed if tool.strict]:
+        message = (
+            f"`strict` was not sent for {listed(loosened, _MAX_NAMES)}: "
+            f"{route.name} cannot enforce so many schemas, or such ones."
+        )
+        yield Notice(dropped_code("tools.strict"), message)
 
 
 def _as_sent(options: Options, route: Route, dialect: Dialect) -> JsonObject:
@@ -75,7 +110,13 @@ def _as_sent(options: Options, route: Route, dialect: Dialect) -> JsonObject:
     request = Request(Setup(options=replace(options, format=None)), (UserMessage((Text("?"),)),))
     target = WireTarget(route.id, route.model, dialect)
     body: JsonObject = orjson.loads(WIRES[route.provider.wire].encode(request, target))
-    effort = body.get("reasoning_effort") or body.get("reasoning") or body.get("thinking")
+    thinking = as_object(body.get("thinking")).get("type")
+    holder = as_object(body.get("reasoning") or body.get("output_config"))
+    effort = (
+        body.get("reasoning_effort")
+        or holder.get("effort")
+        or ("none" if thinking == "disabled" else thinking)
+    )
     return body | {
         "stop": tuple(body.get("stop") or body.get("stop_sequences") or ()) or None,
         # A model that thinks only on a budget is asked for no thinking by silence.
@@ -111,7 +152,7 @@ def _unsent_files(messages: Sequence[Message], route: Route, dialect: Dialect) -
         lost = [file for file in files if not (file.blob or takes_urls)]
         why = "takes no `file_url`, so send the bytes as `file_data`"
     if lost:
-        names = listed([file.name for file in lost], _MAX_NAMED_FILES)
+        names = listed([file.name for file in lost], _MAX_NAMES)
         yield Notice("file_dropped", f"The model got only a note in place of {names}: {route.name} {why}.")
 
 

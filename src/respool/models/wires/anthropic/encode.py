@@ -7,12 +7,24 @@ from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, 
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Request, ToolSpec
 from respool.models.wires.anthropic.thinking import THINKING_TYPES, stamp_of, system_prompt, unsealed
-from respool.models.wires.base import ToolOffer, end_user, given, in_base64, optional, parameters_of, sampling
+from respool.models.wires.base import (
+    CACHED,
+    ToolOffer,
+    effort_of,
+    end_user,
+    given,
+    in_base64,
+    must_call,
+    optional,
+    paragraphs,
+    parameters_of,
+    plea_for_a_call,
+    sampling,
+)
 from respool.models.wires.turns import NO_REPLY, TurnEncoder, WireResult, WireTarget, splice, valid_arguments
-from respool.safe_json import JsonObject, parse_object
+from respool.safe_json import JsonObject, as_objects, parse_object
 from respool.text import is_blank
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {None: "auto", "auto": "auto", "required": "any"}
 _TIERS = {"auto": "auto", "default": "standard_only"}
 _MIN_BUDGET = 1024
@@ -28,7 +40,7 @@ def encode(request: Request, target: WireTarget) -> bytes:
         thinking, effort = _budgeted(request, limit, messages), None
     else:
         thinking, effort = _adaptive(options, dialect)
-    system = system_prompt(request)
+    system = paragraphs(system_prompt(request), plea_for_a_call(request.setup, dialect))
     head = given(
         model=target.model,
         stream=True,
@@ -49,19 +61,19 @@ def encode(request: Request, target: WireTarget) -> bytes:
 def _mark_for_caching(head: JsonObject, last_message: JsonObject, dialect: Dialect) -> None:
     """Mark the end of what sessions share, and the end of this one. The provider moves that marker if it can."""
     if shared := head.get("system") or head.get("tools"):
-        shared[-1].update(_CACHED)
+        shared[-1].update(CACHED)
     marked = head if dialect.caches_automatically else last_message["content"][-1]
-    marked.update(_CACHED)
+    marked.update(CACHED)
 
 
 def _adaptive(options: Options, dialect: Dialect) -> tuple[JsonObject | None, str | None]:
     """The `thinking` field and the effort level, for a model that decides for itself how long to think."""
-    if options.effort is None:
+    effort = effort_of(options, dialect)
+    if effort is None:
         return None, None
-    if options.effort == "none" and not dialect.always_thinks:
-        return {"type": "disabled"}, None
-    effort = "low" if options.effort in ("none", "minimal") else options.effort
-    return {"type": "adaptive", "display": "summarized"}, effort
+    if effort == "none":
+        return {"type": "between_tools" if dialect.thinks_between_tools else "disabled"}, None
+    return {"type": "adaptive", "display": "summarized"}, "low" if effort == "minimal" else effort
 
 
 def _budgeted(request: Request, limit: int, messages: "AnthropicEncoder") -> JsonObject | None:
@@ -70,8 +82,7 @@ def _budgeted(request: Request, limit: int, messages: "AnthropicEncoder") -> Jso
     if options.effort is None or options.effort == "none":
         return None
     budget = min(_BUDGETS.get(options.effort, _MAX_BUDGET), limit * 3 // 4)
-    must_call = options.forced_tool or options.tool_choice == "required"
-    if budget < _MIN_BUDGET or must_call or messages.is_in_loop_without_thinking(request.messages):
+    if budget < _MIN_BUDGET or must_call(options) or messages.is_in_loop_without_thinking(request.messages):
         return None
     return {"type": "enabled", "budget_tokens": budget}
 
@@ -140,7 +151,7 @@ class AnthropicEncoder(TurnEncoder):
         return [{"role": "assistant", "content": blocks}]
 
     def results(self, results: list[WireResult]) -> list[JsonObject]:
-        return [{"role": "user", "content": [*map(_result_block, results)]}]
+        return [{"role": "user", "content": with_errors_as_text([*map(_result_block, results)])}]
 
     def is_in_loop_without_thinking(self, messages: Sequence[Message]) -> bool:
         return not all(map(self._opens_with_thinking, _loop_openers(messages)))
@@ -181,6 +192,23 @@ def _input_block(part: InputPart) -> JsonObject:
         return {"type": kind, "source": {"type": "url", "url": part.url}}
     source = {"type": "base64", "media_type": part.media_type, "data": in_base64(part.blob)}
     return {"type": kind, "source": source}
+
+
+def with_errors_as_text(blocks: list[JsonObject]) -> list[JsonObject]:
+    """A user message's blocks. A result that is an error may hold only text, so the rest follows the results."""
+    kept: list[JsonObject] = []
+    moved: list[JsonObject] = []
+    for block in blocks:
+        content = as_objects(block.get("content")) if block.get("is_error") else []
+        if others := [each for each in content if each.get("type") != "text"]:
+            texts = [each for each in content if each.get("type") == "text"]
+            kept.append(block | {"content": texts or [{"type": "text", "text": "(see below)"}]})
+            label = f"The failed call {block.get('tool_use_id')} also returned:"
+            moved += [{"type": "text", "text": label}, *others]
+        else:
+            kept.append(block)
+    results = sum(block.get("type") == "tool_result" for block in kept)
+    return kept[:results] + moved + kept[results:]
 
 
 def _result_block(result: WireResult) -> JsonObject:

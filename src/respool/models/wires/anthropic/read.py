@@ -5,17 +5,14 @@ from dataclasses import dataclass
 import orjson
 
 from respool.history import anthropic_usage
-from respool.history.entries import Stop
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.request import Request
 from respool.models.wires.anthropic.thinking import sealed, stamp_of
-from respool.models.wires.base import other_fields
+from respool.models.wires.base import cost_of, is_repeat, namesakes, other_fields
+from respool.models.wires.finish import WINDOW_FULL, failure, stop_for
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 from respool.text import clean
-
-_WINDOW_FULL = "model_context_window_exceeded"
-_STOPS = {"max_tokens": Stop.LENGTH, _WINDOW_FULL: Stop.LENGTH, "refusal": Stop.FILTERED}
 
 
 @dataclass(slots=True)
@@ -32,6 +29,9 @@ class AnthropicReader:
         self._draft = draft
         self._stamp = stamp_of(request)
         self._open: dict[int, _Block] = {}
+        # Calls that may repeat an earlier one, and their arguments so far. A client that gets the frames sees both.
+        self._held: dict[int, tuple[JsonObject, list[str]]] = {}
+        self._drops_repeats = request.setup.verbatim_on("anthropic") is None
         self._usage: JsonObject = {}
 
     def read(self, frame: JsonObject) -> None:
@@ -43,6 +43,10 @@ class AnthropicReader:
                 self._read_message(frame)
             case "message_start":
                 self._read_message(as_object(frame.get("message")))
+            case "content_block_start" if self._may_repeat(as_object(frame.get("content_block"))):
+                self._held[index] = frame["content_block"], []
+            case "content_block_delta" | "content_block_stop" if index in self._held:
+                self._read_held(index, frame)
             case "content_block_start":
                 self._open[index] = self._begin(as_object(frame.get("content_block")))
             case "content_block_delta" if index in self._open:
@@ -59,8 +63,28 @@ class AnthropicReader:
     def _read_message(self, message: JsonObject) -> None:
         self._read_usage(as_object(message.get("usage")))
         for fields in as_objects(message.get("content")):
-            self._close(self._begin(fields))
+            self._add_whole(fields)
         self._read_stop(message)
+
+    def _read_held(self, index: int, frame: JsonObject) -> None:
+        fields, pieces = self._held[index]
+        pieces.append(as_text(as_object(frame.get("delta")).get("partial_json")))
+        if frame["type"] == "content_block_stop":
+            del self._held[index]
+            self._add_whole(fields, "".join(pieces))
+
+    def _may_repeat(self, fields: JsonObject) -> bool:
+        is_call = fields.get("type") == "tool_use"
+        return self._drops_repeats and is_call and bool(namesakes(self._draft, *_label(fields)))
+
+    def _add_whole(self, fields: JsonObject, arguments: str = "") -> None:
+        if self._may_repeat(fields) and is_repeat(
+            self._draft, *_label(fields), arguments or _input_of(fields)
+        ):
+            return
+        block = self._begin(fields)
+        self._draft.append(block.part, arguments)
+        self._close(block)
 
     def _begin(self, fields: JsonObject) -> _Block:
         match fields.get("type"):
@@ -93,7 +117,7 @@ class AnthropicReader:
     def _close(self, block: _Block) -> None:
         part, fields = block.part, block.fields
         if part.kind == "call" and not part.pieces:
-            self._draft.append(part, orjson.dumps(cleaned(as_object(fields.get("input")))).decode())
+            self._draft.append(part, _input_of(fields))
         elif part.kind == "reasoning" and fields.get("type"):
             if block.hidden_input:
                 fields["input"] = parse_object(clean(block.hidden_input)) or {}
@@ -103,12 +127,26 @@ class AnthropicReader:
         reason = as_text(holder.get("stop_reason"))
         if reason == "schema_enforcement_failed":
             raise ModelError(Fault.UNAVAILABLE, "the model's answer did not match the schema")
-        if reason == _WINDOW_FULL and not self._draft.was_shown:
+        if reason == WINDOW_FULL and not self._draft.was_shown:
             raise ModelError(Fault.OVERFLOW, "the input leaves no room for an answer")
         if reason:
-            self._draft.stop = _STOPS.get(reason, Stop.DONE)
+            self._draft.stop = stop_for([reason], self._draft)
+            if self._draft.stop is None:
+                raise failure([reason])
 
     def _read_usage(self, usage: JsonObject) -> None:
         self._usage = anthropic_usage.updated(self._usage, cleaned(usage))
         own, *self._draft.side_calls = anthropic_usage.inferences_in(self._usage, "")
         self._draft.usage, self._draft.terms = own.usage, own.terms
+        if (
+            "cost" in usage and not self._draft.side_calls
+        ):  # those are billed apart, and the cost includes them
+            self._draft.cost_usd = cost_of(usage)
+
+
+def _label(call: JsonObject) -> tuple[str, str]:
+    return as_text(call.get("id")), as_text(call.get("name"))
+
+
+def _input_of(call: JsonObject) -> str:
+    return orjson.dumps(cleaned(as_object(call.get("input")))).decode()

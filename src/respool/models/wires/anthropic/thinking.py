@@ -10,6 +10,7 @@ import orjson
 
 from respool.history.parts import Reasoning
 from respool.models.request import Request
+from respool.models.wires.base import JSON_ONLY, must_call, paragraphs
 from respool.models.wires.turns import system_text
 from respool.safe_json import JsonObject
 
@@ -17,18 +18,18 @@ THINKING_TYPES = ("thinking", "redacted_thinking")
 # On the reasoning of another wire's model, for clients that demand a signature. No provider ever gets it.
 NO_SIGNATURE = "respool"
 
-# The wire has a format for a schema, but none for JSON of any shape.
-_JSON_ONLY = "Answer with one JSON object, and nothing before or after it."
-
 
 def system_prompt(request: Request) -> str | None:
+    """The wire has a format for a schema, but none for JSON of any shape."""
     wanted = request.setup.options.format
-    json_only = _JSON_ONLY if wanted and wanted.type == "json_object" else None
-    return "\n\n".join(filter(None, [system_text(request), json_only])) or None
+    json_only = JSON_ONLY if wanted and wanted.type == "json_object" else None
+    return paragraphs(system_text(request), json_only)
 
 
 def stamp_of(request: Request) -> str:
-    covered = [request.revision, system_prompt(request), request.setup.tools]
+    covered: list[object] = [request.revision, system_prompt(request), request.setup.tools]
+    if must_call(request.setup.options):  # some models are told so in the system prompt
+        covered.append(request.setup.options.forced_tool)
     return hashlib.sha256(orjson.dumps(covered)).hexdigest()[:12]
 
 

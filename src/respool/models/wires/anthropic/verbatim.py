@@ -1,4 +1,7 @@
-"""Passes on a request of Anthropic's Messages as its client wrote it, with the thinking that is still valid."""
+"""Passes on a request of Anthropic's Messages as its client wrote it, with the thinking that is still valid.
+
+It is changed only where the model is known to refuse it.
+"""
 
 from collections.abc import Iterator
 
@@ -6,20 +9,53 @@ import orjson
 
 from respool.history.entries import AssistantMessage, Message, Original, ToolResult, opening_of
 from respool.history.parts import Reasoning
-from respool.models.request import Request, Verbatim
-from respool.models.wires.anthropic.encode import AnthropicEncoder
+from respool.models.dialects import Dialect
+from respool.models.request import Request, Setup, Verbatim
+from respool.models.wires.anthropic.encode import AnthropicEncoder, with_errors_as_text
 from respool.models.wires.anthropic.thinking import NO_SIGNATURE, THINKING_TYPES, stamp_of, unsealed
+from respool.models.wires.base import given, plea_for_a_call
+from respool.models.wires.schemas import adapted_tools, as_adapted
 from respool.models.wires.turns import NO_REPLY, WireTarget
 from respool.safe_json import JsonObject, as_object, as_objects, as_text
 
 
 def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     body = verbatim.body | {"model": target.model}
+    body |= _tool_changes(body, request.setup, target.dialect) | thinking_changes(body, target.dialect)
     thinking = as_object(body.get("thinking")).get("type")
     items = _merged(_originals(request, target, may_think=thinking != "disabled"))
     if thinking == "enabled" and request.revision and _opens_loop_without_thinking(items):
         body = _without_thinking(body)
-    return orjson.dumps(body | {"messages": [*body["messages"], *items]})
+    return orjson.dumps(body | {"messages": [*body["messages"], *map(_with_valid_results, items)]})
+
+
+def thinking_changes(body: JsonObject, dialect: Dialect) -> JsonObject:
+    """The least thinking that the model takes, if it cannot be turned off as the client asks."""
+    if as_object(body.get("thinking")).get("type") != "disabled":
+        return {}
+    if dialect.always_thinks:
+        config = {"effort": "low"} | as_object(body.get("output_config"))
+        return {"thinking": {"type": "adaptive"}, "output_config": config}
+    return {"thinking": {"type": "between_tools"}} if dialect.thinks_between_tools else {}
+
+
+def _tool_changes(body: JsonObject, setup: Setup, dialect: Dialect) -> JsonObject:
+    changes: JsonObject = {}
+    if adapted := adapted_tools(setup, dialect):
+        changes["tools"] = [as_adapted(tool, adapted, "input_schema") for tool in body["tools"]]
+    if plea := plea_for_a_call(setup, dialect):
+        changes["tool_choice"] = given(**body["tool_choice"] | {"type": "auto", "name": None})
+        changes["system"] = [*_as_blocks(body.get("system") or []), *_as_blocks(plea)]
+    return changes
+
+
+def _with_valid_results(item: JsonObject) -> JsonObject:
+    content = item["content"]
+    return item if isinstance(content, str) else item | {"content": with_errors_as_text(content)}
+
+
+def _as_blocks(content: str | list[JsonObject]) -> list[JsonObject]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
 def _originals(request: Request, target: WireTarget, *, may_think: bool) -> Iterator[Original]:
@@ -64,8 +100,7 @@ def _step(step: AssistantMessage, *, keeps_thinking: bool) -> JsonObject:
 
 def _with_thinking(item: JsonObject, step: AssistantMessage, stamp: str | None) -> JsonObject:
     """Put back what the client dropped. An open tool loop cannot do without it, so there no `stamp` is asked for."""
-    content = item["content"]
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+    blocks = _as_blocks(item["content"])
     if any(map(_is_thinking, blocks)):
         return item
     for index, part in enumerate(step.parts):

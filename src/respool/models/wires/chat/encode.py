@@ -5,12 +5,17 @@ from respool.history.parts import File, InputPart, Reasoning, Text, ToolCall
 from respool.models.dialects import Dialect
 from respool.models.request import Options, OutputFormat, Request, ToolSpec
 from respool.models.wires.base import (
+    CACHED,
     ToolOffer,
+    automatic_caching,
+    effort_of,
     given,
     has_attachments,
     optional,
+    paragraphs,
     parameters_of,
     plain_text,
+    plea_for_a_call,
     routing,
     sampling,
     url_of,
@@ -37,9 +42,20 @@ def encode(request: Request, target: WireTarget) -> bytes:
     head = {"model": target.model, "stream": True}
     head |= _options(request.setup.options, target.dialect)
     head |= tool_fields(ToolOffer.of(request.setup, target.dialect))
-    system = system_text(request)
+    head |= automatic_caching(target.dialect)
+    system = paragraphs(system_text(request), plea_for_a_call(request.setup, target.dialect))
     first = [{"role": "system", "content": system}] if system else []
-    return splice(head, "messages", first, *ChatEncoder(target).encode(request))
+    older, newest = ChatEncoder(target).encode(request)
+    if target.dialect.needs_cache_markers and target.dialect.takes_cache_markers:
+        for message in first if target.dialect.caches_automatically else [*first, newest[-1]]:
+            _mark_for_caching(message)
+    return splice(head, "messages", first, older, newest)
+
+
+def _mark_for_caching(message: JsonObject) -> None:
+    if isinstance(message["content"], str):
+        message["content"] = [{"type": "text", "text": message["content"]}]
+    message["content"][-1].update(CACHED)
 
 
 def _options(options: Options, dialect: Dialect) -> JsonObject:
@@ -56,7 +72,7 @@ def _options(options: Options, dialect: Dialect) -> JsonObject:
             stop=options.stop or None,
         ),
         **routing(options, dialect),
-        reasoning_effort=options.effort,
+        reasoning_effort=effort_of(options, dialect),
         response_format=options.format and _format(options.format),
         **{dialect.max_tokens_field: options.max_output_tokens},
         **(hints if dialect.takes_openai_hints else {}),
@@ -107,8 +123,8 @@ class ChatEncoder(TurnEncoder):
             item |= _as_received(message)
         if message.calls:
             item["tool_calls"] = self._calls(message)
-            if self.target.dialect.needs_reasoning_content and item.get("reasoning_content") is None:
-                item["reasoning_content"] = "" if message.route else reasoning_of(message)
+        if self.target.dialect.fills_reasoning_content and item.get("reasoning_content") is None:
+            item["reasoning_content"] = "" if message.route else reasoning_of(message)
         return [item]
 
     def results(self, results: list[WireResult]) -> list[JsonObject]:

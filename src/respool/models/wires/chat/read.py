@@ -10,42 +10,38 @@ from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.request import Request
-from respool.models.wires.base import other_fields, terms_of
+from respool.models.wires.base import cost_of, is_repeat, namesakes, other_fields, terms_of
+from respool.models.wires.finish import WINDOW_FULL, failure, stop_for
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text, cleaned, parse_object
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 _KNOWN_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index", *REASONING_FIELDS}
 _KNOWN_CALL_FIELDS = {"index", "id", "type", "function", "custom"}
-_STOPS = {
-    "length": Stop.LENGTH,
-    "max_tokens": Stop.LENGTH,
-    "model_length": Stop.LENGTH,
-    "content_filter": Stop.FILTERED,
-    "safety": Stop.FILTERED,
-}
-_FAILURES = {
-    "error": Fault.UNAVAILABLE,
-    "abort": Fault.UNAVAILABLE,
-    "network_error": Fault.UNAVAILABLE,
-    "insufficient_system_resource": Fault.UNAVAILABLE,
-    "model_context_window_exceeded": Fault.OVERFLOW,
-}
 
 
 @dataclass(slots=True)
 class _PartialCall:
-    """A tool call as its fragments arrive. It joins the draft once it has a name; until then they wait here."""
+    """A tool call as its fragments arrive. It joins the draft once it has a name; until then they wait here.
+
+    One with the id and name of an earlier call is held back until its arguments show that it is not a repeat.
+    """
 
     index: object
     provider_id: str
     part: DraftPart | None = None
+    held_name: str = ""
+    held_fragments: list[JsonObject] = field(default_factory=list)
     early_arguments: str = ""
     extra: JsonObject = field(default_factory=dict)
 
     @property
+    def name(self) -> str:
+        return self.part.name if self.part else self.held_name
+
+    @property
     def is_whole(self) -> bool:
-        return self.part is not None and parse_object(self.part.text) is not None
+        return parse_object(self.part.text if self.part else self.early_arguments) is not None
 
 
 class ChatReader:
@@ -54,6 +50,10 @@ class ChatReader:
         self._has_choices = verbatim is not None and as_count(verbatim.body.get("n")) > 1
         self._draft = draft
         self._calls: list[_PartialCall] = []
+        self._reasons: list[str] = []
+        # For a client that gets the frames: the fragments that it is yet to get, and the indexes of repeats.
+        self._to_pass_on: list[JsonObject] = []
+        self._dropped_indexes: list[int] = []
 
     def read(self, frame: JsonObject) -> None:
         """Of several choices, the first is the answer."""
@@ -65,17 +65,34 @@ class ChatReader:
             raise classify(None, choice if choice.get("error") else frame)
         # Some servers repeat the whole message in the last frame of a stream.
         whole = None if "delta" in choice or self._draft.parts else choice.get("message")
-        if delta := as_object(choice.get("delta") or whole):
-            self._read_delta(delta)
-        if reason := as_text(choice.get("finish_reason")).lower():
-            if reason in _FAILURES:
-                raise ModelError(_FAILURES[reason], f"it finished with {reason!r}")
-            self._draft.stop = _STOPS.get(reason, self._draft.stop or Stop.DONE)
+        delta = as_object(choice.get("delta") or whole)
+        self._read_delta(delta)
+        if choice.get("finish_reason") or whole:
+            self._settle_held(is_over=True)
+        if self._to_pass_on or as_objects(delta.get("tool_calls")):
+            choice["message" if whole else "delta"] = delta | {"tool_calls": self._passed_on() or None}
+        self._read_finish(choice)
+
+    def _read_finish(self, choice: JsonObject) -> None:
+        """A failure is raised only at the end, since the usage comes after it."""
+        if reason := as_text(choice.get("finish_reason")):
+            if reason.lower() == WINDOW_FULL:
+                raise ModelError(Fault.OVERFLOW, f"it finished with {WINDOW_FULL!r}")
+            self._reasons += filter(None, [reason, as_text(choice.get("native_finish_reason"))])
+            self._draft.stop = stop_for(self._reasons, self._draft)
 
     def end(self, *, saw_done: bool) -> None:
+        self._settle_held(is_over=True)
+        if self._to_pass_on and self._draft.frames:
+            choice = {"index": 0, "delta": {"tool_calls": self._passed_on()}, "finish_reason": None}
+            self._draft.frames.append(self._draft.frames[-1] | {"choices": [choice], "usage": None})
         for call in self._calls:
             if call.part is None and (call.early_arguments or call.provider_id):
                 self._name(call, "unnamed")
+        if self._reasons:
+            self._draft.stop = stop_for(self._reasons, self._draft)
+            if self._draft.stop is None:
+                raise failure(self._reasons)
         calls = [call.part for call in self._calls if call.part]
         calls_are_whole = all(parse_object(call.text or "{}") is not None for call in calls)
         if self._draft.stop is None and saw_done and self._draft.parts and calls_are_whole:
@@ -93,6 +110,7 @@ class ChatReader:
         reasoning = as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
         # Some providers leave reasoning out of the completion count, and in the total.
         output = max(output, as_count(usage.get("total_tokens")) - prompt)
+        self._draft.cost_usd = cost_of(usage)
         self._draft.usage = Usage(max(0, prompt - read - written), read, written, output, reasoning)
 
     def _read_delta(self, delta: JsonObject) -> None:
@@ -100,7 +118,8 @@ class ChatReader:
         self._read_content(delta.get("content"))
         self._draft.write("refusal", as_text(delta.get("refusal")))
         for fragment in as_objects(delta.get("tool_calls")):
-            self._read_call(fragment)
+            call = self._read_call(fragment)
+            (call.held_fragments if call.held_name else self._to_pass_on).append(fragment)
         if as_object(delta.get("function_call")):
             self._read_call({"function": delta["function_call"]})
         _keep_unknown(self._draft.extra, delta, _KNOWN_FIELDS)
@@ -123,26 +142,50 @@ class ChatReader:
             self._draft.write("reasoning", "".join(as_text(each.get("text")) for each in thoughts))
             self._draft.write("text", as_text(block.get("text")))
 
-    def _read_call(self, fragment: JsonObject) -> None:
+    def _read_call(self, fragment: JsonObject) -> _PartialCall:
         function = as_object(fragment.get("function") or fragment.get("custom"))
         name = as_text(function.get("name"))
         arguments = _arguments(function.get("arguments", function.get("input")))
         provider_id = str(fragment.get("id") or "")
         call = self._continued(fragment.get("index"), provider_id, name, arguments)
         if call is None:
+            self._settle_held(is_over=False)
             call = _PartialCall(fragment.get("index"), provider_id)
             self._calls.append(call)
         call.provider_id = call.provider_id or provider_id
         _keep_unknown(call.extra, fragment, _KNOWN_CALL_FIELDS)
         if call.part is None:
             call.early_arguments += arguments
-            if name:
+            if name and namesakes(self._draft, call.provider_id, name):
+                call.held_name = name
+            elif name and not call.held_name:
                 self._name(call, name)
         else:
             call.part.provider_id = cleaned(call.provider_id) or None
             if name and name != call.part.name and not call.part.pieces:
                 call.part.name += cleaned(name)
             self._draft.append(call.part, arguments)
+        return call
+
+    def _settle_held(self, *, is_over: bool) -> None:
+        """Drop each held call that repeats an earlier one, and let the others join the draft."""
+        for call in [each for each in self._calls if each.held_name and (is_over or each.is_whole)]:
+            if is_repeat(self._draft, call.provider_id, call.held_name, call.early_arguments):
+                self._calls = [each for each in self._calls if each is not call]
+                if isinstance(call.index, int) and all(each.index != call.index for each in self._calls):
+                    self._dropped_indexes.append(call.index)
+            else:
+                self._name(call, call.held_name)
+                self._to_pass_on += call.held_fragments
+                call.held_name = ""
+
+    def _passed_on(self) -> list[JsonObject]:
+        """Clients take an index for a place in a list, so a repeat must leave no gap."""
+        fragments, self._to_pass_on = self._to_pass_on, []
+        for fragment in fragments:
+            if isinstance(fragment.get("index"), int):
+                fragment["index"] -= sum(index < fragment["index"] for index in self._dropped_indexes)
+        return fragments
 
     def _continued(self, index: object, provider_id: str, name: str, arguments: str) -> _PartialCall | None:
         """The call that a fragment adds to, or None if it starts one. Either of id and index may lie."""
@@ -150,11 +193,11 @@ class ChatReader:
         with_id = [call for call in at_index if provider_id and call.provider_id == provider_id]
         unlabelled = [] if name or provider_id else self._calls
         call = next(reversed(with_id or at_index or unlabelled), None)
-        if call is None or call.part is None or not name:
+        if call is None or not call.name or not name:
             return call
         if provider_id and call.provider_id and provider_id != call.provider_id:
             return None
-        starts_anew = name != call.part.name or arguments.startswith("{")
+        starts_anew = name != call.name or arguments.startswith("{")
         return None if starts_anew and call.is_whole else call
 
     def _name(self, call: _PartialCall, name: str) -> None:

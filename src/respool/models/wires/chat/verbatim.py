@@ -3,10 +3,12 @@
 import orjson
 
 from respool.history.entries import AssistantMessage, Message, opening_of
-from respool.models.request import Request, Verbatim
-from respool.models.wires.base import ToolOffer
+from respool.models.dialects import Dialect
+from respool.models.request import Request, Setup, Verbatim
+from respool.models.wires.base import ToolOffer, automatic_caching, plea_for_a_call
 from respool.models.wires.chat.encode import FOREIGN_CALL, ChatEncoder, reasoning_of, tool_fields
 from respool.models.wires.chat.read import REASONING_FIELDS
+from respool.models.wires.schemas import adapted_tools, as_adapted
 from respool.models.wires.turns import NOTED, WireTarget
 from respool.safe_json import JsonObject, as_object, as_objects
 
@@ -19,13 +21,45 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     body = verbatim.body | {"model": target.model}
     if body.get("stream") and target.dialect.takes_stream_options:  # or the call could not be billed
         body["stream_options"] = as_object(body.get("stream_options")) | {"include_usage": True}
-    options = request.setup.options
-    is_choice_ignored = not target.dialect.obeys_tool_choice and options.tool_choice not in (None, "auto")
-    if request.setup.tools and (is_choice_ignored or not target.dialect.calls_in_parallel):
-        others = {name: value for name, value in body.items() if name not in _TOOL_FIELDS}
-        body = others | tool_fields(ToolOffer.of(request.setup, target.dialect))
+    body = _with_tools(body, request.setup, target.dialect) | thinking_changes(body, target.dialect)
     messages = request.messages[len(opening_of(request.messages)) :]
-    return orjson.dumps(body | {"messages": [*body["messages"], *_items(messages, ChatEncoder(target))]})
+    body["messages"] = [*body["messages"], *_items(messages, ChatEncoder(target))]
+    caching = automatic_caching(target.dialect)
+    return orjson.dumps(caching | body if caching and not _has_cache_marker(body) else body)
+
+
+def thinking_changes(body: JsonObject, dialect: Dialect) -> JsonObject:
+    """The least thinking that the model takes, if it cannot be turned off as the client asks."""
+    is_refused = dialect.always_thinks and body.get("reasoning_effort") == "none"
+    return {"reasoning_effort": "low"} if is_refused else {}
+
+
+def _with_tools(body: JsonObject, setup: Setup, dialect: Dialect) -> JsonObject:
+    plea = plea_for_a_call(setup, dialect)
+    if plea:
+        body = body | {"messages": [*body["messages"], {"role": "system", "content": plea}]}
+    is_choice_ignored = not dialect.obeys_tool_choice and setup.options.tool_choice not in (None, "auto")
+    if setup.tools and (plea or is_choice_ignored or not dialect.calls_in_parallel):
+        others = {name: value for name, value in body.items() if name not in _TOOL_FIELDS}
+        return others | tool_fields(ToolOffer.of(setup, dialect))
+    adapted = adapted_tools(setup, dialect)
+    if not adapted or not body.get("tools"):
+        return body
+    tools = [
+        tool | {"function": as_adapted(tool["function"], adapted, "parameters")}
+        if tool.get("function")
+        else tool
+        for tool in body["tools"]
+    ]
+    return body | {"tools": tools}
+
+
+def _has_cache_marker(body: JsonObject) -> bool:
+    """A client that sets its own may have used all four, or another lifetime."""
+    parts = [part for message in body["messages"] for part in as_objects(message.get("content"))]
+    return any(
+        "cache_control" in each for each in (*as_objects(body.get("tools")), *body["messages"], *parts)
+    )
 
 
 def _items(messages: tuple[Message, ...], encoder: ChatEncoder) -> list[JsonObject]:
@@ -50,6 +84,8 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
         item = _with_signatures(item, step.extra)
     if not dialect.takes_extras_back:  # clients send back the reasoning that any model showed them
         item = {name: value for name, value in item.items() if name not in REASONING_FIELDS}
+    if dialect.fills_reasoning_content and item.get("reasoning_content") is None:
+        item = item | {"reasoning_content": reasoning_of(step)}
     calls = as_objects(item.get("tool_calls"))
     if not calls:
         return item
@@ -57,8 +93,6 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
         calls = [_with_signatures(sent, call.extra) for sent, call in zip(calls, step.calls, strict=False)]
     if dialect.needs_thought_signature and not calls[0].get("extra_content"):
         calls[0] = calls[0] | {"extra_content": FOREIGN_CALL}
-    if dialect.needs_reasoning_content and item.get("reasoning_content") is None:
-        item = item | {"reasoning_content": reasoning_of(step)}
     return item | {"tool_calls": calls}
 
 

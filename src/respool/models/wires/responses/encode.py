@@ -5,13 +5,18 @@ from respool.history.parts import File, InputPart, OutputPart, Reasoning, Refusa
 from respool.models.dialects import Dialect
 from respool.models.request import OutputFormat, Request, Setup, ToolSpec
 from respool.models.wires.base import (
+    JSON_ONLY,
     ToolOffer,
+    automatic_caching,
+    effort_of,
     given,
     has_attachments,
     optional,
     other_fields,
+    paragraphs,
     parameters_of,
     plain_text,
+    plea_for_a_call,
     routing,
     sampling,
     url_of,
@@ -32,22 +37,32 @@ from respool.text import is_blank
 def encode(request: Request, target: WireTarget) -> bytes:
     options, dialect = request.setup.options, target.dialect
     encrypted = ["reasoning.encrypted_content"] if dialect.encrypts_reasoning else []
+    effort = effort_of(options, dialect)
+    system = paragraphs(system_text(request), plea_for_a_call(request.setup, dialect))
+    first = [_asking_for_json(system)] if options.format and options.format.type == "json_object" else []
     head = given(
         model=target.model,
         stream=True,
         store=False,
         include=[*encrypted, *(options.include or ())] or None,
         max_output_tokens=options.max_output_tokens,
-        reasoning=options.effort and _reasoning(options.effort, dialect),
+        reasoning=effort and _reasoning(effort, dialect),
         text=given(format=options.format and _format(options.format), verbosity=options.verbosity) or None,
         prompt_cache_key=options.cache_key,
         **sampling(options, dialect),
         **routing(options, dialect),
         **optional(dialect, max_tool_calls=options.max_tool_calls if request.setup.hosted else None),
         **_tools(ToolOffer.of(request.setup, dialect), request.setup),
-        instructions=system_text(request),
+        **automatic_caching(dialect),
+        instructions=None if first else system,
     )
-    return splice(head, "input", [], *ResponsesEncoder(target).encode(request))
+    return splice(head, "input", first, *ResponsesEncoder(target).encode(request))
+
+
+def _asking_for_json(system: str | None) -> JsonObject:
+    """OpenAI refuses `json_object` unless the word is in the input, of which `instructions` are no part."""
+    text = system if system and "json" in system.lower() else paragraphs(system, JSON_ONLY)
+    return {"type": "message", "role": "system", "content": text}
 
 
 def _reasoning(effort: str, dialect: Dialect) -> JsonObject:
@@ -110,13 +125,23 @@ class ResponsesEncoder(TurnEncoder):
                 reasoning_has_id = "id" in items[-1] if _is_reasoning(received) else reasoning_has_id
             else:
                 reasoning_has_id = False
-        return items or [_message(NO_REPLY, {})]
+        return [*map(self._with_status, items or [_message(NO_REPLY, {})])]
 
     def results(self, results: list[WireResult]) -> list[JsonObject]:
-        return [
+        items = [
             {"type": "function_call_output", "call_id": result.wire_id, "output": _content(result.parts)}
             for result in results
         ]
+        return [*map(self._with_status, items)]
+
+    def _with_status(self, item: JsonObject) -> JsonObject:
+        """Some servers demand a `status` on every message, call and result, and some refuse even their own."""
+        dialect = self.target.dialect
+        if item.get("type") not in ("message", "function_call", "function_call_output"):
+            return item
+        if dialect.has_demanded_statuses:
+            return {"status": "completed"} | item
+        return other_fields(item, "status") if dialect.has_refused_statuses else item
 
     def _item(self, part: Text | Refusal | ToolCall, fields: JsonObject) -> JsonObject:
         if not isinstance(part, ToolCall):

@@ -7,7 +7,8 @@ from respool.history.entries import Stop
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart, PartKind
 from respool.models.errors import classify
-from respool.models.wires.base import other_fields, terms_of
+from respool.models.wires.base import cost_of, is_repeat, namesakes, other_fields, terms_of
+from respool.models.wires.finish import failure, stop_for
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 
 _SECTION_BREAK = "\n\n"
@@ -42,6 +43,10 @@ class ItemReader(ABC):
         if not self.is_done:
             self.is_done = True
             self._finish(final)
+
+    def amend(self, final: JsonObject) -> None:
+        """The response is over, and this is the item as its last event lists it."""
+        self.finish(final)
 
     def _complete(self, kind: PartKind, whole: str) -> None:
         """Add what the deltas left out. Some servers send none."""
@@ -94,26 +99,43 @@ class _MessageReader(ItemReader):
 
 
 class _CallReader(ItemReader):
-    """Reads a tool call. It joins the draft once it has a name, which some servers give only at the end."""
+    """Reads a tool call. It joins the draft once it has a name, which some servers give only at the end.
+
+    One with the id and name of an earlier call waits until its arguments show that it is not a repeat.
+    """
 
     def _begin(self, opening: JsonObject) -> None:
         self._part: DraftPart | None = None
-        if name := as_text(opening.get("name")):
+        self._opening = opening
+        name = as_text(opening.get("name"))
+        if name and not namesakes(self._draft, as_text(opening.get("call_id")), name):
             self._keep(name, opening)
+
+    def settle(self) -> None:
+        """The response is over. A call that still waits will get no final form."""
+        if self._part is None and self._opening.get("name"):
+            self.finish(self._opening | {"status": None})
 
     def _write(self, kind: PartKind, piece: str) -> None:
         if self._part:
             self._draft.append(self._part, piece)
 
     def _finish(self, final: JsonObject) -> None:
-        self._keep(as_text(final.get("name")) or "unnamed", final)
-        self._complete("call", as_text(final.get("arguments")))
+        name, arguments = as_text(final.get("name")) or "unnamed", as_text(final.get("arguments"))
+        whole = arguments or "".join(self._streamed["call"])
+        if self._part is None and is_repeat(self._draft, as_text(final.get("call_id")), name, whole):
+            return
+        part = self._keep(name, final)
+        if final.get("status") in ("completed", "incomplete"):
+            part.extra["status"] = final["status"]
+        self._complete("call", arguments)
 
-    def _keep(self, name: str, fields: JsonObject) -> None:
+    def _keep(self, name: str, fields: JsonObject) -> DraftPart:
         if self._part is None:
             self._part = self._draft.begin_call(name, as_text(fields.get("call_id")) or None)
             self._draft.append(self._part, "".join(self._streamed["call"]))
         self._part.extra |= other_fields(fields, "type", "status", "call_id", "name", "arguments")
+        return self._part
 
 
 class _OpaqueReader(ItemReader):
@@ -128,6 +150,12 @@ class _OpaqueReader(ItemReader):
             opens_section = self._streamed[kind] and section != self._section
             self._section = section
             super().add(kind, _SECTION_BREAK + piece if opens_section else piece)
+
+    def amend(self, final: JsonObject) -> None:
+        """Azure gives `encrypted_content` only here. It is bound to the id that it comes with."""
+        self.finish(final)
+        if final.get("encrypted_content") and not self._part.extra.get("encrypted_content"):
+            self._part.extra = self._part.extra | final
 
     def _write(self, kind: PartKind, piece: str) -> None:
         self._draft.append(self._part, piece)
@@ -195,18 +223,27 @@ class ResponsesReader:
         if response.get("status") == "completed":
             self._draft.stop = Stop.DONE
         elif response.get("status") == "incomplete":
-            reason = as_object(response.get("incomplete_details")).get("reason")
-            self._draft.stop = Stop.FILTERED if reason == "content_filter" else Stop.LENGTH
+            reason = as_text(as_object(response.get("incomplete_details")).get("reason")) or "length"
+            stop = stop_for([reason], self._draft)
+            if stop is None:
+                raise failure([reason])
+            self._draft.stop = Stop.FILTERED if stop is Stop.FILTERED else Stop.LENGTH
 
     def _read_output(self, output: list[JsonObject]) -> None:
         """The final list repeats the stream, not always under the same ids. It adds only what is missing."""
         streamed_types = {item_type for item_type, _ in self._items}
+        reasoning = {as_text(item.id): item for place, item in self._items.items() if place[0] == "reasoning"}
         for position, final in enumerate(output):
             item_type = as_text(final.get("type"))
             if item_type not in streamed_types:
                 _reader_for(self._draft, final).finish(final)
+            elif item_type == "reasoning" and final.get("id") and as_text(final["id"]) in reasoning:
+                reasoning[as_text(final["id"])].amend(final)
             elif item := self._items.get((item_type, position)):
-                item.finish(final)
+                item.amend(final)
+        for item in self._items.values():
+            if isinstance(item, _CallReader):
+                item.settle()
 
     def _read_usage(self, usage: JsonObject) -> None:
         prompt, output = as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens"))
@@ -215,4 +252,5 @@ class ResponsesReader:
         details = as_object(usage.get("input_tokens_details"))
         read, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
         reasoning = as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens"))
+        self._draft.cost_usd = cost_of(usage)
         self._draft.usage = Usage(max(0, prompt - read - written), read, written, output, reasoning)
