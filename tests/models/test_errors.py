@@ -1,3 +1,4 @@
+import json
 import time
 from email.utils import formatdate
 
@@ -27,6 +28,7 @@ OVERFLOWS = [
     (400, "prompt token count of 70000 exceeds the limit of 64000", 64_000),
     (400, "Your request exceeded model token limit: 131072", 131_072),
     (400, "invalid params, context window exceeds limit", None),
+    (400, "Input tokens exceed the configured limit of 272000 tokens.", 272_000),
     (400, "Range of input length should be [1, 30720]", 30_720),
     (400, "litellm.ContextWindowExceededError", None),
     (500, "the request exceeds the available context size, try increasing it", None),
@@ -58,6 +60,68 @@ OTHERS = [
     (None, "Something broke", Fault.UNAVAILABLE),
     (422, "top_k must be positive", Fault.REJECTED),
 ]
+ACCOUNTS = [
+    (400, "You have reached your specified workspace API usage limits.", {}, Fault.QUOTA),
+    (
+        429,
+        "No",
+        {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}},
+        Fault.QUOTA,
+    ),
+    (429, "No", {"code": "project_spend_limit_exceeded"}, Fault.QUOTA),
+    (429, "No", {"code": "credit_balance_exhausted"}, Fault.QUOTA),
+    (429, "Your billing account has exceeded its monthly spending cap", {}, Fault.QUOTA),
+    (429, "Your team has either used all available credits or reached its limit", {}, Fault.QUOTA),
+    (429, "Your account is suspended", {"type": "exceeded_current_quota_error"}, Fault.QUOTA),
+    (402, "Insufficient Balance", {"code": "invalid_request_error"}, Fault.QUOTA),
+    (402, "Add credits, or lower the maximum output tokens", {"code": 402}, Fault.QUOTA),
+    (403, "Key limit exceeded (total limit)", {"code": 403}, Fault.QUOTA),
+    (400, "Budget has been exceeded! Current cost: 11, Max budget: 10", {}, Fault.QUOTA),
+    (400, "No", {"status": "INVALID_ARGUMENT", "details": [{"reason": "API_KEY_INVALID"}]}, Fault.DENIED),
+    (400, "API key expired. Please renew the API key.", {}, Fault.DENIED),
+    (400, "Incorrect API key provided: xa***ey.", {}, Fault.DENIED),
+    (403, "No", {"metadata": {"reasons": ["violence"], "flagged_input": "invalid API key"}}, Fault.REJECTED),
+    (None, "gpt-5 requires moderation on OpenAI. Your input was flagged.", {"code": 403}, Fault.REJECTED),
+    (
+        403,
+        "Request blocked: prompt injection patterns detected",
+        {"type": "permission_error"},
+        Fault.REJECTED,
+    ),
+    (
+        403,
+        "This image is not allowed",
+        {"metadata": {"error_type": "content_policy_violation"}},
+        Fault.REJECTED,
+    ),
+    (400, "MCP server 'shop' answered: invalid API key", {}, Fault.REJECTED),
+    (422, "Not a list: " + "word " * 50 + "insufficient funds", {}, Fault.REJECTED),
+    (407, "Proxy Authentication Required", {}, Fault.UNAVAILABLE),
+]
+
+
+@pytest.mark.parametrize(("status", "message", "fields", "fault"), ACCOUNTS)
+def test_spent_credit_and_a_refused_key_are_told_from_throttling_and_moderation(
+    status, message, fields, fault
+):
+    assert classify(status, {"error": {"message": message} | fields}).fault is fault
+
+
+@pytest.mark.parametrize("through_a_gateway", [False, True])
+@pytest.mark.parametrize(
+    ("period", "meaning"), [("Minute", (Fault.THROTTLED, 38.5)), ("Day", (Fault.QUOTA, None))]
+)
+def test_gemini_names_its_wait_and_its_quota_in_the_body(period, meaning, through_a_gateway):
+    details = [
+        {"violations": [{"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "38.5s"},
+    ]
+    message = "You exceeded your current quota, please check your plan and billing details."
+    body = [{"error": {"code": 429, "message": message, "status": "RESOURCE_EXHAUSTED", "details": details}}]
+    if through_a_gateway:
+        body = {"error": {"message": "Provider returned error", "metadata": {"raw": json.dumps(body)}}}
+    error = classify(429, body)
+    assert (error.fault, error.retry_after) == meaning
 
 
 @pytest.mark.parametrize(("status", "message", "window"), OVERFLOWS)

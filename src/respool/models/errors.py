@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from respool.errors import RespoolError
+from respool.safe_json import as_object, as_objects
 from respool.text import clean, one_line
 
 
@@ -73,16 +74,37 @@ _CODES = {
     "model_not_found": Fault.UNKNOWN_MODEL,
     "insufficient_quota": Fault.QUOTA,
     "billing_error": Fault.QUOTA,
+    "credit_balance_exhausted": Fault.QUOTA,
+    "exceeded_current_quota_error": Fault.QUOTA,
     "permission_error": Fault.DENIED,
     "invalid_api_key": Fault.DENIED,
     "authentication_error": Fault.DENIED,
     "invalid_encrypted_content": Fault.SIGNATURE,
     "overloaded_error": Fault.UNAVAILABLE,
 }
-_STATUSES = {401: Fault.DENIED, 402: Fault.QUOTA, 403: Fault.DENIED, 413: Fault.BODY_TOO_LARGE}
+# These mean the same whatever their words. A 407 is from a proxy on the way.
+_PLAIN_STATUSES = {401: Fault.DENIED, 402: Fault.QUOTA, 407: Fault.UNAVAILABLE}
+_STATUSES = {403: Fault.DENIED, 413: Fault.BODY_TOO_LARGE}
 # An error inside a stream has no status. These codes blame the request, so sending it again cannot help.
 _BAD_REQUEST_CODE = _any_of("^invalid_", "image", "policy")
-_NO_CREDIT = _any_of("credit balance is too low")
+# Further on, a message may quote the request, which must not pass for the state of the account.
+_OPENING_CHARACTERS = 200
+_NO_CREDIT = _any_of(
+    r"credit balance is too low",
+    r"insufficient (account )?(balance|credits|funds)",
+    r"(all available|out of) credits|credits are depleted",
+    r"reached your (specified )?(workspace )?API usage limits",
+    r"(exceeded|reached) its monthly spend(ing)? (cap|limit)",
+    r"(key|budget) limit exceeded|budget has been exceeded",
+)
+_NO_CREDIT_CODE = _any_of(r"(spend|usage)_limit_(exceeded|reached)$")
+_BAD_KEY = _any_of(r"API key (not valid|expired)", r"(incorrect|invalid|pass a valid) API key")
+# A 403 for what the request says, with a key that is good.
+_FLAGGED = _any_of("requires moderation", "was flagged", "^request blocked: ")
+_FLAGGED_CODES = ("content_policy_violation", "refusal")
+# Gemini's details, which a gateway may pass on as text.
+_DAILY_QUOTA = re.compile(r"quotaId\W+\w*PerDay")
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d{1,9}(?:\.\d+)?)s")
 _QUOTA_FIGURES = _any_of(r"limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)")
 _THROTTLE = _any_of(r"rate.?limit", "throttl", "too many requests", r"per (minute|min|day)\b", r"\bTP[MD]\b")
 _OUTPUT_CAP = _any_of(
@@ -106,6 +128,7 @@ _OVERFLOW = _any_of(
     r"context.?(window|length).?exceed",
     r"reduce the length of the messages",
     r"exceeds the limit of \d+",
+    r"input tokens exceed the configured limit",
     r"exceeded model token limit",
     r"range of input length should be",
     r"prompt exceeds max length",
@@ -117,7 +140,7 @@ _WINDOW = _any_of(
     r"with (\d+) maximum context length",
     r"context (?:window|length|size) (?:of (?:only )?|\()(\d+)",
     r"tokens allowed \((\d+)",
-    r"(?:exceeds the limit of|token limit:) (\d+)",
+    r"(?:exceeds the limit of|exceed the configured limit of|token limit:) (\d+)",
     r"input length should be \[\d+, ?(\d+)",
 )
 _IMAGE = _any_of(r"\bimages?(\b|_)", "multimodal")
@@ -141,11 +164,15 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     message = one_line(clean(str(said)), _MAX_MESSAGE_CHARACTERS)
     codes = [str(details.get(field)) for field in ("code", "type")]
     status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
-    fault = _fault(status, codes, message)
+    fault = _account_fault(status, codes, details, message) or _fault(status, codes, message)
+    retry_after = _retry_after(headers or {})
+    # With a quota for the day, Gemini still names the seconds that are left of the minute.
+    if retry_after is None and fault.may_pass:
+        retry_after = _retry_delay(details)
     return ModelError(
         fault,
         one_line(clean(_in_words(said)), _MAX_MESSAGE_CHARACTERS) or f"HTTP {status}",
-        retry_after=_retry_after(headers or {}),
+        retry_after=retry_after,
         window=_window(details, message) if fault is Fault.OVERFLOW else None,
         provider_status=status,
     )
@@ -179,14 +206,34 @@ def _details(body: Any) -> dict[str, Any]:
     return error | {"message": f"{error.get('message')}: {wrapped}"} if wrapped else error
 
 
+def _account_fault(
+    status: int | None, codes: list[str], details: dict[str, Any], message: str
+) -> Fault | None:
+    """Spent credit and refused keys, which also come as 400, 403 and 429, and the 403 that is neither."""
+    metadata = as_object(details.get("metadata"))
+    is_flagged = "flagged_input" in metadata or metadata.get("error_type") in _FLAGGED_CODES
+    if status == 403 and (is_flagged or _FLAGGED.search(message)):
+        return Fault.REJECTED
+    opening = message[:_OPENING_CHARACTERS]
+    if "MCP server" in opening:  # the key and the credit are then those of a hosted tool
+        return None
+    codes = [*codes, str(as_object(details.get("details")).get("error_code"))]
+    if _NO_CREDIT.search(opening) or any(map(_NO_CREDIT_CODE.search, codes)):
+        return Fault.QUOTA
+    if status == 429 and _DAILY_QUOTA.search(str(details)):
+        return Fault.QUOTA
+    reasons = [each.get("reason") for each in as_objects(details.get("details"))]
+    return Fault.DENIED if "API_KEY_INVALID" in reasons or _BAD_KEY.search(opening) else None
+
+
 def _fault(status: int | None, codes: list[str], message: str) -> Fault:
     """The order matters: throttles, output caps and size limits borrow the wording of an overflow."""
     if coded := next((_CODES[code] for code in codes if code in _CODES), None):
         return coded
+    if status in _PLAIN_STATUSES:
+        return _PLAIN_STATUSES[status]
     if (figures := _QUOTA_FIGURES.search(message)) and int(figures[2]) > int(figures[1]):
         return Fault.OVERFLOW  # one request is above the whole quota: waiting never helps
-    if _NO_CREDIT.search(message):
-        return Fault.QUOTA
     if status == 429 or _THROTTLE.search(" ".join([message, *codes])):
         return Fault.THROTTLED
     if _OUTPUT_CAP.search(message) and "context" not in message.lower():
@@ -216,6 +263,11 @@ def _window(details: dict[str, Any], message: str) -> int | None:
         return int(details["n_ctx"])
     found = _QUOTA_FIGURES.search(message) or _WINDOW.search(re.sub(r"(?<=\d),(?=\d{3})", "", message))
     return int(next(group for group in found.groups() if group)) if found else None
+
+
+def _retry_delay(details: dict[str, Any]) -> float | None:
+    found = _RETRY_DELAY.search(str(details))
+    return float(found[1]) if found else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
