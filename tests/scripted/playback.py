@@ -1,12 +1,15 @@
 """Delivery of one answer over HTTP: on time, late, or not to the end."""
 
 import asyncio
+import time
 
 from aiohttp import web
 
 from .frames import Frame, data_frame, encode
+from .script import Pings
 
 GATE_POLL_SECONDS = 0.002
+PING_SECONDS = 0.01
 
 
 def failure_response(failure, error_body):
@@ -61,7 +64,7 @@ class Playback:
     async def raw(self, raw):
         await self._begin(raw.content_type)
         for frame in raw.frames:
-            await self._send(Frame(frame) if isinstance(frame, bytes) else data_frame(frame))
+            await (self._ping(frame) if isinstance(frame, Pings) else self._send_raw(frame))
 
     async def reply(self, reply, answer, error_body):
         if reply.gate and reply.stall_after is None:
@@ -75,6 +78,15 @@ class Playback:
             await self._plain(reply, answer, error_body)
         if reply.abort:
             self._hang_up()
+
+    async def _ping(self, pings):
+        end = time.monotonic() + pings.seconds
+        while time.monotonic() < end:
+            await self._send_raw(pings.frame)
+            await asyncio.sleep(PING_SECONDS)
+
+    async def _send_raw(self, frame):
+        await self._send(Frame(frame) if isinstance(frame, bytes) else data_frame(frame))
 
     async def _plain(self, reply, answer, error_body):
         if reply.stall_after is not None:

@@ -1,6 +1,7 @@
 """What a test can tell the provider to answer."""
 
 import json
+import math
 import secrets
 import threading
 from collections.abc import Sequence
@@ -56,10 +57,18 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Pings:
+    """A frame of a `Raw` that is sent again and again: for so long, or until the client hangs up."""
+
+    frame: dict | str | bytes
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True)
 class Raw:
     """Exact stream frames: a dict or a string becomes a `data:` frame, and bytes go as they are."""
 
-    frames: Sequence[dict | str | bytes]
+    frames: Sequence[dict | str | bytes | Pings]
     content_type: str = "text/event-stream"
 
 

@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 from respool import __version__
 from respool.client.errors import ApiError
 from respool.client.results import Page
+from respool.outbound import httpx_options
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -127,8 +128,7 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
         "base_url": base,
         "headers": {"Authorization": f"Bearer {token}", "User-Agent": f"respool/{__version__}"},
         "timeout": httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
-        # A proxy would learn the token, and could not reach this machine's loopback anyway.
-        "trust_env": base.host not in LOOPBACK,
+        **httpx_options(str(base)),
     }
 
 

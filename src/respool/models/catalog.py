@@ -1,6 +1,7 @@
 """What is published about a model: its prices and its window. The config overrides both."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 # Anthropic's multiples of the prices of tokens, which genai-prices lacks.
 _US_ONLY = Decimal("1.1")
 _FAST = {"claude-opus-4-6": 6, "claude-opus-4-7": 6}
+# OpenRouter's suffixes that choose how a model is served. Its others, such as `:free`, name models of their own.
+_ROUTING_SUFFIX = re.compile(r":(nitro|floor|exacto|online)(?=:|$)")
+_GPT_5_OR_LATER = re.compile(r"\bgpt-[5-9]\b", re.IGNORECASE)
+# By window. OpenAI keeps 128,000 tokens of it for the answer, and genai-prices rounds the larger one for some models.
+_GPT_INPUT_CAPS = {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}
 
 
 class Pricer(Protocol):
@@ -49,6 +55,23 @@ def fixed_price(rates: PriceSettings) -> Pricer:
     return price
 
 
+_FREE = fixed_price(PriceSettings(input=Decimal(0), output=Decimal(0)))
+
+
+def _unknown_price(usage: Usage, terms: Terms = STANDARD, at: int | None = None) -> None:
+    return None
+
+
+def listed_name(name: str) -> str:
+    """A model's name without Gemini's `models/` and without OpenRouter's routing suffixes."""
+    return _ROUTING_SUFFIX.sub("", name.removeprefix("models/"))
+
+
+def input_cap(name: str, window: int | None) -> int | None:
+    """The longest prompt of a model with this window, if it is known to be less."""
+    return _GPT_INPUT_CAPS.get(window or 0) if _GPT_5_OR_LATER.search(name) else None
+
+
 def price_by_name(settings: Settings, name: str) -> Pricer:
     """For a model that we reach by no route of our own. Blocks like `look_up`."""
     configured = settings.models.get(name)
@@ -58,7 +81,7 @@ def price_by_name(settings: Settings, name: str) -> Pricer:
 def look_up(route: Route) -> CatalogEntry:
     """The model's price and window. Blocks for a moment the first time, while genai-prices loads."""
     if route.provider.is_free:
-        return CatalogEntry(fixed_price(PriceSettings(input=Decimal(0), output=Decimal(0))))
+        return CatalogEntry(_FREE)
     return look_up_name(route.model, route.provider.catalog, route.provider.url)
 
 
@@ -66,6 +89,14 @@ def look_up(route: Route) -> CatalogEntry:
 def look_up_name(
     name: str, likely_provider: str | None = None, likely_url: str | None = None
 ) -> CatalogEntry:
+    entry = _listed(listed_name(name), likely_provider, likely_url)
+    suffixes = name.split(":")[1:]
+    if "online" in suffixes:  # its searches cost extra, also with a free model, and are not counted for us
+        return replace(entry, price=_unknown_price)
+    return replace(entry, price=_FREE) if "free" in suffixes else entry
+
+
+def _listed(name: str, likely_provider: str | None, likely_url: str | None) -> CatalogEntry:
     import genai_prices
 
     snapshot = genai_prices.data_snapshot.get_snapshot()
@@ -77,7 +108,7 @@ def look_up_name(
         except LookupError:
             continue
         return CatalogEntry(partial(_listed_price, model), model.context_window)
-    return CatalogEntry(lambda usage, terms=STANDARD, at=None: None)
+    return CatalogEntry(_unknown_price)
 
 
 def _listed_price(

@@ -3,25 +3,30 @@
 import asyncio
 import contextlib
 import functools
-import ipaddress
-import urllib.request
-from collections.abc import AsyncIterator, Iterator
-from http import HTTPStatus
+import re
+import ssl
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
+import orjson
 
-from respool import __version__, safe_json
+from respool import __version__, outbound, safe_json
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.sse import DONE, FrameReader
+from respool.models.stalls import WITHOUT_CONTENT, StallWatch, stalled
 from respool.models.wires.base import StreamReader
+from respool.tasks import BackgroundTasks
 
 MAX_REPLY_BYTES = 128 * 2**20
 MAX_CALL_SECONDS = 2 * 60 * 60
+LOOKUP_SECONDS = 3
+_CONNECT_SECONDS = 15
 _MAX_ERROR_BYTES = 64 * 1024
-_LOOKUP_TIMEOUT = aiohttp.ClientTimeout(total=3)
-_UNSTREAMED_TIMEOUT = aiohttp.ClientTimeout(total=MAX_CALL_SECONDS, sock_connect=15)
+_CREDENTIALS = re.compile(r"//[^/\s]*@")
+# A look-up that gets one of these will get it again: the provider does not offer that.
+_NOT_OFFERED = (*range(300, 400), 400, 404, 405, 501)
 
 
 class NotAccepted(ModelError):
@@ -38,92 +43,181 @@ class NotAccepted(ModelError):
 
 
 class Transport:
-    """The HTTP client that all providers share."""
+    """The HTTP client that all providers share. Tasks in its `background` end when it closes."""
 
     def __init__(self, stall_seconds: float) -> None:
+        self.background = BackgroundTasks()
         self._stall_seconds = stall_seconds
+        self._tls: ssl.SSLContext | None = None
+        # aiohttp would look the proxy up again, in a thread, for every request.
+        self._proxy_for = functools.lru_cache(maxsize=64)(_usable_proxy)
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"respool/{__version__}", "Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(total=MAX_CALL_SECONDS, sock_connect=15, sock_read=stall_seconds),
         )
 
     async def close(self) -> None:
+        await self.background.close()
         await self._http.close()
 
     async def post(
         self, url: str, headers: dict[str, str], body: bytes, *, may_stall: bool = False
     ) -> aiohttp.ClientResponse:
         """Send a request, and return once the provider has accepted it. A reply that is not streamed `may_stall`."""
-        timeout = _UNSTREAMED_TIMEOUT if may_stall else self._http.timeout
+        silence = self._stall_seconds * (WITHOUT_CONTENT if may_stall else 1)
+        timeout = aiohttp.ClientTimeout(
+            total=MAX_CALL_SECONDS, sock_connect=_CONNECT_SECONDS, sock_read=silence
+        )
         try:
-            response = await self._http.post(
-                url, data=body, headers=headers, allow_redirects=False, proxy=_proxy(url), timeout=timeout
-            )
+            # `sock_read` begins once the body is sent, and a provider may never take it.
+            async with asyncio.timeout(_CONNECT_SECONDS + silence):
+                response = await self._send(url, headers, body, timeout)
         except aiohttp.SocketTimeoutError:
-            raise self._stalled() from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise NotAccepted(ModelError(Fault.UNAVAILABLE, f"it cannot be reached ({error})")) from None
+            raise _silent(silence) from None
+        except aiohttp.ClientError as error:
+            raise _unreachable(_reason(error)) from None
+        except TimeoutError:
+            raise _silent(silence) from None
         if response.status == 200:
             return response
         async with response:
-            raise NotAccepted(classify(response.status, await _error_body(response), response.headers))
+            said = await _error_body(response, self._stall_seconds)
+            raise NotAccepted(classify(response.status, said, response.headers))
 
     async def read(self, response: aiohttp.ClientResponse, reader: StreamReader) -> None:
         """Feed the reply to `reader`, frame by frame."""
         read_body = _read_whole if response.content_type == "application/json" else _read_stream
         with self._reading():
             async with response:
-                saw_done = await read_body(response, reader)
+                saw_done = await read_body(_Body(response, self._stall_seconds), reader)
         reader.end(saw_done=saw_done)
 
     async def read_bytes(self, response: aiohttp.ClientResponse) -> bytes:
         """The whole reply, as it is."""
         with self._reading():
             async with response:
-                return b"".join([chunk async for chunk in _chunks(response)])
+                return await _Body(response, self._stall_seconds).rest()
 
-    async def look_up(self, url: str, headers: dict[str, str]) -> Any:
-        """The JSON at `url`, or None. For facts that we can do without."""
-        with contextlib.suppress(aiohttp.ClientError, TimeoutError, safe_json.BadJson, ModelError):
-            async with self._http.get(
-                url, headers=headers, timeout=_LOOKUP_TIMEOUT, allow_redirects=False, proxy=_proxy(url)
+    async def look_up(
+        self, url: str, headers: dict[str, str], body: safe_json.JsonObject | None = None
+    ) -> Any:
+        """The JSON at `url`, or None if there is none. Raises `ModelError` if asking later might help.
+
+        A `body` is posted. It gives the provider work, which may take `stall_seconds`.
+        """
+        timeout = aiohttp.ClientTimeout(total=self._stall_seconds if body else LOOKUP_SECONDS)
+        try:
+            async with await self._send(
+                url, headers, orjson.dumps(body) if body else None, timeout
             ) as response:
-                if response.ok:
-                    return safe_json.loads(b"".join([chunk async for chunk in _chunks(response)]))
-        return None
+                if response.status in _NOT_OFFERED:
+                    return None
+                if not response.ok:
+                    raise classify(response.status, None)
+                return safe_json.loads(await _Body(response, self._stall_seconds).rest())
+        except safe_json.BadJson:
+            return None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _unreachable(_reason(error)) from None
+
+    async def _send(
+        self, url: str, headers: dict[str, str], body: bytes | None, limits: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        proxy = self._proxy_for(url)
+        needs_tls = any(each.lower().startswith("https:") for each in (url, proxy or ""))
+        return await self._http.request(
+            "GET" if body is None else "POST",
+            url,
+            data=body,
+            headers=headers,
+            allow_redirects=False,
+            proxy=proxy,
+            ssl=await self._tls_context() if needs_tls else True,
+            timeout=limits,
+        )
+
+    async def _tls_context(self) -> ssl.SSLContext:
+        if self._tls is None:
+            try:
+                self._tls = await asyncio.to_thread(outbound.tls_context)
+            except OSError as error:
+                raise _unreachable(
+                    f"the certificates in SSL_CERT_FILE cannot be read: {error.strerror}"
+                ) from None
+        return self._tls
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except aiohttp.SocketTimeoutError:
+            raise _silent(self._stall_seconds) from None
         except TimeoutError:
-            raise self._stalled() from None
+            raise stalled(f"its answer took more than {MAX_CALL_SECONDS} seconds") from None
         except aiohttp.ClientError:
             raise ModelError(Fault.CUT_OFF, "the connection broke before the answer was finished") from None
 
-    def _stalled(self) -> ModelError:
-        message = f"it sent nothing for {self._stall_seconds:g} seconds"
-        return ModelError(Fault.CUT_OFF, message, provider_status=HTTPStatus.GATEWAY_TIMEOUT)
+
+class _Body:
+    """The chunks of a reply, within the limits on its size and on keep-alives."""
+
+    def __init__(self, response: aiohttp.ClientResponse, stall_seconds: float) -> None:
+        self.watch = StallWatch(stall_seconds)
+        self._content = response.content
+        self._received = 0
+
+    async def next(self) -> bytes:
+        """Empty at the end."""
+        self.watch.check()
+        chunk = await self._content.readany()
+        self._received += len(chunk)
+        if self._received > MAX_REPLY_BYTES:
+            raise ModelError(Fault.CUT_OFF, f"its answer is longer than {MAX_REPLY_BYTES >> 20} MiB")
+        return chunk
+
+    async def rest(self) -> bytes:
+        chunks = []
+        while chunk := await self.next():
+            chunks.append(chunk)
+            if not chunk.isspace():
+                self.watch.saw_content()
+        return b"".join(chunks)
+
+    async def let_finish(self) -> None:
+        """A connection is reused only if its reply was read to the end, which is worth a short wait."""
+        if not self._content.is_eof():
+            with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+                async with asyncio.timeout(0.05):
+                    await self._content.wait_eof()
 
 
-async def _read_stream(response: aiohttp.ClientResponse, reader: StreamReader) -> bool:
-    frames = FrameReader()
-    async for chunk in _chunks(response):
-        if _deliver(frames.feed(chunk), reader):
-            await _let_finish(response)
+async def _read_stream(body: _Body, reader: StreamReader, first: bytes = b"") -> bool:
+    splitter = FrameReader()
+    chunk = first or await body.next()
+    while chunk:
+        frames = splitter.feed(chunk)
+        body.watch.saw_frames(frames)
+        if _deliver(frames, reader):
+            await body.let_finish()
             return True
-    return _deliver(frames.end(), reader)
+        chunk = await body.next()
+    return _deliver(splitter.end(), reader)
 
 
-async def _read_whole(response: aiohttp.ClientResponse, reader: StreamReader) -> bool:
+async def _read_whole(body: _Body, reader: StreamReader) -> bool:
     """Read a reply that claims to be JSON. Some servers ignore `stream`, and some stream under this type."""
-    body = b"".join([chunk async for chunk in _chunks(response)])
+    first = await body.next()
+    while first.isspace():
+        first = await body.next()
+    if first.lstrip().startswith((b":", b"data:", b"event:")):
+        return await _read_stream(body, reader, first)
+    body.watch.saw_content()
+    whole = first + await body.rest()
     try:
-        _deliver([safe_json.loads(body)], reader)
+        _deliver([safe_json.loads(whole)], reader)
     except safe_json.BadJson:
-        return _deliver(FrameReader().feed(body + b"\n"), reader)
+        return _deliver(FrameReader().feed(whole + b"\n"), reader)
     return True
 
 
@@ -136,40 +230,45 @@ def _deliver(frames: list[Any], reader: StreamReader) -> bool:
     return False
 
 
-async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    received = 0
-    while chunk := await response.content.readany():
-        received += len(chunk)
-        if received > MAX_REPLY_BYTES:
-            raise ModelError(Fault.CUT_OFF, f"its answer is longer than {MAX_REPLY_BYTES >> 20} MiB")
-        yield chunk
-
-
-async def _let_finish(response: aiohttp.ClientResponse) -> None:
-    """A connection is reused only if its reply was read to the end, which is worth a short wait."""
-    if not response.content.is_eof():
-        with contextlib.suppress(TimeoutError, aiohttp.ClientError):
-            async with asyncio.timeout(0.05):
-                await response.content.wait_eof()
-
-
-async def _error_body(response: aiohttp.ClientResponse) -> Any:
+async def _error_body(response: aiohttp.ClientResponse, seconds: float) -> Any:
     body = b""
     with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-        while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
-            body += chunk
+        async with asyncio.timeout(seconds):
+            while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
+                body += chunk
     try:
         return safe_json.loads(body)
     except safe_json.BadJson:
         return body.decode(errors="replace")
 
 
-@functools.lru_cache(maxsize=64)
-def _proxy(url: str) -> str | None:
-    """The proxy that the environment names. aiohttp would look it up again, in a thread, for every request."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
+def _usable_proxy(url: str) -> str | None:
+    """No message names the proxy's URL, which may hold a password."""
+    proxy = outbound.proxy_for(url)
+    if proxy is None:
+        return None
     with contextlib.suppress(ValueError):
-        if host == "localhost" or ipaddress.ip_address(host).is_loopback:
-            return None
-    return None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(parts.scheme)
+        parts = urlsplit(proxy)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return proxy
+    raise _unreachable("its proxy is no HTTP proxy: name one in HTTPS_PROXY or HTTP_PROXY, or set NO_PROXY")
+
+
+def _reason(error: Exception) -> str:
+    match error:
+        case aiohttp.ClientHttpProxyError():
+            return f"its proxy answered HTTP {error.status}"
+        case aiohttp.ClientConnectorCertificateError(
+            certificate_error=ssl.SSLCertVerificationError() as cause
+        ):
+            return f"the certificate of {error.host} is not trusted: {cause}; {outbound.UNTRUSTED_ADVICE}"
+        case _:
+            return _CREDENTIALS.sub("//", str(error))
+
+
+def _unreachable(reason: str) -> NotAccepted:
+    return NotAccepted(ModelError(Fault.UNAVAILABLE, f"it cannot be reached ({reason})"))
+
+
+def _silent(seconds: float) -> ModelError:
+    return stalled(f"it sent nothing for {seconds:g} seconds")

@@ -11,6 +11,7 @@ from huggingface_hub import HfApi, constants, errors, hf_hub_download
 from huggingface_hub.utils.tqdm import tqdm
 
 from respool.errors import SetupError
+from respool.outbound import UNTRUSTED_ADVICE
 
 # Short, because a start that is offline waits this long before it falls back to the cache.
 _LISTING_TIMEOUT_SECONDS = 10
@@ -65,5 +66,7 @@ def _explain(repo: str, error: BaseException) -> str:
             return f"Hugging Face would not serve {repo} (HTTP {status}): try again later, {_OR_A_PATH}."
         case errors.OfflineModeIsEnabled():
             return f"{repo} is not downloaded and HF_HUB_OFFLINE is set: unset it, {_OR_A_PATH}."
+        case httpx2.ConnectError() if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return f"The certificate of {constants.ENDPOINT} is not trusted: {UNTRUSTED_ADVICE}."
         case _:
             return f"Cannot reach {constants.ENDPOINT} to download {repo}: check the network, {_OR_A_PATH}."

@@ -13,7 +13,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
-from respool import safe_json
+from respool import outbound, safe_json
 from respool.config.tools import McpServerSettings
 from respool.errors import SetupError
 from respool.processes.tree import ProcessTree
@@ -129,8 +129,15 @@ async def over_http(
     headers = configured_headers(settings) if given is None else given
     timeout = httpx2.Timeout(settings.start_seconds, read=None)
     hooks = {"response": [notice_refusal]}
+
+    def new_client() -> httpx2.AsyncClient:
+        """Blocks while it reads the root certificates."""
+        return httpx2.AsyncClient(
+            headers=headers, timeout=timeout, event_hooks=hooks, **outbound.httpx_options(url)
+        )
+
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as client,
+        await asyncio.to_thread(new_client) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
         ) as streams,
