@@ -10,6 +10,7 @@ from respool.models import local
 from respool.models.local import cache, header
 from respool.models.local.weights import DEMO_MODEL, PREFERRED_MODEL
 from tests.local.fake_hub import COMMIT, FakeHub
+from tests.support.network import listening, write_certificate
 
 gguf = pytest.importorskip("gguf")
 np = pytest.importorskip("numpy")
@@ -181,3 +182,9 @@ def test_a_path_must_be_a_gguf_file(tmp_path):
     assert "is not a GGUF file" in refusal(f"{tmp_path}/page.gguf")
     assert "No such file" in refusal(f"{tmp_path}/missing.gguf")
     assert "Is a directory" in refusal(str(tmp_path))
+
+
+def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(tmp_path, monkeypatch):
+    with listening(write_certificate(tmp_path / "company.pem")) as site:
+        monkeypatch.setattr(hub_settings, "ENDPOINT", f"https://127.0.0.1:{site.server_port}")
+        assert "is not trusted" in refusal("someone/model")
