@@ -1,11 +1,14 @@
 """`respool doctor --model`."""
 
 import socket
+from contextlib import closing
 from decimal import Decimal
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.scripted import Call, Failure, Reply
+from tests.support.helpers import eventually
 from tests.support.server import TOKEN
 
 KEY = "sk-dummy-key"
@@ -105,6 +108,17 @@ def test_a_silent_provider_is_given_up_on_and_may_have_billed(server, provider):
     report = server.do("/api/doctor/model", model="scripted", timeout_seconds=0.3)
     assert "at the timeout of 0.3 s" in report["checks"][0]["detail"]
     assert (report["ok"], report["cost_usd"], server.stored()) == (False, None, {"ledger": 1})
+
+
+def test_a_check_ends_when_its_client_leaves(server, provider):
+    provider.script(OK, Reply("Never ends", chunk=1, stall_after=1))
+    with closing(HTTPConnection(server.url.removeprefix("http://"))) as client:
+        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+        client.request("POST", "/api/doctor/model", '{"model": "scripted"}', headers)
+        stalled = provider.wait_for_requests(2)
+    provider.wait_for_disconnect(stalled)
+    eventually(lambda: server.stored() == {"ledger": 2})
+    assert len(provider.requests) == 2
 
 
 def test_a_preset_needs_only_its_key_and_a_local_model_only_its_name(cli, provider):

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from respool.config import WireName
+from respool.errors import InvalidRequest
 from respool.history.usage import Usage
 from respool.models.probe import Finding, is_usable
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.json_io import JsonRoute
+from respool.server.http.streaming import while_connected
 from respool.sessions.manage.model_check import check_model
 
 router = APIRouter(prefix="/api", tags=["Server"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
@@ -37,7 +39,10 @@ class ModelReport(BaseModel):
 @router.post("/doctor/model")
 async def check_a_model(request: Request, body: ModelCheckBody) -> ModelReport:
     """Make a few small real calls to one model, never to its fallbacks, and report what works."""
-    checked = await check_model(db_of(request), node_of(request).models, body.model, body.timeout_seconds)
+    check = check_model(db_of(request), node_of(request).models, body.model, body.timeout_seconds)
+    checked = await while_connected(request.receive, check)  # a cancelled check still stores its charges
+    if checked is None:
+        raise InvalidRequest("The client disconnected.", code="client_disconnected")
     provider, charges = checked.route.provider, checked.charges
     usage = sum((each.usage for each in charges if each.usage), Usage())
     costs = [each.cost_usd for each in charges if each.cost_usd is not None]
