@@ -75,6 +75,11 @@ def pytest_make_collect_report():
 
 
 @pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("respool.models.failover.BACKOFF_SECONDS", (0.01,))
+
+
+@pytest.fixture
 def provider():
     with Provider() as provider:
         yield provider
@@ -102,7 +107,7 @@ def db(database, tmp_path):
 
 
 @pytest.fixture
-def serve(provider, database, tmp_path):
+def serve(provider, database, tmp_path, quick_retries):
     """Starts a server in front of the scripted provider, with other settings if the test gives any."""
     with ExitStack() as stack:
 

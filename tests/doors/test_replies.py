@@ -124,9 +124,9 @@ def test_what_another_wire_cannot_take_is_named(asking, door):
     ("failure", "status", "retry_after"),
     [
         (Failure(429, "Slow down.", retry_after=90), 429, "90"),
-        (Failure(429, "No credit.", code="insufficient_quota"), 429, None),
+        (Failure(429, "No credit.", code="insufficient_quota"), 429, "60"),
         (Failure(503), 503, "1"),
-        (Failure(401, "Bad key."), 502, None),
+        (Failure(401, "Bad key."), 502, "60"),
         (Failure(404, "The model m does not exist."), 404, None),
         (Failure(400, "No."), 400, None),
         (Reply(abort=True), 502, "1"),

@@ -4,7 +4,7 @@ import pytest
 
 from tests.scripted import Call, Raw, Reply
 from tests.support.helpers import WEATHER, contents, user
-from tests.support.native import error_of
+from tests.support.native import Session, error_of
 from tests.tools.test_mcp import COMMAND
 
 PATCH = {
@@ -119,6 +119,15 @@ def test_a_hosted_tool_passes_through_on_the_responses_wire(serve, provider, str
 @pytest.fixture
 def calc(serve):
     return serve(mcp={"calc": {"command": COMMAND}})
+
+
+def test_a_servers_instructions_reach_the_model_with_its_tools(serve, provider):
+    calc = serve(mcp={"calc": {"command": COMMAND, "env": {"INSTRUCTIONS": "Add before you repeat."}}})
+    assert calc.ask("go", tools=[CALC], instructions="Be brief.")["instructions"] == "Be brief."
+    Session.create(calc).do("/runs", input="go", wait=True)
+    calc.ask("go")
+    assert ["Add before you repeat." in each.system for each in provider.requests] == [True, True, False]
+    assert provider.requests[0].system.startswith("Be brief.")
 
 
 def test_mcp_tools_run_here(calc, provider, stream):

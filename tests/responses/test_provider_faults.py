@@ -3,13 +3,16 @@
 import socket
 import threading
 import time
+from itertools import product
+from types import SimpleNamespace
 
 import openai
 import pytest
 
-from respool.server.http import streaming
-from respool.server.responses import reply
-from tests.scripted import Failure, Reply
+from respool.server.http import streaming, watching
+from tests.doors.clients import ChatClient, MessagesClient
+from tests.scripted import Call, Failure, Reply
+from tests.support.native import Session
 
 
 def test_a_provider_that_is_down(serve, stream):
@@ -58,6 +61,43 @@ def test_passing_faults_are_retried(serve, provider, stream):
     )
     assert server.ask("hi", stream=stream).text == "done"
     assert server.usage()["calls"] == 1
+
+
+@pytest.mark.parametrize("wire", ["chat", "anthropic", "responses"])
+def test_what_broke_off_unseen_after_reasoning_or_a_tools_name_is_retried(serve, provider, wire):
+    server = serve(wire=wire, retries=1)
+    thought = Reply("x", reasoning="Let me see.", cut_after=1)
+    named = Reply(calls=[Call("weather", {"city": "Oslo"})], cut_after=0)
+    asks = [
+        lambda: server.ask("hi").text,
+        lambda: Session.create(server).do("/runs", input="hi", wait=True)["output_text"],
+        lambda: MessagesClient(server).say("hi", stream=True).text,
+    ]
+    streams = [
+        lambda: server.ask("hi", stream=True).text,
+        lambda: ChatClient(server).say("hi", stream=True).text,
+    ]
+    for broken, ask in [*product([thought, named], asks), *product([named], streams)]:
+        provider.script(broken)
+        assert ask() == "ok"
+    provider.script(thought)
+    assert server.ask("hi", stream=True)["status"] == "failed"
+
+
+@pytest.mark.parametrize(("retry_seconds", "waits"), [(60, [0.5, 2, 8]), (5, [0.5, 2])])
+def test_waits_grow_with_jitter_and_end_within_the_stated_time(
+    serve, provider, monkeypatch, retry_seconds, waits
+):
+    monkeypatch.undo()
+    slept = []
+
+    async def sleep(seconds):
+        slept.append(seconds)
+
+    monkeypatch.setattr("respool.models.failover.asyncio", SimpleNamespace(sleep=sleep))
+    provider.respond = lambda request: Failure(503)
+    assert serve(retries=3, retry_seconds=retry_seconds).ask("hi")["status"] == "failed"
+    assert all(least < seconds <= 1.25 * least for least, seconds in zip(waits, slept, strict=True))
 
 
 def test_retries_are_bounded(serve, provider):
@@ -110,7 +150,7 @@ def test_heartbeats_do_not_trouble_the_sdk(server, provider, monkeypatch):
 
 
 def test_a_failure_after_the_headers_still_ends_the_stream(server, provider, monkeypatch):
-    monkeypatch.setattr(reply, "HOLD_HEADERS_SECONDS", 0)
+    monkeypatch.setattr(watching, "HOLD_HEADERS_SECONDS", 0)
     gate = threading.Event()
     provider.script(Reply("x", gate=gate, error_after=(0, Failure(500, "it broke"))))
     events = server.sdk.responses.create(input="hi", stream=True)

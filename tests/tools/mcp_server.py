@@ -13,7 +13,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
-server = MCPServer("test", log_level="CRITICAL")
+server = MCPServer("test", instructions=os.environ.get("INSTRUCTIONS"), log_level="CRITICAL")
 
 
 def note(path, word):

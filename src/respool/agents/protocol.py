@@ -1,5 +1,6 @@
 """What an agent asks of the run that it works in. `sessions` implements these."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Protocol
@@ -8,9 +9,11 @@ from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
 from respool.history.parts import ToolCall
 from respool.history.progress import Retry
-from respool.history.usage import Charge, Usage
+from respool.history.runs import Notice
+from respool.history.usage import Charge
 from respool.models.draft import Draft
 from respool.models.errors import ModelError
+from respool.models.providers import Route
 from respool.models.request import Request
 from respool.tools.base import Output
 
@@ -97,13 +100,16 @@ class Turn(Protocol):
 class ContextWindow(Protocol):
     """Keeps a turn's conversation acceptable to its model, for an agent that calls the model itself."""
 
-    async def fit(self) -> Request:
-        """The next request, compacted first if need be."""
+    async def fit(self, route: Route) -> Request:
+        """The next request, for `route` and compacted first if need be. The other methods are about that one."""
+
+    def asking(self, why: Notice | None) -> AbstractContextManager[None]:
+        """Unless the call fails, the run names its route, `why` it was chosen, and what it did not get."""
 
     async def mend(self, refusal: ModelError) -> bool:
         """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
 
-    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
+    def measured(self, message: AssistantMessage, draft: Draft) -> AssistantMessage:
         """`message`, marked with what the provider counted of the request that it answers."""
 
 

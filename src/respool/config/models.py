@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from respool.config.base import BaseUrl, Section
 
 WireName = Literal["chat", "anthropic", "responses"]
+ProviderErrors = Literal["failed", "http"]
 Window = Annotated[int, Field(ge=512)]
 Price = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 
@@ -18,7 +19,9 @@ class ProviderSettings(Section):
     url: BaseUrl | None = None
     wire: WireName | None = None
     key_env: str | None = None
-    dialect: Literal["generic", "openai", "deepseek", "gemini", "mistral", "llama.cpp"] | None = None
+    dialect: Literal["generic", "openai", "deepseek", "gemini", "mistral", "llama.cpp", "ollama"] | None = (
+        None
+    )
 
 
 class PriceSettings(Section):
@@ -38,6 +41,7 @@ class PriceSettings(Section):
 class ModelSettings(Section):
     context_window: Window | None = None
     price: PriceSettings | None = None
+    fallbacks: list[Annotated[str, Field(min_length=1)]] = []
 
 
 class CompactionSettings(Section):

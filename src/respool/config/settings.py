@@ -9,7 +9,14 @@ from pydantic import Field
 from respool.config.agents import AgentName, AgentSettings
 from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath
 from respool.config.limits import Limits, SnapshotSettings
-from respool.config.models import CompactionSettings, ModelSettings, ProviderSettings, Window, WireName
+from respool.config.models import (
+    CompactionSettings,
+    ModelSettings,
+    ProviderErrors,
+    ProviderSettings,
+    Window,
+    WireName,
+)
 from respool.config.retention import RetentionSettings
 from respool.config.tools import McpServerSettings, ToolSettings
 
@@ -50,7 +57,10 @@ class Settings(Section):
 
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)
+    retry_seconds: float = Field(60, ge=0)
+    cooldown_seconds: float = Field(30, ge=0)
     stall_seconds: float = Field(300, gt=0)
+    provider_errors: ProviderErrors = "failed"
 
     @property
     def worktrees(self) -> Path:

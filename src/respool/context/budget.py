@@ -23,6 +23,11 @@ class Budget:
     max_output_tokens: int | None
     threshold: float
     target: float
+    input_cap: int | None = None
+
+    @property
+    def longest_prompt(self) -> int:
+        return min(self.window, self.input_cap or self.window)
 
     @property
     def answer(self) -> int:
@@ -78,7 +83,7 @@ class Meter:
     def room(self) -> int:
         """What the history may take. If the rest leaves almost nothing, the answer's share is given up."""
         free = self.budget.window - self.fixed
-        return max(free - self.budget.answer, free // 2, 0)
+        return max(min(max(free - self.budget.answer, free // 2), self.budget.longest_prompt - self.fixed), 0)
 
     @property
     def is_due(self) -> bool:
@@ -125,7 +130,7 @@ def refuse_what_cannot_fit(meter: Meter) -> None:
     last = len(context.items) - 1  # it is new even if it is already committed
     new = takewhile(lambda index: index == last or context.items[index].entry_id is None, indexes)
     largest = max((meter.cost_of(n) for n in new if isinstance(context.messages[n], UserMessage)), default=0)
-    if meter.fixed + largest <= budget.window:
+    if meter.fixed + largest <= budget.longest_prompt:
         return
     parts = {
         "instructions": meter.rate * budget.instructions,
@@ -134,5 +139,8 @@ def refuse_what_cannot_fit(meter: Meter) -> None:
     }
     sizes = ", ".join(f"`{name}` about {round(tokens)}" for name, tokens in parts.items() if tokens)
     param = max(parts, key=parts.__getitem__)
-    message = f"Shorten `{param}`. Even with no history, this overflows the window of {budget.window} tokens: {sizes}."
+    limit = budget.longest_prompt
+    message = (
+        f"Shorten `{param}`. Even with no history, this overflows the window of {limit} tokens: {sizes}."
+    )
     raise InvalidRequest(message, param=param, code="context_length_exceeded")

@@ -60,6 +60,9 @@ class Notice:
     message: str
 
 
+# The code of the notice that a run's model has failed, and another has answered.
+FALLBACK_USED = "fallback_used"
+
 NOT_RECORDED = Notice(
     "not_recorded", "Respool was not recording during this turn, so what it did to files cannot be rewound."
 )

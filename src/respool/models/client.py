@@ -1,19 +1,18 @@
-"""Calls a model: with bounded retries, and a charge for every attempt that may have been billed."""
+"""Calls a model, with a charge for every attempt that may have been billed."""
 
-import asyncio
-import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from respool.config import Settings
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
-from respool.history.progress import Retry
 from respool.history.usage import Charge, Inference
 from respool.models import dialects, embeddings
 from respool.models.draft import Draft
 from respool.models.embedded import EmbeddedModels
 from respool.models.errors import Fault, ModelError
+from respool.models.failover import Failover
 from respool.models.profiles import Profile, Profiles
 from respool.models.providers import LOCAL, Provider, Route
 from respool.models.request import Request
@@ -25,60 +24,50 @@ from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, cleaned
 
 Bill = Callable[[Charge], None]
-# Hears of each retry before its wait, and of None once there is an answer.
-OnRetry = Callable[[Retry | None], None]
 
-FIRST_BACKOFF_SECONDS = 0.25
-MAX_WAIT_SECONDS = 60
 _NO_SUCH_ROUTE = (404, 405, 501)
 
 
-def unheard(retry: Retry | None) -> None:
-    """The listener for retries that nobody watches."""
-
-
 class Models:
-    """The client for all models, hosted and embedded."""
+    """The client for all models, hosted and embedded. Each method calls one route, and `failover` tries again."""
 
     def __init__(self, settings: Settings, router: Router, embedded: EmbeddedModels) -> None:
         self.router = router
         self._embedded = embedded
-        self._retries = settings.retries
+        self.failover = Failover(settings, router)
         self._transport = Transport(settings.stall_seconds)
         self.profiles = Profiles(settings, self._transport, embedded)
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def call(
-        self, route: Route, request: Request, draft: Draft, bill: Bill, on_retry: OnRetry = unheard
-    ) -> AssistantMessage:
-        """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive."""
+    async def call(self, route: Route, request: Request, draft: Draft, bill: Bill) -> AssistantMessage:
+        """Stream an answer into `draft`. If this raises or is cancelled, `draft` holds what did arrive.
+
+        A refusal that teaches us something of the server's dialect is followed by a request that avoids it.
+        """
         profile = await self.profiles.of(route)
         draft.route = route.id
         dialect = profile.dialect
-        failures = 0
         while True:
             try:
                 stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
             except ModelError as error:
+                draft.replying_since = None
                 learnt = _adapted_dialect(error, dialect, request, draft)
-                if learnt and _would_help(learnt, dialect, route, request):
-                    dialect = learnt
-                elif (wait := self._wait_before_retry(error, failures, draft)) is not None:
-                    failures += 1
-                    on_retry(Retry(_failure_in(error, route), failures, self._retries, wait))
-                    await asyncio.sleep(wait)
-                else:
+                if not (learnt and _would_help(learnt, dialect, route, request)):
                     raise _attributed(error, route) from None
+                dialect = learnt
                 draft.restart()
             else:
                 profile.dialect = dialect
-                on_retry(None)
                 return draft.message(route.id, stop)
 
     async def count_tokens(self, route: Route, request: Request) -> JsonObject | None:
-        """The provider's own count, for a request that it gets as it was written. None if it offers none."""
+        """The provider's own count, for a request that it gets as it was written. None if it offers none.
+
+        Nor does one that is down, if a fallback could answer the request.
+        """
         provider, verbatim = route.provider, request.setup.verbatim_on("anthropic")
         if verbatim is None or provider.wire != verbatim.wire:
             return None
@@ -95,7 +84,8 @@ class Models:
                 response, _Watched(wire.reader(counted, request), counted, keeps_frames=True)
             )
         except ModelError as error:
-            if error.provider_status in _NO_SUCH_ROUTE:
+            has_fallback = error.fault.is_outage and route in self.router.fallbacks
+            if error.provider_status in _NO_SUCH_ROUTE or has_fallback:
                 return None
             raise _attributed(error, route) from None
         return next((cleaned(frame) for frame in counted.frames if "input_tokens" in frame), None)
@@ -103,16 +93,10 @@ class Models:
     async def embed(self, route: Route, body: bytes, bill: Bill) -> bytes:
         """Send `body` to the provider's `/embeddings`, and return its reply as it is."""
         profile = await self.profiles.of(route)
-        failures = 0
-        while True:
-            try:
-                return await embeddings.attempt(self._transport, route, body, profile.price, bill)
-            except ModelError as error:
-                wait = self._wait_before_retry(error, failures)
-                if wait is None:
-                    raise _attributed(error, route) from None
-            failures += 1
-            await asyncio.sleep(wait)
+        try:
+            return await embeddings.attempt(self._transport, route, body, profile.price, bill)
+        except ModelError as error:
+            raise _attributed(error, route) from None
 
     async def _attempt(
         self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
@@ -158,16 +142,6 @@ class Models:
         engine = await self._embedded.engine(route.model)
         return replace(route.provider, url=engine.url, key=engine.key)
 
-    def _wait_before_retry(
-        self, error: ModelError, failures: int, draft: Draft | None = None
-    ) -> float | None:
-        """Seconds to wait, or None for no retry. Text that somebody has seen cannot be taken back."""
-        if (draft and draft.was_shown) or not error.fault.may_pass or failures >= self._retries:
-            return None
-        if error.retry_after is None:
-            return min(FIRST_BACKOFF_SECONDS * 2.0**failures, 8) * random.uniform(0.75, 1.25)
-        return error.retry_after if error.retry_after <= MAX_WAIT_SECONDS else None
-
 
 @dataclass(frozen=True, slots=True)
 class _Watched:
@@ -181,6 +155,7 @@ class _Watched:
         self.reader.read(frame)
         if self.keeps_frames:
             self.draft.frames.append(frame)
+        self.draft.replying_since = self.draft.replying_since or time.monotonic()
         self.draft.on_frame()
 
     def end(self, *, saw_done: bool) -> None:
@@ -224,19 +199,12 @@ def _adapted_dialect(
     return dialects.learn(dialect, error.message) if is_about_form else None
 
 
-def _failure_in(error: ModelError, route: Route) -> str:
+def _attributed(error: ModelError, route: Route) -> ModelError:
     """Say who failed. Providers echo keys in their errors, and this message is shown and stored."""
     reason = error.message.replace(route.provider.key, "[key]") if route.provider.key else error.message
-    return f"The provider of {route.name} failed: {reason}"
-
-
-def _attributed(error: ModelError, route: Route) -> ModelError:
-    message = _failure_in(error, route)
-    if error.retry_after:
-        message += f" (it asks for a wait of {error.retry_after:.0f} seconds)"
     return ModelError(
         error.fault,
-        message,
+        f"The provider of {route.name} failed: {reason}",
         retry_after=error.retry_after,
         window=error.window,
         provider_status=error.provider_status,

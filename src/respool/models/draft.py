@@ -63,26 +63,24 @@ class DraftPart:
                 )
 
 
-Listener = Callable[[DraftPart, str], None]
+# Hears of a new piece, and says whether it has passed that on to somebody.
+Listener = Callable[[DraftPart, str], bool]
 
 
-def ignore(part: DraftPart, piece: str) -> None:
+def ignore(part: DraftPart, piece: str) -> bool:
     """The listener for a message that nobody watches."""
+    return False
 
 
 class Draft:
-    """A message that is still streaming.
+    """A message that is still streaming. What `was_shown` cannot be taken back."""
 
-    What `was_shown` cannot be taken back. Nothing of a private draft reaches anybody before it is whole.
-    """
-
-    def __init__(self, ids: ItemIds, listener: Listener = ignore, *, is_private: bool = False) -> None:
+    def __init__(self, ids: ItemIds, listener: Listener = ignore) -> None:
         self.aliases: Aliases = _no_alias
         self.route: str | None = None
         # Hears of each frame that the provider sends, once the draft has what is in it.
         self.on_frame: Callable[[], None] = lambda: None
         self._ids = ids
-        self._is_private = is_private
         self._listener = listener
         self.restart()
 
@@ -96,8 +94,17 @@ class Draft:
         self.side_calls: list[Inference] = []
         self.stop: Stop | None = None
         self.was_shown = False
+        self.has_output = False  # if only reasoning, or a tool's name
+        self.replying_since: float | None = (
+            None  # on the monotonic clock; None again once the call has failed
+        )
         # The reply as it came, of a request that was passed on as its client wrote it.
         self.frames: list[JsonObject] = []
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether more has arrived than reasoning and a tool's name."""
+        return any(part.pieces for part in self.parts if part.kind != "reasoning")
 
     def write(self, kind: PartKind, piece: str) -> None:
         """Add to the last part if it is of this kind, and otherwise to a new one."""
@@ -146,5 +153,5 @@ class Draft:
             self._tell(part, piece)
 
     def _tell(self, part: DraftPart, piece: str) -> None:
-        self.was_shown = not self._is_private
-        self._listener(part, piece)
+        self.has_output = True
+        self.was_shown |= self._listener(part, piece)

@@ -33,6 +33,11 @@ class Fault(StrEnum):
     def may_pass(self) -> bool:
         return self in (Fault.THROTTLED, Fault.UNAVAILABLE, Fault.CUT_OFF)
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether the route is at fault and not the request, so that another route may answer."""
+        return self.may_pass or self in (Fault.QUOTA, Fault.DENIED)
+
 
 class ModelError(RespoolError):
     """A model call failed. `window` is the model's real window, if the provider named it."""

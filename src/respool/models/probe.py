@@ -11,7 +11,6 @@ from respool.history.entries import AssistantMessage, Message, Stop, ToolResult,
 from respool.history.ids import ItemIds, new_uid
 from respool.history.images import image_of
 from respool.history.parts import Image, Refusal, Text
-from respool.history.progress import Retry
 from respool.history.usage import Usage
 from respool.models.client import Bill, Models
 from respool.models.draft import Draft
@@ -24,7 +23,6 @@ from respool.text import is_blank, one_line
 Ability = Literal["text", "tools", "images", "cache"]
 
 _ESSENTIAL: tuple[Ability, ...] = ("text", "tools")
-_MAX_RETRY_WAIT_SECONDS = 5
 _MAX_ANSWER_TOKENS = 2048  # reasoning counts against it too
 _QUOTED_CHARACTERS = 120
 
@@ -146,10 +144,10 @@ class Probe:
             temperature=0 if self.route.provider.is_free else None,
         )
         request = Request(Setup(instructions, tools, options), messages)
-        draft = Draft(ItemIds(new_uid()), is_private=True)
+        draft = Draft(ItemIds(new_uid()))
         try:
             async with asyncio.timeout(self.timeout_seconds):
-                answer = await self.models.call(self.route, request, draft, self.bill, _allow_one_quick_retry)
+                answer = await self.models.call(self.route, request, draft, self.bill)
         except TimeoutError:
             state = "had not finished its answer" if draft.parts else "had not begun to answer"
             raise _Failed(f"It {state} at the timeout of {self.timeout_seconds:g} s.") from None
@@ -168,12 +166,6 @@ async def _finding(name: Ability, check: Callable[[], Awaitable[str]]) -> Findin
     except (_Failed, ModelError) as error:
         status, detail = "failed", str(error)
     return Finding(name, status, detail, round(time.monotonic() - started, 2))
-
-
-def _allow_one_quick_retry(retry: Retry | None) -> None:
-    """Somebody is waiting to hear what is wrong, so an outage is reported and not sat out."""
-    if retry and (retry.attempt > 1 or (retry.wait_seconds or 0) > _MAX_RETRY_WAIT_SECONDS):
-        raise _Failed(retry.reason)
 
 
 def _reaction(answer: AssistantMessage) -> str:

@@ -11,7 +11,7 @@ _DEFAULT = "default"
 
 
 class Router:
-    """Knows the configured providers, the aliases and the default model."""
+    """Knows the configured providers, the aliases, the default model and the fallbacks."""
 
     def __init__(self, settings: Settings, environment: Mapping[str, str]) -> None:
         self._settings = settings
@@ -19,6 +19,13 @@ class Router:
         self.default_provider = self._choose_default_provider()
         self.is_unconfigured = self.default_provider.name == LOCAL and not settings.model
         self.default_model = f"{LOCAL}/{local.DEFAULT}" if self.is_unconfigured else settings.model
+        # Those that could not be called are left out, and `notes` says so.
+        self.notes: list[str] = []
+        self.fallbacks = {
+            self.route(name): self._fallbacks_of(name)
+            for name, model in settings.models.items()
+            if model.fallbacks
+        }
         # A request may not choose what the server downloads or opens: only its operator may.
         self._local_models = {
             route.model for route in map(self.route, self.named_models()) if route.provider.name == LOCAL
@@ -56,6 +63,23 @@ class Router:
         name = self._settings.aliases.get(name, name)
         provider, model = self._split(name)
         return Route(provider, model) if provider else Route(self.default_provider, name)
+
+    def _fallbacks_of(self, name: str) -> tuple[Route, ...]:
+        routes = dict.fromkeys(map(self._fallback_route, self._settings.models[name].fallbacks))
+        routes.pop(self.route(name), None)
+        keyless = [route for route in routes if route.provider.key_env and not route.provider.key]
+        for route in keyless:
+            self.notes.append(
+                f"{route.name} cannot stand in for {name}: {route.provider.key_env} is not set."
+            )
+        return tuple(route for route in routes if route not in keyless)
+
+    def _fallback_route(self, name: str) -> Route:
+        """An upstream gets every name that a request gives. A fallback may also name a provider of the config."""
+        prefix, _, model = self._settings.aliases.get(name, name).partition("/")
+        if model and prefix in self._settings.providers:
+            return Route(self.providers[prefix], model)
+        return self.route(name)
 
     def _split(self, name: str) -> tuple[Provider | None, str]:
         prefix, _, model = name.partition("/")

@@ -266,6 +266,8 @@ def _start_default_model(router: Router, embedded: EmbeddedModels, notify: Notif
         if not local.is_installed():
             raise SetupError(_NO_MODEL)
         notify("No provider is configured, so Respool will serve a small open model on this machine.")
+    for note in router.notes:
+        notify(note)
     route = router.route(router.default_model) if router.default_model else None
     if route and route.provider.name == LOCAL:
         embedded.start(route.model)

@@ -1,6 +1,7 @@
 """Respool's own loop."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from respool.agents.builtin.tool_runner import ToolRunner
@@ -8,12 +9,9 @@ from respool.agents.protocol import ContextWindow, Turn
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
 from respool.models.client import Models
-from respool.models.dialects import Dialect
-from respool.models.draft import Draft
 from respool.models.errors import ModelError
+from respool.models.failover import Attempt
 from respool.models.providers import Route
-from respool.models.request import Request, Setup
-from respool.models.wires.unsent import unsent
 
 _CUT_SHORT = {
     Stop.LENGTH: Ending(
@@ -56,37 +54,35 @@ class BuiltinAgent:
         return bool(steering)
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
-        """One model step. A refusal that editing the context can avoid is mended, a bounded number of times."""
-        while True:
-            request = await self.window.fit()
-            draft = turn.draft()
-            try:
-                return await self._stream(turn, request, draft)
-            except ModelError as error:
-                if draft.was_shown or not await self.window.mend(error):
-                    raise
+        """One model step. If no route completes it, what the last one wrote is kept, and marked."""
+        attempts: list[Attempt] = []
 
-    async def _stream(self, turn: Turn, request: Request, draft: Draft) -> AssistantMessage:
-        """If the answer is cut short, what was already shown is kept, and marked."""
-        profile = await self.models.profiles.of(self.route)
-        dialect = profile.dialect
+        def ask(attempt: Attempt) -> Awaitable[AssistantMessage]:
+            attempts.append(attempt)
+            return self._attempt(turn, attempt)
+
         try:
-            message = await self.models.call(
-                self.route, request, draft, turn.journal.bill, turn.journal.progress.retrying
-            )
+            message = await self.models.failover.answer(self.route, ask, turn.journal.progress.retrying)
         except (ModelError, asyncio.CancelledError) as error:
-            if draft.was_shown:
+            last = attempts[-1]
+            if last.draft and last.draft.has_output:
                 stop = Stop.FAILED if isinstance(error, ModelError) else Stop.STOPPED
-                turn.journal.add(draft.message(self.route.id, stop))
+                with self.window.asking(last.notice):
+                    turn.journal.add(last.draft.message(last.route.id, stop))
             raise
-        if profile.dialect != dialect:
-            self._warn_of_lesson(turn, request.setup, dialect, profile.dialect)
-        turn.journal.add(self.window.measured(message, draft.usage))
+        turn.journal.add(message)
         return message
 
-    def _warn_of_lesson(self, turn: Turn, setup: Setup, before: Dialect, after: Dialect) -> None:
-        """A refusal may have just taught us to leave out what the turn asked for."""
-        known = unsent(setup, (), self.route, before)
-        for notice in unsent(setup, (), self.route, after):
-            if notice not in known:
-                turn.journal.warn(notice.code, notice.message)
+    async def _attempt(self, turn: Turn, attempt: Attempt) -> AssistantMessage:
+        """A refusal that editing the context can avoid is mended, a bounded number of times."""
+        while True:
+            request = await self.window.fit(attempt.route)
+            draft = attempt.draft = turn.draft()
+            try:
+                with self.window.asking(attempt.notice):
+                    message = await self.models.call(attempt.route, request, draft, turn.journal.bill)
+            except ModelError as error:
+                if draft.has_answer or draft.was_shown or not await self.window.mend(error):
+                    raise
+            else:
+                return self.window.measured(message, draft)

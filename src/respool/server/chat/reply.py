@@ -151,8 +151,12 @@ def _fragment(call: DraftPart, arguments: str, *, is_new: bool) -> JsonObject:
 
 def _envelope(view: ResponseView, kind: str) -> JsonObject:
     run = view.run
-    model = view.details.model or run.model
-    return {"id": f"chatcmpl-{run.uid}", "object": kind, "created": run.created_at // 1000, "model": model}
+    return {
+        "id": f"chatcmpl-{run.uid}",
+        "object": kind,
+        "created": run.created_at // 1000,
+        "model": view.model,
+    }
 
 
 def _message(step: AssistantMessage) -> JsonObject:

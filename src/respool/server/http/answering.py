@@ -3,11 +3,9 @@
 Where the provider speaks the door's protocol, its own reply is passed on. The end of it waits for the commit.
 """
 
-import asyncio
 import json
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -20,20 +18,18 @@ from respool.history.entries import AssistantMessage
 from respool.history.ids import ItemIds
 from respool.history.parts import ToolCall
 from respool.history.runs import Status
-from respool.models.draft import Draft
+from respool.models.draft import Draft, DraftPart
 from respool.safe_json import JsonObject
 from respool.server.http import streaming
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.refusals import CLIENT_LEFT, failure_of
 from respool.server.http.streaming import HEARTBEAT, EventStream, on_disconnect, send_bytes
+from respool.server.http.watching import Watcher
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.stored import ResponseView
-from respool.sessions.responses.turn import LiveResponse, StreamListener
-
-# Once its provider has begun to reply, a stream's headers wait this long for output, or for an error in its place.
-HOLD_HEADERS_SECONDS = 1.0
+from respool.sessions.responses.turn import LiveResponse
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +63,10 @@ class Door(ABC):
     def is_whole(self, frame: JsonObject) -> bool:
         """Whether a provider's frame is a whole reply, and not a piece of a stream."""
 
+    def shows(self, part: DraftPart) -> bool:
+        """Whether a stream's client wants this part, or only what follows it."""
+        return True
+
     @abstractmethod
     def body(self, answer: Answer, received: JsonObject | None) -> JsonObject:
         """`received` is the provider's own."""
@@ -94,14 +94,15 @@ def dumps(value: JsonObject) -> bytes:
 
 
 async def answer(request: Request, parsed: ResponseRequest, door: Door, *, is_streamed: bool) -> Response:
-    watcher = _Watcher()
+    watcher = _Streamed(door) if is_streamed else Watcher()
+    parsed = replace(parsed, fails_as_error=True)
     try:
         response = await node_of(request).responder.respond(db_of(request), parsed, watcher)
         if isinstance(response, ResponseView):
             return _repeated(response, door, is_streamed=is_streamed)
         with on_disconnect(request.receive, lambda: response.live.stop(CLIENT_LEFT)):
-            await (watcher.wait_for_output() if is_streamed else response.live.settled())
-        await _raise_if_failed(response, was_shown=is_streamed and watcher.draft.was_shown)
+            await (watcher.hold_headers(for_retries=True) if is_streamed else response.live.settled())
+        await _raise_if_failed(response, was_shown=watcher.draft.was_shown)
     except RespoolError as error:
         raise door.reworded(error) from None
     if is_streamed:
@@ -112,40 +113,20 @@ async def answer(request: Request, parsed: ResponseRequest, door: Door, *, is_st
     return _json_reply(_answer_in(response.view()), door, frames[0] if is_relayed else None)
 
 
-class _Watcher(StreamListener):
-    """Waits for a response's draft to grow, and for its end."""
+class _Streamed(Watcher):
+    """Watches a response whose door writes each new frame."""
 
-    def __init__(self) -> None:
-        self.draft = Draft(ItemIds(""))
-        self.is_over = False
-        self._changed = asyncio.Event()
-
-    def begin(self, response: LiveResponse) -> None:
-        response.live.when_settled(self._end)
+    def __init__(self, door: Door) -> None:
+        super().__init__()
+        self._door = door
 
     def begin_step(self, draft: Draft) -> None:
-        self.draft = draft
-        draft.on_frame = self._changed.set
+        super().begin_step(draft)
+        draft.on_frame = self.changed.ring
 
-    async def wait(self, seconds: float) -> bool:
-        """False if nothing has happened in that time."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._changed.wait()
-        has_changed = self._changed.is_set()
-        self._changed.clear()
-        return has_changed
-
-    async def wait_for_output(self) -> None:
-        """While there is none, a failure can still be given its status."""
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + streaming.HEARTBEAT_SECONDS
-        while not (self.is_over or self.draft.was_shown) and await self.wait(deadline - clock()):
-            deadline = min(deadline, clock() + HOLD_HEADERS_SECONDS)
-
-    def _end(self) -> None:
-        self.is_over = True
-        self._changed.set()
+    def hear(self, part: DraftPart, piece: str) -> bool:
+        """A tool's name waits for its arguments, so that a call which breaks off before them can be made again."""
+        return bool(piece) and self._door.shows(part)
 
 
 async def _raise_if_failed(response: LiveResponse, *, was_shown: bool) -> None:
@@ -157,17 +138,17 @@ async def _raise_if_failed(response: LiveResponse, *, was_shown: bool) -> None:
         raise failure_of(live.run, live.error)
 
 
-async def _stream(response: LiveResponse, watcher: _Watcher, door: Door, send: Send) -> None:
+async def _stream(response: LiveResponse, watcher: Watcher, door: Door, send: Send) -> None:
     writer = None
     while not watcher.is_over:
         if watcher.draft.was_shown:  # until then, a retry may start the draft afresh
-            writer = writer or _writer(door, response.opening, watcher.draft)
+            writer = writer or _writer(door, response.view(), watcher.draft)
             if events := writer.progress(watcher.draft):
                 await send_bytes(send, events)
-        if not await watcher.wait(streaming.HEARTBEAT_SECONDS):
+        if not await watcher.changed.wait(streaming.HEARTBEAT_SECONDS):
             await send_bytes(send, HEARTBEAT)
     draft, live = watcher.draft, response.live
-    writer = writer or _writer(door, response.opening, draft)
+    writer = writer or _writer(door, replace(response.view(), usage=None), draft)
     if live.run.status is Status.COMPLETED:
         last = writer.finish(draft, _answer_in(response.view()))
     else:

@@ -58,7 +58,7 @@ class ProviderError(RespoolError):
         super().__init__(cause.message, code=cause.code)
         self.status = status
         self.type = {429: "rate_limit_error"}.get(status, InvalidRequest.type if status < 500 else self.type)
-        self.may_pass = cause.fault.may_pass
+        self.fault = cause.fault
         self.retry_after = cause.retry_after
 
 
@@ -96,10 +96,13 @@ def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
 def _about_retrying(error: RespoolError) -> dict[str, str]:
     if isinstance(error, Unavailable | Overloaded):
         return {"Retry-After": "5"}
-    if isinstance(error, ProviderError) and error.may_pass:
+    if isinstance(error, ProviderError) and error.fault.may_pass:
         return {"Retry-After": str(math.ceil(error.retry_after or 1))}
     # The SDKs retry a 409 or a 500 unless told not to, and a retry would only repeat these.
-    return {"x-should-retry": "false"}
+    headers = {"x-should-retry": "false"}
+    if isinstance(error, ProviderError) and error.fault.is_outage:  # until somebody pays, or mends the key
+        headers["Retry-After"] = "60"
+    return headers
 
 
 def install_handlers(app: FastAPI) -> None:

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from respool.config import Settings
 from respool.errors import Overloaded
+from respool.models.failover import Failover
 from respool.server.http import logs
 from respool.server.http.errors import error_response
 from respool.sessions.node.node import Node
@@ -64,6 +65,20 @@ class Metrics(Collector):
             "kind",
             asdict(node.journals.usage),
         )
+        yield from _model_metrics(node.models.failover)
+
+
+def _model_metrics(failover: Failover) -> Iterator[Metric]:
+    attempts = CounterMetricFamily(
+        "respool_model_attempts", "Attempts to get an answer, by how they ended.", labels=["model", "outcome"]
+    )
+    for labels, count in failover.outcomes.items():
+        attempts.add_metric(labels, count)
+    yield attempts
+    left_alone = GaugeMetricFamily("respool_model_left_alone", "1 while it keeps failing.", labels=["model"])
+    for name, is_open in {route.name: each.is_open for route, each in failover.breakers.items()}.items():
+        left_alone.add_metric([name], is_open)
+    yield left_alone
 
 
 def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> Metric:

@@ -1,16 +1,25 @@
 """How a response ends early, in any door: its client leaves, or its provider refuses it or fails."""
 
 from collections.abc import Mapping
+from typing import get_args
 
+from starlette.requests import HTTPConnection
+
+from respool.config.models import ProviderErrors
 from respool.errors import InvalidRequest, RespoolError, Unavailable
 from respool.history.runs import Ending, Run, Status
 from respool.models.errors import Fault, ModelError
+from respool.server.http.dependencies import node_of
 from respool.server.http.errors import HttpError, ProviderError
 from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.turn import LiveResponse
 from respool.store.db.errors import StorageUnavailable
 
 CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
+
+_CHOICE_HEADER = "Respool-Provider-Errors"
+_OUTAGE_STATUSES = (429, 502, 503, 504)
+_OVERLOADED = 529  # Anthropic's own status
 
 # A provider that refuses our key is a fault of this server's, not of its client's token.
 _STATUSES: dict[str | None, int] = {
@@ -29,8 +38,20 @@ _STATUSES: dict[str | None, int] = {
 }
 
 
+def wants_statuses(request: HTTPConnection) -> bool:
+    """Whether a provider's outage is an HTTP error on `/v1/responses`, and not a response that has `failed`."""
+    wanted = request.headers.get(_CHOICE_HEADER, "").lower() or node_of(request).settings.provider_errors
+    if wanted not in get_args(ProviderErrors):
+        message = f"`{_CHOICE_HEADER}` is `http` or `failed`."
+        raise InvalidRequest(message, param=_CHOICE_HEADER, code="invalid_value")
+    return wanted == "http"
+
+
 async def raise_if_refused(response: LiveResponse, fields: Mapping[str | None, str | None]) -> None:
-    """A provider's refusal of what a request holds is its caller's error. `fields` names the field for each fault."""
+    """A provider's refusal of what a request holds is its caller's error. `fields` names the field for each fault.
+
+    An outage is an error too, if the caller asked for that. Its client will retry, so no tool may have run here.
+    """
     run, error = response.live.run, response.live.error
     if run.code == StorageUnavailable.CODE:
         raise Unavailable(run.message or "", code=run.code)
@@ -39,6 +60,12 @@ async def raise_if_refused(response: LiveResponse, fields: Mapping[str | None, s
         if isinstance(error, InvalidRequest):
             raise error
         raise InvalidRequest(run.message or "", param=fields[run.code], code=run.code)
+    if response.request.fails_as_error and response.view().may_run_again:
+        await withdraw(response)
+        failure = failure_of(run, error)
+        if failure.status not in _OUTAGE_STATUSES:
+            failure.status = 503 if failure.status == _OVERLOADED else 502
+        raise failure
 
 
 def provider_error(error: ModelError) -> ProviderError:

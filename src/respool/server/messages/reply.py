@@ -35,6 +35,9 @@ class MessagesDoor(Door):
     def is_whole(self, frame: JsonObject) -> bool:
         return frame.get("type") == "message"
 
+    def shows(self, part: DraftPart) -> bool:
+        return self._shows_thinking or part.kind != "reasoning"
+
     def body(self, answer: Answer, received: JsonObject | None) -> JsonObject:
         if received:
             return received
@@ -142,7 +145,7 @@ def _message(view: ResponseView) -> JsonObject:
         "id": f"msg_{view.run.uid}",
         "type": "message",
         "role": "assistant",
-        "model": view.details.model or view.run.model,
+        "model": view.model,
         "content": [],
         "stop_reason": None,
         "stop_sequence": None,

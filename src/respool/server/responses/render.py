@@ -54,7 +54,7 @@ def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
         "status": status,
         "incomplete_details": {"reason": run.code} if status == "incomplete" and run.code else None,
         "error": _error(run) if status == "failed" else None,
-        "model": details.model or run.model,
+        "model": view.model,
         "previous_response_id": details.previous_response_id,
         "conversation": {"id": details.conversation} if details.conversation else None,
         "output": output,

@@ -24,9 +24,6 @@ from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 
-# A stream's headers wait this long for the model, so that a request which it refuses can still be a 400.
-HOLD_HEADERS_SECONDS = 1.0
-
 Batches = AsyncGenerator[list[JsonObject]]
 
 
@@ -53,7 +50,7 @@ async def streamed_reply(request: Request, parsed: ResponseRequest) -> Response:
         return EventStream(partial(_send_events, _replayed(request, response.run.uid, 0)), _headers(response))
     live = response.live
     with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
-        await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
+        await streamer.hold_headers(for_retries=parsed.fails_as_error)
     await raise_if_refused(response, FIELD_AT_FAULT)
     write = partial(_send_events, streamer.follow())
     return EventStream(write, _headers(response.opening), on_close=lambda: live.stop(CLIENT_LEFT))

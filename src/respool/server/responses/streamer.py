@@ -1,8 +1,6 @@
 """Streams a response as events: live, for any number of followers, or replayed from what was stored."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
@@ -12,23 +10,23 @@ from respool.history.runs import Ending, Status
 from respool.models.draft import Draft, DraftPart
 from respool.safe_json import JsonObject
 from respool.server.http import streaming
+from respool.server.http.watching import Watcher
 from respool.server.responses.events import EventWriter
 from respool.server.responses.output import render_items
 from respool.server.responses.render import render_output, render_response
 from respool.sessions.responses.sealing import Sealer
 from respool.sessions.responses.stored import ResponseView
-from respool.sessions.responses.turn import LiveResponse, StreamListener
+from respool.sessions.responses.turn import LiveResponse
 
 
-class EventStreamer(StreamListener):
+class EventStreamer(Watcher):
     """Turns a live response into events, and holds them while it lasts."""
 
     def __init__(self, sealer: Sealer | None, *, is_replayable: bool = False) -> None:
-        self.is_over = False
+        super().__init__()
         self._sealer = sealer
         self._is_replayable = is_replayable
         self._writer = EventWriter()
-        self._changed = asyncio.Event()
         self._response: LiveResponse | None = None
         self._earlier: list[JsonObject] = []
         self._current: DraftPart | None = None
@@ -37,20 +35,23 @@ class EventStreamer(StreamListener):
         self._response = response
         self._seals = self._sealer if response.opening.details.seals else None
         self._writer.start(render_response(response.opening, None))
-        response.live.when_settled(self._end)
+        super().begin(response)
 
     def begin_step(self, draft: Draft) -> None:
-        self._draft = draft
+        super().begin_step(draft)
         self._current = None
         self._earlier = render_output(self._view(), self._sealer)
         if len(self._earlier) > self._writer.closed:
             self._writer.catch_up(self._earlier)
-            self._wake_followers()
+            self.changed.ring()
 
-    def hear(self, part: DraftPart, piece: str) -> None:
-        if part is self._current or self._move_to(part):
+    def hear(self, part: DraftPart, piece: str) -> bool:
+        """A tool's name that opens a step waits for its arguments: until then, the step can be begun afresh."""
+        is_sent = bool(piece or self.draft.was_shown) and (part is self._current or self._move_to(part))
+        if is_sent:
             self._writer.write(piece)
-            self._wake_followers()
+            self.changed.ring()
+        return is_sent
 
     def stop(self, ending: Ending) -> None:
         """End the response, if it has begun and is not over."""
@@ -60,13 +61,6 @@ class EventStreamer(StreamListener):
     def delta_lengths(self) -> bytes | None:
         return self._writer.delta_lengths() if self._is_replayable else None
 
-    async def wait_for_output(self, seconds: float) -> None:
-        """Wait for output, or for the end."""
-        if not (self.is_over or self._current):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._changed.wait()
-
     async def follow(self, start: int = 0) -> AsyncGenerator[list[JsonObject]]:
         """Batches of events from the number `start` on, and an empty one when it has been quiet for long."""
         while True:
@@ -75,12 +69,8 @@ class EventStreamer(StreamListener):
                 yield batch
             elif self.is_over:
                 return
-            else:
-                try:
-                    async with asyncio.timeout(streaming.HEARTBEAT_SECONDS):
-                        await self._changed.wait()
-                except TimeoutError:
-                    yield []
+            elif not await self.changed.wait(streaming.HEARTBEAT_SECONDS):
+                yield []
 
     def _move_to(self, part: DraftPart) -> bool:
         """False if `part` has to wait for its step's end.
@@ -88,9 +78,9 @@ class EventStreamer(StreamListener):
         A client runs a call when it is done, so that waits for the commit, and so does all behind it. A call that
         is no plain function, or may need its signatures sent ahead of it, waits whole.
         """
-        parts = [*takewhile(lambda each: each is not part, self._draft.parts), part]
+        parts = [*takewhile(lambda each: each is not part, self.draft.parts), part]
         finished = tuple(each.finished() for each in parts)
-        step = AssistantMessage(finished, self._draft.route)
+        step = AssistantMessage(finished, self.draft.route)
         calls = step.calls
         if calls and (self._seals or calls[0] is not finished[-1] or calls[0].kind != "function"):
             return False
@@ -100,20 +90,15 @@ class EventStreamer(StreamListener):
         self._current = part
         return True
 
-    def _end(self) -> None:
+    def end(self) -> None:
         try:
             self._writer.finish(render_response(self._view(), self._sealer))
         finally:
-            self.is_over = True
-            self._wake_followers()
+            super().end()
 
     def _view(self) -> ResponseView:
         assert self._response
         return self._response.view()
-
-    def _wake_followers(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
 
 
 def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[JsonObject]:

@@ -16,9 +16,8 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.file_ids import inline_files, may_name_files
 from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
-from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
+from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused, wants_statuses
 from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
-from respool.server.responses.reply import HOLD_HEADERS_SECONDS
 from respool.server.responses.request import CreateResponse, require_input, to_request
 from respool.server.responses.streamer import EventStreamer
 from respool.sessions.responses.request import ResponseRequest
@@ -104,7 +103,8 @@ class _Connection:
         generates = event.get("generate") is not False
         if generates:
             require_input(body)
-        return replace(await to_request(self._socket, body, None, is_large=is_large), generates=generates)
+        parsed = await to_request(self._socket, body, None, is_large=is_large)
+        return replace(parsed, generates=generates, fails_as_error=wants_statuses(self._socket))
 
     async def _respond(self, parsed: ResponseRequest, stream_tag: JsonObject) -> None:
         if self._remembered and self._remembered[0] == parsed.parent_uid:
@@ -115,7 +115,7 @@ class _Connection:
             responder = node_of(self._socket).responder
             response = await uninterrupted(responder.respond(db_of(self._socket), parsed, streamer))
             assert isinstance(response, LiveResponse)
-            await streamer.wait_for_output(HOLD_HEADERS_SECONDS)
+            await streamer.hold_headers(for_retries=parsed.fails_as_error)
             await raise_if_refused(response, FIELD_AT_FAULT)
             async with aclosing(streamer.follow()) as batches:
                 async for batch in batches:

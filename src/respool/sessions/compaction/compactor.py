@@ -14,7 +14,8 @@ from respool.context.plan import Split, plan_mask, plan_split
 from respool.errors import InvalidRequest
 from respool.history.entries import Compaction, Trigger
 from respool.history.usage import Charge, Usage
-from respool.models.client import Bill, Models, OnRetry, unheard
+from respool.models.client import Bill, Models
+from respool.models.failover import OnRetry, unheard
 from respool.models.providers import Route
 from respool.sessions.compaction import unstored
 from respool.sessions.compaction.candidate import Candidate, gather
@@ -35,7 +36,7 @@ class Compactor:
     def __init__(self, settings: CompactionSettings, models: Models, workspaces: Workspaces) -> None:
         self.settings = settings
         self.locks = CompactionLocks()
-        self._models = models
+        self.models = models
         self._workspaces = workspaces
         # When each session whose summariser failed may try it again, on the monotonic clock.
         self._paused_until: dict[int, float] = {}
@@ -157,11 +158,11 @@ class Compactor:
         if candidate.cut() is None:
             return None
         try:
-            summary_route = self._models.router.resolve(self.settings.model) if self.settings.model else route
+            summary_route = self.models.router.resolve(self.settings.model) if self.settings.model else route
         except InvalidRequest as error:
             raise SummaryFailed(error.message) from None
         rate = candidate.meter.text_rate if summary_route == route else candidate.meter.fresh_rate
-        summariser = Summariser(self._models, summary_route, bill, rate, focus, on_retry)
+        summariser = Summariser(self.models, summary_route, bill, rate, focus, on_retry)
         blocks = await asyncio.to_thread(summary.transcript, candidate.unsummarised)
         text = await summariser.merge(candidate.draft.summary, blocks, candidate.split.summary)
         return candidate.with_summary(text)

@@ -1,18 +1,20 @@
 """Has a model merge turns into the running summary, in as many chunks as its window needs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from respool.context import summary
 from respool.context.summary import Block
 from respool.context.tokens import prose_tokens
-from respool.history.entries import Stop, UserMessage, text_of
+from respool.history.entries import AssistantMessage, Stop, UserMessage, text_of
 from respool.history.ids import ItemIds, new_uid
 from respool.history.parts import Refusal, Text
 from respool.history.usage import Charge
-from respool.models.client import Bill, Models, OnRetry, unheard
+from respool.models.client import Bill, Models
 from respool.models.draft import Draft
 from respool.models.errors import Fault, ModelError
+from respool.models.failover import Attempt, OnRetry, unheard
 from respool.models.providers import Route
 from respool.models.request import Options, Request, Setup
 from respool.text import is_blank
@@ -37,8 +39,29 @@ class SummaryFailed(ModelError):
 
 
 @dataclass(frozen=True, slots=True)
+class _Chunk:
+    """A model's answer to one chunk, the blocks that are left, and the most `tokens` that its window allowed."""
+
+    route: Route
+    answer: AssistantMessage
+    rest: list[Block]
+    tokens: int
+
+    def summary(self) -> str:
+        if self.answer.stop is not Stop.DONE:
+            raise SummaryFailed(f"The answer of {self.route.name} was cut off.")
+        text = text_of(self.answer)
+        if is_blank(text) or any(isinstance(part, Refusal) for part in self.answer.parts):
+            raise SummaryFailed(f"The answer of {self.route.name} was blank or a refusal.")
+        return text.strip()
+
+
+@dataclass(frozen=True, slots=True)
 class Summariser:
-    """Asks one model for summaries. `rate` is how many of the provider's tokens one of our estimate stands for."""
+    """Asks one model, or its fallbacks, for summaries.
+
+    `rate` is how many of the provider's tokens one of our estimate stands for.
+    """
 
     models: Models
     route: Route
@@ -46,33 +69,40 @@ class Summariser:
     rate: float = 1.0
     focus: str | None = None
     on_retry: OnRetry = unheard
+    # The windows that chunks are planned for, once one has overflowed.
+    _windows: dict[Route, int] = field(default_factory=dict)
 
     async def merge(self, earlier: str, blocks: list[Block], tokens: int) -> str:
         """A summary of at most `tokens`. A blank, cut-off or failed one raises `SummaryFailed`."""
-        try:
-            return await self._merge(earlier, blocks, tokens)
-        except SummaryFailed:
-            raise
-        except ModelError as error:
-            raise SummaryFailed(error.message) from None
+        text = earlier
+        while blocks:
+            try:
+                ask = partial(self._merge_chunk, text, blocks, tokens)
+                chunk = await self.models.failover.answer(self.route, ask, self.on_retry)
+            except ModelError as error:
+                raise SummaryFailed(error.message) from None
+            text, blocks, tokens = chunk.summary(), chunk.rest, chunk.tokens
+        return summary.capped(text, tokens)
 
-    async def _merge(self, text: str, blocks: list[Block], tokens: int) -> str:
-        """If a chunk overflows, what is left is planned again for a smaller window."""
-        window = (await self.models.profiles.of(self.route)).window or _ASSUMED_WINDOW
+    async def _merge_chunk(self, text: str, blocks: list[Block], tokens: int, attempt: Attempt) -> _Chunk:
+        """If it overflows, what is left is planned again for a smaller window."""
+        route = attempt.route
+        profile = await self.models.profiles.of(route)
+        window = self._windows.get(route) or profile.window or _ASSUMED_WINDOW
+        window = min(window, profile.input_cap or window)
         for _ in range(MAX_SHRINKS + 1):
             tokens = min(tokens, round(window / 8 / self.rate))
-            text = summary.capped(text, tokens)
             blocks = summary.shrunk_to(blocks, round(MAX_CHUNKS * window / 2 / self.rate))
+            request, rest = self._next_request(summary.capped(text, tokens), blocks, tokens, window)
             try:
-                while blocks:
-                    request, rest = self._next_request(text, blocks, tokens, window)
-                    text, blocks = summary.capped(await self._ask(request), tokens), rest
-                return text
+                answer = await self.models.call(route, request, Draft(ItemIds(new_uid())), self._bill)
+                return _Chunk(route, answer, rest, tokens)
             except ModelError as error:
                 if error.fault not in (Fault.OVERFLOW, Fault.BODY_TOO_LARGE):
                     raise
                 window = error.window if error.window and error.window < window else window // 2
-        raise SummaryFailed(f"Even small parts of the history overflow {self.route.name}.")
+                self._windows[route] = window
+        raise ModelError(Fault.OVERFLOW, f"Even small parts of the history overflow {route.name}.")
 
     def _next_request(
         self, earlier: str, blocks: list[Block], tokens: int, window: int
@@ -90,17 +120,8 @@ class Summariser:
         prompt = UserMessage((Text(summary.prompt(earlier, chunk, tokens, self.focus)),))
         return Request(setup, (prompt,)), rest
 
-    async def _ask(self, request: Request) -> str:
-        def bill(charge: Charge) -> None:
-            self.bill(replace(charge, purpose="summary"))
-
-        draft = Draft(ItemIds(new_uid()), is_private=True)
-        answer = await self.models.call(self.route, request, draft, bill, self.on_retry)
-        if answer.stop is not Stop.DONE:
-            raise SummaryFailed(f"The answer of {self.route.name} was cut off.")
-        if is_blank(text_of(answer)) or any(isinstance(part, Refusal) for part in answer.parts):
-            raise SummaryFailed(f"The answer of {self.route.name} was blank or a refusal.")
-        return text_of(answer).strip()
+    def _bill(self, charge: Charge) -> None:
+        self.bill(replace(charge, purpose="summary"))
 
 
 def _answer_tokens(window: int, cap: int, spare: float) -> int:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import orjson
@@ -17,12 +18,16 @@ from respool.context.view import Context
 from respool.history import entries
 from respool.history.entries import AssistantMessage, Mask, Message, ToolResult
 from respool.history.parts import Image
-from respool.history.usage import Usage
+from respool.history.runs import Notice
+from respool.models.draft import Draft
 from respool.models.errors import Fault, ModelError
 from respool.models.profiles import Profile
+from respool.models.prompt_size import prompt_size
 from respool.models.providers import Route
 from respool.models.request import Request, Setup
+from respool.models.wires.unsent import unsent
 from respool.sessions.compaction.compactor import Compactor
+from respool.sessions.core.route_setup import setup_for
 from respool.sessions.journal.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -35,7 +40,9 @@ MAX_MENDS = {Fault.OVERFLOW: 4, Fault.IMAGE: 3, Fault.BODY_TOO_LARGE: 4, Fault.S
 _LEAST_GUESSED_WINDOW = 2048
 
 
-def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -> Budget:
+def budget_for(
+    setup: Setup, window: int | None, settings: CompactionSettings, input_cap: int | None = None
+) -> Budget:
     """The budget of a request, from its setup and what we know of its model."""
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
     answer = setup.options.max_output_tokens
@@ -49,6 +56,7 @@ def budget_for(setup: Setup, window: int | None, settings: CompactionSettings) -
         max_output_tokens=answer,
         threshold=settings.threshold,
         target=settings.target,
+        input_cap=input_cap,
     )
 
 
@@ -61,7 +69,7 @@ class CompactionPolicy:
 
 
 class Window:
-    """Makes each request of a run, and keeps it inside what the model takes."""
+    """Makes each request of a run, and keeps it inside what the model takes: the run's own, or a fallback."""
 
     def __init__(
         self,
@@ -76,9 +84,12 @@ class Window:
         """`sent` is the history as its client sent it this time. Its new messages are staged in `journal`."""
         self._compactor = compactor
         self._journal = journal
-        self._route = route
-        self._profile = profile
-        self._setup = setup
+        self._own_route, self._own_setup = route, setup
+        # The route of the latest request, with its setup as that can take it.
+        self._route, self._profile, self._setup = route, profile, setup
+        self._dropped: list[Notice] = []
+        # A Response was told at its start what its own route does not get.
+        self._warned_of = (route, profile.dialect) if journal.run.is_response else None
         self._policy = policy
         # Masks and compactions are entries, so only a stored run can have them.
         self._may_edit = policy.is_on and journal.is_stored
@@ -87,8 +98,9 @@ class Window:
         self._input_count = len(journal.added)
         self._sent: tuple[Request, Meter] | None = None
 
-    async def fit(self) -> Request:
-        """The next request, compacted first if that is due."""
+    async def fit(self, route: Route) -> Request:
+        """The next request, for `route` and compacted first if that is due."""
+        await self._turn_to(route)
         journal, meter = self._journal, self._meter()
         if self._may_edit and await self._limit_images(meter.context):
             meter = self._meter()
@@ -119,35 +131,62 @@ class Window:
                 return True
         return False
 
-    def measured(self, message: AssistantMessage, usage: Usage | None) -> AssistantMessage:
+    def asking(self, why: Notice | None) -> AbstractContextManager[None]:
+        """Unless the call fails, the run names its route, `why` it was chosen, and what it did not get."""
+        return self._journal.asking(self._route.name, [why, *self._unsent()] if why else self._unsent())
+
+    def measured(self, message: AssistantMessage, draft: Draft) -> AssistantMessage:
         """`message`, marked with what the provider counted of the request that it answers."""
         assert self._sent
         request, meter = self._sent
         self._mends.clear()
         self._journal.prefix = request.prefix
-        if message.calls and self._setup.options.tool_choice == "required":  # or it could never answer
-            free = replace(self._setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
-            self._setup = replace(self._setup, options=free)
+        for notice in self._unsent():  # a refusal may have just taught us to leave something out
+            self._journal.warn(notice.code, notice.message)
+        self._warned_of = self._route, self._profile.dialect
+        setup = self._own_setup
+        if message.calls and setup.options.tool_choice == "required":  # or it could never answer
+            free = replace(setup.options, tool_choice="auto", forced_tool=None, forced_hosted=None)
+            self._own_setup = replace(setup, options=free)
+        prompt = prompt_size(draft)
         verbatim = self._setup.verbatim_on(self._route.provider.wire)
         asked_for_cuts = verbatim is not None and "context_management" in verbatim.body
-        if usage and meter.was_cut_to(usage.prompt) and not asked_for_cuts:
-            self._profile.learn_window(usage.prompt, is_stated=False)
+        if prompt is not None and meter.was_cut_to(prompt) and not asked_for_cuts:
+            self._profile.learn_window(prompt, is_stated=False)
             warning = (
-                f"The provider of {self._route.name} counted only {usage.prompt} of about {meter.total} "
+                f"The provider of {self._route.name} counted only {prompt} of about {meter.total} "
                 "tokens, so it dropped the rest. Raise its window. Until a restart, Respool will keep below that."
             )
             log.warning(warning)
             self._journal.warn("prompt_cut_by_provider", warning)
-        return replace(message, sample=meter.sample_of(usage.prompt) if usage else None)
+        return replace(message, sample=None if prompt is None else meter.sample_of(prompt))
 
     def result_cap(self, calls: int) -> int:
         """The bytes that a tool's result may take in the context, in a step of so many calls."""
-        budget = budget_for(self._setup, self._profile.window, self._compactor.settings)
-        return excerpts.result_cap(Meter(self._journal.context, budget).room, calls)
+        return excerpts.result_cap(Meter(self._journal.context, self._budget()).room, calls)
+
+    async def _turn_to(self, route: Route) -> None:
+        profile = await self._compactor.models.profiles.of(route)
+        self._setup, self._dropped = setup_for(route, profile, self._own_setup, self._journal.db.caller)
+        if route != self._route:
+            self._mends.clear()
+        self._route, self._profile = route, profile
+
+    def _unsent(self) -> list[Notice]:
+        """Warnings of what the route does not get as it was asked for, unless the run has them already."""
+        assert self._sent
+        route, dialect = self._route, self._profile.dialect
+        if self._warned_of == (route, dialect):
+            return []
+        messages = () if route == self._own_route else self._sent[0].messages
+        return [*self._dropped, *unsent(self._setup, messages, route, dialect)]
+
+    def _budget(self, window: int | None = None) -> Budget:
+        profile = self._profile
+        return budget_for(self._setup, window or profile.window, self._compactor.settings, profile.input_cap)
 
     def _meter(self, window: int | None = None) -> Meter:
-        budget = budget_for(self._setup, window or self._profile.window, self._compactor.settings)
-        return Meter(self._journal.view(), budget)
+        return Meter(self._journal.view(), self._budget(window))
 
     def _due(self, meter: Meter) -> Meter | None:
         """The meter to compact by, if it is time. A caller's own threshold counts as a smaller window."""
@@ -162,10 +201,10 @@ class Window:
         """`meter` measures against the real window, and `due` against the one to get below."""
         if self._journal.is_stored:
             self._cut_outputs(meter, PROSE_BYTES)
-            await self._compactor.make_room(self._journal, self._route, "threshold", due.budget)
+            await self._compactor.make_room(self._journal, self._own_route, "threshold", due.budget)
         else:
             # Only a caller who set a threshold is given the summary, and nobody else would keep it.
-            route = self._route if self._policy.threshold else None
+            route = self._own_route if self._policy.threshold else None
             await self._compactor.make_room_unstored(self._journal, route, due, may_wait=not meter.is_over)
 
     async def _mend(self, refusal: ModelError, attempt: int) -> bool:
@@ -194,7 +233,8 @@ class Window:
         meter = self._meter(window)
         was_cut = self._cut_outputs(meter, TOOL_OUTPUT_BYTES)
         return (
-            await self._compactor.make_room(self._journal, self._route, "overflow", meter.budget) or was_cut
+            await self._compactor.make_room(self._journal, self._own_route, "overflow", meter.budget)
+            or was_cut
         )
 
     def _cut_outputs(self, meter: Meter, bytes_per_token: int) -> bool:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from respool.config.limits import Limits
@@ -15,6 +16,7 @@ from respool.history.runs import Ending, Notice, Run, Status
 from respool.history.sessions import BUILTIN, title_from
 from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft, DraftPart, Listener, ignore
+from respool.models.errors import ModelError
 from respool.models.request import Prefix
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.feeds import Feeds, Writing
@@ -75,6 +77,7 @@ class Journal:
         self.before_compaction: Callable[[], Awaitable[None]] | None = None
         self._shared = shared
         self._agent = agent
+        self._first_model = run.model
         self._ids = ItemIds(run.uid)
         self._unwritten: list[Charge] = []
         self._cached_tip_id = context.tip_id
@@ -89,10 +92,10 @@ class Journal:
         if not self.is_stored:
             return Draft(self._ids, listener)
 
-        def hear(part: DraftPart, piece: str) -> None:
+        def hear(part: DraftPart, piece: str) -> bool:
             self.progress.retrying(None)
             self.feeds.wrote(self.run.session_id)
-            listener(part, piece)
+            return listener(part, piece)
 
         draft = Draft(self._ids, hear)
         self.feeds.begin_writing(Writing(self.run, self.context.tip_id or 0, draft))
@@ -128,6 +131,20 @@ class Journal:
     def warn(self, code: str, message: str) -> None:
         if all(notice.code != code for notice in self.run.warnings):
             self.run = replace(self.run, warnings=(*self.run.warnings, Notice(code, message)))
+
+    @contextmanager
+    def asking(self, model: str, notices: Sequence[Notice]) -> Iterator[None]:
+        """The run takes the name of the model that it asks, with warnings. If that fails, they go again."""
+        before = self.run
+        if model != before.model:
+            self.run = replace(before, model=model)
+        for notice in notices:
+            self.warn(notice.code, notice.message)
+        try:
+            yield
+        except ModelError:
+            self.run = replace(self.run, model=before.model, warnings=before.warnings)
+            raise
 
     def view(self) -> Context:
         """The context with what is staged."""
@@ -176,6 +193,8 @@ class Journal:
             self._write_head(tx, head_id, self._unwritten, release=True)
             checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
             run = runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending)
+            if run.model != self._first_model:
+                runs.amend(tx, run.id, model=run.model)
             if also:
                 also(tx)
             return run, added

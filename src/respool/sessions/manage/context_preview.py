@@ -51,7 +51,7 @@ async def preview_context(
     else:
         setup = await db.read(lambda tx: _last_setup(tx, session))
     route, profile = await builtin.model(session.model)
-    meter = builtin.meter(context, setup, profile.window)
+    meter = builtin.meter(context, setup, profile)
     return ContextPreview(session, route, setup, profile.window, meter, meter.total)
 
 

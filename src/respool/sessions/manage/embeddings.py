@@ -8,6 +8,7 @@ import orjson
 from respool.history.usage import Charge
 from respool.models.client import Models
 from respool.models.embeddings import require_embeddings
+from respool.models.failover import Attempt
 from respool.models.providers import Route
 from respool.safe_json import JsonObject
 from respool.sessions.runs.admission import Admission
@@ -27,17 +28,21 @@ class Embedder:
         """The provider's reply, once its cost is stored. Raises `ModelError` if there is none."""
         route = self.models.router.resolve(request["model"])
         require_embeddings(route)
-        body = await asyncio.to_thread(orjson.dumps, request | {"model": route.model})
         release = await self.admission.admit_unstored(db)
         try:
-            return await self._call(db, route, body)
+            return await self._call(db, route, request)
         finally:
             release()
 
-    async def _call(self, db: Database, route: Route, body: bytes) -> bytes:
+    async def _call(self, db: Database, route: Route, request: JsonObject) -> bytes:
+        async def ask(attempt: Attempt) -> bytes:
+            require_embeddings(attempt.route)
+            body = await asyncio.to_thread(orjson.dumps, request | {"model": attempt.route.model})
+            return await self.models.embed(attempt.route, body, charges.append)
+
         charges: list[Charge] = []
         try:
-            return await self.models.embed(route, body, charges.append)
+            return await self.models.failover.answer(route, ask)
         finally:
             if charges:
                 await uninterrupted(

@@ -37,6 +37,7 @@ class ResponseRequest:
 
     With a `compaction.threshold`, the caller is also given what its context became.
     A history that is sent again goes on in the session called `session_name`, or else in one of the same `end_user`.
+    With `fails_as_error`, a provider's outage is an error to the caller, whose retry with the same `key` runs again.
     """
 
     model: str | None
@@ -54,6 +55,7 @@ class ResponseRequest:
     key: idempotency.Key | None = None
     session_name: str | None = None
     end_user: str | None = None
+    fails_as_error: bool = False
 
     @property
     def holds_history(self) -> bool:

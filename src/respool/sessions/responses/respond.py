@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from respool.config.limits import Limits
-from respool.context.budget import Meter, refuse_what_cannot_fit
+from respool.context.budget import Meter
 from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
@@ -82,7 +82,7 @@ class Responder:
     async def count_tokens(self, db: Database, request: ResponseRequest) -> int:
         """The provider's last count in the chain, and an estimate of the rest."""
         ready = await self._prepare(db, request, only_measures=True)
-        return self._meter(ready, ready.profile.window).total
+        return self._meter(ready).total
 
     async def providers_count(self, request: ResponseRequest) -> JsonObject | None:
         """What the provider itself counts, if it takes the request as it was written."""
@@ -93,7 +93,7 @@ class Responder:
         """The messages that stand for a request's context, which may be the same. Only the cost is stored."""
         await access.require_funds(db)
         ready = await self._prepare(db, request, only_measures=True)
-        compactor, meter = self.compactor, self._meter(ready, ready.profile.window)
+        compactor, meter = self.compactor, self._meter(ready)
         candidate = await compactor.plan(db, None, meter, "manual")
         if candidate is None:
             return meter.context.messages, Usage()
@@ -138,19 +138,20 @@ class Responder:
         self, db: Database, request: ResponseRequest, offer: Offer, profile: Profile
     ) -> Placed:
         def is_due(context: Context) -> bool:
-            return bool(profile.window) and self.builtin.meter(context, offer.setup, profile.window).is_due
+            return bool(profile.window) and self.builtin.meter(context, offer.setup, profile).is_due
 
         messages = pairing.pair((), server_tools.with_answers(offer, request, (), request.messages))
         return await Placer(db, self.journals.contexts, self.compactor.locks, request, messages).place(is_due)
 
-    def _meter(self, ready: _Prepared, window: int | None) -> Meter:
+    def _meter(self, ready: _Prepared) -> Meter:
         placed = ready.placed
-        return self.builtin.meter(placed.context.staging(placed.messages), ready.offer.setup, window)
+        return self.builtin.meter(
+            placed.context.staging(placed.messages), ready.offer.models_setup, ready.profile
+        )
 
     async def _start(self, db: Database, ready: _Prepared, listener: StreamListener) -> LiveResponse:
         request, setup, placed = ready.request, ready.offer.setup, ready.placed
-        if ready.profile.stated_window:
-            refuse_what_cannot_fit(self._meter(ready, ready.profile.stated_window))
+        self.builtin.refuse_what_cannot_fit(placed.context.staging(placed.messages), setup, ready.profile)
         approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
         details = replace(
             request.details, inputs=len(placed.messages), approved=approved, resent=placed.resent.known
@@ -200,7 +201,9 @@ class Responder:
         tools = server_tools.tools_to_run(journal.db, offer, journal.run.session_id)
         model = ready.route, ready.profile
         policy = ready.request.compaction if placed.has_tree_context else CompactionPolicy(is_on=False)
-        agent = self.builtin.build(turn, journal, model, offer.setup, tools, policy, placed.resent.messages)
+        agent = self.builtin.build(
+            turn, journal, model, offer.models_setup, tools, policy, placed.resent.messages
+        )
         if agent.tools and approved:
             asked = server_tools.last_calls(placed.pending, journal.staged)
             calls = [call for call in asked if call.call_id in approved]
@@ -209,7 +212,7 @@ class Responder:
         return await agent.run(turn)
 
     async def _first_response(self, db: Database, uid: str, request: ResponseRequest) -> ResponseView | None:
-        """None if it was withdrawn meanwhile, which frees the key."""
+        """None if the key is free again: the response was withdrawn, or its caller was told to try again."""
 
         def read(tx: Transaction) -> ResponseView | None:
             view = stored.load_response(tx, uid)
@@ -220,7 +223,11 @@ class Responder:
 
         if not request.details.background:
             await stored.settled(db, self.live, uid)
-        return await db.read(read)
+        view = await db.read(read)
+        if view and request.fails_as_error and view.may_run_again:
+            await db.write(lambda tx: idempotency.release(tx, request.key, uid))
+            return None
+        return view
 
 
 async def withdraw(response: LiveResponse) -> None:
@@ -228,7 +235,7 @@ async def withdraw(response: LiveResponse) -> None:
 
     def write(tx: Transaction) -> None:
         runs.remove(tx, run.id)
-        idempotency.release(tx, response.request.key)
+        idempotency.release(tx, response.request.key, run.uid)
         if (
             response.request.conversation_uid is None
             and sessions.get(tx, run.session_id).origin == "response"

@@ -11,13 +11,12 @@ from respool.history import pairing
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult
 from respool.history.parts import Alias, Text, ToolCall
 from respool.history.runs import Notice
-from respool.history.usage import Terms, Usage
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Setup, ToolSpec
-from respool.models.wires.base import PRICED_TIERS
-from respool.models.wires.unsent import dropped_code, unsent
+from respool.models.wires.unsent import unsent
 from respool.sessions.core import access
+from respool.sessions.core.route_setup import setup_for
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ResponseRequest, ToolServer
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.store.db.database import Database
@@ -25,6 +24,7 @@ from respool.tools.base import Tool
 from respool.tools.history import history_tools
 from respool.tools.mcp import McpServers
 from respool.tools.mcp.credentials import REQUEST_REFUSED
+from respool.tools.mcp.instructions import with_instructions
 from respool.tools.policy import Action, decide
 
 if TYPE_CHECKING:
@@ -44,6 +44,13 @@ class Offer:
     has_history: bool = False
     warnings: list[Notice] = field(default_factory=list)
 
+    @property
+    def models_setup(self) -> Setup:
+        """`setup` with the servers' own instructions, which are neither stored nor repeated back to the caller."""
+        if not self.served:
+            return self.setup
+        return replace(self.setup, instructions=with_instructions(self.setup.instructions, self.served))
+
 
 async def offer_for(
     db: Database, builtin: BuiltinAgents, request: ResponseRequest, route: Route, profile: Profile
@@ -53,11 +60,8 @@ async def offer_for(
         _add_server(offer, server, await _tools_of(db, builtin, server, offer), builtin.settings.tools.rules)
     if request.servers:
         _settle_choice(offer)
-    if request.setup.hosted and route.provider.wire != "responses":
-        _drop_hosted(offer, route)
-    if db.caller.key and db.caller.key.usd_left is not None:
-        _drop_unpriced_tier(offer, route, profile)
-    offer.warnings += unsent(offer.setup, request.messages, route, profile.dialect)
+    offer.setup, dropped = setup_for(route, profile, offer.setup, db.caller)
+    offer.warnings += [*dropped, *unsent(offer.setup, request.messages, route, profile.dialect)]
     return offer
 
 
@@ -177,32 +181,3 @@ def _settle_choice(offer: Offer) -> None:
         raise InvalidRequest(
             "`tool_choice` asks for a tool that its server does not offer.", param="tool_choice"
         )
-
-
-def _drop_unpriced_tier(offer: Offer, route: Route, profile: Profile) -> None:
-    """A call without a price counts as free, so asking for such a tier would get round a key's spending limit."""
-    setup, tier, some = offer.setup, offer.setup.options.service_tier, Usage(input=1)
-    if tier not in PRICED_TIERS or profile.price(some) is None:
-        return
-    if profile.price(some, Terms(service_tier=tier)) is not None:
-        return
-    message = f"A key with a spending limit cannot use the tier {tier} of {route.name}: its price is unknown."
-    if setup.verbatim_on(route.provider.wire):
-        raise InvalidRequest(message, param="service_tier", code="invalid_value")
-    offer.setup = replace(setup, options=replace(setup.options, service_tier=None))
-    offer.warnings.append(Notice(dropped_code("service_tier"), message))
-
-
-def _drop_hosted(offer: Offer, route: Route) -> None:
-    setup, options = offer.setup, offer.setup.options
-    kinds = ", ".join(dict.fromkeys(tool["type"] for tool in setup.hosted))
-    message = (
-        f"{route.name} is reached by the {route.provider.wire} wire, which has no hosted tools: {kinds}."
-    )
-    others = [
-        tool for tool in setup.tools if options.allowed_tools is None or tool.name in options.allowed_tools
-    ]
-    if options.forced_hosted or (options.tool_choice == "required" and not others):
-        raise InvalidRequest(message, param="tool_choice", code="unsupported_tool")
-    offer.setup = replace(setup, hosted=())
-    offer.warnings.append(Notice("hosted_tool_dropped", message))

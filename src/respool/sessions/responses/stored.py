@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from respool.errors import Conflict, InvalidRequest, NotFound
-from respool.history.entries import Entry, Message, ToolResult, UserMessage, opening_of, shown_blobs
+from respool.history.entries import Entry, Message, Outcome, ToolResult, UserMessage, opening_of, shown_blobs
 from respool.history.items import Item, items_of, with_ids
 from respool.history.parts import Text, ToolCall
-from respool.history.runs import STOPPED, Run
+from respool.history.runs import FALLBACK_USED, STOPPED, Run, Status
 from respool.history.usage import Usage
+from respool.models.errors import Fault
 from respool.models.request import Setup
 from respool.sessions.core.contexts import load_context
 from respool.sessions.core.run_settings import ResponseDetails, decode_settings
@@ -38,6 +39,22 @@ class ResponseView:
     @property
     def inputs(self) -> tuple[Message, ...]:
         return self.messages[: self.details.inputs]
+
+    @property
+    def model(self) -> str:
+        """The name that its caller used, unless a fallback answered."""
+        has_fallen_back = any(notice.code == FALLBACK_USED for notice in self.run.warnings)
+        return self.run.model if has_fallen_back else self.details.model or self.run.model
+
+    @property
+    def may_run_again(self) -> bool:
+        """Whether a provider or our own server let it down before a tool ran here, so that a retry repeats nothing."""
+        is_outage = any(self.run.code == fault for fault in Fault if fault.is_outage)
+        has_run_tools = self.details.approved or any(
+            isinstance(each, ToolResult) and each.outcome is not Outcome.NOT_STARTED
+            for each in self.messages[self.details.inputs :]
+        )
+        return (is_outage or self.run.status is Status.INTERRUPTED) and not has_run_tools
 
     def output(self) -> list[Item]:
         """A call that the input approved ran in this response, so its result opens the output."""

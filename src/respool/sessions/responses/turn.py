@@ -29,7 +29,9 @@ class StreamListener:
     def begin_step(self, draft: Draft) -> None:
         """All that came before `draft` is final."""
 
-    def hear(self, part: DraftPart, piece: str) -> None: ...
+    def hear(self, part: DraftPart, piece: str) -> bool:
+        """Whether the client gets the piece now, so that the step cannot be begun afresh."""
+        return False
 
     def delta_lengths(self) -> bytes | None:
         """What it takes, besides the stored response, to replay just the stream that was sent."""
@@ -125,7 +127,8 @@ class LiveResponse:
 
     def view(self) -> ResponseView:
         """The response as it stands: the same as `load_response` gives, without a read."""
-        journal, run = self.turn.journal, self.live.run
+        journal = self.turn.journal
+        run = self.live.run if self.live.run.status.is_final else journal.run
         reported = [charge.usage for charge in journal.charges if charge.usage and charge.purpose == "turn"]
         usage = sum(reported, Usage()) if reported and run.status.is_final else None
         messages = tuple(journal.added)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from respool.agents.builtin.loop import BuiltinAgent
@@ -10,7 +10,7 @@ from respool.agents.builtin.prompt import instructions_for
 from respool.agents.builtin.tool_runner import ToolRunner
 from respool.agents.protocol import Turn
 from respool.config import Settings
-from respool.context.budget import Meter
+from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.history.entries import Message
 from respool.history.parts import ToolCall
@@ -32,6 +32,7 @@ from respool.tools.base import Tool
 from respool.tools.builtin import workspace_tools
 from respool.tools.history import history_tools
 from respool.tools.mcp import McpServers
+from respool.tools.mcp.instructions import with_instructions
 from respool.tools.scope import ToolContext
 from respool.tools.toolbox import Toolbox
 
@@ -53,8 +54,14 @@ class BuiltinAgents:
         route = self.models.router.resolve(name)
         return route, await self.models.profiles.of(route)
 
-    def meter(self, context: Context, setup: Setup, window: int | None) -> Meter:
-        return Meter(context, budget_for(setup, window, self.settings.compaction))
+    def meter(self, context: Context, setup: Setup, profile: Profile | None) -> Meter:
+        window, input_cap = (profile.window, profile.input_cap) if profile else (None, None)
+        return Meter(context, budget_for(setup, window, self.settings.compaction, input_cap))
+
+    def refuse_what_cannot_fit(self, context: Context, setup: Setup, profile: Profile) -> None:
+        """Only by a window that somebody has stated: a guess refuses nothing."""
+        if profile.stated_window:
+            refuse_what_cannot_fit(self.meter(context, setup, replace(profile, guessed_window=None)))
 
     def build(
         self,
@@ -111,9 +118,8 @@ class BuiltinAgents:
     async def _setup(self, db: Database, session: Session, tools: list[Tool]) -> Setup:
         own = await instructions_of(db, session)
         instructions = await asyncio.to_thread(instructions_for, session.workspace, own, self.settings.data)
-        return Setup(
-            instructions, tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
-        )
+        specs = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
+        return Setup(with_instructions(instructions, tools), specs)
 
 
 async def _never_called(path: Path) -> None:

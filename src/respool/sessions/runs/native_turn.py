@@ -67,7 +67,8 @@ class NativeTurn:
         return self._waits > 0 or (self._was_left_waiting and not has_gone_on)
 
     def draft(self) -> Draft:
-        return self.journal.draft()
+        """Watchers are not shown a call as it is written, and can do without reasoning that is begun afresh."""
+        return self.journal.draft(lambda part, piece: part.kind in ("text", "refusal"))
 
     def environment(self) -> Variables:
         """What the run's commands start from."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from respool.config.limits import Limits
-from respool.context.budget import refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.attachments import retyped
@@ -168,9 +167,7 @@ class Submitter:
         _, profile = await self.builtin.model(session.model)
         if profile.stated_window:
             setup = await self.builtin.setup_of(db, session)
-            refuse_what_cannot_fit(
-                self.builtin.meter(Context().staging([message]), setup, profile.stated_window)
-            )
+            self.builtin.refuse_what_cannot_fit(Context().staging([message]), setup, profile)
 
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):

@@ -56,6 +56,7 @@ def recall(tx: Transaction, key: Key | None, kind: type[T]) -> T | None:
     return TypeAdapter(kind).validate_json(made) if made else None
 
 
-def release(tx: Transaction, key: Key | None) -> None:
+def release(tx: Transaction, key: Key | None, made: str) -> None:
+    """Free a key, unless a later request has claimed it since."""
     if key:
-        tx.run("DELETE FROM idempotency WHERE key_hash = ?", key.key_hash)
+        tx.run("DELETE FROM idempotency WHERE key_hash = ? AND made = ?", key.key_hash, made)

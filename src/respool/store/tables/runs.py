@@ -169,7 +169,7 @@ def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
 
 
 def amend(tx: Transaction, run_id: int, **columns: int | str | None) -> None:
-    """Fill in what an agent's transcript tells of a recorded run."""
+    """Fill in what was not known at its start, such as what an agent's transcript tells of a recorded run."""
     tx.update("runs", run_id, **columns)
 
 

@@ -35,6 +35,7 @@ class McpConnection:
         self._given = given
         self.client: Client | None = None
         self.tools: list[types.Tool] = previous.tools if previous else []
+        self.instructions: str = previous.instructions if previous else ""
         self.problem: str | None = previous.problem if previous else None
         self.starts_at: float = previous._retry_at if previous else 0
         self._pause: float = min(previous._pause * 2, _LONGEST_PAUSE) if previous else _FIRST_PAUSE
@@ -112,6 +113,7 @@ class McpConnection:
     def _connected(self, client: Client, tools: list[types.Tool]) -> None:
         if not self.is_lost:
             self.client, self.tools, self.problem = client, tools, None
+            self.instructions = client.instructions or ""
             self._connected_at = time.monotonic()
             self._settled.set()
 

@@ -21,13 +21,14 @@ from respool.text import abridge, clean
 from respool.tools.base import Effect, OutcomeUnknown, Output, ToolError
 from respool.tools.mcp.connection import McpConnection, reason
 from respool.tools.mcp.credentials import Headers, redacted
+from respool.tools.mcp.instructions import ServedTool, introduced
 from respool.tools.mcp.names import tool_name
 
 _PATIENCE_SECONDS = 5  # how long a run waits for a server that has failed before
 
 
 @dataclass(frozen=True, slots=True)
-class RemoteTool:
+class RemoteTool(ServedTool):
     """A tool that an MCP server offers."""
 
     name: str
@@ -70,7 +71,8 @@ class McpServer:
             await connection.settled()
         elif not connection.tools and connection.starts_at <= time.monotonic():
             await connection.settled(_PATIENCE_SECONDS)
-        return [self._tool(listed) for listed in connection.tools]
+        instructions = introduced(self.name, redacted(connection.instructions, self._own, self._given))
+        return [self._tool(listed, instructions) for listed in connection.tools]
 
     async def call(self, tool: str, arguments: JsonObject, output: Output) -> None:
         connection = self._current()
@@ -102,13 +104,14 @@ class McpServer:
             self._connection = McpConnection(self.name, self._settings, self._given, self._connection)
         return self._connection
 
-    def _tool(self, listed: types.Tool) -> RemoteTool:
+    def _tool(self, listed: types.Tool, instructions: str | None) -> RemoteTool:
         # Some providers refuse a schema that lacks these two.
         schema = {"type": "object", "properties": {}} | safe_json.cleaned(listed.input_schema)
         description = clean(
             redacted(listed.description or listed.title or listed.name, self._own, self._given)
         )
-        return RemoteTool(tool_name(self.name, listed.name), description, schema, listed.name, self)
+        name = tool_name(self.name, listed.name)
+        return RemoteTool(name, description, schema, listed.name, self, server_instructions=instructions)
 
     async def _send(
         self, connection: McpConnection, client: Client, tool: str, arguments: JsonObject

@@ -127,7 +127,7 @@ class AnthropicReader:
         reason = as_text(holder.get("stop_reason"))
         if reason == "schema_enforcement_failed":
             raise ModelError(Fault.UNAVAILABLE, "the model's answer did not match the schema")
-        if reason == WINDOW_FULL and not self._draft.was_shown:
+        if reason == WINDOW_FULL and not self._draft.has_output:
             raise ModelError(Fault.OVERFLOW, "the input leaves no room for an answer")
         if reason:
             self._draft.stop = stop_for([reason], self._draft)
