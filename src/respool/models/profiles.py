@@ -106,6 +106,7 @@ class Profiles:
         return cards
 
     async def _add(self, route: Route) -> _Entry:
+        engine = await self._embedded.engine(route.model) if route.provider.name == LOCAL else None
         price = self._configured(route).price
         listing = await asyncio.to_thread(catalog.look_up, route)
         window, input_cap = self._limits(route, {}, listing.window)
@@ -117,8 +118,7 @@ class Profiles:
             has_configured_price=price is not None,
         )
         entry = _Entry(profile, listing.window)
-        if route.provider.name == LOCAL:
-            engine = await self._embedded.engine(route.model)
+        if engine:
             self._describe(route, entry, {}, engine.context_window)
         if len(self._entries) >= _MAX_PROFILES:
             del self._entries[next(iter(self._entries))]
