@@ -22,13 +22,13 @@ def second():
 
 @pytest.fixture
 def serve(serve, second):
-    def start(fallbacks=("second/model",), second_wire="anthropic", window=None, **settings):
+    def start(fallbacks=("second/model",), second_wire="anthropic", window=None, of="scripted", **settings):
         return serve(
             providers={
                 "second": {"url": second.url, "wire": second_wire},
                 "keyless": {"url": second.url, "key_env": "A_VARIABLE_THAT_IS_NOT_SET"},
             },
-            models={"scripted": {"fallbacks": fallbacks}, "second/model": {"context_window": window}},
+            models={of: {"fallbacks": fallbacks}, "second/model": {"context_window": window}},
             **settings,
         )
 
@@ -157,6 +157,11 @@ def test_a_native_run_and_its_summary(server, provider, second):
     assert compacted["tokens_after"] < compacted["tokens_before"]
     run = session.do("/runs", input="hi", wait=True)
     assert (run["status"], run["model"], session.get()["model"]) == ("completed", "second/model", "scripted")
+
+
+def test_an_embedded_model_that_cannot_be_loaded(serve):
+    server = serve(upstream=None, model="second/model", of="local//no/such.gguf")
+    assert server.ask("hi", model="local//no/such.gguf").text == "from the second"
 
 
 def test_embeddings(serve, provider, second):

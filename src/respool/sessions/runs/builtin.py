@@ -16,6 +16,7 @@ from respool.history.entries import Message
 from respool.history.parts import ToolCall
 from respool.history.sessions import Session
 from respool.models.client import Models
+from respool.models.errors import ModelError
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Setup, ToolSpec
@@ -52,7 +53,12 @@ class BuiltinAgents:
 
     async def model(self, name: str | None) -> tuple[Route, Profile]:
         route = self.models.router.resolve(name)
-        return route, await self.models.profiles.of(route)
+        try:
+            return route, await self.models.profiles.of(route)
+        except ModelError:  # an embedded model that cannot be loaded, so the turn is measured for its fallback
+            if not (fallbacks := self.models.router.fallbacks.get(route)):
+                raise
+            return route, await self.models.profiles.of(fallbacks[0])
 
     def meter(self, context: Context, setup: Setup, profile: Profile | None) -> Meter:
         window, input_cap = (profile.window, profile.input_cap) if profile else (None, None)
