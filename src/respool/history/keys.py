@@ -6,16 +6,28 @@ from fnmatch import fnmatchcase
 
 from pydantic import TypeAdapter
 
+from respool.history.ids import now
+
 
 @dataclass(frozen=True, slots=True)
 class Grants:
-    """What a key may use. `workspaces` are folders, and `tools` are names or patterns such as `github__*`."""
+    """What a key may use. `workspaces` are folders, and `tools` are names or patterns such as `github__*`.
+
+    `models` are names or patterns too, and None allows all.
+    """
 
     workspaces: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
     max_usd: Decimal | None = None
     max_runs: int | None = None
+    models: tuple[str, ...] | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    expires_at: int | None = None
+
+    def allows_model(self, name: str) -> bool:
+        return self.models is None or any(fnmatchcase(name, pattern) for pattern in self.models)
 
     def allows_tool(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.tools)
@@ -34,6 +46,11 @@ class ApiKey:
     created_at: int
     revoked_at: int | None
     spent_usd: Decimal
+
+    @property
+    def is_valid(self) -> bool:
+        expires_at = self.grants.expires_at
+        return self.revoked_at is None and (expires_at is None or now() < expires_at)
 
     @property
     def usd_left(self) -> Decimal | None:

@@ -55,6 +55,7 @@ class Session:
     folder_id: str | None = None
     worktree: str | None = None
     no_snapshots: str | None = None  # why its folder gets none
+    end_user: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

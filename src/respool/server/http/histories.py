@@ -9,6 +9,7 @@ from starlette.requests import HTTPConnection
 from respool.errors import InvalidRequest
 from respool.history.entries import AssistantMessage, Message, ToolResult
 from respool.history.parts import ToolCall
+from respool.safe_json import JsonObject, as_text
 from respool.text import clean
 
 MAX_MESSAGES = 50_000
@@ -23,6 +24,11 @@ def session_name(request: HTTPConnection, header: str = "X-Session-Id") -> str |
         message = f"`{header}` is longer than {MAX_NAME_LENGTH} characters."
         raise InvalidRequest(message, param=header, code="invalid_value")
     return name or None
+
+
+def end_user_in(body: JsonObject) -> str | None:
+    """Whom a request to one of OpenAI's routes is made for."""
+    return as_text(body.get("safety_identifier")) or as_text(body.get("user")) or None
 
 
 def headers_named(request: HTTPConnection, *names: str) -> dict[str, str]:

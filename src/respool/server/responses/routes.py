@@ -9,10 +9,9 @@ from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
-from respool.safe_json import as_text
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
-from respool.server.http.histories import session_name
+from respool.server.http.histories import end_user_in, session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.http.refusals import wants_statuses
 from respool.server.http.streaming import MAY_STREAM
@@ -34,8 +33,7 @@ async def create_response(body: CreateResponse, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
     parsed = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
-    end_user = body.safety_identifier or as_text((await request.json()).get("user")) or None
-    parsed = replace(parsed, session_name=session_name(request), end_user=end_user)
+    parsed = replace(parsed, session_name=session_name(request), end_user=end_user_in(await request.json()))
     parsed = replace(parsed, fails_as_error=wants_statuses(request) and not body.background)
     if body.background:
         return await reply.background_reply(request, parsed, is_streamed=bool(body.stream))

@@ -15,6 +15,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.file_ids import inline_files, may_name_files
+from respool.server.http.histories import end_user_in
 from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused, wants_statuses
 from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
@@ -104,7 +105,12 @@ class _Connection:
         if generates:
             require_input(body)
         parsed = await to_request(self._socket, body, None, is_large=is_large)
-        return replace(parsed, generates=generates, fails_as_error=wants_statuses(self._socket))
+        return replace(
+            parsed,
+            generates=generates,
+            end_user=end_user_in(event),
+            fails_as_error=wants_statuses(self._socket),
+        )
 
     async def _respond(self, parsed: ResponseRequest, stream_tag: JsonObject) -> None:
         if self._remembered and self._remembered[0] == parsed.parent_uid:

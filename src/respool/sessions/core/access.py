@@ -27,7 +27,7 @@ async def authenticate(db: Database, secret: str) -> Caller | None:
     if not secret.startswith(KEY_PREFIX):
         return None
     key = await db.acting_for(OPERATOR).read(lambda tx: keys.with_secret(tx, secret))
-    return Caller(key) if key else None
+    return Caller(key) if key and key.is_valid else None
 
 
 def owner_of(tx: Transaction, session: Session) -> Caller:
@@ -85,8 +85,8 @@ def require_quota(tx: Transaction, session_id: int | None, unstored_runs: int) -
 def _require_funds(tx: Transaction) -> Decimal | None:
     assert tx.caller.key
     key = keys.get(tx, tx.caller.key.id)  # it may have changed since its caller was identified
-    if key.revoked_at:
-        raise Forbidden("This key has been revoked.", code="invalid_api_key")
+    if not key.is_valid:
+        raise Forbidden("This key has been revoked, or has expired.", code="invalid_api_key")
     if key.usd_left is not None and key.usd_left <= 0:
         message = f"This key has reached its spending limit of ${key.grants.max_usd}."
         raise OverLimit(message, code="insufficient_quota")

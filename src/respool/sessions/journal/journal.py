@@ -70,6 +70,7 @@ class Journal:
         self.charges: list[Charge] = []
         self.limits = RunLimits(limits)
         self.progress = ProgressReporter(shared.feeds, run)
+        self.end_user: str | None = None  # of the request, if that names one
         self.was_summarised = False
         self.has_tree_context = True  # False where a client's own version of the history stands in for it
         # What else goes into each transaction that writes messages, and what must come before a compaction.
@@ -182,7 +183,7 @@ class Journal:
         if not self.is_stored:
             self.run = self.run.ended(ending)
             if self.charges:
-                await self.db.write(lambda tx: ledger.record(tx, self.charges, None, None), is_vital=True)
+                await self.db.write(lambda tx: self._write_charges(tx, self.charges), is_vital=True)
             return
         is_kept = ending.status is Status.COMPLETED or not self.run.is_response
 
@@ -272,4 +273,8 @@ class Journal:
         self, tx: Transaction, head_id: int | None, charges: Sequence[Charge], *, release: bool = False
     ) -> None:
         sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=release)
-        ledger.record(tx, charges, self.run.session_id, self.run.id, self._agent)
+        self._write_charges(tx, charges)
+
+    def _write_charges(self, tx: Transaction, charges: Sequence[Charge]) -> None:
+        run = self.run
+        ledger.record(tx, charges, run.session_id or None, run.id or None, self._agent, self.end_user)

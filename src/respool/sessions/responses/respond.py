@@ -15,6 +15,7 @@ from respool.history.entries import Message
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
+from respool.history.users import stored_name
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Prefix, Request, Setup
@@ -165,6 +166,7 @@ class Responder:
             release = await self.admission.admit_unstored(db)
 
         journal = Journal(self.journals, db, run, placed.context, placed.prefix, self._limits())
+        journal.end_user = request.end_user
         journal.has_tree_context = placed.has_tree_context
         journal.add_input(placed.messages)
         journal.limits.usd_left = usd_left
@@ -186,6 +188,8 @@ class Responder:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
+        if ready.request.end_user and session.end_user is None:
+            sessions.amend(tx, session.id, end_user=stored_name(ready.request.end_user))
         run = self.admission.admit(tx, session, run, encode_settings(ready.offer.setup, details))
         idempotency.claim(tx, ready.request.key, run.uid)
         return run, session.uid

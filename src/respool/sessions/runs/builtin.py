@@ -55,7 +55,9 @@ class BuiltinAgents:
         route = self.models.router.resolve(name)
         try:
             return route, await self.models.profiles.of(route)
-        except ModelError:  # an embedded model that cannot be loaded, so the turn is measured for its fallback
+        except (
+            ModelError
+        ):  # an embedded model that cannot be loaded, so the turn is measured for its fallback
             if not (fallbacks := self.models.router.fallbacks.get(route)):
                 raise
             return route, await self.models.profiles.of(fallbacks[0])

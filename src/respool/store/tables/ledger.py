@@ -4,7 +4,7 @@ Sums by quarter of an hour spare a report from sorting every call. No row ever c
 Whatever they do not cover is read from the ledger.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import tzinfo
 from decimal import Decimal
@@ -15,7 +15,7 @@ from respool.history.days import MS_PER_QUARTER_HOUR
 from respool.history.ids import now
 from respool.history.usage import Charge, Usage
 from respool.store.db.transaction import Row, Transaction
-from respool.store.tables import keys
+from respool.store.tables import budgets, end_users, keys
 
 Grouping = Literal["day", "model", "agent", "session", "purpose"]
 
@@ -91,25 +91,28 @@ Group = tuple[list[str | None], LedgerTotal]
 
 def record(
     tx: Transaction,
-    charges: Iterable[Charge],
+    charges: Sequence[Charge],
     session_id: int | None,
     run_id: int | None,
     agent: str = "builtin",
+    end_user: str | None = None,
 ) -> None:
-    """A figure that cannot be true is recorded as unknown."""
+    """A figure that cannot be true is recorded as unknown. `end_user` is by default the session's."""
+    if not charges:
+        return
+    payer = budgets.payer_of(tx, session_id, end_user)
+    user_digest = end_users.note(tx, payer.end_user, payer.owner_id) if payer.end_user else None
     for charge in charges:
-        owner_id = tx.caller.owner_id
-        if session_id:
-            owner_id = tx.value("SELECT owner_id FROM sessions WHERE id = ?", session_id)
         cost = _pico_usd(charge)
-        if owner_id and cost:
-            keys.spend(tx, owner_id, cost)
+        if payer.owner_id and cost:
+            keys.spend(tx, payer.owner_id, cost)
         row_id = tx.insert(
             "ledger",
             created_at=_positive(charge.created_at, _MAX_TIME) or now(),
             session_id=session_id,
             run_id=run_id,
-            owner_id=owner_id or 0,
+            owner_id=payer.owner_id,
+            user_digest=user_digest,
             agent=(charge.agent or agent)[:_MAX_AGENT_LENGTH],
             model=charge.model[:_MAX_MODEL_LENGTH],
             purpose=charge.purpose,

@@ -33,6 +33,7 @@ SETTINGS = (
     "limits",
     "granted",
     "owner_id",
+    "end_user",
 )
 
 _UNDER = "(workspace = ? OR SUBSTR(workspace, 1, CAST(? AS INTEGER)) = ?)"
@@ -66,6 +67,7 @@ class Changes(TypedDict, total=False):
     instructions_blob_id: int | None
     granted: str | None
     metadata: str | None
+    end_user: str | None
     parent_id: int
     successor_id: int
     workspace: str
