@@ -17,7 +17,7 @@ from respool.server.http import ids
 from respool.server.http.dependencies import db_of
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage.usage import UsageQuery, UsageSummary, usage_report
-from respool.store.tables.ledger import Group, Grouping, LedgerTotal
+from respool.store.tables.ledger_totals import Group, Grouping, LedgerTotal
 
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)
 

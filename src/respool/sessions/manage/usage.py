@@ -9,8 +9,8 @@ from functools import cache
 from respool.errors import InvalidRequest, NotFound
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import ledger
-from respool.store.tables.ledger import Group, Grouping, LedgerTotal
+from respool.store.tables import ledger, ledger_totals
+from respool.store.tables.ledger_totals import Group, Grouping, LedgerTotal
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +33,15 @@ class UsageSummary:
 async def usage_report(db: Database, question: UsageQuery) -> UsageSummary:
     def report(tx: Transaction) -> UsageSummary:
         zone = _zone_named(question.zone)
-        selection = ledger.Selection(
+        selection = ledger_totals.Selection(
             _session_id(tx, question.session_uid),
             since=_ms(question.since, zone),
             until=_ms(question.until, zone),
         )
-        groups = ledger.totals_by(tx, selection, question.groupings, zone) if question.groupings else []
-        return UsageSummary(ledger.total(tx, selection), groups)
+        groups = (
+            ledger_totals.totals_by(tx, selection, question.groupings, zone) if question.groupings else []
+        )
+        return UsageSummary(ledger_totals.total(tx, selection), groups)
 
     return await db.read(report)
 

@@ -15,7 +15,7 @@ from respool.sessions.core.run_settings import ResponseDetails, decode_settings
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, entries, ledger, open_steps, runs, sessions
+from respool.store.tables import blobs, entries, ledger_totals, open_steps, runs, sessions
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +145,7 @@ def response_named(tx: Transaction, uid: str) -> Run:
 def _view_of(tx: Transaction, run: Run) -> ResponseView:
     setup, details = decode_settings(runs.get_settings(tx, run.id))
     path = [with_ids(entry) for entry in entries.path(tx, run.end_id, after=run.start_id)]
-    billed = ledger.total(tx, ledger.Selection(run.session_id, run.id, purpose="turn"))
+    billed = ledger_totals.total(tx, ledger_totals.Selection(run.session_id, run.id, purpose="turn"))
     return ResponseView(
         run,
         sessions.get(tx, run.session_id).uid,

@@ -17,7 +17,7 @@ from respool.history.runs import Notice, Run
 from respool.history.sessions import Session
 from respool.sessions.rewind.file_history import Edit, FileHistory
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, entries, ledger, runs, sessions
+from respool.store.tables import checkpoints, entries, ledger_totals, runs, sessions
 from respool.store.tables.entries import Ancestry
 from respool.text import abridge
 
@@ -134,12 +134,12 @@ class _TurnReader:
         tx, span = self._tx, edits[0].span
         session = sessions.get(tx, span.session_id)
         run = None if session.deleted_at else runs.by_id(tx, [span.run_id]).get(span.run_id)
-        calls = ledger.Selection(session.id, span.run_id)
-        total = ledger.total(tx, calls)
+        calls = ledger_totals.Selection(session.id, span.run_id)
+        total = ledger_totals.total(tx, calls)
         unpriced = total.calls - total.calls_with_price
         turn = FileTurn(edits, session, run, cost_usd=total.cost_usd, calls_without_price=unpriced)
         # An external agent may choose its model itself, and only the ledger then knows it.
-        by_model = ledger.totals_by(tx, calls, ["model"], UTC)
+        by_model = ledger_totals.totals_by(tx, calls, ["model"], UTC)
         busiest = max(by_model, key=lambda group: group[1].usage.output, default=None)
         turn.model = busiest[0][0] if busiest else session.model
         if session.deleted_at:

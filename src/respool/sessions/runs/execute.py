@@ -24,7 +24,7 @@ from respool.sessions.runs.external_turn import ExternalTurn
 from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.database import Database
-from respool.store.tables import ledger
+from respool.store.tables import ledger_totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,9 @@ class Executor:
         if external or not (native.is_parked and native.files.are_here):
             await self.live.start(external or native, partial(_interrupt, native, external)).settled()
             return
-        used = await db.read(lambda tx: ledger.total(tx, ledger.Selection(run.session_id, run.id)))
+        used = await db.read(
+            lambda tx: ledger_totals.total(tx, ledger_totals.Selection(run.session_id, run.id))
+        )
         native.journal.limits.steps = used.calls
         native.journal.limits.spend(used.usage, used.cost_usd)
         self.live.start(native, partial(self._execute, native, None) if may_run else _wait_until_stopped)
