@@ -41,7 +41,11 @@ class OverLimit(InvalidRequest):
 
 
 class Overloaded(OverLimit):
-    """A limit on what is under way at once."""
+    """A limit on what is under way at once, or in a minute."""
+
+    def __init__(self, message: str, *, code: str, retry_after: float = 5) -> None:
+        super().__init__(message, code=code)
+        self.retry_after = retry_after
 
 
 class Unavailable(RespoolError):

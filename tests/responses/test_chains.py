@@ -57,7 +57,7 @@ def test_instructions_are_not_inherited(server, provider):
 def test_each_request_extends_the_last_byte_for_byte_also_across_a_restart(server, provider):
     provider.script(Reply("a", reasoning="why"), Reply(calls=[Call("weather")]), Reply("b"))
     provider.rules = "deepseek"
-    settings = {"instructions": "Be brief.", "tools": [WEATHER]}
+    settings = {"model": "deepseek-chat", "instructions": "Be brief.", "tools": [WEATHER]}
     last = server.ask("two", server.ask([user([image(png())])], **settings), **settings)
     last = server.ask(last.outputs("rain"), last, **settings)
     server.restart()

@@ -214,7 +214,7 @@ class ProcessServer(Server):
 
 def clean_environment(home):
     """Nothing of the developer's own: no keys, no config."""
-    kept = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
+    kept = {name: os.environ[name] for name in ("PATH", "LANG", "PYTHONPATH") if name in os.environ}
     return kept | {"HOME": str(home)}
 
 

@@ -1,12 +1,13 @@
 """API keys and callers. A key owns the sessions that are made with it, and may use only what it was granted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
 
 from pydantic import TypeAdapter
 
 from respool.history.ids import now
+from respool.history.rates import Rates
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +26,6 @@ class Grants:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     expires_at: int | None = None
-
-    def allows_model(self, name: str) -> bool:
-        return self.models is None or any(fnmatchcase(name, pattern) for pattern in self.models)
 
     def allows_tool(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.tools)
@@ -59,9 +57,13 @@ class ApiKey:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Whom work is done for: an API key or, without one, the server's operator."""
+    """Whom work is done for: an API key or, without one, the server's operator.
+
+    `rates` are its key's rate limits as this request left them, once it has counted against them.
+    """
 
     key: ApiKey | None
+    rates: Rates = field(default_factory=dict, compare=False)
 
     @property
     def owner_id(self) -> int | None:

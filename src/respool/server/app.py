@@ -10,6 +10,7 @@ from respool.server import embeddings
 from respool.server.api import (
     agents,
     approvals,
+    budgets,
     checkpoints,
     context,
     entries,
@@ -61,6 +62,7 @@ ROUTE_MODULES = (
     transfer,
     usage,
     keys,
+    budgets,
     operations,
     recordings,
     files,

@@ -8,7 +8,8 @@ from pydantic import Field
 from respool.models.errors import ModelError
 from respool.server.http.bodies import OpenModel
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.histories import end_user_in
+from respool.server.http.json_io import JsonRoute, raw_body
 from respool.server.http.refusals import provider_error
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
@@ -24,8 +25,9 @@ class CreateEmbeddings(OpenModel):
 @router.post("/embeddings")
 async def create_embeddings(body: CreateEmbeddings, request: Request) -> Response:
     """The provider's own reply. Only the call's cost is stored."""
+    fields, size = await request.json(), len(raw_body(request))
     try:
-        reply = await node_of(request).embedder.embed(db_of(request), await request.json())
+        reply = await node_of(request).embedder.embed(db_of(request), fields, size, end_user_in(fields))
     except ModelError as error:
         raise provider_error(error) from None
     return Response(reply, media_type="application/json")

@@ -13,6 +13,7 @@ from starlette.types import Scope
 from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
 from respool.models.errors import ModelError
 from respool.server.http.json_io import JsonResponse
+from respool.server.http.rate_headers import rate_headers
 
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
@@ -84,7 +85,7 @@ def speaks_anthropic(scope: Scope) -> bool:
 
 
 def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
-    headers = _about_retrying(error)
+    headers = _about_retrying(error) | rate_headers(scope)
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if speaks_anthropic(scope):
@@ -94,7 +95,9 @@ def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
 
 
 def _about_retrying(error: RespoolError) -> dict[str, str]:
-    if isinstance(error, Unavailable | Overloaded):
+    if isinstance(error, Overloaded):
+        return {"Retry-After": str(math.ceil(error.retry_after))}
+    if isinstance(error, Unavailable):
         return {"Retry-After": "5"}
     if isinstance(error, ProviderError) and error.fault.may_pass:
         return {"Retry-After": str(math.ceil(error.retry_after or 1))}

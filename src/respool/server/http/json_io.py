@@ -14,6 +14,7 @@ from starlette.requests import HTTPConnection
 from respool import safe_json
 from respool.errors import InvalidRequest
 from respool.server.http.dependencies import db_of
+from respool.server.http.rate_headers import rate_headers
 from respool.store.tables.idempotency import Key
 
 T = TypeVar("T")
@@ -58,7 +59,9 @@ class JsonRoute(APIRoute):
             request = _ParsedRequest(original.scope, original.receive)
             if raw := raw_body(request):
                 request.parsed = await in_thread_if(is_large(request), lambda: parse_body(raw))
-            return await handle(request)
+            response = await handle(request)
+            response.headers.update(rate_headers(request.scope))
+            return response
 
         return parse_then_handle
 

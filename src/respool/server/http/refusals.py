@@ -6,11 +6,12 @@ from typing import get_args
 from starlette.requests import HTTPConnection
 
 from respool.config.models import ProviderErrors
-from respool.errors import InvalidRequest, RespoolError, Unavailable
+from respool.errors import InvalidRequest, OverLimit, RespoolError, Unavailable
 from respool.history.runs import Ending, Run, Status
 from respool.models.errors import Fault, ModelError
 from respool.server.http.dependencies import node_of
 from respool.server.http.errors import HttpError, ProviderError
+from respool.sessions.core.limits import SPENDING_LIMIT
 from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.turn import LiveResponse
 from respool.store.db.errors import StorageUnavailable
@@ -84,6 +85,8 @@ def failure_of(run: Run, error: RespoolError | None) -> RespoolError:
         return provider_error(ModelError(Fault(run.code or ""), run.message or ""))
     if run.status is Status.INTERRUPTED or run.code == StorageUnavailable.CODE:
         return Unavailable(run.message or "", code=run.code)
+    if run.code == SPENDING_LIMIT:
+        return OverLimit(run.message or "", code="insufficient_quota")
     if run.status is Status.STOPPED:
         return HttpError(409, run.code or "stopped", run.message or "")
     return error or RespoolError(run.message or "", code=run.code)

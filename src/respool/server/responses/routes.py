@@ -106,7 +106,7 @@ async def list_input_items(response_id: ResponseId, paging: PagingQuery, request
 @router.get("/models")
 async def list_models(request: Request) -> Response:
     """The default model first, then the others in the config, then those that the providers list."""
-    names = await model_names(node_of(request).models)
+    names = await model_names(node_of(request).models, db_of(request).caller)
     models = [
         {"id": name, "object": "model", "created": 0, "owned_by": owner} for name, owner in names.items()
     ]

@@ -13,7 +13,7 @@ from respool.context.budget import Budget, Meter
 from respool.context.plan import Split, plan_mask, plan_split
 from respool.errors import InvalidRequest
 from respool.history.entries import Compaction, Trigger
-from respool.history.usage import Charge, Usage
+from respool.history.usage import Usage
 from respool.models.client import Bill, Models
 from respool.models.failover import OnRetry, unheard
 from respool.models.providers import Route
@@ -21,11 +21,11 @@ from respool.sessions.compaction import unstored
 from respool.sessions.compaction.candidate import Candidate, gather
 from respool.sessions.compaction.summariser import Summariser, SummaryFailed
 from respool.sessions.core.locks import CompactionLocks
+from respool.sessions.core.spending import Estimate, billed
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
 from respool.store.db.database import Database
-from respool.store.tables import continuations, ledger, pins
-from respool.tasks import uninterrupted
+from respool.store.tables import continuations, pins
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +57,14 @@ class Compactor:
         route: Route,
         billed_id: int | None,
         focus: str | None = None,
+        end_user: str | None = None,
     ) -> tuple[Compaction | None, Usage]:
         """Summarise outside any run, at the cost of the session `billed_id`. Raises rather than cut."""
-        charges: list[Charge] = []
-        try:
+        summary_route = self._summary_route(route)
+        price = (await self.models.profiles.of(summary_route)).price
+        estimate = Estimate(summary_route.name, candidate.meter.total, candidate.split.summary, price)
+        async with billed(db, estimate, billed_id, end_user) as charges:
             compaction = await self._summarise(candidate, route, charges.append, focus)
-        finally:
-            if charges:
-                await uninterrupted(db.write(lambda tx: ledger.record(tx, charges, billed_id, None)))
         return compaction, sum((each.usage or Usage() for each in charges), Usage())
 
     async def make_room(self, journal: Journal, route: Route, trigger: Trigger, budget: Budget) -> bool:
@@ -157,15 +157,18 @@ class Compactor:
         """Raises `SummaryFailed`. None if the result would not shrink the context."""
         if candidate.cut() is None:
             return None
-        try:
-            summary_route = self.models.router.resolve(self.settings.model) if self.settings.model else route
-        except InvalidRequest as error:
-            raise SummaryFailed(error.message) from None
+        summary_route = self._summary_route(route)
         rate = candidate.meter.text_rate if summary_route == route else candidate.meter.fresh_rate
         summariser = Summariser(self.models, summary_route, bill, rate, focus, on_retry)
         blocks = await asyncio.to_thread(summary.transcript, candidate.unsummarised)
         text = await summariser.merge(candidate.draft.summary, blocks, candidate.split.summary)
         return candidate.with_summary(text)
+
+    def _summary_route(self, route: Route) -> Route:
+        try:
+            return self.models.router.resolve(self.settings.model) if self.settings.model else route
+        except InvalidRequest as error:
+            raise SummaryFailed(error.message) from None
 
     def _pause(self, session_id: int) -> None:
         now = time.monotonic()

@@ -25,9 +25,11 @@ from respool.models.profiles import Profile
 from respool.models.prompt_size import prompt_size
 from respool.models.providers import Route
 from respool.models.request import Request, Setup
+from respool.models.wires.base import PRICED_TIERS
 from respool.models.wires.unsent import unsent
 from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core.route_setup import setup_for
+from respool.sessions.core.spending import Estimate
 from respool.sessions.journal.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,14 @@ def budget_for(
         target=settings.target,
         input_cap=input_cap,
     )
+
+
+def estimate_for(route: Route, profile: Profile, setup: Setup, meter: Meter) -> Estimate:
+    """The most that a call with this context should use."""
+    options, window = setup.options, meter.budget.window
+    output = min(options.max_output_tokens or meter.budget.answer, window)
+    tier = options.service_tier if options.service_tier in PRICED_TIERS else None
+    return Estimate(route.name, min(meter.total, window), output, profile.price, tier)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +115,7 @@ class Window:
         if self._may_edit and await self._limit_images(meter.context):
             meter = self._meter()
         if due := self._due(meter):
+            await journal.billing.reserve(estimate_for(self._route, self._profile, self._setup, meter))
             await self._compact(meter, due)
             meter = self._meter()
         context = meter.context
@@ -116,6 +127,7 @@ class Window:
         self._sent = request, meter
         if not journal.run.is_response:
             await journal.commit()  # last of all, so that a compaction goes ahead of the input
+        await journal.billing.reserve(estimate_for(self._route, self._profile, self._setup, meter))
         return request
 
     async def mend(self, refusal: ModelError) -> bool:

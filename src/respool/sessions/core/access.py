@@ -1,17 +1,18 @@
-"""Access: who a caller is, and what its key may use and spend. Every check of a key's grants is here.
+"""Access: who a caller is, and what its key may use. Every check of a key's grants is here.
 
 Which rows a key can find is the store's part: each lookup filters by `Transaction.owns`.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
-from decimal import Decimal
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
-from respool.errors import Forbidden, OverLimit, Overloaded
-from respool.history.keys import OPERATOR, Caller
+from respool.errors import Forbidden, Overloaded
+from respool.history.keys import OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
+from respool.models.router import Router
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import keys
@@ -63,31 +64,42 @@ def granted_folder(caller: Caller, name: str) -> str:
     raise Forbidden(message, param="workspace", code="workspace_not_allowed")
 
 
-async def require_funds(db: Database) -> Decimal | None:
-    """Refuse a key that is revoked or has spent its limit. Returns what it may still spend, if it has one."""
-    return await db.read(_require_funds) if db.caller.key else None
+def allows_model(caller: Caller, router: Router, name: str, agent: str = BUILTIN) -> bool:
+    """A key's list may name a model in any way that a request can. An external agent's go by its own names."""
+    patterns = caller.key.grants.models if caller.key else None
+    if patterns is None:
+        return True
+    if agent == BUILTIN:
+        name = router.route(name).name
+        patterns += tuple(router.route(each).name for each in patterns)
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def require_model(caller: Caller, router: Router, name: str | None, agent: str = BUILTIN) -> None:
+    """`name` is as a request or a session gives it, and None for the default."""
+    if caller.key is None or caller.key.grants.models is None:
+        return
+    if not allows_model(caller, router, router.resolve(name).name if agent == BUILTIN else name or "", agent):
+        message = f"This key may use only these models: {', '.join(caller.key.grants.models) or 'none'}."
+        raise Forbidden(message, param="model", code="model_not_allowed")
+
+
+def require_valid_key(tx: Transaction) -> ApiKey | None:
+    """The caller's key as it is now: it may have changed since its caller was identified."""
+    key = keys.get(tx, tx.caller.key.id) if tx.caller.key else None
+    if key and not key.is_valid:
+        raise Forbidden("This key has been revoked, or has expired.", code="invalid_api_key")
+    return key
 
 
 def require_quota(tx: Transaction, session_id: int | None, unstored_runs: int) -> None:
-    """Refuse one more run, in a session or in none, if the key lacks the funds or has as many as it may."""
-    if tx.caller.key is None:
+    """Refuse one more run, in a session or in none, if the key has as many as it may."""
+    key = require_valid_key(tx)
+    if key is None:
         return
-    _require_funds(tx)
-    key = keys.get(tx, tx.caller.key.id)
     if limit := key.grants.max_runs:
         # Runs of one session take turns, so they count as one. One that is not stored has counted itself.
         sessions = keys.busy_sessions(tx, key.id) | ({session_id} - {None})
         if len(sessions) + unstored_runs > limit:
             message = f"This key may have {limit} runs at once. Wait for one to end."
             raise Overloaded(message, code="too_many_runs")
-
-
-def _require_funds(tx: Transaction) -> Decimal | None:
-    assert tx.caller.key
-    key = keys.get(tx, tx.caller.key.id)  # it may have changed since its caller was identified
-    if not key.is_valid:
-        raise Forbidden("This key has been revoked, or has expired.", code="invalid_api_key")
-    if key.usd_left is not None and key.usd_left <= 0:
-        message = f"This key has reached its spending limit of ${key.grants.max_usd}."
-        raise OverLimit(message, code="insufficient_quota")
-    return key.usd_left

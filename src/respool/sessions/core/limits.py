@@ -9,16 +9,19 @@ from respool.config.limits import Limits
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 
+SPENDING_LIMIT = "spending_limit"
+
 
 class LimitReached(Exception):
     """Ends a run, with the `ending` that names the limit."""
 
-    def __init__(self, code: str, limit: str) -> None:
-        self.ending = Ending(Status.STOPPED, code, f"The run reached its limit of {limit}.")
+    def __init__(self, code: str, limit: str, *, is_its_own: bool = True) -> None:
+        reached = f"its limit of {limit}" if is_its_own else limit
+        self.ending = Ending(Status.STOPPED, code, f"The run reached {reached}.")
 
 
 class RunLimits:
-    """Counts what a run has used against its limits. `usd_left` is what its key could spend when it began."""
+    """Counts what a run has used against its limits. `spent_budget` names a budget that has run out under it."""
 
     def __init__(self, limits: Limits) -> None:
         self.steps = 0
@@ -27,7 +30,7 @@ class RunLimits:
         self._cost_usd = Decimal()
         self._reported_usd = Decimal()
         self._lacks_a_price = False
-        self.usd_left: Decimal | None = None
+        self.spent_budget: str | None = None
         self._timer: asyncio.Timeout | None = None
 
     def spend(self, usage: Usage | None, cost_usd: Decimal | None) -> None:
@@ -57,9 +60,11 @@ class RunLimits:
         cost_usd = max(self._cost_usd, self._reported_usd) if self._lacks_a_price else self._cost_usd
         if limits.cost_usd and cost_usd >= limits.cost_usd:
             raise LimitReached("cost_limit", f"${limits.cost_usd}")
+        self.check_budget()
 
-        if self.usd_left is not None and self._cost_usd >= self.usd_left:
-            raise LimitReached("spending_limit", "spending, which is its key's")
+    def check_budget(self) -> None:
+        if self.spent_budget:
+            raise LimitReached(SPENDING_LIMIT, self.spent_budget, is_its_own=False)
 
     @asynccontextmanager
     async def timed(self) -> AsyncIterator[None]:

@@ -22,10 +22,11 @@ from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.feeds import Feeds, Writing
 from respool.sessions.core.limits import RunLimits
 from respool.sessions.journal import heads
+from respool.sessions.journal.billing import Billing
 from respool.sessions.journal.progress import ProgressReporter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, entries, events, ledger, runs, sessions
+from respool.store.tables import checkpoints, entries, events, runs, sessions
 from respool.tasks import uninterrupted
 
 Write = Callable[[Transaction], object]
@@ -70,19 +71,17 @@ class Journal:
         self.charges: list[Charge] = []
         self.limits = RunLimits(limits)
         self.progress = ProgressReporter(shared.feeds, run)
-        self.end_user: str | None = None  # of the request, if that names one
         self.was_summarised = False
         self.has_tree_context = True  # False where a client's own version of the history stands in for it
         # What else goes into each transaction that writes messages, and what must come before a compaction.
         self.on_write: list[Callable[[Transaction, Sequence[Message]], None]] = []
         self.before_compaction: Callable[[], Awaitable[None]] | None = None
         self._shared = shared
-        self._agent = agent
         self._first_model = run.model
         self._ids = ItemIds(run.uid)
-        self._unwritten: list[Charge] = []
         self._cached_tip_id = context.tip_id
         self._in_order = asyncio.Lock()
+        self.billing = Billing(db, run, agent, self.limits, self.progress, self.warn, self._in_order)
 
     @property
     def is_stored(self) -> bool:
@@ -124,7 +123,7 @@ class Journal:
 
     def bill(self, charge: Charge) -> None:
         self.charges.append(charge)
-        self._unwritten.append(charge)
+        self.billing.add(charge)
         self.limits.spend(charge.usage, charge.cost_usd)
         self._shared.calls[charge.purpose] += 1
         self._shared.usage += charge.usage or Usage()
@@ -182,8 +181,7 @@ class Journal:
         """Write the rest, the ending and `also` in one transaction, which frees the session."""
         if not self.is_stored:
             self.run = self.run.ended(ending)
-            if self.charges:
-                await self.db.write(lambda tx: self._write_charges(tx, self.charges), is_vital=True)
+            await self.billing.settle()
             return
         is_kept = ending.status is Status.COMPLETED or not self.run.is_response
 
@@ -191,7 +189,7 @@ class Journal:
             added = self._write_messages(tx, self.staged)
             end_id = added[-1].id if added else self.context.tip_id
             head_id = end_id if is_kept else self.head_id
-            self._write_head(tx, head_id, self._unwritten, release=True)
+            self._write_head(tx, head_id, self.billing.unwritten, release=True)
             checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
             run = runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending)
             if run.model != self._first_model:
@@ -211,7 +209,7 @@ class Journal:
 
     async def _commit(self, also: Write | None) -> None:
         async with self._in_order:
-            messages, charges = self.staged[:], self._unwritten[:]
+            messages, charges = self.staged[:], self.billing.unwritten[:]
 
             def write(tx: Transaction) -> list[Entry]:
                 added = self._write_messages(tx, messages)
@@ -223,19 +221,19 @@ class Journal:
                 return added
 
             added = await self.db.write(write)
-            del self.staged[: len(messages)], self._unwritten[: len(charges)]
+            del self.staged[: len(messages)], self.billing.unwritten[: len(charges)]
             self._extend(added)
 
     async def _edit(self, edit: Edit, carried: dict[int, Message]) -> None:
         async with self._in_order:
-            charges = self._unwritten[:]
+            charges = self.billing.unwritten[:]
 
             def write(tx: Transaction) -> tuple[Entry, int | None]:
                 entry = heads.write_edit(tx, self.run.session_id, self.context.tip_id, self.run.id, edit)
                 return entry, self._write_past_edit(tx, entry.id, charges)
 
             entry, self.head_id = await self.db.write(write)
-            del self._unwritten[: len(charges)]
+            del self.billing.unwritten[: len(charges)]
             if isinstance(edit, Compaction):
                 self.context = self.context.compacted(entry.id, edit, carried)
             else:
@@ -273,8 +271,4 @@ class Journal:
         self, tx: Transaction, head_id: int | None, charges: Sequence[Charge], *, release: bool = False
     ) -> None:
         sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=release)
-        self._write_charges(tx, charges)
-
-    def _write_charges(self, tx: Transaction, charges: Sequence[Charge]) -> None:
-        run = self.run
-        ledger.record(tx, charges, run.session_id or None, run.id or None, self._agent, self.end_user)
+        self.billing.write(tx, charges, is_last=release)

@@ -10,6 +10,7 @@ from respool.sessions.core import access
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_here, require_idle, session_named
+from respool.sessions.core.spending import Allowance
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.manage.context_preview import ContextPreview, preview_context
@@ -58,7 +59,8 @@ class SessionCompactor:
         """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
         require_here(session, db.node)
-        await access.require_funds(db)
+        access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
+        await db.read(lambda tx: Allowance.of(tx, session.id).require_unspent())
         tips = self.compactor.locks
         async with self.locks.on(session.id):
             seen = await preview_context(db, self.contexts, self.builtin, session_uid)

@@ -2,12 +2,14 @@
 
 import asyncio
 
+from respool.history.keys import Caller
 from respool.models.client import Models
 from respool.models.providers import LOCAL, Route
+from respool.sessions.core import access
 
 
-async def model_names(models: Models) -> dict[str, str]:
-    """Each name with its provider's. A provider that does not answer adds none."""
+async def model_names(models: Models, caller: Caller) -> dict[str, str]:
+    """Each name that the caller may use, with its provider's. A provider that does not answer adds none."""
     router = models.router
     providers = [provider for provider in router.providers_in_use() if provider.name != LOCAL]
     listings = await asyncio.gather(*map(models.profiles.offered_by, providers))
@@ -16,4 +18,4 @@ async def model_names(models: Models) -> dict[str, str]:
         for card in cards:
             if isinstance(card.get("id"), str):
                 names.setdefault(Route(provider, card["id"]).name, provider.name)
-    return names
+    return {name: provider for name, provider in names.items() if access.allows_model(caller, router, name)}

@@ -17,6 +17,7 @@ from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import recover
 from respool.sessions.retention.background import CleanupSchedule
 from respool.store.db.database import Database, SharedDatabase
+from respool.store.tables import budget_holds
 
 _DRAIN_POLL_SECONDS = 0.05
 
@@ -42,6 +43,8 @@ async def open_node(
         ):
             stack.push_async_callback(part.close)
         stack.push_async_callback(_interrupt_all, node)
+        if await own_db.read(budget_holds.any_abandoned):
+            await own_db.write(budget_holds.release_abandoned, is_vital=True)
         if not isinstance(own_db, SharedDatabase):
             await recover(own_db, node)
         elif runs:

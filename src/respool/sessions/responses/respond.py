@@ -3,6 +3,7 @@
 A door translates its request into a `ResponseRequest`, calls `Responder.respond`, and renders the view.
 """
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,9 +23,10 @@ from respool.models.request import Prefix, Request, Setup
 from respool.safe_json import JsonObject
 from respool.sessions.compaction import unstored
 from respool.sessions.compaction.compactor import Compactor
-from respool.sessions.compaction.window import CompactionPolicy
+from respool.sessions.compaction.window import CompactionPolicy, estimate_for
 from respool.sessions.core import access
 from respool.sessions.core.run_settings import ResponseDetails, encode_settings
+from respool.sessions.core.spending import Estimate, Hold, admit_request, when_there_is_room
 from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
@@ -70,10 +72,14 @@ class Responder:
         self, db: Database, request: ResponseRequest, listener: StreamListener
     ) -> LiveResponse | ResponseView:
         """Start a response. For a repeated Idempotency-Key, return the first one instead."""
+
+        async def start() -> LiveResponse:
+            return await self._start(db, await self._prepare(db, request), listener)
+
         self.admission.require_capacity()
         while True:
             try:
-                return await self._start(db, await self._prepare(db, request), listener)
+                return await when_there_is_room(db, start)
             except HeadMoved:
                 continue
             except AlreadyMade as made:
@@ -92,14 +98,13 @@ class Responder:
 
     async def compact(self, db: Database, request: ResponseRequest) -> tuple[tuple[Message, ...], Usage]:
         """The messages that stand for a request's context, which may be the same. Only the cost is stored."""
-        await access.require_funds(db)
         ready = await self._prepare(db, request, only_measures=True)
         compactor, meter = self.compactor, self._meter(ready)
         candidate = await compactor.plan(db, None, meter, "manual")
         if candidate is None:
             return meter.context.messages, Usage()
         compaction, usage = await compactor.on_request(
-            db, candidate, ready.route, ready.placed.start.session_id
+            db, candidate, ready.route, ready.placed.start.session_id, end_user=request.end_user
         )
         return unstored.spelled_out(compaction, meter) if compaction else meter.context.messages, usage
 
@@ -120,6 +125,7 @@ class Responder:
     async def _prepare(
         self, db: Database, request: ResponseRequest, *, only_measures: bool = False
     ) -> _Prepared:
+        access.require_model(db.caller, self.builtin.models.router, request.model)
         route, profile = await self.builtin.model(request.model)
         offer = await server_tools.offer_for(db, self.builtin, request, route, profile)
         if request.store and request.holds_history and not only_measures:
@@ -158,18 +164,23 @@ class Responder:
             request.details, inputs=len(placed.messages), approved=approved, resent=placed.resent.known
         )
         run = new_response_run(ready.route.name, placed.start.tip_id)
-        usd_left = await access.require_funds(db)
+        estimate = estimate_for(ready.route, ready.profile, setup, self._meter(ready))
         session_uid = release = None
         if request.store:
-            run, session_uid = await db.write(partial(self._admit, ready=ready, run=run, details=details))
+            admit = partial(self._admit, ready=ready, run=run, details=details, estimate=estimate)
+            run, session_uid, hold = await db.write(admit)
         else:
             release = await self.admission.admit_unstored(db)
+            with ExitStack() as unless_admitted:
+                unless_admitted.callback(release)
+                hold = await admit_request(db, run.uid, estimate, None, request.end_user)
+                unless_admitted.pop_all()
 
         journal = Journal(self.journals, db, run, placed.context, placed.prefix, self._limits())
-        journal.end_user = request.end_user
+        journal.billing.end_user = request.end_user
         journal.has_tree_context = placed.has_tree_context
         journal.add_input(placed.messages)
-        journal.limits.usd_left = usd_left
+        journal.billing.take_over(hold)
         for notice in ready.offer.warnings:
             journal.warn(notice.code, notice.message)
         turn = ResponseTurn(journal, request, setup, listener, placed.resent.digest)
@@ -183,16 +194,17 @@ class Responder:
         return response
 
     def _admit(
-        self, tx: Transaction, ready: _Prepared, run: Run, details: ResponseDetails
-    ) -> tuple[Run, str]:
+        self, tx: Transaction, ready: _Prepared, run: Run, details: ResponseDetails, estimate: Estimate
+    ) -> tuple[Run, str, Hold]:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
         if ready.request.end_user and session.end_user is None:
             sessions.amend(tx, session.id, end_user=stored_name(ready.request.end_user))
-        run = self.admission.admit(tx, session, run, encode_settings(ready.offer.setup, details))
+        hold = self.admission.admit_input(tx, session.id, ready.request.end_user).hold(run.uid, estimate)
+        run = self.admission.store(tx, session, run, encode_settings(ready.offer.setup, details))
         idempotency.claim(tx, ready.request.key, run.uid)
-        return run, session.uid
+        return run, session.uid, hold
 
     def _limits(self) -> Limits:
         limits = self.builtin.settings.limits

@@ -9,6 +9,7 @@ from respool.errors import Conflict, Overloaded
 from respool.history.runs import Run, Status
 from respool.history.sessions import Session
 from respool.sessions.core import access
+from respool.sessions.core.spending import Allowance
 from respool.sessions.journal import heads
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
@@ -32,10 +33,14 @@ class Admission:
             message = "The server has as many runs as it may (`max_runs`). Try again soon."
             raise Overloaded(message, code="overloaded")
 
-    def require_quota(self, tx: Transaction, session_id: int | None) -> None:
-        access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])
+    def admit_input(self, tx: Transaction, session_id: int, end_user: str | None = None) -> Allowance:
+        """Count a request that makes work in a session against its limits."""
+        self._require_quota(tx, session_id)
+        allowance = Allowance.of(tx, session_id, end_user)
+        allowance.admit()
+        return allowance
 
-    def admit(
+    def store(
         self,
         tx: Transaction,
         session: Session,
@@ -44,8 +49,7 @@ class Admission:
         *,
         is_urgent: bool = False,
     ) -> Run:
-        """Store `run` in a session. One that is not queued holds the session from this transaction on."""
-        self.require_quota(tx, session.id)
+        """Store `run` in a session, after `admit_input`. One that is not queued holds the session from now on."""
         is_queued = run.status is Status.QUEUED
         if is_queued and session.archived_at:
             message = "The session is archived. Set `archived` to false to go on in it."
@@ -62,8 +66,11 @@ class Admission:
         release = partial(self._unstored.subtract, [owner_id])
         try:
             if owner_id:
-                await db.read(lambda tx: self.require_quota(tx, None))
+                await db.read(lambda tx: self._require_quota(tx, None))
         except BaseException:
             release()
             raise
         return release
+
+    def _require_quota(self, tx: Transaction, session_id: int | None) -> None:
+        access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])

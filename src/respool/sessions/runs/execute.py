@@ -88,9 +88,11 @@ class Executor:
 
     async def _execute(self, native: NativeTurn, external: ExternalTurn | None) -> Ending:
         journal, session, db = native.journal, native.session, native.journal.db
-        # Its key's grants and funds may have changed since the run was queued.
+        # Its key's grants may have changed since the run was queued.
         access.require_agent(db.caller, session.agent)
-        journal.limits.usd_left = await access.require_funds(db)
+        access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
+        if db.caller.key:
+            await db.read(access.require_valid_key)
         async with journal.limits.timed():
             if session.workspace:
                 await self.workspaces.require_allowed(db.caller, session)

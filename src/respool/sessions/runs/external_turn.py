@@ -20,6 +20,7 @@ from respool.history.runs import Ending, Status
 from respool.history.usage import Charge
 from respool.models.draft import Draft
 from respool.sessions.core.pricing import priced
+from respool.sessions.core.spending import Estimate
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.sessions.runs.external_agents import ExternalAgents, Opened
 from respool.sessions.runs.native_turn import NativeTurn
@@ -58,6 +59,7 @@ class ExternalTurn:
         """Give the staged input to the agent, and record its turn."""
         earlier, given = self.journal.context, self.journal.staged[:]
         await self.journal.commit()  # watchers see the input while the agent starts
+        await self.journal.billing.reserve(Estimate(self.journal.run.model))
         agent, lacks_after = await self._open()
         driver = agent.driver
         try:
@@ -113,6 +115,7 @@ class ExternalTurn:
     async def bill(self, charge: Charge) -> None:
         async def price_and_bill() -> None:
             self.journal.bill(await priced(self._agents.settings, charge))
+            await self.journal.billing.reserve_in_flight()
 
         await uninterrupted(price_and_bill())
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from respool.history.runs import STOPPED, Ending, Run, Status, new_queued_run
+from respool.sessions.core.limits import SPENDING_LIMIT
 from respool.store.db.transaction import Transaction
 from respool.store.tables import inbox, runs
 
@@ -13,6 +14,8 @@ def settle_queue(tx: Transaction, run: Run, ending: Ending) -> None:
         _queue_late_steering(tx, run, ending)
     if ending.status is Status.INTERRUPTED:
         runs.hold_queue(tx, run.session_id, "interrupted")
+    elif ending.code == SPENDING_LIMIT:
+        runs.hold_queue(tx, run.session_id, "stopped", only_attended=True)
     elif ending.status is Status.FAILED:
         # A program that queued several runs expects an outcome for each, and may never resume one.
         runs.hold_queue(tx, run.session_id, "failed", only_attended=True)

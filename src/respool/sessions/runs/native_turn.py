@@ -142,6 +142,7 @@ class NativeTurn:
         """What is edited while the run waits is the user's work, unless another of its calls is still running."""
         with self.journal.limits.untimed():
             await self.journal.commit()
+            await self.journal.billing.release()
             running = {call_id for call_id, stage in (await self._stages()).items() if stage is Stage.STARTED}
             if not running - {approval.call_id}:
                 await self.files.close()

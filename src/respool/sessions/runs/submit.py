@@ -104,7 +104,7 @@ class Submitter:
             run = run_named(tx, run_uid)
             session = sessions.get(tx, run.session_id)
             require_here(session, tx.node)
-            self.admission.require_quota(tx, session.id)
+            self.admission.admit_input(tx, session.id)
             if run.status is Status.QUEUED:
                 runs.release(tx, run)
                 if is_attended and session.active_run_id:  # no start will tell the session's watchers yet
@@ -143,6 +143,7 @@ class Submitter:
 
     def enqueue_alone(self, tx: Transaction, session: Session, message: UserMessage) -> Run:
         """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""
+        self.admission.admit_input(tx, session.id)
         runs.hold_queue(tx, session.id, "rewound")
         run = new_queued_run(session.id, None, is_attended=True)
         return self._enqueue(tx, session, run, message, is_urgent=True)
@@ -161,6 +162,7 @@ class Submitter:
         if is_blank(text_of(message)) and not (images(message) or files(message)):
             raise InvalidRequest("The message is empty.", param="input", code="empty_input")
         access.require_agent(db.caller, session.agent)
+        access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
         if session.agent != BUILTIN:
             _refuse_files(message)
             return
@@ -172,12 +174,12 @@ class Submitter:
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):
             return _Accepted(run_named(tx, made))
+        self.admission.admit_input(tx, session.id)
         active = runs.get(tx, session.active_run_id) if session.active_run_id else None
         superseded = active if given.mode == "interrupt" else None
         if superseded:
             runs.ask_to_stop(tx, superseded.id, SUPERSEDED)
         if given.mode == "steer" and active and not active.is_response:
-            self.admission.require_quota(tx, session.id)
             _require_place(inbox.count(tx, active.id))
             inbox.put(tx, active.id, given.message)
             run = active
@@ -196,7 +198,7 @@ class Submitter:
         self, tx: Transaction, session: Session, run: Run, message: UserMessage, *, is_urgent: bool
     ) -> Run:
         _require_place(len(runs.queued(tx, session.id)))
-        run = self.admission.admit(tx, session, run, is_urgent=is_urgent)
+        run = self.admission.store(tx, session, run, is_urgent=is_urgent)
         inbox.put(tx, run.id, message)
         self.environments.bind(run.uid, session.uid, None)
         return run

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import fields
 from decimal import Decimal
 
+from respool.history.budgets import Amount
 from respool.history.ids import now
 from respool.history.usage import Charge, Usage
 from respool.store.db.transaction import Transaction
-from respool.store.tables import budgets, end_users, keys, ledger_totals
+from respool.store.tables import budgets, end_users, ledger_totals, spending
 
 SUM_EVERY_ROWS = 512
 
@@ -32,13 +33,15 @@ def record(
         return
     payer = budgets.payer_of(tx, session_id, end_user)
     user_digest = end_users.note(tx, payer.end_user, payer.owner_id) if payer.end_user else None
+    spent = []
     for charge in charges:
-        cost = _pico_usd(charge)
-        if payer.owner_id and cost:
-            keys.spend(tx, payer.owner_id, cost)
+        cost, tokens = _pico_usd(charge), _tokens(charge.usage)
+        created_at = _positive(charge.created_at, _MAX_TIME) or now()
+        used = charge.usage.prompt + charge.usage.output if charge.usage and tokens else 0
+        spent.append((created_at, Amount(_usd(cost) or Decimal(0), used), charge.calls == 1))
         row_id = tx.insert(
             "ledger",
-            created_at=_positive(charge.created_at, _MAX_TIME) or now(),
+            created_at=created_at,
             session_id=session_id,
             run_id=run_id,
             owner_id=payer.owner_id,
@@ -48,10 +51,11 @@ def record(
             purpose=charge.purpose,
             calls=0 if charge.calls == 0 else _positive(charge.calls, _MAX_COUNT),
             cost_pico_usd=cost,
-            **_tokens(charge.usage),
+            **tokens,
         )
         if row_id % SUM_EVERY_ROWS == 0:
             ledger_totals.update_sums(tx)
+    spending.count(tx, payer, spent)
 
 
 def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
