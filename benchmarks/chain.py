@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import servers
+from . import limits, servers
 from .clients import Conversation, connect, timed_post, update_index
 from .costs import Costs
 from .meters import folder_bytes, resident_bytes
@@ -26,6 +26,7 @@ class Plan:
     turns: int
     chains: int
     stream: bool
+    limits: bool = False
 
     @property
     def first_tenth(self) -> range:
@@ -118,6 +119,8 @@ async def footprint(turns: int, model: Server, *, stream: bool) -> Footprint:
 
 async def measure(plan: Plan) -> Verdicts:
     with servers.instant_model() as model:
+        if plan.limits:
+            return await limits.measure(model, plan.turns, plan.chains, stream=plan.stream)
         ours, floor = await measure_speed(plan, model)
         growth = await measure_disk(plan, model)
     cpu = ratio(ours.mean_cpu_ms(plan.last_tenth), floor.mean_cpu_ms(plan.last_tenth))
@@ -130,6 +133,7 @@ def parse_plan() -> Plan:
     parser.add_argument("--turns", type=int, default=200, help="in each chain (default: %(default)s)")
     parser.add_argument("--chains", type=int, default=10, help="to average over (default: %(default)s)")
     parser.add_argument("--stream", action="store_true", help="ask for streamed responses")
+    parser.add_argument("--limits", action="store_true", help="compare budgets and rate limits with none")
     plan = Plan(**vars(parser.parse_args()))
     if min(plan.turns, plan.chains) < 1:
         parser.error("--turns and --chains must be at least 1")

@@ -26,8 +26,8 @@ class Reply:
     first_text_seconds: float
 
 
-def connect() -> aiohttp.ClientSession:
-    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+def connect(token: str = TOKEN) -> aiohttp.ClientSession:
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     connector = aiohttp.TCPConnector(limit=0)
     return aiohttp.ClientSession(headers=headers, connector=connector, timeout=aiohttp.ClientTimeout(1800))
 

@@ -54,10 +54,14 @@ def relay(model: Server, *, stream: bool) -> AbstractContextManager[Server]:
 
 
 def respool(
-    model: Server, data: Path, window: int = WINDOW_THAT_NEVER_FILLS, database: str | None = None
+    model: Server,
+    data: Path,
+    window: int = WINDOW_THAT_NEVER_FILLS,
+    database: str | None = None,
+    **variables: str,
 ) -> AbstractContextManager[Server]:
     options = (f"--data={data}", f"--upstream={model.url}", f"--model={MODEL}", f"--context-window={window}")
-    variables = {"RESPOOL_TOKEN": TOKEN} | ({"RESPOOL_DATABASE": database} if database else {})
+    variables |= {"RESPOOL_TOKEN": TOKEN} | ({"RESPOOL_DATABASE": database} if database else {})
     return _ours("respool", "serve", "--port=0", *options, **variables)
 
 

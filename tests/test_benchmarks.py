@@ -16,6 +16,12 @@ from benchmarks.meters import cpu_seconds
 from benchmarks.text import passages
 
 
+def test_the_chain_benchmark_compares_limits_with_none(pytestconfig):
+    command = [sys.executable, "-m", "benchmarks.chain", "--limits", "--turns=2", "--chains=1"]
+    run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert len(re.findall(r"^(ok|FAILED): ", run.stdout, re.MULTILINE)) == 2, run.stderr
+
+
 def test_the_chain_benchmark_reports_every_figure(stream, pytestconfig):
     options = ["--turns=5", "--chains=2", *(["--stream"] if stream else [])]
     command = [sys.executable, "-m", "benchmarks.chain", *options]

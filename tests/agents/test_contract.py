@@ -32,6 +32,17 @@ def test_rewind_past_a_stopped_turn_and_undo_it(any_agent):
     bench.assert_ledger_is_true()
 
 
+def test_a_budget_ends_a_turn_between_steps(external_agent, provider):
+    bench = external_agent
+    provider.fixed_usage = {"input_tokens": 1000, "output_tokens": 10}
+    provider.respond = lambda request: bench.shell("sleep 0.3")
+    bench.server.do("/api/budgets", name="b", max_tokens=1500)
+    run = bench.session.do("/runs", input="Go on for ever.", wait=True)
+    assert (run["status"], run["reason"]) == ("stopped", "spending_limit")
+    assert 2020 <= bench.server.get("/api/budgets/b")["spent_tokens"] <= 3030
+    assert bench.server.rows("SELECT * FROM budget_holds") == []
+
+
 def test_rewind_past_a_killed_agent(external_agent):
     bench, session = external_agent, external_agent.session
     first = bench.turn(1)

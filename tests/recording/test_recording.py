@@ -10,6 +10,8 @@ from tests.rewind.support import fill, prompts, reasons, start_of, texts
 from tests.support.helpers import eventually
 from tests.support.native import error_of
 
+TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+
 
 @pytest.fixture
 def open_pi(home, monkeypatch, request, folder):
@@ -36,6 +38,7 @@ def codes(answer):
 
 
 def test_a_recorded_session_is_an_ordinary_one(pi, folder):
+    pi.server.do("/api/budgets", name="project", workspace=str(folder), max_tokens=1)
     assert pi.report("start")["session_id"] is None
     pi.turn("echo 1 > a")
     fill(folder, {"mine": "x"})
@@ -45,6 +48,9 @@ def test_a_recorded_session_is_an_ordinary_one(pi, folder):
     assert (about["agent"], about["workspace"], about["title"]) == ("pi", str(folder), "echo 1 > a")
     assert (second["recorded"], second["model"], second["output_text"]) == (True, "m", "done")
     assert pi.server.get("/api/usage", session=session.id)["total"]["calls"] == 4
+    # A budget counts its calls, and never holds it up.
+    total, budget = pi.server.usage(), pi.server.get("/api/budgets/project")
+    assert (budget["state"], budget["spent_tokens"]) == ("reached", sum(total[each] for each in TOKENS))
 
     done = session.rewind(first["checkpoint_id"])
     assert (texts(folder), codes(done)) == ({"a": "1\n", "mine": "x"}, ["no_rewound_copy"])
