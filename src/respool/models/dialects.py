@@ -33,6 +33,7 @@ class Dialect:
     takes_cache_markers: bool = True
     calls_in_parallel: bool = True
     reuses_connections: bool = True
+    output_cap: int | None = None
     # Those of `_OPTIONAL_FIELDS` that it refuses.
     unknown_fields: frozenset[str] = frozenset()
 
@@ -47,7 +48,6 @@ class Dialect:
     takes_file_urls: bool = False
 
     # Anthropic Messages
-    output_cap: int | None = None
     thinks_on_a_budget: bool = False
     thinks_between_tools: bool = False
 
@@ -104,7 +104,9 @@ _FIELD_NAME = re.compile(rf"""(?:^|['"`.]|[:,] )({"|".join(_OPTIONAL_FIELDS)})(?
 # One request's bad value must not take the field away from all the others.
 _ABOUT_A_VALUE = r"\b(value|keys?|variant|enum)\b"
 
-_OUTPUT_CAP = re.compile(r"(?:\d+ > |at most |less than or equal to |limit of |\[1, ?)([1-9]\d{0,8})\b")
+_OUTPUT_CAP = re.compile(
+    r"(?:\d+ > |at most |less than or equal to |limit of |\[1, ?|\(inclusive\) to )`?([1-9]\d{0,8})\b( \(exclusive)?"
+)
 
 # The first lesson whose patterns all match, and that changes something, is applied.
 # All lessons that set a field give it the same value, so none undoes another and they run out.
@@ -196,4 +198,6 @@ def _refused_fields(refusal: str) -> set[str]:
 def learn_output_cap(dialect: Dialect, refusal: str) -> Dialect | None:
     """A dialect that knows the most output tokens that `refusal` allows, unless `dialect` already has a cap."""
     named = _OUTPUT_CAP.search(refusal)
-    return replace(dialect, output_cap=int(named[1])) if named and dialect.output_cap is None else None
+    if named is None or dialect.output_cap is not None:
+        return None
+    return replace(dialect, output_cap=int(named[1]) - bool(named[2]))

@@ -119,6 +119,10 @@ _OUTPUT_CAP = _any_of(
     r"(range of|invalid) max_tokens",
     r"maximum (allowed )?(number of )?(output|completion) tokens",
 )
+# These are about the cap, even if they mention the context.
+_PLAIN_OUTPUT_CAP = _any_of(
+    r"the maximum value for `max_\w*tokens` is less", r"maxOutputTokens value of \d+ but"
+)
 _BODY = _any_of(
     r"(entity|payload|body) (is )?too (large|big)",
     r"exceeds.{0,40}\d ?(bytes|[KM]i?B)\b",
@@ -241,7 +245,8 @@ def _fault(status: int | None, codes: list[str], message: str) -> Fault:
         return Fault.OVERFLOW  # one request is above the whole quota: waiting never helps
     if status == 429 or _THROTTLE.search(" ".join([message, *codes])):
         return Fault.THROTTLED
-    if _OUTPUT_CAP.search(message) and "context" not in message.lower():
+    is_about_context = "context" in message.lower()
+    if _PLAIN_OUTPUT_CAP.search(message) or (_OUTPUT_CAP.search(message) and not is_about_context):
         return Fault.OUTPUT_CAP
     if _BODY.search(message):
         return Fault.BODY_TOO_LARGE

@@ -61,18 +61,20 @@ class Failover:
         self, route: Route, ask: Callable[[Attempt], Awaitable[T]], on_retry: OnRetry = unheard
     ) -> T:
         """What `ask` gets from `route`, or else from a fallback. Nothing waits while a route is still untried."""
-        routes = [route, *self._router.fallbacks.get(route, ())]
+        routes = self._router.chain(route)
         errors: dict[Route, RespoolError] = {}
         failed_this_round: set[Route] = set()
         backoff = _Backoff(self._settings, on_retry)
         while routes:
-            choices = [each for each in routes if self._admits(each)] or routes
+            choices = [each for each in routes if self.admits(each)] or routes
             chosen = next((each for each in choices if each not in failed_this_round), None)
-            if chosen is None:
-                if not await backoff.wait(_soonest([errors[each] for each in choices])):
-                    break
+            if chosen is None and await backoff.wait(_soonest([errors[each] for each in choices])):
                 failed_this_round.clear()
                 continue
+            # The last hope is a route that was left alone.
+            chosen = chosen or next((each for each in routes if each not in errors), None)
+            if chosen is None:
+                break
             attempt = Attempt(chosen, None if chosen == route else _why(chosen, route, errors.get(route)))
             try:
                 answer = await self._counted(attempt, ask)
@@ -90,7 +92,8 @@ class Failover:
                 return answer
         raise _all_failed(errors)
 
-    def _admits(self, route: Route) -> bool:
+    def admits(self, route: Route) -> bool:
+        """False while `route` is left alone."""
         return route not in self.breakers or self.breakers[route].admits
 
     async def _counted(self, attempt: Attempt, ask: Callable[[Attempt], Awaitable[T]]) -> T:

@@ -62,13 +62,14 @@ class Verbatim:
     """A request as its client wrote it, for a route whose wire is the client's own protocol.
 
     The `messages` in `body` are only the instructions that open them: the others are each message's `original`.
-    `untranslated` names what any other wire does not get.
+    `untranslated` names what any other wire does not get. One that `was_refused` is translated for its own too.
     """
 
     wire: WireName
     body: JsonObject
     headers: dict[str, str] = field(default_factory=dict)
     untranslated: tuple[str, ...] = ()
+    was_refused: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,8 @@ class Setup:
     verbatim: Verbatim | None = None
 
     def verbatim_on(self, wire: WireName) -> Verbatim | None:
-        return self.verbatim if self.verbatim and self.verbatim.wire == wire else None
+        verbatim = self.verbatim
+        return verbatim if verbatim and verbatim.wire == wire and not verbatim.was_refused else None
 
     def alias_of(self, name: str) -> Alias | None:
         allowed = self.options.allowed_tools
@@ -117,3 +119,5 @@ class Request:
     revision: int = 0  # changes whenever a compaction or a mask edits earlier messages
     output_room: int = 8192  # what was kept free for the answer, for wires that must name a limit
     unedited_from: int = 0  # the first message that is newer than the last edit
+    # The ids of the other routes that answer for the same model. Its client sends their signatures back unawares.
+    other_routes: frozenset[str] = frozenset()

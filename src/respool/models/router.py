@@ -46,8 +46,7 @@ class Router:
         return [each for each in providers if each.key or (not each.key_env and each.name in named)]
 
     def resolve(self, name: str | None) -> Route:
-        means_default = name == _DEFAULT and not (self._settings.upstream or name in self._settings.aliases)
-        if not name or means_default:
+        if not name or self._means_default(name):
             name = self.default_model
         if not name:
             message = "Name a `model` in the request, or start the server with --model."
@@ -64,6 +63,13 @@ class Router:
         provider, model = self._split(name)
         return Route(provider, model) if provider else Route(self.default_provider, name)
 
+    def chain(self, route: Route) -> list[Route]:
+        """All that may answer a request for `route`, in order."""
+        return [route, *self.fallbacks.get(route, ())]
+
+    def _means_default(self, name: str) -> bool:
+        return name == _DEFAULT and not (self._settings.upstream or name in self._settings.aliases)
+
     def _fallbacks_of(self, name: str) -> tuple[Route, ...]:
         routes = dict.fromkeys(map(self._fallback_route, self._settings.models[name].fallbacks))
         routes.pop(self.route(name), None)
@@ -76,6 +82,8 @@ class Router:
 
     def _fallback_route(self, name: str) -> Route:
         """An upstream gets every name that a request gives. A fallback may also name a provider of the config."""
+        if self.default_model and self._means_default(name):
+            name = self.default_model
         prefix, _, model = self._settings.aliases.get(name, name).partition("/")
         if model and prefix in self._settings.providers:
             return Route(self.providers[prefix], model)

@@ -159,5 +159,6 @@ def _unsent_files(messages: Sequence[Message], route: Route, dialect: Dialect) -
 def _untranslated(setup: Setup, route: Route) -> Iterator[Notice]:
     if setup.verbatim and setup.verbatim.untranslated:
         wire, fields = route.provider.wire, ", ".join(setup.verbatim.untranslated)
-        message = f"{route.name} is reached by the {wire} wire, so it did not get these as they were sent: {fields}."
+        why = "refused the request" if setup.verbatim.was_refused else f"is reached by the {wire} wire"
+        message = f"{route.name} {why}, so it did not get these as they were sent: {fields}."
         yield Notice("field_not_translated", message)

@@ -24,7 +24,8 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     body |= _tool_changes(body, request.setup, target.dialect) | thinking_changes(body, target.dialect)
     thinking = as_object(body.get("thinking")).get("type")
     items = _merged(_originals(request, target, may_think=thinking != "disabled"))
-    if thinking == "enabled" and request.revision and _opens_loop_without_thinking(items):
+    may_have_lost_thinking = request.revision or request.other_routes
+    if thinking == "enabled" and may_have_lost_thinking and _opens_loop_without_thinking(items):
         body = _without_thinking(body)
     return orjson.dumps(body | {"messages": [*body["messages"], *map(_with_valid_results, items)]})
 
@@ -65,7 +66,7 @@ def _originals(request: Request, target: WireTarget, *, may_think: bool) -> Iter
         message = messages[index]
         if isinstance(message, AssistantMessage):
             # A signature covers all that came before its block, so an edit voids it.
-            is_valid = index >= request.unedited_from
+            is_valid = index >= request.unedited_from and message.route not in request.other_routes
             item = _step(message, keeps_thinking=is_valid)
             if is_valid and may_think and encoder.is_own(message):
                 item = _with_thinking(item, message, None if index >= loop_from else stamp)

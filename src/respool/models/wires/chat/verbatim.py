@@ -23,7 +23,7 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
         body["stream_options"] = as_object(body.get("stream_options")) | {"include_usage": True}
     body = _with_tools(body, request.setup, target.dialect) | thinking_changes(body, target.dialect)
     messages = request.messages[len(opening_of(request.messages)) :]
-    body["messages"] = [*body["messages"], *_items(messages, ChatEncoder(target))]
+    body["messages"] = [*body["messages"], *_items(messages, ChatEncoder(target), request.other_routes)]
     caching = automatic_caching(target.dialect)
     return orjson.dumps(caching | body if caching and not _has_cache_marker(body) else body)
 
@@ -62,7 +62,9 @@ def _has_cache_marker(body: JsonObject) -> bool:
     )
 
 
-def _items(messages: tuple[Message, ...], encoder: ChatEncoder) -> list[JsonObject]:
+def _items(
+    messages: tuple[Message, ...], encoder: ChatEncoder, other_routes: frozenset[str]
+) -> list[JsonObject]:
     """A tool message holds only text, so what `unsent` adds to one is left out."""
     items: list[JsonObject] = []
     follows_ours = False
@@ -70,18 +72,20 @@ def _items(messages: tuple[Message, ...], encoder: ChatEncoder) -> list[JsonObje
         if follows_ours and message.kind == "user" and encoder.target.dialect.alternates:
             items += encoder.assistant(NOTED)
         if isinstance(message, AssistantMessage):
-            items.append(_step(message, encoder))
+            items.append(_step(message, encoder, is_foreign=message.route in other_routes))
         else:
             items.append(message.original.item if message.original else encoder.unsent(message)[0])
         follows_ours = message.kind == "user" and message.original is None
     return items
 
 
-def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
+def _step(step: AssistantMessage, encoder: ChatEncoder, *, is_foreign: bool) -> JsonObject:
     assert step.original
     item, dialect, is_own = step.original.item, encoder.target.dialect, encoder.is_own(step)
     if is_own:
         item = _with_signatures(item, step.extra)
+    elif is_foreign:
+        item = _without_signatures(item)
     if not dialect.takes_extras_back:  # clients send back the reasoning that any model showed them
         item = {name: value for name, value in item.items() if name not in REASONING_FIELDS}
     if dialect.fills_reasoning_content and item.get("reasoning_content") is None:
@@ -91,9 +95,15 @@ def _step(step: AssistantMessage, encoder: ChatEncoder) -> JsonObject:
         return item
     if is_own:
         calls = [_with_signatures(sent, call.extra) for sent, call in zip(calls, step.calls, strict=False)]
+    elif is_foreign:
+        calls = [*map(_without_signatures, calls)]
     if dialect.needs_thought_signature and not calls[0].get("extra_content"):
         calls[0] = calls[0] | {"extra_content": FOREIGN_CALL}
     return item | {"tool_calls": calls}
+
+
+def _without_signatures(item: JsonObject) -> JsonObject:
+    return {name: value for name, value in item.items() if name not in _SIGNED_FIELDS}
 
 
 def _with_signatures(item: JsonObject, received: JsonObject | None) -> JsonObject:
