@@ -69,7 +69,7 @@ class Models:
         Nor does one that is down, if a fallback could answer the request.
         """
         provider, verbatim = route.provider, request.setup.verbatim_on("anthropic")
-        if verbatim is None or provider.wire != verbatim.wire:
+        if verbatim is None or provider.wire != verbatim.wire or not self.failover.admits(route):
             return None
         wire = WIRES[provider.wire]
         body = _encoded(route, request, (await self.profiles.of(route)).dialect)

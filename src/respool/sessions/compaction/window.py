@@ -21,6 +21,7 @@ from respool.history.parts import Image
 from respool.history.runs import Notice
 from respool.models.draft import Draft
 from respool.models.errors import Fault, ModelError
+from respool.models.fallback_setup import FallbackSetups
 from respool.models.profiles import Profile
 from respool.models.prompt_size import prompt_size
 from respool.models.providers import Route
@@ -49,7 +50,7 @@ def budget_for(
     schemas = [*setup.tools, setup.options.format] if setup.options.format else setup.tools
     answer = setup.options.max_output_tokens
     # Anthropic's clients must name a limit, and name the model's highest.
-    if answer and setup.verbatim_on("anthropic"):
+    if answer and setup.verbatim and setup.verbatim.wire == "anthropic":
         answer = min(answer, MAX_DEFAULT_ANSWER)
     return Budget(
         window=window or ASSUMED_WINDOW,
@@ -98,6 +99,7 @@ class Window:
         # The route of the latest request, with its setup as that can take it.
         self._route, self._profile, self._setup = route, profile, setup
         self._dropped: list[Notice] = []
+        self._fallbacks = FallbackSetups()
         # A Response was told at its start what its own route does not get.
         self._warned_of = (route, profile.dialect) if journal.run.is_response else None
         self._policy = policy
@@ -124,6 +126,8 @@ class Window:
         request = Request(self._setup, messages, journal.prefix, context.revision, meter.budget.answer)
         if self._setup.verbatim:
             request.unedited_from = context.unedited_from
+            chain = self._compactor.models.router.chain(self._own_route)
+            request.other_routes = frozenset(each.id for each in chain if each != route)
         self._sent = request, meter
         if not journal.run.is_response:
             await journal.commit()  # last of all, so that a compaction goes ahead of the input
@@ -132,6 +136,9 @@ class Window:
 
     async def mend(self, refusal: ModelError) -> bool:
         """Edit the context to avoid what the provider refused. False if that cannot be done, or was done enough."""
+        is_fallback = self._route != self._own_route
+        if is_fallback and self._fallbacks.learn(self._route, self._profile, self._setup, refusal):
+            return True
         if await self._hide_refused_files(refusal):
             return True
         if refusal.window and self._history:
@@ -183,6 +190,11 @@ class Window:
         if route != self._route:
             self._mends.clear()
         self._route, self._profile = route, profile
+        if route != self._own_route:
+            self._setup, lowered = self._fallbacks.adapt(route, profile, self._setup)
+            self._dropped += lowered
+            if profile.stated_window:  # or the history would be compacted for a model that cannot answer
+                refuse_what_cannot_fit(self._meter(profile.stated_window))
 
     def _unsent(self) -> list[Notice]:
         """Warnings of what the route does not get as it was asked for, unless the run has them already."""
