@@ -141,6 +141,100 @@ def test_a_step_with_signed_thinking_goes_on_at_another_wire_and_back(serve, pro
     assert (answer.text, refusals(provider), refusals(second)) == ("ok", [], [])
 
 
+@pytest.mark.parametrize("second_wire", ["anthropic", "responses"])
+def test_thinking_that_a_client_sends_back_goes_only_to_the_route_that_signed_it(
+    serve, provider, second, second_wire
+):
+    provider.bind_prefix = second.bind_prefix = True
+    client = CLIENTS["messages"](serve(wire="anthropic", second_wire=second_wire))
+    client.has_tools = client.keeps_thinking = True
+    client.think()
+    call = Reply(calls=[Call("weather", {"city": "Oslo"})], reasoning="Hm.")
+    provider.script(call, DOWN, DOWN)
+    second.script(Reply("Sunny.", reasoning="So."), call)
+    client.answer(client.say("Weather?"), "Sunny.")
+    assert client.answer(client.say("And now?"), "Rain.").text == "ok"
+    assert client.say("Thanks.").text == "ok"
+    assert (refusals(provider), refusals(second)) == ([], [])
+    last = provider.requests[-1]
+    assert ("thinking" in last.body, last.text.count("Hm.")) == (True, 1)
+
+
+def test_so_do_the_signatures_of_a_chat_client(serve, provider, second):
+    signed = {"reasoning_details": [{"type": "reasoning.encrypted", "data": "sealed"}]}
+    provider.rules = second.rules = "local"
+    client = CLIENTS["chat"](serve(second_wire="chat"))
+    provider.script(Reply("one", extra=signed), DOWN)
+    client.say("hi")
+    client.history[-1] |= signed
+    assert client.say("again").text == "from the second"
+    assert [b"sealed" in each.raw for each in second.requests] == [False]
+
+
+@pytest.mark.parametrize("door", ["chat", "messages"])
+@pytest.mark.parametrize(("cap", "window"), [(4000, None), (None, 8000)])
+def test_the_limit_on_output_is_lowered_to_what_a_fallback_has(serve, provider, second, door, cap, window):
+    second.output_cap = cap
+    provider.script(DOWN, DOWN)
+    client = CLIENTS[door](serve(window=window), max_tokens=64000)
+    if door == "messages":
+        client.fields |= {"thinking": {"type": "enabled", "budget_tokens": 63999}}
+    for _ in range(2):
+        warnings = client.say("hi").body["warnings"]
+        assert [each["code"] for each in warnings] == ["fallback_used", "field_changed:max_output_tokens"]
+    assert (second.requests[-1].body["max_tokens"], len(refusals(second))) == (4000, int(bool(cap)))
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "`max_tokens` must be less than or equal to `8192`, the maximum value for `max_tokens` is less than the "
+        "`context_window` for this model",
+        "it has a maxOutputTokens value of 9000 but the supported range is from 1 (inclusive) to 8193 (exclusive).",
+    ],
+)
+def test_the_cap_in_the_words_of_groq_and_gemini(serve, provider, second, refusal):
+    provider.script(DOWN)
+    second.script(Failure(400, refusal))
+    assert serve(second_wire="chat").ask("hi", max_output_tokens=9000).text == "from the second"
+    assert [each.body["max_tokens"] for each in second.requests] == [9000, 8192]
+
+
+def test_a_request_that_a_fallback_refuses_as_it_was_written_is_translated(serve, provider, second, stream):
+    second.thinking_types = ("enabled", "disabled")
+    provider.script(DOWN)
+    fields = {"thinking": {"type": "adaptive"}, "extra_body": {"speed": "fast"}}
+    client = CLIENTS["messages"](serve(wire="anthropic"), **fields)
+    client.headers["anthropic-beta"] = "for-the-first"
+    assert client.say("hi", stream=stream).text == "from the second"
+    sent = second.requests[-1]
+    assert (sent.body["thinking"]["type"], sent.headers.get("anthropic-beta")) == ("enabled", None)
+
+
+def test_nothing_is_compacted_for_a_fallback_that_could_not_take_the_instructions(serve, provider, second):
+    server = serve(window=1000, retries=1)
+    second.window = 1000
+    last = chain(server, 6)
+    provider.script(DOWN)
+    answer = server.ask("hi", last, instructions="word " * 2000)
+    assert (answer.text, server.compactions(answer.session), second.requests) == ("ok", [], [])
+
+
+def test_a_route_that_is_left_alone_counts_no_tokens_and_is_the_last_hope(serve, provider, second):
+    server = serve(wire="anthropic", retries=0)
+    provider.script(Failure(429, retry_after=100))
+    client = CLIENTS["messages"](server)
+    client.say("hi")
+    assert client.sdk.messages.count_tokens(model="scripted", messages=client.history).input_tokens
+    second.script(DOWN)
+    assert (client.say("again").text, provider.counted) == ("ok", [])
+
+
+def test_the_default_model_as_a_fallback(serve):
+    server = serve(["default"], upstream=None, model="second/model", of="local//no/such.gguf")
+    assert server.ask("hi", model="local//no/such.gguf")["model"] == "second/model"
+
+
 def test_what_a_fallback_does_not_get_is_named(serve, provider):
     provider.script(DOWN)
     answer = serve(wire="responses").ask("hi", tools=[{"type": "web_search"}], prompt_cache_key="k")
