@@ -1,6 +1,6 @@
 """Checking the stored data, in short reads beside the server's other work."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.gc import integrity
 from respool.store.search import indexing, word_index
 from respool.store.sqlite import maintenance
+from respool.store.tables import outbox
 from respool.workspace import trees
 
 MAX_FAULTS = 20
@@ -23,6 +24,17 @@ _damaged_blobs = partial(integrity.damaged_blobs, path_of=trees.path_of)
 class Check:
     name: str
     faults: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class WebhookState:
+    """A webhook's backlog. `oldest_at` is in seconds, and `error` says why an event that still waits has failed."""
+
+    name: str
+    configured: bool
+    waiting: int
+    oldest_at: int | None
+    error: str | None
 
 
 async def examine(db: Database, *, rebuilds_index: bool) -> list[Check]:
@@ -43,6 +55,21 @@ async def examine(db: Database, *, rebuilds_index: bool) -> list[Check]:
             faults = [error.message]
         checks.append(Check(name, faults[:MAX_FAULTS]))
     return checks
+
+
+async def webhook_states(db: Database, configured: Iterable[str]) -> list[WebhookState]:
+    """Also of webhooks that have left the config, while events wait for them. A backlog is no damage."""
+
+    def read(tx: Transaction) -> list[WebhookState]:
+        known = {*configured, *outbox.stored_subscriptions(tx)}
+        states = []
+        for name in sorted({*known, *outbox.names(tx)}):
+            oldest_at = outbox.oldest_at(tx, name)
+            waiting, error = outbox.count(tx, name), outbox.last_error(tx, name)
+            states.append(WebhookState(name, name in known, waiting, oldest_at and oldest_at // 1000, error))
+        return states
+
+    return await db.read_slowly(read)
 
 
 def require_sound(backup: Path) -> None:

@@ -7,6 +7,7 @@ from respool.errors import Conflict
 from respool.history.approvals import Answer, Approval
 from respool.history.runs import Notice, Run
 from respool.history.sessions import Session
+from respool.sessions.core import webhook_events
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.core.plans import PlanChanged
 from respool.sessions.core.workspaces import Workspaces
@@ -46,15 +47,13 @@ def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) ->
 
 def ask(tx: Transaction, run: Run, approval: Approval) -> None:
     if not open_calls.was_asked(tx, run.id, approval.call_id):
-        open_calls.ask(tx, run.id, approval)
-        events.add(tx, run.session_id, "approval.requested", run.id, call_id=approval.call_id)
+        _put_to_user(tx, run, approval)
 
 
 def ask_again(tx: Transaction, run: Run, approval: Approval) -> None:
     """Take back the answer to a call whose files changed before it could start."""
     text = "\n\n".join(filter(None, (_CHANGED_SINCE, approval.text)))
-    open_calls.ask(tx, run.id, replace(approval, text=text))
-    events.add(tx, run.session_id, "approval.requested", run.id, call_id=approval.call_id)
+    _put_to_user(tx, run, replace(approval, text=text))
 
 
 def always_allows(approval: Approval) -> list[str]:
@@ -104,6 +103,12 @@ async def answer(
         return [_NOTHING_GRANTED] if always and not rules else []
 
     return await db.write(write)
+
+
+def _put_to_user(tx: Transaction, run: Run, approval: Approval) -> None:
+    open_calls.ask(tx, run.id, approval)
+    events.add(tx, run.session_id, "approval.requested", run.id, call_id=approval.call_id)
+    webhook_events.approval_requested(tx, run, approval)
 
 
 def _pending(tx: Transaction, run_uid: str, call_id: str) -> tuple[Run, Approval]:

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 from respool.history.keys import Caller
 from respool.safe_json import JsonObject
 from respool.store.db.errors import NoCaller
-from respool.store.db.transaction import Transaction
+from respool.store.db.transaction import Subscriptions, Transaction
 from respool.store.db.writer import WriteConnection, Writer
 
 T = TypeVar("T")
@@ -81,6 +81,11 @@ class Database(ABC):
     def listen(self, on_notice: Callable[[int], None]) -> None:
         """Hear of each session that a commit of this server's notified."""
         self._writer.on_notice = on_notice
+
+    def subscribe(self, subscriptions: Subscriptions, on_event: Callable[[str], None]) -> None:
+        """Have writes put these events in the outbox, and hear of each webhook that a commit gave one."""
+        self._writer.subscriptions = subscriptions
+        self._writer.on_webhook_event = on_event
 
     @property
     def waiting_writes(self) -> int:

@@ -1,12 +1,14 @@
 """The transaction that every query takes, and the little that it needs of a driver."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from respool.history.keys import Caller
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
+# The types of event that each webhook wants, by its name.
+Subscriptions = Mapping[str, frozenset[str]]
 
 
 class Cursor(Protocol):
@@ -29,11 +31,13 @@ class Transaction:
     dialect = "sqlite"
     node: str | None = None
     lease_id: int | None = None
+    subscriptions: Subscriptions = {}  # only a write has them
 
     def __init__(self, connection: Connection, caller: Caller) -> None:
         self._connection = connection
         self.caller = caller
         self.notices: set[int] = set()
+        self.woken_webhooks: set[str] = set()
 
     def owns(self, table: str) -> str:
         """A condition on the rows of a table that has owners. Its second half lets their partial indexes answer."""

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
 from respool.history.keys import OPERATOR, Caller
-from respool.store.db.transaction import Transaction
+from respool.store.db.transaction import Subscriptions, Transaction
 
 T = TypeVar("T")
 
@@ -50,6 +50,8 @@ class Writer:
 
     def __init__(self, connection: WriteConnection) -> None:
         self.on_notice: Callable[[int], None] = lambda session_id: None
+        self.subscriptions: Subscriptions = {}
+        self.on_webhook_event: Callable[[str], None] = lambda name: None
         self._connection = connection
         self._notices: set[int] = set()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -95,11 +97,14 @@ class Writer:
         """Commit the batch together. If anything in it fails, give each job a transaction of its own."""
         try:
             tx = self._connection.begin(batch[0].caller, is_vital=all(job.is_vital for job in batch))
+            tx.subscriptions = self.subscriptions
             for job in batch:
                 tx.caller = job.caller
                 job.result = job.work(tx)
             self._connection.commit(tx)
             self._notices |= tx.notices
+            for name in tx.woken_webhooks:
+                batch[0].done.get_loop().call_soon_threadsafe(self.on_webhook_event, name)
         except Exception as error:  # noqa: BLE001 - raised again in the task that submitted the job
             failure = self._connection.abort(error)
             if len(batch) == 1:
