@@ -174,7 +174,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     codes = [str(details.get(field)) for field in ("code", "type")]
     status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     fault = _account_fault(status, codes, details, message) or _fault(status, codes, message)
-    retry_after = _retry_after(headers or {})
+    retry_after = retry_after_in(headers or {})
     # With a quota for the day, Gemini still names the seconds that are left of the minute.
     if retry_after is None and fault.may_pass:
         retry_after = _retry_delay(details)
@@ -280,7 +280,7 @@ def _retry_delay(details: dict[str, Any]) -> float | None:
     return float(found[1]) if found else None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after_in(headers: Mapping[str, str]) -> float | None:
     for name, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = headers.get(name, "").strip()
         if re.fullmatch(r"\d+(\.\d+)?", value):

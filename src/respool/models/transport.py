@@ -72,11 +72,11 @@ class Transport:
         try:
             # `sock_read` begins once the body is sent, and a provider may never take it.
             async with asyncio.timeout(_CONNECT_SECONDS + silence):
-                response = await self._send(url, headers, body, timeout)
+                response = await self.send(url, headers, body, timeout)
         except aiohttp.SocketTimeoutError:
             raise _silent(silence) from None
         except aiohttp.ClientError as error:
-            raise _unreachable(_reason(error)) from None
+            raise _unreachable(reason_of(error)) from None
         except TimeoutError:
             raise _silent(silence) from None
         if response.status == 200:
@@ -108,7 +108,7 @@ class Transport:
         """
         timeout = aiohttp.ClientTimeout(total=self._stall_seconds if body else LOOKUP_SECONDS)
         try:
-            async with await self._send(
+            async with await self.send(
                 url, headers, orjson.dumps(body) if body else None, timeout
             ) as response:
                 if response.status in _NOT_OFFERED:
@@ -119,11 +119,12 @@ class Transport:
         except safe_json.BadJson:
             return None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(_reason(error)) from None
+            raise _unreachable(reason_of(error)) from None
 
-    async def _send(
+    async def send(
         self, url: str, headers: dict[str, str], body: bytes | None, limits: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
+        """One request, by the rules on proxies and certificates, whatever its status. No redirect is followed."""
         proxy = self._proxy_for(url)
         needs_tls = any(each.lower().startswith("https:") for each in (url, proxy or ""))
         return await self._http.request(
@@ -254,7 +255,7 @@ def _usable_proxy(url: str) -> str | None:
     raise _unreachable("its proxy is no HTTP proxy: name one in HTTPS_PROXY or HTTP_PROXY, or set NO_PROXY")
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     match error:
         case aiohttp.ClientHttpProxyError():
             return f"its proxy answered HTTP {error.status}"
