@@ -36,6 +36,16 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
 }
 
 
+_RESPONSE_STATUSES = {
+    Status.QUEUED: "queued",
+    Status.RUNNING: "in_progress",
+    Status.COMPLETED: "completed",
+    Status.STOPPED: "cancelled",
+    Status.INTERRUPTED: "failed",
+    Status.FAILED: "failed",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     """How a run ended. Unless it simply completed, `code` says why for programs and `message` for people."""
@@ -93,6 +103,15 @@ class Run:
     is_attended: bool = False
     is_recorded: bool = False  # its agent works in a terminal of its own
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def response_status(self) -> str:
+        """Its status in the words of the Responses API."""
+        if (self.code or "").endswith("_limit"):
+            return "failed"
+        return (
+            "incomplete" if self.status is Status.COMPLETED and self.code else _RESPONSE_STATUSES[self.status]
+        )
 
     def ended(self, ending: Ending) -> "Run":
         return replace(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from starlette.requests import HTTPConnection
 
 from respool.history.entries import Message
-from respool.history.runs import Run, Status
+from respool.history.runs import Run
 from respool.history.usage import Usage
 from respool.models.errors import Fault
 from respool.models.request import Options, ToolSpec
@@ -18,15 +18,6 @@ from respool.server.responses.seals import seal_context
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.sealing import Sealer
 from respool.sessions.responses.stored import ResponseView
-
-_STATUSES = {
-    Status.QUEUED: "queued",
-    Status.RUNNING: "in_progress",
-    Status.COMPLETED: "completed",
-    Status.STOPPED: "cancelled",
-    Status.INTERRUPTED: "failed",
-    Status.FAILED: "failed",
-}
 
 # The faults that the request itself caused, and the field to look at.
 FIELD_AT_FAULT: dict[str | None, str | None] = {
@@ -43,8 +34,8 @@ FIELD_AT_FAULT: dict[str | None, str | None] = {
 def render_response(view: ResponseView, sealer: Sealer | None) -> JsonObject:
     run, details = view.run, view.details
     output = render_output(view, sealer) if run.status.is_final else []
-    status = "failed" if (run.code or "").endswith("_limit") else _STATUSES[run.status]
-    if status == "completed" and (run.code or any(item.get("status") == "incomplete" for item in output)):
+    status = run.response_status
+    if status == "completed" and any(item.get("status") == "incomplete" for item in output):
         status = "incomplete"
     return {
         "id": ID_PREFIX + run.uid,
