@@ -66,6 +66,8 @@ def _check_data(target: ServerTarget, rebuild_index: bool, as_json: bool) -> boo
     else:
         for check in findings["checks"]:
             _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
+        for webhook in findings.get("webhooks", ()):  # an older server lists none
+            _print_webhook(webhook)
         for agent in agents[1:]:
             name = f"{agent.title} {agent.version or ''}".strip()
             _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
@@ -125,6 +127,18 @@ def _print_check(word: str, name: str, *details: str) -> None:
     out.print(Text.assemble((f"{word:4}", {"ok": "green", "bad": "red"}.get(word, "dim")), name))
     for detail in details:
         write(f"    {detail}")
+
+
+def _print_webhook(webhook: dict[str, Any]) -> None:
+    details = []
+    if webhook["waiting"]:
+        details.append(f"{counted(webhook['waiting'], 'event')} waiting, since {when(webhook['oldest_at'])}.")
+    if webhook["error"]:
+        details.append(f"Last failure: {webhook['error']}.")
+    if not webhook["configured"]:
+        details.append("The config no longer has it, so nothing is sent.")
+    word = "bad" if webhook["error"] or not webhook["configured"] else "ok"
+    _print_check(word, f"Webhook {webhook['name']}", *details)
 
 
 def _print_recording(health: Health) -> None:

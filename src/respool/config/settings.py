@@ -19,6 +19,7 @@ from respool.config.models import (
 )
 from respool.config.retention import RetentionSettings
 from respool.config.tools import McpServerSettings, ToolSettings
+from respool.config.webhooks import WebhookName, WebhookSettings
 
 
 class Settings(Section):
@@ -54,6 +55,7 @@ class Settings(Section):
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    webhooks: dict[WebhookName, WebhookSettings] = {}
 
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)

@@ -33,8 +33,8 @@ def bare_environment() -> dict[str, str]:
 
 
 def agent_environment(settings: Settings, source: Variables) -> dict[str, str]:
-    """What an agent of the operator's gets: all but Respool's own variables, and its MCP servers' secrets."""
-    withheld = _PASSING | (_mcp_secrets(settings) - set(settings.tools.pass_env))
+    """What an agent of the operator's gets: all but Respool's own variables, and MCP's and webhooks' secrets."""
+    withheld = _PASSING | (_named_secrets(settings) - set(settings.tools.pass_env))
     return {
         name: value
         for name, value in source.items()
@@ -50,14 +50,14 @@ def child_environment(
     `keep_provider_keys` is for an API key's agent, which calls models itself.
     """
     providers = _PRESET_KEYS | {each.key_env for each in settings.providers.values() if each.key_env}
-    mcp = _mcp_secrets(settings)
+    secrets = _named_secrets(settings)
 
     def passes(name: str, value: str) -> bool:
         if name.upper().startswith("RESPOOL_"):
             return False
         if name in settings.tools.pass_env:
             return True
-        if name in providers or name in mcp:
+        if name in providers or name in secrets:
             return keep_provider_keys and name in providers
         if keep_provider_keys and _AGENT_LOGIN.fullmatch(name):
             return True
@@ -68,5 +68,6 @@ def child_environment(
     return {name: value for name, value in variables.items() if passes(name, value)}
 
 
-def _mcp_secrets(settings: Settings) -> set[str]:
-    return {name for server in settings.mcp.values() for name in server.secret_variables}
+def _named_secrets(settings: Settings) -> set[str]:
+    of_webhooks = {webhook.secret_env for webhook in settings.webhooks.values()}
+    return of_webhooks | {name for server in settings.mcp.values() for name in server.secret_variables}

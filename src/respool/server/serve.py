@@ -139,8 +139,14 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
     """Take requests until the block ends. Then let runs finish for a while, and interrupt the rest."""
     if prepared.idle_seconds is not None:  # the roots that commands granted died with the last server
         prepared.settings.workspace_roots.extend(await workspaces_in_use(prepared.db))
+    is_temporary = prepared.idle_seconds is not None
     async with open_node(
-        prepared.settings, prepared.db, prepared.router, prepared.embedded, runs=runs
+        prepared.settings,
+        prepared.db,
+        prepared.router,
+        prepared.embedded,
+        runs=runs,
+        is_temporary=is_temporary,
     ) as node:
         node.environments.is_shared = prepared.idle_seconds is not None
         api = LocalAccess(create_app(node, prepared.token, prepared.link), prepared.secret, prepared.token)

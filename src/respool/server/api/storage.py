@@ -19,7 +19,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonRoute, idempotency_key
-from respool.sessions.manage.doctor import Check, examine, require_sound
+from respool.sessions.manage.doctor import Check, WebhookState, examine, require_sound, webhook_states
 from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
@@ -150,13 +150,15 @@ class DoctorBody(Body):
 class Findings(BaseModel):
     ok: bool
     checks: list[Check]
+    webhooks: list[WebhookState] = Field(description="Their backlogs, which do not count for `ok`.")
 
 
 @router.post("/doctor")
 async def check_data(request: Request, body: DoctorBody | None = None) -> Findings:
     """Read all that is stored, and report what is damaged."""
     checks = await examine(db_of(request), rebuilds_index=bool(body and body.rebuild_index))
-    return Findings(ok=not any(check.faults for check in checks), checks=checks)
+    webhooks = await webhook_states(db_of(request), node_of(request).settings.webhooks)
+    return Findings(ok=not any(check.faults for check in checks), checks=checks, webhooks=webhooks)
 
 
 @router.get("/backup", response_class=StreamingResponse)

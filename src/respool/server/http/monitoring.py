@@ -18,6 +18,7 @@ from respool.models.failover import Failover
 from respool.server.http import logs
 from respool.server.http.errors import error_response
 from respool.sessions.node.node import Node
+from respool.sessions.node.webhooks import Webhooks
 
 # How many bodies of the largest size may be held at once.
 MAX_BODIES = 4
@@ -66,6 +67,7 @@ class Metrics(Collector):
             asdict(node.journals.usage),
         )
         yield from _model_metrics(node.models.failover)
+        yield from _webhook_metrics(node.webhooks)
 
 
 def _model_metrics(failover: Failover) -> Iterator[Metric]:
@@ -79,6 +81,22 @@ def _model_metrics(failover: Failover) -> Iterator[Metric]:
     for name, is_open in {route.name: each.is_open for route, each in failover.breakers.items()}.items():
         left_alone.add_metric([name], is_open)
     yield left_alone
+
+
+def _webhook_metrics(webhooks: Webhooks) -> Iterator[Metric]:
+    backlog = GaugeMetricFamily(
+        "respool_webhook_backlog", "Events that wait, on all nodes.", labels=["webhook"]
+    )
+    outcomes = CounterMetricFamily(
+        "respool_webhook_deliveries",
+        "Attempts, and events that were given up.",
+        labels=["webhook", "outcome"],
+    )
+    for name, sender in webhooks.senders.items():
+        backlog.add_metric([name], sender.waiting)
+        for outcome, count in sender.outcomes.items():
+            outcomes.add_metric([name, outcome], count)
+    yield from (backlog, outcomes)
 
 
 def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> Metric:

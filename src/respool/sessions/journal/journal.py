@@ -18,6 +18,7 @@ from respool.history.usage import Charge, Usage
 from respool.models.draft import Draft, DraftPart, Listener, ignore
 from respool.models.errors import ModelError
 from respool.models.request import Prefix
+from respool.sessions.core import webhook_events
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.feeds import Feeds, Writing
 from respool.sessions.core.limits import RunLimits
@@ -192,6 +193,7 @@ class Journal:
             self._write_head(tx, head_id, self.billing.unwritten, release=True)
             checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
             run = runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending)
+            webhook_events.run_ended(tx, run)
             if run.model != self._first_model:
                 runs.amend(tx, run.id, model=run.model)
             if also:

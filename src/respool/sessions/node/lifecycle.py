@@ -24,9 +24,18 @@ _DRAIN_POLL_SECONDS = 0.05
 
 @asynccontextmanager
 async def open_node(
-    settings: Settings, db: Database, router: Router, embedded: EmbeddedModels, *, runs: bool = True
+    settings: Settings,
+    db: Database,
+    router: Router,
+    embedded: EmbeddedModels,
+    *,
+    runs: bool = True,
+    is_temporary: bool = False,
 ) -> AsyncIterator[Node]:
-    """Without `runs`, as for a single command, nothing that is queued or waiting goes on."""
+    """Without `runs`, as for a single command, nothing that is queued or waiting goes on.
+
+    It `is_temporary` if a command started it in the background.
+    """
     async with AsyncExitStack() as stack:
         stack.push_async_callback(db.finish_writing)
         models = Models(settings, router, embedded)
@@ -45,6 +54,7 @@ async def open_node(
         stack.push_async_callback(_interrupt_all, node)
         if await own_db.read(budget_holds.any_abandoned):
             await own_db.write(budget_holds.release_abandoned, is_vital=True)
+        await node.webhooks.start(node.tasks, is_temporary=is_temporary or not runs, sends=runs)
         if not isinstance(own_db, SharedDatabase):
             await recover(own_db, node)
         elif runs:

@@ -14,6 +14,7 @@ from respool.sessions.journal.journal import Journals
 from respool.sessions.manage.compact import SessionCompactor
 from respool.sessions.manage.embeddings import Embedder
 from respool.sessions.manage.fork import Forker
+from respool.sessions.node.webhooks import Webhooks
 from respool.sessions.recording.recordings import Recordings
 from respool.sessions.responses.respond import Responder
 from respool.sessions.responses.sealing import Sealing
@@ -61,6 +62,7 @@ class Node:
         self.workspaces = Workspaces(settings, Snapshots(own_db, settings), read_last_end(settings.data))
         self.journals = Journals(self.contexts, self.feeds)
         self.live = LiveRuns(self.tasks)
+        self.webhooks = Webhooks(own_db, settings.webhooks)
 
         compactor = Compactor(settings.compaction, models, self.workspaces)
         self.builtin = BuiltinAgents(settings, models, McpServers(settings), self.processes, compactor)

@@ -11,6 +11,7 @@ from pathlib import Path
 from respool.errors import InvalidRequest
 from respool.history.runs import NOT_RECORDED, Ending, Notice, Run, Status, new_queued_run
 from respool.history.sessions import Session
+from respool.sessions.core import webhook_events
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.recording.syncing import Sync, position_in
@@ -200,7 +201,8 @@ def _finish(tx: Transaction, run_id: int, ending: Ending, position: str | None, 
     heads.follow(tx, run.session_id, run.end_id, release=True)
     checkpoint_id = checkpoints.mark(tx, run.session_id, "turn", run.end_id)
     warnings = {each.code: each for each in (*found, *run.warnings)}
-    runs.finish(
+    ended = runs.finish(
         tx, replace(run, checkpoint_id=checkpoint_id, warnings=(*warnings.values(),)), run.end_id, ending
     )
+    webhook_events.run_ended(tx, ended)
     holds.settle_queue(tx, run, ending)

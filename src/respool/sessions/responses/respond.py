@@ -41,7 +41,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import idempotency, runs, sessions
+from respool.store.tables import idempotency, outbox, runs, sessions
 
 # A response's steps are model calls between tools that run here. Nobody is watching who could stop a loop.
 MAX_STEPS = 50
@@ -251,6 +251,7 @@ async def withdraw(response: LiveResponse) -> None:
 
     def write(tx: Transaction) -> None:
         runs.remove(tx, run.id)
+        outbox.withdraw(tx, run.uid)
         idempotency.release(tx, response.request.key, run.uid)
         if (
             response.request.conversation_uid is None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from respool.history.runs import STOPPED, WITHDRAWN, Run, Status
 from respool.processes.registry import Processes
+from respool.sessions.core import webhook_events
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.runs.external_agents import ExternalAgents
@@ -106,7 +107,7 @@ def _withdraw(tx: Transaction, run: Run, key: idempotency.Key | None) -> bool:
     run = runs.get(tx, run.id)
     if run.status is Status.QUEUED:
         inbox.clear(tx, run.id)
-        runs.finish(tx, run, None, WITHDRAWN)
+        webhook_events.run_ended(tx, runs.finish(tx, run, None, WITHDRAWN))
         _claim_once(tx, run, key)
     return run.status is Status.QUEUED or run.code == WITHDRAWN.code
 
