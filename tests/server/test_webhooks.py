@@ -1,5 +1,6 @@
 """Webhooks: what is sent, as the `openai` SDK reads it, and what becomes of it when something fails."""
 
+import hashlib
 import json
 import threading
 
@@ -54,6 +55,23 @@ def metric(server, name, **labels):
     )
     [line] = [line for line in server.http.get("/metrics").text.splitlines() if line.startswith(wanted)]
     return float(line.split()[-1])
+
+
+def test_a_budget_is_announced_once_as_it_nears_its_end_and_once_there(provider, serve, receiver):
+    server = serve(webhooks={"app": receiver.settings(events=["budget.warning", "budget.reached"])})
+    provider.fixed_usage = {"input_tokens": 290, "output_tokens": 10}
+    server.do("/api/budgets", name="daily", user="*", max_tokens=1000, warn_at=0.5, period="day")
+    for _ in range(4):
+        server.ask("hi", user="Ada")
+    all_events(server, receiver)
+    sent = sorted(
+        (json.loads(body) for *_, body in receiver.requests), key=lambda each: each["data"]["spent_tokens"]
+    )
+    assert [(each["type"], each["data"]["budget"], each["data"]["spent_tokens"]) for each in sent] == [
+        ("budget.warning", "daily", 600),
+        ("budget.reached", "daily", 1200),
+    ]
+    assert sent[0]["data"]["user_digest"] == hashlib.sha256(b"end user Ada").hexdigest()[:32]
 
 
 def test_the_sdk_reads_each_ending_of_a_response(provider, server, receiver):

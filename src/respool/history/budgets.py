@@ -17,6 +17,11 @@ NO_USER = b""
 WARN_AT = 0.8
 
 
+def usd_text(usd: Decimal) -> str:
+    """With no exponent, and no zeros at its end."""
+    return f"{usd.normalize():f}"
+
+
 @dataclass(frozen=True)
 class Payer:
     """Whom a model call is made for. `owner_id` is a key's, or 0. A worktree's `workspace` is its project."""
@@ -64,8 +69,7 @@ class Budget:
     @classmethod
     def of_key(cls, key: ApiKey) -> Self | None:
         """A key's own `max_usd`, as a budget. Its id is the negative of the key's."""
-        limit = key.grants.max_usd
-        return None if limit is None else cls(-key.id, key.name, key.id, max_usd=limit)
+        return None if key.max_usd is None else cls(-key.id, key.name, key.id, max_usd=key.max_usd)
 
     @property
     def is_keys_own(self) -> bool:
@@ -123,7 +127,7 @@ class Standing:
     def describe(self) -> str:
         """For a key's holder too, who may not learn what others have spent."""
         budget = self.budget
-        dollars = None if budget.max_usd is None else f"${budget.max_usd.normalize():f}"
+        dollars = None if budget.max_usd is None else f"${usd_text(budget.max_usd)}"
         tokens = None if budget.max_tokens is None else f"{budget.max_tokens} tokens"
         limit = " or ".join(filter(None, [dollars, tokens]))
         if budget.is_keys_own:

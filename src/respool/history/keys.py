@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pydantic import TypeAdapter
 
 from respool.history.ids import now
-from respool.history.rates import Rates
+from respool.history.rates import RateKind, Rates
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +51,17 @@ class ApiKey:
         return self.revoked_at is None and (expires_at is None or now() < expires_at)
 
     @property
-    def usd_left(self) -> Decimal | None:
-        return None if self.grants.max_usd is None else self.grants.max_usd - self.spent_usd
+    def max_usd(self) -> Decimal | None:
+        return self.grants.max_usd
+
+    @property
+    def rate_limits(self) -> dict[RateKind, int]:
+        """Those that it has, for each minute."""
+        limits: dict[RateKind, int | None] = {
+            "requests": self.grants.requests_per_minute,
+            "tokens": self.grants.tokens_per_minute,
+        }
+        return {kind: limit for kind, limit in limits.items() if limit}
 
 
 @dataclass(frozen=True, slots=True)

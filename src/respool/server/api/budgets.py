@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.history.budgets import WARN_AT, Budget, Period, State
+from respool.history.budgets import WARN_AT, Budget, Period, State, usd_text
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of
@@ -91,12 +91,12 @@ def _json(view: BudgetView) -> BudgetJson:
         key=view.key,
         user=view.user,
         workspace=budget.workspace,
-        max_usd=None if budget.max_usd is None else f"{budget.max_usd.normalize():f}",
+        max_usd=None if budget.max_usd is None else usd_text(budget.max_usd),
         max_tokens=budget.max_tokens,
         period=budget.period,
         tz=budget.tz,
         warn_at=budget.warn_at,
-        spent_usd=f"{standing.spent.usd.normalize():f}",
+        spent_usd=usd_text(standing.spent.usd),
         spent_tokens=standing.spent.tokens,
         state=standing.state,
         resets_at=standing.resets_at and standing.resets_at // 1000,

@@ -19,7 +19,7 @@ def setup_for(route: Route, profile: Profile, setup: Setup, caller: Caller) -> t
     if setup.hosted and route.provider.wire != "responses":
         notices.append(_no_hosted_tools(setup, route))
         setup = replace(setup, hosted=())
-    if caller.key and caller.key.usd_left is not None and _is_unpriced(setup.options.service_tier, profile):
+    if caller.key and caller.key.max_usd is not None and _is_unpriced(setup.options.service_tier, profile):
         notices.append(_no_such_tier(setup, route))
         setup = replace(setup, options=replace(setup.options, service_tier=None))
     return setup, notices

@@ -12,17 +12,12 @@ SET requests = excluded.requests, tokens = excluded.tokens, measured_at = exclud
 
 def of(tx: Transaction, key: ApiKey) -> Rates:
     """As they are now. Empty for a key without such limits."""
-    grants = key.grants
-    if not (grants.requests_per_minute or grants.tokens_per_minute):
+    if not (limits := key.rate_limits):
         return {}
     row = tx.row("SELECT requests, tokens, measured_at FROM key_rates WHERE key_id = ?", key.id)
     requests, tokens, measured_at = row or (0, 0, 0)
-    kinds: list[tuple[RateKind, int | None, float]] = [
-        ("requests", grants.requests_per_minute, requests),
-        ("tokens", grants.tokens_per_minute, tokens),
-    ]
-    seconds = (now() - measured_at) / 1000
-    return {kind: Bucket(limit, level).drained(seconds) for kind, limit, level in kinds if limit}
+    levels, seconds = {"requests": requests, "tokens": tokens}, (now() - measured_at) / 1000
+    return {kind: Bucket(limit, levels[kind]).drained(seconds) for kind, limit in limits.items()}
 
 
 def fill(tx: Transaction, key: ApiKey, rates: Rates, kind: RateKind, amount: int) -> None:
