@@ -48,6 +48,7 @@ class Header:
     origin: Origin = "native"
     metadata: dict[str, str] | None = None
     imported_from: Name | None = None
+    user: Name | None = None
     head: int | None = None
     pins: tuple[int, ...] = ()
     format: int = FORMAT
@@ -128,6 +129,7 @@ class CallRecord:
     agent: Name | None = None
     run: Uid | None = None
     terms: Terms | None = None
+    user: Name | None = None
     began: Time | None = None
     part_of: str | None = None
     type: Literal["call"] = "call"

@@ -169,7 +169,7 @@ def _new(talk: Conversation, _: str) -> None:
     old = talk.session
     approval: Literal["ask", "auto"] = "auto" if old.approval == "auto" else "ask"
     new = talk.client.create_session(
-        agent=old.agent, model=old.model, workspace=old.workspace, approval=approval
+        agent=old.agent, model=old.model, workspace=old.workspace, approval=approval, user=old.user
     )
     talk.switch_to(new, is_new=True)
     say("This is a new session.")

@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Generic, TypeVar
 
-from fastapi import Path
+from fastapi import Path, Query
 from pydantic import AfterValidator, BaseModel
 
 from respool.errors import NotFound
+from respool.text import clean
 
 T = TypeVar("T")
 
@@ -41,6 +42,12 @@ def run_uid(ref: str) -> str:
 
 RunId = Annotated[str, Path(), AfterValidator(run_uid)]
 SessionId = Annotated[str, Path(), AfterValidator(session_uid)]
+# An empty name is refused: a caller that has lost its user's name must not be shown everyone's.
+UserQuery = Annotated[
+    str | None,
+    Query(min_length=1, description="Only this end user's."),
+    AfterValidator(lambda name: name and clean(name)),
+]
 
 
 class Listing(BaseModel, Generic[T]):

@@ -48,7 +48,7 @@ def record(
 ) -> int:
     """Returns how many rows it added. `earlier` are the sessions that this source's has been before."""
     needs_ledger = any(call.total or header.source == NATIVE for call, _ in calls)
-    held = [charge for each in earlier for charge, _ in ledger.charges_of(tx, each)] if needs_ledger else []
+    held = [charge for each in earlier for charge, *_ in ledger.charges_of(tx, each)] if needs_ledger else []
     likes, count = Counter(map(likeness, held)), 0
     for call, charge in calls:
         if call.total:
@@ -59,7 +59,8 @@ def record(
             due = _unbilled(tx, header, call, charge)
         if due:
             run = runs.with_uid(tx, call.run) if call.run else None
-            ledger.record(tx, [due], session_id, run.id if run and run.session_id == session_id else None)
+            run_id = run.id if run and run.session_id == session_id else None
+            ledger.record(tx, [due], session_id, run_id, end_user=call.user)
             count += 1
     return count
 

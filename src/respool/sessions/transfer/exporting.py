@@ -142,6 +142,7 @@ def _header(tx: Transaction, session: Session) -> Header:
         archived=session.archived_at is not None,
         instructions=sessions.instructions_of(tx, session),
         metadata=orjson.loads(session.metadata or "null"),
+        user=session.end_user,
         head=session.head_id,
         pins=tuple(each for each in pins.of(tx, session.id) if path.holds(tx, each)),
         **{name: getattr(session, name) for name in same},
@@ -160,11 +161,13 @@ def _mark(checkpoint: Checkpoint) -> CheckpointRecord:
 
 def _calls(tx: Transaction, session_id: int) -> Iterator[CallRecord]:
     rows = ledger.charges_of(tx, session_id)
-    run_uids, alike = runs.uids(tx, (run_id for _, run_id in rows)), Counter[object]()
-    for each, run_id in rows:
+    run_uids, alike = runs.uids(tx, (run_id for _, run_id, _ in rows)), Counter[object]()
+    for each, run_id, user in rows:
         alike[likeness(each)] += 1
         facts = (each.created_at or 0, each.model, each.usage, each.cost_usd, each.purpose, each.calls)
-        yield CallRecord(str(alike[likeness(each)]), *facts, agent=each.agent, run=run_uids.get(run_id or 0))
+        yield CallRecord(
+            str(alike[likeness(each)]), *facts, agent=each.agent, run=run_uids.get(run_id or 0), user=user
+        )
 
 
 def _turn_lines(tx: Transaction, plan: _Plan, entry_ids: list[int]) -> bytes:

@@ -112,6 +112,7 @@ def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
         "created_at": created_at,
         "updated_at": header.updated_at or created_at,
         "title": header.title,
+        "user": header.user,
         "pinned": header.pinned,
         "archived": header.archived,
         "agent": header.agent if header.agent in DRIVERS and header.workspace else BUILTIN,

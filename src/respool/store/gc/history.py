@@ -12,7 +12,7 @@ from respool.store.db.packing import DAMAGE
 from respool.store.db.transaction import Transaction
 from respool.store.gc import references
 from respool.store.search import index
-from respool.store.tables import entries, holders
+from respool.store.tables import entries, holders, ledger_totals
 
 STEP_ROWS = 200
 STEP_BYTES = 256 * 1024
@@ -26,6 +26,7 @@ AT_WORK = """(
 _UNERASED = "deleted_at IS NOT NULL AND erased_at IS NULL"
 _ERASED_COLUMNS = (
     "model",
+    "end_user",
     "workspace",
     "folder_id",
     "worktree",
@@ -95,6 +96,7 @@ def empty_session(tx: Transaction, session_id: int) -> bool:
             tx.run(f"DELETE FROM {each.table} WHERE {each.column} = ?", session_id)
     _strip_inherited(tx, session_id, inherited)
     references.loosen(tx, "sessions", [session_id])
+    ledger_totals.keep_workspace(tx, session_id)
     tx.update("sessions", session_id, **dict.fromkeys(_ERASED_COLUMNS))
     return False
 

@@ -67,21 +67,23 @@ def survives(tx: Transaction, session_id: int) -> bool:
 class Holders:
     """Finds a surviving session of the caller's for each of some entries, which must come newest first."""
 
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, end_user: str | None = None) -> None:
         self._tx = tx
-        self._of_run = _OF_RUN.format(owned=tx.owns("sessions"))
-        self._oldest_below = _OLDEST_BELOW.format(owned=tx.owns("sessions"))
+        self._of_user = [end_user] if end_user else []
+        owned = tx.owns("sessions") + " AND end_user = ?" * len(self._of_user)
+        self._of_run = _OF_RUN.format(owned=owned)
+        self._oldest_below = _OLDEST_BELOW.format(owned=owned)
         # Where the last walk down each line began, and the session that it found. The next can stop there.
         self._walked: dict[int, tuple[int, int | None]] = {}
 
     def of(self, entry: Entry) -> int | None:
         """The session of the entry's run, or else the oldest that holds it."""
-        return self._tx.value(self._of_run, entry.run_id) or self._oldest(entry.id)
+        return self._tx.value(self._of_run, entry.run_id, *self._of_user) or self._oldest(entry.id)
 
     def _oldest(self, entry_id: int) -> int | None:
         line_id = line_of(self._tx, entry_id)
         stop_id, oldest_further_down = self._walked.get(line_id, (0, None))
-        found = self._tx.value(self._oldest_below, entry_id, stop_id)
+        found = self._tx.value(self._oldest_below, entry_id, stop_id, *self._of_user)
         oldest: int | None = min(filter(None, (found, oldest_further_down)), default=None)
         self._walked[line_id] = entry_id, oldest
         return oldest
