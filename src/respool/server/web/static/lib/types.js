@@ -65,6 +65,7 @@
  * @typedef {object} Session
  * @property {string} id
  * @property {string | null} title
+ * @property {string | null} user
  * @property {string} agent
  * @property {string | null} model
  * @property {string | null} workspace
@@ -200,7 +201,9 @@
  * @property {string | null} cost_usd
  * @property {number} calls_without_price
  * @property {number} calls_without_usage
- * @typedef {Usage & {day: string, model: string, agent: string, session: string | null}} UsageGroup
+ * @typedef {"session" | "key" | "user" | "workspace"} OptionalGrouping
+ * @typedef {"day" | "model" | "agent" | "purpose" | OptionalGrouping} Grouping
+ * @typedef {Usage & Record<Exclude<Grouping, OptionalGrouping>, string> & Record<OptionalGrouping, string | null>} UsageGroup
  */
 
 /**

@@ -34,7 +34,7 @@ export function Header(stage, panel) {
     const session = live.session;
     if (!session) return;
     nameTab(`${session.status === "waiting" ? "Needs you: " : ""}${titleOf(session)}`);
-    redraw([session.title, session.archived, session.workspace], () => [
+    redraw([session.title, session.archived, session.workspace, session.user], () => [
       h("h1", { title: session.title }, titleOf(session)),
       facts(session),
     ]);
@@ -57,6 +57,7 @@ function facts(session) {
         icon("folder"),
         h("span", { class: "path-end" }, folderName(session)),
       ),
+    session.user && h("span", { title: session.user }, `For ${session.user}`),
     session.parent_id && h("a", { href: sessionLink(session.parent_id) }, icon("branch"), "Parent session"),
     session.archived && h("span", { class: "badge" }, "Archived"),
   );

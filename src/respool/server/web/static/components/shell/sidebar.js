@@ -26,6 +26,13 @@ export function Sidebar(setup) {
     maxlength: 1000,
     oninput,
   });
+  const user = h("input", {
+    type: "search",
+    placeholder: "End user",
+    "aria-label": "End user to list",
+    hidden: true,
+    oninput,
+  });
   let timer = 0;
 
   function oninput() {
@@ -34,8 +41,10 @@ export function Sidebar(setup) {
   }
 
   function look() {
-    list.show(filter.value, words.value.trim());
-    hits.show(words.value.trim());
+    user.hidden = filter.value !== "user";
+    const endUser = user.hidden ? null : user.value || null;
+    list.show(filter.value, words.value.trim(), endUser);
+    hits.show(words.value.trim(), endUser);
   }
 
   const why = h("a", { class: "button quiet small why-entry", href: "#/why" }, "Why this line?");
@@ -56,6 +65,7 @@ export function Sidebar(setup) {
       filter,
       h("a", { class: "button quiet small", href: "#/import" }, icon("download"), "Import"),
     ),
+    user,
     h("div", { class: "sidebar-scroll" }, list.element, hits.element),
     h(
       "footer",
