@@ -15,11 +15,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, Request, build_opener
 
-from respool.history.keys import OPERATOR
+from respool.history.keys import OPERATOR, Grants
 from respool.history.usage import Charge, Usage
 from respool.store.db.transaction import Transaction
 from respool.store.sqlite.database import SqliteDatabase
-from respool.store.tables import ledger, sessions
+from respool.store.tables import keys, ledger, sessions
 
 from . import servers
 from .meters import cpu_seconds
@@ -31,6 +31,7 @@ ROUNDS = 5
 START_MS, YEAR_MS = 1_735_689_600_000, 365 * 86_400_000
 MEAN_PAUSE_MS = 30_000
 AGENTS = ("builtin", "pi", "codex", "opencode", "claude")
+KEYS, USERS, WORKSPACES = 10, 1000, 50
 MODELS = [f"provider/model-{number}" for number in range(8)]
 
 BARE_SUM = """
@@ -39,10 +40,14 @@ SELECT COUNT(*), SUM(input_tokens), SUM(cache_read_tokens), SUM(cache_write_toke
 
 REPORTS = (
     "",
-    *(f"group_by={grouping}" for grouping in ("day", "model", "agent", "session", "purpose")),
+    *(
+        f"group_by={grouping}"
+        for grouping in ("day", "model", "agent", "session", "purpose", "key", "user", "workspace")
+    ),
     "group_by=day&tz=America/New_York",
     "group_by=day,model&tz=America/New_York&since=2024-12-31T10:07:00",
     "group_by=session&format=csv",
+    "group_by=key,user,workspace",
     "group_by=day,model,agent,session,purpose&tz=America/New_York",
 )
 
@@ -55,7 +60,14 @@ def bill_session(tx: Transaction, random: Random, calls: int) -> None:
         usage = Usage(*(random.randrange(most) for most in (3000, 90_000, 700, 900, 100)))
         purpose = "summary" if random.random() < 0.02 else "turn"
         charges.append(Charge(model, usage, Decimal(usage.prompt).scaleb(-7), purpose, created_at=at))
-    ledger.record(tx, charges, sessions.create(tx, "native").id, None, random.choice(AGENTS))
+    # A user has one key and one folder.
+    user = random.randrange(USERS)
+    payer = {
+        "owner_id": user % KEYS + 1,
+        "end_user": f"user-{user}",
+        "workspace": f"/srv/{user % WORKSPACES}",
+    }
+    ledger.record(tx, charges, sessions.create(tx, "native", **payer).id, None, random.choice(AGENTS))
 
 
 async def fill(path: Path, calls: int, session_calls: int) -> None:
@@ -65,6 +77,8 @@ async def fill(path: Path, calls: int, session_calls: int) -> None:
 
 def bill_all(tx: Transaction, calls: int, session_calls: int) -> None:
     random = Random(0)
+    for number in range(KEYS):
+        keys.create(tx, f"key-{number}", f"secret-{number}", Grants())
     for billed in range(0, calls, session_calls):
         bill_session(tx, random, min(session_calls, calls - billed))
 

@@ -20,6 +20,7 @@ config_option = click.option(
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would change.")
+user_option = functools.partial(click.option, "--user", metavar="NAME")
 on_conflict_option = functools.partial(
     click.option, "--on-conflict", type=click.Choice(["fail", "skip", "overwrite"], case_sensitive=False)
 )

@@ -4,7 +4,7 @@ import click
 from rich.text import Text
 
 from respool.cli.lookup import find_session, session_option, short_id
-from respool.cli.options import examples, json_option, targeted
+from respool.cli.options import examples, json_option, targeted, user_option
 from respool.cli.output import out, print_json, say, when
 from respool.cli.target import ServerTarget
 from respool.client.results import Hit
@@ -13,6 +13,7 @@ from respool.client.results import Hit
 @click.command(epilog=examples("search flaky test", "search '\"connection reset\"' --session ses_3f9a"))
 @click.argument("words", nargs=-1, required=True)
 @session_option(help="Search only this session.")
+@user_option(help="Search only this end user's sessions.")
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="The most hits."
 )
@@ -23,6 +24,7 @@ def search(
     target: ServerTarget,
     words: tuple[str, ...],
     name: str | None,
+    user: str | None,
     limit: int,
     before: str | None,
     as_json: bool,
@@ -34,7 +36,7 @@ def search(
     query = " ".join(words)
     with target.connect() as client:
         session_id = None if name is None else find_session(client, name).id
-        hits = client.search(query, session=session_id, limit=limit, before=before)
+        hits = client.search(query, session=session_id, user=user, limit=limit, before=before)
     if as_json:
         print_json(hits)
         return

@@ -10,13 +10,14 @@ import click
 
 from respool.cli.lookup import find_session, session_option, short_id
 from respool.cli.moved_folders import follow_project
-from respool.cli.options import stacked
+from respool.cli.options import stacked, user_option
 from respool.cli.output import say
 from respool.cli.target import ServerTarget
 from respool.client import ApiError, Client
 from respool.client.calls import given
 from respool.client.results import Session
 from respool.errors import InvalidRequest
+from respool.history.users import stored_name
 
 _options = stacked(
     click.option(
@@ -41,6 +42,7 @@ _options = stacked(
         type=click.Choice(["ask", "auto"], case_sensitive=False),
         help="Whether the session asks before it writes or runs anything.  [default: ask]",
     ),
+    user_option(help="The end user that the session is for."),
 )
 
 
@@ -54,6 +56,7 @@ class SessionChoice:
     model: str | None
     workspace: Path | None
     approval: Literal["ask", "auto"] | None
+    user: str | None
 
     @property
     def is_new(self) -> bool:
@@ -64,7 +67,7 @@ class SessionChoice:
 
     def _create(self, target: ServerTarget, client: Client) -> Session:
         create = functools.partial(
-            client.create_session, agent=self.agent, model=self.model, approval=self.approval
+            client.create_session, agent=self.agent, model=self.model, approval=self.approval, user=self.user
         )
         if not target.is_on_this_machine:
             return create(workspace=self.workspace)
@@ -86,8 +89,12 @@ class SessionChoice:
         if self.agent not in (None, session.agent):
             command = f"respool fork {short_id(session.id)} --agent {self.agent}"
             raise InvalidRequest(f"This session's agent is {session.agent}. To go on with another: {command}")
+        if session.user and self.user is not None and stored_name(self.user) != session.user:
+            raise InvalidRequest(
+                "This session is another end user's. `respool sessions --user NAME` lists those of one user."
+            )
         target.admit(client, session)
-        changes = given(model=self.model, approval=self.approval)
+        changes = given(model=self.model, approval=self.approval, user=self.user)
         return client.update_session(session.id, **changes) if changes else session
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from respool.cli.lookup import find_session, session_ids, short_id, title_of
 from respool.cli.moved_folders import follow_project
-from respool.cli.options import examples, json_option, targeted, yes_option
+from respool.cli.options import examples, json_option, targeted, user_option, yes_option
 from respool.cli.output import (
     confirm,
     counted,
@@ -41,6 +41,7 @@ _LISTED_PATHS = 20
 @click.option("--here", is_flag=True, help="Only those that work in the current folder.")
 @click.option("--title", "q", metavar="TEXT", help="Only those with these words in their title.")
 @click.option("--agent", metavar="NAME", help="Only this agent's.")
+@user_option(help="Only this end user's.")
 @click.option("-a", "--all", "everything", is_flag=True, help="Archived ones too.")
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="The most to list."
@@ -77,8 +78,10 @@ def sessions(
 
 
 def _print_sessions(found: list[Session]) -> None:
+    has_users = any(session.user for session in found)
     rows = table(
         *(Column(name, no_wrap=True) for name in ("Session", "Last used", "Agent", "Status")),
+        *(["User"] if has_users else []),
         "Folder",
         "Title",
     )
@@ -89,6 +92,7 @@ def _print_sessions(found: list[Session]) -> None:
             when(session.updated_at),
             one_line(session.agent),
             Text(status, "dim" if status in ("idle", "archived") else "yellow"),
+            *([Text(one_line(session.user or ""), no_wrap=True)] if has_users else []),
             Text(one_line(Path(session.workspace or "").name), no_wrap=True),
             Text(("★ " if session.pinned else "") + title_of(session), no_wrap=True),
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from respool.cli.lookup import find_session, session_option
-from respool.cli.options import examples, json_option, targeted
+from respool.cli.options import examples, json_option, targeted, user_option
 from respool.cli.output import print_json, write
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.usage import print_usage
@@ -22,7 +22,10 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 @click.command(
     epilog=examples(
-        "usage --since 7d", "usage --by agent,model", "usage --by day --since 2026-01-01 --csv > usage.csv"
+        "usage --since 7d",
+        "usage --by agent,model",
+        "usage --by user",
+        "usage --by day --since 2026-01-01 --csv > usage.csv",
     )
 )
 @click.option(
@@ -31,9 +34,11 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
     "by",
     metavar="NAMES",
     multiple=True,
-    help="Any of day, model, agent, session and purpose, joined by commas.  [default: day in a table, else none]",
+    help="Any of day, model, agent, session, purpose, key, user and workspace, joined by commas.  "
+    "[default: day in a table, else none]",
 )
 @session_option(help="Only this session.")
+@user_option(help="Only this end user's calls.")
 @click.option("--since", metavar="WHEN", help="A date, a time, or an age such as 12h or 30d.")
 @click.option("--until", metavar="WHEN", help="Up to, and not including, this.")
 @click.option(
@@ -46,6 +51,7 @@ def usage(
     target: ServerTarget,
     by: tuple[str, ...],
     name: str | None,
+    user: str | None,
     since: str | None,
     until: str | None,
     tz: str | None,
@@ -57,7 +63,7 @@ def usage(
         raise click.UsageError("Give --csv or --json, not both.")
     groupings = list(dict.fromkeys(" ".join(by).lower().replace(",", " ").split()))
     groupings = groupings or ([] if as_csv or as_json else ["day"])
-    query = {"since": _moment(since), "until": _moment(until), "tz": tz or _local_zone()}
+    query = {"user": user, "since": _moment(since), "until": _moment(until), "tz": tz or _local_zone()}
     with target.connect() as client:
         query["session"] = None if name is None else _session_id(client, name)
         if as_csv:

@@ -41,6 +41,7 @@ class Session(Result):
     id: str
     key: str | None
     title: str | None
+    user: str | None = None
     agent: str
     model: str | None
     workspace: str | None
@@ -447,6 +448,8 @@ class Group(Total):
     agent: str | None = None
     session: str | None = None
     purpose: str | None = None
+    user: str | None = None
+    workspace: str | None = None
 
 
 class Usage(Result):

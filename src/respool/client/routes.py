@@ -17,6 +17,7 @@ Moment = date | str | int
 class _Settings(TypedDict, total=False):
     key: str | None
     title: str | None
+    user: str | None
     model: str | None
     instructions: str | None
     limits: Mapping[str, Any] | None
@@ -43,6 +44,7 @@ class SessionFilter(TypedDict, total=False):
     agent: str | None
     workspace: str | PurePath | None
     key: str | None
+    user: str | None
     q: str | None
     id_prefix: str | None
 
@@ -248,10 +250,16 @@ class Routes:
 
     @route
     def search(
-        self, q: str, *, session: str | None = None, before: str | None = None, limit: int | None = None
+        self,
+        q: str,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
     ) -> ApiCall[r.Hits]:
         """Find text in the history, newest first."""
-        query = given(q=q, session=session, before=before, limit=limit)
+        query = given(q=q, session=session, user=user, before=before, limit=limit)
         return ApiCall(
             "GET", api("search"), r.Hits, query, turn_page=lambda page: {"before": page.next_before}
         )
@@ -384,13 +392,14 @@ class Routes:
         self,
         *,
         session: str | None = None,
+        user: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
         group_by: str | Sequence[str] | None = None,
         tz: str | None = None,
     ) -> ApiCall[r.Usage]:
         """Tokens and cost. `until` is exclusive. Days begin in the IANA time zone `tz`, by default UTC."""
-        query = given(session=session, since=since, until=until, group_by=group_by, tz=tz)
+        query = given(session=session, user=user, since=since, until=until, group_by=group_by, tz=tz)
         return ApiCall("GET", api("usage"), r.Usage, query)
 
     @route

@@ -5,7 +5,7 @@ from decimal import Decimal
 from rich.table import Column
 
 from respool.cli.lookup import short_id
-from respool.cli.output import counted, one_line, print_table, say, table
+from respool.cli.output import counted, one_line, print_table, say, short_path, table
 from respool.client.results import Compaction, Group, Total, Usage
 
 _FIGURES = ("Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
@@ -56,7 +56,9 @@ def describe_compaction(done: Compaction, *, is_forecast: bool = False) -> str:
 
 
 def _key(group: Group, name: str) -> str:
-    value = getattr(group, name) or "none"
+    value = getattr(group, name) or ("(token)" if name == "key" else "none")
+    if name == "workspace":
+        value = short_path(value)
     return short_id(value) if name == "session" else one_line(value)
 
 

@@ -11,7 +11,7 @@ from respool.server.api.entry_json import entry_json
 from respool.server.http.bodies import StrictModel
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of
-from respool.server.http.ids import Listing, SessionId, session_ref, session_uid
+from respool.server.http.ids import Listing, SessionId, UserQuery, session_ref, session_uid
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage import entries
 from respool.sessions.manage.search import Match, search
@@ -104,12 +104,13 @@ async def search_history(
     request: Request,
     q: Annotated[str, Query(description="Words that must all occur. Double quotes make a phrase.")],
     session: str | None = None,
+    user: UserQuery = None,
     before: str | None = None,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE_HITS)] = 20,
 ) -> SearchHits:
     """Messages, tool calls, tool results and summaries that match, newest first."""
     uid = None if session is None else session_uid(session)
-    page = await search(db_of(request), q, uid, before, limit)
+    page = await search(db_of(request), q, uid, user, before, limit)
     next_before = None if page.next_before is None else entry_ref(page.next_before)
     return SearchHits(data=[*map(_hit, page.hits)], has_more=bool(next_before), next_before=next_before)
 

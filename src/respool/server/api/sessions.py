@@ -13,7 +13,7 @@ from respool.history.runs import Status
 from respool.history.sessions import ApprovalMode, Origin, Worktree
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.ids import Listing, SessionId, run_ref, session_ref, session_uid
+from respool.server.http.ids import Listing, SessionId, UserQuery, run_ref, session_ref, session_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
@@ -35,6 +35,7 @@ class _Settings(Body):
 
     key: Name | None = Field(None, description="Your own name for the session, such as a chat's address.")
     title: Name | None = None
+    user: Name | None = Field(None, description="The end user that it is for, by your own name for them.")
     model: Name | None = None
     instructions: Annotated[str, Field(max_length=2**20)] | None = None
     limits: Limits | None = None
@@ -70,6 +71,7 @@ class SessionJson(BaseModel):
     title_marks: list[tuple[int, int]] = Field(
         [], description="Where a list's `q` matches the title: starts and ends, in code points."
     )
+    user: str | None = Field(description="The end user that it is for.")
     agent: str
     model: str | None
     workspace: str | None
@@ -127,6 +129,7 @@ async def list_sessions(
     agent: TextQuery = None,
     workspace: TextQuery = None,
     key: TextQuery = None,
+    user: UserQuery = None,
     q: Annotated[
         str | None, Query(max_length=1000, description="A part of the title, or words in it as in a search.")
     ] = None,
@@ -141,6 +144,7 @@ async def list_sessions(
         origin=origin,
         workspace=workspace and clean(workspace),
         key=key and clean(key),
+        end_user=user,
         title=await asyncio.to_thread(TitleQuery, clean(q)) if q else None,
         uid=id_prefix and clean(session_uid(id_prefix)),
     )
@@ -208,6 +212,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         id=session_ref(session.uid),
         key=session.key,
         title=session.title,
+        user=session.end_user,
         agent=session.agent,
         model=session.model,
         workspace=session.workspace,

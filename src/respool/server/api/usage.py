@@ -45,12 +45,19 @@ class UsageTotal(TypedDict):
 
 
 class UsageGroup(UsageTotal, total=False):
-    key: Annotated[str | None, Field(description="With a single grouping, its value.")]
+    key: Annotated[
+        str | None,
+        Field(description="The API key's name, null for the token. With a single grouping, its value."),
+    ]
     day: str
     model: str
     agent: str
     session: str | None
     purpose: str
+    user: Annotated[str | None, Field(description="`erased:` and a digest, once the name has been erased.")]
+    workspace: Annotated[
+        str | None, Field(description="`erased:` and a digest, once no session has the path.")
+    ]
 
 
 class UsageReport(BaseModel):
@@ -62,6 +69,7 @@ class UsageReport(BaseModel):
 async def get_usage(
     request: Request,
     session: str | None = None,
+    user: ids.UserQuery = None,
     since: TimeQuery = None,
     until: TimeQuery = None,
     group_by: Annotated[
@@ -73,7 +81,7 @@ async def get_usage(
     """Totals from the ledger, which has one row for each real model call. `until` is exclusive."""
     session_uid = None if session is None else ids.session_uid(session)
     groupings = _groupings(group_by or [])
-    report = await usage_report(db_of(request), UsageQuery(session_uid, since, until, groupings, tz))
+    report = await usage_report(db_of(request), UsageQuery(session_uid, since, until, groupings, tz, user))
     render = _csv if format == "csv" else _json
     return await asyncio.to_thread(render, report, groupings)
 

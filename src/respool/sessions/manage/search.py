@@ -1,4 +1,4 @@
-"""Searching the history of every session, or of one."""
+"""Searching the history of every session, of one, or of one end user's."""
 
 import asyncio
 import logging
@@ -10,16 +10,20 @@ from respool.history.ids import parse_entry_ref
 from respool.history.query import Query, Span
 from respool.history.searchable import searchable_text
 from respool.history.sessions import Session
+from respool.history.users import stored_name
 from respool.sessions.core.lookups import session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.search.candidates import candidates
 from respool.store.search.indexing import catch_up, fold_titles, run_search
 from respool.store.tables import holders, sessions, tombstones
+from respool.store.tables.entries import Ancestry
 
 INDEX_EVERY_SECONDS = 5
 # A phrase of common words can have any number of candidates that do not match.
 PAGE_SECONDS = 10
+# The index is asked once for each of an end user's sessions. Beyond this many, it is asked for everyone's.
+MAX_SESSIONS_APART = 500
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +44,17 @@ class Matches:
     next_before: int | None = None
 
 
-async def search(db: Database, text: str, session_uid: str | None, before: str | None, limit: int) -> Matches:
+async def search(
+    db: Database, text: str, session_uid: str | None, end_user: str | None, before: str | None, limit: int
+) -> Matches:
     query = await asyncio.to_thread(Query, text)
     before_id = None if before is None else parse_entry_ref(before)
     if before is not None and not before_id:
         raise InvalidRequest(
             "`before` must be an entry id, such as e12.", param="before", code="invalid_value"
         )
-    return await run_search(db, lambda tx: _page(tx, query, _scope(tx, session_uid), before_id, limit))
+    user = stored_name(end_user)
+    return await run_search(db, lambda tx: _page(tx, query, _scope(tx, session_uid), user, before_id, limit))
 
 
 async def keep_indexed(db: Database) -> None:
@@ -70,9 +77,35 @@ def _scope(tx: Transaction, session_uid: str | None) -> int | None:
     return session.id
 
 
-def _page(tx: Transaction, query: Query, session_id: int | None, before: int | None, limit: int) -> Matches:
-    within = None if session_id is None else holders.held_by(tx, session_id)
-    holder = holders.Holders(tx)
+def _held_for(tx: Transaction, end_user: str) -> Ancestry | None:
+    """All that an end user's sessions hold. None if they have too many."""
+    theirs = sessions.newest(
+        tx, sessions.Filter(is_archived=None, end_user=end_user), None, MAX_SESSIONS_APART + 1
+    )
+    if len(theirs) > MAX_SESSIONS_APART:
+        return None
+    reach: dict[int, int] = {}
+    for session in theirs:
+        for line_id, last_id in holders.held_by(tx, session.id).reach.items():
+            reach[line_id] = max(last_id, reach.get(line_id, 0))
+    return Ancestry(reach)
+
+
+def _page(
+    tx: Transaction,
+    query: Query,
+    session_id: int | None,
+    end_user: str | None,
+    before: int | None,
+    limit: int,
+) -> Matches:
+    if session_id is None:
+        within = _held_for(tx, end_user) if end_user else None
+    elif end_user in (None, sessions.get(tx, session_id).end_user):
+        within = holders.held_by(tx, session_id)
+    else:
+        return Matches([])
+    holder = holders.Holders(tx, end_user)
     survivors = tombstones.Survivors(tx)
     deadline = time.monotonic() + PAGE_SECONDS
     hits: list[Match] = []

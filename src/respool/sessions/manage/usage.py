@@ -22,6 +22,7 @@ class UsageQuery:
     until: datetime | None = None
     groupings: Sequence[Grouping] = ()
     zone: str = "UTC"
+    end_user: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,7 @@ async def usage_report(db: Database, question: UsageQuery) -> UsageSummary:
             _session_id(tx, question.session_uid),
             since=_ms(question.since, zone),
             until=_ms(question.until, zone),
+            end_user=question.end_user,
         )
         groups = (
             ledger_totals.totals_by(tx, selection, question.groupings, zone) if question.groupings else []

@@ -58,15 +58,17 @@ def record(
     spending.count(tx, payer, spent)
 
 
-def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None]]:
-    """Each row of a session, with its run."""
-    columns = (
-        f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {', '.join(ledger_totals.TOKENS)}"
+def charges_of(tx: Transaction, session_id: int) -> list[tuple[Charge, int | None, str | None]]:
+    """Each row of a session, with its run and its end user's name, unless that has been erased."""
+    user = (
+        "(SELECT name FROM end_users u WHERE u.digest = ledger.user_digest AND u.owner_id = ledger.owner_id)"
     )
+    tokens = ", ".join(ledger_totals.TOKENS)
+    columns = f"model, purpose, calls, created_at, agent, cost_pico_usd, run_id, {user}, {tokens}"
     rows = tx.rows(f"SELECT {columns} FROM ledger WHERE session_id = ? ORDER BY id", session_id)
     return [
-        (Charge(model, _usage(counts), _usd(cost), purpose, calls, created_at, agent), run_id)
-        for model, purpose, calls, created_at, agent, cost, run_id, *counts in rows
+        (Charge(model, _usage(counts), _usd(cost), purpose, calls, created_at, agent), run_id, end_user)
+        for model, purpose, calls, created_at, agent, cost, run_id, end_user, *counts in rows
     ]
 
 

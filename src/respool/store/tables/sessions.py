@@ -9,6 +9,7 @@ from respool.history.ids import new_uid, now
 from respool.history.parts import Blob
 from respool.history.query import TitleQuery
 from respool.history.sessions import Origin, Session
+from respool.history.users import stored_name
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, checkpoints, pins, spans, titles
 
@@ -54,6 +55,7 @@ class Filter:
     origin: str | None = None
     workspace: str | None = None
     key: str | None = None
+    end_user: str | None = None
     title: TitleQuery | None = None
     uid: str | None = None
 
@@ -131,6 +133,7 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
         "origin = ?": wanted.origin,
         "workspace = ?": wanted.workspace,
         "key = ?": wanted.key,
+        "end_user = ?": stored_name(wanted.end_user),
         "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_escape_like(wanted.uid)}%") or None,
     }
     given = {test: value for test, value in tests.items() if value is not None}
@@ -215,6 +218,8 @@ def columns(tx: Transaction, settings: dict[str, Any]) -> dict[str, Any]:
                 stored["instructions_blob_id"] = blobs.put(tx, Blob.of(value.encode())) if value else None
             case "limits":
                 stored[name] = Limits.stored(value) if value else None
+            case "user":
+                stored["end_user"] = stored_name(value)
             case "pinned":
                 stored["is_pinned"] = int(value)
             case "archived":

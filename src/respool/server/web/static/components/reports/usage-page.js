@@ -3,17 +3,36 @@ import { fill, h } from "../../lib/dom.js";
 import { agentName, counted, dayOf, dollars, percent, short, titleOf } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { sessionLink } from "../../lib/places.js";
-import { Segments } from "../common/fields.js";
+import { Choice, Segments } from "../common/fields.js";
 import { empty, loadInto } from "../common/states.js";
 import { TopBar } from "../shell/top-bar.js";
 import { BarChart } from "./bar-chart.js";
 import { Card, Figures } from "./figures.js";
 import { Table } from "./table.js";
 
-/** @import { Usage, UsageGroup } from "../../lib/types.js" */
+/** @import { Query } from "../../lib/api.js" */
+/** @import { Grouping, Usage, UsageGroup } from "../../lib/types.js" */
 
-const [MODELS_IN_CHART, SESSIONS_LISTED] = [6, 10];
+const [MODELS_IN_CHART, COSTLIEST_LISTED, GROUPS_LISTED] = [6, 10, 100];
 const COLUMNS = ["Calls", "Tokens", "From cache", "Cost"];
+/** @type {Record<Grouping, string>} */
+const GROUPINGS = {
+  day: "Day",
+  model: "Model",
+  agent: "Agent",
+  session: "Session",
+  purpose: "Purpose",
+  key: "Key",
+  user: "End user",
+  workspace: "Workspace",
+};
+/** What stands for a group that has no value. @type {Partial<Record<Grouping, string>>} */
+const NONE = {
+  session: "No session",
+  key: "The server's token",
+  user: "No end user",
+  workspace: "No workspace",
+};
 
 /** @param {Usage} usage */
 const inputOf = (usage) => usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
@@ -36,8 +55,20 @@ const costliestFirst = (groups) =>
 
 export function UsagePage() {
   const body = h("div", { class: "stack roomy" });
-  /** @param {string} days */
-  const show = (days) => loadInto(body, () => report(lastDays(Number(days))));
+  const user = h("input", {
+    type: "search",
+    placeholder: "All end users",
+    "aria-label": "Only this end user",
+    onchange: show,
+  });
+  /** @type {Set<Grouping>} */
+  const combined = new Set();
+  let days = "30";
+
+  /** @returns {HTMLElement} */
+  function show() {
+    return loadInto(body, () => report(lastDays(Number(days)), user.value || null, combined));
+  }
   const periods = Segments(
     "Period",
     [
@@ -46,10 +77,11 @@ export function UsagePage() {
       ["90", "90 days"],
       ["365", "A year"],
     ],
-    "30",
-    show,
+    days,
+    (chosen) => ((days = chosen), show()),
   );
-  return [TopBar("Usage"), h("div", { class: "scroll" }, h("div", { class: "report" }, periods, show("30")))];
+  const filters = h("div", { class: "report-filters" }, periods, user);
+  return [TopBar("Usage"), h("div", { class: "scroll" }, h("div", { class: "report" }, filters, show()))];
 }
 
 /** @param {number} count */
@@ -64,21 +96,23 @@ function lastDays(count) {
 /** @param {Date} day */
 const isoDay = (day) => day.toISOString().slice(0, 10);
 
-/** @param {Date[]} days */
-async function report(days) {
-  const query = { since: isoDay(days[0]), tz: Intl.DateTimeFormat().resolvedOptions().timeZone };
-  const [daily, byModel, byAgent, bySession] = await Promise.all(
-    ["day,model", "model", "agent", "session"].map((group_by) => get("api/usage", { ...query, group_by })),
+/** @param {Date[]} days @param {string | null} user @param {Set<Grouping>} combined */
+async function report(days, user, combined) {
+  const query = { user, since: isoDay(days[0]), tz: Intl.DateTimeFormat().resolvedOptions().timeZone };
+  const [daily, byModel, byAgent, bySession, byUser, byKey, byWorkspace] = await Promise.all(
+    ["day,model", "model", "agent", "session", "user", "key", "workspace"].map((group_by) =>
+      get("api/usage", { ...query, group_by }),
+    ),
   );
   if (!daily.total.calls)
     return empty(
       "chart",
-      "No model calls in this period",
+      user ? "No model calls for this end user in this period" : "No model calls in this period",
       "Each call is counted here, whichever agent or client made it.",
     );
   const models = costliestFirst(byModel.groups);
   const sessions = await Promise.all(
-    costliestFirst(bySession.groups).slice(0, SESSIONS_LISTED).map(sessionRow),
+    costliestFirst(bySession.groups).slice(0, COSTLIEST_LISTED).map(sessionRow),
   );
   const href = url("api/usage", { ...query, group_by: "day,model,agent,session", format: "csv" });
   return [
@@ -103,12 +137,66 @@ async function report(days) {
         costliestFirst(byAgent.groups).map((each) => [agentName(each.agent), ...cells(each)]),
       ),
     ),
+    costliest("Costliest end users", "user", byUser.groups),
+    costliest("Costliest keys", "key", byKey.groups),
+    costliest("Costliest workspaces", "workspace", byWorkspace.groups),
     Card(
       "Costliest sessions",
       Table(["Session", ...COLUMNS], sessions),
       h("a", { class: "button small", href, download: true }, icon("download"), "CSV"),
     ),
+    combination(query, combined),
   ];
+}
+
+/** Nothing, if no call has such a value. @param {string} title @param {Grouping} by @param {UsageGroup[]} groups */
+function costliest(title, by, groups) {
+  return groups.some((group) => group[by]) && Card(title, groupTable([by], groups, COSTLIEST_LISTED));
+}
+
+/** A table by whichever groupings are ticked. @param {Query} query @param {Set<Grouping>} chosen Outlasts a redraw. */
+function combination(query, chosen) {
+  const table = h("div", { class: "stack" });
+  const choices = /** @type {Grouping[]} */ (Object.keys(GROUPINGS)).map((by) => {
+    const { input, element } = Choice(GROUPINGS[by], () => {
+      if (input.checked) chosen.add(by);
+      else chosen.delete(by);
+      loadInto(table, load);
+    });
+    input.checked = chosen.has(by);
+    return element;
+  });
+
+  async function load() {
+    const group_by = [...chosen];
+    if (!group_by.length) return h("p", { class: "hint" }, "Tick what to group the calls by.");
+    const { groups } = await get("api/usage", { ...query, group_by });
+    const href = url("api/usage", { ...query, group_by, format: "csv" });
+    const link = h(
+      "a",
+      { class: "button small", href, download: true },
+      icon("download"),
+      "Download all rows",
+    );
+    return [groupTable(group_by, groups, GROUPS_LISTED), h("div", {}, link)];
+  }
+  return Card("Any grouping", [h("div", { class: "report-filters" }, choices), loadInto(table, load)]);
+}
+
+/** @param {Grouping[]} groupings @param {UsageGroup[]} groups @param {number} most */
+function groupTable(groupings, groups, most) {
+  /** @param {UsageGroup} group */
+  const name = (group) => groupings.map((by) => group[by] ?? NONE[by]).join(" · ");
+  const rows = costliestFirst(groups)
+    .slice(0, most)
+    .map((group) => [name(group), ...cells(group)]);
+  return h(
+    "div",
+    { class: "stack" },
+    Table([groupings.map((by) => GROUPINGS[by]).join(" · "), ...COLUMNS], rows),
+    groups.length > most &&
+      h("p", { class: "hint" }, `The costliest ${most} of ${groups.length.toLocaleString("en")}.`),
+  );
 }
 
 /** @param {Usage} total */

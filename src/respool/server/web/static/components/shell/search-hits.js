@@ -28,16 +28,18 @@ export function SearchHits() {
   const rows = new Keyed();
   const heading = h("h2", {}, "In messages");
   const more = Button("Show more", () => ((pages += 1), refresh()), { kind: "quiet small" });
-  let [words, pages, hasLoaded] = ["", 1, false];
+  /** @type {{q: string, user: string | null}} */
+  let query = { q: "", user: null };
+  let [pages, hasLoaded] = [1, false];
 
   const refresh = coalesced(async () => {
-    const asked = words;
-    if (!asked) return;
+    const asked = query;
+    if (!asked.q) return;
     try {
       const { hits, hasMore } = await fetchHits(asked, pages);
-      if (asked === words) draw(hits, hasMore);
+      if (asked === query) draw(hits, hasMore);
     } catch (error) {
-      if (asked === words && !hasLoaded) arrange(element, [problem(error, refresh)]);
+      if (asked === query && !hasLoaded) arrange(element, [problem(error, refresh)]);
     }
   });
 
@@ -50,10 +52,10 @@ export function SearchHits() {
     hasLoaded = true;
   }
 
-  /** @param {string} text */
-  function show(text) {
-    [words, pages, hasLoaded] = [text, 1, false];
-    if (!words) arrange(element, []);
+  /** @param {string} q @param {string | null} user */
+  function show(q, user) {
+    [query, pages, hasLoaded] = [{ q, user }, 1, false];
+    if (!q) arrange(element, []);
     else if (!element.firstChild) arrange(element, [h("div", { class: "loading" }, spinner())]);
     refresh();
   }
@@ -62,13 +64,13 @@ export function SearchHits() {
   return { element, show };
 }
 
-/** @param {string} q @param {number} pages */
-async function fetchHits(q, pages) {
+/** @param {import("../../lib/api.js").Query} query @param {number} pages */
+async function fetchHits(query, pages) {
   /** @type {Hit[]} */
   const hits = [];
   let before = null;
   for (let count = 0; count < pages; count++) {
-    const page = await get("api/search", { q, before });
+    const page = await get("api/search", { ...query, before });
     hits.push(...page.data);
     before = page.next_before;
     if (!before) break;

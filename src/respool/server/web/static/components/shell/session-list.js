@@ -21,6 +21,7 @@ export const FILTERS = {
     query: { origin: "response" },
     none: "No chain of Responses is stored.",
   },
+  user: { label: "Of one end user", query: {}, none: "This end user has no sessions." },
   archived: { label: "Archived", query: { archived: true }, none: "Nothing is archived." },
 };
 
@@ -37,9 +38,12 @@ export function SessionList(drawn) {
   const more = Button("Show more", () => ((wanted += PAGE), refresh()), { kind: "quiet small" });
   let [filter, words, wanted, hasLoaded] = [FILTERS.all, "", PAGE, false];
 
+  /** @type {string | null} */
+  let user = null;
+
   const refresh = coalesced(async (isStale) => {
     // A search covers the archived sessions too, as that of messages does.
-    const query = words ? { archived: "any", ...filter.query, q: words } : filter.query;
+    const query = words ? { archived: "any", ...filter.query, user, q: words } : { ...filter.query, user };
     try {
       const [pinned, rest] = await Promise.all([
         fetchSessions({ ...query, pinned: true }, MAX_PAGE),
@@ -62,8 +66,9 @@ export function SessionList(drawn) {
     drawn();
   }
 
-  /** @param {string} filterName @param {string} titleWords */
-  function show(filterName, titleWords) {
+  /** @param {string} filterName @param {string} titleWords @param {string | null} endUser */
+  function show(filterName, titleWords, endUser) {
+    user = endUser;
     [filter, words, wanted, hasLoaded] = [FILTERS[filterName], titleWords, PAGE, false];
     refresh();
   }

@@ -21,6 +21,7 @@ export function rowState(session) {
     session.pinned,
     session.archived,
     session.workspace,
+    session.user,
     age(session.updated_at),
   ]);
 }
@@ -29,9 +30,12 @@ export function rowState(session) {
 export function SessionRow(session) {
   const isUsual =
     session.origin === "native" && session.agent === "builtin" && !session.imported_from && !session.worktree;
-  const facts = [session.archived && "Archived", !isUsual && sourceOf(session), folderName(session)].filter(
-    Boolean,
-  );
+  const facts = [
+    session.archived && "Archived",
+    !isUsual && sourceOf(session),
+    session.user,
+    folderName(session),
+  ].filter(Boolean);
   const status = session.status === "queued" && session.held ? "On hold" : STATUSES[session.status];
   const link = h(
     "a",
