@@ -8,6 +8,7 @@ from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 from respool.history.keys import ApiKey
+from respool.history.usage import usd_text
 from respool.history.users import digest_of
 
 Period = Literal["total", "day", "week", "month"]
@@ -15,11 +16,6 @@ State = Literal["ok", "warning", "reached"]
 
 NO_USER = b""
 WARN_AT = 0.8
-
-
-def usd_text(usd: Decimal) -> str:
-    """With no exponent, and no zeros at its end."""
-    return f"{usd.normalize():f}"
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ class Usage:
         return Usage(*(max(own - taken, 0) for own, taken in zip(astuple(self), astuple(other), strict=True)))
 
 
+def usd_text(usd: Decimal) -> str:
+    """With no exponent, and no zeros at its end."""
+    return f"{usd.normalize():f}"
+
+
 def usage_of(counts: JsonObject, *names: str) -> Usage | None:
     """Read the counts that `names` give for `Usage`'s fields, in order. All zeros mean that none was reported."""
     usage = Usage(*(as_count(counts.get(name)) for name in names))

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.history.budgets import WARN_AT, Budget, Period, State, usd_text
+from respool.history.budgets import WARN_AT, Budget, Period, State
+from respool.history.usage import usd_text
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from respool.config import WireName
 from respool.errors import InvalidRequest
-from respool.history.usage import Usage
+from respool.history.usage import Usage, usd_text
 from respool.models.probe import Finding, is_usable
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
@@ -56,5 +56,5 @@ async def check_a_model(request: Request, body: ModelCheckBody) -> ModelReport:
         checks=checked.findings,
         calls=len(charges),
         tokens=usage.prompt + usage.output,
-        cost_usd=f"{sum(costs, Decimal(0)).normalize():f}" if len(costs) == len(charges) else None,
+        cost_usd=usd_text(sum(costs, Decimal(0))) if len(costs) == len(charges) else None,
     )

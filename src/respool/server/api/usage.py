@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from respool.errors import InvalidRequest
+from respool.history.usage import usd_text
 from respool.server.http import ids
 from respool.server.http.dependencies import db_of
 from respool.server.http.json_io import JsonResponse, JsonRoute
@@ -129,7 +130,7 @@ def _total(total: LedgerTotal) -> UsageTotal:
         "cache_write_tokens": total.usage.cache_write,
         "output_tokens": total.usage.output,
         "reasoning_tokens": total.usage.reasoning,
-        "cost_usd": None if total.cost_usd is None else f"{total.cost_usd.normalize():f}",
+        "cost_usd": None if total.cost_usd is None else usd_text(total.cost_usd),
         "calls_without_usage": total.calls - total.calls_with_usage,
         "calls_without_price": total.calls - total.calls_with_price,
         "totals_without_count": total.uncounted,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from respool.history.ids import entry_ref
 from respool.history.runs import Notice
+from respool.history.usage import usd_text
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import run_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
@@ -116,7 +117,7 @@ def _turn(turn: FileTurn, line_count: int | None) -> WhyTurn:
         agent=session.agent,
         model=turn.model,
         created_at=turn.edits[-1].span.opened_at // 1000,
-        cost_usd=None if turn.cost_usd is None else f"{turn.cost_usd.normalize():f}",
+        cost_usd=None if turn.cost_usd is None else usd_text(turn.cost_usd),
         calls_without_price=turn.calls_without_price,
         change=turn.change,
         renamed_from=turn.renamed_from and shown(turn.renamed_from),

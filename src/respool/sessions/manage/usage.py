@@ -1,12 +1,11 @@
 """Reports from the ledger."""
 
-import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
-from functools import cache
+from datetime import datetime, tzinfo
 
-from respool.errors import InvalidRequest, NotFound
+from respool.errors import NotFound
+from respool.sessions.core.zones import zone_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import ledger, ledger_totals
@@ -33,7 +32,7 @@ class UsageSummary:
 
 async def usage_report(db: Database, question: UsageQuery) -> UsageSummary:
     def report(tx: Transaction) -> UsageSummary:
-        zone = _zone_named(question.zone)
+        zone = zone_named(question.zone)
         selection = ledger_totals.Selection(
             _session_id(tx, question.session_uid),
             since=_ms(question.since, zone),
@@ -58,20 +57,3 @@ def _session_id(tx: Transaction, uid: str | None) -> int | None:
 
 def _ms(moment: datetime | None, zone: tzinfo) -> int | None:
     return None if moment is None else round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000)
-
-
-def _zone_named(name: str) -> tzinfo:
-    if name.upper() == "UTC":  # which must work on a system that has no list of zones
-        return UTC
-    if known := _zone_names().get(name.lower()):
-        return zoneinfo.ZoneInfo(known)
-    raise InvalidRequest(
-        "The server knows no such time zone. Give an IANA name, such as Europe/Berlin.",
-        param="tz",
-        code="invalid_value",
-    )
-
-
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in zoneinfo.available_timezones()}

@@ -13,6 +13,7 @@ from respool.history.budgets import NO_USER, Amount, Budget, Payer, Standing
 from respool.history.ids import now
 from respool.history.keys import ApiKey
 from respool.store.db.transaction import Transaction
+from respool.store.tables.ledger_totals import erased_label
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Budget))} FROM budgets"
 _SPENDING = "SELECT micro_usd, pico_usd, tokens, largest_micro_usd, largest_tokens FROM budget_spending"
@@ -136,7 +137,7 @@ def forget_ended_periods(tx: Transaction, budget: Budget) -> None:
 
 def user_named_by(tx: Transaction, budget: Budget) -> str:
     name = tx.value("SELECT MIN(name) FROM end_users WHERE digest = ?", budget.user_digest)
-    return name or f"erased:{budget.user_digest.hex()[:8]}"
+    return name or erased_label(budget.user_digest)
 
 
 def _project(workspace: str | None, worktree: str | None) -> str | None:

@@ -143,7 +143,7 @@ def _merged_by_name(tx: Transaction, rows: list[Row], groupings: Sequence[Groupi
     for row in rows:
         named, sums, user_digest = dict(zip(groupings, row, strict=False)), row[count:-1], row[-1]
         if user_digest and named["user"] is None:
-            named["user"] = _erased_label(user_digest)
+            named["user"] = erased_label(user_digest)
         if named.get("workspace") in paths:
             named["workspace"] = paths[named["workspace"]]
         labels = tuple(named.values())
@@ -159,10 +159,10 @@ def _paths_by_label(tx: Transaction) -> dict[str, str]:
 
 
 def _workspace_label(path: str) -> str:
-    return _erased_label(hashlib.sha256(f"workspace {path}".encode()).digest())
+    return erased_label(hashlib.sha256(f"workspace {path}".encode()).digest())
 
 
-def _erased_label(digest: bytes) -> str:
+def erased_label(digest: bytes) -> str:
     return f"erased:{digest[:6].hex()}"
 
 

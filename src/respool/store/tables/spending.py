@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from respool.history.budgets import Amount, Payer, Standing, usd_text
+from respool.history.budgets import Amount, Payer, Standing
 from respool.history.ids import now
+from respool.history.usage import usd_text
 from respool.store.db.transaction import Transaction
 from respool.store.tables import budgets, key_rates, keys, outbox
 
