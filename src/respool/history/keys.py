@@ -36,7 +36,7 @@ GRANTS = TypeAdapter(Grants)
 
 @dataclass(frozen=True, slots=True)
 class ApiKey:
-    """A key as it is stored. Its secret is not kept."""
+    """A key as it is stored. Its secret is not kept. The one before its last rotation works until `grace_until`."""
 
     id: int
     name: str
@@ -44,6 +44,8 @@ class ApiKey:
     created_at: int
     revoked_at: int | None
     spent_usd: Decimal
+    rotated_at: int | None = None
+    grace_until: int | None = None
 
     @property
     def is_valid(self) -> bool:

@@ -1,12 +1,13 @@
 """API keys."""
 
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from respool.config.agents import AgentName
+from respool.history.ids import now
 from respool.history.keys import ApiKey
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
@@ -16,6 +17,8 @@ from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage import keys
 
 router = APIRouter(prefix="/api/keys", tags=["Keys"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
+
+MAX_GRACE_SECONDS = 90 * 86_400
 
 
 class KeyGrants(Body):
@@ -30,25 +33,48 @@ class KeyGrants(Body):
     )
     max_usd: Annotated[Decimal, Field(strict=False, ge=0, le=10**12, decimal_places=12)] | None = None
     max_runs: int | None = Field(None, ge=1, le=10**6, description="How many runs it may have at once.")
+    models: list[Name] | None = Field(
+        None, max_length=1000, description="Names or patterns, such as `openai/*`. Null allows all."
+    )
+    requests_per_minute: int | None = Field(None, ge=1, le=10**9)
+    tokens_per_minute: int | None = Field(None, ge=1, le=10**12)
+    # The upper bound refuses milliseconds.
+    expires_at: int | None = Field(None, ge=1, le=10**11, description="In seconds since the epoch.")
 
     def given(self) -> dict[str, object]:
-        return self.model_dump(exclude_unset=True, exclude={"name"})
+        given = self.model_dump(exclude_unset=True, exclude={"name"})
+        if self.expires_at:
+            given["expires_at"] = self.expires_at * 1000
+        return given
 
 
 class NewKey(KeyGrants):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,99}$")
 
 
+class Rotation(Body):
+    grace_seconds: int = Field(
+        0, ge=0, le=MAX_GRACE_SECONDS, description="How long the secret that it has now still works."
+    )
+
+
 class KeyJson(BaseModel):
     name: str
-    secret: str | None = Field(description="Only in the answer that creates it.")
+    secret: str | None = Field(description="Only in the answer that creates or rotates it.")
     workspaces: list[str]
     tools: list[str]
     agents: list[str]
     max_usd: str | None
     spent_usd: str
     max_runs: int | None
+    models: list[str] | None
+    requests_per_minute: int | None
+    tokens_per_minute: int | None
+    state: Literal["active", "expired", "revoked"]
     created_at: int
+    expires_at: int | None
+    rotated_at: int | None
+    grace_until: int | None = Field(description="Set while the secret before the last rotation still works.")
     revoked_at: int | None
 
 
@@ -69,6 +95,13 @@ async def change_key(name: str, body: KeyGrants, request: Request) -> KeyJson:
     return _json(await keys.change_key(db_of(request), node_of(request).workspaces, name, body.given()))
 
 
+@router.post("/{name}/rotate")
+async def rotate_key(name: str, request: Request, body: Rotation | None = None) -> KeyJson:
+    """A new secret for the same key, with its sessions, spend and grants. Its browsers are signed out."""
+    grace_seconds = body.grace_seconds if body else 0
+    return _json(*await keys.rotate_key(db_of(request), name, grace_seconds, idempotency_key(request)))
+
+
 @router.delete("/{name}")
 async def revoke_key(name: str, request: Request) -> KeyJson:
     """Its sessions and its usage stay, and the server's token still sees them."""
@@ -77,6 +110,7 @@ async def revoke_key(name: str, request: Request) -> KeyJson:
 
 def _json(key: ApiKey, secret: str | None = None) -> KeyJson:
     grants = key.grants
+    is_in_grace = key.is_valid and (key.grace_until or 0) > now()
     return KeyJson(
         name=key.name,
         secret=secret,
@@ -86,6 +120,17 @@ def _json(key: ApiKey, secret: str | None = None) -> KeyJson:
         max_usd=None if grants.max_usd is None else f"{grants.max_usd.normalize():f}",
         spent_usd=f"{key.spent_usd.normalize():f}",
         max_runs=grants.max_runs,
+        models=None if grants.models is None else list(grants.models),
+        requests_per_minute=grants.requests_per_minute,
+        tokens_per_minute=grants.tokens_per_minute,
+        state="active" if key.is_valid else "revoked" if key.revoked_at else "expired",
         created_at=key.created_at // 1000,
-        revoked_at=key.revoked_at and key.revoked_at // 1000,
+        expires_at=_seconds(grants.expires_at),
+        rotated_at=_seconds(key.rotated_at),
+        grace_until=_seconds(key.grace_until) if is_in_grace else None,
+        revoked_at=_seconds(key.revoked_at),
     )
+
+
+def _seconds(milliseconds: int | None) -> int | None:
+    return milliseconds and milliseconds // 1000

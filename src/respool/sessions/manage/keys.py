@@ -1,16 +1,29 @@
-"""Making, changing and revoking API keys."""
+"""Making, changing, rotating and revoking API keys."""
 
 import secrets
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 
-from respool.errors import Conflict, NotFound
+from respool.errors import Conflict, InvalidRequest, NotFound
+from respool.history.ids import now
 from respool.history.keys import ApiKey, Grants
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import idempotency, keys
+from respool.store.tables import idempotency, keys, sign_ins
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the holder of a key can start a session with. `model` is one to name if it may not use the default."""
+
+    workspaces: tuple[str, ...]
+    agents: tuple[str, ...]
+    allows_default_model: bool
+    model: str | None
 
 
 async def create_key(
@@ -18,13 +31,16 @@ async def create_key(
 ) -> tuple[ApiKey, str | None]:
     """Also returns its secret, this once: a repeated request gets none, since we do not have it."""
     grants = Grants(**await _checked(db, workspaces, granted))
-    secret = access.KEY_PREFIX + secrets.token_urlsafe(32)
+    secret = _new_secret()
 
     def write(tx: Transaction) -> tuple[ApiKey, str | None]:
         if made := idempotency.lookup(tx, repeat):
             return keys.get(tx, int(made)), None
         if keys.named(tx, name):
             raise Conflict("A key has this name, or had it.", param="name", code="name_in_use")
+        if grants.expires_at is not None and grants.expires_at <= now():
+            message = f"A new key cannot expire in the past, on {_moment(grants.expires_at)}."
+            raise InvalidRequest(message, param="expires_at", code="invalid_value")
         key = keys.create(tx, name, secret, grants)
         idempotency.claim(tx, repeat, str(key.id))
         return key, secret
@@ -41,18 +57,76 @@ async def change_key(db: Database, workspaces: Workspaces, name: str, granted: d
 
     def write(tx: Transaction) -> ApiKey:
         key = _named(tx, name)
+        if not key.is_valid:  # or a later expiry would bring its cookies back
+            sign_ins.remove_all_of(tx, key.id)
         keys.set_grants(tx, key.id, replace(key.grants, **changes))
         return keys.get(tx, key.id)
 
     return await db.write(write)
 
 
-async def revoke_key(db: Database, name: str) -> ApiKey:
-    def write(tx: Transaction) -> ApiKey:
-        keys.revoke(tx, _named(tx, name).id)
-        return _named(tx, name)
+async def rotate_key(
+    db: Database, name: str, grace_seconds: int, repeat: idempotency.Key | None
+) -> tuple[ApiKey, str | None]:
+    """Give a key a new secret, and sign its browsers out. As in `create_key`, a repeated request gets no secret."""
+    secret = _new_secret()
+
+    def write(tx: Transaction) -> tuple[ApiKey, str | None]:
+        key = _named(tx, name)
+        if idempotency.lookup(tx, repeat):
+            return key, None
+        if key.revoked_at:
+            raise Conflict("This key is revoked. Create another.", param="name", code="key_revoked")
+        keys.rotate(tx, key.id, secret, grace_seconds * 1000)
+        sign_ins.remove_all_of(tx, key.id)
+        idempotency.claim(tx, repeat, str(key.id))
+        return keys.get(tx, key.id), secret
 
     return await db.write(write, is_vital=True)
+
+
+async def revoke_key(db: Database, name: str) -> ApiKey:
+    def write(tx: Transaction) -> ApiKey:
+        key = _named(tx, name)
+        keys.revoke(tx, key.id)
+        sign_ins.remove_all_of(tx, key.id)
+        return keys.get(tx, key.id)
+
+    return await db.write(write, is_vital=True)
+
+
+async def why_refused(db: Database, secret: str) -> str | None:
+    """What to tell the holder of a secret that has expired or was rotated. None for any other."""
+
+    def read(tx: Transaction) -> str | None:
+        key = keys.with_secret(tx, secret)
+        if key and key.grants.expires_at is not None:
+            return (
+                f"This key expired on {_moment(key.grants.expires_at)}. The server's operator can extend it."
+            )
+        key = keys.with_old_secret(tx, secret)
+        if key and key.rotated_at and not key.revoked_at:
+            return f"This key was rotated on {_moment(key.rotated_at)}. Use its new secret."
+        return None
+
+    return await db.read(read) if secret.startswith(access.KEY_PREFIX) else None
+
+
+def choices_of(key: ApiKey, default_model: str | None, other_models: Iterable[str]) -> Choices:
+    grants = key.grants
+    if grants.allows_model(default_model or ""):
+        return Choices(grants.workspaces, grants.agents, allows_default_model=True, model=None)
+    names = (name for name in grants.models or () if not set(name) & set("*?["))
+    model = next(filter(grants.allows_model, (*names, *other_models)), None)
+    return Choices(grants.workspaces, grants.agents, allows_default_model=False, model=model)
+
+
+def _new_secret() -> str:
+    return access.KEY_PREFIX + secrets.token_urlsafe(32)
+
+
+def _moment(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d at %H:%M} UTC"
 
 
 async def _checked(db: Database, workspaces: Workspaces, granted: dict[str, Any]) -> dict[str, Any]:

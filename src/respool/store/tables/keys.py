@@ -8,7 +8,9 @@ from respool.history.ids import now
 from respool.history.keys import GRANTS, ApiKey, Grants
 from respool.store.db.transaction import Transaction
 
-_SELECT = "SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd FROM api_keys"
+_SELECT = """
+SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd, rotated_at, grace_until
+FROM api_keys"""
 
 
 def create(tx: Transaction, name: str, secret: str, grants: Grants) -> ApiKey:
@@ -25,7 +27,14 @@ def named(tx: Transaction, name: str) -> ApiKey | None:
 
 
 def with_secret(tx: Transaction, secret: str) -> ApiKey | None:
-    return tx.find(_key, f"{_SELECT} WHERE hash = ? AND revoked_at IS NULL", _hash(secret))
+    """The key that is not revoked and has this secret, or had it until a rotation whose grace time still lasts."""
+    sql = f"{_SELECT} WHERE (hash = ? OR (old_hash = ? AND grace_until > ?)) AND revoked_at IS NULL"
+    return tx.find(_key, sql, _hash(secret), _hash(secret), now())
+
+
+def with_old_secret(tx: Transaction, secret: str) -> ApiKey | None:
+    """The key that had this secret before its last rotation."""
+    return tx.find(_key, f"{_SELECT} WHERE old_hash = ?", _hash(secret))
 
 
 def every(tx: Transaction) -> list[ApiKey]:
@@ -34,6 +43,13 @@ def every(tx: Transaction) -> list[ApiKey]:
 
 def set_grants(tx: Transaction, key_id: int, grants: Grants) -> None:
     tx.update("api_keys", key_id, grants=GRANTS.dump_json(grants).decode())
+
+
+def rotate(tx: Transaction, key_id: int, secret: str, grace_ms: int) -> None:
+    sql = "UPDATE api_keys SET old_hash = hash, hash = ?, rotated_at = ?, grace_until = ? WHERE id = ?"
+    rotated_at = now()
+    # No time is stored for no grace, since another node's clock may be behind ours.
+    tx.run(sql, _hash(secret), rotated_at, rotated_at + grace_ms if grace_ms else None, key_id)
 
 
 def revoke(tx: Transaction, key_id: int) -> None:
@@ -60,6 +76,6 @@ def _hash(secret: str) -> bytes:
 
 
 def _key(*row: Any) -> ApiKey:
-    key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd = row
+    key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd, *rotation = row
     spent = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
-    return ApiKey(key_id, name, GRANTS.validate_json(grants), created_at, revoked_at, spent)
+    return ApiKey(key_id, name, GRANTS.validate_json(grants), created_at, revoked_at, spent, *rotation)
