@@ -1,30 +1,25 @@
 """Refuses a request before it can have any effect. Loopback is not authentication: any web page can reach it."""
 
-import base64
 import hmac
 import ipaddress
 import re
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
-from starlette.requests import Request, cookie_parser
+from starlette.requests import HTTPConnection, Request
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
-from respool.history.keys import OPERATOR
+from respool.history.keys import OPERATOR, Caller
+from respool.server.http.cookies import Cookies
 from respool.server.http.dependencies import CALLERS_DB
 from respool.server.http.errors import HttpError, error_response
 from respool.sessions.core import access
+from respool.sessions.manage import keys
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 
-if TYPE_CHECKING:
-    from cryptography.fernet import Fernet
-
-COOKIE_SECONDS = 30 * 86_400
 PUBLIC_PATHS = frozenset({"/health", "/ready"})
 STATIC_PREFIX = "/web/static/"
 SIGN_IN_PATH = "/web/sign-in"
@@ -36,6 +31,7 @@ _MAX_SIGN_IN_BYTES = 8192
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::\d+)?")
 _IS_LOCAL = "respool.is_local"
 _WITH_BODY = frozenset({"POST", "PUT", "PATCH"})
+_SEND_THE_TOKEN = "Send the server's token (RESPOOL_TOKEN, or `token` in its data folder) as a Bearer token."
 
 
 class Guard:
@@ -43,9 +39,9 @@ class Guard:
 
     def __init__(self, app: Starlette, settings: Settings, db: Database, token: str) -> None:
         self._app = app
-        self._db = db
+        self._db = db.acting_for(OPERATOR)  # to look keys and cookies up
         self._token = token.encode()
-        self.cookies = Cookies(self._token)
+        self.cookies = Cookies(self._db, self._token)
         self._max_body_bytes = settings.max_body_bytes
         hosts = ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
         self._hosts = {name.lower() for name in hosts}
@@ -54,13 +50,13 @@ class Guard:
         self._takes_any_address = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        headers = _headers_of(scope)
         path = scope["path"]
         try:
             self._check_source(headers)
             is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
             if not is_public and path != SIGN_IN_PATH:
-                await self._identify(scope, self._token_in(headers))
+                await self.identify(scope, headers)
             if scope["type"] == "websocket":
                 self._require_route(scope)
             has_body = scope.get("method") in _WITH_BODY and not is_public
@@ -80,10 +76,6 @@ class Guard:
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
             message = "This Origin is not allowed. Add it to `allowed_origins`."
             raise HttpError(403, "origin_not_allowed", message)
-
-    def _token_in(self, headers: dict[str, str]) -> str | None:
-        token = _header_token(headers)
-        return self.cookies.token_in(headers) if token is None else token
 
     async def _body(self, scope: Scope, headers: dict[str, str], receive: Receive) -> bytes:
         path = scope["path"]
@@ -105,58 +97,37 @@ class Guard:
         if path.startswith("/v1/") and all(match is Match.NONE for match in matches):
             raise HttpError(404, "not_found", f"Not Found: {scope.get('method', 'GET')} {path[:200]}")
 
-    async def _identify(self, scope: Scope, token: str | None) -> None:
+    async def identify(self, scope: Scope, headers: dict[str, str]) -> None:
         """Give the request a handle on the database that finds only what its caller owns."""
-        caller = await access.authenticate(self._db, token or "")
+        token = _header_token(headers)
+        caller = await (self.cookies.caller_in(headers) if token is None else self.holder_of(token))
         if caller is None:
-            self.check_token(token)
-            caller = OPERATOR
+            raise HttpError(401, "invalid_api_key", _SEND_THE_TOKEN)
         scope["respool.key"] = caller.key and caller.key.name
         scope[CALLERS_DB] = self._db.acting_for(caller)
 
-    def check_token(self, token: str | None) -> None:
-        """The one check of a token, whether it came in a header, in the page's cookie or to sign in."""
-        if token is None or not hmac.compare_digest(token.encode(), self._token):
-            message = (
-                "Send the server's token (RESPOOL_TOKEN, or `token` in its data folder) as a Bearer token."
-            )
-            raise HttpError(401, "invalid_api_key", message)
+    async def holder_of(self, token: str) -> Caller | None:
+        """The one check of the token or a key, in a header or to sign in. Raises if there is a reason to give."""
+        if hmac.compare_digest(token.encode(), self._token):
+            return OPERATOR
+        caller = await access.authenticate(self._db, token)
+        if caller is None and (reason := await keys.why_refused(self._db, token)):
+            raise HttpError(401, "invalid_api_key", reason)
+        return caller
 
 
-def cookie_name(host: str) -> str:
-    """Browsers share cookies among the ports of a host, so each server names its own."""
-    port = host.rpartition(":")[2]
-    return f"respool_{port}" if port.isascii() and port.isdigit() else "respool"
+async def recheck(connection: HTTPConnection) -> HttpError | StorageUnavailable | None:
+    """Why an open connection would no longer be let in, if so. Otherwise it gets its key's present grants."""
+    guard: Guard = connection.app.state.guard
+    try:
+        await guard.identify(connection.scope, _headers_of(connection.scope))
+    except (HttpError, StorageUnavailable) as refusal:
+        return refusal
+    return None
 
 
-class Cookies:
-    """The page's cookie. It holds a bearer token, sealed, so it is worth what that token is and needs no table."""
-
-    def __init__(self, secret: bytes) -> None:
-        self._key = base64.urlsafe_b64encode(hmac.digest(secret, b"page cookie", "sha256"))
-
-    def seal(self, token: str) -> str:
-        """The cookie's value. It has no padding, since a value with `=` would need quotes."""
-        return self._fernet.encrypt(token.encode()).decode().rstrip("=")
-
-    def token_in(self, headers: dict[str, str]) -> str | None:
-        """None unless our own page sent the request: to `SameSite`, another port of this host is the same site."""
-        sealed = cookie_parser(headers.get("cookie", "")).get(cookie_name(headers["host"]))
-        if not sealed or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-            return None
-        from cryptography.fernet import InvalidToken
-
-        padding = "=" * (-len(sealed) % 4)
-        try:
-            return self._fernet.decrypt((sealed + padding).encode(), COOKIE_SECONDS).decode()
-        except InvalidToken:
-            return None
-
-    @cached_property
-    def _fernet(self) -> "Fernet":
-        from cryptography.fernet import Fernet
-
-        return Fernet(self._key)
+def _headers_of(scope: Scope) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
 
 
 def _header_token(headers: dict[str, str]) -> str | None:

@@ -12,9 +12,10 @@ from respool.safe_json import JsonObject
 from respool.server.api.run_json import outcome_json
 from respool.server.http.bodies import Body
 from respool.server.http.compression import compressed_json
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.sessions.manage.keys import choices_of
 from respool.sessions.rewind.family import family_of
 from respool.sessions.rewind.landmarks import Landmark, landmarks
 
@@ -37,11 +38,29 @@ class MarkdownBody(Body):
         return texts
 
 
-@router.get("/setup", dependencies=OPERATOR_ONLY)
+@router.get("/setup")
 async def get_setup(request: Request) -> Response:
-    node = node_of(request)
-    roots = [str(root) for root in node.settings.workspace_roots]
-    return JsonResponse({"version": __version__, "model": node.models.router.default_model, "roots": roots})
+    """What the page may offer. A key hears of its own folders, and not of the server's roots."""
+    node, key = node_of(request), db_of(request).caller.key
+    default_model = node.models.router.default_model
+    if key is None:
+        roots = [str(root) for root in node.settings.workspace_roots]
+        return JsonResponse({"version": __version__, "model": default_model, "roots": roots, "key": None})
+    choices = choices_of(key, default_model, node.models.router.named_models())
+    return JsonResponse(
+        {
+            "version": __version__,
+            "model": default_model if choices.allows_default_model else None,
+            "roots": choices.workspaces,
+            "key": {
+                "name": key.name,
+                "is_chat_only": not choices.workspaces,
+                "agents": choices.agents if choices.workspaces else [],  # an external agent needs a folder
+                "must_name_model": not choices.allows_default_model,
+                "model": choices.model,
+            },
+        }
+    )
 
 
 @router.post("/markdown")

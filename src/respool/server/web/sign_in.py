@@ -1,4 +1,4 @@
-"""Signing in: trades a token, or the link that the server printed, for the page's cookie."""
+"""Signing in: trades the token, a key, or the link that the server printed, for the page's cookie."""
 
 import hmac
 import secrets
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from respool.server.http.bodies import Body
 from respool.server.http.errors import HttpError
-from respool.server.http.guard import COOKIE_SECONDS, SIGN_IN_PATH, Guard, cookie_name
+from respool.server.http.guard import SIGN_IN_PATH, Guard
 from respool.server.http.json_io import JsonResponse, JsonRoute
 
 router = APIRouter(route_class=JsonRoute, include_in_schema=False)
@@ -34,14 +34,14 @@ class SignInLink:
 
     def redeem(self, code: str) -> str:
         if time.time() >= self._ends_at or not hmac.compare_digest(code.encode(), self._code.encode()):
-            message = "This link has been used or has expired. Sign in with the token."
+            message = "This link has been used or has expired. Sign in with the token or a key."
             raise HttpError(401, "link_expired", message)
         self._ends_at = 0
         return self._token
 
 
 class Credentials(Body):
-    """A token, or the code of a sign-in link."""
+    """The token or a key, or the code of a sign-in link."""
 
     token: Secret = ""
     code: Secret | None = None
@@ -52,19 +52,17 @@ async def sign_in(body: Credentials, request: Request) -> Response:
     guard: Guard = request.app.state.guard
     link: SignInLink = request.app.state.sign_in_link
     token = body.token.strip() if body.code is None else link.redeem(body.code)
-    guard.check_token(token)
-    return _with_cookie(request, guard.cookies.seal(token), COOKIE_SECONDS)
+    caller = await guard.holder_of(token)
+    if caller is None:
+        raise HttpError(401, "invalid_api_key", "That is not this server's token, nor one of its keys.")
+    response = JsonResponse({})
+    await guard.cookies.sign_in(request.headers, response, token if caller.key else None)
+    return response
 
 
 @router.delete(SIGN_IN_PATH)
 async def sign_out(request: Request) -> Response:
-    return _with_cookie(request, "", 0)
-
-
-def _with_cookie(request: Request, value: str, seconds: int) -> Response:
-    response = JsonResponse({}, headers={"cache-control": "no-store"})
-    # Behind a proxy that ends TLS, only the browser knows the scheme.
-    is_secure = request.headers.get("origin", "").lower().startswith("https://")
-    name = cookie_name(request.headers["host"])
-    response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="strict", secure=is_secure)
+    guard: Guard = request.app.state.guard
+    response = JsonResponse({})
+    await guard.cookies.sign_out(request.headers, response)
     return response
