@@ -14,6 +14,7 @@ from respool.server.api.run_json import approval_json, outcome_json
 from respool.server.http import streaming
 from respool.server.http.compression import StreamEncoder
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.guard import recheck
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
 from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, in_thread_if
 from respool.server.http.streaming import EventStream, send_bytes
@@ -60,6 +61,8 @@ async def _send_events(
     )
     async with aclosing(batches):
         async for batch in batches:
+            if await recheck(request):  # the client hears why when it reconnects
+                break
             await send_encoded(b"".join(map(_frame_of, batch)) or _HEARTBEAT)
     await send_bytes(send, encoder.encode(b"", last=True), last=True)
 

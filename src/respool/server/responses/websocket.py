@@ -15,6 +15,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.file_ids import inline_files, may_name_files
+from respool.server.http.guard import recheck
 from respool.server.http.histories import end_user_in
 from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused, wants_statuses
@@ -73,6 +74,10 @@ class _Connection:
             while asyncio.get_running_loop().time() < deadline:
                 async with asyncio.timeout_at(deadline):
                     raw = await self._waiting.get()
+                if refusal := await recheck(self._socket):
+                    await self._send_error(refusal)
+                    await self._socket.close()
+                    return
                 await self._handle(raw)
         message = "A connection lasts an hour. Open a new one."
         await self._send_error(InvalidRequest(message, code="websocket_connection_limit_reached"))
