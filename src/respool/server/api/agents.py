@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from respool import __version__
 from respool.agents.external.driver import Abilities
 from respool.history.sessions import BUILTIN
-from respool.server.http.dependencies import node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
 from respool.server.http.ids import Listing
 from respool.server.http.json_io import JsonRoute
@@ -42,6 +42,7 @@ _BUILTIN = AgentJson(
 
 @router.get("/agents")
 async def list_agents(request: Request) -> Listing[AgentJson]:
+    is_operator = db_of(request).caller.key is None  # advice names the server's paths
     external = [
         AgentJson(
             name=each.agent,
@@ -50,7 +51,7 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
             ready=each.problem is None,
             version=each.version,
             capabilities=each.product.abilities,
-            advice=each.advice,
+            advice=each.advice if is_operator else each.advice and "Ask the server's operator.",
         )
         for each in await node_of(request).external.installed(environment_in(request))
     ]

@@ -35,7 +35,13 @@ class Workspaces:
         """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
 
         def check() -> str:
-            return self._under(self.settings.workspace_roots, access.granted_folder(caller, name), must_exist)
+            roots, folder = self.settings.workspace_roots, access.granted_folder(caller, name)
+            # A key must not hear what the roots are.
+            if caller.key and not any(Path(folder).is_relative_to(root.resolve()) for root in roots):
+                raise _refused(
+                    "The folder that this key was granted is no longer under one of the server's roots."
+                )
+            return self._under(roots, folder, must_exist)
 
         return await asyncio.to_thread(check)
 
