@@ -8,18 +8,25 @@ const SIGNED_OUT = "You are no longer signed in. Reload the page to sign in agai
 /** What the page calls the fields of a request. @type {Record<string, string>} */
 const FIELDS = {
   agent: "the agent",
+  expires_at: "the expiry",
   focus: "the focus",
   input: "the message",
   instructions: "the instructions",
   label: "the label",
+  max_tokens: "the limit in tokens",
+  max_usd: "the limit in dollars",
   model: "the model",
+  models: "the models",
   path: "the folder",
   q: "the search",
   result: "the reason",
   title: "the title",
   token: "the token",
   tools: "the tools",
+  tz: "the time zone",
+  user: "the end user",
   workspace: "the workspace",
+  workspaces: "the workspaces",
 };
 
 /** What the page says in place of the server's message, by code. @type {Record<string, string>} */

@@ -1,7 +1,8 @@
 // The parts of the server's answers that the page reads.
 
 /**
- * @typedef {{version: string, model: string | null, roots: string[]}} Setup
+ * @typedef {{version: string, model: string | null, roots: string[], key: SignedInKey | null}} Setup
+ * @typedef {{name: string, is_chat_only: boolean, agents: string[], must_name_model: boolean, model: string | null}} SignedInKey
  * @typedef {{code: string, message: string}} Notice
  * @typedef {"both" | "conversation" | "files"} Scope
  * @typedef {{handle?: string, url?: string}} Image

@@ -1,5 +1,7 @@
 import { fill, h } from "../../lib/dom.js";
 import { currentPlace, go } from "../../lib/places.js";
+import { BudgetsPage } from "../access/budgets-page.js";
+import { KeysPage } from "../access/keys-page.js";
 import { empty } from "../common/states.js";
 import { ImportPage } from "../reports/import-page.js";
 import { StoragePage } from "../reports/storage-page.js";
@@ -57,13 +59,17 @@ function pageAt(setup, signal) {
   if (page === "sessions" && sessionId) return SessionPage(setup, sessionId, entryId, signal);
   if (page === "compare" && sessionId) return ComparisonPage(sessionId, signal);
   if (page === "usage") return UsagePage();
-  if (page === "storage") return StoragePage();
-  if (page === "import") return ImportPage();
-  if (page === "why") return WhyPage(setup);
+  if (page === "why" && !setup.key?.is_chat_only) return WhyPage(setup);
+  if (!setup.key) {
+    if (page === "storage") return StoragePage();
+    if (page === "import") return ImportPage();
+    if (page === "keys") return KeysPage(setup);
+    if (page === "budgets") return BudgetsPage();
+  }
   if (!page) return NewSessionPage(setup);
   const home = h("a", { class: "button", href: "#/" }, "Start a session");
-  return [
-    TopBar("Not found"),
-    empty("question", "There is no such page", "The link may be incomplete.", home),
-  ];
+  const cause = setup.key
+    ? "The link may be incomplete, or need more than your key allows."
+    : "The link may be incomplete.";
+  return [TopBar("Not found"), empty("question", "There is no such page", cause, home)];
 }

@@ -47,7 +47,9 @@ export function Sidebar(setup) {
     hits.show(words.value.trim(), endUser);
   }
 
-  const why = h("a", { class: "button quiet small why-entry", href: "#/why" }, "Why this line?");
+  const why =
+    !setup.key?.is_chat_only &&
+    h("a", { class: "button quiet small why-entry", href: "#/why" }, "Why this line?");
   const element = h(
     "nav",
     { class: "sidebar", "aria-label": "Sessions" },
@@ -63,15 +65,19 @@ export function Sidebar(setup) {
       "div",
       { class: "row list-head" },
       filter,
-      h("a", { class: "button quiet small", href: "#/import" }, icon("download"), "Import"),
+      !setup.key && h("a", { class: "button quiet small", href: "#/import" }, icon("download"), "Import"),
     ),
     user,
     h("div", { class: "sidebar-scroll" }, list.element, hits.element),
     h(
       "footer",
       {},
-      h("a", { class: "button quiet", href: "#/usage" }, icon("chart"), "Usage"),
-      h("a", { class: "button quiet", href: "#/storage" }, icon("disk"), "Storage"),
+      h(
+        "div",
+        { class: "places" },
+        placeLink("usage", "chart"),
+        ...(setup.key ? [signedInAs(setup.key.name)] : operatorsLinks()),
+      ),
       MenuButton("Preferences", preferences, "settings"),
     ),
   );
@@ -89,6 +95,25 @@ export function Sidebar(setup) {
 
   return { element, markPlace, search };
 }
+
+/** @param {string} page @param {import("../../lib/icons.js").IconName} name */
+const placeLink = (page, name) =>
+  h("a", { class: "button quiet", href: `#/${page}` }, icon(name), capitalised(page));
+
+const operatorsLinks = () => [
+  placeLink("storage", "disk"),
+  placeLink("keys", "key"),
+  placeLink("budgets", "gauge"),
+];
+
+/** @param {string} name */
+const signedInAs = (name) =>
+  h(
+    "small",
+    { class: "signed-in", title: `Signed in with the key ${name}` },
+    icon("key"),
+    h("span", { class: "row-title" }, name),
+  );
 
 /** @returns {import("../common/menu.js").MenuItem[]} */
 function preferences() {

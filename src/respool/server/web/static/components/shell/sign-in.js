@@ -22,16 +22,13 @@ export function SignIn(refusal, signedIn) {
       await post("web/sign-in", { token: token.value });
       await signedIn();
     } catch (error) {
-      const isWrong = /** @type {{status?: number}} */ (error).status === 401;
-      fill(
-        complaint,
-        notice("danger", "alert", isWrong ? "That is not this server’s token." : messageIn(error)),
-      );
+      fill(complaint, notice("danger", "alert", messageIn(error)));
       token.select();
     }
   }
 
-  const hint = "It is RESPOOL_TOKEN or, if that is not set, the file “token” in the server’s data folder.";
+  const hint =
+    "Your API key, or the server’s token. That is RESPOOL_TOKEN or, if that is not set, the file “token” in the server’s data folder.";
   const submit = h("button", { class: "button primary" }, "Sign in");
   const form = h(
     "form",
@@ -39,7 +36,7 @@ export function SignIn(refusal, signedIn) {
     Logo(),
     h("h1", {}, "Sign in to Respool"),
     complaint,
-    Field("Token", token, hint),
+    Field("Token or key", token, hint),
     submit,
   );
   return h("main", { class: "sign-in" }, form);

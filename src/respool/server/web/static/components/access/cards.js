@@ -1,0 +1,84 @@
+// The page that keys and budgets share: a list of cards, each with a menu.
+
+import { get } from "../../lib/api.js";
+import { h, styled } from "../../lib/dom.js";
+import { Button } from "../common/button.js";
+import { MenuButton } from "../common/menu.js";
+import { loadInto } from "../common/states.js";
+import { TopBar } from "../shell/top-bar.js";
+
+/** @import { Child } from "../../lib/dom.js" */
+/** @typedef {"warning" | "danger" | ""} Tone */
+/** @typedef {(name?: string) => void} Reload Loads the list again, and then gives that card the focus. */
+
+/**
+ * @template Item
+ * @param {string} title
+ * @param {string} path The route that lists the items.
+ * @param {{label: string, open: (reload: Reload) => unknown}} adding
+ * @param {(items: Item[], reload: Reload) => Child} draw
+ */
+export function CardsPage(title, path, adding, draw) {
+  const body = h("div", { class: "report" });
+  const add = Button(adding.label, () => adding.open(reload), { icon: "plus", kind: "primary" });
+
+  /** @param {string} [name] */
+  function reload(name) {
+    loadInto(body, async () => {
+      const content = draw((await get(path)).data, reload);
+      if (name) setTimeout(focusOn, 0, name);
+      return content;
+    });
+  }
+
+  /** The button that had the focus went with the old list. @param {string} name */
+  function focusOn(name) {
+    const card = [...body.children].find((each) => each.ariaLabel === name);
+    (card?.querySelector("button") ?? add).focus();
+  }
+
+  reload();
+  return [TopBar(title, add), h("div", { class: "scroll" }, body)];
+}
+
+/**
+ * @param {string} name
+ * @param {[label: string, tone: Tone] | undefined} badge
+ * @param {import("../common/menu.js").MenuItem[]} actions
+ * @param {...Child} content
+ */
+export function NamedCard(name, badge, actions, ...content) {
+  const head = h(
+    "div",
+    { class: "named-head" },
+    h("h2", {}, name),
+    badge && h("span", { class: `badge ${badge[1]}` }, badge[0]),
+    actions.length && MenuButton(`Actions for ${name}`, () => actions),
+  );
+  return h("section", { class: "card named", "aria-label": name }, head, ...content);
+}
+
+/** A bar of how much of a limit is spent. @param {string} text @param {number} spent @param {number} limit @param {number} warnAt */
+export function SpendBar(text, spent, limit, warnAt = 1) {
+  const share = spent < limit ? spent / limit : 1;
+  const tone = share === 1 ? "danger" : share >= warnAt ? "warning" : "";
+  const props = {
+    class: `spend-bar ${tone}`,
+    role: "meter",
+    "aria-label": "Spent",
+    "aria-valuenow": Math.floor(100 * share),
+    "aria-valuetext": text,
+  };
+  return h("div", {}, h("b", {}, text), h("div", props, styled(h("span"), { share })));
+}
+
+/** Those without a value are left out. @param {Record<string, string | null | 0 | false>} facts By their labels. */
+export function Facts(facts) {
+  const given = Object.entries(facts).filter(([, value]) => value);
+  const pairs = given.flatMap(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]);
+  return h("dl", { class: "named-facts" }, pairs);
+}
+
+/** A limit that someone has set, so it is not rounded. @param {string} amount */
+export const exactDollars = (amount) =>
+  Number(amount).toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits: 12 });
