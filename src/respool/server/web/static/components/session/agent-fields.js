@@ -16,6 +16,11 @@ export async function agents() {
   return known.catch((error) => ((known = undefined), doWithout(error) ?? []));
 }
 
+/** Those that whoever is signed in may use. @param {Setup} setup */
+export async function grantedAgents({ key }) {
+  return (await agents()).filter(({ name }) => !key || name === "builtin" || key.agents.includes(name));
+}
+
 /** @param {Setup} setup @param {string} agent @param {string | null} model */
 export function ModelField(setup, agent, model) {
   const { input, list, suggest } = Suggesting({ value: model, maxlength: 1000 });
@@ -26,7 +31,11 @@ export function ModelField(setup, agent, model) {
   /** @param {string} chosen */
   function setAgent(chosen) {
     agent = chosen;
-    input.placeholder = (agent === "builtin" && setup.model) || "Agent’s default";
+    const needsOne = agent === "builtin" && setup.key?.must_name_model;
+    if (needsOne) input.value ||= setup.key?.model ?? "";
+    input.placeholder = needsOne
+      ? "One that your key allows"
+      : (agent === "builtin" && setup.model) || "Agent’s default";
     offer();
   }
 
@@ -67,7 +76,7 @@ export function AgentFields(setup, chosen, modelName) {
     return h("option", props, (each.name === "builtin" ? agentName(each.name) : each.title) + lack);
   }
 
-  agents().then((all) => all.length && fill(agent, all.map(option)));
+  grantedAgents(setup).then((all) => all.length && fill(agent, all.map(option)));
   return {
     select: agent,
     fields: [Field("Agent", agent), model.element],

@@ -55,9 +55,9 @@ export function openFork({ live, setup }, checkpointId) {
     ),
     Field("Title", title),
     h("div", { class: "field-pair" }, agent.fields),
-    session.workspace && worktree.element,
+    !setup.key?.is_chat_only && session.workspace && worktree.element,
     worktreeHint,
-    folderField,
+    !setup.key?.is_chat_only && folderField,
   ];
   openDialog("Fork this session", content, { confirm: "Fork", action });
 }

@@ -15,7 +15,7 @@ import { Composer } from "./composer.js";
 /** @param {Setup} setup */
 export function NewSessionPage(setup) {
   const agent = AgentFields(setup, "builtin", null);
-  const others = OtherAgents(agent.select);
+  const others = OtherAgents(setup, agent.select);
   const workspace = Suggesting({ value: setup.roots[0], placeholder: "None: chat only", maxlength: 4096 });
   const approval = Select(APPROVAL_MODES);
   get("api/sessions", { limit: 100 })
@@ -84,10 +84,10 @@ export function NewSessionPage(setup) {
       { class: "start-fields" },
       agent.fields,
       Field("Approvals", approval),
-      Field("Workspace", showingItsEnd(workspace.input)),
+      !setup.key?.is_chat_only && Field("Workspace", showingItsEnd(workspace.input)),
       workspace.list,
     ),
-    others.element,
+    !setup.key?.is_chat_only && others.element,
   );
   return [TopBar("New session"), h("div", { class: "scroll centred" }, content)];
 }

@@ -5,14 +5,14 @@ import { fill, h } from "../../lib/dom.js";
 import { agentName } from "../../lib/format.js";
 import { inputOf } from "../../lib/messages.js";
 import { Choice } from "../common/fields.js";
-import { agents } from "../session/agent-fields.js";
+import { grantedAgents } from "../session/agent-fields.js";
 
-/** @import { Message } from "../../lib/types.js" */
+/** @import { Message, Setup } from "../../lib/types.js" */
 
 const TITLE_LENGTH = 80;
 
-/** The agents that get the task beside the first. @param {HTMLSelectElement} first */
-export function OtherAgents(first) {
+/** The agents that get the task beside the first. @param {Setup} setup @param {HTMLSelectElement} first */
+export function OtherAgents(setup, first) {
   const element = h("fieldset", { class: "other-agents", hidden: true });
   const hint = h(
     "small",
@@ -31,7 +31,7 @@ export function OtherAgents(first) {
   }
 
   first.addEventListener("change", draw);
-  agents().then((all) => {
+  grantedAgents(setup).then((all) => {
     choices = all
       .filter((each) => each.ready)
       .map(({ name }) => ({ name, ...Choice(agentName(name), draw) }));
