@@ -19,6 +19,10 @@ def routes():
     ]
 
 
+def status_with(server, secret, path="/api/sessions"):
+    return server.http.get(path, headers={"Authorization": f"Bearer {secret}"}).status_code
+
+
 @pytest.fixture
 def owner(server, with_key, tmp_path):
     return with_key(server, "owner", workspaces=[str(tmp_path)], tools=["*"])
@@ -81,7 +85,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
-        r"/api/(sessions|grants|usage|search|why|workspaces/relocate)"
+        r"/api/(sessions|grants|usage|search|why|workspaces/relocate)|/web/setup"
         r"|/v1/(responses|conversations|chat|messages|files|embeddings).*|/web/static.*"
     )
     for method, path in routes():
@@ -203,6 +207,86 @@ def test_keys_from_the_command_line(server, cli):
     assert error_of(server.post(as_key, input="hello")) == (401, "invalid_api_key")
     assert "revoked" in cli("keys").out
     assert len(server.get("/api/sessions")["data"]) == 1
+
+
+def test_limits_expiry_and_rotation_from_the_command_line(server, cli):
+    limits = ("--model", "scripted", "--requests-per-minute", "60", "--tokens-per-minute", "9000")
+    old = cli("keys", "create", "ci", *limits, "--expires", "30d").out.strip()
+    [key] = server.get("/api/keys")["data"]
+    assert (key["models"], key["requests_per_minute"], key["tokens_per_minute"]) == (["scripted"], 60, 9000)
+    assert key["expires_at"] - key["created_at"] == pytest.approx(30 * 86_400, abs=600)
+    assert "60 requests, 9,000 tokens" in cli("keys").out
+
+    rotated = cli("keys", "rotate", "ci", "--grace", "1h")
+    assert "The old secret works until" in rotated.err
+    assert [status_with(server, each) for each in (old, rotated.out.strip())] == [200, 200]
+
+    lifted = ("--model", "*", "--requests-per-minute", "none", "--expires", "2020-02-03T04:05Z")
+    key = cli("keys", "change", "ci", *lifted, "--json").json
+    assert (key["models"], key["requests_per_minute"], key["tokens_per_minute"]) == (None, None, 9000)
+    assert (key["expires_at"], key["state"]) == (1580702700, "expired")
+    for arguments, status, words in [
+        (("rotate", "ci"), 1, "--yes"),
+        (("rotate", "ci", "--grace", "5"), 2, "must have a unit"),
+        (("rotate", "ci", "--grace", "1y"), 1, "grace_seconds"),
+        (("rotate", "nobody", "--yes"), 1, "no key with this name"),
+        (("change", "ci", "--expires", "soon"), 2, "a date such as"),
+        (("create", "late", "--expires", "2020-01-01"), 1, "in the past"),
+    ]:
+        assert words in cli("keys", *arguments, status=status).err
+
+
+def test_a_rotated_key_keeps_its_data_and_its_old_secret_ends_with_the_grace_time(serve, with_key, provider):
+    server = serve(models=PRICED)
+    provider.respond = lambda request: Reply("ok", input_tokens=600, output_tokens=1)
+    first = with_key(server, "ci", max_usd="5", tools=["read"])
+    made = first.ask("a heron")
+
+    once = {"Idempotency-Key": "once"}
+    second, repeated = (server.do("/api/keys/ci/rotate", once, grace_seconds=3600) for _ in range(2))
+    assert (second["spent_usd"], second["max_usd"], second["tools"]) == ("0.6", "5", ["read"])
+    assert (second["grace_until"] - second["rotated_at"], repeated["secret"]) == (3600, None)
+    secrets = [first.sdk.api_key, second["secret"]]
+    assert [status_with(server, each, f"/v1/responses/{made['id']}") for each in secrets] == [200, 200]
+
+    secrets.append(server.do("/api/keys/ci/rotate", grace_seconds=1)["secret"])
+    eventually(lambda: [status_with(server, each) for each in secrets] == [401, 401, 200])
+    secrets.append(server.do("/api/keys/ci/rotate")["secret"])
+    refused = server.post({"Authorization": f"Bearer {secrets[2]}"}, input="hi")
+    assert "was rotated" in refused.json()["error"]["message"]
+    stored = str(server.rows("SELECT * FROM api_keys") + server.rows("SELECT * FROM idempotency"))
+    assert [each for each in secrets if each in stored] == []
+
+    server.http.delete("/api/keys/ci")
+    assert error_of(server.http.post("/api/keys/ci/rotate", json={})) == (409, "key_revoked")
+
+
+def test_an_expired_key_is_told_so_and_can_be_extended(server, with_key):
+    holder = with_key(server, "ci")
+    server.http.patch("/api/keys/ci", json={"expires_at": 1580702700})
+    for reply in (
+        holder.post(input="hi"),
+        server.http.post("/web/sign-in", json={"token": holder.sdk.api_key}),
+    ):
+        assert error_of(reply) == (401, "invalid_api_key")
+        assert "expired on 2020-02-03 at 04:05 UTC" in reply.json()["error"]["message"]
+    in_milliseconds = server.http.patch("/api/keys/ci", json={"expires_at": 1580702700_000})
+    assert error_of(in_milliseconds) == (400, "invalid_value")
+    server.http.patch("/api/keys/ci", json={"expires_at": None})
+    holder.ask("hi")
+
+
+def test_a_key_hears_nothing_of_the_servers_own_paths(serve, with_key, folder, tmp_path):
+    server = serve(agents={"pi": {"command": [str(tmp_path / "private-pi")]}})
+    holder = with_key(server, "ana", workspaces=[str(folder)])
+    assert holder.get("/web/setup")["roots"] == [str(folder)]
+    assert ["private-pi" in str(each.get("/api/agents")) for each in (server, holder)] == [True, False]
+
+    server.settings |= {"port": int(server.url.rpartition(":")[2]), "workspace_roots": [tmp_path / "private"]}
+    (tmp_path / "private").mkdir()
+    server.restart()
+    refused = holder.http.post("/api/sessions", json={"workspace": "."})
+    assert (*error_of(refused), "private" in refused.text) == (400, "workspace_not_allowed", False)
 
 
 def test_a_key_relocates_only_its_own_sessions(owner, stranger, folder, tmp_path):
