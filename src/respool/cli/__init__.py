@@ -43,7 +43,8 @@ _SECTIONS = {
         "gc": ("maintenance:gc", "Free disk space."),
         "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
         "doctor": ("doctor:doctor", "Check the data for damage, the installed agents, or a model."),
-        "keys": ("keys:keys", "Create, list, change or revoke API keys."),
+        "keys": ("keys:keys", "Create, list, change, rotate or revoke API keys."),
+        "budgets": ("budgets:budgets", "Limit what a key, an end user, a workspace or the server spends."),
         "migrate": ("maintenance:migrate", "Move the data from SQLite to PostgreSQL."),
     },
 }
