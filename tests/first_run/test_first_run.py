@@ -97,6 +97,20 @@ def paste_the_token_into_the_form(user):
         expect(tab.rows.filter(has_text="Lisbon")).to_have_count(1)
 
 
+def let_a_colleague_in_and_out(user):
+    secret = re.search(r"rsk_\S+", user.run("respool keys create ana --expires 30d"))[0]
+    with user.new_tab() as tab:
+        tab.page.goto(user.server.url)
+        tab.page.get_by_label("Token or key").fill(secret)
+        tab.button("Sign in").click()
+        expect(tab.box, "a key should sign in").to_be_visible()
+        expect(tab.page.get_by_role("navigation")).to_contain_text("No sessions yet")
+
+        user.run("respool keys revoke ana", typing="y\n")
+        tab.page.reload()
+        expect(tab.button("Sign in"), "revoking should end the cookie").to_be_visible()
+
+
 def check_the_model(user):
     """Through the running server, and then with none. The demo model cannot see."""
     for is_served in (True, False):
@@ -189,6 +203,7 @@ STEPS = [
     ask_with_the_sdks,
     open_the_link_chat_and_rewind,
     paste_the_token_into_the_form,
+    let_a_colleague_in_and_out,
     check_the_model,
     change_a_file_and_rewind,
     confirm_a_preview_that_has_gone_stale,
