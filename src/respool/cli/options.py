@@ -31,6 +31,7 @@ _FLAGS = {
     "`on_conflict`": "--on-conflict",
     "`force`": "--force",
     "`worktree`": "--worktree",
+    "needs `max_usd`, `max_tokens`": "needs --max-usd, --max-tokens",
 }
 
 
