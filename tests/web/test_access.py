@@ -141,3 +141,45 @@ def test_the_operator_creates_changes_rotates_and_revokes_a_key_on_a_phone(tab, 
     tab.confirm("Revoke")
     expect(card(tab, "ci").locator(".badge")).to_have_text("Revoked")
     assert server.post({"Authorization": f"Bearer {secret}"}, input="hi").status_code == 401
+
+
+def test_the_operator_watches_a_budget_fill_then_raises_and_deletes_it(tab, serve, with_key, provider):
+    server = serve(models=PRICED)
+    provider.respond = lambda request: Reply("ok", input_tokens=600, output_tokens=1)
+    with_key(server, "ci").ask("hi", user="ana")
+    tab.page.set_viewport_size(PHONE)
+    tab.open(server, "#/budgets")
+    tab.button("New budget").click()
+    fill(tab, Name="each", End_user="*")
+    tab.dialog.get_by_label("Key", exact=True).select_option("ci")
+    tab.dialog.get_by_label("Period").select_option("Each month")
+    fill(tab, Time_zone="Asia/Tokyo")
+    tab.button("Create").click()
+    expect(tab.dialog.get_by_role("alert")).to_contain_text("Set a limit")
+    fill(tab, Dollars="0.7", Tokens="6010")
+    tab.confirm("Create")
+    dollars, tokens = (card(tab, "each").get_by_role("meter").nth(index) for index in (0, 1))
+    expect(dollars).to_have_attribute("aria-valuenow", "85")
+    expect(tokens).to_have_attribute("aria-valuetext", "601 of 6,010 tokens")
+    expect(card(tab, "each").locator(".badge")).to_have_text("Near its limit")
+    assert fits(tab)
+
+    tab.choose("Actions for each", "Change")
+    fill(tab, Dollars="6")
+    tab.confirm("Save")
+    expect(card(tab, "each").locator(".badge")).to_have_count(0)
+    budget = server.get("/api/budgets/each")
+    expected = {
+        "key": "ci",
+        "user": "*",
+        "period": "month",
+        "tz": "Asia/Tokyo",
+        "max_usd": "6",
+        "warn_at": 0.8,
+    }
+    assert {name: budget[name] for name in expected} == expected
+
+    tab.choose("Actions for each", "Delete")
+    tab.confirm("Delete")
+    expect(tab.page.get_by_text("No budgets yet")).to_be_visible()
+    expect(tab.button("New budget")).to_be_focused()

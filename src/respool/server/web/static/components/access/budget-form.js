@@ -25,7 +25,7 @@ export async function openBudgetForm(budget, reload) {
   });
   const limits = {
     max_usd: DollarsInput(budget?.max_usd),
-    max_tokens: CountInput(budget?.max_tokens, 1e15),
+    max_tokens: CountInput(budget?.max_tokens, 1e15, 0),
     warn_at: { control: warning, read: () => warning.valueAsNumber / 100 },
   };
   const edits = watchEdits(limits);
@@ -73,7 +73,7 @@ async function FixedFields() {
     period: { control: period, read: () => period.value },
     tz: { control: zone.input, read: () => (!zoneField.hidden && zone.input.value.trim()) || "UTC" },
     key: { control: key, read: () => key.value || null },
-    user: TextInput("", { placeholder: "Any", maxlength: 512 }),
+    user: TextInput("", { placeholder: "Any", maxlength: 1000 }),
     workspace: TextInput("", { placeholder: "Any", maxlength: 4096 }),
   };
   const fields = [

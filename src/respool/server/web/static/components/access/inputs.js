@@ -38,8 +38,8 @@ export function DollarsInput(value) {
 }
 
 /** @param {number | null | undefined} value @param {number} max */
-export function CountInput(value, max) {
-  const control = h("input", { type: "number", min: 1, max, placeholder: "No limit", value });
+export function CountInput(value, max, min = 1) {
+  const control = h("input", { type: "number", min, max, placeholder: "No limit", value });
   return { control, read: () => (control.value ? control.valueAsNumber : null) };
 }
 
