@@ -46,7 +46,7 @@ async def get_setup(request: Request) -> Response:
     if key is None:
         roots = [str(root) for root in node.settings.workspace_roots]
         return JsonResponse({"version": __version__, "model": default_model, "roots": roots, "key": None})
-    choices = choices_of(key, default_model, node.models.router.named_models())
+    choices = choices_of(key, node.models.router)
     return JsonResponse(
         {
             "version": __version__,

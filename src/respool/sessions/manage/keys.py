@@ -1,14 +1,14 @@
 """Making, changing, rotating and revoking API keys."""
 
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from respool.errors import Conflict, InvalidRequest, NotFound
 from respool.history.ids import now
-from respool.history.keys import ApiKey, Grants
+from respool.history.keys import ApiKey, Caller, Grants
+from respool.models.router import Router
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
@@ -112,12 +112,15 @@ async def why_refused(db: Database, secret: str) -> str | None:
     return await db.read(read) if secret.startswith(access.KEY_PREFIX) else None
 
 
-def choices_of(key: ApiKey, default_model: str | None, other_models: Iterable[str]) -> Choices:
+def choices_of(key: ApiKey, router: Router) -> Choices:
+    def is_allowed(name: str) -> bool:
+        return access.allows_model(Caller(key), router, name)
+
     grants = key.grants
-    if grants.allows_model(default_model or ""):
+    if is_allowed(router.default_model or ""):
         return Choices(grants.workspaces, grants.agents, allows_default_model=True, model=None)
     names = (name for name in grants.models or () if not set(name) & set("*?["))
-    model = next(filter(grants.allows_model, (*names, *other_models)), None)
+    model = next(filter(is_allowed, (*names, *router.named_models())), None)
     return Choices(grants.workspaces, grants.agents, allows_default_model=False, model=model)
 
 
