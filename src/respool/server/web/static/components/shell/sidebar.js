@@ -112,7 +112,7 @@ const signedInAs = (name) =>
     "small",
     { class: "signed-in", title: `Signed in with the key ${name}` },
     icon("key"),
-    h("span", { class: "row-title" }, name),
+    h("span", {}, name),
   );
 
 /** @returns {import("../common/menu.js").MenuItem[]} */
