@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from respool.config.agents import AgentName
 from respool.history.ids import now
 from respool.history.keys import ApiKey
+from respool.history.usage import usd_text
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
@@ -117,8 +118,8 @@ def _json(key: ApiKey, secret: str | None = None) -> KeyJson:
         workspaces=list(grants.workspaces),
         tools=list(grants.tools),
         agents=list(grants.agents),
-        max_usd=None if grants.max_usd is None else f"{grants.max_usd.normalize():f}",
-        spent_usd=f"{key.spent_usd.normalize():f}",
+        max_usd=None if grants.max_usd is None else usd_text(grants.max_usd),
+        spent_usd=usd_text(key.spent_usd),
         max_runs=grants.max_runs,
         models=None if grants.models is None else list(grants.models),
         requests_per_minute=grants.requests_per_minute,
