@@ -22,11 +22,16 @@ def bundled_scripts() -> list[str]:
     return [file.read_text() for file in files if file.name.endswith(".sql")]
 
 
-def migrate(tx: Transaction, scripts: Sequence[str], types: dict[str, str]) -> None:
-    """Apply the scripts that the database has not seen: all of them or, if one fails, none."""
+def format_of(tx: Transaction) -> tuple[int, str]:
+    """The database's format, which is 0 while it is empty, and the version that gave it that."""
     tx.run(_CREATE_LOG)
     latest = tx.row("SELECT format, respool_version FROM migrations ORDER BY format DESC LIMIT 1")
-    current, written_by = latest or (0, __version__)
+    return latest or (0, __version__)
+
+
+def migrate(tx: Transaction, scripts: Sequence[str], types: dict[str, str]) -> None:
+    """Apply the scripts that the database has not seen: all of them or, if one fails, none."""
+    current, written_by = format_of(tx)
     if current > len(scripts):
         raise SetupError(
             f"The data is in format {current}, written by Respool {written_by}, and Respool {__version__} "

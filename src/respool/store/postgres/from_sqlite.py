@@ -9,8 +9,8 @@ import psycopg
 from respool.errors import SetupError
 from respool.history.keys import OPERATOR
 from respool.store.db.transaction import Transaction
-from respool.store.migrations.migrate import bundled_scripts, migrate
-from respool.store.postgres.dialect import TAKE_LOCK, TYPES, PostgresConnection, PostgresTransaction
+from respool.store.postgres.dialect import TAKE_LOCK, PostgresConnection, PostgresTransaction
+from respool.store.postgres.lease import upgrade
 from respool.store.sqlite import database
 
 # Others refer to these by constraint, so they go first.
@@ -26,7 +26,7 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
         try:
             new.begin(f"BEGIN; {TAKE_LOCK}")
             tx = PostgresTransaction(new, OPERATOR, node, None)
-            migrate(tx, bundled_scripts(), TYPES)
+            upgrade(tx)
             _require_empty(tx)
             counts = {table: _copy(old, new, tx, table) for table in _tables(tx)}
             tx.run("UPDATE sessions SET node = ? WHERE workspace IS NOT NULL", node)

@@ -14,7 +14,7 @@ from respool.history.keys import OPERATOR, Caller
 from respool.safe_json import JsonObject
 from respool.store.db.errors import DatabaseUnavailable
 from respool.store.db.transaction import Transaction
-from respool.store.migrations.migrate import bundled_scripts, migrate
+from respool.store.migrations.migrate import bundled_scripts, format_of, migrate
 from respool.store.postgres.dialect import CHANNEL, TAKE_LOCK, TYPES, PostgresConnection, PostgresTransaction
 from respool.store.tables import leases
 
@@ -27,6 +27,7 @@ _SETTINGS = (
 _NOTICES_PER_MESSAGE = 300
 RENEW_SECONDS = 1.0
 _LISTEN_SECONDS = 0.05
+_IS_LIVING = f"renewed_at > {leases.DATABASE_NOW} - {round(leases.LEASE_SECONDS * 1000)}"
 
 
 class LeasedConnection:
@@ -46,10 +47,9 @@ class LeasedConnection:
     def join(self) -> None:
         """The data folder has the node's name and admits one server, so an earlier lease in that name is dead."""
         tx = self._locked(OPERATOR, None)
-        migrate(tx, bundled_scripts(), TYPES)
+        upgrade(tx)
         tx.run("DELETE FROM leases WHERE node = ?", self.node)
-        is_living = f"renewed_at > {leases.DATABASE_NOW} - {round(leases.LEASE_SECONDS * 1000)}"
-        other = tx.value(f"SELECT node FROM leases WHERE token_hash != ? AND {is_living}", self._token_hash)
+        other = tx.value(f"SELECT node FROM leases WHERE token_hash != ? AND {_IS_LIVING}", self._token_hash)
         if other:
             raise SetupError(f"The node {other} has another token. Give every node the same RESPOOL_TOKEN.")
         sql = f"INSERT INTO leases (node, token_hash, renewed_at) VALUES (?, ?, {leases.DATABASE_NOW}) RETURNING id"
@@ -93,6 +93,20 @@ class LeasedConnection:
     def _locked(self, caller: Caller, lease_id: int | None) -> Transaction:
         self.connection.begin(f"BEGIN; {TAKE_LOCK}")
         return PostgresTransaction(self.connection, caller, self.node, lease_id)
+
+
+def upgrade(tx: Transaction) -> None:
+    """Bring the database to this version's format. No node of an earlier one may write to it afterwards."""
+    scripts = bundled_scripts()
+    current, _ = format_of(tx)
+    if 0 < current < len(scripts):
+        if running := tx.column(f"SELECT node FROM leases WHERE node != ? AND {_IS_LIVING}", tx.node):
+            raise SetupError(
+                f"The database is in format {current}, and this Respool needs {len(scripts)}. It cannot be upgraded "
+                f"while nodes run on it: {', '.join(sorted(running))}. Stop them all, and then start the new version."
+            )
+        tx.run("DELETE FROM leases")  # a node that is only paused then finds its lease gone
+    migrate(tx, scripts, TYPES)
 
 
 class Heartbeat:
