@@ -1,9 +1,11 @@
 """The events of a streamed response. One item is open at a time, from `added` to `done`.
 
 They follow from the response and from where its deltas were cut, so a stream can be replayed without its text
-being stored twice.
+being stored twice. A server that resumes a response cannot know how much was sent of the step that was cut, so it
+numbers its events from far beyond any of those.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,6 +38,7 @@ _EVENT_NAMES = {
 }
 # What an item has only once it is done.
 _FIELDS_WHEN_DONE = ("encrypted_content", "output", "error", "phase")
+_NUMBERS_PER_SERVER = 10**7
 
 
 @dataclass(slots=True)
@@ -57,6 +60,8 @@ class EventWriter:
         self._open: _OpenItem | None = None
         # The lengths of the deltas that each item was written in, by its index.
         self._delta_lengths: dict[str, list[int]] = {}
+        # Where the numbers jump, as a count of events and the number of the next.
+        self._jumps: dict[int, int] = {}
 
     def start(self, response: JsonObject) -> None:
         if response["background"]:
@@ -103,6 +108,7 @@ class EventWriter:
             self.catch_up(response["output"])
             self._emit(f"response.{response['status']}", response=response)
             return
+        self.skip_to(max(self._jumps.values(), default=0))
         # Calls stay open here: some clients run any call that is done, whatever its status.
         failure = response["error"] or {"type": "cancelled", "message": "The response was cancelled."}
         error = {
@@ -115,11 +121,12 @@ class EventWriter:
         self._emit("response.failed", response=response)
 
     def delta_lengths(self) -> bytes:
-        return orjson.dumps([self.closed, self._delta_lengths])
+        return orjson.dumps([self.closed, self._delta_lengths, *self._jumps.items()])
 
     def replay(self, output: Sequence[JsonObject], delta_lengths: bytes) -> None:
         """Write again the events that a writer with these `delta_lengths` wrote."""
-        closed, lengths = orjson.loads(delta_lengths)
+        closed, lengths, *jumps = orjson.loads(delta_lengths)
+        self._delta_lengths, self._jumps = lengths, dict(jumps)
         for index, item in enumerate(output[: closed + 1]):
             if str(index) in lengths:
                 self.begin(item)
@@ -130,6 +137,25 @@ class EventWriter:
                     start += length
             if index < closed:
                 self.catch_up(output[: index + 1])
+
+    def resume(self, resumes: int) -> None:
+        """What has been written stands, and what follows is the work of a response's next server."""
+        self._jumps = {count: number for count, number in self._jumps.items() if count < len(self.events)}
+        self._jumps[len(self.events)] = resumes * _NUMBERS_PER_SERVER
+
+    def since(self, start: int) -> list[JsonObject]:
+        """The events from the number `start` on. Whoever got there by events that no longer stand is told so first."""
+        index = bisect_left(self.events, start, key=lambda event: event["sequence_number"])
+        events = self.events[index:]
+        if not (index and events):
+            return events
+        last_kept, first = self.events[index - 1]["sequence_number"], events[0]["sequence_number"]
+        if start in (last_kept + 1, first):
+            return events
+        message = f"The server stopped, and a step is begun afresh. Discard the events that you got after {last_kept}."
+        # Only flat: the SDK raises at a nested error, and its caller would never get past this one.
+        notice = {"type": "error", "code": "step_restarted", "message": message, "param": "starting_after"}
+        return [notice | {"sequence_number": first - 1}, *events]
 
     def skip_to(self, number: int) -> None:
         self._number = max(self._number, number)
@@ -168,5 +194,7 @@ class EventWriter:
         self._emit(f"response.{self._open.names.event}.{stage}", **self._open.place, **fields)
 
     def _emit(self, type: str, /, **fields: object) -> None:
+        if self._jumps:
+            self.skip_to(self._jumps.get(len(self.events), 0))
         self.events.append({"type": type, "sequence_number": self._number, **fields})
         self._number += 1

@@ -10,7 +10,7 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Send
 
-from respool.history.runs import Status
+from respool.history.runs import Run, Status
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
@@ -18,13 +18,15 @@ from respool.server.http.json_io import JsonResponse
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
 from respool.server.http.streaming import HEARTBEAT, HEARTBEAT_SECONDS, EventStream, on_disconnect, send_bytes
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
-from respool.server.responses.streamer import EventStreamer, replay
+from respool.server.responses.streamer import EventStreamer, background_streamer, replay
 from respool.sessions.responses import stored
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 
 Batches = AsyncGenerator[list[JsonObject]]
+
+_RESUME_POLL_SECONDS = 0.1
 
 
 async def json_reply(request: Request, view: ResponseView) -> JsonResponse:
@@ -47,7 +49,7 @@ async def streamed_reply(request: Request, parsed: ResponseRequest) -> Response:
     streamer = EventStreamer(await sealer_for(request, parsed.details))
     response = await node_of(request).responder.respond(db_of(request), parsed, streamer)
     if not isinstance(response, LiveResponse):
-        return EventStream(partial(_send_events, _replayed(request, response.run.uid, 0)), _headers(response))
+        return EventStream(partial(_send_events, _followed(request, response.run, 0)), _headers(response))
     live = response.live
     with on_disconnect(request.receive, lambda: live.stop(CLIENT_LEFT)):
         await streamer.hold_headers(for_retries=parsed.fails_as_error)
@@ -57,7 +59,7 @@ async def streamed_reply(request: Request, parsed: ResponseRequest) -> Response:
 
 
 async def background_reply(request: Request, parsed: ResponseRequest, *, is_streamed: bool) -> Response:
-    streamer = EventStreamer(await sealer_for(request, parsed.details), is_replayable=True)
+    streamer = background_streamer(await sealer_for(request, parsed.details))
     view = await node_of(request).responder.respond(db_of(request), parsed, streamer)
     if isinstance(view, LiveResponse):
         view = replace(view.opening, run=replace(view.opening.run, status=Status.QUEUED))
@@ -65,12 +67,7 @@ async def background_reply(request: Request, parsed: ResponseRequest, *, is_stre
 
 
 def resumed_stream(request: Request, view: ResponseView, start: int) -> Response:
-    live = node_of(request).live.get(view.run.uid)
-    if live and isinstance(live.turn, ResponseTurn) and isinstance(live.turn.listener, EventStreamer):
-        batches = live.turn.listener.follow(start)
-    else:
-        batches = _replayed(request, view.run.uid, start)
-    return EventStream(partial(_send_events, batches), _headers(view))
+    return EventStream(partial(_send_events, _followed(request, view.run, start)), _headers(view))
 
 
 async def _send_events(batches: Batches, send: Send) -> None:
@@ -80,16 +77,30 @@ async def _send_events(batches: Batches, send: Send) -> None:
     await send_bytes(send, b"data: [DONE]\n\n", last=True)
 
 
-async def _replayed(request: Request, uid: str, start: int) -> Batches:
-    """The events of a stored response. One that another node is writing is sent once it has ended."""
+async def _followed(request: Request, run: Run, start: int) -> Batches:
+    """A response's events: live while this node writes it, and otherwise once it has ended."""
     db = db_of(request)
-    ending = asyncio.ensure_future(stored.settled(db, node_of(request).live, uid))
-    try:
-        while (await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS))[1]:
-            yield []
-    finally:
-        ending.cancel()
-    view = await stored.get_response(db, uid)
+    while True:
+        finding = asyncio.ensure_future(node_of(request).live.find(db, run))
+        try:
+            while (await asyncio.wait([finding], timeout=HEARTBEAT_SECONDS))[1]:
+                yield []
+        finally:
+            finding.cancel()
+        live = finding.result()
+        if live is None:
+            break
+        streamer = live.turn.listener if isinstance(live.turn, ResponseTurn) else None
+        if not (isinstance(streamer, EventStreamer) and streamer.is_replayable):
+            await live.settled()
+            break
+        async for batch in streamer.follow(start):
+            start = batch[-1]["sequence_number"] + 1 if batch else start
+            yield batch
+        if not streamer.is_cut:
+            return
+        await asyncio.sleep(_RESUME_POLL_SECONDS)
+    view = await stored.get_response(db, run.uid)
     yield await asyncio.to_thread(replay, view, await sealer_for(request, view.details), start)
 
 

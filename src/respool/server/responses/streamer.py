@@ -20,12 +20,16 @@ from respool.sessions.responses.turn import LiveResponse
 
 
 class EventStreamer(Watcher):
-    """Turns a live response into events, and holds them while it lasts."""
+    """Turns a live response into events, and holds them while it lasts.
+
+    One that `is_cut` is over here without an end, because another server may go on with its response.
+    """
 
     def __init__(self, sealer: Sealer | None, *, is_replayable: bool = False) -> None:
         super().__init__()
+        self.is_cut = False
         self._sealer = sealer
-        self._is_replayable = is_replayable
+        self.is_replayable = is_replayable
         self._writer = EventWriter()
         self._response: LiveResponse | None = None
         self._earlier: list[JsonObject] = []
@@ -35,6 +39,10 @@ class EventStreamer(Watcher):
         self._response = response
         self._seals = self._sealer if response.opening.details.seals else None
         self._writer.start(render_response(response.opening, None))
+        if response.opening.delta_lengths:
+            self._writer.replay(render_output(self._view(), self._sealer), response.opening.delta_lengths)
+        if response.resumes:
+            self._writer.resume(response.resumes)
         super().begin(response)
 
     def begin_step(self, draft: Draft) -> None:
@@ -59,13 +67,13 @@ class EventStreamer(Watcher):
             self._response.live.stop(ending)
 
     def delta_lengths(self) -> bytes | None:
-        return self._writer.delta_lengths() if self._is_replayable else None
+        return self._writer.delta_lengths() if self.is_replayable else None
 
     async def follow(self, start: int = 0) -> AsyncGenerator[list[JsonObject]]:
         """Batches of events from the number `start` on, and an empty one when it has been quiet for long."""
         while True:
-            if batch := self._writer.events[start:]:
-                start += len(batch)
+            if batch := self._writer.since(start):
+                start = batch[-1]["sequence_number"] + 1
                 yield batch
             elif self.is_over:
                 return
@@ -91,14 +99,21 @@ class EventStreamer(Watcher):
         return True
 
     def end(self) -> None:
+        assert self._response
+        self.is_cut = self._response.may_go_on
         try:
-            self._writer.finish(render_response(self._view(), self._sealer))
+            if not self.is_cut:
+                self._writer.finish(render_response(self._view(), self._sealer))
         finally:
             super().end()
 
     def _view(self) -> ResponseView:
         assert self._response
         return self._response.view()
+
+
+def background_streamer(sealer: Sealer | None) -> EventStreamer:
+    return EventStreamer(sealer, is_replayable=True)
 
 
 def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[JsonObject]:
@@ -109,8 +124,8 @@ def replay(view: ResponseView, sealer: Sealer | None, start: int = 0) -> list[Js
     writer.start(render_response(opening, None))
     if view.delta_lengths:
         writer.replay(response["output"], view.delta_lengths)
-    elif view.run.status is Status.INTERRUPTED:
+    if view.run.status is Status.INTERRUPTED:
         # Its text died with its server, and a follower must still get the end.
         writer.skip_to(start)
     writer.finish(response)
-    return [event for event in writer.events if event["sequence_number"] >= start]
+    return writer.since(start)

@@ -10,6 +10,7 @@ from respool.safe_json import JsonObject
 from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import pick_up, tidy_workspaces
 from respool.sessions.node.relay import Relay
+from respool.sessions.responses.resume import Resumer
 from respool.store.db.database import SharedDatabase
 from respool.store.tables import holders, leases
 from respool.tasks import Bell
@@ -23,8 +24,9 @@ _ENDINGS = {ending.code: ending for ending in (STOPPED, SUPERSEDED)}
 class ClusterMember:
     """Takes over the runs of lost nodes, and does what other nodes ask of this one."""
 
-    def __init__(self, db: SharedDatabase, node: Node) -> None:
+    def __init__(self, db: SharedDatabase, node: Node, resumer: Resumer) -> None:
         self._node = node
+        self._resumer = resumer
         self._db = db
         self._bell = Bell()
         self._relay = Relay(db, node.feeds)
@@ -46,18 +48,18 @@ class ClusterMember:
         self._relay.hear(message)
 
     async def _keep_looking(self) -> None:
-        was_well = True
+        trouble = None
         while True:
             await self._bell.wait(LOOK_SECONDS)
             try:
                 if not self._db.has_lease:
                     await self._rejoin()
                 await self._look()
-                was_well = True
+                trouble = None
             except RespoolError as error:
-                if was_well:
+                if type(error) is not trouble:
                     log.warning("%s", error.message)
-                was_well = False
+                trouble = type(error)
 
     async def _rejoin(self) -> None:
         """Its runs may be another node's by now. They are dropped unwritten, and picked up again from the tables."""
@@ -81,7 +83,7 @@ class ClusterMember:
                 live.stop(_ENDINGS.get(code, STOPPED))
         for run_id in () if node.scheduler.is_closed else work.orphans:
             if await db.write(partial(leases.adopt, run_id=run_id)):
-                await pick_up(db, node, run_id)
+                await pick_up(db, node, self._resumer, run_id)
         for session_id in work.due_sessions:
             node.scheduler.wake(session_id)
         await self._end_deleted()

@@ -15,6 +15,8 @@ from respool.sessions.manage.search import keep_indexed
 from respool.sessions.node.cluster import ClusterMember
 from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import recover
+from respool.sessions.responses.background import BackgroundTurn
+from respool.sessions.responses.resume import NewListener, Resumer
 from respool.sessions.retention.background import CleanupSchedule
 from respool.store.db.database import Database, SharedDatabase
 from respool.store.tables import budget_holds
@@ -28,11 +30,12 @@ async def open_node(
     db: Database,
     router: Router,
     embedded: EmbeddedModels,
+    new_listener: NewListener,
     *,
     runs: bool = True,
     is_temporary: bool = False,
 ) -> AsyncIterator[Node]:
-    """Without `runs`, as for a single command, nothing that is queued or waiting goes on.
+    """Without `runs`, as for a single command, nothing that is queued, waiting or handed over goes on.
 
     It `is_temporary` if a command started it in the background.
     """
@@ -55,10 +58,11 @@ async def open_node(
         if await own_db.read(budget_holds.any_abandoned):
             await own_db.write(budget_holds.release_abandoned, is_vital=True)
         await node.webhooks.start(node.tasks, is_temporary=is_temporary or not runs, sends=runs)
+        resumer = Resumer(node.responder, node.sealing, new_listener)
         if not isinstance(own_db, SharedDatabase):
-            await recover(own_db, node)
+            await recover(own_db, node, resumer)
         elif runs:
-            await ClusterMember(own_db, node).start()
+            await ClusterMember(own_db, node, resumer).start()
         node.tasks.start(keep_indexed(own_db))
         if runs:
             node.tasks.start(keep_clean(node))
@@ -73,8 +77,14 @@ async def keep_clean(node: Node) -> None:
 
 
 async def drain(node: Node) -> None:
-    """Start no more runs, give those at work a while to finish, then interrupt them."""
+    """Start no more runs, give those at work a while to finish, then interrupt them.
+
+    A background response finishes only its model call or tool, and is handed over to the next server.
+    """
     node.scheduler.close()
+    for live in node.live:
+        if isinstance(live.turn, BackgroundTurn):
+            live.turn.leave_soon()
     with suppress(TimeoutError):
         async with asyncio.timeout(node.settings.drain_seconds):
             while node.live.are_at_work:  # noqa: ASYNC110

@@ -10,6 +10,7 @@ from respool.history.runs import Status
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.node.node import Node
+from respool.sessions.responses.resume import Resumer
 from respool.sessions.runs.execute import Claim
 from respool.sessions.runs.file_changes import FileTracker
 from respool.store.db.database import Database
@@ -19,7 +20,7 @@ from respool.store.tables import rewinds, runs, sessions, snapshots, spans
 log = logging.getLogger(__name__)
 
 
-async def recover(db: Database, node: Node) -> None:
+async def recover(db: Database, node: Node, resumer: Resumer) -> None:
     """For the only server of a database. Where there are several, `cluster` finds what is whose."""
     if await db.read(snapshots.has_holds):
         await db.write(snapshots.release_all, is_vital=True)
@@ -27,13 +28,13 @@ async def recover(db: Database, node: Node) -> None:
     unfinished = await db.read(runs.unfinished)
     for run in unfinished:
         if run.status is not Status.QUEUED:
-            await pick_up(db, node, run.id)
+            await pick_up(db, node, resumer, run.id)
     for session_id in {run.session_id for run in unfinished}:
         node.scheduler.wake(session_id)
 
 
-async def pick_up(db: Database, node: Node, run_id: int) -> None:
-    """Settle a run whose server has gone or, if it only waits for a person, go on with it."""
+async def pick_up(db: Database, node: Node, resumer: Resumer, run_id: int) -> None:
+    """Settle a run whose server has gone. A background response goes on, as does a run that waits for a person."""
 
     def read(tx: Transaction) -> Claim:
         run = runs.get(tx, run_id)
@@ -41,12 +42,13 @@ async def pick_up(db: Database, node: Node, run_id: int) -> None:
         return Claim(session, access.owner_of(tx, session), run)
 
     claim = await db.read(read)
+    may_run = not node.scheduler.is_closed
     if claim.run.is_response:
-        await node.responder.interrupt(db, claim.session, claim.run)
+        await resumer.pick_up(db, claim.session, claim.run, may_run=may_run)
     elif claim.run.is_recorded:
         await node.recordings.pick_up(claim.run)
     else:
-        await node.executor.pick_up(db, claim, may_run=not node.scheduler.is_closed)
+        await node.executor.pick_up(db, claim, may_run=may_run)
 
 
 async def tidy_workspaces(db: Database, workspaces: Workspaces) -> None:

@@ -81,8 +81,7 @@ class Placer:
     def _as_sent(self, match: Match, start: Start) -> Placed:
         """With a context of only what was sent, which is not the tree's and so cannot be edited."""
         known = [*self._sent[: match.known - len(match.overlap)], *match.overlap]
-        entries = (Entry(match.tip_id or 0, None, None, 0, message) for message in known)
-        context = replace(Context().extended(entries), tip_id=match.tip_id)
+        context = context_of(known, match.tip_id)
         placed = self._on(context, Prefix(), match, replace(start, opening=opening_text(self._opening)))
         return replace(placed, has_tree_context=False)
 
@@ -91,6 +90,12 @@ class Placer:
         new = _answering(pending, self._sent, match.known)
         resent = Resent(self._sent, match.known, match.digest and match.digest.copy(pending))
         return Placed(replace(start, incoming=new), context, prefix, pending, new, resent)
+
+
+def context_of(messages: Sequence[Message], tip_id: int | None) -> Context:
+    """A context of `messages` alone, in place of the tree's at `tip_id`."""
+    entries = (Entry(tip_id or 0, None, None, 0, message) for message in messages)
+    return replace(Context().extended(entries), tip_id=tip_id)
 
 
 def _answering(pending: Sequence[ToolCall], sent: Sequence[Message], known: int) -> list[Message]:

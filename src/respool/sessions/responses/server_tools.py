@@ -65,14 +65,21 @@ async def offer_for(
     return offer
 
 
-def tools_to_run(db: Database, offer: Offer, session_id: int) -> list[Tool] | None:
+def tools_to_run(db: Database, offer: Offer, session_id: int, calls_made: int = 0) -> list[Tool] | None:
     """None if every call is the client's. A call to a tool that was not allowed is answered here, with an error."""
     allowed = offer.setup.options.allowed_tools
     if not (offer.served or offer.has_history or allowed is not None):
         return None
     history = history_tools(db, session_id) if offer.has_history else []
     tools = [tool for tool in (*offer.served, *history) if allowed is None or tool.name in allowed]
-    return limited(tools, offer.setup.options.max_tool_calls)
+    return limited(tools, offer.setup.options.max_tool_calls, calls_made)
+
+
+def without_served(setup: Setup) -> Setup:
+    """An offer's setup without the tools that its servers added."""
+    aliases = {name: alias for name, alias in setup.aliases.items() if alias.kind not in ("mcp", "approval")}
+    tools = tuple(tool for tool in setup.tools if tool.name in aliases or tool.name not in setup.aliases)
+    return replace(setup, tools=tools, aliases=aliases)
 
 
 def with_answers(

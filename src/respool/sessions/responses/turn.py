@@ -11,7 +11,7 @@ from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
 from respool.models.request import Setup
 from respool.sessions.core.run_settings import decode_settings, encode_settings
-from respool.sessions.journal.journal import Journal
+from respool.sessions.journal.journal import Journal, Write
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.unfinished import question_in
@@ -55,21 +55,22 @@ class ResponseTurn:
         self.journal = journal
         self.listener = listener
         self.compacted: tuple[Message, ...] | None = None
+        self.setup = setup
+        self.input_count = journal.input_count
+        self.was_edited = False  # by an earlier server
         self._request = request
-        self._setup = setup
         self._digest = digest
-        self._input_count = len(journal.added)
         self._dropped_question: str | None = None
         self._first_revision = journal.context.revision
 
     def draft(self) -> Draft:
         journal = self.journal
-        if self._request.compaction.threshold and len(journal.added) == self._input_count:
+        if self._request.compaction.threshold and len(journal.added) == self.input_count:
             was_edited = journal.is_stored and journal.context.revision != self._first_revision
-            if was_edited or journal.was_summarised:
+            if was_edited or self.was_edited or journal.was_summarised:
                 self.compacted = journal.view().messages
         draft = journal.draft(self.listener.hear)
-        draft.aliases = self._setup.alias_of
+        draft.aliases = self.setup.alias_of
         self.listener.begin_step(draft)
         return draft
 
@@ -91,8 +92,10 @@ class ResponseTurn:
             places = {each.call_id: n for n, each in enumerate(messages) if isinstance(each, ToolResult)}
             messages[places[result.call_id]] = result
 
-    async def finish(self, ending: Ending) -> None:
+    async def finish(self, ending: Ending, also: Write | None = None) -> None:
         def write(tx: Transaction) -> None:
+            if also:
+                also(tx)
             if lengths := self.listener.delta_lengths():
                 runs.set_delta_lengths(tx, journal.run.id, lengths)
             if self._digest and self._request.generates and ending.status is Status.COMPLETED:
@@ -118,12 +121,20 @@ class ResponseTurn:
 
 @dataclass(frozen=True, slots=True)
 class LiveResponse:
-    """A response that has been started. `opening` is its view at that moment."""
+    """A response that has been started. `opening` is its view at that moment. `resumes` counts its earlier servers."""
 
     live: LiveRun
     turn: ResponseTurn
     request: ResponseRequest
     opening: ResponseView
+    resumes: int = 0
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether it is over only here: it was handed over, or its end could not be told to the other nodes."""
+        journal = self.turn.journal
+        is_stored_as_running = self.opening.details.background and not journal.run.status.is_final
+        return is_stored_as_running and (journal.db.node is not None or not self.live.run.status.is_final)
 
     def view(self) -> ResponseView:
         """The response as it stands: the same as `load_response` gives, without a read."""

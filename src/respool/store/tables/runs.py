@@ -173,6 +173,12 @@ def amend(tx: Transaction, run_id: int, **columns: int | str | None) -> None:
     tx.update("runs", run_id, **columns)
 
 
+def set_warnings(tx: Transaction, run: Run) -> None:
+    """Ahead of its end, for a run that another server may go on with."""
+    if run.warnings:
+        tx.update("runs", run.id, warnings=orjson.dumps(run.warnings))
+
+
 def finish(tx: Transaction, run: Run, end_id: int | None, ending: Ending) -> Run:
     run = replace(run, end_id=end_id).ended(ending)
     warnings = orjson.dumps(run.warnings) if run.warnings else None
