@@ -11,6 +11,7 @@ from respool.history.parts import ToolCall
 from respool.history.progress import Retry
 from respool.history.runs import Notice
 from respool.history.usage import Charge
+from respool.models.client import Calling
 from respool.models.draft import Draft
 from respool.models.errors import ModelError
 from respool.models.providers import Route
@@ -60,6 +61,9 @@ class AgentJournal(Protocol):
 
     @property
     def limits(self) -> CostLimit: ...
+
+    @property
+    def calling(self) -> Calling: ...
 
     def add(self, *messages: Message) -> None: ...
 

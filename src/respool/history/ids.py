@@ -18,9 +18,9 @@ def now() -> int:
 class ItemIds:
     """Ids for what one run produces. They count up behind a shared stem, so they compress to nothing."""
 
-    def __init__(self, run_uid: str) -> None:
+    def __init__(self, run_uid: str, first: int = 0) -> None:
         self._stem = run_uid[:12]
-        self._counter = itertools.count()
+        self._counter = itertools.count(first)
 
     def next(self) -> str:
         return f"{self._stem}{next(self._counter)}"

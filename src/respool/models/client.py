@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from respool.config import Settings
@@ -24,8 +25,14 @@ from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, cleaned
 
 Bill = Callable[[Charge], None]
+# What a call is made within. It is given what the call's charge would be if its server died.
+Calling = Callable[[Charge], AbstractAsyncContextManager[None]]
 
 _NO_SUCH_ROUTE = (404, 405, 501)
+
+
+def unrecorded(call: Charge) -> AbstractAsyncContextManager[None]:
+    return nullcontext()
 
 
 class Models:

@@ -24,6 +24,7 @@ from respool.models.providers import LOCAL
 from respool.models.router import Router
 from respool.server.app import create_app
 from respool.server.http.guard import LocalAccess
+from respool.server.responses.streamer import background_streamer
 from respool.server.web.sign_in import SignInLink
 from respool.sessions.node.lifecycle import drain, open_node
 from respool.sessions.node.node import Node
@@ -145,6 +146,7 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
         prepared.db,
         prepared.router,
         prepared.embedded,
+        background_streamer,
         runs=runs,
         is_temporary=is_temporary,
     ) as node:

@@ -29,11 +29,11 @@ class _LimitedTool:
         await self.inner.run(arguments, output)
 
 
-def limited(tools: list[Tool], most: int | None) -> list[Tool]:
-    """`tools`, which answer every call after the first `most` with an error."""
+def limited(tools: list[Tool], most: int | None, made: int = 0) -> list[Tool]:
+    """`tools`, which answer every call after the first `most` with an error. `made` have been made already."""
     if most is None:
         return tools
-    calls = count(1)
+    calls = count(made + 1)
     return [
         _LimitedTool(tool.name, tool.description, tool.parameters, tool.effect, tool, calls, most)
         for tool in tools

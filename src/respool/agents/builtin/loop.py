@@ -8,6 +8,7 @@ from respool.agents.builtin.tool_runner import ToolRunner
 from respool.agents.protocol import ContextWindow, Turn
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.runs import Ending, Status
+from respool.history.usage import Charge
 from respool.models.client import Models
 from respool.models.errors import ModelError
 from respool.models.failover import Attempt
@@ -79,8 +80,9 @@ class BuiltinAgent:
             request = await self.window.fit(attempt.route)
             draft = attempt.draft = turn.draft()
             try:
-                with self.window.asking(attempt.notice):
-                    message = await self.models.call(attempt.route, request, draft, turn.journal.bill)
+                async with turn.journal.calling(Charge(attempt.route.name)):
+                    with self.window.asking(attempt.notice):
+                        message = await self.models.call(attempt.route, request, draft, turn.journal.bill)
             except ModelError as error:
                 if draft.has_answer or draft.was_shown or not await self.window.mend(error):
                     raise

@@ -14,7 +14,7 @@ from respool.context.plan import Split, plan_mask, plan_split
 from respool.errors import InvalidRequest
 from respool.history.entries import Compaction, Trigger
 from respool.history.usage import Usage
-from respool.models.client import Bill, Models
+from respool.models.client import Bill, Calling, Models, unrecorded
 from respool.models.failover import OnRetry, unheard
 from respool.models.providers import Route
 from respool.sessions.compaction import unstored
@@ -132,7 +132,11 @@ class Compactor:
         if route:
             try:
                 compaction = await self._summarise(
-                    candidate, route, journal.bill, on_retry=journal.progress.retrying
+                    candidate,
+                    route,
+                    journal.bill,
+                    on_retry=journal.progress.retrying,
+                    calling=journal.calling,
                 )
                 if compaction or not journal.is_stored:
                     return compaction
@@ -153,13 +157,14 @@ class Compactor:
         bill: Bill,
         focus: str | None = None,
         on_retry: OnRetry = unheard,
+        calling: Calling = unrecorded,
     ) -> Compaction | None:
         """Raises `SummaryFailed`. None if the result would not shrink the context."""
         if candidate.cut() is None:
             return None
         summary_route = self._summary_route(route)
         rate = candidate.meter.text_rate if summary_route == route else candidate.meter.fresh_rate
-        summariser = Summariser(self.models, summary_route, bill, rate, focus, on_retry)
+        summariser = Summariser(self.models, summary_route, bill, rate, focus, on_retry, calling)
         blocks = await asyncio.to_thread(summary.transcript, candidate.unsummarised)
         text = await summariser.merge(candidate.draft.summary, blocks, candidate.split.summary)
         return candidate.with_summary(text)

@@ -11,7 +11,7 @@ from respool.history.entries import AssistantMessage, Stop, UserMessage, text_of
 from respool.history.ids import ItemIds, new_uid
 from respool.history.parts import Refusal, Text
 from respool.history.usage import Charge
-from respool.models.client import Bill, Models
+from respool.models.client import Bill, Calling, Models, unrecorded
 from respool.models.draft import Draft
 from respool.models.errors import Fault, ModelError
 from respool.models.failover import Attempt, OnRetry, unheard
@@ -69,6 +69,7 @@ class Summariser:
     rate: float = 1.0
     focus: str | None = None
     on_retry: OnRetry = unheard
+    calling: Calling = unrecorded
     # The windows that chunks are planned for, once one has overflowed.
     _windows: dict[Route, int] = field(default_factory=dict)
 
@@ -95,7 +96,8 @@ class Summariser:
             blocks = summary.shrunk_to(blocks, round(MAX_CHUNKS * window / 2 / self.rate))
             request, rest = self._next_request(summary.capped(text, tokens), blocks, tokens, window)
             try:
-                answer = await self.models.call(route, request, Draft(ItemIds(new_uid())), self._bill)
+                async with self.calling(Charge(route.name, purpose="summary")):
+                    answer = await self.models.call(route, request, Draft(ItemIds(new_uid())), self._bill)
                 return _Chunk(route, answer, rest, tokens)
             except ModelError as error:
                 if error.fault not in (Fault.OVERFLOW, Fault.BODY_TOO_LARGE):

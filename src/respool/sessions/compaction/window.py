@@ -107,7 +107,7 @@ class Window:
         self._may_edit = policy.is_on and journal.is_stored
         self._mends: Counter[Fault] = Counter()
         self._history = sent
-        self._input_count = len(journal.added)
+        self._input_count = journal.input_count
         self._sent: tuple[Request, Meter] | None = None
 
     async def fit(self, route: Route) -> Request:

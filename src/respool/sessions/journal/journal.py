@@ -15,6 +15,7 @@ from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Notice, Run, Status
 from respool.history.sessions import BUILTIN, title_from
 from respool.history.usage import Charge, Usage
+from respool.models.client import Calling, unrecorded
 from respool.models.draft import Draft, DraftPart, Listener, ignore
 from respool.models.errors import ModelError
 from respool.models.request import Prefix
@@ -77,6 +78,8 @@ class Journal:
         # What else goes into each transaction that writes messages, and what must come before a compaction.
         self.on_write: list[Callable[[Transaction, Sequence[Message]], None]] = []
         self.before_compaction: Callable[[], Awaitable[None]] | None = None
+        self.calling: Calling = unrecorded
+        self._restored_inputs: int | None = None
         self._shared = shared
         self._first_model = run.model
         self._ids = ItemIds(run.uid)
@@ -87,6 +90,22 @@ class Journal:
     @property
     def is_stored(self) -> bool:
         return self.run.id != 0
+
+    @property
+    def input_count(self) -> int:
+        """How many of `added` are input. Ask before the run's agent starts."""
+        return len(self.added) if self._restored_inputs is None else self._restored_inputs
+
+    def restore(
+        self, added: Sequence[Message], inputs: int, charges: Sequence[Charge], first_id: int
+    ) -> None:
+        """Take over what an earlier server committed of a Response. The first `inputs` of `added` are its input."""
+        self.added, self.charges = list(added), list(charges)
+        self._restored_inputs = inputs
+        self._ids = ItemIds(self.run.uid, first_id)
+        self.limits.steps = sum(isinstance(each, AssistantMessage) for each in added[inputs:])
+        for charge in charges:
+            self.limits.spend(charge.usage, charge.cost_usd)
 
     def draft(self, listener: Listener = ignore) -> Draft:
         """A message that the session's watchers, and `listener`, see as it is written."""

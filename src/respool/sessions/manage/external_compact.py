@@ -18,6 +18,7 @@ from respool.history.parts import ToolCall
 from respool.history.runs import Notice, Status
 from respool.history.sessions import Session
 from respool.history.usage import Charge
+from respool.models.client import Calling, unrecorded
 from respool.models.draft import Draft
 from respool.sessions.core.limits import RunLimits
 from respool.sessions.core.pricing import priced
@@ -89,6 +90,7 @@ class _NoJournal:
 
     failures: list[Notice] = field(default_factory=list)
     limits: RunLimits = field(default_factory=lambda: RunLimits(Limits()))
+    calling: Calling = unrecorded
 
     progress = NoProgress()
 

@@ -3,6 +3,7 @@
 A door translates its request into a `ResponseRequest`, calls `Responder.respond`, and renders the view.
 """
 
+import asyncio
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,8 +31,10 @@ from respool.sessions.core.spending import Estimate, Hold, admit_request, when_t
 from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
+from respool.sessions.responses.background import BackgroundTurn
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.resent import Placer
+from respool.sessions.responses.saved import encode, saved_form
 from respool.sessions.responses.server_tools import Offer
 from respool.sessions.responses.start import AlreadyMade, Placed, session_for, starting_point
 from respool.sessions.responses.stored import ResponseView
@@ -41,7 +44,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import idempotency, outbox, runs, sessions
+from respool.store.tables import idempotency, outbox, resumable, runs, sessions
 
 # A response's steps are model calls between tools that run here. Nobody is watching who could stop a loop.
 MAX_STEPS = 50
@@ -117,7 +120,7 @@ class Responder:
             )  # its model call was under way, and what that used was never reported
             return INTERRUPTED
 
-        journal = Journal(self.journals, db, run, Context(run.end_id), Prefix(), self._limits())
+        journal = Journal(self.journals, db, run, Context(run.end_id), Prefix(), self.limits())
         journal.head_id = session.head_id
         request = ResponseRequest(run.model, [], Setup(), ResponseDetails())
         await self.live.start(ResponseTurn(journal, request, request.setup, StreamListener()), work).settled()
@@ -166,8 +169,12 @@ class Responder:
         run = new_response_run(ready.route.name, placed.start.tip_id)
         estimate = estimate_for(ready.route, ready.profile, setup, self._meter(ready))
         session_uid = release = None
+        saved = saved_form(request, placed, ready.offer.warnings) if details.background else None
         if request.store:
-            admit = partial(self._admit, ready=ready, run=run, details=details, estimate=estimate)
+            encoded = await asyncio.to_thread(encode, saved) if saved else None
+            admit = partial(
+                self._admit, ready=ready, run=run, details=details, estimate=estimate, saved=encoded
+            )
             run, session_uid, hold = await db.write(admit)
         else:
             release = await self.admission.admit_unstored(db)
@@ -176,14 +183,15 @@ class Responder:
                 hold = await admit_request(db, run.uid, estimate, None, request.end_user)
                 unless_admitted.pop_all()
 
-        journal = Journal(self.journals, db, run, placed.context, placed.prefix, self._limits())
+        journal = Journal(self.journals, db, run, placed.context, placed.prefix, self.limits())
         journal.billing.end_user = request.end_user
         journal.has_tree_context = placed.has_tree_context
         journal.add_input(placed.messages)
         journal.billing.take_over(hold)
         for notice in ready.offer.warnings:
             journal.warn(notice.code, notice.message)
-        turn = ResponseTurn(journal, request, setup, listener, placed.resent.digest)
+        new_turn = partial(BackgroundTurn, saved=saved) if saved else ResponseTurn
+        turn = new_turn(journal, request, setup, listener, placed.resent.digest)
         live = self.live.start(turn, partial(self._work, turn, ready, approved))
         live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
         if release:
@@ -194,7 +202,13 @@ class Responder:
         return response
 
     def _admit(
-        self, tx: Transaction, ready: _Prepared, run: Run, details: ResponseDetails, estimate: Estimate
+        self,
+        tx: Transaction,
+        ready: _Prepared,
+        run: Run,
+        details: ResponseDetails,
+        estimate: Estimate,
+        saved: bytes | None,
     ) -> tuple[Run, str, Hold]:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
@@ -204,9 +218,11 @@ class Responder:
         hold = self.admission.admit_input(tx, session.id, ready.request.end_user).hold(run.uid, estimate)
         run = self.admission.store(tx, session, run, encode_settings(ready.offer.setup, details))
         idempotency.claim(tx, ready.request.key, run.uid)
+        if saved:
+            resumable.create(tx, run.id, saved)
         return run, session.uid, hold
 
-    def _limits(self) -> Limits:
+    def limits(self) -> Limits:
         limits = self.builtin.settings.limits
         return limits.model_copy(update={"steps": MAX_STEPS}) if limits.steps > MAX_STEPS else limits
 

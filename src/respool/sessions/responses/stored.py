@@ -69,12 +69,12 @@ class ResponseView:
 
 
 async def get_response(db: Database, uid: str) -> ResponseView:
-    return await db.read(lambda tx: _view_of(tx, response_named(tx, uid)))
+    return await db.read(lambda tx: view_of(tx, response_named(tx, uid)))
 
 
 async def input_items(db: Database, uid: str) -> list[Item]:
     def read(tx: Transaction) -> list[Item]:
-        view = _view_of(tx, response_named(tx, uid))
+        view = view_of(tx, response_named(tx, uid))
         inputs = [*_resent_part(tx, view), *view.inputs]
         blobs.fill(tx, (blob for message in inputs for blob in shown_blobs(message)))
         return list(items_of(inputs, open_steps.open_calls(tx, view.run.start_id)))
@@ -100,7 +100,7 @@ async def cancel_response(db: Database, live_runs: LiveRuns, uid: str) -> Respon
     if not view.details.background:
         message = "Only a background response can be cancelled. To end another, close its connection."
         raise InvalidRequest(message, param="response_id", code="not_background")
-    if not view.run.status.is_final and not live_runs.get(uid):
+    if not view.run.status.is_final:  # it holds even if the response changes servers just now
         await db.write(lambda tx: runs.ask_to_stop(tx, view.run.id, STOPPED), is_vital=True)
     if live := await live_runs.find(db, view.run):
         live.stop(STOPPED)
@@ -130,7 +130,7 @@ async def settled(db: Database, live_runs: LiveRuns, uid: str) -> None:
 
 def load_response(tx: Transaction, uid: str) -> ResponseView | None:
     run = runs.find(tx, uid)
-    return _view_of(tx, run) if run and run.is_response else None
+    return view_of(tx, run) if run and run.is_response else None
 
 
 def response_named(tx: Transaction, uid: str) -> Run:
@@ -142,7 +142,7 @@ def response_named(tx: Transaction, uid: str) -> Run:
     )
 
 
-def _view_of(tx: Transaction, run: Run) -> ResponseView:
+def view_of(tx: Transaction, run: Run) -> ResponseView:
     setup, details = decode_settings(runs.get_settings(tx, run.id))
     path = [with_ids(entry) for entry in entries.path(tx, run.end_id, after=run.start_id)]
     billed = ledger_totals.total(tx, ledger_totals.Selection(run.session_id, run.id, purpose="turn"))

@@ -42,6 +42,7 @@ REFERENCES: dict[str, list[Reference]] = {
     "runs": [
         Reference("inbox", "run_id", "follows"),
         Reference("open_calls", "run_id", "follows"),
+        Reference("resumable", "run_id", "follows"),
         Reference("sessions", "active_run_id", "holds"),
         Reference("entries", "run_id", "names"),
         Reference("events", "run_id", "names"),
