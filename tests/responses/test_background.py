@@ -75,17 +75,6 @@ def test_cancel_keeps_the_text_and_leaves_the_chain_at_its_parent(server, provid
     assert contents(provider.requests[-1]) == ["one", "ok", "three"]
 
 
-def test_after_a_crash_a_follower_hears_the_end(process, provider):
-    provider.script(Reply("Once upon a time.", chunk=4, stall_after=1))
-    with process.sdk.responses.create(input="go", background=True, stream=True) as stream:
-        heard = until_delta(stream)
-        process.restart()
-    rest = process.http.get(
-        f"/v1/responses/{heard[0]['response']['id']}?stream=true&starting_after={len(heard) - 1}"
-    ).text
-    assert f'{{"type":"error","sequence_number":{len(heard)},' in rest and "event: response.failed" in rest
-
-
 def test_what_only_a_background_response_can_do(server):
     path = f"/v1/responses/{server.ask('one')['id']}"
     assert error_of(server.http.post(f"{path}/cancel", json={})) == (400, "not_background")

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from respool.store.db.packing import unpack
 from tests.scripted import Call, Reply
 from tests.support.helpers import eventually
 from tests.support.native import error_of
@@ -86,6 +87,16 @@ def server(serve, tracker, provider, monkeypatch):
 
 def tool(label="open", **fields):
     return {"type": "mcp", "server_label": label, "require_approval": "never"} | fields
+
+
+def test_a_background_response_with_credentials_cannot_be_resumed(server, provider):
+    provider.script(Reply("Once", stall_after=0))
+    made = server.ask("go", background=True, tools=[tool(authorization="dummy-of-ann")])
+    provider.wait_for_requests(1)
+    [(request,)] = server.rows("SELECT request FROM resumable")
+    assert b"go" in unpack(request) and b"dummy-of-ann" not in unpack(request)
+    server.restart()
+    assert server.get(f"/v1/responses/{made['id']}")["error"]["type"] == "mcp_credentials_lost"
 
 
 def test_each_user_acts_as_themselves(server, tracker, provider, caplog):

@@ -1,18 +1,30 @@
 """Two real processes on one PostgreSQL."""
 
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.responses.test_background import again, until_delta
+from tests.responses.test_resuming import text_in, unknown_usage
 from tests.scripted import Call, Reply
 from tests.support.helpers import WEATHER, contents, eventually
 from tests.support.native import Run, Session, error_of, held_back, in_a_tool, is_alive, shell
-from tests.support.postgres import PASSWORD, Cluster
+from tests.support.postgres import PASSWORD, Cluster, query
 
 pytestmark = pytest.mark.postgres
+
+ONE_MORE_MIGRATION = """
+import runpy
+from respool.store.migrations import migrate
+scripts = [*migrate.bundled_scripts(), "ALTER TABLE runs ADD COLUMN novelty TEXT"]
+migrate.bundled_scripts = lambda: scripts
+runpy.run_module("respool", run_name="__main__")
+"""
+NEXT_RELEASE = (sys.executable, "-c", ONE_MORE_MIGRATION)
 
 
 def on(server, thing):
@@ -110,6 +122,55 @@ def test_the_run_of_a_lost_node_is_recovered_and_that_node_writes_no_more(nodes,
     assert on(lost, session).entries() == before
     assert "too late" not in str(before)
     assert on(lost, session).say("third")["status"] == "completed"
+
+
+@pytest.mark.parametrize(
+    "fate", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP], ids=["stopped", "killed", "paused"]
+)
+def test_a_background_response_goes_on_on_the_other_node(node, cluster, provider, fate):
+    store, gate = cluster.new_store(), threading.Event()
+    with node("a", store, RESPOOL_DRAIN_SECONDS="0") as lost, node("b", store) as other:
+        provider.script(Reply("too late", chunk=3, stall_after=1, gate=gate), Reply("in time"))
+        with lost.sdk.responses.create(input="go", background=True, stream=True) as stream:
+            heard = until_delta(stream)
+            lost.process.send_signal(fate)
+            rest = again(other, heard[0]["response"]["id"], starting_after=len(heard) - 1)
+            assert (rest[0]["code"], text_in(rest)) == ("step_restarted", "in time")
+            if fate == signal.SIGSTOP:  # whoever stayed with it is not told of a failure
+                lost.process.send_signal(signal.SIGCONT)
+                assert list(stream)[-1].response.output_text == "in time"
+        gate.set()
+        other.ask("next", rest[-1]["response"])
+        assert contents(provider.requests[-1]) == ["go", "in time", "next"]
+        assert unknown_usage(other) == [True, False, False]
+
+
+def test_a_cancel_holds_while_a_background_response_has_no_node(nodes, provider):
+    lost, other = nodes
+    provider.script(Reply("Once", stall_after=0))
+    made = lost.ask("go", background=True)
+    provider.wait_for_requests(1)
+    lost.process.kill()
+    assert other.sdk.responses.cancel(made["id"]).status == "cancelled"
+    assert (len(provider.requests), unknown_usage(other)) == (1, [True])
+
+
+def test_nodes_of_two_formats_never_share_a_database(node, cluster, provider):
+    store = cluster.new_store()
+    with node("old", store) as old:
+        first, formats = old.ask("one"), old.rows("SELECT MAX(format) FROM migrations")
+        new = node("new", store, program=NEXT_RELEASE)
+        with pytest.raises(AssertionError, match="cannot be upgraded while nodes run on it"):
+            new.start()
+        assert old.rows("SELECT MAX(format) FROM migrations") == formats
+        old.process.send_signal(signal.SIGSTOP)
+        query(store, "UPDATE leases SET renewed_at = 0 RETURNING id")
+        with new:
+            old.process.send_signal(signal.SIGCONT)
+            eventually(lambda: "Upgrade Respool" in old.log)
+            assert (old.post(input="two").status_code, old.http.get("/ready").status_code) == (503, 503)
+            new.ask("two", first)
+            assert contents(provider.requests[-1]) == ["one", "ok", "two"]
 
 
 def test_postgres_restarts_under_load(node, provider):
