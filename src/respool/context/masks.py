@@ -4,15 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from respool.history.entries import AssistantMessage, Mask, Message, ToolResult, files, images
+from respool.history.erasure import NO_ROUTE
 from respool.history.ids import entry_ref
 from respool.history.parts import File, Image, Reasoning, Text
 
 # The lowest limits among the hosted providers, since a session may move to any of them.
 MAX_IMAGE_BYTES = 5_000_000
 MAX_IMAGE_SIDE = 8000
-
-# No route has this id, so nothing opaque in such a message is replayed anywhere.
-_NO_ROUTE = "unsigned"
 
 
 def apply(mask: Mask, entry_id: int | None, message: Message) -> Message:
@@ -37,7 +35,7 @@ def is_oversized(image: Image) -> bool:
 
 def _unsigned(message: AssistantMessage) -> AssistantMessage:
     parts = tuple(part for part in message.parts if not isinstance(part, Reasoning))
-    return replace(message, parts=parts, route=_NO_ROUTE, extra=None)
+    return replace(message, parts=parts, route=NO_ROUTE, extra=None)
 
 
 def _without_files(message: Message, keys: tuple[str, ...]) -> Message:

@@ -114,7 +114,7 @@ class Compaction:
     """An entry that stands in for the path up to and including `through_id`. Later entries are still shown.
 
     The summary reaches to `summarised_id`. A cut is made without a model, so there it falls short of
-    `through_id`, and the next summary makes up the difference.
+    `through_id`, and the next summary makes up the difference. One that `is_erased` stands in for nothing.
     """
 
     trigger: Trigger
@@ -128,6 +128,7 @@ class Compaction:
     sample: Sample | None = None
     tokens_before: int = 0
     tokens_after: int = 0
+    is_erased: bool | None = None
     kind: Literal["compaction"] = "compaction"
 
 

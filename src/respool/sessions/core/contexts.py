@@ -1,10 +1,11 @@
 """The contexts that were used last, ready to be extended.
 
-Entries never change, so a context is right for its tip until clean-up removes that entry.
+A context is right for its tip until clean-up removes that entry, or an erasure changes one on the way to it.
 """
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable
+from dataclasses import replace
 
 from respool.context import view
 from respool.context.view import Context
@@ -17,6 +18,7 @@ from respool.store.tables import blobs, entries, tombstones
 MAX_BYTES = 64 * 2**20
 # What the objects around even the shortest context take.
 _OVERHEAD_BYTES = 2000
+_RECENT_ERASURES = 256
 
 
 class ContextCache:
@@ -26,6 +28,7 @@ class ContextCache:
         self._db = db
         self._recent: OrderedDict[int | None, tuple[Context, Prefix]] = OrderedDict()
         self._bytes = 0
+        self._erased: deque[range] = deque(maxlen=_RECENT_ERASURES)
 
     async def at(self, tip_id: int | None) -> tuple[Context, Prefix]:
         """The context that ends at an entry, and as much of its encoding as we still have."""
@@ -39,6 +42,8 @@ class ContextCache:
         """Remember `context`. The one that it grew from is seldom needed again, and would crowd out others."""
         self._forget(instead_of)
         self._forget(context.tip_id)
+        if instead_of and any(instead_of in tips for tips in self._erased):
+            return  # its run may have loaded it before the erasure
         self._recent[context.tip_id] = context, prefix
         self._bytes += _size_of(context, prefix)
         while self._bytes > MAX_BYTES and len(self._recent) > 1:
@@ -47,6 +52,16 @@ class ContextCache:
     def forget(self, entry_ids: Iterable[int]) -> None:
         for entry_id in entry_ids:
             self._forget(entry_id)
+
+    def forget_between(self, first_id: int, last_id: int) -> None:
+        """After an erasure, drop the contexts that end at these entries or between them."""
+        tips = range(first_id, last_id + 1)
+        self._erased.append(tips)
+        self.forget([tip_id for tip_id in self._recent if tip_id and tip_id in tips])
+
+    def clear(self) -> None:
+        self._recent.clear()
+        self._bytes = 0
 
     def _forget(self, tip_id: int | None) -> None:
         if kept := self._recent.pop(tip_id, None):
@@ -68,4 +83,4 @@ def load_context(tx: Transaction, tip_id: int) -> Context:
     compaction = view.last_compaction(path)
     context = view.build(path, load_messages(tx, view.carried_ids(compaction)))
     blobs.fill(tx, (blob for message in context.messages for blob in shown_blobs(message)))
-    return context
+    return replace(context, tip_id=tip_id)  # the path lacks its tip if that is an erased compaction

@@ -18,6 +18,7 @@ from respool.history.entries import (
 from respool.history.items import Item, items_of, with_ids
 from respool.history.sessions import BUILTIN, Session, title_from
 from respool.sessions.journal import heads
+from respool.sessions.responses.copies import note_copies
 from respool.sessions.responses.items import ItemPage, ItemPath, Paging
 from respool.sessions.responses.server_tools import without_results
 from respool.store.db.database import Database
@@ -77,7 +78,7 @@ async def set_metadata(db: Database, uid: str, metadata: dict[str, str]) -> Sess
 
 
 async def add_items(db: Database, uid: str, addition: Addition, key: idempotency.Key | None) -> list[Item]:
-    def write(tx: Transaction) -> list[Item]:
+    def write(tx: Transaction) -> tuple[Session, list[Entry], list[Item]]:
         session = conversation_named(tx, uid)
         if made := idempotency.lookup(tx, key):
             added = entries.get_all(tx, orjson.loads(made))
@@ -87,9 +88,12 @@ async def add_items(db: Database, uid: str, addition: Addition, key: idempotency
             idempotency.claim(tx, key, orjson.dumps([entry.id for entry in added]).decode(), session.id)
         bodies = [each.body for each in map(with_ids, added) if isinstance(each.body, Message)]
         blobs.fill(tx, (blob for body in bodies for blob in shown_blobs(body)))
-        return list(items_of(bodies, open_steps.open_calls(tx, added[0].parent_id))) if added else []
+        found = list(items_of(bodies, open_steps.open_calls(tx, added[0].parent_id))) if added else []
+        return session, [] if made else added, found
 
-    return await db.write(write)
+    session, new, found = await db.write(write)
+    await note_copies(db, session, new)
+    return found
 
 
 async def list_items(db: Database, uid: str, paging: Paging) -> ItemPage:
@@ -107,15 +111,18 @@ async def get_item(db: Database, uid: str, item_id: str) -> Item:
     return await db.read(read)
 
 
-async def delete_item(db: Database, uid: str, item_id: str) -> Session:
-    def write(tx: Transaction) -> Session:
+async def delete_item(db: Database, uid: str, item_id: str) -> tuple[Session, Tombstone]:
+    """Hide an item on the conversation's branch. The tombstone says what went with it, and is still to be erased."""
+
+    def write(tx: Transaction) -> tuple[Session, Tombstone]:
         session = conversation_named(tx, uid)
         require_unlocked(tx, session)
         path = ItemPath(tx, session.head_id)
         place = _place_of(path, item_id)
         step = [entry for entry in path.steps_in(place, place) if isinstance(entry.body, Message)]
-        heads.append(tx, session, [Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))])
-        return session
+        tombstone = Tombstone(_going_with(step, item_id, is_last=_ends(path, step)))
+        heads.append(tx, session, [tombstone])
+        return session, tombstone
 
     return await db.write(write)
 

@@ -15,7 +15,7 @@ from respool.sessions.core.run_settings import ResponseDetails, decode_settings
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, entries, ledger_totals, open_steps, runs, sessions
+from respool.store.tables import blobs, entries, erasures, ledger_totals, open_steps, runs, sessions
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,18 +108,19 @@ async def cancel_response(db: Database, live_runs: LiveRuns, uid: str) -> Respon
     return await get_response(db, uid)
 
 
-async def delete_response(db: Database, live_runs: LiveRuns, uid: str) -> None:
-    """Its id is gone. Its text stays in its session, where later responses need it."""
+async def delete_response(db: Database, live_runs: LiveRuns, uid: str) -> int:
+    """Its id is gone. Returns the id of its run, whose text is still to be erased if nothing needs it."""
 
-    def write(tx: Transaction) -> None:
+    def write(tx: Transaction) -> int:
         run = response_named(tx, uid)
         if not run.status.is_final:
             raise Conflict("The response is in progress. Wait for it to end.", code="response_in_progress")
-        runs.forget_response(tx, run.id)
+        erasures.delete_response(tx, run.id)
+        return run.id
 
     if (await get_response(db, uid)).details.background:
         await cancel_response(db, live_runs, uid)
-    await db.write(write, is_vital=True)
+    return await db.write(write, is_vital=True)
 
 
 async def settled(db: Database, live_runs: LiveRuns, uid: str) -> None:

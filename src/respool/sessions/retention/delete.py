@@ -1,4 +1,4 @@
-"""Deleting a session: the only thing that erases."""
+"""Deleting a session, which hides it at once. The next sweep erases it."""
 
 import asyncio
 from dataclasses import dataclass, replace

@@ -3,14 +3,16 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import orjson
 
 from respool.errors import Conflict
+from respool.history import erasure
 from respool.history.checkpoints import Checkpoint
-from respool.history.entries import Entry, all_blobs, encode
+from respool.history.entries import Compaction, Entry, all_blobs, encode
+from respool.history.removals import Removals
 from respool.history.sessions import Session
 from respool.sessions.core.lookups import session_named
 from respool.sessions.transfer.billing import likeness
@@ -54,6 +56,7 @@ class _Plan:
     marks: dict[int, list[CheckpointRecord]]
     calls: list[CallRecord]
     files: FilesRecord | None
+    removals: Removals
 
 
 async def as_jsonl(db: Database, session_uid: str, *, with_snapshots: bool = False) -> AsyncIterator[bytes]:
@@ -118,7 +121,8 @@ def _plan(tx: Transaction, session: Session, with_snapshots: bool) -> _Plan:
         entry_of_run[run_id] = entry_id
         last_run_id = run_id
     files = files_of(tx, session, points, entry_of_run) if has_files else None
-    return _Plan(session, _header(tx, session), stretches, marks, list(_calls(tx, session.id)), files)
+    calls = list(_calls(tx, session.id))
+    return _Plan(session, _header(tx, session), stretches, marks, calls, files, tombstones.on(tx, tips))
 
 
 def _header(tx: Transaction, session: Session) -> Header:
@@ -171,7 +175,7 @@ def _calls(tx: Transaction, session_id: int) -> Iterator[CallRecord]:
 
 
 def _turn_lines(tx: Transaction, plan: _Plan, entry_ids: list[int]) -> bytes:
-    found = _load(tx, plan.session, entry_ids)
+    found = [_without_deleted(entry, plan.removals) for entry in _load(tx, plan.session, entry_ids)]
     blobs.fill(tx, (blob for entry in found for blob in all_blobs(entry.body)))
     run = _run(tx, plan.session, found[0].run_id)
     return b"".join(
@@ -186,6 +190,15 @@ def _turn_lines(tx: Transaction, plan: _Plan, entry_ids: list[int]) -> bytes:
         )
         for some in _within_size(found)
     )
+
+
+def _without_deleted(entry: Entry, removals: Removals) -> Entry:
+    """A deleted item is still stored while another session has it."""
+    if removals.touches(entry.id):
+        return replace(entry, body=erasure.emptied(entry, removals.items_in(entry.id)))
+    if isinstance(entry.body, Compaction) and removals.voids(entry):
+        return replace(entry, body=erasure.voided(entry.body))
+    return entry
 
 
 def _within_size(found: list[Entry]) -> Iterator[list[Entry]]:

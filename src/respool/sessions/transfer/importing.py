@@ -24,6 +24,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import (
     checkpoints,
     entries,
+    erasures,
     events,
     imports,
     ledger,
@@ -81,7 +82,8 @@ def _store(
     at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
     earlier = [sessions.get(tx, each) for each in {*last_heads, *filter(None, [at_home])}]
     session = next((each for each in earlier if not each.deleted_at), None)
-    if session is None and (last_heads or recorded) and batch.skips_deleted:
+    is_skipped = bool(last_heads or recorded) and batch.skips_deleted
+    if session is None and (is_skipped or _was_erased(tx, header, source, earlier)):
         return Imported(None, 0, was_deleted=True)
     due = billing.not_driven(tx, header, calls)
     # The copy that a rewind makes of a Codex thread has no calls of its own to be known by.
@@ -103,6 +105,12 @@ def _store(
     imports.note_session(tx, source, session.id, head_id)
     done = Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
     return replace(done, snapshots=with_files, workspace=sessions.get(tx, session.id).workspace)
+
+
+def _was_erased(tx: Transaction, header: Header, source: bytes, earlier: list[Session]) -> bool:
+    """Whether it holds something that was erased here, in a session that it could not be merged into."""
+    uids = [header.id, *(each.uid for each in earlier)]
+    return erasures.is_marked_source(tx, source) or any(erasures.is_gone_for_good(tx, uid) for uid in uids)
 
 
 def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
@@ -145,7 +153,8 @@ def _finish(
     is_older = session.head_id is not None and header.updated_at < session.updated_at
     if session.head_id != last_head_id or session.active_run_id or is_older:
         return last_head_id
-    _pass_key(tx, session, header)
+    if not erasures.has_any(tx, session.id):
+        _pass_key(tx, session, header)
     path = entries.ancestry(tx, head_id)
     for entry_id in filter(None, map(merger.stored_id, header.pins)):
         if path.holds(tx, entry_id):

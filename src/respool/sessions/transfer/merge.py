@@ -1,10 +1,14 @@
-"""Puts imported turns into the tree. An entry that is there already, by its parent, time and content, is shared."""
+"""Puts imported turns into the tree. An entry that is there already, by its parent, time and content, is shared.
+
+So is one that was erased here, by its parent, time and shape: an import never brings erased content back.
+"""
 
 import base64
 from collections.abc import Mapping
 from dataclasses import replace
 
 from respool.errors import InvalidRequest
+from respool.history import erasure
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import (
     AssistantMessage,
@@ -24,7 +28,7 @@ from respool.history.sessions import Session
 from respool.sessions.core.run_settings import decode_settings
 from respool.store.db.transaction import Transaction
 from respool.store.gc import references
-from respool.store.tables import checkpoints, continuations, entries, open_steps, runs, sessions
+from respool.store.tables import checkpoints, continuations, entries, erasures, open_steps, runs, sessions
 from respool.store.tables.holders import Holders
 from respool.store.tables.runs import EncodedSettings
 from respool.transcripts.records import (
@@ -82,7 +86,11 @@ class TurnMerger:
                     run_id = into_run_id or self._run_for(turn.run, tip_id)
                     pending = open_steps.unanswered(tx, tip_id)
                 pending = self._checked(body, tip_id, pending)
+                if isinstance(body, Compaction) and erasures.any_up_to(tx, body.through_id or None):
+                    body = erasure.voided(body)  # its author still had what was erased here
                 [entry] = entries.append(tx, tip_id, run_id, [body], record.at)
+                if isinstance(body, Compaction) and body.is_erased:
+                    erasures.mark_entry(tx, entry.id)
                 self.added += 1
                 if not isinstance(body, Message) and self._session.origin == "response":
                     continuations.record(tx, tip_id, entry.id)
@@ -95,11 +103,27 @@ class TurnMerger:
 
     def _twin(self, parent_id: int | None, at: int, body: Body) -> Entry | None:
         tx = self._tx
-        for entry in entries.children_at(tx, parent_id, at):
+        siblings = entries.children_at(tx, parent_id, at)
+        for entry in siblings:
             if _essence(entry.body) == _essence(body) and (holder_id := Holders(tx).of(entry)):
                 self._inherit(entry, holder_id)
                 return entry
+        for entry in siblings:
+            is_erased_twin = _shape(entry.body) == _shape(body) and erasures.was_changed(tx, entry.id)
+            holder_id = Holders(tx).of(entry) if is_erased_twin else None
+            # Unrelated sessions may begin in the same second, in a format that has no finer times.
+            if holder_id and (parent_id or at % 1000 or holder_id == self._session.id):
+                self._inherit(entry, holder_id)
+                self._share_erasure(holder_id)
+                return entry
         return None
+
+    def _share_erasure(self, holder_id: int) -> None:
+        """The title that a copy of an erased history comes with may be made from what was erased."""
+        tx, session_id = self._tx, self._session.id
+        if not erasures.has_any(tx, session_id):
+            erasures.mark_session(tx, session_id)
+            sessions.amend(tx, session_id, title=sessions.get(tx, holder_id).title or erasure.ERASED)
 
     def _inherit(self, entry: Entry, holder_id: int) -> None:
         """A session that begins with another's entries is a fork of that one, from the last that they share."""
@@ -161,7 +185,8 @@ class TurnMerger:
             entry_id, compaction_id = self.stored_id(mark.entry), self.stored_id(mark.compaction)
             if not (start_id and inherited.holds(tx, compaction_id or entry_id)):
                 made = Checkpoint(0, session_id, mark.reason, mark.at, entry_id, compaction_id=compaction_id)
-                checkpoints.restore(tx, replace(made, label=mark.label))
+                label = None if erasures.has_any(tx, session_id) else mark.label
+                checkpoints.restore(tx, replace(made, label=label))
 
 
 def _essence(body: Body) -> object:
@@ -169,6 +194,13 @@ def _essence(body: Body) -> object:
     if isinstance(body, UserMessage):
         return replace(body, role="user")
     return (body.summary, body.through_id) if isinstance(body, Compaction) else body
+
+
+def _shape(body: Body) -> object:
+    """What no erasure changes."""
+    if isinstance(body, AssistantMessage):
+        return body.kind, [call.call_id for call in body.calls]
+    return body.kind, body.call_id if isinstance(body, ToolResult) else None
 
 
 def _settings(record: RunRecord) -> EncodedSettings | None:

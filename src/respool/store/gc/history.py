@@ -25,6 +25,7 @@ AT_WORK = """(
 
 _UNERASED = "deleted_at IS NOT NULL AND erased_at IS NULL"
 _ERASED_COLUMNS = (
+    "end_user",
     "model",
     "end_user",
     "workspace",

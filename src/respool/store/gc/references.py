@@ -25,6 +25,7 @@ REFERENCES: dict[str, list[Reference]] = {
     "sessions": [
         Reference("events", "session_id", "follows"),
         Reference("pins", "session_id", "follows"),
+        Reference("copied_answers", "session_id", "follows"),
         Reference("written_paths", "session_id", "follows"),
         Reference("idempotency", "session_id", "follows"),
         Reference("rewinds", "session_id", "follows"),
@@ -41,6 +42,7 @@ REFERENCES: dict[str, list[Reference]] = {
     ],
     "runs": [
         Reference("inbox", "run_id", "follows"),
+        Reference("copied_answers", "run_id", "follows"),
         Reference("open_calls", "run_id", "follows"),
         Reference("resumable", "run_id", "follows"),
         Reference("sessions", "active_run_id", "holds"),
@@ -65,12 +67,14 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("continuations", "edit_id", "follows"),
         Reference("pins", "entry_id", "follows"),
         Reference("item_ids", "entry_id", "follows"),
+        Reference("erased_entries", "entry_id", "follows"),
         Reference("loose_entries", "entry_id", "follows"),
         # These are always on the path to one that is held.
         Reference("entries", "line_id", "names"),
         Reference("entries", "through_id", "names"),
         Reference("runs", "start_id", "names"),
         Reference("events", "entry_id", "names"),
+        Reference("copied_answers", "entry_id", "names"),
         Reference("imported_sessions", "head_id", "names"),
     ],
     # What keeps a span is that it lies between two of these: see `files.py`.

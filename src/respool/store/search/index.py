@@ -23,6 +23,7 @@ class IndexBatch:
 
     after_id: int
     documents: dict[int, str]
+    erasures: int = 0
 
 
 def indexed_id(tx: Transaction) -> int:
@@ -36,7 +37,7 @@ def newest_id(tx: Transaction) -> int:
 
 def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
     """The slow half of indexing, which only reads."""
-    batch = IndexBatch(indexed_id(tx), {})
+    batch = IndexBatch(indexed_id(tx), {}, _erasures(tx))
     size = 0
     sql = "SELECT id FROM entries WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
     for entry_id in tx.column(sql, batch.after_id, through_id, BATCH_ENTRIES):
@@ -51,8 +52,8 @@ def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
 
 
 def add(tx: Transaction, batch: IndexBatch) -> None:
-    """Since the batch was read, the index may have been emptied, or some of its entries deleted."""
-    if indexed_id(tx) != batch.after_id:
+    """Since the batch was read, the index may have been emptied, or some of its entries deleted or erased."""
+    if indexed_id(tx) != batch.after_id or _erasures(tx) != batch.erasures:
         return
     if batch.after_id == 0:
         reset(tx)
@@ -83,6 +84,15 @@ def forget(tx: Transaction, entries: Iterable[Entry]) -> None:
         tx.run("UPDATE search_state SET purge = 'due'")
 
 
+def add_again(tx: Transaction, entries: Iterable[Entry]) -> None:
+    """Call this once an erasure has changed entries that `forget` was given, with the oldest first."""
+    watermark = indexed_id(tx)
+    for entry in entries:
+        if entry.id <= watermark:
+            word_index.of(tx).add(entry.id, _document(tx, entry))
+    tx.run("UPDATE search_state SET erasures = erasures + 1")
+
+
 def purge_step(tx: Transaction) -> bool:
     """Do a bounded part of erasing forgotten words from the index's pages. Returns whether more is to do."""
     purge = tx.value("SELECT purge FROM search_state")
@@ -107,6 +117,10 @@ def load_whole(tx: Transaction, entry: Entry) -> Entry:
 def line_key(line_id: int) -> str:
     """A word that no text can hold. With it, a search in one session skips over all others."""
     return f"§{line_id}"
+
+
+def _erasures(tx: Transaction) -> int:
+    return int(tx.value("SELECT erasures FROM search_state"))
 
 
 def _document(tx: Transaction, entry: Entry) -> str:

@@ -41,6 +41,7 @@ _ENVIRONMENT_FAULTS = {
     sqlite3.SQLITE_READONLY,
 }
 RESERVE_BYTES = 2 * 2**20
+MAX_REBUILT_BYTES = 32 * 10**6
 
 
 class SqliteDatabase(Database):
@@ -81,6 +82,19 @@ class SqliteDatabase(Database):
                 return True
             await asyncio.sleep(_WAL_PAUSE_SECONDS)
         return False
+
+    async def rebuild(self) -> bool:
+        """When SQLite moves a row to another page, it may leave a copy in the unused middle of the first.
+
+        `secure_delete` never reaches that. Writers wait for a rebuild, so only a small database gets one.
+        """
+        if (await self.footprint()).used > MAX_REBUILT_BYTES:
+            return False
+        try:
+            await self._alone(maintenance.rebuild)
+        except StorageUnavailable:
+            return False
+        return True
 
     async def footprint(self) -> Footprint:
         return await self.read(lambda tx: maintenance.footprint(tx, self._path))

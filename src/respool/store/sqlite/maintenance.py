@@ -48,6 +48,10 @@ def give_back_pages(connection: sqlite3.Connection) -> bool:
     return 0 < _free_pages(connection) < before
 
 
+def rebuild(connection: sqlite3.Connection) -> None:
+    connection.execute("VACUUM")
+
+
 def empty_log(connection: sqlite3.Connection) -> bool:
     """False if a reader still needs the log. Writers wait meanwhile, so this does not wait long."""
     connection.execute(f"PRAGMA busy_timeout = {_WAIT_FOR_READERS_MS}")

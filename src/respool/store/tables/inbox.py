@@ -8,14 +8,17 @@ from respool.store.db.transaction import Transaction
 
 
 def put(tx: Transaction, run_id: int, message: UserMessage) -> None:
+    tx.insert("inbox", run_id=run_id, payload=packed(message))
+
+
+def packed(message: UserMessage) -> bytes:
     """A row is one line of JSON and then the images, so it needs no blob to be kept for it."""
-    payload = b"".join([encode(message), b"\n", *(blob.read() for blob in shown_blobs(message))])
-    tx.insert("inbox", run_id=run_id, payload=pack(payload))
+    return pack(b"".join([encode(message), b"\n", *(blob.read() for blob in shown_blobs(message))]))
 
 
 def of(tx: Transaction, run_id: int, after_id: int = 0) -> dict[int, UserMessage]:
     sql = "SELECT id, payload FROM inbox WHERE run_id = ? AND id > ? ORDER BY id"
-    return {row_id: _message(unpack(payload)) for row_id, payload in tx.rows(sql, run_id, after_id)}
+    return {row_id: unpacked(payload) for row_id, payload in tx.rows(sql, run_id, after_id)}
 
 
 def joined(tx: Transaction, run_id: int) -> UserMessage:
@@ -40,8 +43,8 @@ def hand_over(tx: Transaction, from_run_id: int, to_run_id: int) -> None:
     tx.run("UPDATE inbox SET run_id = ? WHERE run_id = ?", to_run_id, from_run_id)
 
 
-def _message(payload: bytes) -> UserMessage:
-    line, _, images = payload.partition(b"\n")
+def unpacked(payload: bytes) -> UserMessage:
+    line, _, images = unpack(payload).partition(b"\n")
     message = decode(line)
     offset = 0
     assert isinstance(message, UserMessage)

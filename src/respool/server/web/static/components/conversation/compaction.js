@@ -8,6 +8,7 @@ import { LongText } from "../common/long-text.js";
 import { Markdown } from "../common/markdown.js";
 import { openFork } from "../session/fork-dialog.js";
 import { openRewind } from "../session/rewind-dialog.js";
+import { EraseRow } from "./erase-dialog.js";
 
 /** @param {import("../session/session-page.js").Stage} stage @param {import("../../lib/types.js").Entry} entry */
 export function CompactionMarker(stage, entry) {
@@ -18,15 +19,17 @@ export function CompactionMarker(stage, entry) {
   const redraw = redrawing(waysBack);
 
   async function content() {
+    if (entry.erased)
+      return [h("p", { class: "hint" }, "Its summary was erased, and is no longer used."), waysBack];
     const agent = stage.live.session?.agent ?? "builtin";
     if (agent !== "builtin") {
       const hint = `${agentName(agent)} keeps its own context, and may put more in it than this.`;
       const summary = Markdown(entry.summary || "The agent did not report its summary.");
-      return [h("p", { class: "hint" }, hint), summary, waysBack];
+      return [h("p", { class: "hint" }, hint), summary, waysBack, EraseRow([entry, "summary"])];
     }
     const { text } = await get(`api/entries/${entry.id}`);
     const hint = "The model gets this, word for word, in the place of older turns.";
-    return [h("p", { class: "hint" }, hint), LongText(text), waysBack];
+    return [h("p", { class: "hint" }, hint), LongText(text), waysBack, EraseRow([entry, "summary"])];
   }
 
   function update() {

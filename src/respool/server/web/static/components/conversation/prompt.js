@@ -7,6 +7,7 @@ import { Button, CopyButton, IconButton } from "../common/button.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { openRewind } from "../session/rewind-dialog.js";
+import { EraseButton, EraseRow } from "./erase-dialog.js";
 import { Files, Images } from "./images.js";
 import { PinButton } from "./pin-button.js";
 
@@ -22,7 +23,7 @@ export function Prompt({ live }, entry, opensTurn) {
       icon("file"),
       h("span", { class: "name" }, `${capitalised(entry.role ?? "system")} message`),
     ];
-    return { element: Fold("line", line, () => LongText(entry.text ?? "")) };
+    return { element: Fold("line", line, () => [LongText(entry.text ?? ""), EraseRow([entry, "message"])]) };
   }
   const actions = h("div", { class: "actions" });
   const redraw = redrawing(actions);
@@ -50,6 +51,7 @@ export function Prompt({ live }, entry, opensTurn) {
       entry.created_at && h("time", {}, moment(entry.created_at)),
       CopyButton("Copy message", () => text),
       PinButton(live, entry, "message"),
+      EraseButton(entry, "message"),
       ...(before ? waysBack(before) : []),
     ]);
   }

@@ -7,6 +7,7 @@ import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { spinner } from "../common/states.js";
 import { CallDetails } from "./call-details.js";
+import { EraseRow } from "./erase-dialog.js";
 import { Images } from "./images.js";
 import { LiveOutput } from "./progress.js";
 
@@ -42,6 +43,7 @@ export function ToolCall(live, step, call) {
   const element = Fold("line call", line, async () => [
     CallDetails(call.arguments),
     ...(result ? await output(result) : []),
+    EraseRow([step, "step"], result && [result, "output"]),
   ]);
 
   function update() {
@@ -76,7 +78,7 @@ export function LoneResult(result) {
     h("span", { class: "name" }, "Tool result"),
     h("span", { class: "call-state" }, outcome(result)),
   ];
-  return Fold("line call", line, () => output(result));
+  return Fold("line call", line, async () => [...(await output(result)), EraseRow([result, "output"])]);
 }
 
 /** @param {Entry} result */

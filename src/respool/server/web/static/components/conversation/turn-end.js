@@ -8,6 +8,7 @@ import { TurnChanges } from "../common/file-changes.js";
 import { Fold } from "../common/fold.js";
 import { notice } from "../common/states.js";
 import { openFork } from "../session/fork-dialog.js";
+import { EraseButton } from "./erase-dialog.js";
 import { PinButton } from "./pin-button.js";
 
 /** @import { Child } from "../../lib/dom.js" */
@@ -49,6 +50,7 @@ export function turnEnd(stage, turn, { outcome, changed_files }, canResume) {
       { class: "actions" },
       answer && CopyButton("Copy answer", () => answer.text ?? ""),
       answer && PinButton(stage.live, answer, "answer"),
+      answer && EraseButton(answer, "answer"),
       after && IconButton("branch", "Fork from here", () => openFork(stage, after)),
     ),
   ];
