@@ -175,6 +175,16 @@ def work_in_a_worktree_and_merge(user):
     assert user.run("cat new.txt; git branch --list 'respool/*'") == "X=1\nmore\n"
 
 
+def erase_a_pasted_secret(user):
+    with scripted_model(user) as provider:
+        provider.script(Reply("So it is hunter22."))
+        user.run("respool run 'My password is hunter22'")
+        entry = json.loads(user.run("respool search hunter22 --json"))["data"][0]["entry_id"]
+        assert "Erased" in user.run(f"respool erase {entry} --text hunter22", typing="y\n")
+        assert "My password is [erased]" in user.run("respool sessions")
+    assert user.run("grep -rl hunter22 ~/.local ~/Library || true") == ""
+
+
 def record_an_agent_in_its_own_terminal(user):
     user.stop_serving()
     with Provider() as provider:
@@ -209,6 +219,7 @@ STEPS = [
     confirm_a_preview_that_has_gone_stale,
     take_back_a_commit_and_an_ignored_file,
     work_in_a_worktree_and_merge,
+    erase_a_pasted_secret,
     record_an_agent_in_its_own_terminal,
 ]
 
