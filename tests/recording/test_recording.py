@@ -251,3 +251,14 @@ def test_only_a_caller_on_this_machine_may_report(server, folder):
         "deadline": now(),
     }
     assert error_of(server.http.post("/api/recordings", json=event)) == (403, "local_only")
+
+
+def test_what_was_erased_is_not_read_again_nor_a_later_summary_of_it(pi):
+    pi.turn("echo zqsecret")
+    pi.server.do(f"/api/entries/{pi.session.entries()[0]['id']}/erase", text="zqsecret")
+    pi.turn("echo 2 > b")
+    pi.add(type="compaction", summary="It said zqsecret.", firstKeptEntryId="one-5")
+    pi.report("note")
+    pi.turn("echo 3 > c")
+    assert prompts(pi.session) == ["echo [erased]", "echo 2 > b", "echo 3 > c"]
+    assert "zqsecret" not in pi.server.http.get(f"{pi.session.path}/export").text

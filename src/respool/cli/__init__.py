@@ -40,6 +40,7 @@ _SECTIONS = {
     "Look after the data": {
         "import": ("transfer:import_", "Bring in other agents' sessions."),
         "export": ("transfer:export", "Write a session as JSONL or Markdown."),
+        "erase": ("erase:erase", "Erase an entry, a pasted secret or an end user for good."),
         "gc": ("maintenance:gc", "Free disk space."),
         "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
         "doctor": ("doctor:doctor", "Check the data for damage, the installed agents, or a model."),

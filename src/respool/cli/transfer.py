@@ -200,7 +200,7 @@ def _print(report: ImportReport) -> None:
         write(f"Left out {counted(report.driven, 'session')} that Respool itself ran or recorded.")
     if report.deleted:
         count = counted(len(report.deleted), "session")
-        write(f"Left out {count} that had been deleted here. --restore-deleted brings back:")
+        write(f"Left out {count} that had been deleted here. Unless erased, --restore-deleted brings back:")
         for session in [*report.deleted.values()][:_MAX_PRINTED]:
             write(f"  {one_line(session['title'] or 'Untitled')}")
         if len(report.deleted) > _MAX_PRINTED:

@@ -79,6 +79,36 @@ class Notice(Result):
     message: str
 
 
+class ErasedEntry(Result):
+    """An entry that an erasure changes. It has `lost` its "content", its "summary" or its "signatures"."""
+
+    id: str
+    kind: str
+    lost: str
+
+
+class Unreachable(Result):
+    """A place that may still hold what was erased."""
+
+    kind: str
+    message: str
+    names: list[str]
+
+
+class Erasure(Result):
+    """What an erasure did or, with a `plan`, what it would do."""
+
+    dry_run: bool
+    entries: list[ErasedEntry]
+    records: dict[str, int]
+    sessions: list[str]
+    deleted_sessions: list[str]
+    snapshots_dropped: list[str]
+    unreachable: list[Unreachable]
+    warnings: list[Notice]
+    plan: str | None
+
+
 class ProposedFile(Result):
     path: str
     status: str

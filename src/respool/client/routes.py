@@ -218,6 +218,31 @@ class Routes:
         return ApiCall("GET", api("entries", entry_id), r.Entry)
 
     @route
+    def erase_entry(
+        self,
+        entry_id: str,
+        *,
+        text: str | None = None,
+        snapshots: bool = False,
+        dry_run: bool = False,
+        plan: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Erasure]:
+        """Erase an entry's content for good or, with `text`, that string from all that its sessions hold."""
+        body = given(text=text, snapshots=snapshots, dry_run=dry_run, plan=plan)
+        path = api("entries", entry_id, "erase")
+        return ApiCall("POST", path, r.Erasure, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def erase_user(
+        self, user: str, *, snapshots: bool = False, dry_run: bool = False, plan: str | None = None
+    ) -> ApiCall[r.Erasure]:
+        """Erase an end user's sessions, their turns in other sessions, and their name. What they cost stays."""
+        return ApiCall(
+            "DELETE", api("users", user), r.Erasure, given(snapshots=snapshots, dry_run=dry_run, plan=plan)
+        )
+
+    @route
     def get_blob(self, entry_id: str, handle: str) -> ApiCall[bytes]:
         return ApiCall("GET", api("entries", entry_id, "blobs", handle), bytes)
 

@@ -24,10 +24,15 @@ class Removals:
     def touches(self, entry_id: int) -> bool:
         return entry_id in self._item_ids
 
+    def items_in(self, entry_id: int) -> set[str]:
+        return self._item_ids.get(entry_id, set())
+
     def voids(self, entry: Entry) -> bool:
-        """Whether `entry` is a compaction that covers something which was removed after it was made."""
+        """Whether `entry` is a compaction that was erased, or covers something which was removed after it was made."""
         if not isinstance(entry.body, Compaction):
             return False
+        if entry.body.is_erased:
+            return True
         return any(made > entry.id and oldest <= entry.body.through_id for made, oldest in self._reaches)
 
     def left_of(self, entry: Entry) -> Entry | None:
@@ -39,7 +44,7 @@ class Removals:
         return replace(entry, body=left) if left else None
 
     def surviving(self, entries: Iterable[Entry]) -> list[Entry]:
-        return list(filter(None, map(self.left_of, entries)) if self._reaches else entries)
+        return list(filter(None, map(self.left_of, entries)))
 
 
 def _without(step: AssistantMessage, item_ids: set[str]) -> AssistantMessage | None:

@@ -65,7 +65,7 @@ def compaction_json(compaction: Compaction) -> JsonObject:
         "tokens_after": compaction.tokens_after,
         "summary": compaction.summary,
         "through_id": entry_ref(compaction.through_id),
-    }
+    } | _non_empty(erased=compaction.is_erased)
 
 
 def _output(result: ToolResult) -> JsonObject:

@@ -60,6 +60,8 @@ class Guard:
             if scope["type"] == "websocket":
                 self._require_route(scope)
             has_body = scope.get("method") in _WITH_BODY and not is_public
+            if scope.get("method") == "DELETE" and path.startswith("/api/users/"):  # it may say `dry_run`
+                has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
             scope["respool.body"] = await self._body(scope, headers, receive) if has_body else b""
         except (HttpError, StorageUnavailable) as refusal:
             await error_response(refusal, scope)(scope, receive, send)

@@ -17,9 +17,9 @@ from respool.server.responses.input import lookups_for, translate
 from respool.server.responses.item_models import Item
 from respool.server.responses.output import PagingQuery, list_reply, render_item
 from respool.server.responses.request import Metadata
+from respool.sessions.erasing import deletions
 from respool.sessions.responses import conversations
 from respool.sessions.responses.items import ItemPage
-from respool.sessions.retention.delete import delete_session
 
 router = APIRouter(prefix="/v1/conversations", tags=["OpenAI"], route_class=JsonRoute)
 
@@ -66,9 +66,7 @@ async def update_conversation(
 @router.delete("/{conversation_id}")
 async def delete_conversation(conversation_id: SessionId, request: Request) -> Response:
     """Erase its session, with its items and its responses."""
-    db, node = db_of(request), node_of(request)
-    conversation = await conversations.get_conversation(db, conversation_id)
-    await delete_session(db, node.stopper, node.workspaces, node.sweeper, conversation.uid)
+    await deletions.delete_conversation(db_of(request), node_of(request).eraser, conversation_id)
     return JsonResponse({"id": f"conv_{conversation_id}", "object": "conversation.deleted", "deleted": True})
 
 
@@ -93,8 +91,9 @@ async def retrieve_item(conversation_id: SessionId, item_id: str, request: Reque
 
 @router.delete("/{conversation_id}/items/{item_id}")
 async def delete_item(conversation_id: SessionId, item_id: str, request: Request) -> Response:
-    """From now on the model does not see it, nor a summary that covered it. Returns the conversation."""
-    return _reply(conversation_id, await conversations.delete_item(db_of(request), conversation_id, item_id))
+    """Erase it, with each summary that covered it, unless a fork holds it too. Returns the conversation."""
+    session = await deletions.delete_item(db_of(request), node_of(request).eraser, conversation_id, item_id)
+    return _reply(conversation_id, session)
 
 
 async def _addition(request: Request, items: list[Item]) -> conversations.Addition:

@@ -19,6 +19,7 @@ from respool.server.responses import reply
 from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
 from respool.server.responses.request import ID_PREFIX, CreateResponse, require_input, to_request
+from respool.sessions.erasing import deletions
 from respool.sessions.manage.models import model_names
 from respool.sessions.responses import stored
 from respool.sessions.responses.items import page_of
@@ -85,8 +86,8 @@ async def retrieve_response(
 
 @router.delete("/responses/{response_id}")
 async def delete_response(response_id: ResponseId, request: Request) -> Response:
-    """Its id is gone. Later responses of its chain keep its text."""
-    await stored.delete_response(db_of(request), node_of(request).live, response_id)
+    """Its id is gone, and so is its text unless a later response, a fork or a conversation holds that."""
+    await deletions.delete_response(db_of(request), node_of(request).eraser, response_id)
     return JsonResponse({"id": ID_PREFIX + response_id, "object": "response.deleted", "deleted": True})
 
 

@@ -43,6 +43,10 @@ class ClusterMember:
         for session_id in feeds.watched() if message.get("missed") else message.get("changed", ()):
             feeds.notify(session_id)
             self._node.scheduler.freed(session_id)
+        if message.get("missed"):
+            self._node.contexts.clear()
+        elif erased := message.get("erased"):
+            self._node.contexts.forget_between(*erased)
         if message.get("look") or message.get("missed"):
             self._bell.ring()
         self._relay.hear(message)

@@ -10,6 +10,7 @@ from respool.sessions.core.environments import Environments
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.erasing.eraser import Eraser
 from respool.sessions.journal.journal import Journals
 from respool.sessions.manage.compact import SessionCompactor
 from respool.sessions.manage.embeddings import Embedder
@@ -96,6 +97,7 @@ class Node:
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)
 
+        self.eraser = Eraser(self.contexts, self.stopper, self.workspaces, self.sweeper)
         self.recordings = Recordings(
             own_db, self.locks, self.workspaces, self.external, self.tasks, self.scheduler.freed
         )

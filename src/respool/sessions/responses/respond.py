@@ -17,7 +17,7 @@ from respool.history.entries import Message
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
-from respool.history.users import stored_name
+from respool.history.users import digest_of, stored_name
 from respool.models.profiles import Profile
 from respool.models.providers import Route
 from respool.models.request import Prefix, Request, Setup
@@ -44,7 +44,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import idempotency, outbox, resumable, runs, sessions
+from respool.store.tables import erasures, idempotency, outbox, resumable, runs, sessions
 
 # A response's steps are model calls between tools that run here. Nobody is watching who could stop a loop.
 MAX_STEPS = 50
@@ -217,6 +217,8 @@ class Responder:
             sessions.amend(tx, session.id, end_user=stored_name(ready.request.end_user))
         hold = self.admission.admit_input(tx, session.id, ready.request.end_user).hold(run.uid, estimate)
         run = self.admission.store(tx, session, run, encode_settings(ready.offer.setup, details))
+        if ready.request.end_user and session.end_user not in (None, stored_name(ready.request.end_user)):
+            erasures.note_guest(tx, run.id, digest_of(ready.request.end_user))
         idempotency.claim(tx, ready.request.key, run.uid)
         if saved:
             resumable.create(tx, run.id, saved)

@@ -99,6 +99,10 @@ class Database(ABC):
         """Give free space back to the file system. False if a long read stands in the way."""
         return True
 
+    async def rebuild(self) -> bool:
+        """Write the database's files anew, with only what is live. False if it is too large, or the disk too full."""
+        return True
+
     async def faults(self) -> list[str]:
         """What is wrong with the database's own structure."""
         return []

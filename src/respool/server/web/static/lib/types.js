@@ -72,6 +72,7 @@
  * @property {string | null} workspace
  * @property {{path: string, origin: string, branch: string | null} | null} worktree
  * @property {string | null} instructions
+ * @property {string | null} [user]
  * @property {"idle" | "queued" | "running" | "waiting"} status
  * @property {boolean} held
  * @property {[start: number, end: number][]} title_marks
@@ -97,6 +98,7 @@
  * @property {string} [role]
  * @property {string} [text]
  * @property {string} [reasoning]
+ * @property {boolean} [erased] Of a compaction.
  * @property {string} [stop]
  * @property {Call[]} [calls]
  * @property {Image[]} [images]

@@ -195,6 +195,7 @@ export class LiveSession {
         this.#cursor = null;
         return;
       case "session.updated":
+        if (event.erased) this.#cursor = null;
         this.measure();
     }
     this.refresh().then(sessionsChanged);

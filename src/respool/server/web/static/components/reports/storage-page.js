@@ -4,6 +4,7 @@ import { bytes, counted, percent, period } from "../../lib/format.js";
 import { Button } from "../common/button.js";
 import { Shares } from "../common/shares.js";
 import { loadInto, notice } from "../common/states.js";
+import { openEraseUser } from "../conversation/erase-dialog.js";
 import { TopBar } from "../shell/top-bar.js";
 import { openCleanUp } from "./clean-up-dialog.js";
 import { Card, Figures } from "./figures.js";
@@ -51,6 +52,11 @@ function report(storage, changed) {
       "What fills the data folder",
       Shares(parts, bytes, budget),
       Button("Preview a clean-up", () => openCleanUp(changed), { kind: "small" }),
+    ),
+    h(
+      "div",
+      {},
+      Button("Erase an end user", () => openEraseUser(), { icon: "trash", kind: "small" }),
     ),
   ];
 }

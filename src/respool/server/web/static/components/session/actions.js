@@ -5,6 +5,7 @@ import { h } from "../../lib/dom.js";
 import { sessionsChanged } from "../../lib/places.js";
 import { openDialog } from "../common/dialog.js";
 import { Field } from "../common/fields.js";
+import { openEraseUser } from "../conversation/erase-dialog.js";
 import { confirmDelete } from "./delete-dialog.js";
 
 /** @import { Session } from "../../lib/types.js" */
@@ -38,6 +39,12 @@ export function sessionActions(session) {
       action: () => download(session, { format: "jsonl", snapshots: true }),
     },
     { label: "Delete", icon: "trash", isDangerous: true, action: () => confirmDelete(session) },
+    Boolean(session.user) && {
+      label: "Erase its end user",
+      icon: "trash",
+      isDangerous: true,
+      action: () => openEraseUser(session.user ?? ""),
+    },
   ];
 }
 
