@@ -161,9 +161,12 @@ def _needed(tx: Transaction, places: list[Place], staying: list[Session]) -> set
 
 
 def _is_emptied(tx: Transaction, session: Session) -> bool:
-    """Whether it is a chain whose responses are all deleted."""
+    """Whether it is a chain whose responses are all deleted, and to which nobody has added items."""
     is_plain_chain = session.origin == "response" and not (session.is_pinned or session.successor_id)
-    return is_plain_chain and erasures.has_only_deleted_runs(tx, session.id)
+    if not (is_plain_chain and erasures.has_only_deleted_runs(tx, session.id)):
+        return False
+    own = entries.path(tx, session.head_id, after=checkpoints.first(tx, session.id).entry_id)
+    return all(entry.run_id for entry in own if isinstance(entry.body, Message))
 
 
 def _for_items(tx: Transaction, conversation: Session, tombstone: Tombstone) -> Changes:

@@ -122,6 +122,7 @@ def remove_loose(tx: Transaction) -> tuple[list[int], bool]:
     if doomed:
         _unindex(tx, list(doomed))
         references.remove(tx, "entries", list(doomed))
+        tx.broadcast(removed=list(doomed))
     return list(doomed), entry_id is not None
 
 
