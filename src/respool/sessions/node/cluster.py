@@ -47,6 +47,7 @@ class ClusterMember:
             self._node.contexts.clear()
         elif erased := message.get("erased"):
             self._node.contexts.forget_between(*erased)
+        self._node.contexts.forget(message.get("removed", ()))
         if message.get("look") or message.get("missed"):
             self._bell.ring()
         self._relay.hear(message)
