@@ -112,7 +112,7 @@ def _write_cell(tx: Transaction, cell: Cell) -> None:
             sessions.amend(tx, cell.row_id, title=cell.value)
     else:
         value = blobs.put(tx, cell.value) if isinstance(cell.value, Blob) else cell.value
-        tx.update(cell.table, cell.row_id, **{cell.column: value})
+        erasures.set_value(tx, cell.table, cell.row_id, cell.column, value)
 
 
 def _newest_first(rewrites: Sequence[Rewrite]) -> Iterator[list[Rewrite]]:

@@ -70,6 +70,10 @@ def values_of(tx: Transaction, session_id: int, table: str, column: str) -> list
     return tx.rows(sql, session_id)
 
 
+def set_value(tx: Transaction, table: str, row_id: int, column: str, value: object) -> None:
+    tx.update(table, row_id, **{column: value})
+
+
 def uploads_holding(tx: Transaction, hashes: Iterable[str]) -> list[str]:
     """The uids of the caller's uploaded files that have these bytes."""
     sql = f"SELECT uid FROM files JOIN blobs ON blobs.id = blob_id WHERE hash = ? AND {tx.owns('files')}"
