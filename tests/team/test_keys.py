@@ -85,7 +85,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
-        r"/api/(sessions|grants|usage|search|why|workspaces/relocate)|/web/setup"
+        r"/api/(sessions|grants|usage|search|why|workspaces/relocate|users/.*)|/web/setup"
         r"|/v1/(responses|conversations|chat|messages|files|embeddings).*|/web/static.*"
     )
     for method, path in routes():
