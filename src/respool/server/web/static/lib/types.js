@@ -72,7 +72,6 @@
  * @property {string | null} workspace
  * @property {{path: string, origin: string, branch: string | null} | null} worktree
  * @property {string | null} instructions
- * @property {string | null} [user]
  * @property {"idle" | "queued" | "running" | "waiting"} status
  * @property {boolean} held
  * @property {[start: number, end: number][]} title_marks
