@@ -210,6 +210,8 @@ def test_an_end_user_goes_and_what_they_cost_stays(server, provider, cli):
     assert (done["deleted_sessions"], done["sessions"]) == ([own.session], [hosts.session])
     assert places_holding(server, secret) | places_holding(server, name) == set()
     assert server.rows("SELECT * FROM ledger ORDER BY id") == ledger
+    assert server.usage(user=name)["calls"] == 2
+    assert name not in str(server.get("/api/usage", group_by="user"))
     server.ask("again", last, user="bo")
     assert contents(provider.requests[-1]) == ["hello", "ok", "[erased]", "[erased]", "bye", "ok", "again"]
 
