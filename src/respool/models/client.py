@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 
+from respool import tracing
 from respool.config import Settings
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
@@ -15,7 +16,7 @@ from respool.models.embedded import EmbeddedModels
 from respool.models.errors import Fault, ModelError
 from respool.models.failover import Failover
 from respool.models.profiles import Profile, Profiles
-from respool.models.providers import LOCAL, Provider, Route
+from respool.models.providers import LOCAL, UPSTREAM, Provider, Route
 from respool.models.request import Request
 from respool.models.router import Router
 from respool.models.transport import NotAccepted, Transport
@@ -58,7 +59,7 @@ class Models:
         dialect = profile.dialect
         while True:
             try:
-                stop = await self._attempt(route, request, draft, replace(profile, dialect=dialect), bill)
+                message = await self._traced(route, request, draft, replace(profile, dialect=dialect), bill)
             except ModelError as error:
                 draft.replying_since = None
                 learnt = _adapted_dialect(error, dialect, request, draft)
@@ -68,7 +69,7 @@ class Models:
                 draft.restart()
             else:
                 profile.dialect = dialect
-                return draft.message(route.id, stop)
+                return message
 
     async def count_tokens(self, route: Route, request: Request) -> JsonObject | None:
         """The provider's own count, for a request that it gets as it was written. None if it offers none.
@@ -101,9 +102,24 @@ class Models:
         """Send `body` to the provider's `/embeddings`, and return its reply as it is."""
         profile = await self.profiles.of(route)
         try:
-            return await embeddings.attempt(self._transport, route, body, profile.price, bill)
+            with _span("embeddings", route) as span:
+                return await embeddings.attempt(
+                    self._transport, route, body, profile.price, span.billing(bill)
+                )
         except ModelError as error:
             raise _attributed(error, route) from None
+
+    async def _traced(
+        self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
+    ) -> AssistantMessage:
+        with _span("chat", route) as span:
+            span.asked(request.setup.instructions, request.messages, request.setup.options)
+            stop = await self._attempt(route, request, draft, profile, span.billing(bill))
+            message = draft.message(route.id, stop)
+            span.answered(
+                message, is_streamed=_is_streamed(route, request), first_chunk_at=draft.replying_since
+            )
+        return message
 
     async def _attempt(
         self, route: Route, request: Request, draft: Draft, profile: Profile, bill: Bill
@@ -117,9 +133,8 @@ class Models:
             headers["Connection"] = "close"
         may_be_billed = True
         try:
-            is_streamed = verbatim is None or bool(verbatim.body.get("stream"))
             response = await self._transport.post(
-                provider.url + wire.path, headers, body, may_stall=not is_streamed
+                provider.url + wire.path, headers, body, may_stall=not _is_streamed(route, request)
             )
             reader = _Watched(wire.reader(draft, request), draft, keeps_frames=verbatim is not None)
             await self._transport.read(response, reader)
@@ -167,6 +182,19 @@ class _Watched:
 
     def end(self, *, saw_done: bool) -> None:
         self.reader.end(saw_done=saw_done)
+
+
+def _span(operation: str, route: Route) -> tracing.Span:
+    """An upstream has no name but that of the API which it speaks."""
+    provider = route.provider
+    api = "anthropic" if provider.wire == "anthropic" else "openai"
+    name = api if provider.name == UPSTREAM else provider.name
+    return tracing.current().model_call(operation, name, route.model, provider.url)
+
+
+def _is_streamed(route: Route, request: Request) -> bool:
+    verbatim = request.setup.verbatim_on(route.provider.wire)
+    return verbatim is None or bool(verbatim.body.get("stream"))
 
 
 def _encoded(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:

@@ -1,10 +1,11 @@
 """Runs a step's tool calls, one after another, and gives each exactly one outcome."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from respool import tracing
 from respool.agents.protocol import Turn
 from respool.context.excerpts import excerpted
 from respool.history import pairing
@@ -38,7 +39,17 @@ class ToolRunner:
 
     async def answer(self, call: ToolCall, calls_in_step: int, store: Callable[[ToolResult], None]) -> None:
         """Check a call, get its approval, run it, and `store` its result."""
-        keep = partial(_keep, store, self.result_cap(calls_in_step))
+
+        def record(result: ToolResult) -> None:
+            span.returned(result)
+            store(result)
+
+        with tracing.current().tool_call(call) as span:
+            await self._answer(call, partial(_keep, record, self.result_cap(calls_in_step)))
+
+    async def _answer(
+        self, call: ToolCall, keep: Callable[[Callable[[], ToolResult]], Awaitable[None]]
+    ) -> None:
         try:
             tool, arguments = await asyncio.to_thread(self.toolbox.check, call.name, call.arguments)
         except ToolError as error:

@@ -11,13 +11,14 @@ from typing import Literal
 import orjson
 
 from respool.agents.external.reasons import plain_reason
+from respool.agents.external.spans import TurnSpans
 from respool.agents.external.steps import StepQueue, TrackedCall
 from respool.agents.protocol import DrivenTurn, Position, Summary
 from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage
 from respool.history.ids import new_uid, now
-from respool.history.parts import Image, Text
+from respool.history.parts import Image, Text, ToolCall
 from respool.history.progress import Retry
 from respool.history.usage import STANDARD, Charge, Purpose, Terms, Usage
 from respool.models.draft import Draft
@@ -43,6 +44,7 @@ class Recorder:
         self._turn = turn
         self._route = route
         self._steps = StepQueue()
+        self._spans = TurnSpans(route)
         self._draft: Draft | None = None
         self._calls: dict[str, TrackedCall] = {}
         self._of_earlier_steps: list[TrackedCall] = []
@@ -73,6 +75,7 @@ class Recorder:
         call = TrackedCall(part.call_id, part.name, part.text, may_have_started=not is_gated)
         call.command = clean(as_text(as_object(arguments).get("command")))
         self._calls[native_id] = self._steps.calls[call.id] = call
+        self._spans.tool_called(ToolCall(call.id, call.name, call.arguments))
 
     async def end_step(self, stop: Stop = Stop.DONE) -> None:
         """The model's answer is whole. Earlier steps' calls that still have no result will get none."""
@@ -190,7 +193,8 @@ class Recorder:
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
             charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd, terms=terms)
-            await self._turn.bill(replace(charge, created_at=self._made_at.get(native_id)))
+            with self._spans.model_call(charge, is_writing=self._draft is not None):
+                await self._turn.bill(replace(charge, created_at=self._made_at.get(native_id)))
 
     def saw_call(self, native_id: str) -> None:
         """Note the time of a model call that may be billed late, so that it does not pass for the turn's last."""
@@ -213,7 +217,8 @@ class Recorder:
 
     async def compacted(self, summary: Summary) -> None:
         self.close(Stop.DONE, Outcome.UNANSWERED)
-        await self._turn.compacted(replace(summary, text=clean(summary.text)))
+        with self._spans.compaction(summary.trigger):
+            await self._turn.compacted(replace(summary, text=clean(summary.text)))
 
     async def reached(self, position: Position) -> None:
         """Store the agent's position. Call it as soon as the turn has a mark."""
@@ -246,6 +251,7 @@ class Recorder:
             stop = Stop.STOPPED if self.is_stopping and stop is Stop.FAILED else stop
             self._steps.put(replace(self._draft.message(self._route, Stop.DONE), stop=stop))
             self._draft = None
+            self._spans.step_ended()
 
     def _seal_if_it_holds(self, call: TrackedCall) -> None:
         if self._draft and any(part.call_id == call.id for part in self._draft.parts):
@@ -260,8 +266,10 @@ class Recorder:
             )
             if isinstance(message, AssistantMessage):
                 calls += [self._steps.calls[call.call_id] for call in message.calls]
-            elif isinstance(message, ToolResult) and not self._turn.journal.open_calls():
-                self.between_steps.ring()
+            elif isinstance(message, ToolResult):
+                self._spans.tool_returned(message)
+                if not self._turn.journal.open_calls():
+                    self.between_steps.ring()
         return calls
 
     async def _flush(self) -> None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
+from respool import tracing
 from respool.errors import RespoolError
 from respool.text import clean
 
@@ -40,6 +41,7 @@ class _JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "message": clean(record.getMessage()),
             "request_id": request_id.get(),
+            "trace_id": tracing.current().trace_id,
             "fault": _traceback_of(record),
             **getattr(record, "fields", {}),
         }

@@ -1,4 +1,4 @@
-"""Request ids, Prometheus metrics, the access log, and the limit on requests under way."""
+"""Request ids, Prometheus metrics, the access log, spans, and the limit on requests under way."""
 
 import logging
 import re
@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from respool import tracing
 from respool.config import Settings
 from respool.errors import Overloaded
 from respool.models.failover import Failover
@@ -107,7 +108,7 @@ def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> M
 
 
 class RequestMonitor:
-    """Middleware that gives each request an id, counts and logs it, and refuses it if there are too many."""
+    """Middleware that gives each request an id, counts, logs and traces it, and refuses one too many."""
 
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app = app
@@ -131,10 +132,14 @@ class RequestMonitor:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
 
-        try:
-            await self._admit(scope, receive, send_with_id, self._size_of(headers))
-        finally:
-            self._record(scope, status, time.perf_counter() - began)
+        with tracing.root.request(scope.get("method", "GET"), scope["scheme"], headers) as span:
+            try:
+                await self._admit(scope, receive, send_with_id, self._size_of(headers))
+            finally:
+                # The route is its pattern, so no id or query is in it.
+                route = getattr(scope.get("route"), "path", None)
+                self._record(scope, route or "none", status, time.perf_counter() - began)
+                span.responded(route, status, request_id.decode(), scope.get("respool.key"))
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send, size: int) -> None:
         metrics = self._metrics
@@ -158,10 +163,8 @@ class RequestMonitor:
         size = limit // 16 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
         return size if size <= limit else 0
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        """The route is its pattern, so no id or query is in it."""
+    def _record(self, scope: Scope, route: str, status: int, seconds: float) -> None:
         method = scope["method"] if scope.get("method") in _METHODS else "OTHER"
-        route = getattr(scope.get("route"), "path", "none")
         self._metrics.requests.labels(method, route, status).observe(seconds)
         if logs.access_log.isEnabledFor(logging.INFO):
             fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}

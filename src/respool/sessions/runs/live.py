@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Protocol
 
+from respool import tracing
 from respool.errors import InvalidRequest, RespoolError
 from respool.history.runs import Ending, Run, Status
 from respool.sessions.core.limits import LimitReached
 from respool.sessions.journal.journal import Journal
 from respool.store.db.database import Database
 from respool.store.db.errors import DatabaseUnavailable, StorageUnavailable
-from respool.store.tables import runs
+from respool.store.tables import runs, sessions
 from respool.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,10 @@ class LiveRun:
 
     async def _drive(self, work: Work, runs_here: "LiveRuns") -> None:
         try:
-            await self._settle(self._stop or await self._outcome_of(work))
+            with tracing.current().run(self.run) as span:
+                await self._settle(self._stop or await self._outcome_of(work))
+                span.used(self.turn.journal.charges)
+                span.settled(self.run)
         finally:
             if self._is_abandoned and not self.is_settled:
                 self.run = self.run.ended(_failure(DatabaseUnavailable("this node has lost its lease")))
@@ -96,6 +100,8 @@ class LiveRun:
     async def _outcome_of(self, work: Work) -> Ending:
         self._is_working = True
         try:
+            if tracing.current().is_recording:
+                await self._identify()
             return await work()
         except asyncio.CancelledError:
             if self._stop is None:
@@ -114,6 +120,12 @@ class LiveRun:
             return self._stop or _failure(error)
         finally:
             self._is_working = False
+
+    async def _identify(self) -> None:
+        journal, session = self.turn.journal, None
+        if journal.is_stored:
+            session = await journal.db.read(lambda tx: sessions.get(tx, self.run.session_id))
+        tracing.current().identify(session, journal.end_user)
 
     async def _settle(self, ending: Ending) -> None:
         journal = self.turn.journal
