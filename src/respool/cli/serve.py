@@ -51,6 +51,7 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     from respool.config import load_settings
     from respool.server.http import logs
     from respool.server.serve import prepare
+    from respool.tracing.export import exporting
 
     gc.freeze()
     # A long history is thousands of objects that die with their request, so walking them is wasted.
@@ -58,7 +59,7 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     gc.enable()
     settings = load_settings(config, **flags)
     logs.configure(settings.log_format)
-    with prepare(settings, _say, idle_seconds) as site:
+    with exporting(), prepare(settings, _say, idle_seconds) as site:
         uvloop.run(_serve_until_signalled(site))
 
 

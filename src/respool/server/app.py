@@ -95,6 +95,8 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
         responses=DOCUMENTED_ERRORS,
+        # FastAPI's own would hold query strings and the text of errors. Ours is in `respool.tracing`.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.node = node
     app.state.sign_in_link = link

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from respool import tracing
 from respool.models.errors import ModelError
 from respool.server.http.bodies import OpenModel
 from respool.server.http.dependencies import db_of, node_of
@@ -26,6 +27,7 @@ class CreateEmbeddings(OpenModel):
 async def create_embeddings(body: CreateEmbeddings, request: Request) -> Response:
     """The provider's own reply. Only the call's cost is stored."""
     fields, size = await request.json(), len(raw_body(request))
+    tracing.current().identify(None, end_user_in(fields))
     try:
         reply = await node_of(request).embedder.embed(db_of(request), fields, size, end_user_in(fields))
     except ModelError as error:

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 
+from respool import tracing
 from respool.config import CompactionSettings
 from respool.context import summary
 from respool.context.budget import Budget, Meter
@@ -64,7 +65,10 @@ class Compactor:
         price = (await self.models.profiles.of(summary_route)).price
         estimate = Estimate(summary_route.name, candidate.meter.total, candidate.split.summary, price)
         async with billed(db, estimate, billed_id, end_user) as charges:
-            compaction = await self._summarise(candidate, route, charges.append, focus)
+            with tracing.current().compaction("manual") as span:
+                span.identify(None, end_user)
+                compaction = await self._summarise(candidate, route, charges.append, focus)
+                span.compacted(compaction)
         return compaction, sum((each.usage or Usage() for each in charges), Usage())
 
     async def make_room(self, journal: Journal, route: Route, trigger: Trigger, budget: Budget) -> bool:
@@ -129,6 +133,14 @@ class Compactor:
         cut = candidate.cut()
         if cut is None:
             return None
+        with tracing.current().compaction(cut.trigger) as span:
+            compaction = await self._summary_or(cut, journal, candidate, route, may_wait)
+            span.compacted(compaction)
+        return compaction
+
+    async def _summary_or(
+        self, cut: Compaction, journal: Journal, candidate: Candidate, route: Route | None, may_wait: bool
+    ) -> Compaction | None:
         if route:
             try:
                 compaction = await self._summarise(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from respool import tracing
 from respool.history.entries import Compaction
 from respool.history.runs import Notice
 from respool.history.sessions import Session
@@ -59,6 +60,7 @@ class SessionCompactor:
         """If the summariser fails, this raises and nothing changes: only an automatic compaction has to cut."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
         require_here(session, db.node)
+        tracing.current().identify(session)
         access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
         await db.read(lambda tx: Allowance.of(tx, session.id).require_unspent())
         tips = self.compactor.locks

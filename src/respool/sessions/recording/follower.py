@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from respool import tracing
 from respool.errors import InvalidRequest
 from respool.history.runs import NOT_RECORDED, Ending, Notice, Run, Status, new_queued_run
 from respool.history.sessions import Session
@@ -178,6 +179,9 @@ class Follower:
         )
         self.version += 1
         await self.db.write(finish, is_vital=True)
+        with tracing.root.run(run) as span:
+            span.identify(session)
+            span.settled(run.ended(ending))
 
     def _where(self) -> tuple[str, str, Path | None, Mapping[str, str]]:
         return self.agent, self.native_id, self.file, self.environment

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from respool import tracing
 from respool.agents.external.driver import AgentError
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
@@ -99,6 +100,7 @@ class Rewinder:
         async def rewind_and_go_on() -> Rewound:
             done = await lock_and_rewind()
             if done.run_uid:
+                tracing.current().queued(done.run_uid)
                 await self.submitter.start_soon(session.id)
             return done
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from respool import tracing
 from respool.agents.external.agent import ExternalAgent, recovered
 from respool.agents.external.driver import AgentError, ConversationLost, Driver
 from respool.agents.protocol import Position, Summary
@@ -115,6 +116,7 @@ class ExternalTurn:
     async def bill(self, charge: Charge) -> None:
         async def price_and_bill() -> None:
             self.journal.bill(await priced(self._agents.settings, charge))
+            tracing.current().used(self.journal.charges[-1:])
             await self.journal.billing.reserve_in_flight()
 
         await uninterrupted(price_and_bill())
@@ -165,7 +167,9 @@ class ExternalTurn:
         self._is_compacting = True
         try:
             await self._store_position()
-            await self.journal.edit(await asyncio.to_thread(compaction_of, self.journal.context, summary))
+            compaction = await asyncio.to_thread(compaction_of, self.journal.context, summary)
+            tracing.current().compacted(compaction)
+            await self.journal.edit(compaction)
         finally:
             self._is_compacting = False
         await self._store_position()

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Literal
 
+from respool import tracing
 from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
@@ -80,6 +81,8 @@ class Submitter:
 
         async def accept() -> Run:
             accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))
+            if accepted.run.status is Status.QUEUED:
+                tracing.current().queued(accepted.run.uid)
             if accepted.superseded and (live := self.live.get(accepted.superseded.uid)):
                 live.stop(SUPERSEDED)
             await self.start_soon(session.id)
@@ -121,6 +124,7 @@ class Submitter:
             return run
 
         run = await db.write(write)
+        tracing.current().queued(run.uid)
         await self.start_soon(run.session_id)
         return run
 
