@@ -160,8 +160,10 @@ class OtelSpan(Span):
             del queued[next(iter(queued))]
 
     def identify(self, session: Session | None, end_user: str | None = None) -> None:
-        self._inherited["gen_ai.conversation.id"] = f"ses_{session.uid}" if session else None
-        self._inherited["user.id"] = stored_name(end_user) or (session.end_user if session else None)
+        if session:
+            self._inherited |= {"gen_ai.conversation.id": f"ses_{session.uid}", "user.id": session.end_user}
+        if end_user:
+            self._inherited["user.id"] = stored_name(end_user)
         self._set(self._inherited)
         if self._request.is_recording():
             self._request.set_attributes(_present(self._inherited))
