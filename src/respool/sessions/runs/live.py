@@ -125,7 +125,7 @@ class LiveRun:
         journal, session = self.turn.journal, None
         if journal.is_stored:
             session = await journal.db.read(lambda tx: sessions.get(tx, self.run.session_id))
-        tracing.current().identify(session, journal.end_user)
+        tracing.current().identify(session, journal.billing.end_user)
 
     async def _settle(self, ending: Ending) -> None:
         journal = self.turn.journal
