@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
+from respool.history.days import MS_PER_QUARTER_HOUR
 from respool.history.keys import ApiKey
 from respool.history.usage import usd_text
 from respool.history.users import digest_of
@@ -86,24 +87,15 @@ class Budget:
         """When the period around `moment` begins and ends. A week begins on Monday."""
         if self.period == "total":
             return 0, None
-        zone: tzinfo = UTC if self.tz == "UTC" else ZoneInfo(self.tz)
-        today = datetime.fromtimestamp(moment / 1000, zone).date()
-        days_in = {"day": 0, "week": today.weekday(), "month": today.day - 1}[self.period]
-        first = today - timedelta(days_in)
-        following = first + timedelta({"day": 1, "week": 7, "month": 31}[self.period])
-        if self.period == "month":
-            following = following.replace(day=1)
-        start, end = (
-            round(datetime.combine(day, time(), zone).timestamp() * 1000) for day in (first, following)
-        )
-        return start, end
+        return _period(self.period, self.tz, moment // MS_PER_QUARTER_HOUR)
 
     def state_at(self, spent: Amount) -> State:
-        limits = [(spent.usd, self.max_usd), (Decimal(spent.tokens), self.max_tokens)]
-        shares = [used / limit if limit else 1 for used, limit in limits if limit is not None]
-        share = float(max(shares, default=0))
-        if share >= 1:
-            return "reached"
+        share = 0.0
+        for used, limit in ((spent.usd, self.max_usd), (spent.tokens, self.max_tokens)):
+            if limit is not None:
+                if used >= limit:
+                    return "reached"
+                share = max(share, float(used) / float(limit))
         return "warning" if share >= self.warn_at else "ok"
 
 
@@ -130,3 +122,15 @@ class Standing:
             return f"its key's spending limit of {limit}"
         each = "" if budget.period == "total" else f" a {budget.period}"
         return f"the budget {budget.name} of {limit}{each}"
+
+
+@lru_cache(maxsize=256)
+def _period(period: Period, tz: str, quarter_hour: int) -> tuple[int, int]:
+    zone: tzinfo = UTC if tz == "UTC" else ZoneInfo(tz)
+    today = datetime.fromtimestamp(quarter_hour * MS_PER_QUARTER_HOUR / 1000, zone).date()
+    first = today - timedelta({"day": 0, "week": today.weekday(), "month": today.day - 1}[period])
+    following = first + timedelta({"day": 1, "week": 7, "month": 31}[period])
+    if period == "month":
+        following = following.replace(day=1)
+    start, end = (round(datetime.combine(day, time(), zone).timestamp() * 1000) for day in (first, following))
+    return start, end

@@ -53,7 +53,7 @@ async def count_message_tokens(body: CountTokens, request: Request) -> Response:
     """The provider's own count on the `anthropic` wire, and else an estimate."""
     parsed, responder = await _read(body, request), node_of(request).responder
     try:
-        counted = await responder.providers_count(parsed)
+        counted = await responder.providers_count(db_of(request), parsed)
         return JsonResponse(counted or {"input_tokens": await responder.count_tokens(db_of(request), parsed)})
     except RespoolError as error:
         failure = provider_error(error) if isinstance(error, ModelError) else error

@@ -92,14 +92,13 @@ def require_valid_key(tx: Transaction) -> ApiKey | None:
     return key
 
 
-def require_quota(tx: Transaction, session_id: int | None, unstored_runs: int) -> None:
-    """Refuse one more run, in a session or in none, if the key has as many as it may."""
+def require_quota(tx: Transaction, session_id: int | None, unstored_runs: int) -> ApiKey | None:
+    """Refuse one more run, in a session or in none, if the key has as many as it may. Returns the key."""
     key = require_valid_key(tx)
-    if key is None:
-        return
-    if limit := key.grants.max_runs:
+    if key and (limit := key.grants.max_runs):
         # Runs of one session take turns, so they count as one. One that is not stored has counted itself.
         sessions = keys.busy_sessions(tx, key.id) | ({session_id} - {None})
         if len(sessions) + unstored_runs > limit:
             message = f"This key may have {limit} runs at once. Wait for one to end."
             raise Overloaded(message, code="too_many_runs")
+    return key

@@ -90,10 +90,11 @@ class Hold:
 class Allowance:
     """What a payer may still use, as one transaction sees it."""
 
-    def __init__(self, tx: Transaction, payer: Payer) -> None:
+    def __init__(self, tx: Transaction, payer: Payer, key: ApiKey | None = None) -> None:
+        """`key` spares reading the payer's again, if this transaction has it already."""
         self._tx = tx
         self._payer = payer
-        self._key: ApiKey | None = keys.get(tx, payer.owner_id) if payer.owner_id else None
+        self._key = key or (keys.get(tx, payer.owner_id) if payer.owner_id else None)
         self._standings = budgets.standings(tx, payer, self._key)
         self._rates: Rates = key_rates.of(tx, self._key) if self._key else {}
         self._held = budget_holds.live(tx) if self._standings or "tokens" in self._rates else []

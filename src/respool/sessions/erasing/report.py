@@ -44,7 +44,7 @@ _MESSAGES: dict[Beyond, str] = {
     "page_remnants": "The database is too large to rebuild now. Rarely, SQLite leaves a stray copy of a short row "
     "inside a page. To be sure, serve a copy that `respool backup` has made.",
     "log": "A long read, such as a backup, keeps the database's log in use. It is emptied once that ends.",
-    "backups": "Backups and exports that were made before, and clients' own copies, still hold it.",
+    "backups": "Backups and exports that were made before, clients' own copies and a trace collector still hold it.",
     "provider": "What was sent to a model's provider stays with it. If it was a credential, revoke it.",
 }
 

@@ -94,8 +94,9 @@ class Responder:
         ready = await self._prepare(db, request, only_measures=True)
         return self._meter(ready).total
 
-    async def providers_count(self, request: ResponseRequest) -> JsonObject | None:
+    async def providers_count(self, db: Database, request: ResponseRequest) -> JsonObject | None:
         """What the provider itself counts, if it takes the request as it was written."""
+        access.require_model(db.caller, self.builtin.models.router, request.model)
         route, _ = await self.builtin.model(request.model)
         return await self.builtin.models.count_tokens(route, Request(request.setup, tuple(request.messages)))
 
@@ -213,12 +214,13 @@ class Responder:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
-        if ready.request.end_user and session.end_user is None:
-            sessions.amend(tx, session.id, end_user=stored_name(ready.request.end_user))
-        hold = self.admission.admit_input(tx, session.id, ready.request.end_user).hold(run.uid, estimate)
+        end_user = stored_name(ready.request.end_user)
+        hold = self.admission.admit_input(tx, session.id, end_user).hold(run.uid, estimate)
         run = self.admission.store(tx, session, run, encode_settings(ready.offer.setup, details))
-        if ready.request.end_user and session.end_user not in (None, stored_name(ready.request.end_user)):
-            erasures.note_guest(tx, run.id, digest_of(ready.request.end_user))
+        if end_user and session.end_user is None:
+            sessions.amend(tx, session.id, end_user=end_user)
+        elif end_user and session.end_user != end_user:
+            erasures.note_guest(tx, run.id, digest_of(end_user))
         idempotency.claim(tx, ready.request.key, run.uid)
         if saved:
             resumable.create(tx, run.id, saved)

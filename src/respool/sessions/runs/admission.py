@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from respool.errors import Conflict, Overloaded
+from respool.history.keys import ApiKey
 from respool.history.runs import Run, Status
 from respool.history.sessions import Session
 from respool.sessions.core import access
@@ -14,7 +15,7 @@ from respool.sessions.journal import heads
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import runs
+from respool.store.tables import budgets, runs
 from respool.store.tables.runs import EncodedSettings
 
 
@@ -35,8 +36,8 @@ class Admission:
 
     def admit_input(self, tx: Transaction, session_id: int, end_user: str | None = None) -> Allowance:
         """Count a request that makes work in a session against its limits."""
-        self._require_quota(tx, session_id)
-        allowance = Allowance.of(tx, session_id, end_user)
+        key = self._require_quota(tx, session_id)
+        allowance = Allowance(tx, budgets.payer_of(tx, session_id, end_user), key)
         allowance.admit()
         return allowance
 
@@ -72,5 +73,5 @@ class Admission:
             raise
         return release
 
-    def _require_quota(self, tx: Transaction, session_id: int | None) -> None:
-        access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])
+    def _require_quota(self, tx: Transaction, session_id: int | None) -> ApiKey | None:
+        return access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])

@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, fields, replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from respool.history.budgets import NO_USER, Amount, Budget, Payer, Standing
@@ -27,7 +28,8 @@ def _larger(column: str) -> str:
 _ADD = f"""
 INSERT INTO budget_spending VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (budget_id, period_start, user_digest) DO UPDATE
 SET {", ".join(f"{each} = budget_spending.{each} + excluded.{each}" for each in ("micro_usd", "pico_usd", "tokens"))},
-    {_larger("largest_micro_usd")}, {_larger("largest_tokens")}"""
+    {_larger("largest_micro_usd")}, {_larger("largest_tokens")}
+RETURNING micro_usd, pico_usd, tokens"""
 
 _TOKENS = "COALESCE(input_tokens + cache_read_tokens + cache_write_tokens + output_tokens, 0)"
 _COST = "COALESCE(cost_pico_usd, 0)"
@@ -95,15 +97,22 @@ def payer_of(tx: Transaction, session_id: int | None, end_user: str | None) -> P
     return Payer(owner_id, end_user or sessions_user, _project(*folder))
 
 
-def standings(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Standing]:
-    """Of each budget that covers a payer. `key` is the payer's, as it was read in this transaction."""
+def covering(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Budget]:
+    """The budgets that a payer's calls count against, its `key`'s own limit among them."""
     query = f"{_SELECT} WHERE user_digest IN (?, ?) AND key_id IN (0, ?)"
     budgets = (_budget(*row) for row in tx.rows(query, NO_USER, payer.user_digest, payer.owner_id))
-    covering = (each for each in budgets if each.covers(payer.owner_id, payer.user_digest, payer.workspace))
-    found = [standing(tx, budget, budget.account_of(payer.user_digest)) for budget in covering]
-    if key and (own := Budget.of_key(key)):
+    found = [each for each in budgets if each.covers(payer.owner_id, payer.user_digest, payer.workspace)]
+    own = key and Budget.of_key(key)
+    return [*found, own] if own else found
+
+
+def standings(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Standing]:
+    """`key` is the payer's, as it was read in this transaction."""
+    found = [standing(tx, each, each.account_of(payer.user_digest)) for each in covering(tx, payer, key)]
+    if key and found and found[-1].budget.is_keys_own:
         # A key counts its spending from its first day, with or without a limit.
-        found.append(replace(standing(tx, own, NO_USER), spent=Amount(key.spent_usd)))
+        own = found.pop()
+        found.append(Standing(own.budget, Amount(key.spent_usd), own.largest_call, None))
     return found
 
 
@@ -121,12 +130,13 @@ def standing(tx: Transaction, budget: Budget, account: bytes | None) -> Standing
     return Standing(budget, Amount(_usd(micro_usd, pico_usd), tokens), largest, end)
 
 
-def add(tx: Transaction, budget: Budget, account: bytes, amount: Amount, largest_call: Amount) -> None:
-    """To the current period."""
+def add(tx: Transaction, budget: Budget, account: bytes, amount: Amount, largest_call: Amount) -> Amount:
+    """To the current period. Returns its sum."""
     start, _ = budget.period_at(now())
     usd = divmod(int(amount.usd.scaleb(12)), 1_000_000)
     largest = int(largest_call.usd.scaleb(6)), largest_call.tokens
-    tx.run(_ADD, budget.id, start, account, *usd, amount.tokens, *largest)
+    micro_usd, pico_usd, tokens = tx.rows(_ADD, budget.id, start, account, *usd, amount.tokens, *largest)[0]
+    return Amount(_usd(micro_usd, pico_usd), tokens)
 
 
 def forget_ended_periods(tx: Transaction, budget: Budget) -> None:
@@ -152,6 +162,7 @@ def _text(usd: Decimal | None) -> str | None:
     return None if usd is None else str(usd)
 
 
+@lru_cache(maxsize=1024)
 def _budget(*row: Any) -> Budget:
     budget_id, name, key_id, user_digest, is_for_each_user, workspace, max_usd, *rest = row
     limit = None if max_usd is None else Decimal(max_usd)

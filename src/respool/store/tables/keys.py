@@ -2,6 +2,7 @@
 
 import hashlib
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from respool.history.ids import now
@@ -75,7 +76,12 @@ def _hash(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
+@lru_cache(maxsize=1024)
+def _grants(stored: str) -> Grants:
+    return GRANTS.validate_json(stored)
+
+
 def _key(*row: Any) -> ApiKey:
     key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd, *rotation = row
     spent = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
-    return ApiKey(key_id, name, GRANTS.validate_json(grants), created_at, revoked_at, spent, *rotation)
+    return ApiKey(key_id, name, _grants(grants), created_at, revoked_at, spent, *rotation)
