@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ pytest.register_assert_rewrite("tests.support", "tests.faults")
 
 from respool.config import Settings  # noqa: E402
 from respool.history.keys import OPERATOR  # noqa: E402
+from respool.processes.sandbox import bubblewrap  # noqa: E402
 from respool.store.folder import DataFolder  # noqa: E402
 from respool.store.opening import open_database  # noqa: E402
 from tests.scripted import Provider  # noqa: E402
@@ -35,7 +37,7 @@ LARGE = {
     "installs": "installs packages into a new virtual environment",
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
-ABOVE_THE_STORE = {"agents", "cli", "client", "local", "models", "tools", "web", "wires"}
+ABOVE_THE_STORE = {"agents", "cli", "client", "local", "models", "sandbox", "tools", "web", "wires"}
 ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
@@ -51,7 +53,14 @@ def pytest_collection_modifyitems(items):
         ]
 
 
+@cache
+def why_no_sandbox():
+    return bubblewrap.problem()
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("sandbox") and why_no_sandbox():
+        pytest.skip(f"needs a sandbox: {why_no_sandbox()}")
     for marker, reason in LARGE.items():
         if item.get_closest_marker(marker) and not RUNS_EVERYTHING:
             pytest.skip(f"{reason}; set RESPOOL_TEST_LARGE=1 to run it")

@@ -30,7 +30,7 @@ def load_settings(config_file: Path | None = None, **flags: object) -> Settings:
     for layer in layers.values():
         merged = _merge(merged, layer)
     try:
-        return Settings.model_validate(merged)
+        return Settings.model_validate(merged | {"config_file": path and path.absolute()})
     except ValidationError as error:
         raise _explain(error, layers) from None
 

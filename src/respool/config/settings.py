@@ -1,13 +1,13 @@
 """All the settings."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from respool.config.agents import AgentName, AgentSettings
-from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath
+from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath, lowered
 from respool.config.limits import Limits, SnapshotSettings
 from respool.config.models import (
     CompactionSettings,
@@ -17,6 +17,7 @@ from respool.config.models import (
     Window,
     WireName,
 )
+from respool.config.modes import SandboxMode
 from respool.config.retention import RetentionSettings
 from respool.config.tools import McpServerSettings, ToolSettings
 from respool.config.webhooks import WebhookName, WebhookSettings
@@ -24,6 +25,7 @@ from respool.config.webhooks import WebhookName, WebhookSettings
 
 class Settings(Section):
     data: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("respool"))
+    config_file: Path | None = None  # where these were read from
     database: DatabaseUrl | None = None
     host: str = "127.0.0.1"
     port: int = Field(8484, ge=0, le=65535)
@@ -49,6 +51,7 @@ class Settings(Section):
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
     worktree_folder: UserPath | None = None
+    sandbox: Annotated[SandboxMode, BeforeValidator(lowered)] = "off"
     limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     agents: dict[AgentName, AgentSettings] = {}

@@ -34,12 +34,23 @@ class Rule(Section):
         return self
 
 
+class SandboxSettings(Section):
+    """What a sandbox may reach besides its workspace, and the limits of one command with all that it starts."""
+
+    read: list[UserPath] = []
+    write: list[UserPath] = []
+    max_memory_bytes: int = Field(8 * 2**30, ge=2**24)
+    max_processes: int = Field(4096, ge=8, description="Threads count too.")
+    max_file_bytes: int = Field(8 * 2**30, ge=2**10)
+
+
 class ToolSettings(Section):
     rules: list[Rule] = []
     # Globs for variables that children get although they are named like credentials.
     pass_env: list[str] = []
     shell_seconds: Seconds = 120
     max_shell_seconds: Seconds = 3600
+    sandbox: SandboxSettings = SandboxSettings()
 
 
 class McpServerSettings(Section):

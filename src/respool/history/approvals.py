@@ -10,7 +10,7 @@ class Approval:
     """A request to go ahead with a tool call or a plan, or a question whose answer comes as the `result`.
 
     `arguments` is JSON. `command` is what a shell would run, and `text` what to show beside the call.
-    A call `is_listed` if the agent's own settings allow it.
+    A call `is_listed` if the agent's own settings allow it. One that `leaves_sandbox` always needs a person.
     """
 
     call_id: str
@@ -22,6 +22,7 @@ class Approval:
     text: str | None = None
     choices: tuple[str, ...] = ()
     is_listed: bool = False
+    leaves_sandbox: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import TypeAdapter
 
+from respool.config.modes import SandboxMode
 from respool.history.ids import now
 from respool.history.rates import RateKind, Rates
 
@@ -26,6 +27,7 @@ class Grants:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     expires_at: int | None = None
+    sandbox: SandboxMode = "off"  # the least that its sessions get
 
     def allows_tool(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.tools)

@@ -73,6 +73,10 @@ class Notice:
 # The code of the notice that a run's model has failed, and another has answered.
 FALLBACK_USED = "fallback_used"
 
+LEFT_SANDBOX = Notice(
+    "left_sandbox",
+    "A command was allowed to run outside the sandbox. A rewind cannot take back what it did outside the workspace.",
+)
 NOT_RECORDED = Notice(
     "not_recorded", "Respool was not recording during this turn, so what it did to files cannot be rewound."
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from respool.config.modes import SandboxMode
 from respool.history.attachments import file_names, typed_text
 from respool.history.entries import Message, UserMessage
 from respool.text import one_line
@@ -56,6 +57,7 @@ class Session:
     worktree: str | None = None
     no_snapshots: str | None = None  # why its folder gets none
     end_user: str | None = None
+    sandbox: SandboxMode | None = None  # None for the server's default
 
 
 @dataclass(frozen=True, slots=True)

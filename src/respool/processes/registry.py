@@ -9,6 +9,7 @@ from pathlib import Path
 
 from respool.errors import Unavailable
 from respool.history.ids import now
+from respool.processes.sandbox.policy import Sandbox
 from respool.processes.tree import ProcessTree
 from respool.tasks import uninterrupted
 from respool.text import clean
@@ -90,6 +91,7 @@ class Processes:
         cwd: Path | str | None,
         env: Mapping[str, str],
         listener: Listener | None = None,
+        sandbox: Sandbox | None = None,
     ) -> ProcessTree:
         """Start a command. We read its output, so the caller must not.
 
@@ -97,7 +99,9 @@ class Processes:
         """
         if self._is_closed:
             raise Unavailable("The server is shutting down.")
-        starting = asyncio.create_task(ProcessTree.spawn(argv, cwd=cwd, env=env, end_file=self._end_file))
+        starting = asyncio.create_task(
+            ProcessTree.spawn(argv, cwd=cwd, env=env, end_file=self._end_file, sandbox=sandbox)
+        )
         job = _TrackedCommand(next(self._ids), session_id, run_id, label, listener, starting)
         following = asyncio.create_task(job.follow())
         self._jobs[following] = job

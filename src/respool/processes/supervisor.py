@@ -4,8 +4,11 @@ This file runs as a script under `python -I -S`, so it imports only the standard
 subreaper: orphans become its children, so neither `setsid` nor a double fork gets away. Elsewhere it reaches
 the command's process group and whatever is still linked to it by parentage.
 
-It reads `(argv, environment)` from the socket, and writes the lines `started PID` or `failed ERRNO`, then
-`exited CODE`. It exits when no descendant is left. If it had to end them, it writes the time into the file that it
+It reads `(argv, environment, limits)` from the socket, and writes the lines `started PID` or `failed ERRNO`, then
+`exited CODE`. A sandbox has `limits` on the memory and the threads of all its processes together: beyond one, it
+is ended, and the last line is `memory 0` or `processes 0`.
+
+It exits when no descendant is left. If it had to end them, it writes the time into the file that it
 was given: after a crash, that is how long the run can have been at work.
 """
 
@@ -23,9 +26,12 @@ GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
 DEADLINE_SECONDS = 4.0  # what lives by then is another user's, or stuck in the kernel
 
 IS_LINUX = sys.platform == "linux"
-_PR_SET_CHILD_SUBREAPER = 36
+_LOOK_SECONDS = 0.25
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
+_LANDLOCK_SCOPE_ABSTRACT_SOCKETS = 1
 
-Row = namedtuple("Row", "pid parent group is_zombie")
+Row = namedtuple("Row", "pid parent group is_zombie threads", defaults=[1])
 
 
 def descendants(root: int, group: int | None = None) -> list[Row]:
@@ -40,7 +46,7 @@ def descendants(root: int, group: int | None = None) -> list[Row]:
     return found
 
 
-def end_all(find: Callable[[], list[Row]]) -> None:
+def end_all(find: Callable[[], list[Row]], grace: float = GRACE_SECONDS) -> None:
     """Ask what `find` returns to end, then kill it, until it returns nothing or the deadline passes.
 
     Killing whole groups also catches a process that forks and exits faster than it can be listed.
@@ -49,7 +55,7 @@ def end_all(find: Callable[[], list[Row]]) -> None:
     asked: set[int] = set()
     while (rows := find()) and (waited := time.monotonic() - began) < DEADLINE_SECONDS:
         pids = {row.pid for row in rows}
-        if waited < GRACE_SECONDS:
+        if waited < grace:
             _send(pids - asked, signal.SIGTERM)
             _send(pids - asked, signal.SIGCONT)
             asked |= pids
@@ -70,9 +76,9 @@ def _table_from_proc() -> list[Row]:
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - pathlib is slow to import
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb", 0) as file:  # noqa: PTH123
             # The program's name comes first, in brackets, and may hold anything.
-            state, parent, group = file.read().rpartition(b")")[2].split()[:3]
+            state, parent, group, *rest = file.read().rpartition(b")")[2].split()
             if int(group) > 0:  # A process that is being removed has none.
-                rows.append(Row(int(name), int(parent), int(group), state == b"Z"))
+                rows.append(Row(int(name), int(parent), int(group), state == b"Z", int(rest[14])))
     return rows
 
 
@@ -91,6 +97,7 @@ class _Supervisor:
         self._server = server
         self._end_file = end_file
         self._command = 0
+        self._limits: tuple[int, int] | None = None
 
     def run(self) -> None:
         signals = _pipe_of_signals()
@@ -105,10 +112,12 @@ class _Supervisor:
     def _start(self) -> bool:
         os.set_inheritable(self._server, False)
         with open(self._server, "rb", closefd=False) as file:
-            argv, environment = marshal.load(file)
+            argv, environment, self._limits = marshal.load(file)
         defaults = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
         try:
             _adopt_orphans()
+            if self._limits:
+                _shut_out_abstract_sockets()
             self._command = os.posix_spawnp(argv[0], argv, environment, setpgroup=0, setsigdef=defaults)
         except OSError as error:
             self._report(f"failed {error.errno}")
@@ -125,8 +134,15 @@ class _Supervisor:
         poll = select.poll()
         poll.register(self._server, select.POLLIN)
         poll.register(signals, select.POLLIN)
+        next_look = time.monotonic() + _LOOK_SECONDS
         while self._reap() or self._group_lives():
-            for source, _ in poll.poll(None if IS_LINUX else 500):
+            if self._limits and time.monotonic() >= next_look:
+                next_look = time.monotonic() + _LOOK_SECONDS
+                if exceeded := _exceeded(descendants(os.getpid()), *self._limits):
+                    self._report(f"{exceeded} 0")
+                    end_all(self._remaining, grace=0)
+                    return
+            for source, _ in poll.poll(None if IS_LINUX and not self._limits else _LOOK_SECONDS * 1000):
                 if source == self._server or set(os.read(signals, 4096)) != {signal.SIGCHLD}:
                     return
 
@@ -173,6 +189,31 @@ def _adopt_orphans() -> None:
         arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
         if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, *arguments):
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def _shut_out_abstract_sockets() -> None:
+    """Such a socket, like a desktop's, has no file that a sandbox could hide. Before Linux 6.12 this does nothing."""
+    if IS_LINUX:
+        import ctypes
+
+        libc, wide = ctypes.CDLL(None), ctypes.c_long
+        wanted = (ctypes.c_uint64 * 3)(0, 0, _LANDLOCK_SCOPE_ABSTRACT_SOCKETS)
+        rules = libc.syscall(wide(_LANDLOCK_CREATE_RULESET), wanted, wide(ctypes.sizeof(wanted)), wide(0))
+        if rules >= 0:
+            libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(wide, (1, 0, 0, 0)))
+            libc.syscall(wide(_LANDLOCK_RESTRICT_SELF), wide(rules), wide(0))
+
+
+def _exceeded(rows: list[Row], max_bytes: int, max_threads: int) -> str | None:
+    """The kernel limits each process by itself, and counts none of root's. Memory that files back is not counted."""
+    if sum(row.threads for row in rows) > max_threads:
+        return "processes"
+    pages = 0
+    for row in rows:
+        with suppress(OSError, ValueError), open(f"/proc/{row.pid}/statm", "rb", 0) as file:  # noqa: PTH123
+            _, resident, shared = map(int, file.read().split()[:3])
+            pages += resident - shared
+    return "memory" if pages * os.sysconf("SC_PAGE_SIZE") > max_bytes else None
 
 
 def _pipe_of_signals() -> int:

@@ -14,6 +14,8 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO, NamedTuple, Self
 
 from respool.processes import supervisor
+from respool.processes.sandbox import bubblewrap
+from respool.processes.sandbox.policy import Sandbox
 from respool.tasks import uninterrupted
 from respool.text import clean
 
@@ -74,6 +76,7 @@ class ProcessTree:
     stderr: asyncio.StreamReader
 
     _end_file: Path | None
+    _sandbox: Sandbox | None
     _supervisor: Popen[bytes]
     _control: asyncio.StreamWriter
     _watcher: asyncio.Task[None]
@@ -82,6 +85,7 @@ class ProcessTree:
         self._pipes: list[ReadPipe] = []
         self._code = -signal.SIGKILL.value  # stands if the supervisor is killed before it can tell us
         self._exited = asyncio.Event()
+        self.exceeded: str | None = None  # the limit of its sandbox for which it was ended
 
     @classmethod
     async def spawn(
@@ -94,6 +98,7 @@ class ProcessTree:
         merge_stderr: bool = True,
         line_limit: int = 2**16,
         end_file: Path | None = None,
+        sandbox: Sandbox | None = None,
     ) -> Self:
         """Start a command, or raise OSError. A cancelled call leaves nothing running.
 
@@ -101,7 +106,7 @@ class ProcessTree:
         `end_file` gets the time at which the command had to be ended, also if that is because we died.
         """
         tree = cls()
-        tree._end_file = end_file
+        tree._end_file, tree._sandbox = end_file, sandbox
         starting = tree._start(list(argv), cwd, dict(env), stdin, merge_stderr, line_limit)
         try:
             await uninterrupted(starting)
@@ -142,9 +147,8 @@ class ProcessTree:
         merge_stderr: bool,
         line_limit: int,
     ) -> None:
-        command = _encode_command(argv, env)
-        self._supervisor, control = await asyncio.to_thread(
-            _launch, cwd, env, stdin, merge_stderr, self._end_file
+        self._supervisor, control, command = await asyncio.to_thread(
+            self._launch, argv, cwd, env, stdin, merge_stderr
         )
         self.stdout = self._read(self._supervisor.stdout, line_limit)
         self.stderr = self._read(self._supervisor.stderr, line_limit)
@@ -159,6 +163,38 @@ class ProcessTree:
             raise OSError(number, reason, argv[0])
         self.pid = number
         self._watcher = asyncio.create_task(self._watch(reports))
+
+    def _launch(
+        self, argv: list[str], cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool
+    ) -> tuple[Popen[bytes], socket.socket, bytes]:
+        """Start the supervisor, from a thread: `Popen` can use vfork, where uvloop would copy page tables on the loop.
+
+        Also returns the socket to it, and what to send there.
+        """
+        ours, theirs = socket.socketpair()
+        with theirs, ExitStack() as passed_on, ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            descriptors, limits = [theirs.fileno()], None
+            if sandbox := self._sandbox:
+                env = sandbox.variables(env)
+                confined = bubblewrap.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)
+                argv, descriptors = confined.argv, descriptors + confined.descriptors
+                limits = sandbox.settings.max_memory_bytes, sandbox.settings.max_processes
+            command = _encode_command(argv, env, limits)
+            own_argv = [supervisor.__file__, str(theirs.fileno()), str(self._end_file or os.devnull)]
+            process = Popen(
+                [sys.executable, "-I", "-S", *own_argv],
+                bufsize=0,
+                stdin=PIPE if stdin else DEVNULL,
+                stdout=PIPE,
+                stderr=STDOUT if merge_stderr else PIPE,
+                cwd=cwd,
+                env=env,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+            on_failure.pop_all()
+        return process, ours, command
 
     def _read(self, file: IO[bytes] | None, line_limit: int) -> asyncio.StreamReader:
         if file is None:
@@ -175,7 +211,11 @@ class ProcessTree:
                 self._code = code
                 self._flush()
                 self._exited.set()
-                await _next_report(reports)
+                word, _ = await _next_report(reports)
+            if word:
+                self.exceeded = word
+                with suppress(ConnectionError):
+                    await reports.read()
         finally:
             await self._release()
         if self._supervisor.returncode != 0:
@@ -215,41 +255,14 @@ class ProcessTree:
         return [row for row in rows if not row.is_zombie]
 
 
-def _encode_command(argv: list[str], env: dict[str, str]) -> bytes:
+def _encode_command(argv: list[str], env: dict[str, str], limits: tuple[int, int] | None) -> bytes:
     """What the supervisor is to run. Python would change an environment that it merely passed on."""
     words = [os.fsencode(word) for word in argv]
     if not (words and words[0]) or any(b"\0" in word for word in words):
         raise OSError(errno.EINVAL, "the command is empty or holds a NUL")
-    return marshal.dumps((words, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}))
-
-
-def _launch(
-    cwd: Path | str | None, env: dict[str, str], stdin: bool, merge_stderr: bool, end_file: Path | None
-) -> tuple[Popen[bytes], socket.socket]:
-    """Start the supervisor, from a thread: `Popen` can use vfork, where uvloop would copy page tables on the loop."""
-    ours, theirs = socket.socketpair()
-    with theirs, ExitStack() as on_failure:
-        on_failure.enter_context(ours)
-        process = Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                supervisor.__file__,
-                str(theirs.fileno()),
-                str(end_file or os.devnull),
-            ],
-            bufsize=0,
-            stdin=PIPE if stdin else DEVNULL,
-            stdout=PIPE,
-            stderr=STDOUT if merge_stderr else PIPE,
-            cwd=cwd,
-            env=env,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-        on_failure.pop_all()
-    return process, ours
+    return marshal.dumps(
+        (words, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}, limits)
+    )
 
 
 async def _next_report(reports: asyncio.StreamReader) -> tuple[str, int]:

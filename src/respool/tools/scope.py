@@ -1,13 +1,16 @@
 """What the workspace tools of one run may reach."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from respool.config import Settings
+from respool.history.runs import Notice
 from respool.processes.environment import Variables
 from respool.processes.registry import Processes
+from respool.processes.sandbox.policy import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +26,6 @@ class ToolContext:
     # Called in a thread, right before a write. It raises if the file is no longer what was approved.
     require_approved: Callable[[], None] = lambda: None
     environment: Callable[[], Variables] = lambda: os.environ
+    sandbox: Sandbox | None = None
+    may_leave_sandbox: bool = False  # for one command, if a person allows that
+    warn: Callable[[Notice], Awaitable[None]] = lambda notice: asyncio.sleep(0)

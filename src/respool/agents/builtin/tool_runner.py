@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from respool import tracing
@@ -14,7 +14,10 @@ from respool.history.entries import Outcome, ToolResult
 from respool.history.parts import Text, ToolCall
 from respool.tasks import uninterrupted
 from respool.tools.base import OutcomeUnknown, Output, ToolError
+from respool.tools.shell import OUTSIDE
 from respool.tools.toolbox import Toolbox
+
+_LEAVES_SANDBOX = "This command would run outside the sandbox, and could do all that the server's user can."
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,8 @@ class ToolRunner:
             return
         command = arguments["command"] if tool.name == "shell" else None
         approval = Approval(call.call_id, tool.name, call.arguments, tool.effect, command=command)
+        if command and arguments.get(OUTSIDE):
+            approval = replace(approval, text=_LEAVES_SANDBOX, leaves_sandbox=True)
         answer = await self.turn.approve(approval)
         if not answer.is_allowed or answer.result is not None:
             await keep(lambda: _instead_of(call, answer))

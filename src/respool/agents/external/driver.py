@@ -13,6 +13,7 @@ from respool.agents.protocol import Position
 from respool.errors import RespoolError
 from respool.history.entries import UserMessage
 from respool.history.runs import Ending
+from respool.processes.sandbox.policy import Sandbox
 
 
 class AgentError(RespoolError):
@@ -40,6 +41,7 @@ class Launch:
     instructions: str | None = None
     end_file: Path | None = None
     denied: tuple[tuple[str, ...], ...] = ()
+    sandbox: Sandbox | None = None
     background: BackgroundWork = field(default_factory=BackgroundWork, compare=False)
 
 

@@ -44,6 +44,7 @@ class Program:
                 merge_stderr=False,
                 line_limit=MAX_LINE_BYTES,
                 end_file=launch.end_file,
+                sandbox=launch.sandbox,
             )
         except OSError as error:
             message = f"{title} cannot be started: {error.filename}: {error.strerror}."

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from respool.config.limits import Limits
+from respool.config.modes import SandboxMode
 from respool.config.tools import Rule
 from respool.history.query import TitleQuery
 from respool.history.runs import Status
@@ -39,6 +40,7 @@ class _Settings(Body):
     model: Name | None = None
     instructions: Annotated[str, Field(max_length=2**20)] | None = None
     limits: Limits | None = None
+    sandbox: SandboxMode | None = Field(None, description="By default the server's, and at least its key's.")
 
 
 class NewSession(_Settings):

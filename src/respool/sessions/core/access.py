@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
+from respool.config.modes import SandboxMode
 from respool.errors import Forbidden, Overloaded
 from respool.history.keys import OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
@@ -45,6 +46,14 @@ def require_agent(caller: Caller, agent: str) -> None:
     if caller.key and agent != BUILTIN and agent not in caller.key.grants.agents:
         message = f"This key was not granted the agent {agent}."
         raise Forbidden(message, param="agent", code="agent_not_allowed")
+
+
+def sandbox_floor(caller: Caller) -> SandboxMode:
+    return caller.key.grants.sandbox if caller.key else "off"
+
+
+def may_see(caller: Caller, folder: Path) -> bool:
+    return caller.key is None or any(map(folder.is_relative_to, caller.key.grants.workspaces))
 
 
 def granted_tools(caller: Caller, tools: Iterable[T]) -> list[T]:

@@ -49,6 +49,7 @@ async def open_node(
         for part in (
             node.workspaces.snapshots,
             node.builtin.mcp,
+            node.sandboxes,
             node.processes,
             node.external.pool,
             node.tasks,

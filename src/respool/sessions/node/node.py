@@ -9,6 +9,7 @@ from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.locks import SessionLocks
+from respool.sessions.core.sandboxes import Sandboxes
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.erasing.eraser import Eraser
 from respool.sessions.journal.journal import Journals
@@ -57,6 +58,7 @@ class Node:
         self.locks = SessionLocks()
         self.processes = Processes(end_file(settings.data))
         self.environments = Environments()
+        self.sandboxes = Sandboxes(settings)
         self.sealing = Sealing()
         self.feeds = Feeds()
         self.contexts = ContextCache(own_db)
@@ -66,8 +68,10 @@ class Node:
         self.webhooks = Webhooks(own_db, settings.webhooks)
 
         compactor = Compactor(settings.compaction, models, self.workspaces)
-        self.builtin = BuiltinAgents(settings, models, McpServers(settings), self.processes, compactor)
-        self.external = ExternalAgents(settings, self.environments)
+        self.builtin = BuiltinAgents(
+            settings, models, McpServers(settings), self.processes, compactor, self.sandboxes
+        )
+        self.external = ExternalAgents(settings, self.environments, self.sandboxes)
         self.executor = Executor(
             settings,
             self.journals,

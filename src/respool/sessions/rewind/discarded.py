@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from respool.history.attachments import typed_text
 from respool.history.entries import UserMessage
-from respool.history.runs import NOT_RECORDED, Notice
+from respool.history.runs import LEFT_SANDBOX, NOT_RECORDED, Notice
 from respool.processes.registry import Background, Processes
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -45,6 +45,8 @@ def turns(tx: Transaction, head_id: int | None, target_id: int | None, scope: st
     made = runs.by_id(tx, (number for kind, number in prompts if kind == "run")).values()
     has_gap = scope != "conversation" and any(NOT_RECORDED in run.warnings for run in made)
     warnings = [_HAS_GAP] if has_gap else []
+    if any(LEFT_SANDBOX in run.warnings for run in made):
+        warnings.append(LEFT_SANDBOX)
     if scope == "files":
         return Turns(warnings=warnings)
     if entries.left_behind(tx, head_id, target_id, "compaction"):

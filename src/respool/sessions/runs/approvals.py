@@ -38,7 +38,7 @@ def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) ->
         case "tool":
             mode = "auto" if approval.is_listed else session.approval
             decision = decide(_action(approval), settings.tools.rules, grants.in_force(tx, session), mode)
-            return _BY_RULE[decision]
+            return None if approval.leaves_sandbox and decision == "allow" else _BY_RULE[decision]
         case "plan":
             return Answer(True) if session.approval == "auto" else None
         case "question":
@@ -58,7 +58,7 @@ def ask_again(tx: Transaction, run: Run, approval: Approval) -> None:
 
 def always_allows(approval: Approval) -> list[str]:
     """What answering with `always` would grant, in words."""
-    return describe_grants(_action(approval)) if approval.kind == "tool" else []
+    return describe_grants(_action(approval)) if _may_be_granted(approval) else []
 
 
 async def preview(db: Database, workspaces: Workspaces, run_uid: str, call_id: str) -> proposals.Preview:
@@ -93,7 +93,7 @@ async def answer(
         if idempotency.lookup(tx, key):
             return []
         run, approval = _pending(tx, run_uid, call_id)
-        rules = rules_granting(_action(approval)) if always and approval.kind == "tool" else []
+        rules = rules_granting(_action(approval)) if always and _may_be_granted(approval) else []
         if always and rules:
             grants.add(tx, sessions.get(tx, run.session_id), rules, always)
         open_calls.answer(tx, run.id, call_id, given)
@@ -118,6 +118,10 @@ def _pending(tx: Transaction, run_uid: str, call_id: str) -> tuple[Run, Approval
         message = "The run is not waiting for an answer about this call."
         raise Conflict(message, param="call_id", code="not_pending")
     return run, approval
+
+
+def _may_be_granted(approval: Approval) -> bool:
+    return approval.kind == "tool" and not approval.leaves_sandbox
 
 
 def _action(approval: Approval) -> Action:

@@ -25,6 +25,7 @@ from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.compaction.window import CompactionPolicy, Window, budget_for
 from respool.sessions.core import access
 from respool.sessions.core.run_settings import encode_settings, instructions_of
+from respool.sessions.core.sandboxes import Sandboxes
 from respool.sessions.journal.journal import Journal
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.database import Database
@@ -50,6 +51,7 @@ class BuiltinAgents:
     mcp: McpServers
     processes: Processes
     compactor: Compactor
+    sandboxes: Sandboxes
 
     async def model(self, name: str | None) -> tuple[Route, Profile]:
         route = self.models.router.resolve(name)
@@ -110,16 +112,28 @@ class BuiltinAgents:
 
     async def _tools(self, db: Database, session: Session, turn: NativeTurn | None) -> list[Tool]:
         """Without a `turn`, they can only be described."""
+        owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
         own: list[Tool] = []
         if session.workspace:
-            place = Path(session.workspace), self.settings, self.processes, session.id
+            scope = ToolContext(
+                Path(session.workspace), self.settings, self.processes, session.id, 0, _never_called
+            )
+            scope = replace(
+                scope,
+                sandbox=await self.sandboxes.of(db, session),
+                may_leave_sandbox=access.sandbox_floor(owner) == "off",
+            )
             if turn:
-                hooks = turn.files.will_write, turn.bindings.require_unchanged, turn.environment
-                own += workspace_tools(ToolContext(*place, turn.journal.run.id, *hooks))
-            else:
-                own += workspace_tools(ToolContext(*place, 0, _never_called))
+                scope = replace(
+                    scope,
+                    run_id=turn.journal.run.id,
+                    wrote=turn.files.will_write,
+                    require_approved=turn.bindings.require_unchanged,
+                    environment=turn.environment,
+                    warn=turn.warn_for_good,
+                )
+            own += workspace_tools(scope)
         served = await self.mcp.tools()
-        owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
         history = history_tools(db, session.id)
         return [*access.granted_tools(owner, own), *history, *access.granted_tools(owner, served)]
 

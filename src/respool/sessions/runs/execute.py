@@ -96,6 +96,7 @@ class Executor:
         async with journal.limits.timed():
             if session.workspace:
                 await self.workspaces.require_allowed(db.caller, session)
+                await self.builtin.sandboxes.require_available(db, session)
                 await self.workspaces.undo_unfinished_rewinds(db, session.workspace)
             if not native.is_parked:
                 await native.files.open()

@@ -21,6 +21,7 @@ from respool.history.sessions import Session
 from respool.processes.environment import Variables
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.run_settings import instructions_of
+from respool.sessions.core.sandboxes import Sandboxes
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.store.db.database import Database
 from respool.store.folder import end_file
@@ -46,6 +47,7 @@ class ExternalAgents:
 
     settings: Settings
     environments: Environments
+    sandboxes: Sandboxes
     pool: DriverPool = field(default_factory=DriverPool)
     run_uid: str | None = None
 
@@ -85,6 +87,7 @@ class ExternalAgents:
             instructions,
             end_file(self.settings.data),
             denied_commands(self.settings.tools.rules),
+            await self.sandboxes.of(db, session),
         )
 
     async def open(self, db: Database, session: Session, position: Position | None) -> Opened:

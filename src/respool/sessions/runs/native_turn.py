@@ -7,7 +7,7 @@ from respool.config import Settings
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
-from respool.history.runs import Ending, Run, Status
+from respool.history.runs import Ending, Notice, Run, Status
 from respool.history.sessions import Session
 from respool.models.draft import Draft
 from respool.processes.environment import Variables
@@ -20,7 +20,7 @@ from respool.sessions.runs.bindings import Bindings
 from respool.sessions.runs.file_changes import FileTracker
 from respool.sessions.runs.proposals import Proposal
 from respool.store.db.transaction import Transaction
-from respool.store.tables import inbox, open_calls
+from respool.store.tables import inbox, open_calls, runs
 
 _BARE = (
     "No terminal has lent this session its environment since the background server started, so the run got a "
@@ -78,6 +78,12 @@ class NativeTurn:
     def warn_if_bare(self) -> None:
         if self._environments.is_bare(self.session, self.journal.run.uid):
             self.journal.warn("no_environment", _BARE)
+
+    async def warn_for_good(self, notice: Notice) -> None:
+        """Warn, and store that at once: a rewind must know of it after a crash too."""
+        self.journal.warn(notice.code, notice.message)
+        run = self.journal.run
+        await self.journal.commit(lambda tx: runs.set_warnings(tx, run))
 
     def hand_out(self, arrived: dict[int, UserMessage]) -> list[UserMessage]:
         self._handed_out |= arrived

@@ -160,6 +160,7 @@ class Submitter:
         """Refuse a message that is empty or too large, or that this server or this caller cannot run."""
         require_here(session, db.node)
         self.admission.require_capacity()
+        await self.builtin.sandboxes.require_available(db, session)
         await self._require_acceptable(db, session, message)
 
     async def _require_acceptable(self, db: Database, session: Session, message: UserMessage) -> None:

@@ -1,2 +1,2 @@
--- How far a session's commands are confined: 'off', 'workspace' or 'offline'.
-ALTER TABLE sessions ADD COLUMN sandbox TEXT NOT NULL DEFAULT 'off';
+-- How far a session's commands are confined: 'off', 'workspace' or 'offline'. NULL stands for the server's default.
+ALTER TABLE sessions ADD COLUMN sandbox TEXT;

@@ -35,6 +35,7 @@ SETTINGS = (
     "granted",
     "owner_id",
     "end_user",
+    "sandbox",
 )
 
 _UNDER = "(workspace = ? OR SUBSTR(workspace, 1, CAST(? AS INTEGER)) = ?)"

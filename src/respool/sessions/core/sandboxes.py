@@ -1,0 +1,97 @@
+"""Each session's sandbox: whether it has one, and what that hides."""
+
+import asyncio
+import shutil
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+from respool.config import Settings
+from respool.config.modes import SandboxMode
+from respool.history.keys import Caller
+from respool.history.sessions import Session, Worktree
+from respool.processes.sandbox import bubblewrap, git_folders
+from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
+from respool.sessions.core import access
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import sessions
+
+
+def strictest(*modes: SandboxMode) -> SandboxMode:
+    return max(modes, key=get_args(SandboxMode).index)
+
+
+def mode_of(settings: Settings, session: Session, owner: Caller) -> SandboxMode:
+    return strictest(session.sandbox or settings.sandbox, access.sandbox_floor(owner))
+
+
+class Sandboxes:
+    """Builds sandboxes, and keeps their private temporary folders until the server stops."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._temp: Path | None = None
+        self._is_known_to_work = False
+
+    async def of(self, db: Database, session: Session) -> Sandbox | None:
+        """None for a session that has none."""
+        if session.workspace is None:
+            return None
+        owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
+        mode = mode_of(self._settings, session, owner)
+        if mode == "off":
+            return None
+        workspace = Path(session.workspace)
+        repository = await asyncio.to_thread(self._repository, session, owner)
+        neighbours = await db.read(lambda tx: _workspaces_under(tx, repository)) if repository else []
+        settings, temp = self._settings, await self._temp_of(session)
+        roots = [*settings.workspace_roots, settings.worktrees, *neighbours]
+        return Sandbox(
+            workspace,
+            temp,
+            settings.tools.sandbox,
+            is_offline=mode == "offline",
+            secrets=tuple(filter(None, [settings.data, settings.config_file, temp.parent])),
+            others=tuple(each for each in roots if not each.is_relative_to(workspace)),
+            repository=repository,
+        )
+
+    async def require_available(self, db: Database, session: Session) -> None:
+        """Refuse a session that must have a sandbox, if this machine can give none."""
+        if not self._is_known_to_work and await self.of(db, session):
+            if problem := await asyncio.to_thread(bubblewrap.problem):
+                raise SandboxUnavailable(problem)
+            self._is_known_to_work = True
+
+    async def forget(self, session: Session) -> None:
+        if self._temp:
+            await asyncio.to_thread(shutil.rmtree, self._temp / session.uid, ignore_errors=True)
+
+    async def close(self) -> None:
+        if self._temp:
+            await asyncio.to_thread(shutil.rmtree, self._temp, ignore_errors=True)
+
+    async def _temp_of(self, session: Session) -> Path:
+        """Made again if the system has cleaned it away."""
+        if self._temp is None or not await asyncio.to_thread(self._temp.exists):
+            self._temp = await asyncio.to_thread(_new_temp)
+        folder = self._temp / session.uid
+        await asyncio.to_thread(folder.mkdir, exist_ok=True)
+        return folder
+
+    def _repository(self, session: Session, owner: Caller) -> Path | None:
+        """Git needs to read all of the repository around a workspace. That of a home folder holds too much."""
+        top = git_folders.top_around(Path(session.workspace or ""))
+        worktree = Worktree.of(session)
+        if top is None or Path.home().is_relative_to(top):
+            return None
+        return top if access.may_see(owner, top) or (worktree and top == Path(worktree.path)) else None
+
+
+def _new_temp() -> Path:
+    return Path(tempfile.mkdtemp(prefix="respool-sandboxes-")).resolve()
+
+
+def _workspaces_under(tx: Transaction, folder: Path) -> list[Path]:
+    return sorted({Path(each.workspace or "") for each in sessions.working_under(tx, str(folder))})
