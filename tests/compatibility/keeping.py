@@ -7,9 +7,10 @@ A folder that has been kept is never written again.
 
 import json
 import lzma
+import os
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -23,6 +24,7 @@ from tests.support.commands import Commands
 from tests.support.compacting import answer_with, chain
 from tests.support.helpers import WEATHER, image, png, user
 from tests.support.native import Session, shell, write
+from tests.support.receiver import VARIABLES, Receiver
 from tests.support.server import ThreadServer
 from tests.transcripts.support import chat, save
 
@@ -35,7 +37,7 @@ SETTINGS = {
     "models": {"scripted": {"price": {"input": 1, "output": 2}}},
 }
 # What a server has only while it is at some work, or only on PostgreSQL.
-PASSING_TABLES = {"blob_holds", "rewinds", "leases", "loose_entries"}
+PASSING_TABLES = {"blob_holds", "rewinds", "leases", "loose_entries", "budget_holds", "resumable"}
 
 
 def write_responses(server, provider, seen):
@@ -96,8 +98,32 @@ def write_the_rest(server, root):
     return server.do("/api/keys", name="ci", tools=["read"], max_usd="5")["secret"]
 
 
+def write_what_a_product_has(server, folder):
+    secret = server.do("/api/keys", name="app", requests_per_minute=100)["secret"]
+    server.do("/api/budgets", name="each", user="*", max_usd="5")
+    server.do("/web/sign-in", token=secret)
+    server.http.cookies.clear()
+    server.ask("Hello from Ann.", user="ann", headers={"Authorization": f"Bearer {secret}"})
+    # As the Agents SDK does, which keeps a copy of a chain in a conversation.
+    answer = server.ask("A stork?")
+    items = [user("A stork?"), {"role": "assistant", "content": answer.text}]
+    server.do(f"/v1/conversations/{server.do('/v1/conversations')['id']}/items", items=items)
+    folder.mkdir()
+    agent = FakePi(server, folder, "forgotten")
+    agent.turn("echo 1 > forgotten")
+    agent.die()
+    server.http.patch(agent.session.path, json={"user": "bob"})
+    server.http.delete("/api/users/bob").raise_for_status()
+
+
 def paths_in(server):
-    yield from ("/api/keys", "/api/usage?group_by=model", "/api/search?q=heron")
+    yield from (
+        "/api/keys",
+        "/api/budgets",
+        "/api/usage?group_by=user",
+        "/api/usage?group_by=model",
+        "/api/search?q=heron",
+    )
     for session in server.get("/api/sessions")["data"]:
         path = f"/api/sessions/{session['id']}"
         yield from (
@@ -119,12 +145,18 @@ def require_every_kind(database):
 @mock.patch("respool.store.tables.ledger.SUM_EVERY_ROWS", 16)
 def keep(root, target):
     settings = SETTINGS | stand_in("pi", "replay", tape_of("pi"), root) | {"workspace_roots": [root]}
-    with Provider() as provider, ThreadServer(root / "data", upstream=provider.url, **settings) as server:
+    with ExitStack() as stack:
+        provider, receiver = stack.enter_context(Provider()), stack.enter_context(Receiver())
+        receiver.status = 500  # so that its events stay
+        stack.enter_context(mock.patch.dict(os.environ, VARIABLES))
+        settings |= {"upstream": provider.url, "webhooks": {"app": receiver.settings()}}
+        server = stack.enter_context(ThreadServer(root / "data", **settings))
         answer_with(provider)
         (folder := root / "notes").mkdir()
         paths = []
         facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
         write_a_recording_and_a_grant(server, provider, root / "recorded")
+        write_what_a_product_has(server, root / "bobs")
         facts |= write_resent_history(server) | write_sessions(server, provider, folder)
         facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
     require_every_kind(root / "data/respool.db")

@@ -4,6 +4,9 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
@@ -56,6 +59,11 @@ def test_it_builds_and_commits_and_a_rewind_takes_that_back(session, project, ru
     assert git(project, "log --format=%s") == "Built\nStart\n"
     session.rewind(start, git="restore")
     assert (git(project, "log --format=%s"), (project / "built").exists()) == ("Start\n", False)
+    notes = partial(Path(tempfile.gettempdir()).glob, f"respool-sandboxes-*/*/{project.parent.name}")
+    run(session, f"touch /tmp/{project.parent.name}")
+    assert any(notes())
+    session.server.http.delete(session.path)
+    assert not any(notes())
 
 
 def test_what_it_may_not_write_or_see_and_each_time_it_is_told_why(serve, project, home, tmp_path, run):

@@ -11,6 +11,7 @@ from pathlib import Path
 from respool.history.images import image_of
 from respool.history.parts import Image
 from respool.safe_json import JsonObject
+from respool.safe_paths import real_folder
 from respool.tasks import uninterrupted
 from respool.text import abridge, with_lf
 from respool.tools.base import Effect, Output, ToolError, object_schema
@@ -105,7 +106,7 @@ async def _change(
     """Check a change, announce it, then write it. `compose` gives the new content, and what to tell the model."""
 
     def rehearse() -> Path:
-        path = locate(scope, name)
+        path = locate(scope, name, to_write=True)
         if name.endswith("/"):
             raise FileRefused("names a folder")
         writable(path)
@@ -114,7 +115,7 @@ async def _change(
 
     def commit() -> str:
         with _LOCKS[hash(path) % len(_LOCKS)]:
-            if locate(scope, name) != path:
+            if locate(scope, name, to_write=True) != path:
                 raise FileRefused("was moved meanwhile. Try again")
             data, report = compose(path)
             scope.require_approved()
@@ -142,7 +143,7 @@ def _read(path: Path, first: int, count: int) -> str | Image:
 
 
 def _listing(folder: Path) -> list[str]:
-    with os.scandir(folder) as entries:
+    with real_folder(folder) as descriptor, os.scandir(descriptor) as entries:
         return sorted(f"{each.name}{'/' * each.is_dir(follow_symlinks=False)}\n" for each in entries)
 
 

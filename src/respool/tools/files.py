@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool import durability
+from respool.processes.sandbox.policy import Access
+from respool.safe_paths import open_real, real_folder
 from respool.text import clean, one_line
 from respool.tools.base import ToolError
 from respool.tools.scope import ToolContext
@@ -34,8 +36,15 @@ class FileRefused(Exception):
     """A file cannot be used as asked. The message completes a sentence that starts with the path."""
 
 
-def locate(scope: ToolContext, name: str) -> Path:
-    return locate_in(scope.workspace, scope.settings.data, name)
+def locate(scope: ToolContext, name: str, *, to_write: bool = False) -> Path:
+    """As `locate_in`, and within the bounds of the session's sandbox."""
+    path = locate_in(scope.workspace, scope.settings.data, name)
+    access = scope.sandbox.view(scope.environment()).access(path) if scope.sandbox else Access.WRITE
+    if access is Access.NONE:
+        raise FileRefused("is hidden by the sandbox")
+    if to_write and access is Access.READ:
+        raise FileRefused("is read-only in the sandbox")
+    return path
 
 
 def locate_in(folder: Path, data: Path, name: str) -> Path:
@@ -73,8 +82,8 @@ def _are_same(one: Path, other: Path) -> bool:
 
 def load(path: Path) -> bytes:
     _need_regular(path.lstat())
-    # The flags are for a path that has become a link or a FIFO since we looked.
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    # A command may have made it a FIFO since we looked, or any part of its path a link.
+    with os.fdopen(open_real(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         status = os.fstat(file.fileno())
         _need_regular(status)
         if status.st_size > MAX_FILE_BYTES:
@@ -97,21 +106,24 @@ def writable(path: Path) -> os.stat_result | None:
 def save(path: Path, data: bytes) -> None:
     """Replace a file atomically: readers, and whoever comes after a crash, see the old one or the new one."""
     old = writable(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = temp_file_for(path)
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            durability.sync(descriptor)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    draft = temp_file_for(path).name
+    with real_folder(path.parent, makes_folders=True) as folder:
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666, dir_fd=folder
+        )
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                if old:
+                    with suppress(PermissionError):
+                        os.fchown(descriptor, old.st_uid, old.st_gid)
+                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+                durability.sync(descriptor)
+            os.rename(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
 
 
 def _need_regular(status: os.stat_result) -> None:

@@ -4,6 +4,7 @@ import os
 import platform
 from pathlib import Path
 
+from respool.safe_paths import open_real
 from respool.text import clean, decode, with_lf
 
 MAX_NOTES_BYTES = 64 * 1024
@@ -38,7 +39,7 @@ def _project_notes(workspace: Path, data: Path) -> str | None:
         path = (workspace / names[0]).resolve() if names else workspace
         if not path.is_file() or not path.is_relative_to(workspace) or path.is_relative_to(data.resolve()):
             return None
-        with path.open("rb") as file:
+        with os.fdopen(open_real(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             raw = file.read(MAX_NOTES_BYTES + 1)
     except (OSError, RuntimeError) as error:
         return f"[It could not be read: {error}]"

@@ -64,9 +64,9 @@ class Sandboxes:
                 raise SandboxUnavailable(problem)
             self._is_known_to_work = True
 
-    async def forget(self, session: Session) -> None:
+    async def remove_temp(self, session_id: int) -> None:
         if self._temp:
-            await asyncio.to_thread(shutil.rmtree, self._temp / session.uid, ignore_errors=True)
+            await asyncio.to_thread(shutil.rmtree, self._temp / str(session_id), ignore_errors=True)
 
     async def close(self) -> None:
         if self._temp:
@@ -76,7 +76,7 @@ class Sandboxes:
         """Made again if the system has cleaned it away."""
         if self._temp is None or not await asyncio.to_thread(self._temp.exists):
             self._temp = await asyncio.to_thread(_new_temp)
-        folder = self._temp / session.uid
+        folder = self._temp / str(session.id)
         await asyncio.to_thread(folder.mkdir, exist_ok=True)
         return folder
 

@@ -58,11 +58,15 @@ class Stopper:
 
     @asynccontextmanager
     async def shut_down(self, db: Database, session_id: int) -> AsyncIterator[None]:
-        """End a session's run, its background processes and its agent. Nothing starts until the block ends."""
+        """End a session's run, its background processes and its agent, and empty its sandbox's `/tmp`.
+
+        Nothing starts until the block ends.
+        """
         async with self.locks.on(session_id):
             await self.stop_session(db, session_id)
             await self.processes.end_session(session_id)
             await self.agents.end(session_id)
+            await self.agents.sandboxes.remove_temp(session_id)
             yield
 
     async def _end(self, db: Database, run: Run, key: idempotency.Key | None) -> None:
