@@ -105,9 +105,10 @@ def write_what_a_product_has(server, folder):
     server.http.cookies.clear()
     server.ask("Hello from Ann.", user="ann", headers={"Authorization": f"Bearer {secret}"})
     # As the Agents SDK does, which keeps a copy of a chain in a conversation.
+    conversation = server.do("/v1/conversations")["id"]
     answer = server.ask("A stork?")
     items = [user("A stork?"), {"role": "assistant", "content": answer.text}]
-    server.do(f"/v1/conversations/{server.do('/v1/conversations')['id']}/items", items=items)
+    server.do(f"/v1/conversations/{conversation}/items", items=items)
     folder.mkdir()
     agent = FakePi(server, folder, "forgotten")
     agent.turn("echo 1 > forgotten")

@@ -42,7 +42,7 @@ class Shell:
         )
         optional: JsonObject = {"timeout": {"type": "number", "minimum": 0.001, "description": "In seconds."}}
         if scope.sandbox:
-            self.description += " It runs in a sandbox, and can write only to the workspace and /tmp."
+            self.description += " It runs in a sandbox, and can write only to the workspace and $TMPDIR."
             self.description += " It has no network." if scope.sandbox.is_offline else ""
             optional |= _ONLY_IN_A_SANDBOX
             if not scope.may_leave_sandbox:
