@@ -14,7 +14,7 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO, NamedTuple, Self
 
 from respool.processes import supervisor
-from respool.processes.sandbox import bubblewrap
+from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import Sandbox
 from respool.tasks import uninterrupted
 from respool.text import clean
@@ -176,8 +176,8 @@ class ProcessTree:
             on_failure.enter_context(ours)
             descriptors, limits = [theirs.fileno()], None
             if sandbox := self._sandbox:
-                env = sandbox.variables(env)
-                confined = bubblewrap.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)
+                env = backend.variables(sandbox, env)
+                confined = backend.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)
                 argv, descriptors = confined.argv, descriptors + confined.descriptors
                 limits = sandbox.settings.max_memory_bytes, sandbox.settings.max_processes
             command = _encode_command(argv, env, limits)

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Mapping
 from pathlib import Path
 
+from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import TEMP, Access, Sandbox, View
 
 _READ_ONLY = re.compile(r"read-only file system|EROFS|resource busy", re.IGNORECASE)
@@ -30,6 +31,8 @@ def cause(
         return f"allows {limits.max_processes} processes and threads"
     if code == 128 + signal.SIGXFSZ or re.search("File too large|File size limit exceeded", output):
         return f"allows no file of more than {limits.max_file_bytes} bytes"
+    if backend.IS_MACOS and "operation not permitted" in output.lower():
+        return "allows writes only to the workspace and $TMPDIR, and shows little else"
     if _READ_ONLY.search(output):
         return "allows writes only to the workspace and /tmp, and none to git's hooks and config"
     if code and sandbox.is_offline and _NO_NETWORK.search(output):

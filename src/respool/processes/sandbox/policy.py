@@ -116,18 +116,18 @@ class Sandbox:
         _hide(view, self.secrets)
         return view
 
-    def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+    def variables(self, environment: Mapping[str, str], temp: Path = TEMP) -> dict[str, str]:
         """`environment`, with the private temporary folder. Caches go there too, unless the operator lists them."""
         home = Path(environment.get("HOME") or Path.home())
         caches = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm"}
         moved = {
-            name: str(TEMP / usual)
+            name: str(temp / usual)
             for name, usual in caches.items()
             if not any(
                 _overlap(Path(environment.get(name) or home / usual), each) for each in self.settings.write
             )
         }
-        return {**environment, **moved, "TMPDIR": str(TEMP)}
+        return {**environment, **moved, "TMPDIR": str(temp)}
 
     def _programs(self, environment: Mapping[str, str], home: Path) -> Iterable[Path]:
         """The folders of `PATH`, each with its virtual environment if it is in one, and our own Python."""

@@ -10,7 +10,7 @@ from respool.config import Settings
 from respool.config.modes import SandboxMode
 from respool.history.keys import Caller
 from respool.history.sessions import Session, Worktree
-from respool.processes.sandbox import bubblewrap, git_folders
+from respool.processes.sandbox import backend, git_folders
 from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
 from respool.sessions.core import access
 from respool.store.db.database import Database
@@ -60,7 +60,7 @@ class Sandboxes:
     async def require_available(self, db: Database, session: Session) -> None:
         """Refuse a session that must have a sandbox, if this machine can give none."""
         if not self._is_known_to_work and await self.of(db, session):
-            if problem := await asyncio.to_thread(bubblewrap.problem):
+            if problem := await asyncio.to_thread(backend.problem):
                 raise SandboxUnavailable(problem)
             self._is_known_to_work = True
 
