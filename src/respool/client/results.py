@@ -50,6 +50,7 @@ class Session(Result):
     pinned: bool
     archived: bool
     approval: str
+    sandbox: str | None = None  # an older server has none
     instructions: str | None
     limits: dict[str, Any]
     granted: list[dict[str, Any]]
@@ -128,6 +129,7 @@ class Approval(Result):
     text: str | None
     choices: list[str]
     always_allows: list[str] = []
+    leaves_sandbox: bool = False
     plan: str | None = None
     files: list[ProposedFile] = []
 

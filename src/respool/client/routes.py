@@ -11,6 +11,7 @@ from respool.client.calls import ApiCall, after_last, api, before_first, given, 
 RewindScope = Literal["both", "conversation", "files"]
 OnConflict = Literal["fail", "skip", "overwrite"]
 GitMode = Literal["keep", "restore"]
+SandboxMode = Literal["off", "workspace", "offline"]
 Moment = date | str | int
 
 
@@ -21,6 +22,7 @@ class _Settings(TypedDict, total=False):
     model: str | None
     instructions: str | None
     limits: Mapping[str, Any] | None
+    sandbox: SandboxMode | None
 
 
 class NewSession(_Settings, total=False):
@@ -378,6 +380,7 @@ class Routes:
         workspace: str | PurePath | None = None,
         title: str | None = None,
         worktree: bool = False,
+        sandbox: SandboxMode | None = None,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Session]:
         """Branch a session. `workspace` is a new or empty folder, which gets the checkpoint's files.
@@ -385,6 +388,7 @@ class Routes:
         With `worktree` the server makes the folder: a git worktree, on a branch of its own.
         """
         body = given(checkpoint_id=checkpoint_id, agent=agent, model=model, workspace=workspace, title=title)
+        body |= given(sandbox=sandbox)
         if worktree:
             body["worktree"] = True
         path = api("sessions", session_id, "fork")

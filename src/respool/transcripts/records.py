@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from respool.config.modes import SandboxMode
 from respool.history.checkpoints import Reason
 from respool.history.entries import Body, Compaction, Mask, Tombstone, all_blobs
 from respool.history.runs import Notice, Status
@@ -49,6 +50,7 @@ class Header:
     metadata: dict[str, str] | None = None
     imported_from: Name | None = None
     user: Name | None = None
+    sandbox: SandboxMode | None = None
     head: int | None = None
     pins: tuple[int, ...] = ()
     format: int = FORMAT

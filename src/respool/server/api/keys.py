@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from respool.config.agents import AgentName
+from respool.config.modes import SandboxMode
 from respool.history.ids import now
 from respool.history.keys import ApiKey
 from respool.history.usage import usd_text
@@ -32,6 +33,7 @@ class KeyGrants(Body):
     agents: list[AgentName] = Field(
         [], max_length=100, description="External agents, with all of their tools."
     )
+    sandbox: SandboxMode = Field("off", description="The least sandbox that its sessions get.")
     max_usd: Annotated[Decimal, Field(strict=False, ge=0, le=10**12, decimal_places=12)] | None = None
     max_runs: int | None = Field(None, ge=1, le=10**6, description="How many runs it may have at once.")
     models: list[Name] | None = Field(
@@ -65,6 +67,7 @@ class KeyJson(BaseModel):
     workspaces: list[str]
     tools: list[str]
     agents: list[str]
+    sandbox: SandboxMode
     max_usd: str | None
     spent_usd: str
     max_runs: int | None
@@ -118,6 +121,7 @@ def _json(key: ApiKey, secret: str | None = None) -> KeyJson:
         workspaces=list(grants.workspaces),
         tools=list(grants.tools),
         agents=list(grants.agents),
+        sandbox=grants.sandbox,
         max_usd=None if grants.max_usd is None else usd_text(grants.max_usd),
         spent_usd=usd_text(key.spent_usd),
         max_runs=grants.max_runs,

@@ -24,6 +24,9 @@ class ApprovalJson(BaseModel):
     text: str | None = Field(description="The question or the plan, or why the agent asks.")
     choices: list[str]
     always_allows: list[str] = Field(description="What `always` would grant, in words. It may be nothing.")
+    leaves_sandbox: bool = Field(
+        description="It would run outside the sandbox. Only a person should allow it."
+    )
 
 
 class PendingMessageJson(BaseModel):
@@ -102,4 +105,5 @@ def approval_json(approval: Approval) -> ApprovalJson:
         text=approval.text,
         choices=list(approval.choices),
         always_allows=always_allows(approval),
+        leaves_sandbox=approval.leaves_sandbox,
     )

@@ -16,6 +16,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, UserQuery, run_ref, session_ref, session_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.sessions.core.sandboxes import mode_of
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
 from respool.sessions.retention.delete import delete_session
@@ -82,6 +83,7 @@ class SessionJson(BaseModel):
     pinned: bool
     archived: bool
     approval: ApprovalMode
+    sandbox: SandboxMode = Field(description="What its next run gets.")
     instructions: str | None = Field(description="Left out of lists.")
     limits: Limits
     granted: list[Rule] = Field(description='The rules that "allow always" added.')
@@ -206,7 +208,7 @@ async def remove_session(
 
 
 def session_json(request: Request, view: SessionView) -> SessionJson:
-    session = view.session
+    session, settings = view.session, node_of(request).settings
     worktree = Worktree.of(session)
     parent = view.relatives.get(session.parent_id or 0)
     successor = view.relatives.get(session.successor_id or 0)
@@ -224,8 +226,9 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         pinned=bool(session.is_pinned),
         archived=session.archived_at is not None,
         approval=session.approval,
+        sandbox=mode_of(settings, session, view.owner),
         instructions=view.instructions,
-        limits=node_of(request).settings.limits.overridden_by(session.limits),
+        limits=settings.limits.overridden_by(session.limits),
         granted=grants.granted_in(session),
         origin=session.origin,
         node=session.node,

@@ -4,15 +4,24 @@ import asyncio
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from respool.config.modes import SandboxMode
 from respool.errors import Conflict, InvalidRequest
 from respool.history.checkpoints import Checkpoint
 from respool.history.ids import new_uid
 from respool.history.sessions import BUILTIN, Session, Worktree
 from respool.models.router import Router
+from respool.sessions.core import access
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import reachable_checkpoint, require_here, session_named
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
-from respool.sessions.manage.sessions import Changes, SessionView, already_made, checked, view_of
+from respool.sessions.manage.sessions import (
+    Changes,
+    SessionView,
+    already_made,
+    checked,
+    require_floor,
+    view_of,
+)
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -32,6 +41,7 @@ class ForkRequest:
     title: str | None = None
     key: idempotency.Key | None = None
     worktree: bool = False
+    sandbox: SandboxMode | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +71,7 @@ class Forker:
         agent = request.agent or source.agent
         model = request.model or (source.model if agent == source.agent else None)
         changes = await checked(db.caller, self.router, self.workspaces, {"agent": agent, "model": model})
+        changes["sandbox"] = request.sandbox or source.sandbox
         if not request.worktree:
             needs_folder = agent != BUILTIN and source.workspace is None
             changes |= await self._files(
@@ -162,6 +173,7 @@ class Forker:
 
 def _source(tx: Transaction, session_uid: str, request: ForkRequest) -> tuple[Session, Checkpoint | None]:
     session = session_named(tx, session_uid)
+    require_floor(access.owner_of(tx, session), request.sandbox)
     if request.checkpoint_id is not None:
         return session, reachable_checkpoint(tx, session, request.checkpoint_id)
     if session.active_run_id is None:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from respool.agents.registry import driver_of
-from respool.errors import Conflict
+from respool.config import Settings
+from respool.config.modes import SandboxMode
+from respool.errors import Conflict, Forbidden
 from respool.history.ids import now
 from respool.history.keys import Caller
 from respool.history.runs import Run
@@ -15,6 +17,7 @@ from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
 from respool.sessions.core import access
 from respool.sessions.core.lookups import require_here, session_named
+from respool.sessions.core.sandboxes import mode_of, strictest
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
@@ -33,6 +36,7 @@ class SessionView:
     """A session with its runs that have not finished. `relatives` has the uids of its parent and successor."""
 
     session: Session
+    owner: Caller
     instructions: str | None
     active: Run | None
     queued: list[Run]
@@ -43,9 +47,16 @@ async def create_session(
     db: Database, router: Router, workspaces: Workspaces, settings: Changes, key: idempotency.Key | None
 ) -> SessionView:
     """A new session, or the one that has the given `key`."""
-    if found := await db.read(lambda tx: _existing(tx, settings, key)):
+    config, asked = workspaces.settings, settings.get("sandbox")
+    require_floor(db.caller, asked)
+
+    def existing(tx: Transaction) -> SessionView | None:
+        return already_made(tx, key) or _with_key(tx, config, settings.get("key"), asked)
+
+    if found := await db.read(existing):
         return found
     settings = await checked(db.caller, router, workspaces, {"agent": BUILTIN, "model": None} | settings)
+    settings["sandbox"] = strictest(asked or config.sandbox, access.sandbox_floor(db.caller))
     if settings["agent"] != BUILTIN and "workspace" not in settings:
         settings["workspace"] = await workspaces.allowed(db.caller, FIRST_ROOT)
     if "workspace" in settings:
@@ -53,7 +64,7 @@ async def create_session(
         settings |= {"snapshot_id": snapshot.id, "folder_id": snapshot.folder_id}
 
     def write(tx: Transaction) -> SessionView:
-        if found := _existing(tx, settings, key):
+        if found := existing(tx):
             return found
         session = sessions.create(tx, "native", **sessions.columns(tx, settings))
         idempotency.claim(tx, key, session.uid)
@@ -78,13 +89,14 @@ async def list_sessions(
 
 
 async def change_session(db: Database, router: Router, uid: str, changes: Changes) -> SessionView:
-    """A run in progress keeps its model and instructions. A change of approval counts from its next call."""
+    """A run in progress keeps its model, instructions and sandbox. A change of approval counts from its next call."""
     if "model" in changes:
         session = await db.read(lambda tx: session_named(tx, uid))
         changes = changes | {"model": _model_name(router, session.agent, changes["model"])}
 
     def write(tx: Transaction) -> SessionView:
         session = session_named(tx, uid)
+        require_floor(access.owner_of(tx, session), changes.get("sandbox"))
         holder = sessions.with_key(tx, changes.get("key"), session.owner_id)
         if holder and holder.id != session.id:
             raise Conflict("Another session has this key.", param="key", code="key_in_use")
@@ -137,10 +149,19 @@ async def checked(caller: Caller, router: Router, workspaces: Workspaces, settin
     return result
 
 
+def require_floor(owner: Caller, asked: SandboxMode | None) -> None:
+    """Refuse a sandbox that is looser than a session of this owner may have."""
+    floor = access.sandbox_floor(owner)
+    if asked and strictest(asked, floor) != asked:
+        message = f"This key's sessions must have at least the sandbox {floor}, so {asked} is not allowed."
+        raise Forbidden(message, param="sandbox", code="sandbox_required")
+
+
 def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True) -> SessionView:
     related = [sessions.get(tx, each) for each in (session.parent_id, session.successor_id) if each]
     return SessionView(
         session,
+        access.owner_of(tx, session),
         instructions=sessions.instructions_of(tx, session) if with_instructions else None,
         active=runs.get(tx, session.active_run_id) if session.active_run_id else None,
         queued=runs.queued(tx, session.id),
@@ -165,9 +186,19 @@ def _matching(
         after = page[-1]
 
 
-def _existing(tx: Transaction, settings: Changes, key: idempotency.Key | None) -> SessionView | None:
-    session = sessions.with_key(tx, settings.get("key"))
-    return already_made(tx, key) or (view_of(tx, session) if session else None)
+def _with_key(
+    tx: Transaction, config: Settings, key: str | None, asked: SandboxMode | None
+) -> SessionView | None:
+    """It keeps its settings, but a caller who asks for a sandbox must not get a session with less."""
+    session = sessions.with_key(tx, key)
+    if session is None:
+        return None
+    view = view_of(tx, session)
+    mode = mode_of(config, session, view.owner)
+    if asked and strictest(asked, mode) != mode:
+        message = f"The session with this key has the sandbox {mode}. Change that to {asked}, or leave `sandbox` out."
+        raise Conflict(message, param="sandbox", code="sandbox_differs")
+    return view
 
 
 def _model_name(router: Router, agent: str, name: str | None) -> str | None:

@@ -136,6 +136,7 @@ def _header(tx: Transaction, session: Session) -> Header:
         "model",
         "workspace",
         "limits",
+        "sandbox",
         "origin",
         "imported_from",
     )

@@ -10,10 +10,12 @@ import orjson
 from respool.agents.registry import DRIVERS
 from respool.config import Settings
 from respool.config.limits import Limits
+from respool.config.modes import SandboxMode
 from respool.errors import Conflict, InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
 from respool.sessions.core.lookups import require_idle
+from respool.sessions.core.sandboxes import strictest
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.transfer import billing
@@ -91,7 +93,7 @@ def _store(
     if session is None and not due and (is_ours or not batch.turns):
         return Imported(None, len(calls))
     is_new = session is None
-    session = session or _create(tx, header, keeps_id=not at_home)
+    session = session or _create(tx, header, settings.sandbox, keeps_id=not at_home)
     merger = TurnMerger(tx, session, batch.known, stands_alone=batch.has_files)
     for turn in batch.turns:
         merger.merge(turn)
@@ -113,8 +115,8 @@ def _was_erased(tx: Transaction, header: Header, source: bytes, earlier: list[Se
     return erasures.is_marked_source(tx, source) or any(erasures.is_gone_for_good(tx, uid) for uid in uids)
 
 
-def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
-    """A file cannot waive approvals, so those settings are not imported."""
+def _create(tx: Transaction, header: Header, least_sandbox: SandboxMode, *, keeps_id: bool) -> Session:
+    """A file cannot waive approvals, so those settings are not imported. Nor can it loosen the server's sandbox."""
     created_at = header.created_at or now()
     settings = {
         "created_at": created_at,
@@ -128,6 +130,7 @@ def _create(tx: Transaction, header: Header, *, keeps_id: bool) -> Session:
         "workspace": header.workspace,
         "instructions": header.instructions,
         "limits": _limits(header.limits),
+        "sandbox": header.sandbox and strictest(header.sandbox, least_sandbox),
         "metadata": orjson.dumps(header.metadata).decode() if header.metadata else None,
         "imported_from": header.imported_from if header.source == NATIVE else header.source,
     }
