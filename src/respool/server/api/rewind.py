@@ -5,6 +5,7 @@ from dataclasses import fields
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
+from respool.config.modes import SandboxMode
 from respool.history.entries import UserMessage
 from respool.history.runs import Notice
 from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
@@ -100,6 +101,7 @@ class ForkBody(Body):
     )
     title: Name | None = None
     worktree: bool = Field(False, description="Work in a new git worktree, on a branch of its own.")
+    sandbox: SandboxMode | None = Field(None, description="By default its source's.")
 
 
 @router.post("/sessions/{session_id}/rewind", dependencies=TAKES_ENVIRONMENT)
@@ -122,7 +124,9 @@ async def fork_session(session_id: SessionId, body: ForkBody, request: Request) 
     """A new session that shares the history up to a checkpoint or, by default, up to now."""
     point_id = None if body.checkpoint_id is None else checkpoint_number(body.checkpoint_id)
     key = idempotency_key(request)
-    fork = ForkRequest(point_id, body.agent, body.model, body.workspace, body.title, key, body.worktree)
+    fork = ForkRequest(
+        point_id, body.agent, body.model, body.workspace, body.title, key, body.worktree, body.sandbox
+    )
     return session_json(request, await node_of(request).forker.fork(db_of(request), session_id, fork))
 
 

@@ -20,6 +20,7 @@ from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.manage.doctor import Check, WebhookState, examine, require_sound, webhook_states
+from respool.sessions.manage.sandbox_check import SandboxState, sandbox_state
 from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
@@ -151,6 +152,7 @@ class Findings(BaseModel):
     ok: bool
     checks: list[Check]
     webhooks: list[WebhookState] = Field(description="Their backlogs, which do not count for `ok`.")
+    sandbox: SandboxState
 
 
 @router.post("/doctor")
@@ -158,7 +160,9 @@ async def check_data(request: Request, body: DoctorBody | None = None) -> Findin
     """Read all that is stored, and report what is damaged."""
     checks = await examine(db_of(request), rebuilds_index=bool(body and body.rebuild_index))
     webhooks = await webhook_states(db_of(request), node_of(request).settings.webhooks)
-    return Findings(ok=not any(check.faults for check in checks), checks=checks, webhooks=webhooks)
+    sandbox = await sandbox_state(db_of(request), node_of(request).settings)
+    is_ok = sandbox.ok and not any(check.faults for check in checks)
+    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox)
 
 
 @router.get("/backup", response_class=StreamingResponse)

@@ -15,6 +15,8 @@ from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.sessions.core.access import sandbox_floor
+from respool.sessions.core.sandboxes import strictest
 from respool.sessions.manage.keys import choices_of
 from respool.sessions.rewind.family import family_of
 from respool.sessions.rewind.landmarks import Landmark, landmarks
@@ -43,13 +45,19 @@ async def get_setup(request: Request) -> Response:
     """What the page may offer. A key hears of its own folders, and not of the server's roots."""
     node, key = node_of(request), db_of(request).caller.key
     default_model = node.models.router.default_model
+    floor = sandbox_floor(db_of(request).caller)
+    common = {
+        "version": __version__,
+        "sandbox": strictest(node.settings.sandbox, floor),
+        "least_sandbox": floor,
+    }
     if key is None:
         roots = [str(root) for root in node.settings.workspace_roots]
-        return JsonResponse({"version": __version__, "model": default_model, "roots": roots, "key": None})
+        return JsonResponse({**common, "model": default_model, "roots": roots, "key": None})
     choices = choices_of(key, node.models.router)
     return JsonResponse(
         {
-            "version": __version__,
+            **common,
             "model": default_model if choices.allows_default_model else None,
             "roots": choices.workspaces,
             "key": {
