@@ -27,14 +27,16 @@ def open_attempts(
             undo.callback(_discard, client, parent)
             parent = client.update_session(parent.id, title=title)
         else:
-            parent = replace(choice, model=None, approval=None).open(target, client)
+            parent = replace(choice, model=None, approval=None, sandbox=None).open(target, client)
         if not parent.workspace:
             raise InvalidRequest(
                 "Several agents need a folder to make their worktrees of, and the session has none."
             )
         attempts = []
         for agent, label in zip(agents, _labels(agents), strict=True):
-            fork = client.fork(parent.id, agent=agent, model=choice.model, title=title, worktree=True)
+            fork = client.fork(
+                parent.id, agent=agent, model=choice.model, title=title, worktree=True, sandbox=choice.sandbox
+            )
             undo.callback(_discard, client, fork)
             if choice.approval not in (None, fork.approval):
                 fork = client.update_session(fork.id, approval=choice.approval or "ask")

@@ -22,7 +22,10 @@ from respool.errors import RespoolError
 
 @click.command(
     epilog=examples(
-        "chat", "chat --continue", "chat --agent codex", "chat --model ollama/qwen3 --approval auto"
+        "chat",
+        "chat --continue",
+        "chat --agent codex",
+        "chat --model ollama/qwen3 --approval auto --sandbox workspace",
     )
 )
 @click.option("--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]")
@@ -43,6 +46,7 @@ def chat(target: ServerTarget, choice: SessionChoice) -> None:
         talk = Conversation(target, client, session, is_new=choice.is_new)
         if choice.is_new and not (choice.agent or choice.model) and is_embedded(session) and can_ask():
             _attempt(talk, partial(_offer_agents, talk, choice))
+        choice.mention_sandbox(talk.session)
         _attempt(talk, talk.introduce)
         _converse(talk)
         _attempt(talk, talk.leave, starts_server=False)

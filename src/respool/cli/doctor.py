@@ -37,7 +37,7 @@ def doctor(
 ) -> None:
     """Check the stored data for damage, and show which agents can run and which are recorded.
 
-    Only damage makes it fail.
+    It fails only for damage, or if the config or a key asks for a sandbox and there can be none.
 
     With --model, try text, a tool, an image and the prompt cache on that model. Its provider bills about
     11,000 tokens. It fails if text or tools do not work.
@@ -68,6 +68,8 @@ def _check_data(target: ServerTarget, rebuild_index: bool, as_json: bool) -> boo
             _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
         for webhook in findings.get("webhooks", ()):  # an older server lists none
             _print_webhook(webhook)
+        if "sandbox" in findings:  # an older server has none
+            _print_sandbox(findings["sandbox"])
         for agent in agents[1:]:
             name = f"{agent.title} {agent.version or ''}".strip()
             _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
@@ -139,6 +141,16 @@ def _print_webhook(webhook: dict[str, Any]) -> None:
         details.append("The config no longer has it, so nothing is sent.")
     word = "bad" if webhook["error"] or not webhook["configured"] else "ok"
     _print_check(word, f"Webhook {webhook['name']}", *details)
+
+
+def _print_sandbox(sandbox: dict[str, Any]) -> None:
+    if sandbox["problem"] is None:
+        _print_check("ok", "Sandbox")
+        return
+    details = [f"There can be none: {sandbox['problem']}"]
+    if sandbox["required_by"]:
+        details.append(f"Runs are refused where it is asked for, by {', '.join(sandbox['required_by'])}.")
+    _print_check("--" if sandbox["ok"] else "bad", "Sandbox", *details)
 
 
 def _print_recording(health: Health) -> None:

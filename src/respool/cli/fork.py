@@ -9,12 +9,13 @@ import click
 
 from respool.cli.lookup import find_session, point_arguments, short_id, split_point
 from respool.cli.moved_folders import is_folder
-from respool.cli.options import examples, json_option, targeted
+from respool.cli.options import examples, json_option, sandbox_option, targeted
 from respool.cli.output import one_line, print_json, say, short_path, write
 from respool.cli.session_choice import folder_for_fork
 from respool.cli.target import ServerTarget, project_folders
 from respool.client import ApiError, Client
 from respool.client.results import Session
+from respool.client.routes import SandboxMode
 from respool.errors import InvalidRequest
 
 
@@ -32,6 +33,7 @@ from respool.errors import InvalidRequest
     help="A new or empty folder, which gets the checkpoint's files.",
 )
 @click.option("--worktree", is_flag=True, help="Work in a new git worktree, on a branch of its own.")
+@sandbox_option(help="Go on with another sandbox.")
 @click.option("--title", metavar="TEXT", help="The fork's title.")
 @json_option
 @targeted
@@ -42,6 +44,7 @@ def fork(
     workspace: Path | None,
     worktree: bool,
     agent: str | None,
+    sandbox: SandboxMode | None,
     as_json: bool,
     **changes: str | None,
 ) -> None:
@@ -69,6 +72,7 @@ def fork(
                 agent=agent,
                 workspace=folder,
                 worktree=worktree,
+                sandbox=sandbox,
                 **changes,
             )
     if as_json:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from respool.cli.options import examples, json_option, stacked, targeted, yes_option
+from respool.cli.options import examples, json_option, sandbox_option, stacked, targeted, yes_option
 from respool.cli.output import (
     confirm,
     counted,
@@ -37,6 +37,7 @@ _grant_options = stacked(
         "--tool", "tools", metavar="NAME", multiple=True, help="It may use this tool, or pattern of tools."
     ),
     click.option("--agent", "agents", metavar="NAME", multiple=True, help="It may run this external agent."),
+    sandbox_option(help="The least sandbox that its sessions get. They can never leave it."),
     click.option("--max-usd", metavar="AMOUNT", help="The most that it may spend in all, or `none`."),
     click.option("--max-runs", metavar="COUNT", help="The most runs that it may have at once, or `none`."),
     click.option(
@@ -148,7 +149,8 @@ def _cells(key: dict[str, Any]) -> list[str]:
     # An older server's keys lack the fields that are read with `get`.
     rates = {noun: key.get(f"{noun}s_per_minute") for noun in ("request", "token")}
     models = ["no model"] if key.get("models") == [] else key.get("models") or []
-    grants = one_line(", ".join(key["workspaces"] + key["tools"] + key["agents"] + models))
+    sandbox = [] if key.get("sandbox", "off") == "off" else [f"sandbox: {key['sandbox']}"]
+    grants = one_line(", ".join(key["workspaces"] + key["tools"] + key["agents"] + models + sandbox))
     return [
         key["name"],
         when(key["created_at"]),
@@ -178,6 +180,8 @@ def _body(target: ServerTarget, granted: dict[str, Any]) -> dict[str, Any]:
         body["workspaces"] = [str(Path(each).absolute()) for each in body["workspaces"]]
     if "*" in granted["models"]:
         body["models"] = None
+    if granted["sandbox"]:
+        body["sandbox"] = granted["sandbox"]
     if granted["expires"] is not None:
         body["expires_at"] = _expiry(granted["expires"].strip())
     return body | {name: parse_limit(granted[name]) for name in _LIMITS if granted[name]}

@@ -21,6 +21,10 @@ config_option = click.option(
 yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would change.")
 user_option = functools.partial(click.option, "--user", metavar="NAME")
+SANDBOX_MODES = ("off", "workspace", "offline")
+sandbox_option = functools.partial(
+    click.option, "--sandbox", type=click.Choice(SANDBOX_MODES, case_sensitive=False)
+)
 on_conflict_option = functools.partial(
     click.option, "--on-conflict", type=click.Choice(["fail", "skip", "overwrite"], case_sensitive=False)
 )

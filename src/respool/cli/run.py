@@ -13,7 +13,7 @@ import click
 from respool.cli.attempts import attempt_json, fetch_results, open_attempts
 from respool.cli.lookup import short_id
 from respool.cli.options import examples, json_option, targeted
-from respool.cli.output import busy, err, out, print_json, say, short_path, write
+from respool.cli.output import busy, err, one_line, out, print_json, say, short_path, write
 from respool.cli.session_choice import SessionChoice, choice_options
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import Verdict, ask_user
@@ -23,7 +23,7 @@ from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.parallel_runs import ParallelRuns
 from respool.cli.terminal.screen import Screen
 from respool.client.calls import given
-from respool.client.results import Approval, Run
+from respool.client.results import Approval, Run, Session
 from respool.errors import Conflict, InvalidRequest
 from respool.text import decode
 
@@ -31,12 +31,16 @@ FAILED, WAITING, CUT_SHORT = 1, 3, 4
 
 _MAX_INPUT_BYTES = 32 * 2**20
 _QUIET_SECONDS = 3
+_STAY_INSIDE = (
+    "Nobody is there to allow a command outside the sandbox. Go on inside it, or say what is needed."
+)
 
 
 @click.command(
     epilog=examples(
         "run 'Why does the build fail?'",
         "run --yes --max-cost 0.50 'Fix the failing test'",
+        "run --yes --sandbox workspace 'Update the dependencies'",
         "run --agent pi --agent codex 'Speed up the parser'",
         "run --json 'Review this patch' < change.patch",
     )
@@ -50,7 +54,12 @@ _QUIET_SECONDS = 3
     help="builtin, pi, codex, opencode or claude. Give several to compare them.  [default: builtin]",
 )
 @choice_options
-@click.option("-y", "--yes", is_flag=True, help="Allow every call that this run asks about.")
+@click.option(
+    "-y",
+    "--yes",
+    is_flag=True,
+    help="Allow every call that this run asks about, but none outside its sandbox.",
+)
 @click.option(
     "--max-steps",
     "steps",
@@ -111,8 +120,9 @@ def run(
             raise Conflict(
                 f"An earlier run is waiting for an approval. To answer it: {to_answer}", code="session_busy"
             )
+        choice.mention_sandbox(session)
         screen = Screen(out if is_watched else err, shows_text=is_watched)
-        follower = RunFollower(client, session, screen, functools.partial(_decide, yes=yes))
+        follower = RunFollower(client, session, screen, functools.partial(_decide, session=session, yes=yes))
         result = follower.send(prompt, given(**limits) or None)
     if as_json:
         print_json(result)
@@ -121,7 +131,9 @@ def run(
     for remark in filter(None, (*(warning.message for warning in result.warnings), why_unfinished(result))):
         say(remark, "red" if result.status == "failed" else "yellow")
     if result.status == "waiting":
-        say(f"To answer it: {to_answer}\nWith --yes, a run needs no approvals.")
+        say(f"To answer it: {to_answer}")
+        if not any(each.leaves_sandbox for each in result.pending_approvals):
+            say("With --yes, a run needs no approvals.")
     if result.held:
         say(f"To send or withdraw it: {to_answer}, and then /held")
     sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
@@ -144,7 +156,9 @@ def _compare(
         for attempt in attempts:
             place = short_path(attempt.session.workspace or "")
             say(f"{attempt.label} works in {place} ({short_id(attempt.session.id)}).", "dim")
-        runs = ParallelRuns(client, attempts, functools.partial(_decide, yes=yes))
+        session = attempts[0].session  # all have the same approval and sandbox
+        choice.mention_sandbox(session)
+        runs = ParallelRuns(client, attempts, functools.partial(_decide, session=session, yes=yes))
         runs.send(prompt, limits)
         for attempt in attempts:
             fetch_results(client, attempt)
@@ -157,7 +171,12 @@ def _compare(
     return 128 + runs.signal if runs.signal else min(filter(None, statuses), default=0)
 
 
-def _decide(approval: Approval, asker: str | None = None, *, yes: bool) -> Verdict | None:
+def _decide(approval: Approval, asker: str | None = None, *, session: Session, yes: bool) -> Verdict | None:
+    # Whoever turned the questions off may have left, and a terminal would wait for them for ever.
+    if approval.leaves_sandbox and (yes or session.approval == "auto"):
+        command = one_line(approval.command or approval.name)
+        say(f"Denied a command outside the sandbox, which only a person can allow: {command}", "yellow")
+        return Verdict("deny", _STAY_INSIDE)
     if yes and approval.kind != "question":
         return Verdict("allow")
     return ask_user(approval, asker) if can_ask() and err.is_terminal else None

@@ -38,6 +38,11 @@ if TYPE_CHECKING:
     help="Sessions may work in folders under this one. Can be repeated.  [default: the current folder]",
 )
 @click.option(
+    "--sandbox",
+    type=click.Choice(["off", "workspace", "offline"], case_sensitive=False),
+    help="The sandbox of a session that names none.  [default: off]",
+)
+@click.option(
     "--database",
     metavar="URL",
     help="A PostgreSQL database, which several nodes can share.  [default: SQLite]",

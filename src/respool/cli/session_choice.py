@@ -10,12 +10,13 @@ import click
 
 from respool.cli.lookup import find_session, session_option, short_id
 from respool.cli.moved_folders import follow_project
-from respool.cli.options import stacked, user_option
+from respool.cli.options import sandbox_option, stacked, user_option
 from respool.cli.output import say
 from respool.cli.target import ServerTarget
 from respool.client import ApiError, Client
 from respool.client.calls import given
 from respool.client.results import Session
+from respool.client.routes import SandboxMode
 from respool.errors import InvalidRequest
 from respool.history.users import stored_name
 
@@ -42,6 +43,10 @@ _options = stacked(
         type=click.Choice(["ask", "auto"], case_sensitive=False),
         help="Whether the session asks before it writes or runs anything.  [default: ask]",
     ),
+    sandbox_option(
+        help="With workspace, commands can write only there. With offline, they have no network either.  "
+        "[default: the server's]"
+    ),
     user_option(help="The end user that the session is for."),
 )
 
@@ -56,6 +61,7 @@ class SessionChoice:
     model: str | None
     workspace: Path | None
     approval: Literal["ask", "auto"] | None
+    sandbox: SandboxMode | None
     user: str | None
 
     @property
@@ -65,9 +71,27 @@ class SessionChoice:
     def open(self, target: ServerTarget, client: Client) -> Session:
         return self._create(target, client) if self.is_new else self._reopen(target, client)
 
+    def mention_sandbox(self, session: Session) -> None:
+        """Point out the sandbox to somebody who turns approvals off, and has not chosen to do without one."""
+        if (
+            self.approval == "auto"
+            and self.sandbox is None
+            and session.workspace
+            and session.sandbox == "off"
+        ):
+            say(
+                "With no sandbox, the agent can do all that you can. --sandbox workspace confines it.",
+                "yellow",
+            )
+
     def _create(self, target: ServerTarget, client: Client) -> Session:
         create = functools.partial(
-            client.create_session, agent=self.agent, model=self.model, approval=self.approval, user=self.user
+            client.create_session,
+            agent=self.agent,
+            model=self.model,
+            approval=self.approval,
+            sandbox=self.sandbox,
+            user=self.user,
         )
         if not target.is_on_this_machine:
             return create(workspace=self.workspace)
@@ -94,7 +118,7 @@ class SessionChoice:
                 "This session is another end user's. `respool sessions --user NAME` lists those of one user."
             )
         target.admit(client, session)
-        changes = given(model=self.model, approval=self.approval, user=self.user)
+        changes = given(model=self.model, approval=self.approval, sandbox=self.sandbox, user=self.user)
         return client.update_session(session.id, **changes) if changes else session
 
 

@@ -92,7 +92,11 @@ def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
     if not lines or any(file.patch is None for file in approval.files):
         lines += details(approval)
     if approval.text:
-        lines.insert(0, Text(visible(approval.text), "italic"))
+        lines.insert(0, Text(visible(approval.text), "bold red" if approval.leaves_sandbox else "italic"))
+    if approval.leaves_sandbox:
+        _card(f"{prefix}{one_line(approval.name)}, OUTSIDE THE SANDBOX", lines, "red")
+        question = "Run it outside the sandbox, this once? [y]es, [n]o, or say what to do instead: "
+        return replace(_verdict(question, _ANSWERS, []), plan=approval.plan)
     hidden = [] if approval.command else lines[_PREVIEW_LINES:]  # a command is always shown whole
     more = [Text(f"… {counted(len(hidden), 'more line')}: [v]iew shows them", "yellow")] if hidden else []
     grants = [Text(f"[a]lways allows {visible(each)}", "dim") for each in approval.always_allows]
@@ -146,11 +150,11 @@ def _answer_question(approval: Approval, prefix: str) -> Verdict:
     return Verdict("allow", choices.get(answer, answer))
 
 
-def _card(title: str, lines: list[Text]) -> None:
+def _card(title: str, lines: list[Text], colour: str = "yellow") -> None:
     """Print a framed block. Every row has the bar before it, so what is inside cannot pass for the question."""
-    err.print(Text.assemble(("\n┌ ", "yellow"), (title, "bold")), soft_wrap=True)
+    err.print(Text.assemble(("\n┌ ", colour), (title, "bold")), soft_wrap=True)
     rows = (row for line in lines for row in line.wrap(err, err.width - 2, overflow="fold"))
     for row in rows:
         row.rstrip()
-        err.print(Text.assemble(("│ ", "yellow"), row), soft_wrap=True)
+        err.print(Text.assemble(("│ ", colour), row), soft_wrap=True)
     wait_for_quiet()

@@ -49,7 +49,8 @@ class Conversation:
     def introduce(self) -> None:
         session = self.session
         folder = short_path(session.workspace) if session.workspace else "no workspace"
-        facts = one_line(" · ".join(filter(None, (session.agent, session.model, folder))))
+        sandbox = None if session.sandbox in (None, "off") else f"sandbox: {session.sandbox}"
+        facts = one_line(" · ".join(filter(None, (session.agent, session.model, folder, sandbox))))
         name = "Respool" if self._is_new else title_of(session)
         out.print(Text.assemble((name, "bold"), "  ", (facts, "cyan")), soft_wrap=True)
         caution = "It writes and runs without asking. " if session.approval == "auto" else ""

@@ -149,7 +149,9 @@ def why_unfinished(run: Run) -> str | None:
         cause = causes.get(run.hold_reason or "", "an earlier one was stopped")
         return f"The run is held in the queue, because {cause}."
     if run.status == "waiting":
-        return f"The run is waiting for an answer about {run.pending_approvals[0].name}."
+        asked = run.pending_approvals[0]
+        subject = "a command outside the sandbox" if asked.leaves_sandbox else asked.name
+        return f"The run is waiting for an answer about {subject}."
     if run.error:
         return f"The run failed: {run.error.message}" if run.status == "failed" else run.error.message
     return "Stopped." if run.status == "stopped" else f"The answer was cut short ({run.reason})."

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 from rich.text import Text
 
 from respool.cli.lookup import short_id
+from respool.cli.options import SANDBOX_MODES
 from respool.cli.output import busy, err, print_table, say, short_path, table, write
 from respool.cli.session_choice import folder_for_fork
 from respool.cli.terminal import file_plan, git_report, rewind_plan
@@ -20,7 +21,7 @@ from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_chang
 from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import describe_compaction, print_usage
 from respool.client.results import Rewind
-from respool.client.routes import RewindScope
+from respool.client.routes import RewindScope, SandboxMode
 from respool.errors import InvalidRequest
 
 _LISTED_TURNS = 20
@@ -166,10 +167,15 @@ def _fork(talk: Conversation, agent: str) -> None:
 
 
 def _new(talk: Conversation, _: str) -> None:
-    old = talk.session
+    old = talk.client.get_session(talk.session.id)
     approval: Literal["ask", "auto"] = "auto" if old.approval == "auto" else "ask"
     new = talk.client.create_session(
-        agent=old.agent, model=old.model, workspace=old.workspace, approval=approval, user=old.user
+        agent=old.agent,
+        model=old.model,
+        workspace=old.workspace,
+        approval=approval,
+        sandbox=cast(SandboxMode | None, old.sandbox),
+        user=old.user,
     )
     talk.switch_to(new, is_new=True)
     say("This is a new session.")
@@ -186,6 +192,17 @@ def _model(talk: Conversation, name: str) -> None:
         talk.session = talk.client.update_session(talk.session.id, model=name)
     model = talk.session.model or "the agent's own"
     say(f"The model is now {model}." if name else f"The model is {model}. /model NAME changes it.")
+
+
+def _sandbox(talk: Conversation, mode: str) -> None:
+    if not mode:
+        talk.session = talk.client.get_session(talk.session.id)
+        say(f"The sandbox is {talk.session.sandbox or 'off'}. /sandbox MODE changes it.")
+    elif mode.lower() in SANDBOX_MODES:
+        talk.session = talk.client.update_session(talk.session.id, sandbox=cast(SandboxMode, mode.lower()))
+        say(f"The sandbox is now {talk.session.sandbox}.")
+    else:
+        raise InvalidRequest(f"Give one of {', '.join(SANDBOX_MODES)}.")
 
 
 def _held(talk: Conversation, _: str) -> None:
@@ -230,6 +247,7 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/new": (_new, "", "Start a fresh session"),
     "/compact": (_compact, "[FOCUS]", "Merge older turns into a summary"),
     "/model": (_model, "[NAME]", "Show or change the model"),
+    "/sandbox": (_sandbox, "[MODE]", "Show or change the sandbox: off, workspace or offline"),
     "/allowed": (_allowed, "[ID]", "List what this project always allows, or take one back"),
     "/usage": (_usage, "", "Show this session's tokens and cost"),
     "/help": (_help, "", "List the commands and keys"),
