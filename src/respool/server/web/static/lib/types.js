@@ -1,7 +1,8 @@
 // The parts of the server's answers that the page reads.
 
 /**
- * @typedef {{version: string, model: string | null, roots: string[], key: SignedInKey | null}} Setup
+ * @typedef {{version: string, model: string | null, roots: string[], sandbox: Sandbox, least_sandbox: Sandbox, key: SignedInKey | null}} Setup
+ * @typedef {"off" | "workspace" | "offline"} Sandbox
  * @typedef {{name: string, is_chat_only: boolean, agents: string[], must_name_model: boolean, model: string | null}} SignedInKey
  * @typedef {{code: string, message: string}} Notice
  * @typedef {"both" | "conversation" | "files"} Scope
@@ -76,6 +77,7 @@
  * @property {boolean} held
  * @property {[start: number, end: number][]} title_marks
  * @property {"ask" | "auto"} approval
+ * @property {Sandbox} sandbox
  * @property {object[]} granted
  * @property {string} origin
  * @property {string | null} imported_from
@@ -135,6 +137,7 @@
  * @property {string | null} text
  * @property {string[]} choices
  * @property {string[]} always_allows
+ * @property {boolean} leaves_sandbox
  */
 
 /**

@@ -7,6 +7,7 @@ import { CopyButton } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
 import { Choice, Field, Select } from "../common/fields.js";
 import { agents } from "../session/agent-fields.js";
+import { SANDBOX_MODES } from "../session/sandbox-field.js";
 import {
   CountInput,
   DollarsInput,
@@ -36,6 +37,8 @@ const pathOf = (key) => `api/keys/${encodeURIComponent(key.name)}`;
 export async function openKeyForm(setup, key, reload) {
   const name = NameInput();
   const models = LinesInput(key?.models, key?.models?.length === 0 ? "None. Type * for all" : "All");
+  const sandbox = Select(SANDBOX_MODES);
+  sandbox.value = key?.sandbox ?? "off";
   const inputs = {
     max_usd: DollarsInput(key?.max_usd),
     max_runs: CountInput(key?.max_runs, 1e6),
@@ -45,6 +48,7 @@ export async function openKeyForm(setup, key, reload) {
     models: { control: models.control, read: () => (models.read().length ? models.read() : null) },
     workspaces: LinesInput(key?.workspaces, "None: chat only"),
     tools: LinesInput(key?.tools, "None"),
+    sandbox: { control: sandbox, read: () => sandbox.value },
     agents: await AgentsInput(key?.agents ?? []),
   };
   const edits = watchEdits(inputs);
@@ -70,6 +74,7 @@ export async function openKeyForm(setup, key, reload) {
     Field("Models", models.control, "One name or pattern a line, such as openai/*."),
     Field("Workspaces", inputs.workspaces.control, `One folder a line, under ${setup.roots.join(" or ")}.`),
     Field("Tools", inputs.tools.control, "One name or pattern a line, such as read, github__* or *."),
+    Field("Least sandbox", sandbox, "Its sessions get at least this, and no command can leave it."),
     inputs.agents.control,
   ];
   const dialog = openDialog(key ? `Change ${key.name}` : "New key", fields, {

@@ -1,6 +1,7 @@
 import { h } from "../../lib/dom.js";
 import { agentName, counted, dollars, moment } from "../../lib/format.js";
 import { empty } from "../common/states.js";
+import { SANDBOX_MODES } from "../session/sandbox-field.js";
 import { CardsPage, Facts, NamedCard, SpendBar, exactDollars } from "./cards.js";
 import { confirmRevoke, openKeyForm, openRotation } from "./key-dialogs.js";
 
@@ -13,6 +14,7 @@ import { confirmRevoke, openKeyForm, openRotation } from "./key-dialogs.js";
  * @property {string[]} workspaces
  * @property {string[]} tools
  * @property {string[]} agents
+ * @property {import("../../lib/types.js").Sandbox} sandbox
  * @property {string[] | null} models
  * @property {string} spent_usd
  * @property {string | null} max_usd
@@ -83,6 +85,7 @@ function facts(key) {
     Workspaces: key.workspaces.join(", "),
     Tools: key.tools.join(", "),
     Agents: key.agents.map(agentName).join(", "),
+    Sandbox: key.sandbox === "off" ? null : SANDBOX_MODES[key.sandbox],
     Limits: limits.filter(Boolean).join(", "),
     Created: created,
     Rotated: key.rotated_at && moment(key.rotated_at) + grace,

@@ -29,11 +29,14 @@ export function ApprovalCard(live, runId, approval) {
   const isQuestion = approval.kind === "question";
   return h(
     "section",
-    { class: "approval", "aria-label": isQuestion ? "Question" : "Approval" },
+    {
+      class: approval.leaves_sandbox ? "approval leaves-sandbox" : "approval",
+      "aria-label": isQuestion ? "Question" : "Approval",
+    },
     h(
       "h3",
       { role: "alert" },
-      icon(isQuestion ? "question" : "shield"),
+      icon(isQuestion ? "question" : approval.leaves_sandbox ? "alert" : "shield"),
       titleOf(approval, live.session?.workspace),
     ),
     approval.text && Markdown(approval.text),
@@ -45,7 +48,8 @@ export function ApprovalCard(live, runId, approval) {
 }
 
 /** @param {Approval} approval @param {string | null | undefined} workspace */
-function titleOf({ kind, name, command, arguments: text }, workspace) {
+function titleOf({ kind, name, command, arguments: text, leaves_sandbox }, workspace) {
+  if (leaves_sandbox) return "Run this command outside the sandbox?";
   if (kind !== "tool") return kind === "plan" ? "Go ahead with this plan?" : "The agent has a question";
   const { paths, edits } = describe(text);
   if (command) return "Run this command?";
@@ -64,7 +68,11 @@ function request(runId, approval, answer, hasProject) {
     { class: "fold-body" },
     approval.command && CallDetails(approval.arguments, approval.command),
   );
-  const allowing = [Button("Allow", () => allow(false), { kind: "primary" })];
+  const allowing = [
+    approval.leaves_sandbox
+      ? Button("Run outside the sandbox", () => allow(false), { kind: "danger" })
+      : Button("Allow", () => allow(false), { kind: "primary" }),
+  ];
   if (approval.always_allows.length) allowing.push(AlwaysButton(approval.always_allows, () => allow(true)));
   if (approval.always_allows.length && hasProject) {
     const title = "The same, also in later sessions in this folder. The session's settings list it";

@@ -8,6 +8,7 @@ import { TopBar, nameTab } from "../shell/top-bar.js";
 import { sessionActions } from "./actions.js";
 import { openCompact } from "./compact-dialog.js";
 import { openFork } from "./fork-dialog.js";
+import { SANDBOX_HINTS } from "./sandbox-field.js";
 
 /** @import { Session } from "../../lib/types.js" */
 
@@ -34,9 +35,11 @@ export function Header(stage, panel) {
     const session = live.session;
     if (!session) return;
     nameTab(`${session.status === "waiting" ? "Needs you: " : ""}${titleOf(session)}`);
-    redraw([session.title, session.archived, session.workspace, session.user], () => [
+    // An agent in its own terminal has none.
+    const sandbox = session.workspace && !live.activeRun?.recorded ? session.sandbox : "off";
+    redraw([session.title, session.archived, session.workspace, session.user, sandbox], () => [
       h("h1", { title: session.title }, titleOf(session)),
-      facts(session),
+      facts(session, sandbox),
     ]);
     history.ariaPressed = `${panel.shown() === "history"}`;
     context.ariaPressed = `${panel.shown() === "context"}`;
@@ -44,8 +47,8 @@ export function Header(stage, panel) {
   return { element: TopBar(heading, history, context, menu), update };
 }
 
-/** @param {Session} session */
-function facts(session) {
+/** @param {Session} session @param {string} sandbox */
+function facts(session, sandbox) {
   return h(
     "div",
     { class: "facts" },
@@ -56,6 +59,13 @@ function facts(session) {
         { class: "folder", title: session.workspace },
         icon("folder"),
         h("span", { class: "path-end" }, folderName(session)),
+      ),
+    sandbox !== "off" &&
+      h(
+        "span",
+        { class: "badge", title: `In the turns that Respool runs: ${SANDBOX_HINTS[sandbox]}` },
+        icon("shield"),
+        sandbox === "offline" ? "Offline sandbox" : "Sandbox",
       ),
     session.user && h("span", { title: session.user }, `For ${session.user}`),
     session.parent_id && h("a", { href: sessionLink(session.parent_id) }, icon("branch"), "Parent session"),

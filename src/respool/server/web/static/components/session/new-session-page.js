@@ -9,6 +9,7 @@ import { TopBar } from "../shell/top-bar.js";
 import { OtherAgents, startEach, titleFor } from "../worktrees/other-agents.js";
 import { APPROVAL_MODES, AgentFields } from "./agent-fields.js";
 import { Composer } from "./composer.js";
+import { SandboxField } from "./sandbox-field.js";
 
 /** @import { Message, Session, Setup } from "../../lib/types.js" */
 
@@ -18,6 +19,7 @@ export function NewSessionPage(setup) {
   const others = OtherAgents(setup, agent.select);
   const workspace = Suggesting({ value: setup.roots[0], placeholder: "None: chat only", maxlength: 4096 });
   const approval = Select(APPROVAL_MODES);
+  const sandbox = SandboxField(setup.least_sandbox, setup.sandbox);
   get("api/sessions", { limit: 100 })
     .catch(doWithout)
     .then((page) =>
@@ -36,6 +38,7 @@ export function NewSessionPage(setup) {
       ...agent.values(),
       workspace: workspace.input.value.trim() || null,
       approval: approval.value,
+      sandbox: sandbox.value(),
     };
     const names = [body.agent, ...others.chosen()];
     if (names.length > 1 && !body.workspace)
@@ -84,6 +87,7 @@ export function NewSessionPage(setup) {
       { class: "start-fields" },
       agent.fields,
       Field("Approvals", approval),
+      !setup.key?.is_chat_only && sandbox.element,
       !setup.key?.is_chat_only && Field("Workspace", showingItsEnd(workspace.input)),
       workspace.list,
     ),

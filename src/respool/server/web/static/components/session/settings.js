@@ -6,6 +6,7 @@ import { Choice, Field, Select } from "../common/fields.js";
 import { change } from "./actions.js";
 import { APPROVAL_MODES, ModelField } from "./agent-fields.js";
 import { ProjectGrants } from "./project-grants.js";
+import { SandboxField } from "./sandbox-field.js";
 
 /** @import { Session, Setup } from "../../lib/types.js" */
 
@@ -15,7 +16,7 @@ export function SettingsButton({ live, setup }) {
   const element = Button("Model", open, {
     icon: "settings",
     kind: "quiet small",
-    title: "Model, approvals and instructions",
+    title: "Model, approvals, sandbox and instructions",
   });
 
   element.lastElementChild?.classList.add("path-end"); // the end of a model's name says the most
@@ -34,6 +35,7 @@ function openSettings(setup, session) {
   const model = ModelField(setup, session.agent, session.model);
   const approval = Select(APPROVAL_MODES);
   approval.value = session.approval;
+  const sandbox = SandboxField(setup.least_sandbox, session.sandbox);
   const instructions = h("textarea", { rows: 4 }, session.instructions);
   const granted = session.granted.length;
   const forget = Choice(`Take back what “Always allow” granted (${counted(granted, "rule")})`);
@@ -43,11 +45,13 @@ function openSettings(setup, session) {
       model: model.value(),
       approval: approval.value,
       instructions: instructions.value.trim() ? instructions.value : null,
+      ...(sandbox.value() !== session.sandbox && { sandbox: sandbox.value() }),
       ...(forget.input.checked && { granted: [] }),
     });
   const fields = [
     model.element,
     Field("Approvals", approval),
+    session.workspace && sandbox.element,
     granted && forget.element,
     ProjectGrants(session.id),
     Field("Instructions", instructions, "Changes count from the next run."),
