@@ -164,6 +164,18 @@ def take_back_a_commit_and_an_ignored_file(user):
     assert user.run("git log --format=%s; git status --porcelain; cat .env") == "Start\nX=1\n"
 
 
+def let_an_agent_work_in_a_sandbox(user):
+    assert "ok  Sandbox" in user.run("respool doctor")
+    escape = "cat ~/.local/share/respool/token > token; touch ~/outside"
+    with scripted_model(user) as provider:
+        provider.script(shell(escape, f"echo Built > notes.txt; {COMMIT} -am Built"), Reply("Done."))
+        assert "ran into the sandbox" in user.run(f"{readme.command('respool run --yes --sandbox')} 2>&1")
+        assert user.run("git log --format=%s; cat token") == "Built\nStart\n"
+        assert not (user.home / "outside").exists()
+        user.run("respool rewind --git restore", typing="y\n")
+    assert user.run("git log --format=%s; git status --porcelain") == "Start\n"
+
+
 def work_in_a_worktree_and_merge(user):
     with scripted_model(user) as provider:
         fork = re.search(r"ses_\w+", user.run(readme.command("respool fork --worktree")))[0]
@@ -218,6 +230,7 @@ STEPS = [
     change_a_file_and_rewind,
     confirm_a_preview_that_has_gone_stale,
     take_back_a_commit_and_an_ignored_file,
+    let_an_agent_work_in_a_sandbox,
     work_in_a_worktree_and_merge,
     erase_a_pasted_secret,
     record_an_agent_in_its_own_terminal,
