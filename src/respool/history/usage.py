@@ -87,6 +87,7 @@ class Charge:
     With 0 `calls`, it is what a call in an earlier row has used since. The `terms` are not stored.
     None means unknown, which is not zero. `cost_usd` is by our prices, and a `recorded_cost_usd` from the
     source wins over it. `created_at` and `agent` default to the time and the agent that it is recorded with.
+    A call that ended before its provider's last count has `seen_output`: our own count, for budgets only.
     """
 
     model: str
@@ -98,3 +99,4 @@ class Charge:
     agent: str | None = None
     recorded_cost_usd: Decimal | None = None
     terms: Terms = STANDARD
+    seen_output: int | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from respool import tracing
 from respool.config import Settings
+from respool.context.tokens import prose_tokens
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
 from respool.history.usage import Charge, Inference
@@ -131,7 +132,7 @@ class Models:
         headers = wire.headers(provider.key) | (verbatim.headers if verbatim else {})
         if not profile.dialect.reuses_connections:
             headers["Connection"] = "close"
-        may_be_billed = True
+        may_be_billed, has_failed = True, False
         try:
             response = await self._transport.post(
                 provider.url + wire.path, headers, body, may_stall=not _is_streamed(route, request)
@@ -139,6 +140,7 @@ class Models:
             reader = _Watched(wire.reader(draft, request), draft, keeps_frames=verbatim is not None)
             await self._transport.read(response, reader)
         except ModelError as error:
+            has_failed = True
             was_refused = isinstance(error, NotAccepted) or error.fault is not Fault.CUT_OFF
             may_be_billed = bool(draft.parts or draft.usage) or not was_refused
             if not (draft.stop and error.fault is Fault.CUT_OFF):  # a whole answer survives a rude ending
@@ -146,6 +148,8 @@ class Models:
         finally:
             if may_be_billed:
                 own = self._charge(route, profile, Inference("", draft.usage, draft.terms))
+                if not (draft.usage and draft.stop) and (draft.parts or not has_failed):
+                    own = replace(own, seen_output=sum(prose_tokens(part.text) for part in draft.parts))
                 is_listed = draft.cost_usd is None or profile.has_configured_price
                 bill(own if is_listed else replace(own, cost_usd=draft.cost_usd))
                 for call in draft.side_calls:
