@@ -28,6 +28,7 @@ from respool.models.providers import Route
 from respool.models.request import Request, Setup
 from respool.models.wires.base import PRICED_TIERS
 from respool.models.wires.unsent import unsent
+from respool.safe_json import as_count
 from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.core.route_setup import setup_for
 from respool.sessions.core.spending import Estimate
@@ -68,7 +69,9 @@ def estimate_for(route: Route, profile: Profile, setup: Setup, meter: Meter) -> 
     options, window = setup.options, meter.budget.window
     output = min(options.max_output_tokens or meter.budget.answer, window)
     tier = options.service_tier if options.service_tier in PRICED_TIERS else None
-    return Estimate(route.name, min(meter.total, window), output, profile.price, tier)
+    verbatim = setup.verbatim_on(route.provider.wire)
+    choices = as_count(verbatim.body.get("n")) if verbatim else 0
+    return Estimate(route.name, min(meter.total, window), output * (choices or 1), profile.price, tier)
 
 
 @dataclass(frozen=True, slots=True)

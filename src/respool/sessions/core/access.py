@@ -14,6 +14,7 @@ from respool.errors import Forbidden, Overloaded
 from respool.history.keys import OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
+from respool.safe_json import JsonObject, as_objects
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import keys
@@ -91,6 +92,18 @@ def require_model(caller: Caller, router: Router, name: str | None, agent: str =
     if not allows_model(caller, router, router.resolve(name).name if agent == BUILTIN else name or "", agent):
         message = f"This key may use only these models: {', '.join(caller.key.grants.models) or 'none'}."
         raise Forbidden(message, param="model", code="model_not_allowed")
+
+
+def require_no_other_models(caller: Caller, body: JsonObject) -> None:
+    """A request that is passed on as it was written can name more models, in its provider's own terms."""
+    if caller.key is None or caller.key.grants.models is None:
+        return
+    naming = [name for name in ("models", "fallbacks") if body.get(name)]
+    if any(tool.get("model") for tool in as_objects(body.get("tools"))):
+        naming.append("tools")
+    if naming:
+        message = f"This key has a list of models, so it may not name others in `{naming[0]}`."
+        raise Forbidden(message, param=naming[0], code="model_not_allowed")
 
 
 def require_valid_key(tx: Transaction) -> ApiKey | None:

@@ -130,6 +130,8 @@ class Responder:
         self, db: Database, request: ResponseRequest, *, only_measures: bool = False
     ) -> _Prepared:
         access.require_model(db.caller, self.builtin.models.router, request.model)
+        if request.setup.verbatim:
+            access.require_no_other_models(db.caller, request.setup.verbatim.body)
         route, profile = await self.builtin.model(request.model)
         offer = await server_tools.offer_for(db, self.builtin, request, route, profile)
         if request.store and request.holds_history and not only_measures:
@@ -178,6 +180,9 @@ class Responder:
             )
             run, session_uid, hold = await db.write(admit)
         else:
+            if (parent_id := placed.start.session_id) and not request.end_user:
+                parent = await db.read(partial(sessions.get, session_id=parent_id))
+                request = replace(request, end_user=parent.end_user)
             release = await self.admission.admit_unstored(db)
             with ExitStack() as unless_admitted:
                 unless_admitted.callback(release)
