@@ -11,6 +11,7 @@ import pytest
 from respool.history.budgets import Budget
 from respool.sessions.core import spending
 from tests.doors.clients import CLIENTS
+from tests.responses.test_background import until_delta
 from tests.scripted import Call, Failure, Reply
 from tests.support.compacting import answer_with, chain
 from tests.support.helpers import eventually
@@ -148,6 +149,7 @@ def test_a_native_run_pauses_at_the_limit_and_goes_on(server, provider):
     assert "the budget b of $0.3" in run["error"]["message"]
     for path in (f"/api/runs/{run['id']}/resume", f"{session.path}/compact"):
         assert error_of(server.http.post(path, json={})) == SPENT
+    session.do("/compact", dry_run=True)
     server.http.patch("/api/budgets/b", json={"max_usd": "1"})
     assert Run(server, server.do(f"/api/runs/{run['id']}/resume")).wait()["output_text"] == "done"
 
@@ -164,6 +166,51 @@ def test_a_hold_makes_others_wait_and_goes_however_its_call_ends(server, provide
     waiting = Session.create(server).start("waits")
     server.do(f"/v1/responses/{first['id']}/cancel")
     assert waiting.wait()["status"] == "completed"
+
+
+@pytest.mark.parametrize(("wire", "store"), [("chat", True), ("anthropic", False), ("responses", True)])
+def test_leaving_a_stream_before_its_usage_is_no_way_round_a_limit(serve, with_key, provider, wire, store):
+    server = serve(wire=wire, models={"scripted": {"price": PRICE}})
+    holder, provider.fixed_usage = with_key(server, "ci", max_usd="0.01"), None
+    budget(server, max_tokens=10**9)
+    provider.script(Reply("word" * 2001, chunk=8000, stall_after=1))
+    with holder.sdk.responses.create(input="hi", stream=True, store=store) as stream:
+        until_delta(stream)
+    eventually(lambda: server.usage()["calls"])
+    assert 2000 < server.get("/api/budgets/b")["spent_tokens"] < 2100
+    assert (error_of(holder.post(input="hi")), server.usage()["output_tokens"] < 10) == (SPENT, True)
+
+
+def test_a_call_on_terms_without_a_price_counts_at_the_standard_one(serve, provider, monkeypatch):
+    server = serve(wire="anthropic", model="claude-haiku-4-5")
+    provider.fixed_usage = None
+    fast = {"usage": {"input_tokens": 100_000, "output_tokens": 1, "speed": "fast"}}
+    monkeypatch.setattr("tests.scripted.anthropic.usage_field", lambda usage: fast)
+    provider.script(Reply("ok", output_tokens=1000))
+    budget(server, max_usd="1")
+    server.ask("hi")
+    assert (server.usage()["cost_usd"], server.get("/api/budgets/b")["spent_usd"]) == (None, "0.105")
+
+
+def test_each_choice_of_a_chat_is_held_for(server, provider):
+    budget(server, max_tokens=10**9)
+    gate = threading.Event()
+    provider.script(Reply("ok", gate=gate))
+    body = {"model": "scripted", "messages": [{"role": "user", "content": "hi"}], "max_tokens": 9000, "n": 50}
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.http.post, "/v1/chat/completions", json=body)
+        provider.wait_for_requests(1)
+        [(held,)] = server.rows("SELECT tokens FROM budget_holds")
+        gate.set()
+    assert held > 50 * 9000
+
+
+def test_a_response_that_is_not_stored_is_for_the_user_of_its_chain(server):
+    budget(server, user="*", max_usd="0.3")
+    first = server.ask("hi", user="ann")
+    server.ask("again", first, store=False)
+    assert error_of(server.post(input="more", previous_response_id=first["id"], store=False)) == SPENT
+    assert server.usage(user="ann")["calls"] == 2
 
 
 def test_a_run_that_waits_for_a_person_holds_nothing(server, provider, folder):

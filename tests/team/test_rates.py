@@ -90,3 +90,18 @@ def test_a_list_of_models(serve, with_key, provider):
         Session.create(holder, model="large").post("/compact"),
     ]
     assert ({*map(error_of, refusals)}, len(provider.requests)) == ({NOT_ALLOWED}, 4)
+
+
+def test_a_key_with_a_list_cannot_have_the_provider_ask_other_models(server, with_key, provider):
+    holder = with_key(server, "ci", models=["scripted"])
+    body = {"model": "scripted", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
+    advisor = {"type": "advisor_20260301", "name": "advisor", "model": "large"}
+    for path, fields in [
+        ("/v1/chat/completions", {"models": ["large"]}),
+        ("/v1/messages", {"fallbacks": [{"model": "large"}]}),
+        ("/v1/messages", {"tools": [advisor]}),
+    ]:
+        refused = holder.http.post(path, json=body | fields)
+        assert (refused.status_code, f"`{next(iter(fields))}`" in refused.text) == (403, True)
+    assert provider.requests == []
+    server.do("/v1/chat/completions", **body, models=["large"])

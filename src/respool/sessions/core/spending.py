@@ -77,12 +77,27 @@ class Estimate:
         usd = self.price(Usage(prompt, output=self.max_output_tokens), Terms(service_tier=self.service_tier))
         return Amount(usd or Decimal(0), prompt + self.max_output_tokens), usd is not None
 
+    def beyond(self, charge: Charge) -> Amount:
+        """What the call presumably used besides what the ledger knows, which must not be a way round a budget."""
+        if self.price is None or charge.model != self.model:
+            return Amount()
+        known = charge.usage or Usage()
+        unreported = Usage()
+        if charge.seen_output is not None:
+            prompt = 0 if charge.usage else self.prompt_tokens
+            unreported = Usage(prompt, output=max(charge.seen_output - known.output, 0))
+        unpriced = unreported + known if charge.cost_usd is None else unreported
+        if unpriced == Usage():
+            return Amount()
+        usd = self.price(unpriced, Terms(service_tier=self.service_tier))
+        return Amount(usd or Decimal(0), unreported.prompt + unreported.output)
+
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """Leave for one call of `model`. Unless it `is_stored`, no limit applies and there is nothing to release."""
+    """Leave for one call. Unless it `is_stored`, no limit applies and there is nothing to release."""
 
-    model: str
+    estimate: Estimate
     is_stored: bool = False
     notices: tuple[Notice, ...] = ()
 
@@ -144,7 +159,7 @@ class Allowance:
         """Set aside what a call may cost, and at least what the largest under its budgets did."""
         self.require_unspent()
         if not (self._standings or "tokens" in self._rates):
-            return Hold(estimate.model)
+            return Hold(estimate)
         if may_wait and (reason := self.reason_to_wait()):
             raise MustWait(reason, self._payer)
         amount, has_price = estimate.amount(
@@ -157,7 +172,7 @@ class Allowance:
                 message = f"{standing.budget.warn_at:.0%} or more of {standing.describe()} is spent."
                 notices.append(Notice("budget_warning", message))
         budget_holds.put(self._tx, holder, self._payer, amount, estimate.prompt_tokens)
-        return Hold(estimate.model, is_stored=True, notices=tuple(notices))
+        return Hold(estimate, is_stored=True, notices=tuple(notices))
 
     def _rates_with_holds(self) -> Rates:
         if "tokens" not in self._rates:
@@ -223,7 +238,7 @@ async def admit_request(
         return allowance.hold(holder, estimate)
 
     if not await db.read(lambda tx: Allowance.of(tx, session_id, end_user).is_limited):
-        return Hold(estimate.model)
+        return Hold(estimate)
     return await db.write(write)
 
 

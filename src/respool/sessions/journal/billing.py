@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from respool.history.budgets import Amount
+from respool.history.ids import now
 from respool.history.progress import Retry
 from respool.history.runs import Run
 from respool.history.usage import Charge
@@ -14,7 +16,7 @@ from respool.sessions.core.spending import Allowance, BudgetReached, Estimate, H
 from respool.sessions.journal.progress import ProgressReporter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import budget_holds, ledger
+from respool.store.tables import budget_holds, budgets, ledger, spending
 from respool.tasks import uninterrupted
 
 
@@ -36,13 +38,15 @@ class Billing:
     unwritten: list[Charge] = field(default_factory=list)
     _may_have_hold: bool = False
     _held_for: str | None = None  # the model whose next call has leave
+    _estimate: Estimate | None = None  # of the last call that was made under a limit
 
     def add(self, charge: Charge) -> None:
         self.unwritten.append(charge)
         self._held_for = None
 
     def take_over(self, hold: Hold) -> None:
-        self._held_for, self._may_have_hold = hold.model, hold.is_stored
+        self._held_for, self._may_have_hold = hold.estimate.model, hold.is_stored
+        self._estimate = hold.estimate if hold.is_stored else None
         for notice in hold.notices:
             self.warn(notice.code, notice.message)
 
@@ -74,6 +78,11 @@ class Billing:
         """The hold stays until its call is billed, or until the write that `is_last` for now."""
         run = self.run
         ledger.record(tx, charges, run.session_id or None, run.id or None, self.agent, self.end_user)
+        presumed = sum(map(self._estimate.beyond, charges), Amount()) if self._estimate else Amount()
+        if presumed != Amount():
+            spending.count(
+                tx, budgets.payer_of(tx, run.session_id, self.end_user), [(now(), presumed, False)]
+            )
         if self._may_have_hold and (charges or is_last):
             budget_holds.release(tx, run.uid)
 
