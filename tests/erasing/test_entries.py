@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 
@@ -130,6 +132,31 @@ def test_a_run_under_way_is_waited_for_and_queued_input_is_reached(server, provi
     gate.set()
     assert erase(server, entry, text=secret)["records"] == {"title": 1, "queued_input": 1}
     assert places_holding(server, secret) == set()
+
+
+def test_a_background_response_whose_input_holds_the_string_is_waited_for(server, provider):
+    secret, first = new_secret(), server.ask("one")
+    server.ask(secret, first)
+    provider.script(Reply("never", gate=threading.Event()))
+    branch = server.ask(f"{'word ' * 40}{secret}", first, background=True)
+    entry = server.entries(first.session)[2]
+    refused = server.http.post(f"/api/entries/{entry['id']}/erase", json={"text": secret})
+    assert error_of(refused) == (409, "session_busy")
+    server.sdk.responses.cancel(branch["id"])
+    erase(server, entry, text=secret)
+    assert places_holding(server, secret) == set()
+
+
+def test_a_call_that_is_not_stored_does_not_bring_its_users_name_back(server, provider):
+    name, gate = new_secret(), threading.Event()
+    server.ask("one", user=name)
+    provider.script(Reply("late", gate=gate))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.post, input="two", user=name, store=False)
+        provider.wait_for_requests(2)
+        server.http.delete(f"/api/users/{name}").raise_for_status()
+        gate.set()
+    assert (places_holding(server, name), server.usage(user=name)["calls"]) == (set(), 2)
 
 
 def test_a_key_erases_only_its_own(server, with_key):

@@ -8,7 +8,7 @@ from functools import partial
 from respool.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from respool.history.entries import Compaction, Message, text_of
 from respool.history.erasure import ERASED, Secret
-from respool.history.runs import Notice, Run
+from respool.history.runs import STOPPED, Notice, Run
 from respool.history.sessions import Session
 from respool.history.users import digest_of, stored_name
 from respool.sessions.core.contexts import ContextCache
@@ -35,6 +35,7 @@ from respool.store.tables import (
     idempotency,
     imports,
     project_grants,
+    resumable,
     runs,
     sessions,
 )
@@ -68,7 +69,10 @@ class EraseRequest:
 
 @dataclass(slots=True)
 class _Job:
-    """One erasure. `family` are the sessions that it looked through, and `turns` those of an end user."""
+    """One erasure. `family` are the sessions that it looked through, and `turns` those of an end user.
+
+    `awaited` are sessions whose background response has the string in its stored request.
+    """
 
     changes: Changes
     family: list[Session]
@@ -77,12 +81,13 @@ class _Job:
     turns: list[Run] = field(default_factory=list)
     deleted: list[Session] = field(default_factory=list)
     losing_files: list[Session] = field(default_factory=list)
+    awaited: list[Session] = field(default_factory=list)
     grant_ids: list[int] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
 
     def surviving(self, tx: Transaction) -> list[Session]:
         """The sessions that it changes and leaves."""
-        ids = {*self.changes.session_ids, *(each.id for each in self.losing_files)}
+        ids = {*self.changes.session_ids, *(each.id for each in (*self.losing_files, *self.awaited))}
         ids |= {run.session_id for run in self.turns}
         found = (sessions.get(tx, each) for each in sorted(ids - {each.id for each in self.deleted}))
         return [each for each in found if not each.deleted_at]
@@ -179,8 +184,18 @@ class Eraser:
             with suppress(NotFound):  # somebody else has just deleted it
                 await delete_session(db, self.stopper, self.workspaces, self.sweeper, session.uid, force=True)
         if job.user:  # only now, since a run that is stopped bills its user by name
+            await self._stop_unstored(db, job.user)
             await db.erase(partial(end_users.forget, name=job.user))
         return await self._swept(db, done)
+
+    async def _stop_unstored(self, db: Database, user: str) -> None:
+        """An end user's responses on this node that have no session to be found by."""
+        for live in list(self.stopper.live):
+            journal = live.turn.journal
+            is_callers = db.caller.owner_id in (None, journal.db.caller.owner_id)
+            if is_callers and not journal.is_stored and stored_name(journal.billing.end_user) == user:
+                live.stop(STOPPED)
+                await live.settled()
 
     async def _swept(self, db: Database, done: Erased) -> Erased:
         async with self.sweeper.exclusively():
@@ -204,7 +219,8 @@ def _entry_job(tx: Transaction, ref: str, text: str | None) -> _Job:
         family, secret = finding.family_of(tx, entry), Secret(text)
         job = _Job(finding.for_string(tx, family, secret), family, secret)
         job.grant_ids = [each.id for each in project_grants.of_caller(tx) if secret.is_in(each.rule)]
-        job.warnings = [] if job.changes.session_ids or job.grant_ids else [_NOT_FOUND]
+        job.awaited = [each for each in family if _has_request_with(tx, each, secret)]
+        job.warnings = [] if job.changes.session_ids or job.grant_ids or job.awaited else [_NOT_FOUND]
         return job
     if not isinstance(entry.body, Message | Compaction):
         raise InvalidRequest(f"A {entry.body.kind} holds no content to erase.", param="entry_id")
@@ -217,6 +233,13 @@ def _entry_job(tx: Transaction, ref: str, text: str | None) -> _Job:
         found = records_holding(tx, job.family, Secret(words), _QUOTING)
         changes.cells += [cell for cell in found if (cell.row_id, cell.column) not in retitled]
     return job
+
+
+def _has_request_with(tx: Transaction, session: Session, secret: Secret) -> bool:
+    run_id = session.active_run_id
+    if not (run_id and resumable.progress_of(tx, run_id)):
+        return False
+    return secret.is_in(resumable.request_of(tx, run_id).decode())
 
 
 def _user_job(tx: Transaction, name: str) -> _Job:

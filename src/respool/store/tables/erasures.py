@@ -136,6 +136,11 @@ def any_up_to(tx: Transaction, tip_id: int | None) -> bool:
     return any(tx.row(_LINES_ERASED, first_id, last_id, first_id) for first_id, last_id in lines)
 
 
+def count(tx: Transaction) -> int:
+    """Rises whenever an erasure changes entries, on any node."""
+    return int(tx.value("SELECT erasures FROM search_state"))
+
+
 def mark_session(tx: Transaction, session_id: int) -> None:
     tx.update("sessions", session_id, has_erasures=1)
 
