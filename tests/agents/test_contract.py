@@ -67,8 +67,16 @@ def test_rewind_past_a_compaction_and_to_the_start(any_agent):
     bench.provider.script(Reply("answer-2 " + "and so on " * 2000, cached=3), Reply("answer-3"))
     session.say("question-2")
     session.say("question-3")
-    bench.provider.respond = lambda request: Reply("the-summary")
+    held = []
+
+    def summarise(request):
+        held.append(bench.server.rows("SELECT COUNT(*) FROM budget_holds"))
+        return Reply("the-summary")
+
+    bench.provider.respond = summarise
+    bench.server.do("/api/budgets", name="b", max_tokens=10**9)
     compacted = session.do("/compact")
+    assert held[0] == [(1,)]
     assert compacted["tokens_after"] < compacted["tokens_before"]
     assert len(session.entries("compaction")) == 1
     _, request = bench.probe()

@@ -11,7 +11,7 @@ from respool.sessions.core import access
 from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_here, require_idle, session_named
-from respool.sessions.core.spending import Allowance
+from respool.sessions.core.spending import Allowance, Estimate, billed
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.manage.context_preview import ContextPreview, preview_context
@@ -20,7 +20,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, idempotency, sessions
+from respool.store.tables import checkpoints, erasures, idempotency, sessions
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +62,9 @@ class SessionCompactor:
         require_here(session, db.node)
         tracing.current().identify(session)
         access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
-        await db.read(lambda tx: Allowance.of(tx, session.id).require_unspent())
         tips = self.compactor.locks
         async with self.locks.on(session.id):
+            erased = await db.read(erasures.count)
             seen = await preview_context(db, self.contexts, self.builtin, session_uid)
             while await tips.wait(seen.session.head_id):
                 seen = await preview_context(db, self.contexts, self.builtin, session_uid)
@@ -72,9 +72,18 @@ class SessionCompactor:
                 if earlier := await db.read(lambda tx: idempotency.recall(tx, request.key, Compacted)):
                     return earlier
                 require_idle(seen.session)
-                return await self._compact(db, seen, request)
+                return await self._compact(db, seen, request, erased)
 
-    async def _compact(self, db: Database, seen: ContextPreview, request: CompactionRequest) -> Compacted:
+    async def _compact(
+        self, db: Database, seen: ContextPreview, request: CompactionRequest, erased: int
+    ) -> Compacted:
+        """`erased` is the count of erasures from before `seen`. Our lock does not hold up another node's."""
+
+        def write(tx: Transaction) -> Compacted:
+            if erasures.count(tx) != erased and erasures.any_up_to(tx, session.head_id):
+                raise heads.HeadMoved("compacted")
+            return _write(tx, seen, request, compaction, snapshot_id, position, warnings)
+
         session, meter, compactor = seen.session, seen.meter, self.compactor
         candidate = await compactor.plan(db, session.id, meter, "manual") if seen.route else None
         if request.dry_run:
@@ -84,18 +93,18 @@ class SessionCompactor:
                 if seen.route
                 else replace(forecast, warnings=forecast_warnings(session, request.focus))
             )
+        await db.read(lambda tx: Allowance.of(tx, session.id).require_unspent())
         compaction = position = None
         warnings: list[Notice] = []
         if seen.route is None:
-            compaction, position, warnings = await compacted_by_agent(
-                db, self.external, self.workspaces, seen, request.focus
-            )
+            async with billed(db, Estimate(session.model or session.agent), session.id):
+                compaction, position, warnings = await compacted_by_agent(
+                    db, self.external, self.workspaces, seen, request.focus
+                )
         elif candidate:
             compaction, _ = await compactor.on_request(db, candidate, seen.route, session.id, request.focus)
         snapshot_id = await self.workspaces.snapshot_id(db, session)
-        return await db.write(
-            lambda tx: _write(tx, seen, request, compaction, snapshot_id, position, warnings)
-        )
+        return await db.write(write)
 
 
 def _write(
