@@ -38,7 +38,7 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
 
 
 def _require_empty(tx: Transaction) -> None:
-    tables = ("sessions", "ledger", "api_keys", "files", "leases")
+    tables = ("sessions", "ledger", "api_keys", "budgets", "files", "leases")
     if any(tx.row(f"SELECT 1 FROM {table} LIMIT 1") for table in tables):
         raise SetupError("That database has data, or a node is running on it. Name an empty one.")
 
