@@ -1,7 +1,7 @@
 """A background response goes on after its server has stopped or died."""
 
-import json
 import signal
+import socket
 import threading
 from contextlib import suppress
 
@@ -13,9 +13,10 @@ from tests.responses.test_background import again, until_delta
 from tests.scripted import Call, Failure, Reply
 from tests.support.compacting import SUMMARY, WINDOW, answer_with, chain, is_summary, say, turns
 from tests.support.conformance import check_events
+from tests.support.forking import ForkedServer
 from tests.support.helpers import contents, eventually, image, png, user
-from tests.support.server import Answer, ProcessServer
-from tests.tools.test_mcp import COMMAND
+from tests.support.server import Answer
+from tests.tools.test_mcp import http_server
 
 CUT = Reply("Once upon a time.", chunk=4, stall_after=1)
 CALC = {"type": "mcp", "server_label": "calc", "allowed_tools": ["add", "hang"]}
@@ -29,14 +30,21 @@ runpy.run_module("respool", run_name="__main__")
 """
 
 
+@pytest.fixture(scope="module")
+def calc():
+    """One MCP server for all, since it takes longer to start than we do."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, http_server(listener):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+
+
 @pytest.fixture
-def process(provider, database, tmp_path):
+def process(provider, database, tmp_path, calc):
     config = tmp_path / "config.toml"
     config.write_text(
-        f"drain_seconds = 0\ncontext_window = {WINDOW}\nmcp.calc.command = {json.dumps(COMMAND)}"
+        f'drain_seconds = 0\ncontext_window = {WINDOW}\nmcp.calc = {{url = "{calc}", token_env = "CALC"}}'
     )
     flags = ("--upstream", provider.url, "--model", "scripted", "--config", str(config))
-    with ProcessServer(tmp_path / "data", *flags, database=database) as server:
+    with ForkedServer(tmp_path / "data", *flags, database=database, CALC="dummy-token") as server:
         yield server
 
 

@@ -12,11 +12,11 @@ from respool.config import load_settings
 from respool.errors import SetupError
 from tests.recording.terminal import FakePi
 from tests.scripted import Failure, Reply
+from tests.support.forking import ForkedServer
 from tests.support.helpers import eventually
 from tests.support.native import Session, held_back, shell
 from tests.support.network import ELSEWHERE, listening, write_certificate
 from tests.support.receiver import SECRET, VARIABLES, Receiver, sdk
-from tests.support.server import ProcessServer
 
 SENDER = "respool.sessions.node.webhook_sender"
 
@@ -226,7 +226,7 @@ def test_nothing_is_lost_to_kill_9_or_to_a_command_without_the_config(
     flags = ("--upstream", provider.url, "--model", "scripted")
     hooks = json.dumps({"app": receiver.settings()})
     receiver.gate.clear()
-    with ProcessServer(
+    with ForkedServer(
         tmp_path / "data", *flags, database=database, RESPOOL_WEBHOOKS=hooks, **VARIABLES
     ) as server:
         done = server.ask("hi")

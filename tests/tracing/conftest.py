@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.forking import ForkedServer
 from tests.support.server import ProcessServer
 from tests.tracing.collector import Collector
 
@@ -24,7 +25,14 @@ def collector():
         collector.shutdown()
 
 
-class TracedServer(ProcessServer):
+class TracedServer(ForkedServer):
+    def __init__(self, *arguments, imports_afresh=False, **variables):
+        super().__init__(*arguments, **variables)
+        self._launch = ProcessServer.launch if imports_afresh else ForkedServer.launch
+
+    def launch(self):
+        self._launch(self)
+
     def finish(self):
         """Only the shutdown sends spans, unless the test sets a delay."""
         self.process.terminate()

@@ -9,6 +9,9 @@ import pytest
 from tests.support.server import clean_environment
 
 WITHOUT_SDK = "import sys; sys.modules['opentelemetry.sdk'] = None; from respool.cli import main; main()"
+IMPATIENT = (
+    "from respool import cli; from respool.tracing import export; export.FLUSH_SECONDS = 0.1; cli.main()"
+)
 FOR_ANOTHER_PROGRAM = {
     "OTEL_PROPAGATORS": "xray",
     "OTEL_PYTHON_TRACER_PROVIDER": "theirs",
@@ -20,7 +23,10 @@ FOR_ANOTHER_PROGRAM = {
 @pytest.mark.parametrize(
     ("variables", "warning"),
     [
-        ({"program": (sys.executable, "-c", WITHOUT_SDK)} | FOR_ANOTHER_PROGRAM, "its `otel` extra"),
+        (
+            {"program": (sys.executable, "-c", WITHOUT_SDK), "imports_afresh": True} | FOR_ANOTHER_PROGRAM,
+            "its `otel` extra",
+        ),
         ({"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, "Respool speaks 'http/protobuf'"),
         ({"OTEL_BSP_MAX_QUEUE_SIZE": "-1"}, "max_queue_size"),
     ],
@@ -57,6 +63,7 @@ def test_a_command_minds_no_variables_of_another_program(collector, tmp_path):
 def test_a_collector_that_never_answers_holds_up_no_request_and_no_exit(traced):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = traced(
+            program=(sys.executable, "-c", IMPATIENT),
             OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}",
             OTEL_EXPORTER_OTLP_TIMEOUT="600",
             OTEL_BSP_MAX_QUEUE_SIZE="2",
