@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.server import ProcessServer
+from tests.support.forking import ForkedServer
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def node(provider, tmp_path):
 
     def make(name, store, **variables):
         flags = ("--upstream", provider.url, "--model", "scripted", "--workspace-root", str(tmp_path))
-        return ProcessServer(tmp_path / name, *flags, database=store, **variables)
+        return ForkedServer(tmp_path / name, *flags, database=store, **variables)
 
     return make
 
