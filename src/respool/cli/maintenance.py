@@ -1,6 +1,7 @@
-"""`respool gc`, `respool backup` and `respool migrate`."""
+"""`respool gc`, `respool backup`, `respool recover` and `respool migrate`."""
 
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,15 @@ from respool.cli.terminal.previews import until_current
 from respool.client.calls import given
 from respool.config import load_settings
 from respool.errors import SetupError
-from respool.store.folder import DataFolder
-from respool.store.sqlite import maintenance
+from respool.store.folder import DataFolder, FolderInUse, address_in, retry_while_busy
+from respool.store.sqlite import losses, maintenance, recovery, witness
+from respool.store.sqlite.database import opening
 from respool.text import readable_size
 
 _HARMLESS = ("unreferenced", "deleted")
+_unserved_data_option = click.option(
+    "--data", metavar="DIR", type=click.Path(path_type=Path), help="The data folder, with no server on it."
+)
 
 
 @click.command(epilog=examples("gc", "gc --max-bytes 2GB --enforce --dry-run"))
@@ -75,12 +80,13 @@ def gc(
 def backup(target: ServerTarget, folder: Path, as_json: bool) -> None:
     """Copy the data into a new FOLDER, as it is at one moment. A running server goes on meanwhile.
 
-    The copy is a data folder. To restore it, serve it with --data, or put it in the place of the old one.
+    The copy is a data folder. To restore it, serve it with --data, put it in the place of the old one,
+    or use `respool recover --from`.
     """
     copy = folder / "respool.db"
     source = None if target.url or target.settings.database else target.settings.data / copy.name
-    if source and not source.exists():
-        raise SetupError(f"There is nothing to back up in {source.parent}.")
+    if source:
+        _require_data(source, "back up")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -105,11 +111,51 @@ def backup(target: ServerTarget, folder: Path, as_json: bool) -> None:
     print_result(body, f"Copied {readable_size(size)} to {folder}.", as_json=as_json)
 
 
+@click.command(epilog=examples("recover --from ~/backups/respool-monday", "recover"))
+@click.option(
+    "--from", "source", metavar="FOLDER", type=click.Path(path_type=Path), help="The backup to restore."
+)
+@click.option(
+    "--aside",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A new folder for the old files.  [default: one beside the data folder]",
+)
+@_unserved_data_option
+@config_option
+@yes_option
+def recover(
+    source: Path | None, aside: Path | None, data: Path | None, config: Path | None, yes: bool
+) -> None:
+    """Replace a damaged database with a backup or, without --from, with what can still be read of it.
+
+    The old files are moved aside unchanged. The token and the worktrees stay.
+    """
+    settings = load_settings(config, data=data)
+    if settings.database:
+        raise SetupError("The data is in PostgreSQL, so restore it with PostgreSQL's own tools.")
+    path = settings.data.resolve()
+    aside = aside or path.with_name(f"{path.name}-damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+    if not source and not path.is_dir():
+        raise SetupError(f"There is nothing to recover in {path}.")
+    with closing(DataFolder(path)) as folder, recovery.draft_for(folder.database) as draft:
+        with busy("Reading"):
+            if source:
+                recovery.copy_backup(source / folder.database.name, draft)
+            else:
+                recovery.salvage(folder.database, draft)
+            sessions, entries = recovery.contents(draft)
+        held = f"{counted(sessions, 'session')} and {entries:,} {'entry' if entries == 1 else 'entries'}"
+        write(f"{'The backup' if source else 'What is left'} has {held}.")
+        confirm(f"Go on with that, and move the old files to {aside}?", yes=yes)
+        has_moved = recovery.replace(folder.database, draft, aside)
+    write(f"Recovered. The old files are in {aside}." if has_moved else "Recovered.")
+    say("Now run `respool doctor`, which lists anything that is still damaged.", "dim")
+
+
 @click.command(epilog=examples("migrate --to postgresql://respool@db.example.com/respool"))
 @click.option("--to", "url", metavar="URL", help="An empty database.  [default: the `database` setting]")
-@click.option(
-    "--data", metavar="DIR", type=click.Path(path_type=Path), help="The data folder, with no server on it."
-)
+@_unserved_data_option
 @config_option
 @json_option
 def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bool) -> None:
@@ -117,8 +163,7 @@ def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bo
     settings = load_settings(config, data=data, database=url)
     if settings.database is None:
         raise click.UsageError("Name the database with --to.")
-    if not (settings.data / "respool.db").exists():
-        raise SetupError(f"There is nothing to move in {settings.data}.")
+    _require_data(settings.data / "respool.db", "move")
     from respool.store.opening import require_psycopg
 
     require_psycopg()
@@ -126,11 +171,26 @@ def migrate(url: str | None, data: Path | None, config: Path | None, as_json: bo
 
     with closing(DataFolder(settings.data)) as folder:
         counts = move(folder.database, settings.database.get_secret_value(), folder.node_name())
+        witness.forget(folder.database)  # the folder's copy may now be deleted
     if as_json:
         print_json({"rows": counts})
     else:
         write(f"Moved {counted(counts['sessions'], 'session')}, in {counted(sum(counts.values()), 'row')}.")
         say("Now serve this folder with --database. Its workspaces belong to the node that does.", "dim")
+
+
+def _require_data(database: Path, verb: str) -> None:
+    """Refuse a folder that has lost data or never had any. Whoever keeps a folder open has checked it already."""
+    folder = database.parent
+    if folder.is_dir():
+        for _ in retry_while_busy(folder, say):
+            if address_in(folder):
+                break
+            with suppress(FolderInUse), closing(DataFolder(folder)), opening(database):
+                losses.check(database)
+                break
+    if not database.exists():
+        raise SetupError(f"There is nothing to {verb} in {folder}.")
 
 
 def _print_cleanup(done: dict[str, Any]) -> None:

@@ -50,10 +50,7 @@ class DataFolder:
         with _as_setup_error(path), ExitStack() as stack:
             if not _try_lock(stack.enter_context(_opened(path / "lock")), fcntl.LOCK_EX):
                 raise FolderInUse(path)
-            # SQLite would make the file readable by all. This is the only time that we open it ourselves:
-            # closing a second handle later would drop SQLite's own locks.
-            with _opened(self.database):
-                self._lock = stack.pop_all()
+            self._lock = stack.pop_all()
 
     def token(self) -> str:
         """The saved token, which is made on first use."""

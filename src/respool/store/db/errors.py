@@ -1,6 +1,17 @@
 """The errors of the store."""
 
-from respool.errors import RespoolError, Unavailable
+import shlex
+from pathlib import Path
+
+from respool.errors import RespoolError, SetupError, Unavailable
+
+
+def how_to_recover(folder: Path | None = None) -> str:
+    command = "respool recover" + (f" --data {shlex.quote(str(folder.absolute()))}" if folder else "")
+    return (
+        f"To restore a backup, run `{command} --from BACKUP_FOLDER`. "
+        f"To go on with what is left, run `{command}`."
+    )
 
 
 class StorageUnavailable(Unavailable):
@@ -34,7 +45,19 @@ class Damaged(RespoolError):
 
     def __init__(self, cause: object) -> None:
         super().__init__(
-            f"The database is damaged ({cause}). `respool doctor` says where.", code="storage_damaged"
+            f"The database is damaged ({cause}). `respool doctor` says where, and how to restore a backup.",
+            code="storage_damaged",
+        )
+
+
+class DataMissing(SetupError):
+    """The database's files hold less than was written to them, so they are not opened."""
+
+    def __init__(self, database: Path, cause: str) -> None:
+        super().__init__(
+            f"Data is missing from {database.parent}: {cause}. Nothing was changed. "
+            f"{how_to_recover(database.parent)}",
+            code="data_missing",
         )
 
 

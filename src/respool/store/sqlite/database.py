@@ -5,18 +5,18 @@ import os
 import queue
 import sqlite3
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from respool.errors import SetupError
 from respool.history.keys import OPERATOR, Caller
 from respool.store.db.database import READERS, Database, Footprint
-from respool.store.db.errors import Damaged, DatabaseLocked, StorageUnavailable
+from respool.store.db.errors import Damaged, DatabaseLocked, StorageUnavailable, how_to_recover
 from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
-from respool.store.sqlite import maintenance
+from respool.store.sqlite import losses, maintenance, witness
 
 T = TypeVar("T")
 
@@ -48,14 +48,13 @@ class SqliteDatabase(Database):
     """A database in one file, with one writer and a pool of readers."""
 
     def __init__(self, path: Path) -> None:
-        try:
+        with opening(path):
+            known = losses.check(path)
+            if not known:
+                witness.forget(path)
             self._write_connection = _open_migrated(path)
-        except sqlite3.Error as error:
-            raise SetupError(
-                f"Cannot open {path}: {error}. Check that the folder is writable and the disk has room, "
-                "or use another --data folder."
-            ) from error
-        super().__init__(_WriteConnection(self._write_connection, _DiskReserve(path.parent)))
+        counter = witness.Witness(path, self._write_connection, known)
+        super().__init__(_WriteConnection(self._write_connection, counter, _DiskReserve(path.parent)))
         self._path = path
         self.files = maintenance.files_of(path)
         # Last in, first out: a quiet server keeps using the one connection whose cache is warm.
@@ -100,7 +99,12 @@ class SqliteDatabase(Database):
         return await self.read(lambda tx: maintenance.footprint(tx, self._path))
 
     async def faults(self) -> list[str]:
-        return await self.read(maintenance.faults)
+        found = [f"Data is missing: {file.name} is gone." for file in self.files if not file.exists()]
+        if self._path.exists() and not losses.size_of(self._path):
+            found.append(f"Data is missing: {self._path.name} is empty.")
+        found += await self.read(maintenance.faults)
+        advice = f"If a server is running, stop it. {how_to_recover(self._path.parent)}"
+        return [*found, advice] if found else []
 
     async def copy_to(self, target: Path) -> None:
         await asyncio.to_thread(maintenance.copy, self._path, target)
@@ -168,18 +172,21 @@ class _DiskReserve:
 class _WriteConnection:
     """The writer's connection. On a full disk, it lets vital work use the reserve."""
 
-    def __init__(self, connection: sqlite3.Connection, reserve: _DiskReserve) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, counter: witness.Witness, reserve: _DiskReserve
+    ) -> None:
         self._connection = connection
+        self._counter = counter
         self._reserve = reserve
 
     def begin(self, caller: Caller, *, is_vital: bool) -> Transaction:
         if not is_vital:
             self._reserve.restore()
-        self._connection.execute("BEGIN IMMEDIATE")
+        self._counter.begin()
         return Transaction(self._connection, caller)
 
     def commit(self, tx: Transaction) -> None:
-        self._connection.execute("COMMIT")
+        self._counter.commit()
 
     def abort(self, error: Exception) -> Exception:
         self._connection.rollback()
@@ -190,6 +197,7 @@ class _WriteConnection:
 
     def close(self) -> None:
         self._connection.close()
+        self._counter.close()
         self._reserve.release()
 
 
@@ -209,14 +217,31 @@ def translate(error: Exception) -> Exception:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_BUSY:
         return DatabaseLocked(error)
+    if losses.is_damage(error):
+        return Damaged(error)
     if code in _ENVIRONMENT_FAULTS:
         return StorageUnavailable(error)
-    if code == sqlite3.SQLITE_CORRUPT:
-        return Damaged(error)
     return error
 
 
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Turns a failure to open the database into advice that fits its cause."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        if losses.is_damage(error):
+            raise losses.unreadable(path, error) from None
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise SetupError(
+            f"Cannot open {path}: {reason}. Check that the folder is writable and the disk has room, "
+            "or use another --data folder."
+        ) from error
+
+
 def _open_migrated(path: Path) -> sqlite3.Connection:
+    # SQLite would make the file readable by all.
+    os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     connection = connect(path, writer=True)
     try:
         connection.execute("BEGIN IMMEDIATE")

@@ -21,11 +21,15 @@ DURABLE_PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "checkpoint_fullfsync
 _STEP_PAGES = 128
 _WAIT_FOR_READERS_MS = 50
 _USUAL_WAIT_MS = 5000
-_MAX_FAULTS = 20
+_MAX_FAULTS = 15
+
+
+def log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
 
 
 def files_of(path: Path) -> list[Path]:
-    return [path, path.with_name(f"{path.name}-wal")]
+    return [path, log_of(path)]
 
 
 def footprint(tx: Transaction, path: Path) -> Footprint:
@@ -78,11 +82,12 @@ def without_overwriting(
 
 def faults(tx: Transaction) -> list[str]:
     try:
+        tx.run("PRAGMA shrink_memory")  # cached pages would hide what the files have lost
         found = tx.column(f"PRAGMA integrity_check({_MAX_FAULTS})")
     except sqlite3.DatabaseError as error:
         return [str(error)]
     lines = (line for each in found for line in each.splitlines())
-    return [line for line in lines if line != "ok" and not line.startswith("***")]
+    return [line for line in lines if line != "ok" and not line.startswith("***")][:_MAX_FAULTS]
 
 
 def copy(source: Path, target: Path) -> None:
