@@ -109,6 +109,7 @@ def test_a_loss_is_refused_unchanged_and_what_is_left_can_be_used(name, kept, co
     server = serve()
     assert fewest <= sessions(data) <= most
     assert server.ask("again")["status"] == "completed"
+    assert cli("doctor", "--json").json["ok"]
 
 
 def test_a_background_server_says_how_to_restore_a_backup_and_that_works(kept, copy_of, tmp_path):
@@ -126,6 +127,22 @@ def test_a_backup_that_is_cut_short_is_not_restored(kept, copy_of, tmp_path):
     cut("respool.db", lambda size: size - 1)(backup)
     assert "has lost data too" in Commands(data)("recover", "--from", backup, "--yes", status=1).err
     assert sessions(data) == TURNS
+
+
+def test_recovering_a_sound_folder_keeps_every_row(cli, tmp_path):
+    def rows(folder):
+        with closing(sqlite3.connect(folder / "respool.db")) as database:
+            tables = {
+                name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            }
+            kept = (name for name in tables - {"generation", "migrations"} if not name.startswith("search"))
+            return {name: set(database.execute(f"SELECT * FROM {name}")) for name in kept}
+
+    cli.data.mkdir()
+    restore_released_file(None, cli.data)
+    cli("sessions")
+    cli("recover", "--yes", "--aside", tmp_path / "aside")
+    assert rows(cli.data) == rows(tmp_path / "aside")
 
 
 @pytest.mark.parametrize("command", ["rm respool.db", "truncate -s 8192 respool.db-wal"])

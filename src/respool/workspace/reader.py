@@ -18,7 +18,7 @@ stamp_of = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_n
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 _FILE_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a pipe put in the file's place must not block us
-_OWN_FILES = ("", "respool.db", "respool.db-wal", "respool.db-shm", "token", "lock")
+_OWN_FILES = ("", "respool.db", "respool.db-wal", "respool.db-shm", "token", "lock", "generation")
 _ATTEMPTS = 3
 
 

@@ -17,6 +17,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.migrations.migrate import bundled_scripts, migrate
 from respool.store.sqlite import losses, witness
 from respool.store.sqlite.database import TYPES
+from respool.store.sqlite.mending import mend
 
 # A new database has its own, and the search index is made anew from the entries.
 _TABLES_TO_COPY = """
@@ -49,7 +50,7 @@ def copy_backup(backup: Path, draft: Path) -> None:
 
 
 def salvage(database: Path, draft: Path) -> None:
-    """Fill `draft` with each table's rows up to the first that cannot be read."""
+    """Fill `draft` with each table's rows up to the first that cannot be read, less those that need lost ones."""
     if not losses.size_of(database):
         return
     with_log = not losses.is_backup(database)
@@ -64,9 +65,12 @@ def salvage(database: Path, draft: Path) -> None:
             raise SetupError("A newer Respool wrote this data. Upgrade Respool, then try again.")
         new.execute("PRAGMA auto_vacuum = INCREMENTAL")
         new.execute("BEGIN")
-        migrate(Transaction(new, OPERATOR), scripts[: max(formats)], TYPES)
+        tx = Transaction(new, OPERATOR)
+        migrate(tx, scripts[: max(formats)], TYPES)
         for (table,) in new.execute(_TABLES_TO_COPY).fetchall():
             _copy_rows(old, new, table)
+        migrate(tx, scripts, TYPES)
+        mend(tx)
         new.commit()
 
 
