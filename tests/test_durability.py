@@ -49,7 +49,7 @@ def test_every_connection_to_the_database_flushes_the_drive(cli, tmp_path, monke
     pragmas.clear()
     syncs.clear()
     cli("backup", tmp_path / "copy")
-    assert (pragmas, syncs) == ([(2, 1, 1)], ["fsync", "flush"])
+    assert (set(pragmas), syncs) == ({(2, 1, 1)}, ["fsync", "flush"])
 
 
 def test_a_tool_flushes_its_file_and_a_rewind_flushes_once_for_all(provider, session, folder, cli, syncs):

@@ -43,6 +43,7 @@ _SECTIONS = {
         "erase": ("erase:erase", "Erase an entry, a pasted secret or an end user for good."),
         "gc": ("maintenance:gc", "Free disk space."),
         "backup": ("maintenance:backup", "Copy the data folder, also while it is in use."),
+        "recover": ("maintenance:recover", "Restore a backup, or go on with what is left after damage."),
         "doctor": ("doctor:doctor", "Check the data for damage, the installed agents, or a model."),
         "keys": ("keys:keys", "Create, list, change, rotate or revoke API keys."),
         "budgets": ("budgets:budgets", "Limit what a key, an end user, a workspace or the server spends."),
