@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from respool import durability
+from respool.store.sqlite import maintenance
 
 _RECORD = struct.Struct(">qqqQ")
 
@@ -113,8 +114,7 @@ class Witness:
     def _save_name(self) -> bool:
         """Whether the name has reached the main file. A database that lost it with its log would pass for another."""
         self._connection.execute("UPDATE generation SET store = ?, number = 0", [self._store])
-        _, logged, copied = self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()[0]
-        return bool(0 <= logged == copied)
+        return maintenance.empty_log(self._connection)
 
     def _write(self) -> None:
         if self._handle is not None:
