@@ -38,6 +38,7 @@ from respool.server.responses import conversations, websocket
 from respool.server.responses import routes as responses
 from respool.server.web import files, sign_in, unfinished
 from respool.server.web import routes as page
+from respool.server.web.renderer import Renderer
 from respool.sessions.node.node import Node
 
 ROUTE_MODULES = (
@@ -100,6 +101,7 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     )
     app.state.node = node
     app.state.sign_in_link = link
+    app.state.renderer = Renderer()
     app.state.guard = guard = Guard(app, node.settings, node.db, token)
     app.state.metrics = metrics = Metrics(node)
     install_handlers(app)

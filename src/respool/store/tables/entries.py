@@ -1,6 +1,6 @@
 """Queries on entries, the nodes of the history tree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from respool.history import items
@@ -18,14 +18,15 @@ INSERT INTO entries (parent_id, line_id, run_id, kind, through_id, created_at, p
     WHERE parent.id = ? AND NOT EXISTS (SELECT 1 FROM entries child WHERE child.parent_id = parent.id)
 ), ?, ?, ?, ?, ?) RETURNING id"""
 
-_WALK = f"""
+_PATH = """
 WITH RECURSIVE path (id, parent_id, length) AS (
     SELECT id, parent_id, 1 FROM entries WHERE id = ?
     UNION ALL
     SELECT e.id, e.parent_id, path.length + 1 FROM path JOIN entries e ON e.id = path.parent_id
     WHERE e.id > ? AND path.length < ?
-)
-{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+)"""
+_WALK = f"{_PATH} {_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"
+_KINDS = f"{_PATH} SELECT id, parent_id, kind FROM entries WHERE id IN (SELECT id FROM path) ORDER BY id DESC"
 
 _WALK_UNCOMPACTED = f"""
 WITH RECURSIVE path (id, parent_id, through_id) AS (
@@ -62,6 +63,7 @@ WITH RECURSIVE path (id, parent_id, kind) AS (
 SELECT id FROM path WHERE id > ? AND kind = ? ORDER BY id"""
 
 _NO_LIMIT = 2**62
+_STRIDE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +132,22 @@ def path(
     if tip_id is None or tip_id == after:
         return []
     return [_entry(*row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
+
+
+def backwards(tx: Transaction, tip_id: int | None) -> Iterator[Entry]:
+    """The path to `tip_id`, newest first. An entry is unpacked only when it is taken."""
+    while tip_id:
+        rows = tx.rows(_WALK, tip_id, 0, _STRIDE)
+        yield from (_entry(*row) for row in reversed(rows))
+        tip_id = rows[0][1] if rows else None
+
+
+def kinds_backwards(tx: Transaction, tip_id: int | None) -> Iterator[tuple[int, str]]:
+    """The id and the kind of each entry on the path to `tip_id`, newest first."""
+    while tip_id:
+        rows = tx.rows(_KINDS, tip_id, 0, _STRIDE)
+        yield from ((entry_id, kind) for entry_id, _, kind in rows)
+        tip_id = rows[-1][1] if rows else None
 
 
 def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
