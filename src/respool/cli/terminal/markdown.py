@@ -1,5 +1,6 @@
 """Renders Markdown, whole or as it arrives."""
 
+from functools import partial
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -9,9 +10,14 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from respool.cli.sanitize import visible
+from respool.cpu_limit import within
 
 # Without HTML, `Vec<T>` is text and a comment hides nothing.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+
+# Lexers and the parser are slow on odd input. After this much processor time, code has no colours and text is plain.
+_COLOURING_SECONDS = 0.5
+_RENDERING_SECONDS = 3
 
 
 class _Heading(Heading):
@@ -41,7 +47,8 @@ class _Markdown(Markdown):
 
 
 def highlighted(code: str, language: str) -> Text:
-    text = Syntax("", language, theme="ansi_dark", background_color="default").highlight(visible(code))
+    syntax = Syntax("", language, theme="ansi_dark", background_color="default")
+    text = within(_COLOURING_SECONDS, partial(syntax.highlight, visible(code))) or Text(visible(code))
     text.rstrip()
     text.no_wrap, text.overflow = False, "fold"
     return text
@@ -49,6 +56,11 @@ def highlighted(code: str, language: str) -> Text:
 
 def rendered(console: Console, markdown: str) -> list[Text]:
     """The lines, with no padding at their ends and no blank ones around them."""
+    lines = within(_RENDERING_SECONDS, partial(_formatted, console, markdown))
+    return [*map(Text, visible(markdown).strip("\n").split("\n"))] if lines is None else lines
+
+
+def _formatted(console: Console, markdown: str) -> list[Text]:
     lines = [
         Text.assemble(*((segment.text, segment.style or "") for segment in line))
         for line in console.render_lines(_Markdown(markdown), pad=False)
@@ -63,6 +75,7 @@ def split_settled(markdown: str) -> tuple[str, str]:
     """The blocks that more text cannot change, and the rest."""
     lines = markdown.split("\n")
     whole_lines = "\n".join(lines[:-1]).replace("\r", " ")  # the parser would count a lone CR as a line
-    starts = [token.map[0] for token in _PARSER.parse(whole_lines) if token.level == 0 and token.map]
+    tokens = within(_RENDERING_SECONDS, partial(_PARSER.parse, whole_lines)) or []
+    starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
     cut = starts[-1] if len(starts) > 1 else 0
     return "\n".join(lines[:cut]), "\n".join(lines[cut:])

@@ -1,12 +1,13 @@
 """Code, split into the few kinds of word that the page has colours for."""
 
-import time
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token
+
+from respool.cpu_limit import within
 
 # What the page is given to show: text, or an element as its tag, its attributes and its children.
 Element = tuple[str, dict[str, str], list["Node"]]
@@ -36,18 +37,18 @@ _KINDS = (
 )
 
 
-def highlighted(code: str, language: str) -> list[Node]:
+def highlighted(code: str, language: str, seconds: float) -> list[Node]:
     is_small = len(code) <= _MAX_CHARACTERS and max(map(len, code.split("\n"))) <= _MAX_LINE
-    if not is_small or language.lower() not in _languages():
+    if seconds <= 0 or not is_small or language.lower() not in _languages():
         return [code]
-    tokens = _lexer(language.lower()).get_tokens(code)
-    deadline = time.thread_time() + _MAX_SECONDS
+    return within(min(seconds, _MAX_SECONDS), partial(_coloured, code, _lexer(language.lower()))) or [code]
+
+
+def _coloured(code: str, lexer: Lexer) -> list[Node]:
     nodes: list[Node] = []
-    for kind, words in groupby(tokens, lambda token: _kind_of(token[0])):
+    for kind, words in groupby(lexer.get_tokens(code), lambda token: _kind_of(token[0])):
         text = "".join(word for _, word in words)
         nodes.append(("span", {"class": f"code-{kind}"}, [text]) if kind else text)
-        if time.thread_time() > deadline:
-            return [code]
     # Some lexers drop text that they do not expect, such as a last line without a line end.
     kept = "".join(str(node if isinstance(node, str) else node[2][0]) for node in nodes)
     return nodes if kept == code else [code]

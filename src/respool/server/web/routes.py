@@ -1,8 +1,8 @@
 """Routes for what the page needs and the native API has no place for."""
 
-import asyncio
 from typing import Annotated
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, field_validator
 
@@ -15,6 +15,7 @@ from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.server.web.renderer import Renderer
 from respool.sessions.core.access import sandbox_floor
 from respool.sessions.core.sandboxes import strictest
 from respool.sessions.manage.keys import choices_of
@@ -73,12 +74,10 @@ async def get_setup(request: Request) -> Response:
 
 @router.post("/markdown")
 async def render_markdown(body: MarkdownBody, request: Request) -> Response:
-    def render() -> object:
-        from respool.server.web.markdown import blocks_of
-
-        return [*map(blocks_of, body.texts)]
-
-    return await compressed_json(request, await asyncio.to_thread(render))
+    renderer: Renderer = request.app.state.renderer
+    key = db_of(request).caller.key
+    blocks = await renderer.render(body.texts, key.name if key else None)
+    return await compressed_json(request, orjson.Fragment(blocks))
 
 
 @router.get("/sessions/{session_id}/landmarks")
