@@ -1,6 +1,7 @@
 """A search query. The index proposes entries that hold its words, and the query has the last word on each."""
 
 import re
+import time
 import unicodedata
 from collections.abc import Iterator
 
@@ -11,8 +12,12 @@ from respool.text import clean, is_blank
 MAX_QUERY_CHARACTERS = 1000
 SNIPPET_CHARACTERS = 200
 SNIPPET_PIECES = 3
+# The processor time for matching one text.
+MAX_MATCH_SECONDS = 3
 
 _TERM = re.compile(r'["“”][^"“”]*["“”]|[^\s"“”]+')
+_SPACES = re.compile(" *")
+_STEPS_AT_ONCE = 64
 
 Span = tuple[int, int]
 
@@ -26,7 +31,7 @@ class Query:
             raise InvalidRequest(message, param="q", code="invalid_value")
         terms = [words.fold(term) for term in _TERM.findall(_composed(clean(text)))]
         self.words: set[str] = set(words.WORD.findall(" ".join(terms)))
-        self._patterns = [_pattern(term) for term in dict.fromkeys(terms) if term.strip()]
+        self._terms = [_Term(term) for term in dict.fromkeys(terms) if term.strip()]
 
     def locate(self, text: str) -> int | None:
         """Where the longest term first occurs in `text`, if all of them occur."""
@@ -35,9 +40,9 @@ class Query:
 
     def first_matches(self, folded: str) -> list[Span]:
         """Where each term first occurs in folded text, the longest first. Empty unless all of them occur."""
-        lowered, found = folded.lower(), []
-        for pattern in self._patterns:
-            span = next(_between_edges(pattern, folded, lowered), None)
+        text, found = _Searched(folded), []
+        for term in self._terms:
+            span = next(text.matches(term), None)
             if span is None:
                 return []
             found.append(span)
@@ -58,9 +63,8 @@ class Query:
 
     def marks(self, text: str) -> list[Span]:
         """Every stretch of a short text that a term matches, in order."""
-        folded = words.fold(text)
-        lowered = folded.lower()
-        return _joined([span for each in self._patterns for span in _between_edges(each, folded, lowered)])
+        searched = _Searched(words.fold(text))
+        return _joined([span for term in self._terms for span in searched.matches(term)])
 
 
 class TitleQuery:
@@ -101,16 +105,59 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _pattern(term: str) -> re.Pattern[str]:
-    return re.compile(" *+".join(map(re.escape, words.RUN.findall(term.lower()))))
+class _Term:
+    """Words in a row. A text may have any number of spaces between them."""
+
+    def __init__(self, folded: str) -> None:
+        runs = words.RUN.findall(folded.lower())
+        self.letters = "".join(runs)
+        self.pattern = re.compile(" *+".join(map(re.escape, runs)))
 
 
-def _between_edges(pattern: re.Pattern[str], folded: str, lowered: str) -> Iterator[Span]:
-    match = pattern.search(lowered)
-    while match:
-        if all(words.EDGE.match(folded, at) for at in match.span()):
-            yield match.span()
-        match = pattern.search(lowered, match.start() + 1)
+class _Searched:
+    """A folded text in which terms are looked for.
+
+    A pattern's own search takes the text's length times the term's, in one call that stops all other threads.
+    So `str.find` proposes places in the text without its spaces, and the pattern is tried only there.
+    """
+
+    def __init__(self, folded: str) -> None:
+        self._deadline = time.thread_time() + MAX_MATCH_SECONDS
+        self._steps = 0
+        self._folded = folded
+        self._lowered = folded.lower()
+        self._letters = self._lowered.replace(" ", "")
+
+    def matches(self, term: _Term) -> Iterator[Span]:
+        at = passed = 0  # a place in the text, and the number of letters before it
+        self._check_time()
+        while (found := self._letters.find(term.letters, passed)) >= 0:
+            at = self._behind(at, found + 1 - passed)
+            passed = found + 1
+            if not words.EDGE.match(self._folded, at - 1):
+                continue
+            match = term.pattern.match(self._lowered, at - 1)
+            if match and words.EDGE.match(self._folded, match.end()):
+                yield match.span()
+
+    def _behind(self, at: int, letters: int) -> int:
+        """The place behind so many more letters."""
+        while letters:
+            self._steps += 1
+            if self._steps % _STEPS_AT_ONCE == 0:
+                self._check_time()
+            spaces = _SPACES.match(self._lowered, at)
+            start = spaces.end() if spaces else at
+            at = start + letters
+            letters = self._lowered.count(" ", start, at)
+        return at
+
+    def _check_time(self) -> None:
+        if time.thread_time() > self._deadline:
+            message = (
+                "This search takes too long: a long text almost matches it in many places. Try other words."
+            )
+            raise InvalidRequest(message, param="q", code="search_too_costly")
 
 
 def _pieces(matches: list[Span], size: int) -> list[Span]:

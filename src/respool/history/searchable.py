@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
+from itertools import pairwise
 
 from respool.history.entries import AssistantMessage, Body, Compaction, ToolResult, UserMessage, text_of
 from respool.text import clean
@@ -13,6 +14,11 @@ MAX_SEARCHED_CHARACTERS = 4_000_000
 _STARTS_AS_JSON = re.compile(r'[\s\[]*+[{"]')
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# Normalising sorts each run of combining marks in quadratic time, and no other thread runs meanwhile.
+# So text is normalised in pieces. One ends before a space, or in a run of marks that no language has.
+_MAX_MARKS = 64
+_MARKS = re.compile(rf"[^\w\x00-\x7f]{{1,{_MAX_MARKS}}}")
+_STRETCH = re.compile(r".{1,8192}[^ ]*", re.DOTALL)
 
 
 def full_text(body: Body, render: Callable[[str], str] = str) -> str:
@@ -35,7 +41,14 @@ def full_text(body: Body, render: Callable[[str], str] = str) -> str:
 
 
 def searchable_text(body: Body) -> str:
-    return unicodedata.normalize("NFC", _capped(full_text(body, _without_escapes)))
+    text = _capped(full_text(body, _without_escapes))
+    return text if text.isascii() else "".join(_composed(each[0]) for each in _STRETCH.finditer(text))
+
+
+def _composed(text: str) -> str:
+    cuts = (run.end() for run in _MARKS.finditer(text) if len(run[0]) == _MAX_MARKS)
+    pieces = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
+    return "".join(unicodedata.normalize("NFC", piece) for piece in pieces)
 
 
 def _capped(text: str) -> str:

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 # A word can be taken out of the index only as it was put in, so an index made by other rules is rebuilt.
 # Raise the number with any change to what this file or `searchable_text` gives.
 # A change here also needs a migration that clears `sessions.folded_title`.
-RULES = f"1, Unicode {unicodedata.unidata_version}"
+RULES = f"2, Unicode {unicodedata.unidata_version}"
 
 # The index keeps only the start of a word. That may give a false candidate, and never loses a match.
 _KEY_LENGTH = 16
@@ -30,7 +31,8 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
 # Long text is taken in stretches, because one long call would keep every other thread waiting.
-_STRETCH = re.compile(r".{1,32768}\S*", re.DOTALL)
+_STRETCH_LENGTH = 8192
+_WHOLE_WORDS = re.compile(f".{{1,{_STRETCH_LENGTH}}}[^ {_UNSPACED}]*")
 
 
 class _Folding(dict[int, str]):
@@ -49,17 +51,18 @@ def fold(text: str) -> str:
 
     Only A to Z keep their case, which shows the parts of an identifier.
     """
-    return "".join(stretch.translate(_FOLDING) for stretch in _STRETCH.findall(text))
+    starts = range(0, len(text), _STRETCH_LENGTH)
+    return "".join(text[start : start + _STRETCH_LENGTH].translate(_FOLDING) for start in starts)
 
 
 def keys_in(text: str) -> set[str]:
     """All that the index files `text` under."""
     words: set[str] = set()
-    for stretch in _STRETCH.findall(text):
-        folded = stretch.translate(_FOLDING)
+    for stretch in _WHOLE_WORDS.finditer(fold(text)):
+        folded = stretch[0]
         words.update(folded.split() if folded.isascii() else WORD.findall(folded))
     words.update([part for word in words if not word.islower() for part in parts(word)])
-    return set(map(key, words))
+    return {key(word) for word in words}
 
 
 def key(word: str) -> str:
@@ -68,7 +71,10 @@ def key(word: str) -> str:
 
 def parts(word: str) -> list[str]:
     """The parts of an identifier: `getHTTPServer` has three."""
-    return [word] if word.islower() else _HUMPS.split(word)
+    if word.islower() or word.isdigit():
+        return [word]
+    humps = (hump.start() for hump in _HUMPS.finditer(word))
+    return [word[start:end] for start, end in pairwise([0, *humps, len(word)])]
 
 
 def alternatives(word: str) -> list[list[str]]:

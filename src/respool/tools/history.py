@@ -4,10 +4,9 @@ They see only the path to their session's head: no other session, and no branch 
 """
 
 import re
-from collections.abc import Iterator
+import time
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from respool.context.masks import is_oversized
 from respool.errors import InvalidRequest
@@ -20,7 +19,7 @@ from respool.safe_json import JsonObject
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.search import index
-from respool.store.search.candidates import candidates
+from respool.store.search.candidates import PAGE_SECONDS, candidates
 from respool.store.search.indexing import run_search
 from respool.store.tables import blobs, entries, sessions, tombstones
 from respool.tools.base import Effect, Output, Tool, ToolError, object_schema
@@ -29,7 +28,6 @@ PAGE_HITS = 10
 PAGE_CHARACTERS = 6000
 
 _LEAD_CHARACTERS = 200
-_STRIDE = 64
 
 
 def history_tools(db: Database, session_id: int) -> list[Tool]:
@@ -57,21 +55,31 @@ class HistorySearch:
             raise ToolError(error.message) from None
 
     def _page(self, tx: Transaction, text: str, before: int | None) -> str:
-        hits = list(islice(self._hits(tx, Query(text), before), PAGE_HITS + 1))
-        lines = [line for _, line in hits[:PAGE_HITS]]
-        if len(hits) > PAGE_HITS:
-            lines.append(f"[Use `before` {entry_ref(hits[PAGE_HITS - 1][0])} for older matches.]")
-        return "\n".join(lines) or "Nothing has all of these words. Try fewer, or others."
-
-    def _hits(self, tx: Transaction, query: Query, before: int | None) -> Iterator[tuple[int, str]]:
+        query, deadline = Query(text), time.monotonic() + PAGE_SECONDS
         path = entries.ancestry(tx, sessions.get(tx, self.session_id).head_id)
         removals = tombstones.on(tx, path)
+        hits: dict[int, str] = {}
         for entry in filter(None, map(removals.left_of, candidates(tx, query, path, before))):
-            snippet = query.snippet(searchable_text(_without_lookups(entry.body)))
-            if snippet and not _answers_a_lookup(tx, entry):
-                at = query.locate(full_text(entry.body)) or 0
-                place = f", offset {at - _LEAD_CHARACTERS}" if at > PAGE_CHARACTERS // 2 else ""
-                yield entry.id, f"{entry_ref(entry.id)} ({entry.body.kind}{place}): {snippet}"
+            if hit := _hit(tx, query, entry):
+                if len(hits) == PAGE_HITS:
+                    return "\n".join([*hits.values(), _how_to_go_on(min(hits))])
+                hits[entry.id] = hit
+            if time.monotonic() > deadline:
+                return "\n".join([*hits.values(), _how_to_go_on(entry.id)])
+        return "\n".join(hits.values()) or "Nothing has all of these words. Try fewer, or others."
+
+
+def _hit(tx: Transaction, query: Query, entry: Entry) -> str | None:
+    snippet = query.snippet(searchable_text(_without_lookups(entry.body)))
+    if not snippet or _answers_a_lookup(tx, entry):
+        return None
+    at = query.locate(full_text(entry.body)) or 0
+    place = f", offset {at - _LEAD_CHARACTERS}" if at > PAGE_CHARACTERS // 2 else ""
+    return f"{entry_ref(entry.id)} ({entry.body.kind}{place}): {snippet}"
+
+
+def _how_to_go_on(entry_id: int) -> str:
+    return f"[Use `before` {entry_ref(entry_id)} for older matches.]"
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class HistoryRead:
     async def run(self, arguments: JsonObject, output: Output) -> None:
         ref = arguments["id"].strip(" .`'\"").lower()
         offset = int(arguments.get("offset", 0))
-        text, shown = await self.db.read(partial(self._read, ref=ref, offset=offset))
+        text, shown = await self.db.read_slowly(partial(self._read, ref=ref, offset=offset))
         output.write(text)
         for image in shown:
             if is_oversized(image):
@@ -130,18 +138,12 @@ def _by_handle(tx: Transaction, head_id: int | None, ref: str) -> Entry | None:
     """The entry that holds a handle. Blobs cannot tell: an image given by its URL has a handle and no blob."""
     if not re.fullmatch(r"[0-9a-f]{12}", ref):
         return None
-    return next((entry for entry in _backwards(tx, head_id) if ref in _handles(entry.body)), None)
+    return next((entry for entry in entries.backwards(tx, head_id) if ref in _handles(entry.body)), None)
 
 
 def _handles(body: Body) -> list[str]:
     whole = [body.whole.handle] if isinstance(body, ToolResult) and body.whole else []
     return whole + [image.key for image in images(body)]
-
-
-def _backwards(tx: Transaction, tip_id: int | None) -> Iterator[Entry]:
-    while stretch := entries.path(tx, tip_id, limit=_STRIDE):
-        yield from reversed(stretch)
-        tip_id = stretch[0].parent_id
 
 
 def _is_lookup(part: object) -> bool:
@@ -158,6 +160,6 @@ def _without_lookups(body: Body) -> Body:
 def _answers_a_lookup(tx: Transaction, entry: Entry) -> bool:
     if not isinstance(entry.body, ToolResult):
         return False
-    earlier = (each.body for each in _backwards(tx, entry.parent_id))
+    earlier = (each.body for each in entries.backwards(tx, entry.parent_id))
     calls = next((body.calls for body in earlier if isinstance(body, AssistantMessage)), ())
     return any(call.call_id == entry.body.call_id and _is_lookup(call) for call in calls)

@@ -1,7 +1,9 @@
 """Reads the hunks of an agent's patch, and applies them to a text. No I/O."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from respool.tools.documents import Document
 from respool.tools.files import FileRefused
@@ -56,29 +58,38 @@ def apply_hunks(document: Document, hunks: list[Hunk]) -> bytes:
     lines = document.text.removesuffix("\n").split("\n") if document.text else []
     result: list[str] = []
     done = 0
+    exact, stripped = _Lines(lines), _Lines([line.strip() for line in lines])
     for hunk in hunks:
-        start = _place(lines, hunk, done)
+        first = stripped.find([hunk.heading], done) + 1 if hunk.heading else done
+        start = _expected_place(lines, hunk, first)
+        if start is None:
+            start = exact.find(hunk.old, first)
         result += lines[done:start] + hunk.new
         done = start + len(hunk.old)
     return replace(document, text="".join(f"{line}\n" for line in result + lines[done:])).encode()
 
 
-def _place(lines: list[str], hunk: Hunk, first: int) -> int:
-    """Where a hunk applies, from the index `first` on."""
-    if hunk.heading:
-        first = _find([line.strip() for line in lines], [hunk.heading], first) + 1
+def _expected_place(lines: list[str], hunk: Hunk, first: int) -> int | None:
+    """The place that a hunk names, if it applies there and that is not before the index `first`."""
     expected = hunk.start
     if expected is None and (hunk.is_at_end or not hunk.old):
         expected = len(lines) - len(hunk.old)
     if expected is not None and expected >= first and lines[expected : expected + len(hunk.old)] == hunk.old:
         return expected
-    return _find(lines, hunk.old, first)
+    return None
 
 
-def _find(lines: list[str], wanted: list[str], first: int) -> int:
-    """Searches the joined text, since comparing lists at each line can take quadratic time."""
-    text = "\n".join(["", *lines[first:], ""])
-    found = text.find("\n".join(["", *wanted, ""]))
-    if found < 0:
-        raise FileRefused(_MISFIT)
-    return first + text.count("\n", 0, found)
+class _Lines:
+    """Lines as one text to search, since comparing lists at each line can take quadratic time."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._text = "\n".join(["", *lines, ""])
+        self._offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+
+    def find(self, wanted: list[str], first: int) -> int:
+        found = self._text.find(
+            "\n".join(["", *wanted, ""]), self._offsets[min(first, len(self._offsets) - 1)]
+        )
+        if found < 0:
+            raise FileRefused(_MISFIT)
+        return max(bisect_left(self._offsets, found), first)

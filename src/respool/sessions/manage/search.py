@@ -14,14 +14,12 @@ from respool.history.users import stored_name
 from respool.sessions.core.lookups import session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.search.candidates import candidates
+from respool.store.search.candidates import PAGE_SECONDS, candidates
 from respool.store.search.indexing import catch_up, fold_titles, run_search
 from respool.store.tables import holders, sessions, tombstones
 from respool.store.tables.entries import Ancestry
 
 INDEX_EVERY_SECONDS = 5
-# A phrase of common words can have any number of candidates that do not match.
-PAGE_SECONDS = 10
 # The index is asked once for each of an end user's sessions. Beyond this many, it is asked for everyone's.
 MAX_SESSIONS_APART = 500
 

@@ -13,6 +13,9 @@ from respool.store.search.word_index import Wanted
 from respool.store.tables import entries
 from respool.store.tables.entries import Ancestry
 
+# A phrase of common words can have any number of candidates that do not match. A page of hits ends after this long.
+PAGE_SECONDS = 10
+
 _PAGE_ROWS = 64
 
 
