@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+
+from aiohttp import ClientResponse
 
 from respool import tracing
 from respool.config import Settings
@@ -12,7 +14,7 @@ from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
 from respool.history.usage import Charge, Inference
 from respool.models import dialects, embeddings
-from respool.models.draft import Draft
+from respool.models.draft import AnswerTooLong, Draft
 from respool.models.embedded import EmbeddedModels
 from respool.models.errors import Fault, ModelError
 from respool.models.failover import Failover
@@ -56,7 +58,7 @@ class Models:
         A refusal that teaches us something of the server's dialect is followed by a request that avoids it.
         """
         profile = await self.profiles.of(route)
-        draft.route = route.id
+        draft.route, draft.is_limited = route.id, True
         dialect = profile.dialect
         while True:
             try:
@@ -92,6 +94,8 @@ class Models:
             await self._transport.read(
                 response, _Watched(wire.reader(counted, request), counted, keeps_frames=True)
             )
+        except AnswerTooLong:
+            return None
         except ModelError as error:
             has_fallback = error.fault.is_outage and route in self.router.fallbacks
             if error.provider_status in _NO_SUCH_ROUTE or has_fallback:
@@ -138,7 +142,7 @@ class Models:
                 provider.url + wire.path, headers, body, may_stall=not _is_streamed(route, request)
             )
             reader = _Watched(wire.reader(draft, request), draft, keeps_frames=verbatim is not None)
-            await self._transport.read(response, reader)
+            await self._read(response, reader)
         except ModelError as error:
             has_failed = True
             was_refused = isinstance(error, NotAccepted) or error.fault is not Fault.CUT_OFF
@@ -155,6 +159,22 @@ class Models:
                 for call in draft.side_calls:
                     bill(self._charge(route, profile, call))
         return _stop(draft, request, profile.window)
+
+    async def _read(self, response: ClientResponse, watched: "_Watched") -> None:
+        """Read a reply as far as the limits on an answer allow."""
+        draft = watched.draft
+        try:
+            await self._transport.read(response, watched)
+        except AnswerTooLong as error:
+            if draft.stop:  # it was cut already, or is whole and survives what follows it
+                return
+            if error.start and not (draft.frames and draft.was_shown):
+                draft.frames.clear()
+                with suppress(AnswerTooLong):
+                    watched.reader.read(error.start)
+            draft.cut(str(error))
+        finally:
+            draft.drop_oversized_extras()
 
     def _charge(self, route: Route, profile: Profile, call: Inference) -> Charge:
         is_own = call.model in ("", route.model)

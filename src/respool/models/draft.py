@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NoReturn
+
+import orjson
 
 from respool.history.entries import AssistantMessage, Stop
 from respool.history.ids import ItemIds
@@ -18,6 +20,20 @@ _ID_PREFIXES: dict[PartKind, str] = {"text": "msg", "refusal": "msg", "reasoning
 _ALIASED_PREFIXES = {"custom": "ctc", "mcp": "mcp", "approval": "mcpr"}
 
 Aliases = Callable[[str], Alias | None]
+
+# The limits on a model's answer. Characters are those of its text, reasoning and calls together.
+MAX_CHARACTERS = 4_000_000
+MAX_PARTS = 1000
+# What a provider sends beside those, such as signatures and generated images.
+MAX_EXTRA_BYTES = 32 * 2**20
+
+
+class AnswerTooLong(Exception):
+    """An answer went over a limit, which the message names. `start` is what could be read of an oversized frame."""
+
+    def __init__(self, limit: str, start: JsonObject | None = None) -> None:
+        super().__init__(limit)
+        self.start = start
 
 
 def _no_alias(name: str) -> None:
@@ -80,6 +96,8 @@ class Draft:
         self.route: str | None = None
         # Hears of each frame that the provider sends, once the draft has what is in it.
         self.on_frame: Callable[[], None] = lambda: None
+        # Whether writing past a limit raises `AnswerTooLong`. What an external agent reports has happened already.
+        self.is_limited = False
         self._ids = ids
         self._listener = listener
         self.restart()
@@ -100,6 +118,8 @@ class Draft:
         )
         # The reply as it came, of a request that was passed on as its client wrote it.
         self.frames: list[JsonObject] = []
+        self.cut_at: str | None = None  # the limit of ours that ended it
+        self._characters = 0
 
     @property
     def has_answer(self) -> bool:
@@ -113,6 +133,8 @@ class Draft:
             self.append(self.parts[-1] if continues else self.begin(kind), piece)
 
     def begin(self, kind: PartKind) -> DraftPart:
+        if self.is_limited and len(self.parts) >= MAX_PARTS:
+            self.abandon(f"{MAX_PARTS:,} parts")
         if self.parts and self.parts[-1].kind != "call":
             self._show(self.parts[-1], self.parts[-1].cleaner.flush())
         serial = self._ids.next()
@@ -121,6 +143,8 @@ class Draft:
         return part
 
     def begin_call(self, name: str, provider_id: str | None) -> DraftPart:
+        if self._overflows(name + (provider_id or "")):
+            self.abandon(f"{MAX_CHARACTERS:,} characters")
         part = self.begin("call")
         part.name = clean(name)
         part.provider_id = provider_id and clean(provider_id)
@@ -130,22 +154,57 @@ class Draft:
 
     def append(self, part: DraftPart, piece: str) -> None:
         """Parts are shown in order, so late text for one that is closed goes to the end. Calls stay open."""
-        if part.kind == "call" or part is self.parts[-1]:
+        if part.kind != "call" and part is not self.parts[-1]:
+            self.write(part.kind, piece)
+        elif not self._overflows(piece):
             self._show(part, part.cleaner.feed(piece))
         else:
-            self.write(part.kind, piece)
+            self._drop_unshown_frames()
+            if not self.frames:  # a client that gets the frames will not get this one
+                self._show(part, part.cleaner.feed(piece[: MAX_CHARACTERS - self._characters]))
+            self.abandon(f"{MAX_CHARACTERS:,} characters")
+
+    def cut(self, limit: str) -> None:
+        """End the answer here, as a limit on tokens would."""
+        self.stop, self.cut_at = Stop.LENGTH, limit
+        self._drop_unshown_frames()
+
+    def abandon(self, limit: str) -> NoReturn:
+        """Cut the answer, and stop the wire that is writing it."""
+        self.cut(limit)
+        raise AnswerTooLong(limit)
+
+    def drop_oversized_extras(self) -> None:
+        """They would be stored, and sent back with every later request."""
+        extras: list[JsonObject | list[JsonObject]] = [self.extra]
+        for part in self.parts:
+            extras += [part.extra, part.annotations]
+        if sum(len(orjson.dumps(cleaned(each))) for each in extras if each) > MAX_EXTRA_BYTES:
+            for each in extras:
+                each.clear()
+            self.cut(f"{MAX_EXTRA_BYTES >> 20} MiB of fields beside its text")
 
     def message(self, route: str, stop: Stop) -> AssistantMessage:
         """What has arrived. Unless the model finished, its calls are marked so that none of them runs."""
         for part in self.parts:
             self._show(part, part.cleaner.flush())
         parts = [part.finished() for part in self.parts]
-        # At a length limit only the last part was cut. A stream that broke vouches for none.
-        suspect = {Stop.DONE: len(parts), Stop.LENGTH: len(parts) - 1}.get(stop, 0)
+        # At a length limit only the last part was cut. A stream that broke, or that we cut, vouches for none.
+        suspect = 0 if self.cut_at else {Stop.DONE: len(parts), Stop.LENGTH: len(parts) - 1}.get(stop, 0)
         for index, finished in enumerate(parts):
             if index >= suspect and isinstance(finished, ToolCall):
                 parts[index] = replace(finished, cut_off=True)
         return AssistantMessage(tuple(parts), route, stop, cleaned(self.extra) or None)
+
+    def _overflows(self, text: str) -> bool:
+        """Count `text`, and say whether the answer is now too long."""
+        self._characters += len(text)
+        return self.is_limited and self._characters > MAX_CHARACTERS
+
+    def _drop_unshown_frames(self) -> None:
+        """The reply is then written from the parts, which hold just what is stored."""
+        if not self.was_shown:
+            self.frames.clear()
 
     def _show(self, part: DraftPart, piece: str) -> None:
         if piece:

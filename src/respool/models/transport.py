@@ -5,6 +5,7 @@ import contextlib
 import functools
 import re
 import ssl
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,16 +14,24 @@ import aiohttp
 import orjson
 
 from respool import __version__, outbound, safe_json
+from respool.models.draft import AnswerTooLong
 from respool.models.errors import Fault, ModelError, classify
-from respool.models.sse import DONE, FrameReader
+from respool.models.sse import DONE, FrameReader, FrameSize, containers_in, too_large
 from respool.models.stalls import WITHOUT_CONTENT, StallWatch, stalled
 from respool.models.wires.base import StreamReader
 from respool.tasks import BackgroundTasks
 
 MAX_REPLY_BYTES = 128 * 2**20
+# An answer's frames may be kept for its client. One frame has about four.
+MAX_REPLY_CONTAINERS = 1_500_000
+# The processor time for reading one answer's frames.
+MAX_READING_SECONDS = 20
 MAX_CALL_SECONDS = 2 * 60 * 60
 LOOKUP_SECONDS = 3
 _CONNECT_SECONDS = 15
+# A provider may send faster than we read. Other tasks get a turn after this many bytes, or this long.
+_CHUNK_BYTES = 8192
+_SLICE_SECONDS = 0.001
 _MAX_ERROR_BYTES = 64 * 1024
 _CREDENTIALS = re.compile(r"//[^/\s]*@")
 # A look-up that gets one of these will get it again: the provider does not offer that.
@@ -86,11 +95,11 @@ class Transport:
             raise NotAccepted(classify(response.status, said, response.headers))
 
     async def read(self, response: aiohttp.ClientResponse, reader: StreamReader) -> None:
-        """Feed the reply to `reader`, frame by frame."""
+        """Feed the reply to `reader`, frame by frame. Raises `AnswerTooLong` at a limit."""
         read_body = _read_whole if response.content_type == "application/json" else _read_stream
         with self._reading():
             async with response:
-                saw_done = await read_body(_Body(response, self._stall_seconds), reader)
+                saw_done = await read_body(_Answer(response, self._stall_seconds), reader)
         reader.end(saw_done=saw_done)
 
     async def read_bytes(self, response: aiohttp.ClientResponse) -> bytes:
@@ -185,6 +194,46 @@ class _Body:
                 self.watch.saw_content()
         return b"".join(chunks)
 
+
+class _Answer:
+    """A model's reply, read in short steps and within the limits on an answer."""
+
+    def __init__(self, response: aiohttp.ClientResponse, stall_seconds: float) -> None:
+        self.watch = StallWatch(stall_seconds)
+        self._content = response.content
+        self._bytes = self._containers = 0
+        self._seconds = self._seconds_at_pause = 0.0
+
+    async def next(self) -> bytes:
+        """Empty at the end."""
+        self.watch.check()
+        chunk = await self._content.read(_CHUNK_BYTES)
+        self._bytes += len(chunk)
+        self._containers += containers_in(chunk)
+        if self._bytes > MAX_REPLY_BYTES:
+            raise AnswerTooLong(f"{MAX_REPLY_BYTES >> 20} MiB of frames")
+        if self._containers > MAX_REPLY_CONTAINERS:
+            raise AnswerTooLong(f"{MAX_REPLY_CONTAINERS:,} objects and lists")
+        if len(chunk) == _CHUNK_BYTES:
+            await asyncio.sleep(0)
+        return chunk
+
+    async def deliver(self, frames: list[Any], reader: StreamReader) -> bool:
+        """Returns whether the stream said that it is done."""
+        for frame in frames:
+            if frame is DONE:
+                return True
+            if self._seconds > MAX_READING_SECONDS:
+                raise AnswerTooLong(f"{MAX_READING_SECONDS} seconds of processor time")
+            if self._seconds > self._seconds_at_pause + _SLICE_SECONDS:
+                self._seconds_at_pause = self._seconds
+                await asyncio.sleep(0)
+            if isinstance(frame, dict):
+                began = time.thread_time()
+                reader.read(frame)
+                self._seconds += time.thread_time() - began
+        return False
+
     async def let_finish(self) -> None:
         """A connection is reused only if its reply was read to the end, which is worth a short wait."""
         if not self._content.is_eof():
@@ -193,42 +242,45 @@ class _Body:
                     await self._content.wait_eof()
 
 
-async def _read_stream(body: _Body, reader: StreamReader, first: bytes = b"") -> bool:
+async def _read_stream(body: _Answer, reader: StreamReader, first: bytes = b"") -> bool:
     splitter = FrameReader()
     chunk = first or await body.next()
     while chunk:
         frames = splitter.feed(chunk)
         body.watch.saw_frames(frames)
-        if _deliver(frames, reader):
+        if await body.deliver(frames, reader):
             await body.let_finish()
             return True
         chunk = await body.next()
-    return _deliver(splitter.end(), reader)
+    return await body.deliver(splitter.end(), reader)
 
 
-async def _read_whole(body: _Body, reader: StreamReader) -> bool:
+async def _read_whole(body: _Answer, reader: StreamReader) -> bool:
     """Read a reply that claims to be JSON. Some servers ignore `stream`, and some stream under this type."""
-    first = await body.next()
-    while first.isspace():
-        first = await body.next()
-    if first.lstrip().startswith((b":", b"data:", b"event:")):
-        return await _read_stream(body, reader, first)
-    body.watch.saw_content()
-    whole = first + await body.rest()
+    chunk = await body.next()
+    while chunk.isspace():
+        chunk = await body.next()
+    if chunk.lstrip().startswith((b":", b"data:", b"event:")):
+        return await _read_stream(body, reader, chunk)
+    chunks, size = [], FrameSize()
+    while chunk:
+        chunks.append(chunk)
+        if limit := size.add(chunk):
+            raise too_large(limit, chunks)
+        if not chunk.isspace():
+            body.watch.saw_content()
+        chunk = await body.next()
     try:
-        _deliver([safe_json.loads(whole)], reader)
+        whole = safe_json.loads(b"".join(chunks))
     except safe_json.BadJson:
-        return _deliver(FrameReader().feed(whole + b"\n"), reader)
+        splitter = FrameReader()
+        for chunk in [*chunks, b"\n"]:
+            if await body.deliver(splitter.feed(chunk), reader):
+                return True
+            await asyncio.sleep(0)
+        return False
+    await body.deliver([whole], reader)
     return True
-
-
-def _deliver(frames: list[Any], reader: StreamReader) -> bool:
-    for frame in frames:
-        if frame is DONE:
-            return True
-        if isinstance(frame, dict):
-            reader.read(frame)
-    return False
 
 
 async def _error_body(response: aiohttp.ClientResponse, seconds: float) -> Any:
