@@ -87,4 +87,8 @@ class BuiltinAgent:
                 if draft.has_answer or draft.was_shown or not await self.window.mend(error):
                     raise
             else:
+                if draft.cut_at:
+                    turn.journal.warn(
+                        "answer_too_long", f"The answer was cut at the limit of {draft.cut_at}."
+                    )
                 return self.window.measured(message, draft)

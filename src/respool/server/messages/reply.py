@@ -133,11 +133,21 @@ class _Relay:
 
     def finish(self, draft: Draft, answer: Answer) -> bytes:
         frames = [frame for frame in draft.frames[self._written :] if frame.get("type") != "message_stop"]
+        if draft.cut_at:
+            frames += _closing(draft.frames, answer)
         told = (
             frame | answer.warnings if frame.get("type") == "message_delta" else frame for frame in frames
         )
         stop = next((frame for frame in draft.frames[-1:] if frame.get("type") == "message_stop"), None)
         return b"".join(map(_event, [*told, stop or {"type": "message_stop"}]))
+
+
+def _closing(frames: list[JsonObject], answer: Answer) -> Iterator[JsonObject]:
+    """The events that a stream lacks because we cut it."""
+    blocks = [each for each in frames if each.get("type") in ("content_block_start", "content_block_stop")]
+    if blocks and blocks[-1]["type"] == "content_block_start":
+        yield {"type": "content_block_stop", "index": blocks[-1].get("index")}
+    yield {"type": "message_delta", "delta": _ending(answer.step), "usage": _usage(answer.view.usage)}
 
 
 def _message(view: ResponseView) -> JsonObject:

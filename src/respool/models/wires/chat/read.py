@@ -7,7 +7,7 @@ import orjson
 
 from respool.history.entries import Stop
 from respool.history.usage import Usage
-from respool.models.draft import Draft, DraftPart
+from respool.models.draft import MAX_PARTS, Draft, DraftPart
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.request import Request
 from respool.models.wires.base import cost_of, is_repeat, namesakes, other_fields, terms_of
@@ -149,6 +149,8 @@ class ChatReader:
         provider_id = str(fragment.get("id") or "")
         call = self._continued(fragment.get("index"), provider_id, name, arguments)
         if call is None:
+            if len(self._calls) > MAX_PARTS:  # those without a name are no parts yet
+                self._draft.abandon(f"{MAX_PARTS:,} parts")
             self._settle_held(is_over=False)
             call = _PartialCall(fragment.get("index"), provider_id)
             self._calls.append(call)
