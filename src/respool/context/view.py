@@ -96,6 +96,22 @@ class Context:
         empty = Context(entry_id, compaction=compaction, revision=entry_id)
         return replace(empty._with([*opening, header, *recent]), sample=compaction.sample)
 
+    def outline(self) -> "Context":
+        """A context without text that a meter finds just as full, and that messages can extend in the same way.
+
+        It has an item for the opening instructions, one for the last answer and what follows it, and one for the rest.
+        """
+        start = self.instruction_count
+        answers = (n for n in reversed(range(len(self.items))) if self.messages[n].kind == "assistant")
+        end = next(answers, len(self.items))
+        stretches: list[tuple[Message, Sequence[ContextItem]]] = [
+            (UserMessage((), "system"), self.items[:start]),
+            (UserMessage(()), self.items[start:end]),
+            (AssistantMessage(()), self.items[end:]),
+        ]
+        items = [ContextItem(None, message, _weight_of(some)) for message, some in stretches if some]
+        return replace(Context(self.tip_id)._with(items), sample=self.sample)
+
     def _with(self, added: Sequence[ContextItem]) -> "Context":
         if not added:
             return self
@@ -105,7 +121,7 @@ class Context:
             self,
             items=self.items + tuple(added),
             messages=self.messages + messages,
-            weight=sum((item.weight for item in added), self.weight),
+            weight=self.weight + _weight_of(added),
             sample=next(samples, self.sample),
         )
 
@@ -136,6 +152,16 @@ def build(path: Sequence[Entry], carried: dict[int, Message]) -> Context:
             before = Context().extended(path[:index])
             return before.compacted(path[index].id, compaction, carried).extended(path[index + 1 :])
     return Context().extended(path)
+
+
+def _weight_of(items: Sequence[ContextItem]) -> Weight:
+    weights = [item.weight for item in items]
+    return Weight(
+        sum(each.tokens for each in weights),
+        sum(each.least for each in weights),
+        sum(each.size for each in weights),
+        sum(each.images for each in weights),
+    )
 
 
 def _item(entry_id: int | None, message: Message) -> ContextItem:

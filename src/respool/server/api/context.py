@@ -1,11 +1,13 @@
 """What a session's model sees, and compacting it."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from respool.history.entries import text_of
+from respool.context.abridging import abridged
+from respool.history.entries import Message, text_of
 from respool.history.ids import entry_ref
 from respool.history.runs import Notice
 from respool.models.request import ToolSpec
@@ -54,7 +56,9 @@ async def get_context(
     If `tokens` is `reported`, it is the agent's own count of its last model call's input.
     """
     node = node_of(request)
-    preview = await preview_context(db_of(request), node.contexts, node.builtin, session_id)
+    preview = await preview_context(
+        db_of(request), node.contexts, node.builtin, session_id, with_messages=messages
+    )
     meter = preview.meter
     return JsonResponse(
         {
@@ -73,7 +77,7 @@ async def get_context(
                 "definitions": [*map(_tool, preview.setup.tools)] if messages else [],
                 "tokens": round(meter.rate * meter.budget.tools),
             },
-            "messages": _messages(preview) if messages else [],
+            "messages": await asyncio.to_thread(_messages, preview) if messages else [],
         }
     )
 
@@ -99,13 +103,17 @@ def _messages(preview: ContextPreview) -> list[JsonObject]:
     header_index = context.instruction_count if context.compaction else None
     messages = []
     for index, item in enumerate(context.items):
+        shown = abridged(item.message)
+        assert isinstance(shown, Message)
         message: JsonObject = {
             "entry_id": entry_ref(item.entry_id or 0),
             "kind": item.message.kind,
             "tokens": round(preview.meter.cost_of(index)),
-            **body_json(item.message, whole=True),
-            "text": text_of(item.message),  # of a large result, the model gets only an excerpt
+            **body_json(shown, whole=True),
+            "text": text_of(shown),  # of a large result, the model gets only an excerpt
         }
+        if shown is not item.message:
+            message["abridged"] = True
         if index == header_index:
             message["compaction"] = True
         messages.append(message)

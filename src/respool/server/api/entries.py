@@ -1,5 +1,6 @@
 """A session's history: its entries, its pins, and full-text search."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -52,10 +53,13 @@ async def list_entries(
 ) -> Response:
     """The path to the head, oldest first, without tool output. By default, the last ten turns.
 
+    A page of long entries ends early. An entry of over 4,000,000 characters comes `abridged`.
     `cursor` is the event that the list is current to.
     """
     page = await entries.entries_page(db_of(request), session_id, before, limit)
-    data = [entry_json(entry, page.run_uids, whole=False) for entry in page.entries]
+    data = await asyncio.to_thread(
+        lambda: [entry_json(each, page.run_uids, whole=False) for each in page.entries]
+    )
     return await compressed_json(request, {"data": data, "has_more": page.has_more, "cursor": page.cursor})
 
 

@@ -1,5 +1,6 @@
 """Entries as JSON. Fields that would be empty are left out: a page of entries is what a client loads first."""
 
+from respool.context.abridging import abridged
 from respool.context.excerpts import text_bytes
 from respool.history.attachments import content_of, text_files, typed_text
 from respool.history.entries import (
@@ -23,7 +24,7 @@ from respool.text import clean
 
 
 def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonObject:
-    """Unless `whole`, a tool's output is left out."""
+    """Unless `whole`, a tool's output is left out, and a very long entry is abridged."""
     run_uid = run_uids.get(entry.run_id or 0)
     run_id = run_uid and run_ref(run_uid)
     head: JsonObject = {"id": entry_ref(entry.id), "kind": entry.body.kind, "run_id": run_id}
@@ -31,7 +32,8 @@ def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonOb
         head["created_at"] = entry.created_at // 1000
     if whole:
         head["parent_id"] = entry.parent_id and entry_ref(entry.parent_id)
-    return head | body_json(entry.body, whole=whole)
+    shown = entry.body if whole or isinstance(entry.body, ToolResult) else abridged(entry.body)
+    return head | body_json(shown, whole=whole) | _non_empty(abridged=shown is not entry.body)
 
 
 def body_json(body: Body, *, whole: bool) -> JsonObject:

@@ -38,10 +38,19 @@ class ContextPreview:
 
 
 async def preview_context(
-    db: Database, contexts: ContextCache, builtin: BuiltinAgents, session_uid: str
+    db: Database,
+    contexts: ContextCache,
+    builtin: BuiltinAgents,
+    session_uid: str,
+    *,
+    with_messages: bool = True,
 ) -> ContextPreview:
+    """Unless `with_messages`, the meter has only an outline of the context."""
     session = await db.read(lambda tx: session_named(tx, session_uid))
-    context, _ = await contexts.at(session.head_id)
+    if with_messages:
+        context, _ = await contexts.at(session.head_id)
+    else:
+        context = await contexts.outline_at(session.head_id)
     if session.agent != BUILTIN:
         meter = builtin.meter(context, Setup(), None)
         tokens, is_reported = await db.read(lambda tx: _agents_tokens(tx, session, meter.total))

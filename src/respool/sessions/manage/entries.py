@@ -1,8 +1,10 @@
 """Reading a session's history, and pinning entries: those are never masked, and outlast every compaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
+from respool.context.abridging import characters_in
 from respool.context.header import header_message
 from respool.context.view import carried_ids
 from respool.errors import InvalidRequest, NotFound
@@ -17,8 +19,8 @@ from respool.text import is_blank
 
 PAGE_TURNS = 10
 MAX_PAGE_ENTRIES = 5000
-
-_STRIDE = 64
+# A page ends with the entry that takes it over this.
+MAX_PAGE_CHARACTERS = 8_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class EntryPage:
 
 
 async def entries_page(db: Database, session_uid: str, before: str | None, limit: int | None) -> EntryPage:
-    """The entries before `before` or the head: `limit` of them, or else the last ten turns."""
+    """The entries before `before` or the head: `limit` of them, or else the last ten turns. Fewer if they are long."""
 
     def read(tx: Transaction) -> EntryPage:
         session = session_named(tx, session_uid)
@@ -42,7 +44,8 @@ async def entries_page(db: Database, session_uid: str, before: str | None, limit
             if not entries.ancestry(tx, tip_id).holds(tx, anchor.id):
                 raise InvalidRequest("This entry is not in the session's history.", param="before")
             tip_id = anchor.parent_id
-        found = entries.path(tx, tip_id, limit=limit) if limit else _last_turns(tx, tip_id)
+        newest_first = islice(_within_size(entries.backwards(tx, tip_id)), limit or MAX_PAGE_ENTRIES)
+        found = list(newest_first)[::-1] if limit else _last_turns(newest_first)
         return replace(_page(tx, found), cursor=events.latest(tx, session.id))
 
     return await db.read(read)
@@ -79,23 +82,28 @@ async def entry_blob(db: Database, ref: str, handle: str) -> tuple[Entry, Blob]:
     return await db.read(read)
 
 
-def _last_turns(tx: Transaction, tip_id: int | None) -> list[Entry]:
+def _within_size(found: Iterator[Entry]) -> Iterator[Entry]:
+    size = 0
+    for entry in found:
+        yield entry
+        size += characters_in(entry.body)
+        if size > MAX_PAGE_CHARACTERS:
+            return
+
+
+def _last_turns(newest_first: Iterator[Entry]) -> list[Entry]:
+    """Oldest first. A turn starts with the first message from the user in its run."""
     found: list[Entry] = []
-    while tip_id and len(found) < MAX_PAGE_ENTRIES:
-        found = entries.path(tx, tip_id, limit=max(_STRIDE, len(found))) + found
-        if len(starts := _turn_starts(found)) > PAGE_TURNS:
-            return found[starts[-PAGE_TURNS] :]
-        tip_id = found[0].parent_id
-    return found[-MAX_PAGE_ENTRIES:]
-
-
-def _turn_starts(found: Sequence[Entry]) -> list[int]:
-    """Where the first message from the user in each run is."""
-    firsts: dict[int | None, int] = {}
-    for index, entry in enumerate(found):
+    turns: set[int] = set()
+    start = 0
+    for entry in newest_first:
+        found.append(entry)
         if isinstance(entry.body, UserMessage):
-            firsts.setdefault(entry.run_id or -entry.id, index)
-    return list(firsts.values())
+            turns.add(entry.run_id or -entry.id)
+            if len(turns) > PAGE_TURNS:
+                return found[:start][::-1]
+            start = len(found)
+    return found[::-1]
 
 
 def _page(tx: Transaction, found: list[Entry]) -> EntryPage:

@@ -6,7 +6,7 @@ import { doWithout, post } from "./api.js";
 /** @typedef {[line: number, tree: Tree]} Block */
 
 // The server's limits for one request. A longer text is shown as it is.
-const MAX_CHARACTERS = 200_000;
+export const MAX_CHARACTERS = 200_000;
 const MAX_TEXTS = 500;
 
 const KEPT_TEXTS = 3000;

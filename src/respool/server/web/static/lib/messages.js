@@ -38,7 +38,8 @@ export async function messageOf(entry) {
     Promise.all((entry.images ?? []).map(load)),
     Promise.all([...texts, ...others]),
   ]);
-  return { text: entry.typed_text ?? entry.text ?? "", images, files };
+  const whole = entry.abridged ? await get(`api/entries/${entry.id}`) : entry;
+  return { text: whole.typed_text ?? whole.text ?? "", images, files };
 }
 
 /** The message of a run that has not started. @param {string} runId @returns {Promise<Message>} */

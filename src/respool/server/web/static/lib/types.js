@@ -99,6 +99,7 @@
  * @property {string} [role]
  * @property {string} [text]
  * @property {string} [reasoning]
+ * @property {boolean} [abridged] It was too long to be listed whole.
  * @property {boolean} [erased] Of a compaction.
  * @property {string} [stop]
  * @property {Call[]} [calls]

@@ -1,7 +1,8 @@
 import { fill, h } from "../../lib/dom.js";
-import { knownBlocks, parse, prepare } from "../../lib/markdown.js";
+import { MAX_CHARACTERS, knownBlocks, parse, prepare } from "../../lib/markdown.js";
 import { coalesced, pause } from "../../lib/tasks.js";
 import { CopyButton } from "./button.js";
+import { LongText } from "./long-text.js";
 
 /** @import { Tree } from "../../lib/markdown.js" */
 
@@ -53,7 +54,8 @@ export function LiveMarkdown() {
 }
 
 /** @param {string} text */
-const plain = (text) => h("p", { class: "verbatim" }, text);
+const plain = (text) =>
+  text.length > MAX_CHARACTERS ? LongText(text, "words") : h("p", { class: "verbatim" }, text);
 
 /** @param {Tree} tree @returns {Node} */
 function build(tree) {

@@ -7,6 +7,7 @@ import { Button, CopyButton, IconButton } from "../common/button.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { openRewind } from "../session/rewind-dialog.js";
+import { Abridged } from "./abridged.js";
 import { EraseButton, EraseRow } from "./erase-dialog.js";
 import { Files, Images } from "./images.js";
 import { PinButton } from "./pin-button.js";
@@ -23,7 +24,8 @@ export function Prompt({ live }, entry, opensTurn) {
       icon("file"),
       h("span", { class: "name" }, `${capitalised(entry.role ?? "system")} message`),
     ];
-    return { element: Fold("line", line, () => [LongText(entry.text ?? ""), EraseRow([entry, "message"])]) };
+    const content = () => [LongText(entry.text ?? ""), Abridged(entry), EraseRow([entry, "message"])];
+    return { element: Fold("line", line, content) };
   }
   const actions = h("div", { class: "actions" });
   const redraw = redrawing(actions);
@@ -55,5 +57,5 @@ export function Prompt({ live }, entry, opensTurn) {
       ...(before ? waysBack(before) : []),
     ]);
   }
-  return { element: h("div", { class: "prompt" }, bubble, actions), update };
+  return { element: h("div", { class: "prompt" }, bubble, Abridged(entry), actions), update };
 }

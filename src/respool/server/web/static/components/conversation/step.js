@@ -2,6 +2,7 @@ import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
+import { Abridged } from "./abridged.js";
 import { Answer } from "./answer.js";
 import { ToolCall } from "./tool-call.js";
 
@@ -20,6 +21,7 @@ export function Step(live, entry) {
     { class: "step" },
     reasoning && Reasoning(() => LongText(reasoning, "words")),
     entry.text?.trim() && Answer(entry.text, entry.stop === "done"),
+    Abridged(entry),
     note && h("p", { class: "hint" }, note),
     calls.flatMap((call) => call.elements),
   );
