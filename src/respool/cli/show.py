@@ -30,7 +30,8 @@ def show(
         entries = read_turns(client, session.id, turns)
         if full:
             entries.data = [
-                client.get_entry(each.id) if each.kind == "tool_result" else each for each in entries.data
+                client.get_entry(each.id) if each.kind == "tool_result" or each.abridged else each
+                for each in entries.data
             ]
     if as_json:
         print_json(session.to_json() | entries.to_json())

@@ -225,6 +225,7 @@ class Entry(Message):
     run_id: str | None
     parent_id: str | None = None
     created_at: int | None = None
+    abridged: bool = False
 
 
 class Entries(Page[Entry]):

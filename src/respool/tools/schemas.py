@@ -17,11 +17,14 @@ from jsonschema import (
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from respool.cpu_limit import within
 from respool.safe_json import JsonObject
 from respool.text import abridge
 from respool.tools.base import ToolError
 
 _FAULTS_SHOWN = 5
+# A schema's pattern can take exponential time on a model's text.
+_MAX_SECONDS = 0.5
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: JsonObject) -> Iterator[ValidationError]:
@@ -42,7 +45,8 @@ def faults(schema: JsonObject, arguments: JsonObject) -> list[str]:
     """What is wrong with `arguments`. The empty registry means that no `$ref` is ever fetched."""
     try:
         errors = _draft_of(schema)(schema, registry=Registry()).iter_errors(arguments)
-        return [_explain(error) for error in itertools.islice(errors, _FAULTS_SHOWN)]
+        found = within(_MAX_SECONDS, lambda: [*map(_explain, itertools.islice(errors, _FAULTS_SHOWN))])
+        return ["they take too long to check against its schema"] if found is None else found
     except Unresolvable as error:
         raise _unusable(f"refers to `{abridge(error.ref, 200)}`, which is not part of it") from None
     except (RecursionError, re.error):

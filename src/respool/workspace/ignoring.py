@@ -132,7 +132,9 @@ def _pattern(line: bytes) -> Pattern:
 def _path(glob: bytes) -> bytes:
     """A regular expression for a path with a slash at its end."""
     names: list[list[bytes]] = [[]]
-    for token in _TOKEN.findall(glob):
+    for token in (match[0] for match in _TOKEN.finditer(glob)):
+        if token == b"[":  # left open; each further one would be scanned to the end too
+            return _NOTHING
         if token in (b"/", rb"\/"):
             names.append([])
         else:
@@ -164,7 +166,7 @@ def _with_gaps(pieces: list[bytes | None], gap: bytes) -> bytes:
 
 
 def _character(token: bytes) -> bytes:
-    if token in (b"[", b"\\"):  # left open
+    if token == b"\\":  # left open
         return _NOTHING
     if token.startswith(b"["):
         return _one_of(token[1:-1])

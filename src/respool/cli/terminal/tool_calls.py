@@ -12,7 +12,9 @@ from respool.cli.sanitize import visible
 from respool.cli.terminal.markdown import highlighted
 from respool.cli.terminal.patches import coloured
 from respool.client.results import Approval, ToolCall
+from respool.cpu_limit import within
 
+_DIFF_SECONDS = 1
 _PATHS = ("path", "file_path", "filePath")
 _SUBJECTS = ("command", "cmd", *_PATHS, "query", "pattern", "url", "description")
 _EDITS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"))
@@ -44,13 +46,17 @@ def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
         return [part for file in files for part in _file_change(file)]
     for old, new in _EDITS:
         if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
-            lines = difflib.unified_diff(
-                arguments.pop(old).split("\n"), arguments.pop(new).split("\n"), lineterm=""
-            )
-            return [coloured("\n".join(list(lines)[3:]))]
+            return [coloured("\n".join(_diff(arguments.pop(old), arguments.pop(new))))]
     if path and isinstance(arguments.get("content"), str):
         return [highlighted(arguments.pop("content"), Syntax.guess_lexer(path))]
     return []
+
+
+def _diff(old: str, new: str) -> list[str]:
+    """difflib takes cubic time on some texts. Those are shown as replaced whole."""
+    before, after = old.split("\n"), new.split("\n")
+    lines = within(_DIFF_SECONDS, lambda: list(difflib.unified_diff(before, after, lineterm=""))[3:])
+    return [f"-{line}" for line in before] + [f"+{line}" for line in after] if lines is None else lines
 
 
 def _changed_files(arguments: dict[str, Any]) -> list[dict[str, Any]]:
