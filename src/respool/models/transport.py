@@ -227,7 +227,7 @@ class _Answer:
                 raise AnswerTooLong(f"{MAX_READING_SECONDS} seconds of processor time")
             if self._seconds > self._seconds_at_pause + _SLICE_SECONDS:
                 self._seconds_at_pause = self._seconds
-                await asyncio.sleep(0)
+                await asyncio.sleep(_SLICE_SECONDS)  # a real pause, since threads cannot run beside us either
             if isinstance(frame, dict):
                 began = time.thread_time()
                 reader.read(frame)
