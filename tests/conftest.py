@@ -14,9 +14,10 @@ from respool.store.folder import DataFolder  # noqa: E402
 from respool.store.opening import open_database  # noqa: E402
 from tests.scripted import Provider  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
+from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.native import Session  # noqa: E402
 from tests.support.postgres import Cluster  # noqa: E402
-from tests.support.server import ProcessServer, Server, ThreadServer  # noqa: E402
+from tests.support.server import Server, ThreadServer  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -142,7 +143,7 @@ def server(serve):
 def process(provider, database, tmp_path):
     """The real command in a process of its own. `restart` is `kill -9`."""
     flags = ("--upstream", provider.url, "--model", "scripted")
-    with ProcessServer(tmp_path / "data", *flags, database=database) as server:
+    with ForkedServer(tmp_path / "data", *flags, database=database) as server:
         yield server
 
 
