@@ -3,6 +3,7 @@
 import ipaddress
 import ssl
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -21,18 +22,26 @@ def tls_context() -> ssl.SSLContext:
 def httpx_options(url: str) -> dict[str, Any]:
     """What keeps an httpx client of `url` away from a proxy that could not reach it, and would learn its token."""
     parts = urlsplit(url)
-    if not _is_loopback(parts.hostname or ""):
+    if not is_loopback(parts.hostname or ""):
         return {}
     return {"trust_env": False, "verify": tls_context() if parts.scheme == "https" else True}
 
 
-def proxy_for(url: str) -> str | None:
-    """The URL of the proxy that the environment, or else the system, names for `url`."""
+def proxies_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """What another environment than ours says of proxies, for `proxy_for`."""
+    return {
+        kind: environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY", "")
+        for kind in ("http", "https", "all", "no")
+    }
+
+
+def proxy_for(url: str, named: Mapping[str, str] | None = None) -> str | None:
+    """The URL of the proxy that `named`, or else the environment or the system, has for `url`."""
     target = urlsplit(url)
     host = target.hostname or ""
-    named = urllib.request.getproxies()
+    named = named or urllib.request.getproxies()
     proxy = named.get(target.scheme) or named.get("all")
-    if not proxy or _is_loopback(host):
+    if not proxy or is_loopback(host):
         return None
     if "no" in named:
         is_exempt = any(_exempts(entry.strip().lower(), target) for entry in named["no"].split(","))
@@ -43,7 +52,7 @@ def proxy_for(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
