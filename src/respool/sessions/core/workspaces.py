@@ -13,6 +13,7 @@ from respool.history.sessions import Session, Worktree
 from respool.sessions.core import access
 from respool.sessions.core.locks import folders_overlap
 from respool.sessions.core.lookups import require_here
+from respool.sessions.core.sandboxes import Sandboxes
 from respool.store.db.database import Database
 from respool.store.tables import rewinds, spans
 from respool.text import clean
@@ -30,6 +31,7 @@ class Workspaces:
     settings: Settings
     snapshots: Snapshots
     last_end: int  # until when the processes of the server before this one lived
+    sandboxes: Sandboxes
 
     async def allowed(self, caller: Caller, name: str, *, must_exist: bool = True) -> str:
         """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""

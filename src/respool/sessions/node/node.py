@@ -62,7 +62,9 @@ class Node:
         self.sealing = Sealing()
         self.feeds = Feeds()
         self.contexts = ContextCache(own_db)
-        self.workspaces = Workspaces(settings, Snapshots(own_db, settings), read_last_end(settings.data))
+        self.workspaces = Workspaces(
+            settings, Snapshots(own_db, settings), read_last_end(settings.data), self.sandboxes
+        )
         self.journals = Journals(self.contexts, self.feeds)
         self.live = LiveRuns(self.tasks)
         self.webhooks = Webhooks(own_db, settings.webhooks)
