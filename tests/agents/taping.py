@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import respool
 from tests.agents.setups import HERE
 from tests.scripted import Reply
 from tests.support.helpers import eventually
@@ -37,7 +38,8 @@ def steps_of(agent):
 def stand_in(agent, mode, tape, root, *program):
     """The server's settings that put the stand-in in the agent's place."""
     command = [sys.executable, "-P", str(HERE / "tape.py"), mode, str(tape), str(root), *program]
-    return {"agents": {agent: {"command": command, "idle_seconds": 600}}}
+    env = {"PYTHONPATH": str(Path(respool.__file__).parents[1])}  # another checkout may be the installed one
+    return {"agents": {agent: {"command": command, "env": env, "idle_seconds": 600}}}
 
 
 def write_tape(path, steps):
