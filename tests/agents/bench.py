@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from unittest import mock
 
 import psutil
 
@@ -21,6 +22,19 @@ def environment_for(agent, home, url):
     home.mkdir(exist_ok=True)
     path = os.pathsep.join([*([str(PROGRAMS)] if PROGRAMS else []), os.defpath])
     return {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"} | setup_of(agent).configure(home, url)
+
+
+def start_bench(request, agent, **settings):
+    """The server's own environment is replaced, since agents inherit it."""
+    provider, folder, tmp_path = map(request.getfixturevalue, ("provider", "folder", "tmp_path"))
+    patch = mock.patch.dict(os.environ, environment_for(agent, tmp_path / "home", provider.url), clear=True)
+    patch.start()
+    request.addfinalizer(patch.stop)
+    server = request.getfixturevalue("serve")(**settings)
+    request.addfinalizer(server.stop)
+    bench = Bench(agent, server, provider, folder)
+    bench.open()
+    return bench
 
 
 class Bench:

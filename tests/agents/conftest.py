@@ -1,11 +1,10 @@
-import os
-from unittest import mock
+from functools import partial
 
 import pytest
 
 pytest.register_assert_rewrite("tests.agents.bench")
 
-from tests.agents.bench import PROGRAMS, Bench, environment_for  # noqa: E402
+from tests.agents.bench import PROGRAMS, start_bench  # noqa: E402
 from tests.agents.setups import names, real  # noqa: E402
 
 REAL = [real(name) for name in names()]
@@ -24,22 +23,8 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def bench_for(provider, folder, tmp_path, request):
-    """The server's own environment is replaced, since agents inherit it."""
-
-    def start(agent, **settings):
-        patch = mock.patch.dict(
-            os.environ, environment_for(agent, tmp_path / "home", provider.url), clear=True
-        )
-        patch.start()
-        request.addfinalizer(patch.stop)
-        server = request.getfixturevalue("serve")(**settings)
-        request.addfinalizer(server.stop)
-        bench = Bench(agent, server, provider, folder)
-        bench.open()
-        return bench
-
-    return start
+def bench_for(provider, folder, request):
+    return partial(start_bench, request)
 
 
 @pytest.fixture

@@ -77,6 +77,7 @@ class ProcessTree:
 
     _end_file: Path | None
     _sandbox: Sandbox | None
+    _inherited: Sequence[int]
     _supervisor: Popen[bytes]
     _control: asyncio.StreamWriter
     _watcher: asyncio.Task[None]
@@ -99,14 +100,16 @@ class ProcessTree:
         line_limit: int = 2**16,
         end_file: Path | None = None,
         sandbox: Sandbox | None = None,
+        inherited: Sequence[int] = (),
     ) -> Self:
         """Start a command, or raise OSError. A cancelled call leaves nothing running.
 
         `line_limit` is the longest line that `readline` takes, and half of what a stream holds unread.
         `end_file` gets the time at which the command had to be ended, also if that is because we died.
+        `inherited` are descriptors that the command gets.
         """
         tree = cls()
-        tree._end_file, tree._sandbox = end_file, sandbox
+        tree._end_file, tree._sandbox, tree._inherited = end_file, sandbox, inherited
         starting = tree._start(list(argv), cwd, dict(env), stdin, merge_stderr, line_limit)
         try:
             await uninterrupted(starting)
@@ -174,7 +177,7 @@ class ProcessTree:
         ours, theirs = socket.socketpair()
         with theirs, ExitStack() as passed_on, ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            descriptors, limits = [theirs.fileno()], None
+            descriptors, limits = [theirs.fileno(), *self._inherited], None
             if sandbox := self._sandbox:
                 env = backend.variables(sandbox, env)
                 confined = backend.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)

@@ -9,10 +9,11 @@ import importlib.util
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from respool.agents.claude import files, settings
+from respool.agents.claude import files, sandbox, settings
 from respool.agents.claude.cost import USAGE_REQUEST, CostWatch
 from respool.agents.claude.permissions import HOOKS, ClaudePermissions
 from respool.agents.claude.turn import ClaudeTurn
@@ -100,7 +101,9 @@ class ClaudeDriver(PipedDriver):
         flag = "--resume" if self._position.mark else "--session-id"
         model = [f"--model={self.launch.model}"] if self.launch.model else []
         arguments = [*_ARGUMENTS, *model, f"{flag}={self._position.session}"]
-        await self.start(*arguments, variables=_VARIABLES)
+        arguments += [sandbox.WITHOUT_ITS_OWN] if self.launch.sandbox else []
+        needs = partial(sandbox.needs, self.launch, self._position.file)
+        await self.start(*arguments, needs=needs, variables=_VARIABLES)
         await self._initialize()
         if self._position.mark:
             totals = await self._totals()

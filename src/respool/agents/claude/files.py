@@ -1,10 +1,10 @@
 """Claude Code's conversations: one file of JSON lines each. All of this blocks."""
 
 import asyncio
-import mmap
 import os
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,15 +12,17 @@ import orjson
 
 from respool import durability, safe_json
 from respool.agents.external.driver import AgentError, ConversationLost, Launch
+from respool.agents.external.needs import is_plain_file
 from respool.agents.protocol import Position
 from respool.safe_json import JsonObject
 
+_BLOCK_BYTES = 2**16
 _LINKED_ROWS = ("user", "assistant", "attachment", "system")
 
 
 def file_of(session: str, environment: Mapping[str, str]) -> Path | None:
     """The conversation's file. Its folder is named after the workspace, unless it has moved into a worktree."""
-    found = list(_projects(environment).glob(f"*/{uuid.UUID(session)}.jsonl"))
+    found = filter(is_plain_file, _projects(environment).glob(f"*/{uuid.UUID(session)}.jsonl"))
     return max(found, key=lambda path: path.stat().st_mtime, default=None)
 
 
@@ -83,19 +85,23 @@ def _last_linked(path: Path) -> JsonObject | None:
 
 def _rows_backwards(path: Path) -> Iterator[JsonObject]:
     """A crash can leave half a line, which Claude Code skips too."""
+    for line in _lines_backwards(path):
+        with suppress(safe_json.BadJson):
+            row = safe_json.loads(line)
+            if isinstance(row, dict):
+                yield row
+
+
+def _lines_backwards(path: Path) -> Iterator[bytes]:
+    """Not through `mmap`: a sandboxed command could cut the file short, and that would kill the server."""
     with path.open("rb") as file:
-        if not (end := os.fstat(file.fileno()).st_size):
-            return
-        with mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as data:
-            while end > 0:
-                start = data.rfind(b"\n", 0, end) + 1
-                try:
-                    row = safe_json.loads(data[start:end])
-                except safe_json.BadJson:
-                    row = None
-                if isinstance(row, dict):
-                    yield row
-                end = start - 1
+        end, rest = os.fstat(file.fileno()).st_size, b""
+        while end:
+            start = max(end - max(_BLOCK_BYTES, len(rest)), 0)
+            rest, *lines = (os.pread(file.fileno(), end - start, start) + rest).split(b"\n")
+            yield from reversed(lines)
+            end = start
+        yield rest
 
 
 def _write(path: Path, rows: list[JsonObject]) -> None:

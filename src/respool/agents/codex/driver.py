@@ -1,10 +1,13 @@
 """Drives Codex through its app server. A mark is the id of a turn."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from respool import __version__
+from respool.agents.codex import sandbox
 from respool.agents.codex.rpc import call
 from respool.agents.codex.rules import require_no_conflict
 from respool.agents.codex.turn import CodexTurn, Thread
@@ -42,14 +45,15 @@ class CodexDriver(PipedDriver):
         return ["codex", "resume", position.session]
 
     async def open(self, position: Position | None) -> Position:
-        await self._start()
+        await self._start(resumed=position.session if position else None)
         await self._require_login()
         if position is None:
             return await self._load("thread/start")
         await self._load("thread/resume", threadId=position.session, excludeTurns=True)
-        if (found := await self.locate()).mark is None:
-            raise ConversationLost("Codex no longer has any turn of this conversation.")
-        return found
+        async for _ in self._indexing(position.session):
+            if (found := await self.locate()).mark:
+                return found
+        raise ConversationLost("Codex no longer has any turn of this conversation.")
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
         self._turn = None
@@ -83,7 +87,7 @@ class CodexDriver(PipedDriver):
 
     async def fork(self, position: Position) -> Position:
         """Codex will not fork through a turn that it died in, and will fork before the next."""
-        await self._start()
+        await self._start(copied=position.session)
         await self._load(
             "thread/fork",
             threadId=position.session,
@@ -102,19 +106,32 @@ class CodexDriver(PipedDriver):
         return await call(self.channel, method, threadId=self._thread.position.session, **params)
 
     async def _turn_after(self, position: Position) -> str | None:
-        later, cursor = None, None
-        while True:
-            params = {"threadId": position.session, "cursor": cursor, "itemsView": "notLoaded"}
-            page = await call(self.channel, "thread/turns/list", **params)
-            for turn in as_objects(page.get("data")):
-                if turn.get("id") == position.mark:
-                    return later
-                later = as_text(turn.get("id"))
-            if not (cursor := page.get("nextCursor")):
-                raise ConversationLost("Codex's conversation no longer holds this turn.")
+        async for _ in self._indexing(position.session):
+            later, cursor = None, None
+            while True:
+                params = {"threadId": position.session, "cursor": cursor, "itemsView": "notLoaded"}
+                page = await call(self.channel, "thread/turns/list", **params)
+                for turn in as_objects(page.get("data")):
+                    if turn.get("id") == position.mark:
+                        return later
+                    later = as_text(turn.get("id"))
+                if not (cursor := page.get("nextCursor")):
+                    break
+        raise ConversationLost("Codex's conversation no longer holds this turn.")
 
-    async def _start(self) -> None:
-        await self.start("app-server")
+    async def _indexing(self, thread: str) -> AsyncIterator[None]:
+        """Yields at once, and again each time that Codex has indexed more of a thread.
+
+        It lists turns from an index, and a sandbox has one of its own. A fork that is not stored fills that.
+        """
+        yield
+        for each in await asyncio.to_thread(sandbox.lineage, self.launch, thread):
+            cwd = str(self.launch.workspace)
+            await call(self.channel, "thread/fork", threadId=each, cwd=cwd, ephemeral=True, excludeTurns=True)
+            yield
+
+    async def _start(self, resumed: str | None = None, copied: str | None = None) -> None:
+        await self.start("app-server", needs=partial(sandbox.needs, self.launch, resumed, copied))
         client = {"name": "respool", "title": "Respool", "version": __version__}
         await call(self.channel, "initialize", clientInfo=client, capabilities={"experimentalApi": True})
         await self.channel.program.send({"method": "initialized"})
@@ -146,7 +163,9 @@ class CodexDriver(PipedDriver):
         thread = as_object(loaded.get("thread"))
         position = Position(as_text(thread.get("id")), None, as_text(thread.get("path")) or None)
         self._thread = Thread(position, {position.session: as_text(loaded.get("model")) or "codex"})
-        if as_object(loaded.get("sandbox")).get("type") == "readOnly":
+        if self.launch.sandbox:
+            self._sandbox = sandbox.policy(is_offline=self.launch.sandbox.is_offline)
+        elif as_object(loaded.get("sandbox")).get("type") == "readOnly":
             self._sandbox = await self._writable_sandbox()
         return position
 

@@ -33,7 +33,7 @@ class ExternalAgent:
         self._work = work
 
     async def run(self, turn: DrivenTurn) -> Ending:
-        record = Recorder(turn, self._name)
+        record = Recorder(turn, self._name, self._driver.confinement)
         working = asyncio.ensure_future(self._work(record))
         watchers = [asyncio.create_task(self._steer(turn, record)), asyncio.create_task(_limit(turn, record))]
         try:
@@ -42,6 +42,8 @@ class ExternalAgent:
                 ending = (working if working in done else done.pop()).result()
             async with deadline(self._driver, _LOCATE_SECONDS, "say where it is"):
                 position = await self._driver.locate()
+            if self._driver.confinement:
+                await self._driver.confinement.sync()
             await turn.reach(position)
         except BaseException as error:
             stop = Stop.FAILED if isinstance(error, AgentError) else Stop.STOPPED
@@ -55,6 +57,8 @@ class ExternalAgent:
     ) -> None:
         await _cancel(*watchers)
         is_complete = ending.status is Status.COMPLETED
+        if not is_complete:
+            self._name_refused_hosts(record)
         # Steering that it has not taken becomes the next run, and must not also wait in its queue.
         if record.steering or not is_complete:
             await self._driver.close()
@@ -73,6 +77,7 @@ class ExternalAgent:
         try:
             await _cancel(*watchers)
             record.stop()
+            self._name_refused_hosts(record)
             position = await self._abort(working)
         finally:
             await self._driver.close()
@@ -81,6 +86,14 @@ class ExternalAgent:
         position = position or await recovered(type(self._driver), self._driver.launch, turn.position)
         if position:
             await turn.reach(position)
+
+    def _name_refused_hosts(self, record: Recorder) -> None:
+        """Its model may be among them. Agents also call home, so after a good turn this would be noise."""
+        confinement = self._driver.confinement
+        if confinement and confinement.gateway and confinement.gateway.refused:
+            hosts = ", ".join(map(str, confinement.gateway.refused))
+            advice = f"If the model is there, add that to `agents.{self._name}.hosts`."
+            record.warn("sandbox_hosts_refused", f"The sandbox refused connections to {hosts}. {advice}")
 
     async def _abort(self, working: asyncio.Future[Ending]) -> Position | None:
         """None if the agent does not answer in time."""

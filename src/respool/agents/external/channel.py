@@ -6,7 +6,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.driver import AgentError, Driver
+from respool.agents.external.needs import Needs
 from respool.agents.external.program import Program
 from respool.safe_json import JsonObject
 
@@ -106,8 +108,15 @@ class PipedDriver(Driver):
     def is_alive(self) -> bool:
         return self._channel is not None and self._channel.is_alive
 
-    async def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> None:
-        program = await Program.start(self.product.title, self.launch, *arguments, variables=variables)
+    @property
+    def confinement(self) -> Confinement | None:
+        return self._channel.program.confinement if self._channel else None
+
+    async def start(
+        self, *arguments: str, needs: Callable[[], Needs], variables: Mapping[str, str] | None = None
+    ) -> None:
+        title = self.product.title
+        program = await Program.start(title, self.launch, *arguments, needs=needs, variables=variables)
         self._channel = Channel(program, self.is_reply)
 
     async def close(self) -> None:

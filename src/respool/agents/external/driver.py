@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from respool.agents.external.background import BackgroundWork
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.errors import RespoolError
@@ -31,7 +32,8 @@ class ConversationLost(AgentError):
 class Launch:
     """How to start an agent. Without a `model` it uses its own default. `instructions` add to its own.
 
-    `denied` has the first words of each command that the server's rules deny.
+    `denied` has the first words of each command that the server's rules deny. `hosts` are what the config lets it
+    reach from an offline `sandbox`.
     """
 
     command: tuple[str, ...]
@@ -42,6 +44,7 @@ class Launch:
     end_file: Path | None = None
     denied: tuple[tuple[str, ...], ...] = ()
     sandbox: Sandbox | None = None
+    hosts: tuple[str, ...] = ()
     background: BackgroundWork = field(default_factory=BackgroundWork, compare=False)
 
 
@@ -93,6 +96,11 @@ class Driver(ABC):
     def withheld(cls, environment: Mapping[str, str]) -> set[str]:
         """The variables that would make it work otherwise than it does for its user. This may block."""
         return set()
+
+    @property
+    @abstractmethod
+    def confinement(self) -> Confinement | None:
+        """That of its process, once that has started in a sandbox."""
 
     @classmethod
     @abstractmethod

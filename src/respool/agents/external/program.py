@@ -2,16 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
-from contextlib import suppress
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from typing import Self
 
 import orjson
 
 from respool import safe_json
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.driver import AgentError, Launch
+from respool.agents.external.needs import Needs
 from respool.processes.tree import ProcessTree
 from respool.safe_json import JsonObject
+from respool.tasks import uninterrupted
 from respool.text import clean
 
 log = logging.getLogger(__name__)
@@ -25,32 +29,40 @@ _STDERR_TAIL_BYTES = 2000
 class Program:
     """An agent's running process. The end of its stderr is kept, to say why it exited."""
 
-    def __init__(self, title: str, tree: ProcessTree) -> None:
+    def __init__(self, title: str, tree: ProcessTree, confinement: Confinement | None) -> None:
         self.title = title
+        self.confinement = confinement
         self._tree = tree
         self._stderr_tail = b""
         self._watcher = asyncio.gather(self._keep_stderr(), self._end_with_command())
 
     @classmethod
     async def start(
-        cls, title: str, launch: Launch, *arguments: str, variables: Mapping[str, str] | None = None
+        cls,
+        title: str,
+        launch: Launch,
+        *arguments: str,
+        needs: Callable[[], Needs],
+        variables: Mapping[str, str] | None = None,
     ) -> Self:
-        try:
-            tree = await ProcessTree.spawn(
-                [*launch.command, *arguments],
-                cwd=launch.workspace,
-                env={**launch.environment, **(variables or {})},
-                stdin=True,
-                merge_stderr=False,
-                line_limit=MAX_LINE_BYTES,
-                end_file=launch.end_file,
-                sandbox=launch.sandbox,
-            )
-        except OSError as error:
-            message = f"{title} cannot be started: {error.filename}: {error.strerror}."
-            raise AgentError(message, code="agent_not_installed") from None
+        """`needs` is asked only if there is a sandbox, and may block."""
+        environment = {**launch.environment, **(variables or {})}
+        confinement = Confinement(launch.sandbox, environment) if launch.sandbox else None
+        async with AsyncExitStack() as on_failure:
+            try:
+                if confinement:
+                    on_failure.push_async_callback(lambda: uninterrupted(confinement.close()))
+                    await uninterrupted(confinement.prepare(launch.command, needs, launch.hosts))
+                tree = await _spawn(launch, arguments, environment, confinement)
+            except OSError as error:
+                message = f"{title} cannot be started: {error.filename}: {error.strerror}."
+                raise AgentError(message, code="agent_not_installed") from None
+            program = cls(title, tree, confinement)
+            on_failure.push_async_callback(program.end)
+            await program._open_gateway()
+            on_failure.pop_all()
         launch.background.tree = tree
-        return cls(title, tree)
+        return program
 
     @property
     def is_alive(self) -> bool:
@@ -92,11 +104,30 @@ class Program:
         code = await self._tree.wait()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
         stderr_tail = clean(self._stderr_tail.decode(errors="replace")).strip()
+        has_met_limit = self._tree.exceeded or code == 128 + signal.SIGXFSZ
+        if self.confinement and has_met_limit:
+            cause = await self.confinement.cause(code, "", self._tree.exceeded)
+            message = f"{self.title} ran into a limit of `tools.sandbox`: the sandbox {cause}."
+            return AgentError(message, code="sandbox_limit")
         ending = f": {stderr_tail}" if stderr_tail else "."
         return AgentError(f"{self.title} {how}{ending}", code="agent_exited")
 
     async def end(self) -> None:
-        await self._tree.end()
+        try:
+            await self._tree.end()
+        finally:
+            if self.confinement:
+                await uninterrupted(self._watcher)
+
+    async def _open_gateway(self) -> None:
+        try:
+            if self.confinement and self.confinement.gateway:
+                await self.confinement.gateway.open()
+        except ConnectionError:
+            await self.end()
+            raise await self.exit_error() from None
+        except OSError as error:
+            raise AgentError(f"{self.title}'s sandbox cannot be connected to its model: {error}.") from None
 
     async def _keep_stderr(self) -> None:
         while data := await self._tree.stderr.read(MAX_LINE_BYTES):
@@ -106,6 +137,26 @@ class Program:
         """Its tools would live on, and could hold its output open."""
         await self._tree.wait()
         await self._tree.end()
+        if self.confinement:
+            await self.confinement.close()
+
+
+async def _spawn(
+    launch: Launch, arguments: tuple[str, ...], environment: dict[str, str], confinement: Confinement | None
+) -> ProcessTree:
+    argv = [*launch.command, *arguments]
+    gateway = confinement.gateway if confinement else None
+    return await ProcessTree.spawn(
+        gateway.command(argv) if gateway else argv,
+        cwd=launch.workspace,
+        env=confinement.environment if confinement else environment,
+        stdin=True,
+        merge_stderr=False,
+        line_limit=MAX_LINE_BYTES,
+        end_file=launch.end_file,
+        sandbox=confinement.sandbox if confinement else None,
+        inherited=[gateway.theirs.fileno()] if gateway else [],
+    )
 
 
 def _object_in(line: bytes) -> JsonObject | None:

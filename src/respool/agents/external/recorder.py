@@ -10,6 +10,7 @@ from typing import Literal
 
 import orjson
 
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.reasons import plain_reason
 from respool.agents.external.spans import TurnSpans
 from respool.agents.external.steps import StepQueue, TrackedCall
@@ -27,6 +28,7 @@ from respool.tasks import Bell
 from respool.text import clean
 from respool.tools.base import Effect, Output
 
+_TAIL_BYTES = 8192
 _STOPPING = Answer(False, "The run is being stopped.")
 NO_REASON = "The user did not allow this call."
 
@@ -37,12 +39,13 @@ class Recorder:
     `between_steps` rings when all of a step's calls have their results, so that the model is asked again.
     """
 
-    def __init__(self, turn: DrivenTurn, route: str) -> None:
+    def __init__(self, turn: DrivenTurn, route: str, confinement: Confinement | None = None) -> None:
         self.between_steps = Bell()
         self.has_begun = asyncio.Event()
         self.steering: list[UserMessage] = []
         self._turn = turn
         self._route = route
+        self._confinement = confinement
         self._steps = StepQueue()
         self._spans = TurnSpans(route)
         self._draft: Draft | None = None
@@ -118,6 +121,10 @@ class Recorder:
         else:
             call.result = ToolResult(call.id, call.output.parts(), Outcome.ERROR if is_error else Outcome.OK)
         await self._flush()
+        if self._confinement and (call.command or is_error) and not self.is_stopping:
+            cause = await self._confinement.cause(int(is_error), call.output.tail(_TAIL_BYTES))
+            if cause:
+                self.warn("sandbox_blocked", f"A command ran into the sandbox, which {cause}.")
 
     async def left_running(self, native_id: str, note: str) -> None:
         """The model goes on beside a call, with what that has printed so far."""

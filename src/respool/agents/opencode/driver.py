@@ -4,6 +4,7 @@ import asyncio
 import re
 from typing import Any
 
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Driver, Launch, Product
 from respool.agents.external.images import base64_of
 from respool.agents.external.recorder import Recorder
@@ -49,8 +50,12 @@ class OpenCodeDriver(Driver):
     def is_alive(self) -> bool:
         return self._server.is_alive
 
+    @property
+    def confinement(self) -> Confinement | None:
+        return self._server.confinement
+
     async def open(self, position: Position | None) -> Position:
-        await self._server.start()
+        await self._server.start(position.session if position else None)
         await self._server.listen()
         if position is None or position.mark is None:
             return await self._create()
@@ -88,14 +93,14 @@ class OpenCodeDriver(Driver):
         return Position(self._session, last["id"] if last else None)
 
     async def recover(self, position: Position) -> Position:
-        await self._server.start()
+        await self._server.start(position.session)
         await self._require(position)
         self._session = position.session
         return await self.locate()
 
     async def fork(self, position: Position) -> Position:
         """OpenCode cuts before a message, and copies everything if it does not know that one."""
-        await self._server.start()
+        await self._server.start(position.session)
         if position.mark is None:
             return await self._create()
         messages = await self._require(position, "/message")

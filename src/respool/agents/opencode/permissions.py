@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.permissions import ask_each, effect_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.opencode.parts import PartRecorder
@@ -84,7 +85,7 @@ class OpenCodePermissions:
         text = question
         if named := re.match(r"Plan at (.+\.md) is complete", question):
             path = Path((await self._server.get("/path"))["worktree"], named[1])
-            text = await asyncio.to_thread(_plan_in, path) or question
+            text = await asyncio.to_thread(_plan_in, path, self._server.confinement) or question
         answer = await self._record.ask(call_id, "plan", text)
         self.plan_feedback = None if answer.is_allowed else answer.result
         return "Yes" if answer.is_allowed else "No"
@@ -99,7 +100,9 @@ def _permission_of(tool: str | None) -> str:
     return "edit" if tool in _WRITERS else tool or ""
 
 
-def _plan_in(path: Path) -> str:
-    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(_MAX_PLAN_LENGTH)
+def _plan_in(path: Path, confinement: Confinement | None) -> str:
+    with suppress(OSError):
+        source = confinement.open(path) if confinement else path
+        with open(source, encoding="utf-8-sig", errors="replace") as file:  # noqa: PTH123 - it may be a descriptor
+            return file.read(_MAX_PLAN_LENGTH)
     return ""

@@ -3,7 +3,9 @@
 import asyncio
 import re
 import secrets
+import socket
 from base64 import b64encode
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,13 @@ import orjson
 
 from respool import safe_json
 from respool.agents.external.channel import Channel
+from respool.agents.external.confinement import Confinement
 from respool.agents.external.driver import AgentError, Launch
 from respool.agents.external.program import Program
+from respool.agents.opencode import sandbox
 from respool.models.errors import ModelError
 from respool.models.sse import FrameReader
+from respool.processes.sandbox.gateway import Gateway
 from respool.safe_json import JsonObject
 from respool.text import clean
 
@@ -40,12 +45,19 @@ class OpenCodeServer:
         self._program: Program | None = None
         self._http: aiohttp.ClientSession | None = None
         self._listener: asyncio.Task[None] | None = None
+        self._gateway: Gateway | None = None
+        self._sockets: list[socket.socket] = []
+
+    @property
+    def confinement(self) -> Confinement | None:
+        return self._program.confinement if self._program else None
 
     @property
     def is_alive(self) -> bool:
         return self._listener is not None and not self._listener.done() and self.channel.is_alive
 
-    async def start(self) -> None:
+    async def start(self, session: str | None) -> None:
+        """In a sandbox, `session` is the only conversation that it knows."""
         password = secrets.token_urlsafe()
         variables = {
             "OPENCODE_SERVER_USERNAME": "opencode",
@@ -53,7 +65,9 @@ class OpenCodeServer:
             "OPENCODE_CONFIG_CONTENT": _config(self._launch.environment.get("OPENCODE_CONFIG_CONTENT")),
         }
         arguments = ("serve", "--hostname", "127.0.0.1", "--port", "0")
-        self._program = await Program.start(TITLE, self._launch, *arguments, variables=variables)
+        needs = partial(sandbox.needs, self._launch, session)
+        self._program = await Program.start(TITLE, self._launch, *arguments, needs=needs, variables=variables)
+        self._gateway = self.confinement.gateway if self.confinement else None
         while not (address := _ADDRESS.search(await self._program.line())):
             pass
         self.channel = Channel(self._program, lambda _: False)
@@ -61,7 +75,9 @@ class OpenCodeServer:
             address[1].decode(),
             headers={"Authorization": f"Basic {b64encode(f'opencode:{password}'.encode()).decode()}"},
             timeout=aiohttp.ClientTimeout(),
-            connector=aiohttp.TCPConnector(force_close=True),
+            connector=aiohttp.TCPConnector(
+                force_close=True, socket_factory=(lambda _: self._sockets.pop()) if self._gateway else None
+            ),
         )
 
     async def listen(self) -> None:
@@ -94,6 +110,8 @@ class OpenCodeServer:
         finally:
             if self._http:
                 await self._http.close()
+            for unused in self._sockets:
+                unused.close()
 
     async def _send(self, method: str, path: str, body: JsonObject | None = None) -> aiohttp.ClientResponse:
         if self._http is None or self._http.closed:
@@ -102,8 +120,10 @@ class OpenCodeServer:
         if body is not None:
             data = aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
         try:
+            if self._gateway:  # its port is on the sandbox's own loopback
+                self._sockets.append(await self._gateway.socket_inside())
             reply = await self._http.request(method, path, data=data, allow_redirects=False)
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, OSError) as error:
             raise await self._broken(error) from None
         if reply.status >= 300:
             refusal = OpenCodeNotFound if reply.status == 404 else AgentError
@@ -132,7 +152,7 @@ class OpenCodeServer:
             pass
         await self.channel.program.end()
 
-    async def _broken(self, error: aiohttp.ClientError) -> AgentError:
+    async def _broken(self, error: aiohttp.ClientError | OSError) -> AgentError:
         try:
             async with asyncio.timeout(2):
                 return await self.channel.program.exit_error()

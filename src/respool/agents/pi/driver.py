@@ -1,6 +1,7 @@
 """Drives Pi over its RPC mode."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -9,7 +10,7 @@ from respool.agents.external.channel import PipedDriver
 from respool.agents.external.driver import Abilities, AgentError, Product
 from respool.agents.external.images import base64_of
 from respool.agents.external.recorder import Recorder
-from respool.agents.pi import files
+from respool.agents.pi import files, sandbox
 from respool.agents.pi.turn import PiTurn, command
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
@@ -50,7 +51,7 @@ class PiDriver(PipedDriver):
     async def open(self, position: Position | None) -> Position:
         if position:
             self._position = await self.recover(position)
-            await self._start("--session", position.file or "")
+            await self._start("--session", position.file or "", resumed=position.file)
         else:
             await self._start()
         await self._extension("instruct", orjson.dumps(self.launch.instructions or "").decode())
@@ -78,7 +79,10 @@ class PiDriver(PipedDriver):
         newer = await command(self.channel, "get_entries", **({"since": mark} if mark else {}))
         marks = files.marks_in(as_objects(newer.get("entries")))
         self._model = str(as_object(state.get("model")).get("id") or self._model)
-        self._position = Position(session, marks[-1] if marks else mark, state.get("sessionFile"))
+        file = state.get("sessionFile")
+        if file and self.confinement:
+            file = await asyncio.to_thread(sandbox.own_file, file, self.confinement.sandbox)
+        self._position = Position(session, marks[-1] if marks else mark, file)
         return self._position
 
     async def recover(self, position: Position) -> Position:
@@ -87,7 +91,7 @@ class PiDriver(PipedDriver):
     async def fork(self, position: Position) -> Position:
         """Copy the whole file for our workspace with `--fork`. If that holds too much, fork the copy in turn."""
         await self.recover(position)
-        await self._start("--fork", position.file or "")
+        await self._start("--fork", position.file or "", copied=position.file)
         copy = whole = await self.locate()
         if whole.mark != position.mark:
             try:
@@ -101,9 +105,10 @@ class PiDriver(PipedDriver):
             raise AgentError(message, code="fork_failed")
         return copy
 
-    async def _start(self, *arguments: str) -> None:
+    async def _start(self, *arguments: str, resumed: str | None = None, copied: str | None = None) -> None:
+        needs = partial(sandbox.needs, self.launch, resumed, copied)
         model = ("--model", self.launch.model) if self.launch.model else ()
-        await self.start("--mode", "rpc", "--extension", _EXTENSION, *model, *arguments)
+        await self.start("--mode", "rpc", "--extension", _EXTENSION, *model, *arguments, needs=needs)
         offered = as_objects((await command(self.channel, "get_commands")).get("commands"))
         if not any(each.get("name") == "respool-fork" for each in offered):
             message = "Pi did not load Respool's extension, so its tools could not be held for approval."

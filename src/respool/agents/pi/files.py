@@ -5,6 +5,7 @@ from pathlib import Path
 
 from respool import safe_json
 from respool.agents.external.driver import AgentError, ConversationLost
+from respool.agents.external.needs import is_plain_file
 from respool.agents.protocol import Position
 from respool.safe_json import JsonObject, as_object
 
@@ -36,6 +37,8 @@ def end_of(position: Position) -> Position:
 
 def _entries(path: Path) -> Iterator[JsonObject]:
     """Like Pi, this passes over a line that a crash has torn."""
+    if not is_plain_file(path):
+        raise FileNotFoundError(path)
     with path.open("rb") as file:
         for line in file:
             try:

@@ -53,6 +53,8 @@ def confine(
     for path, access in _mounts(view):
         if access is not Access.NONE:
             words += bind(path, path, access)
+        elif path in view.stand_ins:
+            words += bind(view.stand_ins[path], path, Access.WRITE)
         elif path.is_dir():
             words += ["--tmpfs", str(path)]
             empty.append(str(path))

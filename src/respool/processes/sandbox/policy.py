@@ -49,11 +49,12 @@ class Access(Enum):
 class View:
     """What a command sees. Of the `rules`, whose paths are real, the nearest above a path decides.
 
-    `links` lead from the names that programs use to those paths.
+    `links` lead from the names that programs use to those paths. `stand_ins` are seen in place of hidden folders.
     """
 
     rules: dict[Path, Access] = field(default_factory=dict)
     links: dict[Path, Path] = field(default_factory=dict)
+    stand_ins: dict[Path, Path] = field(default_factory=dict)
 
     def access(self, path: Path) -> Access:
         return next((self.rules[each] for each in (path, *path.parents) if each in self.rules), Access.NONE)
@@ -73,6 +74,7 @@ class Sandbox:
 
     `secrets` are the server's, and `others` the folders of other workspaces. `repository` is the top of the git
     repository around the workspace, if that may be seen. `read` and `write` are what an agent needs besides.
+    `stand_ins` pair a folder of the agent's with the writable one that it sees there.
     """
 
     workspace: Path
@@ -84,16 +86,19 @@ class Sandbox:
     repository: Path | None = None
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
+    stand_ins: tuple[tuple[Path, Path], ...] = ()
+
+    def can_change(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, (self.workspace, *self.settings.write, *self.write)))
 
     def view(self, environment: Mapping[str, str]) -> View:
         """As the disk is now, for a command with this `HOME` and `PATH`. This blocks."""
         home = Path(os.path.realpath(environment.get("HOME") or Path.home()))
         view = View()
-        # What a command can change is never followed, so no link that it makes can show it more.
-        changeable = (self.workspace, *self.settings.write, *self.write)
         tools = [*map(Path, _SYSTEM.split()), *(home / each for each in _TOOLCHAINS.split())]
         for path in (*tools, *self._programs(environment, home)):
-            if not any(map(path.is_relative_to, changeable)):
+            # What a command can change is never followed, so no link that it makes can show it more.
+            if not self.can_change(path):
                 view.show(path, Access.READ)
         if self.repository:
             view.rules[self.repository] = Access.READ
@@ -109,6 +114,9 @@ class Sandbox:
             *map(Path, _SYSTEM_CREDENTIALS.split()),
         ]
         _hide(view, (each for each in credentials if each not in (*self.settings.read, *self.settings.write)))
+        for folder, stand_in in self.stand_ins:
+            view.show(folder, Access.NONE)
+            view.stand_ins[view.links.get(folder, folder)] = stand_in
         for needed, access in ((self.read, Access.READ), (self.write, Access.WRITE)):
             for path in needed:
                 view.show(path, access)
@@ -120,12 +128,11 @@ class Sandbox:
         """`environment`, with the private temporary folder. Caches go there too, unless the operator lists them."""
         home = Path(environment.get("HOME") or Path.home())
         caches = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm"}
+        kept = (*self.settings.write, *dict(self.stand_ins))
         moved = {
             name: str(temp / usual)
             for name, usual in caches.items()
-            if not any(
-                _overlap(Path(environment.get(name) or home / usual), each) for each in self.settings.write
-            )
+            if not any(_overlap(Path(environment.get(name) or home / usual), each) for each in kept)
         }
         return {**environment, **moved, "TMPDIR": str(temp)}
 

@@ -1,10 +1,13 @@
 """Starting a session's external agent, keeping it between turns, and copying its conversation."""
 
 import asyncio
+import os
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from respool.agents.external.agent import closing_within, deadline
+from respool.agents.external.confinement import instructions_for
 from respool.agents.external.driver import AgentError, ConversationLost, Driver, Launch
 from respool.agents.external.pool import DriverPool
 from respool.agents.protocol import Position
@@ -19,6 +22,7 @@ from respool.agents.registry import (
 from respool.config import Settings
 from respool.history.sessions import Session
 from respool.processes.environment import Variables
+from respool.processes.sandbox.policy import Sandbox
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.run_settings import instructions_of
 from respool.sessions.core.sandboxes import Sandboxes
@@ -74,11 +78,20 @@ class ExternalAgents:
     async def launch(self, db: Database, session: Session) -> Launch:
         assert session.workspace
         environment = await self.environment(session)
-        found = await asyncio.to_thread(installation, self.settings, session.agent, environment)
+        sandbox = await self.sandboxes.of(db, session)
+        if sandbox and sys.platform != "linux":
+            message = (
+                "Only on Linux can an external agent run in a sandbox. Use the built-in agent, or no sandbox."
+            )
+            raise AgentError(message, code="sandbox_unavailable")
+        for_finding = await asyncio.to_thread(_out_of_reach, environment, sandbox) if sandbox else environment
+        found = await asyncio.to_thread(installation, self.settings, session.agent, for_finding)
         if found.problem:
             raise found.problem
         assert found.command
         instructions = await instructions_of(db, session)
+        if sandbox:
+            instructions = "\n\n".join(filter(None, [instructions, instructions_for(sandbox)]))
         return Launch(
             found.command,
             Path(session.workspace),
@@ -87,7 +100,8 @@ class ExternalAgents:
             instructions,
             end_file(self.settings.data),
             denied_commands(self.settings.tools.rules),
-            await self.sandboxes.of(db, session),
+            sandbox,
+            tuple(settings_of(self.settings, session.agent).hosts),
         )
 
     async def open(self, db: Database, session: Session, position: Position | None) -> Opened:
@@ -147,3 +161,12 @@ class ExternalAgents:
                 if not attempts_left or isinstance(error, ConversationLost) or error.code == "agent_timeout":
                     raise
             await asyncio.sleep(_COPY_PAUSE_SECONDS)
+
+
+def _out_of_reach(environment: dict[str, str], sandbox: Sandbox) -> dict[str, str]:
+    """An agent is asked for its version outside the sandbox, so it must not be found where a turn can write."""
+    folders = [
+        Path(each) for each in environment.get("PATH", os.defpath).split(os.pathsep) if each.startswith("/")
+    ]
+    safe = [each for each in folders if not (sandbox.can_change(each) or sandbox.can_change(each.resolve()))]
+    return environment | {"PATH": os.pathsep.join(map(str, safe))}

@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from respool.history.approvals import Approval
 from respool.history.sessions import BUILTIN, Session
+from respool.processes.sandbox.policy import Access, Sandbox, View
 from respool.safe_json import parse_object
 from respool.sessions.core import plans
 from respool.sessions.core.workspaces import Workspaces
@@ -32,6 +33,7 @@ from respool.workspace.patches import (
 UNSEEN = "unseen"
 
 _SECRET = "may hold secrets, so its content is not shown"
+_HIDDEN = "is hidden by the sandbox"
 _TOO_LARGE = "is too large to show"
 
 
@@ -81,19 +83,23 @@ class Proposal:
     folder: Path
     data: Path
     key: bytes = field(repr=False)
+    sandbox: Sandbox | None
 
     @classmethod
     async def of(cls, db: Database, workspaces: Workspaces, session: Session, approval: Approval) -> Self:
         intents = await asyncio.to_thread(_intents, session, approval)
         key = await plans.key_of(db)
-        return cls(approval.call_id, intents, Path(session.workspace or ""), workspaces.settings.data, key)
+        sandbox = await workspaces.sandboxes.of(db, session) if intents else None
+        folder = Path(session.workspace or "")
+        return cls(approval.call_id, intents, folder, workspaces.settings.data, key, sandbox)
 
     def look(self) -> Sight:
         sight: Sight = {}
         room = MAX_TOTAL_BYTES
+        view = self.sandbox.view(os.environ) if self.sandbox else None
         for intent in self.intents:
             for name in filter(None, (intent.path, intent.move_to)):
-                sight[name] = self._state(name, min(room, MAX_FILE_BYTES))
+                sight[name] = self._state(name, min(room, MAX_FILE_BYTES), view)
                 room -= len(sight[name].content or b"")
         return sight
 
@@ -101,8 +107,11 @@ class Proposal:
         facts = ["approval", self.call_id, *((str(state.real), state.identity) for state in sight.values())]
         return plans.digest(self.key, facts)
 
-    def _state(self, name: str, max_bytes: int) -> FileState:
+    def _state(self, name: str, max_bytes: int, view: View | None) -> FileState:
         real = Path(os.path.realpath(self.folder / name))
+        if view and view.access(real) is Access.NONE:
+            # Neither whether it exists nor where a link leads is told.
+            return FileState(Path(os.path.normpath(self.folder / name)), obstacle=_HIDDEN)
         try:
             status = real.lstat()
         except OSError:
