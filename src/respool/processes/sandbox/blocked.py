@@ -12,7 +12,8 @@ from respool.processes.sandbox.policy import TEMP, Access, Sandbox, View
 _READ_ONLY = re.compile(r"read-only file system|EROFS|resource busy", re.IGNORECASE)
 _NO_NETWORK = re.compile(
     r"network is unreachable|name resolution|resolve (host|proxy)|name or service not known|connection refused"
-    r"|(couldn't|could not|failed to) connect|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED",
+    r"|(couldn't|could not|failed to) connect|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
+    r"|sandbox has no network|tunnel (connection )?failed|403 from proxy",
     re.IGNORECASE,
 )
 _MISSING = re.compile(r"no such file|not found|nonexistent|permission denied|ENOENT|EACCES", re.IGNORECASE)
@@ -36,6 +37,8 @@ def cause(
     if _READ_ONLY.search(output):
         return "allows writes only to the workspace and /tmp, and none to git's hooks and config"
     if code and sandbox.is_offline and _NO_NETWORK.search(output):
+        if sandbox.stand_ins:
+            return "has no network, other than to the agent's model"
         return "has no network, and each command has a loopback of its own"
     names = [name for line in output.splitlines() if _MISSING.search(line) for name in _PATH.findall(line)]
     view = sandbox.view(environment) if names else View()
