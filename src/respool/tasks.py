@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import TypeVar
 
@@ -26,6 +26,10 @@ async def uninterrupted(work: Awaitable[T]) -> T:
         if not task.cancelled():
             task.exception()  # marks it as seen
         raise
+
+
+async def in_thread_if(is_slow: bool, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if is_slow else work()
 
 
 class Bell:

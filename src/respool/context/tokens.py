@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from respool.history.entries import Message, Sample, ToolResult
 from respool.history.parts import File, Image, Reasoning, ToolCall
+from respool.text import slices
 
 PROSE_BYTES = 4
 TOOL_OUTPUT_BYTES = 2
@@ -12,6 +13,7 @@ _PER_MESSAGE = 5
 _PER_CALL = 10
 # A small request is mostly template, and says little about the rate of a large one.
 _SMALL_REQUEST = 300
+_MAX_COUNTED_CHARACTERS = 2**22
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ class Weight:
 
 
 def byte_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+    return len(text) if text.isascii() else sum(len(piece.encode()) for piece in slices(text))
 
 
 def prose_tokens(text: str) -> int:
@@ -45,6 +47,15 @@ def bytes_per_token(message: Message) -> int:
 
 
 def weigh(message: Message) -> Weight:
+    """It is worked out once for each message, so a thread can do that ahead of the event loop."""
+    weight: Weight | None = getattr(message, "weight", None)
+    if weight is None:
+        weight = _weigh(message)
+        object.__setattr__(message, "weight", weight)
+    return weight
+
+
+def _weigh(message: Message) -> Weight:
     weight = Weight(_PER_MESSAGE, size=400)
     for part in message.parts:
         if isinstance(part, Image):
@@ -67,7 +78,7 @@ def scale(sample: Sample | None) -> float:
 
 
 def _words(text: str) -> int:
-    return len(text.split(maxsplit=250_000))
+    return len(text[:_MAX_COUNTED_CHARACTERS].split(maxsplit=250_000))
 
 
 def _image_tokens(image: Image) -> int:

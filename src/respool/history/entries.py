@@ -1,6 +1,6 @@
 """Entries: the immutable nodes of the history tree. One type serves from storage to request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import takewhile
@@ -58,8 +58,14 @@ class Original:
 _Original = Annotated[Original | None, Field(exclude=True)]
 
 
+class _Memos:
+    """Slots for what is slow to derive from a large message. They are no fields, so a copy starts without them."""
+
+    __slots__ = ("packed", "weight")
+
+
 @immutable
-class UserMessage:
+class UserMessage(_Memos):
     parts: tuple[InputPart, ...]
     role: Literal["user", "developer", "system"] = "user"
     id: str | None = None
@@ -68,7 +74,7 @@ class UserMessage:
 
 
 @immutable
-class AssistantMessage:
+class AssistantMessage(_Memos):
     """One step of a model. `route` says which model wrote it; it is None if a client supplied it."""
 
     parts: tuple[OutputPart, ...]
@@ -85,7 +91,7 @@ class AssistantMessage:
 
 
 @immutable
-class ToolResult:
+class ToolResult(_Memos):
     """A call's outcome and output. If that was too large, `parts` hold its head and tail, and `whole` all of it."""
 
     call_id: str
@@ -174,6 +180,10 @@ class Entry:
     body: Body
 
 
+_LARGE_BYTES = 2**19
+# Handling a part takes about as long as this much text does.
+_BYTES_PER_PART = 1000
+
 _BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
 
 
@@ -183,6 +193,21 @@ def encode(body: Body) -> bytes:
 
 def decode(payload: bytes) -> Body:
     return _BODY.validate_json(payload)
+
+
+def are_large(messages: Iterable[Message]) -> bool:
+    """Whether work on these belongs in a thread. It looks no further than it must."""
+    size = 0
+    for message in messages:
+        for part in message.parts:
+            if isinstance(part, Image | File):
+                size += part.blob.size if part.blob else len(part.url or "")
+            else:
+                size += len(part.arguments if isinstance(part, ToolCall) else part.text)
+            size += _BYTES_PER_PART
+            if size > _LARGE_BYTES:
+                return True
+    return False
 
 
 def text_of(message: Message) -> str:

@@ -10,7 +10,7 @@ from aiohttp import ClientResponse
 from respool import tracing
 from respool.config import Settings
 from respool.context.tokens import prose_tokens
-from respool.history.entries import AssistantMessage, Stop
+from respool.history.entries import AssistantMessage, Stop, are_large
 from respool.history.ids import ItemIds
 from respool.history.usage import Charge, Inference
 from respool.models import dialects, embeddings
@@ -27,6 +27,7 @@ from respool.models.wires import WIRES, encoded
 from respool.models.wires.base import StreamReader
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, cleaned
+from respool.tasks import in_thread_if
 
 Bill = Callable[[Charge], None]
 # What a call is made within. It is given what the call's charge would be if its server died.
@@ -83,7 +84,7 @@ class Models:
         if verbatim is None or provider.wire != verbatim.wire or not self.failover.admits(route):
             return None
         wire = WIRES[provider.wire]
-        body = _encoded(route, request, (await self.profiles.of(route)).dialect)
+        body = await _encoded_aside(route, request, (await self.profiles.of(route)).dialect)
         url, headers = (
             f"{provider.url}{wire.path}/count_tokens",
             wire.headers(provider.key) | verbatim.headers,
@@ -132,7 +133,7 @@ class Models:
         provider = await self._reachable(route)
         wire = WIRES[provider.wire]
         verbatim = request.setup.verbatim_on(provider.wire)
-        body = _encoded(route, request, profile.dialect)
+        body = await _encoded_aside(route, request, profile.dialect)
         headers = wire.headers(provider.key) | (verbatim.headers if verbatim else {})
         if not profile.dialect.reuses_connections:
             headers["Connection"] = "close"
@@ -223,6 +224,11 @@ def _is_streamed(route: Route, request: Request) -> bool:
 
 def _encoded(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
     return encoded(route.provider.wire, request, WireTarget(route.id, route.model, dialect))
+
+
+async def _encoded_aside(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
+    is_slow = are_large(request.messages[len(request.prefix.messages) :])
+    return await in_thread_if(is_slow, lambda: _encoded(route, request, dialect))
 
 
 def _would_help(learnt: dialects.Dialect, known: dialects.Dialect, route: Route, request: Request) -> bool:

@@ -108,4 +108,4 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     for routes in ROUTE_MODULES:
         app.include_router(routes.router)
 
-    return RequestMonitor(guard, node.settings, metrics)
+    return RequestMonitor(guard, metrics)

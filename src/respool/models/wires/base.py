@@ -1,6 +1,5 @@
 """What every wire needs: the interface of its reader, and helpers for content, tools and options."""
 
-import base64
 import hashlib
 import re
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from respool.models.draft import Draft, DraftPart
 from respool.models.request import Options, Setup, ToolSpec
 from respool.models.wires.schemas import adapted_tools
 from respool.safe_json import JsonObject, as_object, as_text, parse_object
-from respool.text import clean
+from respool.text import clean, to_base64
 
 PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -52,11 +51,11 @@ def has_attachments(parts: tuple[InputPart, ...]) -> bool:
 
 
 def in_base64(blob: Blob) -> str:
-    return base64.b64encode(blob.read()).decode()
+    return to_base64(blob.read())
 
 
 def url_of(part: Image | File) -> str:
-    return f"data:{part.media_type};base64,{in_base64(part.blob)}" if part.blob else part.url or ""
+    return to_base64(part.blob.read(), f"data:{part.media_type};base64,") if part.blob else part.url or ""
 
 
 @dataclass(frozen=True, slots=True)

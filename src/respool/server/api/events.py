@@ -16,7 +16,7 @@ from respool.server.http.compression import StreamEncoder
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.guard import recheck
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
-from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute, in_thread_if
+from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute
 from respool.server.http.streaming import EventStream, send_bytes
 from respool.sessions.manage.events import (
     EventCursor,
@@ -28,6 +28,7 @@ from respool.sessions.manage.events import (
     cursor_in,
     follow,
 )
+from respool.tasks import in_thread_if
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
 

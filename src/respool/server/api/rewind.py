@@ -22,13 +22,14 @@ from respool.server.http.ids import (
     run_ref,
     session_ref,
 )
-from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
+from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.manage.relocate import relocate
 from respool.sessions.rewind.merge import Merged, MergeRequest
 from respool.sessions.rewind.moving import OnConflict
 from respool.sessions.rewind.report import FileConflict, GitReport, MovedFile, Rewound, WhyUncovered
 from respool.sessions.rewind.rewind import GitMode, RewindRequest, Scope
+from respool.tasks import in_thread_if
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 

@@ -15,11 +15,12 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
+from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
 from respool.sessions.runs import stop, views
 from respool.sessions.runs.submit import Input, Mode
+from respool.tasks import in_thread_if
 
 router = APIRouter(prefix="/api", tags=["Runs"], route_class=JsonRoute)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult
+from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult, are_large
 from respool.history.ids import ItemIds
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Notice, Run, Status
@@ -222,6 +222,7 @@ class Journal:
         self.feeds.end_writing(self.run.session_id)
         self.progress.close()
         async with self._in_order:
+            await _pack_if_large(self.staged)
             self.run, added = await self.db.write(write, is_vital=True)
         if is_kept:
             self._extend(added)
@@ -241,6 +242,7 @@ class Journal:
                     also(tx)
                 return added
 
+            await _pack_if_large(messages)
             added = await self.db.write(write)
             del self.staged[: len(messages)], self.billing.unwritten[: len(charges)]
             self._extend(added)
@@ -293,3 +295,8 @@ class Journal:
     ) -> None:
         sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=release)
         self.billing.write(tx, charges, is_last=release)
+
+
+async def _pack_if_large(messages: Sequence[Message]) -> None:
+    if are_large(messages):
+        await asyncio.to_thread(entries.pack_ahead, messages)

@@ -13,7 +13,7 @@ from respool.context.budget import Meter
 from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
-from respool.history.entries import Message
+from respool.history.entries import Message, are_large
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
@@ -144,6 +144,8 @@ class Responder:
             placed = Placed(
                 start, context, prefix, pending, pairing.pair(pending, incoming, goes_on=only_measures)
             )
+        if are_large(placed.messages):  # each message keeps its weight
+            await asyncio.to_thread(placed.context.staging, placed.messages)
         offer.setup = replace(offer.setup, opening=placed.start.opening)
         return _Prepared(request, route, profile, offer, placed)
 

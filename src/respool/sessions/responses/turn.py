@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.digests import Digest
-from respool.history.entries import Message, Outcome, ToolResult, UserMessage, opening_of
+from respool.history.entries import Message, Outcome, ToolResult, UserMessage, are_large, opening_of
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
@@ -18,6 +18,7 @@ from respool.sessions.responses.unfinished import question_in
 from respool.sessions.runs.live import LiveRun
 from respool.store.db.transaction import Transaction
 from respool.store.tables import answers, runs
+from respool.tasks import in_thread_if
 
 
 class StreamListener:
@@ -98,10 +99,7 @@ class ResponseTurn:
                 also(tx)
             if lengths := self.listener.delta_lengths():
                 runs.set_delta_lengths(tx, journal.run.id, lengths)
-            if self._digest and self._request.generates and ending.status is Status.COMPLETED:
-                digest = self._digest.copy()
-                opening = [] if journal.run.start_id else opening_of(journal.added)
-                digest.add(journal.added[len(opening) :])
+            if digest:
                 answers.record(tx, journal.run.id, digest.value())
             if self._dropped_question is not None:
                 setup, details = decode_settings(runs.get_settings(tx, journal.run.id))
@@ -116,7 +114,17 @@ class ResponseTurn:
                 journal.drop_staged()
             elif journal.staged or journal.context.tip_id != journal.head_id:
                 journal.add(*(pairing.close(call, Outcome.NOT_STARTED) for call in journal.open_calls()))
+        digest = await self._final_digest() if ending.status is Status.COMPLETED else None
         await journal.finish(ending, write)
+
+    async def _final_digest(self) -> Digest | None:
+        if not (self._digest and self._request.generates):
+            return None
+        digest, journal = self._digest.copy(), self.journal
+        opening = [] if journal.run.start_id else opening_of(journal.added)
+        said = journal.added[len(opening) :]
+        await in_thread_if(are_large(said), lambda: digest.add(said))
+        return digest
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.attachments import retyped
-from respool.history.entries import UserMessage, files, images, text_of
+from respool.history.entries import UserMessage, are_large, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run
 from respool.history.sessions import BUILTIN, Session
@@ -25,7 +25,7 @@ from respool.sessions.runs.views import queued_run
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, events, idempotency, inbox, runs, sessions
-from respool.tasks import uninterrupted
+from respool.tasks import in_thread_if, uninterrupted
 from respool.text import is_blank
 
 Mode = Literal["queue", "steer", "interrupt"]
@@ -174,7 +174,8 @@ class Submitter:
         _, profile = await self.builtin.model(session.model)
         if profile.stated_window:
             setup = await self.builtin.setup_of(db, session)
-            self.builtin.refuse_what_cannot_fit(Context().staging([message]), setup, profile)
+            context = await in_thread_if(are_large([message]), lambda: Context().staging([message]))
+            self.builtin.refuse_what_cannot_fit(context, setup, profile)
 
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):

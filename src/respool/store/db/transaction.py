@@ -10,6 +10,8 @@ Row = tuple[Any, ...]
 # The types of event that each webhook wants, by its name.
 Subscriptions = Mapping[str, frozenset[str]]
 
+_ROWS_AT_ONCE = 200
+
 
 class Cursor(Protocol):
     @property
@@ -84,6 +86,13 @@ class Transaction:
         """Add a row, and return its id."""
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) RETURNING id"
         return int(self.value(sql, *columns.values()))
+
+    def insert_all(self, table: str, rows: Sequence[Row]) -> None:
+        """Add rows, many to a statement: after each statement, the writer must wait for the interpreter's lock."""
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            places = ", ".join([f"({marks(len(some[0]))})"] * len(some))
+            self.run(f"INSERT INTO {table} VALUES {places}", *(value for row in some for value in row))
 
     def update(self, table: str, row_id: int, **columns: object) -> None:
         assignments = ", ".join(f"{column} = ?" for column in columns)

@@ -7,10 +7,10 @@ from respool.store.db.packing import pack, unpack
 from respool.store.db.transaction import Transaction
 
 
-def put(tx: Transaction, blob: Blob) -> int:
+def put(tx: Transaction, blob: Blob, packed: bytes | None = None) -> int:
     digest = bytes.fromhex(blob.hash)
     existing: int | None = tx.value("SELECT id FROM blobs WHERE hash = ?", digest)
-    return existing or tx.insert("blobs", hash=digest, size=blob.size, data=pack(blob.read()))
+    return existing or tx.insert("blobs", hash=digest, size=blob.size, data=packed or pack(blob.read()))
 
 
 def get(tx: Transaction, blob_id: int) -> bytes:

@@ -1,6 +1,6 @@
 """The event log of each session. An event is written in the transaction that makes the change which it reports."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import orjson
 
@@ -19,9 +19,11 @@ def add(
     tx.notify(session_id)
 
 
-def announce(tx: Transaction, session_id: int, added: Iterable[Entry]) -> None:
-    for entry in added:
-        tx.run(_INSERT, session_id, session_id, "entry.added", entry.run_id, entry.id, None)
+def announce(tx: Transaction, session_id: int, added: Sequence[Entry]) -> None:
+    if added:
+        numbered = enumerate(added, latest(tx, session_id) + 1)
+        rows = [(session_id, seq, "entry.added", entry.run_id, entry.id, None) for seq, entry in numbered]
+        tx.insert_all("events", rows)
         tx.notify(session_id)
 
 
