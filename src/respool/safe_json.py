@@ -4,18 +4,20 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, NoReturn
 
 import orjson
 
-from respool.text import clean
+from respool.text import clean, slices
 
 JsonObject = dict[str, Any]
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_LONG_BYTES = 2**18
+_NUL = b"\\u0000"
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?")
 
 
@@ -26,6 +28,46 @@ class BadJson(ValueError):
 def loads(raw: bytes) -> Any:
     """Parse `raw`, with every string in it cleaned."""
     return _load(raw, clean)
+
+
+def count_values(raw: bytes) -> Iterator[tuple[int, int]]:
+    """For each slice of `raw`, without parsing it: its values and keys, and its objects and arrays.
+
+    An empty object or array counts as two values.
+    """
+    for between_quotes, is_in_string in _split_at_quotes(raw):
+        syntax = b"".join(between_quotes[is_in_string::2])
+        opened = syntax.count(b"[") + syntax.count(b"{")
+        yield opened + syntax.count(b",") + syntax.count(b":"), opened
+
+
+def non_ascii_bytes(raw: bytes) -> int:
+    """The size of the strings in `raw` that hold more than ASCII, or a `\\u` escape."""
+    total = size = 0
+    is_plain = True
+    for between_quotes, is_in_string in _split_at_quotes(raw):
+        for index in range(not is_in_string, len(between_quotes), 2):
+            piece = between_quotes[index]
+            if index:  # the first piece goes on with the last slice's string
+                total += 0 if is_plain else size
+                size, is_plain = 0, True
+            size += len(piece)
+            is_plain = is_plain and piece.isascii() and b"\\u" not in piece
+    return total + (0 if is_plain else size)
+
+
+def _split_at_quotes(raw: bytes) -> Iterator[tuple[list[bytes], bool]]:
+    """Each slice, cut where strings begin and end, and whether it starts inside one."""
+    is_in_string = False
+    escape = b""
+    for given in slices(raw):
+        piece = escape + given
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"..").replace(b'\\"', b"..")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        between_quotes = piece.removesuffix(escape).split(b'"')
+        yield between_quotes, is_in_string
+        is_in_string ^= len(between_quotes) % 2 == 0
 
 
 def loads_fragment(raw: bytes) -> Any:
@@ -50,13 +92,20 @@ def parse_object(text: str) -> JsonObject | None:
 def _load(raw: bytes, treat: Callable[[str], str]) -> Any:
     try:
         value = orjson.loads(raw)
-        needs_care = b"\\u0000" in raw
+        needs_care = _has_nul(raw)
     except orjson.JSONDecodeError:
         value = _load_leniently(raw)
         needs_care = True
-    if raw.count(b"[") + raw.count(b"{") > MAX_DEPTH:
+    if len(raw) > _LONG_BYTES or raw.count(b"[") + raw.count(b"{") > MAX_DEPTH:
         _check_depth(value)
     return _rebuild(value, treat) if needs_care else value
+
+
+def _has_nul(raw: bytes) -> bool:
+    if len(raw) <= _LONG_BYTES:
+        return _NUL in raw
+    starts = range(0, len(raw), _LONG_BYTES)
+    return any(raw.find(_NUL, start, start + _LONG_BYTES + len(_NUL)) >= 0 for start in starts)
 
 
 def _load_leniently(raw: bytes) -> Any:

@@ -1,7 +1,9 @@
 """Decodes, cleans and shortens text. It is cleaned once, on entry, so nothing further in has to be careful."""
 
+import base64
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import AnyStr
 
 import webencodings
 
@@ -9,6 +11,18 @@ REPLACEMENT = "\ufffd"
 
 # `str.strip` keeps the zero-width characters, and providers count them as blank.
 _VISIBLE = re.compile(r"[^\s\u200b-\u200d\u2060\ufeff]")
+
+# One call on this much ends within a millisecond. Base64 needs a multiple of 3 and of 4.
+_SLICE = 3 * 2**16
+
+
+def slices(whole: AnyStr) -> Iterator[AnyStr]:
+    """`whole` in pieces. No other thread runs during a call on a string, so a long one is worked on bit by bit."""
+    return (whole[start : start + _SLICE] for start in range(0, len(whole), _SLICE))
+
+
+def to_base64(data: bytes, prefix: str = "") -> str:
+    return "".join([prefix, *(base64.b64encode(piece).decode() for piece in slices(data))])
 
 
 def clean(text: str) -> str:

@@ -23,12 +23,23 @@ def padded(size):
     return '{"input": "a"}'.ljust(size)
 
 
+def called(arguments):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}}
+    result = {"role": "tool", "tool_call_id": "c", "content": "done"}
+    return {"messages": [user("a"), {"role": "assistant", "tool_calls": [call]}, result], "store": False}
+
+
+CHAT = "POST /v1/chat/completions"
 RESPONSES, SESSION = "POST /v1/responses", "POST /api/sessions/{session}"
 LIMITS = {
     "bytes of a body": (MAX_BODY_BYTES, RESPONSES, padded),
     "levels of nesting": (100, RESPONSES, nested),
-    "input items": (50_000, RESPONSES, lambda n: {"input": [user("a")] * n, "store": False}),
+    "input items": (10_000, RESPONSES, lambda n: {"input": [user("a")] * n, "store": False}),
     "parts": (10_000, RESPONSES, lambda n: {"input": [user([PART] * n)]}),
+    "messages": (10_000, CHAT, lambda n: {"messages": [user("a")] * n, "store": False}),
+    "values and keys": (500_000, RESPONSES, lambda n: {"input": "a", "client_metadata": [0] * (n - 4)}),
+    "objects and arrays": (100_000, RESPONSES, lambda n: {"input": "a", "client_metadata": [{}] * (n - 2)}),
+    "objects in arguments": (100_000, CHAT, lambda n: called(json.dumps({"a": [{}] * (n - 2)}))),
     "tools": (
         1024,
         RESPONSES,

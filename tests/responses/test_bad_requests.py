@@ -53,7 +53,7 @@ BAD_BODIES = [
     (b'{"input": "a", "temperature": 1e999}', "1e999"),
     (b'{"input": "a", "top_p": ' + b"9" * 5000 + b"}", "not a finite number"),
     (b'{"input": "a", "x": ' + b"[" * 100 + b"]" * 100 + b"}", "100 levels"),
-    (b"[" * 200_000, "100 levels"),
+    (b"[" * 100_000, "100 levels"),
 ]
 
 

@@ -15,9 +15,11 @@ import orjson
 from respool.history.entries import AssistantMessage, Message, ToolResult, UserMessage
 from respool.history.parts import File, Image, Refusal, Text, ToolCall
 from respool.safe_json import parse_object
+from respool.text import slices
 
 DIGEST_BYTES = 16
 
+_LONG_TEXT = 2**18
 _WHITE_SPACE = b" \t\r\n"
 
 
@@ -79,7 +81,11 @@ def _words_of(message: Message) -> bytes:
     pieces = [speaker.encode(), b"\0"]
     for part in message.parts:
         if isinstance(part, (Text, Refusal)):
-            pieces.append(part.text.encode().translate(None, _WHITE_SPACE))
+            text = part.text
+            if len(text) > _LONG_TEXT:
+                pieces += (piece.encode().translate(None, _WHITE_SPACE) for piece in slices(text))
+            else:
+                pieces.append(text.encode().translate(None, _WHITE_SPACE))
         elif isinstance(part, Image | File):
             pieces.append(b"\0%s\0" % (part.blob.hash if part.blob else part.url or "").encode())
     return b"".join(pieces)

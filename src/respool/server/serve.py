@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -22,7 +23,9 @@ from respool.models import local
 from respool.models.embedded import EmbeddedModels
 from respool.models.providers import LOCAL
 from respool.models.router import Router
+from respool.processes import open_files
 from respool.server.app import create_app
+from respool.server.http.connections import Connections, HttpConnection, WebSocketConnection, close_stalled
 from respool.server.http.guard import LocalAccess
 from respool.server.responses.streamer import background_streamer
 from respool.server.web.sign_in import SignInLink
@@ -38,6 +41,13 @@ Notify = Callable[[str], None]
 # How long a client may take to read the end of its reply once the runs have ended.
 _LINGER_SECONDS = 2
 _IDLE_POLL_SECONDS = 0.25
+
+# Open files: the server's own, and a run's connection to its provider and its pipes to a process.
+_OWN_FILES = 128
+_FILES_PER_RUN = 4
+# The rest are idle, still sending their headers, or being told 429.
+_CONNECTIONS_PER_REQUEST = 1.5
+_SPARE_CONNECTIONS = 64
 
 _NO_MODEL = (
     "No model is configured. Set a provider's key (such as OPENAI_API_KEY), pass --upstream URL or "
@@ -114,6 +124,7 @@ def prepare(
 
     A background server may be wanted for another agent, so it loads that model only on first use.
     """
+    settings = _within_open_files(settings, notify)
     with closing(_take_folder(settings.data, notify, waits_for_server=idle_seconds is None)) as folder:
         token = settings.token.get_secret_value() if settings.token else folder.token()
         with _open_server(settings, folder, token, notify) as prepared:
@@ -153,7 +164,7 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
         node.environments.is_shared = prepared.idle_seconds is not None
         api = LocalAccess(create_app(node, prepared.token, prepared.link), prepared.secret, prepared.token)
         app = IdleMonitor(api, node, prepared.folder)
-        server = _Server(_uvicorn_config(app, prepared.settings.max_body_bytes))
+        server = _Server(_uvicorn_config(app, prepared.settings))
         task = asyncio.create_task(server.serve([prepared.listener]))
         try:
             if runs:
@@ -212,12 +223,31 @@ def _take_folder(path: Path, notify: Notify, *, waits_for_server: bool) -> DataF
     raise FolderInUse(path)
 
 
-def _uvicorn_config(app: ASGIApp, max_body_bytes: int) -> uvicorn.Config:
+def _within_open_files(settings: Settings, notify: Notify) -> Settings:
+    """Raise the limit on open files. If it stays too low, lower ours, so that a 429 comes before it."""
+    fixed = _OWN_FILES + _SPARE_CONNECTIONS
+    needed = (
+        fixed + int(settings.max_requests * _CONNECTIONS_PER_REQUEST) + settings.max_runs * _FILES_PER_RUN
+    )
+    allowed = open_files.raise_limit(needed)
+    if allowed >= needed:
+        return settings
+    share = (allowed - fixed) / (needed - fixed)
+    requests, runs = (max(int(each * share), 1) for each in (settings.max_requests, settings.max_runs))
+    notify(
+        f"Only {allowed} files may be open, so `max_requests` is {requests} and `max_runs` is {runs}. "
+        f"Raise the hard limit to {needed} (`ulimit -Hn`, or `LimitNOFILE` for a service)."
+    )
+    return settings.model_copy(update={"max_requests": requests, "max_runs": runs})
+
+
+def _uvicorn_config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
+    connections = Connections(int(settings.max_requests * _CONNECTIONS_PER_REQUEST) + _SPARE_CONNECTIONS)
     return uvicorn.Config(
         app,
-        http="httptools",
-        ws="websockets-sansio",
-        ws_max_size=max_body_bytes,
+        http=partial(HttpConnection, others=connections),  # type: ignore[arg-type]
+        ws=WebSocketConnection,
+        ws_max_size=settings.max_body_bytes,
         ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,
@@ -237,9 +267,11 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         ticking = asyncio.create_task(super().main_loop())  # keeps the Date header true
+        closing_stalled = asyncio.create_task(close_stalled(self.server_state.connections))
         try:
             await self.stopping.wait()
         finally:
+            closing_stalled.cancel()
             ticking.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

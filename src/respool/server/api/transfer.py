@@ -13,11 +13,12 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from respool.errors import InvalidRequest
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import Body
+from respool.server.http.bodies import Body, ListOf
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, parse_body
+from respool.server.http.validation import validated
 from respool.sessions.node.node import Node
 from respool.sessions.transfer import exporting, uploads
 from respool.sessions.transfer.import_snapshots import import_snapshots
@@ -46,7 +47,7 @@ class UploadedPiece(Body):
 
 
 class UploadedPieces(Body):
-    pieces: list[UploadedPiece]
+    pieces: ListOf[UploadedPiece]
 
 
 class UploadOptions(Body):
@@ -103,7 +104,9 @@ async def open_upload(request: Request) -> Response:
 
 
 @router.post("/imports/uploads/{name}/files", include_in_schema=False, dependencies=OPERATOR_ONLY)
-async def add_to_upload(name: str, body: UploadedPieces, request: Request) -> Response:
+async def add_to_upload(
+    name: str, body: Annotated[UploadedPieces, validated(UploadedPieces)], request: Request
+) -> Response:
     upload = node_of(request).uploads.named(name)
     await upload.add(await asyncio.to_thread(_decoded, body.pieces))
     return JsonResponse(_progress(upload))

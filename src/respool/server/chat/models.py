@@ -10,6 +10,7 @@ from respool.server.http.bodies import (
     TEXT_OR_LIST,
     TEXT_OR_OBJECT,
     Count,
+    ListOf,
     OpenModel,
     Short,
     TextMember,
@@ -61,7 +62,9 @@ Part = Annotated[
     | Annotated[OtherPart, Tag("@other")],
     by_known_type("text", "refusal", "image_url", "file"),
 ]
-Content = Annotated[TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST]
+Content = Annotated[
+    TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS, fail_fast=True), LIST], TEXT_OR_LIST
+]
 
 
 class Called(OpenModel):
@@ -84,7 +87,7 @@ class ChatMessage(OpenModel):
     content: Content | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
-    tool_calls: Annotated[list[Call], Field(max_length=MAX_PARTS)] | None = None
+    tool_calls: Annotated[list[Call], Field(max_length=MAX_PARTS, fail_fast=True)] | None = None
     tool_call_id: str | None = None
     function_call: Called | None = None
 
@@ -119,11 +122,11 @@ class StreamOptions(OpenModel):
 
 class CreateChatCompletion(OpenModel):
     model: Short | None = None
-    messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=MAX_MESSAGES)]
+    messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     store: bool | None = Field(None, description="A turn is stored unless this is false.")
-    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS)] | None = None
+    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
     tool_choice: Annotated[TextMember | Annotated[JsonObject, Tag("@object")], TEXT_OR_OBJECT] | None = None
     parallel_tool_calls: bool | None = None
     response_format: ResponseFormat | None = None
@@ -136,7 +139,7 @@ class CreateChatCompletion(OpenModel):
     top_k: int | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
-    stop: Annotated[TextMember | Annotated[list[str], LIST], TEXT_OR_LIST] | None = None
+    stop: Annotated[TextMember | Annotated[ListOf[str], LIST], TEXT_OR_LIST] | None = None
     seed: int | None = None
     n: Count | None = None
     service_tier: Short | None = None

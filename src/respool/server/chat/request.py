@@ -21,6 +21,7 @@ from respool.server.chat import models
 from respool.server.chat.models import ChatMessage, CreateChatCompletion
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
+from respool.server.http.json_io import check_messages
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
@@ -33,6 +34,7 @@ _LEGACY_CALL_ID = "function_call"
 def translate(body: CreateChatCompletion, raw: JsonObject, headers: dict[str, str]) -> ResponseRequest:
     reader = _MessageReader()
     messages = [reader.read(*each) for each in zip(body.messages, raw["messages"], strict=True)]
+    check_messages(messages)
     opening = opening_of(messages)
     left = reader.untranslated
     left.add_unknown(body, harmless=_HARMLESS)

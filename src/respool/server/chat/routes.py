@@ -1,6 +1,7 @@
 """The route of Chat Completions."""
 
 from dataclasses import replace
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
@@ -10,8 +11,10 @@ from respool.server.chat.request import translate
 from respool.server.http.answering import answer
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import headers_named, session_name
-from respool.server.http.json_io import JsonRoute, idempotency_key, in_thread_if, is_large
+from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import MAY_STREAM
+from respool.server.http.validation import validated
+from respool.tasks import in_thread_if
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 
@@ -20,7 +23,9 @@ _PASSED_ON = ("openai-beta", "anthropic-beta", "x-anthropic-beta", "http-referer
 
 
 @router.post("/chat/completions", responses=MAY_STREAM, dependencies=files_inlined("messages", "chat"))
-async def create_chat_completion(body: CreateChatCompletion, request: Request) -> Response:
+async def create_chat_completion(
+    body: Annotated[CreateChatCompletion, validated(CreateChatCompletion)], request: Request
+) -> Response:
     """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
     raw, headers = await request.json(), headers_named(request, *_PASSED_ON)
     parsed = await in_thread_if(is_large(request), lambda: translate(body, raw, headers))

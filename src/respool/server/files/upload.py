@@ -15,7 +15,7 @@ from respool.history.parts import Blob
 from respool.server.http.content import PDF, PDF_MARK, UNKNOWN_TYPE
 from respool.server.http.errors import invalid_body
 from respool.sessions.manage.files import NewFile
-from respool.text import clean, one_line
+from respool.text import clean, one_line, slices
 
 MAX_NAME_LENGTH = 255
 MAX_LIFETIME_SECONDS = 90 * 86_400
@@ -67,6 +67,7 @@ def read_upload(content_type: str, body: bytes) -> NewFile:
         raise invalid_body(error) from None
     form.file.file_object.seek(0)
     data = form.file.file_object.read()
+    form.file.close()  # the parser is part of a cycle, and would keep its copy until the next collection
     if not data:
         raise InvalidRequest("`file` is empty.", param="file", code="invalid_value")
     name = _name_of(form.file)
@@ -88,7 +89,8 @@ def _parse(content_type: str, body: bytes) -> _Form:
             options.get(b"boundary"),
             config=_LIMITS,
         )
-        parser.write(body)
+        for piece in slices(body):
+            parser.write(piece)
         parser.finalize()
     except FormParserError as error:
         raise _not_a_form(one_line(str(error), 200).rstrip(".")) from None

@@ -1,8 +1,10 @@
 """Base models for request bodies, and unions that choose their member first so that an error names its field."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+
+T = TypeVar("T")
 
 
 class StrictModel(BaseModel):
@@ -16,6 +18,16 @@ class Body(StrictModel):
 
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_one_unknown(cls, values: Any) -> Any:
+        """Each unknown field would become an error of its own, and only the first is reported."""
+        if not isinstance(values, dict) or len(values) <= len(cls.model_fields) + 1:
+            return values
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        unknown = next(name for name in values if name not in known)
+        return {name: values[name] for name in (*known, unknown) if name in values}
+
 
 class OpenModel(StrictModel):
     """A part of a body that may go to a provider as it is. Fields that we do not know are in `model_extra`."""
@@ -23,6 +35,8 @@ class OpenModel(StrictModel):
     model_config = ConfigDict(extra="allow")
 
 
+# Only the first error is reported, and describing every wrong item would take seconds.
+ListOf = Annotated[list[T], Field(fail_fast=True)]
 Short = Annotated[str, Field(max_length=512)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import io
 import re
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -15,7 +16,8 @@ from respool.history.images import image_of
 from respool.history.parts import Blob, File, Image, InputPart, Text
 from respool.safe_json import JsonObject
 from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember, by_type
-from respool.text import decode
+from respool.server.http.json_io import check_text
+from respool.text import decode, slices, to_base64
 
 MAX_PARTS = 10_000
 _MAX_OTHER_TEXT_BYTES = 32_000
@@ -23,6 +25,7 @@ PDF, PDF_MARK = "application/pdf", b"%PDF-"
 UNKNOWN_TYPE = "application/octet-stream"
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]{1,60})(?:;[^;,]{1,100}){0,5};base64,", re.IGNORECASE | re.ASCII)
+_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _UNICODE_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Control characters that text has no use for. Logs have bells, backspaces and escapes.
@@ -65,13 +68,19 @@ Part = Annotated[
     | Annotated[RefusalPart, Tag("@refusal")],
     by_type("input_text", "input_image", "input_file", "output_text", "refusal"),
 ]
-Content = Annotated[TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST]
+Content = Annotated[
+    TextMember | Annotated[list[Part], Field(max_length=MAX_PARTS, fail_fast=True), LIST], TEXT_OR_LIST
+]
 
 
 def input_parts(content: str | list[Part], param: str) -> tuple[InputPart, ...]:
+    parts: tuple[InputPart, ...]
     if isinstance(content, str):
-        return (Text(content),)
-    return tuple(_input_part(part, f"{param}[{index}]") for index, part in enumerate(content))
+        parts = (Text(content),)
+    else:
+        parts = tuple(_input_part(part, f"{param}[{index}]") for index, part in enumerate(content))
+    check_text(parts)
+    return parts
 
 
 def sent_part(part: InputPart) -> TextPart | ImagePart | FilePart:
@@ -154,24 +163,26 @@ def _is_on_the_web(url: str) -> bool:
 def _text_in(data: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
         return data.decode("utf-32") if data.startswith(_UTF32_MARKS) else decode(data)
-    if _BINARY.search(data):
+    if any(map(_BINARY.search, slices(data))):
         return None
     # Windows-1252 is what Excel and older editors save in the West.
     return decode(data, "replace") if data.startswith(_UNICODE_MARKS) else data.decode("cp1252", "replace")
 
 
 def data_url(media_type: str | None, data: bytes) -> str:
-    return f"data:{media_type};base64,{in_base64(data)}"
-
-
-def in_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+    return to_base64(data, f"data:{media_type};base64,")
 
 
 def _from_base64(text: str) -> bytes | None:
     """Takes base64 as tools really write it: wrapped in lines, without padding, or in the URL alphabet."""
+    data, left = io.BytesIO(), b""
     try:
-        compact = text.encode("ascii").translate(None, b" \t\r\n=")
-        return base64.b64decode(compact + b"=" * (-len(compact) % 4), altchars=b"-_", validate=True)
+        for piece in slices(text):
+            compact = left + piece.encode("ascii").translate(_URL_ALPHABET, b" \t\r\n=")
+            whole = len(compact) - len(compact) % 4
+            data.write(base64.b64decode(compact[:whole], validate=True))
+            left = compact[whole:]
+        data.write(base64.b64decode(left + b"=" * (-len(left) % 4), validate=True))
     except ValueError:
         return None
+    return data.getvalue()

@@ -69,7 +69,8 @@ def error_fields(error: RespoolError) -> dict[str, object]:
 
 def invalid_body(error: ValidationError) -> InvalidRequest:
     """For a body that was not checked by its route's signature."""
-    return _invalid([each | {"loc": ("body", *each["loc"])} for each in error.errors()])
+    first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+    return _invalid([first | {"loc": ("body", *first["loc"])}])
 
 
 def anthropic_error(error: RespoolError) -> dict[str, object]:
@@ -86,6 +87,8 @@ def speaks_anthropic(scope: Scope) -> bool:
 
 def error_response(error: RespoolError, scope: Scope) -> JsonResponse:
     headers = _about_retrying(error) | rate_headers(scope)
+    if error.status == 408:
+        headers = {"Connection": "close"}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if speaks_anthropic(scope):

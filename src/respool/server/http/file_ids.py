@@ -15,10 +15,12 @@ from starlette.requests import HTTPConnection
 from respool.errors import InvalidRequest
 from respool.history.attachments import text_file
 from respool.safe_json import JsonObject, as_object, as_text
-from respool.server.http.content import data_url, in_base64, text_of_file
+from respool.server.http.content import data_url, text_of_file
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.json_io import in_thread_if, is_large, note_growth, raw_body
+from respool.server.http.json_io import is_large, note_growth, raw_body
 from respool.sessions.manage.files import LoadedFile, load_files
+from respool.tasks import in_thread_if
+from respool.text import to_base64
 
 Protocol = Literal["chat", "anthropic", "responses"]
 
@@ -124,7 +126,7 @@ def _inline_anthropic(reference: _Reference, file: LoadedFile) -> None:
     elif (text := text_of_file(file.data)) is not None:
         part["source"] = {"type": "text", "media_type": "text/plain", "data": text}
         return
-    part["source"] = {"type": "base64", "media_type": file.media_type, "data": in_base64(file.data)}
+    part["source"] = {"type": "base64", "media_type": file.media_type, "data": to_base64(file.data)}
 
 
 def _inline_responses(reference: _Reference, file: LoadedFile) -> None:

@@ -1,9 +1,12 @@
 """Refuses a request before it can have any effect. Loopback is not authentication: any web page can reach it."""
 
+import asyncio
 import hmac
+import io
 import ipaddress
 import re
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 
 from starlette.applications import Starlette
 from starlette.requests import HTTPConnection, Request
@@ -11,7 +14,10 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from respool.config import Settings
+from respool.errors import Overloaded
 from respool.history.keys import OPERATOR, Caller
+from respool.server.http.capacity import CLAIM, Capacity, Claim
+from respool.server.http.connections import Pace
 from respool.server.http.cookies import Cookies
 from respool.server.http.dependencies import CALLERS_DB
 from respool.server.http.errors import HttpError, error_response
@@ -27,6 +33,11 @@ UPLOAD_PATH = "/v1/files"
 
 # Signing in needs no token, so nobody may make the server hold a large body for it.
 _MAX_SIGN_IN_BYTES = 8192
+# What makes room, or says that there is none, must get through.
+_ALWAYS_ADMITTED = re.compile(r"/metrics|/api/runs/[^/]+/stop|/v1/responses/[^/]+/cancel")
+_SMALL_BODY_BYTES = 1024
+# A key may be revoked while its body is on the way.
+RECHECK_SECONDS = 2.0
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::\d+)?")
 _IS_LOCAL = "respool.is_local"
@@ -35,7 +46,7 @@ _SEND_THE_TOKEN = "Send the server's token (RESPOOL_TOKEN, or `token` in its dat
 
 
 class Guard:
-    """Checks where a request comes from, who sent it and how large it is."""
+    """Checks where a request comes from, who sent it, how large it is and whether there is room for it."""
 
     def __init__(self, app: Starlette, settings: Settings, db: Database, token: str) -> None:
         self._app = app
@@ -43,6 +54,7 @@ class Guard:
         self._token = token.encode()
         self.cookies = Cookies(self._db, self._token)
         self._max_body_bytes = settings.max_body_bytes
+        self._capacity = Capacity(settings)
         hosts = ("localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts)
         self._hosts = {name.lower() for name in hosts}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
@@ -50,23 +62,32 @@ class Guard:
         self._takes_any_address = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with ExitStack() as held:
+            try:
+                await self._admit(scope, receive, held)
+            except (HttpError, Overloaded, StorageUnavailable) as refusal:
+                response = error_response(refusal, scope)
+            else:
+                return await self._app(scope, receive, send)
+        return await response(scope, receive, send)
+
+    async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> None:
         headers = _headers_of(scope)
         path = scope["path"]
-        try:
-            self._check_source(headers)
-            is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
-            if not is_public and path != SIGN_IN_PATH:
-                await self.identify(scope, headers)
-            if scope["type"] == "websocket":
-                self._require_route(scope)
-            has_body = scope.get("method") in _WITH_BODY and not is_public
-            if scope.get("method") == "DELETE" and path.startswith("/api/users/"):  # it may say `dry_run`
-                has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
-            scope["respool.body"] = await self._body(scope, headers, receive) if has_body else b""
-        except (HttpError, StorageUnavailable) as refusal:
-            await error_response(refusal, scope)(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
+        self._check_source(headers)
+        is_public = path in PUBLIC_PATHS or path == "/" or path.startswith(STATIC_PREFIX)
+        if not is_public and path != SIGN_IN_PATH:
+            await self.identify(scope, headers)
+            if not _is_always_admitted(path, headers):
+                scope[CLAIM] = held.enter_context(self._capacity.admit(scope[CALLERS_DB].caller.owner_id))
+        if scope["type"] == "websocket":
+            self._require_route(scope)
+        has_body = scope.get("method") in _WITH_BODY and not is_public
+        if scope.get("method") == "DELETE" and path.startswith("/api/users/"):  # it may say `dry_run`
+            has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+        scope["respool.body"] = await self._body(scope, headers, receive) if has_body else b""
+        # A connection keeps the scope of its last request for as long as it is idle.
+        held.callback(scope.pop, "respool.body")
 
     def _check_source(self, headers: dict[str, str]) -> None:
         host = headers.get("host", "").lower()
@@ -87,10 +108,29 @@ class Guard:
                 _check_upload(headers)
             else:
                 _check_json(headers)
-            return await _read_body(headers, receive, limit)
+            return await self._read_body(scope, headers, receive, limit)
         except HttpError:
             self._require_route(scope)
             raise
+
+    async def _read_body(self, scope: Scope, headers: dict[str, str], receive: Receive, limit: int) -> bytes:
+        announced = int(headers.get("content-length", 0))
+        _check_size(announced, limit)
+        claim: Claim | None = scope.get(CLAIM)
+        if claim:
+            claim.expect(announced)
+        body, pace, checked_at = io.BytesIO(), Pace(), time.monotonic()
+        has_more = True
+        while has_more:
+            piece, has_more = await _next_piece(receive, pace)
+            _check_size(body.tell() + len(piece), limit)
+            if claim:
+                claim.grow(len(piece))
+            body.write(piece)
+            if CALLERS_DB in scope and time.monotonic() - checked_at > RECHECK_SECONDS:
+                await self.identify(scope, headers)
+                checked_at = time.monotonic()
+        return body.getvalue()
 
     def _require_route(self, scope: Scope) -> None:
         """A client of an API that we lack must hear that, and not what else is wrong with its request."""
@@ -163,18 +203,24 @@ def _is_plain(headers: dict[str, str], media_type: str) -> bool:
     return given == media_type and headers.get("content-encoding", "identity").lower() == "identity"
 
 
-async def _read_body(headers: dict[str, str], receive: Receive, limit: int) -> bytes:
-    _check_size(int(headers.get("content-length", 0)), limit)
-    chunks, size = [], 0
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise HttpError(400, "incomplete_body", "The connection closed before the body had arrived.")
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        _check_size(size, limit)
-        if not message.get("more_body"):
-            return b"".join(chunks)
+def _is_always_admitted(path: str, headers: dict[str, str]) -> bool:
+    if not _ALWAYS_ADMITTED.fullmatch(path) or "transfer-encoding" in headers:
+        return False
+    return int(headers.get("content-length", 0)) <= _SMALL_BODY_BYTES
+
+
+async def _next_piece(receive: Receive, pace: Pace) -> tuple[bytes, bool]:
+    """Some of the body, and whether there is more."""
+    try:
+        async with asyncio.timeout(pace.seconds_left):
+            message = await receive()
+    except TimeoutError:
+        raise HttpError(408, "request_timeout", "The body stopped arriving, or came too slowly.") from None
+    if message["type"] == "http.disconnect":
+        raise HttpError(400, "incomplete_body", "The connection closed before the body had arrived.")
+    piece = message.get("body", b"")
+    pace.advance(len(piece))
+    return piece, message.get("more_body", False)
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -12,7 +12,7 @@ from respool.history.parts import ToolCall
 from respool.safe_json import JsonObject, as_text
 from respool.text import clean
 
-MAX_MESSAGES = 50_000
+MAX_MESSAGES = 10_000
 MAX_TOOLS = 1024
 MAX_NAME_LENGTH = 1000
 _MAX_NAMED = 20

@@ -2,9 +2,9 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from fastapi import Request, Response
@@ -13,14 +13,22 @@ from starlette.requests import HTTPConnection
 
 from respool import safe_json
 from respool.errors import InvalidRequest
+from respool.history.entries import AssistantMessage, Message
+from respool.history.parts import Refusal, Text
 from respool.server.http.dependencies import db_of
 from respool.server.http.rate_headers import rate_headers
 from respool.store.tables.idempotency import Key
-
-T = TypeVar("T")
+from respool.tasks import in_thread_if
 
 # Work on a body above this size is done in a thread, so that other requests keep moving.
 LARGE_BODY_BYTES = 256 * 1024
+# Parsing holds the interpreter's lock, and an object of 2 bytes takes 64. Embeddings may be 300,000 token numbers.
+MAX_VALUES = 500_000
+MAX_CONTAINERS = 100_000
+# One emoji makes Python hold every character of its string in four bytes.
+MAX_NON_ASCII_BYTES = 2**25
+# About four million tokens.
+MAX_TEXT_CHARACTERS = 2**24
 
 
 class JsonResponse(Response):
@@ -59,6 +67,8 @@ class JsonRoute(APIRoute):
             request = _ParsedRequest(original.scope, original.receive)
             if raw := raw_body(request):
                 request.parsed = await in_thread_if(is_large(request), lambda: parse_body(raw))
+                if is_large(request) and "idempotency-key" in request.headers:
+                    await asyncio.to_thread(idempotency_key, request)  # it is kept
             response = await handle(request)
             response.headers.update(rate_headers(request.scope))
             return response
@@ -83,10 +93,6 @@ def note_growth(request: HTTPConnection, size: int) -> None:
         request.added_bytes += size
 
 
-async def in_thread_if(is_slow: bool, work: Callable[[], T]) -> T:
-    return await asyncio.to_thread(work) if is_slow else work()
-
-
 def idempotency_key(request: Request) -> Key | None:
     """The request's key. Two bodies count as the same when they differ only in spacing and order."""
     assert isinstance(request, _ParsedRequest)
@@ -105,6 +111,10 @@ def idempotency_key_for(request: Request, asked: object) -> Key | None:
 
 
 def parse_body(raw: bytes) -> dict[str, Any]:
+    if len(raw) > MAX_CONTAINERS:
+        _check_counts([raw], "The body has")
+    if len(raw) > MAX_NON_ASCII_BYTES and safe_json.non_ascii_bytes(raw) > MAX_NON_ASCII_BYTES:
+        raise _too_large("The body has", f"{MAX_NON_ASCII_BYTES} bytes in strings that are not plain ASCII")
     try:
         body = safe_json.loads(raw)
     except safe_json.BadJson as error:
@@ -112,3 +122,36 @@ def parse_body(raw: bytes) -> dict[str, Any]:
     if not isinstance(body, dict):
         raise InvalidRequest("The body must be a JSON object.", code="invalid_json")
     return body
+
+
+def check_text(parts: Iterable[object]) -> None:
+    """`parts` are those of one message. Their text is joined in many places, and each time copied."""
+    if sum(len(part.text) for part in parts if isinstance(part, Text | Refusal)) > MAX_TEXT_CHARACTERS:
+        raise _too_large("A message has", f"{MAX_TEXT_CHARACTERS:,} characters of text")
+
+
+def check_messages(messages: Sequence[Message]) -> None:
+    """Limit their text, and their calls' arguments. Those are parsed too, so together they have a body's limits."""
+    for message in messages:
+        check_text(message.parts)
+    texts = [call.arguments for each in messages if isinstance(each, AssistantMessage) for call in each.calls]
+    if sum(map(len, texts)) > MAX_CONTAINERS:
+        _check_counts(map(str.encode, texts), "The tool calls' arguments have")
+
+
+def _check_counts(documents: Iterable[bytes], subject: str) -> None:
+    values = containers = 0
+    for raw in documents:
+        for more_values, more_containers in safe_json.count_values(raw):
+            values += more_values
+            containers += more_containers
+            if values > MAX_VALUES:
+                raise _too_large(subject, f"{MAX_VALUES:,} JSON values and keys")
+            if containers > MAX_CONTAINERS:
+                raise _too_large(subject, f"{MAX_CONTAINERS:,} JSON objects and arrays")
+
+
+def _too_large(subject: str, limit: str) -> InvalidRequest:
+    error = InvalidRequest(f"{subject} more than the limit of {limit}.", code="request_too_large")
+    error.status = 413
+    return error

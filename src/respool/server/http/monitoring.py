@@ -1,4 +1,4 @@
-"""Request ids, Prometheus metrics, the access log, spans, and the limit on requests under way."""
+"""Request ids, Prometheus metrics, the access log and spans."""
 
 import logging
 import re
@@ -13,23 +13,17 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from respool import tracing
-from respool.config import Settings
-from respool.errors import Overloaded
 from respool.models.failover import Failover
 from respool.server.http import logs
-from respool.server.http.errors import error_response
 from respool.sessions.node.node import Node
 from respool.sessions.node.webhooks import Webhooks
 
-# How many bodies of the largest size may be held at once.
-MAX_BODIES = 4
-# What makes room, or says that there is none, must get through.
-_ALWAYS_ADMITTED = re.compile(r"/health|/ready|/metrics|/api/runs/[^/]+/stop|/v1/responses/[^/]+/cancel")
-_SMALL_BODY_BYTES = 1024
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PATCH", "DELETE"}
 _BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _SWITCHING = 101
+# About what a connection buffers before it makes a writer wait.
+_BUFFERED_BYTES = 2**16
 
 
 class Metrics(Collector):
@@ -108,14 +102,11 @@ def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> M
 
 
 class RequestMonitor:
-    """Middleware that gives each request an id, counts, logs and traces it, and refuses one too many."""
+    """Middleware that gives each request an id, and counts, logs and traces it."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
-        self._settings = settings
-        self._max_held_bytes = MAX_BODIES * max(settings.max_body_bytes, 2**26)
         self._metrics = metrics
-        self._body_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
@@ -130,38 +121,23 @@ class RequestMonitor:
             if message["type"].endswith("response.start"):
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            is_last = message["type"] == "http.response.body" and not message.get("more_body")
+            if is_last and len(message.get("body", b"")) > _BUFFERED_BYTES:
+                # The second send waits for the client, so a reply that nobody reads still counts as under way.
+                await send({**message, "more_body": True})
+                message = {**message, "body": b""}
             await send(message)
 
         with tracing.root.request(scope.get("method", "GET"), scope["scheme"], headers) as span:
+            self._metrics.requests_under_way += 1
             try:
-                await self._admit(scope, receive, send_with_id, self._size_of(headers))
+                await self._app(scope, receive, send_with_id)
             finally:
+                self._metrics.requests_under_way -= 1
                 # The route is its pattern, so no id or query is in it.
                 route = getattr(scope.get("route"), "path", None)
                 self._record(scope, route or "none", status, time.perf_counter() - began)
                 span.responded(route, status, request_id.decode(), scope.get("respool.key"))
-
-    async def _admit(self, scope: Scope, receive: Receive, send: Send, size: int) -> None:
-        metrics = self._metrics
-        is_small = size <= _SMALL_BODY_BYTES
-        is_full = metrics.requests_under_way >= self._settings.max_requests
-        is_full |= not is_small and self._body_bytes + size > self._max_held_bytes
-        if is_full and not (is_small and _ALWAYS_ADMITTED.fullmatch(scope["path"])):
-            message = "The server has too many requests under way. Try again soon."
-            return await error_response(Overloaded(message, code="overloaded"), scope)(scope, receive, send)
-        metrics.requests_under_way += 1
-        self._body_bytes += size
-        try:
-            return await self._app(scope, receive, send)
-        finally:
-            metrics.requests_under_way -= 1
-            self._body_bytes -= size
-
-    def _size_of(self, headers: dict[bytes, bytes]) -> int:
-        """One that is too large is refused unread, and one that gives no length counts as a sixteenth of that."""
-        limit = self._settings.max_body_bytes
-        size = limit // 16 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
-        return size if size <= limit else 0
 
     def _record(self, scope: Scope, route: str, status: int, seconds: float) -> None:
         method = scope["method"] if scope.get("method") in _METHODS else "OTHER"

@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import LIST, TEXT_OR_LIST, Count, OpenModel, Short, TextMember, by_known_type
+from respool.server.http.bodies import (
+    LIST,
+    TEXT_OR_LIST,
+    Count,
+    ListOf,
+    OpenModel,
+    Short,
+    TextMember,
+    by_known_type,
+)
 from respool.server.http.content import MAX_PARTS
 from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS
 
@@ -40,7 +49,7 @@ InnerBlock = Annotated[
     by_known_type("text", "image", "document"),
 ]
 InnerContent = Annotated[
-    TextMember | Annotated[list[InnerBlock], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST
+    TextMember | Annotated[list[InnerBlock], Field(max_length=MAX_PARTS, fail_fast=True), LIST], TEXT_OR_LIST
 ]
 
 
@@ -77,7 +86,9 @@ Block = Annotated[
 
 class InputMessage(OpenModel):
     role: Literal["user", "assistant", "system"]
-    content: Annotated[TextMember | Annotated[list[Block], Field(max_length=MAX_PARTS), LIST], TEXT_OR_LIST]
+    content: Annotated[
+        TextMember | Annotated[list[Block], Field(max_length=MAX_PARTS, fail_fast=True), LIST], TEXT_OR_LIST
+    ]
 
 
 class MessagesTool(OpenModel):
@@ -117,9 +128,9 @@ class MessageMetadata(OpenModel):
 
 class CountTokens(OpenModel):
     model: Short | None = None
-    messages: Annotated[list[InputMessage], Field(min_length=1, max_length=MAX_MESSAGES)]
-    system: Annotated[TextMember | Annotated[list[TextBlock], LIST], TEXT_OR_LIST] | None = None
-    tools: Annotated[list[MessagesTool], Field(max_length=MAX_TOOLS)] | None = None
+    messages: Annotated[list[InputMessage], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
+    system: Annotated[TextMember | Annotated[ListOf[TextBlock], LIST], TEXT_OR_LIST] | None = None
+    tools: Annotated[list[MessagesTool], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
     tool_choice: MessagesToolChoice | None = None
     thinking: Thinking | None = None
     output_config: OutputConfig | None = None
@@ -132,7 +143,7 @@ class CreateMessage(CountTokens):
     store: bool | None = Field(
         None, description="A turn is stored unless this is false. No provider gets it."
     )
-    stop_sequences: list[str] | None = None
+    stop_sequences: ListOf[str] | None = None
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None

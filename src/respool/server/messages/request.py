@@ -23,6 +23,7 @@ from respool.models.request import Options, OutputFormat, Setup, ToolSpec, Verba
 from respool.safe_json import JsonObject
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
+from respool.server.http.json_io import check_messages
 from respool.server.messages import claude_code, models
 from respool.server.messages.models import CountTokens, CreateMessage, InputMessage
 from respool.sessions.compaction.window import CompactionPolicy
@@ -49,6 +50,7 @@ def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> Re
     messages: list[Message] = []
     for index, (message, item) in enumerate(zip(body.messages, raw["messages"], strict=True)):
         messages += _messages(message, item, f"messages[{index}].content", left)
+    check_messages(messages)
     opening = opening_of(messages)
     system = [body.system] if isinstance(body.system, str) else [block.text for block in body.system or ()]
     instructions = "\n\n".join(filter(None, [*system, opening_text(opening)]))

@@ -1,6 +1,7 @@
 """The routes of Anthropic's Messages."""
 
 from dataclasses import replace
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -11,14 +12,16 @@ from respool.server.http.answering import answer
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import headers_named, session_name
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, in_thread_if, is_large
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.http.refusals import provider_error
 from respool.server.http.streaming import MAY_STREAM
+from respool.server.http.validation import validated
 from respool.server.messages import claude_code
 from respool.server.messages.models import CountTokens, CreateMessage
 from respool.server.messages.reply import MessagesDoor
 from respool.server.messages.request import translate
 from respool.sessions.responses.request import ResponseRequest
+from respool.tasks import in_thread_if
 
 router = APIRouter(prefix="/v1", tags=["Anthropic"], route_class=JsonRoute)
 
@@ -38,7 +41,9 @@ async def _require_whole_history(request: Request) -> None:
     responses=MAY_STREAM,
     dependencies=[Depends(_require_whole_history), *files_inlined("messages", "anthropic")],
 )
-async def create_message(body: CreateMessage, request: Request) -> Response:
+async def create_message(
+    body: Annotated[CreateMessage, validated(CreateMessage)], request: Request
+) -> Response:
     """Ask a model. A history that is sent again goes on in its session, and only its new messages are stored."""
     name = session_name(request) or claude_code.conversation_name(request)
     parsed = replace(await _read(body, request), key=idempotency_key(request), session_name=name)
@@ -49,7 +54,9 @@ async def create_message(body: CreateMessage, request: Request) -> Response:
 
 
 @router.post("/messages/count_tokens", dependencies=files_inlined("messages", "anthropic"))
-async def count_message_tokens(body: CountTokens, request: Request) -> Response:
+async def count_message_tokens(
+    body: Annotated[CountTokens, validated(CountTokens)], request: Request
+) -> Response:
     """The provider's own count on the `anthropic` wire, and else an estimate."""
     parsed, responder = await _read(body, request), node_of(request).responder
     try:

@@ -13,6 +13,7 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import SessionId, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
+from respool.server.http.validation import validated
 from respool.server.responses.input import lookups_for, translate
 from respool.server.responses.item_models import Item
 from respool.server.responses.output import PagingQuery, list_reply, render_item
@@ -20,12 +21,13 @@ from respool.server.responses.request import Metadata
 from respool.sessions.erasing import deletions
 from respool.sessions.responses import conversations
 from respool.sessions.responses.items import ItemPage
+from respool.store.tables import entries
 
 router = APIRouter(prefix="/v1/conversations", tags=["OpenAI"], route_class=JsonRoute)
 
 MAX_ITEMS = 1000
 
-Items = Annotated[list[Item], Field(max_length=MAX_ITEMS)]
+Items = Annotated[list[Item], Field(max_length=MAX_ITEMS, fail_fast=True)]
 
 
 class ConversationChanges(StrictModel):
@@ -41,7 +43,9 @@ class NewItems(StrictModel):
 
 
 @router.post("", dependencies=files_inlined("items"))
-async def create_conversation(request: Request, body: NewConversation | None = None) -> Response:
+async def create_conversation(
+    request: Request, body: Annotated[NewConversation | None, validated(NewConversation | None, None)]
+) -> Response:
     body = body or NewConversation()
     addition = await _addition(request, body.items or [])
     key = idempotency_key(request)
@@ -77,7 +81,9 @@ async def list_items(conversation_id: SessionId, paging: PagingQuery, request: R
 
 
 @router.post("/{conversation_id}/items", dependencies=files_inlined("items"))
-async def add_items(conversation_id: SessionId, body: NewItems, request: Request) -> Response:
+async def add_items(
+    conversation_id: SessionId, body: Annotated[NewItems, validated(NewItems)], request: Request
+) -> Response:
     addition = await _addition(request, body.items)
     added = await conversations.add_items(db_of(request), conversation_id, addition, idempotency_key(request))
     return await list_reply(ItemPage(added))
@@ -99,6 +105,7 @@ async def delete_item(conversation_id: SessionId, item_id: str, request: Request
 async def _addition(request: Request, items: list[Item]) -> conversations.Addition:
     lookups = await lookups_for(request, items, "items")
     given = await asyncio.to_thread(translate, items, lookups, "items")
+    await asyncio.to_thread(entries.pack_ahead, given.messages)
     approved = frozenset(call_id for call_id, answer in given.answers.items() if answer.is_allowed)
     return conversations.Addition(given.messages, approved)
 

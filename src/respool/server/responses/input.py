@@ -14,6 +14,7 @@ from respool.history.entries import AssistantMessage, Message, Outcome, ToolResu
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.json_io import check_messages
 from respool.server.responses import item_models as models
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
@@ -59,7 +60,7 @@ async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Look
 
 def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInput:
     if isinstance(items, str):
-        return ParsedInput([UserMessage((Text(items),))])
+        return ParsedInput([UserMessage(input_parts(items, param))])
     reader = _ItemReader(lookups)
     seen = set()
     for index, item in enumerate(items):
@@ -69,6 +70,7 @@ def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInp
             seen.add(item.id)
         reader.read(item, f"{param}[{index}]")
     reader.end_step()
+    check_messages(reader.done.messages)
     return reader.done
 
 

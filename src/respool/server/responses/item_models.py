@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Discriminator, Field, Tag
 
-from respool.server.http.bodies import LIST, TEXT_OR_LIST, StrictModel, TextMember
+from respool.server.http.bodies import LIST, TEXT_OR_LIST, ListOf, StrictModel, TextMember
 from respool.server.http.content import Content
 from respool.server.responses.tools import Tools
 
-MAX_ITEMS = 50_000
+MAX_ITEMS = 10_000
 
 Id = Annotated[str, Field(min_length=1, max_length=512)]
 
@@ -54,8 +54,8 @@ class ReasoningText(StrictModel):
 
 class ReasoningItem(_Item):
     type: Literal["reasoning"]
-    summary: list[ReasoningText] = []
-    content: list[ReasoningText] | None = None
+    summary: ListOf[ReasoningText] = []
+    content: ListOf[ReasoningText] | None = None
     encrypted_content: str | None = None
 
 
@@ -147,4 +147,6 @@ Item = Annotated[
         custom_error_message=f"expected an object whose `type` is one of: {', '.join(_MEMBER_OF)}",
     ),
 ]
-Input = Annotated[TextMember | Annotated[list[Item], Field(max_length=MAX_ITEMS), LIST], TEXT_OR_LIST]
+Input = Annotated[
+    TextMember | Annotated[list[Item], Field(max_length=MAX_ITEMS, fail_fast=True), LIST], TEXT_OR_LIST
+]

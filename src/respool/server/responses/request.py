@@ -12,7 +12,7 @@ from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
 from respool.server.http.bodies import TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
 from respool.server.http.ids import session_uid
-from respool.server.http.json_io import in_thread_if
+from respool.server.http.json_io import MAX_TEXT_CHARACTERS
 from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
 from respool.server.responses.input import Lookups, lookups_for, translate
 from respool.server.responses.item_models import Input, ToolsItem
@@ -21,13 +21,14 @@ from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
 from respool.store.tables.idempotency import Key
+from respool.tasks import in_thread_if
 
 ID_PREFIX = "resp_"
 MIN_COMPACT_THRESHOLD = 1000
 MAX_STOPS = 16
 _SEALS = "reasoning.encrypted_content"
 
-Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16)]
+Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16, fail_fast=True)]
 Tier = Literal["auto", "default", "flex", "scale", "priority", "fast", "ultrafast"]
 
 
@@ -73,7 +74,7 @@ class ContextManagement(StrictModel):
 class CreateResponse(Extensible):
     model: Short | None = None
     input: Input | None = None
-    instructions: str | None = None
+    instructions: Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)] | None = None
     previous_response_id: Short | None = None
     conversation: (
         Annotated[Annotated[Short, Tag("@text")] | Annotated[ConversationRef, Tag("@object")], TEXT_OR_OBJECT]
@@ -87,7 +88,7 @@ class CreateResponse(Extensible):
     parallel_tool_calls: bool | None = None
     text: TextSettings | None = None
     reasoning: ReasoningSettings | None = None
-    include: Annotated[list[Short], Field(max_length=100)] | None = None
+    include: Annotated[list[Short], Field(max_length=100, fail_fast=True)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
@@ -95,14 +96,16 @@ class CreateResponse(Extensible):
     max_output_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     metadata: Metadata | None = None
     truncation: Literal["auto", "disabled"] | None = None
-    context_management: Annotated[list[ContextManagement], Field(max_length=1)] | None = None
+    context_management: Annotated[list[ContextManagement], Field(max_length=1, fail_fast=True)] | None = None
     prompt_cache_key: Short | None = None
     safety_identifier: Short | None = None
     user: Annotated[Short | None, OrIgnored] = None
     max_tool_calls: Annotated[Count | None, OrIgnored] = None
     service_tier: Annotated[Tier | None, OrIgnored] = None
     # These four are not OpenAI's. Clients send them for the servers that know them.
-    stop: Annotated[Short | Annotated[list[Short], Field(max_length=MAX_STOPS)] | None, OrIgnored] = None
+    stop: Annotated[
+        Short | Annotated[list[Short], Field(max_length=MAX_STOPS, fail_fast=True)] | None, OrIgnored
+    ] = None
     seed: Annotated[Annotated[int, Field(ge=-(2**63), lt=2**63)] | None, OrIgnored] = None
     top_k: Annotated[Count | None, OrIgnored] = None
     provider: Annotated[JsonObject | None, OrIgnored] = None

@@ -15,6 +15,7 @@ from respool.server.http.histories import end_user_in, session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
 from respool.server.http.refusals import wants_statuses
 from respool.server.http.streaming import MAY_STREAM
+from respool.server.http.validation import validated
 from respool.server.responses import reply
 from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
@@ -26,11 +27,12 @@ from respool.sessions.responses.items import page_of
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 
+ResponseBody = Annotated[CreateResponse, validated(CreateResponse)]
 ResponseId = Annotated[str, Path(), AfterValidator(lambda ref: ref.removeprefix(ID_PREFIX))]
 
 
 @router.post("/responses", responses=MAY_STREAM, dependencies=files_inlined("input"))
-async def create_response(body: CreateResponse, request: Request) -> Response:
+async def create_response(body: ResponseBody, request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
     require_input(body)
     parsed = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
@@ -44,7 +46,7 @@ async def create_response(body: CreateResponse, request: Request) -> Response:
 
 
 @router.post("/responses/input_tokens", dependencies=files_inlined("input"))
-async def count_input_tokens(body: CreateResponse, request: Request) -> Response:
+async def count_input_tokens(body: ResponseBody, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
     parsed = await to_request(request, body, None, is_large=is_large(request))
     tokens = await node_of(request).responder.count_tokens(db_of(request), parsed)
@@ -52,7 +54,7 @@ async def count_input_tokens(body: CreateResponse, request: Request) -> Response
 
 
 @router.post("/responses/compact", dependencies=files_inlined("input"))
-async def compact_input(body: CreateResponse, request: Request) -> Response:
+async def compact_input(body: ResponseBody, request: Request) -> Response:
     """A sealed item that stands for a context. Send it as the start of the next request's `input`."""
     db, node = db_of(request), node_of(request)
     uid = new_uid()

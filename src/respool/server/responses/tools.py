@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_object, as_text
-from respool.server.http.bodies import TEXT_OR_OBJECT, StrictModel, by_type
+from respool.server.http.bodies import TEXT_OR_OBJECT, ListOf, StrictModel, by_type
 from respool.server.responses.mcp_headers import MAX_HEADERS, request_headers
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
 from respool.tools.mcp.names import tool_name
@@ -45,11 +45,13 @@ class Namespace(StrictModel):
     type: Literal["namespace"]
     name: Name
     description: str = ""
-    tools: Annotated[list[Annotated[_Member, by_type("function", "custom")]], Field(max_length=MAX_TOOLS)]
+    tools: Annotated[
+        list[Annotated[_Member, by_type("function", "custom")]], Field(max_length=MAX_TOOLS, fail_fast=True)
+    ]
 
 
 class Names(StrictModel):
-    tool_names: list[str] | None = None
+    tool_names: ListOf[str] | None = None
 
 
 class Approvals(StrictModel):
@@ -62,11 +64,11 @@ class McpTool(StrictModel):
 
     type: Literal["mcp"]
     server_label: Name
-    allowed_tools: list[str] | Names | None = None
+    allowed_tools: ListOf[str] | Names | None = None
     require_approval: Literal["always", "never"] | Approvals | None = None
     server_url: Any = Field(None, exclude=True, repr=False, description="Ignored: the config has the URL.")
     authorization: str | None = Field(None, exclude=True, repr=False)
-    headers: Annotated[dict[str, str], Field(max_length=MAX_HEADERS)] | None = Field(
+    headers: Annotated[dict[str, str], Field(max_length=MAX_HEADERS, fail_fast=True)] | None = Field(
         None, exclude=True, repr=False
     )
 
@@ -92,7 +94,7 @@ Tool = Annotated[
     | Annotated[OtherTool, Tag("@other")],
     Discriminator(_kind, custom_error_type="object_type", custom_error_message="expected an object"),
 ]
-Tools = Annotated[list[Tool], Field(max_length=MAX_TOOLS)]
+Tools = Annotated[list[Tool], Field(max_length=MAX_TOOLS, fail_fast=True)]
 
 
 class Chosen(StrictModel):
@@ -101,7 +103,7 @@ class Chosen(StrictModel):
     namespace: Name | None = None
     server_label: Name | None = None
     mode: Literal["auto", "none", "required"] | None = None
-    tools: Annotated[list["Chosen"], Field(max_length=MAX_TOOLS)] | None = None
+    tools: Annotated[list["Chosen"], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
 
 
 ToolChoice = Annotated[

@@ -8,23 +8,24 @@ import orjson
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
-from respool.errors import InvalidRequest, RespoolError
+from respool.errors import InvalidRequest, Overloaded, RespoolError
 from respool.history.entries import Message
 from respool.history.runs import Status
 from respool.safe_json import JsonObject
+from respool.server.http.capacity import CLAIM, Claim
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.file_ids import inline_files, may_name_files
 from respool.server.http.guard import recheck
 from respool.server.http.histories import end_user_in
-from respool.server.http.json_io import LARGE_BODY_BYTES, in_thread_if, parse_body
+from respool.server.http.json_io import LARGE_BODY_BYTES, parse_body
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused, wants_statuses
 from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
 from respool.server.responses.request import CreateResponse, require_input, to_request
 from respool.server.responses.streamer import EventStreamer
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.turn import LiveResponse
-from respool.tasks import uninterrupted
+from respool.tasks import in_thread_if, uninterrupted
 
 router = APIRouter(prefix="/v1")
 
@@ -44,6 +45,7 @@ class _Connection:
 
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
+        self._claim: Claim = socket.scope[CLAIM]
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue(MAX_WAITING)
         # The last response that was not stored: its uid, and the context that it ended with.
         self._remembered: tuple[str, tuple[Message, ...]] | None = None
@@ -61,11 +63,15 @@ class _Connection:
 
     async def _read(self) -> None:
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
+            raw = message.pop("bytes")
             try:
-                self._waiting.put_nowait(message.get("bytes") or (message.get("text") or "").encode())
-            except asyncio.QueueFull:
-                error = InvalidRequest(f"{MAX_WAITING} requests are waiting already.", code="queue_full")
+                if self._waiting.full():
+                    raise InvalidRequest(f"{MAX_WAITING} requests are waiting already.", code="queue_full")
+                self._claim.grow(len(raw))
+                self._waiting.put_nowait(raw)
+            except (InvalidRequest, Overloaded) as error:
                 await self._send_error(error)
+            del raw  # or an idle connection would keep it
 
     async def _work(self) -> None:
         """A response that is under way when the time is up may finish."""
@@ -79,6 +85,8 @@ class _Connection:
                     await self._socket.close()
                     return
                 await self._handle(raw)
+                self._claim.shrink(len(raw))
+                del raw
         message = "A connection lasts an hour. Open a new one."
         await self._send_error(InvalidRequest(message, code="websocket_connection_limit_reached"))
         await self._socket.close()
@@ -103,7 +111,7 @@ class _Connection:
             raise InvalidRequest(message, param=param, code="invalid_value")
         try:
             fields = {name: value for name, value in event.items() if name not in _EVENT_FIELDS}
-            body = CreateResponse.model_validate(fields)
+            body = await in_thread_if(is_large, lambda: CreateResponse.model_validate(fields))
         except ValidationError as error:
             raise invalid_body(error) from None
         generates = event.get("generate") is not False

@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from respool.context.view import Context
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Entry, Message, ToolResult, opening_of, opening_text
+from respool.history.entries import (
+    AssistantMessage,
+    Entry,
+    Message,
+    ToolResult,
+    are_large,
+    opening_of,
+    opening_text,
+)
 from respool.history.parts import ToolCall
 from respool.models.request import Prefix
 from respool.sessions.core.contexts import ContextCache
@@ -17,6 +25,7 @@ from respool.sessions.responses.start import Placed, Resent, Start, named_sessio
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions
+from respool.tasks import in_thread_if
 
 
 class Placer:
@@ -41,7 +50,7 @@ class Placer:
         """`is_due` says whether a context needs a compaction."""
         match, start = await self._match(may_be_trimmed=True)
         if match.digest is None:
-            placed = self._as_sent(match, start)
+            placed = await self._as_sent(match, start)
             if not (self._request.compaction.is_on and is_due(placed.context.staging(placed.messages))):
                 return placed
             # A compaction covers a path, so this history needs one of its own.
@@ -50,7 +59,7 @@ class Placer:
             return self._anew()
         context, prefix = await self._contexts.at(match.tip_id)
         if context.revision and not self._request.compaction.is_on:
-            return self._as_sent(match, start)
+            return await self._as_sent(match, start)
         opening = opening_text(self._opening)
         if opening == opening_text(context.messages):
             return self._on(context, prefix, match, start)
@@ -78,10 +87,10 @@ class Placer:
         resent = Resent(self._sent, 0, matching.empty_digest(self._db.caller, self._request.end_user))
         return Placed(Start(messages), Context(), Prefix(), (), messages, resent)
 
-    def _as_sent(self, match: Match, start: Start) -> Placed:
+    async def _as_sent(self, match: Match, start: Start) -> Placed:
         """With a context of only what was sent, which is not the tree's and so cannot be edited."""
         known = [*self._sent[: match.known - len(match.overlap)], *match.overlap]
-        context = context_of(known, match.tip_id)
+        context = await in_thread_if(are_large(known), lambda: context_of(known, match.tip_id))
         placed = self._on(context, Prefix(), match, replace(start, opening=opening_text(self._opening)))
         return replace(placed, has_tree_context=False)
 

@@ -1,7 +1,8 @@
 """Queries on entries, the nodes of the history tree."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from respool.history import items
 from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
@@ -16,7 +17,7 @@ _INSERT = """
 INSERT INTO entries (parent_id, line_id, run_id, kind, through_id, created_at, payload) VALUES (?, (
     SELECT COALESCE(parent.line_id, parent.id) FROM entries parent
     WHERE parent.id = ? AND NOT EXISTS (SELECT 1 FROM entries child WHERE child.parent_id = parent.id)
-), ?, ?, ?, ?, ?) RETURNING id"""
+), ?, ?, ?, ?, ?) RETURNING id, COALESCE(line_id, id)"""
 
 _PATH = """
 WITH RECURSIVE path (id, parent_id, length) AS (
@@ -64,6 +65,10 @@ SELECT id FROM path WHERE id > ? AND kind = ? ORDER BY id"""
 
 _NO_LIMIT = 2**62
 _STRIDE = 64
+_COLUMNS = "id, parent_id, line_id, run_id, kind, through_id, created_at, payload"
+_NEW_IDS = (
+    "SELECT nextval(pg_get_serial_sequence('entries', 'id')) FROM generate_series(1, CAST(? AS BIGINT))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,23 +85,73 @@ class Ancestry:
         return entry_id <= self.reach.get(line_id, -1)
 
 
+@dataclass(frozen=True, slots=True)
+class _Packed:
+    """A body as it is stored, with those of its blobs that were packed ahead, by hash."""
+
+    payload: bytes
+    blobs: dict[str, bytes]
+
+
+def pack_ahead(messages: Iterable[Message]) -> None:
+    """Encode and compress now, in the caller's thread, what `append` would while every other write waits."""
+    for message in messages:
+        packed = {blob.hash: pack(blob.data) for blob in all_blobs(message) if blob.data is not None}
+        object.__setattr__(message, "packed", _Packed(pack(encode(message)), packed))
+
+
 def append(
     tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[Body], at: int | None = None
 ) -> list[Entry]:
     """Add `bodies` below `parent_id`, each the child of the one before."""
-    added = []
     created_at = now() if at is None else at
-    for body in bodies:
-        through_id = body.through_id if isinstance(body, Compaction) else None
-        payload = pack(encode(body))
-        entry_id = tx.value(_INSERT, parent_id, parent_id, run_id, body.kind, through_id, created_at, payload)
-        for blob_id in {blobs.put(tx, blob) for blob in all_blobs(body)}:
+    given = [(body, _take_packed(body)) for body in bodies]
+    rows = [
+        (
+            run_id,
+            body.kind,
+            body.through_id if isinstance(body, Compaction) else None,
+            created_at,
+            packed.payload,
+        )
+        for body, packed in given
+    ]
+    added, item_ids = [], []
+    run_uid = cache(lambda: tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or "")
+    for entry_id, (body, packed) in zip(_insert_line(tx, parent_id, rows), given, strict=True):
+        held = {blob.hash: blob for blob in all_blobs(body)}
+        for blob in held.values():
+            blob_id = blobs.put(tx, blob, packed.blobs.get(blob.hash))
             tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
-        for item_id in _given_ids(tx, body, run_id):
-            tx.run("INSERT INTO item_ids VALUES (?, ?)", entry_id, item_id)
+        item_ids += [(entry_id, item_id) for item_id in _given_ids(body, run_uid)]
         added.append(Entry(entry_id, parent_id, run_id, created_at, body))
         parent_id = entry_id
+    tx.insert_all("item_ids", item_ids)
     return added
+
+
+def _take_packed(body: Body) -> _Packed:
+    """A message lives on in the cache of contexts, which must not hold its packed copy too."""
+    packed: _Packed | None = getattr(body, "packed", None)
+    if packed is None:
+        return _Packed(pack(encode(body)), {})
+    object.__setattr__(body, "packed", None)
+    return packed
+
+
+def _insert_line(tx: Transaction, parent_id: int | None, rows: Sequence[tuple[object, ...]]) -> list[int]:
+    """Returns the ids. Only the first row can begin a line, so all the others' columns are known beforehand."""
+    if not rows:
+        return []
+    first_id, line_id = tx.rows(_INSERT, parent_id, parent_id, *rows[0])[0]
+    count = len(rows) - 1
+    if count and tx.dialect != "sqlite":
+        ids = [first_id, *sorted(tx.column(_NEW_IDS, count))]
+    else:
+        ids = list(range(first_id, first_id + count + 1))
+    later = zip(ids[1:], ids, rows[1:], strict=False)
+    tx.insert_all(f"entries ({_COLUMNS})", [(own, parent, line_id, *row) for own, parent, row in later])
+    return ids
 
 
 def find(tx: Transaction, entry_id: int | None) -> Entry | None:
@@ -159,13 +214,10 @@ def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
     return Ancestry(dict(tx.rows(_LINES, tip_id)))
 
 
-def _given_ids(tx: Transaction, body: Body, run_id: int | None) -> list[str]:
+def _given_ids(body: Body, run_uid: Callable[[], str]) -> list[str]:
     """The ids in a message that do not say where it is: all but those that its own run made."""
     ids = items.ids_in(body) if isinstance(body, Message) else []
-    if not ids:
-        return []
-    uid = tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or ""
-    return [each for each in ids if not uid.startswith(items.run_stem_of(each) or "-")]
+    return [each for each in ids if not run_uid().startswith(items.run_stem_of(each) or "-")]
 
 
 def _entry(row_id: int, parent_id: int | None, run_id: int | None, created_at: int, payload: bytes) -> Entry:
