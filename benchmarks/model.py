@@ -26,6 +26,8 @@ class Model(InstantProvider):
 
     def respond(self, request: Request) -> Reply:
         """An answer begins with the fingerprint. A question that comes with our tool is met with a call."""
+        if "messages" not in request.body:  # embeddings
+            return Reply(input_tokens=1)
         messages = [message for message in request.messages if message["role"] not in SYSTEM_ROLES]
         history = [text for message in messages for text in texts(message.get("content"))]
         tokens = len(request.raw) // BYTES_PER_TOKEN

@@ -46,6 +46,13 @@ def test_the_benchmark_of_resent_histories_judges_every_door(pytestconfig):
         assert re.search(rf"\| {row} +\| [\d.]+ +\| [\d.]+ +\| [\d.]+ ", run.stdout)
 
 
+def test_the_benchmark_of_stalls_reports_a_route(pytestconfig):
+    command = [sys.executable, "-m", "benchmarks.stall", "--only=GET /api/usage|conversations wrong"]
+    run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert "ok: inputs that got a wrong answer: 0" in run.stdout, run.stderr
+    assert re.search(r"\| `POST /v1/conversations` +\| wrong items +\| 400 +\| \d", run.stdout)
+
+
 def test_a_limit_that_is_reached_fails_the_benchmark(monkeypatch, capsys):
     monkeypatch.setattr(chain, "MAX_CPU_RATIO", 0)
     monkeypatch.setattr(chain, "MAX_DISK_GROWTH", 0)
