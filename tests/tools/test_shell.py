@@ -23,6 +23,11 @@ async def test_a_failure_is_an_error_and_keeps_the_output(call, ending, message)
     assert text_of(call.output) == "before\n"
 
 
+async def test_a_command_gets_the_limit_on_open_files_that_the_server_was_given(call, monkeypatch):
+    monkeypatch.setattr("respool.processes.open_files.INHERITED_LIMIT", 256)
+    assert await call("shell", command="ulimit -Sn") == "256\n"
+
+
 async def test_bytes_that_are_not_text_are_cleaned(call):
     assert await call("shell", command=r"printf 'a\0b\377\355\240\275 \303'; printf '\251'") == "a�b���� é"
 

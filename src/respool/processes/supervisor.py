@@ -4,9 +4,10 @@ This file runs as a script under `python -I -S`, so it imports only the standard
 subreaper: orphans become its children, so neither `setsid` nor a double fork gets away. Elsewhere it reaches
 the command's process group and whatever is still linked to it by parentage.
 
-It reads `(argv, environment, limits)` from the socket, and writes the lines `started PID` or `failed ERRNO`, then
-`exited CODE`. A sandbox has `limits` on the memory and the threads of all its processes together: beyond one, it
-is ended, and the last line is `memory 0` or `processes 0`.
+It reads `(argv, environment, limits, files)` from the socket, and writes the lines `started PID` or `failed ERRNO`,
+then `exited CODE`. `files` is the limit on open files that the server had before it raised its own. A sandbox has
+`limits` on the memory and the threads of all its processes together: beyond one, it is ended, and the last line is
+`memory 0` or `processes 0`.
 
 It exits when no descendant is left. If it had to end them, it writes the time into the file that it
 was given: after a crash, that is how long the run can have been at work.
@@ -14,6 +15,7 @@ was given: after a crash, that is how long the run can have been at work.
 
 import marshal
 import os
+import resource
 import select
 import signal
 import sys
@@ -112,7 +114,8 @@ class _Supervisor:
     def _start(self) -> bool:
         os.set_inheritable(self._server, False)
         with open(self._server, "rb", closefd=False) as file:
-            argv, environment, self._limits = marshal.load(file)
+            argv, environment, self._limits, files = marshal.load(file)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
         defaults = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
         try:
             _adopt_orphans()

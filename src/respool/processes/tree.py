@@ -13,7 +13,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO, NamedTuple, Self
 
-from respool.processes import supervisor
+from respool.processes import open_files, supervisor
 from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import Sandbox
 from respool.tasks import uninterrupted
@@ -263,9 +263,8 @@ def _encode_command(argv: list[str], env: dict[str, str], limits: tuple[int, int
     words = [os.fsencode(word) for word in argv]
     if not (words and words[0]) or any(b"\0" in word for word in words):
         raise OSError(errno.EINVAL, "the command is empty or holds a NUL")
-    return marshal.dumps(
-        (words, {os.fsencode(name): os.fsencode(value) for name, value in env.items()}, limits)
-    )
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+    return marshal.dumps((words, variables, limits, open_files.INHERITED_LIMIT))
 
 
 async def _next_report(reports: asyncio.StreamReader) -> tuple[str, int]:
