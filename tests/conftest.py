@@ -38,7 +38,23 @@ LARGE = {
     "installs": "installs packages into a new virtual environment",
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
-ABOVE_THE_STORE = {"agents", "cli", "client", "local", "models", "sandbox", "tools", "web", "wires"}
+ABOVE_THE_STORE = {
+    "agents",
+    "cli",
+    "client",
+    "local",
+    "models",
+    "sandbox",
+    "tools",
+    "tracing",
+    "web",
+    "wires",
+}
+# These are slow, and are about files, git, bytes on the wire or the window. Their neighbours cover the same queries.
+NOT_ABOUT_THE_STORE = {
+    *("test_any_shell_steps", "test_git", "test_nothing_is_lost"),
+    *("test_cut_streams", "test_fuzzing", "test_stalling", "test_long_chains"),
+}
 ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
@@ -50,6 +66,7 @@ def pytest_collection_modifyitems(items):
             for item in items
             if "database" in item.fixturenames
             and item.path.parent.name not in ABOVE_THE_STORE
+            and item.path.stem not in NOT_ABOUT_THE_STORE
             and not any(map(item.get_closest_marker, ["sqlite_only", *LARGE]))
         ]
 

@@ -77,7 +77,9 @@ def under_way(server):
 
 def websocket(server):
     headers = {"Authorization": f"Bearer {TOKEN}"}
-    return connect(f"ws{server.url[4:]}/v1/responses", additional_headers=headers, proxy=None)
+    return connect(
+        f"ws{server.url[4:]}/v1/responses", additional_headers=headers, proxy=None, close_timeout=0
+    )
 
 
 def test_what_stalls_is_closed(impatient, serve, dial):

@@ -113,13 +113,13 @@ def test_warn_mode_only_says_what_it_would_remove(server, tmp_path, caplog):
 
 
 def test_the_command_asks_before_it_removes_history(server, cli, tmp_path):
-    heavy(server, tmp_path, "a")
+    heavy(server, tmp_path, "a", files=2 * MB)
     asked = cli("gc", "--max-bytes", "1 KiB", "--enforce", status=1)
     assert ("max_disk_bytes" in asked.out, "--yes" in asked.err, titles(server)) == (True, True, ["a"])
     assert "500MB" in cli("gc", "--max-bytes", "lots", status=1).err
     cli("gc", "--max-bytes", "1GB", "--enforce")
     assert titles(server) == ["a"]
-    met = cli("gc", "--max-bytes", "1MB", "--enforce", "--yes")
+    met = cli("gc", "--max-bytes", "2MB", "--enforce", "--yes")
     assert ("snapshots" in met.out, titles(server)) == (True, ["a"])
     unmet = cli("gc", "--max-bytes", "1", "--enforce", "--yes", status=1)
     assert (titles(server), "cannot be met" in unmet.out + unmet.err) == ([], True)

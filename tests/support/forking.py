@@ -29,10 +29,11 @@ class _Forked:
             self._process = _FORKS.Process(target=_run, args=(command, environment, folder, theirs))
             self._process.start()
             self.stderr = os.fdopen(os.dup(ours.fileno()))
+        self.pid = self._process.pid
         self.kill, self.terminate = self._process.kill, self._process.terminate
 
     def send_signal(self, number):
-        os.kill(self._process.pid, number)
+        os.kill(self.pid, number)
 
     def wait(self, seconds=None):
         self._process.join(seconds)
