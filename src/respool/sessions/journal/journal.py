@@ -1,10 +1,12 @@
 """The journal: the record of one run. What its agent adds is staged here, and committed in order."""
 
 import asyncio
+import weakref
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from respool.config.limits import Limits
 from respool.context.view import Context
@@ -85,7 +87,9 @@ class Journal:
         self._ids = ItemIds(run.uid)
         self._cached_tip_id = context.tip_id
         self._in_order = asyncio.Lock()
-        self.billing = Billing(db, run, agent, self.limits, self.progress, self.warn, self._in_order)
+        # Weakly: in a cycle, each turn's encoded history would wait for the garbage collector.
+        warn = partial(Journal.warn, weakref.proxy(self))
+        self.billing = Billing(db, run, agent, self.limits, self.progress, warn, self._in_order)
 
     @property
     def is_stored(self) -> bool:
