@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from respool.config import Settings
 from respool.errors import Overloaded
 from respool.history.keys import OPERATOR, Caller
+from respool.outbound import is_loopback
 from respool.server.http.capacity import CLAIM, Capacity, Claim
 from respool.server.http.connections import Pace
 from respool.server.http.cookies import Cookies
@@ -227,11 +228,6 @@ def _check_size(size: int, limit: int) -> None:
     if size > limit:
         message = f"The body is larger than the limit of {limit} bytes (`max_body_bytes`)."
         raise HttpError(413, "request_too_large", message)
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return host == "localhost" or (address is not None and address.is_loopback)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

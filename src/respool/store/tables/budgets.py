@@ -14,7 +14,7 @@ from respool.history.budgets import NO_USER, Amount, Budget, Payer, Standing
 from respool.history.ids import now
 from respool.history.keys import ApiKey
 from respool.store.db.transaction import Transaction
-from respool.store.tables.ledger_totals import erased_label
+from respool.store.tables.ledger_totals import dollars, erased_label
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Budget))} FROM budgets"
 _SPENDING = "SELECT micro_usd, pico_usd, tokens, largest_micro_usd, largest_tokens FROM budget_spending"
@@ -66,7 +66,7 @@ def past_spending(tx: Transaction, budget: Budget, after_id: int = 0) -> PastSpe
     rows = tx.rows(_PAST_CALLS, after_id, budget.period_at(budget.created_at)[0])
     for owner_id, user_digest, workspace, worktree, micro_usd, pico_usd, tokens in rows:
         if budget.covers(owner_id, user_digest or NO_USER, _project(workspace, worktree)):
-            accounts[budget.account_of(user_digest)] += Amount(_usd(micro_usd, pico_usd), tokens)
+            accounts[budget.account_of(user_digest)] += Amount(dollars(micro_usd, pico_usd), tokens)
     return PastSpending(accounts, tx.value("SELECT MAX(id) FROM ledger") or 0)
 
 
@@ -126,8 +126,8 @@ def standing(tx: Transaction, budget: Budget, account: bytes | None) -> Standing
     else:
         row = tx.row(f"{query} AND user_digest = ?", budget.id, start, account)
     micro_usd, pico_usd, tokens, largest_micro_usd, largest_tokens = row or (0, 0, 0, 0, 0)
-    largest = Amount(_usd(largest_micro_usd, 0), largest_tokens)
-    return Standing(budget, Amount(_usd(micro_usd, pico_usd), tokens), largest, end)
+    largest = Amount(dollars(largest_micro_usd, 0), largest_tokens)
+    return Standing(budget, Amount(dollars(micro_usd, pico_usd), tokens), largest, end)
 
 
 def add(tx: Transaction, budget: Budget, account: bytes, amount: Amount, largest_call: Amount) -> Amount:
@@ -136,7 +136,7 @@ def add(tx: Transaction, budget: Budget, account: bytes, amount: Amount, largest
     usd = divmod(int(amount.usd.scaleb(12)), 1_000_000)
     largest = int(largest_call.usd.scaleb(6)), largest_call.tokens
     micro_usd, pico_usd, tokens = tx.rows(_ADD, budget.id, start, account, *usd, amount.tokens, *largest)[0]
-    return Amount(_usd(micro_usd, pico_usd), tokens)
+    return Amount(dollars(micro_usd, pico_usd), tokens)
 
 
 def forget_ended_periods(tx: Transaction, budget: Budget) -> None:
@@ -152,10 +152,6 @@ def user_named_by(tx: Transaction, budget: Budget) -> str:
 
 def _project(workspace: str | None, worktree: str | None) -> str | None:
     return json.loads(worktree)["origin"] if worktree else workspace
-
-
-def _usd(micro_usd: int, pico_usd: int) -> Decimal:
-    return Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
 
 
 def _text(usd: Decimal | None) -> str | None:

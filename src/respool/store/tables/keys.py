@@ -1,13 +1,13 @@
 """Queries on API keys: their grants, and what each has spent."""
 
 import hashlib
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from respool.history.ids import now
 from respool.history.keys import GRANTS, ApiKey, Grants
 from respool.store.db.transaction import Transaction
+from respool.store.tables.ledger_totals import dollars
 
 _SELECT = """
 SELECT id, name, grants, created_at, revoked_at, spent_micro_usd, spent_pico_usd, rotated_at, grace_until
@@ -83,5 +83,5 @@ def _grants(stored: str) -> Grants:
 
 def _key(*row: Any) -> ApiKey:
     key_id, name, grants, created_at, revoked_at, micro_usd, pico_usd, *rotation = row
-    spent = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
+    spent = dollars(micro_usd, pico_usd)
     return ApiKey(key_id, name, _grants(grants), created_at, revoked_at, spent, *rotation)

@@ -201,10 +201,15 @@ def _group(row: Row, key_count: int) -> Group:
     return labels, _total(row[key_count : key_count + len(_MEASURES)])
 
 
+def dollars(micro_usd: int, pico_usd: int) -> Decimal:
+    """A sum of costs, which is kept in two columns because one would overflow."""
+    return Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12)
+
+
 def _total(sums: Sequence[int]) -> LedgerTotal:
     calls, with_usage, with_price, uncounted, micro_usd, pico_usd, *tokens = map(int, sums)
     has_cost = with_price or micro_usd or pico_usd  # a row with a call's growth counts as no call
-    cost = Decimal(micro_usd * 1_000_000 + pico_usd).scaleb(-12) if has_cost else None
+    cost = dollars(micro_usd, pico_usd) if has_cost else None
     return LedgerTotal(calls, with_usage, with_price, uncounted, cost, Usage(*tokens))
 
 
