@@ -30,6 +30,13 @@ def _database_url(url: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+def _absolute(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is no user's home folder. Yours is ~/") from None
+
+
 def lowered(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
@@ -37,7 +44,7 @@ def lowered(word: Any) -> Any:
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Secret = Annotated[SecretStr, AfterValidator(_header_value)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(_absolute)]
 
 
 class Section(BaseModel):

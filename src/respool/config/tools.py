@@ -1,5 +1,6 @@
 """Settings for tools: the shell's limits, approval rules and MCP servers."""
 
+import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,13 @@ def _split(words: Any) -> Any:
     return shlex.split(words) if isinstance(words, str) else words
 
 
+def _literal(path: Any) -> Any:
+    if isinstance(path, str) and (not path.strip() or re.search(r"[$*\0]", path)):
+        raise ValueError("it must be a path such as ~/.cache/pip, without variables or `*`")
+    return path.strip() if isinstance(path, str) else path
+
+
+ListedPath = Annotated[UserPath, BeforeValidator(_literal)]
 # A list, or one string that is split as a shell would split it.
 Words = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_split)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]
@@ -37,11 +45,11 @@ class Rule(Section):
 class SandboxSettings(Section):
     """What a sandbox may reach besides its workspace, and the limits of one command with all that it starts."""
 
-    read: list[UserPath] = []
-    write: list[UserPath] = []
-    max_memory_bytes: int = Field(8 * 2**30, ge=2**24)
-    max_processes: int = Field(4096, ge=8, description="Threads count too.")
-    max_file_bytes: int = Field(8 * 2**30, ge=2**10)
+    read: list[ListedPath] = []
+    write: list[ListedPath] = []
+    max_memory_bytes: int = Field(8 * 2**30, ge=2**24, le=2**60)
+    max_processes: int = Field(4096, ge=8, le=2**60, description="Threads count too.")
+    max_file_bytes: int = Field(8 * 2**30, ge=2**10, le=2**60)
 
 
 class ToolSettings(Section):
