@@ -9,15 +9,25 @@ from pathlib import Path
 from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import TEMP, Access, Sandbox, View
 
-_READ_ONLY = re.compile(r"read-only file system|EROFS|resource busy", re.IGNORECASE)
+_READ_ONLY = re.compile(r"read-only file system|resource busy", re.IGNORECASE)
+_NO_PROCESS = re.compile(
+    r"fork: (retry: )?resource temporarily|cannot fork|can't start new thread", re.IGNORECASE
+)
+_TOO_LARGE = re.compile(r"[:\]] file too large|file size limit exceeded", re.IGNORECASE)
 _NO_NETWORK = re.compile(
-    r"network is unreachable|name resolution|resolve (host|proxy)|name or service not known|connection refused"
-    r"|(couldn't|could not|failed to) connect|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
+    r"network is unreachable|failure in name resolution|resolve (host|proxy)|name or service not known"
+    r"|connection refused|(couldn't|could not|failed to) connect|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b"
     r"|sandbox has no network|tunnel (connection )?failed|403 from proxy",
     re.IGNORECASE,
 )
-_MISSING = re.compile(r"no such file|not found|nonexistent|permission denied|ENOENT|EACCES", re.IGNORECASE)
-_PATH = re.compile(r"""(?<![\w.~/])(?:\.\.?)?/[^\s'"`\u2018\u2019:,;)]+""")
+_NO_CREDENTIALS = re.compile(
+    r"Permission denied \(publickey|Host key verification failed|could not read Username"
+    r"|gpg failed to sign|Couldn't load public key"
+)
+_MISSING = re.compile(
+    r"no such file|not found|nonexistent|permission denied|\b(ENOENT|EACCES)\b", re.IGNORECASE
+)
+_WORD = re.compile(r"""[^\s\0'"`\u2018\u2019:,;=()\[\]]+""")
 _ALWAYS_THERE = (Path("/proc"), Path("/dev"))
 
 
@@ -28,9 +38,9 @@ def cause(
     limits = sandbox.settings
     if exceeded == "memory":
         return f"ended it for using more than {limits.max_memory_bytes >> 20} MiB of memory"
-    if exceeded == "processes" or (code and "fork: " in output):
+    if exceeded == "processes" or (code and _NO_PROCESS.search(output)):
         return f"allows {limits.max_processes} processes and threads"
-    if code == 128 + signal.SIGXFSZ or re.search("File too large|File size limit exceeded", output):
+    if code == 128 + signal.SIGXFSZ or _TOO_LARGE.search(output):
         return f"allows no file of more than {limits.max_file_bytes} bytes"
     if backend.IS_MACOS and "operation not permitted" in output.lower():
         return "allows writes only to the workspace and $TMPDIR, and shows little else"
@@ -40,19 +50,28 @@ def cause(
         if sandbox.stand_ins:
             return "has no network, other than to the agent's model"
         return "has no network, and each command has a loopback of its own"
-    names = [name for line in output.splitlines() if _MISSING.search(line) for name in _PATH.findall(line)]
-    view = sandbox.view(environment) if names else View()
-    for name in names:
-        if _is_out_of_sight(sandbox, view, Path(os.path.normpath(sandbox.workspace / name))):
-            return f"does not show {name[:200]}"
-    return None
+    hidden = _hidden_thing(sandbox, environment, output)
+    return f"does not show {hidden}" if hidden else None
 
 
-def _is_out_of_sight(sandbox: Sandbox, view: View, path: Path) -> bool:
-    """Whether it exists is not looked up, since the answer would tell."""
-    if view.access(path) is not Access.NONE or any(map(path.is_relative_to, (*_ALWAYS_THERE, *view.links))):
+def _hidden_thing(sandbox: Sandbox, environment: Mapping[str, str], output: str) -> str | None:
+    if _NO_CREDENTIALS.search(output):
+        return "the user's keys and logins"
+    if "Author identity unknown" in output:
+        return "the files that git's config includes, which may name the author"
+    words = [word for line in output.splitlines() if _MISSING.search(line) for word in _WORD.findall(line)]
+    view = sandbox.view(environment) if words else View()
+    return next((word[:200] for word in dict.fromkeys(words) if _is_out_of_sight(sandbox, view, word)), None)
+
+
+def _is_out_of_sight(sandbox: Sandbox, view: View, word: str) -> bool:
+    """Whether a word is a path that is not shown. Whether that exists is not looked up, since the answer would tell."""
+    path = Path(os.path.normpath(sandbox.workspace / word))
+    # A URL's path, as in "404 Not Found: /api/users", seldom starts with one of the machine's top folders.
+    if word == "/" or word.startswith("//") or not os.path.lexists(Path(*path.parts[:2])):
         return False
-    is_in_temp = path.is_relative_to(TEMP) and not any(
-        map(path.is_relative_to, (*sandbox.secrets, *sandbox.others))
-    )
-    return not is_in_temp
+    if view.access(path) is not Access.NONE or any(map(path.is_relative_to, view.links)):
+        path = Path(os.path.realpath(path))
+    if view.access(path) is not Access.NONE or any(map(path.is_relative_to, _ALWAYS_THERE)):
+        return False
+    return not path.is_relative_to(TEMP) or any(map(path.is_relative_to, (*sandbox.secrets, *sandbox.others)))
