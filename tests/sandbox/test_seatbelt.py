@@ -64,7 +64,7 @@ def test_the_profile_has_the_sandboxs_bounds_and_no_path_in_it(sandbox, home):
 
 def test_its_command_has_the_limit_on_files_and_the_private_temporary_folder(sandbox, monkeypatch):
     monkeypatch.setattr(backend, "IS_MACOS", True)
-    environment = backend.variables(sandbox, {})
+    environment = backend.prepare(sandbox, {})
     command = ["/bin/sh", "-c", "head -c 9999 /dev/zero > $TMPDIR/big"]
     argv = backend.confine(sandbox, command, environment, sandbox.workspace, None).argv
     subprocess.run(argv[argv.index("--") + 1 :], env=environment, capture_output=True)

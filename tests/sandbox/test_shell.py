@@ -1,6 +1,8 @@
 """The built-in agent's shell in a sandbox."""
 
 import os
+import resource
+import shutil
 import socket
 import subprocess
 import sys
@@ -82,6 +84,7 @@ def test_what_it_may_not_write_or_see_and_each_time_it_is_told_why(serve, projec
         "mv .git moved",
         "mv settings moved",
         "cat ../other/file",
+        "ln -s ../other link && cat link/file",
         "cat ~/.ssh/id",
         f"cat {server.data}/respool.db",
         f"cat {config}",
@@ -89,10 +92,8 @@ def test_what_it_may_not_write_or_see_and_each_time_it_is_told_why(serve, projec
     for command, (outcome, text) in zip(blocked, run(session, *blocked), strict=True):
         assert (outcome, "[The sandbox " in text, "SECRET" in text) == ("error", True, False), (command, text)
     assert warnings(run.last) == ["sandbox_blocked"]
-    others = run(
-        session, f"kill -0 {os.getpid()}", "ln -s ../other link && cat link/file", "cat missing /tmp/missing"
-    )
-    assert [(outcome, "sandbox" in text) for outcome, text in others] == [("error", False)] * 3
+    others = run(session, f"kill -0 {os.getpid()}", "cat missing /tmp/missing")
+    assert [(outcome, "sandbox" in text) for outcome, text in others] == [("error", False)] * 2
 
 
 def test_a_workspace_that_is_the_home_folder_still_hides_its_credentials(server, home, run):
@@ -140,12 +141,49 @@ def test_the_operator_lists_more(serve, project, tmp_path, run):
     assert (tmp_path / "cache/a").exists()
 
 
+def test_a_listed_cache_is_made_and_kept_and_the_others_still_work(serve, project, home, run):
+    (home / ".cache/models").mkdir(parents=True)
+    (home / ".cache/models/weights").touch()
+    paths = {"write": ["~/.cache/pip", "~/.npm"], "read": ["~/.cache/models"]}
+    session = Session.create(serve(tools={"sandbox": paths}), project, approval="auto", sandbox="workspace")
+    command = (
+        "cd ${XDG_CACHE_HOME:-~/.cache} && mkdir -p pip/wheels go-build ~/.npm/_logs && ls models/weights"
+    )
+    assert outcomes(run(session, command)) == ["ok"]
+    assert [(home / each).exists() for each in (".cache/pip/wheels", ".cache/go-build")] == [True, False]
+
+
+def test_a_listed_path_is_not_followed_through_a_link_that_a_command_made(serve, project, tmp_path, run):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/file").touch()
+    server = serve(tools={"sandbox": {"read": [project / "data"]}})
+    session = Session.create(server, project, approval="auto", sandbox="workspace")
+    assert outcomes(run(session, "ln -s ../other data", "cat data/file")) == ["ok", "error"]
+
+
+def test_a_home_folder_and_a_path_that_are_links_work(session, home, tmp_path, monkeypatch, run):
+    (home / "tools/1.0").mkdir(parents=True)
+    (home / "tools/1.0/tool").symlink_to(shutil.which("env"))
+    (home / "tools/current").symlink_to("1.0")
+    (tmp_path / "linked").symlink_to(home)
+    monkeypatch.setenv("HOME", str(tmp_path / "linked"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/linked/tools/current:{os.defpath}")
+    results = run(session, "tool git commit -qm New --allow-empty", "cat ~/.ssh/id")
+    assert (outcomes(results), "does not show" in results[1][1]) == (["ok", "error"], True)
+
+
 def test_git_works_from_a_worktree_and_a_subfolder_but_not_by_a_forged_link(
     session, server, project, tmp_path, run
 ):
     commit = "date +%N > new && git add new && git commit -qm New && git status --short"
     fork = Session(server, session.do("/fork", worktree=True))
     assert outcomes(run(fork, commit, "echo > .git", f"cat {project}/README")) == ["ok", "error", "error"]
+    own = "git worktree add -q /tmp/own", "git -C /tmp/own commit -qm Own --allow-empty"
+    assert outcomes(run(session, *own, f"rm .git/worktrees/{Path(fork.get()['workspace']).name}/index")) == [
+        "ok",
+        "ok",
+        "error",
+    ]
     for name in ("sub", "neighbour"):
         (project / name).mkdir()
     (project / "neighbour/file").touch()
@@ -190,6 +228,22 @@ def test_limits(serve, project, run):
         results, ("64 MiB of memory", "20 processes", "1048576 bytes"), strict=True
     ):
         assert (outcome, limit in text) == ("error", True), text
+
+
+def test_shared_memory_is_bounded(serve, project, run):
+    limits = {"max_memory_bytes": 2**24}
+    session = Session.create(serve(tools={"sandbox": limits}), project, approval="auto", sandbox="workspace")
+    commands = [f"head -c {size} /dev/zero > /dev/shm/file" for size in ("15M", "17M")]
+    assert outcomes(run(session, *commands)) == ["ok", "error"]
+
+
+def test_the_servers_own_lower_limits_hold_instead(session, monkeypatch, run):
+    """Raising one would fail, and every command with it."""
+    lower = {resource.RLIMIT_NPROC: (3000, 3000), resource.RLIMIT_FSIZE: (2**30, 2**30)}
+    monkeypatch.setattr(
+        resource, "getrlimit", lambda kind, real=resource.getrlimit: lower.get(kind) or real(kind)
+    )
+    assert run(session, "ulimit -Hu; ulimit -Hf") == [("ok", f"3000\n{2**20}\n")]
 
 
 def test_a_person_may_allow_one_command_outside_and_a_rewind_says_so(session, provider, tmp_path):

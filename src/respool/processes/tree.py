@@ -179,7 +179,7 @@ class ProcessTree:
             on_failure.enter_context(ours)
             descriptors, limits = [theirs.fileno(), *self._inherited], None
             if sandbox := self._sandbox:
-                env = backend.variables(sandbox, env)
+                env = backend.prepare(sandbox, env)
                 confined = backend.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)
                 argv, descriptors = confined.argv, descriptors + confined.descriptors
                 limits = sandbox.settings.max_memory_bytes, sandbox.settings.max_processes

@@ -12,8 +12,10 @@ from respool.processes.sandbox.policy import TEMP, Sandbox
 IS_MACOS = sys.platform == "darwin"
 
 
-def variables(sandbox: Sandbox, environment: Mapping[str, str]) -> dict[str, str]:
-    """Seatbelt mounts nothing, so there the private temporary folder keeps its own path."""
+def prepare(sandbox: Sandbox, environment: Mapping[str, str]) -> dict[str, str]:
+    """Make what a command needs on disk, and return its environment. This blocks."""
+    sandbox.make_folders(environment)
+    # Seatbelt mounts nothing, so there the private temporary folder keeps its own path.
     return sandbox.variables(environment, sandbox.temp if IS_MACOS else TEMP)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 import shutil
 import stat
 import subprocess
@@ -10,12 +11,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from respool.processes.sandbox.policy import TEMP, Access, Sandbox, SandboxUnavailable, View
+from respool.processes.sandbox.policy import TEMP, Access, Sandbox, SandboxUnavailable, View, capped
 from respool.safe_paths import open_real
 from respool.text import one_line
 
 _ISOLATION = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
-_OWN_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm")
+_OWN_FOLDERS = ("--proc", "/proc", "--dev", "/dev")
 _PACKAGES = {"bwrap": "bubblewrap", "prlimit": "util-linux"}
 _PROBE_SECONDS = 10
 
@@ -47,6 +48,8 @@ def confine(
         *_ISOLATION,
         *(["--unshare-net"] if sandbox.is_offline else []),
         *_OWN_FOLDERS,
+        # Its files take memory that counts as no process's.
+        *("--size", str(limits.max_memory_bytes), "--tmpfs", "/dev/shm"),
     ]
     words += bind(sandbox.temp, TEMP, Access.WRITE)
     empty = ["/dev", "/"]
@@ -61,12 +64,16 @@ def confine(
         else:
             words += ["--ro-bind", os.devnull, str(path)]
     for name, target in view.links.items():
-        if view.access(Path(os.path.realpath(name.parent))) is Access.NONE:
+        if view.access(name.parent) is Access.NONE:
             words += ["--symlink", str(target), str(name)]
     for folder in empty:
         words += ["--remount-ro", folder]
     # Inside, since there a limit on processes counts only the sandbox's own.
-    rlimits = [f"--nproc={limits.max_processes}", f"--fsize={limits.max_file_bytes}", "--core=0"]
+    rlimits = [
+        f"--nproc={capped(limits.max_processes, resource.RLIMIT_NPROC)}",
+        f"--fsize={capped(limits.max_file_bytes, resource.RLIMIT_FSIZE)}",
+        "--core=0",
+    ]
     return Confined(
         [*words, "--chdir", str(cwd), "--", _program("prlimit"), *rlimits, "--", *argv], descriptors
     )

@@ -1,8 +1,10 @@
 """A sandbox as a set of rules on paths. It shows what programs need, and nothing else exists in it."""
 
 import os
+import resource
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from respool.config.tools import SandboxSettings
 from respool.errors import Conflict
 from respool.processes.sandbox import git_folders
+from respool.safe_paths import real_folder
 
 TEMP = Path("/tmp")
 
@@ -27,6 +30,7 @@ _CREDENTIALS = """.aws .azure .cargo/credentials .cargo/credentials.toml .claude
     .pgpass .pi .pypirc .ssh .terraform.d .vault-token"""
 _SYSTEM_CREDENTIALS = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/respool"
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "lib/node_modules")
+_CACHES = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm"}
 
 
 class SandboxUnavailable(Conflict):
@@ -49,7 +53,7 @@ class Access(Enum):
 class View:
     """What a command sees. Of the `rules`, whose paths are real, the nearest above a path decides.
 
-    `links` lead from the names that programs use to those paths. `stand_ins` are seen in place of hidden folders.
+    `links` are the symbolic links on the way to those paths. `stand_ins` are seen in place of hidden folders.
     """
 
     rules: dict[Path, Access] = field(default_factory=dict)
@@ -64,8 +68,7 @@ class View:
         real = Path(os.path.realpath(path))
         if real.exists():
             self.rules[real] = access
-            if real != path:
-                self.links[path] = real
+            self.links.update(_links_on(path))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,30 +96,31 @@ class Sandbox:
 
     def view(self, environment: Mapping[str, str]) -> View:
         """As the disk is now, for a command with this `HOME` and `PATH`. This blocks."""
-        home = Path(os.path.realpath(environment.get("HOME") or Path.home()))
-        view = View()
+        home = Path(os.path.realpath(_home(environment)))
+        view = View(links=_links_on(_home(environment)))
         tools = [*map(Path, _SYSTEM.split()), *(home / each for each in _TOOLCHAINS.split())]
         for path in (*tools, *self._programs(environment, home)):
-            # What a command can change is never followed, so no link that it makes can show it more.
-            if not self.can_change(path):
+            if not self.can_change(path) and self._can_follow(path):
                 view.show(path, Access.READ)
         if self.repository:
             view.rules[self.repository] = Access.READ
         _hide(view, (each for each in self.others if not self._is_around_ours(each, view)))
         view.rules[self.workspace] = Access.WRITE
-        writable, protected = git_folders.of(self.repository or self.workspace)
+        writable, protected = git_folders.of(self.repository or self.workspace, self._has_worktree)
         view.rules.update(dict.fromkeys(writable, Access.WRITE))
         for paths, access in ((self.settings.read, Access.READ), (self.settings.write, Access.WRITE)):
-            for path in paths:
+            for path in filter(self._can_follow, paths):
                 view.show(path, access)
         credentials = [
             *(home / each for each in _CREDENTIALS.split()),
             *map(Path, _SYSTEM_CREDENTIALS.split()),
         ]
-        _hide(view, (each for each in credentials if each not in (*self.settings.read, *self.settings.write)))
+        listed = [*self.settings.read, *self.settings.write]
+        listed += [_in_real_parent(each) for each in listed]
+        _hide(view, (each for each in credentials if each not in listed))
         for folder, stand_in in self.stand_ins:
             view.show(folder, Access.NONE)
-            view.stand_ins[view.links.get(folder, folder)] = stand_in
+            view.stand_ins[Path(os.path.realpath(folder))] = stand_in
         for needed, access in ((self.read, Access.READ), (self.write, Access.WRITE)):
             for path in needed:
                 view.show(path, access)
@@ -125,32 +129,62 @@ class Sandbox:
         return view
 
     def variables(self, environment: Mapping[str, str], temp: Path = TEMP) -> dict[str, str]:
-        """`environment`, with the private temporary folder. Caches go there too, unless the operator lists them."""
-        home = Path(environment.get("HOME") or Path.home())
-        caches = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm"}
-        kept = (*self.settings.write, *dict(self.stand_ins))
-        moved = {
-            name: str(temp / usual)
-            for name, usual in caches.items()
-            if not any(_overlap(Path(environment.get(name) or home / usual), each) for each in kept)
-        }
+        """`environment`, with the private temporary folder, and the caches that move there."""
+        moved = {name: str(temp / _CACHES[name]) for name in self._moved_caches(environment)}
         return {**environment, **moved, "TMPDIR": str(temp)}
+
+    def make_folders(self, environment: Mapping[str, str]) -> None:
+        """Make the writable folders that are missing, and link a cache that moves to its listed parts. This blocks."""
+        for path in filter(self._can_follow, self.settings.write):
+            with suppress(OSError), real_folder(Path(os.path.realpath(path)), makes_folders=True):
+                pass
+        for name, cache in self._moved_caches(environment).items():
+            for part in (*self.settings.write, *self.settings.read):
+                if cache in part.parents and os.path.exists(part):  # noqa: PTH110 - it never raises
+                    link = self.temp / _CACHES[name] / part.relative_to(cache)
+                    with suppress(OSError), real_folder(link.parent, makes_folders=True) as folder:
+                        os.symlink(part, link.name, dir_fd=folder)
+
+    def _moved_caches(self, environment: Mapping[str, str]) -> dict[str, Path]:
+        """The caches that are not listed as a whole, each by its variable."""
+        usual = {name: Path(environment.get(name) or _home(environment) / _CACHES[name]) for name in _CACHES}
+        kept = (*self.settings.write, *dict(self.stand_ins))
+        return {name: cache for name, cache in usual.items() if not any(map(cache.is_relative_to, kept))}
 
     def _programs(self, environment: Mapping[str, str], home: Path) -> Iterable[Path]:
         """The folders of `PATH`, each with its virtual environment if it is in one, and our own Python."""
+        too_much = (home, TEMP, self.workspace, *self.others)
         for name in (*environment.get("PATH", "").split(os.pathsep), sys.prefix, sys.base_prefix):
             folder = Path(name)
-            if folder.is_absolute() and os.path.realpath(folder) == str(folder):
-                is_environment = any((folder.parent / mark).exists() for mark in _ENVIRONMENT_MARKS)
-                folder = folder.parent if is_environment and folder.parent != home / ".local" else folder
-                if not any(
-                    each.is_relative_to(folder) for each in (home, TEMP, self.workspace, *self.others)
-                ):
-                    yield folder
+            if not folder.is_absolute():
+                continue
+            is_environment = any(os.path.exists(folder.parent / mark) for mark in _ENVIRONMENT_MARKS)  # noqa: PTH110
+            if is_environment and Path(os.path.realpath(folder.parent)) != home / ".local":
+                folder = folder.parent
+            real = Path(os.path.realpath(folder))
+            if not (self.can_change(real) or any(each.is_relative_to(real) for each in too_much)):
+                yield folder
+
+    def _can_follow(self, path: Path) -> bool:
+        """Not if a command could have made a link on the way, to be shown more."""
+        folders = [link.parent for link in _links_on(path)]
+        writable = map(os.path.realpath, (self.workspace, *self.settings.write, *self.write))
+        return not folders or not any(folder.is_relative_to(each) for each in writable for folder in folders)
+
+    def _has_worktree(self, marker: Path) -> bool:
+        """Whether the worktree with this `.git` file is in a writable folder, the private `/tmp` among them."""
+        is_in_temp = marker.is_relative_to(TEMP) and os.path.lexists(self.temp / marker.relative_to(TEMP))
+        return is_in_temp or self.can_change(marker)
 
     def _is_around_ours(self, folder: Path, view: View) -> bool:
         """Such a folder, like a root of `/usr` or the repository's top, must not hide what we have just shown."""
         return folder in view.rules or bool(self.repository and self.workspace.is_relative_to(folder))
+
+
+def capped(limit: int, kind: int) -> int:
+    """A limit on a resource, or the server's own if that is lower: no child may raise it."""
+    own = resource.getrlimit(kind)[1]
+    return limit if own == resource.RLIM_INFINITY else min(limit, own)
 
 
 def _hide(view: View, paths: Iterable[Path]) -> None:
@@ -160,5 +194,22 @@ def _hide(view: View, paths: Iterable[Path]) -> None:
             view.rules[real] = Access.NONE
 
 
-def _overlap(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+def _home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())
+
+
+def _in_real_parent(path: Path) -> Path:
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def _links_on(path: Path) -> dict[Path, Path]:
+    """Each symbolic link on the way to a path, with where it leads in the end."""
+    links: dict[Path, Path] = {}
+    ways = [path] if os.path.realpath(path) != str(path) else []
+    for way in ways:
+        for step in map(_in_real_parent, (way, *way.parents)):
+            with suppress(OSError):  # it is no link
+                if step not in links:
+                    ways.append(step.parent / step.readlink())
+                    links[step] = Path(os.path.realpath(step))
+    return links

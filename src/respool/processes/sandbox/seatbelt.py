@@ -1,11 +1,12 @@
 """A sandbox on macOS: a Seatbelt profile, and the command line that has `sandbox-exec` apply it."""
 
+import resource
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from respool.processes.sandbox.policy import Access, Sandbox, View
+from respool.processes.sandbox.policy import Access, Sandbox, View, capped
 from respool.text import one_line
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -52,7 +53,7 @@ def confine(sandbox: Sandbox, argv: Sequence[str], environment: Mapping[str, str
     sandbox = replace(sandbox, read=(*system, *sandbox.read), secrets=(*sandbox.secrets, keychains))
     view = sandbox.view(environment)
     view.rules[sandbox.temp] = Access.WRITE
-    kibibytes = sandbox.settings.max_file_bytes >> 10
+    kibibytes = capped(sandbox.settings.max_file_bytes, resource.RLIMIT_FSIZE) >> 10
     limited = ["/bin/bash", "-c", _WITH_LIMITS, str(kibibytes), *argv]
     return _command_line(view, limited, is_offline=sandbox.is_offline)
 

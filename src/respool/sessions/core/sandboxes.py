@@ -10,12 +10,13 @@ from respool.config import Settings
 from respool.config.modes import SandboxMode
 from respool.history.keys import Caller
 from respool.history.sessions import Session, Worktree
-from respool.processes.sandbox import backend, git_folders
+from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
 from respool.sessions.core import access
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions
+from respool.workspace import git
 
 
 def strictest(*modes: SandboxMode) -> SandboxMode:
@@ -82,9 +83,9 @@ class Sandboxes:
 
     def _repository(self, session: Session, owner: Caller) -> Path | None:
         """Git needs to read all of the repository around a workspace. That of a home folder holds too much."""
-        top = git_folders.top_around(Path(session.workspace or ""))
-        worktree = Worktree.of(session)
-        if top is None or Path.home().is_relative_to(top):
+        workspace = Path(session.workspace or "")
+        top, worktree = git.top_around(workspace), Worktree.of(session)
+        if top is None or top == workspace or Path.home().resolve().is_relative_to(top):
             return None
         return top if access.may_see(owner, top) or (worktree and top == Path(worktree.path)) else None
 
