@@ -55,6 +55,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(file, saved):
         ('data = "~.local/respool"', "`data` .* ~.local is no user's home"),
         ('tools.sandbox.write = ["$HOME/.npm"]', "`tools.sandbox.write.0` .* without variables"),
         ('tools.sandbox.write = [""]', "`tools.sandbox.write.0` .* must be a path"),
+        ('agents.pi.hosts = ["example.com:99999"]', "`agents.pi.hosts.0` .* `host:port`"),
         ('port = "high"', "`port` in .*config.toml: .*integer"),
         ('[providers.x]\nurl = "nope"', "`providers.x.url` .* must be a URL"),
         ('upstream = "http://me:hunter2@127.0.0.1/v1"', "`upstream` .* no password"),

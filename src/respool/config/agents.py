@@ -1,14 +1,26 @@
 """Settings for the external agents."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from respool.config.base import Section
 from respool.config.tools import Seconds, Words
 
 AgentName = Literal["pi", "codex", "opencode", "claude"]
-Host = Annotated[str, Field(pattern=r"^((\*\.)?[A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:]+\])(:[1-9]\d{0,4})?$")]
+
+_HOST = re.compile(r"((\*\.)?[a-z0-9][\w.-]*|\[[0-9a-f:]+\])(:(?P<port>[1-9]\d{0,4}))?", re.ASCII | re.IGNORECASE)
+
+
+def _host(text: str) -> str:
+    found = _HOST.fullmatch(text.strip())
+    if not found or int(found["port"] or 0) >= 2**16:
+        raise ValueError("it must be `host`, `host:port` or `*.domain`, with no scheme or path")
+    return found[0]
+
+
+Host = Annotated[str, AfterValidator(_host)]
 
 
 class AgentSettings(Section):
