@@ -5,8 +5,11 @@ import os
 import select
 import socket
 import socketserver
+import ssl
 import sys
 import threading
+from contextlib import contextmanager, suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,6 +20,7 @@ from tests.sandbox.test_shell import git, sleepers
 from tests.scripted import Call, Failure, Reply
 from tests.support.helpers import eventually
 from tests.support.native import Session
+from tests.support.network import ELSEWHERE, write_certificate
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.skipif(not PROGRAMS, reason="needs the real agents")]
 
@@ -40,24 +44,40 @@ def attempts(bench, **commands):
     return run, {name for name in commands if f"worked:{name}" in result}
 
 
-@pytest.fixture
-def proxy(provider):
-    """The user's own, which leads every tunnel to the provider. `heads` are the requests for those."""
+@contextmanager
+def relay_to(provider, accept):
+    """A server that passes each connection on to the provider, once `accept` has had it."""
+    address = "127.0.0.1", urlsplit(provider.url).port
 
-    class Tunnel(socketserver.BaseRequestHandler):
+    class Relay(socketserver.BaseRequestHandler):
         def handle(self):
-            server.heads.append(self.request.recv(4096).decode())
-            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            with socket.create_connection(("127.0.0.1", urlsplit(provider.url).port)) as onward:
-                ends = {self.request: onward, onward: self.request}
+            with suppress(OSError), accept(self.request) as near, socket.create_connection(address) as far:
+                ends = {near: far, far: near}
                 while data := (source := select.select(ends, [], [])[0][0]).recv(2**16):
                     ends[source].sendall(data)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as server:
-        server.heads, server.daemon_threads = [], True
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def proxy(provider):
+    """The user's own, which leads every tunnel to the provider. `heads` are the requests for those."""
+    heads = []
+
+    def open_tunnel(connection):
+        heads.append(connection.recv(4096).decode())
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        return connection
+
+    with relay_to(provider, open_tunnel) as server:
+        server.heads = heads
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("agent", [real(name) for name in names()])
@@ -135,6 +155,20 @@ def test_offline_only_the_model_and_listed_hosts_are_reached_through_the_users_p
     assert all("Proxy-Authorization: Basic bWU6c2VjcmV0" in head for head in proxy.heads)
     bench.provider.script(Failure(401, "Who are you?"))
     assert "other.test:443" in bench.session.say("Fail.")["warnings"][-1]["message"]
+
+
+@pytest.mark.parametrize("agent", [real("claude"), real("codex"), real("pi")])
+def test_offline_an_agent_reaches_its_model_over_https(agent, provider, tmp_path, monkeypatch, request):
+    certificate = write_certificate(tmp_path / "company.pem")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate)
+    with relay_to(provider, partial(tls.wrap_socket, server_side=True)) as front:
+        monkeypatch.setattr(provider, "url", f"https://{ELSEWHERE}:{front.server_address[1]}/v1")
+        trust = dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"], str(certificate))
+        bench = start_bench(request, agent, agents={agent: {"env": trust}})
+        provider.script(Reply("Over TLS"))
+        run = bench.open(sandbox="offline").say("go")
+    assert (run["status"], run["output_text"]) == ("completed", "Over TLS"), run
 
 
 @pytest.mark.real_agents
