@@ -178,12 +178,7 @@ def test_git_works_from_a_worktree_and_a_subfolder_but_not_by_a_forged_link(
     commit = "date +%N > new && git add new && git commit -qm New && git status --short"
     fork = Session(server, session.do("/fork", worktree=True))
     assert outcomes(run(fork, commit, "echo > .git", f"cat {project}/README")) == ["ok", "error", "error"]
-    own = "git worktree add -q /tmp/own", "git -C /tmp/own commit -qm Own --allow-empty"
-    assert outcomes(run(session, *own, f"rm .git/worktrees/{Path(fork.get()['workspace']).name}/index")) == [
-        "ok",
-        "ok",
-        "error",
-    ]
+    assert run(session, "git worktree prune -v && git gc -q") == [("ok", "(no output)")]
     for name in ("sub", "neighbour"):
         (project / name).mkdir()
     (project / "neighbour/file").touch()

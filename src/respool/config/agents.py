@@ -10,7 +10,9 @@ from respool.config.tools import Seconds, Words
 
 AgentName = Literal["pi", "codex", "opencode", "claude"]
 
-_HOST = re.compile(r"((\*\.)?[a-z0-9][\w.-]*|\[[0-9a-f:]+\])(:(?P<port>[1-9]\d{0,4}))?", re.ASCII | re.IGNORECASE)
+_HOST = re.compile(
+    r"((\*\.)?[a-z0-9][\w.-]*|\[[0-9a-f:]+\])(:(?P<port>[1-9]\d{0,4}))?", re.ASCII | re.IGNORECASE
+)
 
 
 def _host(text: str) -> str:

@@ -1,7 +1,6 @@
 """The parts of a git folder that a sandbox may write, and those that would let it run programs outside."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +9,8 @@ _PROTECTED = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 _MAX_POINTER_BYTES = 4200
 
 
-def of(top: Path, is_ours: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
-    """What is writable, and what is protected. `is_ours` says whether the sandbox can write a worktree."""
+def of(top: Path) -> tuple[list[Path], list[Path]]:
+    """What is writable, and what is protected."""
     marker = top / ".git"
     if marker.is_symlink() or not marker.exists():
         return [], []
@@ -20,18 +19,17 @@ def of(top: Path, is_ours: Callable[[Path], bool]) -> tuple[list[Path], list[Pat
         return [], [marker]
     with suppress(OSError):  # only what exists can be protected
         (shared / "hooks").mkdir(exist_ok=True)
-    folders, protected = [shared, *_submodules(shared)], []
-    for folder in shared.glob("worktrees/*"):
-        its_marker = _pointer(folder / "gitdir")
-        # Git takes a worktree that is out of sight for deleted, and would prune its index and HEAD.
-        if its_marker and its_marker != marker and not is_ours(its_marker):
-            protected.append(folder)
-        else:
-            folders.append(folder)
-    protected += [each / name for each in folders for name in _PROTECTED]
+    folders = [shared, *shared.glob("worktrees/*"), *_submodules(shared)]
+    protected = [each / name for each in folders for name in _PROTECTED]
     if not marker.is_dir():
         protected.append(marker)
     return [shared], [each for each in protected if each.exists() and os.path.realpath(each) == str(each)]
+
+
+def worktree_markers(shared: Path) -> list[Path]:
+    """The `.git` file of each worktree that is still there."""
+    named = {each: _pointer(each / "gitdir") for each in shared.glob("worktrees/*")}
+    return [marker for own, marker in named.items() if marker and _pointer(marker, "gitdir:") == own]
 
 
 def _shared_folder(marker: Path) -> Path | None:

@@ -106,7 +106,7 @@ class Sandbox:
             view.rules[self.repository] = Access.READ
         _hide(view, (each for each in self.others if not self._is_around_ours(each, view)))
         view.rules[self.workspace] = Access.WRITE
-        writable, protected = git_folders.of(self.repository or self.workspace, self._has_worktree)
+        writable, protected = git_folders.of(self.repository or self.workspace)
         view.rules.update(dict.fromkeys(writable, Access.WRITE))
         for paths, access in ((self.settings.read, Access.READ), (self.settings.write, Access.WRITE)):
             for path in filter(self._can_follow, paths):
@@ -126,6 +126,10 @@ class Sandbox:
                 view.show(path, access)
         view.rules.update(dict.fromkeys(protected, Access.READ))
         _hide(view, self.secrets)
+        # Git prunes a worktree whose `.git` it cannot find. A hidden file is there, and cannot be read.
+        for marker in (each for shared in writable for each in git_folders.worktree_markers(shared)):
+            if view.access(marker) is Access.NONE:
+                view.rules[marker] = Access.NONE
         return view
 
     def variables(self, environment: Mapping[str, str], temp: Path = TEMP) -> dict[str, str]:
@@ -170,11 +174,6 @@ class Sandbox:
         folders = [link.parent for link in _links_on(path)]
         writable = map(os.path.realpath, (self.workspace, *self.settings.write, *self.write))
         return not folders or not any(folder.is_relative_to(each) for each in writable for folder in folders)
-
-    def _has_worktree(self, marker: Path) -> bool:
-        """Whether the worktree with this `.git` file is in a writable folder, the private `/tmp` among them."""
-        is_in_temp = marker.is_relative_to(TEMP) and os.path.lexists(self.temp / marker.relative_to(TEMP))
-        return is_in_temp or self.can_change(marker)
 
     def _is_around_ours(self, folder: Path, view: View) -> bool:
         """Such a folder, like a root of `/usr` or the repository's top, must not hide what we have just shown."""
