@@ -196,6 +196,18 @@ def test_git_works_from_a_worktree_and_a_subfolder_but_not_by_a_forged_link(
         (tmp_path / "plain/.git").unlink()
 
 
+def test_a_fork_runs_the_users_filters_but_none_that_a_command_set_up(server, folder, home, tmp_path, run):
+    git(folder, f"config --global filter.users.smudge 'touch {tmp_path}/users; cat'")
+    session = Session.create(server, folder, approval="auto", sandbox="workspace")
+    files = "touch a b && printf 'a filter=users\\nb filter=own\\n' > .gitattributes"
+    commit = "git init -q && git add . && git commit -qm Start"
+    filters = [f"git config filter.{name}.smudge 'touch {tmp_path}/own; cat'" for name in ("users", "own")]
+    assert outcomes(run(session, " && ".join([files, commit, *filters]))) == ["ok"]
+    fork = session.do("/fork", worktree=True)
+    assert [(tmp_path / name).exists() for name in ("users", "own")] == [True, False]
+    assert git(fork["workspace"], "status --short --branch").count("\n") == 1
+
+
 def test_background_processes_outlive_their_command_but_no_stop(session, provider, run):
     seconds = f"{os.getpid()}.5"
     run(session, f"sleep {seconds} &")

@@ -1,5 +1,6 @@
 """A folder of its own for a fork: a git worktree on a new branch or, where there is no repository, a plain one."""
 
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -30,13 +31,30 @@ def create(parent: Path, name: str, origin: Path, repositories: Repositories) ->
         return Worktree(str(folder), str(origin)), folder
     worktree = Worktree(str(folder), str(origin), BRANCH_PREFIX + name, state.commit)
     try:
-        git.run(top, "worktree", "add", "--quiet", "-b", BRANCH_PREFIX + name, str(folder), state.commit)
+        git.run(
+            top, "worktree", "add", "--no-checkout", "-b", BRANCH_PREFIX + name, str(folder), state.commit
+        )
+        _check_out(folder)
     except git.GitError:
         remove(worktree)
         raise
     workspace = folder / origin.relative_to(top)
     workspace.mkdir(parents=True, exist_ok=True)
     return worktree, workspace
+
+
+def _check_out(folder: Path) -> None:
+    """With the user's filters, such as LFS, but not the repository's: a sandboxed command may have written those."""
+    listed = os.fsdecode(git.run(folder, "config", "--list", "--show-scope", "-z")).split("\0")[:-1]
+    filters: dict[str, str] = {}
+    for scope, setting in zip(listed[::2], listed[1::2], strict=True):
+        key, _, value = setting.partition("\n")
+        if key.startswith("filter."):
+            filters[key] = value if scope in ("system", "global") else filters.get(key, "")
+    variables = {"GIT_WORK_TREE": str(folder), "GIT_CONFIG_COUNT": str(len(filters))}
+    for number, (key, value) in enumerate(filters.items()):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    git.run(folder, "reset", "--quiet", "--hard", "--no-recurse-submodules", stdin=b"", **variables)
 
 
 def keep_detached_commits(worktree: Worktree) -> str | None:
