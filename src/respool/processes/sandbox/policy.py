@@ -126,10 +126,7 @@ class Sandbox:
                 view.show(path, access)
         view.rules.update(dict.fromkeys(protected, Access.READ))
         _hide(view, self.secrets)
-        # Git prunes a worktree whose `.git` it cannot find. A hidden file is there, and cannot be read.
-        for marker in (each for shared in writable for each in git_folders.worktree_markers(shared)):
-            if view.access(marker) is Access.NONE:
-                view.rules[marker] = Access.NONE
+        _keep_from_pruning(view, writable)
         return view
 
     def variables(self, environment: Mapping[str, str], temp: Path = TEMP) -> dict[str, str]:
@@ -191,6 +188,14 @@ def _hide(view: View, paths: Iterable[Path]) -> None:
         real = Path(os.path.realpath(path))
         if view.access(real) is not Access.NONE and real.exists():
             view.rules[real] = Access.NONE
+
+
+def _keep_from_pruning(view: View, repositories: Iterable[Path]) -> None:
+    """Git prunes a worktree whose `.git` it cannot find. A hidden file is there, and cannot be read."""
+    for shared in repositories:
+        for marker in git_folders.worktree_markers(shared):
+            if view.access(marker) is Access.NONE:
+                view.rules[marker] = Access.NONE
 
 
 def _home(environment: Mapping[str, str]) -> Path:
