@@ -1,22 +1,26 @@
 """Each session's sandbox: whether it has one, and what that hides."""
 
 import asyncio
+import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
 
 from respool.config import Settings
 from respool.config.modes import SandboxMode
+from respool.errors import Conflict
 from respool.history.keys import Caller
 from respool.history.sessions import Session, Worktree
 from respool.processes.sandbox import backend
-from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
+from respool.processes.sandbox.policy import Access, Sandbox, SandboxUnavailable
 from respool.sessions.core import access
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions
 from respool.workspace import git
+from respool.workspace.changes import shown
 
 
 def strictest(*modes: SandboxMode) -> SandboxMode:
@@ -65,6 +69,19 @@ class Sandboxes:
                 raise SandboxUnavailable(problem)
             self._is_known_to_work = True
 
+    async def require_own_repositories(self, db: Database, session: Session, tops: Iterable[str]) -> None:
+        """Refuse to copy a repository that is out of the sandbox's sight. `tops` are relative to the workspace."""
+        sandbox = await self.of(db, session)
+        top = await asyncio.to_thread(_leading_out_of_sight, sandbox, tops) if sandbox else None
+        if top:
+            message = (
+                f"{shown(str(top / '.git'))} leads to a repository that this session's sandbox does not show."
+            )
+            raise Conflict(
+                f"{message} Remove it, or list that repository under `tools.sandbox.read`.",
+                code="repository_hidden",
+            )
+
     async def remove_temp(self, session_id: int) -> None:
         if self._temp:
             await asyncio.to_thread(shutil.rmtree, self._temp / str(session_id), ignore_errors=True)
@@ -88,6 +105,17 @@ class Sandboxes:
         if top is None or top == workspace or Path.home().resolve().is_relative_to(top):
             return None
         return top if access.may_see(owner, top) or (worktree and top == Path(worktree.path)) else None
+
+
+def _leading_out_of_sight(sandbox: Sandbox, tops: Iterable[str]) -> Path | None:
+    """A command may have written a `.git` that leads anywhere, and the server's git would follow it."""
+    view = sandbox.view(os.environ)
+    for top in (Path(os.path.normpath(sandbox.workspace / each)) for each in tops):
+        folders = git.Repository(top).folders() if view.access(top) is not Access.NONE else None
+        used = (*folders, folders[1] / "objects") if folders else ()
+        if any(view.access(each.resolve()) is Access.NONE for each in used):
+            return top
+    return None
 
 
 def _new_temp() -> Path:
