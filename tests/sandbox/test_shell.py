@@ -193,7 +193,11 @@ def test_git_works_from_a_worktree_and_a_subfolder_but_not_by_a_forged_link(
     plain = Session.create(server, tmp_path / "plain", approval="auto", sandbox="workspace")
     for forge in (f"echo gitdir: {project}/.git > .git", f"ln -s {project}/.git .git"):
         assert outcomes(run(plain, forge, f"ls {project}/.git")) == ["ok", "error"]
+        assert error_of(plain.post("/fork", worktree=True)) == (409, "repository_hidden")
         (tmp_path / "plain/.git").unlink()
+    assert outcomes(run(plain, f"mkdir nested && echo gitdir: {project}/.git > nested/.git")) == ["ok"]
+    assert error_of(plain.post("/fork", worktree=True)) == (409, "repository_hidden")
+    assert [each.post("/fork", worktree=True).status_code for each in (fork, inner)] == [200, 200]
 
 
 def test_a_fork_runs_the_users_filters_but_none_that_a_command_set_up(server, folder, home, tmp_path, run):

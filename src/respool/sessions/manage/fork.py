@@ -143,6 +143,7 @@ class Forker:
         repositories = snapshot.repositories if snapshot else {}
         # A checkpoint in format 6 knows no commit.
         repositories = repositories or (await self.workspaces.snapshot(db, source)).repositories
+        await self.workspaces.sandboxes.require_own_repositories(db, source, repositories)
         parent = self.workspaces.settings.worktrees
         worktree, folder = await asyncio.to_thread(
             worktrees.create, parent, new_uid()[:8], origin, repositories
