@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import accumulate
 from pathlib import Path
 
 from respool.config.tools import SandboxSettings
@@ -100,7 +101,7 @@ class Sandbox:
         view = View(links=_links_on(_home(environment)))
         tools = [*map(Path, _SYSTEM.split()), *(home / each for each in _TOOLCHAINS.split())]
         for path in (*tools, *self._programs(environment, home)):
-            if not self.can_change(path) and self._can_follow(path):
+            if os.path.lexists(path) and not self.can_change(path) and self._can_follow(path):
                 view.show(path, Access.READ)
         if self.repository:
             view.rules[self.repository] = Access.READ
@@ -202,18 +203,19 @@ def _home(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("HOME") or Path.home())
 
 
-def _in_real_parent(path: Path) -> Path:
-    return Path(os.path.realpath(path.parent), path.name)
+def _in_real_parent(path: Path | str) -> Path:
+    parent, name = os.path.split(path)
+    return Path(os.path.realpath(parent), name)
 
 
 def _links_on(path: Path) -> dict[Path, Path]:
     """Each symbolic link on the way to a path, with where it leads in the end."""
     links: dict[Path, Path] = {}
-    ways = [path] if os.path.realpath(path) != str(path) else []
+    ways = [path]
     for way in ways:
-        for step in map(_in_real_parent, (way, *way.parents)):
-            with suppress(OSError):  # it is no link
-                if step not in links:
-                    ways.append(step.parent / step.readlink())
-                    links[step] = Path(os.path.realpath(step))
+        for link in map(_in_real_parent, filter(os.path.islink, accumulate(way.parts, os.path.join))):
+            with suppress(OSError):  # it has just gone
+                if link not in links:
+                    ways.append(link.parent / link.readlink())
+                    links[link] = Path(os.path.realpath(link))
     return links
