@@ -52,6 +52,9 @@ def write_responses(server, provider, seen):
     server.http.delete(f"{items}/{server.get(items)['data'][0]['id']}")
     seen += [items, *(f"/v1/responses/{each['id']}" for each in (asked, answered, failed, compacted))]
     seen.append(f"/v1/files/{server.sdk.files.create(file=('a.txt', b'A heron.'), purpose='user_data').id}")
+    # Both are large enough to be stored in pieces.
+    server.sdk.files.create(file=("large.txt", b"A crane. " * 2**17), purpose="user_data")
+    server.do("/v1/conversations", items=[user("A crane. " * 2**18)])
     return compacted["id"]
 
 
@@ -78,7 +81,7 @@ def write_sessions(server, provider, folder):
     asking = Session.create(server)  # without a workspace, which another machine would lack
     provider.script(Reply(calls=[Call("history_search", {"query": "heron"})]))
     waiting = asking.say("Ask me.")
-    asking.start("And then this.")
+    asking.start([{"type": "input_text", "text": "And then this."}, image(png(padding=100))])
     return {"session": session.id, "checkpoint": first["checkpoint_id"], "waiting": waiting["id"]}
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import secrets
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -114,7 +113,7 @@ class SnapshotWriter:
 
     def _flush(self) -> None:
         batch = self._take_batch()
-        holder = self._holder = self._holder or _new_holder()
+        holder = self._holder = self._holder or snapshots.new_holder()
         self._store.write(lambda tx: self._put(tx, batch, holder))
 
     def _put(self, tx: Transaction, batch: list[PackedBlob], holder: int | None = None) -> None:
@@ -170,7 +169,7 @@ class BlobHolds:
         task = asyncio.current_task()
         assert task
         if task not in self._holders:
-            self._holders[task] = _new_holder()
+            self._holders[task] = snapshots.new_holder()
             task.add_done_callback(self._release)
         return self._holders[task]
 
@@ -189,7 +188,3 @@ class BlobHolds:
         self._releases.discard(release)
         if not release.cancelled():
             release.exception()  # a hold that could not be released runs out by itself
-
-
-def _new_holder() -> int:
-    return 1 + secrets.randbits(62)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from respool.history.entries import Body, all_blobs, encode
+from respool.history.entries import Body, UserMessage, all_blobs, encode
 from respool.history.parts import Blob
 from respool.history.sessions import Session
 from respool.sessions.core.contexts import ContextCache
@@ -17,7 +17,7 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.gc import rewriting
 from respool.store.gc.history import STEP_BYTES, STEP_ROWS
-from respool.store.tables import blobs, erasures, events, sessions
+from respool.store.tables import blobs, erasures, events, inbox, sessions
 
 Loss = Literal["content", "summary", "signatures"]
 
@@ -44,7 +44,7 @@ class Rewrite:
 class Cell:
     """A new value for one column of a row outside the tree. `name` is what a report calls it.
 
-    A `Blob` is stored, and its id goes into the column.
+    A `Blob` is stored, and its id goes into the column. A message is for a row of the inbox.
     """
 
     name: str
@@ -110,6 +110,8 @@ def _write_cell(tx: Transaction, cell: Cell) -> None:
         assert isinstance(cell.value, str | None)
         if not sessions.get(tx, cell.row_id).deleted_at:
             sessions.amend(tx, cell.row_id, title=cell.value)
+    elif isinstance(cell.value, UserMessage):
+        inbox.rewrite(tx, cell.row_id, cell.value)
     else:
         value = blobs.put(tx, cell.value) if isinstance(cell.value, Blob) else cell.value
         erasures.set_value(tx, cell.table, cell.row_id, cell.column, value)

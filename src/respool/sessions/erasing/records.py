@@ -8,7 +8,7 @@ import orjson
 
 from respool.errors import InvalidRequest
 from respool.history import erasure
-from respool.history.entries import UserMessage
+from respool.history.entries import Message, UserMessage
 from respool.history.erasure import Secret
 from respool.history.parts import Blob
 from respool.history.sessions import Session
@@ -21,7 +21,7 @@ from respool.store.tables.runs import EncodedSettings
 
 
 class _Column(NamedTuple):
-    """A column, with its name in a report. `edit` gets a value of it or, for a blob's id, that blob's bytes."""
+    """A column, with its name in a report. `edit` gets a value of it, or the blob or message that this is."""
 
     name: str
     table: str
@@ -43,7 +43,8 @@ def records_holding(
     for place in (each for each in _COLUMNS if not only or each.name in only):
         is_blob = place.column.endswith("_blob_id")
         for session in family:
-            for row_id, value in erasures.values_of(tx, session.id, place.table, place.column):
+            for row_id, stored in erasures.values_of(tx, session.id, place.table, place.column):
+                value = inbox.unpacked(tx, stored) if place.table == "inbox" else stored
                 left = left_of_blob(place, value) if is_blob else place.edit(secret, value)
                 if left != value:
                     yield Cell(place.name, session.id, place.table, row_id, place.column, left)
@@ -70,11 +71,8 @@ def _in_warnings(secret: Secret, warnings: bytes) -> bytes:
     return warnings if left == notices else orjson.dumps(left)
 
 
-def _in_queued(secret: Secret, packed: bytes) -> bytes:
-    message = inbox.unpacked(packed)
-    left = erasure.without(message, secret)
-    assert isinstance(left, UserMessage)
-    return packed if left == message else inbox.packed(left)
+def _in_queued(secret: Secret, message: UserMessage) -> Message:
+    return erasure.without(message, secret)
 
 
 def _readable(settings: EncodedSettings) -> EncodedSettings:

@@ -11,7 +11,7 @@ from functools import partial
 from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.history import pairing
-from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult, are_large
+from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult
 from respool.history.ids import ItemIds
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Notice, Run, Status
@@ -28,6 +28,7 @@ from respool.sessions.core.limits import RunLimits
 from respool.sessions.journal import heads
 from respool.sessions.journal.billing import Billing
 from respool.sessions.journal.progress import ProgressReporter
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, entries, events, runs, sessions
@@ -225,8 +226,7 @@ class Journal:
 
         self.feeds.end_writing(self.run.session_id)
         self.progress.close()
-        async with self._in_order:
-            await _pack_if_large(self.staged)
+        async with self._in_order, written_ahead(self.db, self.staged[:], is_vital=True):
             self.run, added = await self.db.write(write, is_vital=True)
         if is_kept:
             self._extend(added)
@@ -246,8 +246,8 @@ class Journal:
                     also(tx)
                 return added
 
-            await _pack_if_large(messages)
-            added = await self.db.write(write)
+            async with written_ahead(self.db, messages):
+                added = await self.db.write(write)
             del self.staged[: len(messages)], self.billing.unwritten[: len(charges)]
             self._extend(added)
 
@@ -299,8 +299,3 @@ class Journal:
     ) -> None:
         sessions.advance(tx, self.run.session_id, self.run.id, head_id, release=release)
         self.billing.write(tx, charges, is_last=release)
-
-
-async def _pack_if_large(messages: Sequence[Message]) -> None:
-    if are_large(messages):
-        await asyncio.to_thread(entries.pack_ahead, messages)

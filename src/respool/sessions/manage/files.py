@@ -1,6 +1,5 @@
 """Uploaded files: storing, finding, reading and deleting them."""
 
-import asyncio
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -8,12 +7,11 @@ from dataclasses import dataclass, field
 from respool.errors import InvalidRequest, NotFound
 from respool.history.ids import now
 from respool.history.parts import Blob
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
-from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, files, idempotency
 from respool.store.tables.files import Selection, StoredFile
-from respool.store.tables.snapshots import PackedBlob
 from respool.text import one_line
 
 ID_PREFIX = "file-"
@@ -40,8 +38,6 @@ class LoadedFile:
 
 
 async def create_file(db: Database, new: NewFile, key: idempotency.Key | None) -> StoredFile:
-    packed = await asyncio.to_thread(pack, new.blob.read())
-    blob = PackedBlob(bytes.fromhex(new.blob.hash), new.blob.size, packed, frozenset())
     # With the time in front, a list can go on after a file that has been deleted meanwhile.
     uid = f"{time.time_ns():016x}{secrets.token_hex(8)}"
 
@@ -52,7 +48,7 @@ async def create_file(db: Database, new: NewFile, key: idempotency.Key | None) -
         created_at = now()
         return files.create(
             tx,
-            blob,
+            new.blob,
             uid=uid,
             name=new.name,
             media_type=new.media_type,
@@ -61,7 +57,8 @@ async def create_file(db: Database, new: NewFile, key: idempotency.Key | None) -
             expires_at=created_at + new.lifetime_seconds * 1000 if new.lifetime_seconds else None,
         )
 
-    return await db.write(write)
+    async with written_ahead(db, others=[new.blob]):
+        return await db.write(write)
 
 
 async def get_file(db: Database, file_id: str) -> StoredFile:

@@ -69,7 +69,7 @@ class Sweeper:
         await self._remove_entries()
         are_some_in_use = await _remove_snapshots(db)
         await db.erase(remove_expired)
-        await _remove_blobs(db)
+        await files.remove_all_blobs(db, await db.read(files.unheld_blobs))
         await db.erase(idempotency.expire)
         while await db.erase(index.purge_step):
             pass
@@ -113,13 +113,6 @@ async def _remove_snapshots(db: Database) -> bool:
     for some in _batches(unused):
         await db.erase(partial(files.remove_snapshots, ids=some))
     return are_some_in_use
-
-
-async def _remove_blobs(db: Database) -> None:
-    waiting = await db.read(files.unheld_blobs)
-    while waiting:
-        seen, freed = await db.erase(partial(files.remove_blobs, ids=waiting[: -history.STEP_ROWS - 1 : -1]))
-        waiting[-seen:] = freed
 
 
 def _batches(ids: list[int], size: int = history.STEP_ROWS) -> Iterator[Sequence[int]]:

@@ -65,7 +65,7 @@ class Scheduler:
 
     async def _start_next(self, session_id: int) -> None:
         while session_id in self._due and not self.is_closed:
-            session = await self._db.read(lambda tx: sessions.get(tx, session_id))
+            session, inputs = await self._db.read(partial(_look, session_id=session_id))
             if session.active_run_id:
                 return
             if session.position:
@@ -73,7 +73,7 @@ class Scheduler:
                 session = await self._db.read(lambda tx: sessions.get(tx, session_id))
             context, prefix = await self._executor.journals.contexts.at(session.head_id)
             try:
-                claim = await self._db.write(partial(_claim, seen=session))
+                claim = await self._db.write(partial(_claim, seen=session, inputs=inputs))
             except HeadMoved:  # a Response got there first
                 continue
             if claim:
@@ -81,11 +81,18 @@ class Scheduler:
             return
 
 
-def _claim(tx: Transaction, seen: Session) -> Claim | None:
+def _look(tx: Transaction, session_id: int) -> tuple[Session, inbox.Loaded]:
+    """A session and its next run's input, which may be too large for the writer to load."""
+    session = sessions.get(tx, session_id)
+    queued = None if session.active_run_id else runs.next_to_start(tx, session_id)
+    return session, inbox.load(tx, queued.id) if queued else {}
+
+
+def _claim(tx: Transaction, seen: Session, inputs: inbox.Loaded) -> Claim | None:
     session = heads.require_unmoved(tx, seen)
     queued = runs.next_to_start(tx, session.id)
     if queued is None or (session.workspace and session.node != tx.node):
         return None
     run = runs.start(tx, queued, session.head_id, session.model or "")
     heads.give_to_run(tx, session, run.id)
-    return Claim(session, access.owner_of(tx, session), run, inbox.of(tx, run.id))
+    return Claim(session, access.owner_of(tx, session), run, inbox.of(tx, run.id, loaded=inputs))

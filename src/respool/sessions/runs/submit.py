@@ -22,6 +22,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.scheduler import Scheduler
 from respool.sessions.runs.views import queued_run
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, events, idempotency, inbox, runs, sessions
@@ -80,7 +81,8 @@ class Submitter:
         await self.scheduler.prepare(session)
 
         async def accept() -> Run:
-            accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))
+            async with written_ahead(db, [given.message]):
+                accepted = await db.write(lambda tx: self._accept(tx, session_named(tx, session_uid), given))
             if accepted.run.status is Status.QUEUED:
                 tracing.current().queued(accepted.run.uid)
             if accepted.superseded and (live := self.live.get(accepted.superseded.uid)):
@@ -143,7 +145,8 @@ class Submitter:
 
         session, edited = await db.read(read)
         await self._require_acceptable(db, session, edited)
-        await db.write(write)
+        async with written_ahead(db, [edited]):
+            await db.write(write)
 
     def enqueue_alone(self, tx: Transaction, session: Session, message: UserMessage) -> Run:
         """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""

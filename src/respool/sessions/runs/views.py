@@ -87,7 +87,7 @@ def _current(live_runs: LiveRuns, view: RunView) -> RunView:
 
 def _view(tx: Transaction, run: Run) -> RunView:
     session = sessions.get(tx, run.session_id)
-    waiting = list(inbox.of(tx, run.id).values())
+    waiting = inbox.without_blobs(tx, run.id)
     is_rolled_back = _was_on_the_path(run) and not entries.ancestry(tx, session.head_id).holds(tx, run.end_id)
     return RunView(
         run, session, is_rolled_back, _last_words(tx, run), waiting, open_calls.pending(tx, run.id)

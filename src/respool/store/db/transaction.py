@@ -1,6 +1,7 @@
 """The transaction that every query takes, and the little that it needs of a driver."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 from respool.history.keys import Caller
@@ -87,12 +88,12 @@ class Transaction:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) RETURNING id"
         return int(self.value(sql, *columns.values()))
 
-    def insert_all(self, table: str, rows: Sequence[Row]) -> None:
+    def insert_all(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         """Add rows, many to a statement: after each statement, the writer must wait for the interpreter's lock."""
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[start : start + _ROWS_AT_ONCE]
             places = ", ".join([f"({marks(len(some[0]))})"] * len(some))
-            self.run(f"INSERT INTO {table} VALUES {places}", *(value for row in some for value in row))
+            self.run(f"INSERT INTO {table} VALUES {places} {on_conflict}", *chain.from_iterable(some))
 
     def update(self, table: str, row_id: int, **columns: object) -> None:
         assignments = ", ".join(f"{column} = ?" for column in columns)

@@ -6,9 +6,11 @@ Each kind is found by a read, which may be slow, and removed by short writes.
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from respool.history.ids import now
+from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction, marks
 from respool.store.gc import references
 from respool.store.gc.history import STEP_BYTES, STEP_ROWS
@@ -99,6 +101,22 @@ def unheld_blobs(tx: Transaction) -> list[int]:
     return tx.column(f"SELECT id FROM blobs WHERE {_UNHELD_BLOB}")
 
 
+def unheld_among(tx: Transaction, ids: Sequence[int]) -> list[int]:
+    found = []
+    for start in range(0, len(ids), STEP_ROWS):
+        some = ids[start : start + STEP_ROWS]
+        found += tx.column(f"SELECT id FROM blobs WHERE id IN ({marks(len(some))}) AND {_UNHELD_BLOB}", *some)
+    return found
+
+
+async def remove_all_blobs(db: Database, ids: Sequence[int]) -> None:
+    """Remove those that nothing holds, and then what only they held."""
+    waiting = list(ids)
+    while waiting:
+        seen, freed = await db.erase(partial(remove_blobs, ids=waiting[: -STEP_ROWS - 1 : -1]))
+        waiting[-seen:] = freed
+
+
 def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
     """Remove the first few, unless they are held again. Returns how many it saw to, and the blobs that they held."""
     seen = size = 0
@@ -107,6 +125,7 @@ def remove_blobs(tx: Transaction, ids: Sequence[int]) -> tuple[int, list[int]]:
         seen += 1
         if stored := tx.value(f"SELECT LENGTH(data) FROM blobs WHERE id = ? AND {_UNHELD_BLOB}", blob_id):
             freed += tx.column("SELECT child_id FROM blob_refs WHERE parent_id = ?", blob_id)
+            freed += tx.column("SELECT piece_id FROM blob_pieces WHERE blob_id = ?", blob_id)
             references.remove(tx, "blobs", [blob_id])
             size += stored
             if size > STEP_BYTES:

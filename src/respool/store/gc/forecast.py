@@ -19,6 +19,9 @@ _PAGE_ROWS = 5000
 # What a row takes besides its content, with its indexes and events. Text also has a share of the search index.
 _ENTRY_BYTES, _RUN_BYTES, _BLOB_BYTES, _TEXT_FACTOR = 100, 300, 110, 1.2
 
+_IN_USE = """
+SELECT blob_id FROM blob_holds UNION SELECT blob_id FROM inbox_blobs UNION SELECT request_blob_id FROM resumable"""
+
 
 @dataclass(slots=True)
 class RemovalOrder:
@@ -52,10 +55,11 @@ def freed_by(tx: Transaction, steps: RemovalOrder) -> Counter[int]:
     snapshots = _snapshots(tx, steps)
     for snapshot_id, root_id in tx.rows("SELECT id, root_blob_id FROM snapshots"):
         blobs.hold(snapshots.get(snapshot_id, UNREFERENCED), root_id)
-    for blob_id in tx.column("SELECT blob_id FROM blob_holds"):
-        blobs.hold(_NEVER, blob_id)
+    blobs.hold(_NEVER, *tx.column(_IN_USE))
     blobs.hold(_NEVER, *held_blobs(tx))
     _hold_children(tx, blobs)
+    for blob_id, piece_id in tx.rows("SELECT blob_id, piece_id FROM blob_pieces"):
+        blobs.hold(blobs.get(blob_id, UNREFERENCED), piece_id)
     for blob_id, size in _descending(tx, "SELECT id, LENGTH(data) FROM blobs"):
         freed[blobs.get(blob_id, UNREFERENCED)] += size + _BLOB_BYTES
     return freed

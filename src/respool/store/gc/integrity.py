@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 from respool.history.entries import all_blobs, decode
-from respool.store.db.packing import DAMAGE, unpack
+from respool.store.db.packing import DAMAGE, pieces_in
 from respool.store.db.transaction import Transaction
 from respool.store.gc.references import DROPPED, REFERENCES
-from respool.store.tables import snapshots
+from respool.store.tables import blobs, snapshots
 
 PAGE_ROWS = 200
 
@@ -51,12 +51,13 @@ def damaged_entries(tx: Transaction, after: int) -> tuple[int | None, list[str]]
     found = []
     linked = "SELECT hash FROM entry_blobs JOIN blobs ON blobs.id = blob_id WHERE entry_id = ?"
     for entry_id in ids:
+        payload = tx.value("SELECT payload FROM entries WHERE id = ?", entry_id)
         try:
-            body = decode(unpack(tx.value("SELECT payload FROM entries WHERE id = ?", entry_id)))
+            body = decode(blobs.content(tx, payload))
         except DAMAGE:
             found.append(f"The entry e{entry_id} cannot be read.")
             continue
-        needed = {blob.hash for blob in all_blobs(body)}
+        needed = {blob.hash for blob in all_blobs(body)} | {piece.hex() for piece in pieces_in(payload)}
         if needed and needed - {digest.hex() for digest in tx.column(linked, entry_id)}:
             found.append(f"The entry e{entry_id} has lost an image or a tool's output.")
     return max(ids, default=None), found

@@ -52,6 +52,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("ledger", "run_id", "names"),
         Reference("recordings", "run_id", "names"),
     ],
+    "inbox": [Reference("inbox_blobs", "inbox_id", "follows")],
     "checkpoints": [
         Reference("rewinds", "undo_checkpoint_id", "follows"),
         Reference("runs", "checkpoint_id", "names"),
@@ -102,7 +103,11 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("sessions", "instructions_blob_id", "holds"),
         Reference("runs", "instructions_blob_id", "holds"),
         Reference("runs", "tools_blob_id", "holds"),
+        Reference("blob_pieces", "piece_id", "holds"),
+        Reference("inbox_blobs", "blob_id", "holds"),
+        Reference("resumable", "request_blob_id", "holds"),
         Reference("blob_refs", "parent_id", "follows"),
+        Reference("blob_pieces", "blob_id", "follows"),
     ],
 }
 

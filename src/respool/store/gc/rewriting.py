@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from respool.history.entries import AssistantMessage, Body, all_blobs, encode
+from respool.history.entries import AssistantMessage, Body
 from respool.history.parts import ToolCall
-from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.search import index
-from respool.store.tables import blobs, entries, erasures
+from respool.store.tables import entries, erasures
 
 
 def rewrite(tx: Transaction, bodies: Mapping[int, Body]) -> None:
@@ -23,11 +22,10 @@ def rewrite(tx: Transaction, bodies: Mapping[int, Body]) -> None:
             bodies[entry_id]
         ):  # a stream is replayed by the lengths of its deltas
             tx.run("UPDATE runs SET cuts = NULL WHERE id = ?", entry.run_id)
-        tx.update("entries", entry_id, payload=pack(encode(bodies[entry_id])))
-        blob_ids = {blobs.put(tx, blob) for blob in all_blobs(bodies[entry_id])}
+        payload, blob_ids = entries.packed(tx, bodies[entry_id])
+        tx.update("entries", entry_id, payload=payload)
         tx.run("DELETE FROM entry_blobs WHERE entry_id = ?", entry_id)
-        for blob_id in blob_ids:
-            tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
+        tx.insert_all("entry_blobs", [(entry_id, blob_id) for blob_id in blob_ids])
         erasures.mark_entry(tx, entry_id)
     index.add_again(tx, entries.get_all(tx, ids))
 

@@ -14,7 +14,7 @@ from respool.store.postgres.lease import upgrade
 from respool.store.sqlite import database
 
 # Others refer to these by constraint, so they go first.
-_FIRST = ("blobs", "entries", "sessions")
+_FIRST = ("blobs", "entries", "sessions", "inbox")
 # The search index is made anew from the entries.
 _LEFT_OUT = ("migrations", "leases", "search", "search_state")
 

@@ -1,10 +1,13 @@
 """Makes a whole store of the rows that were saved from a damaged file, by letting go of what rests on lost ones."""
 
+from collections.abc import Sequence
+
 from respool.history.entries import all_blobs, decode
-from respool.store.db.packing import DAMAGE, unpack
+from respool.history.parts import Blob
+from respool.store.db.packing import DAMAGE, pieces_in
 from respool.store.db.transaction import Transaction
 from respool.store.gc.references import DROPPED, REFERENCES, Reference
-from respool.store.tables import checkpoints, snapshots
+from respool.store.tables import blobs, checkpoints, inbox, snapshots
 
 # These only name an entry, and are read as if it were there.
 _NEED_THEIR_ENTRY = {("runs", "start_id"), ("events", "entry_id"), ("copied_answers", "entry_id")}
@@ -23,6 +26,7 @@ _LISTS_A_LOST_BLOB = "id IN (SELECT parent_id FROM blob_refs WHERE child_id NOT 
 def mend(tx: Transaction) -> None:
     _drop_damaged_blobs(tx)
     _drop_damaged_entries(tx)
+    _drop_damaged_input(tx)
     changes = None
     while changes != tx.value("SELECT total_changes()"):
         changes = tx.value("SELECT total_changes()")
@@ -35,11 +39,14 @@ def mend(tx: Transaction) -> None:
 
 
 def _drop_damaged_blobs(tx: Transaction) -> None:
-    for digest in tx.column("SELECT hash FROM blobs"):
+    for blob_id, digest in tx.rows("SELECT id, hash FROM blobs"):
         try:
             snapshots.read_blob(tx, digest)
         except snapshots.DamagedBlob:
             tx.run("DELETE FROM blobs WHERE hash = ?", digest)
+            continue
+        for piece_id in _needed_by(tx, tx.value("SELECT data FROM blobs WHERE id = ?", blob_id)) or ():
+            tx.run("INSERT OR IGNORE INTO blob_pieces VALUES (?, ?)", blob_id, piece_id)
     while tx.row(f"SELECT 1 FROM blobs WHERE {_LISTS_A_LOST_BLOB}"):
         tx.run(f"DELETE FROM blobs WHERE {_LISTS_A_LOST_BLOB}")
 
@@ -57,16 +64,34 @@ def _drop_damaged_entries(tx: Transaction) -> None:
             tx.run("INSERT OR IGNORE INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
 
 
+def _drop_damaged_input(tx: Transaction) -> None:
+    for row_id, payload in tx.rows("SELECT id, payload FROM inbox"):
+        try:
+            named = all_blobs(inbox.parsed(tx, payload))
+            blob_ids = _needed_by(tx, payload, [blob for blob in named if blob.data is None])
+        except DAMAGE:
+            blob_ids = None
+        if blob_ids is None:
+            inbox.remove(tx, [row_id])
+        for blob_id in blob_ids or ():
+            tx.run("INSERT OR IGNORE INTO inbox_blobs VALUES (?, ?)", row_id, blob_id)
+
+
 def _blobs_of(tx: Transaction, entry_id: int) -> list[int] | None:
     """None if the entry cannot be read, or has lost one of them."""
+    payload = tx.value("SELECT payload FROM entries WHERE id = ?", entry_id)
     try:
-        body = decode(unpack(tx.value("SELECT payload FROM entries WHERE id = ?", entry_id)))
+        body = decode(blobs.content(tx, payload))
     except DAMAGE:
         return None
-    ids = [
-        tx.value("SELECT id FROM blobs WHERE hash = ?", bytes.fromhex(blob.hash)) for blob in all_blobs(body)
-    ]
-    return None if None in ids else ids
+    return _needed_by(tx, payload, all_blobs(body))
+
+
+def _needed_by(tx: Transaction, stored: bytes, named: Sequence[Blob] = ()) -> list[int] | None:
+    """The ids of a value's pieces and of the blobs that it names. None if one is lost."""
+    hashes = {*pieces_in(stored), *(bytes.fromhex(blob.hash) for blob in named)}
+    ids = blobs.ids_of(tx, list(hashes))
+    return list(ids.values()) if len(ids) == len(hashes) else None
 
 
 def _let_go(tx: Transaction, reference: Reference, target: str) -> None:

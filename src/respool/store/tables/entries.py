@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 from respool.history import items
 from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
 from respool.history.ids import now
-from respool.store.db.packing import pack, unpack
+from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs
 
@@ -85,19 +86,22 @@ class Ancestry:
         return entry_id <= self.reach.get(line_id, -1)
 
 
-@dataclass(frozen=True, slots=True)
-class _Packed:
-    """A body as it is stored, with those of its blobs that were packed ahead, by hash."""
+class Packed(NamedTuple):
+    """A body as it is stored, with the blobs that it needs: those that it names, and its own pieces."""
 
     payload: bytes
-    blobs: dict[str, bytes]
+    blob_ids: set[int]
 
 
-def pack_ahead(messages: Iterable[Message]) -> None:
-    """Encode and compress now, in the caller's thread, what `append` would while every other write waits."""
-    for message in messages:
-        packed = {blob.hash: pack(blob.data) for blob in all_blobs(message) if blob.data is not None}
-        object.__setattr__(message, "packed", _Packed(pack(encode(message)), packed))
+def set_packed(message: Message, ready: Packed | None) -> None:
+    """Tell a message how it is stored, for as long as its blobs are held."""
+    object.__setattr__(message, "packed", ready)
+
+
+def packed(tx: Transaction, body: Body) -> Packed:
+    """Stores its blobs, unless that was done ahead."""
+    ready: Packed | None = getattr(body, "packed", None)
+    return ready or Packed(pack(encode(body)), {blobs.put(tx, blob) for blob in all_blobs(body)})
 
 
 def append(
@@ -105,38 +109,27 @@ def append(
 ) -> list[Entry]:
     """Add `bodies` below `parent_id`, each the child of the one before."""
     created_at = now() if at is None else at
-    given = [(body, _take_packed(body)) for body in bodies]
+    given = [(body, packed(tx, body)) for body in bodies]
     rows = [
         (
             run_id,
             body.kind,
             body.through_id if isinstance(body, Compaction) else None,
             created_at,
-            packed.payload,
+            stored.payload,
         )
-        for body, packed in given
+        for body, stored in given
     ]
-    added, item_ids = [], []
+    added, item_ids, links = [], [], []
     run_uid = cache(lambda: tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or "")
-    for entry_id, (body, packed) in zip(_insert_line(tx, parent_id, rows), given, strict=True):
-        held = {blob.hash: blob for blob in all_blobs(body)}
-        for blob in held.values():
-            blob_id = blobs.put(tx, blob, packed.blobs.get(blob.hash))
-            tx.run("INSERT INTO entry_blobs VALUES (?, ?)", entry_id, blob_id)
+    for entry_id, (body, stored) in zip(_insert_line(tx, parent_id, rows), given, strict=True):
+        links += [(entry_id, blob_id) for blob_id in stored.blob_ids]
         item_ids += [(entry_id, item_id) for item_id in _given_ids(body, run_uid)]
         added.append(Entry(entry_id, parent_id, run_id, created_at, body))
         parent_id = entry_id
+    tx.insert_all("entry_blobs", links)
     tx.insert_all("item_ids", item_ids)
     return added
-
-
-def _take_packed(body: Body) -> _Packed:
-    """A message lives on in the cache of contexts, which must not hold its packed copy too."""
-    packed: _Packed | None = getattr(body, "packed", None)
-    if packed is None:
-        return _Packed(pack(encode(body)), {})
-    object.__setattr__(body, "packed", None)
-    return packed
 
 
 def _insert_line(tx: Transaction, parent_id: int | None, rows: Sequence[tuple[object, ...]]) -> list[int]:
@@ -155,14 +148,14 @@ def _insert_line(tx: Transaction, parent_id: int | None, rows: Sequence[tuple[ob
 
 
 def find(tx: Transaction, entry_id: int | None) -> Entry | None:
-    return tx.find(_entry, f"{_SELECT} WHERE id = ?", entry_id)
+    return tx.find(partial(_entry, tx), f"{_SELECT} WHERE id = ?", entry_id)
 
 
 def children_at(tx: Transaction, parent_id: int | None, created_at: int) -> list[Entry]:
     parent = "parent_id = ?" if parent_id else "parent_id IS NULL AND ? = 0"
     index = "" if parent_id else tx.hint("roots_by_age")
     sql = f"{_SELECT} {index} WHERE {parent} AND created_at = ?"
-    return [_entry(*row) for row in tx.rows(sql, parent_id or 0, created_at)]
+    return [_entry(tx, *row) for row in tx.rows(sql, parent_id or 0, created_at)]
 
 
 def outline(tx: Transaction, held: Ancestry) -> list[tuple[int, int | None, int | None]]:
@@ -177,7 +170,7 @@ def exists(tx: Transaction, entry_id: int | None) -> bool:
 
 
 def get_all(tx: Transaction, entry_ids: Iterable[int]) -> list[Entry]:
-    return [_entry(*tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
+    return [_entry(tx, *tx.rows(f"{_SELECT} WHERE id = ?", entry_id)[0]) for entry_id in entry_ids]
 
 
 def path(
@@ -186,14 +179,14 @@ def path(
     """The last `limit` entries on the way from behind `after` to `tip_id`, oldest first."""
     if tip_id is None or tip_id == after:
         return []
-    return [_entry(*row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
+    return [_entry(tx, *row) for row in tx.rows(_WALK, tip_id, after or 0, limit)]
 
 
 def backwards(tx: Transaction, tip_id: int | None) -> Iterator[Entry]:
     """The path to `tip_id`, newest first. An entry is unpacked only when it is taken."""
     while tip_id:
         rows = tx.rows(_WALK, tip_id, 0, _STRIDE)
-        yield from (_entry(*row) for row in reversed(rows))
+        yield from (_entry(tx, *row) for row in reversed(rows))
         tip_id = rows[0][1] if rows else None
 
 
@@ -207,7 +200,7 @@ def kinds_backwards(tx: Transaction, tip_id: int | None) -> Iterator[tuple[int, 
 
 def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
     """The path to `tip_id`, without what its last compaction stands in for."""
-    return [_entry(*row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+    return [_entry(tx, *row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
 
 
 def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
@@ -220,8 +213,10 @@ def _given_ids(body: Body, run_uid: Callable[[], str]) -> list[str]:
     return [each for each in ids if not run_uid().startswith(items.run_stem_of(each) or "-")]
 
 
-def _entry(row_id: int, parent_id: int | None, run_id: int | None, created_at: int, payload: bytes) -> Entry:
-    return Entry(row_id, parent_id, run_id, created_at, decode(unpack(payload)))
+def _entry(
+    tx: Transaction, row_id: int, parent_id: int | None, run_id: int | None, created_at: int, payload: bytes
+) -> Entry:
+    return Entry(row_id, parent_id, run_id, created_at, decode(blobs.content(tx, payload)))
 
 
 def line_of(tx: Transaction, entry_id: int) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from respool.history.ids import now
+from respool.history.parts import Blob
 from respool.store.db.transaction import Transaction, marks
-from respool.store.tables import snapshots
-from respool.store.tables.snapshots import PackedBlob
+from respool.store.tables import blobs
 
 _SELECT = """
 SELECT uid, name, media_type, purpose, size, created_at, expires_at, blob_id
@@ -39,9 +39,8 @@ class Selection:
     uids: Collection[str] = ()
 
 
-def create(tx: Transaction, blob: PackedBlob, **columns: object) -> StoredFile:
-    snapshots.put_blobs(tx, [blob])
-    blob_id = tx.value("SELECT id FROM blobs WHERE hash = ?", blob.hash)
+def create(tx: Transaction, blob: Blob, **columns: object) -> StoredFile:
+    blob_id = blobs.put(tx, blob)
     file_id = tx.insert("files", owner_id=tx.caller.owner_id or 0, blob_id=blob_id, **columns)
     return StoredFile(*tx.rows(f"{_SELECT} WHERE files.id = ?", file_id)[0])
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from respool.history.parts import Blob
 from respool.history.usage import Charge
-from respool.store.db.packing import pack, unpack
+from respool.store.db.packing import LARGE_BYTES, pack, unpack
 from respool.store.db.transaction import Transaction
+from respool.store.tables import blobs
 
 _CHARGES = """(
     SELECT COUNT(*) FROM runs JOIN ledger ON ledger.session_id = runs.session_id AND ledger.run_id = runs.id
@@ -23,17 +25,19 @@ class Progress:
     crashes: int
 
 
-def create(tx: Transaction, run_id: int, request: bytes) -> None:
-    sql = "INSERT INTO resumable (run_id, caller_id, request) VALUES (?, ?, ?)"
-    tx.run(sql, run_id, tx.caller.owner_id or 0, pack(request))
+def create(tx: Transaction, run_id: int, request: Blob) -> None:
+    sql = "INSERT INTO resumable (run_id, caller_id, request, request_blob_id) VALUES (?, ?, ?, ?)"
+    tx.run(sql, run_id, tx.caller.owner_id or 0, *_stored(tx, request))
 
 
-def set_request(tx: Transaction, run_id: int, request: bytes) -> None:
-    tx.run("UPDATE resumable SET request = ? WHERE run_id = ?", pack(request), run_id)
+def set_request(tx: Transaction, run_id: int, request: Blob) -> None:
+    sql = "UPDATE resumable SET request = ?, request_blob_id = ? WHERE run_id = ?"
+    tx.run(sql, *_stored(tx, request), run_id)
 
 
 def request_of(tx: Transaction, run_id: int) -> bytes:
-    return unpack(tx.value("SELECT request FROM resumable WHERE run_id = ?", run_id))
+    [(packed, blob_id)] = tx.rows("SELECT request, request_blob_id FROM resumable WHERE run_id = ?", run_id)
+    return blobs.get(tx, blob_id) if blob_id else unpack(packed)
 
 
 def progress_of(tx: Transaction, run_id: int) -> Progress | None:
@@ -73,3 +77,8 @@ def count_resume(tx: Transaction, run_id: int) -> None:
 
 def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM resumable WHERE run_id = ?", run_id)
+
+
+def _stored(tx: Transaction, request: Blob) -> tuple[bytes, int | None]:
+    """A small request stays in its row, and so goes with that, without a sweep."""
+    return (b"", blobs.put(tx, request)) if request.size > LARGE_BYTES else (pack(request.read()), None)

@@ -26,6 +26,9 @@ class EncodedSettings:
     tools: bytes | None
     options: bytes
 
+    def as_blobs(self) -> list[Blob]:
+        return [Blob.of(data) for data in (self.instructions, self.tools) if data is not None]
+
 
 def create(
     tx: Transaction, run: Run, settings: EncodedSettings | None = None, *, is_urgent: bool = False

@@ -11,12 +11,14 @@ Foreign keys refuse a deletion that would break any of this.
 """
 
 import hashlib
+import secrets
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from respool.history.ids import now
 from respool.store.db.packing import DAMAGE, pack, unpack
 from respool.store.db.transaction import Transaction, marks
+from respool.store.tables.blobs import content
 
 GRACE_MS = 2 * 3600 * 1000
 
@@ -78,7 +80,7 @@ def read_blob(tx: Transaction, digest: bytes) -> bytes:
     """A blob's bytes, checked against its hash."""
     packed = _blob_column(tx, "data", digest)
     try:
-        data = unpack(packed)
+        data = content(tx, packed)
     except DAMAGE:
         raise DamagedBlob from None
     if hashlib.sha256(data).digest() != digest:
@@ -108,6 +110,10 @@ def put_blobs(tx: Transaction, blobs: Iterable[PackedBlob], holder: int | None =
             _refer(tx, blob_id, blob.children)
         if holder is not None:
             hold(tx, blob.hash, holder)
+
+
+def new_holder() -> int:
+    return 1 + secrets.randbits(62)
 
 
 def hold(tx: Transaction, digest: bytes, holder: int) -> None:
