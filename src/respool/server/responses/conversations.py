@@ -21,7 +21,6 @@ from respool.server.responses.request import Metadata
 from respool.sessions.erasing import deletions
 from respool.sessions.responses import conversations
 from respool.sessions.responses.items import ItemPage
-from respool.store.tables import entries
 
 router = APIRouter(prefix="/v1/conversations", tags=["OpenAI"], route_class=JsonRoute)
 
@@ -105,7 +104,6 @@ async def delete_item(conversation_id: SessionId, item_id: str, request: Request
 async def _addition(request: Request, items: list[Item]) -> conversations.Addition:
     lookups = await lookups_for(request, items, "items")
     given = await asyncio.to_thread(translate, items, lookups, "items")
-    await asyncio.to_thread(entries.pack_ahead, given.messages)
     approved = frozenset(call_id for call_id, answer in given.answers.items() if answer.is_allowed)
     return conversations.Addition(given.messages, approved)
 

@@ -16,6 +16,7 @@ from respool.sessions.journal.journal import Journal, Write
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.saved import SavedRequest, encode
 from respool.sessions.responses.turn import ResponseTurn, StreamListener
+from respool.store.ahead import written_ahead
 from respool.store.db.transaction import Transaction
 from respool.store.tables import resumable, runs
 from respool.tasks import uninterrupted
@@ -119,7 +120,8 @@ class BackgroundTurn(ResponseTurn):
         encoded = await asyncio.to_thread(encode, self.saved) if self._has_new_input else None
         if self.journal.billing.unwritten:
             await self.journal.billing.settle()
-        await uninterrupted(self.journal.db.write(write))
+        async with written_ahead(self.journal.db, others=[encoded] if encoded else []):
+            await uninterrupted(self.journal.db.write(write))
         self._has_new_input = False
 
     def _write_what_was_told(self, tx: Transaction) -> None:

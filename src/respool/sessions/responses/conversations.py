@@ -21,6 +21,7 @@ from respool.sessions.journal import heads
 from respool.sessions.responses.copies import note_copies
 from respool.sessions.responses.items import ItemPage, ItemPath, Paging
 from respool.sessions.responses.server_tools import without_results
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, idempotency, open_steps, runs, sessions
@@ -61,7 +62,8 @@ async def create_conversation(
         idempotency.claim(tx, key, session.uid)
         return session
 
-    return await db.write(write)
+    async with written_ahead(db, addition.messages):
+        return await db.write(write)
 
 
 async def get_conversation(db: Database, uid: str) -> Session:
@@ -91,7 +93,8 @@ async def add_items(db: Database, uid: str, addition: Addition, key: idempotency
         found = list(items_of(bodies, open_steps.open_calls(tx, added[0].parent_id))) if added else []
         return session, [] if made else added, found
 
-    session, new, found = await db.write(write)
+    async with written_ahead(db, addition.messages):
+        session, new, found = await db.write(write)
     await note_copies(db, session, new)
     return found
 

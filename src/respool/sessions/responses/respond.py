@@ -14,6 +14,7 @@ from respool.context.view import Context
 from respool.errors import NotFound
 from respool.history import pairing
 from respool.history.entries import Message, are_large
+from respool.history.parts import Blob
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
@@ -42,12 +43,16 @@ from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamLi
 from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
+from respool.store.db.packing import LARGE_BYTES
 from respool.store.db.transaction import Transaction
 from respool.store.tables import erasures, idempotency, outbox, resumable, runs, sessions
+from respool.store.tables.runs import EncodedSettings
 
 # A response's steps are model calls between tools that run here. Nobody is watching who could stop a loop.
 MAX_STEPS = 50
+_FEW_TOOLS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,10 +182,12 @@ class Responder:
         saved = saved_form(request, placed, ready.offer.warnings) if details.background else None
         if request.store:
             encoded = await asyncio.to_thread(encode, saved) if saved else None
+            settings, bulk = await _encoded_settings(setup, details)
             admit = partial(
-                self._admit, ready=ready, run=run, details=details, estimate=estimate, saved=encoded
+                self._admit, ready=ready, run=run, settings=settings, estimate=estimate, saved=encoded
             )
-            run, session_uid, hold = await db.write(admit)
+            async with written_ahead(db, others=[*bulk, encoded] if encoded else bulk):
+                run, session_uid, hold = await db.write(admit)
         else:
             if (parent_id := placed.start.session_id) and not request.end_user:
                 parent = await db.read(partial(sessions.get, session_id=parent_id))
@@ -214,16 +221,16 @@ class Responder:
         tx: Transaction,
         ready: _Prepared,
         run: Run,
-        details: ResponseDetails,
+        settings: EncodedSettings,
         estimate: Estimate,
-        saved: bytes | None,
+        saved: Blob | None,
     ) -> tuple[Run, str, Hold]:
         if made := idempotency.lookup(tx, ready.request.key):
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
         end_user = stored_name(ready.request.end_user)
         hold = self.admission.admit_input(tx, session.id, end_user).hold(run.uid, estimate)
-        run = self.admission.store(tx, session, run, encode_settings(ready.offer.setup, details))
+        run = self.admission.store(tx, session, run, settings)
         if end_user and session.end_user is None:
             sessions.amend(tx, session.id, end_user=end_user)
         elif end_user and session.end_user != end_user:
@@ -271,6 +278,14 @@ class Responder:
             await db.write(lambda tx: idempotency.release(tx, request.key, uid))
             return None
         return view
+
+
+async def _encoded_settings(setup: Setup, details: ResponseDetails) -> tuple[EncodedSettings, list[Blob]]:
+    """Large ones come with their blobs, to be written ahead."""
+    if len(setup.instructions or "") <= LARGE_BYTES and len(setup.tools) <= _FEW_TOOLS:
+        return encode_settings(setup, details), []
+    settings = await asyncio.to_thread(encode_settings, setup, details)
+    return settings, await asyncio.to_thread(settings.as_blobs)
 
 
 async def withdraw(response: LiveResponse) -> None:

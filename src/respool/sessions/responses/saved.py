@@ -58,10 +58,10 @@ def saved_form(request: ResponseRequest, placed: Placed, warnings: list[Notice])
     )
 
 
-def encode(saved: SavedRequest) -> bytes:
+def encode(saved: SavedRequest) -> Blob:
     """Two lines of JSON: the request, and its images and files. So no blob has to be kept for it."""
     data = {blob.hash: blob.data for blob in saved.blobs() if blob.data is not None}
-    return _REQUEST.dump_json(saved) + b"\n" + _BLOBS.dump_json(data)
+    return Blob.of(_REQUEST.dump_json(saved) + b"\n" + _BLOBS.dump_json(data))
 
 
 def decode(encoded: bytes) -> SavedRequest:

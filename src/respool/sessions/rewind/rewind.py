@@ -32,6 +32,7 @@ from respool.sessions.rewind.steps import steps_to, undoing
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.stop import Stopper
 from respool.sessions.runs.submit import Submitter
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
@@ -95,7 +96,9 @@ class Rewinder:
                     await self.submitter.require_runnable(db, session, request.message)
                 await self.stopper.stop_session(db, session.id)
                 parts = self.workspaces, self.processes, self.agents, self.submitter
-                return await _Rewind(db, *parts, *await db.read(read), folder, request).run()
+                to_send = [request.message] if request.message and not request.dry_run else []
+                async with written_ahead(db, to_send):
+                    return await _Rewind(db, *parts, *await db.read(read), folder, request).run()
 
         async def rewind_and_go_on() -> Rewound:
             done = await lock_and_rewind()
