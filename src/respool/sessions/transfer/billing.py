@@ -27,11 +27,15 @@ def priced(settings: Settings, batch: ImportBatch) -> list[Priced]:
     return found
 
 
+def was_driven(tx: Transaction, header: Header, call: CallRecord) -> bool:
+    return any(each and imports.was_driven(tx, header.source, each, call.at) for each in call.made_in)
+
+
 def not_driven(tx: Transaction, header: Header, calls: list[Priced]) -> list[Priced]:
     """Those that Respool did not bill as they were made. The others are noted, so that no copy of them counts."""
     due = []
     for call, charge in calls:
-        if any(each and imports.was_driven(tx, header.source, each, call.at) for each in call.made_in):
+        if was_driven(tx, header, call):
             _unbilled(tx, header, call, charge)
         else:
             due.append((call, charge))

@@ -1,8 +1,12 @@
-"""Storing a batch of imported records. Each batch is one transaction, and adds only what is new."""
+"""Storing a batch of imported records. It adds only what is new, and a large one takes several transactions.
+
+Only the last step of the last batch moves the head, so an import that is cut off shows none of its turns.
+"""
 
 import asyncio
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -21,6 +25,8 @@ from respool.sessions.journal import heads
 from respool.sessions.transfer import billing
 from respool.sessions.transfer.import_positions import PositionMerger
 from respool.sessions.transfer.merge import TurnMerger, with_blobs
+from respool.sessions.transfer.steps import Step, steps_of
+from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import (
@@ -57,46 +63,92 @@ class Imported:
     was_deleted: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _Progress:
+    """What the steps of a batch pass on: the ids so far, and the run that the last turn's entries went to.
+
+    `has_due_calls` says that some step has a call to bill.
+    """
+
+    known: dict[int, int]
+    has_due_calls: bool
+    run_id: int | None = None
+
+
 async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch) -> Imported:
-    def prepare() -> tuple[ImportBatch, list[billing.Priced]]:
-        turns = tuple(map(with_blobs, batch.turns))
-        return replace(batch, turns=turns), billing.priced(settings, batch)
+    def prepare() -> list[Step]:
+        return steps_of(tuple(map(with_blobs, batch.turns)), billing.priced(settings, batch))
+
+    def has_due_calls(tx: Transaction) -> bool:
+        return not all(billing.was_driven(tx, batch.session, call) for call in batch.calls)
 
     settings, identity = workspaces.settings, None
     if batch.workspace is not None:
         folder = await workspaces.allowed(db.caller, batch.workspace)
         identity = await asyncio.to_thread(folder_id, Path(folder))
         batch = replace(batch, session=replace(batch.session, workspace=folder), workspace=folder)
-    checked, calls = await asyncio.to_thread(prepare)
-    return await db.write(lambda tx: _store(tx, settings, checked, calls, identity))
+    steps = await asyncio.to_thread(prepare)
+    progress = _Progress(dict(batch.known), len(steps) > 1 and await db.read_slowly(has_due_calls))
+    total = Imported(None, 0)
+    for step in steps:
+        # A session that is deleted between two steps is not made again.
+        skips_deleted = batch.skips_deleted or total.session_uid is not None
+        part = replace(batch, is_last=batch.is_last and step is steps[-1], skips_deleted=skips_deleted)
+        async with written_ahead(db, step.messages):
+            store = partial(_store, settings=settings, batch=part, step=step, identity=identity)
+            done, run_id = await db.write(partial(store, progress=progress))
+        if done.was_deleted:
+            return done
+        progress.known.update(done.ids)
+        progress = replace(progress, run_id=run_id)
+        total = _added_up(total, done)
+    return total
+
+
+def _added_up(before: Imported, last: Imported) -> Imported:
+    return replace(
+        last,
+        driven=before.driven + last.driven,
+        is_new=before.is_new or last.is_new,
+        entries=before.entries + last.entries,
+        calls=before.calls + last.calls,
+        ids=before.ids | last.ids,
+    )
 
 
 def _store(
-    tx: Transaction, settings: Settings, batch: ImportBatch, calls: list[billing.Priced], identity: str | None
-) -> Imported:
-    header = batch.session
+    tx: Transaction,
+    settings: Settings,
+    batch: ImportBatch,
+    step: Step,
+    progress: _Progress,
+    identity: str | None,
+) -> tuple[Imported, int | None]:
+    """One step. Also returns the run that its last turn's entries went to."""
+    header, calls = batch.session, step.calls
     source = imports.digest(header.source, header.id)
     recorded = recordings.of_source(tx, source)
     if recorded and not sessions.get(tx, recorded.session_id).deleted_at:
         billing.record(tx, settings, header, billing.not_driven(tx, header, calls), recorded.session_id, [])
-        return Imported(None, len(calls))
+        return Imported(None, len(calls)), None
     last_heads = imports.sessions_of(tx, source)
     at_home = ledger.billed_session_id(tx, header.id) if header.source == NATIVE else None
     earlier = [sessions.get(tx, each) for each in {*last_heads, *filter(None, [at_home])}]
     session = next((each for each in earlier if not each.deleted_at), None)
     is_skipped = bool(last_heads or recorded) and batch.skips_deleted
     if session is None and (is_skipped or _was_erased(tx, header, source, earlier)):
-        return Imported(None, 0, was_deleted=True)
+        return Imported(None, 0, was_deleted=True), None
     due = billing.not_driven(tx, header, calls)
     # The copy that a rewind makes of a Codex thread has no calls of its own to be known by.
     is_ours = imports.was_driven(tx, header.source, header.id, header.updated_at)
-    if session is None and not due and (is_ours or not batch.turns):
-        return Imported(None, len(calls))
+    if session is None and not (due or progress.has_due_calls) and (is_ours or not batch.turns):
+        return Imported(None, len(calls)), None
     is_new = session is None
     session = session or _create(tx, header, settings.sandbox, keeps_id=not at_home)
-    merger = TurnMerger(tx, session, batch.known, stands_alone=batch.has_files)
-    for turn in batch.turns:
-        merger.merge(turn)
+    merger = TurnMerger(tx, session, progress.known, stands_alone=batch.has_files)
+    run_id = progress.run_id if step.continues else None
+    for number, turn in enumerate(step.turns):
+        run_id = merger.merge(turn, None if number else run_id)
     billed = billing.record(tx, settings, header, due, session.id, [each.id for each in earlier])
     head_id = last_heads.get(session.id)
     with_files = 0
@@ -106,7 +158,7 @@ def _store(
         with_files = _add_files(tx, session, batch, merger)
     imports.note_session(tx, source, session.id, head_id)
     done = Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
-    return replace(done, snapshots=with_files, workspace=sessions.get(tx, session.id).workspace)
+    return replace(done, snapshots=with_files, workspace=sessions.get(tx, session.id).workspace), run_id
 
 
 def _was_erased(tx: Transaction, header: Header, source: bytes, earlier: list[Session]) -> bool:

@@ -74,8 +74,8 @@ class TurnMerger:
             raise _invalid(f"the entry {number} is named before it is given, or was deleted meanwhile")
         return (self.ids.get(number) or self._known[number]) if number else None
 
-    def merge(self, turn: TurnRecord, into_run_id: int | None = None) -> None:
-        """New entries go to the run that the turn describes, unless another is named."""
+    def merge(self, turn: TurnRecord, into_run_id: int | None = None) -> int | None:
+        """New entries go to the run that the turn describes, unless another is named. Returns the one that got any."""
         tx, tip_id = self._tx, self.stored_id(turn.parent)
         run_id, pending = None, None
         for record in turn.entries:
@@ -100,6 +100,7 @@ class TurnMerger:
         elif tip_id and pending is not None:
             references.note_loose(tx, tip_id)  # in case the import ends before anything holds it
         self._mark(turn.checkpoints)
+        return run_id
 
     def _twin(self, parent_id: int | None, at: int, body: Body) -> Entry | None:
         tx = self._tx
