@@ -1,5 +1,6 @@
 """The FastAPI application: every route, behind the guard and the request monitor."""
 
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
@@ -76,26 +77,31 @@ ROUTE_MODULES = (
 
 
 class _Api(FastAPI):
-    """FastAPI, with the guard's token added to its OpenAPI document, since the guard stands outside it."""
+    """FastAPI, with the errors and the guard's token added to its OpenAPI document."""
 
     def openapi(self) -> dict[str, Any]:
-        schema = super().openapi()
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        schema["security"] = [{"token": []}]
-        for path in PUBLIC_PATHS:
-            schema["paths"][path]["get"]["security"] = []
-        return schema
+        return _openapi_document()
+
+
+@cache
+def _openapi_document() -> dict[str, Any]:
+    documented = FastAPI(title="Respool", version=__version__, responses=DOCUMENTED_ERRORS)
+    for routes in ROUTE_MODULES:
+        documented.include_router(routes.router)
+    schema = documented.openapi()
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"token": []}]
+    for path in PUBLIC_PATHS:
+        schema["paths"][path]["get"]["security"] = []
+    return schema
 
 
 def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     # The documentation pages are off, because they load their scripts from another host.
     app = _Api(
-        title="Respool",
-        version=__version__,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        responses=DOCUMENTED_ERRORS,
         # FastAPI's own would hold query strings and the text of errors. Ours is in `respool.tracing`.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
@@ -105,7 +111,8 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     app.state.guard = guard = Guard(app, node.settings, node.db, token)
     app.state.metrics = metrics = Metrics(node)
     install_handlers(app)
+    # `include_router` would build every route a second time, on the event loop, during the first requests.
     for routes in ROUTE_MODULES:
-        app.include_router(routes.router)
+        app.router.routes.extend(routes.router.routes)
 
     return RequestMonitor(guard, metrics)
