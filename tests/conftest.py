@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from functools import cache
@@ -69,6 +70,18 @@ def pytest_collection_modifyitems(items):
             and item.path.stem not in NOT_ABOUT_THE_STORE
             and not any(map(item.get_closest_marker, ["sqlite_only", *LARGE]))
         ]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """As in `respool serve`: what is imported lives for good, so the garbage collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000)
+        gc.enable()
 
 
 @cache
