@@ -3,6 +3,7 @@
 A command gets its server from `target.py`, its options from `options.py`, and prints through `output.py`.
 """
 
+import gc
 import sys
 from pkgutil import resolve_name
 
@@ -97,4 +98,9 @@ def respool() -> None:
 
 
 def main() -> None:
-    respool(prog_name="respool")
+    # Most of a command's objects come from its imports. Walking them, as it runs and at exit, took a fifth of its time.
+    gc.set_threshold(100_000)
+    try:
+        respool(prog_name="respool")
+    finally:
+        gc.freeze()

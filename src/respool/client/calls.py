@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import secrets
+import ssl
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -124,12 +125,15 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
     token = (token or os.environ.get("RESPOOL_TOKEN", "")).strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ApiError("Set RESPOOL_TOKEN to the server's token, one line of ASCII.", code="missing_token")
-    return {
+    options = {
         "base_url": base,
         "headers": {"Authorization": f"Bearer {token}", "User-Agent": f"respool/{__version__}"},
         "timeout": httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
         **httpx_options(str(base)),
     }
+    if base.scheme == "http":  # a context that trusts nobody spares the 20 ms of loading certificates
+        options["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return options
 
 
 def build(http: httpx2.Client | httpx2.AsyncClient, call: ApiCall[Any], **options: Any) -> httpx2.Request:
