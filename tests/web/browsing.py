@@ -16,6 +16,8 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# The headless shell is the same engine without a window's own pages, so a new tab costs a quarter as much.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 PATIENCE_MS = 20_000
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -23,7 +25,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @contextmanager
 def chromium():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     assert program, "Chromium is not on PATH"
     with (
         sync_playwright() as playwright,
@@ -94,6 +96,10 @@ class Tab:
         self.page.keyboard.press("Shift")  # as Tab would, this keeps the Enter from counting as a repeat
         self.page.keyboard.press("Enter")
         self.page.get_by_role("menuitem", name=item, exact=True).click()
+
+    def sign_out(self):
+        with self.page.expect_event("load"):  # the form may show before the page has reloaded
+            self.choose("Preferences", "Sign out")
 
     def say(self, text, key="Enter"):
         self.box.fill(text)

@@ -119,7 +119,7 @@ def test_signing_out_leaves_no_draft_in_the_browser(tab, session):
     tab.box.fill("private")
     attach(tab, {"secret.txt": b"secret"})
     eventually(is_kept)
-    tab.choose("Preferences", "Sign out")
+    tab.sign_out()
     expect(tab.page.get_by_label("Token")).to_be_visible()
     assert not is_kept()
     assert "private" not in tab.page.evaluate("Object.values(sessionStorage)")

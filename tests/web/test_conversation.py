@@ -22,7 +22,7 @@ def test_the_printed_link_signs_in_once_and_the_token_after_that(tab, process):
     (cookie,) = tab.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict")
 
-    tab.choose("Preferences", "Sign out")
+    tab.sign_out()
     expect(tab.page.get_by_label("Token")).to_be_visible()
     tab.go(process, place)
     expect(tab.page.get_by_text("This link has been used")).to_be_visible()
