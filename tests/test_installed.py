@@ -27,10 +27,9 @@ def git_url(folder):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_a_chain_carries_on_after_kill_9_and_the_page_is_served(source, provider, tmp_path):
     programs = tmp_path / "venv" / "bin"
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-    subprocess.run(
-        [programs / "pip", "install", "-q", "-c", ROOT / "constraints.txt", source(tmp_path)], check=True
-    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
+    install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "-q", "--no-compile"]
+    subprocess.run([*install, "-c", ROOT / "constraints.txt", source(tmp_path)], check=True)
     with ProcessServer(
         tmp_path / "data", "--upstream", provider.url, program=[programs / "respool"]
     ) as server:

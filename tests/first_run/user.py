@@ -126,6 +126,7 @@ def _new_environment(home):
     """No setting, key or program of the developer's: only what it takes to reach the package index and the hub."""
     hub = {name: value for name, value in download_environment().items() if not name.startswith("RESPOOL_")}
     index = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    index["PIP_COMPILE"] = "false"  # Python compiles the few modules that are used, and pip would compile all
     # The developer's caches are shared, so that the model and the packages are not downloaded for every run.
     cache = user_cache_path()
     caches = {"XDG_CACHE_HOME": str(cache), "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface"))}

@@ -1,5 +1,6 @@
 """What a client receives to open a session of ten heavy turns, and to watch an eleventh."""
 
+import asyncio
 import json
 import socket
 import zlib
@@ -54,8 +55,10 @@ def script_turn(provider, commands, result_bytes, **pace):
 
 
 def test_the_snapshot_and_a_live_turn_fit_the_budget_and_every_result_is_whole(
-    serve, provider, folder, record_property
+    serve, provider, folder, record_property, monkeypatch
 ):
+    # No client receives the search index, and ten megabytes of random words would take it ten seconds.
+    monkeypatch.setattr("respool.sessions.node.lifecycle.keep_indexed", lambda db: asyncio.sleep(0))
     server = serve(context_window=10_000_000)
     session = Session.create(server, folder, approval="auto")
     sizes = []
