@@ -8,8 +8,9 @@ import sys
 from tests.support.server import ProcessServer
 
 _FORKS = multiprocessing.get_context("forkserver")
+_ON_FIRST_USE = ["genai_prices.data", "mcp", "respool.store.postgres.database"]
 _FORKS.set_forkserver_preload(
-    [__name__, "pytest", "respool.cli", "respool.server.serve", "respool.server.app", "mcp"]
+    [__name__, "pytest", "respool.cli.serve", "respool.server.serve", *_ON_FIRST_USE]
 )
 
 
