@@ -1,5 +1,7 @@
 import gc
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 from functools import cache
 
@@ -17,7 +19,7 @@ from tests.scripted import Provider  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.native import Session  # noqa: E402
-from tests.support.postgres import Cluster  # noqa: E402
+from tests.support.postgres import Cluster, ReusedStore  # noqa: E402
 from tests.support.server import Server, ThreadServer  # noqa: E402
 
 settings.register_profile(
@@ -60,7 +62,11 @@ ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
 def pytest_collection_modifyitems(items):
-    """A run on PostgreSQL repeats only the tests that would notice."""
+    """The longest tests go first, so that no worker is left with one at the end.
+
+    A run on PostgreSQL repeats only the tests that would notice.
+    """
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ["installs", "real_model"])))
     if ON_POSTGRES:
         items[:] = [
             item
@@ -70,6 +76,12 @@ def pytest_collection_modifyitems(items):
             and item.path.stem not in NOT_ABOUT_THE_STORE
             and not any(map(item.get_closest_marker, ["sqlite_only", *LARGE]))
         ]
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait on the disk or on other processes, so it takes a worker more than there are cores."""
+    return (yield) + 1
 
 
 @pytest.hookimpl(wrapper=True)
@@ -126,15 +138,29 @@ def provider():
 
 
 @pytest.fixture(scope="session")
+def wheel(tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, pytestconfig.rootpath], check=True)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="session")
 def cluster():
-    with Cluster("fsync=off") as cluster:
+    with Cluster("fsync=off", "full_page_writes=off", "autovacuum=off") as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def reused_store(cluster):
+    with closing(ReusedStore(cluster)) as store:
+        yield store
 
 
 @pytest.fixture
 def database(request):
     """The URL of the test's store, or None for SQLite."""
-    return request.getfixturevalue("cluster").new_store() if ON_POSTGRES else None
+    return request.getfixturevalue("reused_store").emptied() if ON_POSTGRES else None
 
 
 @pytest.fixture

@@ -15,21 +15,16 @@ STATIC = ROOT / "src/respool/server/web/static"
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(600)]
 
 
-def wheel(folder):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
-    return next(folder.glob("*.whl"))
+@pytest.fixture(params=["wheel", "git_url"])
+def source(request):
+    return request.getfixturevalue("wheel") if request.param == "wheel" else f"git+{ROOT.as_uri()}"
 
 
-def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [wheel, git_url])
 def test_a_chain_carries_on_after_kill_9_and_the_page_is_served(source, provider, tmp_path):
     programs = tmp_path / "venv" / "bin"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
     install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "-q", "--no-compile"]
-    subprocess.run([*install, "-c", ROOT / "constraints.txt", source(tmp_path)], check=True)
+    subprocess.run([*install, "-c", ROOT / "constraints.txt", source], check=True)
     with ProcessServer(
         tmp_path / "data", "--upstream", provider.url, program=[programs / "respool"]
     ) as server:

@@ -8,8 +8,6 @@ import json
 import re
 import shlex
 import socket
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -37,10 +35,8 @@ def have_a_git_project(user):
 
 
 def install_the_wheel(user):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", user.folder, readme.ROOT], check=True)
-    (wheel,) = user.folder.glob("*.whl")
     user.put_on_path(user.new_venv("respool-venv"))
-    install = readme.swap(readme.command('pip install ".'), '".', f'"{wheel}')
+    install = readme.swap(readme.command('pip install ".'), '".', f'"{user.wheel}')
     user.run(f"{install} -c {CONSTRAINTS}")
 
 
@@ -237,12 +233,12 @@ STEPS = [
 ]
 
 
-def test_a_new_user_follows_the_readme(tmp_path):
+def test_a_new_user_follows_the_readme(tmp_path, wheel):
     try:
         socket.create_server(("127.0.0.1", PORT)).close()
     except OSError as error:
         pytest.fail(f"This test needs the default port, {PORT}. Stop what is using it. ({error.strerror})")
-    with User(tmp_path) as user:
+    with User(tmp_path, wheel) as user:
         for step in STEPS:
             step(user)
 

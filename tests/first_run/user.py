@@ -22,8 +22,9 @@ COMMAND_SECONDS = 300
 class User(ExitStack):
     """What the steps share. Leaving the block closes the browser and stops the server."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, wheel):
         super().__init__()
+        self.wheel = wheel
         self.folder, self.home, self.project = folder, folder / "home", folder / "home" / "project"
         self.project.mkdir(parents=True)
         self.environment = _new_environment(self.home)

@@ -44,8 +44,11 @@ class Cluster:
 
     def new_store(self):
         """The URL of an empty schema, which is far quicker to make than a database."""
-        schema = f"store_{secrets.token_hex(6)}"
+        schema = _new_name()
         query(self.url, f"CREATE SCHEMA {schema}")
+        return self.url_of(schema)
+
+    def url_of(self, schema):
         return f"{self.url}?options=-csearch_path%3D{schema}"
 
     def _run(self, program, *arguments):
@@ -58,9 +61,52 @@ class Cluster:
         assert done.returncode == 0, done.stderr
 
 
-def query(url, sql, *values):
+class ReusedStore:
+    """One set of tables for test after test, since emptying them costs a tenth of making them."""
+
+    def __init__(self, cluster):
+        from respool.store.postgres.database import PostgresDatabase
+
+        self._cluster, self._schema = cluster, _new_name()
+        query(cluster.url, f"CREATE SCHEMA {self._schema}; CREATE SCHEMA migrated")
+        url = cluster.url_of(self._schema)
+        PostgresDatabase(url, "first", None).close()
+        listed = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+        tables = [name for (name,) in listed]
+        with_rows = [name for name in tables if query(url, f"SELECT 1 FROM {name}")]
+        query(url, ";".join(f"CREATE TABLE migrated.{name} AS TABLE {name}" for name in with_rows))
+        self._reset = [
+            "SET session_replication_role = replica",  # foreign keys would dictate an order
+            *(f"DELETE FROM {name}" for name in tables),
+            *(f"INSERT INTO {name} TABLE migrated.{name}" for name in with_rows),
+            "SELECT setval(oid, 1, false) FROM pg_class"
+            " WHERE relkind = 'S' AND relnamespace = current_schema::regnamespace",
+        ]
+        self._connection = _connect(cluster.url)
+
+    def close(self):
+        self._connection.close()
+
+    def emptied(self):
+        """Its URL, with the rows that the migrations left. It gets a new name, which no earlier server knows."""
+        old, self._schema = self._schema, _new_name()
+        renaming = f"ALTER SCHEMA {old} RENAME TO {self._schema}; SET search_path = {self._schema}"
+        self._connection.execute(renaming)
+        self._connection.execute(";".join(self._reset))
+        return self._cluster.url_of(self._schema)
+
+
+def _new_name():
+    return f"store_{secrets.token_hex(6)}"
+
+
+def _connect(url):
     import psycopg
 
-    with psycopg.connect(url, autocommit=True) as connection:
+    return psycopg.connect(url, autocommit=True)
+
+
+def query(url, sql, *values):
+    with _connect(url) as connection:
         cursor = connection.execute(sql.replace("?", "%s"), values or None)
         return cursor.fetchall() if cursor.description else None
