@@ -15,6 +15,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 TOKEN = "a-token-for-benchmarks-only"
 MODEL = "scripted"
+OTHER_MODEL = f"other/{MODEL}"
 ROOT = Path(__file__).parent.parent
 WINDOW_THAT_NEVER_FILLS = 100_000_000
 
@@ -63,6 +64,14 @@ def respool(
     options = (f"--data={data}", f"--upstream={model.url}", f"--model={MODEL}", f"--context-window={window}")
     variables |= {"RESPOOL_TOKEN": TOKEN} | ({"RESPOOL_DATABASE": database} if database else {})
     return _ours("respool", "serve", "--port=0", *options, **variables)
+
+
+def respool_with_two_models(model: Server, other: Server, data: Path) -> AbstractContextManager[Server]:
+    """Only a request that names `OTHER_MODEL` goes to `other`."""
+    config = data / "two-models.toml"
+    config.write_text(f'[providers.main]\nurl = "{model.url}"\n[providers.other]\nurl = "{other.url}"\n')
+    options = (f"--data={data}", f"--config={config}", f"--context-window={WINDOW_THAT_NEVER_FILLS}")
+    return _ours("respool", "serve", "--port=0", f"--model=main/{MODEL}", *options, RESPOOL_TOKEN=TOKEN)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Whether one request can stall the others: `python -m benchmarks.stall`.
 
-Each route gets its largest inputs, while a client in another process takes small turns.
+Each route gets its largest inputs, while a client in another process takes small turns. Those go to a model
+process of their own: the scripted model answers nobody while it parses a large request.
 """
 
 import argparse
@@ -30,6 +31,7 @@ MAX_TURN_MS = 250
 MAX_MEGABYTES = 600
 # What a request leaves for later, such as indexing, belongs to it.
 _AFTERMATH_SECONDS = 0.3
+_SMALL_TURN = orjson.dumps({"model": servers.OTHER_MODEL, "input": "Hello."})
 _FINAL_EVENTS = ("response.completed", "response.failed", "response.incomplete", "error")
 
 
@@ -58,7 +60,7 @@ def take_turns(server: Server, pipe: Connection) -> None:
                 seconds = cpu = 0.0
                 while not (seconds and pipe.poll()):
                     before = cpu_seconds(server.pid)
-                    reply = await timed_post(http, f"{server.url}/responses", b'{"input": "Hello."}')
+                    reply = await timed_post(http, f"{server.url}/responses", _SMALL_TURN)
                     seconds, cpu = max(seconds, reply.seconds), max(cpu, cpu_seconds(server.pid) - before)
                     await asyncio.sleep(0.005)
                 pipe.recv()
@@ -131,10 +133,10 @@ async def _send_message(http: aiohttp.ClientSession, url: str, body: bytes) -> t
     raise BenchmarkError(f"The WebSocket closed with {socket.close_code}.")
 
 
-def measure_on_one_server(model: Server, cases: list[Case]) -> Iterator[Result]:
+def measure_on_one_server(model: Server, other_model: Server, cases: list[Case]) -> Iterator[Result]:
     with (
         TemporaryDirectory() as data,
-        servers.respool(model, Path(data)) as server,
+        servers.respool_with_two_models(model, other_model, Path(data)) as server,
         other_client(server) as client,
     ):
         things = asyncio.run(things_on(server))
@@ -155,9 +157,9 @@ def measure(only: str) -> Verdicts:
     """An input that is stored gets a server of its own, so that the memory is its alone."""
     cases = [case for case in largest.cases() if re.search(only, f"{case.route} {case.shape}")]
     results = []
-    with servers.instant_model() as model:
+    with servers.instant_model() as model, servers.instant_model() as other_model:
         for _, group in groupby(cases, lambda case: case.is_taken and case):
-            for result in measure_on_one_server(model, list(group)):
+            for result in measure_on_one_server(model, other_model, list(group)):
                 print(*result.row(), sep="  ", flush=True)
                 results.append(result)
     print()
