@@ -8,6 +8,7 @@ from typing import NamedTuple
 from respool.history import items
 from respool.history.entries import Body, Compaction, Entry, Message, all_blobs, decode, encode
 from respool.history.ids import now
+from respool.store.db.errors import Damaged
 from respool.store.db.packing import pack
 from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs
@@ -30,14 +31,15 @@ WITH RECURSIVE path (id, parent_id, length) AS (
 _WALK = f"{_PATH} {_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"
 _KINDS = f"{_PATH} SELECT id, parent_id, kind FROM entries WHERE id IN (SELECT id FROM path) ORDER BY id DESC"
 
-_WALK_UNCOMPACTED = f"""
+_UNCOMPACTED = """
 WITH RECURSIVE path (id, parent_id, through_id) AS (
     SELECT id, parent_id, through_id FROM entries WHERE id = ?
     UNION ALL
     SELECT e.id, e.parent_id, COALESCE(path.through_id, e.through_id)
-    FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > COALESCE(path.through_id, 0)
-)
-{_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"""
+    FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > COALESCE(path.through_id, 0) AND e.id < path.id
+)"""
+_WALK_UNCOMPACTED = f"{_UNCOMPACTED} {_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"
+_OLDEST_UNCOMPACTED = f"{_UNCOMPACTED} SELECT id, parent_id FROM path ORDER BY id LIMIT 1"
 
 _LINES = """
 WITH RECURSIVE lines (first_id, last_id) AS (
@@ -137,6 +139,8 @@ def _insert_line(tx: Transaction, parent_id: int | None, rows: Sequence[tuple[ob
     if not rows:
         return []
     first_id, line_id = tx.rows(_INSERT, parent_id, parent_id, *rows[0])[0]
+    if first_id == parent_id:  # it took a lost entry's id, and every walk from it would go round for ever
+        raise Damaged("an entry of this history is missing")
     count = len(rows) - 1
     if count and tx.dialect != "sqlite":
         ids = [first_id, *sorted(tx.column(_NEW_IDS, count))]
@@ -201,6 +205,13 @@ def kinds_backwards(tx: Transaction, tip_id: int | None) -> Iterator[tuple[int, 
 def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
     """The path to `tip_id`, without what its last compaction stands in for."""
     return [_entry(tx, *row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+
+
+def require_whole_path(tx: Transaction, tip_id: int) -> None:
+    """Raises `Damaged` if `uncompacted_path` ends early, at an entry that the database has lost."""
+    oldest = tx.row(_OLDEST_UNCOMPACTED, tip_id)
+    if oldest is None or (oldest[1] or 0) >= oldest[0] or not exists(tx, oldest[1]):
+        raise Damaged("an entry of this history is missing")
 
 
 def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
