@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 
 from respool.history.approvals import Approval
-from respool.history.entries import Entry
+from respool.history.entries import Entry, Message, are_large
 from respool.history.events import Event
 from respool.history.progress import OutputTail, Retry
 from respool.history.runs import Run
@@ -166,8 +166,8 @@ class _Follower:
         if not self._watcher.has_news:
             return []
         self._watcher.has_news = False
-        reports = await self._db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
-        self._watcher.has_news |= len(reports) == _PAGE
+        reports, has_more = await self._db.read(lambda tx: _reports(tx, self._session_id, self._cursor))
+        self._watcher.has_news |= has_more
         self._cursor = reports[-1].event.seq if reports else self._cursor
         return reports
 
@@ -190,15 +190,17 @@ def _comes_after(event: Event, writing: Writing) -> bool:
     return event.run_id == writing.run.id and is_later
 
 
-def _reports(tx: Transaction, session_id: int, cursor: int) -> list[StoredEvent]:
+def _reports(tx: Transaction, session_id: int, cursor: int) -> tuple[list[StoredEvent], bool]:
+    """The next events, and whether more may follow. A large entry ends a batch, so that few are held at once."""
     page = events.after(tx, session_id, cursor, _PAGE)
     known = runs.by_id(tx, (event.run_id for event in page))
-    return [
-        StoredEvent(
-            event, known.get(event.run_id or 0), entries.find(tx, event.entry_id), _still_asked(tx, event)
-        )
-        for event in page
-    ]
+    reports = []
+    for event in page:
+        entry = entries.find(tx, event.entry_id)
+        reports.append(StoredEvent(event, known.get(event.run_id or 0), entry, _still_asked(tx, event)))
+        if entry and isinstance(entry.body, Message) and are_large([entry.body]):
+            return reports, True
+    return reports, len(page) == _PAGE
 
 
 def _still_asked(tx: Transaction, event: Event) -> Approval | None:
