@@ -164,6 +164,15 @@ class Draft:
                 self._show(part, part.cleaner.feed(piece[: MAX_CHARACTERS - self._characters]))
             self.abandon(f"{MAX_CHARACTERS:,} characters")
 
+    def forget_frames(self, count: int) -> int:
+        """Drop the first `count` frames, which were passed on, but for the last. Returns how many are left of them.
+
+        A long reply has a million objects, and each collection of garbage would stop the server to walk them.
+        """
+        left = min(count, 1)
+        del self.frames[: count - left]
+        return left
+
     def cut(self, limit: str) -> None:
         """End the answer here, as a limit on tokens would."""
         self.stop, self.cut_at = Stop.LENGTH, limit

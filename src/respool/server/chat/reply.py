@@ -97,7 +97,9 @@ class _Relay:
         self._written = 0
 
     def progress(self, draft: Draft) -> bytes:
-        return self._pass_on(list(takewhile(_goes_on, draft.frames[self._written :])))
+        events = self._pass_on(list(takewhile(_goes_on, draft.frames[self._written :])))
+        self._written = draft.forget_frames(self._written)
+        return events
 
     def finish(self, draft: Draft, answer: Answer) -> bytes:
         frames = draft.frames[self._written :]

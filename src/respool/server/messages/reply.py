@@ -15,6 +15,7 @@ from respool.server.http.errors import anthropic_error
 from respool.sessions.responses.stored import ResponseView
 
 # Clients know an overflow by these words.
+_BLOCK_EDGES = ("content_block_start", "content_block_stop")
 _TOO_LONG = "prompt is too long"
 _STOP_REASONS = {Stop.LENGTH: "max_tokens", Stop.FILTERED: "refusal"}
 _DELTAS = {
@@ -117,6 +118,7 @@ class _Relay:
     def __init__(self) -> None:
         self._written = 0
         self._is_in_call = False
+        self._last_edge: list[JsonObject] = []  # the last start or stop of a block that was written
 
     def progress(self, draft: Draft) -> bytes:
         events = []
@@ -128,13 +130,15 @@ class _Relay:
                 break
             self._is_in_call |= as_object(frame.get("content_block")).get("type") == "tool_use"
             events.append(_event(frame))
-        self._written += len(events)
+            if kind in _BLOCK_EDGES:
+                self._last_edge = [frame]
+        self._written = draft.forget_frames(self._written + len(events))
         return b"".join(events)
 
     def finish(self, draft: Draft, answer: Answer) -> bytes:
         frames = [frame for frame in draft.frames[self._written :] if frame.get("type") != "message_stop"]
         if draft.cut_at:
-            frames += _closing(draft.frames, answer)
+            frames += _closing([*self._last_edge, *frames], answer)
         told = (
             frame | answer.warnings if frame.get("type") == "message_delta" else frame for frame in frames
         )
@@ -144,7 +148,7 @@ class _Relay:
 
 def _closing(frames: list[JsonObject], answer: Answer) -> Iterator[JsonObject]:
     """The events that a stream lacks because we cut it."""
-    blocks = [each for each in frames if each.get("type") in ("content_block_start", "content_block_stop")]
+    blocks = [each for each in frames if each.get("type") in _BLOCK_EDGES]
     if blocks and blocks[-1]["type"] == "content_block_start":
         yield {"type": "content_block_stop", "index": blocks[-1].get("index")}
     yield {"type": "message_delta", "delta": _ending(answer.step), "usage": _usage(answer.view.usage)}
