@@ -24,6 +24,10 @@ _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?")
 class BadJson(ValueError):
     """Bytes that cannot be read as JSON. The message completes the sentence "This is not valid JSON: …"."""
 
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or message  # without the place
+
 
 def loads(raw: bytes) -> Any:
     """Parse `raw`, with every string in it cleaned."""
@@ -35,7 +39,7 @@ def count_values(raw: bytes) -> Iterator[tuple[int, int]]:
 
     An empty object or array counts as two values.
     """
-    for between_quotes, is_in_string in _split_at_quotes(raw):
+    for between_quotes, is_in_string in split_at_quotes(raw):
         syntax = b"".join(between_quotes[is_in_string::2])
         opened = syntax.count(b"[") + syntax.count(b"{")
         yield opened + syntax.count(b",") + syntax.count(b":"), opened
@@ -45,7 +49,7 @@ def non_ascii_bytes(raw: bytes) -> int:
     """The size of the strings in `raw` that hold more than ASCII, or a `\\u` escape."""
     total = size = 0
     is_plain = True
-    for between_quotes, is_in_string in _split_at_quotes(raw):
+    for between_quotes, is_in_string in split_at_quotes(raw):
         for index in range(not is_in_string, len(between_quotes), 2):
             piece = between_quotes[index]
             if index:  # the first piece goes on with the last slice's string
@@ -56,7 +60,7 @@ def non_ascii_bytes(raw: bytes) -> int:
     return total + (0 if is_plain else size)
 
 
-def _split_at_quotes(raw: bytes) -> Iterator[tuple[list[bytes], bool]]:
+def split_at_quotes(raw: bytes) -> Iterator[tuple[list[bytes], bool]]:
     """Each slice, cut where strings begin and end, and whether it starts inside one."""
     is_in_string = False
     escape = b""
@@ -116,9 +120,9 @@ def _load_leniently(raw: bytes) -> Any:
     except RecursionError:
         raise BadJson(_TOO_DEEP) from None
     except UnicodeDecodeError as error:
-        raise BadJson(f"byte {error.start} is not UTF-8") from None
+        raise BadJson(f"byte {error.start} is not UTF-8", "it is not UTF-8") from None
     except json.JSONDecodeError as error:
-        raise BadJson(f"{error.msg} (line {error.lineno}, column {error.colno})") from None
+        raise BadJson(f"{error.msg} (line {error.lineno}, column {error.colno})", error.msg) from None
 
 
 def _refuse_number(spelling: str) -> NoReturn:

@@ -13,16 +13,25 @@ REPLACEMENT = "\ufffd"
 _VISIBLE = re.compile(r"[^\s\u200b-\u200d\u2060\ufeff]")
 
 # One call on this much ends within a millisecond. Base64 needs a multiple of 3 and of 4.
-_SLICE = 3 * 2**16
+SLICE = 3 * 2**16
 
 
-def slices(whole: AnyStr) -> Iterator[AnyStr]:
+def slices(whole: AnyStr, first: int = 0) -> Iterator[AnyStr]:
     """`whole` in pieces. No other thread runs during a call on a string, so a long one is worked on bit by bit."""
-    return (whole[start : start + _SLICE] for start in range(0, len(whole), _SLICE))
+    return (whole[start : start + SLICE] for start in range(first, len(whole), SLICE))
 
 
-def to_base64(data: bytes, prefix: str = "") -> str:
-    return "".join([prefix, *(base64.b64encode(piece).decode() for piece in slices(data))])
+def slices_of_lines(text: str) -> Iterator[str]:
+    """`text` in pieces that end where a line does."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + SLICE) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def to_base64(data: bytes, prefix: str = "", altchars: bytes | None = None) -> str:
+    return "".join([prefix, *(base64.b64encode(piece, altchars).decode() for piece in slices(data))])
 
 
 def clean(text: str) -> str:

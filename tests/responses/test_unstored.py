@@ -6,6 +6,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from respool.server.http import capacity
 from respool.server.responses import websocket
 from tests.retention.support import holds
 from tests.scripted import Call, Failure, Reply
@@ -166,6 +167,20 @@ def test_a_connection_continues_what_was_not_stored(server, provider):
         line.socket.send("{")
         assert line.next()["error"]["code"] == "invalid_json"
         assert other.ask(input="b", previous_response_id=line.ask(input="a")["id"])["status"] == "completed"
+
+
+def test_what_a_connection_remembers_takes_of_its_callers_room(serve, monkeypatch):
+    monkeypatch.setattr(capacity, "MIN_BODY_BYTES", 0)
+    line = Socket(serve(max_body_bytes=10_000))
+    with line.socket:
+        body, answers = {"input": "a" * 6000, "store": False, "generate": False}, []
+        for _ in range(6):  # a context that is replaced gives its room back
+            last = line.ask(**body)
+        while "id" in last and len(answers) < 10:
+            last = line.ask(**body, previous_response_id=last["id"])
+            answers.append(last)
+        assert (len(answers), last["error"]["code"]) == (4, "previous_response_not_found")
+        assert line.ask(**body)["status"] == "completed"
 
 
 def test_leaving_cancels_and_a_connection_has_a_lifetime(server, provider, monkeypatch):

@@ -1,10 +1,11 @@
 """Counts tokens without a vocabulary: an estimate from bytes, corrected by the provider's last count."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from respool.history.entries import Message, Sample, ToolResult
 from respool.history.parts import File, Image, Reasoning, ToolCall
-from respool.text import slices
+from respool.text import SLICE, slices
 
 PROSE_BYTES = 4
 TOOL_OUTPUT_BYTES = 2
@@ -14,6 +15,7 @@ _PER_CALL = 10
 # A small request is mostly template, and says little about the rate of a large one.
 _SMALL_REQUEST = 300
 _MAX_COUNTED_CHARACTERS = 2**22
+_MAX_COUNTED_WORDS = 250_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +80,11 @@ def scale(sample: Sample | None) -> float:
 
 
 def _words(text: str) -> int:
-    return len(text[:_MAX_COUNTED_CHARACTERS].split(maxsplit=250_000))
+    if len(text) <= SLICE:
+        return len(text.split())
+    pieces = islice(slices(text), _MAX_COUNTED_CHARACTERS // SLICE)
+    # One less for each piece, whose last word may go on in the next.
+    return min(sum(len(piece.split()[1:]) for piece in pieces), _MAX_COUNTED_WORDS)
 
 
 def _image_tokens(image: Image) -> int:

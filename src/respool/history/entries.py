@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from respool import long_json
 from respool.history.immutable import immutable
 from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
@@ -188,14 +189,18 @@ _BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind
 
 
 def encode(body: Body) -> bytes:
+    if isinstance(body, Message) and are_large([body], long_json.LONG_BYTES):
+        return long_json.dumps(_BODY.dump_python(body, exclude_none=True))
     return _BODY.dump_json(body, exclude_none=True)
 
 
 def decode(payload: bytes) -> Body:
+    if len(payload) > long_json.LONG_BYTES:
+        return _BODY.validate_python(long_json.loads_own(payload))
     return _BODY.validate_json(payload)
 
 
-def are_large(messages: Iterable[Message]) -> bool:
+def are_large(messages: Iterable[Message], limit: int = _LARGE_BYTES) -> bool:
     """Whether work on these belongs in a thread. It looks no further than it must."""
     size = 0
     for message in messages:
@@ -205,7 +210,7 @@ def are_large(messages: Iterable[Message]) -> bool:
             else:
                 size += len(part.arguments if isinstance(part, ToolCall) else part.text)
             size += _BYTES_PER_PART
-            if size > _LARGE_BYTES:
+            if size > limit:
                 return True
     return False
 

@@ -1,5 +1,6 @@
 """Calls a model, with a charge for every attempt that may have been billed."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -13,6 +14,7 @@ from respool.context.tokens import prose_tokens
 from respool.history.entries import AssistantMessage, Stop, are_large
 from respool.history.ids import ItemIds
 from respool.history.usage import Charge, Inference
+from respool.long_json import LONG_BYTES
 from respool.models import dialects, embeddings
 from respool.models.draft import AnswerTooLong, Draft
 from respool.models.embedded import EmbeddedModels
@@ -27,7 +29,6 @@ from respool.models.wires import WIRES, encoded
 from respool.models.wires.base import StreamReader
 from respool.models.wires.turns import WireTarget
 from respool.safe_json import JsonObject, cleaned
-from respool.tasks import in_thread_if
 
 Bill = Callable[[Charge], None]
 # What a call is made within. It is given what the call's charge would be if its server died.
@@ -67,7 +68,7 @@ class Models:
             except ModelError as error:
                 draft.replying_since = None
                 learnt = _adapted_dialect(error, dialect, request, draft)
-                if not (learnt and _would_help(learnt, dialect, route, request)):
+                if not (learnt and await _would_help(learnt, dialect, route, request)):
                     raise _attributed(error, route) from None
                 dialect = learnt
                 draft.restart()
@@ -222,20 +223,27 @@ def _is_streamed(route: Route, request: Request) -> bool:
     return verbatim is None or bool(verbatim.body.get("stream"))
 
 
-def _encoded(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
-    return encoded(route.provider.wire, request, WireTarget(route.id, route.model, dialect))
+def _encoded(route: Route, request: Request, dialect: dialects.Dialect, *, is_long: bool = False) -> bytes:
+    return encoded(route.provider.wire, request, WireTarget(route.id, route.model, dialect, is_long))
 
 
 async def _encoded_aside(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
-    is_slow = are_large(request.messages[len(request.prefix.messages) :])
-    return await in_thread_if(is_slow, lambda: _encoded(route, request, dialect))
+    new = request.messages[len(request.prefix.messages) :]
+    room = LONG_BYTES - len(request.prefix.encoded) - len(request.setup.instructions or "")
+    if room > 0 and not are_large(new):
+        return _encoded(route, request, dialect)
+    return await asyncio.to_thread(
+        lambda: _encoded(route, request, dialect, is_long=room <= 0 or are_large(new, room))
+    )
 
 
-def _would_help(learnt: dialects.Dialect, known: dialects.Dialect, route: Route, request: Request) -> bool:
+async def _would_help(
+    learnt: dialects.Dialect, known: dialects.Dialect, route: Route, request: Request
+) -> bool:
     """Most lessons change nothing in a request that is passed on as it was written."""
     if request.setup.verbatim_on(route.provider.wire) is None:
         return True
-    return _encoded(route, request, learnt) != _encoded(route, request, known)
+    return await _encoded_aside(route, request, learnt) != await _encoded_aside(route, request, known)
 
 
 def _stop(draft: Draft, request: Request, window: int | None) -> Stop:

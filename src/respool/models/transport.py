@@ -6,7 +6,7 @@ import functools
 import re
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,12 +14,14 @@ import aiohttp
 import orjson
 
 from respool import __version__, outbound, safe_json
+from respool.long_json import LONG_BYTES
 from respool.models.draft import AnswerTooLong
 from respool.models.errors import Fault, ModelError, classify
 from respool.models.sse import DONE, FrameReader, FrameSize, containers_in, too_large
 from respool.models.stalls import WITHOUT_CONTENT, StallWatch, stalled
 from respool.models.wires.base import StreamReader
 from respool.tasks import BackgroundTasks
+from respool.text import slices
 
 MAX_REPLY_BYTES = 128 * 2**20
 # An answer's frames may be kept for its client. One frame has about four.
@@ -136,10 +138,13 @@ class Transport:
         """One request, by the rules on proxies and certificates, whatever its status. No redirect is followed."""
         proxy = self._proxy_for(url)
         needs_tls = any(each.lower().startswith("https:") for each in (url, proxy or ""))
+        data: bytes | AsyncIterator[bytes] | None = body
+        if body and len(body) > LONG_BYTES:  # aiohttp would copy it whole, on the event loop
+            data, headers = _in_slices(body), headers | {"Content-Length": str(len(body))}
         return await self._http.request(
             "GET" if body is None else "POST",
             url,
-            data=body,
+            data=data,
             headers=headers,
             allow_redirects=False,
             proxy=proxy,
@@ -240,6 +245,12 @@ class _Answer:
             with contextlib.suppress(TimeoutError, aiohttp.ClientError):
                 async with asyncio.timeout(0.05):
                     await self._content.wait_eof()
+
+
+async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
+    for piece in slices(body):
+        yield piece
+        await asyncio.sleep(0)
 
 
 async def _read_stream(body: _Answer, reader: StreamReader, first: bytes = b"") -> bool:

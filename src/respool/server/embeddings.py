@@ -10,7 +10,7 @@ from respool.models.errors import ModelError
 from respool.server.http.bodies import OpenModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.histories import end_user_in
-from respool.server.http.json_io import JsonRoute, raw_body
+from respool.server.http.json_io import JsonRoute, body_size
 from respool.server.http.refusals import provider_error
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
@@ -26,7 +26,7 @@ class CreateEmbeddings(OpenModel):
 @router.post("/embeddings")
 async def create_embeddings(body: CreateEmbeddings, request: Request) -> Response:
     """The provider's own reply. Only the call's cost is stored."""
-    fields, size = await request.json(), len(raw_body(request))
+    fields, size = await request.json(), body_size(request)
     tracing.current().identify(None, end_user_in(fields))
     try:
         reply = await node_of(request).embedder.embed(db_of(request), fields, size, end_user_in(fields))

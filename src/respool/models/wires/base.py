@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, Protocol, Self
 
-from respool.history.parts import Blob, File, Image, InputPart, Text
+from respool.history.parts import File, Image, InputPart, Text
 from respool.history.usage import Terms
+from respool.long_json import Base64
 from respool.models.dialects import Dialect
 from respool.models.draft import Draft, DraftPart
 from respool.models.request import Options, Setup, ToolSpec
 from respool.models.wires.schemas import adapted_tools
 from respool.safe_json import JsonObject, as_object, as_text, parse_object
-from respool.text import clean, to_base64
+from respool.text import clean
 
 PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -50,12 +51,8 @@ def has_attachments(parts: tuple[InputPart, ...]) -> bool:
     return not all(isinstance(part, Text) for part in parts)
 
 
-def in_base64(blob: Blob) -> str:
-    return to_base64(blob.read())
-
-
-def url_of(part: Image | File) -> str:
-    return to_base64(part.blob.read(), f"data:{part.media_type};base64,") if part.blob else part.url or ""
+def url_of(part: Image | File) -> Base64 | str:
+    return Base64(part.blob.read(), f"data:{part.media_type};base64,") if part.blob else part.url or ""
 
 
 @dataclass(frozen=True, slots=True)

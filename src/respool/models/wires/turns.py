@@ -4,11 +4,12 @@ import hashlib
 import re
 import string
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import chain, groupby
 
 import orjson
 
+from respool import long_json
 from respool.history.entries import (
     AssistantMessage,
     Message,
@@ -20,10 +21,11 @@ from respool.history.entries import (
     text_of,
 )
 from respool.history.parts import InputPart, Text, ToolCall
+from respool.long_json import dumps_at_once
 from respool.models.dialects import Dialect
 from respool.models.request import Prefix, Request
 from respool.safe_json import JsonObject, parse_object
-from respool.text import is_blank
+from respool.text import is_blank, slices
 
 # Providers refuse blank text, and some refuse two turns in a row from one side.
 NO_REPLY = "(no reply)"
@@ -37,11 +39,15 @@ _ALPHANUMERICS = string.ascii_letters + string.digits
 
 @dataclass(frozen=True, slots=True)
 class WireTarget:
-    """Where a request is going."""
+    """Where a request is going. One that `is_long` has megabytes, and is written in short steps."""
 
     route_id: str
     model: str
     dialect: Dialect
+    is_long: bool = field(default=False, compare=False)
+
+    def dumps(self, body: JsonObject) -> bytes:
+        return long_json.dumps(body) if self.is_long else dumps_at_once(body)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,9 +112,9 @@ class TurnEncoder(ABC):
         steps = (n for n in reversed(range(start, len(messages))) if messages[n].kind == "assistant")
         split = next(steps, start)
         if split > start:
-            encoded = orjson.dumps(self._items(messages, start, split))[1:-1] + b","
+            encoded = self._extended(prefix.encoded, self._items(messages, start, split))
             used_ids = frozenset(self._used_ids)
-            prefix = Prefix(self.variant, messages[:split], prefix.encoded + encoded, used_ids)
+            prefix = Prefix(self.variant, messages[:split], encoded, used_ids)
         request.prefix = prefix
         newest = self._items(messages, split, len(messages))
         if len(messages) == len(opening_of(messages)) or messages[-1].kind == "assistant":
@@ -121,6 +127,12 @@ class TurnEncoder(ABC):
             return self._turn(message)
         self._wire_ids = {message.call_id: message.call_id}
         return self.results([self._wire_result(message)])
+
+    def _extended(self, older: bytes, items: list[JsonObject]) -> bytes:
+        if not self.target.is_long:
+            return b"".join([older, dumps_at_once(items)[1:-1], b","])
+        added = (piece for item in items for piece in chain(long_json.pieces(item), [b","]))
+        return long_json.gathered(chain(slices(older), added))
 
     def _items(self, messages: tuple[Message, ...], start: int, end: int) -> list[JsonObject]:
         items: list[JsonObject] = []
@@ -186,11 +198,19 @@ def valid_arguments(call: ToolCall) -> str:
 
 
 def splice(
-    head: JsonObject, key: str, first: list[JsonObject], older: bytes, newest: list[JsonObject]
+    target: WireTarget,
+    head: JsonObject,
+    key: str,
+    first: list[JsonObject],
+    older: bytes,
+    newest: list[JsonObject],
 ) -> bytes:
     """A request body whose last field is the conversation, so that each body extends the one before."""
+    if target.is_long:
+        between = [memoryview(older)[:-1]] if older else []
+        return long_json.dumps(head | {key: [*first, *between, *newest]})
     opening = orjson.dumps(head | {key: first})[:-2] + (b"," if first else b"")
-    return b"".join([opening, older, orjson.dumps(newest)[1:], b"}"])
+    return b"".join([opening, older, dumps_at_once(newest)[1:], b"}"])
 
 
 def _leads_to_a_step(start: tuple[Message, ...], messages: tuple[Message, ...]) -> bool:

@@ -71,7 +71,11 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
         )
 
     given = await in_thread_if(is_large(request), translate)
+    # The input may be a large file. This request may wait long, and would hold it in three forms.
+    body.input = ""
+    (await request.json()).clear()
     run = await node_of(request).submitter.submit(db_of(request), session_id, given)
+    del given
     return await get_run(run.uid, request, body.wait)
 
 

@@ -1,5 +1,6 @@
 """Reads the multipart form of an upload. This blocks."""
 
+import io
 import math
 import mimetypes
 import re
@@ -65,9 +66,9 @@ def read_upload(content_type: str, body: bytes) -> NewFile:
         fields = UploadFields.model_validate(form.fields)
     except ValidationError as error:
         raise invalid_body(error) from None
-    form.file.file_object.seek(0)
-    data = form.file.file_object.read()
-    form.file.close()  # the parser is part of a cycle, and would keep its copy until the next collection
+    assert isinstance(form.file.file_object, io.BytesIO)
+    data = form.file.file_object.getvalue()  # which, unlike `read`, makes no copy
+    form.file.close()  # the parser is part of a cycle, and would keep the file until the next collection
     if not data:
         raise InvalidRequest("`file` is empty.", param="file", code="invalid_value")
     name = _name_of(form.file)

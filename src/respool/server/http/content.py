@@ -111,7 +111,7 @@ def image_at(url: str, detail: str | None, param: str) -> Image:
     if _is_on_the_web(url):
         return Image(url=url, detail=detail)
     header = _DATA_URL.match(url)
-    data = header and _from_base64(url[header.end() :])
+    data = header and _from_base64(url, header.end())
     if not (header and data):
         message = f"`{param}` must be an http(s) URL, or a data URL such as `data:image/png;base64,…`."
         raise InvalidRequest(message, param=param, code="invalid_image_url")
@@ -123,8 +123,8 @@ def file_at(name: str | None, source: str, param: str) -> File | Text:
     name, source = name or "file", source.strip()
     if _is_on_the_web(source):
         return File(name, url=source)
-    header, _, encoded = source.rpartition(",")
-    data = _from_base64(encoded)
+    start = source.rfind(",") + 1
+    data = _from_base64(source, start)
     if not data:
         message = (
             f"`{param}` needs `file_data` in base64, an http(s) `file_url`, or the `file_id` of an upload."
@@ -135,7 +135,7 @@ def file_at(name: str | None, source: str, param: str) -> File | Text:
     text = text_of_file(data)
     if text is not None:
         return text_file(name, text)
-    media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", header, re.ASCII)
+    media_type = re.match(r"data:([\w.+-]{1,60}/[\w.+-]{1,100})", source[:start], re.ASCII)
     return File(name, Blob.of(data), media_type[1].lower() if media_type else UNKNOWN_TYPE)
 
 
@@ -173,11 +173,11 @@ def data_url(media_type: str | None, data: bytes) -> str:
     return to_base64(data, f"data:{media_type};base64,")
 
 
-def _from_base64(text: str) -> bytes | None:
+def _from_base64(text: str, start: int) -> bytes | None:
     """Takes base64 as tools really write it: wrapped in lines, without padding, or in the URL alphabet."""
     data, left = io.BytesIO(), b""
     try:
-        for piece in slices(text):
+        for piece in slices(text, start):
             compact = left + piece.encode("ascii").translate(_URL_ALPHABET, b" \t\r\n=")
             whole = len(compact) - len(compact) % 4
             data.write(base64.b64decode(compact[:whole], validate=True))

@@ -14,10 +14,11 @@ from starlette.requests import HTTPConnection
 
 from respool.errors import InvalidRequest
 from respool.history.attachments import text_file
+from respool.long_json import LONG_BYTES
 from respool.safe_json import JsonObject, as_object, as_text
 from respool.server.http.content import data_url, text_of_file
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.json_io import is_large, note_growth, raw_body
+from respool.server.http.json_io import body_size, is_large, note_growth, raw_body
 from respool.sessions.manage.files import LoadedFile, load_files
 from respool.tasks import in_thread_if
 from respool.text import to_base64
@@ -50,10 +51,12 @@ class _Syntax:
 
 async def inline_files(request: HTTPConnection, messages: list[Any], protocol: Protocol, param: str) -> None:
     """Rewrite `messages`, the request's field `param`, in place. Afterwards `is_large` knows of the files."""
-    if isinstance(request, Request) and not may_name_files(raw_body(request)):
-        return
+    is_slow = True
+    if isinstance(request, Request):
+        is_slow = is_large(request)
+        if body_size(request) <= LONG_BYTES and not may_name_files(raw_body(request)):
+            return
     syntax = _SYNTAXES[protocol]
-    is_slow = not isinstance(request, Request) or is_large(request)
     references = await in_thread_if(is_slow, lambda: list(_references(messages, syntax, param)))
     if not references:
         return

@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
 
-from respool import safe_json
+from respool import long_json, safe_json
 from respool.errors import InvalidRequest
 from respool.history.entries import AssistantMessage, Message
 from respool.history.parts import Refusal, Text
@@ -40,18 +40,25 @@ class JsonResponse(Response):
         return orjson.dumps(content)
 
 
+async def long_response(content: Any, headers: dict[str, str] | None = None) -> Response:
+    """A JSON response that may have megabytes."""
+    body = await asyncio.to_thread(long_json.dumps, content)
+    return Response(body, headers=headers, media_type=JsonResponse.media_type)
+
+
 class _ParsedRequest(Request):
     """A request whose body has already been read and parsed."""
 
     parsed: Any = None
-    added_bytes = 0
+    size = 0  # of the body, and of what was put into it since
 
     @cached_property
     def key(self) -> Key | None:
         return idempotency_key_for(self, self.parsed)
 
     async def body(self) -> bytes:
-        return raw_body(self)
+        """FastAPI only asks whether there is one, and would keep it to the end of the request."""
+        return b"{}" if self.size else b""
 
     async def json(self) -> Any:
         return self.parsed
@@ -65,8 +72,9 @@ class JsonRoute(APIRoute):
 
         async def parse_then_handle(original: Request) -> Response:
             request = _ParsedRequest(original.scope, original.receive)
-            if raw := raw_body(request):
-                request.parsed = await in_thread_if(is_large(request), lambda: parse_body(raw))
+            request.size = len(raw_body(request))
+            if request.size:
+                request.parsed = await in_thread_if(is_large(request), lambda: parse_body(_taken(request)))
                 if is_large(request) and "idempotency-key" in request.headers:
                     await asyncio.to_thread(idempotency_key, request)  # it is kept
             response = await handle(request)
@@ -77,20 +85,32 @@ class JsonRoute(APIRoute):
 
 
 def raw_body(request: Request) -> bytes:
+    """Empty once a body of megabytes has been parsed."""
     body: bytes = request.scope["respool.body"]
     return body
 
 
+def _taken(request: Request) -> bytes:
+    """The body. The request lets go of one of megabytes, which it needs only in its parsed form."""
+    raw = raw_body(request)
+    if len(raw) > long_json.LONG_BYTES:
+        request.scope["respool.body"] = b""
+    return raw
+
+
+def body_size(request: Request) -> int:
+    return request.size if isinstance(request, _ParsedRequest) else len(raw_body(request))
+
+
 def is_large(request: Request) -> bool:
-    added_bytes = request.added_bytes if isinstance(request, _ParsedRequest) else 0
-    return len(raw_body(request)) + added_bytes > LARGE_BODY_BYTES
+    return body_size(request) > LARGE_BODY_BYTES
 
 
 def note_growth(request: HTTPConnection, size: int) -> None:
     """Call this before `size` bytes are put into the parsed body. Its idempotency key stays that of what was sent."""
     if isinstance(request, _ParsedRequest):
         idempotency_key(request)
-        request.added_bytes += size
+        request.size += size
 
 
 def idempotency_key(request: Request) -> Key | None:
@@ -104,10 +124,15 @@ def idempotency_key_for(request: Request, asked: object) -> Key | None:
     key = request.headers.get("idempotency-key")
     if not key:
         return None
-    content = orjson.dumps([request.url.path, asked], option=orjson.OPT_SORT_KEYS)
+    content = hashlib.sha256()
+    if body_size(request) > long_json.LONG_BYTES:
+        for piece in long_json.pieces([request.url.path, asked], sorts_keys=True):
+            content.update(piece)
+    else:
+        content.update(orjson.dumps([request.url.path, asked], option=orjson.OPT_SORT_KEYS))
     if owner_id := db_of(request).caller.owner_id:
         key = f"{owner_id}\n{key}"  # no header holds a line feed, so nobody else can spell this
-    return Key(hashlib.sha256(key.encode()).digest()[:16], hashlib.sha256(content).digest()[:16])
+    return Key(hashlib.sha256(key.encode()).digest()[:16], content.digest()[:16])
 
 
 def parse_body(raw: bytes) -> dict[str, Any]:
@@ -116,7 +141,7 @@ def parse_body(raw: bytes) -> dict[str, Any]:
     if len(raw) > MAX_NON_ASCII_BYTES and safe_json.non_ascii_bytes(raw) > MAX_NON_ASCII_BYTES:
         raise _too_large("The body has", f"{MAX_NON_ASCII_BYTES} bytes in strings that are not plain ASCII")
     try:
-        body = safe_json.loads(raw)
+        body = long_json.loads(raw)
     except safe_json.BadJson as error:
         raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
     if not isinstance(body, dict):

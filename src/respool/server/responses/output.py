@@ -9,8 +9,8 @@ from fastapi import Depends, Query, Response
 from respool.history.entries import AssistantMessage, Outcome, Stop, ToolResult, UserMessage, text_of
 from respool.history.items import Item
 from respool.history.parts import File, Image, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
-from respool.models.wires.base import url_of
 from respool.safe_json import JsonObject, as_text, parse_object
+from respool.server.http.content import data_url
 from respool.server.http.json_io import JsonResponse
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
@@ -132,10 +132,10 @@ def _output_part(part: Text | Refusal) -> JsonObject:
 def _input_part(part: InputPart) -> JsonObject:
     match part:
         case Image():
-            return {"type": "input_image", "image_url": url_of(part), "detail": part.detail or "auto"}
+            return {"type": "input_image", "image_url": _url_of(part), "detail": part.detail or "auto"}
         case File():
             source = "file_data" if part.blob else "file_url"
-            return {"type": "input_file", "filename": part.name, source: url_of(part)}
+            return {"type": "input_file", "filename": part.name, source: _url_of(part)}
     return {"type": "input_text", "text": part.text}
 
 
@@ -157,3 +157,7 @@ async def list_reply(page: ItemPage) -> Response:
     ids = [item.id for item in page.items] or [""]
     about = {"object": "list", "first_id": ids[0], "last_id": ids[-1], "has_more": page.has_more}
     return await asyncio.to_thread(lambda: JsonResponse(about | {"data": render_items(page.items)}))
+
+
+def _url_of(part: Image | File) -> str:
+    return data_url(part.media_type, part.blob.read()) if part.blob else part.url or ""

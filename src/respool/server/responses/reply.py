@@ -11,10 +11,11 @@ from fastapi import Request, Response
 from starlette.types import Send
 
 from respool.history.runs import Run, Status
+from respool.long_json import LONG_BYTES
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonResponse
+from respool.server.http.json_io import JsonResponse, long_response
 from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
 from respool.server.http.streaming import HEARTBEAT, HEARTBEAT_SECONDS, EventStream, on_disconnect, send_bytes
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
@@ -29,8 +30,10 @@ Batches = AsyncGenerator[list[JsonObject]]
 _RESUME_POLL_SECONDS = 0.1
 
 
-async def json_reply(request: Request, view: ResponseView) -> JsonResponse:
+async def json_reply(request: Request, view: ResponseView) -> Response:
     sealer = await sealer_for(request, view.details)
+    if len(view.setup.instructions or "") > LONG_BYTES:  # a response repeats them
+        return await long_response(render_response(view, sealer), _headers(view))
     return JsonResponse(render_response(view, sealer), headers=_headers(view))
 
 

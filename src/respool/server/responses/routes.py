@@ -12,7 +12,7 @@ from respool.history.ids import new_uid, now
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import end_user_in, session_name
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large
+from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, long_response
 from respool.server.http.refusals import wants_statuses
 from respool.server.http.streaming import MAY_STREAM
 from respool.server.http.validation import validated
@@ -64,7 +64,7 @@ async def compact_input(body: ResponseBody, request: Request) -> Response:
     messages, usage = await node.responder.compact(db, parsed)
     item = await asyncio.to_thread(compaction_item, uid, await node.sealing.sealer(db), messages)
     about = {"id": ID_PREFIX + uid, "object": "response.compaction", "created_at": now() // 1000}
-    return JsonResponse(about | {"output": [item], "usage": render_usage(usage)})
+    return await long_response(about | {"output": [item], "usage": render_usage(usage)})
 
 
 @router.get("/responses/{response_id}", responses=MAY_STREAM)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
+from respool import long_json
 from respool.errors import InvalidRequest
 from respool.history.entries import AssistantMessage, Message, shown_blobs
 from respool.history.parts import OutputPart, Reasoning, Refusal, ToolCall
@@ -73,11 +74,13 @@ def open_signatures(sealer: Sealer, sealed: str, param: str) -> Signatures:
 
 
 def seal_context(sealer: Sealer, messages: Sequence[Message]) -> str:
-    shown = tuple(map(_as_shown, messages))
-    blobs = {
-        blob.hash: base64.b64encode(blob.read()).decode() for each in shown for blob in shown_blobs(each)
-    }
-    return sealer.seal("compaction", _COMPACTED.dump_json(_Compacted(shown, blobs), exclude_none=True))
+    return sealer.seal("compaction", _encoded(tuple(map(_as_shown, messages))))
+
+
+def _encoded(messages: tuple[Message, ...]) -> bytes:
+    blobs = {blob.hash: long_json.Base64(blob.read()) for each in messages for blob in shown_blobs(each)}
+    fields = _COMPACTED.dump_python(_Compacted(messages, {}), exclude_none=True)
+    return long_json.dumps(fields | {"blobs": blobs})
 
 
 def open_context(sealer: Sealer, sealed: str, param: str) -> tuple[Message, ...]:

@@ -1,13 +1,15 @@
 """WebSocket mode: many responses on one connection, which remembers the last even if that is not stored."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import orjson
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
+from respool import long_json
 from respool.errors import InvalidRequest, Overloaded, RespoolError
 from respool.history.entries import Message
 from respool.history.runs import Status
@@ -40,6 +42,29 @@ async def serve_connection(socket: WebSocket) -> None:
     await _Connection(socket).serve()
 
 
+@dataclass(frozen=True, slots=True)
+class _Event:
+    """A client's message, parsed."""
+
+    fields: JsonObject
+    is_large: bool
+    may_name_files: bool
+
+
+async def _read_event(raw: bytes) -> _Event:
+    is_large = len(raw) > LARGE_BODY_BYTES
+    return _Event(await in_thread_if(is_large, lambda: parse_body(raw)), is_large, may_name_files(raw))
+
+
+@dataclass(frozen=True, slots=True)
+class _Remembered:
+    """The context that a response which was not stored ended with. `size` is what it takes of the caller's room."""
+
+    uid: str
+    messages: tuple[Message, ...]
+    size: int
+
+
 class _Connection:
     """Answers one socket's requests, one after another."""
 
@@ -47,8 +72,7 @@ class _Connection:
         self._socket = socket
         self._claim: Claim = socket.scope[CLAIM]
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue(MAX_WAITING)
-        # The last response that was not stored: its uid, and the context that it ended with.
-        self._remembered: tuple[str, tuple[Message, ...]] | None = None
+        self._remembered: _Remembered | None = None
 
     async def serve(self) -> None:
         """Reading goes on beside the work, so that a client which leaves ends its response."""
@@ -84,20 +108,21 @@ class _Connection:
                     await self._send_error(refusal)
                     await self._socket.close()
                     return
-                await self._handle(raw)
-                self._claim.shrink(len(raw))
-                del raw
+                size, reading = len(raw), _read_event(raw)
+                del raw  # it is not needed once it is parsed
+                await self._handle(reading)
+                self._claim.shrink(size)
         message = "A connection lasts an hour. Open a new one."
         await self._send_error(InvalidRequest(message, code="websocket_connection_limit_reached"))
         await self._socket.close()
 
-    async def _handle(self, raw: bytes) -> None:
+    async def _handle(self, reading: Awaitable[_Event]) -> None:
         stream_tag: JsonObject = {}
         try:
-            is_large = len(raw) > LARGE_BODY_BYTES
-            event = await in_thread_if(is_large, lambda: parse_body(raw))
+            read = await reading
+            event, is_large = read.fields, read.is_large
             stream_tag = {"stream_id": event["stream_id"]} if isinstance(event.get("stream_id"), str) else {}
-            if may_name_files(raw):
+            if read.may_name_files:
                 await inline_files(self._socket, event.get("input", []), "responses", "input")
                 is_large = True
             await self._respond(await self._request_in(event, is_large=is_large), stream_tag)
@@ -126,9 +151,9 @@ class _Connection:
         )
 
     async def _respond(self, parsed: ResponseRequest, stream_tag: JsonObject) -> None:
-        if self._remembered and self._remembered[0] == parsed.parent_uid:
-            parsed = replace(parsed, parent_uid=None, messages=[*self._remembered[1], *parsed.messages])
-            self._remembered = None  # a continuation that fails cannot be tried again
+        if self._remembered and self._remembered.uid == parsed.parent_uid:
+            parsed = replace(parsed, parent_uid=None, messages=[*self._remembered.messages, *parsed.messages])
+            self._forget()  # a continuation that fails cannot be tried again
         streamer = EventStreamer(await sealer_for(self._socket, parsed.details))
         try:
             responder = node_of(self._socket).responder
@@ -143,11 +168,26 @@ class _Connection:
         finally:
             streamer.stop(CLIENT_LEFT)
         if not parsed.store and response.live.run.status is Status.COMPLETED:
-            self._remembered = response.live.run.uid, response.turn.journal.view().messages
+            context = response.turn.journal.view()
+            self._remember(_Remembered(response.live.run.uid, context.messages, context.weight.size))
+
+    def _remember(self, last: _Remembered) -> None:
+        """Without room for it, its continuation gets `previous_response_not_found`, and is sent again whole."""
+        self._forget()
+        with suppress(Overloaded):
+            self._claim.grow(last.size)
+            self._remembered = last
+
+    def _forget(self) -> None:
+        if self._remembered:
+            self._claim.shrink(self._remembered.size)
+            self._remembered = None
 
     async def _send_error(self, error: RespoolError, stream_tag: JsonObject | None = None) -> None:
         event = {"type": "error", "status": error.status, "error": error_fields(error)}
         await self._send(event | (stream_tag or {}))
 
     async def _send(self, event: JsonObject) -> None:
-        await self._socket.send_text(orjson.dumps(event).decode())
+        is_long = len(event.get("response", {}).get("instructions") or "") > long_json.LONG_BYTES
+        dumps = long_json.dumps if is_long else orjson.dumps
+        await self._socket.send_text(await in_thread_if(is_long, lambda: dumps(event).decode()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from respool import long_json
 from respool.context.tokens import PROSE_BYTES
 from respool.models.client import Models
 from respool.models.embeddings import require_embeddings
@@ -28,7 +29,8 @@ class Embedder:
 
         async def ask(attempt: Attempt) -> bytes:
             require_embeddings(attempt.route)
-            body = await asyncio.to_thread(orjson.dumps, request | {"model": attempt.route.model})
+            dumps = long_json.dumps if size > long_json.LONG_BYTES else orjson.dumps
+            body = await asyncio.to_thread(dumps, request | {"model": attempt.route.model})
             return await self.models.embed(attempt.route, body, charges.append)
 
         access.require_model(db.caller, self.models.router, request["model"])

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from respool.store.db.database import Database
 from respool.store.db.packing import pack, unpack
 from respool.store.tables import sealing_key
+from respool.text import to_base64
 
 # Tells our seals from a provider's own encrypted content, and names their format.
 PREFIX = "rsp1."
+_URL_SAFE = b"-_"
 
 
 class Broken(ValueError):
@@ -25,16 +27,14 @@ class Sealer:
         self._cipher = AESSIV(key)
 
     def seal(self, purpose: str, data: bytes) -> str:
-        return (
-            PREFIX + base64.urlsafe_b64encode(self._cipher.encrypt(pack(data), [purpose.encode()])).decode()
-        )
+        return to_base64(self._cipher.encrypt(pack(data), [purpose.encode()]), PREFIX, _URL_SAFE)
 
     def open(self, purpose: str, sealed: str) -> bytes:
         from cryptography.exceptions import InvalidTag
 
         try:
-            data = base64.b64decode(sealed.removeprefix(PREFIX), altchars=b"-_", validate=True)
-            if PREFIX + base64.urlsafe_b64encode(data).decode() != sealed:
+            data = base64.b64decode(sealed.removeprefix(PREFIX), altchars=_URL_SAFE, validate=True)
+            if to_base64(data, PREFIX, _URL_SAFE) != sealed:
                 raise Broken
             return unpack(self._cipher.decrypt(data, [purpose.encode()]))
         except (InvalidTag, ValueError):

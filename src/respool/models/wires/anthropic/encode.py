@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from respool.history.entries import AssistantMessage, Message
 from respool.history.parts import File, InputPart, OutputPart, Reasoning, Text, ToolCall
+from respool.long_json import Base64
 from respool.models.dialects import Dialect
 from respool.models.request import Options, Request, ToolSpec
 from respool.models.wires.anthropic.thinking import THINKING_TYPES, stamp_of, system_prompt, unsealed
@@ -13,7 +14,6 @@ from respool.models.wires.base import (
     effort_of,
     end_user,
     given,
-    in_base64,
     must_call,
     optional,
     paragraphs,
@@ -55,7 +55,7 @@ def encode(request: Request, target: WireTarget) -> bytes:
     older, newest = messages.encode(request)
     if dialect.takes_cache_markers:
         _mark_for_caching(head, newest[-1], dialect)
-    return splice(head, "messages", [], older, newest)
+    return splice(target, head, "messages", [], older, newest)
 
 
 def _mark_for_caching(head: JsonObject, last_message: JsonObject, dialect: Dialect) -> None:
@@ -190,7 +190,7 @@ def _input_block(part: InputPart) -> JsonObject:
     kind = "document" if isinstance(part, File) else "image"
     if part.blob is None:
         return {"type": kind, "source": {"type": "url", "url": part.url}}
-    source = {"type": "base64", "media_type": part.media_type, "data": in_base64(part.blob)}
+    source = {"type": "base64", "media_type": part.media_type, "data": Base64(part.blob.read())}
     return {"type": kind, "source": source}
 
 

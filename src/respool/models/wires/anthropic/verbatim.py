@@ -5,8 +5,6 @@ It is changed only where the model is known to refuse it.
 
 from collections.abc import Iterator
 
-import orjson
-
 from respool.history.entries import AssistantMessage, Message, Original, ToolResult, opening_of
 from respool.history.parts import Reasoning
 from respool.models.dialects import Dialect
@@ -27,7 +25,7 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     may_have_lost_thinking = request.revision or request.other_routes
     if thinking == "enabled" and may_have_lost_thinking and _opens_loop_without_thinking(items):
         body = _without_thinking(body)
-    return orjson.dumps(body | {"messages": [*body["messages"], *map(_with_valid_results, items)]})
+    return target.dumps(body | {"messages": [*body["messages"], *map(_with_valid_results, items)]})
 
 
 def thinking_changes(body: JsonObject, dialect: Dialect) -> JsonObject:

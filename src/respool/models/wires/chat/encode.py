@@ -49,7 +49,7 @@ def encode(request: Request, target: WireTarget) -> bytes:
     if target.dialect.needs_cache_markers and target.dialect.takes_cache_markers:
         for message in first if target.dialect.caches_automatically else [*first, newest[-1]]:
             _mark_for_caching(message)
-    return splice(head, "messages", first, older, newest)
+    return splice(target, head, "messages", first, older, newest)
 
 
 def _mark_for_caching(message: JsonObject) -> None:

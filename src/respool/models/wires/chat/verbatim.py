@@ -1,7 +1,5 @@
 """Passes on a request of Chat Completions as its client wrote it, with signatures that the client dropped."""
 
-import orjson
-
 from respool.history.entries import AssistantMessage, Message, opening_of
 from respool.models.dialects import Dialect
 from respool.models.request import Request, Setup, Verbatim
@@ -25,7 +23,7 @@ def encode(request: Request, target: WireTarget, verbatim: Verbatim) -> bytes:
     messages = request.messages[len(opening_of(request.messages)) :]
     body["messages"] = [*body["messages"], *_items(messages, ChatEncoder(target), request.other_routes)]
     caching = automatic_caching(target.dialect)
-    return orjson.dumps(caching | body if caching and not _has_cache_marker(body) else body)
+    return target.dumps(caching | body if caching and not _has_cache_marker(body) else body)
 
 
 def thinking_changes(body: JsonObject, dialect: Dialect) -> JsonObject:

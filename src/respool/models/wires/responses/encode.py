@@ -56,7 +56,7 @@ def encode(request: Request, target: WireTarget) -> bytes:
         **automatic_caching(dialect),
         instructions=None if first else system,
     )
-    return splice(head, "input", first, *ResponsesEncoder(target).encode(request))
+    return splice(target, head, "input", first, *ResponsesEncoder(target).encode(request))
 
 
 def _asking_for_json(system: str | None) -> JsonObject:
