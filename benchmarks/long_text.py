@@ -13,7 +13,10 @@ from tempfile import TemporaryDirectory
 
 import aiohttp
 import orjson
+import psutil
 from aiohttp import web
+
+from respool.workspace.patches import MAX_FILE_BYTES
 
 from . import servers
 from .clients import call, connect, update_index
@@ -83,6 +86,20 @@ async def relay(kind: str, client: Client) -> str:
     return await client.send("/v1/chat/completions", body)
 
 
+async def diff(line: Callable[[int], str], client: Client) -> str:
+    """Of two versions of the largest file that gets a patch."""
+    api, file = f"{client.server.origin}/api", Path(psutil.Process(client.server.pid).cwd(), "work/file")
+    file.parent.mkdir()
+    session = await call(client.http, f"{api}/sessions", {"workspace": str(file.parent)})
+    checkpoints = []
+    for first in (0, 1):
+        block = "".join(map(line, range(first, 100_000, first + 1)))
+        text = (block * (MAX_FILE_BYTES // len(block) + 1))[:MAX_FILE_BYTES]
+        await asyncio.to_thread(file.write_text, text)
+        checkpoints.append((await call(client.http, f"{api}/sessions/{session['id']}/checkpoints", {}))["id"])
+    return await client.send(f"/api/checkpoints/{checkpoints[0]}/diff?to={checkpoints[1]}")
+
+
 def cases() -> Iterator[tuple[str, Case]]:
     yield "Nothing, for comparison", lambda _: asyncio.sleep(3, "")
     yield "A `c` fence of 10,000 blank lines", partial(render, "```c\na" + "\n" * 10_000 + "```")
@@ -92,6 +109,8 @@ def cases() -> Iterator[tuple[str, Case]]:
     yield "Search: `0,` 490 times in 4 MB of CSV", partial(search, zeros, "0," * 490)
     yield "Search: the same in one number", partial(search, "0 x " + "0" * 3_999_000, "0," * 490)
     yield "Search in 100,000 combining marks", partial(search, "a" + "\u0301\u0316" * 50_000, "a")
+    yield "Diff of 4 MiB: numbered lines", partial(diff, lambda number: f"{number}\n")
+    yield "Diff of 4 MiB: one letter a line", partial(diff, lambda number: f"{number % 2}\n")
     for kind in _FLOODS:
         yield f"127 MiB from a model: {kind}", partial(flood, kind)
     for kind in ("text", "letters"):

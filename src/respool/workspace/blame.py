@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from respool.text import slices_of_lines
 from respool.workspace.patches import MAX_FILE_STEPS, MAX_TOTAL_STEPS, Matcher
 
 Author = TypeVar("Author")
@@ -15,8 +16,8 @@ NEAREST_VERSIONS = 8
 
 def lines_of(data: bytes) -> list[str]:
     """A text's lines, apart from line ends, byte order mark and final newline. Changing those writes no line."""
-    lines = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").split("\n")
-    return lines if lines[-1] else lines[:-1]
+    pieces = slices_of_lines(data.decode("utf-8-sig", "surrogateescape"))
+    return [line for piece in pieces for line in piece.replace("\r\n", "\n").removesuffix("\n").split("\n")]
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import stat
 from collections.abc import Iterator
 
+from respool.text import slices_of_lines
 from respool.workspace.changes import FileNode, Kind, is_folder, is_unknown
 
 _BOM = "\ufeff"
@@ -64,7 +65,9 @@ def _kind(node: FileNode) -> str:
 
 
 def _line_ends(text: str) -> str | None:
-    pairs = text.count("\r\n")
-    counts = {"CRLF": pairs, "LF": text.count("\n") - pairs, "CR": text.count("\r") - pairs}
+    pairs, feeds, returns = (
+        sum(piece.count(end) for piece in slices_of_lines(text)) for end in ("\r\n", "\n", "\r")
+    )
+    counts = {"CRLF": pairs, "LF": feeds - pairs, "CR": returns - pairs}
     used = [name for name, count in counts.items() if count]
     return "mixed" if len(used) > 1 else next(iter(used), None)

@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import stat
+from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import Match, SequenceMatcher
-from io import StringIO
+from io import BytesIO, StringIO
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from respool.text import slices_of_lines
 from respool.workspace import change_notes
 from respool.workspace.changes import Delta, FileNode, FilePatch, Kind, is_folder, is_unknown
 
@@ -19,10 +21,11 @@ class Matcher(SequenceMatcher[str]):
     """A line matcher that counts its steps and stops at a limit, since difflib's takes cubic time on some inputs."""
 
     def __init__(self, old: str, new: str, budget: int) -> None:
-        self._old, self._new = (StringIO(text, newline="\n").readlines() for text in (old, new))
+        self._old, self._new = _lines(old), _lines(new)
         super().__init__(None, self._old, self._new)
         places = self.b2j  # type: ignore[attr-defined]  # documented, but missing from the stubs
-        self._cost_before = [0, *accumulate(1 + len(places.get(line, ())) for line in self._old)]
+        costs = (1 + len(places.get(line, ())) for line in self._old)
+        self._cost_before = array("q", accumulate(costs, initial=0))
         self._budget = budget
         self.spent = 0
 
@@ -54,6 +57,15 @@ class Matcher(SequenceMatcher[str]):
         pairs = enumerate(zip(old, new, strict=False))
         mismatches = (count for count, (i, j) in pairs if self._old[i] != self._new[j])
         return next(mismatches, min(len(old), len(new)))
+
+
+def _lines(text: str) -> list[str]:
+    """With their ends. Equal lines are mostly one object: a file may have millions of short ones."""
+    lines: list[str] = []
+    for piece in slices_of_lines(text):
+        seen: dict[str, str] = {}
+        lines += [seen.setdefault(line, line) for line in StringIO(piece, newline="\n")]
+    return lines
 
 
 def _span(start: int, end: int) -> str:
@@ -153,7 +165,9 @@ class Patcher:
 
     def _diff(self, path: str, old: _Side, new: _Side) -> str:
         matcher = Matcher(old.text, new.text, min(MAX_FILE_STEPS, self._steps_left))
-        hunks = "".join(matcher.hunks())
+        written = BytesIO()  # a join would hold an object for each line
+        written.writelines(line.encode() for line in matcher.hunks())
+        hunks = written.getvalue().decode()
         self._steps_left -= matcher.spent
         mode = f" {new.mode}" if old.mode == new.mode else ""
         index = f"index {old.object_id}..{new.object_id}{mode}\n"
