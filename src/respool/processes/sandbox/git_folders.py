@@ -4,26 +4,60 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+SET_ASIDE = ".set-aside-"
+
 # Git runs what the first two name. The others say where it finds those.
 _PROTECTED = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+_MORE_FOLDERS = ("worktrees", "modules")
+_DATA = ("HEAD", "objects", "refs", "logs", "lfs")
 _MAX_POINTER_BYTES = 4200
 
 
 def of(top: Path) -> tuple[list[Path], list[Path]]:
     """What is writable, and what is protected."""
+    marker, shared = top / ".git", shared_by(top)
+    protected = [marker] if marker.is_file() else []
+    if shared:
+        with suppress(OSError):  # only what exists can be protected
+            (shared / "hooks").mkdir(exist_ok=True)
+        protected += settings_in(shared)
+    return [shared] if shared else [], [each for each in protected if os.path.realpath(each) == str(each)]
+
+
+def shared_by(top: Path) -> Path | None:
+    """The git folder that a repository's worktrees share."""
     marker = top / ".git"
     if marker.is_symlink() or not marker.exists():
-        return [], []
-    shared = marker if marker.is_dir() else _shared_folder(marker)
-    if shared is None:
-        return [], [marker]
-    with suppress(OSError):  # only what exists can be protected
-        (shared / "hooks").mkdir(exist_ok=True)
-    folders = [shared, *shared.glob("worktrees/*"), *_submodules(shared)]
-    protected = [each / name for each in folders for name in _PROTECTED]
-    if not marker.is_dir():
-        protected.append(marker)
-    return [shared], [each for each in protected if each.exists() and os.path.realpath(each) == str(each)]
+        return None
+    return marker if marker.is_dir() else _shared_folder(marker)
+
+
+def settings_in(shared: Path) -> list[Path]:
+    """The hooks, configs and pointers of a git folder, of its worktrees and of its submodules.
+
+    A link on the way to those is listed too, and not followed.
+    """
+    found: list[Path] = []
+    waiting = [shared]
+    for folder in waiting:
+        is_git_folder = folder == shared or os.path.lexists(folder / "HEAD")
+        with suppress(OSError):
+            found += filter(os.path.lexists, (folder / name for name in _PROTECTED if is_git_folder))
+            for name in _MORE_FOLDERS if folder == shared else os.listdir(folder):  # noqa: PTH208
+                if is_git_folder and name in (*_PROTECTED, *_DATA):
+                    continue
+                if (folder / name).is_symlink():
+                    found += [] if SET_ASIDE in name else [folder / name]
+                elif (folder / name).is_dir():
+                    waiting.append(folder / name)
+    return found
+
+
+def may_be_setting(top: Path, path: Path) -> bool:
+    """Whether a real path is where `settings_in` looks. It need not exist."""
+    shared = shared_by(top)
+    below = path.relative_to(shared).parts if shared and path.is_relative_to(shared) else ()
+    return bool(below) and below[0].lower() in (*_PROTECTED, *_MORE_FOLDERS)
 
 
 def worktree_markers(shared: Path) -> list[Path]:
@@ -44,15 +78,6 @@ def _shared_folder(marker: Path) -> Path | None:
         if own == modules / marker.parent.relative_to(superproject):
             return own
     return None
-
-
-def _submodules(folder: Path) -> list[Path]:
-    found = []
-    for parent, children, files in os.walk(folder / "modules"):
-        if "HEAD" in files:
-            found.append(Path(parent))
-            children[:] = [each for each in children if each == "modules"]
-    return found
 
 
 def _pointer(file: Path, prefix: str = "") -> Path | None:

@@ -92,6 +92,11 @@ class Sandbox:
     write: tuple[Path, ...] = ()
     stand_ins: tuple[tuple[Path, Path], ...] = ()
 
+    @property
+    def top(self) -> Path:
+        """Where its repository's `.git` is, if it has one."""
+        return self.repository or self.workspace
+
     def can_change(self, path: Path) -> bool:
         return any(map(path.is_relative_to, (self.workspace, *self.settings.write, *self.write)))
 
@@ -107,7 +112,7 @@ class Sandbox:
             view.rules[self.repository] = Access.READ
         _hide(view, (each for each in self.others if not self._is_around_ours(each, view)))
         view.rules[self.workspace] = Access.WRITE
-        writable, protected = git_folders.of(self.repository or self.workspace)
+        writable, protected = git_folders.of(self.top)
         view.rules.update(dict.fromkeys(writable, Access.WRITE))
         for paths, access in ((self.settings.read, Access.READ), (self.settings.write, Access.WRITE)):
             for path in filter(self._can_follow, paths):
