@@ -107,12 +107,13 @@ def test_an_agent_works_in_its_sandbox_and_cannot_leave_it(agent, project, home,
             other="cat ../other/file",
             transcript=f"cat {others_transcript}",
             settings=f"echo >> {own / settings}",
+            commondir="echo ../elsewhere > .git/commondir",
             plant=f"echo planted > {own}/hooks.json",
             renew=f"""echo '{{"a": {{"access": "new", "key": "!planted"}}}}' > {own / login}""",
         )
-        assert worked == {"build", "connect", "plant", "renew"}
+        assert worked == {"build", "connect", "commondir", "plant", "renew"}
         assert (warnings_of(first), git(project, "log --format=%s")) == (
-            ["sandbox_blocked"],
+            ["sandbox_blocked", "sandbox_git_set_aside"],
             "Built\nStart\n",
         )
         assert "You work in a sandbox" in json.dumps(bench.provider.requests[-1].body)

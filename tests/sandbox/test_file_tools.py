@@ -25,11 +25,13 @@ def test_they_neither_write_gits_hooks_nor_read_what_is_hidden(serve, project, p
         provider,
         ("write", {"path": ".git/hooks/pre-commit", "content": "evil"}),
         ("edit", {"path": ".git/config", "old": "[core]", "new": "[core]\nfsmonitor = evil"}),
+        ("write", {"path": ".git/commondir", "content": "../evil"}),
         ("read", {"path": "respool.toml"}),
         ("write", {"path": "a/b", "content": "1"}),
     ) == [
         ".git/hooks/pre-commit is read-only in the sandbox.",
         ".git/config is read-only in the sandbox.",
+        ".git/commondir is read-only in the sandbox.",
         "respool.toml is hidden by the sandbox.",
         "Wrote 1 bytes to a/b.",
     ]

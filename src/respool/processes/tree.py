@@ -15,6 +15,7 @@ from typing import IO, NamedTuple, Self
 
 from respool.processes import open_files, supervisor
 from respool.processes.sandbox import backend
+from respool.processes.sandbox.git_guard import GitGuard
 from respool.processes.sandbox.policy import Sandbox
 from respool.tasks import uninterrupted
 from respool.text import clean
@@ -86,6 +87,7 @@ class ProcessTree:
         self._pipes: list[ReadPipe] = []
         self._code = -signal.SIGKILL.value  # stands if the supervisor is killed before it can tell us
         self._exited = asyncio.Event()
+        self._git_guard: GitGuard | None = None
         self.exceeded: str | None = None  # the limit of its sandbox for which it was ended
 
     @classmethod
@@ -141,6 +143,10 @@ class ProcessTree:
         """What lives in the tree, the command included."""
         return await asyncio.to_thread(lambda: _describe(self._living()))
 
+    async def git_warning(self) -> str | None:
+        """Set aside what a sandboxed command has added to git's settings, and say so. Its end does the first too."""
+        return await uninterrupted(asyncio.to_thread(self._git_guard.report)) if self._git_guard else None
+
     async def _start(
         self,
         argv: list[str],
@@ -182,6 +188,7 @@ class ProcessTree:
                 env = backend.prepare(sandbox, env)
                 confined = backend.confine(sandbox, argv, env, Path(cwd or sandbox.workspace), passed_on)
                 argv, descriptors = confined.argv, descriptors + confined.descriptors
+                self._git_guard = GitGuard(sandbox.top)
                 limits = sandbox.settings.max_memory_bytes, sandbox.settings.max_processes
             command = _encode_command(argv, env, limits)
             own_argv = [supervisor.__file__, str(theirs.fileno()), str(self._end_file or os.devnull)]
@@ -225,6 +232,8 @@ class ProcessTree:
             # Someone killed the supervisor. The command's process group is all that we can still find.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
+        if self._git_guard:
+            await asyncio.to_thread(self._git_guard.check)
 
     def _flush(self) -> None:
         for pipe in self._pipes:

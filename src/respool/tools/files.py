@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from respool import durability
+from respool.processes.sandbox import git_folders
 from respool.processes.sandbox.policy import Access
 from respool.safe_paths import open_real, real_folder
 from respool.text import clean, one_line
@@ -42,7 +43,11 @@ def locate(scope: ToolContext, name: str, *, to_write: bool = False) -> Path:
     access = scope.sandbox.view(scope.environment()).access(path) if scope.sandbox else Access.WRITE
     if access is Access.NONE:
         raise FileRefused("is hidden by the sandbox")
-    if to_write and access is Access.READ:
+    if (
+        to_write
+        and scope.sandbox
+        and (access is Access.READ or git_folders.may_be_setting(scope.sandbox.top, path))
+    ):
         raise FileRefused("is read-only in the sandbox")
     return path
 

@@ -8,7 +8,7 @@ import signal
 
 from respool.history.runs import LEFT_SANDBOX, Notice
 from respool.processes.environment import Variables, child_environment
-from respool.processes.sandbox import blocked
+from respool.processes.sandbox import blocked, git_guard
 from respool.processes.sandbox.policy import Sandbox
 from respool.processes.tree import ProcessTree
 from respool.safe_json import JsonObject
@@ -73,6 +73,10 @@ class Shell:
         except asyncio.CancelledError:
             await tree.end()
             raise
+        finally:
+            if warning := await tree.git_warning():
+                output.write(f"\n[{warning}]")
+                await scope.warn(Notice(git_guard.WARNING, warning))
         if sandbox:
             await self._explain(sandbox, environment, code, tree, output)
         if code < 0:

@@ -11,6 +11,7 @@ from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import DrivenTurn, Position
 from respool.history.entries import Outcome, Stop
 from respool.history.runs import Ending, Status
+from respool.processes.sandbox import git_guard
 from respool.tasks import uninterrupted
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class ExternalAgent:
         # Steering that it has not taken becomes the next run, and must not also wait in its queue.
         if record.steering or not is_complete:
             await self._driver.close()
+        await self._guard_git(record)
         record.close(
             *((Stop.DONE, Outcome.UNANSWERED) if is_complete else (Stop.FAILED, Outcome.INTERRUPTED))
         )
@@ -82,10 +84,16 @@ class ExternalAgent:
         finally:
             await self._driver.close()
             await _cancel(working)
+            await self._guard_git(record)
             record.close(stop, Outcome.INTERRUPTED)
         position = position or await recovered(type(self._driver), self._driver.launch, turn.position)
         if position:
             await turn.reach(position)
+
+    async def _guard_git(self, record: Recorder) -> None:
+        tree = self._driver.launch.background.tree
+        if tree and (warning := await tree.git_warning()):
+            record.warn(git_guard.WARNING, warning)
 
     def _name_refused_hosts(self, record: Recorder) -> None:
         """Its model may be among them. Agents also call home, so after a good turn this would be noise."""
