@@ -1,19 +1,25 @@
 """A git repository, read through the `git` program. Without that program, it has no state and tracks nothing.
 
 A workspace's own config can name programs. So hooks are off, and nothing here compares files, which runs filters.
+A sandboxed command can make its `.git` lead anywhere. So git for such a session runs `confined` to its sandbox.
 """
 
 import os
 import subprocess
+import tempfile
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from respool.errors import Conflict
+from respool.processes.sandbox import backend
+from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
 from respool.text import clean, one_line
 from respool.workspace.changes import GitState, StagedChanges
 from respool.workspace.stat_cache import settled_stamp
@@ -42,12 +48,36 @@ _OPERATIONS = {
     "REVERT_HEAD": "revert",
 }
 
+_sandbox: ContextVar[Sandbox | None] = ContextVar("sandbox", default=None)
+
 
 class GitError(Conflict):
     """Git refused something, or could not be run."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"Git failed: {one_line(clean(cause), 300)}", code="git_failed")
+
+
+@contextmanager
+def confined(sandbox: Sandbox | None) -> Iterator[None]:
+    """Run git in a sandbox, or in none: in this task, and in the threads that it hands work to."""
+    token = _sandbox.set(sandbox)
+    try:
+        yield
+    finally:
+        _sandbox.reset(token)
+
+
+def also_writing(folder: Path) -> AbstractContextManager[None]:
+    """Let a confined git write to a folder that the server has made."""
+    sandbox = _sandbox.get()
+    return confined(sandbox and replace(sandbox, write=(*sandbox.write, folder)))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name, also_writing(Path(name)):
+        yield Path(name)
 
 
 def run(folder: Path, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
@@ -57,10 +87,13 @@ def run(folder: Path, *arguments: str, stdin: bytes = b"", **variables: str) -> 
     )
     command = ["git", *_OPTIONS, *arguments]
     try:
-        done = subprocess.run(
-            command, cwd=folder, env=environment, input=stdin, capture_output=True, timeout=MAX_SECONDS
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        if sandbox := _sandbox.get():
+            done = backend.run(sandbox, command, environment, folder, stdin, MAX_SECONDS)
+        else:
+            done = subprocess.run(
+                command, cwd=folder, env=environment, input=stdin, capture_output=True, timeout=MAX_SECONDS
+            )
+    except (OSError, subprocess.TimeoutExpired, SandboxUnavailable) as error:
         raise GitError(str(error)) from None
     if done.returncode:
         raise GitError(
@@ -158,9 +191,10 @@ class Repository:
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
         shared = folders[1] if folders else self.top / ".git"
         configs = [shared / "config", config / "config", Path.home() / ".gitconfig"]
-        named = self._remembered(
-            "excludes", configs, lambda: self.ask("config", "--path", "core.excludesFile")
-        )
+        with confined(None):  # a sandbox does not show the files that the user's config includes
+            named = self._remembered(
+                "excludes", configs, lambda: self.ask("config", "--path", "core.excludesFile")
+            )
         files = [shared / "info/exclude"] if shared != self.top / ".git" else []
         files.append(self.top / named if named else config / "ignore")
         texts = []
@@ -221,9 +255,19 @@ class Repository:
         return value
 
 
-@lru_cache(maxsize=256)
 def repository_at(top: Path) -> Repository:
+    sandbox = _sandbox.get()
+    return _repository(top, sandbox and (sandbox.workspace, sandbox.repository))
+
+
+@lru_cache(maxsize=256)
+def _repository(top: Path, seen_from: object) -> Repository:
+    """What git has said outside a sandbox is no answer in one, nor the other way round."""
     return Repository(top)
+
+
+def forget_answers() -> None:
+    _repository.cache_clear()
 
 
 def repository_in(root: Path, path: str) -> Repository:

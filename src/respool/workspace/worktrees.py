@@ -13,10 +13,13 @@ from respool.workspace.changes import Repositories, shown
 BRANCH_PREFIX = "respool/"
 
 
-def create(parent: Path, name: str, origin: Path, repositories: Repositories) -> tuple[Worktree, Path]:
+def create(
+    parent: Path, name: str, origin: Path, repositories: Repositories, *, trusts_config: bool
+) -> tuple[Worktree, Path]:
     """Make one under `parent` for the workspace `origin`, at the commit in `repositories`.
 
     Also returns the new workspace, which is as far below its top as `origin` is.
+    Unless it `trusts_config`, the filters that the repository's config names do not run.
     """
     top = git.top_around(origin) or origin
     state = repositories.get("" if top == origin else "/".join([".."] * len(origin.relative_to(top).parts)))
@@ -31,10 +34,14 @@ def create(parent: Path, name: str, origin: Path, repositories: Repositories) ->
         return Worktree(str(folder), str(origin)), folder
     worktree = Worktree(str(folder), str(origin), BRANCH_PREFIX + name, state.commit)
     try:
-        git.run(
-            top, "worktree", "add", "--no-checkout", "-b", BRANCH_PREFIX + name, str(folder), state.commit
-        )
-        _check_out(folder)
+        with git.also_writing(folder):
+            git.run(
+                top, "worktree", "add", "--no-checkout", "-b", BRANCH_PREFIX + name, str(folder), state.commit
+            )
+            variables = {"GIT_WORK_TREE": str(folder)} | (
+                {} if trusts_config else _only_users_filters(folder)
+            )
+            git.run(folder, "reset", "--quiet", "--hard", "--no-recurse-submodules", stdin=b"", **variables)
     except git.GitError:
         remove(worktree)
         raise
@@ -43,18 +50,18 @@ def create(parent: Path, name: str, origin: Path, repositories: Repositories) ->
     return worktree, workspace
 
 
-def _check_out(folder: Path) -> None:
-    """With the user's filters, such as LFS, but not the repository's: a sandboxed command may have written those."""
+def _only_users_filters(folder: Path) -> dict[str, str]:
+    """The variables that turn off a repository's filters, and leave those of the user's config, such as LFS."""
     listed = os.fsdecode(git.run(folder, "config", "--list", "--show-scope", "-z")).split("\0")[:-1]
     filters: dict[str, str] = {}
     for scope, setting in zip(listed[::2], listed[1::2], strict=True):
         key, _, value = setting.partition("\n")
         if key.startswith("filter."):
             filters[key] = value if scope in ("system", "global") else filters.get(key, "")
-    variables = {"GIT_WORK_TREE": str(folder), "GIT_CONFIG_COUNT": str(len(filters))}
+    variables = {"GIT_CONFIG_COUNT": str(len(filters))}
     for number, (key, value) in enumerate(filters.items()):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    git.run(folder, "reset", "--quiet", "--hard", "--no-recurse-submodules", stdin=b"", **variables)
+    return variables
 
 
 def keep_detached_commits(worktree: Worktree) -> str | None:
@@ -71,7 +78,7 @@ def keep_detached_commits(worktree: Worktree) -> str | None:
     ):
         return None
     branch = f"{worktree.branch}-{head[:7]}"
-    repository.git("update-ref", f"refs/heads/{branch}", head, "")
+    repository.git("update-ref", "--no-deref", f"refs/heads/{branch}", head, "")
     return branch
 
 
@@ -82,6 +89,7 @@ def _head_of(repository: git.Repository, worktree: Worktree) -> str | None:
     return rest.partition("\n")[0] or None
 
 
+@git.confined(None)  # a sandbox protects the files that register a worktree
 def remove(worktree: Worktree) -> str | None:
     """Remove the folder with all that is in it. A branch that has commits of its own stays, and is returned."""
     folder = Path(worktree.path)
@@ -94,7 +102,7 @@ def remove(worktree: Worktree) -> str | None:
         return worktree.branch
     repository = git.repository_at(top)
     # Git deletes it only if it is still at the commit that it began at.
-    repository.ask("update-ref", "-d", f"refs/heads/{worktree.branch}", worktree.commit or "")
+    repository.ask("update-ref", "--no-deref", "-d", f"refs/heads/{worktree.branch}", worktree.commit or "")
     return worktree.branch if repository.tip(worktree.branch) else None
 
 

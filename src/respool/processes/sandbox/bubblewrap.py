@@ -30,7 +30,12 @@ class Confined:
 
 
 def confine(
-    sandbox: Sandbox, argv: Sequence[str], environment: Mapping[str, str], cwd: Path, stack: ExitStack
+    sandbox: Sandbox,
+    argv: Sequence[str],
+    environment: Mapping[str, str],
+    cwd: Path,
+    stack: ExitStack,
+    options: Sequence[str] = (),
 ) -> Confined:
     """Sources are opened here, so no link can be slipped in before they are mounted. `stack` closes them."""
     descriptors: list[int] = []
@@ -46,6 +51,7 @@ def confine(
     words = [
         _program("bwrap"),
         *_ISOLATION,
+        *options,
         *(["--unshare-net"] if sandbox.is_offline else []),
         *_OWN_FOLDERS,
         # Its files take memory that counts as no process's.

@@ -27,7 +27,7 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import checkpoints, idempotency, runs, sessions, spans
 from respool.tasks import uninterrupted
-from respool.workspace import nested_clones, worktrees
+from respool.workspace import git, nested_clones, worktrees
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,15 +74,16 @@ class Forker:
         changes["sandbox"] = request.sandbox or source.sandbox
         if not request.worktree:
             needs_folder = agent != BUILTIN and source.workspace is None
-            changes |= await self._files(
-                db, source, point, request.workspace or (FIRST_ROOT if needs_folder else None)
-            )
+            workspace = request.workspace or (FIRST_ROOT if needs_folder else None)
+            changes |= await self._files(db, source, point, workspace, changes["sandbox"])
             return await self._store(db, source, point, request, changes)
         worktree, folder, snapshot_id = await self._new_worktree(db, source, point, request)
         try:
-            await self.workspaces.snapshots.fill(folder, snapshot_id, is_empty=worktree.branch is None)
-            await self._clone_nested(source, folder, snapshot_id)
-            changes |= await self._moved_to(db, source, point, folder) | {"worktree": worktree.stored()}
+            async with self.workspaces.sandboxes.confining_git(db, source):
+                with git.also_writing(Path(worktree.path)):
+                    await self._fill(source, worktree, folder, snapshot_id)
+                    changes |= await self._moved_to(db, source, point, folder)
+            changes["worktree"] = worktree.stored()
             return await self._store(db, source, point, request, changes)
         except BaseException:
             await asyncio.to_thread(worktrees.remove, worktree)
@@ -110,7 +111,12 @@ class Forker:
         return view
 
     async def _files(
-        self, db: Database, source: Session, point: Checkpoint | None, workspace: str | None
+        self,
+        db: Database,
+        source: Session,
+        point: Checkpoint | None,
+        workspace: str | None,
+        mode: SandboxMode | None,
     ) -> Changes:
         """In the same folder, the files stay as they are. A new folder gets those of the checkpoint."""
         workspaces = self.workspaces
@@ -124,7 +130,8 @@ class Forker:
             }
         if source.workspace:
             await workspaces.snapshots.export(await self._snapshot_id(db, source, point), Path(workspace))
-        return await self._moved_to(db, source, point, Path(workspace))
+        async with workspaces.sandboxes.confining_git_to(db, Path(workspace), mode):
+            return await self._moved_to(db, source, point, Path(workspace))
 
     async def _new_worktree(
         self, db: Database, source: Session, point: Checkpoint | None, request: ForkRequest
@@ -143,16 +150,19 @@ class Forker:
         repositories = snapshot.repositories if snapshot else {}
         # A checkpoint in format 6 knows no commit.
         repositories = repositories or (await self.workspaces.snapshot(db, source)).repositories
-        await self.workspaces.sandboxes.require_own_repositories(db, source, repositories)
         parent = self.workspaces.settings.worktrees
-        worktree, folder = await asyncio.to_thread(
-            worktrees.create, parent, new_uid()[:8], origin, repositories
-        )
+        # A key may be able to write the repository's config, and yet have no right to run a program.
+        trusts_config = not source.owner_id
+        async with self.workspaces.sandboxes.confining_git(db, source):
+            worktree, folder = await asyncio.to_thread(
+                worktrees.create, parent, new_uid()[:8], origin, repositories, trusts_config=trusts_config
+            )
         # It outlives a worktree that it was forked from, so it is of that one's project.
         project = Worktree.of(source)
         return replace(worktree, origin=project.origin) if project else worktree, folder, snapshot_id
 
-    async def _clone_nested(self, source: Session, folder: Path, snapshot_id: int) -> None:
+    async def _fill(self, source: Session, worktree: Worktree, folder: Path, snapshot_id: int) -> None:
+        await self.workspaces.snapshots.fill(folder, snapshot_id, is_empty=worktree.branch is None)
         if snapshot := await self.workspaces.snapshots.get(snapshot_id):
             origin = Path(source.workspace or "")
             await asyncio.to_thread(nested_clones.add, origin, folder, snapshot.repositories)
