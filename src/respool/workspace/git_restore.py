@@ -1,12 +1,11 @@
 """Moves a repository's HEAD, branches, stashes and index as a rewind has planned. No file in the work tree changes."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from respool.workspace.changes import GitMove, GitState, StagedChanges
-from respool.workspace.git import GitError, Repository, repository_in
+from respool.workspace.git import GitError, Repository, repository_in, scratch_folder
 
 KEPT = "refs/respool/kept"
 
@@ -88,16 +87,16 @@ def _with_changes(repository: Repository, tree: str, changes: StagedChanges) -> 
     if not changes:
         return tree
     entries = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in changes.items()))
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = str(Path(folder, "index"))
+    with scratch_folder() as folder:
+        scratch = str(folder / "index")
         repository.git("read-tree", tree, GIT_INDEX_FILE=scratch)
         repository.git("update-index", "-z", "--index-info", stdin=entries, GIT_INDEX_FILE=scratch)
         return repository.git("write-tree", GIT_INDEX_FILE=scratch)
 
 
 def _carried_over(repository: Repository, staged: str, old: str, new: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = str(Path(folder, "index"))
+    with scratch_folder() as folder:
+        scratch = str(folder / "index")
         try:
             repository.git("read-tree", staged, GIT_INDEX_FILE=scratch)
             repository.git("read-tree", "-m", "-i", old, new, GIT_INDEX_FILE=scratch)

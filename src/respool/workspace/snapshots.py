@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -206,7 +207,7 @@ class Snapshots:
     async def _run(self, work: Callable[[BlockingStore], T], store: BlockingStore | None = None) -> T:
         """Run `work` on a thread. It never outlives the call: a walk stops if cancelled, and the rest finishes."""
         store = store or BlockingStore(self._db)
-        job = asyncio.get_running_loop().run_in_executor(self._pool, work, store)
+        job = asyncio.get_running_loop().run_in_executor(self._pool, copy_context().run, work, store)
         try:
             return await asyncio.shield(job)
         except asyncio.CancelledError:

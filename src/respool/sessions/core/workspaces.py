@@ -15,7 +15,7 @@ from respool.sessions.core.locks import folders_overlap
 from respool.sessions.core.lookups import require_here
 from respool.sessions.core.sandboxes import Sandboxes
 from respool.store.db.database import Database
-from respool.store.tables import rewinds, spans
+from respool.store.tables import rewinds, sessions, spans
 from respool.text import clean
 from respool.workspace.changes import GitMove, Snapshot, decode_git_moves, decode_moves, inverse
 from respool.workspace.snapshots import Snapshots
@@ -72,7 +72,8 @@ class Workspaces:
         if session.no_snapshots:
             return await self.snapshots.declined(session.no_snapshots)
         written = await db.read(lambda tx: spans.written(tx, session.id))
-        return await self.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
+        async with self.sandboxes.confining_git(db, session):
+            return await self.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
 
     async def snapshot_id(self, db: Database, session: Session) -> int | None:
         """That of the session's files as they are now, if it has any."""
@@ -90,7 +91,9 @@ class Workspaces:
                     GitMove(path, target, current)
                     for path, current, target in decode_git_moves(rewind.git_moves)
                 ]
-                await self.snapshots.apply_git(root, back)
+                session = await db.read(partial(sessions.get, session_id=rewind.session_id))
+                async with self.sandboxes.confining_git(db, session):
+                    await self.snapshots.apply_git(root, back)
                 await self.snapshots.apply(root, inverse(decode_moves(rewind.moves)))
                 await db.write(partial(rewinds.remove, rewind_id=rewind.id), is_vital=True)
 

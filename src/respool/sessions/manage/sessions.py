@@ -60,7 +60,9 @@ async def create_session(
     if settings["agent"] != BUILTIN and "workspace" not in settings:
         settings["workspace"] = await workspaces.allowed(db.caller, FIRST_ROOT)
     if "workspace" in settings:
-        snapshot = await workspaces.snapshots.take(Path(settings["workspace"]))
+        folder = Path(settings["workspace"])
+        async with workspaces.sandboxes.confining_git_to(db, folder, asked):
+            snapshot = await workspaces.snapshots.take(folder)
         settings |= {"snapshot_id": snapshot.id, "folder_id": snapshot.folder_id}
 
     def write(tx: Transaction) -> SessionView:

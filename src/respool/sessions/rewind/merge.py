@@ -88,8 +88,8 @@ class Merger:
         )
         paths = _paths_of(plan)
         ours = await workspaces.snapshot(db, parent)
-        in_parent = await self._git_conflicts("parent", parent, ours, paths)
-        in_fork = await self._git_conflicts("fork", fork, theirs, paths)
+        in_parent = await self._git_conflicts(db, "parent", parent, ours, paths)
+        in_fork = await self._git_conflicts(db, "fork", fork, theirs, paths)
         git = GitPlan(conflicts=[*in_parent, *in_fork])
         moves = plan.resolved("overwrite" if request.on_conflict == "overwrite" else "skip")
         if request.on_conflict == "skip":
@@ -125,11 +125,12 @@ class Merger:
         return await move_files(db, workspaces, parent, moves, (), parent.span_id, finish)
 
     async def _git_conflicts(
-        self, side: str, session: Session, snapshot: Snapshot, paths: Collection[str]
+        self, db: Database, side: str, session: Session, snapshot: Snapshot, paths: Collection[str]
     ) -> list[GitConflict]:
         """In the middle of a rebase or the like, files are git's: they hold its markers, and an abort resets them."""
         root = Path(session.workspace or "")
-        unfinished = await self.workspaces.snapshots.unfinished_in_git(root, snapshot, paths)
+        async with self.workspaces.sandboxes.confining_git(db, session):
+            unfinished = await self.workspaces.snapshots.unfinished_in_git(root, snapshot, paths)
         advice = "Finish it or abort it first."
         return [
             GitConflict(path, "git_in_progress", f"A {operation} is in progress in the {side}. {advice}")

@@ -65,7 +65,8 @@ async def move_files(
     root, begun = Path(session.workspace), await db.write(begin)
     try:
         changed = await snapshots.apply(root, moves)
-        changed = changed or [join(each, ".git") for each in await snapshots.apply_git(root, git_moves)]
+        async with workspaces.sandboxes.confining_git(db, session):
+            changed = changed or [join(each, ".git") for each in await snapshots.apply_git(root, git_moves)]
         if changed:
             raise Conflict(
                 f"{shown(changed[0])} changed during the rewind. Try again.", code="workspace_changed"

@@ -236,7 +236,8 @@ class _Rewind:
             return planned
         snapshots, root = self.workspaces.snapshots, Path(self.folder)
         await snapshots.check(root, planned.moves)
-        return replace(planned, git_moves=await snapshots.check_git(root, planned.git_moves))
+        async with self.workspaces.sandboxes.confining_git(self.db, self.session):
+            return replace(planned, git_moves=await snapshots.check_git(root, planned.git_moves))
 
     async def _plan_files(self, root: Path, steps: list[Step]) -> Plan:
         snapshots, target = self.workspaces.snapshots, self.target
@@ -258,7 +259,10 @@ class _Rewind:
             steps = [Step(now_id, self.target.snapshot_id, doubtful=frozenset())]
         paths = [move.path for move in plan.moves] + [conflict.path for conflict in plan.conflicts]
         runs_undone = [undoing(session, span) for span in runs_here]
-        return await self.workspaces.snapshots.plan_git(root, steps, runs_undone, paths, restores=restores)
+        async with self.workspaces.sandboxes.confining_git(db, session):
+            return await self.workspaces.snapshots.plan_git(
+                root, steps, runs_undone, paths, restores=restores
+            )
 
     def _with_warnings(self, result: Rewound, steps: Sequence[Step]) -> Rewound:
         """A session without a folder has no files to speak of, unless it worked in one elsewhere."""

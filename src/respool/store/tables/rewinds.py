@@ -22,6 +22,7 @@ class Unfinished:
     """A rewind whose file moves are journalled, but not known to be done."""
 
     id: int
+    session_id: int
     workspace: str
     moves: bytes
     git_moves: str | None
@@ -45,11 +46,14 @@ def remove(tx: Transaction, rewind_id: int) -> None:
 def unfinished(tx: Transaction) -> list[Unfinished]:
     """Those in this node's folders."""
     sql = (
-        "SELECT r.id, s.workspace, r.moves, r.git_moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
+        "SELECT r.id, s.id, s.workspace, r.moves, r.git_moves FROM rewinds r JOIN sessions s ON s.id = r.session_id "
         "WHERE r.moves IS NOT NULL AND COALESCE(s.node, '') = ?"
     )
     rows = tx.rows(sql, tx.node or "")
-    return [Unfinished(rewind_id, workspace, unpack(moves), git) for rewind_id, workspace, moves, git in rows]
+    return [
+        Unfinished(rewind_id, session_id, workspace, unpack(moves), git)
+        for rewind_id, session_id, workspace, moves, git in rows
+    ]
 
 
 def last_leaving(tx: Transaction, checkpoint: Checkpoint) -> RewindRow | None:
