@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from tests.support.native import Session
+from tests.scripted import Reply
+from tests.support.native import Session, shell
 
 
 @pytest.fixture
@@ -26,3 +27,17 @@ def project(folder, home):
 @pytest.fixture
 def session(server, project):
     return Session.create(server, project, approval="auto", sandbox="workspace")
+
+
+@pytest.fixture
+def run(provider):
+    def run(session, *commands):
+        """Each command's outcome, with all that the model was told of it."""
+        provider.script(shell(*commands), Reply("done"))
+        run.last = session.say("go")
+        results = session.entries("tool_result")[-len(commands) :]
+        return [
+            (each["outcome"], session.server.get(f"/api/entries/{each['id']}")["text"]) for each in results
+        ]
+
+    return run
