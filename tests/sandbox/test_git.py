@@ -40,14 +40,12 @@ def test_a_commondir_is_set_aside_after_a_command_a_stop_and_a_background_proces
     assert (warnings(stuck.stop()), set_aside(project)) == (["sandbox_git_set_aside"], ["commondir"] * 3)
 
 
-def test_ordinary_work_is_left_alone_and_rewinds(session, project, run):
+def test_ordinary_work_is_left_alone(session, project, run):
     sh(project, "echo staged > staged; git add staged")
-    start = session.do("/checkpoints")["id"]
     work = """set -e; git stash -q; git checkout -qb side; git commit -qm Side --allow-empty; git checkout -q -
         git stash pop -q; git commit -qm Main; git checkout -q side; git rebase -q -; git worktree add -q /tmp/tree"""
     assert (outcomes(run(session, work)), warnings(run.last), set_aside(project)) == (["ok"], [], [])
-    session.rewind(start, git="restore")
-    assert (git(project, "log --format=%s"), git(project, "status --short")) == ("Start\n", "A  staged\n")
+    assert git(project, "log --format=%s") == "Side\nMain\nStart\n"
 
 
 def test_of_what_appears_meanwhile_only_what_could_run_a_program_is_set_aside(project, tmp_path):

@@ -40,13 +40,15 @@ def sleepers(seconds):
 
 
 def test_it_builds_and_commits_and_a_rewind_takes_that_back(session, project, run):
-    start = session.checkpoints()[0]["id"]
+    git(project, "rm -q --cached README")
+    start = session.do("/checkpoints")["id"]
     build = f'{sys.executable} -c \'open("built", "w").write("1")\' && git add . && git commit -qm Built'
     results = run(session, build, "echo kept > $TMPDIR/note", "cat /tmp/note")
     assert (outcomes(results), results[-1][1], warnings(run.last)) == (["ok"] * 3, "kept\n", [])
     assert git(project, "log --format=%s") == "Built\nStart\n"
     session.rewind(start, git="restore")
     assert (git(project, "log --format=%s"), (project / "built").exists()) == ("Start\n", False)
+    assert git(project, "diff --cached --name-status") == "D\tREADME\n"
     notes = partial(Path(tempfile.gettempdir()).glob, f"respool-sandboxes-*/*/{project.parent.name}")
     run(session, f"touch /tmp/{project.parent.name}")
     assert any(notes())
