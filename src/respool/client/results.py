@@ -170,6 +170,8 @@ class Run(Result):
     hold_reason: str | None = None
     rolled_back: bool
     recorded: bool = False
+    planning: bool = False
+    own_command: bool = False
     checkpoint_id: str | None
     output_text: str
     pending_input: list[str]

@@ -114,11 +114,32 @@ class Routes:
         limits: Mapping[str, Any] | None = None,
         wait: bool = False,
         attended: bool | None = None,
+        planning: bool = False,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
-        """`attended` says that a person sends it: held runs then stay held, and a failure before it holds it."""
-        body = given(input=input, mode=mode, limits=limits, wait=wait, attended=attended)
+        """`attended` says that a person sends it: held runs then stay held, and a failure before it holds it.
+
+        A `planning` run changes nothing, and ends with its plan.
+        """
+        body = given(
+            input=input, mode=mode, limits=limits, wait=wait, attended=attended, planning=planning or None
+        )
         path = api("sessions", session_id, "runs")
+        return ApiCall("POST", path, r.Run, body=body, idempotency_key=idempotency_key)
+
+    @route
+    def run_command(
+        self,
+        session_id: str,
+        command: str,
+        *,
+        wait: bool = False,
+        attended: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Run]:
+        """Run your own shell command as a turn that calls no model. `output_text` is what it printed."""
+        body = given(command=command, wait=wait, attended=attended)
+        path = api("sessions", session_id, "commands")
         return ApiCall("POST", path, r.Run, body=body, idempotency_key=idempotency_key)
 
     @route
