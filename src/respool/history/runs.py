@@ -106,6 +106,8 @@ class Run:
     hold_reason: HoldReason | None = None
     is_attended: bool = False
     is_recorded: bool = False  # its agent works in a terminal of its own
+    is_planning: bool = False  # it may change nothing, until a person accepts its plan
+    is_command: bool = False  # it calls no model: its input is a person's own shell command
     warnings: tuple[Notice, ...] = ()
 
     @property
@@ -128,6 +130,12 @@ def new_queued_run(session_id: int, limits: str | None, *, is_attended: bool = F
     return Run(
         0, new_uid(), session_id, Status.QUEUED, "", False, now(), limits=limits, is_attended=is_attended
     )
+
+
+def successor_of(run: Run, *, is_attended: bool) -> Run:
+    """A queued run that goes on with the work of `run`, under the same limits and in the same mode."""
+    queued = new_queued_run(run.session_id, run.limits, is_attended=is_attended)
+    return replace(queued, is_planning=run.is_planning)
 
 
 def new_response_run(model: str, tip_id: int | None) -> Run:

@@ -53,7 +53,11 @@ class RunJson(RunOutcomeJson):
     hold_reason: HoldReason | None = Field(description="What happened in the session that made it `held`.")
     rolled_back: bool
     recorded: bool = Field(description="Its agent worked in a terminal of its own.")
-    output_text: str = Field(description="The text of its last step that has any.")
+    planning: bool = Field(description="It may change nothing. This ends when a person allows its plan.")
+    own_command: bool = Field(description="It runs a person's own command, and calls no model.")
+    output_text: str = Field(
+        description="The text of its last step that has any, or what its command printed."
+    )
     pending_input: list[str] = Field(description="What was sent to it and is not yet in the history.")
     pending_messages: list[PendingMessageJson] = Field(description="The same, with attachments apart.")
     pending_approvals: list[ApprovalJson]
@@ -67,10 +71,12 @@ def run_json(view: RunView) -> RunJson:
         **dict(outcome_json(run)),
         id=run_ref(run.uid),
         session_id=session_ref(view.session.uid),
-        model=run.model or view.session.model,
+        model=None if run.is_command else run.model or view.session.model,
         held=view.is_held,
         hold_reason=run.hold_reason if view.is_held else None,
         recorded=run.is_recorded,
+        planning=run.is_planning,
+        own_command=run.is_command,
         rolled_back=view.is_rolled_back,
         output_text=view.output_text,
         pending_input=[*map(text_of, view.waiting_input)],

@@ -18,7 +18,7 @@ from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
-from respool.sessions.runs import stop, views
+from respool.sessions.runs import own_commands, stop, views
 from respool.sessions.runs.submit import Input, Mode
 from respool.tasks import in_thread_if
 
@@ -41,6 +41,11 @@ class NewRun(Sending):
     input: Content
     mode: Mode = Field("queue", description="What to do if a run is in progress.")
     limits: Limits | None = None
+    planning: bool = Field(False, description="The run reads and plans, and changes nothing.")
+
+
+class NewCommand(Sending):
+    command: str = Field(description="A line for bash.")
 
 
 class RunChanges(Body):
@@ -66,8 +71,9 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
 
     def translate() -> Input:
         message = UserMessage(input_parts(body.input, "input"))
+        key, environment = idempotency_key(request), environment_in(request)
         return Input(
-            message, body.mode, body.limits, idempotency_key(request), body.attended, environment_in(request)
+            message, body.mode, body.limits, key, body.attended, environment, is_planning=body.planning
         )
 
     given = await in_thread_if(is_large(request), translate)
@@ -76,6 +82,20 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
     (await request.json()).clear()
     run = await node_of(request).submitter.submit(db_of(request), session_id, given)
     del given
+    return await get_run(run.uid, request, body.wait)
+
+
+@router.post("/sessions/{session_id}/commands")
+async def run_command(session_id: SessionId, body: NewCommand, request: Request) -> RunJson:
+    """Run a person's own shell command as a turn of the session. It calls no model, and needs no approval."""
+    given = Input(
+        own_commands.message_of(body.command),
+        key=idempotency_key(request),
+        is_attended=body.attended,
+        environment=environment_in(request),
+        is_command=True,
+    )
+    run = await node_of(request).submitter.submit(db_of(request), session_id, given)
     return await get_run(run.uid, request, body.wait)
 
 

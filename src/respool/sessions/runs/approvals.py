@@ -11,10 +11,10 @@ from respool.sessions.core import webhook_events
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.core.plans import PlanChanged
 from respool.sessions.core.workspaces import Workspaces
-from respool.sessions.runs import grants, proposals
+from respool.sessions.runs import grants, planning, proposals
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import events, idempotency, open_calls, sessions
+from respool.store.tables import events, idempotency, open_calls, runs, sessions
 from respool.tools.policy import Action, decide, describe_grants, rules_granting
 
 _BY_RULE = {
@@ -33,14 +33,19 @@ def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) ->
     """The answer that needs no person, if there is one. What was asked before a restart stays asked."""
     if open_calls.was_asked(tx, run.id, approval.call_id):
         return open_calls.answer_to(tx, run.id, approval.call_id)
+    if run.is_command:  # its sender has approved it, and the rules that deny have been applied
+        return Answer(True)
     session = sessions.get(tx, run.session_id)
+    is_planning = run.is_planning and runs.get(tx, run.id).is_planning
     match approval.kind:
         case "tool":
+            if is_planning and (refusal := planning.refusal(approval)):
+                return refusal
             mode = "auto" if approval.is_listed else session.approval
             decision = decide(_action(approval), settings.tools.rules, grants.in_force(tx, session), mode)
             return None if approval.leaves_sandbox and decision == "allow" else _BY_RULE[decision]
         case "plan":
-            return Answer(True) if session.approval == "auto" else None
+            return Answer(True) if session.approval == "auto" and not is_planning else None
         case "question":
             return None
 
@@ -97,6 +102,8 @@ async def answer(
         if always and rules:
             grants.add(tx, sessions.get(tx, run.session_id), rules, always)
         open_calls.answer(tx, run.id, call_id, given)
+        if approval.kind == "plan" and given.is_allowed:
+            runs.end_planning(tx, run.id)
         decision = "allow" if given.is_allowed else "deny"
         events.add(tx, run.session_id, "approval.answered", run.id, call_id=call_id, decision=decision)
         idempotency.claim(tx, key, run.uid)

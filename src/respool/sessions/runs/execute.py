@@ -18,6 +18,7 @@ from respool.sessions.core import access
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal, Journals
+from respool.sessions.runs import own_commands, planning
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.external_turn import ExternalTurn
@@ -54,6 +55,8 @@ class Executor:
         native, external = self._open(db, claim, context, prefix)
         # A chain of Responses may have left calls for its client to answer.
         native.journal.add(*pairing.pair(native.journal.open_calls(), native.hand_out(claim.inputs)))
+        if not claim.run.is_command:
+            native.journal.add(*planning.notes(context.messages, is_planning=claim.run.is_planning))
         self.live.start(external or native, partial(self._execute, native, external))
 
     async def pick_up(self, db: Database, claim: Claim, *, may_run: bool) -> None:
@@ -84,13 +87,17 @@ class Executor:
         self.environments.bind(run.uid, session.uid, None)
         if session.agent == BUILTIN:
             return native, None
+        if run.is_command:
+            own_commands.keep_for_agent(native)
+            return native, None
         return native, ExternalTurn(native, self.external.for_run(run.uid))
 
     async def _execute(self, native: NativeTurn, external: ExternalTurn | None) -> Ending:
         journal, session, db = native.journal, native.session, native.journal.db
         # Its key's grants may have changed since the run was queued.
-        access.require_agent(db.caller, session.agent)
-        access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
+        if not journal.run.is_command:
+            access.require_agent(db.caller, session.agent)
+            access.require_model(db.caller, self.builtin.models.router, session.model, session.agent)
         if db.caller.key:
             await db.read(access.require_valid_key)
         async with journal.limits.timed():
@@ -100,6 +107,9 @@ class Executor:
                 await self.workspaces.undo_unfinished_rewinds(db, session.workspace)
             if not native.is_parked:
                 await native.files.open()
+            if journal.run.is_command:
+                sandbox = await self.builtin.sandboxes.of(db, session)
+                return await own_commands.run(native, self.settings, self.processes, sandbox)
             if external:
                 native.warn_if_bare()
                 return await external.drive()
@@ -111,7 +121,8 @@ async def _interrupt(native: NativeTurn, external: ExternalTurn | None) -> Endin
     journal = native.journal
     if external and native.files.are_here:
         await external.recover_position()
-    if journal.run.end_id != journal.run.start_id and not journal.open_calls():
+    has_begun = journal.run.end_id != journal.run.start_id
+    if has_begun and not (journal.open_calls() or journal.run.is_command):
         # A model call was under way, and what that used was never reported.
         journal.bill(Charge(journal.run.model or native.session.agent))
     await native.files.recover()

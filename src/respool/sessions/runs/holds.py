@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from respool.history.runs import STOPPED, Ending, Run, Status, new_queued_run
+from respool.history.runs import STOPPED, Ending, Run, Status, successor_of
 from respool.sessions.core.limits import SPENDING_LIMIT
 from respool.store.db.transaction import Transaction
 from respool.store.tables import inbox, runs
@@ -23,7 +23,7 @@ def settle_queue(tx: Transaction, run: Run, ending: Ending) -> None:
 
 def _queue_late_steering(tx: Transaction, run: Run, ending: Ending) -> None:
     """It becomes the next run. A stop has held the rest of the queue already, and must hold this too."""
-    successor = new_queued_run(run.session_id, run.limits, is_attended=run.is_attended)
+    successor = successor_of(runs.get(tx, run.id), is_attended=run.is_attended)
     if STOPPED.code in (ending.code, runs.stop_code(tx, run.id)):
         successor = replace(successor, hold_reason="stopped")
     inbox.hand_over(tx, run.id, runs.create(tx, successor, is_urgent=True).id)

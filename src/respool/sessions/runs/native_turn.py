@@ -48,6 +48,7 @@ class NativeTurn:
         self.session = session
         self.files = FileTracker(journal.db, workspaces, session, journal.run.id, journal.warn)
         self.bindings = Bindings()
+        self.is_planning = journal.run.is_planning
         self._db = journal.db
         self._workspaces = workspaces
         self._run_id = journal.run.id
@@ -103,6 +104,8 @@ class NativeTurn:
         )
         answer = answer or await self._ask(approval, approvals.ask)
         self._was_left_waiting = False
+        if approval.kind == "plan" and answer.is_allowed:
+            self.is_planning = False
         self.bindings.forget()
         await self.files.open()
         while answer.plan and not await self._holds(approval, answer.plan):

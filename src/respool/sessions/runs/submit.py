@@ -1,7 +1,7 @@
 """Giving a session input. It is stored before it is acknowledged, so nothing sent is dropped."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from respool import tracing
@@ -11,12 +11,13 @@ from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.attachments import retyped
 from respool.history.entries import UserMessage, are_large, files, images, text_of
 from respool.history.parts import Text
-from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run
+from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run, successor_of
 from respool.history.sessions import BUILTIN, Session
 from respool.processes.environment import Variables
 from respool.sessions.core import access
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, run_named, session_named
+from respool.sessions.runs import own_commands
 from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
@@ -43,7 +44,7 @@ _GO_ON = UserMessage((Text("Your last turn was cut short. Go on from where it en
 class Input:
     """A message for a session, and what to do if that is busy.
 
-    Attended input leaves all held runs held. Any other lets those go on that are not attended themselves.
+    Attended input and commands leave all held runs held. Any other lets those go on that are not attended themselves.
     `environment` is that of the local command that sends it. Steering leaves its run's as it is.
     """
 
@@ -53,6 +54,12 @@ class Input:
     key: idempotency.Key | None = None
     is_attended: bool = False
     environment: Variables | None = field(default=None, repr=False)
+    is_planning: bool = False
+    is_command: bool = False
+
+    def can_steer(self, run: Run) -> bool:
+        """A run that may change things must not take input that was meant only for planning."""
+        return not (run.is_response or run.is_command) and (run.is_planning or not self.is_planning)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +83,7 @@ class Submitter:
     async def submit(self, db: Database, session_uid: str, given: Input) -> Run:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
         session = await db.read(lambda tx: session_named(tx, session_uid))
-        await self.require_runnable(db, session, given.message)
+        await self.require_runnable(db, session, given.message, is_command=given.is_command)
         self.environments.remember(session.uid, given.environment)
         await self.scheduler.prepare(session)
 
@@ -116,7 +123,7 @@ class Submitter:
                     events.add(tx, session.id, "session.updated")
             else:
                 _require_resumable(tx, session, run)
-                successor = new_queued_run(session.id, run.limits, is_attended=is_attended)
+                successor = successor_of(run, is_attended=is_attended)
                 run = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
             self.environments.remember(session.uid, environment)
             self.environments.bind(run.uid, session.uid, environment)
@@ -133,9 +140,9 @@ class Submitter:
     async def edit(self, db: Database, run_uid: str, text: str) -> None:
         """Change the text of a queued run. It keeps its place, its hold and its attachments."""
 
-        def read(tx: Transaction) -> tuple[Session, UserMessage]:
+        def read(tx: Transaction) -> tuple[Run, Session, UserMessage]:
             run = queued_run(tx, run_uid)
-            return sessions.get(tx, run.session_id), retyped(inbox.joined(tx, run.id), text)
+            return run, sessions.get(tx, run.session_id), retyped(inbox.joined(tx, run.id), text)
 
         def write(tx: Transaction) -> None:
             run = queued_run(tx, run_uid)
@@ -143,8 +150,8 @@ class Submitter:
             inbox.put(tx, run.id, edited)
             events.add(tx, run.session_id, "session.updated")
 
-        session, edited = await db.read(read)
-        await self._require_acceptable(db, session, edited)
+        queued, session, edited = await db.read(read)
+        await self._require_acceptable(db, session, edited, is_command=queued.is_command)
         async with written_ahead(db, [edited]):
             await db.write(write)
 
@@ -159,14 +166,23 @@ class Submitter:
         """Wake the session's queue, and give its next run a moment to start. That needs the session's lock."""
         await asyncio.wait([self.scheduler.wake(session_id)], timeout=_START_SECONDS)
 
-    async def require_runnable(self, db: Database, session: Session, message: UserMessage) -> None:
+    async def require_runnable(
+        self, db: Database, session: Session, message: UserMessage, *, is_command: bool = False
+    ) -> None:
         """Refuse a message that is empty or too large, or that this server or this caller cannot run."""
         require_here(session, db.node)
         self.admission.require_capacity()
         await self.builtin.sandboxes.require_available(db, session)
-        await self._require_acceptable(db, session, message)
+        await self._require_acceptable(db, session, message, is_command=is_command)
 
-    async def _require_acceptable(self, db: Database, session: Session, message: UserMessage) -> None:
+    async def _require_acceptable(
+        self, db: Database, session: Session, message: UserMessage, *, is_command: bool
+    ) -> None:
+        if is_command:
+            own_commands.require_allowed(
+                self.builtin.settings, db.caller, session, own_commands.command_in(message)
+            )
+            return
         if is_blank(text_of(message)) and not (images(message) or files(message)):
             raise InvalidRequest("The message is empty.", param="input", code="empty_input")
         access.require_agent(db.caller, session.agent)
@@ -188,17 +204,18 @@ class Submitter:
         superseded = active if given.mode == "interrupt" else None
         if superseded:
             runs.ask_to_stop(tx, superseded.id, SUPERSEDED)
-        if given.mode == "steer" and active and not active.is_response:
+        if given.mode == "steer" and active and given.can_steer(active):
             _require_place(inbox.count(tx, active.id))
             inbox.put(tx, active.id, given.message)
             run = active
         else:
             limits = given.limits.stored() if given.limits else None
             run = new_queued_run(session.id, limits, is_attended=given.is_attended)
+            run = replace(run, is_planning=given.is_planning, is_command=given.is_command)
             run = self._enqueue(tx, session, run, given.message, is_urgent=given.mode != "queue")
             self.environments.bind(run.uid, session.uid, given.environment)
         self.environments.remember(session.uid, given.environment)
-        if not given.is_attended:
+        if not (given.is_attended or given.is_command):
             runs.release_unattended(tx, session.id)
         idempotency.claim(tx, given.key, run.uid)
         return _Accepted(run, superseded)
@@ -228,6 +245,8 @@ def _require_place(waiting: int) -> None:
 
 
 def _require_resumable(tx: Transaction, session: Session, run: Run) -> None:
+    if run.is_command:
+        raise Conflict("A command is never run a second time. Send it again.", code="run_not_resumable")
     is_done = run.status is Status.COMPLETED and run.code in (None, MERGED.code)
     if not run.status.is_final or is_done or run.is_response:
         raise Conflict(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from respool.errors import Conflict, InvalidRequest
 from respool.history.approvals import Approval
-from respool.history.entries import AssistantMessage, UserMessage, text_of
+from respool.history.entries import AssistantMessage, ToolResult, UserMessage, text_of
 from respool.history.runs import WITHDRAWN, Run, Status
 from respool.history.sessions import Session
 from respool.sessions.core.feeds import Feeds
@@ -89,13 +89,18 @@ def _view(tx: Transaction, run: Run) -> RunView:
     session = sessions.get(tx, run.session_id)
     waiting = inbox.without_blobs(tx, run.id)
     is_rolled_back = _was_on_the_path(run) and not entries.ancestry(tx, session.head_id).holds(tx, run.end_id)
-    return RunView(
-        run, session, is_rolled_back, _last_words(tx, run), waiting, open_calls.pending(tx, run.id)
-    )
+    output = _printed(tx, run) if run.is_command else _last_words(tx, run)
+    return RunView(run, session, is_rolled_back, output, waiting, open_calls.pending(tx, run.id))
 
 
 def _was_on_the_path(run: Run) -> bool:
     return run.end_id != run.start_id and (run.status is Status.COMPLETED or not run.is_response)
+
+
+def _printed(tx: Transaction, run: Run) -> str:
+    """The result of a person's own command, once it has one."""
+    last = entries.path(tx, run.end_id, after=run.start_id, limit=1)
+    return "".join(text_of(entry.body) for entry in last if isinstance(entry.body, ToolResult))
 
 
 def _last_words(tx: Transaction, run: Run) -> str:

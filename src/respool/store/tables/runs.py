@@ -14,6 +14,8 @@ from respool.store.db.transaction import Transaction, marks
 from respool.store.tables import blobs, events
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
+# The fields of a run that stand before its last, `warnings`.
+_FLAGS = ("is_attended", "is_recorded", "is_planning", "is_command")
 # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
 _QUEUED = "id IN (SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL) AND status = 'queued'"
 
@@ -47,10 +49,9 @@ def create(
         is_urgent=int(is_urgent),
         limits=run.limits,
         hold_reason=run.hold_reason,
-        is_attended=int(run.is_attended),
-        is_recorded=int(run.is_recorded),
         warnings=orjson.dumps(run.warnings) if run.warnings else None,
         lease_id=tx.lease_id,
+        **_flags_of(run),
         **(_stored(tx, settings) if settings else {}),
     )
     events.add(tx, run.session_id, "run.queued" if run.status is Status.QUEUED else "run.started", run_id)
@@ -60,7 +61,7 @@ def create(
 def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
     """Add a run that finished elsewhere."""
     columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
-    columns |= {"is_attended": int(run.is_attended), "is_recorded": int(run.is_recorded)}
+    columns |= _flags_of(run)
     columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
     del columns["id"]
     return tx.insert("runs", **columns, **(_stored(tx, settings) if settings else {}))
@@ -167,6 +168,10 @@ def set_waiting(tx: Transaction, run_id: int, is_waiting: bool) -> None:
         _set_status(tx, run, status)
 
 
+def end_planning(tx: Transaction, run_id: int) -> None:
+    tx.update("runs", run_id, is_planning=0)
+
+
 def reach(tx: Transaction, run_id: int, end_id: int | None) -> None:
     tx.update("runs", run_id, end_id=end_id)
 
@@ -223,6 +228,10 @@ def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM runs WHERE id = ?", run_id)
 
 
+def _flags_of(run: Run) -> dict[str, int]:
+    return {name: int(getattr(run, name)) for name in _FLAGS}
+
+
 def _stored(tx: Transaction, settings: EncodedSettings) -> dict[str, object]:
     encoded = (settings.instructions, settings.tools)
     instructions, tools = (None if data is None else blobs.put(tx, Blob.of(data)) for data in encoded)
@@ -239,10 +248,9 @@ def _set_status(tx: Transaction, run: Run, status: Status, **changes: object) ->
 
 
 def _run(*row: Any) -> Run:
-    run_id, uid, session_id, status, model, is_response, *rest, is_attended, is_recorded, warnings = row
+    run_id, uid, session_id, status, model, is_response, *rest, warnings = row
+    rest[-len(_FLAGS) :] = map(bool, rest[-len(_FLAGS) :])
     run = Run(run_id, uid, session_id, Status(status), model, bool(is_response), *rest)
-    if is_attended or is_recorded:
-        run = replace(run, is_attended=bool(is_attended), is_recorded=bool(is_recorded))
     if not warnings:
         return run
     return replace(run, warnings=tuple(Notice(**each) for each in orjson.loads(warnings)))

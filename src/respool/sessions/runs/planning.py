@@ -1,0 +1,51 @@
+"""Plan mode: what a planning run may do, and what its model is told."""
+
+from collections.abc import Sequence
+
+from respool.history.approvals import Answer, Approval
+from respool.history.entries import Message, UserMessage
+from respool.history.parts import Text
+from respool.safe_json import parse_object
+from respool.tools.reading import only_reads
+
+# These follow the user's message. In the instructions, they would change the prefix that providers cache.
+_ON = UserMessage(
+    (
+        Text(
+            "Plan mode is on for this turn. Read and search, change nothing, and end with your plan. "
+            "Calls that could change something are refused until the user accepts it."
+        ),
+    ),
+    "developer",
+)
+_OFF = UserMessage((Text("Plan mode is off. You may make changes again."),), "developer")
+
+_REFUSED = "Plan mode is on, and this call could change something. Put it in your plan instead."
+_WHAT_RUNS = (
+    "Only plain commands that read can run, such as ls, cat, grep, rg, find and git log: "
+    "with no redirection or substitution, and with patterns in quotes."
+)
+
+# Agents ask about these since they look beyond the workspace. They change nothing.
+_LOOKING = frozenset(
+    ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "external_directory", "read", "webfetch", "websearch")
+)
+
+
+def notes(earlier: Sequence[Message], *, is_planning: bool) -> list[Message]:
+    """What to tell the model behind a run's input."""
+    if is_planning:
+        return [_ON]
+    told = (each for each in reversed(earlier) if isinstance(each, UserMessage) and each.role == "developer")
+    last = next((each.parts for each in told if each.parts in (_ON.parts, _OFF.parts)), None)
+    return [_OFF] if last == _ON.parts else []
+
+
+def refusal(approval: Approval) -> Answer | None:
+    """None for a call that only reads, which the usual rules then decide on."""
+    if approval.command is None:
+        is_harmless = approval.effect == "read" or approval.tool in _LOOKING
+        return None if is_harmless else Answer(False, _REFUSED)
+    if (parse_object(approval.arguments) or {}).get("end_background"):
+        return Answer(False, _REFUSED)
+    return None if only_reads(approval.command) else Answer(False, f"{_REFUSED} {_WHAT_RUNS}")
