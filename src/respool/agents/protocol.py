@@ -154,6 +154,10 @@ class DrivenTurn(Turn, Protocol):
     def position(self) -> Position | None:
         """The last that was reached."""
 
+    @property
+    def is_planning(self) -> bool:
+        """Whether it may change nothing. That ends when a person allows a plan."""
+
     async def reach(self, position: Position) -> None:
         """Commit, with where the agent's own conversation is."""
 

@@ -208,6 +208,11 @@ class Recorder:
         self._made_at.setdefault(native_id, now())
 
     @property
+    def is_planning(self) -> bool:
+        """Whether to use the agent's own plan mode. `approve` refuses changes in any case."""
+        return self._turn.is_planning
+
+    @property
     def wants_cost(self) -> bool:
         return self._turn.journal.limits.wants_cost
 

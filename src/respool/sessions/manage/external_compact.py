@@ -119,6 +119,7 @@ class _CompactionTurn:
     charges: list[Charge] = field(default_factory=list)
     summary: Summary | None = None
     journal: _NoJournal = field(default_factory=_NoJournal)
+    is_planning: bool = False
 
     async def bill(self, charge: Charge) -> None:
         self.charges.append(replace(charge, purpose="summary"))

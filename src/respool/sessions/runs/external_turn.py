@@ -89,6 +89,10 @@ class ExternalTurn:
     def position(self) -> Position | None:
         return self._place.position
 
+    @property
+    def is_planning(self) -> bool:
+        return self._native.is_planning
+
     async def reach(self, position: Position) -> None:
         if position != self.position:
             has_moved = position.mark != (self.position and self.position.mark)
