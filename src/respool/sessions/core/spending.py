@@ -125,6 +125,9 @@ class Allowance:
     def admit(self) -> None:
         """Count one request of the caller's. Raises if a budget is spent, or its key is over a rate limit."""
         self.require_unspent()
+        self.count_request()
+
+    def count_request(self) -> None:
         if not (self._key and self._rates and self._tx.caller.key):
             return
         self._tx.caller.rates.update(self._rates_with_holds())

@@ -41,6 +41,11 @@ class Admission:
         allowance.admit()
         return allowance
 
+    def admit_command(self, tx: Transaction, session_id: int) -> None:
+        """The same for a request that costs nothing, which a spent budget does not hold back."""
+        key = self._require_quota(tx, session_id)
+        Allowance(tx, budgets.payer_of(tx, session_id, None), key).count_request()
+
     def store(
         self,
         tx: Transaction,
