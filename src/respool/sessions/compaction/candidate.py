@@ -151,8 +151,10 @@ def _committed(context: Context, start: int, end: int) -> list[int]:
 
 def _task_in(context: Context, split: Split, candidates: dict[int, Message]) -> int | None:
     """The user's last message, if the compaction covers it."""
-    if any(isinstance(message, UserMessage) for message in context.messages[split.keep_from :]):
+    if any(map(_is_from_user, context.messages[split.keep_from :])):
         return None
-    return max(
-        (each for each, message in candidates.items() if isinstance(message, UserMessage)), default=None
-    )
+    return max((each for each, message in candidates.items() if _is_from_user(message)), default=None)
+
+
+def _is_from_user(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.role == "user"
