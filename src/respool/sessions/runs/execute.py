@@ -56,7 +56,7 @@ class Executor:
         # A chain of Responses may have left calls for its client to answer.
         native.journal.add(*pairing.pair(native.journal.open_calls(), native.hand_out(claim.inputs)))
         if not claim.run.is_command:
-            native.journal.add(*planning.notes(context.messages, is_planning=claim.run.is_planning))
+            native.journal.add(*planning.notes(context, is_planning=claim.run.is_planning))
         self.live.start(external or native, partial(self._execute, native, external))
 
     async def pick_up(self, db: Database, claim: Claim, *, may_run: bool) -> None:

@@ -8,19 +8,19 @@ from respool.history import pairing
 from respool.history.approvals import Answer, Approval, Stage
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
 from respool.history.runs import Ending, Notice, Run, Status
-from respool.history.sessions import Session
+from respool.history.sessions import BUILTIN, Session
 from respool.models.draft import Draft
 from respool.processes.environment import Variables
 from respool.processes.registry import Processes
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
-from respool.sessions.runs import approvals, holds
+from respool.sessions.runs import approvals, holds, planning
 from respool.sessions.runs.bindings import Bindings
 from respool.sessions.runs.file_changes import FileTracker
 from respool.sessions.runs.proposals import Proposal
 from respool.store.db.transaction import Transaction
-from respool.store.tables import inbox, open_calls, runs
+from respool.store.tables import inbox, open_calls, runs, spans
 
 _BARE = (
     "No terminal has lent this session its environment since the background server started, so the run got a "
@@ -135,10 +135,17 @@ class NativeTurn:
             await self._processes.end_runs([self._run_id])
         await self.close_calls(Outcome.INTERRUPTED)
         await self.files.close()
+        await self._check_planning()
         if self.journal.limits.is_cost_unknown:
             self.journal.warn("cost_unknown", _COST_UNKNOWN)
         await self.journal.finish(ending, write)
         self._environments.release(self.journal.run.uid)
+
+    async def _check_planning(self) -> None:
+        """An external agent has ways to act that never come to `approve`, such as its hooks."""
+        is_unsure = self.is_planning and self.session.agent != BUILTIN
+        if is_unsure and await self._db.read(lambda tx: spans.of_run(tx, self._run_id)):
+            self.journal.warn(planning.CHANGED.code, planning.CHANGED.message)
 
     async def _stages(self) -> dict[str, Stage]:
         return await self._db.read(lambda tx: open_calls.stages(tx, self._run_id))

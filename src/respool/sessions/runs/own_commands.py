@@ -13,6 +13,7 @@ import orjson
 from respool.agents.builtin.tool_runner import ToolRunner
 from respool.config import Settings
 from respool.context.excerpts import MAX_RESULT_BYTES
+from respool.context.view import Context
 from respool.errors import Forbidden, InvalidRequest
 from respool.history.entries import AssistantMessage, Message, UserMessage, text_of
 from respool.history.ids import new_uid
@@ -27,6 +28,7 @@ from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions
 from respool.text import is_blank
+from respool.tools.commands import MAX_LENGTH
 from respool.tools.policy import Action, decide
 from respool.tools.scope import ToolContext
 from respool.tools.shell import Shell
@@ -50,6 +52,9 @@ def require_allowed(settings: Settings, caller: Caller, session: Session, comman
     """Whoever sends a command would be the one to approve it, so only a rule that denies holds it back."""
     if is_blank(command):
         raise InvalidRequest("The command is empty.", param="command", code="empty_input")
+    if len(command) > MAX_LENGTH:  # rules read no further
+        message = f"A command may have {MAX_LENGTH} characters. Write it to a file, and run that."
+        raise InvalidRequest(message, param="command", code="command_too_long")
     if session.workspace is None:
         raise InvalidRequest("This session has no workspace to run a command in.", code="no_workspace")
     if caller.key and not caller.key.grants.allows_tool(Shell.name):
@@ -69,6 +74,14 @@ def keep_for_agent(turn: NativeTurn) -> None:
             sessions.update(tx, session.id, position=stored)
 
         turn.journal.on_write.append(write)
+
+
+def are_all_behind(context: Context, entry_id: int) -> bool:
+    """Whether the context holds nothing but such commands behind an entry."""
+    messages = [item.message for item in context.items if (item.entry_id or 0) > entry_id]
+    has_answers = any(isinstance(each, AssistantMessage) and each.route for each in messages)
+    inputs = [text_of(each) for each in messages if isinstance(each, UserMessage)]
+    return not has_answers and all(each.startswith(_MARK) for each in inputs)
 
 
 async def run(turn: NativeTurn, settings: Settings, processes: Processes, sandbox: Sandbox | None) -> Ending:

@@ -1,10 +1,10 @@
 """Plan mode: what a planning run may do, and what its model is told."""
 
-from collections.abc import Sequence
-
+from respool.context.view import Context
 from respool.history.approvals import Answer, Approval
-from respool.history.entries import Message, UserMessage
+from respool.history.entries import Message, UserMessage, text_of
 from respool.history.parts import Text
+from respool.history.runs import Notice
 from respool.safe_json import parse_object
 from respool.tools.reading import only_reads
 
@@ -26,19 +26,22 @@ _WHAT_RUNS = (
     "with no redirection or substitution, and with patterns in quotes."
 )
 
+CHANGED = Notice(
+    "changed_while_planning",
+    "Files changed during this planning run. If that was the agent, acting without asking, a rewind takes it back.",
+)
+
 # Agents ask about these since they look beyond the workspace. They change nothing.
 _LOOKING = frozenset(
     ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "external_directory", "read", "webfetch", "websearch")
 )
 
 
-def notes(earlier: Sequence[Message], *, is_planning: bool) -> list[Message]:
+def notes(earlier: Context, *, is_planning: bool) -> list[Message]:
     """What to tell the model behind a run's input."""
     if is_planning:
         return [_ON]
-    told = (each for each in reversed(earlier) if isinstance(each, UserMessage) and each.role == "developer")
-    last = next((each.parts for each in told if each.parts in (_ON.parts, _OFF.parts)), None)
-    return [_OFF] if last == _ON.parts else []
+    return [_OFF] if _may_seem_on(earlier) else []
 
 
 def refusal(approval: Approval) -> Answer | None:
@@ -49,3 +52,11 @@ def refusal(approval: Approval) -> Answer | None:
     if (parse_object(approval.arguments) or {}).get("end_background"):
         return Answer(False, _REFUSED)
     return None if only_reads(approval.command) else Answer(False, f"{_REFUSED} {_WHAT_RUNS}")
+
+
+def _may_seem_on(context: Context) -> bool:
+    """By the last note, or else by a compaction that quotes one."""
+    for message in reversed(context.messages[context.recent_from :]):
+        if isinstance(message, UserMessage) and message.parts in (_ON.parts, _OFF.parts):
+            return message.parts == _ON.parts
+    return any(text_of(_ON) in text_of(each) for each in context.messages[: context.recent_from])

@@ -155,11 +155,13 @@ class Submitter:
         async with written_ahead(db, [edited]):
             await db.write(write)
 
-    def enqueue_alone(self, tx: Transaction, session: Session, message: UserMessage) -> Run:
+    def enqueue_alone(
+        self, tx: Transaction, session: Session, message: UserMessage, *, is_planning: bool = False
+    ) -> Run:
         """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""
         self.admission.admit_input(tx, session.id)
         runs.hold_queue(tx, session.id, "rewound")
-        run = new_queued_run(session.id, None, is_attended=True)
+        run = replace(new_queued_run(session.id, None, is_attended=True), is_planning=is_planning)
         return self._enqueue(tx, session, run, message, is_urgent=True)
 
     async def start_soon(self, session_id: int) -> None:
@@ -199,7 +201,10 @@ class Submitter:
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):
             return _Accepted(run_named(tx, made))
-        self.admission.admit_input(tx, session.id)
+        if given.is_command:
+            self.admission.admit_command(tx, session.id)
+        else:
+            self.admission.admit_input(tx, session.id)
         active = runs.get(tx, session.active_run_id) if session.active_run_id else None
         superseded = active if given.mode == "interrupt" else None
         if superseded:
