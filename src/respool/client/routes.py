@@ -376,6 +376,7 @@ class Routes:
         git: GitMode = "keep",
         plan: str | None = None,
         input: str | Sequence[Mapping[str, Any]] | None = None,
+        planning: bool = False,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Rewind]:
         """Go back to a checkpoint. `stop` first stops a run in progress. To undo, rewind to `undo_checkpoint_id`.
@@ -384,7 +385,7 @@ class Routes:
         `input` runs behind the rewind, and is refused together with it.
         """
         body = given(checkpoint_id=checkpoint_id, scope=scope, on_conflict=on_conflict, dry_run=dry_run)
-        body |= given(stop=stop, plan=plan, input=input)
+        body |= given(stop=stop, plan=plan, input=input, planning=planning or None)
         if git != "keep":  # an older server refuses a field that it does not know
             body["git"] = git
         path = api("sessions", session_id, "rewind")

@@ -48,6 +48,7 @@ class RewindBody(Body):
         None,
         description="A message that runs behind the rewind: both happen, or neither. Queued runs are held.",
     )
+    planning: bool = Field(False, description="The run that takes `input` only plans.")
 
 
 class RewindResult(BaseModel):

@@ -69,6 +69,7 @@ class RewindRequest:
     git: GitMode = "keep"
     plan: str | None = None
     message: UserMessage | None = None  # runs behind the rewind
+    planning: bool = False  # that run only plans
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,9 +287,10 @@ class _Rewind:
         events.add(tx, session.id, "session.rewound", created_at=now() // 1000, **told, **effects)
         result = replace(result, undo_checkpoint_id=moved.undo_checkpoint_id)
         if self.request.message:
-            result = replace(
-                result, run_uid=self.submitter.enqueue_alone(tx, session, self.request.message).uid
+            run = self.submitter.enqueue_alone(
+                tx, session, self.request.message, is_planning=self.request.planning
             )
+            result = replace(result, run_uid=run.uid)
         else:
             runs.hold_queue(tx, session.id, "rewound", only_attended=True)
         idempotency.remember(tx, self.request.key, result, session.id)
