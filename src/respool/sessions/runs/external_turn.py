@@ -1,6 +1,7 @@
 """The turn of an external agent: open its conversation, tell it what it lacks, and keep track of where it is."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from respool.agents.registry import driver_of, settings_of
 from respool.context.handover import handover, transcript_within
 from respool.context.view import Context
 from respool.history.approvals import Answer, Approval
-from respool.history.entries import Compaction, Message, UserMessage, images
+from respool.history.entries import Compaction, Message, UserMessage, images, text_of
 from respool.history.ids import now
 from respool.history.parts import Text
 from respool.history.runs import Ending, Status
@@ -22,6 +23,7 @@ from respool.history.usage import Charge
 from respool.models.draft import Draft
 from respool.sessions.core.pricing import priced
 from respool.sessions.core.spending import Estimate
+from respool.sessions.runs import own_commands
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.sessions.runs.external_agents import ExternalAgents, Opened
 from respool.sessions.runs.native_turn import NativeTurn
@@ -29,6 +31,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import imports, open_calls, sessions
 from respool.tasks import uninterrupted
 
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 _STAND_IN_TOKENS = 4000
 _STAND_IN = "(The agent does not show its summary. An abridged transcript stands in for it.)\n\n"
 
@@ -161,9 +164,12 @@ class ExternalTurn:
         if lacking is None:
             return UserMessage(parts)
         abridged = f" that was abridged to about {tokens} tokens" if lacking.is_abridged else ""
-        self.journal.warn(
-            "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
-        )
+        if abridged or not own_commands.are_all_behind(earlier, self._place.lacks_after or 0):
+            self.journal.warn(
+                "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
+            )
+        if _SLASH_COMMAND.match(text_of(UserMessage(parts))):  # an agent knows one only at the start
+            return UserMessage((*parts, Text(lacking.text)))
         return UserMessage((Text(lacking.text), *parts))
 
     async def _compacted(self, summary: Summary) -> None:
