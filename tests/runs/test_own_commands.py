@@ -46,7 +46,7 @@ def test_it_queues_runs_once_for_a_key_and_can_be_edited(provider, session, fold
 
 
 def test_it_streams_takes_no_steering_and_stops(session, folder):
-    with session.watch() as watch:
+    with session.watch(progress=True) as watch:
         run = command(session, "echo begun; echo $$ > pid; sleep 300")
         assert "begun" in str(watch.until("output.updated")[-1])
     steering = session.start("hello", mode="steer")
@@ -62,6 +62,7 @@ def test_what_may_not_run_is_refused_at_once(serve, with_key, folder):
     session = Session.create(server, folder)
     assert error_of(session.post("/commands", command="ls; rm a")) == (403, "command_denied")
     assert error_of(session.post("/commands", command=" ")) == (400, "empty_input")
+    assert error_of(session.post("/commands", command="true;" * 5000 + "rm a")) == (400, "command_too_long")
     assert error_of(Session.create(server).post("/commands", command="ls")) == (400, "no_workspace")
     assert command(session, "ls", wait=True)["status"] == "completed"
 
@@ -70,6 +71,13 @@ def test_what_may_not_run_is_refused_at_once(serve, with_key, folder):
         403,
         "tool_not_allowed",
     )
+
+
+def test_a_spent_budget_does_not_hold_it_back(session):
+    session.server.do("/api/budgets", name="tiny", max_tokens=1)
+    session.say("spend it")
+    assert session.post("/runs", input="more").is_error
+    assert command(session, "true", wait=True)["status"] == "completed"
 
 
 def test_after_kill_9_it_is_not_run_again(process, folder):

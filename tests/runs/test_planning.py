@@ -65,6 +65,26 @@ def test_input_for_planning_does_not_steer_a_run_that_may_write(provider, sessio
     assert (planning.wait()["planning"], session.outcomes(), list(folder.iterdir())) == (True, ["denied"], [])
 
 
+def test_a_compaction_keeps_the_task_and_the_model_still_hears_that_planning_is_over(provider, serve, folder):
+    session = Session.create(serve(context_window=8000), folder, approval="auto")
+    (folder / "a").write_text("some words\n" * 150)
+    steps = [shell("cat a", text="I think. " * 300)] * 12
+    provider.respond = lambda request: steps.pop() if steps and request.body.get("tools") else Reply("done")
+    assert session.say("A long task. " * 250, planning=True)["status"] == "completed"
+    assert session.entries("compaction")
+    assert "A long task." in provider.requests[-1].text
+    session.say("do it")
+    assert told(provider.requests[-1]) == ["off"]
+
+
+def test_input_behind_a_rewind_can_plan(provider, session, folder):
+    session.say("first")
+    provider.script(write("a", "1"))
+    rewound = session.rewind(session.checkpoints()[0]["id"], input="think", planning=True)
+    assert session.server.get(f"/api/runs/{rewound['run_id']}", wait=True)["planning"] is True
+    assert (session.outcomes(), list(folder.iterdir())) == (["denied"], [])
+
+
 def test_planning_survives_kill_9_in_a_waiting_run_and_in_the_queue(provider, process, folder):
     session = Session.create(process, folder)
     provider.script(shell("ls", "touch a"), Reply("plan"), write("b", "2"))

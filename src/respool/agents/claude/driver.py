@@ -70,6 +70,8 @@ class ClaudeDriver(PipedDriver):
         self._tracker = UsageTracker({})
         self._cost = CostWatch()
         self._turn: ClaudeTurn | None = None
+        self._usual_mode = "default"
+        self._was_left_planning = False
 
     @classmethod
     def find(cls, path: str | None) -> tuple[str, ...] | None:
@@ -114,10 +116,15 @@ class ClaudeDriver(PipedDriver):
         return self._position
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        if record.is_planning != self._was_left_planning:
+            mode = "plan" if record.is_planning else self._usual_mode
+            await self._request({"subtype": "set_permission_mode", "mode": mode})
         position = self._turn.position if self._turn else self._position
         permissions = ClaudePermissions(record, self.launch)
         self._turn = ClaudeTurn(self.channel, self._tracker, self._cost, permissions, record, position)
-        return await self._turn.run(message)
+        ending = await self._turn.run(message)
+        self._was_left_planning = record.is_planning  # it leaves plan mode itself when a plan is allowed
+        return ending
 
     async def steer(self, message: UserMessage) -> None:
         if self._turn:
@@ -155,6 +162,12 @@ class ClaudeDriver(PipedDriver):
         reply = await self._request(request)
         if not (reply.get("hooks_applied") and reply.get("hook_on_failure_supported")):
             raise AgentError("Claude Code did not take the hook that holds its calls for approval.")
+        mode = reply.get("current_permission_mode")
+        self._was_left_planning = mode == "plan" and bool(
+            self._position.mark
+        )  # a conversation keeps that mode
+        if mode and mode != "plan":
+            self._usual_mode = mode
 
     async def _totals(self) -> JsonObject:
         with suppress(TimeoutError, AgentError, KeyError):

@@ -56,7 +56,7 @@ class ClaudePermissions:
         tool = call["tool_name"]
         if tool in (_QUESTION, _PLAN):
             return {}
-        effect = effect_of(tool, _READERS, _WRITERS)
+        effect = await self._effect_of(tool, call["tool_input"])
         is_listed = effect != "read" and await self._is_listed(call)
         answer = await self._approve(
             call["tool_use_id"], tool, call["tool_input"], effect, is_listed=is_listed
@@ -67,6 +67,18 @@ class ClaudePermissions:
             return {}
         denial = {"permissionDecision": "deny", "permissionDecisionReason": answer.result}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+    async def _effect_of(self, tool: str, arguments: JsonObject) -> Effect:
+        """In plan mode it drafts the plan in a file of its own, and may not give a child agent a worktree."""
+        if self._record.is_planning:
+            path = as_text(arguments.get("file_path"))
+            if tool in ("Write", "Edit") and await asyncio.to_thread(
+                settings.is_plan_file, self._launch, path
+            ):
+                return "read"
+            if arguments.get("isolation"):
+                return "write"
+        return effect_of(tool, _READERS, _WRITERS)
 
     async def _is_listed(self, call: JsonObject) -> bool:
         tool = call["tool_name"]

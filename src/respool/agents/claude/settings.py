@@ -1,5 +1,6 @@
 """What Claude Code's own files say of its login, and of the calls that need no asking. All of this blocks."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -46,6 +47,13 @@ def lists_as_allowed(launch: Launch, names: tuple[str, ...], command: str | None
     if mode in _ASKING_MODES:
         return any(_fits(pattern, line) for pattern in patterns for line in [*lines, command])
     return bool(lines) and all(any(_fits(pattern, line) for pattern in patterns) for line in lines)
+
+
+def is_plan_file(launch: Launch, path: str) -> bool:
+    """Whether a path leads to one of the plans in its own folder."""
+    plans = Path(os.path.realpath(_folder(launch.environment)), "plans")
+    file = Path(os.path.realpath(launch.workspace / path))
+    return file.parent == plans and file.suffix == ".md"
 
 
 def _allow_rules(launch: Launch) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from functools import partial
 from respool import __version__
 from respool.agents.codex import sandbox
 from respool.agents.codex.rpc import call
-from respool.agents.codex.rules import require_no_conflict
+from respool.agents.codex.rules import files_that_allow, require_no_conflict
 from respool.agents.codex.turn import CodexTurn, Thread
 from respool.agents.external.channel import PipedDriver
 from respool.agents.external.driver import Abilities, AgentError, ConversationLost, Product
@@ -17,9 +17,11 @@ from respool.agents.external.images import url_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
-from respool.history.parts import Image
-from respool.history.runs import Ending
+from respool.history.parts import Image, Text
+from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject, as_object, as_objects, as_text
+
+_GO_AHEAD = "The plan is accepted. Carry it out."
 
 
 class CodexDriver(PipedDriver):
@@ -28,7 +30,7 @@ class CodexDriver(PipedDriver):
         "codex",
         "0.177.0",
         "npm install -g @openai/codex",
-        Abilities(steering=True, images=True, compaction=True, questions=True, child_agents=True),
+        Abilities(steering=True, images=True, compaction=True, questions=True, plans=True, child_agents=True),
         locks_conversation=True,
     )
 
@@ -56,14 +58,30 @@ class CodexDriver(PipedDriver):
         raise ConversationLost("Codex no longer has any turn of this conversation.")
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        """Codex ends its turn with a plan, and leaves the asking to its client. The answer starts another turn."""
         self._turn = None
         await asyncio.to_thread(require_no_conflict, self.launch)
-        self._turn = CodexTurn(self.channel, record, self._thread)
-        return await self._turn.follow("turn/start", input=_input(message), sandboxPolicy=self._sandbox)
+        if record.is_planning and (files := await asyncio.to_thread(files_that_allow, self.launch)):
+            warning = "Even while it plans, Codex can run what its own rules allow without asking"
+            record.warn("agent_rules_apply", f"{warning}. They are in {', '.join(map(str, files))}.")
+        given = [message]
+        while True:
+            turn = self._turn = CodexTurn(self.channel, record, self._thread)
+            ending = await turn.follow(
+                "turn/start",
+                input=[item for each in given for item in _input(each)],
+                sandboxPolicy=self._sandbox,
+                collaborationMode=self._thread.switch_mode(is_planning=record.is_planning),
+            )
+            if ending.status is not Status.COMPLETED or not turn.plan:
+                return ending
+            self._turn = None
+            if not (given := await _answers_to(turn.plan, record)):
+                return ending
 
     async def steer(self, message: UserMessage) -> None:
-        assert self._turn
-        await self._call("turn/steer", expectedTurnId=self._turn.id, input=_input(message))
+        if self._turn:
+            await self._call("turn/steer", expectedTurnId=self._turn.id, input=_input(message))
 
     async def compact(self, focus: str | None, record: Recorder) -> Ending:
         self._turn = CodexTurn(self.channel, record, self._thread)
@@ -163,6 +181,8 @@ class CodexDriver(PipedDriver):
         thread = as_object(loaded.get("thread"))
         position = Position(as_text(thread.get("id")), None, as_text(thread.get("path")) or None)
         self._thread = Thread(position, {position.session: as_text(loaded.get("model")) or "codex"})
+        self._thread.effort = as_text(loaded.get("reasoningEffort")) or None
+        self._thread.is_planning = as_object(loaded.get("collaborationMode")).get("mode") == "plan"
         if self.launch.sandbox:
             self._sandbox = sandbox.policy(is_offline=self.launch.sandbox.is_offline)
         elif as_object(loaded.get("sandbox")).get("type") == "readOnly":
@@ -186,6 +206,18 @@ class CodexDriver(PipedDriver):
             "excludeSlashTmp": bool(own.get("exclude_slash_tmp")),
             "excludeTmpdirEnvVar": bool(own.get("exclude_tmpdir_env_var")),
         }
+
+
+async def _answers_to(plan: str, record: Recorder) -> list[UserMessage]:
+    """The user's verdict, and what they sent while it was asked. Nothing if they only decline."""
+    answer = await record.ask(None, "plan", plan)
+    said = [*([_GO_AHEAD] if answer.is_allowed else []), *filter(None, [answer.result])]
+    if record.is_stopping or not said:
+        return []
+    messages = [UserMessage((Text("\n".join(said)),)), *record.steering]
+    for message in messages:
+        await record.steered(message)
+    return messages
 
 
 def _input(message: UserMessage) -> list[JsonObject]:

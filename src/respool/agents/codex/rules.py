@@ -45,6 +45,11 @@ def require_no_conflict(launch: Launch) -> None:
             raise AgentError(f"{cause} {advice}", code="agent_rules_conflict")
 
 
+def files_that_allow(launch: Launch) -> list[Path]:
+    """The files with a rule that lets some command past us. This blocks."""
+    return [file for file in _files(launch) if any(rule.allows for rule in _rules_in(file))]
+
+
 def _files(launch: Launch) -> list[Path]:
     home = Path(launch.environment.get("HOME") or Path.home())
     folders = [launch.workspace, *launch.workspace.parents]

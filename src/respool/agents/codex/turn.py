@@ -27,11 +27,24 @@ class Thread:
     position: Position
     models: dict[str, str]
     totals: dict[str, object] = field(default_factory=dict)
+    effort: str | None = None
+    is_planning: bool = False
+
+    def switch_mode(self, *, is_planning: bool) -> JsonObject | None:
+        """What a turn must be started with to be in that mode. A thread keeps the mode of its last turn."""
+        if is_planning == self.is_planning:
+            return None
+        self.is_planning = is_planning
+        settings = {"model": self.models[self.position.session], "reasoning_effort": self.effort}
+        return {"mode": "plan" if is_planning else "default", "settings": settings}
 
 
 class CodexTurn:
+    """Follows a turn's notifications. `plan` is what it has proposed, in plan mode."""
+
     def __init__(self, channel: Channel, record: Recorder, thread: Thread) -> None:
         self.id: str | None = None
+        self.plan: str | None = None
         self.has_started = asyncio.Event()
         self._channel = channel
         self._record = record
@@ -140,6 +153,8 @@ class CodexTurn:
 
     async def _item_completed(self, item: JsonObject) -> None:
         item_id = as_text(item.get("id"))
+        if item.get("type") == "plan":
+            self.plan = as_text(item.get("text"))
         match item.get("type"):
             case "userMessage":
                 await self._took_input()

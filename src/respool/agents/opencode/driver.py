@@ -17,6 +17,7 @@ from respool.models.wires.base import given
 from respool.safe_json import JsonObject
 
 _COMMAND = re.compile(r"/(\S+)\s*(.*)", re.DOTALL)
+_PLANNER = "plan"
 
 
 class OpenCodeDriver(Driver):
@@ -41,6 +42,7 @@ class OpenCodeDriver(Driver):
         self._server = OpenCodeServer(launch)
         self._session = ""
         self._turn: OpenCodeTurn | None = None
+        self._planner: str | None = None
 
     @classmethod
     def resume_command(cls, position: Position) -> list[str]:
@@ -65,17 +67,21 @@ class OpenCodeDriver(Driver):
         return await self.locate()
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
+        self._planner = await self._find_planner() if record.is_planning else None
         command = _COMMAND.fullmatch(text_of(message))
         if command and command[1] in [each["name"] for each in await self._server.get("/command")]:
             body = {"command": command[1], "arguments": command[2], "parts": _images_of(message)}
-            return await self._run("command", given(**body, model=self.launch.model), record)
+            return await self._run(
+                "command", given(**body, model=self.launch.model, agent=self._planner), record
+            )
         if command and command[1] in ("compact", "summarize"):
             return await self.compact(None, record)
-        return await self._run("message", self._body(message), record)
+        return await self._run("message", self._body(message, self._planner), record)
 
     async def steer(self, message: UserMessage) -> None:
         if self._turn:
-            await self._turn.steer(message, self._body(message))
+            agent = self._planner if self._turn.is_planning else None
+            await self._turn.steer(message, self._body(message, agent))
 
     async def compact(self, focus: str | None, record: Recorder) -> Ending:
         last = await self._last_message(self._session)
@@ -143,10 +149,14 @@ class OpenCodeDriver(Driver):
         messages = await self._server.get(f"/session/{session}/message?limit=1")
         return messages[-1]["info"] if messages else None
 
-    def _body(self, message: UserMessage) -> JsonObject:
+    async def _find_planner(self) -> str | None:
+        """Its plan mode is an agent, which its user may have turned off."""
+        return _PLANNER if _PLANNER in [each["name"] for each in await self._server.get("/agent")] else None
+
+    def _body(self, message: UserMessage, agent: str | None) -> JsonObject:
         text = text_of(message)
         parts = [*([{"type": "text", "text": text}] if text else []), *_images_of(message)]
-        return given(parts=parts, model=self._model(), system=self.launch.instructions)
+        return given(parts=parts, model=self._model(), system=self.launch.instructions, agent=agent)
 
     def _model(self) -> JsonObject | None:
         if self.launch.model is None:

@@ -43,6 +43,10 @@ class OpenCodeTurn:
         self._compaction: JsonObject = {}
         self._failure: Ending | None = None
 
+    @property
+    def is_planning(self) -> bool:
+        return self._record.is_planning
+
     async def run(self, action: str, body: JsonObject) -> Ending:
         self._side_tasks.start("request", self._request(action, body))
         try:
