@@ -1,11 +1,15 @@
 """Plan mode and a person's own command, with the real agents."""
 
+import json
 import re
+import subprocess
+import threading
 
 import pytest
 
 from tests.agents.bench import warnings_of
 from tests.scripted import Call, Reply
+from tests.support.helpers import eventually
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(300)]
 
@@ -104,3 +108,37 @@ def test_codex_puts_its_questions_and_its_plan_to_the_person(bench_for):
     bench.session.rewind(run["checkpoint_id"])
     assert bench.remembered() == [1]
     bench.assert_ledger_is_true()
+
+
+def test_a_question_that_codex_does_not_wait_for_is_answered_during_its_turn_or_after(bench_for):
+    bench = bench_for("codex")
+    listed = subprocess.run(["codex", "debug", "models", "--bundled"], capture_output=True, check=True).stdout
+    tool = "request_user_input_async"
+    newer = next(
+        each for each in json.loads(listed)["models"] if tool in each["experimental_supported_tools"]
+    )
+    plain = {"slug": "scripted", "use_responses_lite": False, "tool_mode": None, "prefer_websockets": False}
+    catalog, config = bench.home / "models.json", bench.home / ".codex/config.toml"
+    catalog.write_text(json.dumps({"models": [newer | plain]}))
+    config.write_text(f'model_catalog_json = "{catalog}"\n{config.read_text()}')
+    question = Reply(
+        calls=[Call(tool, {"questions": [{"title": "Which colour?", "options": ["red", "teal"]}]})]
+    )
+
+    gate = threading.Event()
+    bench.provider.script(question, Reply("meanwhile", gate=gate), Reply("noted"))
+    run = bench.session.say("question-1")
+    assert (asked(run), run["pending_approvals"][0]["choices"]) == (
+        [("question", "Which colour?")],
+        ["red", "teal"],
+    )
+    bench.provider.wait_for_requests(2)
+    run.post("/approvals", call_id=run["pending_approvals"][0]["call_id"], decision="allow", result="ochre")
+    gate.set()
+    assert (run.wait()["output_text"], bench.provider.requests[-1].text.count("ochre")) == ("noted", 1)
+
+    bench.provider.script(question, Reply("waiting"), Reply("noted again"))
+    run = bench.session.say("question-2")
+    eventually(lambda: run.now()["output_text"] == "waiting")
+    assert run.answer(result="sienna")["output_text"] == "noted again"
+    assert bench.provider.requests[-1].text.count("sienna") == 1

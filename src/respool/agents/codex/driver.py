@@ -8,6 +8,7 @@ from functools import partial
 
 from respool import __version__
 from respool.agents.codex import sandbox
+from respool.agents.codex.replies import Replies
 from respool.agents.codex.rpc import call
 from respool.agents.codex.rules import files_that_allow, require_no_conflict
 from respool.agents.codex.turn import CodexTurn, Thread
@@ -17,11 +18,9 @@ from respool.agents.external.images import url_of
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage
-from respool.history.parts import Image, Text
+from respool.history.parts import Image
 from respool.history.runs import Ending, Status
 from respool.safe_json import JsonObject, as_object, as_objects, as_text
-
-_GO_AHEAD = "The plan is accepted. Carry it out."
 
 
 class CodexDriver(PipedDriver):
@@ -58,33 +57,34 @@ class CodexDriver(PipedDriver):
         raise ConversationLost("Codex no longer has any turn of this conversation.")
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:
-        """Codex ends its turn with a plan, and leaves the asking to its client. The answer starts another turn."""
+        """A turn that ends with a plan or an open question is followed by one with the reply."""
         self._turn = None
         await asyncio.to_thread(require_no_conflict, self.launch)
         if record.is_planning and (files := await asyncio.to_thread(files_that_allow, self.launch)):
             warning = "Even while it plans, Codex can run what its own rules allow without asking"
             record.warn("agent_rules_apply", f"{warning}. They are in {', '.join(map(str, files))}.")
-        given = [message]
-        while True:
-            turn = self._turn = CodexTurn(self.channel, record, self._thread)
-            ending = await turn.follow(
-                "turn/start",
-                input=[item for each in given for item in _input(each)],
-                sandboxPolicy=self._sandbox,
-                collaborationMode=self._thread.switch_mode(is_planning=record.is_planning),
-            )
-            if ending.status is not Status.COMPLETED or not turn.plan:
-                return ending
-            self._turn = None
-            if not (given := await _answers_to(turn.plan, record)):
-                return ending
+        replies, given = Replies(record, self.steer), [message]
+        try:
+            while given:
+                turn = self._turn = CodexTurn(self.channel, record, self._thread, replies)
+                ending = await turn.follow(
+                    "turn/start",
+                    input=[item for each in given for item in _input(each)],
+                    sandboxPolicy=self._sandbox,
+                    collaborationMode=self._thread.switch_mode(is_planning=record.is_planning),
+                )
+                self._turn = None
+                given = await replies.after_turn(turn.plan) if ending.status is Status.COMPLETED else []
+        finally:
+            await replies.withdraw()
+        return ending
 
     async def steer(self, message: UserMessage) -> None:
         if self._turn:
             await self._call("turn/steer", expectedTurnId=self._turn.id, input=_input(message))
 
     async def compact(self, focus: str | None, record: Recorder) -> Ending:
-        self._turn = CodexTurn(self.channel, record, self._thread)
+        self._turn = CodexTurn(self.channel, record, self._thread, Replies(record, self.steer))
         return await self._turn.follow("thread/compact/start")
 
     async def abort(self) -> None:
@@ -206,18 +206,6 @@ class CodexDriver(PipedDriver):
             "excludeSlashTmp": bool(own.get("exclude_slash_tmp")),
             "excludeTmpdirEnvVar": bool(own.get("exclude_tmpdir_env_var")),
         }
-
-
-async def _answers_to(plan: str, record: Recorder) -> list[UserMessage]:
-    """The user's verdict, and what they sent while it was asked. Nothing if they only decline."""
-    answer = await record.ask(None, "plan", plan)
-    said = [*([_GO_AHEAD] if answer.is_allowed else []), *filter(None, [answer.result])]
-    if record.is_stopping or not said:
-        return []
-    messages = [UserMessage((Text("\n".join(said)),)), *record.steering]
-    for message in messages:
-        await record.steered(message)
-    return messages
 
 
 def _input(message: UserMessage) -> list[JsonObject]:

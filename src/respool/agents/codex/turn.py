@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from respool.agents.codex import items, rpc
+from respool.agents.codex.replies import Replies
 from respool.agents.external.channel import Channel
 from respool.agents.external.children import ChildAgentLog
 from respool.agents.external.recorder import Recorder
@@ -12,7 +13,7 @@ from respool.agents.protocol import Position, Summary
 from respool.history.progress import Retry
 from respool.history.runs import Ending, Status
 from respool.history.usage import Purpose, Usage
-from respool.safe_json import JsonObject, as_count, as_object, as_text
+from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 from respool.text import clean
 
 # Children outlive the call that starts them, so their steps go with the next call that concerns any of them.
@@ -42,13 +43,14 @@ class Thread:
 class CodexTurn:
     """Follows a turn's notifications. `plan` is what it has proposed, in plan mode."""
 
-    def __init__(self, channel: Channel, record: Recorder, thread: Thread) -> None:
+    def __init__(self, channel: Channel, record: Recorder, thread: Thread, replies: Replies) -> None:
         self.id: str | None = None
         self.plan: str | None = None
         self.has_started = asyncio.Event()
         self._channel = channel
         self._record = record
         self._thread = thread
+        self._replies = replies
         self._running: dict[str, JsonObject] = {}
         self._left_running: set[str] = set()
         self._streamed: set[str] = set()
@@ -155,6 +157,8 @@ class CodexTurn:
         item_id = as_text(item.get("id"))
         if item.get("type") == "plan":
             self.plan = as_text(item.get("text"))
+        elif questions := as_objects(item.get("questions")):
+            self._replies.ask(questions)
         match item.get("type"):
             case "userMessage":
                 await self._took_input()

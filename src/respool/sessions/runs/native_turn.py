@@ -143,8 +143,9 @@ class NativeTurn:
 
     async def _check_planning(self) -> None:
         """An external agent has ways to act that never come to `approve`, such as its hooks."""
-        is_unsure = self.is_planning and self.session.agent != BUILTIN
-        if is_unsure and await self._db.read(lambda tx: spans.of_run(tx, self._run_id)):
+        if not self.is_planning or self.session.agent == BUILTIN:
+            return
+        if await self._db.read(lambda tx: spans.of_run(tx, self._run_id)):
             self.journal.warn(planning.CHANGED.code, planning.CHANGED.message)
 
     async def _stages(self) -> dict[str, Stage]:
