@@ -49,6 +49,11 @@ def require_agent(caller: Caller, agent: str) -> None:
         raise Forbidden(message, param="agent", code="agent_not_allowed")
 
 
+def require_tool(caller: Caller, name: str) -> None:
+    if caller.key and not caller.key.grants.allows_tool(name):
+        raise Forbidden(f"This key was not granted the tool {name}.", code="tool_not_allowed")
+
+
 def sandbox_floor(caller: Caller) -> SandboxMode:
     return caller.key.grants.sandbox if caller.key else "off"
 

@@ -23,6 +23,7 @@ from respool.history.runs import Ending, Status
 from respool.history.sessions import Session
 from respool.processes.registry import Processes
 from respool.processes.sandbox.policy import Sandbox
+from respool.sessions.core import access
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.transaction import Transaction
@@ -57,8 +58,7 @@ def require_allowed(settings: Settings, caller: Caller, session: Session, comman
         raise InvalidRequest(message, param="command", code="command_too_long")
     if session.workspace is None:
         raise InvalidRequest("This session has no workspace to run a command in.", code="no_workspace")
-    if caller.key and not caller.key.grants.allows_tool(Shell.name):
-        raise Forbidden("This key was not granted the tool shell.", code="tool_not_allowed")
+    access.require_tool(caller, Shell.name)
     if decide(Action(Shell.name, Shell.effect, command), settings.tools.rules, (), "auto") == "deny":
         message = "A rule in the server's config forbids this command."
         raise Forbidden(message, param="command", code="command_denied")
