@@ -1,13 +1,15 @@
 """The checks between a request's arrival and its answer."""
 
-from . import embeddings, overflow
+from . import embeddings, google, overflow
 from .rules import EVERY_WIRE, Refused, parse, require
 from .usage import prompt_tokens
 from .wires import RULES_BY_VENDOR
 
+KEY_HEADERS = ("x-api-key", "x-goog-api-key")
+
 
 def check_key(headers, key):
-    offered = headers.get("Authorization") == f"Bearer {key}" or headers.get("x-api-key") == key
+    offered = headers.get("Authorization") == f"Bearer {key}" or key in map(headers.get, KEY_HEADERS)
     require(key is None or offered, "Incorrect API key provided.", status=401, code="invalid_api_key")
 
 
@@ -18,7 +20,7 @@ def admit(request, vendor, provider):
     if request.wire == "embeddings":
         embeddings.admit(request)
         return
-    rules = (*EVERY_WIRE, *RULES_BY_VENDOR[vendor])
+    rules = google.RULES if vendor == "google" else (*EVERY_WIRE, *RULES_BY_VENDOR[vendor])
     try:
         request.input_tokens = prompt_tokens(request, provider.token_scale)
         for rule in rules:

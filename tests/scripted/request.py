@@ -19,7 +19,7 @@ PROMPT_FIELDS = frozenset(
 
 @dataclass
 class Request:
-    wire: str  # "chat", "anthropic" or "responses"
+    wire: str  # "chat", "anthropic", "responses" or "google"
     headers: Mapping[str, str] = field(repr=False)  # case-insensitive
     raw: bytes = field(repr=False)
     body: dict = field(default_factory=dict)  # empty when `raw` is not a JSON object
@@ -27,17 +27,20 @@ class Request:
     input_tokens: int = 0
     billed: Usage = field(default_factory=Usage)  # the usage sent out for it so far
     disconnected: bool = False
+    in_path: dict = field(default_factory=dict)  # Google names the model and the method there
 
     @property
     def model(self):
-        return self.body.get("model")
+        return self.body.get("model", self.in_path.get("model"))
 
     @property
     def streamed(self):
-        return bool(self.body.get("stream"))
+        return bool(self.body.get("stream")) or self.in_path.get("method") == "streamGenerateContent"
 
     @property
     def messages(self):
+        if self.wire == "google":
+            return list(_of_google(self.body))
         messages = self.body.get("input" if self.wire == "responses" else "messages", [])
         if self.wire == "responses" and isinstance(messages, str):
             return [{"role": "user", "content": messages}]
@@ -59,6 +62,16 @@ class Request:
     @property
     def _instructions(self):
         return self.body.get("instructions" if self.wire == "responses" else "system")
+
+
+def _of_google(body):
+    """Its contents, as the chat wire's messages."""
+    for content in [body.get("systemInstruction", {}) | {"role": "system"}, *body["contents"]]:
+        parts = [
+            {"type": "image"} if "inlineData" in part else {"text": part.get("text") or json.dumps(part)}
+            for part in content.get("parts", [])
+        ]
+        yield {"role": content["role"].replace("model", "assistant"), "content": parts}
 
 
 def texts(value):

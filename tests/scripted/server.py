@@ -7,7 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
-from . import chat, embeddings
+from . import chat, embeddings, google
 from .admission import check_key
 from .playback import Playback, failure_response
 from .request import Request
@@ -26,6 +26,7 @@ def _embedded(reply, usage, request, provider):
 
 # A `Reply` says only how the vectors are delivered, and what they cost.
 EMBEDDINGS = Wire("embeddings", "/v1/embeddings", _embedded, chat.error_body)
+GOOGLE = Wire("google", "/v1beta/models/{model}:{method}", google.Answer, google.error_body)
 
 
 class Server:
@@ -33,7 +34,7 @@ class Server:
         self.provider = provider
         self.app = web.Application(client_max_size=MAX_BODY_BYTES)
         self.app.router.add_get("/v1/models", self._list_models)
-        for wire in (*WIRES, EMBEDDINGS):
+        for wire in (*WIRES, EMBEDDINGS, GOOGLE):
             self.app.router.add_post(wire.path, partial(self._answer, wire))
         self.app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
         self._playing = set()
@@ -80,7 +81,7 @@ class Server:
         return web.json_response({"object": "list", "data": [{"id": id} | common for id in provider.models]})
 
     async def _answer(self, wire, http):
-        request = Request(wire.name, http.headers, await http.read())
+        request = Request(wire.name, http.headers, await http.read(), in_path=dict(http.match_info))
         step = self.provider.receive(request, wire.vendor(self.provider))
         if isinstance(step, Failure):
             return failure_response(step, wire.error_body)
