@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
+from respool.agents.acp.driver import driver_for
+from respool.agents.acp.profiles import PRESETS, profile_of
 from respool.agents.external.driver import AgentError, Driver, Product
 from respool.config import Settings
 from respool.config.agents import AgentSettings
@@ -45,17 +47,29 @@ class Installation:
         return self.problem.message if self.problem else None
 
 
-def driver_of(agent: str) -> type[Driver]:
+def agent_names(settings: Settings) -> list[str]:
+    return list(dict.fromkeys([*DRIVERS, *PRESETS, *settings.agents]))
+
+
+def require_known(settings: Settings, agent: str, param: str = "agent") -> None:
+    if agent not in agent_names(settings):
+        message = (
+            f"There is no agent named {agent!r}. There are: {', '.join([BUILTIN, *agent_names(settings)])}."
+        )
+        raise InvalidRequest(message, param=param, code="agent_not_found")
+
+
+def driver_of(settings: Settings, agent: str) -> type[Driver]:
     """The agent's driver, imported on first use. Its module must import without its optional packages."""
+    require_known(settings, agent)
     if agent not in DRIVERS:
-        message = f"There is no agent named {agent!r}. There are: {', '.join([BUILTIN, *DRIVERS])}."
-        raise InvalidRequest(message, param="agent", code="agent_not_found")
+        return driver_for(profile_of(agent, settings_of(settings, agent)))
     driver: type[Driver] = resolve_name(DRIVERS[agent])
     return driver
 
 
 def settings_of(settings: Settings, agent: str) -> AgentSettings:
-    return next((own for name, own in settings.agents.items() if name == agent), AgentSettings())
+    return settings.agents.get(agent) or AgentSettings()
 
 
 def environment_of(
@@ -66,24 +80,33 @@ def environment_of(
     if is_for_key:
         passed = child_environment(settings, passed, keep_provider_keys=True)
     own = settings_of(settings, agent).env
-    withheld = driver_of(agent).withheld(passed | own)
+    withheld = driver_of(settings, agent).withheld(passed | own)
     passed = {name: value for name, value in passed.items() if name not in withheld}
     return passed | own | {"RESPOOL_DRIVEN": "1"}
 
 
 def installation(settings: Settings, agent: str, environment: Variables) -> Installation:
     """Find the agent's program and check its version, with what `environment_of` gave. This blocks."""
-    driver, own = driver_of(agent), settings_of(settings, agent)
+    driver, own = driver_of(settings, agent), settings_of(settings, agent)
     product = driver.product
     path = environment.get("PATH", os.defpath)
     command = own.command or driver.find(path)
     program = shutil.which(Path(command[0]).expanduser(), path=path) if command else None
     if not (command and program):
-        advice = f"Install it with `{product.install}`, or set `agents.{agent}.command` in the config."
+        how = f"Install it with `{product.install}`" if product.install else "Install it"
+        advice = f"{how}, or set `agents.{agent}.command` in the config."
         missing = f"There is no program {command[0]}" if command else f"{product.title} is not installed"
         problem = AgentError(f"{missing}. {advice}", code="agent_not_installed")
         return Installation(agent, product, problem=problem)
     command = (os.path.abspath(program), *command[1:])  # noqa: PTH100 - a link must stay a link
+    if extra := driver.missing_package():
+        advice = f"Install Respool with it: `pip install 'respool[{extra}]'`."
+        problem = AgentError(
+            f"{product.title} needs the `{extra}` extra. {advice}", code="agent_not_installed"
+        )
+        return Installation(agent, product, command, problem=problem)
+    if product.oldest is None:
+        return Installation(agent, product, command)
     try:
         version = _version_of(product, command, environment, own.start_seconds)
     except AgentError as error:
@@ -117,6 +140,7 @@ def _version_of(
 
 
 def _too_old(product: Product, version: str) -> AgentError | None:
+    assert product.oldest
     have, need = ([int(number) for number in each.split(".")] for each in (version, product.oldest))
     if have >= need:
         return None

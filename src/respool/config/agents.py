@@ -3,13 +3,16 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from respool.config.base import Section
+from respool.config.base import Section, lowered
 from respool.config.tools import Seconds, Words
 
-AgentName = Literal["pi", "codex", "opencode", "claude"]
+# The agents that have a driver of their own, and those that we know to speak the Agent Client Protocol.
+_DRIVEN = ("pi", "codex", "opencode", "claude")
+_PRESETS = ("gemini", "qwen")
 
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 _HOST = re.compile(
     r"((\*\.)?[a-z0-9][\w.-]*|\[[0-9a-f:]+\])(:(?P<port>[1-9]\d{0,4}))?", re.ASCII | re.IGNORECASE
 )
@@ -22,15 +25,53 @@ def _host(text: str) -> str:
     return found[0]
 
 
+def _place(text: str) -> str:
+    if not text.startswith(("/", "~/")) or "\0" in text:
+        raise ValueError("it must start with `/` or `~/`")
+    return text
+
+
 Host = Annotated[str, AfterValidator(_host)]
+Place = Annotated[str, AfterValidator(_place)]
+
+
+class AgentFolders(Section):
+    """What an agent needs in a sandbox. It sees an empty stand-in for each of its `folders`.
+
+    `read` and `write` are shown as they are, in those or elsewhere.
+    """
+
+    folders: list[Place] = Field(min_length=1)
+    read: list[Place] = []
+    write: list[Place] = []
 
 
 class AgentSettings(Section):
     """How one external agent is started. `start_seconds` also bounds a rewind's work in the agent."""
 
+    protocol: Annotated[Literal["acp"] | None, BeforeValidator(lowered)] = None
     command: Words | None = None
     env: dict[str, str] = {}
     hosts: list[Host] = Field([], description="What it may reach in an offline sandbox, besides its model.")
     start_seconds: Seconds = 90
     idle_seconds: Seconds = 600
     handover_tokens: int = Field(32_000, ge=500)
+    mode: str | None = Field(None, description="With ACP, the mode of a session that names none.")
+    sandbox: AgentFolders | None = None
+
+
+def _described(agents: dict[str, AgentSettings]) -> dict[str, AgentSettings]:
+    for name, own in agents.items():
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"{name!r} must be at most 64 letters, digits, `.`, `-` and `_`")
+        if name == "builtin" or (name in _DRIVEN and own.protocol):
+            raise ValueError(f"the name {name} is taken. Give an ACP agent another, such as {name}-acp")
+        if name in _DRIVEN and (own.mode or own.sandbox):
+            raise ValueError(f"`mode` and `sandbox` are for ACP agents, and {name} is none")
+        if name not in (*_DRIVEN, *_PRESETS) and not (own.protocol and own.command):
+            known = ", ".join((*_DRIVEN, *_PRESETS))
+            raise ValueError(f'{name} is none of {known}, so it needs `protocol = "acp"` and a `command`')
+    return agents
+
+
+Agents = Annotated[dict[str, AgentSettings], AfterValidator(_described)]

@@ -1,5 +1,6 @@
 """What a driver of an external agent is. It speaks the agent's protocol, and leaves the rest to `external`."""
 
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -9,12 +10,15 @@ from typing import ClassVar
 
 from respool.agents.external.background import BackgroundWork
 from respool.agents.external.confinement import Confinement
+from respool.agents.external.options import AgentOptions
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.errors import RespoolError
 from respool.history.entries import UserMessage
 from respool.history.runs import Ending
 from respool.processes.sandbox.policy import Sandbox
+
+SLASH_COMMAND = re.compile(r"/[\w:.-]+(\s|$)")
 
 
 class AgentError(RespoolError):
@@ -33,7 +37,7 @@ class Launch:
     """How to start an agent. Without a `model` it uses its own default. `instructions` add to its own.
 
     `denied` has the first words of each command that the server's rules deny. `hosts` are what the config lets it
-    reach from an offline `sandbox`.
+    reach from an offline `sandbox`. `mode` is one of its own, and its driver tells of those in `options`.
     """
 
     command: tuple[str, ...]
@@ -45,6 +49,8 @@ class Launch:
     denied: tuple[tuple[str, ...], ...] = ()
     sandbox: Sandbox | None = None
     hosts: tuple[str, ...] = ()
+    mode: str | None = None
+    options: AgentOptions = field(default_factory=AgentOptions, compare=False)
     background: BackgroundWork = field(default_factory=BackgroundWork, compare=False)
 
 
@@ -60,18 +66,24 @@ class Abilities:
     plans: bool = False
     slash_commands: bool = False
     child_agents: bool = False
+    modes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Product:
-    """`oldest` is the lowest version that the driver works with, and `install` the command that gets one."""
+    """`oldest` is the lowest version that the driver works with, and `install` the command that gets one.
+
+    Without `oldest`, the program is not asked for its version.
+    """
 
     title: str
     program: str
-    oldest: str
-    install: str
+    oldest: str | None
+    install: str | None
     abilities: Abilities
     locks_conversation: bool = False  # while it is open, its user cannot resume that conversation
+    copies_conversation: bool = True  # if not, it is handed the history after a rewind or a fork
+    takes_commands_alone: bool = False  # it would not show its model what comes with a slash command
 
 
 class Driver(ABC):
@@ -93,6 +105,11 @@ class Driver(ABC):
         return (found,) if found else None
 
     @classmethod
+    def missing_package(cls) -> str | None:
+        """The extra of ours that the driver needs, if that is not installed. This may block."""
+        return None
+
+    @classmethod
     def withheld(cls, environment: Mapping[str, str]) -> set[str]:
         """The variables that would make it work otherwise than it does for its user. This may block."""
         return set()
@@ -105,7 +122,7 @@ class Driver(ABC):
     @classmethod
     @abstractmethod
     def resume_command(cls, position: Position) -> list[str]:
-        """What a user runs in the workspace to go on in the agent itself."""
+        """What a user runs in the workspace to go on in the agent itself. Empty if that is not known."""
 
     @property
     @abstractmethod

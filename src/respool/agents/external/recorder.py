@@ -88,6 +88,13 @@ class Recorder:
         self._of_earlier_steps = list(self._steps.calls.values())
         await self._flush()
 
+    async def started(self, native_id: str) -> None:
+        """A call runs, for an agent that does not say where its steps end."""
+        call = self._calls.get(native_id)
+        if call and self._draft:
+            self._seal_if_it_holds(call)
+            await self._flush()
+
     def output(self, native_id: str, piece: str, *, replaces: bool = False) -> None:
         """What a running call has printed. Watchers see it, and it is kept if the call never gets a result."""
         if call := self._calls.get(native_id):
@@ -195,11 +202,14 @@ class Recorder:
         cost_usd: Decimal | None = None,
         purpose: Purpose = "turn",
         terms: Terms = STANDARD,
+        calls: int | None = 1,
     ) -> None:
-        """One model call, never a running total. `native_id` tells it from the turn's others, and counts once."""
+        """One model call or a sum of `calls`, never a running total. Each `native_id` counts once in a turn."""
         if native_id not in self._billed:
             self._billed.update([native_id] if native_id else [])
-            charge = Charge(clean(model), usage, purpose=purpose, recorded_cost_usd=cost_usd, terms=terms)
+            charge = Charge(
+                clean(model), usage, purpose=purpose, calls=calls, recorded_cost_usd=cost_usd, terms=terms
+            )
             with self._spans.model_call(charge, is_writing=self._draft is not None):
                 await self._turn.bill(replace(charge, created_at=self._made_at.get(native_id)))
 

@@ -26,7 +26,7 @@ _MAX_LOGIN_BYTES = 2**20
 # A login's other fields may name a command, or a server to take settings from.
 _TOKENS = {
     *("access", "refresh", "expires", "accessToken", "refreshToken", "expiresAt"),
-    *("access_token", "refresh_token", "id_token", "last_refresh"),
+    *("access_token", "refresh_token", "id_token", "last_refresh", "expiry_date"),
 }
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from respool.agents.external.agent import closing_within, deadline
 from respool.agents.external.confinement import instructions_for
 from respool.agents.external.driver import AgentError, ConversationLost, Driver, Launch
+from respool.agents.external.options import AgentOptions
 from respool.agents.external.pool import DriverPool
 from respool.agents.protocol import Position
 from respool.agents.registry import (
-    DRIVERS,
     Installation,
+    agent_names,
     driver_of,
     environment_of,
     installation,
@@ -35,6 +36,7 @@ from respool.tools.policy import denied_commands
 
 _COPY_ATTEMPTS = 3
 _COPY_PAUSE_SECONDS = 0.2
+_MAX_KNOWN_OPTIONS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,7 @@ class ExternalAgents:
     sandboxes: Sandboxes
     pool: DriverPool = field(default_factory=DriverPool)
     run_uid: str | None = None
+    _options: dict[tuple[int, str, str | None], AgentOptions] = field(default_factory=dict)
 
     def for_run(self, run_uid: str) -> "ExternalAgents":
         """The same agents, started with the environment of that run."""
@@ -66,7 +69,15 @@ class ExternalAgents:
         def find(agent: str) -> Installation:
             return installation(self.settings, agent, environment_of(self.settings, agent, source))
 
-        return await asyncio.gather(*(asyncio.to_thread(find, each) for each in DRIVERS))
+        return await asyncio.gather(*(asyncio.to_thread(find, each) for each in agent_names(self.settings)))
+
+    def options(self, session: Session) -> AgentOptions:
+        """What the agent has told of itself since this node started, in any of the owner's sessions in that folder."""
+        key = session.owner_id, session.agent, session.workspace
+        self._options[key] = self._options.pop(key, AgentOptions())
+        if len(self._options) > _MAX_KNOWN_OPTIONS:
+            del self._options[next(iter(self._options))]
+        return self._options[key]
 
     async def environment(self, session: Session) -> dict[str, str]:
         """The environment that the session's agent would get now."""
@@ -102,6 +113,8 @@ class ExternalAgents:
             denied_commands(self.settings.tools.rules),
             sandbox,
             tuple(settings_of(self.settings, session.agent).hosts),
+            session.agent_mode,
+            self.options(session),
         )
 
     async def open(self, db: Database, session: Session, position: Position | None) -> Opened:
@@ -110,7 +123,7 @@ class ExternalAgents:
         idle = await self.pool.take(session.id, launch, position)
         if idle and position:
             return Opened(idle, position)
-        driver = driver_of(session.agent)(launch)
+        driver = driver_of(self.settings, session.agent)(launch)
         try:
             async with deadline(driver, settings_of(self.settings, session.agent).start_seconds, "start"):
                 opened = Opened(driver, await driver.open(position))
@@ -138,7 +151,7 @@ class ExternalAgents:
         None if there is nothing to copy, or no longer. The next run then hands the history over, and says so.
         """
         place = AgentPosition.read(stored)
-        if place.resumable is None:
+        if place.resumable is None or not driver_of(self.settings, session.agent).product.copies_conversation:
             return None
         try:
             copy = await self._fork(session.agent, await self.launch(db, session), place.resumable)
@@ -153,7 +166,7 @@ class ExternalAgents:
         while True:
             try:
                 async with closing_within(
-                    driver_of(agent)(launch), seconds, "copy its conversation"
+                    driver_of(self.settings, agent)(launch), seconds, "copy its conversation"
                 ) as driver:
                     return await driver.fork(position)
             except AgentError as error:

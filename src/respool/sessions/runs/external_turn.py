@@ -9,11 +9,12 @@ from functools import partial
 
 from respool import tracing
 from respool.agents.external.agent import ExternalAgent, recovered
-from respool.agents.external.driver import AgentError, ConversationLost, Driver
+from respool.agents.external.driver import SLASH_COMMAND, AgentError, ConversationLost, Driver
 from respool.agents.protocol import Position, Summary
 from respool.agents.registry import driver_of, settings_of
 from respool.context.handover import handover, transcript_within
 from respool.context.view import Context
+from respool.errors import InvalidRequest
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import Compaction, Message, UserMessage, images, text_of
 from respool.history.ids import now
@@ -57,6 +58,7 @@ class ExternalTurn:
         self._start = self._place
         self._driven_since: int | None = None
         self._is_compacting = False
+        self._is_handover_put_off = False
         self.journal.on_write.append(self._write_position)
 
     async def drive(self) -> Ending:
@@ -83,9 +85,10 @@ class ExternalTurn:
 
     async def recover_position(self) -> None:
         """The server died in this run, and took the agent with it."""
-        with suppress(AgentError):  # the next run says that it is no longer installed
+        with suppress(AgentError, InvalidRequest):  # the next run says that it is no longer there
             launch = await self._agents.launch(self.journal.db, self._session)
-            if position := await recovered(driver_of(self._session.agent), launch, self.position):
+            kind = driver_of(self._agents.settings, self._session.agent)
+            if position := await recovered(kind, launch, self.position):
                 await self.reach(position)
 
     @property
@@ -99,7 +102,9 @@ class ExternalTurn:
     async def reach(self, position: Position) -> None:
         if position != self.position:
             has_moved = position.mark != (self.position and self.position.mark)
-            self._place = AgentPosition(position, None if has_moved else self._place.lacks_after)
+            self._place = AgentPosition(
+                position, self._still_lacking() if has_moved else self._place.lacks_after
+            )
             await self._store_position()
 
     def draft(self) -> Draft:
@@ -133,10 +138,16 @@ class ExternalTurn:
 
     async def finish(self, ending: Ending) -> None:
         if ending.status is Status.COMPLETED:  # a slash command may leave no trace in its conversation
-            self._place = replace(self._place, lacks_after=None if self._place.resumable else 0)
+            self._place = replace(
+                self._place, lacks_after=self._still_lacking() if self._place.resumable else 0
+            )
         else:
             await self._agents.end(self._session.id)
         await self._native.finish(ending)
+
+    def _still_lacking(self) -> int | None:
+        """`lacks_after`, once the agent has this turn's input."""
+        return self._place.lacks_after if self._is_handover_put_off else None
 
     async def _open(self) -> tuple[Opened, int]:
         """Also returns the entry behind which its conversation lacks our history."""
@@ -162,6 +173,9 @@ class ExternalTurn:
         tokens = settings_of(self._agents.settings, self._session.agent).handover_tokens
         lacking = await asyncio.to_thread(handover, earlier, self._place.lacks_after or 0, tokens)
         if lacking is None:
+            return UserMessage(parts)
+        if driver.product.takes_commands_alone and SLASH_COMMAND.match(text_of(UserMessage(parts))):
+            self._is_handover_put_off = True
             return UserMessage(parts)
         abridged = f" that was abridged to about {tokens} tokens" if lacking.is_abridged else ""
         if abridged or not own_commands.are_all_behind(earlier, self._place.lacks_after or 0):

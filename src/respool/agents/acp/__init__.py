@@ -1,0 +1,1 @@
+"""Drives any agent that speaks the Agent Client Protocol."""
