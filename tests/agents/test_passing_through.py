@@ -5,6 +5,7 @@ import re
 import pytest
 
 from respool.agents.registry import driver_of
+from respool.config import Settings
 from tests.agents.bench import PATIENCE
 from tests.agents.setups import names, real
 from tests.scripted import Call, Failure, Reply
@@ -12,7 +13,7 @@ from tests.support.helpers import eventually, image, png
 
 
 def able_to(ability):
-    able = [name for name in names() if getattr(driver_of(name).product.abilities, ability)]
+    able = [name for name in names() if getattr(driver_of(Settings(), name).product.abilities, ability)]
     return pytest.mark.parametrize("agent", [real(name) for name in able])
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from respool.agents.external import program
 from respool.agents.registry import driver_of
+from respool.config import Settings
 from tests.agents.bench import PROGRAMS
 from tests.agents.setups import IS_RECORDING, names
 from tests.agents.taping import (
@@ -52,7 +53,7 @@ def check_story(bench):
 @pytest.mark.real_agents
 @every_agent
 def test_the_real_agent_tells_the_story_of_its_tape(agent, bench_for, tmp_path):
-    raw, [real] = tmp_path / "raw.jsonl", driver_of(agent).find(str(PROGRAMS))
+    raw, [real] = tmp_path / "raw.jsonl", driver_of(Settings(), agent).find(str(PROGRAMS))
     bench = bench_for(agent, **stand_in(agent, "record", raw, tmp_path, real))
     check_story(bench)
     if IS_RECORDING:

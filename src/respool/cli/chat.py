@@ -28,7 +28,11 @@ from respool.errors import RespoolError
         "chat --model ollama/qwen3 --approval auto --sandbox workspace",
     )
 )
-@click.option("--agent", metavar="NAME", help="builtin, pi, codex, opencode or claude.  [default: builtin]")
+@click.option(
+    "--agent",
+    metavar="NAME",
+    help="builtin, pi, codex, opencode, claude or an ACP agent.  [default: builtin]",
+)
 @choice_options
 @targeted
 def chat(target: ServerTarget, choice: SessionChoice) -> None:

@@ -51,7 +51,7 @@ _STAY_INSIDE = (
     "agents",
     metavar="NAME",
     multiple=True,
-    help="builtin, pi, codex, opencode or claude. Give several to compare them.  [default: builtin]",
+    help="builtin, pi, codex, opencode, claude or an ACP agent. Give several to compare them.  [default: builtin]",
 )
 @choice_options
 @click.option(

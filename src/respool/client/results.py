@@ -43,6 +43,7 @@ class Session(Result):
     title: str | None
     user: str | None = None
     agent: str
+    agent_mode: str | None = None
     model: str | None
     workspace: str | None
     worktree: Worktree | None = None
@@ -448,6 +449,24 @@ class Agent(Result):
     capabilities: dict[str, bool]
     advice: str | None
     unconfigured: bool
+
+
+class AgentChoice(Result):
+    id: str
+    name: str
+    description: str | None
+
+
+class AgentCommand(Result):
+    name: str
+    description: str
+
+
+class AgentOptions(Result):
+    modes: list[AgentChoice]
+    mode: str | None
+    commands: list[AgentCommand]
+    models: list[AgentChoice]
 
 
 class Hit(Result):

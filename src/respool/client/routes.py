@@ -23,6 +23,7 @@ class _Settings(TypedDict, total=False):
     instructions: str | None
     limits: Mapping[str, Any] | None
     sandbox: SandboxMode | None
+    agent_mode: str | None
 
 
 class NewSession(_Settings, total=False):
@@ -437,6 +438,11 @@ class Routes:
     def list_agents(self) -> ApiCall[r.Page[r.Agent]]:
         """The agents, the built-in one first."""
         return ApiCall("GET", api("agents"), r.Page[r.Agent])
+
+    @route
+    def agent_options(self, session_id: str) -> ApiCall[r.AgentOptions]:
+        """The own modes, commands and models of a session's agent, as far as they are known."""
+        return ApiCall("GET", api("sessions", session_id, "agent"), r.AgentOptions)
 
     @route
     def get_usage(

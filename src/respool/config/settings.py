@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import platformdirs
 from pydantic import BeforeValidator, Field
 
-from respool.config.agents import AgentName, AgentSettings
+from respool.config.agents import Agents
 from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath, lowered
 from respool.config.limits import Limits, SnapshotSettings
 from respool.config.models import (
@@ -54,7 +54,7 @@ class Settings(Section):
     sandbox: Annotated[SandboxMode, BeforeValidator(lowered)] = "off"
     limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
-    agents: dict[AgentName, AgentSettings] = {}
+    agents: Agents = {}
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)

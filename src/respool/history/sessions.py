@@ -58,6 +58,7 @@ class Session:
     no_snapshots: str | None = None  # why its folder gets none
     end_user: str | None = None
     sandbox: SandboxMode | None = None  # None for the server's default
+    agent_mode: str | None = None  # one of an external agent's own
 
 
 @dataclass(frozen=True, slots=True)

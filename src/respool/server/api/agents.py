@@ -5,11 +5,13 @@ from pydantic import BaseModel, Field
 
 from respool import __version__
 from respool.agents.external.driver import Abilities
+from respool.agents.external.options import Choice, Command
 from respool.history.sessions import BUILTIN
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
-from respool.server.http.ids import Listing
+from respool.server.http.ids import Listing, SessionId
 from respool.server.http.json_io import JsonRoute
+from respool.sessions.manage.sessions import get_session
 
 router = APIRouter(prefix="/api", tags=["Agents"], route_class=JsonRoute)
 
@@ -27,6 +29,13 @@ class AgentJson(BaseModel):
     unconfigured: bool = Field(
         False, description="No model is set for it, so it would use the small embedded one."
     )
+
+
+class AgentOptionsJson(BaseModel):
+    modes: list[Choice]
+    mode: str | None = Field(description="The one that the session's next run starts in.")
+    commands: list[Command] = Field(description="Input that starts with `/` and a name runs one.")
+    models: list[Choice]
 
 
 _BUILTIN = AgentJson(
@@ -57,3 +66,16 @@ async def list_agents(request: Request) -> Listing[AgentJson]:
     ]
     builtin = _BUILTIN.model_copy(update={"unconfigured": node_of(request).models.router.is_unconfigured})
     return Listing(data=[builtin, *external])
+
+
+@router.get("/sessions/{session_id}/agent")
+async def agent_options(session_id: SessionId, request: Request) -> AgentOptionsJson:
+    """The agent's own modes, commands and models. They are known once it has run in the session's workspace."""
+    session = (await get_session(db_of(request), session_id)).session
+    options = node_of(request).external.options(session)
+    return AgentOptionsJson(
+        modes=list(options.modes),
+        mode=session.agent_mode or options.default_mode,
+        commands=list(options.commands),
+        models=list(options.models),
+    )

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.config.agents import AgentName
 from respool.config.modes import SandboxMode
 from respool.history.ids import now
 from respool.history.keys import ApiKey
@@ -30,9 +29,7 @@ class KeyGrants(Body):
     tools: list[Name] = Field(
         [], max_length=1000, description="Names or patterns, such as `read` or `github__*`."
     )
-    agents: list[AgentName] = Field(
-        [], max_length=100, description="External agents, with all of their tools."
-    )
+    agents: list[Name] = Field([], max_length=100, description="External agents, with all of their tools.")
     sandbox: SandboxMode = Field("off", description="The least sandbox that its sessions get.")
     max_usd: Annotated[Decimal, Field(strict=False, ge=0, le=10**12, decimal_places=12)] | None = None
     max_runs: int | None = Field(None, ge=1, le=10**6, description="How many runs it may have at once.")

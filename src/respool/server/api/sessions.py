@@ -42,6 +42,7 @@ class _Settings(Body):
     instructions: Annotated[str, Field(max_length=2**20)] | None = None
     limits: Limits | None = None
     sandbox: SandboxMode | None = Field(None, description="By default the server's, and at least its key's.")
+    agent_mode: Name | None = Field(None, description="One of an ACP agent's own modes.")
 
 
 class NewSession(_Settings):
@@ -76,6 +77,7 @@ class SessionJson(BaseModel):
     )
     user: str | None = Field(description="The end user that it is for.")
     agent: str
+    agent_mode: str | None
     model: str | None
     workspace: str | None
     worktree: WorktreeJson | None = Field(description="The folder that Respool made for this fork.")
@@ -173,7 +175,10 @@ async def get_session(session_id: SessionId, request: Request) -> SessionJson:
 async def change_session(session_id: SessionId, body: SessionChanges, request: Request) -> SessionJson:
     """Rename, pin or archive a session, or change the settings of its next runs."""
     changes = {name: value for name, value in body if name in body.model_fields_set}
-    view = await sessions.change_session(db_of(request), node_of(request).models.router, session_id, changes)
+    node = node_of(request)
+    view = await sessions.change_session(
+        db_of(request), node.settings, node.models.router, session_id, changes
+    )
     return session_json(request, view)
 
 
@@ -218,6 +223,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         title=session.title,
         user=session.end_user,
         agent=session.agent,
+        agent_mode=session.agent_mode,
         model=session.model,
         workspace=session.workspace,
         worktree=worktree
@@ -235,7 +241,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         imported_from=session.imported_from,
         parent_id=parent and session_ref(parent),
         successor_id=successor and session_ref(successor),
-        resume_command=resume_command(session),
+        resume_command=resume_command(settings, session),
         active_run_id=run_ref(view.active.uid) if view.active else None,
         queued_run_ids=[run_ref(run.uid) for run in view.queued],
         held=bool(view.queued) and all(run.hold_reason for run in view.queued),

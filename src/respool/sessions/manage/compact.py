@@ -91,7 +91,9 @@ class SessionCompactor:
             return (
                 forecast
                 if seen.route
-                else replace(forecast, warnings=forecast_warnings(session, request.focus))
+                else replace(
+                    forecast, warnings=forecast_warnings(self.external.settings, session, request.focus)
+                )
             )
         await db.read(lambda tx: Allowance.of(tx, session.id).require_unspent())
         compaction = position = None

@@ -33,9 +33,9 @@ from respool.store.tables import imports, ledger
 from respool.tasks import uninterrupted
 
 
-def forecast_warnings(session: Session, focus: str | None) -> list[Notice]:
+def forecast_warnings(settings: Settings, session: Session, focus: str | None) -> list[Notice]:
     """What a dry run has to say, since only the agent knows what it would do."""
-    product = driver_of(session.agent).product
+    product = driver_of(settings, session.agent).product
     warnings = [Notice("no_forecast", f"{product.title} compacts in its own way, so there is no forecast.")]
     if focus and not product.abilities.compaction_focus:
         warnings.append(Notice("focus_not_supported", _no_focus(product.title)))
@@ -54,7 +54,7 @@ async def compacted_by_agent(
     The agent works on a copy of its conversation, so a failure or a crash changes nothing.
     """
     session = seen.session
-    product = driver_of(session.agent).product
+    product = driver_of(agents.settings, session.agent).product
     if not product.abilities.compaction:
         raise InvalidRequest(f"{product.title} cannot be asked to compact.", code="compaction_not_supported")
     if focus and not product.abilities.compaction_focus:

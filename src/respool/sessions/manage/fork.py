@@ -71,6 +71,7 @@ class Forker:
         agent = request.agent or source.agent
         model = request.model or (source.model if agent == source.agent else None)
         changes = await checked(db.caller, self.router, self.workspaces, {"agent": agent, "model": model})
+        changes["agent_mode"] = source.agent_mode if agent == source.agent else None
         changes["sandbox"] = request.sandbox or source.sandbox
         if not request.worktree:
             needs_folder = agent != BUILTIN and source.workspace is None

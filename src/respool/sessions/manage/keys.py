@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from respool.agents.registry import require_known
 from respool.errors import Conflict, InvalidRequest, NotFound
 from respool.history.ids import now
 from respool.history.keys import ApiKey, Caller, Grants
@@ -134,6 +135,8 @@ def _moment(milliseconds: int) -> str:
 
 async def _checked(db: Database, workspaces: Workspaces, granted: dict[str, Any]) -> dict[str, Any]:
     checked = {name: tuple(value) if isinstance(value, list) else value for name, value in granted.items()}
+    for agent in granted.get("agents", ()):
+        require_known(workspaces.settings, agent, "agents")
     if folders := granted.get("workspaces"):
         checked["workspaces"] = tuple(
             [await workspaces.allowed(db.caller, each, must_exist=False) for each in folders]

@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from respool.agents.registry import driver_of
+from respool.agents.registry import driver_of, require_known
 from respool.config import Settings
 from respool.config.modes import SandboxMode
-from respool.errors import Conflict, Forbidden
+from respool.errors import Conflict, Forbidden, InvalidRequest
 from respool.history.ids import now
 from respool.history.keys import Caller
 from respool.history.runs import Run
@@ -90,7 +90,9 @@ async def list_sessions(
     return await (db.read_slowly(read) if wanted.title else db.read(read))
 
 
-async def change_session(db: Database, router: Router, uid: str, changes: Changes) -> SessionView:
+async def change_session(
+    db: Database, config: Settings, router: Router, uid: str, changes: Changes
+) -> SessionView:
     """A run in progress keeps its model, instructions and sandbox. A change of approval counts from its next call."""
     if "model" in changes:
         session = await db.read(lambda tx: session_named(tx, uid))
@@ -98,6 +100,7 @@ async def change_session(db: Database, router: Router, uid: str, changes: Change
 
     def write(tx: Transaction) -> SessionView:
         session = session_named(tx, uid)
+        _require_modes(config, session.agent, changes)
         require_floor(access.owner_of(tx, session), changes.get("sandbox"))
         holder = sessions.with_key(tx, changes.get("key"), session.owner_id)
         if holder and holder.id != session.id:
@@ -145,6 +148,9 @@ async def reset_session(
 async def checked(caller: Caller, router: Router, workspaces: Workspaces, settings: Changes) -> Changes:
     """`settings`, with the model's full name and the workspace's real path."""
     access.require_agent(caller, settings["agent"])
+    if settings["agent"] != BUILTIN:
+        require_known(workspaces.settings, settings["agent"])
+    _require_modes(workspaces.settings, settings["agent"], settings)
     result = settings | {"model": _model_name(router, settings["agent"], settings["model"])}
     if settings.get("workspace") is not None:
         result["workspace"] = await workspaces.allowed(caller, settings["workspace"])
@@ -203,8 +209,17 @@ def _with_key(
     return view
 
 
+def _require_modes(config: Settings, agent: str, settings: Changes) -> None:
+    """Which modes an agent has is known only once it runs."""
+    if settings.get("agent_mode") and (
+        agent == BUILTIN or not driver_of(config, agent).product.abilities.modes
+    ):
+        raise InvalidRequest(
+            f"The agent {agent} has no modes.", param="agent_mode", code="modes_not_supported"
+        )
+
+
 def _model_name(router: Router, agent: str, name: str | None) -> str | None:
     if agent != BUILTIN:
-        driver_of(agent)  # it must exist, but the names of its models are its own affair
-        return name
+        return name  # the names of its models are its own affair
     return router.resolve(name).name if name or router.default_model else None

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 import orjson
 
 from respool.agents.protocol import Position
-from respool.agents.registry import driver_of
+from respool.agents.registry import agent_names, driver_of
+from respool.config import Settings
 from respool.history.sessions import Session
 
 
@@ -40,12 +41,13 @@ class AgentPosition:
         return self.position if self.position and self.position.mark else None
 
 
-def resume_command(session: Session) -> str | None:
+def resume_command(settings: Settings, session: Session) -> str | None:
     """A shell line that goes on with the session in the agent itself."""
     position = AgentPosition.read(session.position).resumable
-    if position is None or session.workspace is None:
+    if position is None or session.workspace is None or session.agent not in agent_names(settings):
         return None
-    return f"cd {shlex.quote(session.workspace)} && {shlex.join(driver_of(session.agent).resume_command(position))}"
+    words = driver_of(settings, session.agent).resume_command(position)
+    return f"cd {shlex.quote(session.workspace)} && {shlex.join(words)}" if words else None
 
 
 def files_of(stored: list[str | None]) -> list[str]:

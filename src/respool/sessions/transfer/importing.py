@@ -11,10 +11,9 @@ from pathlib import Path
 
 import orjson
 
-from respool.agents.registry import DRIVERS
+from respool.agents.registry import agent_names
 from respool.config import Settings
 from respool.config.limits import Limits
-from respool.config.modes import SandboxMode
 from respool.errors import Conflict, InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
@@ -144,7 +143,7 @@ def _store(
     if session is None and not (due or progress.has_due_calls) and (is_ours or not batch.turns):
         return Imported(None, len(calls)), None
     is_new = session is None
-    session = session or _create(tx, header, settings.sandbox, keeps_id=not at_home)
+    session = session or _create(tx, header, settings, keeps_id=not at_home)
     merger = TurnMerger(tx, session, progress.known, stands_alone=batch.has_files)
     run_id = progress.run_id if step.continues else None
     for number, turn in enumerate(step.turns):
@@ -167,7 +166,7 @@ def _was_erased(tx: Transaction, header: Header, source: bytes, earlier: list[Se
     return erasures.is_marked_source(tx, source) or any(erasures.is_gone_for_good(tx, uid) for uid in uids)
 
 
-def _create(tx: Transaction, header: Header, least_sandbox: SandboxMode, *, keeps_id: bool) -> Session:
+def _create(tx: Transaction, header: Header, config: Settings, *, keeps_id: bool) -> Session:
     """A file cannot waive approvals, so those settings are not imported. Nor can it loosen the server's sandbox."""
     created_at = header.created_at or now()
     settings = {
@@ -177,12 +176,12 @@ def _create(tx: Transaction, header: Header, least_sandbox: SandboxMode, *, keep
         "user": header.user,
         "pinned": header.pinned,
         "archived": header.archived,
-        "agent": header.agent if header.agent in DRIVERS and header.workspace else BUILTIN,
+        "agent": header.agent if header.agent in agent_names(config) and header.workspace else BUILTIN,
         "model": header.model,
         "workspace": header.workspace,
         "instructions": header.instructions,
         "limits": _limits(header.limits),
-        "sandbox": header.sandbox and strictest(header.sandbox, least_sandbox),
+        "sandbox": header.sandbox and strictest(header.sandbox, config.sandbox),
         "metadata": orjson.dumps(header.metadata).decode() if header.metadata else None,
         "imported_from": header.imported_from if header.source == NATIVE else header.source,
     }

@@ -36,6 +36,7 @@ SETTINGS = (
     "owner_id",
     "end_user",
     "sandbox",
+    "agent_mode",
 )
 
 _UNDER = "(workspace = ? OR SUBSTR(workspace, 1, CAST(? AS INTEGER)) = ?)"

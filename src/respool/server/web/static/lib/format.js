@@ -86,6 +86,8 @@ const AGENTS = {
   codex: "Codex",
   opencode: "OpenCode",
   claude: "Claude Code",
+  gemini: "Gemini CLI",
+  qwen: "Qwen Code",
   hermes: "Hermes",
   openclaw: "OpenClaw",
   respool: "Respool",
