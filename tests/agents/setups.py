@@ -51,7 +51,9 @@ def form(text, choices, **fields):
 
 
 def setup_of(name):
-    return BUILTIN if name == "builtin" else importlib.import_module(f"tests.agents.{name}.setup").SETUP
+    if name in names():
+        return importlib.import_module(f"tests.agents.{name}.setup").SETUP
+    return BUILTIN if name == "builtin" else importlib.import_module("tests.agents.acp.presets").SETUPS[name]
 
 
 def programs():
