@@ -199,7 +199,7 @@ def test_modes_commands_models_instructions_and_images(small):
     command, first, second = small.heard("conversation")[-1]
     assert (command, "Be brief." in first, second) == ("/tidy", True, "More.")
     assert small.heard("session/prompt")[1]["prompt"][0]["data"] == data
-    assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold", "bold"]
+    assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold"] * 3
     assert [(each["configId"], each["value"]) for each in small.heard("session/set_config_option")] == [
         ("brain", "l")
     ]

@@ -76,6 +76,8 @@ class Conversation:
             return await self._turn.follow(self.peer.request("session/prompt", request))
         finally:
             self._turn = None
+            if self._launch.mode or self._profile.mode:  # Gemini CLI changes its mode without an update
+                self._modes.current = None
 
     async def cancel(self) -> None:
         await self.peer.notify("session/cancel", schema.CancelNotification(session_id=self.id))
