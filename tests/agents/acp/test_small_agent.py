@@ -219,6 +219,15 @@ def test_modes_commands_models_instructions_and_images(small):
     assert error_of(refused) == (400, "modes_not_supported")
 
 
+def test_a_planning_run_leaves_a_mode_that_may_not_ask(small):
+    session = small.open(agent_mode="bold", approval="auto")
+    small.say("Go.")
+    small.script(asks("1", kind="execute", title="touch a"))
+    session.say("Plan.", planning=True)
+    assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold", "careful"]
+    assert small.chosen() == ["reject_once"]
+
+
 def test_usage_is_billed_as_reported_and_unknown_is_not_zero(small):
     def used(total, usd):
         cost = {

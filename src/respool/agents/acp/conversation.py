@@ -58,10 +58,11 @@ class Conversation:
         self._choose_mode()
         await self._choose_model()
 
-    async def prepare(self, text: str, images: Sequence[Image]) -> schema.PromptRequest:
+    async def prepare(self, text: str, images: Sequence[Image], *, is_planning: bool) -> schema.PromptRequest:
         """The agent may have changed its mode in the last turn. The text goes last, where `Replay` looks for it."""
-        if self._mode:
-            await self._modes.select(self.peer, self.id, self._mode)
+        mode = self._planning_mode() if is_planning else self._mode
+        if mode:
+            await self._modes.select(self.peer, self.id, mode)
         pictures = [await asyncio.to_thread(_block_of, each) for each in images]
         words = [schema.TextContentBlock(text=text)] if text else []
         return schema.PromptRequest(session_id=self.id, prompt=[*pictures, *words])
@@ -120,6 +121,11 @@ class Conversation:
         if wanted and self._mode is None:
             known = ", ".join(each.id for each in self._modes.choices) or "none"
             raise AgentError(f"{self._title} has no mode {wanted!r}. It has: {known}.", code="mode_not_found")
+
+    def _planning_mode(self) -> str | None:
+        """Never the session's own, in which the agent may not ask."""
+        own = self._modes.find("plan") if self._profile.product.abilities.plans else None
+        return own or self._modes.find(self._launch.options.default_mode or "")
 
     async def _choose_model(self) -> None:
         """An agent may take a model that it does not list, so it is left to refuse one."""

@@ -81,7 +81,7 @@ class AcpDriver(Driver):
         if not is_command:  # a command must come first, and may leave no trace in the conversation
             text = text if mark.has(instructions) else _INSTRUCTIONS.format(instructions or "None.") + text
             mark = mark.told(text, instructions)
-        prompt = await self.conversation.prepare(text, attached)
+        prompt = await self.conversation.prepare(text, attached, is_planning=record.is_planning)
         self._mark = mark
         await record.reached(self._position())
         return await self.conversation.prompt(prompt, record, is_command=is_command)

@@ -1,7 +1,6 @@
 """The turn of an external agent: open its conversation, tell it what it lacks, and keep track of where it is."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -32,7 +31,6 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import imports, open_calls, sessions
 from respool.tasks import uninterrupted
 
-_SLASH_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 _STAND_IN_TOKENS = 4000
 _STAND_IN = "(The agent does not show its summary. An abridged transcript stands in for it.)\n\n"
 
@@ -182,7 +180,7 @@ class ExternalTurn:
             self.journal.warn(
                 "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
             )
-        if _SLASH_COMMAND.match(text_of(UserMessage(parts))):  # an agent knows one only at the start
+        if SLASH_COMMAND.match(text_of(UserMessage(parts))):  # an agent knows one only at the start
             return UserMessage((*parts, Text(lacking.text)))
         return UserMessage((Text(lacking.text), *parts))
 
