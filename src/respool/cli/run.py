@@ -1,16 +1,19 @@
 """`respool run`."""
 
-import functools
 import math
 import select
 import sys
+import threading
+import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import click
 
 from respool.cli.attempts import attempt_json, fetch_results, open_attempts
+from respool.cli.attention import notify
+from respool.cli.elsewhere import unless_settled
 from respool.cli.lookup import short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import busy, err, one_line, out, print_json, say, short_path, write
@@ -22,6 +25,7 @@ from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.parallel_runs import ParallelRuns
 from respool.cli.terminal.screen import Screen
+from respool.client import Client
 from respool.client.calls import given
 from respool.client.results import Approval, Run, Session
 from respool.errors import Conflict, InvalidRequest
@@ -31,9 +35,49 @@ FAILED, WAITING, CUT_SHORT = 1, 3, 4
 
 _MAX_INPUT_BYTES = 32 * 2**20
 _QUIET_SECONDS = 3
+_TITLE = "respool run"
 _STAY_INSIDE = (
     "Nobody is there to allow a command outside the sandbox. Go on inside it, or say what is needed."
 )
+
+
+@dataclass(slots=True)
+class _User:
+    """The person who started the run: what they answer, and when they are called back to the terminal."""
+
+    yes: bool
+    notify_after: int
+    last_seen: float = field(default_factory=time.monotonic)
+
+    def decide(
+        self, client: Client, session: Session, approval: Approval, asker: str | None = None
+    ) -> Verdict | None:
+        # Whoever turned the questions off may have left, and a terminal would wait for them for ever.
+        if approval.leaves_sandbox and (self.yes or session.approval == "auto"):
+            command = one_line(approval.command or approval.name)
+            say(f"Denied a command outside the sandbox, which only a person can allow: {command}", "yellow")
+            return Verdict("deny", _STAY_INSIDE)
+        if self.yes and approval.kind != "question":
+            return Verdict("allow")
+        if not (can_ask() and err.is_terminal):
+            return None
+        news = f"Waits for you: {approval.command or approval.text or approval.name}"
+        reminder = threading.Timer(self._seconds_until_away(), notify, (_TITLE, news))
+        reminder.start()
+        try:
+            with unless_settled(client, session.id, approval.call_id):
+                verdict = ask_user(approval, asker)
+        finally:
+            reminder.cancel()
+        self.last_seen = time.monotonic()
+        return verdict
+
+    def tell_if_away(self, news: str) -> None:
+        if not self._seconds_until_away():
+            notify(_TITLE, news)
+
+    def _seconds_until_away(self) -> float:
+        return max(0, self.last_seen + self.notify_after - time.monotonic())
 
 
 @click.command(
@@ -81,6 +125,14 @@ _STAY_INSIDE = (
     type=click.FloatRange(0, min_open=True),
     help="End the run once it has cost this.",
 )
+@click.option(
+    "--notify-after",
+    metavar="SECONDS",
+    type=click.IntRange(0, 86_400),
+    default=20,
+    show_default=True,
+    help="Notify you that the run waits or has ended, once this long has passed since you last answered.",
+)
 @json_option
 @targeted
 def run(
@@ -89,6 +141,7 @@ def run(
     words: tuple[str, ...],
     agents: tuple[str, ...],
     yes: bool,
+    notify_after: int,
     as_json: bool,
     **limits: float | None,
 ) -> None:
@@ -109,34 +162,45 @@ def run(
     if not all(math.isfinite(limit) for limit in limits.values() if limit):
         raise click.UsageError("A limit must be a finite number.")
     prompt = _prompt(words)
+    user = _User(yes, notify_after)
     if len(agents) > 1:
-        sys.exit(_compare(target, choice, agents, prompt, given(**limits) or None, yes=yes, as_json=as_json))
+        sys.exit(_compare(target, choice, agents, prompt, given(**limits) or None, user, as_json=as_json))
     choice = replace(choice, agent=agents[0] if agents else None)
     is_watched = out.is_terminal and not as_json
     with target.connect(for_runs=True) as client:
         session = choice.open(target, client)
-        to_answer = f"respool chat --session {short_id(session.id)}{target.flags}"
         if session.status == "waiting":
+            to_answer = f"respool chat --session {short_id(session.id)}{target.flags}"
             raise Conflict(
                 f"An earlier run is waiting for an approval. To answer it: {to_answer}", code="session_busy"
             )
         choice.mention_sandbox(session)
         screen = Screen(out if is_watched else err, shows_text=is_watched)
-        follower = RunFollower(client, session, screen, functools.partial(_decide, session=session, yes=yes))
+        follower = RunFollower(
+            client, session, screen, lambda approval: user.decide(client, session, approval)
+        )
         result = follower.send(prompt, given(**limits) or None)
+    if not follower.signal:
+        user.tell_if_away(why_unfinished(result) or result.output_text or "Done.")
     if as_json:
         print_json(result)
     elif result.output_text and not is_watched:
         write(result.output_text)
+    _print_remarks(result, target)
+    sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
+
+
+def _print_remarks(result: Run, target: ServerTarget) -> None:
     for remark in filter(None, (*(warning.message for warning in result.warnings), why_unfinished(result))):
         say(remark, "red" if result.status == "failed" else "yellow")
+    place = f"{short_id(result.session_id)}{target.flags}"
     if result.status == "waiting":
-        say(f"To answer it: {to_answer}")
+        say(f"To answer it: respool chat --session {place}")
+        say(f"Or, without a chat: respool approve {place}")
         if not any(each.leaves_sandbox for each in result.pending_approvals):
             say("With --yes, a run needs no approvals.")
     if result.held:
-        say(f"To send or withdraw it: {to_answer}, and then /held")
-    sys.exit(128 + follower.signal if follower.signal else _exit_status(result))
+        say(f"To send or withdraw it: respool chat --session {place}, and then /held")
 
 
 def _compare(
@@ -145,8 +209,8 @@ def _compare(
     agents: tuple[str, ...],
     prompt: str,
     limits: dict[str, Any] | None,
+    user: _User,
     *,
-    yes: bool,
     as_json: bool,
 ) -> int:
     """Give each agent the prompt, and print the results. Returns the exit status."""
@@ -156,12 +220,18 @@ def _compare(
         for attempt in attempts:
             place = short_path(attempt.session.workspace or "")
             say(f"{attempt.label} works in {place} ({short_id(attempt.session.id)}).", "dim")
-        session = attempts[0].session  # all have the same approval and sandbox
-        choice.mention_sandbox(session)
-        runs = ParallelRuns(client, attempts, functools.partial(_decide, session=session, yes=yes))
+        choice.mention_sandbox(attempts[0].session)  # all have the same approval and sandbox
+        sessions = {attempt.label: attempt.session for attempt in attempts}
+        runs = ParallelRuns(
+            client, attempts, lambda approval, label: user.decide(client, sessions[label], approval, label)
+        )
         runs.send(prompt, limits)
         for attempt in attempts:
             fetch_results(client, attempt)
+    if not runs.signal:
+        user.tell_if_away(
+            ", ".join(f"{each.label}: {each.run.status if each.run else 'failed'}" for each in attempts)
+        )
     if as_json:
         print_json({"session_id": parent.id, "data": [attempt_json(attempt) for attempt in attempts]})
     else:
@@ -169,17 +239,6 @@ def _compare(
     print_next_steps(attempts, target.flags)
     statuses = [_exit_status(each.run) if each.run and not each.error else FAILED for each in attempts]
     return 128 + runs.signal if runs.signal else min(filter(None, statuses), default=0)
-
-
-def _decide(approval: Approval, asker: str | None = None, *, session: Session, yes: bool) -> Verdict | None:
-    # Whoever turned the questions off may have left, and a terminal would wait for them for ever.
-    if approval.leaves_sandbox and (yes or session.approval == "auto"):
-        command = one_line(approval.command or approval.name)
-        say(f"Denied a command outside the sandbox, which only a person can allow: {command}", "yellow")
-        return Verdict("deny", _STAY_INSIDE)
-    if yes and approval.kind != "question":
-        return Verdict("allow")
-    return ask_user(approval, asker) if can_ask() and err.is_terminal else None
 
 
 def _exit_status(result: Run) -> int:
