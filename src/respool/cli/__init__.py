@@ -20,6 +20,8 @@ _SECTIONS = {
         "disable": ("enable:disable", "Stop recording them."),
         "chat": ("chat:chat", "Talk to an agent in this folder."),
         "run": ("run:run", "Give an agent one prompt, and print its answer."),
+        "approve": ("approve:approve", "Answer a run that waits, from any terminal."),
+        "stop": ("stop:stop", "Stop a run, from any terminal."),
         "allowed": ("allowed:allowed", "List or revoke what is always allowed in a project."),
         "serve": ("serve:serve", "Serve the API and the web page."),
     },
