@@ -204,6 +204,10 @@ class Image(Result):
     media_type: str | None = None
 
 
+class AttachedFile(Result):
+    name: str
+
+
 class Message(Result):
     """A part of a conversation. Which fields are filled depends on `kind`."""
 
@@ -211,6 +215,9 @@ class Message(Result):
     role: str | None = None
     text: str = ""
     images: list[Image | str] = []
+    typed_text: str | None = None
+    text_files: list[AttachedFile] = []
+    files: list[AttachedFile] = []
     reasoning: str = ""
     calls: list[ToolCall] = []
     stop: str | None = None
