@@ -97,6 +97,16 @@ def busy(activity: str) -> AbstractContextManager[object]:
     return err.status(Text(activity), spinner_style="cyan") if err.is_interactive else nullcontext()
 
 
+@contextmanager
+def without_spinners() -> Iterator[None]:
+    """For as long as something else draws at the bottom of the terminal."""
+    was_interactive, err.is_interactive = err.is_interactive, False
+    try:
+        yield
+    finally:
+        err.is_interactive = was_interactive
+
+
 def one_line(text: str) -> str:
     return visible(" ".join(text.split()))
 
