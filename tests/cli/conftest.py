@@ -40,9 +40,10 @@ def terminal(provider, folder, tmp_path):
     data = tmp_path / "data"
     usual = {"RESPOOL_DATA": str(data), "RESPOOL_UPSTREAM": provider.url, "RESPOOL_MODEL": "scripted"}
 
-    def start(*arguments, **variables):
+    def start(*arguments, size=(40, 120), term="xterm-256color", **variables):
         environment = clean_environment(tmp_path) | usual | variables
-        return Terminal(arguments, folder, {name: value for name, value in environment.items() if value})
+        environment = {name: value for name, value in environment.items() if value}
+        return Terminal(arguments, folder, environment, size, term)
 
     yield start
     if (address := address_in(data)) and address.exits_when_idle:

@@ -8,25 +8,41 @@ import sys
 import termios
 import time
 
+import pyte
+
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 # Makes the terminal the command's own, so that Ctrl-C becomes a signal.
 _LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 # The line editor asks for bracketed paste once it reads keys.
 _EDITOR_ON, _EDITOR_OFF = b"\x1b[?2004h", b"\x1b[?2004l"
-CTRL_C, CTRL_D = "\x03", "\x04"
+# Only the prompt that stays asks for reports of the focus.
+_STAYING_PROMPT_ON = b"\x1b[?1004h"
+_PROMPT = "❯"  # noqa: RUF001
+CTRL_C, CTRL_D, CTRL_S, ESC, UP, DOWN, SHIFT_TAB = (
+    "\x03",
+    "\x04",
+    "\x13",
+    "\x1b",
+    "\x1b[A",
+    "\x1b[B",
+    "\x1b[Z",
+)
+PASTE_START, PASTE_END, FOCUS_IN, FOCUS_OUT = "\x1b[200~", "\x1b[201~", "\x1b[I", "\x1b[O"
 
 
 class Terminal:
-    def __init__(self, arguments, folder, environment):
+    def __init__(self, arguments, folder, environment, size=(40, 120), term="xterm-256color"):
         self._master, slave = os.openpty()
-        termios.tcsetwinsize(slave, (40, 120))
+        termios.tcsetwinsize(slave, size)
+        self.screen = pyte.HistoryScreen(size[1], size[0], history=10_000)
+        self._emulator = pyte.ByteStream(self.screen)
         command = [sys.executable, "-c", _LOG_IN, sys.executable, "-m", "respool", *arguments]
-        environment = environment | {"TERM": "xterm-256color", "PYTHONUTF8": "1"}
+        environment = environment | {"TERM": term, "PYTHONUTF8": "1"}
         self._process = subprocess.Popen(
             command, cwd=folder, env=environment, stdin=slave, stdout=slave, stderr=slave
         )
         os.close(slave)
-        self.raw, self._seen, self._answered = b"", 0, 0
+        self.raw, self._seen, self._answered, self._emulated = b"", 0, 0, 0
 
     def __enter__(self):
         return self
@@ -40,6 +56,30 @@ class Terminal:
     def text(self):
         return _ESCAPES.sub("", self.raw.decode(errors="replace"))
 
+    @property
+    def rows(self):
+        """What a person sees: the scrollback, and then the screen down to its last row with text."""
+        self._emulator.feed(self.raw[self._emulated :])
+        self._emulated = len(self.raw)
+        lines = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
+        text = "\n".join("".join(line[x].data for x in range(self.screen.columns)).rstrip() for line in lines)
+        return text.rstrip().split("\n")
+
+    @property
+    def shown(self):
+        return "\n".join(self.rows)
+
+    @property
+    def message(self):
+        """What stands at the chat's prompt, between its mark and the status line."""
+        return "\n".join(row[2:] for row in f"{_PROMPT}{self.shown.rpartition(_PROMPT)[2]}".split("\n")[:-1])
+
+    def see(self, text):
+        self.until(lambda: text in self.shown, text)
+
+    def until(self, is_there, what="a change on the screen"):
+        self._read_until(is_there, what)
+
     def expect(self, text):
         """Waits for `text` to be printed, behind what was expected last."""
         self._read_until(lambda: text in self.text[self._seen :], text)
@@ -48,8 +88,41 @@ class Terminal:
     def press(self, keys):
         os.write(self._master, keys.encode())
 
+    def paste(self, text):
+        self.press(PASTE_START + text + PASTE_END)
+
+    def say(self, keys, end="\r"):
+        """Types at the chat's prompt."""
+        self.until(lambda: _STAYING_PROMPT_ON in self.raw and not self.is_asking(), "the prompt")
+        self._enter(keys, end)
+
+    def is_asking(self):
+        """Whether the cursor is in a question, which stands above the message."""
+        rows = self.rows
+        return any(row.startswith(_PROMPT) for row in rows[self._cursor_row() + 1 :])
+
+    def _cursor_row(self):
+        return len(self.screen.history.top) + self.screen.cursor.y
+
+    def _enter(self, keys, end):
+        def is_typed():
+            return (
+                "".join(self.rows[: self._cursor_row() + 1]).replace(" ", "").endswith(keys.replace(" ", ""))
+            )
+
+        self.press(keys)
+        if end:
+            self.until(is_typed, keys)
+            self.press(end)
+            self.until(lambda: not (keys and is_typed()) or self._process.poll() is not None, "Enter")
+
     def answer(self, keys, end="\r"):
-        """Types at the next prompt, once that is there."""
+        """Types at the next question, once that takes keys."""
+        self.until(lambda: _EDITOR_ON in self.raw, "a prompt")
+        if _STAYING_PROMPT_ON in self.raw:
+            self.until(self.is_asking, "a question")
+            self._enter(keys, end)
+            return
         self._read_until(
             lambda: self.raw.rfind(_EDITOR_ON) > max(self._answered, self.raw.rfind(_EDITOR_OFF)), "a prompt"
         )
@@ -63,7 +136,7 @@ class Terminal:
     def _read_until(self, is_there, what):
         deadline = time.monotonic() + 40
         while not is_there():
-            assert time.monotonic() < deadline, f"waited in vain for {what}:\n{self.text[-1500:]}"
+            assert time.monotonic() < deadline, f"waited in vain for {what}:\n{self.shown[-2500:]}"
             if select.select([self._master], [], [], 0.05)[0]:
                 try:
                     self.raw += os.read(self._master, 65536)

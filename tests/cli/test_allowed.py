@@ -7,11 +7,11 @@ from tests.support.native import shell
 def test_the_chat_grants_lists_and_revokes(terminal, provider):
     provider.script(shell("mkdir a"), Reply("made"))
     with terminal("chat") as chat:
-        chat.answer("go")
+        chat.say("go")
         chat.expect("[p]roject")
         chat.answer("p")
         chat.expect("made")
-        chat.answer("/allowed")
+        chat.say("/allowed")
         chat.expect("mkdir with any arguments")
-        chat.answer("/allowed 1")
+        chat.say("/allowed 1")
         chat.expect("Nothing is always allowed")

@@ -17,7 +17,7 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
         shell("echo half > half.txt; echo $$ > ../pid; sleep 300"),
     )
     with terminal("chat") as chat:
-        chat.answer("Write the notes")
+        chat.say("Write the notes")
         chat.expect("create notes.txt")
         assert list(folder.iterdir()) == []
         chat.answer("y")
@@ -25,7 +25,7 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
         gate.set()
         chat.expect("1 file changed")
 
-        chat.answer("Take your time")
+        chat.say("Take your time")
         chat.expect("sleep 300")
         chat.answer("y")
         pid = pid_in(folder.parent / "pid")
@@ -33,9 +33,9 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
         chat.expect("Stopped.")
         assert not is_alive(pid)
 
-        chat.answer("/diff")
+        chat.say("/diff")
         chat.expect("+half")
-        chat.answer("/rewind")
+        chat.say("/rewind")
         chat.expect("2  Take your time")
         chat.answer("1")
         chat.expect("delete    half.txt")
@@ -43,16 +43,18 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
         chat.expect("2 files changed")
         assert list(folder.iterdir()) == []
 
-        chat.answer("/undo")  # in the place of the message that was put back at the prompt
+        chat.until(lambda: chat.message == "Write the notes")
+        chat.say("/undo")  # in the place of the message that was put back at the prompt
         chat.answer("y")
         chat.expect("2 files changed")
         assert sorted(path.name for path in folder.iterdir()) == ["half.txt", "notes.txt"]
-        chat.answer("/undo")
+        chat.say("/undo")
         chat.answer("y")
         chat.expect("1 file changed")
-        chat.answer(", but hurry")
+        chat.until(lambda: chat.message == "Take your time")
+        chat.say(", but hurry")
         chat.expect("tokens in context")
-        chat.answer(CTRL_D, end="")
+        chat.say(CTRL_D, end="")
         assert chat.exit_status() == 0
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
     assert contents(provider.requests[-1])[-2:] == [
@@ -63,7 +65,7 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
 
     with terminal("chat", "--continue", NO_COLOR="1") as chat:
         chat.expect("Take your time, but hurry")
-        chat.answer("/quit")
+        chat.say("/quit")
         assert chat.exit_status() == 0
     assert not re.search(rb"\x1b\[(?:\d+;)*[349][0-8][;m]", chat.raw)
 
@@ -73,11 +75,10 @@ def test_denying_the_other_commands_and_text_that_cannot_command_the_terminal(
 ):
     provider.script(shell("touch made"), Reply("\x1b]0;title\x07" + "word " * 300), shell("touch made"))
     with terminal("chat") as chat:
-        chat.answer("go")
+        chat.say("go")
         chat.answer("Ask the cat")
         chat.expect("denied")
-        chat.answer("again")
-        chat.expect("Allow?")
+        chat.say("again")
         chat.answer(CTRL_C, end="")
         chat.expect("Stopped.")
         for line, printed in [
@@ -91,9 +92,9 @@ def test_denying_the_other_commands_and_text_that_cannot_command_the_terminal(
             ("/etc/hosts is odd", "tokens in context"),
             ("/new", "This is a new session"),
         ]:
-            chat.answer(line, end="" if line == CTRL_C else "\r")
+            chat.say(line, end="" if line == CTRL_C else "\r")
             chat.expect(printed)
-        chat.answer(CTRL_D, end="")
+        chat.say(CTRL_D, end="")
         assert chat.exit_status() == 0
     assert b"\x1b]0;" not in chat.raw
     assert not (folder / "made").exists()

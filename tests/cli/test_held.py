@@ -12,9 +12,9 @@ def test_a_correction_passes_the_held_messages_and_each_is_sent_or_withdrawn(ter
     run.stop()
     with terminal("chat", "--session", session.id) as chat:
         chat.expect("2 messages on hold")
-        chat.answer("correction")
+        chat.say("correction")
         chat.expect("tokens in context")
-        chat.answer("/held")
+        chat.say("/held")
         chat.answer("s")
         chat.expect("withdraw me")
         chat.answer("w")

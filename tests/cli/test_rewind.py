@@ -116,17 +116,17 @@ def test_a_terminal_is_offered_to_restore_git(terminal, provider, session, proje
 def test_the_chat_offers_it_too_and_redo_brings_the_commit_back(terminal, provider, session, project):
     turn(provider, session, COMMIT)
     with terminal("chat", "--continue") as talk:
-        talk.answer("/undo")
+        talk.say("/undo")
         talk.expect("keep      commit")
         talk.answer("y")
-        talk.expect("Take git back too")
+        talk.see("Take git back too")
         talk.answer("y")
         talk.expect("Git is back on main")
         assert git(project, "log", "--format=%s") == "First"
-        talk.answer("/redo")
+        talk.say("/redo")
         talk.answer("y")
         talk.expect("Git is back on main")
-        talk.answer(CTRL_D, end="")
+        talk.say(CTRL_D, end="")
         assert talk.exit_status() == 0
     assert (git(project, "log", "-1", "--format=%s"), git(project, "status", "--short")) == ("Add new", "")
 

@@ -46,9 +46,9 @@ def test_a_chat_lets_one_command_out_and_its_undo_says_so(terminal, provider, fo
             ("/new", "new session"),
             ("/sandbox", "is workspace"),
         ):
-            chat.answer(typed)
+            chat.say(typed)
             chat.expect(answer)
-        chat.answer("Go")
+        chat.say("Go")
         chat.expect("OUTSIDE THE SANDBOX")
         chat.answer("a")
         chat.expect("only be allowed once")
@@ -56,8 +56,8 @@ def test_a_chat_lets_one_command_out_and_its_undo_says_so(terminal, provider, fo
         chat.answer("y")
         chat.expect("tokens in context")
         assert (folder.parent / "outside").exists()
-        chat.answer("/undo")
+        chat.say("/undo")
         chat.expect("allowed to run outside the sandbox")
         chat.answer("n")
-        chat.answer(CTRL_D, end="")
+        chat.say(CTRL_D, end="")
         assert chat.exit_status() == 0

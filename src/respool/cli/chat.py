@@ -1,6 +1,5 @@
 """`respool chat`."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -8,15 +7,14 @@ from functools import partial
 import click
 
 from respool.cli.options import examples, targeted
-from respool.cli.output import busy, err, say
+from respool.cli.output import busy, say
 from respool.cli.session_choice import SessionChoice, choice_options
 from respool.cli.target import ServerTarget
-from respool.cli.terminal import slash
-from respool.cli.terminal.conversation import Conversation
+from respool.cli.terminal.conversation import Chat, Conversation
 from respool.cli.terminal.follower import is_embedded
-from respool.cli.terminal.keyboard import ChatPrompt, can_ask, pick
-from respool.cli.terminal.transcript import PROMPT
-from respool.client import ApiError, Client
+from respool.cli.terminal.keyboard import can_ask, can_keep_a_prompt, pick
+from respool.cli.terminal.plain_chat import PlainChat
+from respool.client import Client
 from respool.errors import RespoolError
 
 
@@ -24,6 +22,7 @@ from respool.errors import RespoolError
     epilog=examples(
         "chat",
         "chat --continue",
+        "chat --plan",
         "chat --agent codex",
         "chat --model ollama/qwen3 --approval auto --sandbox workspace",
     )
@@ -34,11 +33,12 @@ from respool.errors import RespoolError
     help="builtin, pi, codex, opencode, claude or an ACP agent.  [default: builtin]",
 )
 @choice_options
+@click.option("--plan", is_flag=True, help="Start in plan mode: nothing changes until you accept a plan.")
 @targeted
-def chat(target: ServerTarget, choice: SessionChoice) -> None:
+def chat(target: ServerTarget, choice: SessionChoice, plan: bool) -> None:
     """Talk to an agent in this folder. No server needs to be running.
 
-    Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
+    You can type while it works. Esc or Ctrl-C stops the agent, Ctrl-D leaves, and /help lists what else you can do.
     """
     with ExitStack() as stack:
         # This connection keeps a background server alive for as long as the chat lasts.
@@ -48,12 +48,21 @@ def chat(target: ServerTarget, choice: SessionChoice) -> None:
             _require_ready(client, choice.agent)
             session = choice.open(target, client)
         talk = Conversation(target, client, session, is_new=choice.is_new)
+        talk.is_planning = plan
         if choice.is_new and not (choice.agent or choice.model) and is_embedded(session) and can_ask():
-            _attempt(talk, partial(_offer_agents, talk, choice))
+            talk.attempt(partial(_offer_agents, talk, choice))
         choice.mention_sandbox(talk.session)
-        _attempt(talk, talk.introduce)
-        _converse(talk)
-        _attempt(talk, talk.leave, starts_server=False)
+        talk.chat = _chat_for(talk)
+        talk.chat.converse()
+        talk.attempt(talk.leave, starts_server=False)
+
+
+def _chat_for(talk: Conversation) -> Chat:
+    if not can_keep_a_prompt():
+        return PlainChat(talk)
+    from respool.cli.terminal.live.chat import LiveChat
+
+    return LiveChat(talk)
 
 
 def _require_ready(client: Client, name: str | None) -> None:
@@ -80,33 +89,3 @@ def _offer_agents(talk: Conversation, choice: SessionChoice) -> None:
     if index < len(ready):
         session = replace(choice, agent=ready[index].name).open(talk.target, talk.client)
         talk.switch_to(session, is_new=True)
-
-
-def _converse(talk: Conversation) -> None:
-    messages = ChatPrompt(PROMPT, slash.DESCRIPTIONS, talk.earlier_inputs)
-    while not talk.is_over:
-        draft, talk.draft = talk.draft, ""
-        err.print()
-        try:
-            line = messages.read(draft).strip()
-        except EOFError:
-            return
-        except KeyboardInterrupt:
-            say("Ctrl-D or /quit leaves.", "dim")
-            continue
-        if slash.is_command(line):
-            _attempt(talk, partial(slash.perform, talk, line))
-        elif line:
-            _attempt(talk, partial(talk.send, line))
-
-
-def _attempt(talk: Conversation, action: Callable[[], None], *, starts_server: bool = True) -> None:
-    """Run `action` on a new connection, since the server may have restarted. No failure ends the chat."""
-    try:
-        with talk.target.connect(for_runs=starts_server) as talk.client:
-            talk.target.admit(talk.client, talk.session)
-            action()
-    except (ApiError, RespoolError) as error:
-        say(error.message, "red")
-    except (KeyboardInterrupt, EOFError):
-        say("Cancelled.", "dim")

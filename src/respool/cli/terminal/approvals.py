@@ -87,7 +87,7 @@ def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
         return _answer_question(approval, prefix)
     if approval.kind == "plan":
         _card(f"{prefix}The agent's plan", rendered(err, approval.text or ""))
-        return _verdict("Go ahead? [y]es, [n]o, or say what to change: ", _ANSWERS, [])
+        return ask_about_plan()
     lines = [line for file in approval.files for line in _file_lines(file)]
     if not lines or any(file.patch is None for file in approval.files):
         lines += details(approval)
@@ -106,6 +106,10 @@ def ask_user(approval: Approval, asker: str | None = None) -> Verdict:
     always, answers = ("[a]lways, ", _ANSWERS | _ALWAYS) if grants else ("", _ANSWERS)
     verdict = _verdict(f"Allow? [y]es, {always}[n]o, or say what to do instead: ", answers, hidden)
     return replace(verdict, plan=approval.plan)
+
+
+def ask_about_plan() -> Verdict:
+    return _verdict("Go ahead? [y]es, [n]o, or say what to change: ", _ANSWERS, [])
 
 
 def print_grants(grants: list[Grant]) -> None:

@@ -1,25 +1,31 @@
 """The state of a chat, and its turns."""
 
-import signal
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from pathlib import Path
+from typing import Literal, Protocol
 
 from rich.text import Text
 
 from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.approvals import ask_user
-from respool.cli.terminal.follower import RunFollower, why_unfinished
+from respool.cli.terminal.approvals import ask_about_plan
+from respool.cli.terminal.attachments import with_attachments
+from respool.cli.terminal.follower import is_embedded, why_unfinished
 from respool.cli.terminal.held import held_facts, held_runs
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.transcript import read_turns
+from respool.cli.terminal.transcript import read_turns, typed_text
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
-from respool.client.results import Run, Session
+from respool.client.results import Context, Run, Session, Total
 from respool.client.routes import RewindScope
+from respool.errors import InvalidRequest, RespoolError
 
+_GO_AHEAD = "Go ahead with the plan."
 _RECALLED_TURNS = 3
 
 
@@ -32,8 +38,23 @@ class RedoPoint:
     made_by: Literal["undo", "rewind"]
 
 
+class Chat(Protocol):
+    """How a conversation is held: with a prompt that stays, or one turn at a time."""
+
+    def converse(self) -> None:
+        """Read and act until the user leaves."""
+
+    def start(self, begin: Callable[[], Run]) -> None:
+        """Call `begin`, and show the run that it returns."""
+
+    def take_up(self, screen: Screen, cursor: int) -> None:
+        """Go on showing the session, which `screen` has printed up to `cursor`."""
+
+
 class Conversation:
     """A chat in progress: its session, its draft and what /redo can bring back."""
+
+    chat: Chat
 
     def __init__(self, target: ServerTarget, client: Client, session: Session, *, is_new: bool) -> None:
         self.target = target
@@ -41,10 +62,31 @@ class Conversation:
         self.session = session
         self.draft = ""
         self.is_over = False
+        self.is_planning = False
+        self.context: Context | None = None
+        self.spent: Total | None = None
+        self.agent_commands: dict[str, str] = {}
         self.earlier_inputs: list[str] = []
         # For the rewinds since the last turn.
         self.redo_points: list[RedoPoint] = []
         self._is_new = is_new
+        self._planning_run_ids: set[str] = set()
+
+    def folder(self) -> Path:
+        """Where the names of files start from."""
+        workspace = self.session.workspace
+        return Path(workspace) if workspace and self.target.is_on_this_machine else Path.cwd()
+
+    def attempt(self, action: Callable[[], None], *, starts_server: bool = True) -> None:
+        """Run `action` on a new connection, since the server may have restarted. No failure ends the chat."""
+        try:
+            with self.target.connect(for_runs=starts_server) as self.client:
+                self.target.admit(self.client, self.session)
+                action()
+        except (ApiError, RespoolError) as error:
+            say(error.message, "red")
+        except (KeyboardInterrupt, EOFError):
+            say("Cancelled.", "dim")
 
     def introduce(self) -> None:
         session = self.session
@@ -58,22 +100,58 @@ class Conversation:
             f"{caution}/help lists the commands. Ctrl-C stops the agent, and Ctrl-D leaves.", style="dim"
         )
         if not self._is_new:
-            self._catch_up(_RECALLED_TURNS)
+            self.catch_up(_RECALLED_TURNS)
+        if not is_embedded(session):  # measuring would start that model
+            self.measure()
 
-    def send(self, text: str) -> None:
-        self.draft = text  # offered again if the server does not take it
-        self.session = self.client.get_session(self.session.id)
-        if self.session.status == "waiting":
-            self._catch_up(1)
-        screen = Screen(out)
-        follower = RunFollower(self.client, self.session, screen, ask_user)
-        try:
-            run = follower.send(text)
-        finally:
-            if follower.run_id:
-                self.draft = ""
-                self.redo_points = []
-        self._conclude(follower, screen, run)
+    def send(self, line: str, *, steers: bool = False) -> None:
+        """Send a message, or run a `!command`. From a pipe, all is text: it may be somebody else's."""
+        self.draft = line  # offered again if the server does not take it
+        is_typed = sys.stdin.isatty()
+        if is_typed and line.startswith("!"):
+            if not line[1:].strip():
+                raise InvalidRequest("Give a command after the !, such as !git status.")
+            self._start(partial(self.client.run_command, self.session.id, line[1:].strip(), attended=True))
+            return
+        content = with_attachments(line, self.folder()) if is_typed else line
+        mode: Literal["steer", "queue"] = "steer" if steers else "queue"
+        create = partial(self.client.create_run, self.session.id, content, mode=mode, attended=True)
+        self._start(partial(create, planning=self.is_planning))
+
+    def follow_planning(self, run: Run) -> None:
+        """Leave plan mode when a run does: the user has accepted a plan that its agent asked about."""
+        if run.planning:
+            self._planning_run_ids.add(run.id)
+        elif run.id in self._planning_run_ids:
+            self._planning_run_ids.remove(run.id)
+            self.is_planning = False
+
+    def has_plan(self, run: Run) -> bool:
+        return self.is_planning and run.planning and run.status == "completed"
+
+    def review_plan(self) -> None:
+        verdict = ask_about_plan()
+        if verdict.decision == "allow":
+            self.is_planning = False
+            self.send(_GO_AHEAD)
+        elif verdict.result:
+            self.send(verdict.result)
+        else:
+            say("Still planning. /plan ends that.", "dim")
+
+    def withdraw(self, run: Run) -> None:
+        """Take a queued message back to the prompt."""
+        self.client.withdraw_run(run.id)
+        self.draft = "\n\n".join(filter(None, (self.draft, *(each.text for each in run.pending_messages))))
+
+    def _start(self, create: Callable[[], Run]) -> None:
+        def begin() -> Run:
+            run = create()
+            self.follow_planning(run)
+            self.draft, self.redo_points = "", []
+            return run
+
+        self.chat.start(begin)
 
     def review_held(self) -> None:
         """Ask of each message on hold whether to send it, withdraw it or leave it."""
@@ -86,24 +164,17 @@ class Conversation:
                 say(" · ".join(filter(None, (message.text, *attached))), "bold")
             choice = ask("[s]end it, [w]ithdraw it, or Enter to leave it: ").lower()
             if choice in ("w", "withdraw"):
-                self.client.withdraw_run(run.id)
-                self.draft = "\n\n".join(filter(None, (self.draft, *run.pending_input)))
+                self.withdraw(run)
             elif choice in ("s", "send"):
-                self._send_held(run)
-
-    def _send_held(self, run: Run) -> None:
-        cursor = self.client.list_entries(self.session.id, limit=1).cursor
-        sent = self.client.resume_run(run.id, attended=True)
-        self.redo_points = []
-        screen = Screen(out)
-        follower = RunFollower(self.client, self.session, screen, ask_user)
-        self._conclude(follower, screen, follower.join(sent, cursor))
+                self.redo_points = []
+                self.chat.start(partial(self.client.resume_run, run.id, attended=True))
 
     def switch_to(self, session: Session, *, is_new: bool) -> None:
         self._discard_if_unused()
         self.session = session
         self._is_new = is_new
         self.redo_points = []
+        self.context = self.spent = None
 
     def leave(self) -> None:
         if not self._discard_if_unused():
@@ -116,30 +187,38 @@ class Conversation:
             self.client.delete_session(self.session.id)
         return is_unused
 
-    def _catch_up(self, turns: int) -> None:
+    def catch_up(self, turns: int) -> None:
         """Print the last turns, and take up a run that is under way."""
         entries = read_turns(self.client, self.session.id, turns)
-        self.earlier_inputs = [entry.text for entry in entries.data if entry.role == "user"]
+        self.earlier_inputs = [typed_text(entry) for entry in entries.data if entry.role == "user"]
         screen = Screen(out)
         if entries.has_more:
             screen.transcript.note(f"Earlier turns: respool show {short_id(self.session.id)}")
         screen.transcript.add_all(entries.data)
-        # Asked after the entries, so that the run's end lies behind their cursor.
-        if run_id := self.client.get_session(self.session.id).active_run_id:
-            follower = RunFollower(self.client, self.session, screen, ask_user)
-            self._conclude(follower, screen, follower.join(self.client.get_run(run_id), entries.cursor))
-        elif facts := held_facts(self.client, self.session.id):
+        if facts := held_facts(self.client, self.session.id):
             screen.transcript.note(facts[0], "yellow")
+        self.chat.take_up(screen, entries.cursor)
 
-    def _conclude(self, follower: RunFollower, screen: Screen, run: Run) -> None:
+    def measure(self) -> None:
+        """Fetch how the session stands: its settings, its cost and the size of its context."""
+        self.session = self.client.get_session(self.session.id)
+        self.spent = self.client.get_usage(session=self.session.id).total
+        try:
+            self.context = self.client.get_context(self.session.id, messages=False)
+        except ApiError:  # the model cannot be used, which a run will say
+            self.context = None
+
+    def conclude(self, screen: Screen, run: Run, *, used_tools: bool) -> None:
+        """Say how a run ended, and where the session stands."""
+        self.follow_planning(run)
         for warning in run.warnings:
             screen.transcript.note(warning.message, "yellow")
         if why := why_unfinished(run):
             screen.transcript.note(why, "red" if run.status == "failed" else "yellow")
-        if follower.signal == signal.SIGTERM:
-            self.is_over = True
+        if self.is_over:
             return
-        changes = self._change_facts(run) if follower.used_tools else []
+        self.measure()
+        changes = self._change_facts(run) if used_tools else []
         if facts := changes + held_facts(self.client, self.session.id) + self._usage_facts():
             screen.transcript.note(" · ".join(facts))
 
@@ -148,11 +227,9 @@ class Conversation:
         return [f"{counted(len(files), 'file')} changed (/diff, /undo)"] if files else []
 
     def _usage_facts(self) -> list[str]:
-        cost = self.client.get_usage(session=self.session.id).total.cost_usd
+        context, cost = self.context, self.spent and self.spent.cost_usd
         spent = [f"{dollars(cost)} so far"] if cost else []
-        try:
-            context = self.client.get_context(self.session.id, messages=False)
-        except ApiError:  # the model cannot be used, which the run has just said
+        if context is None:
             return spent
         share = f" ({context.tokens / context.window:.0%})" if context.window else ""
         return [f"{context.tokens:,} tokens in context{share}", *spent]

@@ -1,10 +1,10 @@
 """Line editing. History is kept in memory only: what a user deletes must not live on in a file."""
 
 import sys
-from collections.abc import Iterator, Mapping
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import Completer, ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import InMemoryHistory
@@ -25,18 +25,23 @@ def _new_line(event: KeyPressEvent) -> None:
 
 @_keys.add("enter")
 def _send(event: KeyPressEvent) -> None:
-    buffer = event.current_buffer
-    if buffer.document.char_before_cursor == "\\" and buffer.cursor_position:
+    if not continues_line(event.current_buffer):
+        event.current_buffer.validate_and_handle()
+
+
+def continues_line(buffer: Buffer) -> bool:
+    """Turn a backslash before the cursor into a new line. False if there is none."""
+    is_continued = buffer.document.text_before_cursor.endswith("\\")
+    if is_continued:
         buffer.delete_before_cursor()
         buffer.insert_text("\n")
-    else:
-        buffer.validate_and_handle()
+    return is_continued
 
 
 class Editor:
-    """The chat's multi-line prompt, with history and completion of slash commands."""
+    """A multi-line prompt between turns, with history and completion."""
 
-    def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:
+    def __init__(self, prompt: str, completer: Completer, history: list[str]) -> None:
         self._draft = Document()
         own_keys = KeyBindings()
         own_keys.add("/", filter=Condition(self._holds_only_the_draft))(self._start_command)
@@ -45,8 +50,8 @@ class Editor:
             multiline=True,
             prompt_continuation=" " * len(prompt),
             history=InMemoryHistory([*map(visible, history)]),
-            completer=_Commands(commands),
-            complete_while_typing=Condition(lambda: self._session.default_buffer.text.startswith("/")),
+            completer=ThreadedCompleter(completer),
+            reserve_space_for_menu=0,
             key_bindings=merge_key_bindings([_keys, own_keys]),
             enable_suspend=True,
             enable_open_in_editor=True,
@@ -71,16 +76,6 @@ def read_answer(question: str) -> str:
     session: PromptSession[str] = PromptSession([("bold", visible(question))], output=_output())
     clear_typeahead(session.input)
     return session.prompt()
-
-
-class _Commands(Completer):
-    def __init__(self, commands: Mapping[str, str]) -> None:
-        self._commands = commands
-
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        for name, description in self._commands.items():
-            if document.text and name.startswith(document.text):
-                yield Completion(name, -len(document.text), display_meta=description)
 
 
 def _output() -> Output:

@@ -16,7 +16,9 @@ from respool.client.results import Approval, Entry, Event, Run, Session
 Decide = Callable[[Approval], Verdict | None]
 
 RECONNECTS = 5
+STARTING_EMBEDDED = "Starting the embedded model. Its first use downloads it"
 _OUTPUT_LINES = 4
+_OWN_OUTPUT_LINES = 200
 _MAX_OUTPUT_BYTES = 2**20
 
 
@@ -34,12 +36,17 @@ class RunFollower:
         self._writer_id: str | None = None
 
     def send(self, text: str, limits: dict[str, Any] | None = None) -> Run:
+        return self.start(
+            lambda: self._client.create_run(self._session.id, text, limits=limits, attended=True)
+        )
+
+    def start(self, begin: Callable[[], Run]) -> Run:
         cursor = self._client.list_entries(self._session.id, limit=1).cursor
         with handling_signals(self._on_signal):
             if is_embedded(self._session):
-                self._screen.status = "Starting the embedded model. Its first use downloads it"
+                self._screen.status = STARTING_EMBEDDED
             with unechoed(), self._screen.animated():
-                run = self._client.create_run(self._session.id, text, limits=limits, attended=True)
+                run = begin()
             return self._follow(run, cursor)
 
     def join(self, run: Run, cursor: int) -> Run:
@@ -49,6 +56,7 @@ class RunFollower:
 
     def _follow(self, run: Run, cursor: int) -> Run:
         self.run_id = run.id
+        self._screen.transcript.keeps_output = run.own_command
         self._screen.status = "Waiting for an earlier run" if run.status == "queued" else None
         if self.signal:
             self._stop()
@@ -81,20 +89,7 @@ class RunFollower:
             self._screen.show_progress(event)
         elif event.entry and event.entry.kind != "user":
             self.used_tools |= bool(event.entry.calls)
-            self._screen.add(self._with_output(event.entry))
-
-    def _with_output(self, entry: Entry) -> Entry:
-        """The end of what a call printed, unless it only read a file."""
-        call = self._screen.transcript.open_calls.get(entry.call_id or "")
-        is_telling = entry.outcome == "error" or (
-            entry.outcome == "ok" and call and "read" not in call.name.lower()
-        )
-        if not (is_telling and 0 < entry.bytes <= _MAX_OUTPUT_BYTES):
-            return entry
-        lines = self._client.get_entry(entry.id).text.rstrip().splitlines()
-        if (skipped := len(lines) - _OUTPUT_LINES) > 1:
-            lines = [f"… {skipped:,} more lines: respool show --entry {entry.id}", *lines[skipped:]]
-        return entry.model_copy(update={"text": "\n".join(lines)})
+            self._screen.add(with_output(self._client, self._screen, event.entry))
 
     def _answer_all(self, run: Run) -> bool:
         """Answer the pending approvals. Returns whether the run can go on."""
@@ -116,7 +111,7 @@ class RunFollower:
         if self.signal:
             raise KeyboardInterrupt
         self.signal = number
-        self._screen.status = "Stopping"
+        self._screen.show_stopping()
         if self.run_id:
             threading.Thread(target=self._stop, daemon=True).start()
 
@@ -124,6 +119,21 @@ class RunFollower:
         assert self.run_id
         with suppress(ApiError):  # it has just ended or the server is gone, and the events tell either
             self._client.stop_run(self.run_id)
+
+
+def with_output(client: Client, screen: Screen, entry: Entry) -> Entry:
+    """A result with the end of what its call printed, unless that only read a file."""
+    call = screen.transcript.open_calls.get(entry.call_id or "")
+    is_telling = entry.outcome == "error" or (
+        entry.outcome == "ok" and call and "read" not in call.name.lower()
+    )
+    if not (is_telling and 0 < entry.bytes <= _MAX_OUTPUT_BYTES):
+        return entry
+    lines = client.get_entry(entry.id).text.rstrip().splitlines()
+    skipped = len(lines) - (_OWN_OUTPUT_LINES if screen.transcript.keeps_output else _OUTPUT_LINES)
+    if skipped > 1:
+        lines = [f"… {skipped:,} more lines: respool show --entry {entry.id}", *lines[skipped:]]
+    return entry.model_copy(update={"text": "\n".join(lines)})
 
 
 @contextmanager

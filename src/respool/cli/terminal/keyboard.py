@@ -5,11 +5,15 @@ import select
 import sys
 import termios
 import tty
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
-from respool.cli.output import err
+from rich.text import Text
+
+from respool.cli.output import err, out
 
 if TYPE_CHECKING:
     from respool.cli.terminal.editor import Editor
@@ -18,8 +22,33 @@ _LOCAL_MODES = 3
 _QUIET_SECONDS = 0.5
 
 
+class Asker(Protocol):
+    """A prompt that has the keyboard, and through which every question must therefore go."""
+
+    def ask(self, text: str) -> str: ...
+
+    def choose(self, text: str, choices: Sequence[str]) -> int: ...
+
+    def expect_typing(self) -> None:
+        """The next question comes unbidden, perhaps in the middle of a message."""
+
+
+_asker: ContextVar[Asker | None] = ContextVar("asker", default=None)
+
+
+@contextmanager
+def asking_at(asker: Asker) -> Iterator[None]:
+    token = _asker.set(asker)
+    try:
+        yield
+    finally:
+        _asker.reset(token)
+
+
 def ask(question: str) -> str:
     """Read one answer, ignoring what was typed before the question. Raises EOFError or KeyboardInterrupt."""
+    if asker := _asker.get():
+        return asker.ask(question).strip()
     if sys.stdin.isatty():
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
     if not _has_editor():
@@ -31,6 +60,9 @@ def ask(question: str) -> str:
 
 def wait_for_quiet() -> None:
     """Discard keys until the typing pauses. A held key or the rest of a line must not answer what comes next."""
+    if asker := _asker.get():
+        asker.expect_typing()
+        return
     if not can_ask():
         return
     before = termios.tcgetattr(sys.stdin)
@@ -51,16 +83,31 @@ def pick(question: str, count: int) -> int | None:
     return None
 
 
-class ChatPrompt:
-    """The chat's prompt. `commands` are offered, with their descriptions, after a slash."""
+def choose(question: str, choices: Sequence[str]) -> int | None:
+    """The index of the choice that the user picks from a list, if any."""
+    if asker := _asker.get():
+        return asker.choose(question, choices)
+    for number, choice in enumerate(choices, 1):
+        err.print(Text.assemble((f"{number:>4}  ", "cyan"), choice), no_wrap=True, overflow="ellipsis")
+    return pick(question, len(choices))
 
-    def __init__(self, prompt: str, commands: Mapping[str, str], history: list[str]) -> None:
+
+class ChatPrompt:
+    """The prompt between turns. It completes `commands` after a slash, and the files in `folder` after an at sign."""
+
+    def __init__(
+        self,
+        prompt: str,
+        commands: Callable[[], Mapping[str, str]],
+        folder: Callable[[], Path],
+        history: list[str],
+    ) -> None:
         self._prompt = prompt
         self._editor: Editor | None = None
         if _has_editor():
-            from respool.cli.terminal import editor
+            from respool.cli.terminal import completion, editor
 
-            self._editor = editor.Editor(prompt, commands, history)
+            self._editor = editor.Editor(prompt, completion.ChatCompleter(commands, folder), history)
 
     def read(self, draft: str) -> str:
         return self._editor.read(draft) if self._editor else _read_line(self._prompt)
@@ -84,6 +131,11 @@ def unechoed() -> Iterator[None]:
 
 def can_ask() -> bool:
     return sys.stdin.isatty() and _is_in_foreground()
+
+
+def can_keep_a_prompt() -> bool:
+    """Whether the prompt can stay under the transcript, which takes both on one capable terminal."""
+    return _has_editor() and out.is_terminal and sys.stdout.isatty()
 
 
 def _is_in_foreground() -> bool:

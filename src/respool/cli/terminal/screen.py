@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
@@ -27,12 +27,14 @@ class Screen:
     def __init__(self, console: Console, *, shows_text: bool = True) -> None:
         self.transcript = EntryPrinter(console)
         self.status: str | None = None
+        self.is_stopping = False
         self._console = console
         self._shows_text = shows_text
         self._progress = RunProgress()
         self._spinner = Spinner("dots", style="cyan")
         self._began = time.monotonic()
         self._printed = self._unsettled = self._thought = ""
+        self._is_behind = False
         self._tail: list[Text] = []
         self._next_drawing = 0.0
 
@@ -43,7 +45,7 @@ class Screen:
             return
         live = Live(
             console=self._console,
-            get_renderable=self._moving_part,
+            get_renderable=lambda: Group(*self.moving_lines("Ctrl-C")),
             transient=True,
             refresh_per_second=10,
             redirect_stdout=False,
@@ -62,7 +64,11 @@ class Screen:
         elif self._shows_text:
             self._thought = ""
             self._unsettled += delta.text
-            self._draw()
+            self._is_behind = True
+            self.catch_up()
+
+    def show_stopping(self) -> None:
+        self.status, self.is_stopping = "Stopping", True
 
     def show_progress(self, event: Event) -> None:
         """Where nothing is redrawn, as in a log, each retry gets a line."""
@@ -83,10 +89,12 @@ class Screen:
         self._tail = []
         self._next_drawing = 0.0
 
-    def _draw(self) -> None:
+    def catch_up(self) -> None:
+        """Render the text that has come since the last time, unless that took too long and was too recent."""
         began = time.monotonic()
-        if began < self._next_drawing:
+        if began < self._next_drawing or not self._is_behind:
             return
+        self._is_behind = False
         settled, rest = split_settled(self._unsettled)
         self._printed += self._unsettled[: len(self._unsettled) - len(rest)]
         self._unsettled = rest
@@ -94,16 +102,16 @@ class Screen:
         self.transcript.prose(settled)
         self._next_drawing = began + (time.monotonic() - began) / _DRAWING_SHARE
 
-    def _moving_part(self) -> RenderableType:
-        """The unfinished block and the status line. Runs in the animation's thread."""
+    def moving_lines(self, stop_key: str) -> list[Text]:
+        """The unfinished block and what the run is doing. The animation's thread may call it."""
         now = time.monotonic()
         line = Text.assemble(self._frame(now), " ", self._activity())
-        hint = Text(f"  {now - self._began:.0f}s · Ctrl-C stops", "dim")
+        hint = Text(f"  {now - self._began:.0f}s · {stop_key} stops", "dim")
         line.truncate(max(self._console.width - len(hint), 10), overflow="ellipsis")
         tail = [*self._tail, *self._progress.output_lines()][
             -max(self._console.height - _RESERVED_LINES, 1) :
         ]
-        return Group(*([Text(), *tail] if tail else []), Text(), line + hint)
+        return [*([Text(), *tail] if tail else []), Text(), line + hint]
 
     def _frame(self, now: float) -> Text:
         frame = self._spinner.render(now)

@@ -7,24 +7,27 @@ from typing import Literal, cast
 
 from rich.text import Text
 
-from respool.cli.lookup import short_id
+from respool.cli.lookup import find_session, short_id, title_of
 from respool.cli.options import SANDBOX_MODES
-from respool.cli.output import busy, err, print_table, say, short_path, table, write
+from respool.cli.output import busy, err, print_table, say, short_path, table, when
 from respool.cli.session_choice import folder_for_fork
 from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.approvals import print_grants
 from respool.cli.terminal.conversation import Conversation, RedoPoint
-from respool.cli.terminal.keyboard import ask, pick
+from respool.cli.terminal.keyboard import ask, choose, pick
 from respool.cli.terminal.patches import print_patches
 from respool.cli.terminal.previews import Preview, until_current
 from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_changes
-from respool.cli.terminal.transcript import read_turns
+from respool.cli.terminal.transcript import read_turns, typed_text
 from respool.cli.terminal.usage import describe_compaction, print_usage
-from respool.client.results import Rewind
+from respool.client.results import Rewind, Session
 from respool.client.routes import RewindScope, SandboxMode
 from respool.errors import InvalidRequest
 
+HOW_TO_LEAVE = "Ctrl-D or /quit leaves."
+
 _LISTED_TURNS = 20
+_LISTED_SESSIONS = 100
 _SCOPES: dict[str, RewindScope] = {
     "c": "conversation",
     "conversation": "conversation",
@@ -33,13 +36,36 @@ _SCOPES: dict[str, RewindScope] = {
 }
 
 
-_KEYS = """Alt-Enter, or \\ and Enter, starts a new line. Ctrl-X Ctrl-E opens your editor.
-Ctrl-C stops the agent, and Ctrl-D leaves."""
+_KEYS = {
+    "@FILE": "Send a file along. An image needs only its path",
+    "!COMMAND": "Run it yourself. /undo takes it back",
+    "Enter": "Send. During a run, queue",
+    "Ctrl-S": "Steer the run with the message",
+    "↑": "Take a queued message back",
+    "Tab": "Complete, or move to a question and back",
+    "Shift-Tab": "Turn plan mode on or off",
+    "Alt-Enter": "Start a new line, as \\ and Enter do",
+    "Ctrl-X Ctrl-E": "Open your editor",
+    "Esc, Ctrl-C": "Stop the agent",
+    "Ctrl-D": "Leave",
+}
+_BETWEEN_RUNS = ("/undo", "/redo", "/rewind", "/fork", "/new", "/resume", "/compact")
 
 
 def is_command(line: str) -> bool:
     """Whether `line` is a slash command, and not a message that begins with a path such as /etc/hosts."""
     return bool(re.match(r"/[A-Za-z]*(\s|$)", line))
+
+
+def needs_rest(line: str) -> bool:
+    """Whether a command is only for a session in which no run is under way."""
+    return line.split()[0].lower() in _BETWEEN_RUNS
+
+
+def descriptions(talk: Conversation) -> dict[str, str]:
+    """What each command does: ours, and then the agent's own."""
+    ours = {name: description for name, (_, _, description) in _COMMANDS.items()}
+    return ours | {name: text for name, text in talk.agent_commands.items() if name not in ours}
 
 
 def perform(talk: Conversation, line: str) -> None:
@@ -96,7 +122,7 @@ def _take_back(talk: Conversation, turns: list[PastTurn], command: Literal["undo
     """Rewind to before `turns`, and put the first one's message back at the prompt."""
     entries = read_turns(talk.client, talk.session.id, len(turns)).data
     message = next(
-        (each.text for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
+        (typed_text(each) for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
     )
     if point := _confirm_and_rewind(talk, turns[0].before.id, "both"):
         talk.redo_points.append(RedoPoint(*point, command))
@@ -181,6 +207,39 @@ def _new(talk: Conversation, _: str) -> None:
     say("This is a new session.")
 
 
+def _resume(talk: Conversation, name: str) -> None:
+    session = find_session(talk.client, name) if name else _pick_session(talk)
+    if session is None:
+        return
+    while session.successor_id:
+        session = talk.client.get_session(session.successor_id)
+    if session.id == talk.session.id:
+        raise InvalidRequest("You are in that session.")
+    talk.target.admit(talk.client, session)
+    talk.switch_to(session, is_new=False)
+    talk.introduce()
+
+
+def _pick_session(talk: Conversation) -> Session | None:
+    found = talk.client.list_sessions(workspace=talk.session.workspace, limit=_LISTED_SESSIONS).data
+    others = [session for session in found if session.id != talk.session.id]
+    if not others:
+        raise InvalidRequest("This folder has no other session. /resume SESSION goes to one of any folder.")
+    labels = [f"{when(each.updated_at)[5:]}  {title_of(each)} · {each.agent}" for each in others]
+    index = choose("Which session? ", labels)
+    return None if index is None else talk.client.get_session(others[index].id)
+
+
+def _plan(talk: Conversation, message: str) -> None:
+    talk.is_planning = bool(message) or not talk.is_planning
+    if message:
+        talk.send(message)
+    else:
+        say(
+            "Plan mode: nothing changes until you accept a plan." if talk.is_planning else "Plan mode is off."
+        )
+
+
 def _compact(talk: Conversation, focus: str) -> None:
     with busy("Compacting"):
         done = talk.client.compact(talk.session.id, focus=focus or None)
@@ -228,8 +287,10 @@ def _help(talk: Conversation, _: str) -> None:
     for name, (_action, argument, description) in _COMMANDS.items():
         is_taken = name != "/compact" or _agent_can(talk, "compaction_focus")
         rows.add_row(Text.assemble((name, "cyan"), " ", (argument if is_taken else "", "dim")), description)
+    rows.add_row()
+    for key, description in _KEYS.items():
+        rows.add_row(Text(key, "cyan"), description)
     print_table(rows)
-    write(f"\n{_KEYS}")
 
 
 def _quit(talk: Conversation, _: str) -> None:
@@ -242,9 +303,11 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/redo": (_redo, "", "Bring back what /undo or /rewind took"),
     "/rewind": (_rewind, "[TURN]", "Go back to before any turn"),
     "/diff": (_diff, "[last]", "Show how the files have changed"),
+    "/plan": (_plan, "[MESSAGE]", "Turn plan mode on or off, or plan this"),
     "/held": (_held, "", "Send or withdraw the messages that are on hold"),
     "/fork": (_fork, "[AGENT]", "Go on in a copy of this session"),
     "/new": (_new, "", "Start a fresh session"),
+    "/resume": (_resume, "[SESSION]", "Go on in an earlier session"),
     "/compact": (_compact, "[FOCUS]", "Merge older turns into a summary"),
     "/model": (_model, "[NAME]", "Show or change the model"),
     "/sandbox": (_sandbox, "[MODE]", "Show or change the sandbox: off, workspace or offline"),
@@ -253,4 +316,3 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/help": (_help, "", "List the commands and keys"),
     "/quit": (_quit, "", "Leave"),
 }
-DESCRIPTIONS = {name: description for name, (_, _, description) in _COMMANDS.items()}

@@ -24,6 +24,8 @@ class EntryPrinter:
     def __init__(self, console: Console, *, brief: bool = True) -> None:
         self.console = console
         self.open_calls: dict[str, ToolCall] = {}
+        # For the user's own command, whose output is what they asked for.
+        self.keeps_output = False
         self._brief = brief
         self._was_call = False
 
@@ -65,7 +67,10 @@ class EntryPrinter:
             self.block([self._fitted(Text.assemble(("… ", "yellow"), headline(call)))], is_call=True)
 
     def _input(self, entry: Entry) -> None:
-        text = "\n".join([*["[image]" for _ in entry.images], *visible(entry.text).splitlines()])
+        typed = typed_text(entry) if self._brief else entry.text
+        attached = ["[image]" for _ in entry.images]
+        attached += [f"[{file.name}]" for file in (*entry.text_files, *entry.files)]
+        text = visible("\n".join([*attached, *typed.splitlines()]))
         if entry.role in (None, "user"):
             self.block([Text.assemble((PROMPT, "bold cyan"), (text.replace("\n", "\n  "), "bold"))])
         else:
@@ -83,11 +88,15 @@ class EntryPrinter:
         call = self.open_calls.pop(entry.call_id or "", None)
         outcome = entry.outcome or "unknown"
         mark = _MARKS.get(outcome) or (f"○ {outcome.replace('_', ' ')}:", "yellow")
-        lines = [Text.assemble(mark, " ", headline(call) if call else "a tool call")]
+        lines = [self._fitted(Text.assemble(mark, " ", headline(call) if call else "a tool call"))]
         if call and not self._brief:
             lines.append(Text(f"  {visible(call.arguments)}", "dim"))
-        lines += [Text(f"  │ {line}", "dim") for line in visible(entry.text).rstrip().splitlines()]
-        self.block(map(self._fitted, lines), is_call=True)
+        output = visible(entry.text).rstrip().splitlines()
+        if self.keeps_output:
+            lines += map(Text, output)
+        else:
+            lines += [self._fitted(Text(f"  │ {line}", "dim")) for line in output]
+        self.block(lines, is_call=True)
 
     def _compaction(self, entry: Entry) -> None:
         sizes = (
@@ -102,6 +111,11 @@ class EntryPrinter:
             line.expand_tabs()
             line.truncate(self.console.width, overflow="ellipsis")
         return line
+
+
+def typed_text(entry: Entry) -> str:
+    """A user's message, without the text of the files that went with it."""
+    return entry.text if entry.typed_text is None else entry.typed_text
 
 
 def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
