@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import read_turns, typed_text
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
-from respool.client.results import Context, Run, Session, Total
+from respool.client.results import AgentOptions, Context, Run, Session, Total
 from respool.client.routes import RewindScope
 from respool.errors import InvalidRequest, RespoolError
 
@@ -65,7 +66,7 @@ class Conversation:
         self.is_planning = False
         self.context: Context | None = None
         self.spent: Total | None = None
-        self.agent_commands: dict[str, str] = {}
+        self.agent_options: AgentOptions | None = None
         self.earlier_inputs: list[str] = []
         # For the rewinds since the last turn.
         self.redo_points: list[RedoPoint] = []
@@ -174,7 +175,7 @@ class Conversation:
         self.session = session
         self._is_new = is_new
         self.redo_points = []
-        self.context = self.spent = None
+        self.context = self.spent = self.agent_options = None
 
     def leave(self) -> None:
         if not self._discard_if_unused():
@@ -202,6 +203,9 @@ class Conversation:
     def measure(self) -> None:
         """Fetch how the session stands: its settings, its cost and the size of its context."""
         self.session = self.client.get_session(self.session.id)
+        if self.session.agent != "builtin":
+            with suppress(ApiError):  # an older server has no such route
+                self.agent_options = self.client.agent_options(self.session.id)
         self.spent = self.client.get_usage(session=self.session.id).total
         try:
             self.context = self.client.get_context(self.session.id, messages=False)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from respool.cli.lookup import find_session, short_id, title_of
 from respool.cli.options import SANDBOX_MODES
-from respool.cli.output import busy, err, print_table, say, short_path, table, when
+from respool.cli.output import busy, err, one_line, print_table, say, short_path, table, when
 from respool.cli.session_choice import folder_for_fork
 from respool.cli.terminal import file_plan, git_report, rewind_plan
 from respool.cli.terminal.approvals import print_grants
@@ -65,7 +65,8 @@ def needs_rest(line: str) -> bool:
 def descriptions(talk: Conversation) -> dict[str, str]:
     """What each command does: ours, and then the agent's own."""
     ours = {name: description for name, (_, _, description) in _COMMANDS.items()}
-    return ours | {name: text for name, text in talk.agent_commands.items() if name not in ours}
+    commands = talk.agent_options.commands if talk.agent_options else []
+    return ours | {f"/{each.name}": each.description for each in commands if f"/{each.name}" not in ours}
 
 
 def perform(talk: Conversation, line: str) -> None:
@@ -73,7 +74,7 @@ def perform(talk: Conversation, line: str) -> None:
     name = "/quit" if name.lower() == "/exit" else name.lower()
     if name in _COMMANDS:
         _COMMANDS[name][0](talk, "".join(rest))
-    elif _agent_can(talk, "slash_commands"):
+    elif name in descriptions(talk) or _agent_can(talk, "slash_commands"):
         talk.send(line)
     else:
         raise InvalidRequest(f"There is no command {name}. /help lists them.")
@@ -202,6 +203,7 @@ def _new(talk: Conversation, _: str) -> None:
         approval=approval,
         sandbox=cast(SandboxMode | None, old.sandbox),
         user=old.user,
+        agent_mode=old.agent_mode,
     )
     talk.switch_to(new, is_new=True)
     say("This is a new session.")
@@ -251,6 +253,28 @@ def _model(talk: Conversation, name: str) -> None:
         talk.session = talk.client.update_session(talk.session.id, model=name)
     model = talk.session.model or "the agent's own"
     say(f"The model is now {model}." if name else f"The model is {model}. /model NAME changes it.")
+
+
+def _mode(talk: Conversation, name: str) -> None:
+    options = talk.client.agent_options(talk.session.id)
+    modes = options.modes
+    if not modes:
+        raise InvalidRequest(
+            "The agent has named no modes of its own. An ACP agent does so in its first turn."
+        )
+    if name:
+        named = (
+            index for index, mode in enumerate(modes) if name.lower() in (mode.id.lower(), mode.name.lower())
+        )
+        index = next(named, None)
+        if index is None:
+            raise InvalidRequest(f"Give one of {', '.join(mode.id for mode in modes)}.")
+    else:
+        labels = [one_line(" · ".join(filter(None, (mode.id, mode.description)))) for mode in modes]
+        index = choose(f"The mode is {one_line(options.mode or 'unknown')}. Which now? ", labels)
+    if index is not None:
+        talk.session = talk.client.update_session(talk.session.id, agent_mode=modes[index].id)
+        say(f"The mode is now {one_line(modes[index].id)}.")
 
 
 def _sandbox(talk: Conversation, mode: str) -> None:
@@ -310,6 +334,7 @@ _COMMANDS: dict[str, tuple[Callable[[Conversation, str], None], str, str]] = {
     "/resume": (_resume, "[SESSION]", "Go on in an earlier session"),
     "/compact": (_compact, "[FOCUS]", "Merge older turns into a summary"),
     "/model": (_model, "[NAME]", "Show or change the model"),
+    "/mode": (_mode, "[NAME]", "Pick one of the agent's own modes"),
     "/sandbox": (_sandbox, "[MODE]", "Show or change the sandbox: off, workspace or offline"),
     "/allowed": (_allowed, "[ID]", "List what this project always allows, or take one back"),
     "/usage": (_usage, "", "Show this session's tokens and cost"),
