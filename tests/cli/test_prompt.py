@@ -21,7 +21,7 @@ from tests.cli.terminal import (
 from tests.rewind.support import fill
 from tests.runs.test_queue import said
 from tests.scripted import Call, Reply
-from tests.support.helpers import contents
+from tests.support.helpers import contents, png
 from tests.support.native import Session, held_back, shell, write
 
 LINES = [f"Line {number}." for number in range(30)]
@@ -104,6 +104,7 @@ def test_taking_back_stopping_and_approvals_that_meet_keys(terminal, session, pr
 
 def test_a_file_a_command_a_plan_and_another_session(terminal, server, provider, project):
     fill(project, {"docs/my notes.md": "Buy milk.\n", "node_modules/notes.js": ""})
+    (project / "a shot.png").write_bytes(png(2, 2))
     for title in ("Old parser work", "Old docs work", "Newer"):
         Session.create(server, project, title=title).say(f"About {title}")
     with terminal("chat", "--plan", "--approval", "auto", size=(24, 60)) as chat:
@@ -114,10 +115,12 @@ def test_a_file_a_command_a_plan_and_another_session(terminal, server, provider,
         provider.script(write("early", "x"), Reply("First this."), write("late", "x"), Reply("Done."))
         chat.press("\t\r")
         chat.until(lambda: chat.message == 'Read @"docs/my notes.md"')
+        chat.paste("a\\ shot.png")
         chat.press("\r")
-        chat.see("[docs/my notes.md]")
+        chat.see("[image]\n  [docs/my notes.md]")
         chat.answer("y")
         chat.see("1 file changed")
+        assert "data:image/png" in str(provider.requests[3].body)
         assert "Buy milk." in str(provider.requests[3].body) and "Buy milk." not in chat.shown
         assert ((project / "early").exists(), (project / "late").exists()) == (False, True)
         assert chat.rows[-1].startswith("scripted")
