@@ -13,7 +13,7 @@ from rich.text import Text
 from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.approvals import ask_about_plan
+from respool.cli.terminal.approvals import Verdict, ask_about_plan, ask_user
 from respool.cli.terminal.attachments import with_attachments
 from respool.cli.terminal.follower import is_embedded, why_unfinished
 from respool.cli.terminal.held import held_facts, held_runs
@@ -22,7 +22,7 @@ from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import read_turns, typed_text
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
-from respool.client.results import AgentOptions, Context, Run, Session, Total
+from respool.client.results import AgentOptions, Approval, Context, Run, Session, Total
 from respool.client.routes import RewindScope
 from respool.errors import InvalidRequest, RespoolError
 
@@ -72,6 +72,7 @@ class Conversation:
         self.redo_points: list[RedoPoint] = []
         self._is_new = is_new
         self._planning_run_ids: set[str] = set()
+        self._has_declined_plan = False
 
     def folder(self) -> Path:
         """Where the names of files start from."""
@@ -127,8 +128,14 @@ class Conversation:
             self._planning_run_ids.remove(run.id)
             self.is_planning = False
 
+    def decide(self, approval: Approval) -> Verdict:
+        verdict = ask_user(approval)
+        self._has_declined_plan = approval.kind == "plan" and verdict == Verdict("deny")
+        return verdict
+
     def has_plan(self, run: Run) -> bool:
-        return self.is_planning and run.planning and run.status == "completed"
+        """Whether a run has ended with a plan that the user has yet to be asked about."""
+        return self.is_planning and run.planning and run.status == "completed" and not self._has_declined_plan
 
     def review_plan(self) -> None:
         verdict = ask_about_plan()
@@ -149,7 +156,7 @@ class Conversation:
         def begin() -> Run:
             run = create()
             self.follow_planning(run)
-            self.draft, self.redo_points = "", []
+            self.draft, self.redo_points, self._has_declined_plan = "", [], False
             return run
 
         self.chat.start(begin)

@@ -6,7 +6,6 @@ from functools import partial
 
 from respool.cli.output import err, out, say
 from respool.cli.terminal import slash
-from respool.cli.terminal.approvals import ask_user
 from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.follower import RunFollower
 from respool.cli.terminal.keyboard import ChatPrompt
@@ -54,7 +53,7 @@ class PlainChat:
 
     def _follow(self, screen: Screen, follow: Callable[[RunFollower], Run]) -> None:
         talk = self._talk
-        follower = RunFollower(talk.client, talk.session, screen, ask_user)
+        follower = RunFollower(talk.client, talk.session, screen, talk.decide)
         run = follow(follower)
         talk.is_over = follower.signal == signal.SIGTERM
         talk.conclude(screen, run, used_tools=follower.used_tools)

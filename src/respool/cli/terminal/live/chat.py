@@ -13,7 +13,7 @@ from rich.text import Text
 from respool.cli.lookup import title_of
 from respool.cli.output import err, one_line, out, say, without_spinners
 from respool.cli.terminal import slash
-from respool.cli.terminal.approvals import ask_user, settle
+from respool.cli.terminal.approvals import settle
 from respool.cli.terminal.completion import ChatCompleter
 from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.follower import handling_signals, why_unfinished
@@ -285,7 +285,7 @@ class LiveChat:
         self._notices.waits(title_of(self._talk.session), f"Waiting for you: {subject}")
         with self._asking_until(overtakes):
             try:
-                settle(self._talk.client, run.id, approval, ask_user, self._watch.screen.transcript)
+                settle(self._talk.client, run.id, approval, self._talk.decide, self._watch.screen.transcript)
             except KeyboardInterrupt:
                 self._watch.stop()
             except ApiError:
