@@ -69,6 +69,10 @@ def listed(
     return ", ".join(map(show, names[:most])) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def abridge(text: str, limit: int) -> str:
     """`text` in about `limit` characters: its head and its tail, and a note of what is missing."""
     if len(text) <= limit:

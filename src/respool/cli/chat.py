@@ -14,8 +14,7 @@ from respool.cli.terminal.conversation import Chat, Conversation
 from respool.cli.terminal.follower import is_embedded
 from respool.cli.terminal.keyboard import can_ask, can_keep_a_prompt, pick
 from respool.cli.terminal.plain_chat import PlainChat
-from respool.client import Client
-from respool.errors import RespoolError
+from respool.client.readiness import require_ready
 
 
 @click.command(
@@ -45,7 +44,7 @@ def chat(target: ServerTarget, choice: SessionChoice, plan: bool) -> None:
         with busy("Starting"):
             client = stack.enter_context(target.connect(for_runs=True))
         with busy("Opening the session"):
-            _require_ready(client, choice.agent)
+            require_ready(client, choice.agent)
             session = choice.open(target, client)
         talk = Conversation(target, client, session, is_new=choice.is_new)
         talk.is_planning = plan
@@ -63,15 +62,6 @@ def _chat_for(talk: Conversation) -> Chat:
     from respool.cli.terminal.live.chat import LiveChat
 
     return LiveChat(talk)
-
-
-def _require_ready(client: Client, name: str | None) -> None:
-    """Refuse an agent that cannot run, before the user has written a message."""
-    if name in (None, "builtin"):
-        return
-    for agent in client.list_agents().data:
-        if agent.name == name and not agent.ready:
-            raise RespoolError(agent.advice or f"{agent.title} is not ready.")
 
 
 def _offer_agents(talk: Conversation, choice: SessionChoice) -> None:

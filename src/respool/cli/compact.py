@@ -6,7 +6,7 @@ from respool.cli.lookup import find_session, session_argument, short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import busy, print_json, say, write
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.usage import describe_compaction
+from respool.client.wording import describe_compaction
 
 
 @click.command(epilog=examples("compact --dry-run", "compact ses_3f9a --focus 'the database schema'"))

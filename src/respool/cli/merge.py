@@ -16,10 +16,12 @@ from respool.cli.options import (
 from respool.cli.output import one_line, print_json, say, short_path
 from respool.cli.target import ServerTarget
 from respool.cli.terminal import file_plan
-from respool.cli.terminal.previews import Preview, until_current
+from respool.cli.terminal.previews import until_current
 from respool.client import ApiError, Client
+from respool.client.going_back import Preview
 from respool.client.results import Merge, Session
 from respool.client.routes import OnConflict
+from respool.client.wording import count_files
 
 _WORDING = {
     "create": "add",
@@ -142,7 +144,7 @@ def _print_outcome(target: ServerTarget, fork: Session, done: Merge) -> None:
     if not done.undo_checkpoint_id:
         say("Nothing was merged.")
         return
-    say(f"Merged: {file_plan.count_files(done)}.")
+    say(f"Merged: {count_files(done)}.")
     say(
         f"To undo this: respool rewind {short_id(done.session_id)} {done.undo_checkpoint_id}{target.flags}",
         "dim",

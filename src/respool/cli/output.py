@@ -20,6 +20,7 @@ from respool import durability
 from respool.cli.sanitize import safe_json_text, visible
 from respool.client.results import Result
 from respool.errors import InvalidRequest, SetupError
+from respool.text import counted as counted
 
 # Without backgrounds, it suits light and dark terminals alike.
 _THEME = Theme(
@@ -114,10 +115,6 @@ def one_line(text: str) -> str:
 def short_path(path: str) -> str:
     home = os.path.expanduser("~")  # noqa: PTH111  (`Path.home` raises for a user without one)
     return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def when(seconds: int) -> str:

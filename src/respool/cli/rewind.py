@@ -18,12 +18,15 @@ from respool.cli.options import (
 )
 from respool.cli.output import confirm, print_json, say
 from respool.cli.target import ServerTarget
-from respool.cli.terminal import file_plan, git_report, rewind_plan
+from respool.cli.terminal import file_plan, rewind_plan
 from respool.cli.terminal.keyboard import can_ask
-from respool.cli.terminal.previews import Preview, until_current
+from respool.cli.terminal.previews import until_current
 from respool.client import Client
+from respool.client.git_wording import destinations, left_elsewhere
+from respool.client.going_back import Preview, last_turns
 from respool.client.results import Rewind, Session
 from respool.client.routes import GitMode, OnConflict, RewindScope
+from respool.client.wording import SCOPE_LABELS, has_no_files
 from respool.errors import Conflict
 
 _RECORDING_SECONDS = 3
@@ -43,7 +46,7 @@ _RECORDING_SECONDS = 3
 )
 @click.option(
     "--scope",
-    type=click.Choice(list(rewind_plan.SCOPE_LABELS), case_sensitive=False),
+    type=click.Choice(list(SCOPE_LABELS), case_sensitive=False),
     default="both",
     show_default=True,
     help="What goes back.",
@@ -87,7 +90,7 @@ def rewind(
         session = _once_recorded(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
     with target.connect() as client:
-        point_id = checkpoint_id or rewind_plan.last_turns(client, session.id, count or 1)[0].before.id
+        point_id = checkpoint_id or last_turns(client, session.id, count or 1)[0].before.id
     command = _Command(target, session, point_id, scope, on_conflict, git, dry_run, yes, as_json)
     until_current(command.attempt, is_asking=not yes)
 
@@ -115,7 +118,7 @@ class _Command:
             if self.as_json:
                 print_json(preview.result)
             return
-        if self.scope == "files" and rewind_plan.has_no_files(preview.result) and not self.as_json:
+        if self.scope == "files" and has_no_files(preview.result) and not self.as_json:
             return  # the plan has said so, and there is nothing to confirm or to undo
         agreed = file_plan.confirm_plan("Rewind?", preview, has_policy=bool(self.on_conflict), yes=self.yes)
         done = agreed.carry_out()
@@ -133,9 +136,9 @@ class _Command:
     def _show(self, preview: Preview[Rewind]) -> tuple[Preview[Rewind], bool]:
         """Show a dry run, and offer to take git back. Returns the one chosen, and whether git could go back."""
         name = f"{short_id(self.session.id)} ({title_of(self.session)})"
-        say(f"{name}: {rewind_plan.SCOPE_LABELS[self.scope]} back to {self.checkpoint_id}", "bold")
+        say(f"{name}: {SCOPE_LABELS[self.scope]} back to {self.checkpoint_id}", "bold")
         rewind_plan.print_plan(preview.result)
-        if not git_report.left_elsewhere(preview.result):
+        if not left_elsewhere(preview.result):
             return preview, False
         restoring = preview.with_options(git="restore")
         if not rewind_plan.can_restore_git(preview.result, restoring.result):
@@ -146,7 +149,7 @@ class _Command:
     def _print_next_steps(self, done: Rewind, *, can_restore: bool) -> None:
         command = f"respool rewind {short_id(self.session.id)}"
         flags = ("" if self.scope == "both" else f" --scope {self.scope}") + self.target.flags
-        if can_restore and git_report.left_elsewhere(done) and not done.conflicts:
+        if can_restore and left_elsewhere(done) and not done.conflicts:
             say(f"To take git back too: {command} {self.checkpoint_id} --git restore{flags}", "dim")
         self._print_resume_command(done)
         say(f"To undo this: {command} {done.undo_checkpoint_id}{flags}", "dim")
@@ -184,7 +187,7 @@ def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
     """Whether the user wants git restored too. Where that cannot be asked, name the flag."""
     if may_ask and can_ask():
         return rewind_plan.ask_about_git(plan, restoring)
-    say(f"--git restore takes git back too, to {git_report.destinations(git_report.left_elsewhere(plan))}.")
+    say(f"--git restore takes git back too, to {destinations(left_elsewhere(plan))}.")
     return False
 
 

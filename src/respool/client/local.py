@@ -12,7 +12,7 @@ class LocalClient(Client):
     `secret` is the one in the data folder's address. With any other, the server refuses the environment.
     """
 
-    def __init__(self, url: str, secret: str) -> None:
-        super().__init__(url, secret)
+    def __init__(self, url: str, secret: str, *, retries: int = 3) -> None:
+        super().__init__(url, secret, retries=retries)
         pairs = b"\0".join(name + b"=" + value for name, value in os.environb.items())
         self._http.headers["Respool-Environment"] = base64.b64encode(pairs).decode()

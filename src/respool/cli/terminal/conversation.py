@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal, Protocol
@@ -22,21 +21,12 @@ from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import read_turns, typed_text
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
+from respool.client.going_back import RedoPoint
 from respool.client.results import AgentOptions, Approval, Context, Run, Session, Total
-from respool.client.routes import RewindScope
 from respool.errors import InvalidRequest, RespoolError
 
 _GO_AHEAD = "Go ahead with the plan."
 _RECALLED_TURNS = 3
-
-
-@dataclass(frozen=True, slots=True)
-class RedoPoint:
-    """How to reverse a rewind, and which command made it."""
-
-    checkpoint_id: str
-    scope: RewindScope
-    made_by: Literal["undo", "rewind"]
 
 
 class Chat(Protocol):

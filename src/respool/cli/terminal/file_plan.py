@@ -6,35 +6,12 @@ import click
 from rich.text import Text
 
 from respool.cli.output import confirm, counted, err, one_line, say
-from respool.cli.terminal.git_report import is_about_git
 from respool.cli.terminal.keyboard import ask, can_ask
 from respool.cli.terminal.patches import coloured, summary
-from respool.cli.terminal.previews import Preview, ResultT
+from respool.client.going_back import Preview, ResultT
 from respool.client.results import FileConflict, MovedFile, Rewind
+from respool.client.wording import CONFLICTS, advice_on, uncovered_rows
 
-_CONFLICTS = {
-    "changed_since": "changed since the agent last wrote it",
-    "changed_between": "changed by someone else between two turns",
-    "contested": "another session was at work here at the same time",
-    "no_folder": "its folder is gone",
-    "not_empty": "a folder with other files is in its place",
-    "after_crash": "changed after the server had stopped, so perhaps by you and not by the agent",
-    "not_held": "no snapshot holds it, so it cannot be put back",
-    "may_be_last_copy": "it may be all that is left of a file that no snapshot holds",
-}
-_ADVICE = {
-    "after_crash": "Skip keeps it as it is now. Overwrite if the change was the agent's.",
-    "not_held": "Get it back yourself first, or skip to go on without it.",
-    "may_be_last_copy": "Skip keeps it. Overwrite only if you do not need that file.",
-    "git_pushed": "Leave git as it is, and use `git revert` for what was pushed.",
-    "git_not_ours": "Leave git as it is, or move the branch yourself.",
-}
-_GIT_ADVICE = "Skip leaves this repository's files as they are. Overwrite moves the files, and not git."
-_UNCOVERED = {
-    "not_held": "no snapshot holds it: it is too large, unreadable, or a dependency or build folder",
-    "hard_link": "it has other hard links, which keep the changed content",
-    "outside_workspace": "it is outside the session's folder",
-}
 _ACTIONS = {"create": "green", "delete": "red", "restore": "yellow"}
 _INDENT = " " * 12
 
@@ -49,10 +26,8 @@ def print_files(plan: Rewind, wording: Mapping[str, str] | None = None) -> None:
     for conflict in plan.conflicts:
         _print_conflict(conflict, wording)
     print_losses(plan)
-    for path in plan.uncovered:
-        reason = plan.why_uncovered.get(path, "not_held")
-        label = "split" if reason == "hard_link" else "leave"
-        say(f"  {label:<9} {one_line(path)} ({_UNCOVERED.get(reason, reason)})", "yellow")
+    for label, text in uncovered_rows(plan):
+        say(f"  {label:<9} {one_line(text)}", "yellow")
 
 
 def _file_line(file: MovedFile, wording: Mapping[str, str]) -> Text:
@@ -69,13 +44,11 @@ def _print_conflict(conflict: FileConflict, wording: Mapping[str, str]) -> None:
     if conflict.message:
         detail = ": " + one_line(conflict.message), ""
     else:
-        reason = wording.get(conflict.reason) or _CONFLICTS.get(conflict.reason, conflict.reason)
+        reason = wording.get(conflict.reason) or CONFLICTS.get(conflict.reason, conflict.reason)
         detail = f" ({reason})", "dim"
     err.print(Text.assemble(label, one_line(conflict.path), detail), soft_wrap=True)
-    if conflict.reason in _ADVICE:
-        say(_INDENT + _ADVICE[conflict.reason], "dim")
-    if is_about_git(conflict):
-        say(_INDENT + _GIT_ADVICE, "dim")
+    for advice in advice_on(conflict):
+        say(_INDENT + advice, "dim")
 
 
 def print_losses(overwriting: Rewind) -> None:
@@ -115,12 +88,3 @@ def confirm_plan(
         say("To go ahead despite the conflicts, pass --on-conflict skip or overwrite.", "yellow")
     confirm(question, yes=yes)
     return preview
-
-
-def count_files(done: Rewind) -> str | None:
-    """Such as `2 files changed, 1 skipped`. None if there were none of either."""
-    moved = {file.path for file in done.files}
-    skipped = sum(each.path not in moved and not is_about_git(each) for each in done.conflicts)
-    if not (moved or done.conflicts):
-        return None
-    return f"{counted(len(moved), 'file')} changed" + (f", {skipped} skipped" if skipped else "")

@@ -1,6 +1,4 @@
-"""Choosing a point to go back to, and showing what that would do."""
-
-from dataclasses import dataclass
+"""Shows what going back would do, and what it did."""
 
 from rich.text import Text
 
@@ -8,49 +6,12 @@ from respool.cli.output import counted, err, one_line, say
 from respool.cli.terminal import file_plan, git_report
 from respool.cli.terminal.keyboard import ask
 from respool.client import Client
-from respool.client.results import Checkpoint, Diff, Rewind
+from respool.client.git_wording import destinations, is_about_git, left_elsewhere
+from respool.client.going_back import past_turns
+from respool.client.results import Diff, Rewind
 from respool.client.routes import RewindScope
+from respool.client.wording import describe_rewind
 from respool.errors import InvalidRequest
-
-SCOPE_LABELS: dict[RewindScope, str] = {
-    "both": "the conversation and the files",
-    "conversation": "the conversation",
-    "files": "the files",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class PastTurn:
-    """A turn that can be taken back, with the checkpoint before it."""
-
-    run_id: str
-    prompt: str
-    before: Checkpoint
-
-
-def past_turns(client: Client, session_id: str) -> list[PastTurn]:
-    """The turns that lead to where the session is, oldest first."""
-    turns: list[PastTurn] = []
-    seen: set[str | None] = set()
-    latest: Checkpoint | None = None
-    for checkpoint in client.list_checkpoints(session_id, inherited=True).data:
-        if not checkpoint.on_path:
-            continue
-        if latest and checkpoint.run_id and checkpoint.run_id not in seen:
-            turns.append(PastTurn(checkpoint.run_id, one_line(checkpoint.prompt or ""), latest))
-        # One that was made while the session was rewound lies further back than those before it.
-        if latest is None or checkpoint.run_id == latest.run_id or checkpoint.run_id not in seen:
-            latest = checkpoint
-        seen.add(checkpoint.run_id)
-    return turns
-
-
-def last_turns(client: Client, session_id: str, count: int) -> list[PastTurn]:
-    turns = past_turns(client, session_id)
-    if count > len(turns):
-        there = f"only {counted(len(turns), 'turn')}" if turns else "no turn"
-        raise InvalidRequest(f"The session has {there} to take back.", code="no_such_turn")
-    return turns[-count:]
 
 
 def print_plan(plan: Rewind) -> None:
@@ -66,7 +27,7 @@ def print_plan(plan: Rewind) -> None:
 
 def can_restore_git(plan: Rewind, restoring: Rewind) -> bool:
     """Whether `restoring`, the same dry run with git restored, gets git back. If not, say what is in the way."""
-    obstacles = [each for each in restoring.conflicts if git_report.is_about_git(each)]
+    obstacles = [each for each in restoring.conflicts if is_about_git(each)]
     for obstacle in obstacles:
         if obstacle not in plan.conflicts:
             say(f"Git cannot be taken back too. {one_line(obstacle.message or obstacle.reason)}", "dim")
@@ -75,7 +36,7 @@ def can_restore_git(plan: Rewind, restoring: Rewind) -> bool:
 
 def ask_about_git(plan: Rewind, restoring: Rewind) -> bool:
     """Offer to restore git. If the user agrees, show what that does."""
-    where = git_report.destinations(git_report.left_elsewhere(plan))
+    where = destinations(left_elsewhere(plan))
     is_wanted = ask(f"Take git back too, to {where}? [y]es, or Enter leaves it: ").lower() in ("y", "yes")
     if is_wanted:
         git_report.print_git(restoring)
@@ -83,23 +44,10 @@ def ask_about_git(plan: Rewind, restoring: Rewind) -> bool:
 
 
 def print_outcome(done: Rewind, scope: RewindScope) -> None:
-    say(_describe(done, scope))
+    say(describe_rewind(done, scope))
     if done.uncovered:
         say(f"Not fully taken back: {', '.join(map(one_line, done.uncovered))}", "yellow")
     git_report.print_git_outcome(done)
-
-
-def has_no_files(plan: Rewind) -> bool:
-    return any(warning.code == "no_files_recorded" for warning in plan.warnings)
-
-
-def _describe(done: Rewind, scope: RewindScope) -> str:
-    files = file_plan.count_files(done)
-    if files and scope != "conversation":
-        return f"Rewound {SCOPE_LABELS[scope]}: {files}."
-    if scope != "files":
-        return "Rewound the conversation."
-    return "No files were recorded, so none was rewound." if has_no_files(done) else "No file had to change."
 
 
 def changes_since(client: Client, session_id: str, checkpoint_id: str | None, to: str | None = None) -> Diff:

@@ -11,17 +11,21 @@ from respool.cli.lookup import find_session, short_id, title_of
 from respool.cli.options import SANDBOX_MODES
 from respool.cli.output import busy, err, one_line, print_table, say, short_path, table, when
 from respool.cli.session_choice import folder_for_fork
-from respool.cli.terminal import file_plan, git_report, rewind_plan
+from respool.cli.terminal import file_plan, rewind_plan
 from respool.cli.terminal.approvals import print_grants
-from respool.cli.terminal.conversation import Conversation, RedoPoint
+from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.keyboard import ask, choose, pick
 from respool.cli.terminal.patches import print_patches
-from respool.cli.terminal.previews import Preview, until_current
-from respool.cli.terminal.rewind_plan import PastTurn, changes_since, last_changes
+from respool.cli.terminal.previews import until_current
+from respool.cli.terminal.rewind_plan import changes_since, last_changes
 from respool.cli.terminal.transcript import read_turns, typed_text
-from respool.cli.terminal.usage import describe_compaction, print_usage
+from respool.cli.terminal.usage import print_usage
+from respool.client import going_back
+from respool.client.git_wording import left_elsewhere
+from respool.client.going_back import Destination, PastTurn, Preview
 from respool.client.results import Rewind, Session
 from respool.client.routes import RewindScope, SandboxMode
+from respool.client.wording import describe_compaction
 from respool.errors import InvalidRequest
 
 HOW_TO_LEAVE = "Ctrl-D or /quit leaves."
@@ -81,36 +85,21 @@ def perform(talk: Conversation, line: str) -> None:
 
 
 def _undo(talk: Conversation, _: str) -> None:
-    if talk.redo_points and talk.redo_points[-1].made_by == "rewind":
-        _redo(talk, "")
-    else:
-        _take_back(talk, rewind_plan.last_turns(talk.client, talk.session.id, 1), "undo")
+    _go(talk, going_back.for_undo(talk.client, talk.session.id, talk.redo_points))
 
 
 def _redo(talk: Conversation, _: str) -> None:
-    if not talk.redo_points:
-        raise InvalidRequest("Nothing was taken back since the last turn.")
-    point = talk.redo_points[-1]
-    say("Back to where you were before the last rewind:", "bold")
-    if _confirm_and_rewind(talk, point.checkpoint_id, point.scope):
-        talk.redo_points.pop()
+    _go(talk, going_back.for_redo(talk.redo_points))
 
 
 def _rewind(talk: Conversation, choice: str) -> None:
-    if choice.startswith("chk_"):
-        if point := _confirm_and_rewind(talk, choice, "both"):
-            talk.redo_points.append(RedoPoint(*point, "rewind"))
+    if choice:
+        _go(talk, going_back.for_rewind(talk.client, talk.session.id, choice))
         return
-    turns = rewind_plan.past_turns(talk.client, talk.session.id)
-    if not turns:
-        raise InvalidRequest("The session has no turn to take back.")
-    if choice and choice not in map(str, range(1, len(turns) + 1)):
-        raise InvalidRequest(
-            f"Give a turn from 1 to {len(turns)}, or a checkpoint's id. /rewind alone lists the turns."
-        )
-    index = int(choice) - 1 if choice else _pick_turn(turns)
+    turns = going_back.turns_to_choose(talk.client, talk.session.id)
+    index = _pick_turn(turns)
     if index is not None:
-        _take_back(talk, turns[index:], "rewind")
+        _go(talk, going_back.before_turn(turns, index))
 
 
 def _pick_turn(turns: list[PastTurn]) -> int | None:
@@ -119,35 +108,30 @@ def _pick_turn(turns: list[PastTurn]) -> int | None:
     return pick("Go back to before which turn? Enter cancels: ", len(turns))
 
 
-def _take_back(talk: Conversation, turns: list[PastTurn], command: Literal["undo", "rewind"]) -> None:
-    """Rewind to before `turns`, and put the first one's message back at the prompt."""
-    entries = read_turns(talk.client, talk.session.id, len(turns)).data
+def _go(talk: Conversation, to: Destination) -> None:
+    """Show the plan, ask, and rewind. The message of the first turn that is taken back returns to the prompt."""
+    if to.command == "redo":
+        say("Back to where you were before the last rewind:", "bold")
+    entries = read_turns(talk.client, talk.session.id, len(to.turns)).data if to.turns else []
     message = next(
-        (typed_text(each) for each in entries if each.run_id == turns[0].run_id and each.role == "user"), ""
+        (typed_text(each) for each in entries if each.run_id == to.turns[0].run_id and each.role == "user"),
+        "",
     )
-    if point := _confirm_and_rewind(talk, turns[0].before.id, "both"):
-        talk.redo_points.append(RedoPoint(*point, command))
-        talk.draft = "" if point[1] == "files" else message
-        say("/redo brings it back.", "dim")
 
-
-def _confirm_and_rewind(
-    talk: Conversation, checkpoint_id: str, scope: RewindScope
-) -> tuple[str, RewindScope] | None:
-    """Show the plan, ask, and rewind. Returns the checkpoint and the scope that reverse it, if the user agreed."""
-
-    def attempt() -> tuple[str, RewindScope] | None:
-        rewind = partial(talk.client.rewind, talk.session.id, checkpoint_id)
-        agreed = _agreed(Preview(rewind, scope=scope))
+    def attempt() -> None:
+        rewind = partial(talk.client.rewind, talk.session.id, to.checkpoint_id)
+        agreed = _agreed(Preview(rewind, scope=to.scope))
         if agreed is None:
             say("Nothing was changed.", "dim")
-            return None
-        done, chosen = agreed.carry_out(), agreed.options["scope"]
-        rewind_plan.print_outcome(done, chosen)
-        assert done.undo_checkpoint_id
-        return done.undo_checkpoint_id, chosen
+            return
+        done, scope = agreed.carry_out(), agreed.options["scope"]
+        rewind_plan.print_outcome(done, scope)
+        to.record(talk.redo_points, done, scope)
+        if to.turns:
+            talk.draft = "" if scope == "files" else message
+            say("/redo brings it back.", "dim")
 
-    return until_current(attempt)
+    until_current(attempt)
 
 
 def _agreed(preview: Preview[Rewind]) -> Preview[Rewind] | None:
@@ -157,7 +141,7 @@ def _agreed(preview: Preview[Rewind]) -> Preview[Rewind] | None:
     if scope is None:
         return None
     preview = preview.with_options(scope=scope)
-    if git_report.left_elsewhere(preview.result):
+    if left_elsewhere(preview.result):
         restoring = preview.with_options(git="restore")
         plans = preview.result, restoring.result
         if rewind_plan.can_restore_git(*plans) and rewind_plan.ask_about_git(*plans):

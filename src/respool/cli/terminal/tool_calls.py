@@ -1,4 +1,4 @@
-"""Tool calls, in a line and in full. Each agent has its own names for the same arguments."""
+"""Tool calls, in a line and in full."""
 
 import difflib
 import json
@@ -12,39 +12,34 @@ from respool.cli.sanitize import visible
 from respool.cli.terminal.markdown import highlighted
 from respool.cli.terminal.patches import coloured
 from respool.client.results import Approval, ToolCall
+from respool.client.tool_arguments import EDITS, PATHS, changed_files, first_text, parsed, subject_of
 from respool.cpu_limit import within
 
 _DIFF_SECONDS = 1
-_PATHS = ("path", "file_path", "filePath")
-_SUBJECTS = ("command", "cmd", *_PATHS, "query", "pattern", "url", "description")
-_EDITS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"))
 
 
 def headline(call: ToolCall) -> Text:
-    arguments = _parsed(call.arguments)
-    paths = ", ".join(file["path"] for file in _changed_files(arguments))
-    subject = _first_text(arguments, _SUBJECTS) or paths or ("" if call.arguments == "{}" else call.arguments)
-    return Text.assemble((one_line(call.name), "bold"), " ", one_line(subject[:1000]))
+    return Text.assemble((one_line(call.name), "bold"), " ", one_line(subject_of(call.arguments)[:1000]))
 
 
 def details(approval: Approval) -> list[Text]:
     """What would be run or written. Every argument is shown in some form."""
-    rest = _parsed(approval.arguments)
+    rest = parsed(approval.arguments)
     parts = [] if rest or approval.arguments in ("", "{}") else [Text(visible(approval.arguments))]
     if approval.command:
         parts.append(highlighted(approval.command, "bash"))
         rest = {name: value for name, value in rest.items() if value != approval.command}
-    path = _first_text(rest, _PATHS) or ""
+    path = first_text(rest, PATHS) or ""
     change = _take_change(rest, path)
     parts += [Text.assemble((f"{visible(name)}: ", "dim"), _shown(value)) for name, value in rest.items()]
     return [line for part in (*parts, *change) for line in part.split("\n")]
 
 
 def _take_change(arguments: dict[str, Any], path: str) -> list[Text]:
-    if files := _changed_files(arguments):
+    if files := changed_files(arguments):
         del arguments["changes"]
         return [part for file in files for part in _file_change(file)]
-    for old, new in _EDITS:
+    for old, new in EDITS:
         if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
             return [coloured("\n".join(_diff(arguments.pop(old), arguments.pop(new))))]
     if path and isinstance(arguments.get("content"), str):
@@ -57,16 +52,6 @@ def _diff(old: str, new: str) -> list[str]:
     before, after = old.split("\n"), new.split("\n")
     lines = within(_DIFF_SECONDS, lambda: list(difflib.unified_diff(before, after, lineterm=""))[3:])
     return [f"-{line}" for line in before] + [f"+{line}" for line in after] if lines is None else lines
-
-
-def _changed_files(arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    """The files that a call changes, as Codex lists them."""
-    files = arguments.get("changes")
-    is_list = isinstance(files, list) and all(
-        isinstance(file, dict) and isinstance(file.get("path"), str) and isinstance(file.get("diff"), str)
-        for file in files
-    )
-    return list(arguments["changes"]) if is_list else []
 
 
 def _file_change(file: dict[str, Any]) -> list[Text]:
@@ -84,15 +69,3 @@ def _file_change(file: dict[str, Any]) -> list[Text]:
 
 def _shown(value: object) -> str:
     return visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
-
-
-def _first_text(arguments: dict[str, Any], names: tuple[str, ...]) -> str | None:
-    return next((arguments[name] for name in names if isinstance(arguments.get(name), str)), None)
-
-
-def _parsed(arguments: str) -> dict[str, Any]:
-    try:
-        value = json.loads(arguments)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}

@@ -6,7 +6,7 @@ from rich.table import Column
 
 from respool.cli.lookup import short_id
 from respool.cli.output import counted, one_line, print_table, say, short_path, table
-from respool.client.results import Compaction, Group, Total, Usage
+from respool.client.results import Group, Total, Usage
 
 _FIGURES = ("Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
 
@@ -42,17 +42,6 @@ def print_usage(usage: Usage, groupings: list[str]) -> None:
     ):
         if count:
             say(f"Not in the sums: the unknown {what} of {counted(count, 'call')}.", "dim")
-
-
-def describe_compaction(done: Compaction, *, is_forecast: bool = False) -> str:
-    if done.warnings:
-        return " ".join(one_line(warning.message) for warning in done.warnings)
-    if done.tokens_after >= done.tokens_before:
-        if done.entry_id:  # an external agent's sizes are our estimate, and Codex does not show its summary
-            return "Compacted."
-        return f"There is nothing to compact: the context is {done.tokens_before:,} tokens."
-    sizes = f"from {done.tokens_before:,} to {'about ' * is_forecast}{done.tokens_after:,} tokens"
-    return f"The context would shrink {sizes}." if is_forecast else f"Compacted {sizes}."
 
 
 def _key(group: Group, name: str) -> str:
