@@ -1,0 +1,1 @@
+"""Respool as an editor's agent, over the Agent Client Protocol. It keeps no history: the server does."""

@@ -1,0 +1,197 @@
+"""The slash commands that Respool adds to any agent. Those that rewind show what they would do, and ask."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from acp import schema
+
+from respool.bridges.acp import tool_calls
+from respool.bridges.acp.editor import Editor, fenced, new_id, option, text_content
+from respool.bridges.link import ServerLink
+from respool.client import ApiError, git_wording, going_back, wording
+from respool.client.going_back import Destination, Preview, RedoPoint
+from respool.client.results import MovedFile, Rewind
+from respool.text import counted, one_line
+
+_LISTED_TURNS = 20
+_CANCEL = option("cancel", "Cancel", "reject_once")
+# What each way of agreeing changes in the rewind's options.
+_CHOICES: dict[str, dict[str, str]] = {
+    "rewind": {},
+    "git": {"git": "restore"},
+    "conversation": {"scope": "conversation"},
+    "files": {"scope": "files"},
+}
+
+
+class Commands:
+    """One session's commands, and what /redo can bring back."""
+
+    def __init__(self, link: ServerLink, editor: Editor, session_id: str, folder: str) -> None:
+        self.redo_points: list[RedoPoint] = []
+        # Where a command is taking the session, until the event of that has come.
+        self.expected_rewind: str | None = None
+        self._link, self._editor, self._session_id, self._folder = link, editor, session_id, folder
+        # A command's name, its function, its argument and what it does.
+        self._table: dict[str, tuple[Callable[[str], Awaitable[None]], str, str]] = {
+            "undo": (self._undo, "", "Take back the last turn, with its changes to files"),
+            "redo": (self._redo, "", "Bring back what /undo or /rewind took"),
+            "rewind": (self._rewind, "a turn's number, or nothing for a list", "Go back to before any turn"),
+            "fork": (self._fork, "another agent", "Copy this session into a new one"),
+            "compact": (self._compact, "what the summary must keep", "Merge older turns into a summary"),
+            "model": (self._model, "a model's name", "Show or change the model"),
+        }
+
+    def available(self) -> list[schema.AvailableCommand]:
+        return [
+            schema.AvailableCommand.model_validate(
+                {"name": name, "description": description, "input": {"hint": hint} if hint else None}
+            )
+            for name, (_, hint, description) in self._table.items()
+        ]
+
+    def find(self, text: str) -> Callable[[], Awaitable[None]] | None:
+        """None for a message, and for a command that is the agent's own."""
+        found = re.fullmatch(r"/(\w+)(?:\s+(.*))?", text, re.DOTALL)
+        if not found or found[1].lower() not in self._table:
+            return None
+        return partial(self._table[found[1].lower()][0], found[2] or "")
+
+    async def _undo(self, _: str) -> None:
+        await self._go(
+            await self._link.call(lambda c: going_back.for_undo(c, self._session_id, self.redo_points))
+        )
+
+    async def _redo(self, _: str) -> None:
+        await self._go(going_back.for_redo(self.redo_points))
+
+    async def _rewind(self, choice: str) -> None:
+        if choice:
+            await self._go(
+                await self._link.call(lambda c: going_back.for_rewind(c, self._session_id, choice))
+            )
+            return
+        turns = await self._link.call(lambda client: going_back.turns_to_choose(client, self._session_id))
+        lines = [f"{number:>3}  {one_line(turn.prompt, 100)}" for number, turn in enumerate(turns, 1)]
+        listing = fenced("\n".join(lines[-_LISTED_TURNS:]))
+        await self._editor.say(f"{listing}\n\n`/rewind NUMBER` goes back to before that turn.")
+
+    async def _fork(self, agent: str) -> None:
+        key = new_id()
+        made = await self._link.call(
+            lambda c: c.fork(self._session_id, agent=agent or None, idempotency_key=key)
+        )
+        await self._editor.say(
+            f"Made the fork `{made.id}`, which works in the same folder. This thread stays as it is. "
+            f"Open the fork from the editor's history, or with `respool chat --session {made.id}`."
+        )
+
+    async def _compact(self, focus: str) -> None:
+        done = await self._link.call(lambda client: client.compact(self._session_id, focus=focus or None))
+        await self._editor.say(wording.describe_compaction(done))
+
+    async def _model(self, name: str) -> None:
+        if name:
+            await self._link.call(lambda client: client.update_session(self._session_id, model=name))
+        session = await self._link.call(lambda client: client.get_session(self._session_id))
+        await self._editor.say(f"The model is {session.model}." if session.model else "The agent chooses it.")
+
+    async def _go(self, to: Destination) -> None:
+        """Begin again whenever the preview has gone stale."""
+        while True:
+            try:
+                return await self._attempt(to)
+            except ApiError as error:
+                if error.code != "plan_changed":
+                    raise
+                await self._editor.say(f"{error.message} This is how it stands now:")
+
+    async def _attempt(self, to: Destination) -> None:
+        def rewind(**options: Any) -> Rewind:
+            return self._link.connect().rewind(self._session_id, to.checkpoint_id, **options)
+
+        agreed = await self._agreed(await asyncio.to_thread(Preview, rewind, scope=to.scope), to)
+        if agreed is None:
+            await self._editor.say("Nothing was changed.")
+            return
+        self.expected_rewind = to.checkpoint_id
+        done, scope = await asyncio.to_thread(agreed.carry_out), agreed.options["scope"]
+        to.record(self.redo_points, done, scope)
+        sentences = [
+            wording.describe_rewind(done, scope),
+            *(text for text, _ in git_wording.git_outcome(done)),
+        ]
+        if done.uncovered:
+            sentences.append(f"Not fully taken back: {', '.join(done.uncovered)}.")
+        if to.command != "redo":
+            sentences.append("`/redo` brings it back.")
+        await self._editor.say(" ".join(sentences))
+
+    async def _agreed(self, preview: Preview[Rewind], to: Destination) -> Preview[Rewind] | None:
+        """Show a rewind, and ask about its scope, git and conflicts. None if the user does not want it."""
+        plan = preview.result
+        title = f"{to.command.capitalize()}: {wording.SCOPE_LABELS[to.scope]}"
+        options = [option("rewind", to.command.capitalize())]
+        if elsewhere := git_wording.left_elsewhere(plan):
+            restoring = (await asyncio.to_thread(preview.with_options, git="restore")).result
+            if not any(map(git_wording.is_about_git, restoring.conflicts)):
+                options.append(option("git", f"Take git back too, to {git_wording.destinations(elsewhere)}"))
+        if to.scope == "both" and (plan.files or plan.conflicts):
+            options += [option("conversation", "Only the conversation"), option("files", "Only the files")]
+        chosen = await self._editor.confirm(title, "edit", self._shown(plan), [*options, _CANCEL])
+        if chosen is None:
+            return None
+        preview = await asyncio.to_thread(preview.with_options, **_CHOICES[chosen])
+        return await self._with_conflicts_settled(preview) if preview.result.conflicts else preview
+
+    async def _with_conflicts_settled(self, preview: Preview[Rewind]) -> Preview[Rewind] | None:
+        overwriting = await asyncio.to_thread(preview.with_options, on_conflict="overwrite")
+        conflicting = {conflict.path for conflict in preview.result.conflicts}
+        losses = [file for file in overwriting.result.files if file.path in conflicting]
+        content = [text_content(fenced("\n".join(_conflict_lines(preview.result)))), *self._diffs(losses)]
+        # A client that allows everything takes the first, and must not overwrite anybody's work with it.
+        options = [option("skip", "Skip those files"), option("overwrite", "Overwrite them"), _CANCEL]
+        title = f"{counted(len(conflicting), 'conflict')}. Overwriting would do this"
+        chosen = await self._editor.confirm(title, "edit", content, options)
+        if chosen == "skip":
+            return await asyncio.to_thread(preview.with_options, on_conflict="skip")
+        return overwriting if chosen else None
+
+    def _shown(self, plan: Rewind) -> list[Any]:
+        conflicting = {conflict.path for conflict in plan.conflicts}
+        files = [file for file in plan.files if file.path not in conflicting]
+        unlisted = plan.discarded_turns - len(plan.discarded_prompts)
+        turns = [*([counted(unlisted, "earlier turn")] if unlisted else []), *plan.discarded_prompts]
+        lines = [
+            *(_row("take back", one_line(turn, 200)) for turn in turns),
+            *(_row("move back", f"{each.moved_from} → {each.path}") for each in files if each.moved_from),
+            *(_row(each.action, each.path) for each in files if not each.moved_from),
+            *_conflict_lines(plan),
+            *(_row(*row) for row in wording.uncovered_rows(plan)),
+            *(_row(*row) for row in git_wording.git_plan(plan)),
+            *(warning.message for warning in plan.warnings),
+        ]
+        return [text_content(fenced("\n".join(lines) or "No file changes.")), *self._diffs(files)]
+
+    def _diffs(self, files: list[MovedFile]) -> list[tool_calls.Diff]:
+        diffs = []
+        for file in files:
+            path, patch = tool_calls.absolute(self._folder, file.path), file.readable_patch or file.patch
+            diffs += tool_calls.diffs_of(path, patch or "", is_new=file.action == "create")
+        return diffs
+
+
+def _conflict_lines(plan: Rewind) -> list[str]:
+    lines = []
+    for conflict in plan.conflicts:
+        why = conflict.message or wording.CONFLICTS.get(conflict.reason, conflict.reason)
+        lines.append(_row("conflict", f"{conflict.path}: {why}"))
+        lines += [_row("", advice) for advice in wording.advice_on(conflict)]
+    return lines
+
+
+def _row(label: str, text: str) -> str:
+    return f"{label:<9} {text}"

@@ -1,0 +1,81 @@
+"""What the editor's menus offer for a session: its mode and its model."""
+
+from acp import schema
+
+from respool.bridges.acp.editor import Editor
+from respool.bridges.link import ServerLink
+from respool.client.results import Session
+from respool.client.routes import SessionChanges
+from respool.errors import InvalidRequest
+
+_MODES = [
+    schema.SessionMode(id="ask", name="Ask", description="Asks before it writes or runs anything"),
+    schema.SessionMode(id="auto", name="Auto", description="Writes and runs without asking"),
+]
+_DEFAULT = "default"
+
+Select = schema.SessionConfigOptionSelect
+
+
+class Options:
+    """A session's settings, kept the same in the editor and on the server."""
+
+    def __init__(self, link: ServerLink, editor: Editor, session: Session) -> None:
+        self.session = session
+        self._link, self._editor = link, editor
+        self._models: list[str] = []
+
+    @property
+    def mode(self) -> str:
+        return self.session.approval
+
+    def modes(self) -> schema.SessionModeState:
+        return schema.SessionModeState(current_mode_id=self.mode, available_modes=_MODES)
+
+    def menus(self) -> list[Select | schema.SessionConfigOptionBoolean]:
+        model = self.session.model or _DEFAULT
+        own = [] if self.session.agent == "builtin" else [_DEFAULT]
+        models = [
+            schema.SessionMode(id=name, name=name) for name in dict.fromkeys([*own, *self._models, model])
+        ]
+        return [_select("mode", "Mode", self.mode, _MODES), _select("model", "Model", model, models)]
+
+    async def load(self) -> None:
+        """Find out what there is to choose from."""
+        if self.session.agent == "builtin":
+            listing = await self._link.call(lambda client: client.request("GET", "/v1/models"))
+            self._models = [each["id"] for each in listing["data"]]
+
+    async def choose(self, menu: str, value: str | bool) -> None:
+        changes: SessionChanges
+        match menu, value:
+            case "mode", "ask":
+                changes = {"approval": "ask"}
+            case "mode", "auto":
+                changes = {"approval": "auto"}
+            case "model", str():
+                changes = {"model": None if value == _DEFAULT else value}
+            case _:
+                raise InvalidRequest(f"There is no {menu} {value}.")
+        await self._link.call(lambda client: client.update_session(self.session.id, **changes))
+        await self.refresh()
+
+    async def refresh(self) -> None:
+        """Tell the editor what has changed, here or elsewhere."""
+        session = await self._link.call(lambda client: client.get_session(self.session.id))
+        title, mode, menus = self.session.title, self.mode, self.menus()
+        self.session = session
+        if session.title != title:
+            await self._editor.send(schema.SessionInfoUpdate(title=session.title))
+        if self.mode != mode:
+            await self._editor.send(schema.CurrentModeUpdate(current_mode_id=self.mode))
+        if self.menus() != menus:
+            await self._editor.send(schema.ConfigOptionUpdate(config_options=self.menus()))
+
+
+def _select(menu: str, name: str, current: str, choices: list[schema.SessionMode]) -> Select:
+    options = [
+        schema.SessionConfigSelectOption(value=each.id, name=each.name, description=each.description)
+        for each in choices
+    ]
+    return Select(id=menu, name=name, category=menu, current_value=current, options=options)
