@@ -45,6 +45,7 @@ ABOVE_THE_STORE = {
     "agents",
     "cli",
     "client",
+    "editors",
     "local",
     "models",
     "sandbox",

@@ -22,6 +22,7 @@ _SECTIONS = {
         "run": ("run:run", "Give an agent one prompt, and print its answer."),
         "approve": ("approve:approve", "Answer a run that waits, from any terminal."),
         "stop": ("stop:stop", "Stop a run, from any terminal."),
+        "acp": ("acp:acp", "Be the agent of an editor, such as Zed or a JetBrains IDE."),
         "allowed": ("allowed:allowed", "List or revoke what is always allowed in a project."),
         "serve": ("serve:serve", "Serve the API and the web page."),
     },
