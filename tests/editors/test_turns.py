@@ -2,6 +2,7 @@
 
 import base64
 import io
+import socket
 import threading
 
 import pytest
@@ -209,3 +210,34 @@ def test_each_agents_edit_is_a_diff(name, arguments):
         "/p/a",
         [("/p/a", "x\n", "y\n")],
     )
+
+
+def test_plan_mode_changes_nothing_until_the_plan_is_accepted(connect, provider, folder):
+    editor = connect(approval="auto").new()
+    editor.do("set_session_mode", session_id=editor.id, mode_id="plan")
+    provider.script(write("a", "1"), Reply("A plan."), Reply("A better one."), write("a", "2"), Reply("done"))
+    assert editor.say("think", choosing=["Keep planning"]) == "end_turn"
+    assert not (folder / "a").exists()
+    assert editor.load(editor.id).opened.modes.current_mode_id == "plan"
+    assert editor.say("think again", choosing=["Go ahead"]) == "end_turn"
+    assert (folder / "a").read_text() == "2"
+    assert editor.seen("current_mode_update")[-1].current_mode_id == "auto"
+
+
+def test_closing_a_session_stops_only_the_editors_own_run(editor, server, provider):
+    page = page_of(server, editor)
+    provider.script(shell("touch a"))
+    run = page.say("first")
+    editor.start("second")
+    eventually(lambda: page.get()["queued_run_ids"])
+    editor.do("close_session", session_id=editor.id)
+    assert editor.finish() == "cancelled"
+    assert (run.now()["status"], page.get()["queued_run_ids"]) == ("waiting", [])
+
+
+def test_a_server_that_never_answered_is_refused_at_once(editors, tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        editor = editors().bridge(tmp_path, f"http://127.0.0.1:{unused.getsockname()[1]}", "token")
+        with pytest.raises(RequestError, match="No answer from"):
+            editor.new()

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
+from respool.bridges.starter import start_apart
 from respool.client import ApiError, AsyncClient, Client
 from respool.client.calls import LOOPBACK
 from respool.client.local import LocalClient
 from respool.client.results import Event
 from respool.config import Settings
-from respool.store.background import start_server
 from respool.store.folder import Address, address_in
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class ServerLink:
             address = address_in(self._data) or self._start(may_start)
             self._lost_at = None
             if self._client is None or address != self._address:
-                self.close()
+                # The old one is not closed, since another thread may still be using it.
                 self._address, self._client = address, LocalClient(address.url, address.secret, retries=0)
                 for folder in self._roots:
                     with suppress(ApiError):  # the folder may be gone, and what needs it will say so
@@ -117,9 +117,12 @@ class ServerLink:
     def _start(self, may_start: bool) -> Address:
         self._lost_at = self._lost_at or time.monotonic()
         is_recent = time.monotonic() - self._lost_at < _RESTART_SECONDS
-        if not may_start or (self._address and not self.is_shared and is_recent):
-            raise ApiError(f"No server is running on {self._data}.", code="connection_failed")
-        return start_server(self._data, self._config)
+        may_return = self._address is not None and not self.is_shared and is_recent
+        if may_start and not may_return:
+            start_apart(self._data, self._config)
+        if address := address_in(self._data):
+            return address
+        raise ApiError(f"No server is running on {self._data}.", code="connection_failed")
 
     def _is_outage(self, error: ApiError) -> bool:
         """A data folder's secret dies with its server, so there a 401 means that another has its port."""

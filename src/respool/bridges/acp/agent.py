@@ -59,6 +59,8 @@ def _refusing(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
         except (ApiError, RespoolError) as error:
             code = _ERROR_CODES.get(error.status, _INTERNAL_ERROR)
             raise RequestError(code, error.message, {"code": error.code}) from error
+        except ConnectionError as error:
+            raise RequestError.request_cancelled() from error  # the editor has gone, which is no fault
 
     return translated
 
@@ -88,7 +90,6 @@ class EditorAgent:
     @_refusing
     async def new_session(self, cwd: str, **request: Any) -> schema.NewSessionResponse:
         _require_absolute(cwd)
-        await self._link.call(functools.partial(require_ready, name=self._settings.get("agent")))
         session, warnings = await self._create(cwd)
         thread = await self._open(session.id, session, cwd, request, warnings, replays=False)
         return schema.NewSessionResponse(session_id=session.id, **_menus(thread))
@@ -128,9 +129,11 @@ class EditorAgent:
 
     @_refusing
     async def close_session(self, session_id: str, **_: Any) -> None:
-        """Its run goes on, as when the editor exits."""
-        self._thread(session_id).close()
+        """The protocol has this cancel a prompt. A run that began elsewhere goes on."""
+        thread = self._thread(session_id)
         del self._threads[session_id]
+        with closing(thread):
+            await thread.cancel(only_own=True)
 
     @_refusing
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
@@ -160,23 +163,23 @@ class EditorAgent:
     async def _create(self, cwd: str) -> tuple[Session, list[str]]:
         """A session in `cwd` or, with a warning, in no folder."""
 
-        async def create(folder: str | None) -> Session:
-            settings, key = self._settings.copy(), new_id()
-            settings["workspace"] = folder
-            return await self._link.call(
-                lambda client: client.create_session(idempotency_key=key, **settings)
-            )
+        def create(client: Client, key: str, folder: str | None) -> Session:
+            require_ready(client, self._settings.get("agent"))
+            settings = self._settings | NewSession(workspace=folder)
+            return client.create_session(idempotency_key=key, **settings)
 
+        key = new_id()
         why = "The server is on another machine."
         if self._link.is_on_this_machine:
             try:
                 await self._link.grant(cwd)
-                return await create(cwd), []
+                return await self._link.call(lambda client: create(client, key, cwd)), []
             except ApiError as error:
                 if error.code != "workspace_not_allowed":
                     raise
                 why = error.message
-        return await create(None), [f"The agent gets no files and no shell. {why}"]
+        session = await self._link.call(lambda client: create(client, f"{key}-bare", None))
+        return session, [f"The agent gets no files and no shell. {why}"]
 
     async def _reopen(self, session_id: str, cwd: str, request: dict[str, Any], *, replays: bool) -> Thread:
         _require_absolute(cwd)

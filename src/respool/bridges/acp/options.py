@@ -11,6 +11,7 @@ from respool.errors import InvalidRequest
 _MODES = [
     schema.SessionMode(id="ask", name="Ask", description="Asks before it writes or runs anything"),
     schema.SessionMode(id="auto", name="Auto", description="Writes and runs without asking"),
+    schema.SessionMode(id="plan", name="Plan", description="Changes nothing until you accept its plan"),
 ]
 _DEFAULT = "default"
 
@@ -22,12 +23,14 @@ class Options:
 
     def __init__(self, link: ServerLink, editor: Editor, session: Session) -> None:
         self.session = session
+        # The server knows plan mode only of a run.
+        self.is_planning = False
         self._link, self._editor = link, editor
         self._models: list[str] = []
 
     @property
     def mode(self) -> str:
-        return self.session.approval
+        return "plan" if self.is_planning else self.session.approval
 
     def modes(self) -> schema.SessionModeState:
         return schema.SessionModeState(current_mode_id=self.mode, available_modes=_MODES)
@@ -41,7 +44,9 @@ class Options:
         return [_select("mode", "Mode", self.mode, _MODES), _select("model", "Model", model, models)]
 
     async def load(self) -> None:
-        """Find out what there is to choose from."""
+        """Find out what there is to choose from, and whether the session was left in plan mode."""
+        runs = await self._link.call(lambda client: client.list_runs(self.session.id, limit=1))
+        self.is_planning = any(run.planning for run in runs.data)
         if self.session.agent == "builtin":
             listing = await self._link.call(lambda client: client.request("GET", "/v1/models"))
             self._models = [each["id"] for each in listing["data"]]
@@ -53,18 +58,23 @@ class Options:
                 changes = {"approval": "ask"}
             case "mode", "auto":
                 changes = {"approval": "auto"}
+            case "mode", "plan":
+                await self.refresh(is_planning=True)
+                return
             case "model", str():
                 changes = {"model": None if value == _DEFAULT else value}
             case _:
                 raise InvalidRequest(f"There is no {menu} {value}.")
         await self._link.call(lambda client: client.update_session(self.session.id, **changes))
-        await self.refresh()
+        await self.refresh(is_planning=False if menu == "mode" else None)
 
-    async def refresh(self) -> None:
+    async def refresh(self, *, is_planning: bool | None = None) -> None:
         """Tell the editor what has changed, here or elsewhere."""
         session = await self._link.call(lambda client: client.get_session(self.session.id))
         title, mode, menus = self.session.title, self.mode, self.menus()
         self.session = session
+        if is_planning is not None:
+            self.is_planning = is_planning
         if session.title != title:
             await self._editor.send(schema.SessionInfoUpdate(title=session.title))
         if self.mode != mode:

@@ -52,9 +52,9 @@ class Thread:
         self._cancels += 1
         self._watcher.close()
 
-    async def cancel(self) -> None:
+    async def cancel(self, *, only_own: bool = False) -> None:
         self._cancels += 1
-        await self._watcher.stop()
+        await self._watcher.stop(only_own=only_own)
 
     async def prompt(self, prompt: Sequence[prompts.Block]) -> schema.StopReason:
         cancels = self._cancels
@@ -70,13 +70,19 @@ class Thread:
             await command()
         elif self._cancels == cancels:
             run = await (self._answer(question, text) if question else self._send(parts))
+            if run.status == "interrupted":
+                run = await self._offer_to_resume(run)
+            if run.status == "completed" and self.options.is_planning:
+                run = await self._review_plan(run)
             reason = await self._conclude(run)
         return reason if self._cancels == cancels else "cancelled"
 
     async def _send(self, parts: list[prompts.Part]) -> Run:
-        key = new_id()
+        key, is_planning = new_id(), self.options.is_planning
         return await self._watcher.follow(
-            lambda client: client.create_run(self._id, parts, attended=True, idempotency_key=key),
+            lambda client: client.create_run(
+                self._id, parts, attended=True, planning=is_planning, idempotency_key=key
+            ),
             is_typed=True,
         )
 
@@ -86,13 +92,25 @@ class Thread:
             lambda client: client.answer_approval(question.run_id, question.call_id, "allow", result=text)
         )
 
+    async def _offer_to_resume(self, run: Run) -> Run:
+        options = [option("resume", "Go on from there"), option("leave", "Leave it", "reject_once")]
+        content = [text_content(run.error.message)] if run.error else []
+        if not await self._editor.confirm("The turn was interrupted", "other", content, options):
+            return run
+        return await self._watcher.follow(lambda client: client.resume_run(run.id, attended=True))
+
+    async def _review_plan(self, run: Run) -> Run:
+        """Offer to carry out the plan that a run has ended with. Returns the run that did, or else the same."""
+        if not run.planning or run.reason:
+            return run
+        options = [option("accept", "Go ahead"), option("refine", "Keep planning", "reject_once")]
+        if not await self._editor.confirm("Carry out this plan?", "switch_mode", [], options):
+            return run
+        await self.options.refresh(is_planning=False)
+        return await self._send([{"type": "input_text", "text": "Go ahead with the plan."}])
+
     async def _conclude(self, run: Run) -> schema.StopReason:
         """Say why a run gave no whole answer, if it did not. A failure is the prompt's error."""
-        if run.status == "interrupted" and run.error:
-            options = [option("resume", "Go on from there"), option("leave", "Leave it", "reject_once")]
-            content = [text_content(run.error.message)]
-            if await self._editor.confirm("The turn was interrupted", "other", content, options):
-                run = await self._watcher.follow(lambda client: client.resume_run(run.id, attended=True))
         if run.error and run.status != "stopped":
             raise RespoolError(run.error.message, code=run.error.code)
         if run.error:

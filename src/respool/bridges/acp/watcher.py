@@ -43,6 +43,7 @@ class Watcher:
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _awaited: dict[str, asyncio.Future[None]] = field(default_factory=dict)
     _typed_here: set[str] = field(default_factory=set)
+    _planning: set[str] = field(default_factory=set)
     _asking: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _task: asyncio.Task[None] | None = None
 
@@ -66,23 +67,26 @@ class Watcher:
             self._awaited[run.id] = ended
             if is_typed:
                 self._typed_here.add(run.id)
+            if run.planning:
+                self._planning.add(run.id)
         self.start()
         try:
-            if run.status == "queued":
-                await self._ask_what_waits()
+            await self._ask_what_waits(besides=run.id)
             if not run.held:
                 await ended
         finally:
             del self._awaited[run.id]
         return await self.link.call(lambda client: client.get_run(run.id))
 
-    async def stop(self) -> None:
+    async def stop(self, *, only_own: bool) -> None:
         """Stop the editor's own runs, the last first, and then any that holds the session."""
         async with self._lock:
             own = list(self._awaited)
         session = await self.link.call(lambda client: client.get_session(self.session_id))
-        for run_id in dict.fromkeys(filter(None, [*reversed(own), session.active_run_id])):
+        for run_id in reversed(own):
             await self._stop(run_id)
+        if session.active_run_id and session.active_run_id not in own and not only_own:
+            await self._stop(session.active_run_id)
 
     async def report_usage(self) -> None:
         """The protocol needs the window's size, so there is no report where that is unknown."""
@@ -129,6 +133,7 @@ class Watcher:
             case "approval.answered":
                 self._stop_asking(call_id)
                 await self.transcript.set_status(call_id, "in_progress")
+                await self._end_planning_if_accepted(run_id)
             case "run.started":
                 self.commands.redo_points.clear()
             case "run.finished":
@@ -177,15 +182,22 @@ class Watcher:
         self._release(event.run_id or "")
         await self._release_held()
 
+    async def _end_planning_if_accepted(self, run_id: str) -> None:
+        """An agent may ask about its plan itself, and the answer may come from anywhere."""
+        if run_id in self._planning and not (await self._run(run_id)).planning:
+            self._planning.remove(run_id)
+            await self.options.refresh(is_planning=False)
+
     async def _release_held(self) -> None:
         """A held run waits for a person, and no event says so."""
         for run_id in [run_id for run_id, ended in self._awaited.items() if not ended.done()]:
             if (await self._run(run_id)).held:
                 self._release(run_id)
 
-    async def _ask_what_waits(self) -> None:
+    async def _ask_what_waits(self, besides: str | None = None) -> None:
+        """Ask what no event will: what waited before the session was opened, or was put aside."""
         session = await self.link.call(lambda client: client.get_session(self.session_id))
-        if session.status == "waiting" and session.active_run_id:
+        if session.status == "waiting" and session.active_run_id and session.active_run_id != besides:
             run = await self._run(session.active_run_id)
             for approval in run.pending_approvals:
                 self._ask(run.id, approval.call_id)

@@ -1,0 +1,39 @@
+"""An external agent behind `respool acp`."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.agents.setups import real
+from tests.editors.editor import Editor, diffs, texts
+from tests.scripted import Call, Reply
+
+
+@pytest.mark.parametrize("agent", [real("claude")])
+def test_its_edits_questions_and_plans_reach_the_editor(agent, bench_for, provider, folder):
+    bench = bench_for(agent)
+    question = Reply(calls=[bench.setup.question("Which colour?", ["red", "blue"])])
+    with closing(Editor(folder).bridge(bench.server.data, agent=agent)) as editor:
+        provider.script(bench.write("a.txt", "one\n"), question, question, Reply("Done."))
+        edit = editor.new().start("go").asked()
+        assert diffs(edit.call) == [(str(folder / "a.txt"), None, "one\n")]
+        edit.choose("Allow once")
+        editor.asked().choose("blue")
+        editor.asked().choose("Write my own answer")
+        assert editor.finish() == "end_turn"
+        assert editor.say("mauve") == "end_turn"
+        assert ["blue" in texts(call) for call in editor.calls()[1:]] == [True, False]
+        assert "mauve" in provider.requests[-1].text
+        assert editor.text().endswith("Done.")
+        editor.say("/undo", choosing=["Undo"])
+        assert not (folder / "a.txt").exists()
+
+        editor.do("set_session_mode", session_id=editor.id, mode_id="plan")
+        provider.script(
+            Reply(calls=[Call("EnterPlanMode")]), Reply(calls=[Call("ExitPlanMode")]), Reply("Did it.")
+        )
+        plan = editor.start("think").asked()
+        assert (plan.call.kind, plan.call.title) == ("switch_mode", "The agent's plan")
+        plan.choose("Go ahead")
+        assert editor.finish() == "end_turn"
+        assert editor.seen("current_mode_update")[-1].current_mode_id == "ask"
