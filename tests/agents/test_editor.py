@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.agents.acp.test_small_agent import Small, said
 from tests.agents.setups import real
 from tests.editors.editor import Editor, diffs, texts
 from tests.scripted import Call, Reply
@@ -37,3 +38,18 @@ def test_its_edits_questions_and_plans_reach_the_editor(agent, bench_for, provid
         plan.choose("Go ahead")
         assert editor.finish() == "end_turn"
         assert editor.seen("current_mode_update")[-1].current_mode_id == "ask"
+
+
+def test_its_own_modes_commands_and_models_join_the_menus(serve, folder, tmp_path):
+    small = Small(serve, folder, tmp_path / "small")
+    small.script(said("Done."))
+    with closing(Editor(folder).bridge(small.server.data, agent="small")) as editor:
+        assert editor.new().say("/tidy") == "end_turn"
+        commands = editor.seen("available_commands_update")[-1].available_commands
+        assert [each.name for each in commands][-2:] == ["model", "tidy"]
+        menus = editor.seen("config_option_update")[-1].config_options
+        offered = [[each.value for each in menu.options] for menu in menus[1:]]
+        assert offered == [["default", "s", "l"], ["careful", "bold"]]
+        editor.do("set_config_option", session_id=editor.id, config_id="agent_mode", value="bold")
+        editor.say("go")
+    assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold"]

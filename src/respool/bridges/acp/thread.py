@@ -30,11 +30,11 @@ class Thread:
 
     def __init__(self, link: ServerLink, editor: Editor, session: Session, cwd: str) -> None:
         self.warnings: list[str] = []
-        self.options = Options(link, editor, session)
         self._link, self._editor, self._id = link, editor, session.id
         self._folder = session.workspace or cwd
         self._transcript = Transcript(link, editor, self._folder)
         self._commands = Commands(link, editor, session.id, self._folder)
+        self.options = Options(link, editor, session, self._commands.available())
         self._watcher = Watcher(link, editor, self._transcript, self.options, self._commands, session.id)
         self._cancels = 0
 

@@ -110,7 +110,7 @@ class Watcher:
 
     async def _show_events(self) -> None:
         await self._ask_what_waits()
-        await self.editor.send(schema.AvailableCommandsUpdate(available_commands=self.commands.available()))
+        await self.options.announce_commands()
         await self.report_usage()
         events = self.link.events(self.session_id, self.cursor, lambda: bool(self._awaited))
         async with aclosing(events):
