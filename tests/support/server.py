@@ -133,7 +133,8 @@ class Answer(dict):
 class ThreadServer(Server):
     def __init__(self, data, **settings):
         super().__init__(data, settings.get("database"))
-        self.settings = {"data": data, "port": 0, "token": TOKEN, "drain_seconds": 0} | settings
+        self.settings = {"data": data, "port": 0, "token": TOKEN, "drain_seconds": 0}
+        self.settings |= {"skills": {"home": False}} | settings  # not the developer's own
 
     def start(self):
         started = queue.SimpleQueue()

@@ -19,6 +19,7 @@ from respool.config.models import (
 )
 from respool.config.modes import SandboxMode
 from respool.config.retention import RetentionSettings
+from respool.config.skills import SkillSettings
 from respool.config.tools import McpServerSettings, ToolSettings
 from respool.config.webhooks import WebhookName, WebhookSettings
 
@@ -54,6 +55,7 @@ class Settings(Section):
     sandbox: Annotated[SandboxMode, BeforeValidator(lowered)] = "off"
     limits: Limits = Field(default_factory=Limits)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    skills: SkillSettings = Field(default_factory=SkillSettings)
     agents: Agents = {}
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)

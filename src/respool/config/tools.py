@@ -58,6 +58,9 @@ class ToolSettings(Section):
     pass_env: list[str] = []
     shell_seconds: Seconds = 120
     max_shell_seconds: Seconds = 3600
+    max_children: int = Field(
+        20, ge=0, description="Child sessions in one run. With 0, there is no `delegate`."
+    )
     sandbox: SandboxSettings = SandboxSettings()
 
 
