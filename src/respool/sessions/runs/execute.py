@@ -7,6 +7,7 @@ from functools import partial
 from respool.config import Settings
 from respool.context.view import Context
 from respool.history import pairing
+from respool.history.approvals import Stage
 from respool.history.entries import Outcome, UserMessage
 from respool.history.keys import Caller
 from respool.history.runs import INTERRUPTED, Ending, Run
@@ -25,7 +26,7 @@ from respool.sessions.runs.external_turn import ExternalTurn
 from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.database import Database
-from respool.store.tables import ledger_totals
+from respool.store.tables import ledger_totals, open_calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,9 @@ class Executor:
         """Go on with a run that only waits for a person, and end any other as interrupted."""
         run = claim.run
         native, external = self._open(db, claim, *await self.journals.contexts.at(run.end_id))
-        if external or not (native.is_parked and native.files.are_here):
+        stages = await db.read(lambda tx: open_calls.stages(tx, run.id))
+        was_in_a_call = Stage.STARTED in stages.values()  # then it is a child session that asked
+        if external or was_in_a_call or not (native.is_parked and native.files.are_here):
             await self.live.start(external or native, partial(_interrupt, native, external)).settled()
             return
         used = await db.read(

@@ -55,6 +55,8 @@ class NativeTurn:
         self._settings = settings
         self._processes = processes
         self._environments = environments
+        # The call that a child session is working on. It changes no file itself, and cannot outlive the server.
+        self.delegated_call_id: str | None = None
         # Input stays in the inbox until the transaction that makes its entry.
         self._handed_out: dict[int, UserMessage] = {}
         self._waits = 0
@@ -64,6 +66,8 @@ class NativeTurn:
 
     @property
     def is_parked(self) -> bool:
+        if self.delegated_call_id:
+            return False
         has_gone_on = self.journal.staged or self.journal.context.tip_id != self.journal.run.end_id
         return self._waits > 0 or (self._was_left_waiting and not has_gone_on)
 
@@ -161,7 +165,7 @@ class NativeTurn:
             await self.journal.commit()
             await self.journal.billing.release()
             running = {call_id for call_id, stage in (await self._stages()).items() if stage is Stage.STARTED}
-            if not running - {approval.call_id}:
+            if not running - {approval.call_id, self.delegated_call_id}:
                 await self.files.close()
             await self.journal.commit(lambda tx: store(tx, self.journal.run, approval))
             return await self._answer_to(approval.call_id)
