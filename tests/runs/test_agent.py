@@ -37,7 +37,7 @@ def test_file_and_shell_tools_need_a_workspace(provider, server, session):
     session.say("hi")
     Session.create(server, instructions="Talk like a pirate.").say("hi")
     with_folder, without = provider.requests
-    assert tool_names(with_folder) == ["read", "write", "edit", "shell", "history_search", "history_read"]
+    assert tool_names(with_folder) == ["read", "write", "edit", "shell", *tool_names(without), "delegate"]
     assert tool_names(without) == ["history_search", "history_read"]
     assert contents(without)[0] == "Talk like a pirate."
 

@@ -59,6 +59,10 @@ class Session:
     end_user: str | None = None
     sandbox: SandboxMode | None = None  # None for the server's default
     agent_mode: str | None = None  # one of an external agent's own
+    # For a child session: the session, run and tool call that it works for.
+    child_of_id: int | None = None
+    child_of_run_id: int | None = None
+    child_of_call_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from respool.safe_json import JsonObject, as_count
 
-Purpose = Literal["turn", "summary", "embedding"]
+Purpose = Literal["turn", "summary", "embedding", "child"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ class Read:
         name = arguments["path"]
         first = max(int(arguments.get("offset", 1)), 1)
         count = int(arguments.get("limit", DEFAULT_LINES))
-        found = await on_disk(name, lambda: _read(locate(self._scope, name), first, count))
+        found = await on_disk(name, lambda: read_path(locate(self._scope, name), first, count))
         if isinstance(found, Image):
             output.attach(found)
         else:
@@ -130,9 +130,9 @@ async def _change(
     await uninterrupted(commit_and_report())
 
 
-def _read(path: Path, first: int, count: int) -> str | Image:
+def read_path(path: Path, first: int, count: int) -> str | Image:
     if path.is_dir():
-        names = _listing(path)
+        names = folder_listing(path)
         return _page(names, len(names), first, count) if names else "(empty folder)"
     data = load(path)
     if _IMAGE.match(data) and (image := image_of(data, "")).pixels:
@@ -142,7 +142,7 @@ def _read(path: Path, first: int, count: int) -> str | Image:
     return _page(io.StringIO(text), total, first, count) if text else "(empty file)"
 
 
-def _listing(folder: Path) -> list[str]:
+def folder_listing(folder: Path) -> list[str]:
     with real_folder(folder) as descriptor, os.scandir(descriptor) as entries:
         return sorted(f"{each.name}{'/' * each.is_dir(follow_symlinks=False)}\n" for each in entries)
 

@@ -19,15 +19,21 @@ You are a careful software engineer, working in {workspace} on {system}.
 
 _TALKING = "You are a helpful assistant. Be accurate and brief."
 
+FOR_A_CHILD = (
+    "Another agent has handed you one task. Nobody can answer questions. "
+    "It sees only your last message, so put all of your result there."
+)
 
-def instructions_for(workspace: str | None, own: str | None, data: Path) -> str:
-    """The system prompt: ours, the workspace's `AGENTS.md`, and the session's `own` instructions."""
+
+def instructions_for(workspace: str | None, own: str | None, skills: str | None, data: Path) -> str:
+    """The system prompt: ours, the workspace's `AGENTS.md`, the list of `skills`, and the session's `own`."""
     if workspace is None:
-        return own or _TALKING
+        return "\n\n".join(filter(None, (own or _TALKING, skills)))
     notes = _project_notes(Path(workspace), data)
     sections = [
         _CODING.format(workspace=workspace, system=platform.system()),
         notes and f"The project's AGENTS.md says:\n\n{notes}",
+        skills,
         own,
     ]
     return "\n\n".join(filter(None, sections))

@@ -62,8 +62,12 @@ def may_see(caller: Caller, folder: Path) -> bool:
     return caller.key is None or any(map(folder.is_relative_to, caller.key.grants.workspaces))
 
 
+def allows_tool(caller: Caller, name: str) -> bool:
+    return caller.key is None or caller.key.grants.allows_tool(name)
+
+
 def granted_tools(caller: Caller, tools: Iterable[T]) -> list[T]:
-    return [tool for tool in tools if caller.key is None or caller.key.grants.allows_tool(tool.name)]
+    return [tool for tool in tools if allows_tool(caller, tool.name)]
 
 
 def granted_folder(caller: Caller, name: str) -> str:

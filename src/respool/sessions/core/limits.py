@@ -87,5 +87,7 @@ class RunLimits:
             return
         left = deadline - clock()
         timer.reschedule(None)
-        yield
-        timer.reschedule(clock() + left)
+        try:
+            yield
+        finally:  # a child session may fail meanwhile, and its parent go on
+            timer.reschedule(clock() + left)

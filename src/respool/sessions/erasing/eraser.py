@@ -224,7 +224,7 @@ def _entry_job(tx: Transaction, ref: str, text: str | None) -> _Job:
         return job
     if not isinstance(entry.body, Message | Compaction):
         raise InvalidRequest(f"A {entry.body.kind} holds no content to erase.", param="entry_id")
-    changes = finding.for_entries(tx, {entry.id: None})
+    changes = finding.for_entries(tx, dict.fromkeys([entry.id, *finding.tasks_given_in(tx, entry)]))
     job = _Job(changes, finding.family_of(tx, entry))
     job.warnings = [_MAY_BE_REPEATED] if changes.last_id > entry.id else []
     words = text_of(entry.body).strip() if isinstance(entry.body, Message) else ""

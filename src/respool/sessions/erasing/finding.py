@@ -20,7 +20,7 @@ from respool.history.sessions import BUILTIN, TITLE_LENGTH, Session, title_from
 from respool.sessions.erasing.changes import Cell, Changes, Loss, Rewrite
 from respool.sessions.erasing.records import records_holding
 from respool.store.db.transaction import Transaction
-from respool.store.tables import blobs, entries, erasures, holders, sessions
+from respool.store.tables import blobs, entries, erasures, holders, runs, sessions
 from respool.text import one_line
 
 # For each entry, the ids of the items that go, or None for all of it.
@@ -64,19 +64,31 @@ def for_string(tx: Transaction, family: list[Session], secret: Secret) -> Change
 
 
 def family_of(tx: Transaction, entry: Entry) -> list[Session]:
-    """The caller's sessions that share any history with an entry, or were forked from one another."""
+    """The caller's sessions that share any history with an entry, or are forks or children of one another."""
     _, session_ids = erasures.below(tx, erasures.roots_of(tx, entries.ancestry(tx, entry.id)))
     sharing = [sessions.get(tx, each) for each in session_ids]
-    founders = {(sessions.ancestors(tx, each) or [each])[-1] for each in sharing}
-    return with_forks(tx, founders)
+    return with_forks(tx, {_founder_of(tx, each) for each in sharing})
+
+
+def tasks_given_in(tx: Transaction, entry: Entry) -> list[int]:
+    """The first entries of the child sessions that an entry's calls made, which repeat its words."""
+    run = runs.by_id(tx, [entry.run_id]).get(entry.run_id or 0)
+    if run is None or not isinstance(entry.body, AssistantMessage):
+        return []
+    call_ids = {call.call_id for call in entry.body.calls}
+    made = (each for each in sessions.children(tx, run.session_id) if each.child_of_call_id in call_ids)
+    return [root for each in made for root in erasures.roots_of(tx, holders.held_by(tx, each.id))]
 
 
 def with_forks(tx: Transaction, some: Iterable[Session]) -> list[Session]:
-    """Those of some sessions and their forks that survive, and are the caller's."""
+    """Those of some sessions and their forks and children that survive, and are the caller's."""
     found: dict[int, Session] = {}
-    for session in sorted(some, key=lambda each: each.id):
+    due = sorted(some, key=lambda each: each.id)
+    for session in due:
         if session.id not in found:
-            found |= {each.id: each for each in (session, *sessions.descendants(tx, session.id))}
+            line = (session, *sessions.descendants(tx, session.id))
+            found |= {each.id: each for each in line}
+            due += [child for each in line for child in sessions.children(tx, each.id)]
     owner_id = tx.caller.owner_id
     return [
         each for _, each in sorted(found.items()) if not each.deleted_at and owner_id in (None, each.owner_id)
@@ -112,6 +124,12 @@ def first_prompt_id(tx: Transaction, tip_id: int | None) -> int | None:
         if isinstance(entry.body, UserMessage) and entry.body.role == "user":
             return entry_id
     return None
+
+
+def _founder_of(tx: Transaction, session: Session) -> Session:
+    while above := session.parent_id or session.child_of_id:
+        session = sessions.get(tx, above)
+    return session
 
 
 def _in_tree(tx: Transaction, top_ids: Iterable[int], edit: Callable[[Entry], Body]) -> Changes:

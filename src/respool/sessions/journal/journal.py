@@ -83,6 +83,7 @@ class Journal:
         self.before_compaction: Callable[[], Awaitable[None]] | None = None
         self.calling: Calling = unrecorded
         self._restored_inputs: int | None = None
+        self._is_child = False
         self._shared = shared
         self._first_model = run.model
         self._ids = ItemIds(run.uid)
@@ -111,6 +112,12 @@ class Journal:
         self.limits.steps = sum(isinstance(each, AssistantMessage) for each in added[inputs:])
         for charge in charges:
             self.limits.spend(charge.usage, charge.cost_usd)
+
+    def work_for(self, parent: Run, limits: RunLimits) -> None:
+        """Make this a child session's journal. What it uses is billed to `parent`, and counts against `limits`."""
+        self.limits = self.billing.limits = limits
+        self.billing.run = parent
+        self._is_child = True
 
     def draft(self, listener: Listener = ignore) -> Draft:
         """A message that the session's watchers, and `listener`, see as it is written."""
@@ -147,6 +154,8 @@ class Journal:
         self.staged.clear()
 
     def bill(self, charge: Charge) -> None:
+        if self._is_child and charge.purpose == "turn":
+            charge = replace(charge, purpose="child")
         self.charges.append(charge)
         self.billing.add(charge)
         self.limits.spend(charge.usage, charge.cost_usd)
@@ -217,7 +226,8 @@ class Journal:
             self._write_head(tx, head_id, self.billing.unwritten, release=True)
             checkpoint_id = checkpoints.mark(tx, self.run.session_id, "turn", head_id)
             run = runs.finish(tx, replace(self.run, checkpoint_id=checkpoint_id), end_id, ending)
-            webhook_events.run_ended(tx, run)
+            if not self._is_child:
+                webhook_events.run_ended(tx, run)
             if run.model != self._first_model:
                 runs.amend(tx, run.id, model=run.model)
             if also:

@@ -78,7 +78,10 @@ def _scope(tx: Transaction, session_uid: str | None) -> int | None:
 def _held_for(tx: Transaction, end_user: str) -> Ancestry | None:
     """All that an end user's sessions hold. None if they have too many."""
     theirs = sessions.newest(
-        tx, sessions.Filter(is_archived=None, end_user=end_user), None, MAX_SESSIONS_APART + 1
+        tx,
+        sessions.Filter(is_archived=None, end_user=end_user, with_children=True),
+        None,
+        MAX_SESSIONS_APART + 1,
     )
     if len(theirs) > MAX_SESSIONS_APART:
         return None

@@ -33,7 +33,7 @@ _CANDIDATES_AT_ONCE = 200
 
 @dataclass(frozen=True, slots=True)
 class SessionView:
-    """A session with its runs that have not finished. `relatives` has the uids of its parent and successor."""
+    """A session with its runs that have not finished. `relatives` has the uids of the sessions that it names."""
 
     session: Session
     owner: Caller
@@ -41,6 +41,7 @@ class SessionView:
     active: Run | None
     queued: list[Run]
     relatives: dict[int, str]
+    child_of_run_uid: str | None
 
 
 async def create_session(
@@ -166,7 +167,8 @@ def require_floor(owner: Caller, asked: SandboxMode | None) -> None:
 
 
 def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True) -> SessionView:
-    related = [sessions.get(tx, each) for each in (session.parent_id, session.successor_id) if each]
+    named = (session.parent_id, session.successor_id, session.child_of_id)
+    related = [sessions.get(tx, each) for each in named if each]
     return SessionView(
         session,
         access.owner_of(tx, session),
@@ -174,6 +176,7 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
         active=runs.get(tx, session.active_run_id) if session.active_run_id else None,
         queued=runs.queued(tx, session.id),
         relatives={each.id: each.uid for each in related if not each.deleted_at},
+        child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
     )
 
 

@@ -26,6 +26,7 @@ from respool.sessions.rewind.merge import Merger
 from respool.sessions.rewind.rewind import Rewinder
 from respool.sessions.runs.admission import Admission
 from respool.sessions.runs.builtin import BuiltinAgents
+from respool.sessions.runs.children import Children
 from respool.sessions.runs.execute import Executor
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.live import LiveRuns
@@ -70,8 +71,9 @@ class Node:
         self.webhooks = Webhooks(own_db, settings.webhooks)
 
         compactor = Compactor(settings.compaction, models, self.workspaces)
+        children = Children(settings, self.journals, self.live)
         self.builtin = BuiltinAgents(
-            settings, models, McpServers(settings), self.processes, compactor, self.sandboxes
+            settings, models, McpServers(settings), self.processes, compactor, self.sandboxes, children
         )
         self.external = ExternalAgents(settings, self.environments, self.sandboxes)
         self.executor = Executor(

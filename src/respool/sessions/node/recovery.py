@@ -45,6 +45,8 @@ async def pick_up(db: Database, node: Node, resumer: Resumer, run_id: int) -> No
     may_run = not node.scheduler.is_closed
     if claim.run.is_response:
         await resumer.pick_up(db, claim.session, claim.run, may_run=may_run)
+    elif claim.session.child_of_id:
+        await node.builtin.children.interrupt(db.acting_for(claim.owner), claim.session, claim.run)
     elif claim.run.is_recorded:
         await node.recordings.pick_up(claim.run)
     else:

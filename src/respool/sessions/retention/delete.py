@@ -39,7 +39,8 @@ async def delete_session(
     def write(tx: Transaction) -> Deleted:
         positions = [each.position for each in checkpoints.of(tx, session.id)] + [session.position]
         mark_deleted(tx, session_named(tx, uid).id)
-        forks = [heir.session for heir in holders.heirs(tx, session.id) if heir.path.reach]
+        gone = (session, *sessions.children(tx, session.id))
+        forks = [heir.session for each in gone for heir in holders.heirs(tx, each.id) if heir.path.reach]
         return Deleted(forks, files_of(positions))
 
     async def check() -> Worktree | None:
@@ -65,7 +66,10 @@ async def delete_session(
 
 
 def mark_deleted(tx: Transaction, session_id: int) -> None:
-    """The row stays, without its words, so that the ledger and forks can still name it."""
+    """The row stays, without its words, so that the ledger and forks can still name it. Its children go too."""
+    for child in sessions.children(tx, session_id):
+        if not child.deleted_at:
+            mark_deleted(tx, child.id)
     withdraw_queue(tx, session_id)
     if run_id := sessions.get(tx, session_id).active_run_id:  # another node has just started it
         runs.ask_to_stop(tx, run_id, STOPPED)

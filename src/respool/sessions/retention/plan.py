@@ -9,6 +9,7 @@ from respool.history.ids import now
 from respool.store.db.transaction import Transaction
 from respool.store.gc import forecast, history, pruning
 from respool.store.gc.pruning import IdleSession
+from respool.store.tables import sessions
 
 Kind = Literal["unreferenced", "session", "checkpoints", "snapshots"]
 Reason = Literal["unreferenced", "deleted", "max_age", "max_sessions", "max_checkpoints", "max_disk_bytes"]
@@ -70,6 +71,8 @@ def with_sizes(tx: Transaction, steps: Sequence[CleanupStep]) -> list[CleanupSte
     numbers = {"session": order.sessions, "snapshots": order.files, "checkpoints": order.trims}
     for number, step in enumerate(steps):
         numbers[step.kind][step.session_id] = number
+        if step.kind == "session":
+            order.sessions.update({child.id: number for child in sessions.children(tx, step.session_id)})
         order.trimmed.update(step.checkpoint_ids)
     freed = forecast.freed_by(tx, order)
     size = freed[forecast.UNREFERENCED]

@@ -15,7 +15,7 @@ from respool.sessions.journal import heads
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import budgets, runs
+from respool.store.tables import budgets, runs, sessions
 from respool.store.tables.runs import EncodedSettings
 
 
@@ -36,6 +36,11 @@ class Admission:
 
     def admit_input(self, tx: Transaction, session_id: int, end_user: str | None = None) -> Allowance:
         """Count a request that makes work in a session against its limits."""
+        if sessions.is_child(tx, session_id):
+            message = (
+                "A child session takes no input. Send it to its parent, or fork the child to go on from it."
+            )
+            raise Conflict(message, code="child_session")
         key = self._require_quota(tx, session_id)
         allowance = Allowance(tx, budgets.payer_of(tx, session_id, end_user), key)
         allowance.admit()

@@ -3,23 +3,25 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from respool.agents.builtin.loop import BuiltinAgent
-from respool.agents.builtin.prompt import instructions_for
 from respool.agents.builtin.tool_runner import ToolRunner
 from respool.agents.protocol import Turn
 from respool.config import Settings
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.history.entries import Message
+from respool.history.keys import Caller
 from respool.history.parts import ToolCall
+from respool.history.runs import Ending
 from respool.history.sessions import Session
 from respool.models.client import Models
 from respool.models.errors import ModelError
 from respool.models.profiles import Profile
 from respool.models.providers import Route
-from respool.models.request import Setup, ToolSpec
+from respool.models.request import Setup
 from respool.processes.registry import Processes
 from respool.sessions.compaction.compactor import Compactor
 from respool.sessions.compaction.window import CompactionPolicy, Window, budget_for
@@ -27,14 +29,15 @@ from respool.sessions.core import access
 from respool.sessions.core.run_settings import encode_settings, instructions_of
 from respool.sessions.core.sandboxes import Sandboxes
 from respool.sessions.journal.journal import Journal
+from respool.sessions.runs.child_turn import ChildTurn
+from respool.sessions.runs.children import Children
+from respool.sessions.runs.kit import Kit
 from respool.sessions.runs.native_turn import NativeTurn
 from respool.store.db.database import Database
 from respool.store.tables import runs
 from respool.tools.base import Tool
-from respool.tools.builtin import workspace_tools
-from respool.tools.history import history_tools
+from respool.tools.delegate import Delegate
 from respool.tools.mcp import McpServers
-from respool.tools.mcp.instructions import with_instructions
 from respool.tools.scope import ToolContext
 from respool.tools.toolbox import Toolbox
 
@@ -52,6 +55,7 @@ class BuiltinAgents:
     processes: Processes
     compactor: Compactor
     sandboxes: Sandboxes
+    children: Children
 
     async def model(self, name: str | None) -> tuple[Route, Profile]:
         route = self.models.router.resolve(name)
@@ -97,52 +101,68 @@ class BuiltinAgents:
         """The agent with its session's settings, which are stored with the run."""
         journal, session = turn.journal, turn.session
         model = await self.model(session.model)
-        tools = await self._tools(journal.db, session, turn)
+        kit = await self._kit(journal.db, session, turn)
         for name, problem in self.mcp.problems.items():
             journal.warn(
                 f"mcp_unavailable:{name}", f"The tools of the MCP server {name} are missing. {problem}"
             )
-        setup = await self._setup(journal.db, session, tools)
+        for notice in kit.warnings:
+            journal.warn(notice.code, notice.message)
+        run_child = partial(self.children.run, turn, partial(self._work_as_child, model, kit))
+        tools = kit.tools(journal.db, session.id, Delegate(run_child))
+        setup = kit.setup(tools)
         await journal.db.write(lambda tx: runs.set_settings(tx, journal.run.id, encode_settings(setup)))
         return self.build(turn, journal, model, setup, tools, CompactionPolicy())
 
     async def setup_of(self, db: Database, session: Session) -> Setup:
         """What a native session's next request would hold besides the conversation."""
-        return await self._setup(db, session, await self._tools(db, session, None))
+        kit = await self._kit(db, session, None)
+        if session.child_of_id:
+            return kit.for_child().setup(kit.tools(db, session.id, None))
+        return kit.setup(kit.tools(db, session.id, Delegate(_never_called)))
 
-    async def _tools(self, db: Database, session: Session, turn: NativeTurn | None) -> list[Tool]:
-        """Without a `turn`, they can only be described."""
+    async def _work_as_child(self, model: tuple[Route, Profile], kit: Kit, turn: ChildTurn) -> Ending:
+        """With the very tools of its parent's run, so it reaches nothing more, and its changes are that run's."""
+        journal = turn.journal
+        tools = kit.tools(journal.db, journal.run.session_id, None)
+        setup = kit.for_child().setup(tools)
+        await journal.commit(lambda tx: runs.set_settings(tx, journal.run.id, encode_settings(setup)))
+        return await self.build(turn, journal, model, setup, tools, CompactionPolicy()).run(turn)
+
+    async def _kit(self, db: Database, session: Session, turn: NativeTurn | None) -> Kit:
+        """Without a `turn`, its tools can only be described."""
         owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
-        own: list[Tool] = []
-        if session.workspace:
-            scope = ToolContext(
-                Path(session.workspace), self.settings, self.processes, session.id, 0, _never_called
-            )
-            scope = replace(
-                scope,
-                sandbox=await self.sandboxes.of(db, session),
-                may_leave_sandbox=access.sandbox_floor(owner) == "off",
-            )
-            if turn:
-                scope = replace(
-                    scope,
-                    run_id=turn.journal.run.id,
-                    wrote=turn.files.will_write,
-                    require_approved=turn.bindings.require_unchanged,
-                    environment=turn.environment,
-                    warn=turn.warn_for_good,
-                )
-            own += workspace_tools(scope)
-        served = await self.mcp.tools()
-        history = history_tools(db, session.id)
-        return [*access.granted_tools(owner, own), *history, *access.granted_tools(owner, served)]
-
-    async def _setup(self, db: Database, session: Session, tools: list[Tool]) -> Setup:
+        scope = await self._scope(db, session, owner, turn)
         own = await instructions_of(db, session)
-        instructions = await asyncio.to_thread(instructions_for, session.workspace, own, self.settings.data)
-        specs = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
-        return Setup(with_instructions(instructions, tools), specs)
+        served = await self.mcp.tools()
+        return await asyncio.to_thread(Kit.gather, self.settings, session, owner, scope, own, served)
+
+    async def _scope(
+        self, db: Database, session: Session, owner: Caller, turn: NativeTurn | None
+    ) -> ToolContext | None:
+        if session.workspace is None:
+            return None
+        scope = ToolContext(
+            Path(session.workspace),
+            self.settings,
+            self.processes,
+            session.id,
+            0,
+            _never_called,
+            sandbox=await self.sandboxes.of(db, session),
+            may_leave_sandbox=access.sandbox_floor(owner) == "off",
+        )
+        if turn is None:
+            return scope
+        return replace(
+            scope,
+            run_id=turn.journal.run.id,
+            wrote=turn.files.will_write,
+            require_approved=turn.bindings.require_unchanged,
+            environment=turn.environment,
+            warn=turn.warn_for_good,
+        )
 
 
-async def _never_called(path: Path) -> None:
-    raise AssertionError("Tools that are only described write nothing.")
+async def _never_called(*arguments: object) -> None:
+    raise AssertionError("Tools that are only described do nothing.")

@@ -80,7 +80,9 @@ class FileTracker:
         def read(tx: Transaction) -> tuple[set[str], int]:
             run = runs.by_id(tx, [self._run_id]).get(self._run_id)
             last = entries.find(tx, run.end_id) if run and run.end_id != run.start_id else None
-            return spans.written(tx, self._session.id), last.created_at if last else 0
+            children = sessions.children(tx, self._session.id)
+            delegated = [each.updated_at for each in children if each.child_of_run_id == self._run_id]
+            return spans.written(tx, self._session.id), max([last.created_at if last else 0, *delegated])
 
         root = self._session.workspace
         if root and self.are_here:

@@ -37,7 +37,9 @@ class Stopper:
             async with self.locks.on(run.session_id):
                 await self._end(db, run, key)
 
-        run, is_repeat = await db.read(lambda tx: (run_named(tx, run_uid), idempotency.lookup(tx, key)))
+        run, is_repeat = await db.read(
+            lambda tx: (_in_charge(tx, run_named(tx, run_uid)), idempotency.lookup(tx, key))
+        )
         if is_repeat and run.status.is_final:
             return
         require_unfinished(run)
@@ -51,7 +53,7 @@ class Stopper:
 
         def read(tx: Transaction) -> Run | None:
             run_id = sessions.get(tx, session_id).active_run_id
-            return runs.get(tx, run_id) if run_id else None
+            return _in_charge(tx, runs.get(tx, run_id)) if run_id else None
 
         if run := await db.read(read):
             await uninterrupted(self._end(db, run, None))
@@ -98,6 +100,12 @@ async def withdraw(db: Database, run_uid: str, key: idempotency.Key | None) -> N
 def withdraw_queue(tx: Transaction, session_id: int) -> None:
     for run in runs.queued(tx, session_id):
         _withdraw(tx, run, None)
+
+
+def _in_charge(tx: Transaction, run: Run) -> Run:
+    """A child session at work is a part of its parent's run, which has its processes. So that is what stops."""
+    parent_id = sessions.get(tx, run.session_id).child_of_run_id
+    return runs.get(tx, parent_id) if parent_id and not run.status.is_final else run
 
 
 def _hold(tx: Transaction, run: Run, key: idempotency.Key | None) -> None:

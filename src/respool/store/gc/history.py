@@ -36,6 +36,7 @@ _ERASED_COLUMNS = (
     "head_id",
     "span_id",
     "snapshot_id",
+    "child_of_run_id",
 )
 
 _UNHELD_ENTRY = f"""

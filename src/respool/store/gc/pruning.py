@@ -11,7 +11,9 @@ from respool.store.tables import checkpoints, entries, sessions
 
 _IDLE = f"""
 SELECT id, updated_at, archived_at IS NOT NULL, snapshot_id IS NOT NULL FROM sessions
-WHERE deleted_at IS NULL AND is_pinned = 0 AND worktree IS NULL AND active_run_id IS NULL AND NOT {AT_WORK}"""
+WHERE deleted_at IS NULL AND is_pinned = 0 AND worktree IS NULL AND active_run_id IS NULL AND NOT {AT_WORK}
+AND child_of_id IS NULL AND NOT EXISTS (
+    SELECT 1 FROM sessions c WHERE c.child_of_id = sessions.id AND c.is_pinned = 1 AND c.deleted_at IS NULL)"""
 
 _LAST_UNDO = "SELECT undo_checkpoint_id FROM rewinds WHERE session_id = ? ORDER BY id DESC LIMIT 1"
 _IN_OWN_RUN = "SELECT 1 FROM entries JOIN runs ON runs.id = run_id WHERE entries.id = ? AND session_id = ?"
@@ -19,7 +21,7 @@ _IN_OWN_RUN = "SELECT 1 FROM entries JOIN runs ON runs.id = run_id WHERE entries
 
 @dataclass(frozen=True, slots=True)
 class IdleSession:
-    """A session that is neither pinned nor at work, and has no worktree."""
+    """A session that is neither pinned nor at work, and has no worktree. Its children go or stay with it."""
 
     id: int
     updated_at: int
@@ -38,7 +40,7 @@ def is_unchanged(tx: Transaction, seen: IdleSession) -> bool:
 
 
 def count_sessions(tx: Transaction) -> int:
-    return int(tx.value("SELECT COUNT(*) FROM sessions WHERE deleted_at IS NULL"))
+    return int(tx.value("SELECT COUNT(*) FROM sessions WHERE deleted_at IS NULL AND child_of_id IS NULL"))
 
 
 def with_more_checkpoints(tx: Transaction, cap: int) -> set[int]:

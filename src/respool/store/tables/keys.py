@@ -67,7 +67,7 @@ def busy_sessions(tx: Transaction, key_id: int) -> set[int]:
     sql = """
     SELECT s.id FROM sessions s
     WHERE s.id IN (SELECT session_id FROM runs WHERE finished_at IS NULL AND hold_reason IS NULL)
-    AND s.owner_id + 0 = ?"""
+    AND s.owner_id + 0 = ? AND s.child_of_id IS NULL"""
     return set(tx.column(sql, key_id))
 
 

@@ -48,6 +48,7 @@ class Filter:
     """Which sessions to list. None matches anything.
 
     `title` only narrows the list down to those that may match. `uid` is the start of one.
+    Child sessions are left out unless they are asked for: `with_children`, by `child_of_uid` or by `uid`.
     """
 
     is_archived: bool | None = False
@@ -60,6 +61,8 @@ class Filter:
     end_user: str | None = None
     title: TitleQuery | None = None
     uid: str | None = None
+    child_of_uid: str | None = None
+    with_children: bool = False
 
 
 class Changes(TypedDict, total=False):
@@ -137,6 +140,10 @@ def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -
         "key = ?": wanted.key,
         "end_user = ?": stored_name(wanted.end_user),
         "uid LIKE ? ESCAPE '!'": (wanted.uid and f"{_escape_like(wanted.uid)}%") or None,
+        "child_of_id = (SELECT id FROM sessions WHERE uid = ?)": wanted.child_of_uid,
+        "(child_of_id IS NULL) = ?": None
+        if wanted.with_children or wanted.child_of_uid or wanted.uid
+        else True,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join(["(updated_at, id) < (?, ?)", "deleted_at IS NULL", tx.owns("sessions"), *given])
@@ -160,11 +167,16 @@ def descendants(tx: Transaction, session_id: int) -> list[Session]:
     return [Session(*row) for row in tx.rows(_DESCENDANTS, session_id)]
 
 
+def children(tx: Transaction, session_id: int) -> list[Session]:
+    """Its child sessions, deleted ones included, oldest first."""
+    return [Session(*row) for row in tx.rows(f"{_SELECT} WHERE child_of_id = ? ORDER BY id", session_id)]
+
+
 def busy_with_files(tx: Transaction) -> list[Session]:
-    """The sessions with a workspace on this node that have a run in progress."""
+    """The sessions with a workspace on this node that have a run in progress. A child's work is its parent's."""
     running = "SELECT session_id FROM runs WHERE finished_at IS NULL AND status != 'queued'"
     found = (Session(*row) for row in tx.rows(f"{_SELECT} WHERE id IN ({running}) AND workspace IS NOT NULL"))
-    return [session for session in found if session.node == tx.node]
+    return [session for session in found if session.node == tx.node and not session.child_of_id]
 
 
 def with_folder_id(tx: Transaction, folder_id: str) -> list[Session]:
@@ -178,7 +190,7 @@ def working_under(tx: Transaction, folder: str) -> list[Session]:
 
 def shares_folder(tx: Transaction, session_id: int, folder: str) -> bool:
     """Whether any other session, of any owner, works in a folder or below it."""
-    sql = f"SELECT 1 FROM sessions WHERE {_UNDER} AND id != ? AND deleted_at IS NULL LIMIT 1"
+    sql = f"SELECT 1 FROM sessions WHERE {_UNDER} AND id != ? AND deleted_at IS NULL AND child_of_id IS NULL LIMIT 1"
     return tx.row(sql, folder, len(folder) + 1, f"{folder}/", session_id) is not None
 
 
@@ -188,6 +200,10 @@ def with_worktrees(tx: Transaction) -> list[Session]:
 
 def without_folder_id(tx: Transaction) -> list[Session]:
     return _surviving_here(tx, "workspace IS NOT NULL AND folder_id IS NULL")
+
+
+def is_child(tx: Transaction, session_id: int) -> bool:
+    return tx.value("SELECT child_of_id FROM sessions WHERE id = ?", session_id) is not None
 
 
 def count_forks(tx: Transaction, session_id: int) -> int:
