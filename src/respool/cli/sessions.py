@@ -42,6 +42,9 @@ _LISTED_PATHS = 20
 @click.option("--title", "q", metavar="TEXT", help="Only those with these words in their title.")
 @click.option("--agent", metavar="NAME", help="Only this agent's.")
 @user_option(help="Only this end user's.")
+@click.option(
+    "--child-of", metavar="SESSION", help="Only this one's child sessions, which are otherwise left out."
+)
 @click.option("-a", "--all", "everything", is_flag=True, help="Archived ones too.")
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="The most to list."
@@ -50,7 +53,13 @@ _LISTED_PATHS = 20
 @json_option
 @targeted
 def sessions(
-    target: ServerTarget, here: bool, everything: bool, after: str | None, as_json: bool, **wanted: Any
+    target: ServerTarget,
+    here: bool,
+    everything: bool,
+    after: str | None,
+    child_of: str | None,
+    as_json: bool,
+    **wanted: Any,
 ) -> None:
     """List sessions, those that were used last first. Or change one."""
     context = click.get_current_context()
@@ -65,6 +74,7 @@ def sessions(
             workspace=Path.cwd() if here else None,
             archived="any" if everything else None,
             after=after and find_session(client, after).id,
+            child_of=child_of and find_session(client, child_of).id,
             **wanted,
         )
     if as_json:

@@ -37,6 +37,12 @@ class Worktree(Result):
     branch: str | None
 
 
+class ChildOf(Result):
+    session_id: str
+    run_id: str
+    call_id: str
+
+
 class Session(Result):
     id: str
     key: str | None
@@ -58,6 +64,7 @@ class Session(Result):
     origin: str
     parent_id: str | None
     successor_id: str | None
+    child_of: ChildOf | None = None
     active_run_id: str | None
     queued_run_ids: list[str]
     held: bool = False

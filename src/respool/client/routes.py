@@ -50,6 +50,7 @@ class SessionFilter(TypedDict, total=False):
     user: str | None
     q: str | None
     id_prefix: str | None
+    child_of: str | None
 
 
 class Routes:

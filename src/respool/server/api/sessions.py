@@ -68,6 +68,12 @@ class WorktreeJson(BaseModel):
     branch: str | None = Field(description="Null if that is no git repository.")
 
 
+class ChildOfJson(BaseModel):
+    session_id: str
+    run_id: str
+    call_id: str
+
+
 class SessionJson(BaseModel):
     id: str
     key: str | None
@@ -94,6 +100,7 @@ class SessionJson(BaseModel):
     node: str | None = Field(description="Among several nodes, the one that has its workspace.")
     parent_id: str | None = Field(description="The session that it was forked or rotated from.")
     successor_id: str | None = Field(description="The session that a rotation went on in.")
+    child_of: ChildOfJson | None = Field(description="For a child session, the call that it works for.")
     resume_command: str | None = Field(description="A shell line that goes on in the external agent itself.")
     active_run_id: str | None
     queued_run_ids: list[str]
@@ -140,8 +147,11 @@ async def list_sessions(
         str | None, Query(max_length=1000, description="A part of the title, or words in it as in a search.")
     ] = None,
     id_prefix: TextQuery = None,
+    child_of: Annotated[
+        str | None, Query(max_length=4096, description="Only this session's children.")
+    ] = None,
 ) -> Listing[SessionJson]:
-    """Those that were used last come first."""
+    """Those that were used last come first. Child sessions are listed only by `child_of` or `id_prefix`."""
     filters = Filter(
         is_archived=None if archived == "any" else archived == "true",
         is_pinned=pinned,
@@ -153,6 +163,7 @@ async def list_sessions(
         end_user=user,
         title=await asyncio.to_thread(TitleQuery, clean(q)) if q else None,
         uid=id_prefix and clean(session_uid(id_prefix)),
+        child_of_uid=clean(session_uid(child_of)) if child_of else None,
     )
     views = await sessions.list_sessions(db_of(request), filters, after and session_uid(after), limit + 1)
     found = [session_json(request, view) for view in views[:limit]]
@@ -241,12 +252,22 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         imported_from=session.imported_from,
         parent_id=parent and session_ref(parent),
         successor_id=successor and session_ref(successor),
+        child_of=_child_of(view),
         resume_command=resume_command(settings, session),
         active_run_id=run_ref(view.active.uid) if view.active else None,
         queued_run_ids=[run_ref(run.uid) for run in view.queued],
         held=bool(view.queued) and all(run.hold_reason for run in view.queued),
         created_at=session.created_at // 1000,
         updated_at=session.updated_at // 1000,
+    )
+
+
+def _child_of(view: SessionView) -> ChildOfJson | None:
+    session, call_id = view.relatives.get(view.session.child_of_id or 0), view.session.child_of_call_id
+    if not (session and view.child_of_run_uid and call_id):
+        return None
+    return ChildOfJson(
+        session_id=session_ref(session), run_id=run_ref(view.child_of_run_uid), call_id=call_id
     )
 
 
