@@ -227,3 +227,9 @@ def test_a_child_goes_with_its_parent_and_never_without_it(provider, serve, fold
         children[1].id,
     }
     assert server.usage() == spent
+
+
+def test_a_child_changes_nothing_while_its_parent_plans(provider, session, folder):
+    provider.script(delegate("Look."), write("a", ""), shell("touch b", "ls"), Reply("Empty."))
+    assert session.say("plan", planning=True)["status"] == "completed"
+    assert (children_of(session)[0].outcomes(), list(folder.iterdir())) == (["denied", "denied", "ok"], [])

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 PATHS = ("path", "file_path", "filePath")
-_SUBJECTS = ("command", "cmd", *PATHS, "query", "pattern", "url", "description")
+_SUBJECTS = ("command", "cmd", *PATHS, "query", "pattern", "url", "description", "task", "name")
 EDITS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"))
 
 
