@@ -10,6 +10,7 @@ import { WhyPage } from "../reports/why-page.js";
 import { NewSessionPage } from "../session/new-session-page.js";
 import { SessionPage } from "../session/session-page.js";
 import { ComparisonPage } from "../worktrees/comparison-page.js";
+import { callForAttention } from "./attention.js";
 import { Sidebar } from "./sidebar.js";
 import { TopBar, showDrawer } from "./top-bar.js";
 
@@ -44,6 +45,7 @@ export function App(setup) {
   addEventListener("hashchange", show);
   addEventListener("keydown", onkeydown);
   show();
+  callForAttention();
   return h(
     "div",
     { class: "app" },

@@ -1,6 +1,7 @@
 import { remove } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
+import { areNotificationsOn, toggleNotifications } from "../../lib/notifications.js";
 import { THEMES, applyTheme, currentTheme } from "../../lib/theme.js";
 import { capitalised } from "../../lib/format.js";
 import { forgetDrafts } from "../../state/draft.js";
@@ -122,7 +123,11 @@ function preferences() {
     icon: theme === currentTheme() ? /** @type {const} */ ("check") : undefined,
     action: () => applyTheme(theme),
   }));
-  return [...themes, { label: "Sign out", icon: "leave", action: signOut }];
+  const notifications = {
+    label: areNotificationsOn() ? "Turn notifications off" : "Turn notifications on",
+    action: toggleNotifications,
+  };
+  return [...themes, notifications, { label: "Sign out", icon: "leave", action: signOut }];
 }
 
 async function signOut() {

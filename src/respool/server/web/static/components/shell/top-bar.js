@@ -6,9 +6,18 @@ import { IconButton } from "../common/button.js";
 /** On a narrow screen, the sidebar is a drawer. @param {boolean} isOpen */
 export const showDrawer = (isOpen) => document.documentElement.classList.toggle("drawer-open", isOpen);
 
+let [tabName, tabMark] = [document.title, ""];
+
 /** @param {string} title */
 export function nameTab(title) {
-  document.title = `${title} · Respool`;
+  tabName = `${title} · Respool`;
+  document.title = tabMark + tabName;
+}
+
+/** @param {number} count How many sessions have news. */
+export function markTab(count) {
+  tabMark = count ? `(${count}) ` : "";
+  document.title = tabMark + tabName;
 }
 
 /** @param {string | HTMLElement} heading @param {...Child} controls */
