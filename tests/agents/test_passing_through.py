@@ -45,7 +45,7 @@ def test_a_slash_command_is_the_agents_own(agent, bench_for):
 
 
 @able_to("questions")
-def test_a_question_waits_for_its_answer(agent, bench_for):
+def test_a_question_waits_for_its_answer(agent, bench_for, cli):
     bench = bench_for(agent)
     bench.provider.script(
         Reply(calls=[bench.setup.question("Which colour?", ["red", "teal"])]), Reply("noted")
@@ -54,12 +54,14 @@ def test_a_question_waits_for_its_answer(agent, bench_for):
     [asked] = run["pending_approvals"]
     assert (asked["kind"], asked["choices"]) == ("question", ["red", "teal"])
     assert asked["text"].startswith("Which colour?")
-    assert run.answer("allow", result="teal")["output_text"] == "noted"
+    assert "--answer" in cli("approve", "--yes", status=1).err
+    answered = cli("approve", "--answer", "2", "--wait", "--json")
+    assert ("2. teal" in answered.err, answered.json["output_text"]) == (True, "noted")
     assert "teal" in str(bench.provider.requests[-1].messages[-1])
 
 
 @pytest.mark.real_agents
-def test_a_plan_of_claude_code_waits_for_approval(bench_for):
+def test_a_plan_of_claude_code_waits_for_approval(bench_for, cli):
     bench = bench_for("claude")
     session = bench.open("ask")
     bench.provider.script(
@@ -72,7 +74,8 @@ def test_a_plan_of_claude_code_waits_for_approval(bench_for):
     )
     run = session.say("question-2").answer("allow")
     assert [(each["kind"], each["text"]) for each in run["pending_approvals"]] == [("plan", "Walls.")]
-    assert run.answer("deny", result="Roof first.")["output_text"] == "replanned"
+    denied = cli("approve", "--reason", "Roof first.", "--wait", "--json")
+    assert ("Walls." in denied.err, denied.json["output_text"]) == (True, "replanned")
     assert "Roof first." in bench.provider.requests[-1].text
 
 
