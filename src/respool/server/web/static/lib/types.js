@@ -85,6 +85,7 @@
  * @property {boolean} archived
  * @property {string | null} parent_id
  * @property {string | null} successor_id
+ * @property {{session_id: string, call_id: string} | null} child_of
  * @property {string | null} active_run_id
  * @property {string[]} queued_run_ids
  * @property {number} updated_at
@@ -160,6 +161,7 @@
  * @property {"stopped" | "interrupted" | "failed" | "rewound" | null} hold_reason
  * @property {boolean} rolled_back
  * @property {boolean} recorded
+ * @property {boolean} planning
  * @property {string[]} pending_input
  * @property {PendingMessage[]} pending_messages
  * @property {Approval[]} pending_approvals

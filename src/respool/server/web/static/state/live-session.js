@@ -13,6 +13,7 @@ const RETRY_MS = [250, 500, 1000, 2000, 4000];
 export class LiveSession {
   /** @type {Session | null} */ session = null;
   /** @type {Run[]} The run in progress, and then the queued ones. */ runs = [];
+  /** @type {Run | null} The newest run, while there is none of those. */ lastRun = null;
   /** @type {(Outcome & {id: string}) | null} How the last run ended. */ ending = null;
   /** @type {{text: string, reasoning: string} | null} What the model is writing. */ draft = null;
   /** @type {{checkpointId: string, scope: Scope, changedFiles: number} | null} The way back from a rewind. */ undo =
@@ -52,6 +53,12 @@ export class LiveSession {
     return this.runs.find((run) => run.id === this.session?.active_run_id);
   }
 
+  /** The run whose answer is a plan that has not been accepted. */
+  get openPlan() {
+    const run = this.lastRun;
+    return run?.planning && run.status === "completed" && !run.reason && !run.rolled_back ? run : null;
+  }
+
   get #takesResponses() {
     return this.session?.origin !== "native";
   }
@@ -76,7 +83,7 @@ export class LiveSession {
   /** Fetches what events only hint at. If that fails, the next connection does it. */
   refresh = coalesced(async (isStale) => {
     const state = await this.#fetchState().catch(doWithout);
-    if (state && !isStale()) [this.session, this.runs] = state;
+    if (state && !isStale()) [this.session, this.runs, this.lastRun] = state;
     await Promise.all([
       this.transcript.updateLandmarks().catch(doWithout),
       this.#takesResponses && this.transcript.loadUnfinished().catch(doWithout),
@@ -98,11 +105,12 @@ export class LiveSession {
     this.#changed();
   });
 
-  /** @returns {Promise<[Session, Run[]]>} */
+  /** @returns {Promise<[Session, Run[], Run | null]>} */
   async #fetchState() {
     const session = await get(this.path);
     const ids = [session.active_run_id, ...session.queued_run_ids].filter(Boolean);
-    return [session, await Promise.all(ids.map((id) => get(`api/runs/${id}`)))];
+    if (ids.length) return [session, await Promise.all(ids.map((id) => get(`api/runs/${id}`))), null];
+    return [session, [], (await get(`${this.path}/runs`, { limit: 1 })).data[0] ?? null];
   }
 
   async #follow() {
@@ -132,7 +140,7 @@ export class LiveSession {
       get(`${this.path}/runs`, { limit: 1 }),
     ]);
     if (state[0].origin !== "native") await transcript.loadUnfinished();
-    [this.session, this.runs] = state;
+    [this.session, this.runs, this.lastRun] = state;
     this.transcript = transcript;
     this.#joinedLate = transcript.unfinished.find((each) => each.status === "running")?.id ?? null;
     this.draft = null;

@@ -7,6 +7,7 @@ import { Fold } from "../common/fold.js";
 import { LongText } from "../common/long-text.js";
 import { spinner } from "../common/states.js";
 import { CallDetails } from "./call-details.js";
+import { ChildLink } from "./child-link.js";
 import { EraseRow } from "./erase-dialog.js";
 import { Images } from "./images.js";
 import { LiveOutput } from "./progress.js";
@@ -41,10 +42,15 @@ export function ToolCall(live, step, call) {
   /** @type {Entry | undefined} */
   let result;
   const element = Fold("line call", line, async () => [
-    CallDetails(call.arguments),
+    !isOwnCommand && CallDetails(call.arguments),
     ...(result ? await output(result) : []),
     EraseRow([step, "step"], result && [result, "output"]),
   ]);
+
+  const child = call.name === "delegate" ? ChildLink(live.id, call.call_id) : null;
+  // A person runs a command to read its output.
+  const prompt = live.transcript.turns.find((turn) => turn.entries.includes(step))?.prompt;
+  const isOwnCommand = Boolean(command) && prompt?.text === `!${command}`;
 
   function update() {
     const found = live.transcript.results.get(call);
@@ -52,6 +58,8 @@ export function ToolCall(live, step, call) {
       result = found;
       element.dataset.entry = found?.id;
       element.reload();
+      if (isOwnCommand) element.open = true;
+      child?.find();
     }
     const run = live.activeRun?.id === step.run_id ? live.activeRun : undefined;
     const isAsked = run?.pending_approvals.some((each) => each.call_id === call.call_id);
@@ -65,10 +73,15 @@ export function ToolCall(live, step, call) {
   }
 
   const soFar = LiveOutput();
-  const showOutput = () =>
-    soFar.update((live.activeRun?.id === step.run_id && live.progress.tails.get(call.call_id)?.text) || "");
+  let hasPrinted = false;
+  function showOutput() {
+    const text = (live.activeRun?.id === step.run_id && live.progress.tails.get(call.call_id)?.text) || "";
+    soFar.update(text);
+    if (text && !hasPrinted) child?.find();
+    hasPrinted = Boolean(text);
+  }
   showOutput();
-  return { elements: [element, soFar.element], update, showOutput };
+  return { elements: [element, soFar.element, child?.element], update, showOutput };
 }
 
 /** A result whose call is on a page that is not loaded. @param {Entry} result */

@@ -1,6 +1,6 @@
 // What the user should know about a session, right above where they type.
 
-import { remove } from "../../lib/api.js";
+import { post, remove } from "../../lib/api.js";
 import { h, redrawing } from "../../lib/dom.js";
 import { counted } from "../../lib/format.js";
 import { sessionLink } from "../../lib/places.js";
@@ -30,12 +30,26 @@ export function Banners({ live }) {
     return notice("plain", "terminal", ["Still running: ", h("code", {}, command)], end);
   }
 
+  /** @param {import("../../lib/types.js").Run} plan */
+  function offer(plan) {
+    async function accept() {
+      await post(
+        `${live.path}/runs`,
+        { input: "Go ahead with the plan.", attended: true },
+        `accept-${plan.id}`,
+      );
+      await live.refresh();
+    }
+    const text = "Nothing has been changed yet. Accept the plan, or say what to do otherwise.";
+    return notice("plain", "flag", text, Button("Accept the plan", accept, { kind: "primary small" }));
+  }
+
   function update() {
-    const { isOffline, undo } = live;
+    const { isOffline, undo, openPlan } = live;
     const successor = live.session?.successor_id;
     const apart = live.family?.apart;
     const processes = live.activeRun ? [] : live.processes;
-    redraw([isOffline, undo, successor, apart, processes.map((each) => each.id)], () => [
+    redraw([isOffline, undo, openPlan?.id, successor, apart, processes.map((each) => each.id)], () => [
       isOffline && notice("warning", "alert", "The connection is lost. Reconnecting…"),
       successor &&
         notice(
@@ -44,6 +58,7 @@ export function Banners({ live }) {
           "This work went on in another session.",
           h("a", { class: "button small", href: sessionLink(successor) }, "Open it"),
         ),
+      openPlan && offer(openPlan),
       ...processes.map(running),
       apart && ApartNotice(apart),
       undo &&

@@ -6,9 +6,11 @@ import { Attachments } from "./attachments.js";
 
 /** @import { Message } from "../../lib/types.js" */
 
+/** @typedef {{mode: "queue" | "steer", planning?: true}} Sending A run's fields, other than its input. */
+
 /**
  * @typedef {object} Handlers
- * @property {(message: Message, mode: "queue" | "steer", key: string) => Promise<unknown>} send
+ * @property {(message: Message, sending: Sending, key: string) => Promise<unknown>} send
  *   The key stays the same until the message changes, so sending again after a lost answer doubles nothing.
  * @property {() => unknown} [stop]
  * @property {HTMLElement} [extras]
@@ -24,6 +26,11 @@ export function Composer(place, { send, stop = () => {}, extras }) {
   const box = h("textarea", { rows: 1, "aria-label": "Message", oninput: changed, onkeydown, onpaste });
   const attachments = Attachments(draft, changed);
   const sendButton = IconButton("up", "Send", () => submit("queue"), "primary");
+  const planButton = Button("Plan", () => setPlanning(planButton.ariaPressed !== "true"), {
+    icon: "flag",
+    kind: "quiet small collapsing",
+    title: "Have the agent read and plan, and change nothing until you accept",
+  });
   const queueButton = Button("Queue", () => submit("queue"), {
     title: "Send when this run has ended (Enter)",
   });
@@ -42,6 +49,7 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     "div",
     { class: "composer-bar" },
     attachments.controls,
+    planButton,
     extras,
     h("span", { class: "spacer" }),
     steerButton,
@@ -76,6 +84,7 @@ export function Composer(place, { send, stop = () => {}, extras }) {
 
   function draw() {
     box.placeholder = isBusy ? "Add to the queue, or steer the run" : "Ask, or say what to do";
+    if (!isBusy && planButton.ariaPressed === "true") box.placeholder = "Say what to plan";
     if (isElsewhere) box.placeholder = "The agent is at work in its own terminal";
     [sendButton.hidden, sendButton.disabled] = [isBusy, isEmpty()];
     [stopButton.hidden, endButton.hidden] = [!isBusy || isElsewhere, !isElsewhere];
@@ -88,9 +97,10 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     await attachments.loaded();
     if (isEmpty() || isSending) return;
     const message = { text: box.value, ...attachments.current() };
+    const planning = (mode === "queue" && planButton.ariaPressed === "true") || undefined;
     isSending = true;
     try {
-      await send(message, mode, `${draft.key}-${mode}`);
+      await send(message, { mode, planning }, `${draft.key}-${planning ? "plan" : mode}`);
     } finally {
       isSending = false;
     }
@@ -146,9 +156,15 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     draw();
   }
 
+  /** @param {boolean} isOn */
+  function setPlanning(isOn) {
+    planButton.ariaPressed = `${isOn}`;
+    draw();
+  }
+
   box.value = draft.text;
-  draw();
+  setPlanning(false);
   attachments.loaded().then(draw);
   requestAnimationFrame(resize);
-  return { element, update, focus, take };
+  return { element, update, focus, take, setPlanning };
 }

@@ -69,6 +69,8 @@ function facts(session, sandbox) {
       ),
     session.user && h("span", { title: session.user }, `For ${session.user}`),
     session.parent_id && h("a", { href: sessionLink(session.parent_id) }, icon("branch"), "Parent session"),
+    session.child_of &&
+      h("a", { href: sessionLink(session.child_of.session_id) }, icon("branch"), "Works for another session"),
     session.archived && h("span", { class: "badge" }, "Archived"),
   );
 }

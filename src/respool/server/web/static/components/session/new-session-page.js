@@ -12,6 +12,7 @@ import { Composer } from "./composer.js";
 import { SandboxField } from "./sandbox-field.js";
 
 /** @import { Message, Session, Setup } from "../../lib/types.js" */
+/** @import { Sending } from "./composer.js" */
 
 /** @param {Setup} setup */
 export function NewSessionPage(setup) {
@@ -32,8 +33,9 @@ export function NewSessionPage(setup) {
   /** @type {string | undefined} The key of the first try, so that an edit after a refusal makes no second session. */
   let firstKey;
 
-  /** @param {Message} message @param {string} _mode @param {string} key */
-  async function send(message, _mode, key) {
+  /** @param {Message} message @param {Sending} sending @param {string} key */
+  async function send(message, { planning }, key) {
+    const run = { input: inputOf(message), planning, attended: true };
     const body = {
       ...agent.values(),
       workspace: workspace.input.value.trim() || null,
@@ -44,22 +46,24 @@ export function NewSessionPage(setup) {
     if (names.length > 1 && !body.workspace)
       throw new Error("Several agents need a workspace, since each gets a copy of it.");
     const link =
-      names.length > 1 ? await startSeveral(body, names, message, key) : await startOne(body, message, key);
+      names.length > 1
+        ? await startSeveral(body, names, titleFor(message), run, key)
+        : await startOne(body, run, key);
     sessionsChanged();
     go(link);
   }
 
-  /** @param {object} body @param {Message} message @param {string} key */
-  async function startOne(body, message, key) {
+  /** @param {object} body @param {object} run @param {string} key */
+  async function startOne(body, run, key) {
     const id = await sessionWith(body, key);
-    await post(`${sessionPath(id)}/runs`, { input: inputOf(message), attended: true }, `${id}-${key}`);
+    await post(`${sessionPath(id)}/runs`, run, `${id}-${key}`);
     return sessionLink(id);
   }
 
-  /** @param {object} body @param {string[]} names @param {Message} message @param {string} key */
-  async function startSeveral(body, names, message, key) {
-    const id = await sessionWith({ ...body, title: titleFor(message) }, key);
-    await startEach(id, names, message, key);
+  /** @param {object} body @param {string[]} names @param {string | null} title @param {object} run @param {string} key */
+  async function startSeveral(body, names, title, run, key) {
+    const id = await sessionWith({ ...body, title }, key);
+    await startEach(id, names, title, run, key);
     return comparisonLink(id);
   }
 

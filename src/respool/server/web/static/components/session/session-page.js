@@ -51,8 +51,8 @@ function Loaded(stage, entryId, signal) {
   const queue = Queue(live, (message) => composer.take(message));
   const meter = ContextMeter(live, () => panel.toggle("context"));
   const composer = Composer(live.id, {
-    async send(message, mode, key) {
-      await post(`${live.path}/runs`, { input: inputOf(message), mode, attended: true }, key);
+    async send(message, sending, key) {
+      await post(`${live.path}/runs`, { input: inputOf(message), ...sending, attended: true }, key);
       conversation.follow();
       live.refresh();
     },
@@ -64,7 +64,13 @@ function Loaded(stage, entryId, signal) {
   let known = [];
   agents().then((all) => ((known = all), update()));
 
+  let wasPlanning = false;
+
   function update() {
+    const isPlanning = Boolean((live.activeRun ?? live.runs[0] ?? live.lastRun)?.planning);
+    if (isPlanning !== wasPlanning) composer.setPlanning(isPlanning); // in between, it is the user's to set
+    wasPlanning = isPlanning;
+    composer.element.hidden = Boolean(live.session?.child_of); // it takes no input
     for (const part of [header, folderBar, conversation, banners, queue, settings, meter, panel])
       part.update();
     const agent = known.find((each) => each.name === live.session?.agent);

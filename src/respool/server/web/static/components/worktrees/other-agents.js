@@ -3,7 +3,6 @@
 import { post, sessionPath } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { agentName } from "../../lib/format.js";
-import { inputOf } from "../../lib/messages.js";
 import { Choice } from "../common/fields.js";
 import { grantedAgents } from "../session/agent-fields.js";
 
@@ -53,22 +52,20 @@ export function titleFor({ text }) {
  * Forks a session once for each agent, and starts the task in each. Another try repeats nothing that was done.
  * @param {string} parentId
  * @param {string[]} names
- * @param {Message} message
- * @param {string} key The same for as long as the message is.
+ * @param {string | null} title
+ * @param {object} run
+ * @param {string} key The same for as long as the run is.
  */
-export async function startEach(parentId, names, message, key) {
+export async function startEach(parentId, names, title, run, key) {
   const forks = [];
   // No agent starts unless all have their worktrees.
   for (const agent of names) {
     const body = {
       worktree: true,
       agent,
-      title: [agentName(agent), titleFor(message)].filter(Boolean).join(": "),
+      title: [agentName(agent), title].filter(Boolean).join(": "),
     };
     forks.push(await post(`${sessionPath(parentId)}/fork`, body, `${parentId}-${agent}`));
   }
-  const input = inputOf(message);
-  await Promise.all(
-    forks.map(({ id }) => post(`${sessionPath(id)}/runs`, { input, attended: true }, `${id}-${key}`)),
-  );
+  await Promise.all(forks.map(({ id }) => post(`${sessionPath(id)}/runs`, run, `${id}-${key}`)));
 }

@@ -1,0 +1,29 @@
+"""Plan mode, and a person's own command."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.scripted import Reply
+from tests.support.native import write
+
+pytestmark = pytest.mark.browser
+
+
+def test_a_plan_changes_nothing_until_it_is_accepted(tab, session, provider, folder):
+    session.do("/commands", command="echo $((6 * 7))", wait=True)
+    tab.show(session)
+    expect(tab.thread.get_by_text("42", exact=True)).to_be_visible()
+
+    provider.script(write("early", ""), Reply("Write late."), write("late", ""), Reply("Done."))
+    tab.button("Plan").click()
+    tab.say("go")
+    expect(tab.button("Accept the plan")).to_be_visible()
+    tab.page.reload()
+    expect(tab.button("Plan")).to_have_attribute("aria-pressed", "true")
+    assert list(folder.iterdir()) == []
+
+    tab.button("Accept the plan").click()
+    expect(tab.answers).to_have_text(["Write late.", "Done."])
+    expect(tab.button("Plan")).to_have_attribute("aria-pressed", "false")
+    expect(tab.button("Accept the plan")).to_have_count(0)
+    assert [path.name for path in folder.iterdir()] == ["late"]
