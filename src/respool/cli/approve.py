@@ -204,7 +204,7 @@ def _outcome(approval: Approval, verdict: Verdict) -> str:
     if verdict.decision == "deny":
         return "Denied."
     if verdict.always:
-        return f"Allowed, and from now on {' and '.join(approval.always_allows)}."
+        return f"Allowed. Always allowed from now on: {', '.join(approval.always_allows)}."
     return "Answered." if approval.kind == "question" else "Allowed."
 
 
