@@ -14,11 +14,16 @@ def test_a_plan_changes_nothing_until_it_is_accepted(tab, session, provider, fol
     tab.show(session)
     expect(tab.thread.get_by_text("42", exact=True)).to_be_visible()
 
-    provider.script(write("early", ""), Reply("Write late."), write("late", ""), Reply("Done."))
+    provider.script(
+        Reply("No idea."), write("early", ""), Reply("Write late."), write("late", ""), Reply("Done.")
+    )
     tab.button("Plan").click()
     tab.say("go")
     expect(tab.button("Accept the plan")).to_be_visible()
     tab.page.reload()
+    tab.button("Edit and resend").nth(1).click()
+    tab.confirm("Rewind and send")
+    expect(tab.answers).to_have_text(["Write late."])
     expect(tab.button("Plan")).to_have_attribute("aria-pressed", "true")
     assert list(folder.iterdir()) == []
 

@@ -25,6 +25,7 @@ export class LiveSession {
   /** @type {unknown} Why the session cannot be shown. */ failure = null;
   progress = new Progress();
   isOffline = false;
+  /** Whether what the user sends next is only to be planned. */ wantsPlan = false;
   /** Rises when checkpoints or the context may have changed. */ revision = 0;
 
   /** @type {number | null} Null until the entries are loaded, and again after a rewind. */ #cursor = null;
@@ -56,6 +57,7 @@ export class LiveSession {
   /** The run whose answer is a plan that has not been accepted. */
   get openPlan() {
     const run = this.lastRun;
+    if (run?.id !== this.ending?.id) return null; // its answer is not on the page yet
     return run?.planning && run.status === "completed" && !run.reason && !run.rolled_back ? run : null;
   }
 

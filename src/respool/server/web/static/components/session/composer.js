@@ -13,13 +13,14 @@ import { Attachments } from "./attachments.js";
  * @property {(message: Message, sending: Sending, key: string) => Promise<unknown>} send
  *   The key stays the same until the message changes, so sending again after a lost answer doubles nothing.
  * @property {() => unknown} [stop]
+ * @property {(isOn: boolean) => unknown} [planningChanged]
  * @property {HTMLElement} [extras]
  */
 
 const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 /** @param {string} place Names the draft, which outlasts a reload. @param {Handlers} handlers */
-export function Composer(place, { send, stop = () => {}, extras }) {
+export function Composer(place, { send, stop = () => {}, planningChanged, extras }) {
   const draft = new Draft(place);
   let [isSending, isBusy, canSteer, isElsewhere] = [false, false, false, false];
 
@@ -97,10 +98,10 @@ export function Composer(place, { send, stop = () => {}, extras }) {
     await attachments.loaded();
     if (isEmpty() || isSending) return;
     const message = { text: box.value, ...attachments.current() };
-    const planning = (mode === "queue" && planButton.ariaPressed === "true") || undefined;
+    const planning = planButton.ariaPressed === "true" || undefined;
     isSending = true;
     try {
-      await send(message, { mode, planning }, `${draft.key}-${planning ? "plan" : mode}`);
+      await send(message, { mode, planning }, `${draft.key}-${mode}${planning ? "-plan" : ""}`);
     } finally {
       isSending = false;
     }
@@ -159,6 +160,7 @@ export function Composer(place, { send, stop = () => {}, extras }) {
   /** @param {boolean} isOn */
   function setPlanning(isOn) {
     planButton.ariaPressed = `${isOn}`;
+    planningChanged?.(isOn);
     draw();
   }
 

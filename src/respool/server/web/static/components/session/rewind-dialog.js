@@ -77,7 +77,9 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     const edited = resend && editor && { ...resend, text: editor.value };
     if (edited && !edited.text.trim() && !edited.images.length && !edited.files.length)
       throw new Error("The message is empty, so nothing was rewound. Write something, or use Rewind.");
-    tellOutcome(await preview.confirm(edited ? { input: inputOf(edited) } : {}));
+    tellOutcome(
+      await preview.confirm(edited ? { input: inputOf(edited), planning: live.wantsPlan || undefined } : {}),
+    );
   }
 
   const scopes = SCOPES.filter(([each]) => !resend || each !== "files");

@@ -57,6 +57,7 @@ function Loaded(stage, entryId, signal) {
       live.refresh();
     },
     stop: () => live.stop(),
+    planningChanged: (isOn) => (live.wantsPlan = isOn),
     extras: h("div", { class: "composer-extras" }, settings.element, meter.element),
   });
 
