@@ -107,3 +107,13 @@ def test_an_index_made_by_other_rules_is_replaced(db, monkeypatch):
     assert TRACE not in pages(db)
     index(db)
     assert proposed(db, "needle") == [kept[0].id]
+
+
+def test_an_entry_of_too_many_words_costs_the_index_little_and_is_still_proposed(db):
+    many = " ".join(f"w{number}" for number in range(search.MAX_KEYS + 1))
+    huge, small = append(db, said(many), said("w7 alone"))
+    index(db)
+    assert len(pages(db)) < 1000
+    assert (proposed(db, "w7"), proposed(db, "w99999 w5")) == ([small.id, huge.id], [huge.id])
+    write(db, lambda tx: delete(tx, [huge, small]))
+    assert proposed(db, "w7") == []

@@ -22,7 +22,7 @@ _PAGE_ROWS = 64
 def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
     """Each comes with all of its text loaded."""
     if query.words:
-        wanted = [words.alternatives(word) for word in query.words]
+        wanted = [[*words.alternatives(word), [index.ANY_WORD]] for word in query.words]
         for entry_id in _ids(tx, wanted, within, before or index.newest_id(tx) + 1):
             yield index.load_whole(tx, *entries.get_all(tx, [entry_id]))
 

@@ -15,6 +15,10 @@ from respool.store.tables.entries import get_all, line_of
 BATCH_ENTRIES = 256
 BATCH_CHARACTERS = 200_000
 PURGE_STEP_PAGES = 500
+# An entry goes into the index in one write. One with more words than this is filed under `ANY_WORD` instead,
+# which makes it a candidate in every search.
+MAX_KEYS = 100_000
+ANY_WORD = "§any"
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,4 +129,6 @@ def _erasures(tx: Transaction) -> int:
 
 def _document(tx: Transaction, entry: Entry) -> str:
     keys = words.keys_in(searchable_text(load_whole(tx, entry).body))
+    if len(keys) > MAX_KEYS:
+        keys = {ANY_WORD}
     return " ".join([line_key(line_of(tx, entry.id)), *keys])
