@@ -110,7 +110,7 @@ def cases() -> Iterator[tuple[str, Case]]:
     yield "Search: the same in one number", partial(search, "0 x " + "0" * 3_999_000, "0," * 490)
     distinct = " ".join(f"w{number:x}" for number in range(570_000))
     yield "Search in 570,000 different words", partial(search, distinct, "w1")
-    yield "Search in 100,000 different words", partial(search, " ".join(distinct.split()[:100_000]), "w1")
+    yield "Search in 50,000 different words", partial(search, " ".join(distinct.split()[:50_000]), "w1")
     yield "Search in 100,000 combining marks", partial(search, "a" + "\u0301\u0316" * 50_000, "a")
     yield "Diff of 4 MiB: numbered lines", partial(diff, lambda number: f"{number}\n")
     yield "Diff of 4 MiB: one letter a line", partial(diff, lambda number: f"{number % 2}\n")

@@ -114,6 +114,6 @@ def test_an_entry_of_too_many_words_costs_the_index_little_and_is_still_proposed
     huge, small = append(db, said(many), said("w7 alone"))
     index(db)
     assert len(pages(db)) < 1000
-    assert (proposed(db, "w7"), proposed(db, "w99999 w5")) == ([small.id, huge.id], [huge.id])
+    assert (proposed(db, "w7"), proposed(db, "w49999 w5")) == ([small.id, huge.id], [huge.id])
     write(db, lambda tx: delete(tx, [huge, small]))
     assert proposed(db, "w7") == []

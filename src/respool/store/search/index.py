@@ -17,7 +17,7 @@ BATCH_CHARACTERS = 200_000
 PURGE_STEP_PAGES = 500
 # An entry goes into the index in one write. One with more words than this is filed under `ANY_WORD` instead,
 # which makes it a candidate in every search.
-MAX_KEYS = 100_000
+MAX_KEYS = 50_000
 ANY_WORD = "§any"
 
 
