@@ -68,6 +68,11 @@ def driver_of(settings: Settings, agent: str) -> type[Driver]:
     return driver
 
 
+def starts_afresh(settings: Settings, agent: str) -> bool:
+    """Whether a rewind or a fork gives an external agent a new conversation. One that left the config was ACP."""
+    return agent not in agent_names(settings) or not driver_of(settings, agent).product.copies_conversation
+
+
 def settings_of(settings: Settings, agent: str) -> AgentSettings:
     return settings.agents.get(agent) or AgentSettings()
 
@@ -106,7 +111,7 @@ def installation(settings: Settings, agent: str, environment: Variables) -> Inst
         )
         return Installation(agent, product, command, problem=problem)
     if product.oldest is None:
-        return Installation(agent, product, command)
+        return Installation(agent, product, command, driver.version_of(Path(command[0])))
     try:
         version = _version_of(product, command, environment, own.start_seconds)
     except AgentError as error:

@@ -33,6 +33,7 @@ class Conversation:
     def __init__(self, program: Program, launch: Launch, profile: Profile) -> None:
         self.id = ""
         self.takes_images = False
+        self.first_mode = ""
         self.peer = Peer(program, self._handle, profile.login)
         self._title = program.title
         self._launch = launch
@@ -55,6 +56,7 @@ class Conversation:
         else:
             raise ConversationLost(f"{self._title} cannot resume a conversation.")
         self._read_options(answer)
+        self.first_mode = mark.mode or self._modes.current or ""
         self._choose_mode()
         await self._choose_model()
 
@@ -114,7 +116,7 @@ class Conversation:
         return answer
 
     def _choose_mode(self) -> None:
-        usual = self._profile.mode or self._modes.current
+        usual = self._profile.mode or self._modes.find(self.first_mode) or self._modes.current
         self._launch.options.default_mode = usual
         wanted = self._launch.mode or self._profile.mode
         self._mode = self._modes.find(wanted) if wanted else usual

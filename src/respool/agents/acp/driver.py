@@ -4,17 +4,20 @@ import asyncio
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from respool.agents.acp.marks import Mark
 from respool.agents.acp.profile import Profile
 from respool.agents.external.confinement import Confinement
 from respool.agents.external.driver import SLASH_COMMAND, AgentError, ConversationLost, Driver
+from respool.agents.external.needs import text_in
 from respool.agents.external.program import Program
 from respool.agents.external.recorder import Recorder
 from respool.agents.protocol import Position
 from respool.history.entries import UserMessage, images, text_of
 from respool.history.runs import Ending
+from respool.safe_json import as_text, parse_object
 
 if TYPE_CHECKING:
     from respool.agents.acp.conversation import Conversation
@@ -39,6 +42,15 @@ class AcpDriver(Driver):
     @classmethod
     def missing_package(cls) -> str | None:
         return None if find_spec("acp") else "acp"
+
+    @classmethod
+    def version_of(cls, program: Path) -> str | None:
+        """From its package's manifest, since `--version` takes Gemini CLI seconds."""
+        for folder in program.resolve().parents if cls.profile.npm_package else ():
+            manifest = parse_object(text_in(folder / "package.json")) or {}
+            if manifest.get("name") == cls.profile.npm_package:
+                return as_text(manifest.get("version")) or None
+        return None
 
     @classmethod
     def resume_command(cls, position: Position) -> list[str]:
@@ -68,8 +80,9 @@ class AcpDriver(Driver):
         # The SDK is slow to import, which is done while the agent starts.
         module = await asyncio.to_thread(import_module, "respool.agents.acp.conversation")
         self._conversation = module.Conversation(self._program, launch, profile)
-        self._mark = Mark.read(position.mark if position else None)
-        await self.conversation.open(position.session if position else None, self._mark)
+        mark = Mark.read(position.mark if position else None)
+        await self.conversation.open(position.session if position else None, mark)
+        self._mark = mark if position else Mark(mode=self.conversation.first_mode)
         return self._position()
 
     async def prompt(self, message: UserMessage, record: Recorder) -> Ending:

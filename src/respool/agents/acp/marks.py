@@ -16,19 +16,21 @@ class Mark:
     """`prompt` is the digest of the last prompt's last `length` characters.
 
     `instructions` is the digest of those that the conversation was last given.
+    `mode` is the one that it began in. An agent may load it in the one that it was left in.
     """
 
     count: int = 0
     length: int = 0
     prompt: str = ""
     instructions: str = ""
+    mode: str = ""
 
     @classmethod
     def read(cls, stored: str | None) -> Self:
         if stored is None:
             return cls()
-        count, length, prompt, instructions = stored.split(":")
-        return cls(int(count), int(length), prompt, instructions)
+        count, length, prompt, instructions, *mode = stored.split(":")
+        return cls(int(count), int(length), prompt, instructions, ":".join(mode))
 
     def stored(self) -> str | None:
         return ":".join(map(str, astuple(self))) if self.count else None

@@ -5,7 +5,7 @@ import asyncio
 from acp import schema
 
 from respool.agents.acp.calls import CHANGES_FILES, Call
-from respool.agents.external.permissions import ask_each
+from respool.agents.external.permissions import NOT_ANSWERED, ask_each
 from respool.agents.external.recorder import NO_REASON, Recorder
 from respool.history.approvals import Answer
 from respool.safe_json import JsonObject, as_object, as_objects
@@ -31,14 +31,24 @@ async def decide(
         answers = await ask_each(record, call.key, questions)
         if isinstance(answers, list):
             return allowed | {"answers": {str(index): each for index, each in enumerate(answers)}}
-        return CANCELLED if record.is_stopping else refusal
-    answer = await _answer(record, call)
+        answer = Answer(False, None if answers == NOT_ANSWERED else answers)
+    else:
+        answer = await _answer(record, call)
     if record.is_stopping:
         return CANCELLED
-    if not answer.is_allowed and answer.result not in (None, NO_REASON):
-        message = f"{title} was told of the refusal, but the protocol has no place for this: {answer.result}"
+    if answer.is_allowed:
+        return allowed
+    if answer.result and answer.result != NO_REASON:
+        await _keep_reason(title, record, call, answer.result)
+    return refusal
+
+
+async def _keep_reason(title: str, record: Recorder, call: Call, reason: str) -> None:
+    """The next message takes it from the history. That plan mode refuses a change is worth no warning."""
+    await record.declined(call.key, reason)
+    if call.kind == "switch_mode" or not record.is_planning:
+        message = f"{title} was told of the refusal, and gets the reason with your next message: {reason}"
         record.warn("reason_not_delivered", message)
-    return allowed if answer.is_allowed else refusal
 
 
 async def _answer(record: Recorder, call: Call) -> Answer:

@@ -17,6 +17,7 @@ class Profile:
     product: Product
     needs: Callable[[Launch], Needs]
     login: str
+    npm_package: str | None = None
     arguments: tuple[str, ...] = ()
     resume: tuple[str, ...] | None = None
     mode: str | None = None

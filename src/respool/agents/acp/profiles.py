@@ -17,7 +17,13 @@ _QWEN_SYSTEM_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode
 def _product(title: str, program: str, install: str | None, abilities: Abilities = _ABILITIES) -> Product:
     """The protocol has its own versions, so the program is not asked for one."""
     return Product(
-        title, program, None, install, abilities, copies_conversation=False, takes_commands_alone=True
+        title,
+        program,
+        None,
+        install,
+        abilities,
+        copies_conversation=False,
+        takes_notes=False,
     )
 
 
@@ -39,6 +45,7 @@ PRESETS = {
         ),
         sandbox.of_gemini,
         "Run `gemini` once to log in, or set GEMINI_API_KEY.",
+        npm_package="@google/gemini-cli",
         arguments=("--acp",),
         resume=("gemini", "--resume"),
         mode="default",
@@ -49,6 +56,7 @@ PRESETS = {
         ),
         sandbox.of_qwen,
         "Run `qwen` once and use /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL.",
+        npm_package="@qwen-code/qwen-code",
         arguments=("--acp",),
         resume=("qwen", "--resume"),
         mode="default",  # left alone, it lets a model decide what runs

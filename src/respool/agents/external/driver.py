@@ -83,7 +83,8 @@ class Product:
     abilities: Abilities
     locks_conversation: bool = False  # while it is open, its user cannot resume that conversation
     copies_conversation: bool = True  # if not, it is handed the history after a rewind or a fork
-    takes_commands_alone: bool = False  # it would not show its model what comes with a slash command
+    # If not, its model would not see what comes with a slash command or a denial. That waits for the next message.
+    takes_notes: bool = True
 
 
 class Driver(ABC):
@@ -103,6 +104,11 @@ class Driver(ABC):
         """The agent's command, if the config names none. It must answer to `--version`. This may block."""
         found = shutil.which(cls.product.program, path=path)
         return (found,) if found else None
+
+    @classmethod
+    def version_of(cls, program: Path) -> str | None:
+        """That of a program which is not asked for it, if its files say. This may block."""
+        return None
 
     @classmethod
     def missing_package(cls) -> str | None:

@@ -6,6 +6,8 @@ from respool.agents.external.recorder import Recorder
 from respool.safe_json import JsonObject
 from respool.tools.base import Effect
 
+NOT_ANSWERED = "The user declined to answer."
+
 
 def effect_of(tool: str, readers: tuple[str, ...], writers: tuple[str, ...]) -> Effect:
     if tool in readers:
@@ -34,6 +36,6 @@ async def ask_each(record: Recorder, native_id: str | None, questions: list[Json
         answer = await record.ask(native_id, "question", text, tuple(each["label"] for each in options))
         if not answer.is_allowed:
             reason = answer.result
-            return declined(question["question"], reason) if reason else "The user declined to answer."
+            return declined(question["question"], reason) if reason else NOT_ANSWERED
         answers.append(answer.result or "")
     return answers

@@ -193,6 +193,13 @@ class Recorder:
         approval = Approval("", tool, arguments, "read", kind, None, clean(text), tuple(map(clean, choices)))
         return await self._ask(call, approval)
 
+    async def declined(self, native_id: str, reason: str) -> None:
+        """The user has refused a question or a plan, and the agent's own result for its call would not say why."""
+        if call := self._calls.get(native_id):
+            call.may_have_started = False
+            call.refuse(Answer(False, reason), is_stopping=self.is_stopping)
+            await self._flush()
+
     async def bill(
         self,
         model: str,
