@@ -59,7 +59,7 @@ def initialize(params):
 
 def new(params):
     session = uuid.uuid4().hex
-    commands = [{"name": "tidy", "description": "Tidies up."}]
+    commands = [{"name": "tidy", "description": "Tidies up."}, *TRAITS.get("commands", [])]
     update(session, {"sessionUpdate": "available_commands_update", "availableCommands": commands})
     return {"result": {"sessionId": session, **OPTIONS}}
 
@@ -70,7 +70,8 @@ def load(params):
         for kind, piece in (("user", text[:3]), ("user", text[3:]), ("agent", "replayed")):
             chunk = {"sessionUpdate": f"{kind}_message_chunk", "content": {"type": "text", "text": piece}}
             update(params["sessionId"], chunk)
-    return {"result": OPTIONS}
+    modes = OPTIONS["modes"] | {"currentModeId": TRAITS.get("loads_in", "careful")}
+    return {"result": OPTIONS | {"modes": modes}}
 
 
 def prompt(params):

@@ -101,6 +101,8 @@ def test_no_dropped_turn_reaches_the_agent(small):
     small.say("/tidy", session=fork)
     assert small.heard("conversation")[-1] == ["/tidy"]
     assert small.remembered(fork) == (["handed_over"], [1])
+    for scope, warnings in (("both", ["agent_starts_afresh"]), ("files", [])):
+        assert warnings_of(session.rewind(first["checkpoint_id"], scope=scope, dry_run=True)) == warnings
     rewound = session.rewind(first["checkpoint_id"])
     assert [each.name for each in small.workspace.iterdir()] == ["1"]
     small.turn(3)
@@ -189,6 +191,20 @@ def test_approvals_go_by_our_rules(start):
     assert warnings_of(run) == ["reason_not_delivered", "agent_cannot_allow_once"]
 
 
+def test_the_reason_for_a_denial_goes_with_the_next_message_once(small):
+    plan = asks("2", kind="switch_mode", title="The plan."), ended("2", "Cancelled.", "failed")
+    run = small.say("Go.", asks("1", kind="execute", title="make"), *plan, asks("3", kind="execute"))
+    run = run.answer("deny", result="Use ninja.").answer("deny", result="Too long.").answer("deny")
+    assert run["status"] == "completed"
+    small.server.restart()
+    for text in ("/tidy", "Go on.", "More."):
+        small.say(text)
+    _, command, told, later = small.heard("conversation")[-1]
+    _, first, second, *rest = told.splitlines()
+    assert (first, second.endswith(": Too long.")) == ('- shell {"command":"make"}: Use ninja.', True)
+    assert (command, rest, later) == ("/tidy", ["", "Go on."], "More.")
+
+
 def test_modes_commands_models_instructions_and_images(small):
     session = small.open(agent_mode="bold", model="Large", instructions="Be brief.")
     assert session.get("/agent") == {"modes": [], "mode": "bold", "commands": [], "models": []}
@@ -226,6 +242,21 @@ def test_a_planning_run_leaves_a_mode_that_may_not_ask(small):
     session.say("Plan.", planning=True)
     assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold", "careful"]
     assert small.chosen() == ["reject_once"]
+
+    small.behave(loads_in="bold")  # as one does that was left in it
+    small.server.restart()
+    small.script()
+    session.say("Plan again.", planning=True)
+    assert [each["modeId"] for each in small.heard("session/set_mode")[2:]] == ["careful"]
+
+
+def test_the_end_of_plan_mode_is_no_argument_of_a_command(small):
+    small.script(asks("1", kind="execute", title="touch a"))
+    assert warnings_of(small.session.say("Plan.", planning=True)) == []
+    for text in ("/tidy", "Go.", "More."):
+        small.say(text)
+    told = "Plan mode is off. You may make changes again.\nGo."
+    assert small.heard("conversation")[-1][1:] == ["/tidy", told, "More."]
 
 
 def test_usage_is_billed_as_reported_and_unknown_is_not_zero(small):
@@ -297,7 +328,8 @@ def test_its_name_goes_wherever_an_agents_does(small, monkeypatch):
     refused = server.http.post("/api/keys", json={"name": "b", "agents": ["tiny"]})
     assert (refused.status_code, "qwen, small" in refused.text) == (400, True)
 
-    small.turn(1)
+    first = small.turn(1)
+    small.turn(2)
     monkeypatch.setattr("respool.agents.acp.driver.find_spec", lambda name: None)
     assert "respool[acp]" in small.say("Go.")["error"]["message"]
 
@@ -306,6 +338,19 @@ def test_its_name_goes_wherever_an_agents_does(small, monkeypatch):
     assert small.session.get()["agent"] == "small"
     assert error_of(small.session.post("/runs", input="Go.")) == (400, "agent_not_found")
     assert small.session.do("/fork", agent="builtin")["agent"] == "builtin"
+    small.session.rewind(first["checkpoint_id"])
+    assert [each.name for each in small.workspace.iterdir()] == ["1"]
+
+
+def test_a_presets_version_is_that_of_its_package(serve, tmp_path):
+    package = tmp_path / "qwen-code"
+    (package / "dist").mkdir(parents=True)
+    (package / "package.json").write_text('{"name": "@qwen-code/qwen-code", "version": "1.2.3"}')
+    (package / "dist/package.json").write_text('{"type": "module"}')
+    (package / "dist/cli.js").touch(0o755)
+    (tmp_path / "qwen").symlink_to(package / "dist/cli.js")
+    listed = serve(agents={"qwen": {"command": [str(tmp_path / "qwen")]}}).get("/api/agents")["data"]
+    assert [each["version"] for each in listed if each["name"] == "qwen"] == ["1.2.3"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Literal
 
 from respool import tracing
 from respool.agents.external.driver import AgentError
+from respool.agents.registry import starts_afresh
 from respool.errors import Conflict
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import UserMessage
@@ -53,6 +54,10 @@ GitMode = Literal["keep", "restore"]
 
 _NO_FILES = Notice(
     "no_files_recorded", "No files were recorded at this point of the session, so none can be rewound."
+)
+_STARTS_AFRESH = Notice(
+    "agent_starts_afresh",
+    "This agent cannot cut its conversation short, so it starts a new one and is given the kept turns as a transcript.",
 )
 
 
@@ -184,9 +189,13 @@ class _Rewind:
                 Notice("no_rewound_copy", f"The agent has no rewound copy to resume. {error.message}")
             ]
 
+    @property
+    def _moves_agent(self) -> bool:
+        return self.request.scope != "files" and self.target.position != self.session.position
+
     async def _position(self) -> str | None:
         """Where an external agent goes on. That is a copy, so a rewind that fails later has not moved the agent."""
-        if self.request.scope == "files" or self.target.position == self.session.position:
+        if not self._moves_agent:
             return self.session.position
         owner = await self.db.read(lambda tx: sessions.get(tx, self.target.session_id))
         stored = self.target.position if owner.agent == self.session.agent else None
@@ -199,6 +208,8 @@ class _Rewind:
         turns = await self.db.read(lambda tx: discarded.turns(tx, session.head_id, target.entry_id, scope))
         planned = await self._plan_folder()
         warnings = [*planned.result.warnings, *turns.warnings, *discarded.process_warnings(commands)]
+        if self._moves_agent and target.entry_id and starts_afresh(self.agents.settings, session.agent):
+            warnings.append(_STARTS_AFRESH)
         result = replace(planned.result, warnings=warnings, discarded_turns=turns.count)
         return replace(planned, result=result, prompts=turns.prompts)
 

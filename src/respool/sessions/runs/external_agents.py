@@ -19,6 +19,7 @@ from respool.agents.registry import (
     environment_of,
     installation,
     settings_of,
+    starts_afresh,
 )
 from respool.config import Settings
 from respool.history.sessions import Session
@@ -151,7 +152,7 @@ class ExternalAgents:
         None if there is nothing to copy, or no longer. The next run then hands the history over, and says so.
         """
         place = AgentPosition.read(stored)
-        if place.resumable is None or not driver_of(self.settings, session.agent).product.copies_conversation:
+        if place.resumable is None or starts_afresh(self.settings, session.agent):
             return None
         try:
             copy = await self._fork(session.agent, await self.launch(db, session), place.resumable)

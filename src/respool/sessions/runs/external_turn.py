@@ -27,6 +27,7 @@ from respool.sessions.runs import own_commands
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.sessions.runs.external_agents import ExternalAgents, Opened
 from respool.sessions.runs.native_turn import NativeTurn
+from respool.sessions.runs.untold import untold
 from respool.store.db.transaction import Transaction
 from respool.store.tables import imports, open_calls, sessions
 from respool.tasks import uninterrupted
@@ -165,14 +166,25 @@ class ExternalTurn:
 
     async def _message(self, driver: Driver, earlier: Context, given: list[Message]) -> UserMessage:
         title = driver.product.title
-        parts = tuple(part for each in given if isinstance(each, UserMessage) for part in each.parts)
+        inputs = [each for each in given if isinstance(each, UserMessage)]
+        parts = tuple(part for each in inputs for part in each.parts)
+        is_command = bool(SLASH_COMMAND.match(text_of(UserMessage(parts))))
+        is_alone = is_command and not driver.product.takes_notes
+        if is_alone:
+            parts = tuple(part for each in inputs if each.role == "user" for part in each.parts)
+        elif not driver.product.takes_notes:
+            through_id = self._place.lacks_after or 0
+            parts = (
+                *await asyncio.to_thread(untold, earlier, through_id, is_planning=self.is_planning),
+                *parts,
+            )
         if images(UserMessage(parts)) and not driver.product.abilities.images:
             raise AgentError(f"{title} takes no images.", code="images_not_supported")
         tokens = settings_of(self._agents.settings, self._session.agent).handover_tokens
         lacking = await asyncio.to_thread(handover, earlier, self._place.lacks_after or 0, tokens)
         if lacking is None:
             return UserMessage(parts)
-        if driver.product.takes_commands_alone and SLASH_COMMAND.match(text_of(UserMessage(parts))):
+        if is_alone:
             self._is_handover_put_off = True
             return UserMessage(parts)
         abridged = f" that was abridged to about {tokens} tokens" if lacking.is_abridged else ""
@@ -180,7 +192,7 @@ class ExternalTurn:
             self.journal.warn(
                 "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
             )
-        if SLASH_COMMAND.match(text_of(UserMessage(parts))):  # an agent knows one only at the start
+        if is_command:  # an agent knows one only at the start
             return UserMessage((*parts, Text(lacking.text)))
         return UserMessage((Text(lacking.text), *parts))
 

@@ -54,6 +54,14 @@ def refusal(approval: Approval) -> Answer | None:
     return None if only_reads(approval.command) else Answer(False, f"{_REFUSED} {_WHAT_RUNS}")
 
 
+def is_start(note: UserMessage) -> bool:
+    return note.parts == _ON.parts
+
+
+def is_refusal(reason: str) -> bool:
+    return reason.startswith(_REFUSED)
+
+
 def _may_seem_on(context: Context) -> bool:
     """By the last note, or else by a compaction that quotes one."""
     for message in reversed(context.messages[context.recent_from :]):
