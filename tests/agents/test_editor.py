@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.agents.acp.test_small_agent import Small, said
+from tests.agents.acp.test_small_agent import Small, asks, said
 from tests.agents.setups import real
 from tests.editors.editor import Editor, diffs, texts
 from tests.scripted import Call, Reply
@@ -53,3 +53,21 @@ def test_its_own_modes_commands_and_models_join_the_menus(serve, folder, tmp_pat
         editor.do("set_config_option", session_id=editor.id, config_id="agent_mode", value="bold")
         editor.say("go")
     assert [each["modeId"] for each in small.heard("session/set_mode")] == ["bold"]
+
+
+def test_a_restored_mode_its_own_compaction_and_a_plan_that_is_declined_once(serve, folder, tmp_path):
+    small = Small(serve, folder, tmp_path / "small")
+    small.behave(commands=[{"name": "compress", "description": "Compresses."}])
+    with closing(Editor(folder).bridge(small.server.data, agent="small").new()) as editor:
+        editor.do("set_config_option", session_id=editor.id, config_id="agent_mode", value="bold")
+        small.script(said("Done."))
+        editor.say("go")
+        editor.say("/compact the tests")
+        assert small.heard("conversation")[-1] == ["go", "/compress the tests"]
+        assert small.heard("session/set_mode")[0]["modeId"] == "bold"
+
+        editor.do("set_session_mode", session_id=editor.id, mode_id="plan")
+        small.script(asks("1", kind="switch_mode", title="The plan."))
+        assert editor.say("think", choosing=["Keep planning"]) == "end_turn"
+        editor.say("/undo", choosing=["Undo"])
+        assert "starts a new one" in texts(editor.calls()[-1])

@@ -86,6 +86,26 @@ def test_reject_and_always(editor, provider, folder):
     assert sorted(path.name for path in folder.iterdir()) == ["a", "b"]
 
 
+def test_a_childs_calls_are_asked_about_and_end_as_they_were_answered(editor, provider, folder):
+    delegate = Reply(calls=[Call("delegate", {"task": "Write both."})])
+    provider.script(delegate, write("no", "1"), write("yes", "2"), Reply("One of two."), Reply("done"))
+    editor.say("go", choosing=["Reject", "Allow once"])
+    assert [(call.title, call.status) for call in editor.calls()] == [
+        ("delegate Write both.", "completed"),
+        ("write no", "failed"),
+        ("write yes", "completed"),
+    ]
+    editor.say("/undo", choosing=["Undo"])
+    assert not list(folder.iterdir())
+
+
+def test_a_fault_in_showing_an_event_fails_the_prompt(editor, provider, monkeypatch):
+    monkeypatch.setattr("respool.bridges.acp.transcript.Transcript.stream", None)
+    provider.script(Reply("done"))
+    with pytest.raises(RequestError, match="Internal error"):
+        editor.say("go")
+
+
 @pytest.mark.sandbox
 def test_leaving_the_sandbox_is_named_and_allowed_only_once(connect, provider):
     editor = connect(approval="auto", sandbox="workspace").new()

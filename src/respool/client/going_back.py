@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from respool.client.clients import Client
 from respool.client.errors import ApiError
@@ -12,6 +12,9 @@ from respool.errors import InvalidRequest
 from respool.text import counted
 
 ResultT = TypeVar("ResultT", bound=Rewind)
+
+# How far back a redo reaches.
+_REDO_CHECKPOINTS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,20 @@ class Destination:
             redo_points.pop()
         else:
             redo_points.append(RedoPoint(done.undo_checkpoint_id, scope, self.command))
+
+
+def stored_redo_points(client: Client, session_id: str) -> list[RedoPoint]:
+    """The rewinds since the last turn that have not been reversed, oldest first, whoever made them."""
+    points: list[RedoPoint] = []
+    for row in client.get_timeline(session_id, limit=_REDO_CHECKPOINTS, inherited=False).data:
+        if row.kind in ("turn", "merge"):
+            points.clear()
+        elif row.scope and row.before_id:
+            if points and (row.checkpoint_id, row.scope) == (points[-1].checkpoint_id, points[-1].scope):
+                points.pop()
+            else:
+                points.append(RedoPoint(row.before_id, cast(RewindScope, row.scope), "undo"))
+    return points
 
 
 def for_undo(client: Client, session_id: str, redo_points: list[RedoPoint]) -> Destination:

@@ -260,6 +260,7 @@ class Event(Result):
     entry: Entry | None = None
     call_id: str | None = None
     approval: Approval | None = None
+    decision: str | None = None
     status: str | None = None
     reason: str | None = None
     error: Notice | None = None

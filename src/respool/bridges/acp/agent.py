@@ -21,6 +21,7 @@ from respool.client import ApiError, Client
 from respool.client.readiness import require_ready
 from respool.client.results import Session
 from respool.client.routes import NewSession, SandboxMode
+from respool.client.unused import is_unused
 from respool.errors import InvalidRequest, NotFound, RespoolError
 
 P = ParamSpec("P")
@@ -71,6 +72,7 @@ class EditorAgent:
     def __init__(self, link: ServerLink, settings: NewSession) -> None:
         self._link, self._settings = link, settings
         self._threads: dict[str, Thread] = {}
+        self._made_here: set[str] = set()
 
     def on_connect(self, connection: acp.Client) -> None:
         self._connection = connection
@@ -91,6 +93,7 @@ class EditorAgent:
     async def new_session(self, cwd: str, **request: Any) -> schema.NewSessionResponse:
         _require_absolute(cwd)
         session, warnings = await self._create(cwd)
+        self._made_here.add(session.id)
         thread = await self._open(session.id, session, cwd, request, warnings, replays=False)
         return schema.NewSessionResponse(session_id=session.id, **_menus(thread))
 
@@ -134,6 +137,9 @@ class EditorAgent:
         del self._threads[session_id]
         with closing(thread):
             await thread.cancel(only_own=True)
+        if session_id in self._made_here:
+            self._made_here.remove(session_id)
+            await self._link.call(lambda client: _delete_if_unused(client, session_id))
 
     @_refusing
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
@@ -208,7 +214,7 @@ class EditorAgent:
         if known_as in self._threads:
             self._threads.pop(known_as).close()
         thread = Thread(self._link, Editor(self._connection, known_as), session, cwd)
-        thread.warnings = warnings + _unused(request)
+        thread.warnings = warnings + _not_honoured(request)
         for warning in thread.warnings:
             log.warning("%s", warning)
         await thread.open(replays=replays)
@@ -239,7 +245,13 @@ def _current(client: Client, session_id: str, least: SandboxMode | None) -> Sess
     return session
 
 
-def _unused(request: dict[str, Any]) -> list[str]:
+def _delete_if_unused(client: Client, session_id: str) -> None:
+    """Only on `session/close`: some clients make a session, exit, and load it for their first prompt."""
+    if is_unused(client, client.get_session(session_id)):
+        client.delete_session(session_id)
+
+
+def _not_honoured(request: dict[str, Any]) -> list[str]:
     """A request may not make the server start a program or open a folder that its operator did not allow."""
     warnings = []
     if servers := request.get("mcp_servers"):

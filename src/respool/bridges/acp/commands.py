@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from respool.bridges.link import ServerLink
 from respool.client import ApiError, git_wording, going_back, wording
 from respool.client.going_back import Destination, Preview, RedoPoint
 from respool.client.results import MovedFile, Rewind
+from respool.errors import InvalidRequest
 from respool.text import counted, one_line
 
 _LISTED_TURNS = 20
@@ -28,12 +30,13 @@ _CHOICES: dict[str, dict[str, str]] = {
 
 
 class Commands:
-    """One session's commands, and what /redo can bring back."""
+    """One session's commands."""
 
     def __init__(self, link: ServerLink, editor: Editor, session_id: str, folder: str) -> None:
-        self.redo_points: list[RedoPoint] = []
-        # Where a command is taking the session, until the event of that has come.
-        self.expected_rewind: str | None = None
+        # Where commands have taken the session, until the event of each has come.
+        self.expected_rewinds: list[str] = []
+        # What reverses the last command, if that was /rewind.
+        self._before_rewind: str | None = None
         self._link, self._editor, self._session_id, self._folder = link, editor, session_id, folder
         # A command's name, its function, its argument and what it does.
         self._table: dict[str, tuple[Callable[[str], Awaitable[None]], str, str]] = {
@@ -58,15 +61,24 @@ class Commands:
         found = re.fullmatch(r"/(\w+)(?:\s+(.*))?", text, re.DOTALL)
         if not found or found[1].lower() not in self._table:
             return None
-        return partial(self._table[found[1].lower()][0], found[2] or "")
+        name, argument = found[1].lower(), found[2] or ""
+        function, hint, _ = self._table[name]
+        if argument and not hint:
+            raise InvalidRequest(f"/{name} takes nothing after it. /rewind goes back to before any turn.")
+        return partial(function, argument)
 
     async def _undo(self, _: str) -> None:
-        await self._go(
-            await self._link.call(lambda c: going_back.for_undo(c, self._session_id, self.redo_points))
-        )
+        points = await self._redo_points() if self._before_rewind else []
+        if points and points[-1].checkpoint_id == self._before_rewind:
+            await self._go(going_back.for_redo(points))
+        else:
+            await self._go(await self._link.call(lambda c: going_back.for_undo(c, self._session_id, [])))
 
     async def _redo(self, _: str) -> None:
-        await self._go(going_back.for_redo(self.redo_points))
+        await self._go(going_back.for_redo(await self._redo_points()))
+
+    async def _redo_points(self) -> list[RedoPoint]:
+        return await self._link.call(lambda client: going_back.stored_redo_points(client, self._session_id))
 
     async def _rewind(self, choice: str) -> None:
         if choice:
@@ -117,9 +129,14 @@ class Commands:
         if agreed is None:
             await self._editor.say("Nothing was changed.")
             return
-        self.expected_rewind = to.checkpoint_id
-        done, scope = await asyncio.to_thread(agreed.carry_out), agreed.options["scope"]
-        to.record(self.redo_points, done, scope)
+        self.expected_rewinds.append(to.checkpoint_id)
+        try:
+            done, scope = await asyncio.to_thread(agreed.carry_out), agreed.options["scope"]
+        except ApiError:
+            with suppress(ValueError):  # its event may have come, and only the answer was lost
+                self.expected_rewinds.remove(to.checkpoint_id)
+            raise
+        self._before_rewind = done.undo_checkpoint_id if to.command == "rewind" else None
         sentences = [
             wording.describe_rewind(done, scope),
             *(text for text, _ in git_wording.git_outcome(done)),

@@ -51,6 +51,10 @@ class Options:
             menus.append(_select("agent_mode", "Agent's mode", self._own.mode or modes[0].id, modes))
         return menus
 
+    def own_compaction(self) -> str | None:
+        """An ACP agent cannot be asked to compact, but may have a command for it."""
+        return next((each.name for each in self._own.commands if each.name in ("compact", "compress")), None)
+
     async def announce_commands(self) -> None:
         """Respool's, and those of the agent's own that have other names."""
         taken = {each.name for each in self._commands}
@@ -82,7 +86,7 @@ class Options:
                 return
             case "model", str():
                 changes = {"model": None if value == _DEFAULT else value}
-            case "agent_mode", str() if value in [each.id for each in self._own.modes]:
+            case "agent_mode", str() if self._may_have_mode(value):
                 changes = {"agent_mode": value}
             case _:
                 raise InvalidRequest(f"There is no {menu} {value}.")
@@ -105,6 +109,10 @@ class Options:
             await self._editor.send(schema.ConfigOptionUpdate(config_options=self.menus()))
         if own.commands != commands:
             await self.announce_commands()
+
+    def _may_have_mode(self, mode: str) -> bool:
+        """A client may restore a choice before the agent has run. Then the run refuses a wrong one."""
+        return not self._own.modes or any(each.id == mode for each in self._own.modes)
 
     async def _agents_own(self) -> AgentOptions:
         """They are known only once the agent has run."""

@@ -45,7 +45,11 @@ def input_of(prompt: Sequence[Block], folder: str) -> list[Part]:
     attachments = [part for block in prompt if (part := _attachment(block, folder))]
     if not (text or attachments):
         raise InvalidRequest("The prompt is empty.")
-    return [{"type": "input_text", "text": text}, *attachments] if text else attachments
+    return [text_part(text), *attachments] if text else attachments
+
+
+def text_part(text: str) -> Part:
+    return {"type": "input_text", "text": text}
 
 
 def _attachment(block: Block, folder: str) -> Part | None:

@@ -63,16 +63,20 @@ class Thread:
         text = prompts.typed_text(prompt, self._folder)
         parts = await asyncio.to_thread(prompts.input_of, prompt, self._folder)
         command, question = self._commands.find(text), self._watcher.question
-        if (command or question) and parts != [{"type": "input_text", "text": text}]:
+        if (command or question) and parts != [prompts.text_part(text)]:
             raise InvalidRequest("A command, or the answer to a question, takes no attachments.")
+        own_compaction = self.options.own_compaction()
+        if command and own_compaction and text.lower().startswith("/compact"):
+            text = f"/{own_compaction}{text[len('/compact') :]}"
+            command, question, parts = None, None, [prompts.text_part(text)]
         reason: schema.StopReason = "end_turn"
         if command:
             await command()
         elif self._cancels == cancels:
             run = await (self._answer(question, text) if question else self._send(parts))
-            if run.status == "interrupted":
+            if run.status == "interrupted" and self._cancels == cancels:
                 run = await self._offer_to_resume(run)
-            if run.status == "completed" and self.options.is_planning:
+            if run.status == "completed" and self.options.is_planning and self._cancels == cancels:
                 run = await self._review_plan(run)
             reason = await self._conclude(run)
         return reason if self._cancels == cancels else "cancelled"
@@ -101,13 +105,16 @@ class Thread:
 
     async def _review_plan(self, run: Run) -> Run:
         """Offer to carry out the plan that a run has ended with. Returns the run that did, or else the same."""
-        if not run.planning or run.reason:
+        if not run.planning or run.reason or run.id == self._watcher.asked_about_plan:
             return run
         options = [option("accept", "Go ahead"), option("refine", "Keep planning", "reject_once")]
         if not await self._editor.confirm("Carry out this plan?", "switch_mode", [], options):
             return run
+        cancels = self._cancels
         await self.options.refresh(is_planning=False)
-        return await self._send([{"type": "input_text", "text": "Go ahead with the plan."}])
+        if self._cancels != cancels:
+            return run
+        return await self._send([prompts.text_part("Go ahead with the plan.")])
 
     async def _conclude(self, run: Run) -> schema.StopReason:
         """Say why a run gave no whole answer, if it did not. A failure is the prompt's error."""

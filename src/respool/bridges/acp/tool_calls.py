@@ -13,10 +13,12 @@ _TITLE_LENGTH = 200
 _NAMES: dict[schema.ToolKind, str] = {
     "read": "read view_image read_file read_many_files history_read skill",
     "edit": "write edit multiedit notebookedit patch apply_patch write_file replace",
-    "search": "grep glob find ls list history_search",
+    "search": "search grep grep_search glob find ls list list_directory history_search",
     "execute": "shell bash exec_command run_shell_command",
-    "fetch": "fetch webfetch websearch web_fetch web_search",
-    "think": "task agent todowrite update_plan",
+    "fetch": "fetch webfetch websearch web_fetch web_search google_web_search",
+    "think": "think delegate task agent plan todowrite todo_write update_plan",
+    "delete": "delete",
+    "move": "move",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 _HUNK = re.compile(r"^@@(?: -(\d+)\S* \+\S+ @@)?.*\n?", re.MULTILINE)

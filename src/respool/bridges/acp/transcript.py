@@ -34,6 +34,7 @@ class Transcript:
         self.folder = folder
         self._link, self._editor = link, editor
         self._open_calls: dict[str, schema.ToolCallUpdate] = {}
+        self._allowed: set[str] = set()
         self._message_id = new_id()
         self._streamed = dict.fromkeys(_CHUNKS, "")
 
@@ -81,21 +82,26 @@ class Transcript:
         update = schema.ToolCallProgress if is_known else schema.ToolCallStart
         await self._editor.send(update(**dict(call) | {"status": "pending"}))
 
-    async def set_status(self, call_id: str, status: schema.ToolCallStatus) -> None:
+    async def show_answer(self, call_id: str, *, is_allowed: bool) -> None:
+        if is_allowed:
+            self._allowed.add(call_id)
+        await self._set_status(call_id, "in_progress" if is_allowed else "failed")
+
+    async def _set_status(self, call_id: str, status: schema.ToolCallStatus) -> None:
         if call_id in self._open_calls:
             await self._editor.send(schema.ToolCallProgress(tool_call_id=call_id, status=status))
 
     async def end_run(self) -> None:
-        """What is still open was only a question, which has no result."""
+        """What is still open was a question or a child's call, whose result is not in this session."""
         self.end_message()
         for call_id in list(self._open_calls):
-            await self.set_status(call_id, "completed")
+            await self._set_status(call_id, "completed" if call_id in self._allowed else "failed")
         self._open_calls.clear()
+        self._allowed.clear()
 
     async def _input(self, entry: Entry) -> None:
-        await self._editor.send(
-            schema.UserMessageChunk(content=text_block(_typed(entry)), message_id=entry.id)
-        )
+        typed = entry.text if entry.typed_text is None else entry.typed_text
+        await self._editor.send(schema.UserMessageChunk(content=text_block(typed), message_id=entry.id))
         for image in entry.images:
             if isinstance(image, Image) and image.handle and image.media_type:
                 data = await self._blob(entry.id, image.handle)
@@ -144,8 +150,3 @@ class Transcript:
             return f"`respool show --entry {entry.id}` prints its output."
         whole = await self._link.call(lambda client: client.get_entry(entry.id))
         return fenced(abridge(whole.text, _SHOWN_OUTPUT))
-
-
-def _typed(message: Entry) -> str:
-    """A message without the content of its files."""
-    return str((message.model_extra or {}).get("typed_text", message.text))

@@ -1,7 +1,8 @@
 """Follows a session's events for as long as the editor has it open, whoever causes them."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
@@ -14,9 +15,11 @@ from respool.bridges.acp.options import Options
 from respool.bridges.acp.transcript import Transcript
 from respool.bridges.link import ServerLink
 from respool.client import ApiError, Client
-from respool.client.results import Event, Run
+from respool.client.results import Approval, Event, Run
 from respool.client.wording import SCOPE_LABELS
 from respool.errors import NotFound, RespoolError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,18 +42,19 @@ class Watcher:
     session_id: str
     cursor: int = 0
     question: Question | None = None
+    # The last run whose agent has asked about its plan itself.
+    asked_about_plan: str | None = None
     # Held while a run is made, so that none of its events is handled before it is known as the editor's own.
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _awaited: dict[str, asyncio.Future[None]] = field(default_factory=dict)
     _typed_here: set[str] = field(default_factory=set)
-    _planning: set[str] = field(default_factory=set)
     _asking: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
         """Begin, or go on after a failure."""
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._watch())
+            self._task = self._spawn(self._watch())
 
     def close(self) -> None:
         """Leave the session's runs to go on, and their approvals to wait."""
@@ -67,8 +71,6 @@ class Watcher:
             self._awaited[run.id] = ended
             if is_typed:
                 self._typed_here.add(run.id)
-            if run.planning:
-                self._planning.add(run.id)
         self.start()
         try:
             await self._ask_what_waits(besides=run.id)
@@ -100,6 +102,19 @@ class Watcher:
             cost = None if dollars is None else schema.Cost(amount=float(dollars), currency="USD")
             await self.editor.send(schema.UsageUpdate(used=context.tokens, size=context.window, cost=cost))
 
+    def _spawn(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
+        """A fault in the task is logged and fails the prompts, which would otherwise wait for ever."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                log.error("The session could not be followed.", exc_info=error)
+                for ended in self._unreleased(tuple(self._awaited)):
+                    ended.set_exception(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(check)
+        return task
+
     async def _watch(self) -> None:
         with suppress(ConnectionError):  # the editor has gone
             try:
@@ -129,13 +144,11 @@ class Watcher:
             case "output.updated":
                 await self.transcript.show_output(call_id, event.text)
             case "approval.requested" if event.approval:
-                self._ask(run_id, call_id)
+                self._ask(run_id, event.approval)
             case "approval.answered":
                 self._stop_asking(call_id)
-                await self.transcript.set_status(call_id, "in_progress")
+                await self.transcript.show_answer(call_id, is_allowed=event.decision == "allow")
                 await self._end_planning_if_accepted(run_id)
-            case "run.started":
-                self.commands.redo_points.clear()
             case "run.finished":
                 await self._conclude(event)
             case _:
@@ -157,12 +170,13 @@ class Watcher:
             case "session.updated":
                 await self.options.refresh()
             case "session.rewound":
-                if event.checkpoint_id != self.commands.expected_rewind:
-                    self.commands.redo_points.clear()
+                if event.checkpoint_id in self.commands.expected_rewinds:
+                    self.commands.expected_rewinds.remove(event.checkpoint_id)
+                else:
                     what = SCOPE_LABELS[fields.get("scope", "both")]
-                    undo = f"`/rewind {event.undo_checkpoint_id}` reverses that."
-                    await self.editor.say(f"Somebody rewound {what} outside this editor. {undo}")
-                self.commands.expected_rewind = None
+                    await self.editor.say(
+                        f"Somebody rewound {what} outside this editor. `/redo` reverses that."
+                    )
                 await self._release_held()
                 await self.report_usage()
         if event.type == "reset" or fields.get("erased"):
@@ -184,8 +198,8 @@ class Watcher:
 
     async def _end_planning_if_accepted(self, run_id: str) -> None:
         """An agent may ask about its plan itself, and the answer may come from anywhere."""
-        if run_id in self._planning and not (await self._run(run_id)).planning:
-            self._planning.remove(run_id)
+        if run_id == self.asked_about_plan and not (await self._run(run_id)).planning:
+            self.asked_about_plan = None
             await self.options.refresh(is_planning=False)
 
     async def _release_held(self) -> None:
@@ -200,11 +214,14 @@ class Watcher:
         if session.status == "waiting" and session.active_run_id and session.active_run_id != besides:
             run = await self._run(session.active_run_id)
             for approval in run.pending_approvals:
-                self._ask(run.id, approval.call_id)
+                self._ask(run.id, approval)
 
-    def _ask(self, run_id: str, call_id: str) -> None:
+    def _ask(self, run_id: str, approval: Approval) -> None:
+        call_id = approval.call_id
+        if approval.kind == "plan":
+            self.asked_about_plan = run_id
         if call_id not in self._asking or self._asking[call_id].done():
-            self._asking[call_id] = asyncio.create_task(self._settle(run_id, call_id))
+            self._asking[call_id] = self._spawn(self._settle(run_id, call_id))
 
     def _stop_asking(self, *call_ids: str) -> None:
         for call_id in call_ids:
