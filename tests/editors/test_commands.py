@@ -45,6 +45,39 @@ def test_undo_redo_and_rewind(editor, provider, folder):
     assert "outside this editor" not in editor.text()
 
 
+def test_redo_outlasts_the_editor(editor, connect, provider, folder):
+    file = folder / "a"
+    for number in "123":
+        turn(editor, provider, write("a", number))
+    with pytest.raises(RequestError, match="takes nothing after it"):
+        editor.say("/undo 2")
+    editor.say("/rewind 1", choosing=["Rewind"])
+    editor.say("/undo", choosing=["Redo"])
+    editor.say("/undo", choosing=["Undo"])
+    editor.say("/undo", choosing=["Only the conversation"])
+    assert "outside this editor" not in editor.text()
+    editor.close()
+    later = connect().load(editor.id)
+    later.say("/redo", choosing=["Redo"])
+    assert file.read_text() == "2"
+    later.say("/redo", choosing=["Redo"])
+    assert file.read_text() == "3"
+    with pytest.raises(RequestError, match="Nothing was taken back"):
+        later.say("/redo")
+
+
+def test_an_unused_session_is_not_the_latest_and_goes_when_it_is_closed(
+    editor, connect, server, provider, folder, cli, monkeypatch
+):
+    turn(editor, provider, write("a", "1"))
+    empty = connect().new()
+    monkeypatch.chdir(folder)
+    assert "change it" in cli("show", "--data", str(server.data)).out
+    for each in (editor, empty):
+        each.do("close_session", session_id=each.id)
+    assert [each["id"] for each in server.get("/api/sessions")["data"]] == [editor.id]
+
+
 def test_a_conflict_is_overwritten_only_as_it_was_shown(editor, provider, folder):
     file = folder / "a"
     file.write_text("0\n")

@@ -13,6 +13,7 @@ from respool.cli.output import one_line
 from respool.cli.target import ServerTarget, project_folders
 from respool.client import ApiError, Client
 from respool.client.results import Session
+from respool.client.unused import is_unused
 from respool.errors import InvalidRequest, NotFound, RespoolError
 
 
@@ -90,9 +91,12 @@ def _named(client: Client, name: str) -> Session:
 
 
 def _latest_here(client: Client) -> Session:
+    """An editor opens a session before anybody writes in it, and that must not hide the last one in use."""
     for folder in project_folders():
-        if found := client.list_sessions(workspace=folder, limit=1).data:
-            return client.get_session(found[0].id)
+        page = client.list_sessions(workspace=folder)
+        if page.data:
+            used = (each for each in client.every(page) if not is_unused(client, each))
+            return client.get_session(next(used, page.data[0]).id)
     message = f"No session works in {Path.cwd()}. Name one: `respool sessions` lists them."
     raise NotFound(f"{message}\n{RELOCATE_ADVICE}", code="session_not_found")
 
