@@ -4,11 +4,12 @@ READING = """\
 ls -la src/*.py
 cd src && grep -rn 'a|b' . | sort -u | uniq -c | head -5
 cat $HOME/notes 2>/dev/null
+jq '$ENV["A"]' $HOME/[ab].json
 rg --pretty -g '*.py' needle
 find . -name '*.py' -type f
 sed -n 10,20p file
 git log --oneline -5
-git -C src diff 'HEAD~1' --stat
+git diff 'HEAD~1' --stat -- src
 git --no-pager grep -n --or needle
 git branch -a"""
 
@@ -19,6 +20,9 @@ ls > a
 ls; rm a
 cat a | tee b
 echo $(rm a)
+echo $HOME['$(rm a)']
+echo "$#path[path[\\$(rm a)]]"
+echo $HOME:F:'$(rm a)':h
 PAGER=rm git log
 env rm a
 ls | xargs rm
@@ -35,6 +39,8 @@ uniq a b
 tree -o a
 git
 git commit -m a
+git -C vendor status
+cd vendor && git status
 git -c core.pager=rm log
 git --no-pager stash
 git diff --output=a

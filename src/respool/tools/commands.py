@@ -34,6 +34,8 @@ _IGNORED = re.compile(
 _INPUT = re.compile(rf"<[ \t]*(?!/dev/)[\w./-]+{_WORD_ENDS}", re.ASCII)
 _SEPARATOR = re.compile(r"&&|\|\||\|&?|&(?!>)|;|\n")
 _EXPANDS = re.compile(r"[*?\[{~]")
+# An external agent may use zsh, which evaluates the rest of `$a[…]` and `$a:F:…`, even if that is quoted.
+_ZSH_EVALUATES = re.compile(r"\$[\w#@*?!-]*+(\[|:[A-Za-z&])")
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 
 # Keywords, and the builtins that set variables, evaluate text or change what a name means.
@@ -118,6 +120,9 @@ def _word_at(line: str, at: int) -> list[re.Match[str]]:
     while piece := _PIECE.match(line, at):
         pieces.append(piece)
         at = piece.end()
+    expanded = "".join(piece[0] for piece in pieces if piece["single"] is None)
+    if _ZSH_EVALUATES.search(expanded.replace("\\\n", "")):
+        return []
     # A word that touches a redirection may be part of it, and one that touches a line break goes on after it.
     return pieces if line[at : at + 1] in " \t\n;&|" else []
 

@@ -30,7 +30,12 @@ _PRINTS_LINES = re.compile(r"\d+(,(\d+|\$))?p")
 
 def only_reads(line: str) -> bool:
     commands = parse(line)
-    return commands is not None and all(map(_only_reads, commands))
+    if commands is None:
+        return False
+    # Any folder of a project can be laid out as a bare repository, with a config that has git run a program.
+    if {"cd", "git"} <= {command.words[0] for command in commands}:
+        return False
+    return all(map(_only_reads, commands))
 
 
 def _only_reads(command: Command) -> bool:
@@ -53,7 +58,7 @@ def _only_reads(command: Command) -> bool:
 
 def _git_only_reads(words: Sequence[str]) -> bool:
     match words:
-        case ["--no-pager", verb, *arguments] | ["-C", _, verb, *arguments] | [verb, *arguments]:
+        case ["--no-pager", verb, *arguments] | [verb, *arguments]:
             if verb in _GIT_LISTERS:
                 return _GIT_LISTING.issuperset(arguments)
             return verb in _GIT_READERS and not any(map(_GIT_WRITING.match, arguments))

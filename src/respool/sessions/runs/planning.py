@@ -23,7 +23,7 @@ _OFF = UserMessage((Text("Plan mode is off. You may make changes again."),), "de
 _REFUSED = "Plan mode is on, and this call could change something. Put it in your plan instead."
 _WHAT_RUNS = (
     "Only plain commands that read can run, such as ls, cat, grep, rg, find and git log: "
-    "with no redirection or substitution, and with patterns in quotes."
+    "with no redirection or substitution, with patterns in quotes, and git without cd or -C."
 )
 
 CHANGED = Notice(
@@ -46,6 +46,8 @@ def notes(earlier: Context, *, is_planning: bool) -> list[Message]:
 
 def refusal(approval: Approval) -> Answer | None:
     """None for a call that only reads, which the usual rules then decide on."""
+    if approval.effect == "write":
+        return Answer(False, _REFUSED)
     if approval.command is None:
         is_harmless = approval.effect == "read" or approval.tool in _LOOKING
         return None if is_harmless else Answer(False, _REFUSED)
