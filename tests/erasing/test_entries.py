@@ -263,3 +263,14 @@ def test_no_stray_copy_of_a_moved_row_is_left_in_a_page(server):
     server.start()
     erase(server, session.entries()[0])
     assert places_holding(server, "zqstray") == set()
+
+
+def test_what_a_withdrawn_message_brought_goes_with_its_end_user(server, provider):
+    secret, session = new_secret(), Session.create(server, user="ana")
+    run, _ = held_back(provider, session)
+    queued = session.start([image(png() + secret.encode())])
+    assert places_holding(server, secret)
+    assert queued.stop()["reason"] == "withdrawn"
+    run.stop()
+    server.http.delete("/api/users/ana").raise_for_status()
+    assert not places_holding(server, secret)

@@ -54,6 +54,9 @@ _NOT_FOUND = Notice(
 _MAY_BE_REPEATED = Notice(
     "later_entries_kept", "Later entries stay, and may repeat it. To reach those too, erase the text instead."
 )
+_PARENT_MAY_REPEAT = Notice(
+    "parent_entries_kept", "The parent session keeps this child's task and answer. Erase those entries too."
+)
 _WORKTREES_GO = Notice("worktrees_removed", "These sessions' worktrees go with them, merged or not.")
 
 
@@ -224,9 +227,10 @@ def _entry_job(tx: Transaction, ref: str, text: str | None) -> _Job:
         return job
     if not isinstance(entry.body, Message | Compaction):
         raise InvalidRequest(f"A {entry.body.kind} holds no content to erase.", param="entry_id")
-    changes = finding.for_entries(tx, dict.fromkeys([entry.id, *finding.tasks_given_in(tx, entry)]))
+    changes = finding.for_entries(tx, dict.fromkeys([entry.id, *finding.copies_in_children(tx, entry)]))
     job = _Job(changes, finding.family_of(tx, entry))
     job.warnings = [_MAY_BE_REPEATED] if changes.last_id > entry.id else []
+    job.warnings += [_PARENT_MAY_REPEAT] if finding.is_a_childs(tx, entry) else []
     words = text_of(entry.body).strip() if isinstance(entry.body, Message) else ""
     if _LEAST_TELLING_LENGTH <= len(words) <= MAX_TEXT_LENGTH and words != ERASED:
         retitled = {(cell.row_id, cell.column) for cell in changes.cells}
@@ -244,6 +248,9 @@ def _has_request_with(tx: Transaction, session: Session, secret: Secret) -> bool
 
 def _user_job(tx: Transaction, name: str) -> _Job:
     deleted = [sessions.get(tx, each) for each in erasures.sessions_of_user(tx, name)]
+    # A child goes with its parent, also if that was given its end user later.
+    children = [child for each in deleted for child in sessions.children(tx, each.id)]
+    deleted += [each for each in children if each.end_user != name and not each.deleted_at]
     run_ids = erasures.runs_of_user(tx, name, digest_of(name))
     if not (deleted or run_ids or erasures.knows_user(tx, digest_of(name))):
         raise NotFound("There is no end user with this name.", param="user", code="user_not_found")

@@ -11,6 +11,7 @@ from respool.history.entries import (
     Compaction,
     Entry,
     Message,
+    ToolResult,
     UserMessage,
     all_blobs,
     text_of,
@@ -70,14 +71,24 @@ def family_of(tx: Transaction, entry: Entry) -> list[Session]:
     return with_forks(tx, {_founder_of(tx, each) for each in sharing})
 
 
-def tasks_given_in(tx: Transaction, entry: Entry) -> list[int]:
-    """The first entries of the child sessions that an entry's calls made, which repeat its words."""
+def copies_in_children(tx: Transaction, entry: Entry) -> list[int]:
+    """The entries of child sessions that have an entry's words: a call's task, or a result's answer."""
     run = runs.by_id(tx, [entry.run_id]).get(entry.run_id or 0)
-    if run is None or not isinstance(entry.body, AssistantMessage):
-        return []
-    call_ids = {call.call_id for call in entry.body.calls}
-    made = (each for each in sessions.children(tx, run.session_id) if each.child_of_call_id in call_ids)
-    return [root for each in made for root in erasures.roots_of(tx, holders.held_by(tx, each.id))]
+    children = sessions.children(tx, run.session_id) if run else []
+    by_call = {each.child_of_call_id: each for each in children}
+    match entry.body:
+        case AssistantMessage(calls=calls):
+            made = [by_call[call.call_id] for call in calls if call.call_id in by_call]
+            return [root for each in made for root in erasures.roots_of(tx, holders.held_by(tx, each.id))]
+        case ToolResult(call_id=call_id) if call_id in by_call:
+            worked = runs.latest(tx, by_call[call_id].id)
+            return entries.left_behind(tx, worked.end_id, None, "assistant")[-1:] if worked else []
+    return []
+
+
+def is_a_childs(tx: Transaction, entry: Entry) -> bool:
+    run = runs.by_id(tx, [entry.run_id]).get(entry.run_id or 0)
+    return run is not None and sessions.is_child(tx, run.session_id)
 
 
 def with_forks(tx: Transaction, some: Iterable[Session]) -> list[Session]:
