@@ -77,6 +77,8 @@ class RunRecord:
     message: str | None = None
     warnings: tuple[Notice, ...] = ()
     request: tuple[str | None, str | None, str] | None = None
+    planning: bool = False
+    own_command: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -232,6 +232,8 @@ def _run(tx: Transaction, session: Session, run_id: int | None) -> RunRecord | N
         run.message,
         run.warnings,
         request,
+        planning=run.is_planning,
+        own_command=run.is_command,
     )
 
 

@@ -148,6 +148,7 @@ class TurnMerger:
         run = replace(
             run, start_id=start_id, code=record.code, message=record.message, warnings=record.warnings
         )
+        run = replace(run, is_planning=record.planning, is_command=record.own_command)
         run = replace(run if run.status.is_final else run.ended(INTERRUPTED), finished_at=record.finished_at)
         return runs.restore(self._tx, run, _settings(record))
 
