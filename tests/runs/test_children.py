@@ -48,6 +48,7 @@ def test_a_child_starts_afresh_answers_and_stays_out_of_the_list(provider, serve
     assert [each["id"] for each in server.get("/api/sessions", id_prefix=child.id[:12])["data"]] == [child.id]
 
     assert error_of(child.post("/runs", input="more")) == (409, "child_session")
+    assert error_of(child.post("/commands", command="ls")) == (409, "child_session")
     assert Session(server, child.do("/fork")).say("more")["status"] == "completed"
 
 
@@ -205,6 +206,19 @@ def test_erasing_reaches_from_the_parent_to_the_child_and_back(provider, server,
         assert word not in str([each.entries() + each.results() + [each.get()] for each in (session, child)])
     server.do(f"/api/entries/{session.entries('assistant')[0]['id']}/erase")
     assert "Use " not in str([child.entries("user"), child.get()])
+    server.do(f"/api/entries/{session.entries('tool_result')[0]['id']}/erase")
+    assert server.get("/api/search", q="Used")["data"] == []
+    report = server.do(f"/api/entries/{child.entries('tool_result')[0]['id']}/erase", dry_run=True)
+    assert "parent_entries_kept" in [each["code"] for each in report["warnings"]]
+
+
+def test_erasing_an_end_user_reaches_a_child_from_before_they_were_named(provider, server, session):
+    provider.script(delegate("Find the zebra."), Reply("Striped."))
+    session.say("go")
+    fork = Session(server, children_of(session)[0].do("/fork"))
+    server.http.patch(session.path, json={"user": "ada"}).raise_for_status()
+    server.http.delete("/api/users/ada").raise_for_status()
+    assert "zebra" not in str([fork.entries(), fork.get()])
 
 
 def test_a_child_goes_with_its_parent_and_never_without_it(provider, serve, folder):
@@ -233,3 +247,5 @@ def test_a_child_changes_nothing_while_its_parent_plans(provider, session, folde
     provider.script(delegate("Look."), write("a", ""), shell("touch b", "ls"), Reply("Empty."))
     assert session.say("plan", planning=True)["status"] == "completed"
     assert (children_of(session)[0].outcomes(), list(folder.iterdir())) == (["denied", "denied", "ok"], [])
+    assert "Plan mode is on for this turn" in provider.requests[1].text
+    assert run_of(children_of(session)[0])["planning"] is True

@@ -36,20 +36,13 @@ class Admission:
 
     def admit_input(self, tx: Transaction, session_id: int, end_user: str | None = None) -> Allowance:
         """Count a request that makes work in a session against its limits."""
-        if sessions.is_child(tx, session_id):
-            message = (
-                "A child session takes no input. Send it to its parent, or fork the child to go on from it."
-            )
-            raise Conflict(message, code="child_session")
-        key = self._require_quota(tx, session_id)
-        allowance = Allowance(tx, budgets.payer_of(tx, session_id, end_user), key)
+        allowance = self._allowance(tx, session_id, end_user)
         allowance.admit()
         return allowance
 
     def admit_command(self, tx: Transaction, session_id: int) -> None:
         """The same for a request that costs nothing, which a spent budget does not hold back."""
-        key = self._require_quota(tx, session_id)
-        Allowance(tx, budgets.payer_of(tx, session_id, None), key).count_request()
+        self._allowance(tx, session_id, None).count_request()
 
     def store(
         self,
@@ -82,6 +75,16 @@ class Admission:
             release()
             raise
         return release
+
+    def _allowance(self, tx: Transaction, session_id: int, end_user: str | None) -> Allowance:
+        """Raises unless the session and its key can take a run."""
+        if sessions.is_child(tx, session_id):
+            message = (
+                "A child session takes no input. Send it to its parent, or fork the child to go on from it."
+            )
+            raise Conflict(message, code="child_session")
+        key = self._require_quota(tx, session_id)
+        return Allowance(tx, budgets.payer_of(tx, session_id, end_user), key)
 
     def _require_quota(self, tx: Transaction, session_id: int | None) -> ApiKey | None:
         return access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])

@@ -15,6 +15,7 @@ from respool.history.usage import Charge
 from respool.models.request import Prefix
 from respool.sessions.journal import heads
 from respool.sessions.journal.journal import Journal, Journals
+from respool.sessions.runs import planning
 from respool.sessions.runs.child_turn import ChildRecord, ChildTurn
 from respool.sessions.runs.live import LiveRun, LiveRuns
 from respool.sessions.runs.native_turn import NativeTurn
@@ -52,7 +53,7 @@ class Children:
                 self.journals, parent.journal.db, run, Context(), Prefix(), self.settings.limits
             )
             journal.work_for(parent.journal.run, parent.journal.limits)
-            journal.add(message)
+            journal.add(message, *planning.notes(journal.context, is_planning=run.is_planning))
             turn = ChildTurn(journal, parent, call_id, task)
             tracing.current().queued(run.uid)
             child = self.live.start(turn, lambda: work(turn))
@@ -110,7 +111,7 @@ class Children:
             **{name: getattr(parent.session, name) for name in sessions.SETTINGS},
         )
         run = replace(new_queued_run(session.id, None), status=Status.RUNNING, model=parent_run.model)
-        run = runs.create(tx, run)
+        run = runs.create(tx, replace(run, is_planning=parent.is_planning))
         heads.give_to_run(tx, session, run.id)
         return session, run
 
