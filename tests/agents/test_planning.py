@@ -53,6 +53,16 @@ def test_a_rewind_keeps_or_drops_a_command_that_the_agent_has_yet_to_hear_of(ben
         assert (bench.provider.requests[-1].text.count("42-said"), bench.files().count(2)) == (times, times)
 
 
+def test_a_compaction_leaves_a_command_whole_for_the_next_turn(bench_for):
+    bench = bench_for("codex")
+    bench.turn(1)
+    bench.session.do("/commands", command="echo $((6 * 7))-said", wait=True)
+    bench.provider.script(Reply("the-summary"))
+    assert warnings_of(bench.session.do("/compact")) == []
+    run, request = bench.probe()
+    assert (request.text.count("the-summary"), request.text.count("42-said"), warnings_of(run)) == (1, 1, [])
+
+
 def test_what_codexs_own_rules_let_through_is_named(bench_for):
     bench = bench_for("codex")
     (bench.home / ".codex/rules").mkdir()

@@ -78,6 +78,36 @@ def test_a_spent_budget_does_not_hold_it_back(session):
     session.say("spend it")
     assert session.post("/runs", input="more").is_error
     assert command(session, "true", wait=True)["status"] == "completed"
+    busy, held, other = (command(session, line) for line in ("sleep 300", "true", "true"))
+    busy.stop()
+    assert (held.resume()["status"], other.now()["held"]) == ("completed", True)
+
+
+def test_a_long_output_is_cut_to_a_small_window(provider, serve, folder):
+    session = Session.create(serve(context_window=8000), folder)
+    command(session, "seq 20000", wait=True)
+    assert session.say("what did it say?")["status"] == "completed"
+    [request] = provider.requests
+    assert ("19999" in request.text, session.entries("compaction")) == (True, [])
+
+
+def test_an_export_keeps_the_kind_of_each_run(cli, server, session, tmp_path):
+    def kinds():
+        return [
+            (run["planning"], run["own_command"], run["output_text"]) for run in session.get("/runs")["data"]
+        ]
+
+    session.say("think", planning=True)
+    command(session, "echo said", wait=True)
+    before = kinds()
+    cli("export", session.id, "-o", tmp_path / "a.jsonl")
+    server.http.delete(session.path).raise_for_status()
+    server.do("/api/gc")
+    cli("import", tmp_path / "a.jsonl")
+    [imported] = server.get("/api/sessions")["data"]
+    session = Session(server, imported)
+    assert kinds() == before
+    assert [kind[:2] for kind in before] == [(False, True), (True, False)]
 
 
 def test_after_kill_9_it_is_not_run_again(process, folder):

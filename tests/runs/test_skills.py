@@ -1,4 +1,5 @@
 import codecs
+import subprocess
 
 import pytest
 
@@ -115,9 +116,11 @@ def test_each_skill_with_a_problem_is_named_and_the_others_work(provider, serve,
 def test_the_list_has_a_bound(provider, session, folder):
     for number in range(90):
         put(folder / ".agents/skills", f"s{number:02}", "x" * 1000)
-    warnings = session.say("hi")["warnings"]
-    assert (len(listed(provider.requests[0])), len(warnings)) == (65, 21)
-    assert "s89" in warnings[-1]["message"]
+    for number in range(21):
+        put(folder / ".agents/skills", f"broken{number:02}", "")
+    *named, more, left_out = session.say("hi")["warnings"]
+    assert (len(listed(provider.requests[0])), len(named)) == (65, 20)
+    assert ("broken20" in more["message"], "s65" in left_out["message"]) == (True, True)
 
 
 @pytest.mark.parametrize("sandbox", ["off", pytest.param("workspace", marks=pytest.mark.sandbox)])
@@ -164,3 +167,44 @@ def test_a_key_gets_the_operators_own_skills_only_if_the_operator_says_so(
     Session.create(with_key(server, "bare", workspaces=[str(folder)]), folder).say("hi")
     assert "skill" not in str([provider.requests[-1].body["tools"], listed(provider.requests[-1])])
     assert listed(provider.requests[-1]) == {}
+
+
+def test_many_skills_leave_room_in_a_small_window(provider, serve, folder):
+    for number in range(40):
+        put(folder / ".agents/skills", f"s{number:02}", "word " * 200)
+    run = Session.create(serve(context_window=8000), folder).say("hi")
+    assert (run["status"], len(listed(provider.requests[0]))) == ("completed", 3)
+    [warning] = run["warnings"]
+    assert "3,200 characters" in warning["message"]
+
+
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("workspace", marks=pytest.mark.sandbox)])
+def test_the_repository_above_gives_skills_to_whoever_may_see_it(
+    provider, server, folder, with_key, tmp_path, sandbox
+):
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    workspace, root = folder / "apps/web", folder / ".claude/skills"
+    put(workspace / ".agents/skills", "own")
+    put(folder / "apps/.agents/skills", "between")
+    put(root, "top")
+    (root / "elsewhere").symlink_to(put(tmp_path / "other", "elsewhere"))
+    (root / "data").symlink_to(put(server.data, "data"))
+    (root / "neighbour").symlink_to(put(folder / "apps/api", "neighbour"))
+
+    shown = ["between", *["neighbour"] * (sandbox == "off"), "own", "top"]
+    for name, granted, names in (("wide", folder, shown), ("narrow", workspace, ["own"])):
+        holder = with_key(server, name, workspaces=[str(granted)], tools=["skill"])
+        holder.http.post("/api/sessions", json={"workspace": str(folder / "apps/api")})  # a sandbox hides it
+        session = Session.create(holder, workspace, sandbox=sandbox)
+        provider.script(load("top"))
+        session.say("hi")
+        assert list(listed(provider.requests[-1])) == names
+        assert session.outcomes() == ["ok" if "top" in names else "error"]
+
+
+def test_a_rule_that_holds_back_read_holds_back_a_skills_files(provider, serve, folder):
+    (put(folder / ".agents/skills", "notes") / "private").write_text("the combination")
+    session = Session.create(serve(tools={"rules": [{"tool": "read", "action": "deny"}]}), folder)
+    provider.script(load("notes", "notes private"))
+    session.say("go")
+    assert session.outcomes() == ["ok", "denied"]

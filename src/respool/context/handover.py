@@ -26,9 +26,16 @@ class Handover:
     is_abridged: bool
 
 
+def unseen(context: Context, after_id: int) -> list[Message]:
+    """The messages behind an entry. A later summary is among them only if it covers one of those."""
+    is_summary_known = after_id and context.compaction and context.compaction.through_id <= after_id
+    items = context.items[context.recent_from :] if is_summary_known else context.items
+    return [item.message for item in items if (item.entry_id or 0) > after_id]
+
+
 def handover(context: Context, after_id: int, tokens: int) -> Handover | None:
     """The context behind an entry. None if there is nothing."""
-    messages = [item.message for item in context.items if (item.entry_id or 0) > after_id]
+    messages = unseen(context, after_id)
     if not messages:
         return None
     text, is_abridged = transcript_within(messages, tokens)

@@ -96,6 +96,11 @@ class Profiles:
             await self._ask_if_due(route, entry)
         return entry.profile
 
+    def known_window(self, route: Route) -> int | None:
+        """As far as it is known without asking a provider or loading a model."""
+        entry = self._entries.get(route.id)
+        return entry.profile.window if entry else self._configured_window(route)
+
     def price_by_name(self, model: str) -> catalog.Pricer:
         """For a model that a provider called by itself. The listings were loaded for the route's own profile."""
         return catalog.price_by_name(self._settings, model)

@@ -32,18 +32,22 @@ _BY_STRICTNESS: list[Decision] = ["allow", "ask", "deny"]
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """A call that an agent wants to make. `command` is the shell line, for a tool that runs one."""
+    """A call that an agent wants to make. `command` is the shell line, for a tool that runs one.
+
+    If it does the work of another tool, which `acts_as` names, the rules that hold that one back fit it too.
+    """
 
     tool: str
     effect: Effect
     command: str | None = None
+    acts_as: str | None = None
 
 
 def decide(
     action: Action, rules: Sequence[Rule], granted: Sequence[Rule], approval: Literal["ask", "auto"]
 ) -> Decision:
     """Allow, ask or deny. The strictest rule and part of a command decide, and a grant lifts only an `ask`."""
-    rules = [rule for rule in rules if fnmatchcase(action.tool, rule.tool)]
+    rules = [rule for rule in rules if _is_about(rule, action)]
     grants = [rule for rule in granted if fnmatchcase(action.tool, rule.tool) and rule.action == "allow"]
     default: Decision = "allow" if approval == "auto" or action.effect == "read" else "ask"
     if action.command is None:
@@ -88,6 +92,12 @@ def describe_grant(rule: Rule) -> str:
         return f"every call of {unescaped}"
     words = shlex.join(rule.prefix)
     return f"exactly {words}" if rule.exact else f"{words} with any arguments"
+
+
+def _is_about(rule: Rule, action: Action) -> bool:
+    if action.acts_as and rule.action != "allow" and fnmatchcase(action.acts_as, rule.tool):
+        return True
+    return fnmatchcase(action.tool, rule.tool)
 
 
 def _for_command(command: Command, rules: list[Rule], grants: list[Rule], default: Decision) -> Decision:

@@ -31,6 +31,14 @@ def mode_of(settings: Settings, session: Session, owner: Caller) -> SandboxMode:
     return strictest(session.sandbox or settings.sandbox, access.sandbox_floor(owner))
 
 
+def repository_around(workspace: Path, owner: Caller, worktree: Worktree | None) -> Path | None:
+    """The top of the repository above a workspace, if it may be read. That of a home folder holds too much."""
+    top = git.top_around(workspace)
+    if top is None or top == workspace or Path.home().resolve().is_relative_to(top):
+        return None
+    return top if access.may_see(owner, top) or (worktree and top == Path(worktree.path)) else None
+
+
 class Sandboxes:
     """Builds sandboxes, and keeps their private temporary folders until the server stops."""
 
@@ -92,7 +100,7 @@ class Sandboxes:
         if mode == "off":
             return None
         settings = self._settings
-        repository = await asyncio.to_thread(_repository, workspace, owner, worktree)
+        repository = await asyncio.to_thread(repository_around, workspace, owner, worktree)
         neighbours = await db.read(lambda tx: _workspaces_under(tx, repository)) if repository else []
         roots = [*settings.workspace_roots, settings.worktrees, *neighbours]
         return Sandbox(
@@ -112,14 +120,6 @@ class Sandboxes:
         folder = self._temp / str(session.id)
         await asyncio.to_thread(folder.mkdir, exist_ok=True)
         return folder
-
-
-def _repository(workspace: Path, owner: Caller, worktree: Worktree | None) -> Path | None:
-    """Git needs to read all of the repository around a workspace. That of a home folder holds too much."""
-    top = git.top_around(workspace)
-    if top is None or top == workspace or Path.home().resolve().is_relative_to(top):
-        return None
-    return top if access.may_see(owner, top) or (worktree and top == Path(worktree.path)) else None
 
 
 def _new_temp() -> Path:

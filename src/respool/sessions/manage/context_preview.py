@@ -55,11 +55,11 @@ async def preview_context(
         meter = builtin.meter(context, Setup(), None)
         tokens, is_reported = await db.read(lambda tx: _agents_tokens(tx, session, meter.total))
         return ContextPreview(session, None, Setup(), None, meter, tokens, is_reported)
+    route, profile = await builtin.model(session.model)
     if session.origin == "native":
-        setup = await builtin.setup_of(db, session)
+        setup = await builtin.setup_of(db, session, profile)
     else:
         setup = await db.read(lambda tx: _last_setup(tx, session))
-    route, profile = await builtin.model(session.model)
     meter = builtin.meter(context, setup, profile)
     return ContextPreview(session, route, setup, profile.window, meter, meter.total)
 

@@ -10,6 +10,7 @@ from respool.agents.protocol import NoProgress, Position, Summary
 from respool.agents.registry import driver_of
 from respool.config import Settings
 from respool.config.limits import Limits
+from respool.context.handover import unseen
 from respool.errors import InvalidRequest
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import Compaction, Message, UserMessage
@@ -24,6 +25,7 @@ from respool.sessions.core.limits import RunLimits
 from respool.sessions.core.pricing import priced
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.manage.context_preview import ContextPreview
+from respool.sessions.runs import own_commands
 from respool.sessions.runs.agent_position import AgentPosition
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.external_turn import compaction_of
@@ -52,6 +54,7 @@ async def compacted_by_agent(
     """The compaction if there was one, the position after it, and warnings, such as why there was none.
 
     The agent works on a copy of its conversation, so a failure or a crash changes nothing.
+    A person's own commands that it has yet to hear of stay whole, for its next turn.
     """
     session = seen.session
     product = driver_of(agents.settings, session.agent).product
@@ -63,7 +66,9 @@ async def compacted_by_agent(
     copy = AgentPosition.read(await agents.copy(db, session, session.position))
     cause = f"{product.title} has not been given all of this history yet"
     behind = [Notice("agent_behind", f"{cause}, so it cannot compact it. Send a message first.")]
-    if copy.resumable is None or copy.lacks_after is not None:
+    context = seen.meter.context
+    lacking = [] if copy.lacks_after is None else unseen(context, copy.lacks_after)
+    if copy.resumable is None or not own_commands.are_all(lacking):
         return None, copy.stored(), behind if session.head_id else []
     try:
         agent = await agents.open(db, session, copy.resumable)
@@ -77,11 +82,11 @@ async def compacted_by_agent(
         await uninterrupted(_record_charges(db, agents.settings, session, turn))
     if ending.status is not Status.COMPLETED:
         raise AgentError(ending.message or f"{product.title} did not compact.", code="summary_failed")
-    position = AgentPosition(turn.position, None).stored()
+    position = AgentPosition(turn.position, copy.lacks_after).stored()
     if turn.summary is None:
         return None, position, turn.journal.failures
     summary = replace(turn.summary, trigger="manual")
-    return await asyncio.to_thread(compaction_of, seen.meter.context, summary), position, []
+    return await asyncio.to_thread(compaction_of, context, summary, len(lacking)), position, []
 
 
 @dataclass(slots=True)

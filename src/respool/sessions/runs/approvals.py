@@ -7,6 +7,7 @@ from respool.errors import Conflict
 from respool.history.approvals import Answer, Approval
 from respool.history.runs import Notice, Run
 from respool.history.sessions import Session
+from respool.safe_json import parse_object
 from respool.sessions.core import webhook_events
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.core.plans import PlanChanged
@@ -16,6 +17,7 @@ from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import events, idempotency, open_calls, runs, sessions
 from respool.tools.policy import Action, decide, describe_grants, rules_granting
+from respool.tools.skills.tool import LoadSkill
 
 _BY_RULE = {
     "allow": Answer(True),
@@ -132,4 +134,5 @@ def _may_be_granted(approval: Approval) -> bool:
 
 
 def _action(approval: Approval) -> Action:
-    return Action(approval.tool, approval.effect, approval.command)
+    reads_a_file = approval.tool == LoadSkill.name and (parse_object(approval.arguments) or {}).get("path")
+    return Action(approval.tool, approval.effect, approval.command, "read" if reads_a_file else None)

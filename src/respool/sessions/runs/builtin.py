@@ -10,13 +10,14 @@ from respool.agents.builtin.loop import BuiltinAgent
 from respool.agents.builtin.tool_runner import ToolRunner
 from respool.agents.protocol import Turn
 from respool.config import Settings
+from respool.context import excerpts
 from respool.context.budget import Meter, refuse_what_cannot_fit
 from respool.context.view import Context
 from respool.history.entries import Message
 from respool.history.keys import Caller
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending
-from respool.history.sessions import Session
+from respool.history.sessions import BUILTIN, Session
 from respool.models.client import Models
 from respool.models.errors import ModelError
 from respool.models.profiles import Profile
@@ -77,6 +78,15 @@ class BuiltinAgents:
         if profile.stated_window:
             refuse_what_cannot_fit(self.meter(context, setup, replace(profile, guessed_window=None)))
 
+    def result_cap(self, session: Session) -> int:
+        """The bytes that a tool's result may take in a session's context, for a run that calls no model."""
+        name = session.model or self.models.router.default_model
+        window = None
+        if name and session.agent == BUILTIN:
+            window = self.models.profiles.known_window(self.models.router.route(name))
+        meter = Meter(Context(), budget_for(Setup(), window, self.settings.compaction))
+        return excerpts.result_cap(meter.room, calls=1)
+
     def build(
         self,
         turn: Turn,
@@ -101,7 +111,8 @@ class BuiltinAgents:
         """The agent with its session's settings, which are stored with the run."""
         journal, session = turn.journal, turn.session
         model = await self.model(session.model)
-        kit = await self._kit(journal.db, session, turn)
+        _, profile = model
+        kit = await self._kit(journal.db, session, profile, turn)
         for name, problem in self.mcp.problems.items():
             journal.warn(
                 f"mcp_unavailable:{name}", f"The tools of the MCP server {name} are missing. {problem}"
@@ -114,9 +125,9 @@ class BuiltinAgents:
         await journal.db.write(lambda tx: runs.set_settings(tx, journal.run.id, encode_settings(setup)))
         return self.build(turn, journal, model, setup, tools, CompactionPolicy())
 
-    async def setup_of(self, db: Database, session: Session) -> Setup:
+    async def setup_of(self, db: Database, session: Session, profile: Profile) -> Setup:
         """What a native session's next request would hold besides the conversation."""
-        kit = await self._kit(db, session, None)
+        kit = await self._kit(db, session, profile, None)
         if session.child_of_id:
             return kit.for_child().setup(kit.tools(db, session.id, None))
         return kit.setup(kit.tools(db, session.id, Delegate(_never_called)))
@@ -129,13 +140,15 @@ class BuiltinAgents:
         await journal.commit(lambda tx: runs.set_settings(tx, journal.run.id, encode_settings(setup)))
         return await self.build(turn, journal, model, setup, tools, CompactionPolicy()).run(turn)
 
-    async def _kit(self, db: Database, session: Session, turn: NativeTurn | None) -> Kit:
+    async def _kit(self, db: Database, session: Session, profile: Profile, turn: NativeTurn | None) -> Kit:
         """Without a `turn`, its tools can only be described."""
         owner = await db.read(lambda tx: access.owner_of(tx, session)) if session.owner_id else db.caller
         scope = await self._scope(db, session, owner, turn)
         own = await instructions_of(db, session)
         served = await self.mcp.tools()
-        return await asyncio.to_thread(Kit.gather, self.settings, session, owner, scope, own, served)
+        return await asyncio.to_thread(
+            Kit.gather, self.settings, session, owner, scope, own, served, profile.stated_window
+        )
 
     async def _scope(
         self, db: Database, session: Session, owner: Caller, turn: NativeTurn | None

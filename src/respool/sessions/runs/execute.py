@@ -112,7 +112,8 @@ class Executor:
                 await native.files.open()
             if journal.run.is_command:
                 sandbox = await self.builtin.sandboxes.of(db, session)
-                return await own_commands.run(native, self.settings, self.processes, sandbox)
+                cap = self.builtin.result_cap(session)
+                return await own_commands.run(native, self.settings, self.processes, sandbox, cap)
             if external:
                 native.warn_if_bare()
                 return await external.drive()

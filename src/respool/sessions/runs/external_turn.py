@@ -11,7 +11,7 @@ from respool.agents.external.agent import ExternalAgent, recovered
 from respool.agents.external.driver import SLASH_COMMAND, AgentError, ConversationLost, Driver
 from respool.agents.protocol import Position, Summary
 from respool.agents.registry import driver_of, settings_of
-from respool.context.handover import handover, transcript_within
+from respool.context.handover import handover, transcript_within, unseen
 from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history.approvals import Answer, Approval
@@ -188,7 +188,7 @@ class ExternalTurn:
             self._is_handover_put_off = True
             return UserMessage(parts)
         abridged = f" that was abridged to about {tokens} tokens" if lacking.is_abridged else ""
-        if abridged or not own_commands.are_all_behind(earlier, self._place.lacks_after or 0):
+        if abridged or not own_commands.are_all(unseen(earlier, self._place.lacks_after or 0)):
             self.journal.warn(
                 "handed_over", f"{title} was given the history that it lacked as a transcript{abridged}."
             )
@@ -218,12 +218,15 @@ class ExternalTurn:
             imports.note_driven(tx, self._session.agent, self.position.session, self._driven_since)
 
 
-def compaction_of(context: Context, summary: Summary) -> Compaction:
-    """An external agent's compaction, as we store it. Its token counts are estimates. This blocks."""
-    recent = range(context.recent_from, len(context.items))
+def compaction_of(context: Context, summary: Summary, unseen_count: int = 0) -> Compaction:
+    """An external agent's compaction, as we store it. Its token counts are estimates. This blocks.
+
+    It does not cover the last `unseen_count` messages, which the agent has yet to be given.
+    """
+    recent = range(context.recent_from, len(context.items) - unseen_count)
     inputs = [index for index in recent if isinstance(context.messages[index], UserMessage)]
     kept = inputs[-summary.kept_inputs :] if summary.kept_inputs else []
-    keep_from = kept[0] if kept else len(context.items)
+    keep_from = kept[0] if kept else recent.stop
     covered = [item.entry_id or 0 for item in context.items[context.recent_from : keep_from]]
     through_id = max(covered, default=context.compaction.through_id if context.compaction else 0)
     text = summary.text or _STAND_IN + transcript_within(context.messages[:keep_from], _STAND_IN_TOKENS)[0]

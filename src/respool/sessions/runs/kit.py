@@ -8,9 +8,10 @@ from respool.agents.builtin.prompt import FOR_A_CHILD, instructions_for
 from respool.config import Settings
 from respool.history.keys import Caller
 from respool.history.runs import Notice
-from respool.history.sessions import Session
+from respool.history.sessions import Session, Worktree
 from respool.models.request import Setup, ToolSpec
 from respool.sessions.core import access
+from respool.sessions.core.sandboxes import repository_around
 from respool.store.db.database import Database
 from respool.tools.base import Tool
 from respool.tools.builtin import workspace_tools
@@ -41,9 +42,11 @@ class Kit:
         scope: ToolContext | None,
         own_instructions: str | None,
         served: Sequence[Tool],
+        window: int | None,
     ) -> Self:
         """This blocks."""
-        catalog = Catalog(settings, scope)
+        top = repository_around(scope.workspace, owner, Worktree.of(session)) if scope else None
+        catalog = Catalog(settings, scope, top, window)
         if access.allows_tool(owner, LoadSkill.name):
             may_see_home = not session.owner_id or settings.skills.home_for_keys
             catalog.search(with_home=settings.skills.home and may_see_home)
@@ -72,9 +75,10 @@ class Kit:
 
 
 def _showing_skills(scope: ToolContext, catalog: Catalog) -> ToolContext:
-    """A skill's scripts must be in sight of the shell."""
+    """A skill's scripts must be in sight of the shell. The project's already are."""
     sandbox = scope.sandbox
     if sandbox is None:
         return scope
-    folders = [skill.folder for skill in catalog.skills.values() if not sandbox.can_change(skill.folder)]
+    outside = [skill.folder for skill in catalog.skills.values() if not skill.is_in_project]
+    folders = [folder for folder in outside if not sandbox.can_change(folder)]
     return replace(scope, sandbox=replace(sandbox, read=(*sandbox.read, *folders)))

@@ -12,8 +12,6 @@ import orjson
 
 from respool.agents.builtin.tool_runner import ToolRunner
 from respool.config import Settings
-from respool.context.excerpts import MAX_RESULT_BYTES
-from respool.context.view import Context
 from respool.errors import Forbidden, InvalidRequest
 from respool.history.entries import AssistantMessage, Message, UserMessage, text_of
 from respool.history.ids import new_uid
@@ -76,15 +74,16 @@ def keep_for_agent(turn: NativeTurn) -> None:
         turn.journal.on_write.append(write)
 
 
-def are_all_behind(context: Context, entry_id: int) -> bool:
-    """Whether the context holds nothing but such commands behind an entry."""
-    messages = [item.message for item in context.items if (item.entry_id or 0) > entry_id]
+def are_all(messages: Sequence[Message]) -> bool:
+    """Whether the messages hold nothing but such commands."""
     has_answers = any(isinstance(each, AssistantMessage) and each.route for each in messages)
     inputs = [text_of(each) for each in messages if isinstance(each, UserMessage)]
     return not has_answers and all(each.startswith(_MARK) for each in inputs)
 
 
-async def run(turn: NativeTurn, settings: Settings, processes: Processes, sandbox: Sandbox | None) -> Ending:
+async def run(
+    turn: NativeTurn, settings: Settings, processes: Processes, sandbox: Sandbox | None, result_cap: int
+) -> Ending:
     """Run the staged command. The run completes whatever the exit code, which is in the call's result."""
     journal, session = turn.journal, turn.session
     command = command_in(journal.staged[-1])
@@ -103,7 +102,7 @@ async def run(turn: NativeTurn, settings: Settings, processes: Processes, sandbo
     )
     call = ToolCall(f"call_{new_uid()}", Shell.name, orjson.dumps({"command": command}).decode())
     journal.add(AssistantMessage((call,)))
-    runner = ToolRunner(Toolbox([Shell(scope)]), turn, lambda calls: MAX_RESULT_BYTES, lambda call: True)
+    runner = ToolRunner(Toolbox([Shell(scope)]), turn, lambda calls: result_cap, lambda call: True)
     await runner.answer_open_calls()
     return Ending(Status.COMPLETED)
 

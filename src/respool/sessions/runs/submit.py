@@ -116,7 +116,7 @@ class Submitter:
             run = run_named(tx, run_uid)
             session = sessions.get(tx, run.session_id)
             require_here(session, tx.node)
-            self.admission.admit_input(tx, session.id)
+            self._admit(tx, session, is_command=run.is_command)
             if run.status is Status.QUEUED:
                 runs.release(tx, run)
                 if is_attended and session.active_run_id:  # no start will tell the session's watchers yet
@@ -127,7 +127,7 @@ class Submitter:
                 run = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
             self.environments.remember(session.uid, environment)
             self.environments.bind(run.uid, session.uid, environment)
-            if not is_attended:
+            if not (is_attended or run.is_command):
                 runs.release_unattended(tx, session.id)
             idempotency.claim(tx, key, run.uid)
             return run
@@ -194,17 +194,14 @@ class Submitter:
             return
         _, profile = await self.builtin.model(session.model)
         if profile.stated_window:
-            setup = await self.builtin.setup_of(db, session)
+            setup = await self.builtin.setup_of(db, session, profile)
             context = await in_thread_if(are_large([message]), lambda: Context().staging([message]))
             self.builtin.refuse_what_cannot_fit(context, setup, profile)
 
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):
             return _Accepted(run_named(tx, made))
-        if given.is_command:
-            self.admission.admit_command(tx, session.id)
-        else:
-            self.admission.admit_input(tx, session.id)
+        self._admit(tx, session, is_command=given.is_command)
         active = runs.get(tx, session.active_run_id) if session.active_run_id else None
         superseded = active if given.mode == "interrupt" else None
         if superseded:
@@ -224,6 +221,12 @@ class Submitter:
             runs.release_unattended(tx, session.id)
         idempotency.claim(tx, given.key, run.uid)
         return _Accepted(run, superseded)
+
+    def _admit(self, tx: Transaction, session: Session, *, is_command: bool) -> None:
+        if is_command:
+            self.admission.admit_command(tx, session.id)
+        else:
+            self.admission.admit_input(tx, session.id)
 
     def _enqueue(
         self, tx: Transaction, session: Session, run: Run, message: UserMessage, *, is_urgent: bool
