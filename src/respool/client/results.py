@@ -212,7 +212,12 @@ class Image(Result):
 
 
 class AttachedFile(Result):
+    """A file of text has its `text` in a whole entry. Any other has a `handle` or a `url`."""
+
     name: str
+    text: str | None = None
+    handle: str | None = None
+    url: str | None = None
 
 
 class Message(Result):
