@@ -34,7 +34,8 @@ def test_one_tab_notifies_and_all_are_marked_until_someone_looks(tab, server, pr
     tab.context.add_init_script(WATCHING)
     watched, other = (Session.create(server, folder, title=title) for title in ("Watched", "Other"))
     run, gate = held_back(provider, watched)
-    second = Tab(tab.context)
+    second, asked_for = Tab(tab.context), []
+    tab.page.on("request", lambda request: asked_for.append(request.url))
     for each in (second, tab):
         each.show(watched)
     second.page.evaluate("isAway = true")
@@ -61,3 +62,4 @@ def test_one_tab_notifies_and_all_are_marked_until_someone_looks(tab, server, pr
     tab.page.evaluate("isAway = true; shown = []")
     run.answer()
     assert eventually(lambda: shown(tab)) == [["Other", "Done. All **good**", False]]
+    assert any(url.endswith("archived=any&limit=1") for url in asked_for)  # and for all only after a change

@@ -32,3 +32,24 @@ def test_a_plan_changes_nothing_until_it_is_accepted(tab, session, provider, fol
     expect(tab.button("Plan")).to_have_attribute("aria-pressed", "false")
     expect(tab.button("Accept the plan")).to_have_count(0)
     assert [path.name for path in folder.iterdir()] == ["late"]
+
+
+def test_a_command_is_sent_and_resent_to_the_shell_and_words_stay_words(tab, session, provider, folder):
+    session.say("!touch words")
+    tab.show(session)
+    tab.box.fill("!touch first")
+    expect(tab.page.get_by_text("This runs in the shell")).to_be_visible()
+    tab.say("!touch first")
+    expect(tab.thread.get_by_text("1 file changed")).to_be_visible()
+
+    tab.button("Edit and resend").nth(1).click()
+    tab.dialog.get_by_role("textbox").fill("!touch second")
+    tab.confirm("Rewind and send")
+    expect(tab.prompts).to_have_text(["!touch words", "!touch second"])
+    expect(tab.thread.get_by_text("1 file changed")).to_be_visible()
+    assert ([path.name for path in folder.iterdir()], len(provider.requests)) == (["second"], 1)
+
+    tab.button("Edit and resend").first.click()
+    tab.confirm("Rewind and send")
+    assert "!touch words" in provider.wait_for_requests(2).text
+    assert list(folder.iterdir()) == []

@@ -1,6 +1,6 @@
-import { get, request } from "./api.js";
+import { get, post, request, sessionPath } from "./api.js";
 
-/** @import { Entry, Image, Message } from "./types.js" */
+/** @import { Entry, Image, Message, Session } from "./types.js" */
 
 /** @param {string} entryId @param {string} handle */
 export const blobPath = (entryId, handle) => `api/entries/${entryId}/blobs/${handle}`;
@@ -57,6 +57,14 @@ export async function queuedMessage(runId) {
   };
 }
 
+/**
+ * The shell command that a message stands for, if any. A pasted README may begin with an image, and must not be run.
+ * @param {Message} message
+ */
+export function commandIn({ text, images, files }) {
+  return /^!(?!\[)/.test(text) && !images.length && !files.length ? text.slice(1).trim() : null;
+}
+
 /** The `input` of a run. @param {Message} message */
 export function inputOf({ text, images, files }) {
   const parts = [
@@ -68,4 +76,18 @@ export function inputOf({ text, images, files }) {
     })),
   ];
   return parts.length ? [...(text ? [{ type: "input_text", text }] : []), ...parts] : text;
+}
+
+/**
+ * Starts a turn: a run of the agent, or the person's own command.
+ * @param {Pick<Session, "id" | "workspace">} session
+ * @param {Message} message
+ * @param {object} fields Of a run, other than its input.
+ * @param {string} [key]
+ */
+export function sendMessage({ id, workspace }, message, fields, key) {
+  const command = workspace ? commandIn(message) : null;
+  return command === null
+    ? post(`${sessionPath(id)}/runs`, { input: inputOf(message), ...fields, attended: true }, key)
+    : post(`${sessionPath(id)}/commands`, { command, attended: true }, key);
 }

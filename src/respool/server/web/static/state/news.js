@@ -21,9 +21,7 @@ export function watchNews(heard) {
   let known = null;
 
   async function fetchNews() {
-    const query = { origin: "native", archived: "any", limit: RECENT_SESSIONS };
-    /** @type {Session[]} */
-    const sessions = (await get("api/sessions", query)).data;
+    const sessions = known && (await isCurrent(known)) ? known : await latest(RECENT_SESSIONS);
     const before = known ?? sessions;
     const news = await Promise.all(sessions.map((session) => newsOf(session, before)));
     known = sessions;
@@ -40,6 +38,22 @@ export function watchNews(heard) {
   }
   addEventListener("sessionschange", look);
   poll();
+}
+
+/** @param {number} limit @returns {Promise<Session[]>} */
+async function latest(limit) {
+  return (await get("api/sessions", { origin: "native", archived: "any", limit })).data;
+}
+
+/**
+ * A run that starts or ends brings its session to the top. So only the first and those at work need a look.
+ * @param {Session[]} known
+ */
+async function isCurrent(known) {
+  const count = known.findLastIndex((session) => session.active_run_id) + 1 || 1;
+  /** @param {Session[]} sessions */
+  const digest = (sessions) => sessions.map((session) => `${session.id} ${stateOf(session)}`).join();
+  return digest(await latest(count)) === digest(known.slice(0, count));
 }
 
 /** @param {Session} session @param {Session[]} known The last answer, newest first. @returns {Promise<Item[]>} */

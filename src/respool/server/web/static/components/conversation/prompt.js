@@ -1,3 +1,4 @@
+import { get } from "../../lib/api.js";
 import { h, redrawing } from "../../lib/dom.js";
 import { capitalised, moment } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
@@ -33,8 +34,12 @@ export function Prompt({ live }, entry, opensTurn) {
 
   /** @param {string} checkpointId */
   function waysBack(checkpointId) {
-    const edit = async () =>
-      openRewind(live, checkpointId, { title: "Edit and resend", resend: await messageOf(entry) });
+    async function edit() {
+      const resend = await messageOf(entry);
+      // Words that were sent to the model stay words, whatever they begin with.
+      const wasCommand = text.startsWith("!") && (await get(`api/runs/${entry.run_id}`)).own_command;
+      openRewind(live, checkpointId, { title: "Edit and resend", resend, wasCommand });
+    }
     const rewind = () =>
       openRewind(live, checkpointId, { title: "Rewind to before this message", quote: text });
     return [

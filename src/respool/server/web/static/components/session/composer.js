@@ -1,4 +1,5 @@
 import { h } from "../../lib/dom.js";
+import { commandIn } from "../../lib/messages.js";
 import { Draft } from "../../state/draft.js";
 import { Button, IconButton } from "../common/button.js";
 import { attempt } from "../common/toast.js";
@@ -12,6 +13,7 @@ import { Attachments } from "./attachments.js";
  * @typedef {object} Handlers
  * @property {(message: Message, sending: Sending, key: string) => Promise<unknown>} send
  *   The key stays the same until the message changes, so sending again after a lost answer doubles nothing.
+ * @property {() => boolean} hasShell Whether there is a workspace to run a `!command` in.
  * @property {() => unknown} [stop]
  * @property {(isOn: boolean) => unknown} [planningChanged]
  * @property {HTMLElement} [extras]
@@ -20,12 +22,13 @@ import { Attachments } from "./attachments.js";
 const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 /** @param {string} place Names the draft, which outlasts a reload. @param {Handlers} handlers */
-export function Composer(place, { send, stop = () => {}, planningChanged, extras }) {
+export function Composer(place, { send, hasShell, stop = () => {}, planningChanged, extras }) {
   const draft = new Draft(place);
   let [isSending, isBusy, canSteer, isElsewhere] = [false, false, false, false];
 
   const box = h("textarea", { rows: 1, "aria-label": "Message", oninput: changed, onkeydown, onpaste });
   const attachments = Attachments(draft, changed);
+  const shellNote = h("p", { class: "hint shell-note" }, "This runs in the shell, and goes to no model.");
   const sendButton = IconButton("up", "Send", () => submit("queue"), "primary");
   const planButton = Button("Plan", () => setPlanning(planButton.ariaPressed !== "true"), {
     icon: "flag",
@@ -63,6 +66,7 @@ export function Composer(place, { send, stop = () => {}, planningChanged, extras
     "div",
     { class: "composer", ondragover: (event) => event.preventDefault(), ondrop },
     attachments.element,
+    shellNote,
     box,
     bar,
   );
@@ -90,7 +94,8 @@ export function Composer(place, { send, stop = () => {}, planningChanged, extras
     [sendButton.hidden, sendButton.disabled] = [isBusy, isEmpty()];
     [stopButton.hidden, endButton.hidden] = [!isBusy || isElsewhere, !isElsewhere];
     queueButton.hidden = !isBusy || isEmpty();
-    steerButton.hidden = queueButton.hidden || !canSteer;
+    shellNote.hidden = !hasShell() || commandIn({ text: box.value, ...attachments.current() }) === null;
+    steerButton.hidden = queueButton.hidden || !canSteer || !shellNote.hidden;
   }
 
   /** @param {"queue" | "steer"} mode */

@@ -1,6 +1,6 @@
-import { doWithout, get, post, sessionPath } from "../../lib/api.js";
+import { doWithout, get, post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { inputOf } from "../../lib/messages.js";
+import { commandIn, inputOf, sendMessage } from "../../lib/messages.js";
 import { comparisonLink, go, sessionLink, sessionsChanged } from "../../lib/places.js";
 import { Field, Select, Suggesting } from "../common/fields.js";
 import { showingItsEnd } from "../common/path-field.js";
@@ -35,7 +35,6 @@ export function NewSessionPage(setup) {
 
   /** @param {Message} message @param {Sending} sending @param {string} key */
   async function send(message, { planning }, key) {
-    const run = { input: inputOf(message), planning, attended: true };
     const body = {
       ...agent.values(),
       workspace: workspace.input.value.trim() || null,
@@ -45,18 +44,21 @@ export function NewSessionPage(setup) {
     const names = [body.agent, ...others.chosen()];
     if (names.length > 1 && !body.workspace)
       throw new Error("Several agents need a workspace, since each gets a copy of it.");
+    if (names.length > 1 && commandIn(message) !== null)
+      throw new Error("A !command is no task for several agents. Choose one, or put a word before the !.");
+    const run = { input: inputOf(message), planning, attended: true };
     const link =
       names.length > 1
         ? await startSeveral(body, names, titleFor(message), run, key)
-        : await startOne(body, run, key);
+        : await startOne(body, message, { planning }, key);
     sessionsChanged();
     go(link);
   }
 
-  /** @param {object} body @param {object} run @param {string} key */
-  async function startOne(body, run, key) {
+  /** @param {{workspace: string | null}} body @param {Message} message @param {object} fields @param {string} key */
+  async function startOne(body, message, fields, key) {
     const id = await sessionWith(body, key);
-    await post(`${sessionPath(id)}/runs`, run, `${id}-${key}`);
+    await sendMessage({ id, workspace: body.workspace }, message, fields, `${id}-${key}`);
     return sessionLink(id);
   }
 
@@ -73,7 +75,7 @@ export function NewSessionPage(setup) {
     return (await post("api/sessions", body, `${firstKey}-${checksum(JSON.stringify(body))}`)).id;
   }
 
-  const composer = Composer("new", { send });
+  const composer = Composer("new", { send, hasShell: () => Boolean(workspace.input.value.trim()) });
   composer.focus();
   const content = h(
     "div",

@@ -1,7 +1,7 @@
 import { h } from "../../lib/dom.js";
 import { inWords } from "../../lib/errors.js";
 import { counted } from "../../lib/format.js";
-import { inputOf } from "../../lib/messages.js";
+import { commandIn, inputOf, sendMessage } from "../../lib/messages.js";
 import { Button } from "../common/button.js";
 import { openDialog } from "../common/dialog.js";
 import { Choice, Field, Segments } from "../common/fields.js";
@@ -33,12 +33,17 @@ const WORDS = {
  * Shows what a rewind would do, and does it. With `resend`, that message can be edited, and is sent in the same step.
  * @param {LiveSession} live
  * @param {string} checkpointId
- * @param {{title: string, quote?: string, scope?: Scope, resend?: Message}} options
+ * @param {{title: string, quote?: string, scope?: Scope, resend?: Message, wasCommand?: boolean}} options
  */
-export function openRewind(live, checkpointId, { title, quote, scope: preferred = "both", resend }) {
+export function openRewind(
+  live,
+  checkpointId,
+  { title, quote, scope: preferred = "both", resend, wasCommand },
+) {
   const hasFiles = Boolean(live.session?.workspace);
   // An import has worked on files, even if it has no folder here, so the preview may have to say that none go back.
   let scope = hasFiles || live.session?.imported_from ? preferred : "conversation";
+  let isRewound = false;
   const editor =
     resend &&
     h("textarea", { rows: 4, required: !resend.images.length && !resend.files.length }, resend.text);
@@ -77,9 +82,17 @@ export function openRewind(live, checkpointId, { title, quote, scope: preferred 
     const edited = resend && editor && { ...resend, text: editor.value };
     if (edited && !edited.text.trim() && !edited.images.length && !edited.files.length)
       throw new Error("The message is empty, so nothing was rewound. Write something, or use Rewind.");
+    if (wasCommand && edited && commandIn(edited) !== null) return rewindAndRun(edited);
     tellOutcome(
       await preview.confirm(edited ? { input: inputOf(edited), planning: live.wantsPlan || undefined } : {}),
     );
+  }
+
+  /** A rewind takes no command, so this is two steps. Another try repeats only the second. @param {Message} command */
+  async function rewindAndRun(command) {
+    if (!isRewound) tellOutcome(await preview.confirm({}));
+    isRewound = true;
+    await sendMessage({ id: live.id, workspace: live.session?.workspace ?? null }, command, {});
   }
 
   const scopes = SCOPES.filter(([each]) => !resend || each !== "files");

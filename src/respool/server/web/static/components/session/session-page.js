@@ -1,6 +1,6 @@
-import { ApiError, post } from "../../lib/api.js";
+import { ApiError } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { inputOf } from "../../lib/messages.js";
+import { sendMessage } from "../../lib/messages.js";
 import { LiveSession } from "../../state/live-session.js";
 import { empty, problem, spinner } from "../common/states.js";
 import { Conversation } from "../conversation/conversation.js";
@@ -52,10 +52,11 @@ function Loaded(stage, entryId, signal) {
   const meter = ContextMeter(live, () => panel.toggle("context"));
   const composer = Composer(live.id, {
     async send(message, sending, key) {
-      await post(`${live.path}/runs`, { input: inputOf(message), ...sending, attended: true }, key);
+      await sendMessage({ id: live.id, workspace: live.session?.workspace ?? null }, message, sending, key);
       conversation.follow();
       live.refresh();
     },
+    hasShell: () => Boolean(live.session?.workspace),
     stop: () => live.stop(),
     planningChanged: (isOn) => (live.wantsPlan = isOn),
     extras: h("div", { class: "composer-extras" }, settings.element, meter.element),
