@@ -129,6 +129,9 @@ class Terminal:
         self._answered = len(self.raw)
         self.press(keys + end)
 
+    def terminate(self):
+        self._process.terminate()
+
     def exit_status(self):
         self._read_until(lambda: self._process.poll() is not None, "the end")
         return self._process.returncode

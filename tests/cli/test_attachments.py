@@ -4,16 +4,21 @@ import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 
+from respool import Client
 from respool.cli.terminal import attachments
-from respool.cli.terminal.attachments import with_attachments
+from respool.cli.terminal.attachments import Attachments, stored_input
 from respool.cli.terminal.completion import ChatCompleter
 from respool.errors import InvalidRequest
+from respool.text import to_base64
+from tests.support.helpers import png
+from tests.support.server import TOKEN
 
 SHOT = "Ann's shot (1)\u202fPM.PNG"
+IMAGE = {"type": "input_image", "image_url": to_base64(png(2, 2), "data:image/png;base64,")}
 
 
 def attached(text, folder):
-    parts = with_attachments(text, folder)
+    parts = Attachments().input_for(text, folder)
     if parts == text:
         return []
     assert parts[0]["text"] == text
@@ -41,12 +46,44 @@ def test_only_a_file_that_is_there_goes_along_and_only_once(tmp_path):
     assert attached(words, tmp_path) == []
 
 
+def test_a_name_counts_in_a_quotation_and_before_a_line_number_but_not_in_code(tmp_path):
+    for name in ("a.py", "b.py", "c.py", "logo.png"):
+        (tmp_path / name).write_text("x")
+    assert attached("""Do "fix @a.py first", then @b.py:12-20 and @c.py's test""", tmp_path) == [
+        "a.py",
+        "b.py",
+        "c.py",
+    ]
+    assert attached("`rm logo.png @a.py -f` and\n```\n@b.py\n```", tmp_path) == []
+
+
+def test_a_stored_message_is_sent_again_whole_however_often_it_is_taken_back(
+    server, session, provider, folder
+):
+    (folder / "here.txt").write_text("on the disk")
+    files = {"far away.txt": "héllo".encode(), "here.txt": b"on the disk", "a.pdf": b"%PDF-1.4"}
+    parts = [{"type": "input_text", "text": "See @here.txt"}, IMAGE]
+    parts += [
+        {"type": "input_file", "filename": name, "file_data": to_base64(data)} for name, data in files.items()
+    ]
+    session.say(parts)
+    texts = []
+    with Client(server.url, TOKEN) as client:
+        for chat in (Attachments(), Attachments()):
+            texts.append(chat.text_for(stored_input(client, session.entries("user")[-1]["id"]), folder))
+            session.say(chat.input_for(texts[-1], folder))
+    last = provider.requests[-1]
+    assert texts[0] == texts[1]
+    assert (len(last.images), last.text.count("héllo"), last.text.count("on the disk")) == (3, 3, 3)
+    assert last.raw.decode().count(to_base64(files["a.pdf"])) == 3
+
+
 def test_too_much_is_refused_by_name(tmp_path, monkeypatch):
     monkeypatch.setattr(attachments, "MAX_BYTES", 5)
     for name in "ab":
         (tmp_path / name).write_text("abc")
     with pytest.raises(InvalidRequest, match="With b, the files are over 5 B"):
-        with_attachments("@a @b", tmp_path)
+        Attachments().input_for("@a @b", tmp_path)
 
 
 def test_what_is_completed_outside_a_repository_names_its_file(tmp_path):

@@ -18,6 +18,7 @@ from tests.cli.terminal import (
     SHIFT_TAB,
     UP,
 )
+from tests.cli.test_attachments import IMAGE
 from tests.rewind.support import fill
 from tests.runs.test_queue import said
 from tests.scripted import Call, Reply
@@ -140,6 +141,59 @@ def test_a_file_a_command_a_plan_and_another_session(terminal, server, provider,
         chat.press(f"{DOWN}\r{SHIFT_TAB}")
         chat.see("About Old parser work")
         chat.until(lambda: chat.rows[-1].startswith("plan · "))
+
+
+def test_an_approval_gives_back_what_only_a_message_has_a_use_for(terminal, session, provider, folder):
+    provider.script(shell("touch made"))
+    session.server.http.patch(session.path, json={"approval": "ask"})
+    run = session.say("go")
+    with terminal("chat", "-s", session.id, size=(24, 40)) as chat:
+        chat.answer("/usage\r", end="")
+        chat.until(lambda: chat.shown.count("┌ shell") == 2)
+        assert "Cache write" in chat.shown
+        chat.answer("y\rand\tso on\r", end="")  # a paste that the terminal does not mark
+        chat.see("queued: y and so on")
+        chat.answer("be brief", end=CTRL_S)
+        chat.see("sending: be brief")
+        assert run.now()["status"] == "waiting"
+
+        chat.answer("y", end="")
+        chat.see("instead: y")
+        run.answer("deny")
+        chat.until(lambda: chat.shown.count("in context") == 2)
+        assert "answered elsewhere" in chat.shown
+        chat.press(f"\r{SHIFT_TAB}")
+        chat.see("plan · ")
+        chat.press("ou see")
+        chat.until(lambda: chat.message == "you see")
+        chat.terminate()
+        chat.see("Not sent: you see")
+    assert said(session) == ["go", "be brief", "y\nand\tso on"]
+    assert not (folder / "made").exists()
+
+
+def test_a_plan_from_another_client_is_taken_back_whole_and_outlasts_a_command(terminal, session, provider):
+    run, _ = held_back(provider, session)
+    session.start([{"type": "input_text", "text": "![a logo](x)"}, IMAGE], planning=True)
+    run.stop()
+    with terminal("chat", "-s", session.id) as chat:
+        chat.see("left in plan mode")
+        chat.see("on hold: ")
+        chat.press(UP)
+        chat.until(lambda: chat.message.startswith("![a logo](x) @attached-"))
+        draft = chat.message
+        chat.press("\r")
+        chat.answer("/model\r", end="")
+        chat.see("The model is")
+        chat.answer("n")
+        assert len(provider.requests[1].images) == 1
+
+        chat.say("/undo")
+        chat.answer("y")
+        chat.until(lambda: chat.message == draft)
+        session.rewind(session.checkpoints()[0]["id"])
+        chat.see("rewound from elsewhere")
+        assert chat.shown.count("rewound from elsewhere") == 1
 
 
 def test_a_dumb_terminal_takes_a_turn_at_a_time(terminal, session, provider, folder):

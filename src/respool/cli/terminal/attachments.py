@@ -2,10 +2,16 @@
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from respool.cli.sanitize import visible
+from respool.cli.terminal.transcript import typed_text
+from respool.client import Client
+from respool.client.results import AttachedFile, Image
 from respool.errors import InvalidRequest
 from respool.text import readable_size, to_base64
 
@@ -24,18 +30,76 @@ _WORD = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _FILE_URL = re.compile(r"file://[^/]*")
-_PUNCTUATION = ".,;:!?)"
+_CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
+_PUNCTUATION = ".,;:!?)\"'"
+# What may follow a name: a line, a range of lines or a possessive.
+_SUFFIX = re.compile(r"(:\d{1,9}([:-]\d{1,9})?|'s)$")
+
+Part = dict[str, str]
 
 
-def with_attachments(text: str, folder: Path) -> str | list[dict[str, str]]:
-    """A run's input: the text as it was typed, and then each file that it names."""
-    parts = []
-    room = MAX_BYTES
-    for path, name in dict(_named_files(text, folder)).items():
-        data = _read(path, name, room)
-        room -= len(data)
-        parts.append(_part(name, data))
-    return [{"type": "input_text", "text": text}, *parts] if parts else text
+class Attachments:
+    """Turns a message's text into a run's input, and back.
+
+    A message from elsewhere has attachments that are no files here. When it is taken back, they are kept in memory,
+    and its text gains a name for each.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Part] = {}
+
+    def input_for(self, text: str, folder: Path) -> str | list[Part]:
+        """The text as it was typed, and then each file that it names."""
+        parts = self._named_in(text, folder)
+        return [{"type": "input_text", "text": text}, *parts] if parts else text
+
+    def text_for(self, parts: list[Part], folder: Path) -> str:
+        """A text that sends these parts again."""
+        text = "\n".join(part["text"] for part in parts if part["type"] == "input_text")
+        named = []
+        with suppress(InvalidRequest):  # sending it will say so
+            named = [*map(_identity, self._named_in(text, folder))]
+        others = [part for part in parts if part["type"] != "input_text" and _identity(part) not in named]
+        names = [name for name in map(self._keep, others) if name not in text]
+        return " ".join(filter(None, (text, *names)))
+
+    def _keep(self, part: Part) -> str:
+        """The name comes from the content, so one that an earlier chat gave never means something else."""
+        source = part.get("image_url") or part.get("file_data") or part["file_url"]
+        checksum = zlib.crc32(source.rpartition(",")[2].encode())
+        name = mention(visible(f"attached-{checksum:08x}/{part.get('filename', 'image')}"))
+        self._kept[name] = part
+        return name
+
+    def _named_in(self, text: str, folder: Path) -> list[Part]:
+        prose = _CODE.sub(" ", text)
+        parts = [part for name, part in self._kept.items() if name in prose]
+        room = MAX_BYTES
+        for path, name in dict(_named_files(prose, folder)).items():
+            data = _read(path, name, room)
+            room -= len(data)
+            parts.append(_part(name, data))
+        return parts
+
+
+def stored_input(client: Client, entry_id: str) -> list[Part]:
+    """A user's message in the history, as the parts that would send it again."""
+    entry = client.get_entry(entry_id)
+
+    def stored(name: str, each: Image | AttachedFile) -> Part:
+        if each.handle:
+            return _part(name, client.get_blob(entry.id, each.handle))
+        if isinstance(each, Image):
+            return {"type": "input_image", "image_url": each.url or ""}
+        return {"type": "input_file", "filename": name, "file_url": each.url or ""}
+
+    return [
+        {"type": "input_text", "text": typed_text(entry)},
+        *(stored("image", each) for each in entry.images if isinstance(each, Image)),
+        # The byte order mark leaves the server no doubt about the encoding.
+        *(_part(each.name, (each.text or "").encode("utf-8-sig")) for each in entry.text_files),
+        *(stored(each.name, each) for each in entry.files),
+    ]
 
 
 def mention(path: str) -> str:
@@ -46,11 +110,16 @@ def mention(path: str) -> str:
     return f'@"{escaped}"'
 
 
+def _identity(part: Part) -> str:
+    return part.get("filename") or part["image_url"]
+
+
 def _named_files(text: str, folder: Path) -> Iterator[tuple[Path, str]]:
     """A word that names no file is only a word, such as a decorator or a handle."""
     for word in _WORD.finditer(text):
         spelled = _unquoted(word)
-        for name in dict.fromkeys((spelled, spelled.rstrip(_PUNCTUATION))):
+        bare = spelled.rstrip(_PUNCTUATION)
+        for name in dict.fromkeys((spelled, bare, _SUFFIX.sub("", bare))):
             if not (word["at"] or name.lower().endswith(_IMAGE_SUFFIXES)):
                 continue
             # Unlike those of `Path`, these two take any string: an unknown user's `~`, or a name that is too long.
@@ -58,6 +127,9 @@ def _named_files(text: str, folder: Path) -> Iterator[tuple[Path, str]]:
             if os.path.isfile(path):  # noqa: PTH113
                 yield path, name
                 break
+        else:
+            if not (word["at"] or word["bare"]):  # the quotes are around a sentence
+                yield from _named_files(word["single"] or word["double"], folder)
 
 
 def _unquoted(word: re.Match[str]) -> str:
@@ -81,7 +153,7 @@ def _read(path: Path, name: str, room: int) -> bytes:
     return data
 
 
-def _part(name: str, data: bytes) -> dict[str, str]:
+def _part(name: str, data: bytes) -> Part:
     for kind, mark in _IMAGE_MARKS.items():
         if re.match(mark, data, re.DOTALL):
             return {"type": "input_image", "image_url": to_base64(data, f"data:image/{kind};base64,")}

@@ -1,5 +1,6 @@
 """The state of a chat, and its turns."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,12 +14,12 @@ from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import Verdict, ask_about_plan, ask_user
-from respool.cli.terminal.attachments import with_attachments
+from respool.cli.terminal.attachments import Attachments, stored_input
 from respool.cli.terminal.follower import is_embedded, why_unfinished
 from respool.cli.terminal.held import held_facts, held_runs
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.transcript import read_turns, typed_text
+from respool.cli.terminal.transcript import is_for_the_user, read_turns, typed_text
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.going_back import RedoPoint
@@ -27,6 +28,11 @@ from respool.errors import InvalidRequest, RespoolError
 
 _GO_AHEAD = "Go ahead with the plan."
 _RECALLED_TURNS = 3
+
+
+def is_shell_command(line: str) -> bool:
+    """Whether a typed line is a `!command`. A pasted README may begin with an image, and must not be run."""
+    return bool(re.match(r"!(?!\[)", line))
 
 
 class Chat(Protocol):
@@ -60,7 +66,10 @@ class Conversation:
         self.earlier_inputs: list[str] = []
         # For the rewinds since the last turn.
         self.redo_points: list[RedoPoint] = []
+        # The rewinds that were made here, by the checkpoint that undoes each.
+        self.own_rewinds: set[str | None] = set()
         self._is_new = is_new
+        self._attachments = Attachments()
         self._planning_run_ids: set[str] = set()
         self._has_declined_plan = False
 
@@ -100,12 +109,12 @@ class Conversation:
         """Send a message, or run a `!command`. From a pipe, all is text: it may be somebody else's."""
         self.draft = line  # offered again if the server does not take it
         is_typed = sys.stdin.isatty()
-        if is_typed and line.startswith("!"):
+        if is_typed and is_shell_command(line):
             if not line[1:].strip():
                 raise InvalidRequest("Give a command after the !, such as !git status.")
             self._start(partial(self.client.run_command, self.session.id, line[1:].strip(), attended=True))
             return
-        content = with_attachments(line, self.folder()) if is_typed else line
+        content = self._attachments.input_for(line, self.folder()) if is_typed else line
         mode: Literal["steer", "queue"] = "steer" if steers else "queue"
         create = partial(self.client.create_run, self.session.id, content, mode=mode, attended=True)
         self._start(partial(create, planning=self.is_planning))
@@ -139,8 +148,14 @@ class Conversation:
 
     def withdraw(self, run: Run) -> None:
         """Take a queued message back to the prompt."""
+        parts = self.client.get_run_input(run.id).input
         self.client.withdraw_run(run.id)
-        self.draft = "\n\n".join(filter(None, (self.draft, *(each.text for each in run.pending_messages))))
+        text = self._attachments.text_for(parts, self.folder())
+        self.draft = "\n\n".join(filter(None, (self.draft, text)))
+
+    def recall(self, entry_id: str) -> None:
+        """Put a message of the history at the prompt."""
+        self.draft = self._attachments.text_for(stored_input(self.client, entry_id), self.folder())
 
     def _start(self, create: Callable[[], Run]) -> None:
         def begin() -> Run:
@@ -192,10 +207,19 @@ class Conversation:
         screen = Screen(out)
         if entries.has_more:
             screen.transcript.note(f"Earlier turns: respool show {short_id(self.session.id)}")
-        screen.transcript.add_all(entries.data)
+        screen.transcript.add_all(filter(is_for_the_user, entries.data))
         if facts := held_facts(self.client, self.session.id):
             screen.transcript.note(facts[0], "yellow")
+        if not self.is_planning and self._was_planning():
+            self.is_planning = True
+            screen.transcript.note("This session was left in plan mode. /plan ends that.", "yellow")
         self.chat.take_up(screen, entries.cursor)
+
+    def _was_planning(self) -> bool:
+        """Whether the session was left with a plan that nobody has accepted."""
+        runs = self.client.list_runs(self.session.id).data
+        turns = (run for run in runs if not (run.own_command or run.rolled_back or run.reason == "withdrawn"))
+        return next((run.planning for run in turns), False)
 
     def measure(self) -> None:
         """Fetch how the session stands: its settings, its cost and the size of its context."""

@@ -18,7 +18,7 @@ from respool.cli.terminal.keyboard import ask, choose, pick
 from respool.cli.terminal.patches import print_patches
 from respool.cli.terminal.previews import until_current
 from respool.cli.terminal.rewind_plan import changes_since, last_changes
-from respool.cli.terminal.transcript import read_turns, typed_text
+from respool.cli.terminal.transcript import read_turns
 from respool.cli.terminal.usage import print_usage
 from respool.client import going_back
 from respool.client.git_wording import left_elsewhere
@@ -114,8 +114,7 @@ def _go(talk: Conversation, to: Destination) -> None:
         say("Back to where you were before the last rewind:", "bold")
     entries = read_turns(talk.client, talk.session.id, len(to.turns)).data if to.turns else []
     message = next(
-        (typed_text(each) for each in entries if each.run_id == to.turns[0].run_id and each.role == "user"),
-        "",
+        (each for each in entries if each.run_id == to.turns[0].run_id and each.role == "user"), None
     )
 
     def attempt() -> None:
@@ -125,11 +124,13 @@ def _go(talk: Conversation, to: Destination) -> None:
             say("Nothing was changed.", "dim")
             return
         done, scope = agreed.carry_out(), agreed.options["scope"]
+        talk.own_rewinds.add(done.undo_checkpoint_id)
         rewind_plan.print_outcome(done, scope)
         to.record(talk.redo_points, done, scope)
         if to.turns:
-            talk.draft = "" if scope == "files" else message
             say("/redo brings it back.", "dim")
+        if message and scope != "files":
+            talk.recall(message.id)
 
     until_current(attempt)
 

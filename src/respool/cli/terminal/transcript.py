@@ -118,6 +118,11 @@ def typed_text(entry: Entry) -> str:
     return entry.text if entry.typed_text is None else entry.typed_text
 
 
+def is_for_the_user(entry: Entry) -> bool:
+    """A chat leaves out what the server tells the model, such as the rules of plan mode."""
+    return entry.role in (None, "user")
+
+
 def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
     """The entries of the last `turns`, or all of them."""
     entries = client.list_entries(session_id, limit=None if turns else _PAGE)
@@ -133,4 +138,9 @@ def read_turns(client: Client, session_id: str, turns: int | None) -> Entries:
 
 
 def _turn_starts(entries: list[Entry]) -> list[int]:
-    return [index for index, entry in enumerate(entries) if entry.kind == "user"]
+    """A run's later inputs, such as steering, start no turn. An imported input may have no run."""
+    starts: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        if entry.kind == "user":
+            starts.setdefault(entry.run_id or entry.id, index)
+    return [*starts.values()]

@@ -53,6 +53,8 @@ class LiveChat:
         self._prompt = LivePrompt(ChatCompleter(partial(slash.descriptions, talk), talk.folder), self._tell)
         self._notices = Notices(self._prompt)
         self._command: str | None = None
+        # The run whose plan is yet to be accepted or declined.
+        self._planned: Run | None = None
         self._is_asking = self._is_sudden = self._is_terminating = self._may_reconnect = False
         self._overtakes: Callable[[Item], bool] = lambda _: False
 
@@ -152,6 +154,8 @@ class LiveChat:
                 self._handle(self._postponed.popleft())
             elif approval and self._inbox.empty():
                 self._settle(approval)
+            elif self._has_plan() and self._inbox.empty():
+                self._review_plan()
             else:
                 self._handle(self._next())
         except (ApiError, RespoolError) as error:
@@ -177,7 +181,10 @@ class LiveChat:
             case Line() if slash.is_command(item.text):
                 self._perform(item.text)
             case Line():
+                self._talk.draft = item.text  # it comes back even if no server can be reached
                 self._act(partial(self._talk.send, item.text, steers=item.steers))
+            case Answer() if len(item.text) > 1 and not item.question.choices:  # its question was overtaken
+                self._prompt.offer(item.text)
             case Wish():
                 self._grant(item)
 
@@ -242,7 +249,10 @@ class LiveChat:
         may_reconnect, self._may_reconnect = self._may_reconnect, False
         if isinstance(news.content, ApiError):
             self._lose(news.content, may_reconnect=may_reconnect)
-        elif run := self._watch.take(news.content):
+            return
+        if news.content.type == "session.rewound":
+            self._planned = None
+        if run := self._watch.take(news.content):
             self._after(run)
 
     def _lose(self, error: ApiError, *, may_reconnect: bool) -> None:
@@ -258,13 +268,29 @@ class LiveChat:
         talk = self._talk
         if self._watch.current or self._is_terminating:
             return
-        if not talk.has_plan(run):
+        if not run.own_command:
+            self._planned = run
+        if not self._has_plan():
             self._notices.ended(title_of(talk.session), why_unfinished(run) or run.output_text or "Done.")
-            return
-        self._notices.waits(title_of(talk.session), "The plan is ready.")
+
+    def _has_plan(self) -> bool:
+        run, talk = self._planned, self._talk
+        if run is None or self._watch.current or self._watch.feed is None:
+            return False
+        return run.session_id == talk.session.id and talk.has_plan(run)
+
+    def _review_plan(self) -> None:
+        """Ask about the plan. After a command that came in between, it is asked again."""
+
+        def overtakes(item: Item) -> bool:
+            is_moot = _is_event(item, "run.started") or _is_event(item, "session.rewound")
+            return is_moot or isinstance(item, Line) or item is Wish.TOGGLE_PLAN
+
+        self._notices.waits(title_of(self._talk.session), "The plan is ready.")
         self.expect_typing()
-        with self._asking_until(lambda item: isinstance(item, Line) or _is_event(item, "run.started")):
-            self._act(talk.review_plan)
+        with self._asking_until(overtakes):
+            self._act(self._talk.review_plan)
+            self._planned = None
 
     def _settle(self, approval: Approval) -> None:
         run = self._watch.current
@@ -278,8 +304,10 @@ class LiveChat:
             event = item.content
             if isinstance(event, ApiError):
                 return True
-            is_answered = event.type == "approval.answered" and event.call_id == approval.call_id
-            return is_answered or (event.type == "run.finished" and event.run_id == run.id)
+            if event.type == "approval.answered" and event.call_id == approval.call_id:
+                self._watch.screen.transcript.note("That was answered elsewhere.", "yellow")
+                return True
+            return event.type == "run.finished" and event.run_id == run.id
 
         subject = approval.command or approval.text or approval.name
         self._notices.waits(title_of(self._talk.session), f"Waiting for you: {subject}")
@@ -291,7 +319,7 @@ class LiveChat:
             except ApiError:
                 self._watch.close()  # or it would be asked again at once, and for ever
                 raise
-        self._watch.reload(run.id)
+            self._watch.reload(run.id)
 
     def _draw(self) -> None:
         watch = self._watch
@@ -304,7 +332,10 @@ class LiveChat:
         waiting = queue_lines(watch.runs.values())
         gap = [] if moving or self._is_asking else [Text()]
         hints = ["↑ takes back"] if watch.queued else []
-        hints += ["Enter queues", "Ctrl-S steers"] if watch.current else ["/help", "Shift-Tab plans"]
+        if self._is_asking:
+            hints.append("Tab switches")
+        else:
+            hints += ["Enter queues", "Ctrl-S steers"] if watch.current else ["/help", "Shift-Tab plans"]
         above = [*moving, *gap, *waiting]
         status = status_line(self._talk, hints, out.width)
         self._prompt.draw(

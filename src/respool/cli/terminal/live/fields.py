@@ -28,10 +28,14 @@ class Fields:
         self.is_answering = False
         # Whether the user has moved between the fields. The keys then stay where they were put.
         self.was_switched = False
+        # Whether the message began as the answer to a question that is gone.
+        self.is_left_over = False
         # None until the terminal has reported it.
         self.has_focus: bool | None = None
         self.last_key_at = time.monotonic()
-        self._asked_at = self._typed_at = 0.0
+        self._typed_at = 0.0
+        # When the question was first drawn, which is late if an editor or a shell had the terminal.
+        self._shown_at: float | None = None
         self._draft = Document()
 
     @property
@@ -40,24 +44,40 @@ class Fields:
 
     def ask(self, question: Question | None) -> None:
         """Show a question, or take it away. What was typed towards one that is gone is kept as the message."""
-        if len(self.answer.text) > 1:
+        if self.answer.text and self.question and not self.question.choices:
             self.offer(self.answer.text)
+            self.is_left_over = True
         self.answer.reset()
         self.question, self.choice = question, 0
         self.is_answering = self.was_switched = False
-        self._asked_at = time.monotonic()
-        self.answer_if_safe()
+        self._shown_at = None
+        self._answer_if_safe()
 
-    def answer_if_safe(self) -> None:
+    def will_be_drawn(self) -> None:
+        self._shown_at = self._shown_at or time.monotonic()
+        self._answer_if_safe()
+
+    def _answer_if_safe(self) -> None:
         """Give the keys to the question, unless they may be meant for the message."""
         if self.question is None or self.was_switched:
             return
         is_empty = not self.message.text
-        if self.question.is_sudden:
-            safe_at = max(self._asked_at + _SEEN_SECONDS, self._typed_at + _QUIET_SECONDS)
-            self.is_answering |= is_empty and time.monotonic() >= safe_at
-        else:
+        if not self.question.is_sudden:
             self.is_answering |= is_empty or self.holds_only_the_draft()
+        elif self._shown_at:
+            safe_at = max(self._shown_at + _SEEN_SECONDS, self._typed_at + _QUIET_SECONDS)
+            self.is_answering |= is_empty and time.monotonic() >= safe_at
+
+    @property
+    def took_the_keys(self) -> bool:
+        """Whether a sudden question has the keys without the user having gone there."""
+        return self.is_answering and not self.was_switched and bool(self.question and self.question.is_sudden)
+
+    def give_keys_back(self) -> None:
+        """What the question took has turned out to be a message."""
+        if self.took_the_keys:
+            _move(self.answer, self.message)
+            self.is_answering = False
 
     def switch(self) -> None:
         """Go to the other field. A lone letter moves to the question, and words move to an empty message."""
@@ -68,7 +88,8 @@ class Fields:
         self.is_answering, self.was_switched = not self.is_answering, True
 
     def holds_a_letter(self) -> bool:
-        return len(self.message.text) == 1 and self.message.text.isalnum()
+        text = self.message.text
+        return len(text) == 1 and text.isascii() and text.isalnum()
 
     def saw_key(self) -> None:
         self.last_key_at = time.monotonic()
@@ -82,7 +103,7 @@ class Fields:
         self.current.insert_text(text)
 
     def take_message(self) -> str:
-        text = self.message.text
+        text, self.is_left_over = self.message.text, False
         self.message.reset(append_to_history=True)
         return text.strip()
 

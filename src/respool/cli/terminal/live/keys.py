@@ -17,9 +17,12 @@ from respool.cli.terminal.live.device import ESCAPE, FOCUS_IN, FOCUS_OUT
 from respool.cli.terminal.live.fields import Fields
 from respool.cli.terminal.live.intents import Answer, Intent, Line, Wish
 from respool.cli.terminal.live.layout import Frame
+from respool.cli.terminal.slash import is_command
 from respool.text import with_lf
 
 _SUSPENDING_SECONDS = 0.1
+
+_Handler = Callable[[KeyPressEvent], object]
 
 
 class ChatKeys:
@@ -34,23 +37,26 @@ class ChatKeys:
         choosing = answering & Condition(lambda: bool(fields.question and fields.question.choices))
         empty = Condition(lambda: not fields.current.text)
         has_queue = Condition(lambda: frame().has_queue)
+        taken = Condition(lambda: fields.took_the_keys)
 
         fields.message.accept_handler = self._send_edited
         self.bindings = KeyBindings()
         add = self.bindings.add
         add("enter", filter=~answering)(self._enter)
         add("enter", filter=answering)(self._answer)
-        add("escape", "enter", filter=~answering)(lambda _: fields.message.insert_text("\n"))
-        add("c-x", "c-e", filter=~answering)(
-            lambda _: fields.message.open_in_editor(validate_and_handle=True)
-        )
-        add("c-s")(self._steer)
+        add("escape", "enter")(self._in_message(lambda _: fields.message.insert_text("\n")))
+        add("c-x", "c-e")(self._in_message(lambda _: fields.message.open_in_editor(validate_and_handle=True)))
+        add("c-s")(self._in_message(lambda _: self._send(steers=True)))
+        for mark in "/!@":
+            add(mark, filter=taken & empty)(self._in_message(lambda event: fields.paste(event.data)))
         add(ESCAPE)(self._escape)
         add("c-c")(self._interrupt)
         add("c-d", filter=empty)(self._end)
         add("c-z")(lambda _: run_in_terminal(_suspend))
         add("tab", filter=asked & ~has_completions)(lambda _: fields.switch())
-        add("tab", filter=~answering & Condition(_is_pasting))(lambda _: fields.message.insert_text("\t"))
+        add("tab", filter=(~answering | taken) & Condition(_is_pasting))(
+            self._in_message(lambda _: fields.message.insert_text("\t"))
+        )
         add("s-tab", filter=~has_completions)(lambda _: tell(Wish.TOGGLE_PLAN))
         add("up", filter=~answering & empty & has_queue)(lambda _: tell(Wish.TAKE_BACK))
         add("up", filter=choosing)(lambda _: fields.move_choice(-1))
@@ -60,21 +66,27 @@ class ChatKeys:
         add(*FOCUS_IN)(lambda _: setattr(fields, "has_focus", True))
         add(*FOCUS_OUT)(lambda _: setattr(fields, "has_focus", False))
 
+    def _in_message(self, handle: _Handler) -> _Handler:
+        """For a key that only a message has a use for. If a question has taken the keys, it gives them back."""
+
+        def handle_in_message(event: KeyPressEvent) -> None:
+            self._fields.give_keys_back()
+            if not self._fields.is_answering:
+                handle(event)
+
+        return handle_in_message
+
     def _enter(self, _: KeyPressEvent) -> None:
         fields, message = self._fields, self._fields.message
         chosen = message.complete_state and message.complete_state.current_completion
         if chosen and chosen.text.startswith("@"):
             message.complete_state = None
-        elif _is_pasting() and not message.text.startswith("/"):
+        elif _is_pasting() and not is_command(message.text):
             message.insert_text("\n")
-        elif fields.question and fields.holds_a_letter():
-            return  # an answer that came too early, which must not go to the agent as a message
+        elif fields.holds_a_letter() and (fields.question or fields.is_left_over):
+            return  # an answer that came too early or too late, which must not go to the agent as a message
         elif not continues_line(message):
             self._send(steers=False)
-
-    def _steer(self, _: KeyPressEvent) -> None:
-        if not self._fields.is_answering:
-            self._send(steers=True)
 
     def _send_edited(self, _: Buffer) -> bool:
         self._send(steers=False)
@@ -84,10 +96,13 @@ class ChatKeys:
         if text := self._fields.take_message():
             self._tell(Line(text, steers))
 
-    def _answer(self, _: KeyPressEvent) -> None:
+    def _answer(self, event: KeyPressEvent) -> None:
         fields = self._fields
         assert fields.question
-        if not fields.question.choices:
+        if fields.took_the_keys and (_is_pasting() or fields.answer.text.endswith("\\")):
+            fields.give_keys_back()
+            self._enter(event)
+        elif not fields.question.choices:
             self._reply(fields.answer.text)
         elif matching := fields.matching_choices():
             self._reply(str(matching[fields.choice][0]))

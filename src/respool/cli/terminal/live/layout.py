@@ -19,10 +19,11 @@ from prompt_toolkit.layout import (
     VerticalAlign,
     Window,
 )
-from prompt_toolkit.layout.processors import BeforeInput
+from prompt_toolkit.layout.processors import BeforeInput, TabsProcessor
 from prompt_toolkit.styles import Style
 
 from respool.cli.sanitize import visible
+from respool.cli.terminal.conversation import is_shell_command
 from respool.cli.terminal.live.fields import Fields
 from respool.cli.terminal.transcript import PROMPT
 
@@ -61,7 +62,9 @@ def build_layout(fields: Fields, frame: Callable[[], Frame]) -> Layout:
         style = "class:hint" if fields.is_answering else "bold ansicyan"
         return [(style, " " * len(PROMPT) if line or wraps else PROMPT)]
 
-    message = _field(BufferControl(fields.message), margin)
+    message = _field(
+        BufferControl(fields.message, input_processors=[TabsProcessor(char1=" ", char2=" ")]), margin
+    )
     answer = _field(BufferControl(fields.answer, input_processors=[BeforeInput(question)]))
     choices = _lines(lambda: _choices(fields), lambda: fields.choice, _LIST_ROWS)
     hint = _lines(lambda: [("ansiyellow", _hint(fields))])
@@ -69,9 +72,7 @@ def build_layout(fields: Fields, frame: Callable[[], Frame]) -> Layout:
         _lines(lambda: ANSI(frame().above), lambda: frame().above.count("\n")),
         ConditionalContainer(answer, Condition(lambda: fields.question is not None)),
         ConditionalContainer(choices, Condition(lambda: bool(fields.matching_choices()))),
-        ConditionalContainer(
-            hint, Condition(lambda: fields.question is not None and not fields.is_answering)
-        ),
+        ConditionalContainer(hint, Condition(lambda: bool(_hint(fields)))),
         message,
         CompletionsMenu(max_height=_LIST_ROWS),
         _lines(lambda: ANSI(frame().status)),
@@ -108,4 +109,8 @@ def _choices(fields: Fields) -> AnyFormattedText:
 
 
 def _hint(fields: Fields) -> str:
+    if fields.is_answering:
+        return ""
+    if fields.question is None:
+        return "Enter runs this in the shell." if is_shell_command(fields.message.text.lstrip()) else ""
     return "Tab answers. Keys go to your message." if fields.message.text else "Tab answers."

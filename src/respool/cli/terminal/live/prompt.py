@@ -11,6 +11,7 @@ from functools import partial
 from prompt_toolkit import Application
 from prompt_toolkit.completion import Completer
 
+from respool.cli.output import say
 from respool.cli.terminal.live.device import Keyboard, Printed, open_display, print_above
 from respool.cli.terminal.live.fields import Fields
 from respool.cli.terminal.live.intents import Intent, Question, Wish
@@ -61,6 +62,8 @@ class LivePrompt:
         finally:
             self._change(self._app.exit)
             thread.join()
+            if unsent := self._fields.message.text or self._fields.answer.text:
+                say(f"Not sent: {unsent}", "yellow")
 
     @property
     def has_focus(self) -> bool | None:
@@ -113,7 +116,7 @@ class LivePrompt:
 
     def _before_render(self, app: Application[None]) -> None:
         size = self._display.get_size()
-        self._fields.answer_if_safe()
+        self._fields.will_be_drawn()
         app.layout.focus(self._fields.current)
         if (self._printed or size != self._size) and app.renderer.last_rendered_screen:
             print_above(app, self._display, "".join(self._printed), self._size)

@@ -11,6 +11,7 @@ from respool.cli.terminal.conversation import Conversation
 from respool.cli.terminal.follower import STARTING_EMBEDDED, is_embedded, with_output
 from respool.cli.terminal.live.feed import News, SessionFeed
 from respool.cli.terminal.screen import Screen
+from respool.cli.terminal.transcript import is_for_the_user
 from respool.client import ApiError
 from respool.client.results import Approval, Entry, Event, Run
 
@@ -99,10 +100,14 @@ class SessionWatch:
             self._add_entry(event.entry)
         elif event.type == "run.finished" and event.run_id:
             return self._finish(event.run_id)
+        elif event.type == "session.rewound":
+            self._note_rewind(event)
         elif event.run_id:
             self._announced.add(event.call_id)
-            if event.type == "run.started" and not self.screen.is_stopping:
-                self.screen = Screen(out)
+            if event.type == "run.started":
+                self._talk.redo_points = []
+                if not self.screen.is_stopping:
+                    self.screen = Screen(out)
             self.reload(event.run_id)
         else:
             self._talk.session = self._talk.client.get_session(self._talk.session.id)
@@ -130,6 +135,13 @@ class SessionWatch:
         if is_embedded(self._talk.session):
             self.screen.status = STARTING_EMBEDDED
 
+    def _note_rewind(self, event: Event) -> None:
+        if event.undo_checkpoint_id not in self._talk.own_rewinds:
+            self.screen.transcript.note("The session was rewound from elsewhere.", "yellow")
+            self._talk.redo_points = []
+            self._talk.measure()
+        self._reload_all()
+
     def _reload_all(self) -> None:
         for run_id in self.runs:
             self.reload(run_id)
@@ -138,7 +150,7 @@ class SessionWatch:
         run = self.runs.get(entry.run_id or "")
         self._used_tools |= bool(entry.calls)
         self.screen.transcript.keeps_output = bool(run and run.own_command)
-        if entry.role in (None, "user"):  # what the server tells the model is not for the user
+        if is_for_the_user(entry):
             self.screen.add(with_output(self._talk.client, self.screen, entry))
         if entry.kind == "user" and run:
             self.reload(run.id)
