@@ -13,7 +13,7 @@ from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import err, one_line, print_json, print_result, say, short_path, write
 from respool.cli.run_choice import RunChoice, choose_run
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.approvals import Verdict, ask_user
+from respool.cli.terminal.approvals import Verdict, answered, ask_user
 from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.previews import until_current
 from respool.cli.terminal.tool_calls import details
@@ -60,8 +60,7 @@ class _Flags:
         if approval.kind == "question":
             if self.answer is None:
                 raise InvalidRequest("The agent asks a question. Give --answer TEXT, or --deny.")
-            choices = {str(number): choice for number, choice in enumerate(approval.choices, 1)}
-            return Verdict("allow", choices.get(self.answer.strip(), self.answer))
+            return answered(approval, self.answer)
         if self.answer is not None:
             raise InvalidRequest("The agent asks no question. Give --yes, or --deny with a --reason.")
         if approval.leaves_sandbox and not (self.outside_sandbox and self.plan):
@@ -176,8 +175,8 @@ def _show_and_answer(
     else:
         with unless_settled(client, run.session_id, call_id):
             verdict = ask_user(approval)
-    answered = client.answer_approval(run.id, call_id, **asdict(replace(verdict, plan=approval.plan)))
-    return _outcome(approval, verdict), answered
+    run = client.answer_approval(run.id, call_id, **asdict(replace(verdict, plan=approval.plan)))
+    return _outcome(approval, verdict), run
 
 
 def _heading(chosen: RunChoice) -> str:

@@ -145,13 +145,19 @@ def _verdict(question: str, answers: dict[str, Verdict], hidden: list[Text]) -> 
 
 
 def _answer_question(approval: Approval, prefix: str) -> Verdict:
-    choices = {str(number): choice for number, choice in enumerate(approval.choices, 1)}
-    listed = [Text.assemble((f"{number}. ", "cyan"), visible(choice)) for number, choice in choices.items()]
+    choices = enumerate(approval.choices, 1)
+    listed = [Text.assemble((f"{number}. ", "cyan"), visible(choice)) for number, choice in choices]
     _card(f"{prefix}The agent asks", [*rendered(err, approval.text or approval.arguments), *listed])
-    question = "A number, or your own answer: " if choices else "Your answer: "
+    question = "A number, or your own answer: " if listed else "Your answer: "
     while not (answer := ask(question)):
         pass
-    return Verdict("allow", choices.get(answer, answer))
+    return answered(approval, answer)
+
+
+def answered(question: Approval, answer: str) -> Verdict:
+    """A choice's number stands for its words."""
+    choices = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    return Verdict("allow", choices.get(answer.strip(), answer))
 
 
 def _card(title: str, lines: list[Text], colour: str = "yellow") -> None:

@@ -59,7 +59,7 @@ class RunFollower:
         self._screen.transcript.keeps_output = run.own_command
         self._screen.status = "Waiting for an earlier run" if run.status == "queued" else None
         if self.signal:
-            self._stop()
+            begin_stopping(self._client, run.id)
         events = self._client.events(self._session.id, after=cursor, reconnects=RECONNECTS, progress=True)
         with closing(events):
             is_over = False
@@ -113,12 +113,17 @@ class RunFollower:
         self.signal = number
         self._screen.show_stopping()
         if self.run_id:
-            threading.Thread(target=self._stop, daemon=True).start()
+            begin_stopping(self._client, self.run_id)
 
-    def _stop(self) -> None:
-        assert self.run_id
+
+def begin_stopping(client: Client, run_id: str) -> None:
+    """Ask in a thread, since the answer comes only once the run has settled."""
+
+    def stop() -> None:
         with suppress(ApiError):  # it has just ended or the server is gone, and the events tell either
-            self._client.stop_run(self.run_id)
+            client.stop_run(run_id)
+
+    threading.Thread(target=stop, daemon=True).start()
 
 
 def with_output(client: Client, screen: Screen, entry: Entry) -> Entry:

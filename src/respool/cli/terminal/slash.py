@@ -61,9 +61,19 @@ def is_command(line: str) -> bool:
     return bool(re.match(r"/[A-Za-z]*(\s|$)", line))
 
 
+def is_ours(line: str) -> bool:
+    """Whether `line` is one of the chat's own commands. As the answer to a question, /tmp is a folder."""
+    return is_command(line) and _name_in(line) in _COMMANDS
+
+
+def _name_in(line: str) -> str:
+    name = line.split()[0].lower()
+    return "/quit" if name == "/exit" else name
+
+
 def needs_rest(line: str) -> bool:
     """Whether a command is only for a session in which no run is under way."""
-    return line.split()[0].lower() in _BETWEEN_RUNS
+    return _name_in(line) in _BETWEEN_RUNS
 
 
 def descriptions(talk: Conversation) -> dict[str, str]:
@@ -74,8 +84,7 @@ def descriptions(talk: Conversation) -> dict[str, str]:
 
 
 def perform(talk: Conversation, line: str) -> None:
-    name, *rest = line.split(maxsplit=1)
-    name = "/quit" if name.lower() == "/exit" else name.lower()
+    name, rest = _name_in(line), line.split(maxsplit=1)[1:]
     if name in _COMMANDS:
         _COMMANDS[name][0](talk, "".join(rest))
     elif name in descriptions(talk) or _agent_can(talk, "slash_commands"):

@@ -17,7 +17,7 @@ from respool.cli.terminal.live.device import ESCAPE, FOCUS_IN, FOCUS_OUT
 from respool.cli.terminal.live.fields import Fields
 from respool.cli.terminal.live.intents import Answer, Intent, Line, Wish
 from respool.cli.terminal.live.layout import Frame
-from respool.cli.terminal.slash import is_command
+from respool.cli.terminal.slash import is_command, is_ours
 from respool.text import with_lf
 
 _SUSPENDING_SECONDS = 0.1
@@ -47,8 +47,7 @@ class ChatKeys:
         add("escape", "enter")(self._in_message(lambda _: fields.message.insert_text("\n")))
         add("c-x", "c-e")(self._in_message(lambda _: fields.message.open_in_editor(validate_and_handle=True)))
         add("c-s")(self._in_message(lambda _: self._send(steers=True)))
-        for mark in "/!@":
-            add(mark, filter=taken & empty)(self._in_message(lambda event: fields.paste(event.data)))
+        add("!", filter=taken & empty)(self._in_message(lambda _: fields.message.insert_text("!")))
         add(ESCAPE)(self._escape)
         add("c-c")(self._interrupt)
         add("c-d", filter=empty)(self._end)
@@ -99,11 +98,15 @@ class ChatKeys:
     def _answer(self, event: KeyPressEvent) -> None:
         fields = self._fields
         assert fields.question
-        if fields.took_the_keys and (_is_pasting() or fields.answer.text.endswith("\\")):
+        text = fields.answer.text
+        is_no_answer = text.endswith("\\") or is_ours(text) or _is_pasting()
+        if fields.took_the_keys and is_no_answer:
             fields.give_keys_back()
             self._enter(event)
+        elif fields.question.is_sudden and not text:
+            return  # Enter alone decides nothing
         elif not fields.question.choices:
-            self._reply(fields.answer.text)
+            self._reply(text)
         elif matching := fields.matching_choices():
             self._reply(str(matching[fields.choice][0]))
 

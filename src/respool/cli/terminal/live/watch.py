@@ -1,18 +1,15 @@
 """Shows a session's runs as they happen, whoever started them."""
 
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from rich.text import Text
 
 from respool.cli.output import out
 from respool.cli.terminal.conversation import Conversation
-from respool.cli.terminal.follower import STARTING_EMBEDDED, is_embedded, with_output
+from respool.cli.terminal.follower import STARTING_EMBEDDED, begin_stopping, is_embedded, with_output
 from respool.cli.terminal.live.feed import News, SessionFeed
 from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import is_for_the_user
-from respool.client import ApiError
 from respool.client.results import Approval, Entry, Event, Run
 
 
@@ -78,16 +75,10 @@ class SessionWatch:
         self._talk.follow_planning(self.runs[run_id])
 
     def stop(self) -> None:
-        run, client = self.current, self._talk.client
-        if run is None or self.screen.is_stopping:
-            return
-
-        def request() -> None:
-            with suppress(ApiError):  # it has just ended or the server is gone, and the events tell either
-                client.stop_run(run.id)
-
-        self.screen.show_stopping()
-        threading.Thread(target=request, daemon=True).start()
+        run = self.current
+        if run and not self.screen.is_stopping:
+            self.screen.show_stopping()
+            begin_stopping(self._talk.client, run.id)
 
     def take(self, event: Event) -> Run | None:
         """Show an event. Returns the run that it ends, if that had started."""
