@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 from functools import cache
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -229,6 +230,13 @@ def folder(tmp_path):
 def session(server, folder):
     """A native session in `folder` that asks for no approvals."""
     return Session.create(server, folder, approval="auto")
+
+
+@pytest.fixture(autouse=True)
+def _environment_restored():
+    """Fixtures that each patch the environment can undo that out of order."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture

@@ -196,7 +196,7 @@ def test_millions_of_values_are_refused_before_they_are_parsed(server):
 def test_only_what_is_outside_strings_counts_and_only_wide_strings_are_limited(
     server, monkeypatch, slice_size
 ):
-    monkeypatch.setattr(text, "_SLICE", slice_size)
+    monkeypatch.setattr(text, "SLICE", slice_size)
     monkeypatch.setattr(json_io, "MAX_CONTAINERS", 10)
     monkeypatch.setattr(json_io, "MAX_NON_ASCII_BYTES", 100)
     said = '\\"{[\\\\u"{' * 50 + "\\"

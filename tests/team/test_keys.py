@@ -60,6 +60,7 @@ def ids(owner, provider, folder):
 def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, stranger, ids):
     bodies = {
         "runs": {"input": "hi"},
+        "commands": {"command": "true"},
         "{run_id}": {"text": "hi"},
         "approvals": {"call_id": "call", "decision": "allow"},
         "pins": {"entry_id": ids["entry_id"]},

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.postgres
 
 ONE_MORE_MIGRATION = """
 import runpy
-from respool.store.migrations import migrate
-scripts = [*migrate.bundled_scripts(), "ALTER TABLE runs ADD COLUMN novelty TEXT"]
-migrate.bundled_scripts = lambda: scripts
+from respool.store.postgres import lease
+scripts = [*lease.bundled_scripts(), "ALTER TABLE runs ADD COLUMN novelty TEXT"]
+lease.bundled_scripts = lambda: scripts
 runpy.run_module("respool", run_name="__main__")
 """
 NEXT_RELEASE = (sys.executable, "-c", ONE_MORE_MIGRATION)
@@ -228,6 +228,7 @@ def test_a_node_with_another_token_is_refused(node, cluster):
     ],
 )
 def test_a_password_is_never_printed(cli, cluster, provider, url):
-    refused = cli("serve", "--upstream", provider.url, "--database", url.format(port=cluster.port), status=1)
+    flags = "--port", 0, "--upstream", provider.url, "--database", url.format(port=cluster.port)
+    refused = cli("serve", *flags, status=1)
     assert "database" in refused.err
     assert "hunter2" not in refused.out + refused.err
