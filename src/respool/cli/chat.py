@@ -14,7 +14,7 @@ from respool.cli.terminal.conversation import Chat, Conversation
 from respool.cli.terminal.follower import is_embedded
 from respool.cli.terminal.keyboard import can_ask, can_keep_a_prompt, pick
 from respool.cli.terminal.plain_chat import PlainChat
-from respool.client.readiness import require_ready
+from respool.client.opening import require_ready
 
 
 @click.command(

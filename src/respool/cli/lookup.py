@@ -12,8 +12,8 @@ from respool.cli.options import stacked
 from respool.cli.output import one_line
 from respool.cli.target import ServerTarget, project_folders
 from respool.client import ApiError, Client
+from respool.client.opening import is_unused
 from respool.client.results import Session
-from respool.client.unused import is_unused
 from respool.errors import InvalidRequest, NotFound, RespoolError
 
 

@@ -15,6 +15,7 @@ from respool.cli.output import say
 from respool.cli.target import ServerTarget
 from respool.client import ApiError, Client
 from respool.client.calls import given
+from respool.client.opening import after_rotations
 from respool.client.results import Session
 from respool.client.routes import SandboxMode
 from respool.errors import InvalidRequest
@@ -108,8 +109,7 @@ class SessionChoice:
 
     def _reopen(self, target: ServerTarget, client: Client) -> Session:
         session = find_session(client, self.name)
-        while session.successor_id:
-            session = client.get_session(session.successor_id)
+        session = after_rotations(client, session)
         if self.agent not in (None, session.agent):
             command = f"respool fork {short_id(session.id)} --agent {self.agent}"
             raise InvalidRequest(f"This session's agent is {session.agent}. To go on with another: {command}")

@@ -1,10 +1,11 @@
-"""What a rewind or a compaction does, in the words that every front end uses."""
+"""The words that every front end uses: for a message, a plan, a rewind or a compaction."""
 
 from respool.client.git_wording import is_about_git
-from respool.client.results import Compaction, FileConflict, Rewind
+from respool.client.results import Compaction, Entry, FileConflict, Rewind
 from respool.client.routes import RewindScope
 from respool.text import counted
 
+GO_AHEAD = "Go ahead with the plan."
 SCOPE_LABELS: dict[RewindScope, str] = {
     "both": "the conversation and the files",
     "conversation": "the conversation",
@@ -33,6 +34,11 @@ _UNCOVERED = {
     "hard_link": "it has other hard links, which keep the changed content",
     "outside_workspace": "it is outside the session's folder",
 }
+
+
+def typed_text(entry: Entry) -> str:
+    """A user's message, without the text of the files that went with it."""
+    return entry.text if entry.typed_text is None else entry.typed_text
 
 
 def advice_on(conflict: FileConflict) -> list[str]:

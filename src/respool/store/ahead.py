@@ -108,9 +108,8 @@ class _Bulk:
             unused = await self._db.read(partial(files.unheld_among, ids=sorted(self._ids.values())))
             if unused:
                 await files.remove_all_blobs(self._db, unused)
-                await (
-                    self._db.shrink()
-                )  # an import may have brought what was erased, and the log has that now
+                # An import may have brought what was erased, and the log has that now.
+                await self._db.shrink()
 
 
 def _pieces_of(data: bytes, hashes: list[bytes]) -> Iterator[BlobRow]:

@@ -163,9 +163,8 @@ class ClaudeDriver(PipedDriver):
         if not (reply.get("hooks_applied") and reply.get("hook_on_failure_supported")):
             raise AgentError("Claude Code did not take the hook that holds its calls for approval.")
         mode = reply.get("current_permission_mode")
-        self._was_left_planning = mode == "plan" and bool(
-            self._position.mark
-        )  # a conversation keeps that mode
+        # A conversation keeps that mode.
+        self._was_left_planning = mode == "plan" and bool(self._position.mark)
         if mode and mode != "plan":
             self._usual_mode = mode
 

@@ -18,10 +18,9 @@ from respool.bridges.acp.prompts import Block
 from respool.bridges.acp.thread import Thread
 from respool.bridges.link import ServerLink
 from respool.client import ApiError, Client
-from respool.client.readiness import require_ready
+from respool.client.opening import after_rotations, is_unused, require_ready
 from respool.client.results import Session
 from respool.client.routes import NewSession, SandboxMode
-from respool.client.unused import is_unused
 from respool.errors import InvalidRequest, NotFound, RespoolError
 
 P = ParamSpec("P")
@@ -236,9 +235,7 @@ def _require_absolute(cwd: str) -> None:
 
 def _current(client: Client, session_id: str, least: SandboxMode | None) -> Session:
     """The session, or the one that it goes on in after a rotation, with at least that sandbox."""
-    session = client.get_session(session_id)
-    while session.successor_id:
-        session = client.get_session(session.successor_id)
+    session = after_rotations(client, client.get_session(session_id))
     modes = get_args(SandboxMode)
     if least and modes.index(session.sandbox or "off") < modes.index(least):
         return client.update_session(session.id, sandbox=least)

@@ -1,6 +1,5 @@
 """An editor's prompt, as a run's input."""
 
-import base64
 import mimetypes
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from respool.errors import InvalidRequest
-from respool.text import decode
+from respool.text import decode, to_base64
 
 # A larger file is only named, and the agent reads as much of it as it needs.
 _MAX_LINKED_TEXT_BYTES = 256 * 2**10
@@ -82,7 +81,7 @@ def _linked(uri: str, folder: str) -> Part | None:
             return None
         data = path.read_bytes()
         if media_type and is_image:
-            return _image(media_type, base64.b64encode(data).decode())
+            return _image(media_type, to_base64(data))
         text = decode(data)
     except (OSError, UnicodeDecodeError):
         return None
@@ -103,7 +102,7 @@ def _file(name: str, media_type: str, encoded: str) -> Part:
 
 def _text_file(name: str, text: str) -> Part:
     """With a byte order mark, so that an empty file has data too."""
-    return _file(name, "text/plain", base64.b64encode(text.encode("utf-8-sig", "replace")).decode())
+    return _file(name, "text/plain", to_base64(text.encode("utf-8-sig", "replace")))
 
 
 def _uri_of(block: Block) -> str | None:

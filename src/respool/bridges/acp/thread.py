@@ -14,6 +14,7 @@ from respool.bridges.acp.watcher import Question, Watcher
 from respool.bridges.link import ServerLink
 from respool.client import Client
 from respool.client.results import Entries, Run, Session
+from respool.client.wording import GO_AHEAD
 from respool.errors import InvalidRequest, RespoolError
 
 _PAGE = 1000
@@ -114,7 +115,7 @@ class Thread:
         await self.options.refresh(is_planning=False)
         if self._cancels != cancels:
             return run
-        return await self._send([prompts.text_part("Go ahead with the plan.")])
+        return await self._send([prompts.text_part(GO_AHEAD)])
 
     async def _conclude(self, run: Run) -> schema.StopReason:
         """Say why a run gave no whole answer, if it did not. A failure is the prompt's error."""

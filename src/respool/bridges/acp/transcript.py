@@ -1,14 +1,13 @@
 """A session's entries and live events, as updates for the editor."""
 
-import base64
-
 from acp import schema
 
 from respool.bridges.acp import tool_calls
 from respool.bridges.acp.editor import Editor, fenced, new_id, text_block, text_content
 from respool.bridges.link import ServerLink
 from respool.client.results import Entry, Event, Image
-from respool.text import abridge
+from respool.client.wording import typed_text
+from respool.text import abridge, to_base64
 
 _MAX_OUTPUT_BYTES = 2**20
 _SHOWN_OUTPUT = 20_000
@@ -100,7 +99,7 @@ class Transcript:
         self._allowed.clear()
 
     async def _input(self, entry: Entry) -> None:
-        typed = entry.text if entry.typed_text is None else entry.typed_text
+        typed = typed_text(entry)
         await self._editor.send(schema.UserMessageChunk(content=text_block(typed), message_id=entry.id))
         for image in entry.images:
             if isinstance(image, Image) and image.handle and image.media_type:
@@ -109,9 +108,7 @@ class Transcript:
                 await self._editor.send(schema.UserMessageChunk(content=content, message_id=entry.id))
 
     async def _blob(self, entry_id: str, handle: str) -> str:
-        return await self._link.call(
-            lambda client: base64.b64encode(client.get_blob(entry_id, handle)).decode()
-        )
+        return await self._link.call(lambda client: to_base64(client.get_blob(entry_id, handle)))
 
     async def _answer(self, entry: Entry) -> None:
         for kind, whole in (("reasoning.delta", entry.reasoning), ("text.delta", entry.text)):

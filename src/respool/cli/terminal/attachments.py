@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from respool.cli.sanitize import visible
-from respool.cli.terminal.transcript import typed_text
 from respool.client import Client
 from respool.client.results import AttachedFile, Image
+from respool.client.wording import typed_text
 from respool.errors import InvalidRequest
 from respool.text import readable_size, to_base64
 

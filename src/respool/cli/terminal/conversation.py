@@ -19,14 +19,14 @@ from respool.cli.terminal.follower import is_embedded, why_unfinished
 from respool.cli.terminal.held import held_facts, held_runs
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
-from respool.cli.terminal.transcript import is_for_the_user, read_turns, typed_text
+from respool.cli.terminal.transcript import is_for_the_user, read_turns
 from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.going_back import RedoPoint
 from respool.client.results import AgentOptions, Approval, Context, Run, Session, Total
+from respool.client.wording import GO_AHEAD, typed_text
 from respool.errors import InvalidRequest, RespoolError
 
-_GO_AHEAD = "Go ahead with the plan."
 _RECALLED_TURNS = 3
 
 
@@ -140,7 +140,7 @@ class Conversation:
         verdict = ask_about_plan()
         if verdict.decision == "allow":
             self.is_planning = False
-            self.send(_GO_AHEAD)
+            self.send(GO_AHEAD)
         elif verdict.result:
             self.send(verdict.result)
         else:

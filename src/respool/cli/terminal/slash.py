@@ -23,6 +23,7 @@ from respool.cli.terminal.usage import print_usage
 from respool.client import going_back
 from respool.client.git_wording import left_elsewhere
 from respool.client.going_back import Destination, PastTurn, Preview
+from respool.client.opening import after_rotations
 from respool.client.results import Rewind, Session
 from respool.client.routes import RewindScope, SandboxMode
 from respool.client.wording import describe_compaction
@@ -207,8 +208,7 @@ def _resume(talk: Conversation, name: str) -> None:
     session = find_session(talk.client, name) if name else _pick_session(talk)
     if session is None:
         return
-    while session.successor_id:
-        session = talk.client.get_session(session.successor_id)
+    session = after_rotations(talk.client, session)
     if session.id == talk.session.id:
         raise InvalidRequest("You are in that session.")
     talk.target.admit(talk.client, session)

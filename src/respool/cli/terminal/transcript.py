@@ -10,6 +10,7 @@ from respool.cli.terminal.markdown import rendered
 from respool.cli.terminal.tool_calls import headline
 from respool.client import Client
 from respool.client.results import Entries, Entry, ToolCall
+from respool.client.wording import typed_text
 
 _PAGE = 1000
 
@@ -111,11 +112,6 @@ class EntryPrinter:
             line.expand_tabs()
             line.truncate(self.console.width, overflow="ellipsis")
         return line
-
-
-def typed_text(entry: Entry) -> str:
-    """A user's message, without the text of the files that went with it."""
-    return entry.text if entry.typed_text is None else entry.typed_text
 
 
 def is_for_the_user(entry: Entry) -> bool:

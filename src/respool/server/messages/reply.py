@@ -14,8 +14,8 @@ from respool.server.http.answering import Answer, Door, StreamWriter, dumps
 from respool.server.http.errors import anthropic_error
 from respool.sessions.responses.stored import ResponseView
 
-# Clients know an overflow by these words.
 _BLOCK_EDGES = ("content_block_start", "content_block_stop")
+# Clients know an overflow by these words.
 _TOO_LONG = "prompt is too long"
 _STOP_REASONS = {Stop.LENGTH: "max_tokens", Stop.FILTERED: "refusal"}
 _DELTAS = {

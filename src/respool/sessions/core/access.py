@@ -50,7 +50,7 @@ def require_agent(caller: Caller, agent: str) -> None:
 
 
 def require_tool(caller: Caller, name: str) -> None:
-    if caller.key and not caller.key.grants.allows_tool(name):
+    if not allows_tool(caller, name):
         raise Forbidden(f"This key was not granted the tool {name}.", code="tool_not_allowed")
 
 
