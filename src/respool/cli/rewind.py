@@ -16,7 +16,7 @@ from respool.cli.options import (
     targeted,
     yes_option,
 )
-from respool.cli.output import confirm, print_json, say
+from respool.cli.output import confirm, one_line, print_json, say
 from respool.cli.target import ServerTarget
 from respool.cli.terminal import file_plan, rewind_plan
 from respool.cli.terminal.keyboard import can_ask
@@ -187,7 +187,7 @@ def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
     """Whether the user wants git restored too. Where that cannot be asked, name the flag."""
     if may_ask and can_ask():
         return rewind_plan.ask_about_git(plan, restoring)
-    say(f"--git restore takes git back too, to {destinations(left_elsewhere(plan))}.")
+    say(f"--git restore takes git back too, to {one_line(destinations(left_elsewhere(plan)))}.")
     return False
 
 

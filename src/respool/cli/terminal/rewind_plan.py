@@ -36,7 +36,7 @@ def can_restore_git(plan: Rewind, restoring: Rewind) -> bool:
 
 def ask_about_git(plan: Rewind, restoring: Rewind) -> bool:
     """Offer to restore git. If the user agrees, show what that does."""
-    where = destinations(left_elsewhere(plan))
+    where = one_line(destinations(left_elsewhere(plan)))
     is_wanted = ask(f"Take git back too, to {where}? [y]es, or Enter leaves it: ").lower() in ("y", "yes")
     if is_wanted:
         git_report.print_git(restoring)
