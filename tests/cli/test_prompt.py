@@ -88,7 +88,11 @@ def test_taking_back_stopping_and_approvals_that_meet_keys(terminal, session, pr
         chat.until(lambda: b"\a" in chat.raw and chat.is_asking(), "the bell and a question")
         assert said(session) == ["first", "never mind that\nand\tthis"]
         chat.paste("y")
-        chat.press("\r")
+        # This Enter shows nothing, and text that was read along with it would make it part of a paste.
+        chat.press(f"\r{SHIFT_TAB}")
+        chat.until(lambda: chat.rows[-1].startswith("plan · "), "the key behind Enter")
+        chat.press(SHIFT_TAB)
+        chat.until(lambda: chat.rows[-1].startswith("scripted"), "the end of plan mode")
         chat.until(lambda: chat.message == "y" and not chat.is_asking())
         chat.press("es, and queue this\r")
         chat.see("queued: yes, and queue this")
