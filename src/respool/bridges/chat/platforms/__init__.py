@@ -1,0 +1,1 @@
+"""One module for each chat app, which translates between its library and `chat.platform`."""
