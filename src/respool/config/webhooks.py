@@ -22,6 +22,9 @@ WebhookEvent = Literal[
     "approval.requested",
     "budget.warning",
     "budget.reached",
+    "schedule.fired",
+    "schedule.blocked",
+    "schedule.paused",
 ]
 
 

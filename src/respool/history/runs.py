@@ -111,6 +111,11 @@ class Run:
     warnings: tuple[Notice, ...] = ()
 
     @property
+    def visible_status(self) -> str:
+        """Its status, or `held` for a queued run that will not start by itself."""
+        return "held" if self.status is Status.QUEUED and self.hold_reason else self.status.value
+
+    @property
     def response_status(self) -> str:
         """Its status in the words of the Responses API."""
         if (self.code or "").endswith("_limit"):

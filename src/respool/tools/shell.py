@@ -30,6 +30,18 @@ _ONLY_IN_A_SANDBOX = {
 }
 
 
+class CommandFailed(ToolError):
+    """A command exited with a `code` other than 0."""
+
+    def __init__(self, code: int) -> None:
+        super().__init__(f"The command failed with exit code {code}.")
+        self.code = code
+
+
+class CommandTimedOut(ToolError):
+    """A command was ended at its time limit."""
+
+
 class Shell:
     name = "shell"
     effect: Effect = "execute"
@@ -66,7 +78,7 @@ class Shell:
                 code = await tree.wait()
         except TimeoutError:
             await tree.end()
-            raise ToolError(
+            raise CommandTimedOut(
                 f"The command timed out after {seconds:g} s and was ended. Run it in the background, "
                 f"or give a `timeout` of up to {limits.max_shell_seconds:g}."
             ) from None
@@ -82,7 +94,7 @@ class Shell:
         if code < 0:
             raise ToolError(f"The command was ended by signal {-code} ({signal.strsignal(-code)}).")
         if code > 0:
-            raise ToolError(f"The command failed with exit code {code}.")
+            raise CommandFailed(code)
         if output.is_empty:
             output.write("(no output)")
 

@@ -17,6 +17,7 @@ from respool.models.failover import Failover
 from respool.server.http import logs
 from respool.sessions.node.node import Node
 from respool.sessions.node.webhooks import Webhooks
+from respool.sessions.schedules.manage import Schedules
 
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PATCH", "DELETE"}
@@ -63,6 +64,7 @@ class Metrics(Collector):
         )
         yield from _model_metrics(node.models.failover)
         yield from _webhook_metrics(node.webhooks)
+        yield from _schedule_metrics(node.schedules)
 
 
 def _model_metrics(failover: Failover) -> Iterator[Metric]:
@@ -92,6 +94,16 @@ def _webhook_metrics(webhooks: Webhooks) -> Iterator[Metric]:
         for outcome, count in sender.outcomes.items():
             outcomes.add_metric([name, outcome], count)
     yield from (backlog, outcomes)
+
+
+def _schedule_metrics(schedules: Schedules) -> Iterator[Metric]:
+    states = GaugeMetricFamily("respool_schedules", "Those of all nodes.", labels=["state"])
+    for state, count in schedules.timer.counts.items():
+        states.add_metric([state], count)
+    yield states
+    yield _counter(
+        "respool_schedule_firings", "By how they began.", "outcome", dict(schedules.firer.outcomes)
+    )
 
 
 def _counter(name: str, help_text: str, label: str, counts: dict[str, int]) -> Metric:

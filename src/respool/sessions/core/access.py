@@ -35,7 +35,11 @@ async def authenticate(db: Database, secret: str) -> Caller | None:
 
 def owner_of(tx: Transaction, session: Session) -> Caller:
     """The caller that a session's runs act for, whoever started them."""
-    return Caller(keys.get(tx, session.owner_id)) if session.owner_id else OPERATOR
+    return owner_with_id(tx, session.owner_id)
+
+
+def owner_with_id(tx: Transaction, owner_id: int) -> Caller:
+    return Caller(keys.get(tx, owner_id)) if owner_id else OPERATOR
 
 
 def require_operator(caller: Caller) -> None:

@@ -20,7 +20,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, erasures, idempotency, sessions
+from respool.store.tables import checkpoints, erasures, idempotency, schedules, sessions
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,4 +140,5 @@ def _rotate(tx: Transaction, old: Session, head_id: int | None, position: str | 
     sessions.update(tx, old.id, key=None)
     new = sessions.branch(tx, old, head_id, key=old.key, position=position)
     sessions.update(tx, old.id, successor_id=new.id)
+    schedules.follow(tx, old.id, new.id)
     return new

@@ -50,6 +50,8 @@ class ClusterMember:
         self._node.contexts.forget(message.get("removed", ()))
         if message.get("look") or message.get("missed"):
             self._bell.ring()
+        if message.get("schedules") or message.get("missed"):
+            self._node.schedules.timer.bell.ring()
         self._relay.hear(message)
 
     async def _keep_looking(self) -> None:

@@ -65,6 +65,9 @@ async def open_node(
         elif runs:
             await ClusterMember(own_db, node, resumer).start()
         node.tasks.start(keep_indexed(own_db))
+        if runs and not is_temporary:  # a temporary server may lack the operator's config, roots and secrets
+            node.schedules.timer.start()
+            stack.push_async_callback(node.schedules.timer.close)
         if runs:
             node.tasks.start(keep_clean(node))
             node.tasks.start(identify_folders(own_db))
@@ -83,6 +86,7 @@ async def drain(node: Node) -> None:
     A background response finishes only its model call or tool, and is handed over to the next server.
     """
     node.scheduler.close()
+    await node.schedules.timer.close()
     for live in node.live:
         if isinstance(live.turn, BackgroundTurn):
             live.turn.leave_soon()

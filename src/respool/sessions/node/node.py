@@ -33,6 +33,11 @@ from respool.sessions.runs.live import LiveRuns
 from respool.sessions.runs.scheduler import Scheduler
 from respool.sessions.runs.stop import Stopper
 from respool.sessions.runs.submit import Submitter
+from respool.sessions.schedules.check import Checker
+from respool.sessions.schedules.firing import Firer
+from respool.sessions.schedules.manage import Schedules
+from respool.sessions.schedules.targets import Targets
+from respool.sessions.schedules.timer import Timer
 from respool.sessions.transfer.uploads import Uploads
 from respool.store.db.database import Database, SharedDatabase
 from respool.store.db.errors import StorageUnavailable
@@ -101,6 +106,9 @@ class Node:
         self.compactor = SessionCompactor(
             self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external
         )
+        targets = Targets(models.router, self.workspaces, self.submitter)
+        firer = Firer(targets, Checker(settings, self.sandboxes, self.environments), self.submitter)
+        self.schedules = Schedules(targets, firer, Timer(own_db, firer))
         self.uploads = Uploads(self.tasks)
         self.sweeper = Sweeper(own_db, self.contexts)
         self.cleaner = Cleaner(own_db, settings.data, self.sweeper, self.locks, self.processes, self.external)

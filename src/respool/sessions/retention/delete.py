@@ -7,6 +7,7 @@ from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.runs import STOPPED
 from respool.history.sessions import Session, Worktree
+from respool.sessions.core import schedule_outcomes
 from respool.sessions.core.lookups import require_here, session_named
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.retention.sweep import Sweeper
@@ -71,6 +72,7 @@ def mark_deleted(tx: Transaction, session_id: int) -> None:
         if not child.deleted_at:
             mark_deleted(tx, child.id)
     withdraw_queue(tx, session_id)
+    schedule_outcomes.session_deleted(tx, session_id)
     if run_id := sessions.get(tx, session_id).active_run_id:  # another node has just started it
         runs.ask_to_stop(tx, run_id, STOPPED)
     sessions.update(

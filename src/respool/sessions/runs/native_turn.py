@@ -12,6 +12,7 @@ from respool.history.sessions import BUILTIN, Session
 from respool.models.draft import Draft
 from respool.processes.environment import Variables
 from respool.processes.registry import Processes
+from respool.sessions.core import schedule_outcomes
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal.journal import Journal
@@ -131,9 +132,13 @@ class NativeTurn:
                 self.journal.add(pairing.close(call, outcomes.get(stage, Outcome.NOT_STARTED)))
 
     async def finish(self, ending: Ending) -> None:
+        paused = None
+
         def write(tx: Transaction) -> None:
+            nonlocal paused
             open_calls.clear(tx, self._run_id)
             holds.settle_queue(tx, self.journal.run, ending)
+            paused = schedule_outcomes.run_ended(tx, self._run_id)
 
         if ending.status is not Status.COMPLETED:
             await self._processes.end_runs([self._run_id])
@@ -143,6 +148,7 @@ class NativeTurn:
         if self.journal.limits.is_cost_unknown:
             self.journal.warn("cost_unknown", _COST_UNKNOWN)
         await self.journal.finish(ending, write)
+        schedule_outcomes.log_pause(paused)
         self._environments.release(self.journal.run.uid)
 
     async def _check_planning(self) -> None:

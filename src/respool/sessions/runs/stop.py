@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from respool.history.runs import STOPPED, WITHDRAWN, Run, Status
 from respool.processes.registry import Processes
-from respool.sessions.core import webhook_events
+from respool.sessions.core import schedule_outcomes, webhook_events
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.runs.external_agents import ExternalAgents
@@ -99,7 +99,11 @@ async def withdraw(db: Database, run_uid: str, key: idempotency.Key | None) -> N
 
 def withdraw_queue(tx: Transaction, session_id: int) -> None:
     for run in runs.queued(tx, session_id):
-        _withdraw(tx, run, None)
+        withdraw_run(tx, run)
+
+
+def withdraw_run(tx: Transaction, run: Run) -> None:
+    _withdraw(tx, run, None)
 
 
 def _in_charge(tx: Transaction, run: Run) -> Run:
@@ -120,6 +124,7 @@ def _withdraw(tx: Transaction, run: Run, key: idempotency.Key | None) -> bool:
     if run.status is Status.QUEUED:
         inbox.clear(tx, run.id)
         webhook_events.run_ended(tx, runs.finish(tx, run, None, WITHDRAWN))
+        schedule_outcomes.run_ended(tx, run.id)
         _claim_once(tx, run, key)
     return run.status is Status.QUEUED or run.code == WITHDRAWN.code
 

@@ -164,6 +164,11 @@ class Submitter:
         run = replace(new_queued_run(session.id, None, is_attended=True), is_planning=is_planning)
         return self._enqueue(tx, session, run, message, is_urgent=True)
 
+    def enqueue(self, tx: Transaction, session: Session, run: Run, message: UserMessage) -> Run:
+        """Admit and queue a run that nobody waits for. Held runs stay held. Wake the queue after the commit."""
+        self.admission.admit_input(tx, session.id)
+        return self._enqueue(tx, session, run, message, is_urgent=False)
+
     async def start_soon(self, session_id: int) -> None:
         """Wake the session's queue, and give its next run a moment to start. That needs the session's lock."""
         await asyncio.wait([self.scheduler.wake(session_id)], timeout=_START_SECONDS)

@@ -40,6 +40,8 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("ledger_sums", "session_id", "names"),
         Reference("imported_sessions", "session_id", "names"),
         Reference("recordings", "session_id", "names"),
+        Reference("schedules", "session_id", "names"),
+        Reference("firings", "session_id", "names"),
     ],
     "runs": [
         Reference("inbox", "run_id", "follows"),
@@ -53,7 +55,9 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("spans", "run_id", "names"),
         Reference("ledger", "run_id", "names"),
         Reference("recordings", "run_id", "names"),
+        Reference("firings", "run_id", "names"),
     ],
+    "schedules": [Reference("firings", "schedule_id", "follows")],
     "inbox": [Reference("inbox_blobs", "inbox_id", "follows")],
     "checkpoints": [
         Reference("rewinds", "undo_checkpoint_id", "follows"),

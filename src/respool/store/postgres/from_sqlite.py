@@ -30,6 +30,7 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
             _require_empty(tx)
             counts = {table: _copy(old, new, tx, table) for table in _tables(tx)}
             tx.run("UPDATE sessions SET node = ? WHERE workspace IS NOT NULL", node)
+            tx.run("UPDATE schedules SET node = ? WHERE jsonb_exists(settings::jsonb, 'workspace')", node)
             tx.run("ANALYZE")
             tx.run("COMMIT")
         except psycopg.Error as error:
@@ -38,7 +39,7 @@ def move(source: Path, url: str, node: str) -> dict[str, int]:
 
 
 def _require_empty(tx: Transaction) -> None:
-    tables = ("sessions", "ledger", "api_keys", "budgets", "files", "leases")
+    tables = ("sessions", "ledger", "api_keys", "budgets", "files", "schedules", "leases")
     if any(tx.row(f"SELECT 1 FROM {table} LIMIT 1") for table in tables):
         raise SetupError("That database has data, or a node is running on it. Name an empty one.")
 

@@ -10,6 +10,9 @@ from respool.safe_json import JsonObject
 from respool.store.db.transaction import Subscriptions, Transaction
 from respool.store.tables.leases import DATABASE_NOW
 
+# Stands for a webhook that wants no event, and so hears only from the schedules that name it.
+_NO_EVENT = ""
+
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
@@ -28,13 +31,20 @@ def is_wanted(tx: Transaction, type: WebhookEvent) -> bool:
 
 
 def add(
-    tx: Transaction, type: WebhookEvent, data: JsonObject, *, uid: str | None = None, delay: float = 0
+    tx: Transaction,
+    type: WebhookEvent,
+    data: JsonObject,
+    *,
+    to: str | None = None,
+    uid: str | None = None,
+    delay: float = 0,
 ) -> None:
-    """Queue an event for each webhook that wants it. `data` holds ids and statuses, never content or a user's name.
+    """Queue an event for each webhook that wants it, and for the one called `to`.
 
+    `data` holds ids and statuses, never content or a user's name.
     One that has a `uid` and waits for `delay` seconds can be withdrawn meanwhile.
     """
-    names = [name for name, wanted in tx.subscriptions.items() if type in wanted]
+    names = {name for name, wanted in tx.subscriptions.items() if type in wanted} | ({to} if to else set())
     if not names:
         return
     event_id, at = _event_id(uid or new_uid()), _clock(tx)
@@ -127,14 +137,14 @@ def last_error(tx: Transaction, name: str) -> str | None:
 def stored_subscriptions(tx: Transaction) -> Subscriptions:
     found: dict[str, frozenset[str]] = {}
     for name, event in tx.rows("SELECT name, event FROM webhooks"):
-        found[name] = found.get(name, frozenset()) | {event}
+        found[name] = found.get(name, frozenset()) | ({event} - {_NO_EVENT})
     return found
 
 
 def store_subscriptions(tx: Transaction, subscriptions: Subscriptions) -> None:
     tx.run("DELETE FROM webhooks")
     for name, wanted in subscriptions.items():
-        for event in wanted:
+        for event in wanted or [_NO_EVENT]:
             tx.run("INSERT INTO webhooks VALUES (?, ?)", name, event)
 
 

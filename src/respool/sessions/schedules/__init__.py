@@ -1,0 +1,1 @@
+"""Input that is sent at set times."""
