@@ -64,6 +64,9 @@ class Session(Result):
     origin: str
     parent_id: str | None
     successor_id: str | None
+    reset: dict[str, Any] | None = None
+    reset_due_at: int | None = None
+    reset_to_id: str | None = None
     child_of: ChildOf | None = None
     active_run_id: str | None
     queued_run_ids: list[str]

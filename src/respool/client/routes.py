@@ -24,6 +24,7 @@ class _Settings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     sandbox: SandboxMode | None
     agent_mode: str | None
+    reset: Mapping[str, Any] | None
 
 
 class NewSession(_Settings, total=False):
@@ -62,7 +63,7 @@ class Routes:
     def create_session(
         self, *, idempotency_key: str | None = None, **settings: Unpack[NewSession]
     ) -> ApiCall[r.Session]:
-        """A new session, or the one that has this `key`."""
+        """A new session, or the one that has this `key`. If that is due for a timed reset, the fresh one."""
         body = given(**settings)
         return ApiCall("POST", api("sessions"), r.Session, body=body, idempotency_key=idempotency_key)
 
@@ -84,11 +85,15 @@ class Routes:
         return ApiCall("PATCH", api("sessions", session_id), r.Session, body=changes)
 
     @route
-    def reset_session(self, session_id: str, *, idempotency_key: str | None = None) -> ApiCall[r.Session]:
-        """Archive the session. Returns a fresh one with its key and its settings."""
-        return ApiCall(
-            "POST", api("sessions", session_id, "reset"), r.Session, idempotency_key=idempotency_key
-        )
+    def reset_session(
+        self, session_id: str, *, if_due: bool = False, idempotency_key: str | None = None
+    ) -> ApiCall[r.Session]:
+        """Archive the session. Returns a fresh one with its key and its settings.
+
+        With `if_due`, only a timed reset that is due is made, and it returns the session to go on in.
+        """
+        path, query = api("sessions", session_id, "reset"), given(if_due=if_due or None)
+        return ApiCall("POST", path, r.Session, query, idempotency_key=idempotency_key)
 
     @route
     def delete_session(self, session_id: str, *, force: bool = False) -> ApiCall[r.DeletedSession]:

@@ -32,7 +32,9 @@ class ResetSettings(Section):
 
     daily_at: Annotated[str, BeforeValidator(_time_of_day)] | None = Field(None, examples=["04:00"])
     tz: Annotated[str, AfterValidator(_known_zone)] = Field("UTC", description="The zone of `daily_at`.")
-    idle_minutes: float | None = Field(None, gt=0, le=10**7, description="Counted from the last run's end.")
+    idle_minutes: float | None = Field(
+        None, gt=0, le=10**7, description="Counted from the session's last use."
+    )
 
     def stored(self) -> str | None:
         return self.model_dump_json() if self.daily_at or self.idle_minutes else None

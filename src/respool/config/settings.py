@@ -18,6 +18,7 @@ from respool.config.models import (
     WireName,
 )
 from respool.config.modes import SandboxMode
+from respool.config.resets import ResetSettings
 from respool.config.retention import RetentionSettings
 from respool.config.skills import SkillSettings
 from respool.config.tools import McpServerSettings, ToolSettings
@@ -59,6 +60,7 @@ class Settings(Section):
     agents: Agents = {}
     mcp: dict[str, McpServerSettings] = {}
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
+    reset: ResetSettings = Field(default_factory=ResetSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     webhooks: dict[WebhookName, WebhookSettings] = {}
 

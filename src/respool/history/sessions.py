@@ -63,6 +63,9 @@ class Session:
     child_of_id: int | None = None
     child_of_run_id: int | None = None
     child_of_call_id: str | None = None
+    reset: str | None = None  # when its key moves on to a fresh session
+    reset_set_at: int | None = None
+    reset_to_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,7 @@ class Header:
     imported_from: Name | None = None
     user: Name | None = None
     sandbox: SandboxMode | None = None
+    reset: str | None = None
     head: int | None = None
     pins: tuple[int, ...] = ()
     format: int = FORMAT

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from respool.config.limits import Limits
 from respool.config.modes import SandboxMode
+from respool.config.resets import ResetSettings
 from respool.config.tools import Rule
 from respool.history.query import TitleQuery
 from respool.history.runs import Status
@@ -20,7 +21,7 @@ from respool.sessions.core.sandboxes import mode_of
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
 from respool.sessions.retention.delete import delete_session
-from respool.sessions.runs import grants
+from respool.sessions.runs import grants, resets
 from respool.sessions.runs.agent_position import resume_command
 from respool.store.tables.sessions import Filter
 from respool.text import clean
@@ -43,6 +44,7 @@ class _Settings(Body):
     limits: Limits | None = None
     sandbox: SandboxMode | None = Field(None, description="By default the server's, and at least its key's.")
     agent_mode: Name | None = Field(None, description="One of an ACP agent's own modes.")
+    reset: ResetSettings | None = Field(None, description="When its `key` moves on to a fresh session.")
 
 
 class NewSession(_Settings):
@@ -100,6 +102,9 @@ class SessionJson(BaseModel):
     node: str | None = Field(description="Among several nodes, the one that has its workspace.")
     parent_id: str | None = Field(description="The session that it was forked or rotated from.")
     successor_id: str | None = Field(description="The session that a rotation went on in.")
+    reset: ResetSettings | None
+    reset_due_at: int | None = Field(description="From then on, the next use of its key starts afresh.")
+    reset_to_id: str | None = Field(description="The fresh session that a reset put in its place.")
     child_of: ChildOfJson | None = Field(description="For a child session, the call that it works for.")
     resume_command: str | None = Field(description="A shell line that goes on in the external agent itself.")
     active_run_id: str | None
@@ -121,11 +126,11 @@ class DeletedSession(BaseModel):
 
 @router.post("/sessions")
 async def create_session(body: NewSession, request: Request) -> SessionJson:
-    """A new session, or the one that has this `key`."""
+    """A new session, or the one that has this `key`. If that is due for a timed reset, the fresh one."""
     settings = {name: value for name, value in body if value is not None}
     node = node_of(request)
     view = await sessions.create_session(
-        db_of(request), node.models.router, node.workspaces, settings, idempotency_key(request)
+        db_of(request), node.models.router, node.workspaces, node.resetter, settings, idempotency_key(request)
     )
     return session_json(request, view)
 
@@ -194,13 +199,17 @@ async def change_session(session_id: SessionId, body: SessionChanges, request: R
 
 
 @router.post("/sessions/{session_id}/reset")
-async def reset_session(session_id: SessionId, request: Request) -> SessionJson:
+async def reset_session(
+    session_id: SessionId,
+    request: Request,
+    if_due: Annotated[
+        bool, Query(description="Only if a timed reset is due. Returns the session to go on in.")
+    ] = False,
+) -> SessionJson:
     """Stop and archive the session. Returns a fresh one with its key and its settings."""
-    node = node_of(request)
     view = await sessions.reset_session(
-        db_of(request), node.stopper, node.workspaces, session_id, idempotency_key(request)
+        db_of(request), node_of(request).resetter, session_id, idempotency_key(request), if_due=if_due
     )
-    node.environments.inherit(session_id, view.session.uid)
     return session_json(request, view)
 
 
@@ -228,6 +237,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
     worktree = Worktree.of(session)
     parent = view.relatives.get(session.parent_id or 0)
     successor = view.relatives.get(session.successor_id or 0)
+    reset_to = view.relatives.get(session.reset_to_id or 0)
     return SessionJson(
         id=session_ref(session.uid),
         key=session.key,
@@ -252,6 +262,9 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         imported_from=session.imported_from,
         parent_id=parent and session_ref(parent),
         successor_id=successor and session_ref(successor),
+        reset=resets.policy_of(session),
+        reset_due_at=view.reset_due_at and view.reset_due_at // 1000,
+        reset_to_id=reset_to and session_ref(reset_to),
         child_of=_child_of(view),
         resume_command=resume_command(settings, session),
         active_run_id=run_ref(view.active.uid) if view.active else None,

@@ -137,7 +137,6 @@ def _write(
 
 def _rotate(tx: Transaction, old: Session, head_id: int | None, position: str | None) -> Session:
     """The old session keeps its whole history and its head. The new one takes over its key and its chain."""
-    sessions.update(tx, old.id, key=None)
-    new = sessions.branch(tx, old, head_id, key=old.key, position=position)
+    new = sessions.branch(tx, old, head_id, position=position, **sessions.take_key(tx, old))
     sessions.update(tx, old.id, successor_id=new.id)
     return new

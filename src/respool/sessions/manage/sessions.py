@@ -10,20 +10,19 @@ from respool.agents.registry import driver_of, require_known
 from respool.config import Settings
 from respool.config.modes import SandboxMode
 from respool.errors import Conflict, Forbidden, InvalidRequest
-from respool.history.ids import now
 from respool.history.keys import Caller
 from respool.history.runs import Run
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
 from respool.sessions.core import access
-from respool.sessions.core.lookups import require_here, session_named
+from respool.sessions.core.lookups import session_named
 from respool.sessions.core.sandboxes import mode_of, strictest
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
-from respool.sessions.runs.stop import Stopper, withdraw_queue
+from respool.sessions.runs import resets
+from respool.sessions.runs.resets import Resetter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import events, idempotency, runs, sessions
-from respool.tasks import uninterrupted
 
 # Settings under the names that callers give them. One that is missing is left as it is.
 Changes = dict[str, Any]
@@ -42,20 +41,29 @@ class SessionView:
     queued: list[Run]
     relatives: dict[int, str]
     child_of_run_uid: str | None
+    reset_due_at: int | None
 
 
 async def create_session(
-    db: Database, router: Router, workspaces: Workspaces, settings: Changes, key: idempotency.Key | None
+    db: Database,
+    router: Router,
+    workspaces: Workspaces,
+    resetter: Resetter,
+    settings: Changes,
+    key: idempotency.Key | None,
 ) -> SessionView:
-    """A new session, or the one that has the given `key`."""
+    """A new session, or the one that has the given `key`, after a reset if one is due."""
     config, asked = workspaces.settings, settings.get("sandbox")
     require_floor(db.caller, asked)
+    _require_key(settings.get("key"), settings)
 
     def existing(tx: Transaction) -> SessionView | None:
         return already_made(tx, key) or _with_key(tx, config, settings.get("key"), asked)
 
     if found := await db.read(existing):
-        return found
+        return await _current(db, resetter, found.session, key) if found.session.reset else found
+    if "key" in settings:
+        settings = {"reset": config.reset} | settings
     settings = await checked(db.caller, router, workspaces, {"agent": BUILTIN, "model": None} | settings)
     settings["sandbox"] = strictest(asked or config.sandbox, access.sandbox_floor(db.caller))
     if settings["agent"] != BUILTIN and "workspace" not in settings:
@@ -110,8 +118,9 @@ async def change_session(
             raise Conflict(
                 "The session has runs that have not finished. Stop them first.", code="session_busy"
             )
+        _require_key(changes.get("key", session.key), changes)
         if changes:
-            sessions.amend(tx, session.id, **sessions.columns(tx, changes))
+            sessions.amend(tx, session.id, **_changed_columns(tx, session, changes))
             events.add(tx, session.id, "session.updated")
         return view_of(tx, sessions.get(tx, session.id))
 
@@ -119,31 +128,15 @@ async def change_session(
 
 
 async def reset_session(
-    db: Database, stopper: Stopper, workspaces: Workspaces, uid: str, key: idempotency.Key | None
+    db: Database, resetter: Resetter, uid: str, key: idempotency.Key | None, *, if_due: bool
 ) -> SessionView:
     """Stop and archive a session, and give its key and its settings to a fresh one."""
-
-    def write(tx: Transaction, snapshot_id: int | None) -> SessionView:
-        if repeat := already_made(tx, key):
-            return repeat
-        old = session_named(tx, uid)
-        withdraw_queue(tx, old.id)
-        sessions.amend(tx, old.id, key=None, archived_at=old.archived_at or now())
-        events.add(tx, old.id, "session.updated")
-        kept = {name: getattr(old, name) for name in ("key", *sessions.SETTINGS)}
-        fresh = sessions.create(tx, "native", snapshot_id=snapshot_id, **kept)
-        idempotency.claim(tx, key, fresh.uid)
-        return view_of(tx, fresh)
-
-    async def reset(session: Session) -> SessionView:
-        require_here(session, db.node)
-        async with stopper.shut_down(db, session.id):
-            snapshot_id = await workspaces.snapshot_id(db, session)
-            return await db.write(lambda tx: write(tx, snapshot_id))
-
     if repeat := await db.read(lambda tx: already_made(tx, key)):
         return repeat
-    return await uninterrupted(reset(await db.read(lambda tx: session_named(tx, uid))))
+    if if_due:
+        return await _current(db, resetter, await db.read(lambda tx: session_named(tx, uid)), key)
+    fresh = await resetter.reset(db, uid, key)
+    return await db.read(lambda tx: view_of(tx, fresh))
 
 
 async def checked(caller: Caller, router: Router, workspaces: Workspaces, settings: Changes) -> Changes:
@@ -167,7 +160,7 @@ def require_floor(owner: Caller, asked: SandboxMode | None) -> None:
 
 
 def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True) -> SessionView:
-    named = (session.parent_id, session.successor_id, session.child_of_id)
+    named = (session.parent_id, session.successor_id, session.reset_to_id, session.child_of_id)
     related = [sessions.get(tx, each) for each in named if each]
     return SessionView(
         session,
@@ -177,12 +170,46 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
         queued=runs.queued(tx, session.id),
         relatives={each.id: each.uid for each in related if not each.deleted_at},
         child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
+        reset_due_at=resets.due_at(tx, session),
     )
 
 
 def already_made(tx: Transaction, key: idempotency.Key | None) -> SessionView | None:
     made = idempotency.lookup(tx, key)
     return view_of(tx, session_named(tx, made)) if made else None
+
+
+async def _current(
+    db: Database, resetter: Resetter, session: Session, key: idempotency.Key | None
+) -> SessionView:
+    """The answer changes with time, so it is kept for a repeat of the request, which resets nothing."""
+
+    def claim(tx: Transaction) -> SessionView:
+        if repeat := already_made(tx, key):
+            return repeat
+        idempotency.claim(tx, key, current.uid)
+        return view_of(tx, current)
+
+    if repeat := key and await db.read(lambda tx: already_made(tx, key)):
+        return repeat
+    current = await resetter.current(db, session.id)
+    return await (db.write(claim) if key else db.read(claim))
+
+
+def _changed_columns(tx: Transaction, session: Session, changes: Changes) -> dict[str, Any]:
+    """A timed reset ends with the key. Sending the same one again does not put it off."""
+    columns = sessions.columns(tx, changes)
+    if "key" in changes and changes["key"] is None:
+        columns["reset"] = None
+    if columns.get("reset") == session.reset:
+        columns["reset_set_at"] = session.reset_set_at
+    return columns
+
+
+def _require_key(key: str | None, settings: Changes) -> None:
+    if key is None and settings.get("reset") and settings["reset"].stored():
+        message = "A timed reset moves a session's key to a fresh one, so the session needs a `key`."
+        raise InvalidRequest(message, param="reset", code="key_required")
 
 
 def _matching(

@@ -30,6 +30,7 @@ from respool.sessions.runs.children import Children
 from respool.sessions.runs.execute import Executor
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.live import LiveRuns
+from respool.sessions.runs.resets import Resetter
 from respool.sessions.runs.scheduler import Scheduler
 from respool.sessions.runs.stop import Stopper
 from respool.sessions.runs.submit import Submitter
@@ -88,6 +89,7 @@ class Node:
         )
         self.scheduler = Scheduler(own_db, self.locks, self.executor, self.tasks)
         self.stopper = Stopper(self.locks, self.live, self.scheduler, self.processes, self.external)
+        self.resetter = Resetter(self.stopper, self.workspaces, self.environments)
 
         admission = Admission(self.live, settings.max_runs)
         self.submitter = Submitter(admission, self.live, self.scheduler, self.builtin, self.environments)

@@ -78,6 +78,7 @@ def mark_deleted(tx: Transaction, session_id: int) -> None:
         session_id,
         deleted_at=now(),
         key=None,
+        reset=None,
         title=None,
         instructions_blob_id=None,
         granted=None,

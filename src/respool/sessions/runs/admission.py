@@ -57,6 +57,8 @@ class Admission:
         is_queued = run.status is Status.QUEUED
         if is_queued and session.archived_at:
             message = "The session is archived. Set `archived` to false to go on in it."
+            if session.reset_to_id:
+                message += " It was reset, and its `reset_to_id` names the fresh one."
             raise Conflict(message, code="session_archived")
         run = runs.create(tx, replace(run, session_id=session.id), settings, is_urgent=is_urgent)
         if not is_queued:

@@ -66,10 +66,14 @@ class Stopper:
         """
         async with self.locks.on(session_id):
             await self.stop_session(db, session_id)
-            await self.processes.end_session(session_id)
-            await self.agents.end(session_id)
-            await self.agents.sandboxes.remove_temp(session_id)
+            await self.end_idle_processes(session_id)
             yield
+
+    async def end_idle_processes(self, session_id: int) -> None:
+        """End what a session keeps between its runs. Call it with the session locked."""
+        await self.processes.end_session(session_id)
+        await self.agents.end(session_id)
+        await self.agents.sandboxes.remove_temp(session_id)
 
     async def _end(self, db: Database, run: Run, key: idempotency.Key | None) -> None:
         self.scheduler.forget(run.session_id)

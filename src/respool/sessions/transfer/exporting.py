@@ -137,6 +137,7 @@ def _header(tx: Transaction, session: Session) -> Header:
         "workspace",
         "limits",
         "sandbox",
+        "reset",
         "origin",
         "imported_from",
     )

@@ -14,6 +14,7 @@ import orjson
 from respool.agents.registry import agent_names
 from respool.config import Settings
 from respool.config.limits import Limits
+from respool.config.resets import ResetSettings
 from respool.errors import Conflict, InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
@@ -192,6 +193,13 @@ def _create(tx: Transaction, header: Header, config: Settings, *, keeps_id: bool
     return session
 
 
+def _reset(stored: str) -> ResetSettings:
+    try:
+        return ResetSettings.model_validate_json(stored)
+    except ValueError:
+        raise InvalidRequest("The session's `reset` is not valid.", param="session.reset") from None
+
+
 def _limits(stored: str | None) -> Limits | None:
     try:
         return Limits.model_validate_json(stored) if stored else None
@@ -255,4 +263,5 @@ def _pass_key(tx: Transaction, session: Session, header: Header) -> None:
         sessions.amend(tx, holder.id, key=None)
     elif holder or not header.key:
         return
-    sessions.amend(tx, session.id, key=header.key)
+    keyed = {"key": header.key} | ({"reset": _reset(header.reset)} if header.reset else {})
+    sessions.amend(tx, session.id, **sessions.columns(tx, keyed))

@@ -35,6 +35,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("spans", "merged_session_id", "names"),
         Reference("sessions", "parent_id", "names"),
         Reference("sessions", "successor_id", "names"),
+        Reference("sessions", "reset_to_id", "names"),
         Reference("sessions", "child_of_id", "names"),
         Reference("ledger", "session_id", "names"),
         Reference("ledger_sums", "session_id", "names"),

@@ -218,6 +218,11 @@ def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
     return Ancestry(dict(tx.rows(_LINES, tip_id)))
 
 
+def began_at(tx: Transaction, tip_id: int) -> int:
+    """When the first entry on the path to a tip was made."""
+    return int(tx.value("SELECT created_at FROM entries WHERE id = ?", min(ancestry(tx, tip_id).reach)))
+
+
 def _given_ids(body: Body, run_uid: Callable[[], str]) -> list[str]:
     """The ids in a message that do not say where it is: all but those that its own run made."""
     ids = items.ids_in(body) if isinstance(body, Message) else []

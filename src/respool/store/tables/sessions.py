@@ -77,6 +77,9 @@ class Changes(TypedDict, total=False):
     end_user: str | None
     parent_id: int
     successor_id: int
+    reset: str | None
+    reset_set_at: int
+    reset_to_id: int
     workspace: str
     node: str | None
     folder_id: str | None
@@ -126,6 +129,20 @@ def with_key(tx: Transaction, key: str | None, owner_id: int | None = None) -> S
     """Each owner has keys of its own. By default it is the caller."""
     owner_id = (tx.caller.owner_id or 0) if owner_id is None else owner_id
     return tx.find(Session, f"{_SELECT} WHERE key = ? AND owner_id = ?", key, owner_id)
+
+
+def take_key(tx: Transaction, session: Session) -> dict[str, Any]:
+    """Take its key from a session. Returns the columns that the next holder gets."""
+    amend(tx, session.id, key=None, reset=None)
+    return {"key": session.key, "reset": session.reset, "reset_set_at": session.reset_set_at}
+
+
+def latest(tx: Transaction, session_id: int) -> Session:
+    """The session that stands in for this one after all rotations and resets. It may be deleted."""
+    session = get(tx, session_id)
+    while next_id := session.successor_id or session.reset_to_id:
+        session = get(tx, next_id)
+    return session
 
 
 def newest(tx: Transaction, wanted: Filter, after: Session | None, limit: int) -> list[Session]:
@@ -236,6 +253,8 @@ def columns(tx: Transaction, settings: dict[str, Any]) -> dict[str, Any]:
                 stored["instructions_blob_id"] = blobs.put(tx, Blob.of(value.encode())) if value else None
             case "limits":
                 stored[name] = Limits.stored(value) if value else None
+            case "reset":
+                stored |= {name: value and value.stored(), "reset_set_at": now()}
             case "user":
                 stored["end_user"] = stored_name(value)
             case "pinned":

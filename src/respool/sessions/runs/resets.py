@@ -1,0 +1,127 @@
+"""Resets: a fresh session takes over another's key and settings.
+
+A timed one needs no timer. It is made when the key is next used for new input.
+"""
+
+from dataclasses import dataclass
+
+from respool.config.resets import ResetSettings
+from respool.history import resets
+from respool.history.ids import now
+from respool.history.sessions import Session
+from respool.sessions.core.environments import Environments
+from respool.sessions.core.lookups import require_here, session_named
+from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.runs.stop import Stopper, withdraw_queue
+from respool.store.db.database import Database
+from respool.store.db.transaction import Transaction
+from respool.store.tables import entries, events, idempotency, rewinds, runs, sessions
+from respool.tasks import uninterrupted
+
+
+@dataclass(frozen=True, slots=True)
+class Resetter:
+    """Resets a session on request, or when its time has come."""
+
+    stopper: Stopper
+    workspaces: Workspaces
+    environments: Environments
+
+    async def current(self, db: Database, session_id: int) -> Session:
+        """The session that new input for this one belongs in: past all rotations and resets, and one that is due.
+
+        Raises `NotFound` if that session is deleted, and `wrong_node` if another node has to make the reset.
+        """
+
+        def read(tx: Transaction) -> tuple[Session, bool]:
+            session = _latest(tx, session_id)
+            return session, is_due(tx, session)
+
+        session, must_reset = await db.read(read)
+        if not must_reset:
+            return session
+        require_here(session, db.node)
+        await uninterrupted(self._reset_if_due(db, session.id))
+        return await db.read(lambda tx: _latest(tx, session_id))
+
+    async def reset(self, db: Database, uid: str, key: idempotency.Key | None) -> Session:
+        """Stop a session, withdraw its queue and reset it, whatever the time."""
+
+        def write(tx: Transaction, snapshot_id: int | None) -> Session:
+            if made := idempotency.lookup(tx, key):
+                return session_named(tx, made)
+            old = session_named(tx, uid)
+            withdraw_queue(tx, old.id)
+            fresh = _unused_replacement(tx, old) or self._replace(tx, old, snapshot_id)
+            idempotency.claim(tx, key, fresh.uid)
+            return fresh
+
+        async def stop_and_reset(session: Session) -> Session:
+            require_here(session, db.node)
+            async with self.stopper.shut_down(db, session.id):
+                snapshot_id = await self.workspaces.snapshot_id(db, session)
+                return await db.write(lambda tx: write(tx, snapshot_id))
+
+        return await uninterrupted(stop_and_reset(await db.read(lambda tx: session_named(tx, uid))))
+
+    async def _reset_if_due(self, db: Database, session_id: int) -> None:
+        """The lock waits out a rewind. Input is queued without it, so the transaction has the last word."""
+
+        def still_due(tx: Transaction) -> Session | None:
+            session = sessions.get(tx, session_id)
+            return session if is_due(tx, session) else None
+
+        def write(tx: Transaction, snapshot_id: int | None) -> Session | None:
+            old = still_due(tx)
+            return old and self._replace(tx, old, snapshot_id)
+
+        async with self.stopper.locks.on(session_id):
+            session = await db.read(still_due)
+            if session is None:
+                return
+            snapshot_id = await self.workspaces.snapshot_id(db, session)
+            if await db.write(lambda tx: write(tx, snapshot_id)):
+                await self.stopper.end_idle_processes(session_id)
+
+    def _replace(self, tx: Transaction, old: Session, snapshot_id: int | None) -> Session:
+        kept = {name: getattr(old, name) for name in sessions.SETTINGS}
+        fresh = sessions.create(tx, "native", snapshot_id=snapshot_id, **kept, **sessions.take_key(tx, old))
+        # The way to its key stays as it is, if a session that was reset before is reset again.
+        reset_to_id = old.reset_to_id if old.reset_to_id and not old.key else fresh.id
+        sessions.amend(tx, old.id, archived_at=old.archived_at or now(), reset_to_id=reset_to_id)
+        events.add(tx, old.id, "session.updated")
+        self.environments.inherit(old.uid, fresh.uid)
+        return fresh
+
+
+def policy_of(session: Session) -> ResetSettings | None:
+    return ResetSettings.model_validate_json(session.reset) if session.key and session.reset else None
+
+
+def due_at(tx: Transaction, session: Session) -> int | None:
+    """An empty session is never due, so resets leave no chain of them. Nor is one that somebody has archived."""
+    policy = policy_of(session)
+    if policy is None or session.head_id is None or session.archived_at:
+        return None
+    began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
+    return resets.due_at(policy, began_at=began_at, used_at=session.updated_at)
+
+
+def is_due(tx: Transaction, session: Session) -> bool:
+    """Whether its time has come, and nothing is under way in it."""
+    moment = due_at(tx, session)
+    if moment is None or moment > now() or session.active_run_id or runs.queued(tx, session.id):
+        return False
+    return all(rewind.session_id != session.id for rewind in rewinds.unfinished(tx))
+
+
+def _latest(tx: Transaction, session_id: int) -> Session:
+    return session_named(tx, sessions.latest(tx, session_id).uid)
+
+
+def _unused_replacement(tx: Transaction, old: Session) -> Session | None:
+    """The session that has just taken its key, if another client or the clock was quicker."""
+    if old.key or not (old.archived_at and old.reset_to_id):
+        return None
+    fresh = sessions.get(tx, old.reset_to_id)
+    return fresh if fresh.key and not runs.latest(tx, fresh.id) and fresh.head_id is None else None
