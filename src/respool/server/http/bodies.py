@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema, Tag, model_validator
 
 T = TypeVar("T")
 
@@ -37,6 +37,8 @@ class OpenModel(StrictModel):
 
 # Only the first error is reported, and describing every wrong item would take seconds.
 ListOf = Annotated[list[T], Field(fail_fast=True)]
+# The same for a dict, on which `Field` takes `fail_fast` only from pydantic 2.14 on.
+FAIL_FAST = GetPydanticSchema(lambda source, handler: handler(source) | {"fail_fast": True})
 Short = Annotated[str, Field(max_length=512)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 

@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.runs import Notice
 from respool.models.request import Options, OutputFormat
 from respool.safe_json import JsonObject
-from respool.server.http.bodies import TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
+from respool.server.http.bodies import FAIL_FAST, TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
 from respool.server.http.ids import session_uid
 from respool.server.http.json_io import MAX_TEXT_CHARACTERS
 from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
@@ -28,7 +28,7 @@ MIN_COMPACT_THRESHOLD = 1000
 MAX_STOPS = 16
 _SEALS = "reasoning.encrypted_content"
 
-Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], Field(max_length=16, fail_fast=True)]
+Metadata = Annotated[dict[Annotated[str, Field(max_length=64)], Short], FAIL_FAST, Field(max_length=16)]
 Tier = Literal["auto", "default", "flex", "scale", "priority", "fast", "ultrafast"]
 
 

@@ -10,7 +10,7 @@ from respool.errors import InvalidRequest
 from respool.history.parts import Alias
 from respool.models.request import Options, Setup, ToolSpec
 from respool.safe_json import JsonObject, as_object, as_text
-from respool.server.http.bodies import TEXT_OR_OBJECT, ListOf, StrictModel, by_type
+from respool.server.http.bodies import FAIL_FAST, TEXT_OR_OBJECT, ListOf, StrictModel, by_type
 from respool.server.responses.mcp_headers import MAX_HEADERS, request_headers
 from respool.sessions.responses.request import ALL_OF_SERVER, HISTORY_LABEL, ToolServer
 from respool.tools.mcp.names import tool_name
@@ -68,7 +68,7 @@ class McpTool(StrictModel):
     require_approval: Literal["always", "never"] | Approvals | None = None
     server_url: Any = Field(None, exclude=True, repr=False, description="Ignored: the config has the URL.")
     authorization: str | None = Field(None, exclude=True, repr=False)
-    headers: Annotated[dict[str, str], Field(max_length=MAX_HEADERS, fail_fast=True)] | None = Field(
+    headers: Annotated[dict[str, str], FAIL_FAST, Field(max_length=MAX_HEADERS)] | None = Field(
         None, exclude=True, repr=False
     )
 
