@@ -110,6 +110,8 @@ class SessionChoice:
     def _reopen(self, target: ServerTarget, client: Client) -> Session:
         session = find_session(client, self.name)
         session = after_rotations(client, session)
+        if session.reset and session.key == self.name:
+            session = client.reset_session(session.id, if_due=True)
         if self.agent not in (None, session.agent):
             command = f"respool fork {short_id(session.id)} --agent {self.agent}"
             raise InvalidRequest(f"This session's agent is {session.agent}. To go on with another: {command}")

@@ -8,6 +8,7 @@ import click
 from rich.table import Column
 from rich.text import Text
 
+from respool.cli.local_zone import local_zone
 from respool.cli.lookup import find_session, session_ids, short_id, title_of
 from respool.cli.moved_folders import follow_project
 from respool.cli.options import examples, json_option, targeted, user_option, yes_option
@@ -22,8 +23,10 @@ from respool.cli.output import (
     table,
     when,
 )
+from respool.cli.resets import reset_in_words
 from respool.cli.target import ServerTarget
 from respool.client import ApiError
+from respool.client.calls import given
 from respool.client.results import DeletedSession, Session
 from respool.errors import NotFound
 
@@ -132,6 +135,39 @@ _switch("pin", "Keep a session from being cleaned up.", "Pinned", pinned=True)
 _switch("unpin", "Let a session be cleaned up again.", "Unpinned", pinned=False)
 _switch("archive", "Take a session off the list.", "Archived", archived=True)
 _switch("unarchive", "Put a session back on the list.", "Unarchived", archived=False)
+
+
+@sessions.command(
+    "auto-reset",
+    epilog=examples(
+        "sessions auto-reset support --daily-at 04:00",
+        "sessions auto-reset ses_3f9a --key notes --idle-minutes 120",
+        "sessions auto-reset support --off",
+    ),
+)
+@_named
+@click.option("--daily-at", metavar="HH:MM", help="Each day at this time.")
+@click.option("--tz", metavar="ZONE", help="The zone of that time.  [default: this machine's]")
+@click.option("--idle-minutes", metavar="N", type=float, help="Once it has not been used for so long.")
+@click.option("--key", metavar="KEY", help="Give it this key. It needs one.")
+@click.option("--off", is_flag=True, help="Never.")
+@json_option
+@targeted
+def auto_reset(
+    target: ServerTarget, name: str, key: str | None, off: bool, as_json: bool, **times: Any
+) -> None:
+    """Have a session's key move on to a fresh session, daily or after idle time. The old one is archived."""
+    if off == (times["daily_at"] is not None or times["idle_minutes"] is not None):
+        raise click.UsageError("Give --daily-at, --idle-minutes or both, or else --off.")
+    reset = None if off else times | {"tz": times["tz"] or local_zone()}
+    with target.connect() as client:
+        session = client.update_session(find_session(client, name).id, reset=reset, **given(key=key))
+    if as_json:
+        print_json(session)
+    elif session.reset:
+        say(f"{one_line(session.key or '')} starts afresh {reset_in_words(session.reset)}.")
+    else:
+        say(f"{short_id(session.id)} has no timed reset.")
 
 
 def _change(target: ServerTarget, name: str, done: str, as_json: bool, **changes: Any) -> None:

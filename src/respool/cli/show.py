@@ -6,6 +6,7 @@ from rich.text import Text
 from respool.cli.lookup import find_session, session_argument, title_of
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, out, print_json, short_path, when, write
+from respool.cli.resets import reset_in_words
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.transcript import EntryPrinter, read_turns
 from respool.client.results import Session
@@ -57,6 +58,7 @@ def _print_heading(session: Session) -> None:
     facts = {
         "Session": f"{session.id} ({'archived' if session.archived else session.status})",
         "Key": session.key,
+        "Reset": session.reset and reset_in_words(session.reset),
         "Agent": ", ".join(filter(None, (session.agent, session.model))),
         "Folder": session.workspace and short_path(session.workspace),
         "Branch": session.worktree and session.worktree.branch,

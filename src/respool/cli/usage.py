@@ -1,14 +1,11 @@
 """`respool usage`."""
 
-import os
 import re
 import time
-import zoneinfo
-from contextlib import suppress
-from pathlib import Path
 
 import click
 
+from respool.cli.local_zone import local_zone
 from respool.cli.lookup import find_session, session_option
 from respool.cli.options import examples, json_option, targeted, user_option
 from respool.cli.output import print_json, write
@@ -63,7 +60,7 @@ def usage(
         raise click.UsageError("Give --csv or --json, not both.")
     groupings = list(dict.fromkeys(" ".join(by).lower().replace(",", " ").split()))
     groupings = groupings or ([] if as_csv or as_json else ["day"])
-    query = {"user": user, "since": _moment(since), "until": _moment(until), "tz": tz or _local_zone()}
+    query = {"user": user, "since": _moment(since), "until": _moment(until), "tz": tz or local_zone()}
     with target.connect() as client:
         query["session"] = None if name is None else _session_id(client, name)
         if as_csv:
@@ -94,11 +91,3 @@ def _moment(text: str | None) -> str | None:
     if age := re.fullmatch(r"([0-9]{1,9}) *([mhdw])", (text or "").strip().lower()):
         return str(max(int(time.time()) - int(age[1]) * _SECONDS[age[2]], 0))
     return text
-
-
-def _local_zone() -> str:
-    linked = str(Path("/etc/localtime").resolve())
-    name = (os.environ.get("TZ", "").removeprefix(":") or linked).rpartition("zoneinfo/")[2]
-    with suppress(ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
-        return zoneinfo.ZoneInfo(name).key
-    return "UTC"

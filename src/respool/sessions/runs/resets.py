@@ -86,9 +86,10 @@ class Resetter:
     def _replace(self, tx: Transaction, old: Session, snapshot_id: int | None) -> Session:
         kept = {name: getattr(old, name) for name in sessions.SETTINGS}
         fresh = sessions.create(tx, "native", snapshot_id=snapshot_id, **kept, **sessions.take_key(tx, old))
-        # The way to its key stays as it is, if a session that was reset before is reset again.
-        reset_to_id = old.reset_to_id if old.reset_to_id and not old.key else fresh.id
-        sessions.amend(tx, old.id, archived_at=old.archived_at or now(), reset_to_id=reset_to_id)
+        sessions.amend(tx, old.id, archived_at=old.archived_at or now())
+        # One whose key has moved on before must still lead to where that went.
+        if sessions.latest(tx, old.id).id == old.id or old.key:
+            sessions.amend(tx, old.id, reset_to_id=fresh.id)
         events.add(tx, old.id, "session.updated")
         self.environments.inherit(old.uid, fresh.uid)
         return fresh

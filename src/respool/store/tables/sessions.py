@@ -138,9 +138,12 @@ def take_key(tx: Transaction, session: Session) -> dict[str, Any]:
 
 
 def latest(tx: Transaction, session_id: int) -> Session:
-    """The session that stands in for this one after all rotations and resets. It may be deleted."""
+    """The session that stands in for this one after all rotations and resets. It may be deleted.
+
+    One that has been given a key again stands for itself.
+    """
     session = get(tx, session_id)
-    while next_id := session.successor_id or session.reset_to_id:
+    while (next_id := session.reset_to_id or session.successor_id) and not session.key:
         session = get(tx, next_id)
     return session
 

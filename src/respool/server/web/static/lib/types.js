@@ -85,6 +85,8 @@
  * @property {boolean} archived
  * @property {string | null} parent_id
  * @property {string | null} successor_id
+ * @property {{daily_at: string | null, tz: string, idle_minutes: number | null} | null} reset
+ * @property {string | null} reset_to_id
  * @property {{session_id: string, call_id: string} | null} child_of
  * @property {string | null} active_run_id
  * @property {string[]} queued_run_ids

@@ -2,8 +2,8 @@ import { get, patch } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { postOnce } from "../../lib/once.js";
 import { openDialog } from "../common/dialog.js";
-import { Field, Select, Suggesting } from "../common/fields.js";
-import { CountInput, DollarsInput, NameInput, TextInput, valuesOf, watchEdits } from "./inputs.js";
+import { Field, Select } from "../common/fields.js";
+import { CountInput, DollarsInput, NameInput, TextInput, ZoneInput, valuesOf, watchEdits } from "./inputs.js";
 
 /** @import { Budget } from "./budgets-page.js" */
 
@@ -65,13 +65,12 @@ async function FixedFields() {
   const key = Select({ "": "Any" });
   key.append(...keys.filter((each) => !each.revoked_at).map(({ name }) => h("option", {}, name)));
   const period = Select(PERIODS, { onchange: () => (zoneField.hidden = period.value === "total") });
-  const zone = Suggesting({ value: Intl.DateTimeFormat().resolvedOptions().timeZone, maxlength: 100 });
-  zone.suggest(["UTC", ...Intl.supportedValuesOf("timeZone")]);
-  const zoneField = Field("Time zone", zone.input);
+  const zone = ZoneInput();
+  const zoneField = Field("Time zone", zone.control);
   zoneField.hidden = true;
   const inputs = {
     period: { control: period, read: () => period.value },
-    tz: { control: zone.input, read: () => (!zoneField.hidden && zone.input.value.trim()) || "UTC" },
+    tz: { control: zone.control, read: () => (zoneField.hidden ? "UTC" : zone.read()) },
     key: { control: key, read: () => key.value || null },
     user: TextInput("", { placeholder: "Any", maxlength: 1000 }),
     workspace: TextInput("", { placeholder: "Any", maxlength: 4096 }),

@@ -1,6 +1,7 @@
-// The inputs of the forms for keys and budgets. Each has a `read` that gives its value as the API takes it.
+// The inputs of the forms for keys, budgets and schedules. Each has a `read` that gives its value as the API takes it.
 
 import { h } from "../../lib/dom.js";
+import { Suggesting } from "../common/fields.js";
 
 /** @typedef {{control: HTMLElement, read: () => unknown}} Input */
 
@@ -58,6 +59,13 @@ export function MomentInput(seconds) {
     control.valueAsNumber = minutes * 60_000;
   }
   return { control, read: () => (control.value ? new Date(control.value).getTime() / 1000 : null) };
+}
+
+/** By default the browser's. Its `list` of suggestions has to be put on the page. @param {string} [value] */
+export function ZoneInput(value = Intl.DateTimeFormat().resolvedOptions().timeZone) {
+  const { input, list, suggest } = Suggesting({ value, maxlength: 100 });
+  suggest(["UTC", ...Intl.supportedValuesOf("timeZone")]);
+  return { control: input, list, read: () => input.value.trim() || "UTC" };
 }
 
 /** @param {Record<string, Input>} inputs */

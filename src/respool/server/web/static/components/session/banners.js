@@ -46,7 +46,8 @@ export function Banners({ live }) {
 
   function update() {
     const { isOffline, undo, openPlan } = live;
-    const successor = live.session?.successor_id;
+    const fresh = live.session?.reset_to_id;
+    const successor = fresh ?? live.session?.successor_id;
     const apart = live.family?.apart;
     const processes = live.activeRun ? [] : live.processes;
     redraw([isOffline, undo, openPlan?.id, successor, apart, processes.map((each) => each.id)], () => [
@@ -55,7 +56,7 @@ export function Banners({ live }) {
         notice(
           "plain",
           "branch",
-          "This work went on in another session.",
+          fresh ? "This session was reset, and a fresh one took its place." : "This work went on in another session.",
           h("a", { class: "button small", href: sessionLink(successor) }, "Open it"),
         ),
       openPlan && offer(openPlan),

@@ -6,6 +6,7 @@ import { Choice, Field, Select } from "../common/fields.js";
 import { change } from "./actions.js";
 import { APPROVAL_MODES, ModelField } from "./agent-fields.js";
 import { ProjectGrants } from "./project-grants.js";
+import { ResetFields } from "./reset-fields.js";
 import { SandboxField } from "./sandbox-field.js";
 
 /** @import { Session, Setup } from "../../lib/types.js" */
@@ -37,6 +38,7 @@ function openSettings(setup, session) {
   approval.value = session.approval;
   const sandbox = SandboxField(setup.least_sandbox, session.sandbox);
   const instructions = h("textarea", { rows: 4 }, session.instructions);
+  const reset = ResetFields(session.reset);
   const granted = session.granted.length;
   const forget = Choice(`Take back what “Always allow” granted (${counted(granted, "rule")})`);
 
@@ -46,6 +48,7 @@ function openSettings(setup, session) {
       approval: approval.value,
       instructions: instructions.value.trim() ? instructions.value : null,
       ...(sandbox.value() !== session.sandbox && { sandbox: sandbox.value() }),
+      ...reset.edits(),
       ...(forget.input.checked && { granted: [] }),
     });
   const fields = [
@@ -55,6 +58,7 @@ function openSettings(setup, session) {
     granted && forget.element,
     ProjectGrants(session.id),
     Field("Instructions", instructions, "Changes count from the next run."),
+    session.key && reset.element,
   ];
   openDialog("Session settings", fields, { confirm: "Save", action });
 }
