@@ -61,6 +61,21 @@ def test_two_nodes_race_on_one_head_and_lose_nothing(nodes, provider):
         assert contents(provider.requests[-1])[::2] == ["root", f"branch {number}", "next"]
 
 
+def test_two_nodes_make_one_timed_reset_and_leave_a_workspace_to_its_own(nodes, folder):
+    def used_until_due(workspace, key):
+        session = Session.create(nodes[0], workspace, key=key, reset={"idle_minutes": 1e-6})
+        session.say("hello")
+        return session
+
+    old = used_until_due(None, "chat")
+    with ThreadPoolExecutor(8) as pool:
+        fresh = set(pool.map(lambda n: Session.create(nodes[n % 2], key="chat").id, range(8)))
+    assert fresh == {old.get()["reset_to_id"]}
+    old = used_until_due(folder, "files")
+    assert error_of(nodes[1].http.post("/api/sessions", json={"key": "files"})) == (409, "wrong_node")
+    assert Session.create(nodes[0], key="files").id == old.get()["reset_to_id"]
+
+
 def test_events_text_steering_and_stop_cross_nodes(nodes, provider):
     here, there = nodes
     session = Session.create(here)
