@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from respool.config.agents import Agents
 from respool.config.base import BaseUrl, DatabaseUrl, Secret, Section, UserPath, lowered
+from respool.config.bridges import Bridges
 from respool.config.limits import Limits, SnapshotSettings
 from respool.config.models import (
     CompactionSettings,
@@ -61,6 +62,7 @@ class Settings(Section):
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     webhooks: dict[WebhookName, WebhookSettings] = {}
+    bridges: Bridges = {}
 
     drain_seconds: float = Field(5, ge=0)
     retries: int = Field(3, ge=0, le=10)

@@ -33,7 +33,7 @@ def bare_environment() -> dict[str, str]:
 
 
 def agent_environment(settings: Settings, source: Variables) -> dict[str, str]:
-    """What an agent of the operator's gets: all but Respool's own variables, and MCP's and webhooks' secrets."""
+    """What an agent of the operator's gets: all but Respool's own variables, and the secrets that the config names."""
     withheld = _PASSING | (_named_secrets(settings) - set(settings.tools.pass_env))
     return {
         name: value
@@ -70,4 +70,6 @@ def child_environment(
 
 def _named_secrets(settings: Settings) -> set[str]:
     of_webhooks = {webhook.secret_env for webhook in settings.webhooks.values()}
-    return of_webhooks | {name for server in settings.mcp.values() for name in server.secret_variables}
+    of_bridges = {each for name, bridge in settings.bridges.items() for each in bridge.secret_variables(name)}
+    of_mcp = {name for server in settings.mcp.values() for name in server.secret_variables}
+    return of_webhooks | of_bridges | of_mcp
