@@ -60,6 +60,7 @@ class Session(Result):
     sandbox: str | None = None  # an older server has none
     instructions: str | None
     limits: dict[str, Any]
+    budget: dict[str, Any] | None = None
     granted: list[dict[str, Any]]
     origin: str
     parent_id: str | None

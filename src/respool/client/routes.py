@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from respool.client import results as r
 from respool.client.calls import ApiCall, after_last, api, before_first, given, route
+from respool.client.chat_routes import ChatRoutes
 
 RewindScope = Literal["both", "conversation", "files"]
 OnConflict = Literal["fail", "skip", "overwrite"]
@@ -24,6 +25,7 @@ class _Settings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     sandbox: SandboxMode | None
     agent_mode: str | None
+    budget: Mapping[str, Any] | None
 
 
 class NewSession(_Settings, total=False):
@@ -53,7 +55,7 @@ class SessionFilter(TypedDict, total=False):
     child_of: str | None
 
 
-class Routes:
+class Routes(ChatRoutes):
     """The calls of both clients. With `wait`, one returns once the run has ended, needs an approval or is held."""
 
     # Sessions.
@@ -62,7 +64,10 @@ class Routes:
     def create_session(
         self, *, idempotency_key: str | None = None, **settings: Unpack[NewSession]
     ) -> ApiCall[r.Session]:
-        """A new session, or the one that has this `key`."""
+        """A new session, or the one that has this `key`. That keeps its settings, but takes a `budget`.
+
+        A `budget` has `max_usd`, `max_tokens`, `period` and `tz`. Sessions that give the same `name` in it share it.
+        """
         body = given(**settings)
         return ApiCall("POST", api("sessions"), r.Session, body=body, idempotency_key=idempotency_key)
 
@@ -117,15 +122,20 @@ class Routes:
         wait: bool = False,
         attended: bool | None = None,
         planning: bool = False,
+        user: str | None = None,
+        deliver: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
         """`attended` says that a person sends it: held runs then stay held, and a failure before it holds it.
 
-        A `planning` run changes nothing, and ends with its plan.
+        A `planning` run changes nothing, and ends with its plan. `user` is whom it is billed to.
+        `deliver` is a chat that gets the answer: `bridge`, `kind`, `chat`, and perhaps `thread` and `reply_to`.
+        A `reply_to` that has come before returns its first run, from whichever session, or is `message_taken`.
         """
         body = given(
             input=input, mode=mode, limits=limits, wait=wait, attended=attended, planning=planning or None
         )
+        body |= given(user=user, deliver=deliver)
         path = api("sessions", session_id, "runs")
         return ApiCall("POST", path, r.Run, body=body, idempotency_key=idempotency_key)
 

@@ -21,11 +21,15 @@ WARN_AT = 0.8
 
 @dataclass(frozen=True)
 class Payer:
-    """Whom a model call is made for. `owner_id` is a key's, or 0. A worktree's `workspace` is its project."""
+    """Whom a model call is made for. `owner_id` is a key's, or 0. A worktree's `workspace` is its project.
+
+    `budget` is the name of the one that its session has.
+    """
 
     owner_id: int
     end_user: str | None = None
     workspace: str | None = None
+    budget: str | None = None
 
     @cached_property
     def user_digest(self) -> bytes:
@@ -48,7 +52,10 @@ class Amount:
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """A limit on the calls that match all it names. One that `is_for_each_user` gives every end user their own."""
+    """A limit on the calls that match all it names. One that `is_for_each_user` gives every end user their own.
+
+    One that `is_of_sessions` covers the sessions that name it. Its `key_id` is the key that may change it, if any.
+    """
 
     id: int
     name: str
@@ -62,6 +69,7 @@ class Budget:
     tz: str = "UTC"
     warn_at: float = WARN_AT
     created_at: int = 0
+    is_of_sessions: bool = False
 
     @classmethod
     def of_key(cls, key: ApiKey) -> Self | None:
@@ -72,7 +80,9 @@ class Budget:
     def is_keys_own(self) -> bool:
         return self.id < 0
 
-    def covers(self, owner_id: int, user_digest: bytes, workspace: str | None) -> bool:
+    def covers(self, owner_id: int, user_digest: bytes, workspace: str | None, budget: str | None) -> bool:
+        if self.is_of_sessions:
+            return self.name == budget
         is_its_user = (
             bool(user_digest) if self.is_for_each_user else self.user_digest in (NO_USER, user_digest)
         )
@@ -121,6 +131,8 @@ class Standing:
         if budget.is_keys_own:
             return f"its key's spending limit of {limit}"
         each = "" if budget.period == "total" else f" a {budget.period}"
+        if budget.is_of_sessions:
+            return f"this conversation's budget of {limit}{each}"
         return f"the budget {budget.name} of {limit}{each}"
 
 

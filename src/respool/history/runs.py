@@ -104,6 +104,7 @@ class Run:
     checkpoint_id: int | None = None
     limits: str | None = None
     hold_reason: HoldReason | None = None
+    end_user: str | None = None  # whom a native run is billed to, in place of its session's
     is_attended: bool = False
     is_recorded: bool = False  # its agent works in a terminal of its own
     is_planning: bool = False  # it may change nothing, until a person accepts its plan
@@ -135,7 +136,7 @@ def new_queued_run(session_id: int, limits: str | None, *, is_attended: bool = F
 def successor_of(run: Run, *, is_attended: bool) -> Run:
     """A queued run that goes on with the work of `run`, under the same limits and in the same mode."""
     queued = new_queued_run(run.session_id, run.limits, is_attended=is_attended)
-    return replace(queued, is_planning=run.is_planning)
+    return replace(queued, is_planning=run.is_planning, end_user=run.end_user)
 
 
 def new_response_run(model: str, tip_id: int | None) -> Run:

@@ -59,6 +59,7 @@ class Session:
     end_user: str | None = None
     sandbox: SandboxMode | None = None  # None for the server's default
     agent_mode: str | None = None  # one of an external agent's own
+    budget: str | None = None  # the name of one that it shares with those that come from it
     # For a child session: the session, run and tool call that it works for.
     child_of_id: int | None = None
     child_of_run_id: int | None = None

@@ -43,6 +43,7 @@ class BudgetJson(BaseModel):
     key: str | None
     user: str | None
     workspace: str | None
+    session_key: str | None = Field(description="For a budget of sessions, the key of the newest.")
     max_usd: str | None
     max_tokens: int | None
     period: Period
@@ -92,6 +93,7 @@ def _json(view: BudgetView) -> BudgetJson:
         key=view.key,
         user=view.user,
         workspace=budget.workspace,
+        session_key=view.session_key,
         max_usd=None if budget.max_usd is None else usd_text(budget.max_usd),
         max_tokens=budget.max_tokens,
         period=budget.period,

@@ -7,8 +7,12 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from respool.config.limits import Limits
+from respool.errors import InvalidRequest
 from respool.history.entries import UserMessage
+from respool.history.users import stored_name
+from respool.server.api.deliveries import Deliver
 from respool.server.api.run_json import RunJson, run_json
+from respool.server.api.sessions import Name
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, FilePart, ImagePart, TextPart, input_parts, sent_part
 from respool.server.http.dependencies import db_of, node_of
@@ -42,6 +46,10 @@ class NewRun(Sending):
     mode: Mode = Field("queue", description="What to do if a run is in progress.")
     limits: Limits | None = None
     planning: bool = Field(False, description="The run reads and plans, and changes nothing.")
+    user: Name | None = Field(
+        None, description="The end user that it is billed to. By default the session's."
+    )
+    deliver: Deliver | None = Field(None, description="A chat that gets its answer, through a bridge.")
 
 
 class NewCommand(Sending):
@@ -71,11 +79,22 @@ async def create_run(session_id: SessionId, body: NewRun, request: Request) -> R
 
     def translate() -> Input:
         message = UserMessage(input_parts(body.input, "input"))
-        key, environment = idempotency_key(request), environment_in(request)
+        deliver = body.deliver.address if body.deliver else None
         return Input(
-            message, body.mode, body.limits, key, body.attended, environment, is_planning=body.planning
+            message,
+            body.mode,
+            body.limits,
+            None if deliver and deliver.reply_to else idempotency_key(request),  # the message is its own key
+            body.attended,
+            environment_in(request),
+            is_planning=body.planning,
+            end_user=stored_name(body.user),
+            deliver=deliver,
         )
 
+    if body.mode == "steer" and (body.user or body.deliver):
+        refusal = "Steering joins a run that has begun, so it takes neither `user` nor `deliver`."
+        raise InvalidRequest(refusal, param="mode", code="invalid_value")
     given = await in_thread_if(is_large(request), translate)
     # The input may be a large file. This request may wait long, and would hold it in three forms.
     body.input = ""

@@ -9,14 +9,17 @@ from pydantic import BaseModel, Field
 from respool.config.limits import Limits
 from respool.config.modes import SandboxMode
 from respool.config.tools import Rule
+from respool.history.budgets import Period, Standing, State
 from respool.history.query import TitleQuery
 from respool.history.runs import Status
 from respool.history.sessions import ApprovalMode, Origin, Worktree
+from respool.history.usage import usd_text
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, UserQuery, run_ref, session_ref, session_uid
 from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.core.sandboxes import mode_of
+from respool.sessions.core.session_budgets import SessionBudget
 from respool.sessions.manage import sessions
 from respool.sessions.manage.sessions import SessionView
 from respool.sessions.retention.delete import delete_session
@@ -41,6 +44,9 @@ class _Settings(Body):
     model: Name | None = None
     instructions: Annotated[str, Field(max_length=2**20)] | None = None
     limits: Limits | None = None
+    budget: SessionBudget | None = Field(
+        None, description="A session that is found by its `key` takes it too."
+    )
     sandbox: SandboxMode | None = Field(None, description="By default the server's, and at least its key's.")
     agent_mode: Name | None = Field(None, description="One of an ACP agent's own modes.")
 
@@ -74,6 +80,17 @@ class ChildOfJson(BaseModel):
     call_id: str
 
 
+class SessionBudgetJson(BaseModel):
+    max_usd: str | None
+    max_tokens: int | None
+    period: Period
+    tz: str
+    spent_usd: str = Field(description="In this period, by all the sessions that share it.")
+    spent_tokens: int
+    state: State
+    resets_at: int | None
+
+
 class SessionJson(BaseModel):
     id: str
     key: str | None
@@ -94,6 +111,7 @@ class SessionJson(BaseModel):
     sandbox: SandboxMode = Field(description="What its next run gets.")
     instructions: str | None = Field(description="Left out of lists.")
     limits: Limits
+    budget: SessionBudgetJson | None
     granted: list[Rule] = Field(description='The rules that "allow always" added.')
     origin: Origin
     imported_from: str | None = Field(description="The program whose transcript it was.")
@@ -246,6 +264,7 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         sandbox=mode_of(settings, session, view.owner),
         instructions=view.instructions,
         limits=settings.limits.overridden_by(session.limits),
+        budget=view.budget and _budget_json(view.budget),
         granted=grants.granted_in(session),
         origin=session.origin,
         node=session.node,
@@ -259,6 +278,20 @@ def session_json(request: Request, view: SessionView) -> SessionJson:
         held=bool(view.queued) and all(run.hold_reason for run in view.queued),
         created_at=session.created_at // 1000,
         updated_at=session.updated_at // 1000,
+    )
+
+
+def _budget_json(standing: Standing) -> SessionBudgetJson:
+    budget = standing.budget
+    return SessionBudgetJson(
+        max_usd=None if budget.max_usd is None else usd_text(budget.max_usd),
+        max_tokens=budget.max_tokens,
+        period=budget.period,
+        tz=budget.tz,
+        spent_usd=usd_text(standing.spent.usd),
+        spent_tokens=standing.spent.tokens,
+        state=standing.state,
+        resets_at=standing.resets_at and standing.resets_at // 1000,
     )
 
 

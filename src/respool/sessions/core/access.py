@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from respool.config.modes import SandboxMode
 from respool.errors import Forbidden, Overloaded
+from respool.history.chats import bridge_of_key
 from respool.history.keys import OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
@@ -41,6 +42,16 @@ def owner_of(tx: Transaction, session: Session) -> Caller:
 def require_operator(caller: Caller) -> None:
     if caller.key:
         raise Forbidden("This needs the server's own token.", code="operator_only")
+
+
+def is_bridge(caller: Caller, bridge: str) -> bool:
+    return caller.key is None or bridge_of_key(caller.key.name) == bridge
+
+
+def require_bridge(caller: Caller, bridge: str) -> None:
+    if not is_bridge(caller, bridge):
+        message = f"The chats of {bridge} need the server's own token, or the key bridge-{bridge}."
+        raise Forbidden(message, param="bridge", code="bridge_not_allowed")
 
 
 def require_agent(caller: Caller, agent: str) -> None:

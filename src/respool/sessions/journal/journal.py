@@ -91,7 +91,7 @@ class Journal:
         self._in_order = asyncio.Lock()
         # Weakly: in a cycle, each turn's encoded history would wait for the garbage collector.
         warn = partial(Journal.warn, weakref.proxy(self))
-        self.billing = Billing(db, run, agent, self.limits, self.progress, warn, self._in_order)
+        self.billing = Billing(db, run, agent, self.limits, self.progress, warn, self._in_order, run.end_user)
 
     @property
     def is_stored(self) -> bool:
@@ -116,7 +116,7 @@ class Journal:
     def work_for(self, parent: Run, limits: RunLimits) -> None:
         """Make this a child session's journal. What it uses is billed to `parent`, and counts against `limits`."""
         self.limits = self.billing.limits = limits
-        self.billing.run = parent
+        self.billing.run, self.billing.end_user = parent, parent.end_user
         self._is_child = True
 
     def draft(self, listener: Listener = ignore) -> Draft:

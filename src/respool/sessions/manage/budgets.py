@@ -24,6 +24,7 @@ class BudgetView:
     standing: Standing
     key: str | None
     user: str | None
+    session_key: str | None
 
 
 async def create_budget(
@@ -68,6 +69,8 @@ async def get_budget(db: Database, name: str, user: str | None) -> BudgetView:
 async def change_budget(db: Database, name: str, limits: dict[str, Any]) -> BudgetView:
     def write(tx: Transaction) -> BudgetView:
         budget = _with_a_limit(replace(_named(tx, name), **limits))
+        if budget.is_of_sessions:  # from now on, the key that set it cannot
+            budget = replace(budget, key_id=0)
         budgets.set_limits(tx, budget)
         return _view(tx, budget)
 
@@ -87,9 +90,9 @@ def _view(tx: Transaction, budget: Budget, of_user: str | None = None) -> Budget
     account = budget.account_of(digest_of(of_user)) if of_user else None
     user = budgets.user_named_by(tx, budget) if budget.user_digest else None
     key = keys.get(tx, budget.key_id).name if budget.key_id else None
-    return BudgetView(
-        budgets.standing(tx, budget, account), key, EACH_USER if budget.is_for_each_user else user
-    )
+    session_key = budgets.session_key_of(tx, budget) if budget.is_of_sessions else None
+    standing = budgets.standing(tx, budget, account)
+    return BudgetView(standing, key, EACH_USER if budget.is_for_each_user else user, session_key)
 
 
 def _with_a_limit(budget: Budget) -> Budget:

@@ -10,19 +10,20 @@ from respool.agents.registry import driver_of, require_known
 from respool.config import Settings
 from respool.config.modes import SandboxMode
 from respool.errors import Conflict, Forbidden, InvalidRequest
+from respool.history.budgets import NO_USER, Standing
 from respool.history.ids import now
 from respool.history.keys import Caller
 from respool.history.runs import Run
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
-from respool.sessions.core import access
+from respool.sessions.core import access, session_budgets
 from respool.sessions.core.lookups import require_here, session_named
 from respool.sessions.core.sandboxes import mode_of, strictest
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import events, idempotency, runs, sessions
+from respool.store.tables import budgets, events, idempotency, runs, sessions
 from respool.tasks import uninterrupted
 
 # Settings under the names that callers give them. One that is missing is left as it is.
@@ -42,12 +43,31 @@ class SessionView:
     queued: list[Run]
     relatives: dict[int, str]
     child_of_run_uid: str | None
+    budget: Standing | None
 
 
 async def create_session(
     db: Database, router: Router, workspaces: Workspaces, settings: Changes, key: idempotency.Key | None
 ) -> SessionView:
-    """A new session, or the one that has the given `key`."""
+    """A new session, or the one that has the given `key`. That keeps its settings, but takes a `budget`."""
+    budget = settings.get("budget")
+    others = {name: value for name, value in settings.items() if name != "budget"}
+    view = await _new_or_keyed(db, router, workspaces, others, key)
+
+    def write(tx: Transaction) -> SessionView:
+        if not is_settled(tx):
+            session_budgets.assign(tx, session_named(tx, view.session.uid), budget)
+        return view_of(tx, session_named(tx, view.session.uid))
+
+    def is_settled(tx: Transaction) -> bool:
+        return session_budgets.is_settled(tx, session_named(tx, view.session.uid), budget)
+
+    return view if not budget or await db.read(is_settled) else await db.write(write)
+
+
+async def _new_or_keyed(
+    db: Database, router: Router, workspaces: Workspaces, settings: Changes, key: idempotency.Key | None
+) -> SessionView:
     config, asked = workspaces.settings, settings.get("sandbox")
     require_floor(db.caller, asked)
 
@@ -110,8 +130,11 @@ async def change_session(
             raise Conflict(
                 "The session has runs that have not finished. Stop them first.", code="session_busy"
             )
+        if others := {name: value for name, value in changes.items() if name != "budget"}:
+            sessions.amend(tx, session.id, **sessions.columns(tx, others))
+        if "budget" in changes:
+            session_budgets.assign(tx, sessions.get(tx, session.id), changes["budget"])
         if changes:
-            sessions.amend(tx, session.id, **sessions.columns(tx, changes))
             events.add(tx, session.id, "session.updated")
         return view_of(tx, sessions.get(tx, session.id))
 
@@ -169,6 +192,7 @@ def require_floor(owner: Caller, asked: SandboxMode | None) -> None:
 def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True) -> SessionView:
     named = (session.parent_id, session.successor_id, session.child_of_id)
     related = [sessions.get(tx, each) for each in named if each]
+    budget = session_budgets.budget_of(tx, session)
     return SessionView(
         session,
         access.owner_of(tx, session),
@@ -177,6 +201,7 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
         queued=runs.queued(tx, session.id),
         relatives={each.id: each.uid for each in related if not each.deleted_at},
         child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
+        budget=budget and budgets.standing(tx, budget, NO_USER),
     )
 
 

@@ -111,7 +111,7 @@ class Children:
             **{name: getattr(parent.session, name) for name in sessions.SETTINGS},
         )
         run = replace(new_queued_run(session.id, None), status=Status.RUNNING, model=parent_run.model)
-        run = runs.create(tx, replace(run, is_planning=parent.is_planning))
+        run = runs.create(tx, replace(run, is_planning=parent.is_planning, end_user=parent_run.end_user))
         heads.give_to_run(tx, session, run.id)
         return session, run
 

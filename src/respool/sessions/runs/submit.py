@@ -9,6 +9,7 @@ from respool.config.limits import Limits
 from respool.context.view import Context
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.attachments import retyped
+from respool.history.chats import Address
 from respool.history.entries import UserMessage, are_large, files, images, text_of
 from respool.history.parts import Text
 from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run, successor_of
@@ -26,7 +27,7 @@ from respool.sessions.runs.views import queued_run
 from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, events, idempotency, inbox, runs, sessions
+from respool.store.tables import chats, deliveries, entries, events, idempotency, inbox, runs, sessions
 from respool.tasks import in_thread_if, uninterrupted
 from respool.text import is_blank
 
@@ -46,6 +47,7 @@ class Input:
 
     Attended input and commands leave all held runs held. Any other lets those go on that are not attended themselves.
     `environment` is that of the local command that sends it. Steering leaves its run's as it is.
+    `deliver` is a chat that gets the answer. The message that it replies to, if any, makes one run and no more.
     """
 
     message: UserMessage
@@ -56,6 +58,8 @@ class Input:
     environment: Variables | None = field(default=None, repr=False)
     is_planning: bool = False
     is_command: bool = False
+    end_user: str | None = None
+    deliver: Address | None = None
 
     def can_steer(self, run: Run) -> bool:
         """A run that may change things must not take input that was meant only for planning."""
@@ -82,6 +86,11 @@ class Submitter:
 
     async def submit(self, db: Database, session_uid: str, given: Input) -> Run:
         """Returns the run that takes the input: a new one or, for steering, the one in progress."""
+        if given.deliver:
+            access.require_bridge(db.caller, given.deliver.bridge)
+            # Before any other check: the session, the budget or the config may have changed since the first time.
+            if earlier := await db.read(lambda tx: _run_of_message(tx, given.deliver)):
+                return earlier
         session = await db.read(lambda tx: session_named(tx, session_uid))
         await self.require_runnable(db, session, given.message, is_command=given.is_command)
         self.environments.remember(session.uid, given.environment)
@@ -116,7 +125,7 @@ class Submitter:
             run = run_named(tx, run_uid)
             session = sessions.get(tx, run.session_id)
             require_here(session, tx.node)
-            self._admit(tx, session, is_command=run.is_command)
+            self._admit(tx, session, run.end_user, is_command=run.is_command)
             if run.status is Status.QUEUED:
                 runs.release(tx, run)
                 if is_attended and session.active_run_id:  # no start will tell the session's watchers yet
@@ -124,7 +133,9 @@ class Submitter:
             else:
                 _require_resumable(tx, session, run)
                 successor = successor_of(run, is_attended=is_attended)
-                run = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
+                successor = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
+                deliveries.hand_on(tx, run, successor)
+                run = successor
             self.environments.remember(session.uid, environment)
             self.environments.bind(run.uid, session.uid, environment)
             if not (is_attended or run.is_command):
@@ -201,7 +212,9 @@ class Submitter:
     def _accept(self, tx: Transaction, session: Session, given: Input) -> _Accepted:
         if made := idempotency.lookup(tx, given.key):
             return _Accepted(run_named(tx, made))
-        self._admit(tx, session, is_command=given.is_command)
+        if earlier := _run_of_message(tx, given.deliver):
+            return _Accepted(earlier)
+        self._admit(tx, session, given.end_user, is_command=given.is_command)
         active = runs.get(tx, session.active_run_id) if session.active_run_id else None
         superseded = active if given.mode == "interrupt" else None
         if superseded:
@@ -213,20 +226,24 @@ class Submitter:
         else:
             limits = given.limits.stored() if given.limits else None
             run = new_queued_run(session.id, limits, is_attended=given.is_attended)
-            run = replace(run, is_planning=given.is_planning, is_command=given.is_command)
+            run = replace(
+                run, is_planning=given.is_planning, is_command=given.is_command, end_user=given.end_user
+            )
             run = self._enqueue(tx, session, run, given.message, is_urgent=given.mode != "queue")
             self.environments.bind(run.uid, session.uid, given.environment)
+        if given.deliver:
+            _add_delivery(tx, given.deliver, run)
         self.environments.remember(session.uid, given.environment)
         if not (given.is_attended or given.is_command):
             runs.release_unattended(tx, session.id)
         idempotency.claim(tx, given.key, run.uid)
         return _Accepted(run, superseded)
 
-    def _admit(self, tx: Transaction, session: Session, *, is_command: bool) -> None:
+    def _admit(self, tx: Transaction, session: Session, end_user: str | None, *, is_command: bool) -> None:
         if is_command:
             self.admission.admit_command(tx, session.id)
         else:
-            self.admission.admit_input(tx, session.id)
+            self.admission.admit_input(tx, session.id, end_user)
 
     def _enqueue(
         self, tx: Transaction, session: Session, run: Run, message: UserMessage, *, is_urgent: bool
@@ -236,6 +253,22 @@ class Submitter:
         inbox.put(tx, run.id, message)
         self.environments.bind(run.uid, session.uid, None)
         return run
+
+
+def _run_of_message(tx: Transaction, to: Address | None) -> Run | None:
+    """The run that a chat's message made when it first came."""
+    taken = chats.taken(tx, to.bridge, to.chat, to.reply_to) if to and to.reply_to else None
+    run = runs.find(tx, taken.run_uid) if taken and taken.run_uid else None
+    if taken and not run:
+        message = "This message has been taken already: as a command, or by a run that is gone."
+        raise Conflict(message, param="deliver.reply_to", code="message_taken")
+    return run
+
+
+def _add_delivery(tx: Transaction, to: Address, run: Run) -> None:
+    deliveries.add(tx, to, run=run)
+    if to.reply_to:
+        chats.take(tx, to, to.reply_to, run)
 
 
 def _refuse_files(message: UserMessage) -> None:

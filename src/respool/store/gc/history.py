@@ -149,6 +149,7 @@ def _strip_inherited(tx: Transaction, session_id: int, inherited: _Inherited) ->
         "message",
         "warnings",
         "limits",
+        "end_user",
     )
     cleared = ", ".join(f"{column} = NULL" for column in own_words)
     tx.run(f"UPDATE runs SET is_response = 0, {cleared} WHERE session_id = ?", session_id)

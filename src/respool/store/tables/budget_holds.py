@@ -22,12 +22,13 @@ class Held:
     owner_id: int
     user_digest: bytes
     workspace: str | None
+    budget: str | None
     amount: Amount
     prompt_tokens: int
 
     def counts_against(self, budget: Budget, payer: Payer) -> bool:
         is_same_account = budget.account_of(self.user_digest) == budget.account_of(payer.user_digest)
-        return is_same_account and budget.covers(self.owner_id, self.user_digest, self.workspace)
+        return is_same_account and budget.covers(self.owner_id, self.user_digest, self.workspace, self.budget)
 
 
 def put(tx: Transaction, holder: str, payer: Payer, amount: Amount, prompt_tokens: int) -> None:
@@ -35,8 +36,8 @@ def put(tx: Transaction, holder: str, payer: Payer, amount: Amount, prompt_token
         min(each, _MAX_FIGURE) for each in (math.ceil(amount.usd.scaleb(6)), amount.tokens, prompt_tokens)
     )
     whose = payer.owner_id, payer.user_digest, payer.workspace
-    sql = "INSERT INTO budget_holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    tx.run(sql, holder, *whose, *figures, tx.lease_id, now())
+    sql = "INSERT INTO budget_holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    tx.run(sql, holder, *whose, *figures, tx.lease_id, now(), payer.budget)
 
 
 def release(tx: Transaction, holder: str) -> None:
@@ -45,13 +46,12 @@ def release(tx: Transaction, holder: str) -> None:
 
 def live(tx: Transaction) -> list[Held]:
     sql = f"""
-    SELECT owner_id, user_digest, workspace, SUM(micro_usd), SUM(tokens), SUM(prompt_tokens)
-    FROM budget_holds WHERE {_IS_LIVE} GROUP BY 1, 2, 3"""
+    SELECT owner_id, user_digest, workspace, budget, SUM(micro_usd), SUM(tokens), SUM(prompt_tokens)
+    FROM budget_holds WHERE {_IS_LIVE} GROUP BY 1, 2, 3, 4"""
+    rows = tx.rows(sql, now() - _LIFETIME_MS)
     return [
-        Held(owner_id, user_digest, workspace, Amount(Decimal(micro_usd).scaleb(-6), tokens), prompt_tokens)
-        for owner_id, user_digest, workspace, micro_usd, tokens, prompt_tokens in tx.rows(
-            sql, now() - _LIFETIME_MS
-        )
+        Held(owner_id, user_digest, folder, budget, Amount(Decimal(micro_usd).scaleb(-6), tokens), prompt)
+        for owner_id, user_digest, folder, budget, micro_usd, tokens, prompt in rows
     ]
 
 

@@ -37,6 +37,9 @@ _PAST_CALLS = f"""
 SELECT l.owner_id, l.user_digest, s.workspace, s.worktree,
     SUM({_COST} / 1000000), SUM({_COST} % 1000000), SUM({_TOKENS})
 FROM ledger l LEFT JOIN sessions s ON s.id = l.session_id WHERE l.id > ? AND l.created_at >= ? GROUP BY 1, 2, 3, 4"""
+_PAST_CALLS_OF_SESSIONS = f"""
+SELECT SUM({_COST} / 1000000), SUM({_COST} % 1000000), SUM({_TOKENS}) FROM ledger
+WHERE session_id IN (SELECT id FROM sessions WHERE budget = ?) AND created_at >= ?"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ def create(tx: Transaction, budget: Budget, past: PastSpending) -> Budget:
     """`past` may have been read earlier, outside of this write."""
     columns = asdict(budget) | {
         "is_for_each_user": int(budget.is_for_each_user),
+        "is_of_sessions": int(budget.is_of_sessions),
         "max_usd": _text(budget.max_usd),
     }
     del columns["id"]
@@ -61,11 +65,19 @@ def create(tx: Transaction, budget: Budget, past: PastSpending) -> Budget:
     return budget
 
 
+def create_of_sessions(tx: Transaction, budget: Budget) -> None:
+    """What the sessions that name it have spent in its current period counts already."""
+    start, _ = budget.period_at(budget.created_at)
+    micro_usd, pico_usd, tokens = tx.rows(_PAST_CALLS_OF_SESSIONS, budget.name, start)[0]
+    accounts = {NO_USER: Amount(dollars(micro_usd, pico_usd), tokens)} if tokens or micro_usd else {}
+    create(tx, budget, PastSpending(accounts, tx.value("SELECT MAX(id) FROM ledger") or 0))
+
+
 def past_spending(tx: Transaction, budget: Budget, after_id: int = 0) -> PastSpending:
     accounts: dict[bytes, Amount] = defaultdict(Amount)
     rows = tx.rows(_PAST_CALLS, after_id, budget.period_at(budget.created_at)[0])
     for owner_id, user_digest, workspace, worktree, micro_usd, pico_usd, tokens in rows:
-        if budget.covers(owner_id, user_digest or NO_USER, _project(workspace, worktree)):
+        if budget.covers(owner_id, user_digest or NO_USER, _project(workspace, worktree), None):
             accounts[budget.account_of(user_digest)] += Amount(dollars(micro_usd, pico_usd), tokens)
     return PastSpending(accounts, tx.value("SELECT MAX(id) FROM ledger") or 0)
 
@@ -80,7 +92,7 @@ def every(tx: Transaction) -> list[Budget]:
 
 def set_limits(tx: Transaction, budget: Budget) -> None:
     limits = {"max_usd": _text(budget.max_usd), "max_tokens": budget.max_tokens, "warn_at": budget.warn_at}
-    tx.update("budgets", budget.id, **limits)
+    tx.update("budgets", budget.id, key_id=budget.key_id, **limits)
 
 
 def remove(tx: Transaction, budget_id: int) -> None:
@@ -88,22 +100,40 @@ def remove(tx: Transaction, budget_id: int) -> None:
     tx.run("DELETE FROM budgets WHERE id = ?", budget_id)
 
 
+def remove_unused(tx: Transaction) -> None:
+    """The budgets of sessions that are all deleted. If one is asked for again, the ledger has what they spent."""
+    is_named = "EXISTS (SELECT 1 FROM sessions WHERE budget = budgets.name AND deleted_at IS NULL)"
+    sql = f"SELECT id FROM budgets WHERE is_of_sessions = 1 AND key_id != 0 AND NOT {is_named}"
+    for budget_id in tx.column(sql):
+        remove(tx, budget_id)
+
+
+def session_key_of(tx: Transaction, budget: Budget) -> str | None:
+    """The key of the newest session that names a budget, by which its operator knows it."""
+    sql = "SELECT key FROM sessions WHERE budget = ? AND key IS NOT NULL ORDER BY id DESC LIMIT 1"
+    key: str | None = tx.value(sql, budget.name)
+    return key
+
+
 def payer_of(tx: Transaction, session_id: int | None, end_user: str | None) -> Payer:
     """Of a call in a session, or else of the caller's own. `end_user` is by default the session's."""
     if not session_id:
         return Payer(tx.caller.owner_id or 0, end_user)
-    query = "SELECT owner_id, end_user, workspace, worktree FROM sessions WHERE id = ?"
-    owner_id, sessions_user, *folder = tx.row(query, session_id) or (0, None, None, None)
-    return Payer(owner_id, end_user or sessions_user, _project(*folder))
+    query = "SELECT owner_id, end_user, budget, workspace, worktree FROM sessions WHERE id = ?"
+    owner_id, sessions_user, budget, *folder = tx.row(query, session_id) or (0, None, None, None, None)
+    return Payer(owner_id, end_user or sessions_user, _project(*folder), budget)
 
 
 def covering(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Budget]:
     """The budgets that a payer's calls count against, its `key`'s own limit among them."""
-    query = f"{_SELECT} WHERE user_digest IN (?, ?) AND key_id IN (0, ?)"
+    query = f"{_SELECT} WHERE user_digest IN (?, ?) AND key_id IN (0, ?) AND is_of_sessions = 0"
     budgets = (_budget(*row) for row in tx.rows(query, NO_USER, payer.user_digest, payer.owner_id))
-    found = [each for each in budgets if each.covers(payer.owner_id, payer.user_digest, payer.workspace)]
-    own = key and Budget.of_key(key)
-    return [*found, own] if own else found
+    found = [
+        each for each in budgets if each.covers(payer.owner_id, payer.user_digest, payer.workspace, None)
+    ]
+    of_session = named(tx, payer.budget) if payer.budget else None
+    own = Budget.of_key(key) if key else None
+    return [*found, *filter(None, [of_session, own])]
 
 
 def standings(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Standing]:
@@ -161,5 +191,6 @@ def _text(usd: Decimal | None) -> str | None:
 @lru_cache(maxsize=1024)
 def _budget(*row: Any) -> Budget:
     budget_id, name, key_id, user_digest, is_for_each_user, workspace, max_usd, *rest = row
+    rest[-1] = bool(rest[-1])
     limit = None if max_usd is None else Decimal(max_usd)
     return Budget(budget_id, name, key_id, user_digest, bool(is_for_each_user), workspace, limit, *rest)

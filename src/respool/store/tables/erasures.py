@@ -111,7 +111,7 @@ def note_guest(tx: Transaction, run_id: int, digest: bytes) -> None:
 
 def delete_response(tx: Transaction, run_id: int) -> None:
     runs.forget_response(tx, run_id)
-    tx.update("runs", run_id, is_deleted=1, digest=None, message=None, warnings=None)
+    tx.update("runs", run_id, is_deleted=1, digest=None, message=None, warnings=None, end_user=None)
 
 
 def is_deleted(tx: Transaction, run_id: int | None) -> bool:

@@ -9,6 +9,7 @@ import orjson
 from respool.errors import Conflict
 from respool.history.parts import Blob
 from respool.history.runs import TRANSITIONS, Ending, HoldReason, Notice, Run, Status
+from respool.history.users import digest_of
 from respool.store.db.packing import pack, unpack
 from respool.store.db.transaction import Transaction, marks
 from respool.store.tables import blobs, events
@@ -49,6 +50,8 @@ def create(
         is_urgent=int(is_urgent),
         limits=run.limits,
         hold_reason=run.hold_reason,
+        end_user=run.end_user,
+        guest_digest=digest_of(run.end_user) if run.end_user else None,
         warnings=orjson.dumps(run.warnings) if run.warnings else None,
         lease_id=tx.lease_id,
         **_flags_of(run),

@@ -37,6 +37,7 @@ SETTINGS = (
     "end_user",
     "sandbox",
     "agent_mode",
+    "budget",
 )
 
 _UNDER = "(workspace = ? OR SUBSTR(workspace, 1, CAST(? AS INTEGER)) = ?)"
@@ -75,6 +76,7 @@ class Changes(TypedDict, total=False):
     granted: str | None
     metadata: str | None
     end_user: str | None
+    budget: str | None
     parent_id: int
     successor_id: int
     workspace: str
