@@ -15,7 +15,7 @@ from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, events, idempotency, rewinds, runs, sessions
+from respool.store.tables import entries, events, idempotency, rewinds, runs, schedules, sessions
 from respool.tasks import uninterrupted
 
 
@@ -90,6 +90,7 @@ class Resetter:
         # One whose key has moved on before must still lead to where that went.
         if sessions.latest(tx, old.id).id == old.id or old.key:
             sessions.amend(tx, old.id, reset_to_id=fresh.id)
+        schedules.follow(tx, old.id, fresh.id)
         events.add(tx, old.id, "session.updated")
         self.environments.inherit(old.uid, fresh.uid)
         return fresh

@@ -31,6 +31,10 @@ def find(tx: Transaction, delivery_id: int) -> Delivery | None:
     return tx.find(_delivery, f"{_SELECT} WHERE id = ?", delivery_id)
 
 
+def of_run(tx: Transaction, run_id: int) -> Delivery | None:
+    return tx.find(_delivery, f"{_SELECT} WHERE run_id = ?", run_id)
+
+
 def waiting(tx: Transaction, bridge: str, after_id: int, limit: int) -> list[Delivery]:
     sql = f"{_SELECT} WHERE bridge = ? AND id > ? ORDER BY id LIMIT ?"
     return [_delivery(*row) for row in tx.rows(sql, bridge, after_id, limit)]
