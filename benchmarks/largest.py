@@ -17,6 +17,7 @@ from respool.server.http.content import MAX_PARTS
 from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS
 from respool.server.http.json_io import MAX_CONTAINERS, MAX_NON_ASCII_BYTES, MAX_TEXT_CHARACTERS, MAX_VALUES
 from respool.server.responses import conversations
+from respool.sessions.schedules.manage import MAX_INPUT_LENGTH
 
 from .servers import MODEL, BenchmarkError
 from .text import passages
@@ -226,6 +227,7 @@ def _large_inputs() -> dict[str, dict[str, Callable[[], Body | bytes]]]:
                 "input": [{"type": "input_file", "file_data": _pdf()}],
             }
         },
+        "POST /api/schedules": {"input": lambda: {"cron": "@yearly", "input": prose(MAX_INPUT_LENGTH - 100)}},
         "POST /api/keys": {"tools": lambda: {"name": "large", "models": [f"{n:01000}" for n in range(1000)]}},
         "POST /api/imports": {"text": lambda: _import(1), "items": lambda: _import(MAX_CONTAINERS // 4 - 10)},
         "POST /api/imports/uploads/{name}/files": {

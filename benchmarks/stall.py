@@ -102,6 +102,9 @@ async def things_on(server: Server) -> dict[str, str]:
             "run_id": run["id"],
             "checkpoint_id": (await call(http, f"{api}/sessions/{session}/checkpoints", {}))["id"],
             "conversation_id": (await call(http, f"{server.url}/conversations", {}))["id"],
+            "schedule_id": (await call(http, f"{api}/schedules", {"input": "Hello.", "cron": "@yearly"}))[
+                "id"
+            ],
             "name": (await call(http, f"{api}/imports/uploads", {}))["id"],
         }
 

@@ -120,6 +120,14 @@ def write_what_a_product_has(server, folder):
     server.http.delete("/api/users/bob").raise_for_status()
 
 
+def write_a_schedule(server):
+    """It is paused, so that what the API says of it does not depend on the day."""
+    made = server.do("/api/schedules", input="A swan?", cron="0 9 * * MON", tz="Europe/Lisbon", paused=True)
+    path = f"/api/schedules/{made['id']}"
+    server.get(f"/api/runs/{server.do(f'{path}/run')['run_id']}", wait=True)
+    return [path, f"{path}/firings"]
+
+
 def paths_in(server):
     yield from (
         "/api/keys",
@@ -161,6 +169,7 @@ def keep(root, target):
         facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
         write_a_recording_and_a_grant(server, provider, root / "recorded")
         write_what_a_product_has(server, root / "bobs")
+        paths += write_a_schedule(server)
         facts |= write_resent_history(server) | write_sessions(server, provider, folder)
         facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
     require_every_kind(root / "data/respool.db")

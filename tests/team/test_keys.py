@@ -45,6 +45,7 @@ def ids(owner, provider, folder):
         "session_id": session.id,
         "run_id": run["id"],
         "call_id": "call",
+        "schedule_id": owner.do("/api/schedules", input="hi", cron="@yearly", paused=True)["id"],
         "grant_id": 1,
         "entry_id": entry["id"],
         "handle": entry["images"][0]["handle"],
@@ -86,7 +87,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
 def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(stranger):
     harmless = {"/", "/health", "/ready", "/v1/models", "/api/agents", "/web/markdown", "/web/sign-in"}
     filtered = re.compile(
-        r"/api/(sessions|grants|usage|search|why|workspaces/relocate|users/.*)|/web/setup"
+        r"/api/(sessions|schedules|grants|usage|search|why|workspaces/relocate|users/.*)|/web/setup"
         r"|/v1/(responses|conversations|chat|messages|files|embeddings).*|/web/static.*"
     )
     for method, path in routes():

@@ -24,6 +24,7 @@ _SECTIONS = {
         "stop": ("stop:stop", "Stop a run, from any terminal."),
         "acp": ("acp:acp", "Be the agent of an editor, such as Zed or a JetBrains IDE."),
         "allowed": ("allowed:allowed", "List or revoke what is always allowed in a project."),
+        "schedules": ("schedules:schedules", "Give an agent input at set times."),
         "serve": ("serve:serve", "Serve the API and the web page."),
     },
     "Look back": {

@@ -68,6 +68,8 @@ def _check_data(target: ServerTarget, rebuild_index: bool, as_json: bool) -> boo
             _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
         for webhook in findings.get("webhooks", ()):  # an older server lists none
             _print_webhook(webhook)
+        if "schedules" in findings:  # an older server has none
+            _print_schedules(findings["schedules"])
         if "sandbox" in findings:  # an older server has none
             _print_sandbox(findings["sandbox"])
         for agent in agents[1:]:
@@ -141,6 +143,16 @@ def _print_webhook(webhook: dict[str, Any]) -> None:
         details.append("The config no longer has it, so nothing is sent.")
     word = "bad" if webhook["error"] or not webhook["configured"] else "ok"
     _print_check(word, f"Webhook {webhook['name']}", *details)
+
+
+def _print_schedules(schedules: dict[str, Any]) -> None:
+    name = f"Schedules ({schedules['active']} active)"
+    if schedules["active"] and schedules["fires"]:
+        _print_check("ok", name)
+    elif schedules["active"]:
+        _print_check("--", name, "Nothing fires them until `respool serve` runs on this data.")
+    for schedule_id, trouble in schedules["troubles"].items():
+        _print_check("bad", f"Schedule {schedule_id}", trouble)
 
 
 def _print_sandbox(sandbox: dict[str, Any]) -> None:

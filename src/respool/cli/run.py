@@ -57,6 +57,9 @@ class _User:
             command = one_line(approval.command or approval.name)
             say(f"Denied a command outside the sandbox, which only a person can allow: {command}", "yellow")
             return Verdict("deny", _STAY_INSIDE)
+        if approval.needs_person and (self.yes or session.approval == "auto"):
+            say(f"Denied a call of {approval.name}, which only a person can allow.", "yellow")
+            return Verdict("deny", "Only a person can allow this, and nobody is being asked.")
         if self.yes and approval.kind != "question":
             return Verdict("allow")
         if not (can_ask() and err.is_terminal):
@@ -197,7 +200,7 @@ def _print_remarks(result: Run, target: ServerTarget) -> None:
     if result.status == "waiting":
         say(f"To answer it: respool chat --session {place}")
         say(f"Or, without a chat: respool approve {place}")
-        if not any(each.leaves_sandbox for each in result.pending_approvals):
+        if not any(each.leaves_sandbox or each.needs_person for each in result.pending_approvals):
             say("With --yes, a run needs no approvals.")
     if result.held:
         say(f"To send or withdraw it: respool chat --session {place}, and then /held")

@@ -102,9 +102,14 @@ class ServerTarget:
 
         A server whose roots an operator chose gets them only from within one of the two.
         """
-        if self.url or not session.workspace:
+        if session.workspace:
+            self.admit_folders(
+                client, [session.workspace, *([session.worktree.origin] if session.worktree else [])]
+            )
+
+    def admit_folders(self, client: Client, folders: list[str]) -> None:
+        if self.url:
             return
-        folders = [session.workspace, *([session.worktree.origin] if session.worktree else [])]
         is_within = any(Path(folder) in project_folders() for folder in folders)
         address = address_in(self.settings.data)
         if address and (address.exits_when_idle or is_within):

@@ -142,6 +142,7 @@ class Approval(Result):
     choices: list[str]
     always_allows: list[str] = []
     leaves_sandbox: bool = False
+    needs_person: bool = False
     plan: str | None = None
     files: list[ProposedFile] = []
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from respool.client import results as r
 from respool.client.calls import ApiCall, after_last, api, before_first, given, route
 from respool.client.chat_routes import ChatRoutes
+from respool.client.schedule_routes import ScheduleRoutes
 
 RewindScope = Literal["both", "conversation", "files"]
 OnConflict = Literal["fail", "skip", "overwrite"]
@@ -56,7 +57,7 @@ class SessionFilter(TypedDict, total=False):
     child_of: str | None
 
 
-class Routes(ChatRoutes):
+class Routes(ChatRoutes, ScheduleRoutes):
     """The calls of both clients. With `wait`, one returns once the run has ended, needs an approval or is held."""
 
     # Sessions.

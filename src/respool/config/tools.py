@@ -61,6 +61,9 @@ class ToolSettings(Section):
     max_children: int = Field(
         20, ge=0, description="Child sessions in one run. With 0, there is no `delegate`."
     )
+    schedule: Literal["chats", "always", "never"] = Field(
+        "chats", description="Which sessions of the built-in agent have the `schedule` tool."
+    )
     sandbox: SandboxSettings = SandboxSettings()
 
 

@@ -10,7 +10,8 @@ class Approval:
     """A request to go ahead with a tool call or a plan, or a question whose answer comes as the `result`.
 
     `arguments` is JSON. `command` is what a shell would run, and `text` what to show beside the call.
-    A call `is_listed` if the agent's own settings allow it. One that `leaves_sandbox` always needs a person.
+    A call `is_listed` if the agent's own settings allow it. A person must allow one that `leaves_sandbox`
+    or `is_proposal`.
     """
 
     call_id: str
@@ -23,6 +24,11 @@ class Approval:
     choices: tuple[str, ...] = ()
     is_listed: bool = False
     leaves_sandbox: bool = False
+    is_proposal: bool = False
+
+    @property
+    def needs_person(self) -> bool:
+        return self.leaves_sandbox or self.is_proposal
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import orjson
+
+from respool.history.chats import Address
 from respool.history.runs import Run, Status
 
 PauseReason = Literal["requested", "failures", "session_deleted", "invalid_key"]
@@ -51,6 +54,14 @@ class Schedule:
     @property
     def ref(self) -> str:
         return f"sch_{self.uid}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.next_at is None and self.pause_reason is None
+
+    @property
+    def chat(self) -> Address | None:
+        return Address(**orjson.loads(self.deliver)) if self.deliver else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from respool.history.parts import Image, InputPart, Text
 from respool.safe_json import JsonObject
@@ -91,6 +91,14 @@ class Tool(Protocol):
 
     async def run(self, arguments: JsonObject, output: Output) -> None:
         """`arguments` fit the schema. Raises ToolError on failure, and may be cancelled."""
+
+
+@runtime_checkable
+class Proposing(Protocol):
+    """A tool with calls that only a person can allow, whatever the rules and the session's mode."""
+
+    async def propose(self, arguments: JsonObject) -> str | None:
+        """What the call would do, in words, or None if it only reads. Raises ToolError if it cannot be done."""
 
 
 def object_schema(required: JsonObject, optional: JsonObject | None = None) -> JsonObject:

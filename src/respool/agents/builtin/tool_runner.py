@@ -13,7 +13,7 @@ from respool.history.approvals import Answer, Approval
 from respool.history.entries import Outcome, ToolResult
 from respool.history.parts import Text, ToolCall
 from respool.tasks import uninterrupted
-from respool.tools.base import OutcomeUnknown, Output, ToolError
+from respool.tools.base import OutcomeUnknown, Output, Proposing, ToolError
 from respool.tools.shell import OUTSIDE
 from respool.tools.toolbox import Toolbox
 
@@ -55,6 +55,7 @@ class ToolRunner:
     ) -> None:
         try:
             tool, arguments = await asyncio.to_thread(self.toolbox.check, call.name, call.arguments)
+            proposal = await tool.propose(arguments) if isinstance(tool, Proposing) else None
         except ToolError as error:
             refusal = ToolResult(call.call_id, (Text(str(error)),), Outcome.ERROR)
             await keep(lambda: refusal)
@@ -63,6 +64,8 @@ class ToolRunner:
         approval = Approval(call.call_id, tool.name, call.arguments, tool.effect, command=command)
         if command and arguments.get(OUTSIDE):
             approval = replace(approval, text=_LEAVES_SANDBOX, leaves_sandbox=True)
+        if proposal:
+            approval = replace(approval, effect="execute", text=proposal, is_proposal=True)
         answer = await self.turn.approve(approval)
         if not answer.is_allowed or answer.result is not None:
             await keep(lambda: _instead_of(call, answer))

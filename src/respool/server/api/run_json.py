@@ -27,6 +27,7 @@ class ApprovalJson(BaseModel):
     leaves_sandbox: bool = Field(
         description="It would run outside the sandbox. Only a person should allow it."
     )
+    needs_person: bool = Field(description="No rule or mode allows it, and no program should: ask somebody.")
 
 
 class PendingMessageJson(BaseModel):
@@ -112,4 +113,5 @@ def approval_json(approval: Approval) -> ApprovalJson:
         choices=list(approval.choices),
         always_allows=always_allows(approval),
         leaves_sandbox=approval.leaves_sandbox,
+        needs_person=approval.needs_person,
     )

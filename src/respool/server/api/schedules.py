@@ -12,6 +12,7 @@ from respool.config.webhooks import WebhookName
 from respool.history.runs import Notice
 from respool.history.schedules import PauseReason
 from respool.history.sessions import ApprovalMode
+from respool.server.api.deliveries import ChatPlace
 from respool.server.api.sessions import Folder, Name, TextQuery
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
@@ -60,7 +61,7 @@ class _Fields(Body):
     session: FreshSession | None = Field(None, description="Without `session_id`, each firing makes one.")
     limits: Limits | None = Field(None, description="Of each run.")
     check: str | None = Field(None, description="A line for bash. Only if it exits with 0 is there a run.")
-    deliver: dict[str, Any] | None = Field(None, description="The chat that gets each answer.")
+    deliver: ChatPlace | None = Field(None, description="The chat that gets each answer.")
     webhook: WebhookName | None = Field(None, description="One in the config, which then gets its events.")
     paused: bool = False
 
@@ -113,7 +114,7 @@ class ScheduleJson(BaseModel):
     session: dict[str, Any] | None
     limits: dict[str, Any] | None
     check: str | None
-    deliver: dict[str, Any] | None
+    deliver: ChatPlace | None
     webhook: str | None
     paused: bool
     pause_reason: PauseReason | None
@@ -197,6 +198,8 @@ def _fields_of(body: _Fields) -> Fields:
     given = {name: value for name, value in body if name in body.model_fields_set}
     if body.session:
         given["session"] = body.session.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if body.deliver:
+        given["deliver"] = body.deliver.model_dump()
     return given
 
 

@@ -24,6 +24,7 @@ from respool.sessions.manage.sandbox_check import SandboxState, sandbox_state
 from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
+from respool.sessions.schedules.views import ScheduleStates, schedule_states
 
 router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 
@@ -153,6 +154,7 @@ class Findings(BaseModel):
     checks: list[Check]
     webhooks: list[WebhookState] = Field(description="Their backlogs, which do not count for `ok`.")
     sandbox: SandboxState
+    schedules: ScheduleStates = Field(description="They do not count for `ok` either.")
 
 
 @router.post("/doctor")
@@ -162,7 +164,8 @@ async def check_data(request: Request, body: DoctorBody | None = None) -> Findin
     webhooks = await webhook_states(db_of(request), node_of(request).settings.webhooks)
     sandbox = await sandbox_state(db_of(request), node_of(request).settings)
     is_ok = sandbox.ok and not any(check.faults for check in checks)
-    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox)
+    schedules = await schedule_states(db_of(request), fires=node_of(request).schedules.timer.is_running)
+    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox, schedules=schedules)
 
 
 @router.get("/backup", response_class=StreamingResponse)

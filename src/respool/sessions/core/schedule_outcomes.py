@@ -5,14 +5,16 @@ if it did, for `log_pause` once the transaction is committed.
 """
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
 from respool.config.webhooks import WebhookEvent
+from respool.errors import OverLimit
 from respool.history.runs import Run
 from respool.history.schedules import MAX_FAILURES, PAUSE_MESSAGES, Firing, PauseReason, Schedule, outcome_of
 from respool.safe_json import JsonObject
 from respool.store.db.transaction import Transaction
-from respool.store.tables import firings, outbox, runs, schedules, sessions
+from respool.store.tables import deliveries, firings, outbox, runs, schedules, sessions
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +60,7 @@ def pause(tx: Transaction, schedule: Schedule, reason: PauseReason) -> Schedule:
 def session_deleted(tx: Transaction, session_id: int) -> None:
     """A session's schedules lose their words with it. Those that had times left stay, to say why they are silent."""
     for schedule in schedules.of_session(tx, session_id):
-        if schedule.next_at is None and schedule.pause_reason is None:
+        if schedule.is_finished:
             schedules.remove(tx, schedule.id)
             continue
         paused = pause(tx, replace(schedule, name=None), "session_deleted")
@@ -96,4 +98,7 @@ def _send_event(tx: Transaction, schedule: Schedule, type: WebhookEvent, data: J
 
 
 def _tell_chat(tx: Transaction, schedule: Schedule, predicate: str) -> None:
-    pass  # CHAT
+    if schedule.chat:
+        name = f"“{schedule.name}”" if schedule.name else schedule.ref
+        with suppress(OverLimit):  # its bridge is far behind, which must not undo what is being reported
+            deliveries.add(tx, schedule.chat, text=f"The schedule {name} {predicate}")

@@ -37,6 +37,7 @@ from respool.store.tables import (
     project_grants,
     resumable,
     runs,
+    schedules,
     sessions,
 )
 from respool.store.tables.entries import Ancestry
@@ -45,7 +46,7 @@ from respool.text import is_blank, listed
 
 MAX_TEXT_LENGTH = 20_000
 # A whole message's text is also looked for in the records that may quote it, unless it could be there by chance.
-_QUOTING = ("title", "label", "run_message")
+_QUOTING = ("title", "label", "run_message", "schedule")
 _LEAST_TELLING_LENGTH = 8
 
 _NOT_FOUND = Notice(
@@ -86,6 +87,7 @@ class _Job:
     losing_files: list[Session] = field(default_factory=list)
     awaited: list[Session] = field(default_factory=list)
     grant_ids: list[int] = field(default_factory=list)
+    schedule_ids: list[int] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
 
     def surviving(self, tx: Transaction) -> list[Session]:
@@ -167,6 +169,8 @@ class Eraser:
                 erasures.delete_response(tx, run.id)
             for grant_id in job.grant_ids:
                 project_grants.remove(tx, grant_id)
+            for schedule_id in job.schedule_ids:
+                schedules.remove(tx, schedule_id)
             for session in job.losing_files:
                 pruning.drop_files(tx, session.id)
             for session in (*job.changes.holders, *job.deleted):
@@ -252,7 +256,8 @@ def _user_job(tx: Transaction, name: str) -> _Job:
     children = [child for each in deleted for child in sessions.children(tx, each.id)]
     deleted += [each for each in children if each.end_user != name and not each.deleted_at]
     run_ids = erasures.runs_of_user(tx, name, digest_of(name))
-    if not (deleted or run_ids or erasures.knows_user(tx, digest_of(name))):
+    schedule_ids = [each.id for each in schedules.of_user(tx, name)]
+    if not (deleted or run_ids or schedule_ids or erasures.knows_user(tx, digest_of(name))):
         raise NotFound("There is no end user with this name.", param="user", code="user_not_found")
     turns = list(runs.by_id(tx, run_ids).values())
     own = (each for run in turns for each in entries.path(tx, run.end_id, after=run.start_id))
@@ -267,6 +272,7 @@ def _user_job(tx: Transaction, name: str) -> _Job:
     job = _Job(
         changes, changes.holders, user=name, turns=sorted(turns, key=lambda run: run.id), deleted=deleted
     )
+    job.schedule_ids = schedule_ids
     job.warnings = [_WORKTREES_GO] if any(each.worktree for each in deleted) else []
     return job
 
@@ -293,7 +299,11 @@ def _preview(tx: Transaction, job: _Job, request: EraseRequest) -> _Preview:
         deleted=job.deleted,
         losing_files=job.losing_files,
         secret=job.secret,
-        others={"allowed_rules": len(job.grant_ids), "user_name": int(job.user is not None)},
+        others={
+            "allowed_rules": len(job.grant_ids),
+            "schedule": len(job.schedule_ids),
+            "user_name": int(job.user is not None),
+        },
         warnings=job.warnings,
     )
     return _Preview(job, report, job.surviving(tx))
@@ -304,7 +314,7 @@ def _facts(job: _Job) -> list[object]:
     subject = job.secret.text if job.secret else job.user
     deleted = [(each.id, each.head_id) for each in job.deleted]
     others = [[each.id for each in job.losing_files], [run.id for run in job.turns], job.grant_ids]
-    return [subject, job.changes.facts(), deleted, others]
+    return [subject, job.changes.facts(), deleted, others, job.schedule_ids]
 
 
 def _require_idle(some: list[Session]) -> None:

@@ -9,7 +9,7 @@ import orjson
 from respool.errors import InvalidRequest
 from respool.history import erasure
 from respool.history.entries import Message, UserMessage
-from respool.history.erasure import Secret
+from respool.history.erasure import ERASED, Secret
 from respool.history.parts import Blob
 from respool.history.sessions import Session
 from respool.sessions.core.run_settings import decode_settings
@@ -75,6 +75,17 @@ def _in_queued(secret: Secret, message: UserMessage) -> Message:
     return erasure.without(message, secret)
 
 
+def _in_command(secret: Secret, command: str) -> str:
+    """With a piece missing it might do harm, and without a check the model would always be called. This one fails."""
+    return ERASED if secret.is_in(command) else command
+
+
+def _in_settings(secret: Secret, stored: str) -> str:
+    settings = orjson.loads(stored)
+    left = {name: secret.out_of(settings[name]) for name in ("title", "instructions") if name in settings}
+    return stored if settings | left == settings else orjson.dumps(settings | left).decode()
+
+
 def _readable(settings: EncodedSettings) -> EncodedSettings:
     try:
         decode_settings(settings)
@@ -97,4 +108,8 @@ _COLUMNS = (
     _Column("run_message", "runs", "warnings", _in_warnings),
     _Column("label", "checkpoints", "label", Secret.out_of),
     _Column("queued_input", "inbox", "payload", _in_queued),
+    _Column("schedule", "schedules", "input", Secret.out_of),
+    _Column("schedule", "schedules", "name", Secret.out_of),
+    _Column("schedule", "schedules", "check_command", _in_command),
+    _Column("schedule", "schedules", "settings", _in_settings),
 )

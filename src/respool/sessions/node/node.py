@@ -2,6 +2,7 @@
 
 from respool.config import Settings
 from respool.history.keys import OPERATOR
+from respool.history.sessions import Session
 from respool.models.client import Models
 from respool.processes.registry import Processes
 from respool.sessions.compaction.compactor import Compactor
@@ -39,12 +40,14 @@ from respool.sessions.schedules.firing import Firer
 from respool.sessions.schedules.manage import Schedules
 from respool.sessions.schedules.targets import Targets
 from respool.sessions.schedules.timer import Timer
+from respool.sessions.schedules.tool import ScheduleTool, is_offered
 from respool.sessions.transfer.uploads import Uploads
 from respool.store.db.database import Database, SharedDatabase
 from respool.store.db.errors import StorageUnavailable
 from respool.store.folder import end_file, read_last_end
 from respool.store.search import index
 from respool.tasks import BackgroundTasks
+from respool.tools.base import Tool
 from respool.tools.mcp import McpServers
 from respool.workspace.snapshots import Snapshots
 
@@ -79,7 +82,14 @@ class Node:
         compactor = Compactor(settings.compaction, models, self.workspaces)
         children = Children(settings, self.journals, self.live)
         self.builtin = BuiltinAgents(
-            settings, models, McpServers(settings), self.processes, compactor, self.sandboxes, children
+            settings,
+            models,
+            McpServers(settings),
+            self.processes,
+            compactor,
+            self.sandboxes,
+            children,
+            self._scheduling,
         )
         self.external = ExternalAgents(settings, self.environments, self.sandboxes)
         self.executor = Executor(
@@ -109,7 +119,9 @@ class Node:
             self.locks, self.contexts, self.workspaces, compactor, self.builtin, self.external
         )
         targets = Targets(models.router, self.workspaces, self.submitter)
-        firer = Firer(targets, Checker(settings, self.sandboxes, self.environments), self.submitter)
+        firer = Firer(
+            targets, Checker(settings, self.sandboxes, self.environments), self.submitter, self.resetter
+        )
         self.schedules = Schedules(targets, firer, Timer(own_db, firer))
         self.uploads = Uploads(self.tasks)
         self.sweeper = Sweeper(own_db, self.contexts)
@@ -132,3 +144,10 @@ class Node:
             return False
         has_lease = not isinstance(self.db, SharedDatabase) or self.db.has_lease
         return has_lease and not self.scheduler.is_closed
+
+    def _scheduling(self, db: Database, session: Session, run_id: int) -> list[Tool]:
+        return (
+            [ScheduleTool(self.schedules, db, session, run_id)]
+            if is_offered(self.settings, db.caller)
+            else []
+        )

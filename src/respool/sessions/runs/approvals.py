@@ -45,7 +45,7 @@ def ruling(tx: Transaction, settings: Settings, run: Run, approval: Approval) ->
                 return refusal
             mode = "auto" if approval.is_listed else session.approval
             decision = decide(_action(approval), settings.tools.rules, grants.in_force(tx, session), mode)
-            return None if approval.leaves_sandbox and decision == "allow" else _BY_RULE[decision]
+            return None if approval.needs_person and decision == "allow" else _BY_RULE[decision]
         case "plan":
             return Answer(True) if session.approval == "auto" and not is_planning else None
         case "question":
@@ -130,7 +130,7 @@ def _pending(tx: Transaction, run_uid: str, call_id: str) -> tuple[Run, Approval
 
 
 def _may_be_granted(approval: Approval) -> bool:
-    return approval.kind == "tool" and not approval.leaves_sandbox
+    return approval.kind == "tool" and not approval.needs_person
 
 
 def _action(approval: Approval) -> Action:

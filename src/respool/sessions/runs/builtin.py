@@ -1,7 +1,7 @@
 """Puts the built-in agent together for a run of any kind: its model, instructions, tools and window."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -57,6 +57,8 @@ class BuiltinAgents:
     compactor: Compactor
     sandboxes: Sandboxes
     children: Children
+    # The `schedule` tool if a session has it, by its owner's handle and the id of its run.
+    scheduling: Callable[[Database, Session, int], list[Tool]]
 
     async def model(self, name: str | None) -> tuple[Route, Profile]:
         route = self.models.router.resolve(name)
@@ -146,9 +148,11 @@ class BuiltinAgents:
         scope = await self._scope(db, session, owner, turn)
         own = await instructions_of(db, session)
         served = await self.mcp.tools()
-        return await asyncio.to_thread(
+        kit = await asyncio.to_thread(
             Kit.gather, self.settings, session, owner, scope, own, served, profile.stated_window
         )
+        run_id = turn.journal.run.id if turn else 0
+        return replace(kit, lasting=self.scheduling(db.acting_for(owner), session, run_id))
 
     async def _scope(
         self, db: Database, session: Session, owner: Caller, turn: NativeTurn | None

@@ -32,6 +32,8 @@ class Kit:
     served: list[Tool]
     may_delegate: bool
     warnings: list[Notice]
+    # Those that bind the session itself to something, which a child session does not get.
+    lasting: Sequence[Tool] = ()
 
     @classmethod
     def gather(
@@ -67,7 +69,8 @@ class Kit:
     def tools(self, db: Database, session_id: int, delegate: Delegate | None) -> list[Tool]:
         """Each session searches only its own history."""
         delegating = [delegate] if delegate and self.may_delegate else []
-        return [*self.own, *history_tools(db, session_id), *delegating, *self.served]
+        lasting = self.lasting if delegate else ()
+        return [*self.own, *history_tools(db, session_id), *delegating, *lasting, *self.served]
 
     def setup(self, tools: list[Tool]) -> Setup:
         specs = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)

@@ -177,7 +177,7 @@ class Submitter:
 
     def enqueue(self, tx: Transaction, session: Session, run: Run, message: UserMessage) -> Run:
         """Admit and queue a run that nobody waits for. Held runs stay held. Wake the queue after the commit."""
-        self.admission.admit_input(tx, session.id)
+        self.admission.admit_input(tx, session.id, run.end_user)
         return self._enqueue(tx, session, run, message, is_urgent=False)
 
     async def start_soon(self, session_id: int) -> None:

@@ -21,6 +21,7 @@ from respool.history.runs import Run, new_queued_run
 from respool.history.schedules import Firing, FiringOutcome, Schedule
 from respool.sessions.core import schedule_outcomes
 from respool.sessions.runs import stop
+from respool.sessions.runs.resets import Resetter
 from respool.sessions.runs.submit import Submitter
 from respool.sessions.schedules import times
 from respool.sessions.schedules.check import Checker, Verdict
@@ -28,7 +29,7 @@ from respool.sessions.schedules.targets import Target, Targets
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
-from respool.store.tables import firings, idempotency, runs, schedules, sessions
+from respool.store.tables import deliveries, firings, idempotency, runs, schedules, sessions
 from respool.tasks import uninterrupted
 
 log = logging.getLogger(__name__)
@@ -69,11 +70,12 @@ _Record = Callable[[Transaction, Schedule, Firing], _Fired]
 class Firer:
     """Fires schedules. `outcomes` counts how this node's firings began."""
 
-    def __init__(self, targets: Targets, checker: Checker, submitter: Submitter) -> None:
+    def __init__(self, targets: Targets, checker: Checker, submitter: Submitter, resetter: Resetter) -> None:
         self.outcomes = Counter(dict.fromkeys(("started", "skipped", "declined", "failed"), 0))
         self._targets = targets
         self._checker = checker
         self._submitter = submitter
+        self._resetter = resetter
         # Only one node has a schedule's workspace, so these keep its checks from overlapping.
         self._locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._checks = asyncio.Semaphore(CHECKS_AT_ONCE)
@@ -106,6 +108,7 @@ class Firer:
         schedule = attempt.schedule
         if await db.read(lambda tx: _is_overlapping(tx, schedule)):
             return await self._commit(db, attempt, _ending_as("skipped", "overlap", _OVERLAP))
+        attempt.schedule = schedule = await self._after_timed_reset(db, schedule)
         target = await self._targets.of(db, schedule)
         if schedule.check_command and attempt.verdict is None:
             async with self._checks:
@@ -117,6 +120,14 @@ class Firer:
             target = await self._targets.with_snapshot(target)
         await self._submitter.scheduler.prepare(target.session)
         return await self._commit(target.db, attempt, partial(self._start, target, _message_of(attempt)))
+
+    async def _after_timed_reset(self, db: Database, schedule: Schedule) -> Schedule:
+        """A firing is new input, so a reset that is due comes first. That moves the schedule on."""
+        if schedule.session_id is None or schedule.pause_reason == "session_deleted":
+            return schedule
+        await self._resetter.current(db, schedule.session_id)
+        stored = await db.read(lambda tx: schedules.with_id(tx, schedule.id))
+        return replace(schedule, session_id=stored.session_id) if stored and stored.session_id else schedule
 
     async def _check(self, target: Target, command: str) -> Verdict:
         try:
@@ -142,7 +153,10 @@ class Firer:
             session = sessions.get(tx, target.session.id)
         else:
             session = sessions.create(tx, "native", **sessions.columns(tx, target.settings))
-        run = self._submitter.enqueue(tx, session, new_queued_run(session.id, schedule.limits), message)
+        run = replace(new_queued_run(session.id, schedule.limits), end_user=schedule.end_user)
+        run = self._submitter.enqueue(tx, session, run, message)
+        if schedule.chat:
+            deliveries.add(tx, schedule.chat, run=run)
         return _Fired(firings.add(tx, replace(firing, session_id=session.id, run_id=run.id)), run)
 
     async def _commit(self, db: Database, attempt: _Attempt, record: _Record) -> Firing | None:

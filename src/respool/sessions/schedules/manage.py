@@ -88,7 +88,7 @@ class Schedules:
                 kept = _planned(tx, kept)
             elif kept.pause_reason:
                 kept = replace(kept, next_at=None)
-            if _is_finished(current) and not _is_finished(kept):
+            if current.is_finished and not kept.is_finished:
                 if kept.next_at is None and _times_of(kept) == _times_of(seen):
                     raise Conflict(
                         "It has no time left, so there is nothing to pause.", code="schedule_finished"
@@ -127,6 +127,8 @@ class Schedules:
             columns["check_command"] = given["check"]
         if "limits" in given:
             columns["limits"] = given["limits"] and given["limits"].stored()
+        if given.get("deliver"):
+            access.require_bridge(db.caller, given["deliver"]["bridge"])
         if "deliver" in given:
             columns["deliver"] = given["deliver"] and orjson.dumps(given["deliver"]).decode()
         if "paused" in given:
@@ -139,7 +141,7 @@ class Schedules:
             message = "Give `session_id`, or `session` with the settings for a fresh one, and not both."
             raise InvalidRequest(message, param="session", code="invalid_value")
         if session_uid:
-            session = await db.read(lambda tx: session_named(tx, session_uid))
+            session = await db.read(lambda tx: sessions.latest(tx, session_named(tx, session_uid).id))
             return replace(
                 schedule, session_id=session.id, settings=None, node=None, end_user=given.get("user")
             )
@@ -173,10 +175,6 @@ def _times_of(schedule: Schedule) -> object:
     return (schedule.cron, schedule.tz) if schedule.cron else schedule.once_at
 
 
-def _is_finished(schedule: Schedule) -> bool:
-    return schedule.next_at is None and schedule.pause_reason is None
-
-
 def _planned(tx: Transaction, schedule: Schedule) -> Schedule:
     """The schedule as it goes on from now."""
     at = schedules.clock(tx)
@@ -193,12 +191,12 @@ def _make_room(tx: Transaction, owner_id: int) -> None:
 
 
 def _require_references(tx: Transaction, schedule: Schedule, given: Fields) -> None:
-    """Refuse a session, a webhook or a chat that was given and is not to be had."""
+    """Refuse a session or a webhook that was given and is not to be had."""
     if given.get("session_id"):
         assert schedule.session_id
         current = session_named(tx, sessions.get(tx, schedule.session_id).uid)
-        if current.archived_at:
-            raise Conflict("The session has just been reset or archived.", code="session_archived")
+        if current.archived_at or sessions.latest(tx, current.id).id != current.id:
+            raise Conflict("The session has just been reset, rotated or archived.", code="session_archived")
     if given.get("webhook") and schedule.webhook not in tx.subscriptions:
         message = "The server's config has no webhook of this name. Add `[webhooks.NAME]` to it."
         raise InvalidRequest(message, param="webhook", code="webhook_not_found")

@@ -92,7 +92,7 @@ class Targets:
         settings = await checked(db.caller, self.router, self.workspaces, defaults | given)
         floor = access.sandbox_floor(db.caller)
         settings["sandbox"] = strictest(asked or self.workspaces.settings.sandbox, floor)
-        shown = {name: settings.get(name) for name in ("agent", "model", "workspace", "sandbox")}
+        shown: Changes = {name: settings.get(name) for name in ("agent", "model", "workspace", "sandbox")}
         # No stored session has a negative id, so its check gets a temporary folder of its own.
         stand_in = Session(
             -schedule.id, "", "native", 0, 0, owner_id=schedule.owner_id, node=schedule.node, **shown

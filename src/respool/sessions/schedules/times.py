@@ -87,6 +87,16 @@ def in_words(schedule: Schedule) -> str:
     return f"{CronSim(schedule.cron, datetime.now(UTC)).explain()} ({schedule.tz})"
 
 
+def upcoming(schedule: Schedule, count: int) -> list[str]:
+    """Its next times, as its own clocks show them."""
+    shown: list[str] = []
+    instant = schedule.next_at
+    while instant is not None and len(shown) < count:
+        shown.append(local_time(instant, schedule.tz))
+        instant = time_after(schedule, instant)
+    return shown
+
+
 def local_time(instant: int, tz: str) -> str:
     return f"{_local(instant, tz):%a %Y-%m-%d %H:%M}"
 

@@ -48,6 +48,15 @@ class ScheduleView:
     trouble: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class ScheduleStates:
+    """How many schedules have times to come, whether this server `fires` them, and the trouble of each by its id."""
+
+    active: int
+    fires: bool
+    troubles: dict[str, str]
+
+
 def schedule_named(tx: Transaction, uid: str, param: str = "schedule_id") -> Schedule:
     if schedule := schedules.find(tx, uid):
         return schedule
@@ -81,12 +90,11 @@ async def list_firings(db: Database, uid: str, after_id: int | None, limit: int)
     return await db.read(read)
 
 
-async def in_trouble(db: Database) -> tuple[int, list[ScheduleView]]:
-    """How many schedules have times to come, and those that need attention."""
-
-    def read(tx: Transaction) -> tuple[int, list[ScheduleView]]:
-        views = (view_of(tx, each) for each in schedules.in_trouble(tx))
-        return schedules.count_by_state(tx)["active"], [each for each in views if each.trouble]
+async def schedule_states(db: Database, *, fires: bool) -> ScheduleStates:
+    def read(tx: Transaction) -> ScheduleStates:
+        found = {each.ref: view_of(tx, each).trouble for each in schedules.maybe_in_trouble(tx)}
+        troubles = {ref: trouble for ref, trouble in found.items() if trouble}
+        return ScheduleStates(schedules.count_by_state(tx)["active"], fires, troubles)
 
     return await db.read_slowly(read)
 

@@ -12,6 +12,7 @@ from respool.store.tables import checkpoints, entries, sessions
 _IDLE = f"""
 SELECT id, updated_at, archived_at IS NOT NULL, snapshot_id IS NOT NULL FROM sessions
 WHERE deleted_at IS NULL AND is_pinned = 0 AND worktree IS NULL AND active_run_id IS NULL AND NOT {AT_WORK}
+AND NOT EXISTS (SELECT 1 FROM schedules WHERE session_id = sessions.id AND next_at IS NOT NULL)
 AND child_of_id IS NULL AND NOT EXISTS (
     SELECT 1 FROM sessions c WHERE c.child_of_id = sessions.id AND c.is_pinned = 1 AND c.deleted_at IS NULL)"""
 

@@ -36,6 +36,9 @@ _OF_SESSION = {
     "runs": "session_id = ?",
     "checkpoints": "session_id = ?",
     "inbox": "run_id IN (SELECT id FROM runs WHERE session_id = ? AND finished_at IS NULL)",
+    "schedules": """id IN (
+        SELECT id FROM (SELECT id, session_id FROM schedules UNION ALL SELECT schedule_id, session_id FROM firings)
+        AS feeding WHERE session_id = ?)""",
 }
 
 

@@ -99,11 +99,11 @@ def count_by_state(tx: Transaction) -> dict[str, int]:
     return {"active": active, "paused": paused}
 
 
-def in_trouble(tx: Transaction) -> list[Schedule]:
-    """Those that have failed, were paused by the server, or have a run that is blocked."""
-    blocked = "SELECT schedule_id FROM firings WHERE outcome IS NULL AND is_reported = 1"
-    failing = "(failures > 0 AND next_at IS NOT NULL) OR pause_reason != 'requested'"
-    return _all(tx, f"{failing} OR id IN ({blocked}) ORDER BY id")
+def maybe_in_trouble(tx: Transaction) -> list[Schedule]:
+    """Those that have failed, were paused by the server, or have a run that has not ended."""
+    at_work = "SELECT schedule_id FROM firings WHERE outcome IS NULL"
+    failing = "failures > 0 OR pause_reason != 'requested'"
+    return _all(tx, f"{failing} OR id IN ({at_work}) ORDER BY id")
 
 
 def _all(tx: Transaction, where: str, *values: object) -> list[Schedule]:
