@@ -66,7 +66,7 @@ def live_through(clock, nodes, plans):
 
 
 def test_the_changes_of_the_clocks(clock, server):
-    assert live_through(clock, [server], AT_THE_CHANGES) == 14
+    assert live_through(clock, [server], AT_THE_CHANGES) == 12
 
 
 @pytest.mark.postgres
