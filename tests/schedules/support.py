@@ -55,7 +55,7 @@ class Schedule:
     def reach(self, clock, moment):
         """Set the clock, and wait until the timer has dealt with it. A change that changes nothing wakes that."""
         clock.set(moment)
-        self.change()
+        self.patch()
         eventually(lambda: (self.get()["next_at"] or clock.now + 1) > clock.now)
 
     def next(self, clock, *outcomes):
