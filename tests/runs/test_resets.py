@@ -10,9 +10,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from respool.config.resets import ResetSettings
 from respool.history.ids import now
-from respool.history.resets import due_at
+from respool.history.resets import next_daily
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.runs import resets
 from respool.workspace.snapshots import Snapshots
@@ -202,16 +201,16 @@ def test_the_daily_time_counts_from_the_first_message_or_from_a_change(server, m
     ],
 )
 def test_a_year_has_one_reset_a_day_across_changes_of_the_clocks(tz, hour, moved):
-    policy, zone = ResetSettings(daily_at=hour, tz=tz), ZoneInfo(tz)
+    zone = ZoneInfo(tz)
     moments = [int(datetime(2026, 1, 1, tzinfo=zone).timestamp()) * 1000 - 1]
     for _ in range(365):
-        moments.append(due_at(policy, began_at=moments[-1], used_at=0))
+        moments.append(next_daily(hour, tz, moments[-1]))
     local = [f"{datetime.fromtimestamp(each / 1000, zone):%m-%d %H:%M}" for each in moments[1:]]
     assert [each for each in local if not each.endswith(hour)] == moved
     assert local[-1] == f"12-31 {hour}"
     for last, due in pairwise(moments[1:]):
         assert 23 <= (due - last) / 3_600_000 <= 25
-        assert due_at(policy, began_at=due - 1, used_at=0) == due
+        assert next_daily(hour, tz, due - 1) == due
 
 
 def test_the_setting_is_checked_has_a_default_and_goes_where_the_key_goes(serve):

@@ -1,24 +1,16 @@
-"""When a timed reset falls due. Times are in milliseconds."""
+"""When a daily reset falls due."""
 
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from respool.config.resets import ResetSettings
 
+def next_daily(time_of_day: str, tz: str, after: int) -> int:
+    """The first moment after another at which a zone's clocks show a time. Both are in milliseconds.
 
-def due_at(policy: ResetSettings, *, began_at: int, used_at: int) -> int | None:
-    """The daily hour counts from a conversation's start, so a run that spans that hour only puts the reset off."""
-    times = []
-    if policy.daily_at:
-        times.append(_next_daily(time.fromisoformat(policy.daily_at), policy.tz, began_at))
-    if policy.idle_minutes:
-        times.append(used_at + round(policy.idle_minutes * 60_000))
-    return min(times, default=None)
-
-
-def _next_daily(hour: time, tz: str, after: int) -> int:
-    """An hour that the clocks repeat counts the first time. One that they skip is late by as much as they skip."""
+    A time that the clocks repeat counts once. One that they skip is late by as much as they skip.
+    """
     zone = UTC if tz == "UTC" else ZoneInfo(tz)
+    hour = time.fromisoformat(time_of_day)
     today = datetime.fromtimestamp(after // 1000, zone).date()
     # Yesterday's may have been pushed past midnight.
     days = (today + timedelta(days=offset) for offset in (-1, 0, 1))

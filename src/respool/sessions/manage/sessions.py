@@ -190,7 +190,7 @@ async def _current(
         idempotency.claim(tx, key, current.uid)
         return view_of(tx, current)
 
-    if repeat := key and await db.read(lambda tx: already_made(tx, key)):
+    if repeat := await db.read(lambda tx: already_made(tx, key)):
         return repeat
     current = await resetter.current(db, session.id)
     return await (db.write(claim) if key else db.read(claim))

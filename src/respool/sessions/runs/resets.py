@@ -6,8 +6,8 @@ A timed one needs no timer. It is made when the key is next used for new input.
 from dataclasses import dataclass
 
 from respool.config.resets import ResetSettings
-from respool.history import resets
 from respool.history.ids import now
+from respool.history.resets import next_daily
 from respool.history.sessions import Session
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, session_named
@@ -104,8 +104,14 @@ def due_at(tx: Transaction, session: Session) -> int | None:
     policy = policy_of(session)
     if policy is None or session.head_id is None or session.archived_at:
         return None
-    began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
-    return resets.due_at(policy, began_at=began_at, used_at=session.updated_at)
+    moments = []
+    if policy.daily_at:
+        # It counts from the conversation's start, so that a run which spans the hour only puts the reset off.
+        began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
+        moments.append(next_daily(policy.daily_at, policy.tz, began_at))
+    if policy.idle_minutes:
+        moments.append(session.updated_at + round(policy.idle_minutes * 60_000))
+    return min(moments)
 
 
 def is_due(tx: Transaction, session: Session) -> bool:
