@@ -20,7 +20,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import checkpoints, erasures, idempotency, sessions
+from respool.store.tables import checkpoints, erasures, idempotency, schedules, sessions
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,4 +139,5 @@ def _rotate(tx: Transaction, old: Session, head_id: int | None, position: str | 
     """The old session keeps its whole history and its head. The new one takes over its key and its chain."""
     new = sessions.branch(tx, old, head_id, position=position, **sessions.take_key(tx, old))
     sessions.update(tx, old.id, successor_id=new.id)
+    schedules.follow(tx, old.id, new.id)
     return new
