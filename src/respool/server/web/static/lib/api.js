@@ -67,6 +67,17 @@ function send(method, path, body, key) {
 /** @param {string} path @param {Query} [query] */
 export const get = (path, query) => json(url(path, query));
 
+/** The items of all the pages of a list. @param {string} path */
+export async function getAll(path) {
+  let page = await get(path);
+  const items = page.data;
+  while (page.has_more) {
+    page = await get(path, { after: items.at(-1).id });
+    items.push(...page.data);
+  }
+  return items;
+}
+
 /** @param {string} path @param {object} body @param {string} [key] With the same key, a repeat has no effect. */
 export const post = (path, body = {}, key) => send("POST", path, body, key);
 

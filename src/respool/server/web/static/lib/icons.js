@@ -13,6 +13,7 @@ const PATHS = {
   chart: "M5 20v-7M12 20V4M19 20V9",
   check: "M5 12.5l4.5 4.5L19 7",
   chevron: "M9 6l6 6-6 6",
+  clock: `${RING}M12 7v5l3.5 2`,
   close: "M6 6l12 12M18 6L6 18",
   compact: "M4 12h16M12 3v5M9 5.5L12 8.5l3-3M12 21v-5M9 18.5l3-3 3 3",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",

@@ -1,6 +1,6 @@
-// The page that keys and budgets share: a list of cards, each with a menu.
+// The page that keys, budgets and schedules share: a list of cards, each with a menu.
 
-import { get } from "../../lib/api.js";
+import { getAll } from "../../lib/api.js";
 import { h, styled } from "../../lib/dom.js";
 import { Button } from "../common/button.js";
 import { MenuButton } from "../common/menu.js";
@@ -9,7 +9,7 @@ import { TopBar } from "../shell/top-bar.js";
 
 /** @import { Child } from "../../lib/dom.js" */
 /** @typedef {"warning" | "danger" | ""} Tone */
-/** @typedef {(name?: string) => void} Reload Loads the list again, and then gives that card the focus. */
+/** @typedef {(name?: string) => void} Reload Loads the list again, and then gives the focus to the card with that name or `data-id`. */
 
 /**
  * @template Item
@@ -25,7 +25,7 @@ export function CardsPage(title, path, adding, draw) {
   /** @param {string} [name] */
   function reload(name) {
     loadInto(body, async () => {
-      const content = draw((await get(path)).data, reload);
+      const content = draw(await getAll(path), reload);
       if (name) setTimeout(focusOn, 0, name);
       return content;
     });
@@ -33,7 +33,7 @@ export function CardsPage(title, path, adding, draw) {
 
   /** The button that had the focus went with the old list. @param {string} name */
   function focusOn(name) {
-    const card = [...body.children].find((each) => each.ariaLabel === name);
+    const card = [...body.children].find((each) => (each.getAttribute("data-id") ?? each.ariaLabel) === name);
     (card?.querySelector("button") ?? add).focus();
   }
 
@@ -44,7 +44,7 @@ export function CardsPage(title, path, adding, draw) {
 /**
  * @param {string} name
  * @param {[label: string, tone: Tone] | undefined} badge
- * @param {import("../common/menu.js").MenuItem[]} actions
+ * @param {(import("../common/menu.js").MenuItem | false)[]} actions
  * @param {...Child} content
  */
 export function NamedCard(name, badge, actions, ...content) {
@@ -72,7 +72,7 @@ export function SpendBar(text, spent, limit, warnAt = 1) {
   return h("div", {}, h("b", {}, text), h("div", props, styled(h("span"), { share })));
 }
 
-/** Those without a value are left out. @param {Record<string, string | null | 0 | false>} facts By their labels. */
+/** Those without a value are left out. @param {Record<string, import("../../lib/dom.js").Leaf>} facts By their labels. */
 export function Facts(facts) {
   const given = Object.entries(facts).filter(([, value]) => value);
   const pairs = given.flatMap(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]);

@@ -7,6 +7,7 @@ import { ImportPage } from "../reports/import-page.js";
 import { StoragePage } from "../reports/storage-page.js";
 import { UsagePage } from "../reports/usage-page.js";
 import { WhyPage } from "../reports/why-page.js";
+import { SchedulesPage } from "../schedules/schedules-page.js";
 import { NewSessionPage } from "../session/new-session-page.js";
 import { SessionPage } from "../session/session-page.js";
 import { ComparisonPage } from "../worktrees/comparison-page.js";
@@ -61,6 +62,7 @@ function pageAt(setup, signal) {
   if (page === "sessions" && sessionId) return SessionPage(setup, sessionId, entryId, signal);
   if (page === "compare" && sessionId) return ComparisonPage(sessionId, signal);
   if (page === "usage") return UsagePage();
+  if (page === "schedules") return SchedulesPage(setup);
   if (page === "why" && !setup.key?.is_chat_only) return WhyPage(setup);
   if (!setup.key) {
     if (page === "storage") return StoragePage();

@@ -76,6 +76,7 @@ export function Sidebar(setup) {
       h(
         "div",
         { class: "places" },
+        placeLink("schedules", "clock"),
         placeLink("usage", "chart"),
         ...(setup.key ? [signedInAs(setup.key.name)] : operatorsLinks()),
       ),
