@@ -46,7 +46,7 @@ def test_a_colleague_works_in_the_page_sees_only_their_own_and_is_signed_out(
     tab.page.on("response", lambda reply: replies.append(reply))
     expect(tab.page.get_by_label("Agent", exact=True).locator("option")).to_have_count(2)
     sidebar = tab.page.get_by_role("navigation")
-    expect(sidebar.get_by_role("link")).to_have_text(["Why this line?", "New session", "Usage"])
+    expect(sidebar.get_by_role("link")).to_have_text(["Why this line?", "New session", "Schedules", "Usage"])
 
     provider.script(write("notes.txt", "a heron\n"), Reply("Written."))
     tab.say("Write of a heron")

@@ -84,6 +84,7 @@
  * @property {boolean} pinned
  * @property {boolean} archived
  * @property {string | null} parent_id
+ * @property {string | null} key
  * @property {string | null} successor_id
  * @property {{daily_at: string | null, tz: string, idle_minutes: number | null} | null} reset
  * @property {string | null} reset_to_id

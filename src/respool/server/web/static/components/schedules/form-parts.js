@@ -12,7 +12,12 @@ export const Pair = (...fields) => h("div", { class: "field-pair" }, ...fields);
 
 /** Fields that few need. It opens if one of them is refused. @param {string} title @param {boolean} open @param {...Child} fields */
 export function Group(title, open, ...fields) {
-  const element = h("details", { class: "fold more-fields", open }, h("summary", {}, title, icon("chevron")), h("div", { class: "field-group" }, ...fields));
+  const element = h(
+    "details",
+    { class: "fold more-fields", open },
+    h("summary", {}, title, icon("chevron")),
+    h("div", { class: "field-group" }, ...fields),
+  );
   element.addEventListener("invalid", () => (element.open = true), { capture: true });
   return element;
 }
@@ -35,9 +40,15 @@ export function Either(label, chosen, parts) {
   }
 
   choose(chosen);
-  const choices = Segments(label, names.map((name) => [name, name]), chosen, choose);
+  const choices = Segments(
+    label,
+    names.map((name) => [name, name]),
+    chosen,
+    choose,
+  );
   return { element: h("div", { class: "field-group" }, choices, sets), read: () => parts[chosen].read() };
 }
 
 /** @param {Record<string, unknown>} values */
-export const withoutNulls = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value !== null));
+export const withoutNulls = (values) =>
+  Object.fromEntries(Object.entries(values).filter(([, value]) => value !== null));

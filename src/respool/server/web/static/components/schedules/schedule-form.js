@@ -31,7 +31,10 @@ export async function openScheduleForm(setup, schedule, reload) {
   async function action() {
     // Of one that exists only the edited parts are sent, so that saving undoes nobody else's change.
     const values = parts.map((part) => part.read());
-    const body = Object.assign({}, ...values.filter((each, index) => !schedule || JSON.stringify(each) !== before[index]));
+    const body = Object.assign(
+      {},
+      ...values.filter((each, index) => !schedule || JSON.stringify(each) !== before[index]),
+    );
     const saved = schedule ? await patch(schedulePath(schedule.id), body) : await send("api/schedules", body);
     reload(saved.id);
   }
@@ -44,9 +47,17 @@ export async function openScheduleForm(setup, schedule, reload) {
     Group("Limits of each run", Boolean(schedule?.limits), limits.element),
     !setup.key?.is_chat_only && Group("Check first", Boolean(schedule?.check), check.element),
     // Only the operator may address a bridge's chats.
-    Group("Send the result", Boolean(schedule?.deliver || schedule?.webhook), !setup.key && chat.element, webhook.element),
+    Group(
+      "Send the result",
+      Boolean(schedule?.deliver || schedule?.webhook),
+      !setup.key && chat.element,
+      webhook.element,
+    ),
   ];
-  openDialog(schedule ? `Change ${nameOf(schedule)}` : "New schedule", fields, { confirm: schedule ? "Save" : "Create", action });
+  openDialog(schedule ? `Change ${nameOf(schedule)}` : "New schedule", fields, {
+    confirm: schedule ? "Save" : "Create",
+    action,
+  });
 }
 
 /** @param {Schedule | null} schedule @returns {Part} */
@@ -65,20 +76,33 @@ function MessageField(schedule) {
 function TimeFields(schedule) {
   const cron = TextInput(schedule?.cron, { required: true, maxlength: 200, placeholder: "0 9 * * MON-FRI" });
   // The server gives the time as the zone's own clocks show it, and takes it so.
-  const at = TextInput(schedule?.at?.slice(0, 16), { type: "datetime-local", required: true, max: "4999-12-31T23:59" });
+  const at = TextInput(schedule?.at?.slice(0, 16), {
+    type: "datetime-local",
+    required: true,
+    max: "4999-12-31T23:59",
+  });
   const tz = ZoneInput(schedule?.tz);
   const kind = Either("When", schedule?.at ? "Once" : "Repeating", {
-    Repeating: { element: Field("Cron", cron.control, "Minute, hour, day of the month, month and weekday."), read: () => valuesOf({ cron, tz }) },
+    Repeating: {
+      element: Field("Cron", cron.control, "Minute, hour, day of the month, month and weekday."),
+      read: () => valuesOf({ cron, tz }),
+    },
     Once: { element: Field("Date and time", at.control), read: () => valuesOf({ at, tz }) },
   });
-  return { element: h("div", { class: "field-group" }, kind.element, Field("Time zone", tz.control), tz.list), read: kind.read };
+  return {
+    element: h("div", { class: "field-group" }, kind.element, Field("Time zone", tz.control), tz.list),
+    read: kind.read,
+  };
 }
 
 /** @param {Schedule | null} schedule @returns {Part} */
 function CheckField(schedule) {
   const box = h("textarea", { rows: 2, spellcheck: "false", autocapitalize: "off" }, schedule?.check);
   const hint = "It runs in the workspace at each time. The model is called only if it exits with 0.";
-  return { element: Field("Command", box, hint), read: () => ({ check: box.value.trim() ? box.value : null }) };
+  return {
+    element: Field("Command", box, hint),
+    read: () => ({ check: box.value.trim() ? box.value : null }),
+  };
 }
 
 /** @param {Schedule["limits"] | undefined} limits @returns {Part} */
@@ -113,14 +137,19 @@ function ChatFields(deliver) {
   kind.value = deliver?.kind ?? "direct";
   const chat = TextInput(deliver?.chat, { required: true });
   const thread = TextInput(deliver?.thread, { placeholder: "None" });
-  const address = h("fieldset", { class: "field-group" }, Pair(Field("Kind of chat", kind), Field("Chat’s id", chat.control), Field("Thread’s id", thread.control)));
+  const address = h(
+    "fieldset",
+    { class: "field-group" },
+    Pair(Field("Kind of chat", kind), Field("Chat’s id", chat.control), Field("Thread’s id", thread.control)),
+  );
 
   function showAddress() {
     address.hidden = address.disabled = !bridge.value;
   }
 
   showAddress();
-  const chosen = () => withoutNulls({ bridge: bridge.value, kind: kind.value, ...valuesOf({ chat, thread }) });
+  const chosen = () =>
+    withoutNulls({ bridge: bridge.value, kind: kind.value, ...valuesOf({ chat, thread }) });
   return {
     element: h("div", { class: "field-group" }, Field("Chat app", bridge), address),
     read: () => ({ deliver: bridge.value ? chosen() : null }),
@@ -130,5 +159,8 @@ function ChatFields(deliver) {
 /** @param {Schedule | null} schedule @returns {Part} */
 function WebhookField(schedule) {
   const webhook = TextInput(schedule?.webhook, { maxlength: 64, placeholder: "None" });
-  return { element: Field("Webhook", webhook.control, "Its name in the server’s config."), read: () => valuesOf({ webhook }) };
+  return {
+    element: Field("Webhook", webhook.control, "Its name in the server’s config."),
+    read: () => valuesOf({ webhook }),
+  };
 }

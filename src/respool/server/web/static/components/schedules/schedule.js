@@ -50,7 +50,9 @@
 export const schedulePath = (id) => `api/schedules/${encodeURIComponent(id)}`;
 
 /** @param {string} text @param {number} most */
-export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most).replace(/\p{Cs}$/u, "")}…` : text);
+export const shortened = (text, most) =>
+  text.length > most ? `${text.slice(0, most).replace(/\p{Cs}$/u, "")}…` : text;
 
 /** @param {Schedule} schedule */
-export const nameOf = ({ name, input }) => name ?? (shortened(input.trim().split("\n")[0], 60) || "Unnamed schedule");
+export const nameOf = ({ name, input }) =>
+  name ?? (shortened(input.trim().split("\n")[0], 60) || "Unnamed schedule");

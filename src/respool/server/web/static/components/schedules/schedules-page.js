@@ -23,12 +23,24 @@ export function SchedulesPage(setup) {
   /** @param {Schedule[]} schedules @param {Reload} reload */
   function draw(schedules, reload) {
     if (!schedules.length)
-      return empty("clock", "No schedules yet", "A schedule sends a message to an agent at set times, while you are away.");
+      return empty(
+        "clock",
+        "No schedules yet",
+        "A schedule sends a message to an agent at set times, while you are away.",
+      );
     const warning = schedules.find((each) => each.warnings.length)?.warnings[0];
-    return [warning && notice("warning", "alert", inWords(warning)), ...schedules.map((each) => card(setup, each, reload))];
+    return [
+      warning && notice("warning", "alert", inWords(warning)),
+      ...schedules.map((each) => card(setup, each, reload)),
+    ];
   }
 
-  return CardsPage("Schedules", "api/schedules", { label: "New schedule", open: (reload) => openScheduleForm(setup, null, reload) }, draw);
+  return CardsPage(
+    "Schedules",
+    "api/schedules",
+    { label: "New schedule", open: (reload) => openScheduleForm(setup, null, reload) },
+    draw,
+  );
 }
 
 /** @param {Setup} setup @param {Schedule} schedule @param {Reload} reload */
@@ -50,7 +62,11 @@ function card(setup, schedule, reload) {
     { label: "Run now", icon: "up", action: runNow },
     { label: "Firings", icon: "clock", action: () => openFirings(schedule) },
     { label: "Change", icon: "edit", action: () => openScheduleForm(setup, schedule, reload) },
-    !isFinished(schedule) && { label: paused ? "Resume" : "Pause", icon: paused ? "check" : "pause", action: togglePause },
+    !isFinished(schedule) && {
+      label: paused ? "Resume" : "Pause",
+      icon: paused ? "check" : "pause",
+      action: togglePause,
+    },
     { label: "Delete", icon: "trash", isDangerous: true, action: () => confirmDelete(schedule, reload) },
   ];
   const element = NamedCard(
@@ -77,13 +93,20 @@ function badge(schedule) {
 /** @param {Setup} setup @param {Schedule} schedule */
 function facts(setup, schedule) {
   const { session_id, session, deliver, last_firing } = schedule;
-  const fresh = ["A fresh one each time", session?.agent && agentName(session.agent), session?.model, session?.workspace];
+  const fresh = [
+    "A fresh one each time",
+    session?.agent && agentName(session.agent),
+    session?.model,
+    session?.workspace,
+  ];
   return Facts({
     When: schedule.when,
     Next: schedule.next_at && moment(schedule.next_at),
     Last: last_firing && FiringLine(last_firing, { hasDetail: !schedule.trouble }),
     Message: shortened(schedule.input, SHOWN_CHARACTERS),
-    Session: session_id ? h("a", { href: sessionLink(session_id) }, "The same one each time") : fresh.filter(Boolean).join(" · "),
+    Session: session_id
+      ? h("a", { href: sessionLink(session_id) }, "The same one each time")
+      : fresh.filter(Boolean).join(" · "),
     Check: schedule.check && h("code", {}, shortened(schedule.check, SHOWN_CHARACTERS)),
     Chat: deliver && `${capitalised(deliver.bridge)}, ${deliver.chat}`,
     Webhook: schedule.webhook,
@@ -93,7 +116,11 @@ function facts(setup, schedule) {
 
 /** @param {Schedule} schedule @param {Reload} reload */
 function confirmDelete(schedule, reload) {
-  const text = h("p", {}, "Its list of firings goes with it. Its sessions stay, and a run in progress goes on.");
+  const text = h(
+    "p",
+    {},
+    "Its list of firings goes with it. Its sessions stay, and a run in progress goes on.",
+  );
   const action = () => remove(schedulePath(schedule.id)).then(() => reload(schedule.id));
   openDialog(`Delete ${nameOf(schedule)}?`, text, { confirm: "Delete", isDangerous: true, action });
 }

@@ -34,7 +34,11 @@ function ExistingField(id, sessions) {
   const select = Select({ "": "Choose one" }, { required: true });
   /** @param {Session} session */
   const option = (session) =>
-    h("option", { value: session.id, selected: session.id === id }, [titleOf(session), session.key].filter(Boolean).join(" · "));
+    h(
+      "option",
+      { value: session.id, selected: session.id === id },
+      [titleOf(session), session.key].filter(Boolean).join(" · "),
+    );
   select.append(...sessions.map(option));
   return { element: Field("Send it to", select), read: () => ({ session_id: select.value }) };
 }
@@ -52,7 +56,10 @@ function FreshFields(setup, given, sessions) {
   const withFiles = [
     Field("Workspace", workspace.input),
     workspace.list,
-    Pair(Field("Approvals", approval, "A run that asks waits for you, and later times are skipped."), sandbox.element),
+    Pair(
+      Field("Approvals", approval, "A run that asks waits for you, and later times are skipped."),
+      sandbox.element,
+    ),
   ];
 
   function read() {
@@ -69,6 +76,12 @@ function FreshFields(setup, given, sessions) {
     return { session };
   }
 
-  const element = h("div", { class: "field-group" }, Pair(agent.fields), !setup.key?.is_chat_only && withFiles, Field("Instructions", instructions));
+  const element = h(
+    "div",
+    { class: "field-group" },
+    Pair(agent.fields),
+    !setup.key?.is_chat_only && withFiles,
+    Field("Instructions", instructions),
+  );
   return { element, read };
 }

@@ -56,7 +56,9 @@ export function Banners({ live }) {
         notice(
           "plain",
           "branch",
-          fresh ? "This session was reset, and a fresh one took its place." : "This work went on in another session.",
+          fresh
+            ? "This session was reset, and a fresh one took its place."
+            : "This work went on in another session.",
           h("a", { class: "button small", href: sessionLink(successor) }, "Open it"),
         ),
       openPlan && offer(openPlan),
