@@ -81,7 +81,9 @@ def test_a_key_with_no_folder_and_another_model_can_chat_until_it_expires(tab, s
     sign_in(tab, server, holder.sdk.api_key)
     expect(tab.page.get_by_label("Model", exact=True)).to_have_value("other")
     expect(tab.page.get_by_label("Workspace")).to_have_count(0)
-    expect(tab.page.get_by_role("navigation").get_by_role("link")).to_have_text(["New session", "Usage"])
+    expect(tab.page.get_by_role("navigation").get_by_role("link")).to_have_text(
+        ["New session", "Schedules", "Usage"]
+    )
     tab.say("Hello")
     tab.button("Fork from here").click()
     expect(tab.dialog.get_by_role("option")).to_have_text(["Built-in agent"])

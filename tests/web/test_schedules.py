@@ -63,7 +63,9 @@ def test_a_schedule_is_made_once_changed_in_part_paused_and_deleted(tab, server,
     tab.choose(menu, "Change")
     choose(tab, "Once")
     fill(tab, Date_and_time=FAR)
-    theirs = server.http.patch(path, json={"input": "Theirs", "session": {"user": "bo"}}).json()
+    theirs = server.http.patch(
+        path, json={"input": "Theirs", "session": made["session"] | {"user": "bo"}}
+    ).json()
     tab.confirm("Save")
     saved = server.get(path)
     assert (saved["cron"], saved["at"]) == (None, f"{FAR}:00+09:00")
@@ -117,21 +119,21 @@ def test_a_key_on_a_phone_runs_its_schedule_and_follows_a_firing(tab, server, wi
 
 def test_a_card_says_why_it_is_paused_and_long_lists_are_whole(tab, server):
     session = Session.create(server)
-    made = server.do("/api/schedules", name="Oldest", input="Hello", at=FAR, session_id=session.id)
-    session.server.http.patch(session.path, json={"archived": True})
-    for _ in range(51):
+    made = server.do("/api/schedules", input="Hello", at=FAR, session_id=session.id)
+    for _ in range(2):
         server.do(f"/api/schedules/{made['id']}/run")
     server.http.delete(session.path)
     server.do("/api/schedules", name="Newest", input="Hello", at=FAR)
-    tab.page.route("**/api/schedules", lambda route: route.continue_(url=f"{route.request.url}?limit=1"))
+    for path in ("**/api/schedules", "**/firings"):  # their first pages hold one item
+        tab.page.route(path, lambda route: route.continue_(url=f"{route.request.url}?limit=1"))
     tab.open(server, "#/schedules")
-    expect(tab.page.locator(".card h2")).to_have_text(["Newest", "Oldest"])
-    expect(card(tab, "Oldest").locator(".named-head .badge")).to_have_text("Paused")
-    expect(card(tab, "Oldest").locator(".notice")).to_contain_text("Its session was deleted")
-    tab.choose("Actions for Oldest", "Firings")
-    expect(tab.dialog.get_by_role("listitem")).to_have_count(50)
+    expect(tab.page.locator(".card h2")).to_have_text(["Newest", "Unnamed schedule"])
+    expect(card(tab, "Unnamed schedule").locator(".named-head .badge")).to_have_text("Paused")
+    expect(card(tab, "Unnamed schedule").locator(".notice")).to_contain_text("Its session was deleted")
+    tab.choose("Actions for Unnamed schedule", "Firings")
+    expect(tab.dialog.get_by_role("listitem")).to_have_count(1)
     tab.button("Show older").click()
-    expect(tab.dialog.get_by_role("listitem")).to_have_count(51)
+    expect(tab.dialog.get_by_role("listitem")).to_have_count(2)
     expect(tab.button("Show older")).to_be_hidden()
 
 

@@ -137,10 +137,10 @@ function aboutField(message, param) {
 function withoutFields(message) {
   return PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message)
     .replace(SETS_A_FIELD, "")
-    .replace(/(^|\. )?`(\w+)(?:[.[][^`]*)?`/g, (whole, start, name) => {
+    .replace(/(^|\. )?`(\w+)(?:[.[][^`]*)?`/g, (whole, start, name, at) => {
       const field = lookUp(FIELDS, name);
       if (!field) return whole;
-      return start === undefined ? field : `${start}T${field.slice(1)}`;
+      return start || at === 0 ? `${start ?? ""}T${field.slice(1)}` : field;
     });
 }
 

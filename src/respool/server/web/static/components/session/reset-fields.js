@@ -18,7 +18,9 @@ export function ResetFields(reset) {
     idle_minutes: { control: idle, read: () => idle.valueAsNumber || null },
   };
   const edited = watchEdits(inputs);
-  const element = [
+  const element = h(
+    "div",
+    { class: "field-group" },
     h(
       "div",
       { class: "field-pair" },
@@ -31,6 +33,6 @@ export function ResetFields(reset) {
       idle,
       "The next message to its key then gets a fresh session, and this one is archived.",
     ),
-  ];
+  );
   return { element, edits: () => (Object.keys(edited()).length ? { reset: valuesOf(inputs) } : {}) };
 }
