@@ -46,7 +46,7 @@ def test_a_colleague_works_in_the_page_sees_only_their_own_and_is_signed_out(
     tab.page.on("response", lambda reply: replies.append(reply))
     expect(tab.page.get_by_label("Agent", exact=True).locator("option")).to_have_count(2)
     sidebar = tab.page.get_by_role("navigation")
-    expect(sidebar.get_by_role("link")).to_have_text(["Why this line?", "New session", "Usage"])
+    expect(sidebar.get_by_role("link")).to_have_text(["Why this line?", "New session", "Schedules", "Usage"])
 
     provider.script(write("notes.txt", "a heron\n"), Reply("Written."))
     tab.say("Write of a heron")
@@ -81,7 +81,9 @@ def test_a_key_with_no_folder_and_another_model_can_chat_until_it_expires(tab, s
     sign_in(tab, server, holder.sdk.api_key)
     expect(tab.page.get_by_label("Model", exact=True)).to_have_value("other")
     expect(tab.page.get_by_label("Workspace")).to_have_count(0)
-    expect(tab.page.get_by_role("navigation").get_by_role("link")).to_have_text(["New session", "Usage"])
+    expect(tab.page.get_by_role("navigation").get_by_role("link")).to_have_text(
+        ["New session", "Schedules", "Usage"]
+    )
     tab.say("Hello")
     tab.button("Fork from here").click()
     expect(tab.dialog.get_by_role("option")).to_have_text(["Built-in agent"])

@@ -8,23 +8,30 @@ const SIGNED_OUT = "You are no longer signed in. Reload the page to sign in agai
 /** What the page calls the fields of a request. @type {Record<string, string>} */
 const FIELDS = {
   agent: "the agent",
+  at: "the date and time",
+  check: "the check",
+  cron: "the cron expression",
+  deliver: "the chat",
   expires_at: "the expiry",
   focus: "the focus",
   input: "the message",
   instructions: "the instructions",
   label: "the label",
+  limits: "the limits",
   max_tokens: "the limit in tokens",
   max_usd: "the limit in dollars",
   model: "the model",
   models: "the models",
   path: "the folder",
   q: "the search",
+  reset: "the timed reset",
   result: "the reason",
   title: "the title",
   token: "the token",
   tools: "the tools",
   tz: "the time zone",
   user: "the end user",
+  webhook: "the webhook",
   workspace: "the workspace",
   workspaces: "the workspaces",
 };
@@ -41,6 +48,7 @@ const INSTEAD = {
     "The server does not accept this page’s address. Add it to the allowed origins in the server’s config.",
   overloaded: "The server has as many runs as it may. Try again soon.",
   run_not_found: "That turn is no longer there.",
+  schedule_not_found: "This schedule is no longer there.",
   session_archived: "This session is archived. Unarchive it to go on.",
   session_not_found: "This session is no longer there.",
 };
@@ -129,10 +137,10 @@ function aboutField(message, param) {
 function withoutFields(message) {
   return PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message)
     .replace(SETS_A_FIELD, "")
-    .replace(/(^|\. )?`(\w+)(?:[.[][^`]*)?`/g, (whole, start, name) => {
+    .replace(/(^|\. )?`(\w+)(?:[.[][^`]*)?`/g, (whole, start, name, at) => {
       const field = lookUp(FIELDS, name);
       if (!field) return whole;
-      return start === undefined ? field : `${start}T${field.slice(1)}`;
+      return start || at === 0 ? `${start ?? ""}T${field.slice(1)}` : field;
     });
 }
 
