@@ -1,0 +1,58 @@
+"""Markdown as Slack's mrkdwn."""
+
+import html
+import re
+from functools import lru_cache
+
+from respool.bridges.chat.markup import rendering
+from respool.bridges.chat.markup.rendering import (
+    Dialect,
+    between,
+    utf16_length,
+    without_fences,
+    without_mentions,
+)
+
+MAX_LENGTH = 3000  # of a section block, which a message with buttons needs
+
+_MARKS = {"strong": "*", "em": "_", "s": "~"}
+_OPENING_MARK = re.compile(r"(?<!\w)[*_~`](?!\s)")
+_SOFT_HYPHEN = "\u00ad"
+
+
+def render(markdown: str) -> str:
+    return rendering.render(markdown, _MRKDWN)
+
+
+def fits(markdown: str) -> bool:
+    return len(markdown) <= MAX_LENGTH and _fits_when_rendered(markdown)
+
+
+@lru_cache(maxsize=512)  # a growing answer is split again and again
+def _fits_when_rendered(markdown: str) -> bool:
+    return utf16_length(render(markdown)) <= MAX_LENGTH
+
+
+def _escaped(text: str) -> str:
+    """Every ping is written in angle brackets, and counts even in code."""
+    return html.escape(text, quote=False)
+
+
+def _text(text: str) -> str:
+    """Slack has no escape for its marks, but one only opens at the start of a word."""
+    return _escaped(_OPENING_MARK.sub(rf"{_SOFT_HYPHEN}\g<0>", without_mentions(text)))
+
+
+def _link(url: str, label: str) -> str:
+    target = _escaped(url.replace("|", "%7C"))
+    return f"<{target}|{label}>" if label else f"<{target}>"
+
+
+_MRKDWN = Dialect(
+    text=_text,
+    code=lambda code: _text(code) if "`" in code else f"`{_escaped(code)}`",
+    code_block=lambda code, _: f"```\n{_escaped(without_fences(code))}\n```",
+    styled=lambda style, markup: between(_MARKS[style], markup),
+    link=_link,
+    quote=lambda markup: "> " + markup.replace("\n", "\n> "),
+)
