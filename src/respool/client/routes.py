@@ -25,6 +25,7 @@ class _Settings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     sandbox: SandboxMode | None
     agent_mode: str | None
+    reset: Mapping[str, Any] | None
     budget: Mapping[str, Any] | None
 
 
@@ -66,6 +67,7 @@ class Routes(ChatRoutes):
     ) -> ApiCall[r.Session]:
         """A new session, or the one that has this `key`. That keeps its settings, but takes a `budget`.
 
+        If that is due for a timed reset, it is the fresh one.
         A `budget` has `max_usd`, `max_tokens`, `period` and `tz`. Sessions that give the same `name` in it share it.
         """
         body = given(**settings)
@@ -89,11 +91,15 @@ class Routes(ChatRoutes):
         return ApiCall("PATCH", api("sessions", session_id), r.Session, body=changes)
 
     @route
-    def reset_session(self, session_id: str, *, idempotency_key: str | None = None) -> ApiCall[r.Session]:
-        """Archive the session. Returns a fresh one with its key and its settings."""
-        return ApiCall(
-            "POST", api("sessions", session_id, "reset"), r.Session, idempotency_key=idempotency_key
-        )
+    def reset_session(
+        self, session_id: str, *, if_due: bool = False, idempotency_key: str | None = None
+    ) -> ApiCall[r.Session]:
+        """Archive the session. Returns a fresh one with its key and its settings.
+
+        With `if_due`, only a timed reset that is due is made, and it returns the session to go on in.
+        """
+        path, query = api("sessions", session_id, "reset"), given(if_due=if_due or None)
+        return ApiCall("POST", path, r.Session, query, idempotency_key=idempotency_key)
 
     @route
     def delete_session(self, session_id: str, *, force: bool = False) -> ApiCall[r.DeletedSession]:
@@ -172,10 +178,19 @@ class Routes(ChatRoutes):
         return ApiCall("POST", api("runs", run_id, "stop"), r.Run)
 
     @route
-    def resume_run(self, run_id: str, *, wait: bool = False, attended: bool | None = None) -> ApiCall[r.Run]:
+    def resume_run(
+        self,
+        run_id: str,
+        *,
+        wait: bool = False,
+        attended: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Run]:
         """Carry on, in a new run, from one that was cut short, or send a held one. With `attended`, only that."""
         body = given(wait=wait, attended=attended)
-        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "resume"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def edit_run(self, run_id: str, text: str) -> ApiCall[r.Run]:
@@ -209,6 +224,7 @@ class Routes(ChatRoutes):
         scope: Literal["session", "project"] | None = None,
         plan: str | None = None,
         wait: bool = False,
+        idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
         """Allow or deny a call. `result` answers in the tool's place, or says why it is denied.
 
@@ -216,7 +232,9 @@ class Routes(ChatRoutes):
         """
         body = given(call_id=call_id, decision=decision, result=result, always=always, plan=plan, wait=wait)
         body |= given(scope=scope)
-        return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "approvals"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def list_grants(self, *, session: str | None = None) -> ApiCall[r.Page[r.Grant]]:
