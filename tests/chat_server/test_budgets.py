@@ -49,7 +49,7 @@ def test_it_holds_across_senders_threads_resets_forks_deletion_and_a_restart(ser
 def test_threads_that_speak_at_once_end_within_one_call_of_it(bridge):
     def talk(number):
         session = bridge.create_session(budget=TWO_CALLS)
-        with pytest.raises(ApiError, match="this conversation's budget of \\$0.4"):
+        with pytest.raises(ApiError, match=r"this conversation's budget of \$0\.4"):
             while True:
                 say(bridge, session, f"telegram:{number}")
 

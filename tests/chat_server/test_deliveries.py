@@ -126,7 +126,10 @@ def test_a_stranger_is_let_in_by_a_code_that_works_once(bridge, operator, monkey
     assert refusal(bridge.request_pairing, "telegram", "8") == "too_many_pairings"
     typed = {"code": f" {first.code[:4]}-{first.code[4:].lower()}"}
     for _ in range(2):
-        assert operator.request("POST", "/api/pairings/confirm", json=typed, idempotency_key="k")["sender"] == "7"
+        assert (
+            operator.request("POST", "/api/pairings/confirm", json=typed, idempotency_key="k")["sender"]
+            == "7"
+        )
     assert refusal(operator.confirm_pairing, first.code) == "pairing_not_found"
 
     late = bridge.request_pairing("telegram", "8")
@@ -175,11 +178,13 @@ def test_a_sender_who_only_asked_to_be_paired_can_be_erased(bridge, operator, cl
     assert operator.list_pairings().data == []
 
 
-def test_a_deleted_session_takes_its_deliveries_and_its_chat_along(bridge):
+def test_a_deleted_session_takes_its_deliveries_and_its_chat_along(bridge, operator):
     session = bridge.create_session()
     bridge.create_run(session.id, "hi", deliver=to("1"), wait=True)
     bridge.delete_session(session.id)
-    assert bridge.list_deliveries("telegram").data == bridge.list_chats("telegram").data == []
+    assert bridge.list_deliveries("telegram").data == []
+    operator.request("POST", "/api/gc")
+    assert bridge.list_chats("telegram").data == []
 
 
 def test_clean_up_drops_what_has_expired(bridge, operator, server, monkeypatch):

@@ -23,6 +23,7 @@ _SECTIONS = {
         "approve": ("approve:approve", "Answer a run that waits, from any terminal."),
         "stop": ("stop:stop", "Stop a run, from any terminal."),
         "acp": ("acp:acp", "Be the agent of an editor, such as Zed or a JetBrains IDE."),
+        "bridge": ("bridge:bridge", "Answer in Telegram, Slack or Discord, and let senders in."),
         "allowed": ("allowed:allowed", "List or revoke what is always allowed in a project."),
         "serve": ("serve:serve", "Serve the API and the web page."),
     },

@@ -115,6 +115,8 @@ def _share(typed: str) -> float:
 
 
 def _covered(budget: dict[str, Any]) -> str:
+    if budget["name"].startswith("sessions:"):
+        return one_line(f"the sessions of {budget['session_key'] or 'one conversation'}")
     parts = [
         budget["key"] and f"key {budget['key']}",
         budget["user"] and ("each end user" if budget["user"] == "*" else f"end user {budget['user']}"),

@@ -65,14 +65,16 @@ def _check_data(target: ServerTarget, rebuild_index: bool, as_json: bool) -> boo
         print_json(findings | listed)
     else:
         for check in findings["checks"]:
-            _print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
+            print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
         for webhook in findings.get("webhooks", ()):  # an older server lists none
             _print_webhook(webhook)
+        for bridge in findings.get("bridges", ()):
+            _print_bridge(bridge)
         if "sandbox" in findings:  # an older server has none
             _print_sandbox(findings["sandbox"])
         for agent in agents[1:]:
             name = f"{agent.title} {agent.version or ''}".strip()
-            _print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
+            print_check("ok" if agent.ready else "--", name, *filter(None, [agent.advice]))
         for each in recordings:
             _print_recording(each)
     return bool(findings["ok"])
@@ -119,13 +121,13 @@ def _print_model(report: dict[str, Any]) -> None:
     write("\n".join(f"{label:8}{fact}" for label, fact in facts.items()) + "\n\n")
     for check in report["checks"]:
         word = {"ok": "ok", "failed": "bad"}.get(check["status"], "--")
-        _print_check(word, check["name"], check["detail"])
+        print_check(word, check["name"], check["detail"])
     used = f"{counted(report['calls'], 'call')}, {counted(report['tokens'], 'token')}"
     verdict = "The model is usable." if report["ok"] else "The model is not usable for an agent."
     write(f"\n{verdict} Cost of this check: {dollars(cost and Decimal(cost))} ({used}).")
 
 
-def _print_check(word: str, name: str, *details: str) -> None:
+def print_check(word: str, name: str, *details: str) -> None:
     out.print(Text.assemble((f"{word:4}", {"ok": "green", "bad": "red"}.get(word, "dim")), name))
     for detail in details:
         write(f"    {detail}")
@@ -140,17 +142,31 @@ def _print_webhook(webhook: dict[str, Any]) -> None:
     if not webhook["configured"]:
         details.append("The config no longer has it, so nothing is sent.")
     word = "bad" if webhook["error"] or not webhook["configured"] else "ok"
-    _print_check(word, f"Webhook {webhook['name']}", *details)
+    print_check(word, f"Webhook {webhook['name']}", *details)
+
+
+def _print_bridge(bridge: dict[str, Any]) -> None:
+    details = []
+    if not bridge["running"]:
+        details.append(
+            bridge["problem"] or "It is not running. `respool serve` or `respool bridge` starts it."
+        )
+    if bridge["waiting"]:
+        details.append(f"{counted(bridge['waiting'], 'answer')} waiting to be delivered.")
+    if bridge["pending"]:
+        details.append(f"{counted(bridge['pending'], 'sender')} waiting: see `respool bridge pairings`.")
+    word = "ok" if bridge["running"] else "bad" if bridge["problem"] else "--"
+    print_check(word, f"Bridge {bridge['name']}", *details)
 
 
 def _print_sandbox(sandbox: dict[str, Any]) -> None:
     if sandbox["problem"] is None:
-        _print_check("ok", "Sandbox")
+        print_check("ok", "Sandbox")
         return
     details = [f"There can be none: {sandbox['problem']}"]
     if sandbox["required_by"]:
         details.append(f"Runs are refused where it is asked for, by {', '.join(sandbox['required_by'])}.")
-    _print_check("--" if sandbox["ok"] else "bad", "Sandbox", *details)
+    print_check("--" if sandbox["ok"] else "bad", "Sandbox", *details)
 
 
 def _print_recording(health: Health) -> None:
@@ -161,4 +177,4 @@ def _print_recording(health: Health) -> None:
         since = " Hooks have worked since." if failure.is_over else ""
         details.append(f"Last failure, at {when(failure.at)} ({failure.event}): {failure.reason}{since}")
     word = {"enabled": "ok", "not_enabled": "--"}.get(health.status, "bad")
-    _print_check(word, f"Recording {health.title}", *details)
+    print_check(word, f"Recording {health.title}", *details)

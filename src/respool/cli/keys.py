@@ -58,9 +58,11 @@ _grant_options = stacked(
 class ListingGroup(click.Group):
     """A group that runs its `list` if no command is named."""
 
+    default_command = "list"
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names_one = bool(args) and args[0] in (*self.commands, *ctx.help_option_names)
-        return super().parse_args(ctx, args if names_one else ["list", *args])
+        return super().parse_args(ctx, args if names_one else [self.default_command, *args])
 
 
 @click.group(cls=ListingGroup, epilog=examples("keys", "keys create ci --max-usd 20", "keys revoke ci"))

@@ -1,5 +1,6 @@
 """The routes of chat bridges, with what they answer. They take the server's token, or that bridge's own key."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from respool.client.calls import ApiCall, after_last, api, given, route
@@ -76,8 +77,33 @@ class Pairing(Result):
     paired_at: int | None
 
 
+class BridgeKey(Result):
+    """A bridge's key with its new secret. `kept` are the grants in which the operator's choice stayed."""
+
+    name: str
+    secret: str
+    kept: list[str]
+
+
+class BridgeLease(Result):
+    expires_at: int
+
+
 class ChatRoutes:
     """The calls that a bridge makes, and those with which an operator lets senders in."""
+
+    @route
+    def issue_bridge_key(self, bridge: str, holder: str, grants: Mapping[str, Any]) -> ApiCall[BridgeKey]:
+        """Take a bridge's lease, and make its key or give that a new secret. It needs the server's token."""
+        return ApiCall("PUT", api("bridges", bridge, "key"), BridgeKey, body={"holder": holder, **grants})
+
+    @route
+    def renew_bridge_lease(
+        self, bridge: str, holder: str, *, bot: str | None = None, wait: bool = False
+    ) -> ApiCall[BridgeLease]:
+        """Take or keep the right to run a bridge. `wait` holds for 20 seconds, and leaving meanwhile gives it up."""
+        body = given(holder=holder, bot=bot, wait=wait)
+        return ApiCall("PUT", api("bridges", bridge, "lease"), BridgeLease, body=body)
 
     @route
     def list_deliveries(

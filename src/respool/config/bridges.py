@@ -14,6 +14,12 @@ from respool.config.zones import zone_name
 
 BridgeName = Literal["telegram", "slack", "discord"]
 
+# A bridge's process ends with this if starting it again would not help. It is EX_CONFIG.
+UNUSABLE_STATUS = 78
+
+_TOOLS = ("history_search", "history_read", "skill", "delegate", "schedule")
+_WORKSPACE_TOOLS = ("read", "write", "edit", "shell")
+
 
 def _id_as_text(value: Any) -> Any:
     if isinstance(value, str):
@@ -95,7 +101,7 @@ class BridgeSettings(ChatSettings):
     rules: tuple[ChatRule, ...] = ()
 
     @model_validator(mode="after")
-    def _require_a_guarded_shell(self) -> Self:
+    def _require_safe_chats(self) -> Self:
         places = ["", *(f" in the rule for {rule.chat}" for rule in self.rules)]
         for place, chat in zip(places, self.of_all_chats, strict=True):
             if chat.approval == "auto" and chat.sandbox in (None, "off"):
@@ -103,6 +109,8 @@ class BridgeSettings(ChatSettings):
                     f'`approval = "auto"`{place} would let a chat run any command on this machine. '
                     'Add `sandbox = "workspace"` beside it, or leave it out'
                 )
+            if chat.agent not in (None, "builtin") and not chat.workspace:
+                raise ValueError(f"the agent {chat.agent}{place} needs a `workspace`")
         return self
 
     def token_variable(self, name: str) -> str:
@@ -120,6 +128,19 @@ class BridgeSettings(ChatSettings):
     def of_all_chats(self) -> list[ChatSettings]:
         """The settings without a rule, and then with each."""
         return [self._under(rule) for rule in (None, *self.rules)]
+
+    @property
+    def grants(self) -> dict[str, list[str] | None]:
+        """What the bridge's key needs for all of its chats."""
+        chats = self.of_all_chats
+        workspaces = sorted({str(chat.workspace) for chat in chats if chat.workspace})
+        named_models = {chat.model for chat in chats if chat.model}
+        return {
+            "workspaces": workspaces,
+            "agents": sorted({chat.agent for chat in chats if chat.agent} - {"builtin"}),
+            "tools": [*_TOOLS, *(_WORKSPACE_TOOLS if workspaces else ()), *self.tools],
+            "models": None if self.models is None else sorted({*self.models, *named_models}),
+        }
 
     def _under(self, rule: ChatRule | None) -> ChatSettings:
         ruled = rule.model_fields_set if rule else set()

@@ -10,6 +10,8 @@ from respool.config.modes import SandboxMode
 from respool.history.ids import now
 from respool.history.rates import RateKind, Rates
 
+KEY_PREFIX = "rsk_"
+
 
 @dataclass(frozen=True, slots=True)
 class Grants:

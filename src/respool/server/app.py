@@ -11,6 +11,7 @@ from respool.server import embeddings
 from respool.server.api import (
     agents,
     approvals,
+    bridges,
     budgets,
     checkpoints,
     context,
@@ -69,6 +70,7 @@ ROUTE_MODULES = (
     usage,
     keys,
     budgets,
+    bridges,
     deliveries,
     pairings,
     operations,

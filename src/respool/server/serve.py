@@ -25,6 +25,7 @@ from respool.models.providers import LOCAL
 from respool.models.router import Router
 from respool.processes import open_files
 from respool.server.app import create_app
+from respool.server.bridges import running_bridges
 from respool.server.http.connections import Connections, HttpConnection, WebSocketConnection, close_stalled
 from respool.server.http.guard import LocalAccess
 from respool.server.responses.streamer import background_streamer
@@ -169,7 +170,8 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
         try:
             if runs:
                 prepared.folder.publish(prepared.address)
-            yield app
+            async with running_bridges(node, prepared.url) if runs and not is_temporary else nullcontext():
+                yield app
         finally:
             prepared.folder.withdraw()
             server.stopping.set()

@@ -19,6 +19,7 @@ from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.sessions.manage.bridges import BridgeState, bridge_states
 from respool.sessions.manage.doctor import Check, WebhookState, examine, require_sound, webhook_states
 from respool.sessions.manage.sandbox_check import SandboxState, sandbox_state
 from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
@@ -153,6 +154,7 @@ class Findings(BaseModel):
     checks: list[Check]
     webhooks: list[WebhookState] = Field(description="Their backlogs, which do not count for `ok`.")
     sandbox: SandboxState
+    bridges: list[BridgeState] = Field(description="They do not count for `ok`.")
 
 
 @router.post("/doctor")
@@ -162,7 +164,8 @@ async def check_data(request: Request, body: DoctorBody | None = None) -> Findin
     webhooks = await webhook_states(db_of(request), node_of(request).settings.webhooks)
     sandbox = await sandbox_state(db_of(request), node_of(request).settings)
     is_ok = sandbox.ok and not any(check.faults for check in checks)
-    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox)
+    bridges = await bridge_states(db_of(request), [*node_of(request).settings.bridges])
+    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox, bridges=bridges)
 
 
 @router.get("/backup", response_class=StreamingResponse)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from respool.config.modes import SandboxMode
 from respool.errors import Forbidden, Overloaded
 from respool.history.chats import bridge_of_key
-from respool.history.keys import OPERATOR, ApiKey, Caller
+from respool.history.keys import KEY_PREFIX, OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
 from respool.safe_json import JsonObject, as_objects
@@ -22,8 +22,6 @@ from respool.store.tables import keys
 from respool.tools.base import Tool
 
 T = TypeVar("T", bound=Tool)
-
-KEY_PREFIX = "rsk_"
 
 
 async def authenticate(db: Database, secret: str) -> Caller | None:

@@ -15,7 +15,7 @@ from respool.sessions.core.contexts import ContextCache
 from respool.sessions.core.lookups import entry_named, inherited_path, require_here
 from respool.sessions.core.plans import PlanChanged, plan_of
 from respool.sessions.core.workspaces import Workspaces
-from respool.sessions.erasing import finding
+from respool.sessions.erasing import chats, finding
 from respool.sessions.erasing.changes import Changes, write_changes
 from respool.sessions.erasing.records import records_holding
 from respool.sessions.erasing.report import Erased, Unreachable, report_of
@@ -165,6 +165,10 @@ class Eraser:
         def write(tx: Transaction) -> None:
             for run in job.turns:
                 erasures.delete_response(tx, run.id)
+            if job.user:
+                chats.forget_sender(tx, job.user, job.turns)
+            if job.secret:
+                chats.erase_from_notices(tx, job.secret)
             for grant_id in job.grant_ids:
                 project_grants.remove(tx, grant_id)
             for session in job.losing_files:
@@ -252,7 +256,7 @@ def _user_job(tx: Transaction, name: str) -> _Job:
     children = [child for each in deleted for child in sessions.children(tx, each.id)]
     deleted += [each for each in children if each.end_user != name and not each.deleted_at]
     run_ids = erasures.runs_of_user(tx, name, digest_of(name))
-    if not (deleted or run_ids or erasures.knows_user(tx, digest_of(name))):
+    if not (deleted or run_ids or erasures.knows_user(tx, digest_of(name)) or chats.has_pairing(tx, name)):
         raise NotFound("There is no end user with this name.", param="user", code="user_not_found")
     turns = list(runs.by_id(tx, run_ids).values())
     own = (each for run in turns for each in entries.path(tx, run.end_id, after=run.start_id))
@@ -293,7 +297,12 @@ def _preview(tx: Transaction, job: _Job, request: EraseRequest) -> _Preview:
         deleted=job.deleted,
         losing_files=job.losing_files,
         secret=job.secret,
-        others={"allowed_rules": len(job.grant_ids), "user_name": int(job.user is not None)},
+        others={
+            "allowed_rules": len(job.grant_ids),
+            "user_name": int(job.user is not None),
+            "pairing": int(chats.has_pairing(tx, job.user)),
+            "chat_notice": len(chats.notices_holding(tx, job.secret)),
+        },
         warnings=job.warnings,
     )
     return _Preview(job, report, job.surviving(tx))

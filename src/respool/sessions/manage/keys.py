@@ -8,7 +8,7 @@ from typing import Any
 from respool.agents.registry import require_known
 from respool.errors import Conflict, InvalidRequest, NotFound
 from respool.history.ids import now
-from respool.history.keys import ApiKey, Caller, Grants
+from respool.history.keys import KEY_PREFIX, ApiKey, Caller, Grants
 from respool.models.router import Router
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
@@ -31,8 +31,8 @@ async def create_key(
     db: Database, workspaces: Workspaces, name: str, granted: dict[str, Any], repeat: idempotency.Key | None
 ) -> tuple[ApiKey, str | None]:
     """Also returns its secret, this once: a repeated request gets none, since we do not have it."""
-    grants = Grants(**await _checked(db, workspaces, granted))
-    secret = _new_secret()
+    grants = Grants(**await checked_grants(db, workspaces, granted))
+    secret = new_secret()
 
     def write(tx: Transaction) -> tuple[ApiKey, str | None]:
         if made := idempotency.lookup(tx, repeat):
@@ -54,7 +54,7 @@ async def list_keys(db: Database) -> list[ApiKey]:
 
 
 async def change_key(db: Database, workspaces: Workspaces, name: str, granted: dict[str, Any]) -> ApiKey:
-    changes = await _checked(db, workspaces, granted)
+    changes = await checked_grants(db, workspaces, granted)
 
     def write(tx: Transaction) -> ApiKey:
         key = _named(tx, name)
@@ -70,7 +70,7 @@ async def rotate_key(
     db: Database, name: str, grace_seconds: int, repeat: idempotency.Key | None
 ) -> tuple[ApiKey, str | None]:
     """Give a key a new secret, and sign its browsers out. As in `create_key`, a repeated request gets no secret."""
-    secret = _new_secret()
+    secret = new_secret()
 
     def write(tx: Transaction) -> tuple[ApiKey, str | None]:
         key = _named(tx, name)
@@ -110,7 +110,7 @@ async def why_refused(db: Database, secret: str) -> str | None:
             return f"This key was rotated on {_moment(key.rotated_at)}. Use its new secret."
         return None
 
-    return await db.read(read) if secret.startswith(access.KEY_PREFIX) else None
+    return await db.read(read) if secret.startswith(KEY_PREFIX) else None
 
 
 def choices_of(key: ApiKey, router: Router) -> Choices:
@@ -125,15 +125,15 @@ def choices_of(key: ApiKey, router: Router) -> Choices:
     return Choices(grants.workspaces, grants.agents, allows_default_model=False, model=model)
 
 
-def _new_secret() -> str:
-    return access.KEY_PREFIX + secrets.token_urlsafe(32)
+def new_secret() -> str:
+    return KEY_PREFIX + secrets.token_urlsafe(32)
 
 
 def _moment(milliseconds: int) -> str:
     return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d at %H:%M} UTC"
 
 
-async def _checked(db: Database, workspaces: Workspaces, granted: dict[str, Any]) -> dict[str, Any]:
+async def checked_grants(db: Database, workspaces: Workspaces, granted: dict[str, Any]) -> dict[str, Any]:
     checked = {name: tuple(value) if isinstance(value, list) else value for name, value in granted.items()}
     for agent in granted.get("agents", ()):
         require_known(workspaces.settings, agent, "agents")

@@ -19,7 +19,7 @@ from respool.sessions.responses.background import BackgroundTurn
 from respool.sessions.responses.resume import NewListener, Resumer
 from respool.sessions.retention.background import CleanupSchedule
 from respool.store.db.database import Database, SharedDatabase
-from respool.store.tables import budget_holds
+from respool.store.tables import bridges, budget_holds
 
 _DRAIN_POLL_SECONDS = 0.05
 
@@ -58,6 +58,8 @@ async def open_node(
         stack.push_async_callback(_interrupt_all, node)
         if await own_db.read(budget_holds.any_abandoned):
             await own_db.write(budget_holds.release_abandoned, is_vital=True)
+        if await own_db.read(bridges.any_abandoned):
+            await own_db.write(bridges.release_abandoned, is_vital=True)
         await node.webhooks.start(node.tasks, is_temporary=is_temporary or not runs, sends=runs)
         resumer = Resumer(node.responder, node.sealing, new_listener)
         if not isinstance(own_db, SharedDatabase):

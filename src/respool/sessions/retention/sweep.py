@@ -1,6 +1,7 @@
 """Removes all that nothing reaches, and gives its space back. It can be cut off anywhere, and begun again."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -12,9 +13,11 @@ from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
 from respool.store.gc import files, history, references
 from respool.store.search import index
-from respool.store.tables import idempotency, leases, snapshots
+from respool.store.tables import budgets, chats, deliveries, idempotency, leases, pairings, snapshots
 from respool.store.tables.files import remove_expired
 from respool.tasks import Bell
+
+log = logging.getLogger(__name__)
 
 _SESSIONS_A_STEP = 20
 _PAUSE_SECONDS = 0.25
@@ -71,6 +74,8 @@ class Sweeper:
         await db.erase(remove_expired)
         await files.remove_all_blobs(db, await db.read(files.unheld_blobs))
         await db.erase(idempotency.expire)
+        if undelivered := await db.erase(_expire_chats):
+            log.warning("%d answers were dropped, since no bridge came for them in 30 days.", undelivered)
         while await db.erase(index.purge_step):
             pass
         if not await db.shrink():
@@ -86,6 +91,14 @@ class Sweeper:
         while has_more:
             removed, has_more = await self._db.erase(history.remove_loose)
             self._contexts.forget(removed)
+
+
+def _expire_chats(tx: Transaction) -> int:
+    """Returns how many deliveries went."""
+    budgets.remove_unused(tx)
+    pairings.expire(tx)
+    chats.expire(tx)
+    return deliveries.expire(tx)
 
 
 async def _empty_sessions(db: Database, session_ids: list[int]) -> None:

@@ -101,6 +101,10 @@ async def withdraw(db: Database, run_uid: str, key: idempotency.Key | None) -> N
     await db.write(write, is_vital=True)
 
 
+def withdraw_if_queued(tx: Transaction, run: Run) -> None:
+    _withdraw(tx, run, None)
+
+
 def withdraw_queue(tx: Transaction, session_id: int) -> None:
     for run in runs.queued(tx, session_id):
         _withdraw(tx, run, None)

@@ -57,7 +57,10 @@ CREATE TABLE bridges (
     held_until BIGINT,
     lease_id BIGINT,
     bot TEXT,
-    problem TEXT
+    problem TEXT,
+    -- What its config last asked for its key. Where the key differs from that, the operator has changed it.
+    key_id BIGINT,
+    granted TEXT
 );
 
 -- Whom a native run is billed to, if that is not its session's end user.

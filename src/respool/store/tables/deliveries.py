@@ -14,7 +14,9 @@ LIFETIME_MS = 30 * 24 * 60 * 60 * 1000
 # Those who wait for a delivery watch this in place of a session's id. No session has it.
 FEED = -1
 
-_SELECT = "SELECT id, bridge, kind, chat, thread, reply_to, run_id, notice, state, created_at FROM deliveries"
+_SELECT = """
+SELECT id, bridge, kind, chat, thread, reply_to, run_id, notice, state, created_at FROM deliveries
+WHERE NOT EXISTS (SELECT 1 FROM sessions s WHERE s.id = deliveries.session_id AND deleted_at IS NOT NULL)"""
 
 
 def add(tx: Transaction, to: Address, *, run: Run | None = None, text: str | None = None) -> int:
@@ -28,11 +30,11 @@ def add(tx: Transaction, to: Address, *, run: Run | None = None, text: str | Non
 
 
 def find(tx: Transaction, delivery_id: int) -> Delivery | None:
-    return tx.find(_delivery, f"{_SELECT} WHERE id = ?", delivery_id)
+    return tx.find(_delivery, f"{_SELECT} AND id = ?", delivery_id)
 
 
 def waiting(tx: Transaction, bridge: str, after_id: int, limit: int) -> list[Delivery]:
-    sql = f"{_SELECT} WHERE bridge = ? AND id > ? ORDER BY id LIMIT ?"
+    sql = f"{_SELECT} AND bridge = ? AND id > ? ORDER BY id LIMIT ?"
     return [_delivery(*row) for row in tx.rows(sql, bridge, after_id, limit)]
 
 
@@ -50,7 +52,7 @@ def hand_on(tx: Transaction, run: Run, successor: Run) -> None:
 
 
 def notices(tx: Transaction) -> list[Delivery]:
-    return [_delivery(*row) for row in tx.rows(f"{_SELECT} WHERE notice IS NOT NULL ORDER BY id")]
+    return [_delivery(*row) for row in tx.rows(f"{_SELECT} AND notice IS NOT NULL ORDER BY id")]
 
 
 def set_notice(tx: Transaction, delivery_id: int, text: str) -> None:

@@ -14,6 +14,7 @@ import { CardsPage, Facts, NamedCard, SpendBar, exactDollars } from "./cards.js"
  * @property {string | null} key
  * @property {string | null} user
  * @property {string | null} workspace
+ * @property {string | null} session_key
  * @property {string | null} max_usd
  * @property {number | null} max_tokens
  * @property {keyof typeof PERIODS} period
@@ -56,7 +57,9 @@ function card(budget, reload) {
   ];
   const { key, user, workspace, period } = budget;
   const facts = Facts({
-    Covers: !(key || user || workspace) && "The whole server",
+    Covers: budget.name.startsWith("sessions:")
+      ? `The sessions of ${budget.session_key ?? "one conversation"}`
+      : !(key || user || workspace) && "The whole server",
     Key: key,
     "End user": user === "*" ? "Each apart. This shows the one who has spent most" : user,
     Workspace: workspace,

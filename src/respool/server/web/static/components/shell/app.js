@@ -2,6 +2,7 @@ import { fill, h } from "../../lib/dom.js";
 import { currentPlace, go } from "../../lib/places.js";
 import { BudgetsPage } from "../access/budgets-page.js";
 import { KeysPage } from "../access/keys-page.js";
+import { PairingsPage } from "../access/pairings-page.js";
 import { empty } from "../common/states.js";
 import { ImportPage } from "../reports/import-page.js";
 import { StoragePage } from "../reports/storage-page.js";
@@ -67,6 +68,7 @@ function pageAt(setup, signal) {
     if (page === "import") return ImportPage();
     if (page === "keys") return KeysPage(setup);
     if (page === "budgets") return BudgetsPage();
+    if (page === "pairings") return PairingsPage();
   }
   if (!page) return NewSessionPage(setup);
   const home = h("a", { class: "button", href: "#/" }, "Start a session");

@@ -105,6 +105,7 @@ const operatorsLinks = () => [
   placeLink("storage", "disk"),
   placeLink("keys", "key"),
   placeLink("budgets", "gauge"),
+  placeLink("pairings", "shield"),
 ];
 
 /** @param {string} name */
