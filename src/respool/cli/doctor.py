@@ -11,8 +11,8 @@ from rich.text import Text
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import busy, counted, out, print_json, say, when, write
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.usage import dollars
 from respool.client.calls import given
+from respool.client.wording import dollars
 from respool.config import Settings
 from respool.errors import SetupError
 from respool.models.providers import LOCAL

@@ -11,9 +11,9 @@ from respool.cli.moved_folders import follow_project
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import counted, one_line, out, print_json, say, short_path, when
 from respool.cli.target import ServerTarget
-from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.results import Why, WhyLines, WhyTurn
+from respool.client.wording import dollars
 from respool.text import clean
 
 _WITH_LINES = re.compile(r"(.+):([0-9]{1,9})(?:-([0-9]{1,9}))?", re.DOTALL)

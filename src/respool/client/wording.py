@@ -1,9 +1,11 @@
-"""The words that every front end uses: for a message, a plan, a rewind or a compaction."""
+"""The words that every front end uses: for a message, a plan, a rewind, a compaction or a cost."""
 
-from respool.client.git_wording import is_about_git
-from respool.client.results import Compaction, Entry, FileConflict, Rewind
+from decimal import Decimal
+
+from respool.client.git_wording import git_outcome, git_plan, is_about_git
+from respool.client.results import Compaction, Entry, FileConflict, Rewind, Total
 from respool.client.routes import RewindScope
-from respool.text import counted
+from respool.text import counted, one_line
 
 GO_AHEAD = "Go ahead with the plan."
 SCOPE_LABELS: dict[RewindScope, str] = {
@@ -57,6 +59,40 @@ def uncovered_rows(plan: Rewind) -> list[tuple[str, str]]:
     return rows
 
 
+def rewind_lines(plan: Rewind) -> list[str]:
+    """All that a rewind would do, as a table in plain text."""
+    conflicting = {conflict.path for conflict in plan.conflicts}
+    files = [file for file in plan.files if file.path not in conflicting]
+    unlisted = plan.discarded_turns - len(plan.discarded_prompts)
+    turns = [*([counted(unlisted, "earlier turn")] if unlisted else []), *plan.discarded_prompts]
+    return [
+        *(_row("take back", one_line(turn, 200)) for turn in turns),
+        *(_row("move back", f"{each.moved_from} → {each.path}") for each in files if each.moved_from),
+        *(_row(each.action, each.path) for each in files if not each.moved_from),
+        *conflict_lines(plan),
+        *(_row(*row) for row in uncovered_rows(plan)),
+        *(_row(*row) for row in git_plan(plan)),
+        *(warning.message for warning in plan.warnings),
+    ]
+
+
+def conflict_lines(plan: Rewind) -> list[str]:
+    lines = []
+    for conflict in plan.conflicts:
+        why = conflict.message or CONFLICTS.get(conflict.reason, conflict.reason)
+        lines.append(_row("conflict", f"{conflict.path}: {why}"))
+        lines += [_row("", advice) for advice in advice_on(conflict)]
+    return lines
+
+
+def rewind_outcome(done: Rewind, scope: RewindScope) -> list[str]:
+    """Sentences on what a rewind did to the conversation, the files and git."""
+    sentences = [describe_rewind(done, scope), *(text for text, _ in git_outcome(done))]
+    if done.uncovered:
+        sentences.append(f"Not fully taken back: {', '.join(done.uncovered)}.")
+    return sentences
+
+
 def describe_rewind(done: Rewind, scope: RewindScope) -> str:
     files = count_files(done)
     if files and scope != "conversation":
@@ -88,3 +124,20 @@ def describe_compaction(done: Compaction, *, is_forecast: bool = False) -> str:
         return f"There is nothing to compact: the context is {done.tokens_before:,} tokens."
     sizes = f"from {done.tokens_before:,} to {'about ' * is_forecast}{done.tokens_after:,} tokens"
     return f"The context would shrink {sizes}." if is_forecast else f"Compacted {sizes}."
+
+
+def dollars(amount: Decimal | None) -> str:
+    if amount is None:
+        return "unknown"
+    if 0 < amount < Decimal("0.0001"):
+        return "<$0.0001"
+    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def cost_of(total: Total) -> str:
+    """With a plus if some calls have no price."""
+    return dollars(total.cost_usd) + ("+" if total.calls_without_price and total.cost_usd is not None else "")
+
+
+def _row(label: str, text: str) -> str:
+    return f"{label:<9} {text}"

@@ -137,12 +137,7 @@ class Commands:
                 self.expected_rewinds.remove(to.checkpoint_id)
             raise
         self._before_rewind = done.undo_checkpoint_id if to.command == "rewind" else None
-        sentences = [
-            wording.describe_rewind(done, scope),
-            *(text for text, _ in git_wording.git_outcome(done)),
-        ]
-        if done.uncovered:
-            sentences.append(f"Not fully taken back: {', '.join(done.uncovered)}.")
+        sentences = wording.rewind_outcome(done, scope)
         if to.command != "redo":
             sentences.append("`/redo` brings it back.")
         await self._editor.say(" ".join(sentences))
@@ -168,7 +163,10 @@ class Commands:
         overwriting = await asyncio.to_thread(preview.with_options, on_conflict="overwrite")
         conflicting = {conflict.path for conflict in preview.result.conflicts}
         losses = [file for file in overwriting.result.files if file.path in conflicting]
-        content = [text_content(fenced("\n".join(_conflict_lines(preview.result)))), *self._diffs(losses)]
+        content = [
+            text_content(fenced("\n".join(wording.conflict_lines(preview.result)))),
+            *self._diffs(losses),
+        ]
         # A client that allows everything takes the first, and must not overwrite anybody's work with it.
         options = [option("skip", "Skip those files"), option("overwrite", "Overwrite them"), _CANCEL]
         title = f"{counted(len(conflicting), 'conflict')}. Overwriting would do this"
@@ -180,17 +178,7 @@ class Commands:
     def _shown(self, plan: Rewind) -> list[Any]:
         conflicting = {conflict.path for conflict in plan.conflicts}
         files = [file for file in plan.files if file.path not in conflicting]
-        unlisted = plan.discarded_turns - len(plan.discarded_prompts)
-        turns = [*([counted(unlisted, "earlier turn")] if unlisted else []), *plan.discarded_prompts]
-        lines = [
-            *(_row("take back", one_line(turn, 200)) for turn in turns),
-            *(_row("move back", f"{each.moved_from} → {each.path}") for each in files if each.moved_from),
-            *(_row(each.action, each.path) for each in files if not each.moved_from),
-            *_conflict_lines(plan),
-            *(_row(*row) for row in wording.uncovered_rows(plan)),
-            *(_row(*row) for row in git_wording.git_plan(plan)),
-            *(warning.message for warning in plan.warnings),
-        ]
+        lines = wording.rewind_lines(plan)
         return [text_content(fenced("\n".join(lines) or "No file changes.")), *self._diffs(files)]
 
     def _diffs(self, files: list[MovedFile]) -> list[tool_calls.Diff]:
@@ -199,16 +187,3 @@ class Commands:
             path, patch = tool_calls.absolute(self._folder, file.path), file.readable_patch or file.patch
             diffs += tool_calls.diffs_of(path, patch or "", is_new=file.action == "create")
         return diffs
-
-
-def _conflict_lines(plan: Rewind) -> list[str]:
-    lines = []
-    for conflict in plan.conflicts:
-        why = conflict.message or wording.CONFLICTS.get(conflict.reason, conflict.reason)
-        lines.append(_row("conflict", f"{conflict.path}: {why}"))
-        lines += [_row("", advice) for advice in wording.advice_on(conflict)]
-    return lines
-
-
-def _row(label: str, text: str) -> str:
-    return f"{label:<9} {text}"

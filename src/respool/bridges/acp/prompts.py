@@ -3,18 +3,17 @@
 import mimetypes
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
+from respool.bridges.parts import IMAGE_TYPES, Part, file_part, image_part, text_part
 from respool.errors import InvalidRequest
 from respool.text import decode, to_base64
 
 # A larger file is only named, and the agent reads as much of it as it needs.
 _MAX_LINKED_TEXT_BYTES = 256 * 2**10
 _MAX_LINKED_IMAGE_BYTES = 20 * 2**20
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 Block = (
     schema.TextContentBlock
@@ -23,7 +22,6 @@ Block = (
     | schema.ResourceContentBlock
     | schema.EmbeddedResourceContentBlock
 )
-Part = dict[str, Any]
 
 
 def typed_text(prompt: Sequence[Block], folder: str) -> str:
@@ -47,24 +45,22 @@ def input_of(prompt: Sequence[Block], folder: str) -> list[Part]:
     return [text_part(text), *attachments] if text else attachments
 
 
-def text_part(text: str) -> Part:
-    return {"type": "input_text", "text": text}
-
-
 def _attachment(block: Block, folder: str) -> Part | None:
     match block:
         case schema.AudioContentBlock():
             raise InvalidRequest("A prompt cannot hold audio.")
         case schema.ImageContentBlock():
-            return _image(block.mime_type, block.data)
+            return image_part(block.mime_type, block.data)
         case schema.ResourceContentBlock():
             return _linked(block.uri, folder)
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
             return _text_file(_name_of(resource.uri, folder), resource.text)
         case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
-            if blob.mime_type in _IMAGE_TYPES:
-                return _image(blob.mime_type, blob.blob)
-            return _file(_name_of(blob.uri, folder), blob.mime_type or "application/octet-stream", blob.blob)
+            if blob.mime_type in IMAGE_TYPES:
+                return image_part(blob.mime_type, blob.blob)
+            return file_part(
+                _name_of(blob.uri, folder), blob.mime_type or "application/octet-stream", blob.blob
+            )
     return None
 
 
@@ -74,35 +70,23 @@ def _linked(uri: str, folder: str) -> Part | None:
     if path is None:
         return None
     media_type = mimetypes.guess_type(path)[0]
-    is_image = media_type in _IMAGE_TYPES
+    is_image = media_type in IMAGE_TYPES
     limit = _MAX_LINKED_IMAGE_BYTES if is_image else _MAX_LINKED_TEXT_BYTES
     try:
         if not path.is_file() or path.stat().st_size > limit:
             return None
         data = path.read_bytes()
         if media_type and is_image:
-            return _image(media_type, to_base64(data))
+            return image_part(media_type, to_base64(data))
         text = decode(data)
     except (OSError, UnicodeDecodeError):
         return None
     return None if "\0" in text else _text_file(_name_of(uri, folder), text)
 
 
-def _image(media_type: str, encoded: str) -> Part:
-    return {"type": "input_image", "image_url": f"data:{media_type};base64,{encoded}"}
-
-
-def _file(name: str, media_type: str, encoded: str) -> Part:
-    return {
-        "type": "input_file",
-        "filename": name[-1000:],
-        "file_data": f"data:{media_type};base64,{encoded}",
-    }
-
-
 def _text_file(name: str, text: str) -> Part:
     """With a byte order mark, so that an empty file has data too."""
-    return _file(name, "text/plain", to_base64(text.encode("utf-8-sig", "replace")))
+    return file_part(name, "text/plain", to_base64(text.encode("utf-8-sig", "replace")))
 
 
 def _uri_of(block: Block) -> str | None:

@@ -12,6 +12,7 @@ from respool.bridges.acp.options import Options
 from respool.bridges.acp.transcript import Transcript
 from respool.bridges.acp.watcher import Question, Watcher
 from respool.bridges.link import ServerLink
+from respool.bridges.parts import Part, text_part
 from respool.client import Client
 from respool.client.results import Entries, Run, Session
 from respool.client.wording import GO_AHEAD
@@ -64,12 +65,12 @@ class Thread:
         text = prompts.typed_text(prompt, self._folder)
         parts = await asyncio.to_thread(prompts.input_of, prompt, self._folder)
         command, question = self._commands.find(text), self._watcher.question
-        if (command or question) and parts != [prompts.text_part(text)]:
+        if (command or question) and parts != [text_part(text)]:
             raise InvalidRequest("A command, or the answer to a question, takes no attachments.")
         own_compaction = self.options.own_compaction()
         if command and own_compaction and text.lower().startswith("/compact"):
             text = f"/{own_compaction}{text[len('/compact') :]}"
-            command, question, parts = None, None, [prompts.text_part(text)]
+            command, question, parts = None, None, [text_part(text)]
         reason: schema.StopReason = "end_turn"
         if command:
             await command()
@@ -82,7 +83,7 @@ class Thread:
             reason = await self._conclude(run)
         return reason if self._cancels == cancels else "cancelled"
 
-    async def _send(self, parts: list[prompts.Part]) -> Run:
+    async def _send(self, parts: list[Part]) -> Run:
         key, is_planning = new_id(), self.options.is_planning
         return await self._watcher.follow(
             lambda client: client.create_run(
@@ -115,7 +116,7 @@ class Thread:
         await self.options.refresh(is_planning=False)
         if self._cancels != cancels:
             return run
-        return await self._send([prompts.text_part(GO_AHEAD)])
+        return await self._send([text_part(GO_AHEAD)])
 
     async def _conclude(self, run: Run) -> schema.StopReason:
         """Say why a run gave no whole answer, if it did not. A failure is the prompt's error."""

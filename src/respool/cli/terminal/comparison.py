@@ -12,8 +12,8 @@ from respool.cli.sanitize import visible
 from respool.cli.terminal.follower import why_unfinished
 from respool.cli.terminal.parallel_runs import Attempt
 from respool.cli.terminal.patches import coloured, readable, summary
-from respool.cli.terminal.usage import cost_of
 from respool.client.results import FileDiff
+from respool.client.wording import cost_of
 
 _NARROWEST_COLUMN = 36
 _PATCHED_FILES = 10

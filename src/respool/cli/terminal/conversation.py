@@ -20,11 +20,10 @@ from respool.cli.terminal.held import held_facts, held_runs
 from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import is_for_the_user, read_turns
-from respool.cli.terminal.usage import dollars
 from respool.client import ApiError, Client
 from respool.client.going_back import RedoPoint
 from respool.client.results import AgentOptions, Approval, Context, Run, Session, Total
-from respool.client.wording import GO_AHEAD, typed_text
+from respool.client.wording import GO_AHEAD, dollars, typed_text
 from respool.errors import InvalidRequest, RespoolError
 
 _RECALLED_TURNS = 3

@@ -1,29 +1,15 @@
 """Formats tokens and money for people. What is unknown is never shown as zero."""
 
-from decimal import Decimal
-
 from rich.table import Column
 
 from respool.cli.lookup import short_id
 from respool.cli.output import counted, one_line, out, print_table, say, short_path, table
 from respool.client.results import Group, Total, Usage
+from respool.client.wording import cost_of
 
 _FIGURES = ("Calls", "Input", "Cache read", "Cache write", "Output", "Cost")
 # A narrower terminal would cut the figures, so there each gets a line.
 _TABLE_WIDTH = 64
-
-
-def dollars(amount: Decimal | None) -> str:
-    if amount is None:
-        return "unknown"
-    if 0 < amount < Decimal("0.0001"):
-        return "<$0.0001"
-    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
-
-
-def cost_of(total: Total) -> str:
-    """With a plus if some calls have no price."""
-    return dollars(total.cost_usd) + ("+" if total.calls_without_price and total.cost_usd is not None else "")
 
 
 def print_usage(usage: Usage, groupings: list[str]) -> None:

@@ -6,8 +6,8 @@ from rich.text import Text
 
 from respool.cli.output import counted, one_line
 from respool.cli.terminal.conversation import Conversation
-from respool.cli.terminal.usage import cost_of
 from respool.client.results import Run
+from respool.client.wording import cost_of
 
 _QUEUE_ROWS = 4
 _MIN_NAME_WIDTH = 6
