@@ -167,10 +167,19 @@ class Routes:
         return ApiCall("POST", api("runs", run_id, "stop"), r.Run)
 
     @route
-    def resume_run(self, run_id: str, *, wait: bool = False, attended: bool | None = None) -> ApiCall[r.Run]:
+    def resume_run(
+        self,
+        run_id: str,
+        *,
+        wait: bool = False,
+        attended: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Run]:
         """Carry on, in a new run, from one that was cut short, or send a held one. With `attended`, only that."""
         body = given(wait=wait, attended=attended)
-        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "resume"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def edit_run(self, run_id: str, text: str) -> ApiCall[r.Run]:
@@ -204,6 +213,7 @@ class Routes:
         scope: Literal["session", "project"] | None = None,
         plan: str | None = None,
         wait: bool = False,
+        idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
         """Allow or deny a call. `result` answers in the tool's place, or says why it is denied.
 
@@ -211,7 +221,9 @@ class Routes:
         """
         body = given(call_id=call_id, decision=decision, result=result, always=always, plan=plan, wait=wait)
         body |= given(scope=scope)
-        return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "approvals"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def list_grants(self, *, session: str | None = None) -> ApiCall[r.Page[r.Grant]]:

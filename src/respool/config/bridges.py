@@ -113,8 +113,11 @@ class BridgeSettings(ChatSettings):
         return [self.token_variable(name), *([self.app_token_env] if name == "slack" else [])]
 
     def for_chat(self, chat_id: str) -> ChatSettings:
+        return self._under(self.rule_for(chat_id))
+
+    def rule_for(self, chat_id: str) -> ChatRule | None:
         """The first rule that fits counts. A thread goes by its chat."""
-        return self._under(next((rule for rule in self.rules if fnmatchcase(chat_id, rule.chat)), None))
+        return next((rule for rule in self.rules if fnmatchcase(chat_id, rule.chat)), None)
 
     @property
     def of_all_chats(self) -> list[ChatSettings]:
