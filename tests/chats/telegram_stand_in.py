@@ -82,6 +82,7 @@ class TelegramStandIn(StandIn):
         self.polls = 0
         self.previews = 0  # messages that let Telegram fetch their links
         self.downloads = 0
+        self.has_lost_files = False
         self._chats = {}
         self._files = {}
         self._presses = {}
@@ -188,7 +189,7 @@ class TelegramStandIn(StandIn):
             return web.json_response(refusal.body, status=refusal.body["error_code"])
 
     async def _file(self, request):
-        if self.is_revoked or request.match_info["token"] != TOKEN:
+        if self.has_lost_files or self.is_revoked or request.match_info["token"] != TOKEN:
             raise web.HTTPNotFound
         self.downloads += 1
         return web.Response(body=self._files[request.match_info["path"]])

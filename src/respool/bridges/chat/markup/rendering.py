@@ -132,7 +132,8 @@ class _Walk:
             yield from inside.blocks(item, f"{number}. " if node.type == "ordered_list" else "• ")
 
     def _table(self, node: SyntaxTreeNode) -> str:
-        rows = [[cell.children[0].content for cell in row.children] for part in node for row in part.children]
+        row_nodes = (row for section in node.children for row in section.children)
+        rows = [[cell.children[0].content for cell in row.children] for row in row_nodes]
         source = self.source_lines[slice(*node.map or (0, 0))]
         if any(len(_CELL_BORDER.split(line.strip(" \t>").strip("|"))) > len(rows[0]) for line in source):
             return self._code_block("\n".join(source))  # the parser has dropped the cells that are too many

@@ -54,7 +54,7 @@ _NO_PREVIEW = types.LinkPreviewOptions(is_disabled=True)
 class _GetRawUpdates(methods.GetUpdates):
     """Leaves each update to be read on its own, so that one that aiogram refuses cannot block all others."""
 
-    __returning__ = list[dict[str, Any]]  # type: ignore[assignment]
+    __returning__ = list[dict[str, Any]]
 
 
 class _Unchanged(PlatformError):
