@@ -104,6 +104,11 @@ class TelegramStandIn(StandIn):
         """Deliver an update as it is written here."""
         self._on_server(lambda: self._queue(**update))
 
+    def revoke(self):
+        """The open poll ends, and the next call is refused. No connection is cut."""
+        self.is_revoked = True
+        self._on_server(self._news.set)
+
     def _known(self, chat):
         self._chats[chat.id, chat.thread] = chat
         return chat

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from respool import outbound
 from respool.bridges.chat.markup.splitting import split
 from respool.bridges.chat.platform import (
     Button,
@@ -18,6 +19,7 @@ from respool.bridges.chat.platform import (
 )
 from tests.chats.stand_in import File
 from tests.chats.telegram_stand_in import BOT, MAX_DOWNLOAD, TOKEN, TelegramStandIn, user
+from tests.support import network
 
 pytestmark = pytest.mark.anyio
 
@@ -314,3 +316,31 @@ async def test_check_names_what_is_wrong(app, platform, telegram_class):
     assert await findings() == ["failed: Telegram refuses the bot's token: Unauthorized."]
     with pytest.raises(TokenRefused, match="BotFather"):
         telegram_class("not a token", app.url)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("NO_PROXY", "a.example", "is not the Bot API"),  # so the test's site has answered
+        ("SSL_CERT_FILE", "", "is not trusted"),
+        ("SSL_CERT_FILE", "/no/such.pem", "SSL_CERT_FILE cannot be read"),
+        ("https_proxy", "http://me:secret@{proxy}", "proxy answered HTTP 407"),
+        ("https_proxy", "http://me:secret@{proxy}x", "cannot be reached"),
+        ("https_proxy", "socks5://me:secret@{proxy}", "no HTTP proxy"),
+    ],
+)
+async def test_proxies_and_certificates(telegram_class, tmp_path, monkeypatch, name, value, cause):
+    certificate = network.write_certificate(tmp_path / "company.pem")
+    with network.listening(certificate) as site, network.listening() as proxy:
+        address = f"127.0.0.1:{proxy.server_port}"
+        monkeypatch.setattr(outbound, "is_loopback", lambda _: False)
+        for variable in ("no_proxy", "NO_PROXY", "SSL_CERT_DIR"):
+            monkeypatch.delenv(variable, raising=False)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        monkeypatch.setenv("https_proxy", address)
+        monkeypatch.setenv(name, value.format(proxy=address))
+        async with closing(telegram_class(TOKEN, f"https://127.0.0.1:{site.server_port}")) as platform:
+            (finding,) = await platform.check()
+    assert cause in finding.text
+    assert "secret" not in finding.text
+    assert not site.seen or proxy.seen

@@ -72,7 +72,10 @@ class _Session(AiohttpSession):
                     "Telegram's proxy is no HTTP proxy: name one in HTTPS_PROXY, or set NO_PROXY."
                 )
             needs_tls = any(url.startswith("https:") for url in (self.api.base, proxy or ""))
-            tls = await asyncio.to_thread(outbound.tls_context) if needs_tls else True
+            try:
+                tls = await asyncio.to_thread(outbound.tls_context) if needs_tls else True
+            except OSError as error:
+                raise Unreachable(f"SSL_CERT_FILE cannot be read: {error.strerror}.") from None
             # Another call may have made one meanwhile.
             self._session = self._session or aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(ssl=tls), proxy=proxy
