@@ -54,7 +54,7 @@ _NO_PREVIEW = types.LinkPreviewOptions(is_disabled=True)
 class _GetRawUpdates(methods.GetUpdates):
     """Leaves each update to be read on its own, so that one that aiogram refuses cannot block all others."""
 
-    __returning__ = list[dict[str, Any]]  # type: ignore[assignment]
+    __returning__ = list[dict[str, Any]]
 
 
 class _Unchanged(PlatformError):
@@ -72,7 +72,10 @@ class _Session(AiohttpSession):
                     "Telegram's proxy is no HTTP proxy: name one in HTTPS_PROXY, or set NO_PROXY."
                 )
             needs_tls = any(url.startswith("https:") for url in (self.api.base, proxy or ""))
-            tls = await asyncio.to_thread(outbound.tls_context) if needs_tls else True
+            try:
+                tls = await asyncio.to_thread(outbound.tls_context) if needs_tls else True
+            except OSError as error:
+                raise Unreachable(f"SSL_CERT_FILE cannot be read: {error.strerror}.") from None
             # Another call may have made one meanwhile.
             self._session = self._session or aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(ssl=tls), proxy=proxy
