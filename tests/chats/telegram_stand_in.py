@@ -82,6 +82,7 @@ class TelegramStandIn(StandIn):
         self.polls = 0
         self.previews = 0  # messages that let Telegram fetch their links
         self.downloads = 0
+        self.has_lost_files = False
         self._chats = {}
         self._files = {}
         self._presses = {}
@@ -102,6 +103,11 @@ class TelegramStandIn(StandIn):
     def push(self, **update):
         """Deliver an update as it is written here."""
         self._on_server(lambda: self._queue(**update))
+
+    def revoke(self):
+        """The open poll ends, and the next call is refused. No connection is cut."""
+        self.is_revoked = True
+        self._on_server(self._news.set)
 
     def _known(self, chat):
         self._chats[chat.id, chat.thread] = chat
@@ -188,7 +194,7 @@ class TelegramStandIn(StandIn):
             return web.json_response(refusal.body, status=refusal.body["error_code"])
 
     async def _file(self, request):
-        if self.is_revoked or request.match_info["token"] != TOKEN:
+        if self.has_lost_files or self.is_revoked or request.match_info["token"] != TOKEN:
             raise web.HTTPNotFound
         self.downloads += 1
         return web.Response(body=self._files[request.match_info["path"]])
