@@ -48,9 +48,11 @@ def test_only_its_own_key_and_the_operator_reach_a_bridges_chats(bridge, client_
         refusal(other.take_chat_message, "telegram", "direct", "7", "2"),
         refusal(other.request_pairing, "telegram", "7"),
         refusal(other.list_pairings, "telegram"),
+        refusal(other.renew_bridge_lease, "telegram", "me"),
     } == {"bridge_not_allowed"}
     assert refusal(other.get_delivery, delivery.id) == "delivery_not_found"
     assert refusal(other.save_delivery, delivery.id, 1) == "delivery_not_found"
+    assert refusal(bridge.list_pairings) == "operator_only"
     other.end_delivery(delivery.id)
     assert bridge.list_deliveries("telegram").data == [delivery]
 

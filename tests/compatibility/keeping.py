@@ -120,10 +120,20 @@ def write_what_a_product_has(server, folder):
     server.http.delete("/api/users/bob").raise_for_status()
 
 
+def write_what_a_bridge_has(server):
+    server.http.put("/api/bridges/telegram/key", json={"holder": "kept"}).raise_for_status()
+    server.do("/api/pairings/confirm", code=server.do("/api/pairings", bridge="telegram", sender="7")["code"])
+    session = Session.create(server, key="agent:main:telegram:direct:7", budget={"max_usd": "5"})
+    to = {"bridge": "telegram", "kind": "direct", "chat": "7", "reply_to": "1"}
+    session.say("An ibis?", user="telegram:7", deliver=to)
+
+
 def paths_in(server):
     yield from (
         "/api/keys",
         "/api/budgets",
+        "/api/pairings",
+        "/api/chats?bridge=telegram",
         "/api/usage?group_by=user",
         "/api/usage?group_by=model",
         "/api/search?q=heron",
@@ -161,6 +171,7 @@ def keep(root, target):
         facts = {"response": write_responses(server, provider, paths), "secret": write_the_rest(server, root)}
         write_a_recording_and_a_grant(server, provider, root / "recorded")
         write_what_a_product_has(server, root / "bobs")
+        write_what_a_bridge_has(server)
         facts |= write_resent_history(server) | write_sessions(server, provider, folder)
         facts["answers"] = {path: server.http.get(path).json() for path in [*paths, *paths_in(server)]}
     require_every_kind(root / "data/respool.db")

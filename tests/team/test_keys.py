@@ -69,7 +69,7 @@ def test_every_route_answers_404_to_the_ids_of_another_key(server, owner, strang
         "{conversation_id}": {"metadata": {}},
     }
     queries = {"landmarks": {"entry": ids["entry_id"]}, "tree": {"limit": 9}}
-    walked = [(method, path) for method, path in routes() if re.search(r"_id}", path)]
+    walked = [(method, path) for method, path in routes() if re.search(r"(?<!delivery)_id}", path)]
     before = server.stored(), server.get("/api/sessions")
     for method, path in walked:
         last, url = path.rpartition("/")[2], path.format(**ids)
@@ -88,11 +88,14 @@ def test_every_other_route_is_known_to_be_harmless_filtered_or_the_operators(str
     filtered = re.compile(
         r"/api/(sessions|grants|usage|search|why|workspaces/relocate|users/.*)|/web/setup"
         r"|/v1/(responses|conversations|chat|messages|files|embeddings).*|/web/static.*"
+        r"|/api/(deliveries|chats.*|pairings|bridges/.*/lease)"  # by bridge: see tests/chat_server
     )
     for method, path in routes():
         if "_id}" not in path and path not in harmless and not filtered.fullmatch(path):
-            body = {} if method in ("POST", "PATCH") else None
-            reply = stranger.http.request(method, path.format(name="owner"), json=body)
+            body = {} if method in ("POST", "PATCH", "PUT") else None
+            reply = stranger.http.request(
+                method, path.format(name="owner", bridge="slack", sender="7"), json=body
+            )
             assert error_of(reply) == (403, "operator_only"), path
 
 

@@ -26,7 +26,9 @@ async def host_bridge(name: str, settings: BridgeSettings, connection: Connectio
     bot = _bot_of(name, settings)
 
     async def renew(*, wait: bool) -> None:
-        await server.call(lambda client: client.renew_bridge_lease(name, holder, bot=bot, wait=wait), is_long=True)
+        await server.call(
+            lambda client: client.renew_bridge_lease(name, holder, bot=bot, wait=wait), is_long=True
+        )
 
     async def keep_lease() -> None:
         while True:

@@ -3,8 +3,10 @@
 import asyncio
 import secrets
 import signal
+import time
+from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
-from typing import get_args
+from typing import TypeVar, get_args
 
 import click
 
@@ -18,13 +20,17 @@ from respool.cli.keys import ListingGroup
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import one_line, print_json, print_result, print_table, say, table, when, write
 from respool.cli.target import ServerTarget
-from respool.client import ApiError
+from respool.client import ApiError, Client
 from respool.client.chat_routes import Pairing
 from respool.config.bridges import BridgeName, BridgeSettings
 from respool.errors import RespoolError, SetupError
 from respool.history.keys import KEY_PREFIX
 from respool.store.folder import keep_server_alive
 
+T = TypeVar("T")
+
+# The lease of a bridge that died as it started runs out within this.
+PATIENCE_SECONDS = 6.0
 _NAMES = click.Choice(get_args(BridgeName), case_sensitive=False)
 
 
@@ -114,7 +120,9 @@ async def _check_all(chosen: dict[BridgeName, BridgeSettings]) -> bool:
     is_ok = True
     for name, settings in chosen.items():
         for finding in await _findings(name, settings):
-            print_check({"ok": "ok", "warning": "--", "failed": "bad"}[finding.status], f"{name}: {finding.text}")
+            print_check(
+                {"ok": "ok", "warning": "--", "failed": "bad"}[finding.status], f"{name}: {finding.text}"
+            )
             is_ok &= finding.status != "failed"
     return is_ok
 
@@ -160,11 +168,13 @@ async def _connection(
 ) -> Connection:
     """The server's token is used only here, to get the bridge its key."""
     token = target.settings.token.get_secret_value() if target.settings.token else ""
-    if not (target.url and token.startswith(KEY_PREFIX)):
+    if target.url and token.startswith(KEY_PREFIX):
+        await _once_free(link, lambda client: client.renew_bridge_lease(name, holder))
+    else:
         await asyncio.to_thread(link.connect)
         for folder in (settings.grants["workspaces"] or ()) if link.is_shared else ():
             await link.grant(folder)
-        key = await link.call(lambda client: client.issue_bridge_key(name, holder, settings.grants))
+        key = await _once_free(link, lambda client: client.issue_bridge_key(name, holder, settings.grants))
         if key.kept:
             say(f"The key {key.name} keeps the {' and '.join(key.kept)} that its operator set.", "yellow")
         token = key.secret
@@ -175,3 +185,14 @@ async def _connection(
         return client.url, token
 
     return connection
+
+
+async def _once_free(link: ServerLink, take_lease: Callable[[Client], T]) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return await link.call(take_lease)
+        except ApiError as error:
+            if error.code != "bridge_running" or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.25)

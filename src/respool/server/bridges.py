@@ -66,7 +66,7 @@ class _Supervisor:
                 return await self._report(f"It cannot start. {error.message}")
             began = time.monotonic()
             status, last_line = await self._run_child(holder, secret)
-            if status == UNUSABLE_STATUS and not await self._is_displaced():
+            if status == UNUSABLE_STATUS and not await self._is_displaced(holder):
                 return await self._report(f"It is off until the server is restarted. {last_line}")
             if time.monotonic() - began > _STEADY_SECONDS:
                 pauses = iter(RESTART_SECONDS)
@@ -76,20 +76,19 @@ class _Supervisor:
             await self._report(f"It ended with status {status}, and starts again in {pause:g} s.")
             await asyncio.sleep(pause)
 
-    async def _is_displaced(self) -> bool:
+    async def _is_displaced(self, holder: str) -> bool:
         """One that took over while this node was cut off has given the key a new secret."""
         with suppress(StorageUnavailable):
-            return any(each.running for each in await bridges.bridge_states(self.db, []) if each.name == self.name)
+            return await bridges.holder_of(self.db, self.name) not in (None, holder)
         return True
 
     async def _secret(self, holder: str) -> str:
         """Waits while the bridge runs elsewhere, as on another node."""
         node, has_waited = self.node, False
+        asked = self.name, holder, bridges.LEASE_MS, self.settings.grants
         while True:
             try:
-                key = await bridges.issue_key(
-                    self.db, node.workspaces, node.models.router, self.name, holder, self.settings.grants
-                )
+                key = await bridges.issue_key(self.db, node.workspaces, node.models.router, *asked)
                 break
             except (InvalidRequest, StorageUnavailable) as error:
                 if isinstance(error, InvalidRequest) and error.code != "bridge_running":
@@ -104,7 +103,7 @@ class _Supervisor:
         return key.secret
 
     async def _run_child(self, holder: str, secret: str) -> tuple[int, str]:
-        """Its status and the last line that it printed. It ends when its input closes, as when the server is killed."""
+        """Returns its status and its last line. It ends when its input closes, as when the server is killed."""
         settings = self.settings.model_dump(mode="json", exclude_unset=True)
         orders = {
             "name": self.name,

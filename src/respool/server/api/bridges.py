@@ -52,7 +52,13 @@ async def issue_bridge_key(bridge: BridgeName, body: BridgeGrants, request: Requ
     """Take the bridge's lease, and make its key or give that a new secret."""
     node, asked = node_of(request), body.model_dump(exclude={"holder"})
     return await bridges.issue_key(
-        db_of(request), node.workspaces, node.models.router, bridge, body.holder, asked
+        db_of(request),
+        node.workspaces,
+        node.models.router,
+        bridge,
+        body.holder,
+        bridges.BRIEF_LEASE_MS,
+        asked,
     )
 
 
@@ -60,7 +66,8 @@ async def issue_bridge_key(bridge: BridgeName, body: BridgeGrants, request: Requ
 async def renew_bridge_lease(bridge: BridgeName, body: Renewal, request: Request) -> LeaseJson:
     """Take or keep the right to run a bridge. While another has it, this is a 409."""
     db = db_of(request)
-    until = await bridges.renew_lease(db, bridge, body.holder, body.bot)
+    lease_ms = bridges.LEASE_MS if body.wait else bridges.BRIEF_LEASE_MS
+    until = await bridges.renew_lease(db, bridge, body.holder, lease_ms, body.bot)
     if body.wait and not await while_connected(
         request.receive, bridges.until_renewal(node_of(request).feeds)
     ):

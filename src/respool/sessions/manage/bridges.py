@@ -20,7 +20,9 @@ from respool.store.tables import bridges, chats, deliveries, keys, pairings, sig
 
 # A bridge renews its lease by a request that is held open, so that the server notices at once when it dies.
 RENEWAL_SECONDS = 20.0
-_LEASE_MS = 40_000
+LEASE_MS = 40_000
+# Nothing tells of the death of a caller who holds no request open, so its lease is brief.
+BRIEF_LEASE_MS = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,13 @@ class BridgeState:
 
 
 async def issue_key(
-    db: Database, workspaces: Workspaces, router: Router, name: str, holder: str, asked: dict[str, Any]
+    db: Database,
+    workspaces: Workspaces,
+    router: Router,
+    name: str,
+    holder: str,
+    lease_ms: int,
+    asked: dict[str, Any],
 ) -> BridgeKey:
     """Take the lease, and give the bridge's key a new secret, which shuts out whoever ran it before."""
     if (
@@ -56,7 +64,7 @@ async def issue_key(
     secret = new_secret()
 
     def write(tx: Transaction) -> BridgeKey:
-        bridge = _take(tx, name, holder, now() + _LEASE_MS)
+        bridge = _take(tx, name, holder, now() + lease_ms)
         key = _usable_key(tx, name)
         if key:
             keys.rotate(tx, key.id, secret, 0)
@@ -79,10 +87,10 @@ async def issue_key(
     return await db.write(write, is_vital=True)
 
 
-async def renew_lease(db: Database, name: str, holder: str, bot: str | None) -> int:
+async def renew_lease(db: Database, name: str, holder: str, lease_ms: int, bot: str | None) -> int:
     """Take or keep the lease. Returns when it ends. Another `bot` numbers its messages anew, so ours are forgotten."""
     access.require_bridge(db.caller, name)
-    until = now() + _LEASE_MS
+    until = now() + lease_ms
 
     def write(tx: Transaction) -> None:
         bridge = _take(tx, name, holder, until)
@@ -90,8 +98,6 @@ async def renew_lease(db: Database, name: str, holder: str, bot: str | None) -> 
             if bridge.bot:
                 chats.forget_messages(tx, name)
             bridges.update(tx, name, bot=bot)
-        if bridge.problem:
-            bridges.update(tx, name, problem=None)
 
     await db.write(write, is_vital=True)
     return until
@@ -111,6 +117,10 @@ async def until_renewal(feeds: Feeds) -> bool:
 
 async def release_lease(db: Database, name: str, holder: str, until: int | None = None) -> None:
     await db.write(lambda tx: bridges.release(tx, name, holder, until), is_vital=True)
+
+
+async def holder_of(db: Database, name: str) -> str | None:
+    return await db.read(lambda tx: bridges.get(tx, name).holder)
 
 
 async def note_problem(db: Database, name: str, problem: str) -> None:

@@ -203,7 +203,7 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
         relatives={each.id: each.uid for each in related if not each.deleted_at},
         child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
         reset_due_at=resets.due_at(tx, session),
-        budget=budget and budgets.standing(tx, budget, NO_USER),
+        budget=budgets.standing(tx, budget, NO_USER) if budget else None,
     )
 
 
