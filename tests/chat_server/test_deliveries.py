@@ -173,6 +173,17 @@ def test_erasing_a_sender_reaches_their_pairing_their_chat_and_their_turns_in_a_
     assert [each.run_id for each in bridge.list_deliveries("telegram").data] == [others.id]
 
 
+def test_an_erased_string_goes_from_a_notice_that_waits(bridge, server, monkeypatch):
+    add = deliveries.add
+    monkeypatch.setattr(deliveries, "add", lambda tx, to, run: add(tx, to, text="The password is hunter22."))
+    session = bridge.create_session()
+    bridge.create_run(session.id, "Remember hunter22.", deliver=to(), wait=True)
+    bridge.erase_entry(server.entries(session.id)[0]["id"], text="hunter22")
+    (notice,) = bridge.list_deliveries("telegram").data
+    assert (notice.run_id, notice.text) == (None, "The password is [erased].")
+    assert bridge.get_delivery(notice.id, wait=True).status == "completed"
+
+
 def test_a_sender_who_only_asked_to_be_paired_can_be_erased(bridge, operator, client_of):
     bridge.request_pairing("telegram", "7", "Ann")
     assert refusal(client_of("app").request, "DELETE", "/api/users/telegram:7") == "user_not_found"

@@ -15,14 +15,14 @@ from respool.config import Settings, load_settings
 from respool.errors import SetupError
 from respool.processes.environment import agent_environment, child_environment
 from respool.server import bridges as supervising
+from respool.sessions.manage import deliveries as use_cases
 from tests.chat_server.support import refusal, to
 from tests.chats.slack_stand_in import SlackStandIn
-from tests.chats.telegram_stand_in import TelegramStandIn
 from tests.scripted import Reply
 from tests.support.forking import ForkedServer
 from tests.support.helpers import eventually
-from tests.support.native import is_alive
-from tests.support.server import TOKEN
+from tests.support.native import Session, is_alive
+from tests.support.server import TOKEN, ThreadServer
 
 # These bridges end before they connect. Even so, none is given a real address.
 NOWHERE = {"api_url": "http://127.0.0.1:9"}
@@ -187,21 +187,22 @@ def test_a_missing_token_or_folder_is_reported_once(serve, monkeypatch):
 def test_serve_answers_a_chat_and_its_bridge_does_not_outlive_it(
     provider, configure, cli, database, tmp_path
 ):
-    with TelegramStandIn() as app:
+    with SlackStandIn() as app:
         ann = app.person("Ann")
-        config = configure(f'[bridges.telegram]\napi_url = "{app.url}"')
+        config = configure(f'[bridges.slack]\napi_url = "{app.url}"')
         flags = ("--upstream", provider.url, "--model", "scripted", "--config", str(config))
         with ForkedServer(tmp_path / "data", *flags, database=database, **app.environment) as server:
+            app.wait(lambda: app.is_connected, 90)
             app.say(app.direct(ann), ann, "Who is there?")
-            (pairing,) = eventually(lambda: server.get("/api/pairings")["data"], 90)
+            (pairing,) = eventually(lambda: server.get("/api/pairings")["data"])
             app.wait_for_text(app.direct(ann), pairing["code"])
             assert pairing["code"] in cli("bridge", "pairings").out
-            assert f"Paired telegram sender {ann.id} (Ann)" in cli("bridge", "pair", pairing["code"]).out
+            assert f"Paired slack sender {ann.id}" in cli("bridge", "pair", pairing["code"]).out
 
             provider.script(Reply("Respool is here."))
             app.say(app.direct(ann), ann, "And now?")
             app.wait_for_text(app.direct(ann), "Respool is here.")
-            assert cli("bridge", "unpair", "telegram", ann.id, "--json").json["sender"] == ann.id
+            assert cli("bridge", "unpair", "slack", ann.id, "--json").json["sender"] == ann.id
             below = psutil.Process(server.process.pid).children()
             (bridge,) = [each for each in below if "respool.bridges.child" in each.cmdline()]
         eventually(lambda: not is_alive(bridge.pid))
@@ -223,6 +224,7 @@ def test_the_command_checks_runs_refuses_a_second_and_ends_with_its_token(
 
         def talk():
             try:
+                app.wait(lambda: app.is_connected)
                 provider.script(Reply("Hello, Ann."))
                 app.say(app.direct(ann), ann, "Hello?")
                 app.wait_for_text(app.direct(ann), "Hello, Ann.")
@@ -239,3 +241,27 @@ def test_the_command_checks_runs_refuses_a_second_and_ends_with_its_token(
         monkeypatch.setattr("respool.sessions.manage.bridges.BRIEF_LEASE_MS", 10**6)
         server.http.put("/api/bridges/slack/lease", json={"holder": "other"}).raise_for_status()
         assert "already running" in cli("bridge", "--config", config, status=1).err
+
+
+@pytest.mark.postgres
+def test_of_two_nodes_one_runs_the_bridge_and_each_wakes_the_others_waits(provider, cluster, child, tmp_path, monkeypatch, caplog):
+    child("sys.stdin.read()")
+    monkeypatch.setattr(supervising, "STANDBY_SECONDS", 0.05)
+    monkeypatch.setattr(use_cases, "WAIT_SECONDS", 1000)  # so that only a commit ends the wait
+    settings = {"database": cluster.new_store(), "upstream": provider.url, "model": "scripted"}
+    settings["bridges"] = {"telegram": NOWHERE}
+
+    def holder():
+        return b.rows("SELECT holder FROM bridges")[0][0]
+
+    with ThreadServer(tmp_path / "a", **settings) as a:
+        eventually(lambda: state(a)["running"])
+        with ThreadServer(tmp_path / "b", **settings) as b, ThreadPoolExecutor(1) as pool:
+            first = holder()
+            waiting = pool.submit(b.get, "/api/deliveries", bridge="telegram", wait=True)
+            run = Session.create(a).say("hi", deliver=to())
+            assert [each["run_id"] for each in waiting.result()["data"]] == [run["id"]]
+            eventually(lambda: "This one waits" in caplog.text)
+            assert holder() == first
+            a.stop()
+            eventually(lambda: holder() not in (first, None))
