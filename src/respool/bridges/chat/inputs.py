@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 20 * 10**6
 # In base64 this fits the server's default `max_body_bytes`.
 MAX_TOTAL_BYTES = 40 * 10**6
 _DOWNLOAD_SECONDS = 120
+_DOWNLOAD_RETRIES = 2
 
 
 async def input_of(message: Message) -> list[Part]:
@@ -52,8 +53,9 @@ def _require_usable(attachment: Attachment, size: int) -> None:
     if media_type.startswith(("audio/", "video/")) and not is_source:
         raise InvalidRequest(f"{attachment.name} is audio or video. I can take text, images and documents.")
     if size > MAX_FILE_BYTES:
-        sizes = f"{readable_size(size)}, and a file may have {readable_size(MAX_FILE_BYTES)}"
-        raise InvalidRequest(f"{attachment.name} has {sizes}.")
+        raise InvalidRequest(
+            f"{attachment.name} is larger than a file may be: {readable_size(MAX_FILE_BYTES)}."
+        )
 
 
 def _require_room(total: int) -> None:
@@ -64,7 +66,7 @@ def _require_room(total: int) -> None:
 async def _download(attachment: Attachment) -> bytes:
     try:
         async with asyncio.timeout(_DOWNLOAD_SECONDS):
-            data = await patiently(attachment.download)
+            data = await patiently(attachment.download, _DOWNLOAD_RETRIES)
     except (PlatformError, TimeoutError) as error:
         reason = str(error) or "It took too long."
         raise InvalidRequest(f"{attachment.name} could not be fetched. {reason}") from error

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -110,8 +111,8 @@ class Poster:
             asyncio.get_running_loop().call_later(self.platform.pause(chat), turn.release)
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a call to the platform for as long as that asks for a pause, or cannot be reached."""
+async def patiently(call: Callable[[], Awaitable[T]], retries: float = math.inf) -> T:
+    """Repeat a call for as long as the platform asks for a pause, and `retries` times if it cannot be reached."""
     pause = _FIRST_RETRY_SECONDS
     while True:
         try:
@@ -119,6 +120,9 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
         except RateLimited as limit:
             await asyncio.sleep(limit.seconds)
         except Unreachable as error:
+            if retries == 0:
+                raise
+            retries -= 1
             log.warning("%s Trying again in %g seconds.", error, pause)
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
