@@ -5,6 +5,7 @@ Every public method may be called from any thread. A subclass's hooks and handle
 
 import asyncio
 import itertools
+import ssl
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -120,6 +121,18 @@ class StandIn(ABC):
         real_pause = platform.pause
         platform.pause = lambda chat: real_pause(chat) * self.time_scale
         return platform
+
+    def use_tls(self, certificate):
+        """Move to an https address, and return its context. `certificate` is a file that also holds its key."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+
+        async def listen():
+            await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=context).start()
+
+        asyncio.run_coroutine_threadsafe(listen(), self._loop).result(PATIENCE)
+        self.url = f"https://127.0.0.1:{self._runner.addresses[-1][1]}"
+        return context
 
     # People and places, with ids in the platform's own form
 
