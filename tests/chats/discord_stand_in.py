@@ -45,6 +45,7 @@ class DiscordStandIn(StandIn):
         self.permissions = PERMISSIONS  # None if the bot is in no server
         self.denied_intents = PRIVILEGED
         self.interactions_url = None
+        self.hangs_up_next = False  # the next connection to the gateway ends before its greeting
         self.unfurled = []  # the messages whose links Discord would have fetched
         self.deferred = set()  # the ids of presses that have had their first response
         self.identified = self.resumed = 0
@@ -177,6 +178,9 @@ class DiscordStandIn(StandIn):
     async def _gateway(self, request):
         socket, outbox = web.WebSocketResponse(), asyncio.Queue()
         await socket.prepare(request)
+        if self.hangs_up_next:
+            self.hangs_up_next = False
+            return socket
 
         async def write():
             with suppress(ConnectionError):

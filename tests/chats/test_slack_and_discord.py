@@ -20,6 +20,7 @@ from respool.bridges.chat.platform import (
 from tests.chats import discord_stand_in, slack_stand_in
 from tests.chats.listening import Recorder, listening, missed, until
 from tests.chats.stand_in import File
+from tests.support import network
 
 pytestmark = pytest.mark.anyio
 
@@ -199,40 +200,56 @@ async def test_a_revoked_token_ends_listening(app, platform, chat):
     assert problems(await platform.check()) == [("failed", str(refusal.value))]
 
 
-async def test_an_unknown_chat_is_refused_for_good(platform):
+async def test_an_unknown_id_is_refused_for_good(platform, chat):
+    with pytest.raises(PlatformError, match="no id"):
+        await missed(platform, chat, "yesterday")
     for chat_id in ("404", "general"):
         with pytest.raises(PlatformError) as refusal:
             await platform.send(Chat("group", chat_id), "Hello", nonce="1")
         assert type(refusal.value) is PlatformError
 
 
-async def test_loopback_takes_no_proxy_and_other_hosts_do(app, chat, monkeypatch):
-    asked = []
+async def test_all_traffic_takes_the_proxy_and_certificates_of_the_environment(
+    app, chat, ann, tmp_path, monkeypatch
+):
+    async def converse(nonce):
+        platform = app.platform()
+        try:
+            await platform.send(chat, "Hello", nonce=nonce)
+            async with listening(app, platform) as recorder:
+                app.say(chat, ann, "", files=[File("a.txt", b"text")])
+                (message,) = await until(app, lambda: recorder.messages)
+            assert await message.attachments[0].download() == b"text"
+        finally:
+            await platform.close()
 
-    async def refuse(reader, writer):
-        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[0])
-        writer.write(b"HTTP/1.1 407 Who is there\r\nContent-Length: 0\r\n\r\n")
-        writer.close()
+    async def failure():
+        with pytest.raises(Unreachable) as raised:
+            await converse("never")
+        assert "secret" not in "".join(traceback.format_exception(raised.value))
+        return str(raised.value)
 
-    async with await asyncio.start_server(refuse, "127.0.0.1") as proxy:
-        address = f"http://ann:proxy-secret@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
-        for name in ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"):
-            monkeypatch.setenv(name, address)
+    certificate = network.write_certificate(tmp_path / "company.pem")
+    tls = app.use_tls(certificate)
+    with network.listening() as proxy:
+        address = f"127.0.0.1:{proxy.server_port}"
+        monkeypatch.setenv("https_proxy", f"http://{address}")
         monkeypatch.setenv("no_proxy", "other.example")
-        direct = app.platform()
-        async with listening(app, direct):
-            await direct.send(chat, "Hello", nonce="1")
-        await direct.close()
-        assert not asked
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        await converse("on loopback")
+        assert not proxy.seen
+        direct = tls.session_stats()["accept"]
 
         monkeypatch.setattr(outbound, "is_loopback", lambda host: False)
-        monkeypatch.setattr(app, "url", app.url.replace("http:", "https:"))
-        proxied = app.platform()
-        with pytest.raises(Unreachable, match="407") as failure:
-            await proxied.send(chat, "Hello", nonce="2")
-        await proxied.close()
-    assert asked == [b"CONNECT"]
-    assert "secret" not in "".join(traceback.format_exception(failure.value))
+        await converse("by the proxy")
+        assert len(proxy.seen) == tls.session_stats()["accept"] - direct
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(network.write_certificate(tmp_path / "other.pem")))
+        assert "name it in SSL_CERT_FILE" in await failure()
+        monkeypatch.setenv("https_proxy", f"http://ann:proxy-secret@{address}")
+        assert "407" in await failure()
+        monkeypatch.setenv("https_proxy", f"socks5://ann:proxy-secret@{address}")
+        assert "no HTTP proxy" in await failure()
 
 
 @on_slack
@@ -352,6 +369,7 @@ async def test_slack_check_names_each_missing_scope_and_a_wrong_app_token(app, p
 
 @on_discord
 async def test_discord_replays_on_a_resume_and_catches_up_on_a_new_session(app, platform, chat, ann):
+    app.hangs_up_next = True
     async with listening(app, platform) as recorder:
         app.drop_connections()
         app.say(chat, ann, "Replayed")

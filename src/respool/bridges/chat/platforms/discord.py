@@ -102,7 +102,9 @@ class Discord:
     async def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
         channel = await self._channel(chat)
         with _translated():
-            async for message in channel.history(limit=None, after=discord.Object(after), oldest_first=True):
+            async for message in channel.history(
+                limit=None, after=discord.Object(_number(after)), oldest_first=True
+            ):
                 if _is_from_a_person(message):
                     yield await self._message(message, chat)
 
@@ -123,10 +125,11 @@ class Discord:
         buttons: Sequence[Button] = (),
     ) -> str:
         channel = await self._channel(chat)
+        digest = hashlib.sha256(f"{channel.id} {nonce}".encode()).hexdigest()
         with _translated():
             message = await channel.send(
                 markup.render(markdown),
-                nonce=hashlib.sha256(nonce.encode()).hexdigest()[:25],  # the library adds `enforce_nonce`
+                nonce=digest[:25],  # the library adds `enforce_nonce`
                 view=_view(buttons),
                 reference=_reference(channel, reply_to),  # type: ignore[arg-type]  # None is its default
                 suppress_embeds=True,
@@ -136,7 +139,7 @@ class Discord:
     async def edit(
         self, chat: Chat, message_id: str, markdown: str, *, buttons: Sequence[Button] = ()
     ) -> None:
-        message = (await self._channel(chat)).get_partial_message(int(message_id))
+        message = (await self._channel(chat)).get_partial_message(_number(message_id))
         with _translated():
             await message.edit(
                 content=markup.render(markdown), view=_view(buttons), allowed_mentions=_NO_PINGS
@@ -175,19 +178,17 @@ class Discord:
         for handler in (on_connect, on_message, on_interaction, before_identify_hook):
             client.event(handler)
         async with client:
-            with _translated():
-                # The library would take Discord's own gateway, whatever the API says.
-                gateway = await client.http.request(Route("GET", "/gateway/bot"))
-                DiscordWebSocket.DEFAULT_GATEWAY = URL(gateway["url"])
-                reading = asyncio.create_task(client.connect(reconnect=False))
-                reading.add_done_callback(lambda _: over.set())
-                try:
-                    await over.wait()
-                finally:
-                    reading.cancel()
-                if reading.done():
-                    reading.result()
-        raise Unreachable("The session has ended.")
+            reading = asyncio.create_task(_read_gateway(client))
+            reading.add_done_callback(lambda _: over.set())
+            try:
+                await over.wait()
+            finally:
+                reading.cancel()
+            failure = reading.exception() if reading.done() else None
+        if isinstance(failure, PlatformError):
+            raise failure
+        # The library raises an AttributeError if its first connection is cut before Discord's greeting.
+        raise Unreachable(f"The session has ended{f' with {failure!r}' if failure else ''}.")
 
     async def _message(self, message: discord.Message, chat: Chat | None = None) -> Message:
         bot = (await self._client()).user
@@ -233,10 +234,7 @@ class Discord:
             return await (await self._client()).http.get_from_cdn(url)  # without the token
 
     async def _channel(self, chat: Chat) -> discord.PartialMessageable:
-        channel_id = chat.thread or chat.id
-        if not channel_id.isdecimal():
-            raise PlatformError(f"{channel_id!r} is no channel of Discord's, whose ids are numbers.")
-        return (await self._client()).get_partial_messageable(int(channel_id))
+        return (await self._client()).get_partial_messageable(_number(chat.thread or chat.id))
 
     async def _client(self) -> discord.Client:
         async with self._opening:
@@ -260,6 +258,14 @@ class Discord:
             await client.close()
             raise
         return client
+
+
+async def _read_gateway(client: discord.Client) -> None:
+    with _translated():
+        # The library would take Discord's own gateway, whatever the API says.
+        gateway = await client.http.request(Route("GET", "/gateway/bot"))
+        DiscordWebSocket.DEFAULT_GATEWAY = URL(gateway["url"])
+        await client.connect(reconnect=False)
 
 
 @contextmanager
@@ -297,6 +303,12 @@ def _is_from_a_person(message: discord.Message) -> bool:
     return is_written and not message.author.bot and message.webhook_id is None
 
 
+def _number(text: str) -> int:
+    if not text.isdecimal():
+        raise PlatformError(f"{text!r} is no id in Discord, whose ids are numbers.")
+    return int(text)
+
+
 def _sender(user: discord.abc.User) -> Sender:
     return Sender(str(user.id), user.display_name)
 
@@ -306,7 +318,7 @@ def _reference(
 ) -> discord.MessageReference | None:
     if message_id is None:
         return None
-    return channel.get_partial_message(int(message_id)).to_reference(fail_if_not_exists=False)
+    return channel.get_partial_message(_number(message_id)).to_reference(fail_if_not_exists=False)
 
 
 def _view(buttons: Sequence[Button]) -> discord.ui.View:

@@ -114,8 +114,8 @@ class Slack:
             await tasks.close()
 
     async def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
-        if not self._bot:
-            await self._identify()
+        if not re.fullmatch(r"\d+\.\d+", after):
+            raise PlatformError(f"{after!r} is no id of a message in Slack.")
         for event in await self._history(chat, after):
             if _is_from_a_person(event) and _chat(chat.id, event) == chat:
                 yield await self._message(chat, event)
@@ -281,11 +281,14 @@ class Slack:
         except PlatformError:
             recent = []  # the bot may write where it may not read
         for message in recent:
-            if message.get("metadata", {}).get("event_type") == "respool_message":
-                _remember(self._sent, (chat, message["metadata"]["event_payload"]["nonce"]), message["ts"])
+            digest = message.get("metadata", {}).get("event_payload", {}).get("nonce")
+            if digest and message.get("user") == self._bot:
+                _remember(self._sent, (chat, digest), message["ts"])
         self._reviewed.add(chat)
 
     async def _history(self, chat: Chat, after: str) -> list[Json]:
+        if not self._bot:
+            await self._identify()
         method = "conversations.replies" if chat.thread else "conversations.history"
         query = {
             "channel": chat.id,
@@ -338,13 +341,14 @@ async def _read(
     try:
         async with socket:
             async for frame in socket:
-                match frame.json() if frame.type is aiohttp.WSMsgType.TEXT else None:
+                envelope: Json = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
+                match envelope:
                     case {"type": "disconnect"}:
                         is_ending.set()
-                    case {"payload": {"event": {"type": "tokens_revoked" | "app_uninstalled"}}} as envelope:
+                    case {"payload": {"event": {"type": "tokens_revoked" | "app_uninstalled"}}}:
                         await socket.send_json({"envelope_id": envelope["envelope_id"]})
                         return  # the next connection finds out whether it was our token
-                    case {"envelope_id": _} as envelope:
+                    case {"envelope_id": _}:
                         take(envelope)
     finally:
         is_ending.set()
@@ -390,18 +394,16 @@ def _refusal(method: str, response: object) -> PlatformError:
 
 def _is_from_a_person(event: Json) -> bool:
     is_bot = bool(event.get("bot_id")) or event.get("user") in (None, "USLACKBOT")
-    return not is_bot and event.get("subtype") in _WRITTEN_BY_PEOPLE and not _is_edited_mention(event)
-
-
-def _is_edited_mention(event: Json) -> bool:
-    return event.get("type") == "app_mention" and "edited" in event
+    is_edit = event.get("type") == "app_mention" and "edited" in event
+    return not is_bot and not is_edit and event.get("subtype") in _WRITTEN_BY_PEOPLE
 
 
 def _chat(channel: str, message: Json) -> Chat:
     """A thread's first message belongs to the channel."""
     thread = message.get("thread_ts")
-    kind: Any = "direct" if channel.startswith("D") else "group"
-    return Chat(kind, channel, None if thread == message["ts"] else thread)
+    if thread == message["ts"]:
+        thread = None
+    return Chat("direct" if channel.startswith("D") else "group", channel, thread)
 
 
 def _in_thread(chat: Chat) -> Json:
@@ -413,9 +415,13 @@ def _as_typed(text: str) -> str:
 
     def plain(reference: re.Match[str]) -> str:
         target, _, label = reference[1].partition("|")
-        if target.startswith(("@", "#", "!")):
-            return ("#" if target[0] == "#" else "@") + (label.lstrip("@") or target[1:])
-        return label if label and target.endswith(label) else f"{label} ({target})" if label else target
+        if target.startswith("#"):
+            return f"#{label or target[1:]}"
+        if target.startswith(("@", "!")):
+            return f"@{label.lstrip('@') or target[1:]}"
+        if target.endswith(label):  # Slack makes a link even of "main.py"
+            return label or target
+        return f"{label} ({target})"
 
     text = re.sub("<([^<>]+)>", plain, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
     return re.sub(r"^!(?=(stop|new|undo|diff|compact|model|usage|help)(\s|$))", "/", text.strip())

@@ -75,7 +75,10 @@ async def stay_connected(name: str, connect: Callable[[], Awaitable[None]]) -> N
 
 
 async def connector() -> aiohttp.TCPConnector:
-    return aiohttp.TCPConnector(ssl=await asyncio.to_thread(outbound.tls_context))
+    try:
+        return aiohttp.TCPConnector(ssl=await asyncio.to_thread(outbound.tls_context))
+    except OSError as error:
+        raise Unreachable(f"SSL_CERT_FILE cannot be read: {error.strerror}.") from None
 
 
 def proxy_for(url: str) -> str | None:
