@@ -133,7 +133,14 @@ def test_a_narrow_table_is_aligned_and_a_wide_one_becomes_lines():
 
 
 @pytest.mark.parametrize(
-    "markdown", ["|a|\n|-|\n|b|kept|", "[a]: http://kept.example", ">" * 30 + " kept", "- " * 15 + "kept"]
+    "markdown",
+    [
+        "```py kept\na",
+        "|a|\n|-|\n|b|kept|",
+        "[a]: http://kept.example",
+        ">" * 30 + " kept",
+        "- " * 15 + "kept",
+    ],
 )
 def test_text_that_a_parser_would_drop_is_kept(markdown):
     assert "kept" in seen(markdown)

@@ -24,6 +24,10 @@ _BLOCKS_WITHOUT_TABLES = _parser().disable("inline")
 _INLINE = _parser().enable("strikethrough")
 _INLINE_WITHOUT_LINKS = _parser().enable("strikethrough").disable(["link", "image"])
 
+# The library fills its tables on first use, and a second thread could find them half full.
+for _each in (_BLOCKS, _BLOCKS_WITHOUT_TABLES, _INLINE, _INLINE_WITHOUT_LINKS):
+    _each.parse("*a* <http://a/%20>")
+
 
 def blocks_of(markdown: str) -> list[Token]:
     """The tokens of the blocks. Those of type `inline` are left for `spans_of`."""

@@ -106,7 +106,7 @@ class _Walk:
             case "heading":
                 return self._line(_inline(node.children[0].content, self.dialect, is_bold=True))
             case "fence" | "code_block":
-                return self._code_block(node.content, language_in(node.info))
+                return self._fence(node.content, node.info.strip())
             case "blockquote":
                 return "\n".join(replace(self, is_quoted=True).blocks(node))
             case "bullet_list" | "ordered_list":
@@ -122,6 +122,12 @@ class _Walk:
             return ""
         markup = "   " * max(self.depth - 1, 0) + markup
         return self.dialect.quote(markup) if self.is_quoted else markup
+
+    def _fence(self, code: str, info: str) -> str:
+        """More than a language behind the fence, such as a file's name, goes above the code."""
+        language = language_in(info)
+        caption = "" if info == language else self._line(self.dialect.text(info))
+        return "\n".join(filter(None, [caption, self._code_block(code, language)]))
 
     def _code_block(self, code: str, language: str = "") -> str:
         return self.dialect.code_block(code.removesuffix("\n"), language) if code.strip() else ""
