@@ -45,7 +45,7 @@ def times_of(cron, tz):
     )
 
 
-def live_through(clock, nodes, plans):
+def live_through(clock, nodes, plans, rows):
     """Returns how many times fired. Each change wakes the timers of all nodes, which then race for what is due."""
     first = nodes[0]
     made = [Schedule(nodes[index % len(nodes)], cron=cron, tz=tz) for index, (cron, tz) in enumerate(plans)]
@@ -56,7 +56,7 @@ def live_through(clock, nodes, plans):
     for step, moment in enumerate(sorted({*(each for some in expected for each in some), END - 1})):
         clock.set(moment)
         made[step % len(made)].change()
-        eventually(lambda: not first.rows(unsettled.format(clock.now * 1000)))
+        eventually(lambda: not rows(unsettled.format(clock.now * 1000)))
     for schedule, times in zip(made, expected, strict=True):
         fired = [(each["due_at"], each["fired_at"], each["outcome"]) for each in schedule.firings()]
         assert fired == [(each, each, "completed") for each in times], schedule.made["when"]
@@ -66,14 +66,23 @@ def live_through(clock, nodes, plans):
 
 
 def test_the_changes_of_the_clocks(clock, server):
-    assert live_through(clock, [server], AT_THE_CHANGES) == 12
+    assert live_through(clock, [server], AT_THE_CHANGES, server.rows) == 12
 
 
 @pytest.mark.postgres
 def test_a_year_on_two_nodes(clock, cluster, provider, tmp_path):
+    import psycopg
+
     settings = {"upstream": provider.url, "model": "scripted", "database": cluster.new_store()}
-    with ThreadServer(tmp_path / "a", **settings) as a, ThreadServer(tmp_path / "b", **settings) as b:
-        assert live_through(clock, [a, b], AT_THE_CHANGES + ALL_YEAR) > 200
+    with (
+        ThreadServer(tmp_path / "a", **settings) as a,
+        ThreadServer(tmp_path / "b", **settings) as b,
+        psycopg.connect(a.database, autocommit=True) as watching,
+    ):
+        count = live_through(
+            clock, [a, b], AT_THE_CHANGES + ALL_YEAR, lambda sql: watching.execute(sql).fetchall()
+        )
+    assert count > 200
 
 
 @pytest.mark.postgres

@@ -68,7 +68,7 @@ class Routes(ChatRoutes, ScheduleRoutes):
     ) -> ApiCall[r.Session]:
         """A new session, or the one that has this `key`. That keeps its settings, but takes a `budget`.
 
-        If it is due for a timed reset, this returns the fresh one.
+        If that is due for a timed reset, it is the fresh one.
         A `budget` has `max_usd`, `max_tokens`, `period` and `tz`. Sessions that give the same `name` in it share it.
         """
         body = given(**settings)
@@ -179,10 +179,19 @@ class Routes(ChatRoutes, ScheduleRoutes):
         return ApiCall("POST", api("runs", run_id, "stop"), r.Run)
 
     @route
-    def resume_run(self, run_id: str, *, wait: bool = False, attended: bool | None = None) -> ApiCall[r.Run]:
+    def resume_run(
+        self,
+        run_id: str,
+        *,
+        wait: bool = False,
+        attended: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> ApiCall[r.Run]:
         """Carry on, in a new run, from one that was cut short, or send a held one. With `attended`, only that."""
         body = given(wait=wait, attended=attended)
-        return ApiCall("POST", api("runs", run_id, "resume"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "resume"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def edit_run(self, run_id: str, text: str) -> ApiCall[r.Run]:
@@ -216,6 +225,7 @@ class Routes(ChatRoutes, ScheduleRoutes):
         scope: Literal["session", "project"] | None = None,
         plan: str | None = None,
         wait: bool = False,
+        idempotency_key: str | None = None,
     ) -> ApiCall[r.Run]:
         """Allow or deny a call. `result` answers in the tool's place, or says why it is denied.
 
@@ -223,7 +233,9 @@ class Routes(ChatRoutes, ScheduleRoutes):
         """
         body = given(call_id=call_id, decision=decision, result=result, always=always, plan=plan, wait=wait)
         body |= given(scope=scope)
-        return ApiCall("POST", api("runs", run_id, "approvals"), r.Run, body=body)
+        return ApiCall(
+            "POST", api("runs", run_id, "approvals"), r.Run, body=body, idempotency_key=idempotency_key
+        )
 
     @route
     def list_grants(self, *, session: str | None = None) -> ApiCall[r.Page[r.Grant]]:

@@ -11,6 +11,7 @@ from respool.server import embeddings
 from respool.server.api import (
     agents,
     approvals,
+    bridges,
     budgets,
     checkpoints,
     context,
@@ -71,6 +72,7 @@ ROUTE_MODULES = (
     keys,
     budgets,
     schedules,
+    bridges,
     deliveries,
     pairings,
     operations,

@@ -54,7 +54,10 @@ async def create_session(
     settings: Changes,
     key: idempotency.Key | None,
 ) -> SessionView:
-    """A new session, or the one that has the given `key`. That keeps its settings, but takes a `budget`."""
+    """A new session, or the one that has the given `key`, after a reset if one is due.
+
+    That keeps its settings, but takes a `budget`.
+    """
     budget = settings.get("budget")
     others = {name: value for name, value in settings.items() if name != "budget"}
     view = await _new_or_keyed(db, router, workspaces, resetter, others, key)
@@ -78,7 +81,6 @@ async def _new_or_keyed(
     settings: Changes,
     key: idempotency.Key | None,
 ) -> SessionView:
-    """A session that is due for a timed reset gives way to the fresh one."""
     config, asked = workspaces.settings, settings.get("sandbox")
     require_floor(db.caller, asked)
     _require_key(settings.get("key"), settings)
@@ -201,7 +203,7 @@ def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True
         relatives={each.id: each.uid for each in related if not each.deleted_at},
         child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
         reset_due_at=resets.due_at(tx, session),
-        budget=budget and budgets.standing(tx, budget, NO_USER),
+        budget=budgets.standing(tx, budget, NO_USER) if budget else None,
     )
 
 

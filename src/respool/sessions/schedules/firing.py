@@ -148,7 +148,7 @@ class Firer:
             return _ending_as("skipped", "overlap", _OVERLAP)(tx, schedule, firing)
         if held := firings.open_of(tx, schedule.id):
             assert held.run_id
-            stop.withdraw_run(tx, runs.get(tx, held.run_id))
+            stop.withdraw_if_queued(tx, runs.get(tx, held.run_id))
         if target.settings is None:
             session = sessions.get(tx, target.session.id)
         else:
@@ -248,5 +248,5 @@ def _made_before(tx: Transaction, key: idempotency.Key | None) -> Firing | None:
 def _message_of(attempt: _Attempt) -> UserMessage:
     parts = [Text(attempt.schedule.input)]
     if attempt.verdict:
-        parts.append(Text(f"\n\nThe schedule's check printed:\n{attempt.verdict.output}"))
+        parts.append(Text(f"\nThe schedule's check printed:\n{attempt.verdict.output}"))
     return UserMessage(tuple(parts))
