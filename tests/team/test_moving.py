@@ -26,6 +26,7 @@ def test_a_store_moves_whole(serve, provider, folder, cli, cluster, with_key, tm
     session = Session.create(old, folder, approval="auto")
     provider.script(write("note", "written"), Reply("done"))
     session.say("work")
+    schedule = old.do("/api/schedules", input="Go.", at="2999-01-01", session={"workspace": str(folder)})
     before, budgets = everything(old), old.get("/api/budgets")
     assert "Another Respool" in cli("migrate", "--to", store, status=1).err
     old.stop()
@@ -43,4 +44,5 @@ def test_a_store_moves_whole(serve, provider, folder, cli, cluster, with_key, tm
     session = Session(new, {"id": session.id})
     session.rewind(session.checkpoints()[0]["id"])
     assert not (folder / "note").exists()
+    assert new.do(f"/api/schedules/{schedule['id']}/run")["run_id"]
     assert new.do("/api/doctor")["ok"]
