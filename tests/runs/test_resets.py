@@ -52,7 +52,8 @@ def test_after_idle_time_the_key_moves_on_with_all_settings_and_the_old_session_
     provider, server, with_key, folder, later
 ):
     ana = with_key(server, "ana", workspaces=[str(folder)], tools=["*"])
-    old = used(ana, folder, user="bo", approval="auto", instructions="Be brief.", limits={"steps": 7})
+    limits = {"limits": {"steps": 7}, "budget": {"max_tokens": 10**6}}
+    old = used(ana, folder, user="bo", approval="auto", instructions="Be brief.", **limits)
     provider.script(shell("sleep 300 & echo $! > pid"))
     old.say("start the server")
     before, bill = old.get(), server.usage()
@@ -65,7 +66,7 @@ def test_after_idle_time_the_key_moves_on_with_all_settings_and_the_old_session_
     with ThreadPoolExecutor(6) as pool:
         [fresh_id] = set(pool.map(lambda _: by_key(ana).id, range(6)))
     fresh = by_key(ana)
-    same = ("key", "reset", "user", "approval", "instructions", "limits", "sandbox", "workspace", "model")
+    same = ("key", "reset", "user", "approval", "instructions", *limits, "sandbox", "workspace", "model")
     assert fresh.id == fresh_id != old.id
     assert fresh.get().items() >= {name: before[name] for name in same}.items()
     assert (

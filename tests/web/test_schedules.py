@@ -43,7 +43,7 @@ def test_a_schedule_is_made_once_changed_in_part_paused_and_deleted(tab, server,
     for group in ("Limits of each run", "Check first", "Send the result"):
         choose(tab, group)
     tab.dialog.get_by_label("Chat app").select_option("telegram")
-    fill(tab, Steps="7", Command="test -e todo", **{"Chat’s id": "42"})
+    fill(tab, Steps="7", Command="test -e todo", Chat_id="42")
     tab.button("Create").click()
     expect(tab.dialog.get_by_role("alert")).to_contain_text("The cron expression has a")
 
@@ -90,7 +90,7 @@ def test_a_schedule_is_made_once_changed_in_part_paused_and_deleted(tab, server,
 
 
 def test_a_key_on_a_phone_runs_its_schedule_and_follows_a_firing(tab, server, with_key, provider):
-    server.do("/api/schedules", input="The operator’s", at=FAR)
+    server.do("/api/schedules", input="Of the operator", at=FAR)
     holder = with_key(server, "ana")
     session = Session.create(holder, title="Notes " + "long" * 40)
     tab.page.set_viewport_size(PHONE)

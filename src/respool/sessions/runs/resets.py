@@ -65,7 +65,7 @@ class Resetter:
         return await uninterrupted(stop_and_reset(await db.read(lambda tx: session_named(tx, uid))))
 
     async def _reset_if_due(self, db: Database, session_id: int) -> None:
-        """The lock waits out a compaction or a rewind. Input is queued without it, so the transaction has the last word."""
+        """The lock waits out a rewind. Input is queued without that lock, so the transaction has the last word."""
 
         def still_due(tx: Transaction) -> Session | None:
             session = sessions.get(tx, session_id)

@@ -140,7 +140,7 @@ function ChatFields(deliver) {
   const address = h(
     "fieldset",
     { class: "field-group" },
-    Pair(Field("Kind of chat", kind), Field("Chat’s id", chat.control), Field("Thread’s id", thread.control)),
+    Pair(Field("Kind of chat", kind), Field("Chat id", chat.control), Field("Thread id", thread.control)),
   );
 
   function showAddress() {
