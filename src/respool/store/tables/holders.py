@@ -70,7 +70,7 @@ class Holders:
     def __init__(self, tx: Transaction, end_user: str | None = None) -> None:
         self._tx = tx
         self._of_user = [end_user] if end_user else []
-        owned = tx.owns("sessions") + " AND end_user = ?" * len(self._of_user)
+        owned = tx.owns("sessions") + " AND sessions.end_user = ?" * len(self._of_user)
         self._of_run = _OF_RUN.format(owned=owned)
         self._oldest_below = _OLDEST_BELOW.format(owned=owned)
         # Where the last walk down each line began, and the session that it found. The next can stop there.
