@@ -53,6 +53,18 @@ def test_a_deleted_message_is_posted_again(bridge, provider):
     assert bridge.texts() == ["Begun, ended."]
 
 
+def test_an_answer_arrives_whole_where_edits_are_refused(idle, provider):
+    async def refuse(*arguments, **options):
+        raise PlatformError("The message cannot be edited.")
+
+    bridge, gate = idle.start(adapt=lambda platform: setattr(platform, "edit", refuse)), threading.Event()
+    provider.script(Reply("Begun, and then ended.", chunk=6, stall_after=1, gate=gate))
+    bridge.ask("go", "Begun,")
+    gate.set()
+    bridge.settle()
+    assert bridge.texts() == ["Begun,", "Begun, and then ended."]
+
+
 def test_no_chat_holds_up_another(idle, provider, server):
     """More runs are open than a pool has threads, one chat is limited for good, and one has blocked the bot."""
     app = idle.app

@@ -25,14 +25,14 @@ def writer(serve, bridge_for, provider):
 
 def test_stop_ends_the_run_drops_the_queue_and_acts_once(bridge, provider):
     provider.script(
-        Reply("Half and more", chunk=4, stall_after=1), Reply("Again more", chunk=5, stall_after=1)
+        Reply("```\nHalf and more", chunk=8, stall_after=1), Reply("Again more", chunk=5, stall_after=1)
     )
     bridge.ask("one", "Half")
     bridge.say("two")
     stop = bridge.say("/STOP")
     bridge.sees("Stopped")
     bridge.settle()
-    assert "Half\n\nStopped." in bridge.texts()
+    assert bridge.sees("Half").raw.endswith("</pre>\n\n<i>Stopped.</i>")
     assert "This message was taken back before it ran." in bridge.texts()
 
     bridge.ask("three", "Again")
@@ -114,7 +114,7 @@ def test_undo_shows_what_it_would_do_and_does_that_once(writer, folder, provider
     provider.script(Reply(calls=[Call("write", {"path": "a.txt", "content": "again\n"})]), Reply("Again."))
     writer.ask("once more", "Again.")
     writer.settle()
-    writer.press(preview, "Undo", data=data)
+    assert "used already" in writer.press(preview, "Undo", data=data)
     assert (folder / "a.txt").read_text() == "again\n"
 
 

@@ -93,7 +93,6 @@ def test_a_changed_rule_reaches_the_session_and_another_folder_waits_for_new(idl
 def test_a_stricter_sandbox_is_never_ignored(bridge, server):
     bridge.ask("/usage", "0 calls")
     bridge.start(sandbox="offline")
-    bridge.ask("/usage", "0 calls")
     assert bridge.session()["sandbox"] == "offline"
 
     server.http.patch(f"/api/sessions/{bridge.session()['id']}", json={"sandbox": "off"}).raise_for_status()

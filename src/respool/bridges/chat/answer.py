@@ -130,7 +130,7 @@ class Answer:
                 await self._news.wait(quiet)
                 continue
             if text := paragraphs(self._text(), self._transcript.activity(run)):
-                await self.post.show(text)
+                await self.post.show(text, is_final=False)
             if not await self._news.wait(_LOOK_AGAIN_SECONDS):
                 self._is_stale = True
 

@@ -19,7 +19,6 @@ from respool.bridges.chat.server import Server
 from respool.bridges.parts import Part
 from respool.client import ApiError, AsyncClient
 from respool.client.results import Session
-from respool.config.bridges import BridgeSettings
 from respool.errors import InvalidRequest
 from respool.tasks import BackgroundTasks
 
@@ -38,17 +37,17 @@ class Inbox:
     def __init__(
         self,
         name: str,
-        settings: BridgeSettings,
+        router: Router,
+        senders: Senders,
         server: Server,
         poster: Poster,
         outbox: Outbox,
         tasks: BackgroundTasks,
     ) -> None:
         self._name, self._server, self._poster, self._outbox = name, server, poster, outbox
-        self._router = Router(name, settings)
-        self._senders = Senders(name, settings.allow, server, poster)
-        self._commands = Commands(server, poster, self._router, outbox)
-        self._presses = Presses(server, poster, self._router, self._senders, outbox)
+        self._router, self._senders = router, senders
+        self._commands = Commands(server, poster, router, outbox)
+        self._presses = Presses(server, poster, router, senders, outbox)
         self._lanes = Lanes(tasks)
         self._catching_up = asyncio.Semaphore(_CATCHING_UP_AT_ONCE)
         # The chats that have a cursor, and those whose session was compared with the config.

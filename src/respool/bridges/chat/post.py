@@ -7,7 +7,7 @@ from contextlib import suppress
 from pydantic import BaseModel
 
 from respool.bridges.chat.approvals import Request
-from respool.bridges.chat.platform import Chat, MessageGone
+from respool.bridges.chat.platform import Chat, MessageGone, PlatformError, TokenRefused
 from respool.bridges.chat.poster import Poster
 from respool.bridges.chat.server import Server
 from respool.bridges.chat.transcript import paragraphs
@@ -50,16 +50,15 @@ class Post:
         self._may_repeat = is_inherited
         self._saving = asyncio.Lock()
 
-    async def show(self, markdown: str) -> None:
+    async def show(self, markdown: str, *, is_final: bool = True) -> None:
+        """A deleted message is posted anew. So is one that can no longer be edited, but only with its final text."""
         pieces, ids = await self._poster.pieces(markdown), self.record.message_ids
         for index, piece in enumerate(pieces + [_EMPTIED] * (len(ids) - len(pieces))):
             if index == len(ids):
                 await _gracefully(self._place(index, piece))
-            try:
-                await self._edit(ids[index], piece)
-            except MessageGone:
-                if index < len(pieces):
-                    await _gracefully(self._place(index, piece))
+            refusal = await self._edit(ids[index], piece)
+            if refusal and index < len(pieces) and (is_final or isinstance(refusal, MessageGone)):
+                await _gracefully(self._place(index, piece))
 
     async def ask(self, call_id: str, plan: str | None, request: Request, *, after_step: int) -> None:
         async def send() -> None:
@@ -79,8 +78,7 @@ class Post:
         """Put the outcome in the place of an approval's buttons."""
         message_id = self.record.asked[call_id].message_id
         both = paragraphs(self._shown.get(message_id, ""), outcome)
-        with suppress(MessageGone):
-            await self._edit(message_id, both if self._poster.platform.fits(both) else outcome)
+        await self._edit(message_id, both if self._poster.platform.fits(both) else outcome)
         del self.record.asked[call_id]
         await self.save()
 
@@ -104,10 +102,17 @@ class Post:
         self.record.sent += 1
         await self.save()
 
-    async def _edit(self, message_id: str, piece: str) -> None:
+    async def _edit(self, message_id: str, piece: str) -> PlatformError | None:
+        """Returns why the platform refused, if it did."""
         if self._shown.get(message_id) != piece:
-            await self._poster.edit(self.chat, message_id, piece)
+            try:
+                await self._poster.edit(self.chat, message_id, piece)
+            except TokenRefused:
+                raise
+            except PlatformError as refusal:
+                return refusal
             self._shown[message_id] = piece
+        return None
 
     def _name(self, what: str) -> str:
         return f"{self._delivery.id} {self._delivery.created_at} {self.record.sent} {what}"

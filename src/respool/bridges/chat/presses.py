@@ -68,7 +68,9 @@ class Presses:
         if session is None or point.session_id != session.id:
             return "This chat has started afresh since, so nothing was done."
         try:
-            outcome = await self.server.call(lambda client: confirmation.carry_out(client, session.id, key))
+            outcome, is_repeat = await self.server.call(
+                lambda client: confirmation.carry_out(client, session.id, key)
+            )
         except ApiError as error:
             if error.code != "plan_changed":
                 raise
@@ -79,7 +81,7 @@ class Presses:
             self.poster.in_background(chat, lambda: self.poster.send(chat, pieces, name, buttons=buttons))
             return _CHANGED
         self._replace(press, (await self.poster.pieces(outcome))[0])
-        return "Undone."
+        return "This button has been used already." if is_repeat else "Undone."
 
     def _replace(self, press: Press, markdown: str) -> None:
         self.poster.in_background(

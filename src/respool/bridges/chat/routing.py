@@ -36,6 +36,23 @@ class Router:
         found = await client.list_sessions(key=self.key_of(chat), archived="any", limit=1)
         return found.data[0] if found.data else None
 
+    async def apply_guards(self, client: AsyncClient) -> None:
+        """Give every session its sandbox and approval now: a schedule or a resumed run waits for no message."""
+        prefix = f"agent:main:{self._name}:"
+        sessions = [each async for each in client.every(await client.list_sessions(limit=1000))]
+        for session in sessions:
+            if not (session.key and session.key.startswith(prefix)):
+                continue
+            chat_id = session.key.removeprefix(prefix).partition(":")[2].partition(":")[0]
+            settings = self._settings.for_chat(chat_id)
+            guards = given(approval=settings.approval, sandbox=settings.sandbox)
+            if any(getattr(session, name) != wanted for name, wanted in guards.items()):
+                try:
+                    await client.update_session(session.id, **guards)
+                except ApiError as error:
+                    if error.status not in (403, 404):  # its key has a stricter sandbox, or it is gone
+                        raise
+
     async def open(self, client: AsyncClient, message: Message) -> Session:
         """The chat's session, made if there is none, with all of the config that a session can take later."""
         chat, settings = message.chat, self._settings.for_chat(message.chat.id)
@@ -91,11 +108,12 @@ class Router:
             "instructions": settings.instructions,
             "approval": settings.approval,
             "limits": _json(settings.limits),
-            "reset": _json(settings.reset),
             # By its name, a chat's threads and its later sessions share one.
             "budget": budget and budget | {"name": f"{self._name}:{chat.id}"},
         }
-        return changes | given(sandbox=settings.sandbox, model=self.bound_model(chat))
+        return changes | given(
+            sandbox=settings.sandbox, model=self.bound_model(chat), reset=_json(settings.reset)
+        )
 
 
 def _json(section: Section | None) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """What a run has said and is doing, as a chat shows it. No I/O."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from respool.bridges.chat.markup.quoting import literal
@@ -7,11 +8,12 @@ from respool.client.results import Entry, Event, Run
 from respool.client.tool_arguments import subject_of
 from respool.text import listed, one_line
 
+_FENCE = re.compile(r"^ ?(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _ENDINGS = {
     "stopped": "Stopped.",
     "withdrawn": "This message was taken back before it ran.",
     "superseded": "Another message interrupted this one.",
-    "server_stopped": "The server stopped before this was finished. Write again to go on.",
+    "server_stopped": "The server stopped before this was finished.",
 }
 _HOLDS = {
     "stopped": "the run before it was stopped",
@@ -65,7 +67,7 @@ class Transcript:
     def text(self, after: int) -> str:
         """The model's words in the steps behind `after`, and those that it is writing."""
         steps = [self._steps[number].text for number in sorted(self._steps) if number > after]
-        return paragraphs(*steps, self._draft)
+        return paragraphs(*map(_with_fence_closed, [*steps, self._draft]))
 
     def tools(self, after: int) -> str:
         """One line on the tools that the steps behind `after` have called."""
@@ -84,6 +86,17 @@ class Transcript:
         if open_call is None:
             return ""
         return remark(one_line(f"{open_call.name} {subject_of(open_call.arguments)}", 100) + " …")
+
+
+def _with_fence_closed(text: str) -> str:
+    """A text that breaks off in a code block would take what follows into it."""
+    opening = ""
+    for fence, rest in _FENCE.findall(text):
+        if not opening:
+            opening = fence
+        elif fence.startswith(opening) and not rest.strip():
+            opening = ""
+    return f"{text.rstrip()}\n{opening}" if opening else text
 
 
 def ending(status: str, reason: str | None, error: str | None) -> str:

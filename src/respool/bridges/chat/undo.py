@@ -1,6 +1,7 @@
 """/undo: a preview of taking back the last turn, with a button that does just what it shows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from respool.bridges.chat.approvals import exactly
 from respool.bridges.chat.markup.quoting import literal
@@ -29,12 +30,12 @@ class Confirmation:
     def data(self) -> str:
         return ":".join([KIND, self.checkpoint_id, self.plan])
 
-    async def carry_out(self, client: AsyncClient, session_id: str, key: str) -> str:
-        """Returns what happened, in words. A second call with the same `key` does nothing."""
-        done = await client.rewind(
-            session_id, self.checkpoint_id, on_conflict="skip", plan=self.plan, idempotency_key=key
-        )
-        return literal(" ".join(wording.rewind_outcome(done, "both")))
+    async def carry_out(self, client: AsyncClient, session_id: str, key: str) -> tuple[str, bool]:
+        """Returns what happened in words, and whether that was before: a repeat of `key` does nothing."""
+        rewind = partial(client.rewind, session_id, self.checkpoint_id, on_conflict="skip")
+        now = await rewind(dry_run=True)
+        done = await rewind(plan=self.plan, idempotency_key=key)
+        return literal(" ".join(wording.rewind_outcome(done, "both"))), now.plan != self.plan
 
 
 async def preview(server: Server, poster: Poster, session_id: str) -> tuple[str, list[Button]]:
