@@ -244,7 +244,9 @@ def test_the_command_checks_runs_refuses_a_second_and_ends_with_its_token(
 
 
 @pytest.mark.postgres
-def test_of_two_nodes_one_runs_the_bridge_and_each_wakes_the_others_waits(provider, cluster, child, tmp_path, monkeypatch, caplog):
+def test_of_two_nodes_one_runs_the_bridge_and_each_wakes_the_others_waits(
+    provider, cluster, child, tmp_path, monkeypatch, caplog
+):
     child("sys.stdin.read()")
     monkeypatch.setattr(supervising, "STANDBY_SECONDS", 0.05)
     monkeypatch.setattr(use_cases, "WAIT_SECONDS", 1000)  # so that only a commit ends the wait

@@ -27,4 +27,6 @@ def test_the_operator_lets_senders_in_and_removes_one(tab, server):
     tab.choose("Actions for Telegram 7", "Remove")
     tab.confirm("Remove")
     expect(card(tab, "Telegram 7")).to_have_count(0)
-    assert [(each["sender"], each["status"]) for each in server.get("/api/pairings")["data"]] == [("U8", "paired")]
+    assert [(each["sender"], each["status"]) for each in server.get("/api/pairings")["data"]] == [
+        ("U8", "paired")
+    ]
