@@ -211,7 +211,7 @@ class Slack:
             log.error("An event from Slack was not taken", exc_info=error)
 
         app = AsyncApp(
-            name="respool",
+            name="respool-slack",  # Bolt gives the logger of this name the level of its own
             client=self._web,
             authorize=authorize,
             process_before_response=True,
