@@ -14,8 +14,8 @@ from respool.cli import bridge as command
 from respool.config import Settings, load_settings
 from respool.errors import SetupError
 from respool.processes.environment import agent_environment, child_environment
-from respool.server import bridges as supervising
 from respool.sessions.manage import deliveries as use_cases
+from respool.sessions.node import bridges as supervising
 from tests.chat_server.support import refusal, to
 from tests.chats.slack_stand_in import SlackStandIn
 from tests.scripted import Reply
@@ -78,7 +78,7 @@ def test_a_chat_gets_the_first_rule_that_fits_over_the_bridges_settings(configur
     ]
     assert {str(each.budget.max_usd) for each in chats} == {"0.1"}
     assert bridge.allow == ("7", "8")
-    granted = bridge.grants
+    granted = bridge.needs
     assert (granted["workspaces"], granted["agents"]) == (["/code"], ["codex"])
     assert granted["models"] == ["large", "other", "small"]
 
@@ -237,7 +237,7 @@ def test_the_command_checks_runs_refuses_a_second_and_ends_with_its_token(
         assert second.result() == 409
         assert "The slack bridge is off." in ended.err
 
-        eventually(lambda: not server.get("/api/bridges")["data"] or not state(server)["running"])
+        eventually(lambda: not any(each["running"] for each in server.get("/api/bridges")["data"]))
         monkeypatch.setattr("respool.sessions.manage.bridges.BRIEF_LEASE_MS", 10**6)
         server.http.put("/api/bridges/slack/lease", json={"holder": "other"}).raise_for_status()
         assert "already running" in cli("bridge", "--config", config, status=1).err

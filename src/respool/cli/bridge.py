@@ -172,9 +172,9 @@ async def _connection(
         await _once_free(link, lambda client: client.renew_bridge_lease(name, holder))
     else:
         await asyncio.to_thread(link.connect)
-        for folder in (settings.grants["workspaces"] or ()) if link.is_shared else ():
+        for folder in (settings.needs["workspaces"] or ()) if link.is_shared else ():
             await link.grant(folder)
-        key = await _once_free(link, lambda client: client.issue_bridge_key(name, holder, settings.grants))
+        key = await _once_free(link, lambda client: client.issue_bridge_key(name, holder, settings.needs))
         if key.kept:
             say(f"The key {key.name} keeps the {' and '.join(key.kept)} that its operator set.", "yellow")
         token = key.secret

@@ -133,8 +133,8 @@ class BridgeSettings(ChatSettings):
         return [self._under(rule) for rule in (None, *self.rules)]
 
     @property
-    def grants(self) -> dict[str, list[str] | None]:
-        """What the bridge's key needs for all of its chats."""
+    def needs(self) -> dict[str, list[str] | None]:
+        """The grants that the bridge's key needs for all of its chats."""
         chats = self.of_all_chats
         workspaces = sorted({str(chat.workspace) for chat in chats if chat.workspace})
         named_models = {chat.model for chat in chats if chat.model}

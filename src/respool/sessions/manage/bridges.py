@@ -2,18 +2,18 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from respool.errors import Conflict, Forbidden
 from respool.history.chats import bridge_of_key
 from respool.history.ids import now
-from respool.history.keys import GRANTS, ApiKey, Grants
+from respool.history.keys import ApiKey, Grants
 from respool.models.router import Router
 from respool.sessions.core import access
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.core.workspaces import Workspaces
-from respool.sessions.manage.keys import checked_grants, new_secret
+from respool.sessions.manage.keys import checked_grants, grant_unless_changed, new_secret
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import bridges, chats, deliveries, keys, pairings, sign_ins
@@ -71,15 +71,9 @@ async def issue_key(
             sign_ins.remove_all_of(tx, key.id)
         else:
             key = keys.create(tx, f"bridge-{name}", secret, Grants())
-        last = (
-            GRANTS.validate_json(bridge.granted) if bridge.granted and bridge.key_id == key.id else Grants()
+        record, kept = grant_unless_changed(
+            tx, key, wanted, bridge.granted if bridge.key_id == key.id else None
         )
-        kept = [
-            each for each in wanted if getattr(key.grants, each) not in (getattr(last, each), wanted[each])
-        ]
-        granted = {each: value for each, value in wanted.items() if each not in kept}
-        keys.set_grants(tx, key.id, replace(key.grants, **granted))
-        record = GRANTS.dump_json(replace(last, **granted)).decode()
         bridges.update(tx, name, key_id=key.id, granted=record, problem=None)
         return BridgeKey(key.name, secret, kept)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from respool.errors import NotFound
 from respool.history.chats import Address, Delivery
-from respool.history.keys import OPERATOR
 from respool.sessions.core import access
 from respool.sessions.core.feeds import Feeds
 from respool.sessions.runs import views
@@ -57,11 +56,8 @@ async def get_delivery(db: Database, live: LiveRuns, delivery_id: int) -> Delive
     view = await db.read(lambda tx: _view(tx, _named(tx, delivery_id)))
     if not view.run_uid:
         return view
-    try:
-        run = await views.get_run(db.acting_for(OPERATOR), live, view.run_uid)
-    except NotFound:  # its session is being deleted
-        raise _no_delivery() from None
-    return DeliveryView(view.delivery, view.run_uid, view.session_uid, run)
+    run = await views.get_found_run(db, live, lambda tx: runs.get(tx, _named(tx, delivery_id).run_id or 0))
+    return DeliveryView(view.delivery, run.run.uid, run.session.uid, run)
 
 
 async def wait_for_answer(db: Database, live: LiveRuns, feeds: Feeds, delivery_id: int) -> None:
@@ -125,8 +121,4 @@ def _named(tx: Transaction, delivery_id: int) -> Delivery:
     delivery = deliveries.find(tx, delivery_id)
     if delivery and access.is_bridge(tx.caller, delivery.to.bridge):
         return delivery
-    raise _no_delivery()
-
-
-def _no_delivery() -> NotFound:
-    return NotFound("There is no delivery with this id.", param="delivery_id", code="delivery_not_found")
+    raise NotFound("There is no delivery with this id.", param="delivery_id", code="delivery_not_found")

@@ -8,7 +8,7 @@ from typing import Any
 from respool.agents.registry import require_known
 from respool.errors import Conflict, InvalidRequest, NotFound
 from respool.history.ids import now
-from respool.history.keys import KEY_PREFIX, ApiKey, Caller, Grants
+from respool.history.keys import GRANTS, KEY_PREFIX, ApiKey, Caller, Grants
 from respool.models.router import Router
 from respool.sessions.core import access
 from respool.sessions.core.workspaces import Workspaces
@@ -64,6 +64,20 @@ async def change_key(db: Database, workspaces: Workspaces, name: str, granted: d
         return keys.get(tx, key.id)
 
     return await db.write(write)
+
+
+def grant_unless_changed(
+    tx: Transaction, key: ApiKey, wanted: dict[str, Any], record: str | None
+) -> tuple[str, list[str]]:
+    """Give a key what a config asks for, but leave each grant that its operator has set.
+
+    `record` is what this returned the last time. Returns the next, and the names of the grants that were left.
+    """
+    last = GRANTS.validate_json(record) if record else Grants()
+    kept = [each for each in wanted if getattr(key.grants, each) not in (getattr(last, each), wanted[each])]
+    granted = {each: value for each, value in wanted.items() if each not in kept}
+    keys.set_grants(tx, key.id, replace(key.grants, **granted))
+    return GRANTS.dump_json(replace(last, **granted)).decode(), kept
 
 
 async def rotate_key(

@@ -1,5 +1,6 @@
 """A run as its caller sees it. What can be derived, such as whether it was rolled back, is derived here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from respool.errors import Conflict, InvalidRequest
@@ -38,6 +39,11 @@ class RunView:
 
 async def get_run(db: Database, live: LiveRuns, run_uid: str) -> RunView:
     return _current(live, await db.read(lambda tx: _view(tx, run_named(tx, run_uid))))
+
+
+async def get_found_run(db: Database, live: LiveRuns, find: Callable[[Transaction], Run]) -> RunView:
+    """For a caller whose right to see a run comes from elsewhere than owning it, which `find` has to check."""
+    return _current(live, await db.read(lambda tx: _view(tx, find(tx))))
 
 
 async def wait_for_run(db: Database, live: LiveRuns, feeds: Feeds, run_uid: str) -> RunView:

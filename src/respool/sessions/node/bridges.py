@@ -85,7 +85,7 @@ class _Supervisor:
     async def _secret(self, holder: str) -> str:
         """Waits while the bridge runs elsewhere, as on another node."""
         node, has_waited = self.node, False
-        asked = self.name, holder, bridges.LEASE_MS, self.settings.grants
+        asked = self.name, holder, bridges.LEASE_MS, self.settings.needs
         while True:
             try:
                 key = await bridges.issue_key(self.db, node.workspaces, node.models.router, *asked)
