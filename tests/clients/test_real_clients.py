@@ -225,12 +225,12 @@ def test_schemathesis_finds_no_server_error(process, provider, tmp_path):
     provider.respond = lambda request: Reply("ok")
     options = ("--checks=not_a_server_error", "--phases=examples,fuzzing", "--max-examples=20", "--seed=1")
     target = (f"{process.url}/openapi.json", "-H", f"Authorization: Bearer {TOKEN}")
-    # A stream of events has no end to wait for.
+    # A stream of events has no end to wait for, and a bridge's two long polls hold for 20 seconds or more.
     command = (
         Path(sys.executable).with_name("schemathesis"),
         "run",
         *target,
-        "--exclude-path-regex=/events$",
+        "--exclude-path-regex=/(events|deliveries|lease)$",
     )
     assert "passed" in run(*command, *options, "--suppress-health-check=all", "--no-color", home=tmp_path)
     assert "Traceback" not in process.log

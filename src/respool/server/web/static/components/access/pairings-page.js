@@ -66,7 +66,11 @@ const pair = (code, reload) => post("api/pairings/confirm", { code }).then((done
 
 /** @param {Pairing} pairing @param {Reload} reload */
 function confirmPair(pairing, reload) {
-  const text = h("p", {}, `Go on only if the person you mean has the code ${pairing.code}. ${WHAT_IT_ALLOWS}`);
+  const text = h(
+    "p",
+    {},
+    `Go on only if the person you mean has the code ${pairing.code}. ${WHAT_IT_ALLOWS}`,
+  );
   openDialog(`Let ${titleOf(pairing)} in?`, text, {
     confirm: "Let in",
     action: () => pair(pairing.code, reload),
