@@ -5,6 +5,8 @@ import threading
 from contextlib import suppress
 
 from respool.bridges.chat.bridge import run_bridge
+from respool.bridges.chat.platform import TokenRefused
+from respool.client import ApiError
 from respool.config.bridges import BridgeSettings
 from tests.chats.stand_in import PATIENCE
 from tests.support.helpers import eventually
@@ -114,7 +116,7 @@ class Bridge:
             await run_bridge(self.app.name, settings, platform, connection)
         except asyncio.CancelledError:
             pass
-        except Exception as error:
+        except (ApiError, TokenRefused) as error:
             self.failure = error
         finally:
             await platform.close()
