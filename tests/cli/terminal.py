@@ -1,4 +1,8 @@
-"""`respool` in a pseudo-terminal, as a person would use it."""
+"""`respool` in a pseudo-terminal, as a person would use it.
+
+A test never sees a half-drawn prompt. But the prompt and the text above it change apart, so one being there
+says nothing of the other: wait for a state with `until` or `settles_on`, and do not assert it.
+"""
 
 import os
 import re
@@ -16,7 +20,13 @@ _LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 # The line editor asks for bracketed paste once it reads keys.
 _EDITOR_ON, _EDITOR_OFF = b"\x1b[?2004h", b"\x1b[?2004l"
 # Only the prompt that stays asks for reports of the focus.
-_STAYING_PROMPT_ON = b"\x1b[?1004h"
+_STAYING_PROMPT_ON, _STAYING_PROMPT_OFF = b"\x1b[?1004h", b"\x1b[?1004l"
+# It hides the cursor while it draws, and showing it is the last thing in each frame.
+_FRAME_END = b"\x1b[?25h"
+_BELL = b"\a"
+# With RESPOOL_TEST_PIECES=7, a test meets every frame, and a race with the output is all but certain.
+_PIECE_BYTES = int(os.environ.get("RESPOOL_TEST_PIECES", 65536))
+_PATIENCE_SECONDS = 60
 _PROMPT = "❯"  # noqa: RUF001
 CTRL_C, CTRL_D, CTRL_S, ESC, UP, DOWN, SHIFT_TAB = (
     "\x03",
@@ -42,7 +52,9 @@ class Terminal:
             command, cwd=folder, env=environment, stdin=slave, stdout=slave, stderr=slave
         )
         os.close(slave)
-        self.raw, self._seen, self._answered, self._emulated = b"", 0, 0, 0
+        self.raw = self._received = b""
+        self._seen = self._answered = self._emulated = 0
+        self._rows = [""]
 
     def __enter__(self):
         return self
@@ -59,11 +71,13 @@ class Terminal:
     @property
     def rows(self):
         """What a person sees: the scrollback, and then the screen down to its last row with text."""
-        self._emulator.feed(self.raw[self._emulated :])
-        self._emulated = len(self.raw)
-        lines = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
-        text = "\n".join("".join(line[x].data for x in range(self.screen.columns)).rstrip() for line in lines)
-        return text.rstrip().split("\n")
+        if self._emulated < len(self.raw):
+            self._emulator.feed(self.raw[self._emulated :])
+            self._emulated = len(self.raw)
+            lines = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
+            rows = ("".join(line[x].data for x in range(self.screen.columns)).rstrip() for line in lines)
+            self._rows = "\n".join(rows).rstrip().split("\n")
+        return self._rows
 
     @property
     def shown(self):
@@ -80,8 +94,26 @@ class Terminal:
     def until(self, is_there, what="a change on the screen"):
         self._read_until(is_there, what)
 
+    def settles_on(self, check):
+        """Waits until all of the assertions in `check` hold at once."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return check()
+            except AssertionError:
+                if time.monotonic() > deadline:
+                    raise
+            self._read(0.05)
+
+    def until_idle(self):
+        """Waits until the chat has dealt with the end of the last run."""
+        self.until(lambda: "/help" in self.rows[-1], "the status line of a chat at rest")
+
     def expect(self, text):
-        """Waits for `text` to be printed, behind what was expected last."""
+        """Waits for `text` to be printed, behind what was expected last.
+
+        Use `see` for what the prompt shows: of that, only the cells that changed are written.
+        """
         self._read_until(lambda: text in self.text[self._seen :], text)
         self._seen = self.text.index(text, self._seen) + len(text)
 
@@ -111,14 +143,15 @@ class Terminal:
             )
 
         self.press(keys)
-        if end:
+        if keys.isprintable():  # or the next keys might be read along with these, like a paste
             self.until(is_typed, keys)
+        if end:
             self.press(end)
             self.until(lambda: not (keys and is_typed()) or self._process.poll() is not None, "Enter")
 
     def answer(self, keys, end="\r"):
         """Types at the next question, once that takes keys."""
-        self.until(lambda: _EDITOR_ON in self.raw, "a prompt")
+        self.until(lambda: _FRAME_END in self.raw.partition(_EDITOR_ON)[2], "a prompt")
         if _STAYING_PROMPT_ON in self.raw:
             self.until(self.is_asking, "a question")
             self._enter(keys, end)
@@ -134,14 +167,35 @@ class Terminal:
 
     def exit_status(self):
         self._read_until(lambda: self._process.poll() is not None, "the end")
+        while self._read(0):
+            pass
         return self._process.returncode
 
     def _read_until(self, is_there, what):
-        deadline = time.monotonic() + 40
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while not is_there():
             assert time.monotonic() < deadline, f"waited in vain for {what}:\n{self.shown[-2500:]}"
-            if select.select([self._master], [], [], 0.05)[0]:
-                try:
-                    self.raw += os.read(self._master, 65536)
-                except OSError:  # the command has ended
-                    time.sleep(0.02)
+            self._read(0.05)
+
+    def _read(self, seconds):
+        """Takes the next piece of output. False if none came in that time."""
+        if not select.select([self._master], [], [], seconds)[0]:
+            return False
+        try:
+            piece = os.read(self._master, _PIECE_BYTES)
+        except OSError:  # the command has ended
+            time.sleep(seconds)
+            return False
+        self._received += piece
+        self.raw = _whole_frames(self._received)
+        return bool(piece)
+
+
+def _whole_frames(output):
+    """The output without the frame that the staying prompt is still drawing."""
+    shown_at = output.rfind(_STAYING_PROMPT_ON)
+    if shown_at <= output.rfind(_STAYING_PROMPT_OFF):
+        return output
+    # The bell rings between frames, and none need follow it.
+    ends = [output.rfind(mark) + len(mark) for mark in (_FRAME_END, _BELL) if mark in output]
+    return output[: max([shown_at, *ends])]

@@ -8,7 +8,7 @@ def test_the_chat_grants_lists_and_revokes(terminal, provider):
     provider.script(shell("mkdir a"), Reply("made"))
     with terminal("chat") as chat:
         chat.say("go")
-        chat.expect("[p]roject")
+        chat.see("[p]roject")
         chat.answer("p")
         chat.expect("made")
         chat.say("/allowed")

@@ -1,6 +1,7 @@
 """What the terminal shows of a call before it asks."""
 
 import json
+import time
 
 import pytest
 
@@ -45,9 +46,14 @@ def test_the_real_diff_is_shown_and_shown_again_after_an_edit_by_hand(terminal, 
 def test_neither_a_repeated_key_nor_an_empty_always_answers(terminal, server, provider, folder):
     provider.script(shell("touch first", "echo hi > second"), Reply("finished"))
     with terminal("run", "go") as run:
-        run.answer("y", end="\ry\r")
+        run.answer("y", end="")
+        answered_at = time.monotonic()
+        run.press("\ry\r")
         run.expect("│ echo hi > second")
-        run.press("y\r")
+        if (
+            time.monotonic() - answered_at < 0.4
+        ):  # on a busy machine, the pause that ends the typing may be over
+            run.press("y\r")
         run.answer("always")
         run.expect("only be allowed once")
         run.answer("n")

@@ -36,7 +36,7 @@ def test_with_no_server_running_approve_stop_rewind_undo_and_continue(terminal, 
         chat.say("/diff")
         chat.expect("+half")
         chat.say("/rewind")
-        chat.expect("2  Take your time")
+        chat.see("2  Take your time")
         chat.answer("1")
         chat.expect("delete    half.txt")
         chat.answer("y")
@@ -78,6 +78,7 @@ def test_denying_the_other_commands_and_text_that_cannot_command_the_terminal(
         chat.say("go")
         chat.answer("Ask the cat")
         chat.expect("denied")
+        chat.expect("tokens in context")
         chat.say("again")
         chat.answer(CTRL_C, end="")
         chat.expect("Stopped.")
@@ -110,7 +111,7 @@ def test_with_no_model_the_installed_agents_are_offered_first(terminal, tmp_path
     with terminal("chat", **unconfigured) as chat:
         chat.expect("1. Codex 99.0.0")
         chat.answer("")
-        chat.expect("codex · ")
+        chat.see("codex · ")
         with terminal("chat", "--agent", "pi", **unconfigured) as other:
             other.expect("Install it with")
             assert other.exit_status() == 1

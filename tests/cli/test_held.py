@@ -19,4 +19,5 @@ def test_a_correction_passes_the_held_messages_and_each_is_sent_or_withdrawn(ter
         chat.expect("withdraw me")
         chat.answer("w")
         eventually(lambda: unwanted.now()["reason"] == "withdrawn")
+    eventually(lambda: len(said(session)) > 2)
     assert said(session) == ["first", "correction", "send me"]

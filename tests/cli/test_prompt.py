@@ -55,13 +55,16 @@ def test_typing_and_pasting_while_an_answer_streams(terminal, session, provider,
         assert not (folder / "made").exists()
         chat.press("\t")
         chat.answer("y")
-        chat.until(lambda: chat.shown.count("in context") == 2 and "Esc stops" not in chat.shown)
 
-        assert chat.message == "half y\nyes"
-        assert [row for row in chat.rows if row.startswith("Line")] == LINES
-        assert chat.shown.count("ctx") == 1
-        assert "to-fit · " in chat.rows[-1] and " ctx · $?" in chat.rows[-1]
-        assert "␛[2J␛]0;title␇ The end." in chat.rows
+        @chat.settles_on
+        def both_runs_are_over():
+            assert chat.shown.count("in context") == 2 and "Esc stops" not in chat.shown
+            assert chat.message == "half y\nyes"
+            assert [row for row in chat.rows if row.startswith("Line")] == LINES
+            assert chat.shown.count("ctx") == 1
+            assert "to-fit · " in chat.rows[-1] and " ctx · $?" in chat.rows[-1]
+            assert "␛[2J␛]0;title␇ The end." in chat.rows
+
         assert b"\x1b[2J" not in chat.raw and b"\x1b]0;" not in chat.raw
     assert (folder / "made").exists()
     assert said(session) == ["go", "steer this", "typed one\ntwo␛[2J"]
@@ -78,6 +81,7 @@ def test_taking_back_stopping_and_approvals_that_meet_keys(terminal, session, pr
         chat.until(lambda: chat.message == "never mind" and "queued" not in chat.shown)
         chat.press(f"{FOCUS_IN}{ESC}")
         chat.see("Stopped.")
+        chat.until_idle()  # by then it has decided whether to ring
         assert (run.now()["status"], chat.message) == ("stopped", "never mind")
         assert b"\a" not in chat.raw
 
@@ -88,6 +92,7 @@ def test_taking_back_stopping_and_approvals_that_meet_keys(terminal, session, pr
         chat.until(lambda: b"\a" in chat.raw and chat.is_asking(), "the bell and a question")
         assert said(session) == ["first", "never mind that\nand\tthis"]
         chat.paste("y")
+        chat.until(lambda: chat.message == "y")
         # This Enter shows nothing, and text that was read along with it would make it part of a paste.
         chat.press(f"\r{SHIFT_TAB}")
         chat.until(lambda: chat.rows[-1].startswith("plan · "), "the key behind Enter")
@@ -128,7 +133,7 @@ def test_a_file_a_command_a_plan_and_another_session(terminal, server, provider,
         assert "data:image/png" in str(provider.requests[3].body)
         assert "Buy milk." in str(provider.requests[3].body) and "Buy milk." not in chat.shown
         assert ((project / "early").exists(), (project / "late").exists()) == (False, True)
-        assert chat.rows[-1].startswith("scripted")
+        chat.until(lambda: chat.rows[-1].startswith("scripted"), "the end of plan mode")
 
         asked = len(provider.requests)
         chat.say("!seq 101 110 | tee counted")

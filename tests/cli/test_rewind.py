@@ -123,6 +123,7 @@ def test_the_chat_offers_it_too_and_redo_brings_the_commit_back(terminal, provid
         talk.answer("y")
         talk.expect("Git is back on main")
         assert git(project, "log", "--format=%s") == "First"
+        talk.until(lambda: talk.message, "the message that was taken back")
         talk.say("/redo")
         talk.answer("y")
         talk.expect("Git is back on main")
