@@ -2,7 +2,7 @@ import gc
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import cache
 from unittest import mock
 
@@ -21,6 +21,7 @@ from tests.support.commands import Commands  # noqa: E402
 from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.native import Session  # noqa: E402
 from tests.support.postgres import Cluster, ReusedStore  # noqa: E402
+from tests.support.quick_stores import quick_stores  # noqa: E402
 from tests.support.server import Server, ThreadServer  # noqa: E402
 
 settings.register_profile(
@@ -40,6 +41,7 @@ LARGE = {
     "browser": "needs Chromium on PATH",
     "real_clients": "needs the `clients` extra and scripts/install-agents",
     "installs": "installs packages into a new virtual environment",
+    "slow": "is too slow for a first check",
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
 ABOVE_THE_STORE = {
@@ -60,6 +62,8 @@ NOT_ABOUT_THE_STORE = {
     *("test_any_shell_steps", "test_git", "test_nothing_is_lost"),
     *("test_cut_streams", "test_fuzzing", "test_stalling", "test_long_chains"),
 }
+# These are about how a store is made and written, so they get theirs as a user does.
+WITH_REAL_STORES = {"store", "compatibility", "test_durability"}
 ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
@@ -236,6 +240,13 @@ def session(server, folder):
 def _environment_restored():
     """Fixtures that each patch the environment can undo that out of order."""
     with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _quick_stores(request):
+    takes_no_shortcut = WITH_REAL_STORES & {request.path.parent.name, request.path.stem}
+    with nullcontext() if takes_no_shortcut else quick_stores():
         yield
 
 
