@@ -50,9 +50,8 @@ def test_neither_a_repeated_key_nor_an_empty_always_answers(terminal, server, pr
         answered_at = time.monotonic()
         run.press("\ry\r")
         run.expect("│ echo hi > second")
-        if (
-            time.monotonic() - answered_at < 0.4
-        ):  # on a busy machine, the pause that ends the typing may be over
+        # On a busy machine the pause that ends the typing may be over, and then these keys would be an answer.
+        if time.monotonic() - answered_at < 0.4:
             run.press("y\r")
         run.answer("always")
         run.expect("only be allowed once")

@@ -139,7 +139,7 @@ def test_what_happens_in_the_page_shows_in_the_editor(editor, server, provider):
     asked = editor.asked()
     run.answer()
     eventually(lambda: editor.text() == "From the page.")
-    assert asked.reply.cancelled()
+    eventually(asked.reply.cancelled)
     assert editor.text("user_message_chunk") == "Typed there"
     assert [(call.status, texts(call)) for call in editor.calls()] == [("completed", "```\nmade\n```")]
     server.http.patch(page.path, json={"approval": "auto"})

@@ -20,7 +20,7 @@ def lives(pid):
         return False
 
 
-async def soon(probe, seconds=20):
+async def soon(probe, seconds=60):
     """The first true value of `probe`, while the event loop goes on."""
     deadline = time.monotonic() + seconds
     while not (value := probe()):

@@ -2,11 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.scripted import Call, Failure, Reply
 from tests.support.helpers import WEATHER, contents, eventually, image, png, user
+from tests.support.native import Session
 
 
 def test_a_chain_through_the_sdk(server, provider):
@@ -150,9 +153,15 @@ def test_a_retry_after_a_failure_neither_forks_nor_doubles(server, provider, str
 def test_a_client_that_disconnects_cancels_its_response(server, provider, stream):
     root = server.ask("root")
     provider.script(Reply("a long answer", chunk=2, stall_after=2))
-    with pytest.raises(Exception, match="timed out"):
-        body = {"input": "gone", "previous_response_id": root["id"], "stream": stream}
-        server.http.post("/v1/responses", json=body, timeout=0.5)
+    body = {"input": "gone", "previous_response_id": root["id"], "stream": stream}
+    request = server.http.build_request("POST", "/v1/responses", json=body)
+    with (
+        Session(server, {"id": root.session}).watch() as watch,
+        closing(HTTPConnection(request.url.host, request.url.port)) as client,
+    ):
+        client.request("POST", request.url.path, request.content, dict(request.headers))
+        while not watch.until("text.delta")[-1]["text"].endswith("lo"):
+            pass
     provider.wait_for_disconnect(provider.requests[-1])
     [(uid,)] = eventually(lambda: server.rows("SELECT uid FROM runs WHERE status = 'stopped'"))
     cancelled = server.sdk.responses.retrieve(f"resp_{uid}")

@@ -10,7 +10,7 @@ HTTP = {"Respool-Provider-Errors": "http"}
 
 
 def test_each_outage_has_its_status_and_says_when_to_come_back(serve, provider, stream):
-    server = serve(provider_errors="http", stall_seconds=0.3)
+    server = serve(provider_errors="http")
     expected = [
         (Failure(429, retry_after=7), 429, "7"),
         (Failure(500), 502, "1"),
@@ -19,13 +19,17 @@ def test_each_outage_has_its_status_and_says_when_to_come_back(serve, provider, 
         (Failure(402), 429, "60"),
         (Failure(401), 502, "60"),
         (Reply("x", error_after=(0, Failure(500))), 502, "1"),
-        (Reply("x", stall_after=0), 504, "1"),
         (Failure(400), 400, None),
     ]
     for failure, status, retry_after in expected:
         provider.script(failure)
         reply = server.post(input="hi", stream=stream)
         assert (reply.status_code, reply.headers.get("retry-after")) == (status, retry_after), failure
+
+    server.stop()
+    provider.script(Reply("x", stall_after=0))
+    reply = serve(provider_errors="http", stall_seconds=0.3).post(input="hi", stream=stream)
+    assert (reply.status_code, reply.headers.get("retry-after")) == (504, "1")
 
 
 def test_the_header_decides_for_one_request(serve, provider):

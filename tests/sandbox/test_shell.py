@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from pathlib import Path
+from glob import glob
 
 import psutil
 import pytest
@@ -49,8 +49,9 @@ def test_it_builds_and_commits_and_a_rewind_takes_that_back(session, project, ru
     session.rewind(start, git="restore")
     assert (git(project, "log --format=%s"), (project / "built").exists()) == ("Start\n", False)
     assert git(project, "diff --cached --name-status") == "D\tREADME\n"
-    notes = partial(Path(tempfile.gettempdir()).glob, f"respool-sandboxes-*/*/{project.parent.name}")
-    run(session, f"touch /tmp/{project.parent.name}")
+    # Other tests' folders come and go meanwhile, which `Path.glob` does not take.
+    notes = partial(glob, f"{tempfile.gettempdir()}/respool-sandboxes-*/*/{session.id}")
+    run(session, f"touch /tmp/{session.id}")
     assert any(notes())
     session.server.http.delete(session.path)
     assert not any(notes())

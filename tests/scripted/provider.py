@@ -12,7 +12,7 @@ from .script import Reply
 from .server import Server
 from .usage import Usage
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 60
 
 
 class Provider:

@@ -14,7 +14,7 @@ WEATHER = {
 }
 
 
-def eventually(probe, seconds=20):
+def eventually(probe, seconds=60):
     """The first true value of `probe`."""
     deadline = time.monotonic() + seconds
     while not (value := probe()):

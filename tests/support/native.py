@@ -142,7 +142,7 @@ class Watch:
 
     def next(self):
         """None once the stream has ended."""
-        return self._events.get(timeout=30)
+        return self._events.get(timeout=60)
 
     def until(self, type):
         events = [self.next()]

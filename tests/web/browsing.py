@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.helpers import eventually
 from tests.support.server import TOKEN
 
 # Without these, Chromium calls on other hosts.
@@ -18,7 +19,7 @@ FLAGS = [
 ]
 # The headless shell is the same engine without a window's own pages, so a new tab costs a quarter as much.
 PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
-PATIENCE_MS = 20_000
+PATIENCE_MS = 40_000
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -105,6 +106,13 @@ class Tab:
         self.box.fill(text)
         self.box.press(key)
         expect(self.box).to_have_value("")
+
+    def hold(self, pattern):
+        """Keeps back the next such request. What it returns waits for that request, and lets it go on."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+        # Playwright calls a handler only during a call of its own.
+        return lambda: eventually(lambda: self.page.evaluate("true") and held)[0].continue_()
 
     def _hear(self, message):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):

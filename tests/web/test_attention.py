@@ -41,7 +41,7 @@ def test_one_tab_notifies_and_all_are_marked_until_someone_looks(tab, server, pr
     second.page.evaluate("isAway = true")
     assert tab.page.evaluate("asked") == 0
     tab.choose("Preferences", "Turn notifications on")
-    assert tab.page.evaluate("asked") == 1
+    assert eventually(lambda: tab.page.evaluate("asked")) == 1
 
     gate.set()
     expect(tab.answers).to_have_text(["at last"])
@@ -55,7 +55,7 @@ def test_one_tab_notifies_and_all_are_marked_until_someone_looks(tab, server, pr
     notifier.page.evaluate("isAway = false; shown[0].dispatchEvent(new Event('click'))")
     expect(notifier.page).to_have_title("Needs you: Other · Respool")
     expect((second if notifier is tab else tab).page).to_have_title("Watched · Respool")
-    assert shown(tab, second) == [["Other", "Needs you: echo '<b> ' true", True]]
+    eventually(lambda: shown(tab, second) == [["Other", "Needs you: echo '<b> ' true", True]])
     assert second.faults == []
 
     second.page.close()

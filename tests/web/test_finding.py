@@ -104,12 +104,11 @@ def test_a_dropped_folder_is_imported_after_a_first_try_was_stopped(tab, server,
         browser.send("Input.dispatchDragEvent", event)
     expect(tab.page.get_by_text("Chosen: 2 files")).to_be_visible()
 
-    held = []
-    tab.page.route("**/uploads/*/files", lambda route: held.append(route), times=1)
+    release = tab.hold("**/uploads/*/files")
     with tab.page.expect_request("**/uploads/*/files"):
         tab.button("Import").click()
     tab.button("Stop").click()
-    held[0].continue_()
+    release()
     expect(tab.page.get_by_text("Stopped.")).to_be_visible()
     assert server.get("/api/sessions")["data"] == []
 

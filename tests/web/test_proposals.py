@@ -15,14 +15,14 @@ pytestmark = pytest.mark.browser
 def test_a_call_is_allowed_only_as_it_was_shown(tab, server, provider, folder):
     (folder / "a").write_text("one\n")
     provider.script(write("a", "two\n"), Reply("done"))
-    session, held = Session.create(server, folder), []
+    session = Session.create(server, folder)
     session.say("go")
-    tab.page.route(re.compile(r"/approvals/"), lambda route: held.append(route), times=1)
+    release = tab.hold(re.compile(r"/approvals/"))
     tab.show(session)
     card = tab.page.get_by_role("region", name="Approval")
     expect(tab.button("Allow")).to_be_disabled()
     expect(tab.button("Always allow every call of write")).to_be_disabled()
-    held[0].continue_()
+    release()
     expect(card.locator("del")).to_have_text(["one"])
 
     (folder / "a").write_text("one\nmine\n")
