@@ -41,7 +41,6 @@ LARGE = {
     "browser": "needs Chromium on PATH",
     "real_clients": "needs the `clients` extra and scripts/install-agents",
     "installs": "installs packages into a new virtual environment",
-    "slow": "is too slow for a first check",
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
 ABOVE_THE_STORE = {
@@ -107,9 +106,16 @@ def why_no_sandbox():
     return bubblewrap.problem()
 
 
+def is_slow(item):
+    """Of a random test's seeds, a first check tries only the first."""
+    return item.get_closest_marker("slow") or (hasattr(item, "callspec") and item.callspec.params.get("seed"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("sandbox") and why_no_sandbox():
         pytest.skip(f"needs a sandbox: {why_no_sandbox()}")
+    if is_slow(item) and not (RUNS_EVERYTHING or ON_POSTGRES):
+        pytest.skip("is too slow for a first check; set RESPOOL_TEST_LARGE=1 to run it")
     for marker, reason in LARGE.items():
         if item.get_closest_marker(marker) and not RUNS_EVERYTHING:
             pytest.skip(f"{reason}; set RESPOOL_TEST_LARGE=1 to run it")

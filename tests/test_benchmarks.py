@@ -16,12 +16,14 @@ from benchmarks.meters import cpu_seconds
 from benchmarks.text import passages
 
 
+@pytest.mark.slow
 def test_the_chain_benchmark_compares_limits_with_none(pytestconfig):
     command = [sys.executable, "-m", "benchmarks.chain", "--limits", "--turns=2", "--chains=1"]
     run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert len(re.findall(r"^(ok|FAILED): ", run.stdout, re.MULTILINE)) == 2, run.stderr
 
 
+@pytest.mark.slow
 def test_the_chain_benchmark_reports_every_figure(stream, pytestconfig):
     options = ["--turns=5", "--chains=2", *(["--stream"] if stream else [])]
     command = [sys.executable, "-m", "benchmarks.chain", *options]
@@ -35,6 +37,7 @@ def test_the_chain_benchmark_reports_every_figure(stream, pytestconfig):
     assert re.search(r"\| 10 +\| 14,000 ", run.stdout)
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_resent_histories_judges_every_door(pytestconfig):
     options = ["--turns=3", "--chains=1", "--no-peer", "--stream"]
     command = [sys.executable, "-m", "benchmarks.resent", *options]
@@ -46,6 +49,7 @@ def test_the_benchmark_of_resent_histories_judges_every_door(pytestconfig):
         assert re.search(rf"\| {row} +\| [\d.]+ +\| [\d.]+ +\| [\d.]+ ", run.stdout)
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_stalls_reports_a_route(pytestconfig):
     command = [sys.executable, "-m", "benchmarks.stall", "--only=GET /api/usage|conversations wrong"]
     run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
@@ -53,6 +57,7 @@ def test_the_benchmark_of_stalls_reports_a_route(pytestconfig):
     assert re.search(r"\| `POST /v1/conversations` +\| wrong items +\| 400 +\| \d", run.stdout)
 
 
+@pytest.mark.slow
 def test_a_limit_that_is_reached_fails_the_benchmark(monkeypatch, capsys):
     monkeypatch.setattr(chain, "MAX_CPU_RATIO", 0)
     monkeypatch.setattr(chain, "MAX_DISK_GROWTH", 0)
@@ -62,6 +67,7 @@ def test_a_limit_that_is_reached_fails_the_benchmark(monkeypatch, capsys):
     assert capsys.readouterr().out.count("FAILED: ") == 2
 
 
+@pytest.mark.slow
 def test_a_model_that_did_not_get_the_whole_history_is_noticed(tmp_path):
     async def check_after_a_shorter_request(model, respool):
         async with connect() as http:
@@ -90,6 +96,7 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
     assert len(set(texts)) == len(texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -5,6 +5,8 @@
 
 A tape is JSON lines. Each has one key, which names its channel: what the agent heard (`arguments`, `stdin`,
 `request`) or said (`stdout`, `reply`, `event`), or a `file` that it wrote. `print` and `exit` are for faults.
+
+Only OpenCode needs aiohttp, whose import is most of a start, so that is imported where it is used.
 """
 
 import asyncio
@@ -13,9 +15,6 @@ import os
 import re
 import sys
 from pathlib import Path
-
-import aiohttp
-from aiohttp import web
 
 import respool
 
@@ -55,6 +54,8 @@ class StandIn:
             self.heard.put_nowait({"stdin": json.loads(line)})
 
     async def listen(self):
+        from aiohttp import web
+
         app = web.Application()
         app.router.add_get("/event", self._stream_events)
         app.router.add_route("*", "/{path:.*}", self._answer)
@@ -70,16 +71,21 @@ class StandIn:
             case {"event": event}:
                 self.events.put_nowait(event)
             case {"reply": [line, status, body]}:
-                self.replies.pop(line).set_result(web.json_response(body, status=status))
+                self.replies.pop(line).set_result((status, body))
 
     async def _answer(self, request):
+        from aiohttp import web
+
         line = f"{request.method} {request.path_qs}"
         body = await request.json() if request.can_read_body else None
         self.replies[line] = reply = asyncio.Future()
         self.heard.put_nowait({"request": [line, body]})
-        return await reply
+        status, answer = await reply
+        return web.json_response(answer, status=status)
 
     async def _stream_events(self, request):
+        from aiohttp import web
+
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await stream.prepare(request)
         while True:
@@ -99,6 +105,8 @@ class Recording(StandIn):
             if line.startswith(b"{"):
                 self._pass_on({"stdout": json.loads(line)})
             elif address := ADDRESS.search(line.decode()):
+                import aiohttp
+
                 login = aiohttp.BasicAuth("opencode", os.environ["OPENCODE_SERVER_PASSWORD"]).encode()
                 self._http = aiohttp.ClientSession(address[1], headers={"authorization": login})
                 self._tasks.append(asyncio.create_task(self._pass_on_events()))

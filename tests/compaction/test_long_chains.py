@@ -25,6 +25,7 @@ from tests.support.helpers import WEATHER, contents, user
 RULE = "Call me Captain in every answer."
 
 
+@pytest.mark.slow
 def test_500_turns_in_a_small_window(server, provider, stream):
     answer_with(provider, Reply(say(0, 400)), Reply(say(1, 1500)))
     last = server.ask(RULE, chain(server, 2, stream=stream), stream=stream)

@@ -5,6 +5,8 @@ import pytest
 from tests.faults import campaign
 from tests.support.disks import needs_own_mounts
 
+pytestmark = pytest.mark.slow
+
 
 def test_nothing_acknowledged_is_lost_to_a_kill(database, tmp_path):
     assert "none lost" in campaign.kills(tmp_path, 4, database)

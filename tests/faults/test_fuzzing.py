@@ -52,6 +52,7 @@ def frames_of(server, provider, wire):
     return [json.loads(line[5:]) for line in stream.split("\n") if line.startswith("data: {")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.parametrize("wire", WIRES)
 def test_provider_streams(serve, provider, wire, seed):
@@ -72,6 +73,7 @@ def test_provider_streams(serve, provider, wire, seed):
             assert session.say("go on")["error"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.parametrize("agent", names())
 def test_agent_lines(bench_for, tmp_path, agent, seed):  # noqa: F811
@@ -118,6 +120,7 @@ def own_export(server, provider):
     return {"export.jsonl": rows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.parametrize("name", ["respool", *sorted(path.stem for path in FIXTURES.iterdir())])
 def test_importers(server, provider, cli, tmp_path, name, seed):

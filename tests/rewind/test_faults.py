@@ -56,6 +56,7 @@ def ends(provider, session, folder, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite_only
 def test_after_a_crash_at_any_step_all_or_nothing_has_moved_and_a_retry_gets_there(
     session, folder, ends, monkeypatch

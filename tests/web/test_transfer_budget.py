@@ -5,6 +5,8 @@ import json
 import socket
 import zlib
 
+import pytest
+
 from tests.scripted import Reply
 from tests.support.native import Session, shell
 from tests.support.server import TOKEN
@@ -54,6 +56,7 @@ def script_turn(provider, commands, result_bytes, **pace):
     return sizes
 
 
+@pytest.mark.slow
 def test_the_snapshot_and_a_live_turn_fit_the_budget_and_every_result_is_whole(
     serve, provider, folder, record_property, monkeypatch
 ):
