@@ -116,11 +116,12 @@ def test_an_approval_allowed_denied_and_stopped(any_agent):
     assert (bench.remembered(), bench.files()) == ([1, 2, 3], [1, 2])
 
 
-def test_a_server_that_is_killed_mid_tool_recovers_the_turn(any_agent):
+def test_a_server_that_is_killed_mid_tool_recovers_the_turn(any_agent, pytestconfig):
     bench = any_agent
     bench.server.stop()
     flags = ("--upstream", bench.provider.url, "--model", "scripted")
-    with ProcessServer(bench.server.data, *flags, **os.environ) as bench.server:
+    source = str(pytestconfig.rootpath / "src")  # another checkout may be the installed one
+    with ProcessServer(bench.server.data, *flags, **os.environ, PYTHONPATH=source) as bench.server:
         session = bench.open()
         bench.provider.script(bench.shell("env"), Reply("answer-1"))
         session.say("question-1")
