@@ -65,6 +65,7 @@ def test_recorded_traffic_becomes_entries_approvals_and_usage(agent, replaying):
     check_story(replaying(agent))
 
 
+@pytest.mark.slow
 @every_agent
 def test_noise_huge_lines_and_unknown_events_are_passed_over(agent, replaying):
     channel = "event" if agent == "opencode" else "stdout"

@@ -52,6 +52,7 @@ def run(*command, home, **variables):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "heard"),
     [

@@ -58,6 +58,7 @@ def cutter(provider):
         yield cutter
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(120 * EFFORT)
 @pytest.mark.parametrize("stalls", [False, True], ids=["breaks", "stalls"])
 @pytest.mark.parametrize("wire", WIRES)

@@ -60,6 +60,7 @@ LIMITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_limit_is_where_it_is_said_to_be(serve, name):
     limit, route, make = LIMITS[name]

@@ -116,6 +116,7 @@ def test_bad_items_and_cursors(server):
     assert len(server.get(path)["data"]) == 1
 
 
+@pytest.mark.slow
 def test_any_deletions_leave_a_valid_request(server, provider):
     numbers = count()
     provider.respond = lambda request: Reply("Looking.", [Call("weather", {"city": "Oslo"})])

@@ -69,6 +69,7 @@ def test_unreferenced_data_goes_first_and_may_be_enough(server, provider, sessio
     assert (size_of(server) < MB, session.checkpoints()) == (True, checkpoints)
 
 
+@pytest.mark.slow
 def test_a_cap_on_checkpoints_trims_the_oldest_and_frees_their_bytes(serve, provider, folder):
     server = serve(retention={"max_checkpoints": 25})
     session = Session.create(server, folder, approval="auto")

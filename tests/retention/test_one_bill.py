@@ -1,5 +1,6 @@
 """Whatever happens to sessions, the totals are what the provider billed."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +33,7 @@ def act(action, session, choice, files, cli):
             assert cli("import", *files, "--json").json["problems"] == []
 
 
+@pytest.mark.slow
 def test_totals_equal_the_bill_after_any_mix(server, provider, cli):
     provider.respond = lambda request: Reply("noted", cached=5)
 

@@ -17,6 +17,7 @@ NO_NAMESPACES = "echo 0 > /proc/sys/user/max_user_namespaces"
 CONTAINER = "mount -t tmpfs none /run && touch /run/.containerenv && mount --bind /dev/null /proc/version"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cause", "asker", "advice"),
     [

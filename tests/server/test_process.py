@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.scripted import Reply
+from tests.support.forking import Forked, ForkedServer
 from tests.support.helpers import contents
-from tests.support.server import ProcessServer, clean_environment
+from tests.support.server import clean_environment
 
 SERVE = [sys.executable, "-m", "respool", "serve"]
 
@@ -21,20 +22,12 @@ SERVE = [sys.executable, "-m", "respool", "serve"]
 def complaint(provider, tmp_path):
     """Starts a server that must refuse to, and returns the one line that it printed."""
 
-    def run(*flags, command=SERVE, upstream=provider.url):
-        arguments = [
-            *command,
-            "--data",
-            tmp_path / "data",
-            "--port",
-            "0",
-            *(["--upstream", upstream] if upstream else []),
-        ]
-        ended = subprocess.run(
-            [*arguments, *flags], env=clean_environment(tmp_path), capture_output=True, text=True, timeout=60
-        )
-        [line] = ended.stderr.splitlines()
-        assert ended.returncode == 1
+    def run(*flags):
+        arguments = [*SERVE, "--data", tmp_path / "data", "--port", "0", "--upstream", provider.url, *flags]
+        process = Forked([*map(str, arguments)], clean_environment(tmp_path), tmp_path)
+        with process.stderr:
+            [line] = process.stderr
+        assert process.wait(60) == 1
         return line
 
     return run
@@ -82,7 +75,7 @@ def test_the_lock_is_the_kernels_and_dies_with_its_holder(process, complaint):
 
 
 def test_a_token_is_made_once_kept_private_and_never_printed(provider, tmp_path):
-    with ProcessServer(tmp_path / "data", "--upstream", provider.url, RESPOOL_TOKEN="") as server:
+    with ForkedServer(tmp_path / "data", "--upstream", provider.url, RESPOOL_TOKEN="") as server:
         token = (server.data / "token").read_text().strip()
         server.restart()
         assert (server.sdk.api_key, server.usage()["calls"]) == (token, 0)
@@ -113,9 +106,12 @@ def test_a_bad_config_file(complaint, tmp_path):
     assert "line 1" in complaint("--config", tmp_path / "config.toml")
 
 
-def test_without_a_provider_or_the_extra_the_ways_to_get_a_model_are_named(complaint):
+def test_without_a_provider_or_the_extra_the_ways_to_get_a_model_are_named(tmp_path):
     without_extra = "import sys; sys.modules['xllamacpp'] = None; from respool.cli import main; main()"
-    line = complaint(command=[sys.executable, "-c", without_extra, "serve"], upstream=None)
+    command = [sys.executable, "-c", without_extra, "serve", "--data", tmp_path / "data", "--port", "0"]
+    ended = subprocess.run(command, env=clean_environment(tmp_path), capture_output=True, text=True)
+    [line] = ended.stderr.splitlines()
+    assert ended.returncode == 1
     assert all(way in line for way in ("OPENAI_API_KEY", "--upstream", "ollama/", "`local` extra"))
 
 

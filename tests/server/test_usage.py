@@ -173,6 +173,7 @@ def test_csv_has_the_same_figures_and_no_formulas(billed):
     assert table() == [{name: str(value) for name, value in server.usage().items()}]
 
 
+@pytest.mark.slow
 def test_the_benchmark_checks_and_reports_every_grouping(capsys):
     assert benchmark.measure(calls=1500, session_calls=100) > 0
     assert re.search(r"\| `group_by=session` +\| 15 ", capsys.readouterr().out)

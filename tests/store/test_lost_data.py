@@ -15,7 +15,8 @@ from respool.errors import SetupError
 from respool.store.background import start_server
 from tests.scripted import Provider
 from tests.support.commands import Commands
-from tests.support.server import ProcessServer, clean_environment
+from tests.support.forking import ForkedServer
+from tests.support.server import clean_environment
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -30,7 +31,7 @@ def kept(tmp_path_factory):
     root = tmp_path_factory.mktemp("kept")
     with (
         Provider() as provider,
-        ProcessServer(root / "crashed", "--upstream", provider.url, "--model", "scripted") as server,
+        ForkedServer(root / "crashed", "--upstream", provider.url, "--model", "scripted") as server,
     ):
         for turn in range(TURNS):
             server.ask(f"turn {turn} {os.urandom(4000).hex()}")

@@ -18,10 +18,10 @@ class ForkedServer(ProcessServer):
     """Not for a test of what happens on import."""
 
     def launch(self):
-        self.process = _Forked(self.command, self.environment, self.data.parent)
+        self.process = Forked(self.command, self.environment, self.data.parent)
 
 
-class _Forked:
+class Forked:
     """As much of `subprocess.Popen` as a server needs, for `python -m MODULE` or `python -c CODE`."""
 
     def __init__(self, command, environment, folder):
