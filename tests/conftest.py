@@ -2,7 +2,7 @@ import gc
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import cache
 from unittest import mock
 
@@ -21,6 +21,7 @@ from tests.support.commands import Commands  # noqa: E402
 from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.native import Session  # noqa: E402
 from tests.support.postgres import Cluster, ReusedStore  # noqa: E402
+from tests.support.quick_stores import quick_stores  # noqa: E402
 from tests.support.server import Server, ThreadServer  # noqa: E402
 
 settings.register_profile(
@@ -60,6 +61,8 @@ NOT_ABOUT_THE_STORE = {
     *("test_any_shell_steps", "test_git", "test_nothing_is_lost"),
     *("test_cut_streams", "test_fuzzing", "test_stalling", "test_long_chains"),
 }
+# These are about how a store is made and written, so they get theirs as a user does.
+WITH_REAL_STORES = {"store", "compatibility", "test_durability"}
 ON_POSTGRES = os.environ.get("RESPOOL_TEST_DATABASE") == "postgres"
 
 
@@ -103,9 +106,16 @@ def why_no_sandbox():
     return bubblewrap.problem()
 
 
+def is_slow(item):
+    """Of a random test's seeds, a first check tries only the first."""
+    return item.get_closest_marker("slow") or (hasattr(item, "callspec") and item.callspec.params.get("seed"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("sandbox") and why_no_sandbox():
         pytest.skip(f"needs a sandbox: {why_no_sandbox()}")
+    if is_slow(item) and not (RUNS_EVERYTHING or ON_POSTGRES):
+        pytest.skip("is too slow for a first check; set RESPOOL_TEST_LARGE=1 to run it")
     for marker, reason in LARGE.items():
         if item.get_closest_marker(marker) and not RUNS_EVERYTHING:
             pytest.skip(f"{reason}; set RESPOOL_TEST_LARGE=1 to run it")
@@ -236,6 +246,13 @@ def session(server, folder):
 def _environment_restored():
     """Fixtures that each patch the environment can undo that out of order."""
     with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _quick_stores(request):
+    takes_no_shortcut = WITH_REAL_STORES & {request.path.parent.name, request.path.stem}
+    with nullcontext() if takes_no_shortcut else quick_stores():
         yield
 
 
