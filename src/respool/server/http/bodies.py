@@ -38,7 +38,7 @@ class OpenModel(StrictModel):
 # Only the first error is reported, and describing every wrong item would take seconds.
 ListOf = Annotated[list[T], Field(fail_fast=True)]
 # The same for a dict, on which `Field` takes `fail_fast` only from pydantic 2.14 on.
-FAIL_FAST = GetPydanticSchema(lambda source, handler: handler(source) | {"fail_fast": True})
+FAIL_FAST = GetPydanticSchema(lambda source, handler: {**handler(source), "fail_fast": True})
 Short = Annotated[str, Field(max_length=512)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
