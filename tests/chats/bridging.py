@@ -29,7 +29,9 @@ class Bridge:
         self.stop()
         table = self.app.config([self.ann]) | {"workspace": self.folder} | settings
         started = threading.Event()
-        work = self._run(BridgeSettings.model_validate(table), adapt, started)
+        platform = self.app.platform()
+        adapt(platform)
+        work = self._run(BridgeSettings.model_validate(table), platform, started)
         self._thread = threading.Thread(target=asyncio.run, args=[work], daemon=True)
         self._thread.start()
         assert started.wait(PATIENCE), self.failure
@@ -91,10 +93,9 @@ class Bridge:
         self.server.do("/api/pairings/confirm", code=pairing["code"])
         return person
 
-    async def _run(self, settings, adapt, started):
+    async def _run(self, settings, platform, started):
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
-        platform = self.app.platform()
         listen = platform.listen
 
         async def connection():
@@ -111,7 +112,6 @@ class Bridge:
             await listen(receiver)
 
         platform.listen = listen_and_tell
-        adapt(platform)
         try:
             await run_bridge(self.app.name, settings, platform, connection)
         except asyncio.CancelledError:

@@ -29,6 +29,7 @@ def test_stop_ends_the_run_drops_the_queue_and_acts_once(bridge, provider):
     )
     bridge.ask("one", "Half")
     bridge.say("two")
+    bridge.wait_for_runs("running", "queued")
     stop = bridge.say("/STOP")
     bridge.sees("Stopped")
     bridge.settle()
@@ -126,6 +127,13 @@ def test_a_stale_undo_is_shown_afresh_with_its_conflicts(writer, folder):
     fresh = writer.sees("a.txt: changed since the agent last wrote it")
     assert writer.press(fresh, "Undo the rest") == "Undone."
     assert [(file.name, file.read_text()) for file in folder.iterdir()] == [("a.txt", "mine\n")]
+
+
+def test_an_undo_from_before_new_does_nothing(writer, folder):
+    preview = writer.ask("/undo", "Undo the last turn?")
+    writer.ask("/new", "fresh session")
+    assert "session" in writer.press(preview, "Undo")
+    assert (folder / "a.txt").exists()
 
 
 def test_the_other_commands(bridge, provider):

@@ -12,7 +12,7 @@ from respool.bridges.chat.approvals import request_for
 from respool.bridges.chat.markup.quoting import literal
 from respool.bridges.chat.post import Post
 from respool.bridges.chat.poster import Poster
-from respool.bridges.chat.server import Server, is_outage
+from respool.bridges.chat.server import Server, is_key_refused, is_outage
 from respool.bridges.chat.transcript import RESUMED, Transcript, ending, paragraphs, remark
 from respool.client import ApiError, AsyncClient
 from respool.client.chat_routes import Delivery, DeliveryDetails
@@ -54,7 +54,7 @@ class Answer:
         try:
             await self._follow()
         except ApiError as error:
-            if error.status == 401 or error.code == "delivery_not_found":
+            if is_key_refused(error) or error.code == "delivery_not_found":
                 raise
             if error.status != 404:
                 log.warning("The run %s cannot be followed. %s", self._run_id, error.message)
@@ -166,10 +166,9 @@ class Answer:
     async def _show_end(self, run: Run) -> None:
         await self._update_approvals(run)
         await self._load_steps(run)
-        if run.status == "completed":
-            self._transcript.drop_draft()
+        self._transcript.drop_draft()
         # A rewind takes a run's steps off the session's path.
-        text = self._text() if self._transcript.last_step else self._text() or run.output_text
+        text = self._text() if self._transcript.last_step else run.output_text
         notes = [remark(warning.message) for warning in run.warnings]
         if len(self._run_ids) > 1:
             notes.append(remark(RESUMED))
@@ -228,6 +227,6 @@ async def _try_to_resume(client: AsyncClient, run: Run) -> None:
             run.id, attended=run.status == "queued" or None, idempotency_key=f"resume {run.id} {run.status}"
         )
     except ApiError as error:
-        if is_outage(error) or error.status == 401:
+        if is_outage(error) or is_key_refused(error):
             raise
         log.info("The run %s is not resumed. %s", run.id, error.message)

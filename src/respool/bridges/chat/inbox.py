@@ -15,7 +15,7 @@ from respool.bridges.chat.poster import Poster, fingerprint, patiently
 from respool.bridges.chat.presses import Presses
 from respool.bridges.chat.routing import Router
 from respool.bridges.chat.senders import Senders, Standing
-from respool.bridges.chat.server import Server
+from respool.bridges.chat.server import Server, is_key_refused
 from respool.bridges.parts import Part
 from respool.client import ApiError, AsyncClient
 from respool.client.results import Session
@@ -121,7 +121,7 @@ class Inbox:
             elif await self._submit(message):
                 return
         except (ApiError, InvalidRequest) as error:
-            if error.status == 401:
+            if isinstance(error, ApiError) and is_key_refused(error):
                 raise
             # The key was used for this message's answer to a question, just before a crash.
             if error.code not in ("idempotency_key_reused", "message_taken"):

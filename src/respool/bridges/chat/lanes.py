@@ -23,7 +23,7 @@ class Lanes:
                     await asyncio.wait([before])
                 await job()
             finally:
-                if self._last[key] is asyncio.current_task():
+                if self._last.get(key) is asyncio.current_task():
                     del self._last[key]
 
         self._last[key] = self._tasks.start(run(self._last.get(key)))

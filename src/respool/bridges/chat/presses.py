@@ -64,9 +64,8 @@ class Presses:
     async def _undo(self, press: Press, confirmation: undo.Confirmation) -> str:
         chat, key = press.chat, f"undo {self.router.key_of(press.chat)} {press.message_id}"
         session = await self.server.call(lambda client: self.router.find(client, chat))
-        point = await self.server.call(lambda client: client.get_checkpoint(confirmation.checkpoint_id))
-        if session is None or point.session_id != session.id:
-            return "This chat has started afresh since, so nothing was done."
+        if session is None:
+            return "This chat's session is gone, so nothing was done."
         try:
             outcome, is_repeat = await self.server.call(
                 lambda client: confirmation.carry_out(client, session.id, key)

@@ -87,6 +87,11 @@ class Server:
         return await action(self._clients[address])
 
 
+def is_key_refused(error: ApiError) -> bool:
+    """It ends the bridge, and is no reason to give up a message or an answer."""
+    return error.status == 401 or error.code == "invalid_api_key"
+
+
 def is_outage(error: ApiError) -> bool:
     """Whether the server is away, or too busy for now. A 502 of its own is a model's or an agent's fault."""
     is_from_a_proxy = error.code == "unexpected_reply" and error.status in (502, 504)
