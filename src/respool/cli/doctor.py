@@ -68,6 +68,8 @@ def _check_data(target: ServerTarget, rebuild_index: bool, as_json: bool) -> boo
             print_check("bad" if check["faults"] else "ok", check["name"], *check["faults"])
         for webhook in findings.get("webhooks", ()):  # an older server lists none
             _print_webhook(webhook)
+        if "schedules" in findings:  # an older server has none
+            _print_schedules(findings["schedules"])
         for bridge in findings.get("bridges", ()):
             _print_bridge(bridge)
         if "sandbox" in findings:  # an older server has none
@@ -157,6 +159,16 @@ def _print_bridge(bridge: dict[str, Any]) -> None:
         details.append(f"{counted(bridge['pending'], 'sender')} waiting: see `respool bridge pairings`.")
     word = "ok" if bridge["running"] else "bad" if bridge["problem"] else "--"
     print_check(word, f"Bridge {bridge['name']}", *details)
+
+
+def _print_schedules(schedules: dict[str, Any]) -> None:
+    name = f"Schedules ({schedules['active']} active)"
+    if schedules["active"] and schedules["fires"]:
+        print_check("ok", name)
+    elif schedules["active"]:
+        print_check("--", name, "Nothing fires them until `respool serve` runs on this data.")
+    for schedule_id, trouble in schedules["troubles"].items():
+        print_check("bad", f"Schedule {schedule_id}", trouble)
 
 
 def _print_sandbox(sandbox: dict[str, Any]) -> None:

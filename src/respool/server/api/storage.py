@@ -25,6 +25,7 @@ from respool.sessions.manage.sandbox_check import SandboxState, sandbox_state
 from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
+from respool.sessions.schedules.views import ScheduleStates, schedule_states
 
 router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 
@@ -155,6 +156,7 @@ class Findings(BaseModel):
     webhooks: list[WebhookState] = Field(description="Their backlogs, which do not count for `ok`.")
     sandbox: SandboxState
     bridges: list[BridgeState] = Field(description="They do not count for `ok`.")
+    schedules: ScheduleStates = Field(description="They do not count for `ok` either.")
 
 
 @router.post("/doctor")
@@ -164,8 +166,11 @@ async def check_data(request: Request, body: DoctorBody | None = None) -> Findin
     webhooks = await webhook_states(db_of(request), node_of(request).settings.webhooks)
     sandbox = await sandbox_state(db_of(request), node_of(request).settings)
     is_ok = sandbox.ok and not any(check.faults for check in checks)
+    schedules = await schedule_states(db_of(request), fires=node_of(request).schedules.timer.is_running)
     bridges = await bridge_states(db_of(request), [*node_of(request).settings.bridges])
-    return Findings(ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox, bridges=bridges)
+    return Findings(
+        ok=is_ok, checks=checks, webhooks=webhooks, sandbox=sandbox, bridges=bridges, schedules=schedules
+    )
 
 
 @router.get("/backup", response_class=StreamingResponse)

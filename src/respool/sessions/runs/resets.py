@@ -6,8 +6,8 @@ A timed one needs no timer. It is made when the key is next used for new input.
 from dataclasses import dataclass
 
 from respool.config.resets import ResetSettings
-from respool.history import resets
 from respool.history.ids import now
+from respool.history.resets import next_daily
 from respool.history.sessions import Session
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, session_named
@@ -15,7 +15,7 @@ from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, events, idempotency, rewinds, runs, sessions
+from respool.store.tables import entries, events, idempotency, rewinds, runs, schedules, sessions
 from respool.tasks import uninterrupted
 
 
@@ -65,7 +65,7 @@ class Resetter:
         return await uninterrupted(stop_and_reset(await db.read(lambda tx: session_named(tx, uid))))
 
     async def _reset_if_due(self, db: Database, session_id: int) -> None:
-        """The lock waits out a rewind. Input is queued without it, so the transaction has the last word."""
+        """The lock waits out a rewind. Input is queued without that lock, so the transaction has the last word."""
 
         def still_due(tx: Transaction) -> Session | None:
             session = sessions.get(tx, session_id)
@@ -90,6 +90,7 @@ class Resetter:
         # One whose key has moved on before must still lead to where that went.
         if sessions.latest(tx, old.id).id == old.id or old.key:
             sessions.amend(tx, old.id, reset_to_id=fresh.id)
+        schedules.follow(tx, old.id, fresh.id)
         events.add(tx, old.id, "session.updated")
         self.environments.inherit(old.uid, fresh.uid)
         return fresh
@@ -104,8 +105,14 @@ def due_at(tx: Transaction, session: Session) -> int | None:
     policy = policy_of(session)
     if policy is None or session.head_id is None or session.archived_at:
         return None
-    began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
-    return resets.due_at(policy, began_at=began_at, used_at=session.updated_at)
+    moments = []
+    if policy.daily_at:
+        # It counts from the conversation's start, so that a run which spans the hour only puts the reset off.
+        began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
+        moments.append(next_daily(policy.daily_at, policy.tz, began_at))
+    if policy.idle_minutes:
+        moments.append(session.updated_at + round(policy.idle_minutes * 60_000))
+    return min(moments)
 
 
 def is_due(tx: Transaction, session: Session) -> bool:

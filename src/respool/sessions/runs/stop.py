@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from respool.history.runs import STOPPED, WITHDRAWN, Run, Status
 from respool.processes.registry import Processes
-from respool.sessions.core import webhook_events
+from respool.sessions.core import schedule_outcomes, webhook_events
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import require_unfinished, run_named
 from respool.sessions.runs.external_agents import ExternalAgents
@@ -128,6 +128,7 @@ def _withdraw(tx: Transaction, run: Run, key: idempotency.Key | None) -> bool:
     if run.status is Status.QUEUED:
         inbox.clear(tx, run.id)
         webhook_events.run_ended(tx, runs.finish(tx, run, None, WITHDRAWN))
+        schedule_outcomes.run_ended(tx, run.id)
         _claim_once(tx, run, key)
     return run.status is Status.QUEUED or run.code == WITHDRAWN.code
 
