@@ -1,9 +1,12 @@
 """A bridge or a server that goes away."""
 
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
+from respool.history.ids import now
 from tests.chats import campaign
 from tests.chats.telegram_stand_in import TelegramStandIn
 from tests.scripted import Reply
@@ -57,6 +60,15 @@ def test_a_run_is_resumed_only_so_often_and_the_queue_then_goes_on(bridge, serve
     bridge.sees("Second.")
     assert "The server stopped before this was finished." in bridge.texts()[0]
     bridge.wait_for_runs("interrupted", "completed", "interrupted")
+
+
+@pytest.mark.sqlite_only
+def test_a_notice_that_waited_is_shown_as_plain_text(idle, server):
+    sql = "INSERT INTO deliveries (bridge, kind, chat, notice, created_at) VALUES ('telegram', 'direct', ?, ?, ?)"
+    with closing(sqlite3.connect(server.data / "respool.db")) as database, database:
+        database.execute(sql, [idle.chat.id, "The schedule *a* is paused.", now()])
+    idle.start().settle()
+    assert idle.texts() == ["The schedule *a* is paused."]
 
 
 def test_a_deleted_session_gives_way_to_a_new_one(bridge, provider, server):
