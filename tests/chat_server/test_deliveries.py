@@ -173,6 +173,15 @@ def test_erasing_a_sender_reaches_their_pairing_their_chat_and_their_turns_in_a_
     assert [each.run_id for each in bridge.list_deliveries("telegram").data] == [others.id]
 
 
+def test_erasing_a_sender_reaches_a_direct_chat_that_has_an_id_of_its_own(operator, server):
+    place = {"bridge": "slack", "chat": "D70707x"}
+    direct = operator.create_session(user="slack:U7")
+    operator.create_run(direct.id, "hi", deliver=to("1", **place), wait=True)
+    operator.create_run(operator.create_session().id, "news", deliver=to(**place), wait=True)
+    operator.request("DELETE", "/api/users/slack:U7")
+    assert rows_naming(server, "D70707x") == set()
+
+
 def test_an_erased_string_goes_from_a_notice_that_waits(bridge, server, monkeypatch):
     add = deliveries.add
     monkeypatch.setattr(deliveries, "add", lambda tx, to, run: add(tx, to, text="The password is hunter22."))

@@ -101,6 +101,7 @@ class DiscordStandIn(StandIn):
         return [
             api("GET", "/users/@me", lambda _: _user(BOT)),
             api("GET", "/users/@me/guilds", self._servers),
+            api("POST", "/users/@me/channels", self._open_direct),
             api("GET", "/oauth2/applications/@me", self._application),
             api("GET", "/gateway/bot", lambda _: {"url": self._gateway_url, "shards": 1}),
             api("GET", "/channels/{channel}", lambda _, channel: _channel(self._chat(channel))),
@@ -244,6 +245,10 @@ class DiscordStandIn(StandIn):
     def _servers(self, _):
         server = {"id": SERVER, "name": "Acme", "permissions": str(self.permissions)}
         return [] if self.permissions is None else [server]
+
+    def _open_direct(self, body):
+        person = Sender(str(body["recipient_id"]), "someone")
+        return _channel(self.direct(person)) | {"recipients": [_user(person)]}
 
     def _chat(self, channel):
         if channel not in self._chats:

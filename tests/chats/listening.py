@@ -54,4 +54,4 @@ async def until(app, condition):
 
 
 async def missed(platform, chat, after):
-    return [message async for message in platform.missed(chat, after)]
+    return [message async for message in platform.history.missed(chat, after)]

@@ -16,7 +16,8 @@ BOT = "U0BOT"
 POSTS = Rate("one message a second in a channel, with short bursts", 3, 3)
 EDITS = Rate("50 edits a minute in a workspace", 50, 60)
 RETRIES_AFTER = (3, 60, 300)  # seconds without an acknowledgement
-SCOPES = "app_mentions:read channels:history chat:write files:read groups:history im:history mpim:history users:read"
+SCOPES = """app_mentions:read channels:history chat:write files:read groups:history im:history im:read
+mpim:history users:read"""
 PAGE = 100  # Slack may give fewer messages than were asked for
 
 
@@ -259,6 +260,12 @@ class SlackStandIn(StandIn):
                 break
         return {}
 
+    def _users_conversations(self, body):
+        self._need("im:read")
+        assert body["types"] == "im"
+        channels = sorted({channel for channel, _ in self._history.values() if channel[0] == "D"})
+        return self._page(body, [{"id": each, "user": f"U{each[1:]}"} for each in channels], "channels")
+
     def _conversations_history(self, body):
         return self._page(body, self._messages(body, thread=None)[::-1])
 
@@ -280,11 +287,11 @@ class SlackStandIn(StandIn):
             if float(ts) > float(body["oldest"]) and ts not in deleted
         ]
 
-    def _page(self, body, messages):
+    def _page(self, body, items, field="messages"):
         start = int(body.get("cursor", 0))
         end = start + min(int(body["limit"]), self.page)
-        more = {"has_more": end < len(messages), "response_metadata": {"next_cursor": str(end)}}
-        return {"messages": messages[start:end], **more}
+        cursor = str(end) if end < len(items) else ""
+        return {field: items[start:end], "response_metadata": {"next_cursor": cursor}}
 
     def _content(self, body):
         blocks = body["blocks"]

@@ -68,7 +68,7 @@ class Html(HTMLParser):
 
 
 class TelegramStandIn(StandIn):
-    """With `is_minimal`, it has only five methods, and its replies have only the fields that are required."""
+    """With `is_minimal`, it has only five methods, and its replies have only the fields that a bridge needs."""
 
     name = "telegram"
     environment = {"TELEGRAM_BOT_TOKEN": TOKEN}
@@ -236,7 +236,7 @@ class TelegramStandIn(StandIn):
         posted = self._post(
             chat, html.text, form["text"], buttons=buttons, reply_to=reply_to, pinged=html.pinged
         )
-        return self._message(posted.id, chat, BOT)
+        return {"message_id": int(posted.id)} if self.is_minimal else self._message(posted.id, chat, BOT)
 
     async def _edit_message_text(self, form):
         posted = self._find(form["message_id"])
@@ -247,7 +247,7 @@ class TelegramStandIn(StandIn):
         if (form["text"], buttons) == (posted.raw, posted.buttons):
             raise Refusal(400, "Bad Request: message is not modified")
         self._edit(posted, html.text, form["text"], buttons=buttons, pinged=html.pinged)
-        return self._message(posted.id, posted.chat, BOT)
+        return {} if self.is_minimal else self._message(posted.id, posted.chat, BOT)
 
     async def _answer_callback_query(self, form):
         if len(form.get("text", "")) > 200:

@@ -4,7 +4,7 @@ import threading
 
 from respool.bridges.chat.platform import PlatformError, RateLimited
 from tests.chats.stand_in import File
-from tests.chats.telegram_stand_in import TelegramStandIn
+from tests.chats.telegram_stand_in import TelegramStandIn, user
 from tests.scripted import Call, Failure, Reply
 from tests.support.helpers import eventually
 from tests.support.native import Session
@@ -34,6 +34,9 @@ def test_files_that_cannot_go_in_are_named_and_start_nothing(bridge, provider, m
     bridge.ask("", "big.txt is larger than a file may be: 1.0 kB", files=[File("big.txt", b"a" * 1001)])
     bridge.ask("listen", "a.ogg is audio or video", files=[File("a.ogg", b"OggS", "audio/ogg")])
     assert bridge.app.downloads == 0
+    where = {"message_id": 1, "date": 1, "chat": {"id": int(bridge.chat.id), "type": "private"}}
+    bridge.app.push(message=where | {"from": user(bridge.ann), "location": {"latitude": 0, "longitude": 0}})
+    bridge.sees("no text and no file")
     bridge.ask("", "none.txt is empty", files=[File("none.txt", b"")])
     bridge.app.has_lost_files = True
     bridge.ask("", "lost.txt could not be fetched", files=[File("lost.txt", b"a")])

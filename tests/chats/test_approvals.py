@@ -1,5 +1,7 @@
 """Approvals as buttons."""
 
+from dataclasses import replace
+
 from tests.scripted import Call, Reply
 
 
@@ -19,6 +21,9 @@ def test_of_several_presses_at_once_one_counts(idle, provider, folder):
     assert "Only a person who is listed" in bridge.press(request, "Allow", eve)
     assert bridge.press(request, "", data="a:y:run_0:0:0") == "This no longer waits for an answer."
     assert bridge.press(request, "", data="nonsense") == "This button does nothing now."
+
+    elsewhere = replace(request, chat=app.direct(bob))
+    assert bridge.press(elsewhere, "Deny", bob) == "This no longer waits for an answer."
 
     presses = [("Allow", bridge.ann), ("Allow", bridge.ann), ("Deny", bob)]
     pressed = [app.press(request, label, sender, data=buttons[label]) for label, sender in presses]

@@ -42,6 +42,20 @@ def test_stop_ends_the_run_drops_the_queue_and_acts_once(bridge, provider):
     assert [run["status"] for run in bridge.runs()] == ["stopped", "stopped", "running"]
 
 
+def test_in_a_group_only_a_stop_needs_no_mention(bridge, provider):
+    app = bridge.app
+    group = app.group()
+    provider.script(Reply("Half and more", chunk=5, stall_after=1))
+    app.say(group, bridge.ann, "go", mention=True)
+    app.wait_for_text(group, "Half")
+    app.say(group, app.person("Eve"), "/stop")
+    app.say(group, bridge.ann, "/new")
+    app.wait(lambda: not app.unconfirmed)
+    assert [each["status"] for each in bridge.sessions()] == ["running"]
+    app.say(group, bridge.ann, "/stop")
+    app.wait_for_text(group, "Stopped.")
+
+
 def test_stop_overtakes_a_slow_download_and_then_stops_that_message_too(idle, provider):
     arrived = threading.Event()
 

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from respool.bridges.chat import inbox
 from respool.bridges.chat.platform import TokenRefused
 from tests.chats.discord_stand_in import DiscordStandIn
 from tests.chats.slack_stand_in import SlackStandIn
@@ -82,6 +83,55 @@ def test_each_message_makes_one_run_through_redelivery_outages_and_restarts(brid
     words = ["one", "two", "three", "four", "five"]
     assert sorted(run["output_text"] for run in bridge.runs()) == sorted(f"re {word}" for word in words)
     assert bridge.texts() == [run["output_text"] for run in bridge.runs()]
+
+
+@pytest.mark.parametrize("stand_in", [SlackStandIn, DiscordStandIn], ids=lambda kind: kind.name)
+def test_a_first_message_is_found_later_unless_it_was_refused_or_answered(
+    stand_in, server, bridge_for, provider
+):
+    bridge = bridge_for(stand_in(), server)
+    app, eve = bridge.app, bridge.app.person("Eve")
+    provider.respond = lambda request: Reply(f"re {request.messages[-1]['content']}")
+    bridge.start(allow=[])
+    bridge.ask("as a stranger", "was not read")
+    bridge.stop()
+
+    bob = bridge.paired("Bob")
+    bridge.say("listed")
+    app.say(app.direct(eve), eve, "unknown")
+    app.say(app.direct(bob), bob, "paired")
+    bridge.start()
+    bridge.sees("re listed")
+    app.wait_for_text(app.direct(bob), "re paired")
+    bridge.ask("!Usage", "1 call")
+    assert len(provider.requests) == 2
+
+
+def test_a_groups_own_talk_is_not_read_again_and_hides_no_mention(server, bridge_for, provider, monkeypatch):
+    monkeypatch.setattr(inbox, "BOOKMARK_EVERY", 2)
+    bridge = bridge_for(SlackStandIn(), server).start()
+    app, group = bridge.app, bridge.app.group()
+
+    def talk():
+        app.say(group, bridge.ann, "hello", mention=True)
+        return [app.say(group, bridge.ann, text) for text in ("among", "ourselves")][-1]
+
+    def wait_until_read_up_to(message_id):
+        eventually(lambda: [each["last_message_id"] for each in chats()] == [message_id])
+
+    def chats():
+        return server.get("/api/chats", bridge="slack")["data"]
+
+    app.say(group, bridge.ann, "/help", mention=True)
+    eventually(chats)
+    wait_until_read_up_to(talk())
+    bridge.settle()
+    bridge.stop()
+    last = talk()
+    bridge.start()
+    wait_until_read_up_to(last)
+    bridge.settle()
+    assert len(provider.requests) == 2
 
 
 def test_a_revoked_token_ends_the_bridge_and_keeps_the_answer(bridge, provider, server):

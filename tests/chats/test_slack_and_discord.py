@@ -280,9 +280,7 @@ async def test_slack_catches_up_on_each_new_socket(app, platform, chat, ann):
 @on_slack
 async def test_slack_gives_text_as_it_was_typed_and_only_from_people(app, platform, chat, ann):
     typed = {
-        "!stop": "/stop",
         " /undo": "/undo",
-        "!model gpt": "/model gpt",
         "!important": "!important",
         "<http://main.py|main.py> &amp;lt; <https://a.example?b&amp;c>": "main.py &lt; https://a.example?b&c",
         "<https://a.example|this> <#C1|dev> <@U7> <!here>": "this (https://a.example) #dev @U7 @here",

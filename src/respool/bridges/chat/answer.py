@@ -60,6 +60,9 @@ class Answer:
                 log.warning("The run %s cannot be followed. %s", self._run_id, error.message)
             await self._show_only_the_end()
 
+    def is_of(self, run_id: str) -> bool:
+        return run_id in self._run_ids
+
     def ask_afresh(self) -> None:
         """Show again each approval whose files have changed."""
         self._doubts_plans = self._is_stale = True

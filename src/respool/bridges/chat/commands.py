@@ -22,7 +22,8 @@ from respool.text import counted, listed
 
 Reply = tuple[str, list[Button]]
 
-_COMMAND = re.compile(r"/(\w+)(?:\s+(.*))?", re.DOTALL)
+# Slack's client keeps `/stop` for itself, so `!stop` stands for it.
+_COMMAND = re.compile(r"[/!](\w+)(?:\s+(.*))?", re.DOTALL)
 
 
 class Commands:
@@ -52,7 +53,7 @@ class Commands:
 
     @staticmethod
     def is_stop(message: Message) -> bool:
-        return message.text.strip().lower() == "/stop"
+        return message.text.strip().lower() in ("/stop", "!stop")
 
     async def stop_runs(self, chat: Chat) -> int:
         """Stop all that a chat's session has unfinished, the last first. Returns how many runs that were."""
@@ -84,6 +85,11 @@ class Commands:
     async def _session(self, message: Message) -> Session:
         return await self._server.call(lambda client: self._router.open(client, message))
 
+    async def _last_session(self, message: Message) -> Session:
+        """A timed reset that is due stays due, since it would put the last turn out of reach."""
+        found = await self._server.call(lambda client: self._router.find(client, message.chat))
+        return found if found and not found.archived else await self._session(message)
+
     async def _stop(self, message: Message, _: str) -> str:
         count = await self.stop_runs(message.chat)
         return f"Stopped {counted(count, 'run')}." if count else "Nothing is running now."
@@ -93,13 +99,13 @@ class Commands:
         return "This is a fresh session. The old one is kept."
 
     async def _undo(self, message: Message, _: str) -> Reply:
-        session = await self._session(message)
+        session = await self._last_session(message)
         if session.active_run_id:
             raise InvalidRequest("A run is in progress. Wait for it, or /stop it first.")
         return await undo.preview(self._server, self._poster, session.id)
 
     async def _diff(self, message: Message, _: str) -> str:
-        session = await self._session(message)
+        session = await self._last_session(message)
         turns = await self._server.call_in_thread(lambda client: going_back.past_turns(client, session.id))
         if not (turns and session.workspace):
             return "No turn has changed a file."

@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
+import time
+from collections import Counter
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from respool.bridges.chat.commands import Commands
 from respool.bridges.chat.inputs import input_of, spoken_text
 from respool.bridges.chat.lanes import Lanes
 from respool.bridges.chat.markup.quoting import literal
 from respool.bridges.chat.outbox import Outbox
-from respool.bridges.chat.platform import Chat, Message, PlatformError, Press
+from respool.bridges.chat.platform import Chat, History, Message, PlatformError, Press
 from respool.bridges.chat.poster import Poster, fingerprint, patiently
 from respool.bridges.chat.presses import Presses
 from respool.bridges.chat.routing import Router
@@ -27,6 +30,10 @@ log = logging.getLogger(__name__)
 # The latest so many are asked for what they missed, a few at a time.
 MAX_CAUGHT_UP_CHATS = 1000
 _CATCHING_UP_AT_ONCE = 8
+BOOKMARK_EVERY = 100
+_MAX_LOOKED_UP_SENDERS = 50
+_LOOK_UP_RETRIES = 2
+_FIRST_MESSAGE_SECONDS = 24 * 60 * 60
 _MISPLACED = "The config now names another agent or folder for this chat. /new starts a session with it."
 _BEHIND_APPROVAL = "This waits until the open approval is answered. /stop drops both."
 
@@ -53,19 +60,23 @@ class Inbox:
         # The chats that have a cursor, and those whose session was compared with the config.
         self._known: set[Chat] = set()
         self._compared: set[Chat] = set()
+        self._passed_over: Counter[Chat] = Counter()
 
     async def connected(self) -> None:
         """Live messages queue behind their chat's missed ones, so none moves its cursor past those."""
         chats = await self._server.call(
             lambda client: client.list_chats(self._name, limit=MAX_CAUGHT_UP_CHATS)
         )
-        for each in chats.data:
-            chat = Chat(each.kind, each.chat, each.thread)
-            self._known.add(chat)
-            self._lanes.add(chat, partial(self._catch_up, chat, each.last_message_id))
+        known = {Chat(each.kind, each.chat, each.thread): each.last_message_id for each in chats.data}
+        self._known.update(known)
+        if history := self._poster.platform.history:
+            for chat, after in (known | await self._unseen_chats(history)).items():
+                self._lanes.add(chat, partial(self._catch_up, history, chat, after))
 
     async def receive(self, message: Message) -> None:
-        if not message.is_addressed:
+        if not _is_for_us(message):
+            if self._is_bookmark(message):
+                self._lanes.add(message.chat, partial(self._note, message))
             return
         overtaking = None
         if Commands.is_stop(message) and self._lanes.is_busy(message.chat):
@@ -86,10 +97,25 @@ class Inbox:
 
         await asyncio.shield(self._lanes.add((press.chat, press.message_id), act))
 
-    async def _catch_up(self, chat: Chat, after: str) -> None:
+    async def _unseen_chats(self, history: History) -> dict[Chat, str]:
+        """The direct chats in which somebody may have written for the first time, each with where to read on."""
+        unseen, oldest = {}, time.time() - _FIRST_MESSAGE_SECONDS
+        senders = await self._senders.let_in()
+        for sender in islice(senders, _MAX_LOOKED_UP_SENDERS):
+            try:
+                chat = await patiently(partial(history.direct_chat, sender), _LOOK_UP_RETRIES)
+                if chat and chat not in self._known:
+                    last_answer = partial(history.last_answer, chat, max(senders[sender], oldest))
+                    unseen[chat] = await patiently(last_answer, _LOOK_UP_RETRIES)
+            except PlatformError as error:
+                log.warning("Whether %s wrote while the bridge was away is not known. %s", sender, error)
+        return unseen
+
+    async def _catch_up(self, history: History, chat: Chat, after: str) -> None:
         async def missed() -> list[Message]:
             async with self._catching_up:
-                return [each async for each in self._poster.platform.missed(chat, after) if each.is_addressed]
+                written = history.missed(chat, after)
+                return [each async for each in written if _is_for_us(each) or self._is_bookmark(each)]
 
         try:
             messages = await patiently(missed)
@@ -97,7 +123,14 @@ class Inbox:
             log.warning("What the chat %s wrote while the bridge was away cannot be read. %s", chat.id, error)
             return
         for message in messages:
-            await self._take(message)
+            await (self._take(message) if _is_for_us(message) else self._note(message))
+
+    def _is_bookmark(self, message: Message) -> bool:
+        """Some of a group's own talk is noted, or catching up would read all of it since the last mention."""
+        if not self._poster.platform.history or message.chat not in self._known:
+            return False
+        self._passed_over[message.chat] += 1
+        return self._passed_over[message.chat] % BOOKMARK_EVERY == 0
 
     async def _stop_at_once(self, message: Message) -> None:
         """In its turn it stops again, for the messages that it has overtaken."""
@@ -131,9 +164,15 @@ class Inbox:
     async def _submit(self, message: Message) -> bool:
         """Whether the message made a run."""
         if not (message.text.strip() or message.attachments):
-            raise InvalidRequest("The message is empty. /help lists what I can do.")
+            raise InvalidRequest("The message has no text and no file. /help lists what I can do.")
         parts = await input_of(message)
-        return await self._server.call(partial(self._give_to_session, message, parts))
+        give = partial(self._give_to_session, message, parts)
+        try:
+            return await self._server.call(give)
+        except ApiError as error:
+            if error.code != "session_archived":
+                raise
+        return await self._server.call(give)  # a reset came between opening the session and sending
 
     async def _give_to_session(self, message: Message, parts: list[Part], client: AsyncClient) -> bool:
         """After an outage all of this is done again, so that a run which it interrupted goes first."""
@@ -192,3 +231,8 @@ class Inbox:
                 self._name, chat.kind, chat.id, message.id, thread=chat.thread
             )
         )
+
+
+def _is_for_us(message: Message) -> bool:
+    """A stop needs no mention: whoever sends it is in a hurry, and it does no harm if it meant another bot."""
+    return message.is_addressed or Commands.is_stop(message)

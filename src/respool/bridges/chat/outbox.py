@@ -51,6 +51,11 @@ class Outbox:
                 if run.status == "queued":  # so are all that follow
                     return
 
+    async def shows(self, client: AsyncClient, chat: Chat, run_id: str) -> bool:
+        """Whether this run's answer goes to this chat, or to one of its threads."""
+        await self._fetch(client, wait=False)
+        return any(each.post.chat.id == chat.id and each.is_of(run_id) for each in self._open.values())
+
     def ask_afresh(self, chat: Chat) -> None:
         for answer in self._answers_in(chat):
             answer.ask_afresh()

@@ -61,7 +61,7 @@ class Message:
     id: str  # unique in its chat, and the same when it is delivered again
     chat: Chat
     sender: Sender
-    text: str  # without the mention of the bot; a command starts with "/"
+    text: str  # without the mention of the bot
     is_addressed: bool  # it is in a direct chat, mentions the bot, or replies to it
     attachments: Sequence[Attachment] = ()
 
@@ -70,6 +70,9 @@ class Message:
 class Button:
     label: str
     data: str  # at most 64 bytes, which is Telegram's limit
+
+
+Buttons = Sequence[Button]
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,19 @@ class Receiver(Protocol):
     async def press(self, press: Press) -> None: ...
 
 
+class History(Protocol):
+    """What was written while no connection was open."""
+
+    def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
+        """The messages behind `after`, oldest first."""
+
+    async def direct_chat(self, sender_id: str) -> Chat | None:
+        """Where this person writes to the bot."""
+
+    async def last_answer(self, chat: Chat, since: float) -> str:
+        """The id of the bot's last message since that time, or else one that stands for the time itself."""
+
+
 class Platform(Protocol):
     """A chat app. Its methods raise only `PlatformError`, and take text as Markdown."""
 
@@ -112,8 +128,9 @@ class Platform(Protocol):
     async def listen(self, receiver: Receiver) -> None:
         """Pass on what arrives until cancelled, and outlast lost connections. Only `TokenRefused` ends it."""
 
-    def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
-        """The messages behind `after`, oldest first. There are none where the platform redelivers them itself."""
+    @property
+    def history(self) -> History | None:
+        """None where the platform itself keeps messages until the bridge is back."""
 
     def fits(self, markdown: str) -> bool:
         """Whether this is short enough for one message, also for one with buttons."""
@@ -122,19 +139,14 @@ class Platform(Protocol):
         """The seconds between two sends or edits in a chat that keep within the platform's rate limits."""
 
     async def send(
-        self,
-        chat: Chat,
-        markdown: str,
-        *,
-        nonce: str,
-        reply_to: str | None = None,
-        buttons: Sequence[Button] = (),
+        self, chat: Chat, markdown: str, *, nonce: str, reply_to: str | None = None, buttons: Buttons = ()
     ) -> str:
-        """Post a message that pings nobody, and return its id. Where it can, it posts only one for a `nonce`."""
+        """Post a message that pings nobody, and return its id. Where it can, it posts only one for a `nonce`.
 
-    async def edit(
-        self, chat: Chat, message_id: str, markdown: str, *, buttons: Sequence[Button] = ()
-    ) -> None:
-        """Replace a message's text and buttons. It is no error if they are the same."""
+        A nonce has at most 25 characters, and no two chats share one.
+        """
+
+    async def edit(self, chat: Chat, message_id: str, markdown: str) -> None:
+        """Replace a message's text, and take its buttons away. It is no error if that changes nothing."""
 
     async def close(self) -> None: ...

@@ -39,6 +39,9 @@ class Presses:
             return error.message
 
     async def _answer(self, client: AsyncClient, press: Press, choice: Choice, standing: Standing) -> str:
+        # A changed client can send any data, such as that of another chat's button.
+        if not await self.outbox.shows(client, press.chat, choice.run_id):
+            return _CLOSED
         try:
             approval = await choice.pending(client)
             if approval is None:

@@ -59,7 +59,7 @@ class Router:
         changes = self._changeable(chat)
         if chat not in self._up_to_date:
             if session := await self.find(client, chat):
-                await client.update_session(session.id, **changes)
+                await _update(client, session, changes)
             self._up_to_date.add(chat)
         initial: dict[str, Any] = {
             "key": self.key_of(chat),
@@ -114,6 +114,17 @@ class Router:
         return changes | given(
             sandbox=settings.sandbox, model=self.bound_model(chat), reset=_json(settings.reset)
         )
+
+
+async def _update(client: AsyncClient, session: Session, changes: dict[str, Any]) -> None:
+    try:
+        await client.update_session(session.id, **changes)
+    except ApiError as error:
+        if error.code != "operator_only":
+            raise
+        # The operator has set this chat's budget, and the config cannot lift that.
+        others = {name: value for name, value in changes.items() if name != "budget"}
+        await client.update_session(session.id, **others)
 
 
 def _json(section: Section | None) -> dict[str, Any] | None:

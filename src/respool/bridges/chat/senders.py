@@ -35,6 +35,13 @@ class Senders:
         is_paired = any(each.sender == sender.id and each.status == "paired" for each in pairings.data)
         return Standing.PAIRED if is_paired else Standing.STRANGER
 
+    async def let_in(self) -> dict[str, float]:
+        """Everyone who may talk, and since when: the listed, and then the paired, the latest first."""
+        pairings = await self._server.call(lambda client: client.list_pairings(self._name))
+        paired = {each.sender: each.paired_at for each in reversed(pairings.data) if each.paired_at}
+        listed = dict.fromkeys(self._allow, 0.0)
+        return listed | {sender: at for sender, at in paired.items() if sender not in listed}
+
     async def offer_pairing(self, message: Message) -> None:
         """Give a stranger their code, unless they were just shown it, or too many others wait."""
         sender = message.sender

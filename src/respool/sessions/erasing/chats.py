@@ -3,6 +3,7 @@
 from respool.history.chats import Delivery
 from respool.history.erasure import Secret
 from respool.history.runs import Run
+from respool.history.sessions import Session
 from respool.sessions.core import access
 from respool.sessions.runs.stop import withdraw_if_queued
 from respool.store.db.transaction import Transaction
@@ -14,17 +15,19 @@ def has_pairing(tx: Transaction, user: str | None) -> bool:
     return access.is_bridge(tx.caller, bridge) and pairings.find(tx, bridge, sender) is not None
 
 
-def forget_sender(tx: Transaction, user: str, turns: list[Run]) -> None:
-    """`turns` are theirs in other people's sessions, as in a group. One that has not begun never will."""
+def forget_sender(tx: Transaction, user: str, turns: list[Run], own: list[Session]) -> None:
+    """`turns` are theirs in sessions that are not their `own`, as in a group. One that has not begun never will."""
     for run in turns:
         withdraw_if_queued(tx, run)
         deliveries.remove_of_run(tx, run.id)
     bridge, _, sender = user.partition(":")
     if access.is_bridge(tx.caller, bridge):
         pairings.remove(tx, bridge, sender)
-        # On Telegram, a direct chat has its sender's id.
-        deliveries.remove_direct(tx, bridge, sender)
-        chats.remove_direct(tx, bridge, sender)
+        # Only on Telegram does a direct chat have its sender's id.
+        found = {chat for session in own for chat in chats.direct_of_session(tx, bridge, session.id)}
+        for chat in {sender, *found}:
+            deliveries.remove_direct(tx, bridge, chat)
+            chats.remove_direct(tx, bridge, chat)
 
 
 def notices_holding(tx: Transaction, secret: Secret | None) -> list[Delivery]:

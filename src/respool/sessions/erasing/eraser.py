@@ -168,7 +168,7 @@ class Eraser:
             for run in job.turns:
                 erasures.delete_response(tx, run.id)
             if job.user:
-                chats.forget_sender(tx, job.user, job.turns)
+                chats.forget_sender(tx, job.user, job.turns, job.deleted)
             if job.secret:
                 chats.erase_from_notices(tx, job.secret)
             for grant_id in job.grant_ids:

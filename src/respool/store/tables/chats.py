@@ -53,6 +53,11 @@ def newest(tx: Transaction, bridge: str, limit: int) -> list[tuple[Address, int]
     ]
 
 
+def direct_of_session(tx: Transaction, bridge: str, session_id: int) -> list[str]:
+    sql = "SELECT chat FROM chats WHERE session_id = ? AND bridge = ? AND kind = 'direct'"
+    return tx.column(sql, session_id, bridge)
+
+
 def remove_direct(tx: Transaction, bridge: str, chat: str) -> None:
     tx.run("DELETE FROM chats WHERE bridge = ? AND kind = 'direct' AND chat = ?", bridge, chat)
 

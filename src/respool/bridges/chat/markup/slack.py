@@ -1,4 +1,4 @@
-"""Markdown as Slack's mrkdwn."""
+"""Markdown as Slack's mrkdwn, and that as plain text."""
 
 import html
 import re
@@ -31,6 +31,23 @@ def fits(markdown: str) -> bool:
 @lru_cache(maxsize=512)  # a growing answer is split again and again
 def _fits_when_rendered(markdown: str) -> bool:
     return utf16_length(render(markdown)) <= MAX_LENGTH
+
+
+def as_typed(text: str) -> str:
+    """A person's message, without the links and escapes that Slack has put into it."""
+
+    def plain(reference: re.Match[str]) -> str:
+        target, _, label = reference[1].partition("|")
+        if target.startswith("#"):
+            return f"#{label or target[1:]}"
+        if target.startswith(("@", "!")):
+            return f"@{label.lstrip('@') or target[1:]}"
+        if target.endswith(label):  # Slack makes a link even of "main.py"
+            return label or target
+        return f"{label} ({target})"
+
+    text = re.sub("<([^<>]+)>", plain, text.strip())
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def _escaped(text: str) -> str:

@@ -1,10 +1,10 @@
 """Discord, through discord.py and its gateway."""
 
 import asyncio
-import hashlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 
 import discord
@@ -16,7 +16,7 @@ from respool.bridges.chat.markup import discord as markup
 from respool.bridges.chat.markup.quoting import literal
 from respool.bridges.chat.platform import (
     Attachment,
-    Button,
+    Buttons,
     Chat,
     Finding,
     Message,
@@ -29,7 +29,7 @@ from respool.bridges.chat.platform import (
     TokenRefused,
     Unreachable,
 )
-from respool.bridges.chat.platforms import sockets
+from respool.bridges.chat.platforms import network
 from respool.tasks import BackgroundTasks
 
 PERMISSIONS = {
@@ -57,15 +57,16 @@ discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 class Discord:
     """A Discord bot. The library keeps its addresses in its classes, so a process has one `api_url` at a time."""
 
+    fits = staticmethod(markup.fits)
     seconds_between_sessions = 5.0  # Discord lets a bot start one in five seconds
 
     def __init__(self, token: str, api_url: str | None = None) -> None:
+        self.history = self
         self._token = token
         self._url = (api_url or "https://discord.com").rstrip("/")
         self._opening = asyncio.Lock()
-        self._rest: discord.Client | None = (
-            None  # apart from the gateway's, which is closed with its connection
-        )
+        # Apart from the gateway's client, which is closed with its connection.
+        self._rest: discord.Client | None = None
 
     async def check(self) -> list[Finding]:
         try:
@@ -93,11 +94,7 @@ class Discord:
         return findings
 
     async def listen(self, receiver: Receiver) -> None:
-        tasks = BackgroundTasks()
-        try:
-            await sockets.stay_connected("Discord", partial(self._connect, receiver, tasks))
-        finally:
-            await tasks.close()
+        await network.stay_connected("Discord", partial(self._connect, receiver))
 
     async def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
         channel = await self._channel(chat)
@@ -108,42 +105,40 @@ class Discord:
                 if _is_from_a_person(message):
                     yield await self._message(message, chat)
 
-    def fits(self, markdown: str) -> bool:
-        return markup.fits(markdown)
+    async def direct_chat(self, sender_id: str) -> Chat:
+        with _translated():
+            channel = await (await self._client()).create_dm(discord.Object(_number(sender_id)))
+        return Chat("direct", str(channel.id))
+
+    async def last_answer(self, chat: Chat, since: float) -> str:
+        channel = await self._channel(chat)
+        start = discord.Object(discord.utils.time_snowflake(datetime.fromtimestamp(since, UTC)))
+        with _translated():
+            own = [each.id async for each in channel.history(limit=None, after=start) if each.author.bot]
+        return str(max(own, default=start.id))
 
     def pause(self, chat: Chat) -> float:
         """A channel takes about five in five seconds. The library keeps to what Discord's headers say."""
         return 1.1
 
     async def send(
-        self,
-        chat: Chat,
-        markdown: str,
-        *,
-        nonce: str,
-        reply_to: str | None = None,
-        buttons: Sequence[Button] = (),
+        self, chat: Chat, markdown: str, *, nonce: str, reply_to: str | None = None, buttons: Buttons = ()
     ) -> str:
         channel = await self._channel(chat)
-        digest = hashlib.sha256(f"{channel.id} {nonce}".encode()).hexdigest()
         with _translated():
             message = await channel.send(
                 markup.render(markdown),
-                nonce=digest[:25],  # the library adds `enforce_nonce`
+                nonce=nonce,  # the library adds `enforce_nonce`
                 view=_view(buttons),
                 reference=_reference(channel, reply_to),  # type: ignore[arg-type]  # None is its default
                 suppress_embeds=True,
             )
         return str(message.id)
 
-    async def edit(
-        self, chat: Chat, message_id: str, markdown: str, *, buttons: Sequence[Button] = ()
-    ) -> None:
+    async def edit(self, chat: Chat, message_id: str, markdown: str) -> None:
         message = (await self._channel(chat)).get_partial_message(_number(message_id))
         with _translated():
-            await message.edit(
-                content=markup.render(markdown), view=_view(buttons), allowed_mentions=_NO_PINGS
-            )
+            await message.edit(content=markup.render(markdown), view=None, allowed_mentions=_NO_PINGS)
 
     async def close(self) -> None:
         if self._rest:
@@ -152,7 +147,7 @@ class Discord:
     async def _connect(self, receiver: Receiver, tasks: BackgroundTasks) -> None:
         """Keep one gateway client until it fails. It resumes a dropped connection by itself."""
         client = await self._log_in()
-        arrivals = sockets.Arrivals(receiver)
+        arrivals = network.Arrivals(receiver)
         over = asyncio.Event()
 
         async def take(work: Callable[[], Awaitable[None]]) -> None:
@@ -248,8 +243,8 @@ class Discord:
             allowed_mentions=_NO_PINGS,
             max_messages=None,
             max_ratelimit_timeout=30,  # the library waits out shorter pauses by itself
-            proxy=sockets.proxy_for(self._url),
-            connector=await sockets.connector(),
+            proxy=network.proxy_for(self._url),
+            connector=await network.connector(),
         )
         try:
             with _translated():
@@ -282,8 +277,8 @@ def _translated() -> Iterator[None]:
         raise RateLimited(error.retry_after) from None
     except discord.HTTPException as error:
         raise _refusal(error) from None
-    except sockets.NETWORK_ERRORS as error:
-        raise sockets.unreachable("Discord", error) from None
+    except network.NETWORK_ERRORS as error:
+        raise network.unreachable("Discord", error) from None
 
 
 def _refusal(error: discord.HTTPException) -> PlatformError:
@@ -321,7 +316,7 @@ def _reference(
     return channel.get_partial_message(_number(message_id)).to_reference(fail_if_not_exists=False)
 
 
-def _view(buttons: Sequence[Button]) -> discord.ui.View:
+def _view(buttons: Buttons) -> discord.ui.View:
     view = discord.ui.View(timeout=None)
     for button in buttons:
         view.add_item(discord.ui.Button(label=button.label, custom_id=button.data))

@@ -1,13 +1,12 @@
 """Slack, through Bolt in Socket Mode."""
 
 import asyncio
-import hashlib
 import html
 import logging
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import partial
@@ -24,7 +23,7 @@ from yarl import URL
 from respool.bridges.chat.markup import slack as markup
 from respool.bridges.chat.platform import (
     Attachment,
-    Button,
+    Buttons,
     Chat,
     Finding,
     Message,
@@ -37,7 +36,8 @@ from respool.bridges.chat.platform import (
     TokenRefused,
     Unreachable,
 )
-from respool.bridges.chat.platforms import sockets
+from respool.bridges.chat.platforms import network
+from respool.bridges.chat.poster import patiently
 from respool.tasks import BackgroundTasks
 
 Json = dict[str, Any]
@@ -46,6 +46,7 @@ K = TypeVar("K")
 SCOPES = {
     "chat:write": "answer",
     "im:history": "read direct messages",
+    "im:read": "find a first direct message that it missed",
     "app_mentions:read": "see mentions",
     "channels:history": "read threads and missed messages in public channels",
     "groups:history": "read threads and missed messages in private channels",
@@ -76,7 +77,10 @@ _SILENT = logging.Logger("slack", logging.CRITICAL)  # the library's lines may h
 class Slack:
     """A Slack app. A message's id is its `ts`, and a thread's is that of its first message."""
 
+    fits = staticmethod(markup.fits)
+
     def __init__(self, token: str, app_token: str, api_url: str | None = None) -> None:
+        self.history = self
         self._url = (api_url or "https://slack.com").rstrip("/")
         self._app_token = app_token.strip()
         # The library's own retry of a lost connection could post a message twice.
@@ -84,8 +88,9 @@ class Slack:
         self._opening = asyncio.Lock()
         self._bot = ""
         self._names: dict[str, str] = {}
+        self._direct_chats: dict[str, str] | None = None  # by their people, as of this connection
         self._first_events: dict[tuple[str, str], str] = {}  # the type that brought each message first
-        self._sent: dict[tuple[Chat, str], str] = {}  # messages' ids, by their nonces' digests
+        self._sent: dict[tuple[Chat, str], str] = {}  # messages' ids, by their nonces
         self._reviewed: set[Chat] = set()  # where `_sent` lacks nothing
         self._edits: deque[tuple[float, Chat]] = deque(maxlen=_EDITS_A_MINUTE // 2)
 
@@ -107,21 +112,24 @@ class Slack:
         return [*findings, Finding("ok", "The app token opens Socket Mode.")]
 
     async def listen(self, receiver: Receiver) -> None:
-        tasks = BackgroundTasks()
-        try:
-            await sockets.stay_connected("Slack", partial(self._connect, receiver, tasks))
-        finally:
-            await tasks.close()
+        await network.stay_connected("Slack", partial(self._connect, receiver))
 
     async def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
         if not re.fullmatch(r"\d+\.\d+", after):
             raise PlatformError(f"{after!r} is no id of a message in Slack.")
-        for event in await self._history(chat, after):
+        for event in await self._messages_after(chat, after):
             if _is_from_a_person(event) and _chat(chat.id, event) == chat:
                 yield await self._message(chat, event)
 
-    def fits(self, markdown: str) -> bool:
-        return markup.fits(markdown)
+    async def direct_chat(self, sender_id: str) -> Chat | None:
+        if self._direct_chats is None:
+            listed = await self._pages("users.conversations", "channels", types="im")
+            self._direct_chats = {each["user"]: each["id"] for each in listed}
+        return Chat("direct", self._direct_chats[sender_id]) if sender_id in self._direct_chats else None
+
+    async def last_answer(self, chat: Chat, since: float) -> str:
+        recent = await self._messages_after(chat, f"{since:.6f}")
+        return next((each["ts"] for each in recent[::-1] if each.get("user") == self._bot), f"{since:.6f}")
 
     def pause(self, chat: Chat) -> float:
         """Once half of a minute's edits are used, the chats that used them share the rate."""
@@ -130,19 +138,12 @@ class Slack:
         return sharing * 60 / _EDITS_A_MINUTE
 
     async def send(
-        self,
-        chat: Chat,
-        markdown: str,
-        *,
-        nonce: str,
-        reply_to: str | None = None,
-        buttons: Sequence[Button] = (),
+        self, chat: Chat, markdown: str, *, nonce: str, reply_to: str | None = None, buttons: Buttons = ()
     ) -> str:
         """Slack's only reply is a thread, which would be another session. So `reply_to` is not used."""
-        digest = hashlib.sha256(nonce.encode()).hexdigest()[:32]
         if chat not in self._reviewed:
             await self._review(chat)
-        if (chat, digest) not in self._sent:
+        if (chat, nonce) not in self._sent:
             self._reviewed.discard(chat)  # without an answer, the message may be there or not
             answer = await self._call(
                 "chat.postMessage",
@@ -150,22 +151,18 @@ class Slack:
                     "channel": chat.id,
                     **_in_thread(chat),
                     **_content(markdown, buttons),
-                    "metadata": {"event_type": "respool_message", "event_payload": {"nonce": digest}},
+                    "metadata": {"event_type": "respool_message", "event_payload": {"nonce": nonce}},
                     "unfurl_links": False,
                     "unfurl_media": False,
                 },
             )
             self._reviewed.add(chat)
-            _remember(self._sent, (chat, digest), answer["ts"])
-        return self._sent[chat, digest]
+            _remember(self._sent, (chat, nonce), answer["ts"])
+        return self._sent[chat, nonce]
 
-    async def edit(
-        self, chat: Chat, message_id: str, markdown: str, *, buttons: Sequence[Button] = ()
-    ) -> None:
+    async def edit(self, chat: Chat, message_id: str, markdown: str) -> None:
         self._edits.append((time.monotonic(), chat))
-        await self._call(
-            "chat.update", json={"channel": chat.id, "ts": message_id, **_content(markdown, buttons)}
-        )
+        await self._call("chat.update", json={"channel": chat.id, "ts": message_id, **_content(markdown, ())})
 
     async def close(self) -> None:
         if self._web.session:
@@ -177,11 +174,12 @@ class Slack:
         The library's own socket client tries a revoked token for ever, and does not say when it has reconnected.
         """
         await self._identify()
+        self._direct_chats = None
         url = await self._socket_url()
         session = await self._session()
         with _translated("a socket"):
-            socket = await session.ws_connect(url, heartbeat=20, proxy=sockets.proxy_for(url))
-        arrivals = sockets.Arrivals(receiver)
+            socket = await session.ws_connect(url, heartbeat=20, proxy=network.proxy_for(url))
+        arrivals = network.Arrivals(receiver)
         app = self._app(receiver, arrivals, tasks)
         is_ending = asyncio.Event()
         catching_up = tasks.start(arrivals.catch_up())
@@ -192,7 +190,7 @@ class Slack:
             raise Unreachable("The missed messages could not be fetched.")
         await is_ending.wait()
 
-    def _app(self, receiver: Receiver, arrivals: sockets.Arrivals, tasks: BackgroundTasks) -> AsyncApp:
+    def _app(self, receiver: Receiver, arrivals: network.Arrivals, tasks: BackgroundTasks) -> AsyncApp:
         async def authorize() -> AuthorizeResult:
             return AuthorizeResult(enterprise_id=None, team_id=None, bot_user_id=self._bot)
 
@@ -236,7 +234,7 @@ class Slack:
             )
             for file in event.get("files", ())
         ]
-        return Message(event["ts"], chat, sender, _as_typed(text), is_addressed, attachments)
+        return Message(event["ts"], chat, sender, markup.as_typed(text), is_addressed, attachments)
 
     def _press(self, body: Json) -> Press:
         chat, user = _chat(body["channel"]["id"], body["message"]), body["user"]
@@ -261,7 +259,7 @@ class Slack:
             raise PlatformError("Slack does not hold this file itself. Upload a copy.")
         session = await self._session()
         headers = {"Authorization": f"Bearer {self._web.token}"}
-        proxy = sockets.proxy_for(str(url))
+        proxy = network.proxy_for(str(url))
         with _translated("a file"):
             async with session.get(url, headers=headers, proxy=proxy, allow_redirects=False) as response:
                 if response.status >= 500:
@@ -275,40 +273,37 @@ class Slack:
     async def _review(self, chat: Chat) -> None:
         """Learn which nonces are in a chat already, since Slack itself would post each again."""
         try:
-            recent = await self._history(chat, f"{time.time() - _REPEATS_WITHIN:.6f}")
+            recent = await self._messages_after(chat, f"{time.time() - _REPEATS_WITHIN:.6f}")
         except (TokenRefused, Unreachable):
             raise
         except PlatformError:
             recent = []  # the bot may write where it may not read
         for message in recent:
-            digest = message.get("metadata", {}).get("event_payload", {}).get("nonce")
-            if digest and message.get("user") == self._bot:
-                _remember(self._sent, (chat, digest), message["ts"])
+            nonce = message.get("metadata", {}).get("event_payload", {}).get("nonce")
+            if nonce and message.get("user") == self._bot:
+                _remember(self._sent, (chat, nonce), message["ts"])
         self._reviewed.add(chat)
 
-    async def _history(self, chat: Chat, after: str) -> list[Json]:
+    async def _messages_after(self, chat: Chat, after: str) -> list[Json]:
         if not self._bot:
             await self._identify()
         method = "conversations.replies" if chat.thread else "conversations.history"
-        query = {
-            "channel": chat.id,
-            "ts": chat.thread,
-            "oldest": after,
-            "limit": 999,
-            "include_all_metadata": 1,
-        }
-        messages: list[Json] = []
+        messages = await self._pages(
+            method, "messages", channel=chat.id, ts=chat.thread, oldest=after, include_all_metadata=1
+        )
+        # A thread's first message comes whatever `oldest` says.
+        later = (one for one in messages if Decimal(one["ts"]) > Decimal(after))
+        return sorted(later, key=lambda one: Decimal(one["ts"]))
+
+    async def _pages(self, method: str, field: str, **query: Any) -> list[Json]:
+        items: list[Json] = []
         while True:
-            try:
-                page = await self._call(method, data=query)
-            except RateLimited as limit:
-                await asyncio.sleep(limit.seconds)  # starting over might never reach the last page
-                continue
-            # A thread's first message comes whatever `oldest` says.
-            messages += [one for one in page["messages"] if Decimal(one["ts"]) > Decimal(after)]
-            if not page.get("has_more"):
-                return sorted(messages, key=lambda one: Decimal(one["ts"]))
-            query["cursor"] = page["response_metadata"]["next_cursor"]
+            # It waits here, since starting over might never reach the last page.
+            page = await patiently(partial(self._call, method, data={**query, "limit": 999}), retries=0)
+            items += page[field]
+            query["cursor"] = (page["response_metadata"] or {}).get("next_cursor")
+            if not query["cursor"]:
+                return items
 
     async def _identify(self) -> AsyncSlackResponse:
         identity = await self._call("auth.test")
@@ -328,9 +323,9 @@ class Slack:
     async def _session(self) -> aiohttp.ClientSession:
         async with self._opening:
             if self._web.session is None:
-                self._web.proxy = sockets.proxy_for(self._url)  # the library's choice ignores NO_PROXY
+                self._web.proxy = network.proxy_for(self._url)  # the library's choice ignores NO_PROXY
                 self._web.session = aiohttp.ClientSession(
-                    connector=await sockets.connector(), timeout=_TIMEOUT
+                    connector=await network.connector(), timeout=_TIMEOUT
                 )
         return self._web.session
 
@@ -368,8 +363,8 @@ def _translated(what: str) -> Iterator[None]:
         yield
     except SlackApiError as error:
         raise _refusal(what, error.response) from None
-    except sockets.NETWORK_ERRORS as error:
-        raise sockets.unreachable("Slack", error) from None
+    except network.NETWORK_ERRORS as error:
+        raise network.unreachable("Slack", error) from None
 
 
 def _refusal(method: str, response: object) -> PlatformError:
@@ -410,24 +405,7 @@ def _in_thread(chat: Chat) -> Json:
     return {"thread_ts": chat.thread} if chat.thread else {}
 
 
-def _as_typed(text: str) -> str:
-    """Slack's client keeps `/stop` for itself, so `!stop` stands for it."""
-
-    def plain(reference: re.Match[str]) -> str:
-        target, _, label = reference[1].partition("|")
-        if target.startswith("#"):
-            return f"#{label or target[1:]}"
-        if target.startswith(("@", "!")):
-            return f"@{label.lstrip('@') or target[1:]}"
-        if target.endswith(label):  # Slack makes a link even of "main.py"
-            return label or target
-        return f"{label} ({target})"
-
-    text = re.sub("<([^<>]+)>", plain, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-    return re.sub(r"^!(?=(stop|new|undo|diff|compact|model|usage|help)(\s|$))", "/", text.strip())
-
-
-def _content(markdown: str, buttons: Sequence[Button]) -> Json:
+def _content(markdown: str, buttons: Buttons) -> Json:
     text = markup.render(markdown)
     # Unless it is verbatim, Slack makes a ping of "@channel".
     section = {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}, "expand": True}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -15,11 +15,10 @@ from aiogram.client.telegram import PRODUCTION, TelegramAPIServer
 from aiogram.utils.token import TokenValidationError
 from pydantic import ValidationError
 
-from respool import outbound
 from respool.bridges.chat.markup import telegram as markup
 from respool.bridges.chat.platform import (
     Attachment,
-    Button,
+    Buttons,
     Chat,
     Finding,
     Message,
@@ -32,6 +31,7 @@ from respool.bridges.chat.platform import (
     TokenRefused,
     Unreachable,
 )
+from respool.bridges.chat.platforms import network
 from respool.models.transport import reason_of
 from respool.tasks import BackgroundTasks
 
@@ -57,6 +57,16 @@ class _GetRawUpdates(methods.GetUpdates):
     __returning__ = list[dict[str, Any]]
 
 
+class _SendRaw(methods.SendMessage):
+    """Leaves the reply unread: one that aiogram refuses would count as a failure, and be posted again."""
+
+    __returning__ = dict[str, Any]
+
+
+class _EditRaw(methods.EditMessageText):
+    __returning__ = Any  # type: ignore[assignment]
+
+
 class _Unchanged(PlatformError):
     """An edit would change nothing."""
 
@@ -64,22 +74,15 @@ class _Unchanged(PlatformError):
 class _Session(AiohttpSession):
     """aiogram's connections, with our rules for proxies and certificates."""
 
+    def __init__(self, api: TelegramAPIServer) -> None:
+        super().__init__(api=api)
+        self._opening = asyncio.Lock()
+
     async def create_session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            proxy = await asyncio.to_thread(outbound.proxy_for, self.api.base)
-            if proxy and not proxy.startswith(("http://", "https://")):
-                raise Unreachable(
-                    "Telegram's proxy is no HTTP proxy: name one in HTTPS_PROXY, or set NO_PROXY."
-                )
-            needs_tls = any(url.startswith("https:") for url in (self.api.base, proxy or ""))
-            try:
-                tls = await asyncio.to_thread(outbound.tls_context) if needs_tls else True
-            except OSError as error:
-                raise Unreachable(f"SSL_CERT_FILE cannot be read: {error.strerror}.") from None
-            # Another call may have made one meanwhile.
-            self._session = self._session or aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=tls), proxy=proxy
-            )
+        async with self._opening:
+            if self._session is None:
+                proxy = network.proxy_for(self.api.base)
+                self._session = aiohttp.ClientSession(connector=await network.connector(), proxy=proxy)
         return self._session
 
     async def close(self) -> None:
@@ -91,12 +94,14 @@ class _Session(AiohttpSession):
 class Telegram:
     """A `Platform`."""
 
+    history = None  # Telegram keeps an update for 24 hours, until it is confirmed
+    fits = staticmethod(markup.fits)
     rate_window = 1.0  # the seconds for which a message counts against the limit of all chats
 
     def __init__(self, token: str, api_url: str | None = None) -> None:
         server = TelegramAPIServer.from_base(api_url) if api_url else PRODUCTION
         try:
-            self._bot = Bot(token.strip(), _Session(api=server))
+            self._bot = Bot(token.strip(), _Session(server))
         except TokenValidationError:
             raise TokenRefused(
                 "This is no Telegram token. @BotFather gives one like 123456:ABC-DEF."
@@ -153,43 +158,24 @@ class Telegram:
         finally:
             await tasks.close()
 
-    async def missed(self, chat: Chat, after: str) -> AsyncIterator[Message]:
-        """None: Telegram keeps an update for 24 hours, until it is confirmed."""
-        nothing: list[Message] = []
-        for message in nothing:
-            yield message
-
-    def fits(self, markdown: str) -> bool:
-        return markup.fits(markdown)
-
     def pause(self, chat: Chat) -> float:
         """One message a second, and 20 a minute in a group."""
         return 1.0 if chat.kind == "direct" else 3.0
 
     async def send(
-        self,
-        chat: Chat,
-        markdown: str,
-        *,
-        nonce: str,
-        reply_to: str | None = None,
-        buttons: Sequence[Button] = (),
+        self, chat: Chat, markdown: str, *, nonce: str, reply_to: str | None = None, buttons: Buttons = ()
     ) -> str:
         """Telegram has nothing like a nonce."""
-        call = methods.SendMessage(
+        call = _SendRaw(
             chat_id=chat.id,
             message_thread_id=int(chat.thread) if chat.thread and chat.thread.isdecimal() else None,
             reply_parameters=_reply_to(reply_to),
             **_content(markdown, buttons),
         )
-        return str((await self._write(call)).message_id)
+        return str((await self._write(call))["message_id"])
 
-    async def edit(
-        self, chat: Chat, message_id: str, markdown: str, *, buttons: Sequence[Button] = ()
-    ) -> None:
-        call = methods.EditMessageText(
-            chat_id=chat.id, message_id=int(message_id), **_content(markdown, buttons)
-        )
+    async def edit(self, chat: Chat, message_id: str, markdown: str) -> None:
+        call = _EditRaw(chat_id=chat.id, message_id=int(message_id), **_content(markdown, ()))
         with suppress(_Unchanged):
             await self._write(call)
 
@@ -212,12 +198,7 @@ class Telegram:
                     await receiver.press(press)
                 return
             except Exception:
-                log.exception(
-                    "Attempt %d of %d at Telegram's update %d failed.",
-                    attempt,
-                    _MAX_ATTEMPTS,
-                    update.update_id,
-                )
+                log.exception("Attempt %d at Telegram's update %d failed.", attempt, update.update_id)
                 await asyncio.sleep(_retry_seconds(attempt))
 
     def _message(self, message: types.Message, me: types.User) -> Message | None:
@@ -226,7 +207,8 @@ class Telegram:
             return None
         written = message.text or message.caption or ""
         attachments = list(self._attachments(message))
-        if not written and not attachments:
+        is_unreadable = message.sticker or message.video_note or message.location or message.contact
+        if not (written or attachments or is_unreadable):  # such as the news that somebody has joined
             return None
         text, mentions = _without_mention(written, me)
         chat = _chat_of(message)
@@ -263,7 +245,7 @@ class Telegram:
             chunks = self._bot.session.stream_content(url, timeout=_DOWNLOAD_SECONDS)
             return b"".join([chunk async for chunk in chunks])
 
-    async def _write(self, call: methods.TelegramMethod[T]) -> T:
+    async def _write(self, call: _SendRaw | _EditRaw) -> Any:
         await self._allowance.acquire()
         try:
             return await self._call(call)
@@ -292,7 +274,7 @@ def _retry_seconds(failures: int) -> float:
     return min(0.1 * 2.0 ** min(failures - 1, 16), _MAX_RETRY_SECONDS)
 
 
-def _content(markdown: str, buttons: Sequence[Button]) -> dict[str, Any]:
+def _content(markdown: str, buttons: Buttons) -> dict[str, Any]:
     row = [types.InlineKeyboardButton(text=button.label, callback_data=button.data) for button in buttons]
     return {
         "text": markup.render(markdown),

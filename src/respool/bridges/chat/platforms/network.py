@@ -1,4 +1,4 @@
-"""What Slack and Discord share: each pushes its events over a socket, and drops them while none is open."""
+"""How the platforms connect. Slack and Discord push their events over a socket, and drop them while none is open."""
 
 import asyncio
 import logging
@@ -7,7 +7,6 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NoReturn
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -21,6 +20,7 @@ from respool.bridges.chat.platform import (
     TokenRefused,
     Unreachable,
 )
+from respool.tasks import BackgroundTasks
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)  # a TimeoutError is an OSError
 
@@ -55,23 +55,29 @@ class Arrivals:
             await self._receiver.receive(message)
 
 
-async def stay_connected(name: str, connect: Callable[[], Awaitable[None]]) -> NoReturn:
-    """Call `connect` again whenever it ends, until the token is refused. Failures in a row wait ever longer."""
-    delay = _FIRST_DELAY
-    while True:
-        started = time.monotonic()
-        try:
-            await connect()
-            delay = _FIRST_DELAY
-        except TokenRefused:
-            raise
-        except PlatformError as error:
-            log.warning("Connecting to %s again. %s", name, error)
-            has_lasted = time.monotonic() - started > _LONGEST_DELAY
-            delay = _FIRST_DELAY if has_lasted else min(2 * delay, _LONGEST_DELAY)
-            if isinstance(error, RateLimited):
-                delay = max(delay, error.seconds)
-        await asyncio.sleep(delay)
+async def stay_connected(name: str, connect: Callable[[BackgroundTasks], Awaitable[None]]) -> None:
+    """Call `connect` again whenever it ends, until the token is refused. Failures in a row wait ever longer.
+
+    The tasks that it starts outlast its connection.
+    """
+    delay, tasks = _FIRST_DELAY, BackgroundTasks()
+    try:
+        while True:
+            started = time.monotonic()
+            try:
+                await connect(tasks)
+                delay = _FIRST_DELAY
+            except TokenRefused:
+                raise
+            except PlatformError as error:
+                log.warning("Connecting to %s again. %s", name, error)
+                has_lasted = time.monotonic() - started > _LONGEST_DELAY
+                delay = _FIRST_DELAY if has_lasted else min(2 * delay, _LONGEST_DELAY)
+                if isinstance(error, RateLimited):
+                    delay = max(delay, error.seconds)
+            await asyncio.sleep(delay)
+    finally:
+        await tasks.close()
 
 
 async def connector() -> aiohttp.TCPConnector:
