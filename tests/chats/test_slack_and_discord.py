@@ -138,7 +138,7 @@ async def test_a_nonce_posts_once_and_a_button_works_after_a_restart(app, platfo
     thread = app.thread(app.group())
     before = app.platform()
     for place in (chat, thread):
-        nonce, buttons = f"a long nonce for the chat {place}", [Button("Allow", "a" * 64)]
+        nonce, buttons = place.kind.ljust(25, "-"), [Button("Allow", "a" * 64)]
         senders = (before, before, platform)
         assert len({await one.send(place, "Run?", nonce=nonce, buttons=buttons) for one in senders}) == 1
     await before.close()

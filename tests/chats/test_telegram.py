@@ -325,7 +325,7 @@ async def test_check_names_what_is_wrong(app, platform, telegram_class):
         ("SSL_CERT_FILE", "", "is not trusted"),
         ("SSL_CERT_FILE", "/no/such.pem", "SSL_CERT_FILE cannot be read"),
         ("https_proxy", "http://me:secret@{proxy}", "proxy answered HTTP 407"),
-        ("https_proxy", "http://me:secret@{proxy}x", "cannot be reached"),
+        ("https_proxy", "http://me:secret@{proxy}x", "is no HTTP proxy"),
         ("https_proxy", "socks5://me:secret@{proxy}", "no HTTP proxy"),
     ],
 )
