@@ -11,6 +11,7 @@ from respool.bridges.chat.platform import Chat, MessageGone, PlatformError, Toke
 from respool.bridges.chat.poster import Poster
 from respool.bridges.chat.server import Server
 from respool.bridges.chat.transcript import paragraphs
+from respool.client import ApiError
 from respool.client.chat_routes import Address, Delivery
 
 # How long a bridge that is told to end waits for a message to be posted and recorded.
@@ -128,6 +129,7 @@ async def _gracefully(work: Coroutine[object, object, None]) -> None:
     try:
         await asyncio.shield(task)
     except asyncio.CancelledError:
-        with suppress(TimeoutError):
+        # Its failure must not take the place of the cancellation. The delivery stays for the next bridge.
+        with suppress(TimeoutError, PlatformError, ApiError):
             await asyncio.wait_for(task, _GRACE_SECONDS)
         raise
