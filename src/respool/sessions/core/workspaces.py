@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Workspaces:
     snapshots: Snapshots
     last_end: int  # until when the processes of the server before this one lived
     sandboxes: Sandboxes
+    granted_roots: set[Path] = field(default_factory=set)
 
     async def allowed(self, caller: Caller, name: str, *, must_exist: bool = True) -> str:
         """The real path of a folder under one of the roots. A relative name starts at the first that is allowed."""
@@ -47,16 +48,16 @@ class Workspaces:
 
         return await asyncio.to_thread(check)
 
-    async def require_allowed(self, caller: Caller, session: Session) -> str:
+    async def require_allowed(self, caller: Caller, session: Session, *, must_exist: bool = True) -> str:
         """The real path of a session's workspace. A worktree of ours is allowed if the project that it is of is."""
         assert session.workspace
         if worktree := Worktree.of(session):
             with suppress(InvalidRequest, Forbidden):
                 await self.allowed(caller, worktree.origin, must_exist=False)
                 return await asyncio.to_thread(
-                    self._under, [Path(worktree.path)], session.workspace, must_exist=True
+                    self._under, [Path(worktree.path)], session.workspace, must_exist
                 )
-        return await self.allowed(caller, session.workspace)
+        return await self.allowed(caller, session.workspace, must_exist=must_exist)
 
     async def grant_root(self, name: str) -> str:
         """Make a folder a root until the server stops. The caller must have proved to be its operator."""
@@ -64,7 +65,13 @@ class Workspaces:
         roots = self.settings.workspace_roots
         if not any(Path(folder).is_relative_to(root) for root in roots):
             roots.append(Path(folder))
+            self.granted_roots.add(Path(folder))
         return folder
+
+    def is_only_granted(self, folder: str) -> bool:
+        """Whether the next server will lack the roots that a folder lies under."""
+        above = {root for root in self.settings.workspace_roots if Path(folder).is_relative_to(root)}
+        return bool(above) and above <= self.granted_roots
 
     async def snapshot(self, db: Database, session: Session, *, is_vital: bool = False) -> Snapshot:
         assert session.workspace
@@ -76,7 +83,12 @@ class Workspaces:
             return await self.snapshots.take(Path(session.workspace), written, is_vital=is_vital)
 
     async def snapshot_id(self, db: Database, session: Session) -> int | None:
-        """That of the session's files as they are now, if it has any."""
+        """That of the session's files as they are now, if it has any.
+
+        A key can read a snapshot, so it gets none of a folder that has been taken from it.
+        """
+        if session.workspace and db.caller.key:
+            await self.require_allowed(db.caller, session, must_exist=False)
         return (await self.snapshot(db, session)).id if session.workspace else None
 
     async def undo_unfinished_rewinds(self, db: Database, folder: str) -> None:

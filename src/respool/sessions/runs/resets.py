@@ -6,9 +6,11 @@ A timed one needs no timer. It is made when the key is next used for new input.
 from dataclasses import dataclass
 
 from respool.config.resets import ResetSettings
+from respool.errors import InvalidRequest
 from respool.history.ids import now
 from respool.history.resets import next_daily
 from respool.history.sessions import Session
+from respool.sessions.core import access
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, session_named
 from respool.sessions.core.workspaces import Workspaces
@@ -59,7 +61,7 @@ class Resetter:
         async def stop_and_reset(session: Session) -> Session:
             require_here(session, db.node)
             async with self.stopper.shut_down(db, session.id):
-                snapshot_id = await self.workspaces.snapshot_id(db, session)
+                snapshot_id = await self._snapshot_id(db, session)
                 return await db.write(lambda tx: write(tx, snapshot_id))
 
         return await uninterrupted(stop_and_reset(await db.read(lambda tx: session_named(tx, uid))))
@@ -79,9 +81,17 @@ class Resetter:
             session = await db.read(still_due)
             if session is None:
                 return
-            snapshot_id = await self.workspaces.snapshot_id(db, session)
+            snapshot_id = await self._snapshot_id(db, session)
             if await db.write(lambda tx: write(tx, snapshot_id)):
                 await self.stopper.end_idle_processes(session_id)
+
+    async def _snapshot_id(self, db: Database, session: Session) -> int | None:
+        """A folder that its owner may no longer read must not keep the key from moving on."""
+        owner = await db.read(lambda tx: access.owner_of(tx, session))
+        try:
+            return await self.workspaces.snapshot_id(db.acting_for(owner), session)
+        except InvalidRequest:
+            return session.snapshot_id
 
     def _replace(self, tx: Transaction, old: Session, snapshot_id: int | None) -> Session:
         kept = {name: getattr(old, name) for name in sessions.SETTINGS}
