@@ -258,3 +258,29 @@ def test_the_commands_set_show_apply_export_and_import_it(provider, server, cli,
     assert contents(provider.requests[-1])[1:] == ["hello"]
     cli("sessions", "auto-reset", KEY, "--off")
     assert by_key(server).get()["reset"] is None
+
+
+def test_a_key_that_has_lost_its_folder_gets_no_snapshot_of_it(server, with_key, folder, later):
+    holder = with_key(server, "ci", workspaces=[str(folder)])
+    old = used(holder, folder)
+    before = old.do("/checkpoints")["id"]
+    server.http.patch("/api/keys/ci", json={"workspaces": []}).raise_for_status()
+    (folder / "later.txt").write_text("not for the key")
+    later(2)
+    fresh = by_key(holder)
+    (start,) = holder.get(f"{fresh.path}/checkpoints")["data"]
+    assert fresh.id != old.id
+    assert holder.get(f"/api/checkpoints/{before}/diff", to=start["id"])["data"] == []
+    assert error_of(holder.http.post(f"{fresh.path}/checkpoints", json={})) == (403, "workspace_not_allowed")
+
+
+def test_an_erased_string_goes_from_what_resets_have_handed_on(server):
+    old = used(server, instructions="Mind the heron.")
+    made = server.do("/api/schedules", input="Feed the heron.", cron="@yearly", session_id=old.id)
+    between = Session(server, old.do("/reset"))
+    between.say("Hello.")
+    fresh = Session(server, between.do("/reset"))
+    entry = server.get(f"{old.path}/entries")["data"][0]
+    server.do(f"/api/entries/{entry['id']}/erase", text="heron")
+    assert fresh.get()["instructions"] == "Mind the [erased]."
+    assert server.get(f"/api/schedules/{made['id']}")["input"] == "Feed the [erased]."

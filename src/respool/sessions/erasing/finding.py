@@ -28,6 +28,8 @@ from respool.text import one_line
 Targets = Mapping[int, Collection[str] | None]
 
 _BRANCH_TITLE = re.compile(r"(Branch [\d.]+)(?:: (.*?))?(?: · (.*))?")
+# The records that a reset hands on to the fresh session.
+_HANDED_ON = ("instructions", "allowed_rules", "schedule")
 
 
 def for_entries(tx: Transaction, targets: Targets, *, new_title: str | None = ERASED) -> Changes:
@@ -60,8 +62,22 @@ def for_string(tx: Transaction, family: list[Session], secret: Secret) -> Change
 
     roots = {root for each in family for root in erasures.roots_of(tx, holders.held_by(tx, each.id))}
     changes = _in_tree(tx, roots, edit)
-    changes.cells += records_holding(tx, family, secret)
+    own = records_holding(tx, family, secret)
+    handed_on = records_holding(tx, _after_resets(tx, family), secret, _HANDED_ON)
+    # One schedule may feed several of them.
+    changes.cells += {(cell.table, cell.row_id, cell.column): cell for cell in (*handed_on, *own)}.values()
     return changes
+
+
+def _after_resets(tx: Transaction, family: list[Session]) -> list[Session]:
+    """The sessions that have taken over from these, which share their settings and none of their entries."""
+    seen, found = {each.id for each in family}, []
+    for session in family:
+        while (next_id := session.reset_to_id or session.successor_id) and next_id not in seen:
+            session = sessions.get(tx, next_id)
+            seen.add(next_id)
+            found.append(session)
+    return found
 
 
 def family_of(tx: Transaction, entry: Entry) -> list[Session]:
