@@ -137,6 +137,17 @@ def test_a_card_says_why_it_is_paused_and_long_lists_are_whole(tab, server):
     expect(tab.button("Show older")).to_be_hidden()
 
 
+def test_the_list_keeps_up_with_what_happens_elsewhere_and_keeps_the_focus(tab, server):
+    made = server.do("/api/schedules", name="Alarm", input="Hello", at=FAR)
+    tab.open(server, "#/schedules")
+    menu = card(tab, "Alarm").get_by_role("button", name="Actions for Alarm")
+    menu.focus()
+    server.do(f"/api/schedules/{made['id']}/run")
+    tab.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # as after each five seconds
+    expect(card(tab, "Alarm")).to_contain_text("on request")
+    expect(menu).to_be_focused()
+
+
 def test_a_timed_reset_is_set_in_the_settings_and_an_open_session_points_to_the_fresh_one(tab, server):
     session = Session.create(server, key="support")
     tab.show(session)

@@ -11,21 +11,30 @@ import { TopBar } from "../shell/top-bar.js";
 /** @typedef {"warning" | "danger" | ""} Tone */
 /** @typedef {(name?: string) => void} Reload Loads the list again, and then gives the focus to the card with that name or `data-id`. */
 
+const POLL_MS = 5000;
+
+/** @param {Element | null | undefined} card */
+const nameOfCard = (card) => card?.getAttribute("data-id") ?? card?.ariaLabel ?? undefined;
+
 /**
  * @template Item
  * @param {string} title
  * @param {string} path The route that lists the items.
  * @param {{label: string, open: (reload: Reload) => unknown}} adding
  * @param {(items: Item[], reload: Reload) => Child} draw
+ * @param {AbortSignal} [signal] For items that change by themselves. Until it aborts, the list keeps up.
  */
-export function CardsPage(title, path, adding, draw) {
+export function CardsPage(title, path, adding, draw, signal) {
+  let shown = "";
   const body = h("div", { class: "report" });
   const add = Button(adding.label, () => adding.open(reload), { icon: "plus", kind: "primary" });
 
   /** @param {string} [name] */
   function reload(name) {
     loadInto(body, async () => {
-      const content = draw(await getAll(path), reload);
+      const items = await getAll(path);
+      const content = draw(items, reload);
+      shown = JSON.stringify(items);
       if (name) setTimeout(focusOn, 0, name);
       return content;
     });
@@ -33,10 +42,24 @@ export function CardsPage(title, path, adding, draw) {
 
   /** The button that had the focus went with the old list. @param {string} name */
   function focusOn(name) {
-    const card = [...body.children].find((each) => (each.getAttribute("data-id") ?? each.ariaLabel) === name);
+    const card = [...body.children].find((each) => nameOfCard(each) === name);
     (card?.querySelector("button") ?? add).focus();
   }
 
+  /** An open menu or dialog keeps the card that it belongs to. A look that fails leaves the list as it is. */
+  async function keepUp() {
+    if (document.hidden) return;
+    const items = await getAll(path).catch(() => null);
+    const isInUse = document.querySelector("dialog[open], .menu");
+    if (!items || isInUse || signal?.aborted || JSON.stringify(items) === shown) return;
+    reload(nameOfCard(document.activeElement?.closest(".card")));
+  }
+
+  if (signal) {
+    const timer = setInterval(keepUp, POLL_MS);
+    signal.addEventListener("abort", () => clearInterval(timer));
+    document.addEventListener("visibilitychange", keepUp, { signal });
+  }
   reload();
   return [TopBar(title, add), h("div", { class: "scroll" }, body)];
 }

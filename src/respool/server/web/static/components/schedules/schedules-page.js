@@ -18,8 +18,8 @@ import { nameOf, schedulePath, shortened } from "./schedule.js";
 
 const SHOWN_CHARACTERS = 300;
 
-/** @param {Setup} setup */
-export function SchedulesPage(setup) {
+/** @param {Setup} setup @param {AbortSignal} signal */
+export function SchedulesPage(setup, signal) {
   /** @param {Schedule[]} schedules @param {Reload} reload */
   function draw(schedules, reload) {
     if (!schedules.length)
@@ -28,9 +28,9 @@ export function SchedulesPage(setup) {
         "No schedules yet",
         "A schedule sends a message to an agent at set times, while you are away.",
       );
-    const warning = schedules.find((each) => each.warnings.length)?.warnings[0];
+    const warnings = new Set(schedules.flatMap((each) => each.warnings.map((warning) => inWords(warning))));
     return [
-      warning && notice("warning", "alert", inWords(warning)),
+      warnings.size > 0 && notice("warning", "alert", [...warnings].join(" ")),
       ...schedules.map((each) => card(setup, each, reload)),
     ];
   }
@@ -40,6 +40,7 @@ export function SchedulesPage(setup) {
     "api/schedules",
     { label: "New schedule", open: (reload) => openScheduleForm(setup, null, reload) },
     draw,
+    signal,
   );
 }
 

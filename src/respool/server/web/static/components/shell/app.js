@@ -63,7 +63,7 @@ function pageAt(setup, signal) {
   if (page === "sessions" && sessionId) return SessionPage(setup, sessionId, entryId, signal);
   if (page === "compare" && sessionId) return ComparisonPage(sessionId, signal);
   if (page === "usage") return UsagePage();
-  if (page === "schedules") return SchedulesPage(setup);
+  if (page === "schedules") return SchedulesPage(setup, signal);
   if (page === "why" && !setup.key?.is_chat_only) return WhyPage(setup);
   if (!setup.key) {
     if (page === "storage") return StoragePage();
