@@ -110,6 +110,31 @@ def test_a_time_is_skipped_while_the_last_run_goes_on(clock, server, provider):
     assert (server.stored()["sessions"], schedule.get()["failures"]) == (1, 0)
 
 
+def test_a_resumed_run_is_its_firings_and_overlaps_with_no_other(clock, server, provider):
+    def resume(firing):
+        return server.http.post(f"/api/runs/{firing['run_id']}/resume", json={})
+
+    def stopped(*earlier):
+        asked = len(provider.requests)
+        firing = schedule.next(clock, *earlier, "running")
+        eventually(lambda: len(provider.requests) > asked)
+        refusals.extend(error_of(resume(each)) for each in schedule.firings()[:-1])
+        run_of(server, firing).stop()
+        return firing
+
+    gate, refusals = threading.Event(), []
+    provider.script(*[Reply("at last", gate=gate)] * 3)
+    schedule = Schedule(server)
+    first = stopped()
+    stopped("stopped")
+    assert refusals == [(409, "run_not_resumable")]
+    resumed = resume(first).json()
+    schedule.next(clock, "running", "stopped", "skipped")
+    gate.set()
+    schedule.until("completed", "stopped", "skipped")
+    assert schedule.firings()[0]["run_id"] == resumed["id"]
+
+
 def test_failures_in_a_row_pause_it_and_everyone_is_told(clock, serve, provider, receiver, cli, caplog):
     server = serve(webhooks={"ops": receiver.settings(events=[])})
     schedule = Schedule(server, name="news", deliver=CHAT, webhook="ops")
@@ -174,7 +199,7 @@ def test_a_held_run_gives_way_to_the_next_time_and_other_held_runs_stay(clock, s
     assert others.now()["held"]
 
 
-def test_it_follows_its_session_and_says_when_that_is_deleted(clock, server):
+def test_it_follows_its_session_and_says_when_that_is_deleted(clock, server, caplog):
     session = Session.create(server, key="chat")
     schedule = Schedule(server, "A secret errand.", session_id=session.id, deliver=CHAT)
     fresh = Session(server, session.do("/reset"))
@@ -190,6 +215,7 @@ def test_it_follows_its_session_and_says_when_that_is_deleted(clock, server):
         None,
     )
     assert "Its session was deleted" in deliveries(server)[-1]["text"]
+    assert f"Schedule {schedule.id} is paused. Its session was deleted" in caplog.text
     assert error_of(schedule.patch(paused=False)) == (409, "session_deleted")
     assert error_of(server.http.post(f"{schedule.path}/run", json={})) == (409, "session_deleted")
     schedule.change(paused=False, input="Go.", session={})
@@ -266,6 +292,50 @@ def test_a_check_that_cannot_run_is_a_failure(clock, serve, folder):
     server.restart()
     assert "more than 0.05 seconds" in schedule.next(clock, "failed", "failed")["detail"]
     assert (schedule.get()["failures"], server.stored().get("sessions")) == (2, None)
+
+
+def test_a_keys_checks_leave_room_for_others_and_those_that_wait_lose_withdrawn_grants(
+    clock, server, with_key, folder, monkeypatch
+):
+    monkeypatch.setattr("respool.sessions.schedules.firing.CHECKS_AT_ONCE", 2)
+    monkeypatch.setattr("respool.sessions.schedules.firing.CHECKS_OF_A_KEY", 1)
+    holder, fresh = (
+        with_key(server, "ci", workspaces=[str(folder)], tools=["shell"]),
+        {"workspace": str(folder)},
+    )
+    slow = "echo $$ >> ../pid; until test -e ../go; do sleep 0.02; done; false"
+    theirs = [Schedule(holder, session=fresh, check=slow) for _ in range(2)]
+    Schedule(server, session=fresh, check="false").next(clock, "declined")
+    pid = pid_in(folder.parent / "pid")
+    server.http.patch("/api/keys/ci", json={"tools": []}).raise_for_status()
+    (folder.parent / "go").touch()
+    eventually(lambda: sorted(each.outcomes() for each in theirs) == [["declined"], ["failed"]])
+    assert (folder.parent / "pid").read_text() == f"{pid}\n"
+
+
+def test_it_follows_a_folder_that_has_moved_unless_another_has_taken_the_place(clock, server, folder):
+    def relocate(path, **more):
+        return server.do("/api/workspaces/relocate", path=str(path), **more)["schedules"]
+
+    schedule = Schedule(server, session={"workspace": str(folder), "title": "Kept"})
+    renamed = folder.rename(folder.with_name("renamed"))
+    assert relocate(renamed, **{"from": str(folder)}) == [schedule.id]
+    schedule.next(clock, "completed")
+    assert relocate(renamed.rename(folder)) == [schedule.id]
+    folder.rename(renamed)
+    folder.mkdir()
+    assert (relocate(renamed), schedule.get()["session"]) == ([], {"workspace": str(folder), "title": "Kept"})
+
+
+def test_a_workspace_that_the_next_server_would_refuse_is_warned_of(
+    clock, server, cli, folder, tmp_path_factory
+):
+    def warnings(workspace):
+        return [each["code"] for each in Schedule(server, session={"workspace": workspace}).made["warnings"]]
+
+    outside = str(tmp_path_factory.mktemp("outside"))
+    cli("schedules", "create", "Go.", "--cron", "@daily", "--workspace", outside)
+    assert (warnings(str(folder)), warnings(outside)) == ([], ["temporary_root"])
 
 
 @pytest.mark.sandbox

@@ -1,7 +1,7 @@
 """Schedules, which send an input at set times, and their firings, which record what became of each time."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import orjson
 
@@ -62,6 +62,16 @@ class Schedule:
     @property
     def chat(self) -> Address | None:
         return Address(**orjson.loads(self.deliver)) if self.deliver else None
+
+    @property
+    def workspace(self) -> str | None:
+        """That of its fresh sessions."""
+        workspace: str | None = orjson.loads(self.settings or "{}").get("workspace")
+        return workspace
+
+    def working_in(self, workspace: str) -> Self:
+        settings = orjson.loads(self.settings or "{}") | {"workspace": workspace}
+        return replace(self, settings=orjson.dumps(settings).decode())
 
 
 @dataclass(frozen=True, slots=True)

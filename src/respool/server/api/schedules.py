@@ -21,7 +21,6 @@ from respool.server.http.json_io import JsonRoute, idempotency_key
 from respool.sessions.schedules import views
 from respool.sessions.schedules.manage import MAX_INPUT_LENGTH, Fields
 from respool.sessions.schedules.targets import settings_of
-from respool.sessions.schedules.timer import NO_TIMER
 from respool.sessions.schedules.views import FiringView, ScheduleView
 from respool.text import clean
 
@@ -122,7 +121,7 @@ class ScheduleJson(BaseModel):
     last_firing: FiringJson | None
     failures: int = Field(description="In a row.")
     trouble: str | None = Field(description="Why it fails, is blocked, or was paused by the server.")
-    warnings: list[Notice] = Field(description="`no_timer` if the server that answers fires no schedules.")
+    warnings: list[Notice] = Field(description="What will keep it from firing, such as `no_timer`.")
     created_at: int
 
 
@@ -205,7 +204,6 @@ def _fields_of(body: _Fields) -> Fields:
 
 def _schedule_json(request: Request, view: ScheduleView) -> ScheduleJson:
     schedule = view.schedule
-    lacks_timer = schedule.next_at is not None and not node_of(request).schedules.timer.is_running
     return ScheduleJson(
         id=schedule.ref,
         name=schedule.name,
@@ -227,7 +225,7 @@ def _schedule_json(request: Request, view: ScheduleView) -> ScheduleJson:
         last_firing=view.last and _firing_json(view.last),
         failures=schedule.failures,
         trouble=view.trouble,
-        warnings=[NO_TIMER] if lacks_timer else [],
+        warnings=node_of(request).schedules.warnings(view),
         created_at=schedule.created_at // 1000,
     )
 

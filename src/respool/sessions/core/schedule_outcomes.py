@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from respool.config.webhooks import WebhookEvent
-from respool.errors import OverLimit
+from respool.errors import Conflict, OverLimit
 from respool.history.runs import Run
 from respool.history.schedules import MAX_FAILURES, PAUSE_MESSAGES, Firing, PauseReason, Schedule, outcome_of
 from respool.safe_json import JsonObject
@@ -27,6 +27,17 @@ def run_ended(tx: Transaction, run_id: int) -> Schedule | None:
         return None
     run = runs.get(tx, run_id)
     return settle(tx, schedule, firings.close(tx, firing, outcome_of(run), run.code))
+
+
+def run_resumed(tx: Transaction, run: Run, successor: Run) -> None:
+    """A firing goes on in the run that resumes its own. Raises if that would overlap with a later one."""
+    firing = firings.with_run(tx, run.session_id, run.id)
+    if firing is None:
+        return
+    if firings.open_of(tx, firing.schedule_id):
+        message = "Another run of its schedule has not ended. Wait for that one, or stop it."
+        raise Conflict(message, code="run_not_resumable")
+    firings.reopen(tx, firing.id, successor.id)
 
 
 def settle(tx: Transaction, schedule: Schedule, firing: Firing) -> Schedule | None:
@@ -57,14 +68,17 @@ def pause(tx: Transaction, schedule: Schedule, reason: PauseReason) -> Schedule:
     return schedule
 
 
-def session_deleted(tx: Transaction, session_id: int) -> None:
+def session_deleted(tx: Transaction, session_id: int) -> list[Schedule]:
     """A session's schedules lose their words with it. Those that had times left stay, to say why they are silent."""
+    all_paused = []
     for schedule in schedules.of_session(tx, session_id):
         if schedule.is_finished:
             schedules.remove(tx, schedule.id)
             continue
         paused = pause(tx, replace(schedule, name=None), "session_deleted")
         schedules.save(tx, replace(paused, input="", check_command=None, end_user=None, deliver=None))
+        all_paused.append(paused)
+    return all_paused
 
 
 def report_blocked(tx: Transaction, schedule: Schedule, firing: Firing, run: Run) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from respool.errors import Conflict
 from respool.history.ids import now
 from respool.history.runs import STOPPED
+from respool.history.schedules import Schedule
 from respool.history.sessions import Session, Worktree
 from respool.sessions.core import schedule_outcomes
 from respool.sessions.core.lookups import require_here, session_named
@@ -37,12 +38,12 @@ async def delete_session(
 ) -> Deleted:
     """Its worktree goes with it. If that holds work which is not merged, this is refused without `force`."""
 
-    def write(tx: Transaction) -> Deleted:
+    def write(tx: Transaction) -> tuple[Deleted, list[Schedule]]:
         positions = [each.position for each in checkpoints.of(tx, session.id)] + [session.position]
-        mark_deleted(tx, session_named(tx, uid).id)
+        paused = mark_deleted(tx, session_named(tx, uid).id)
         gone = (session, *sessions.children(tx, session.id))
         forks = [heir.session for each in gone for heir in holders.heirs(tx, each.id) if heir.path.reach]
-        return Deleted(forks, files_of(positions))
+        return Deleted(forks, files_of(positions)), paused
 
     async def check() -> Worktree | None:
         worktree = await db.read(lambda tx: _worktree_to_remove(tx, session))
@@ -54,7 +55,9 @@ async def delete_session(
         async with stopper.shut_down(db, session.id):
             worktree = await check()  # its run may have written until now
             rescued = await asyncio.to_thread(worktrees.keep_detached_commits, worktree) if worktree else None
-            deleted = await db.write(write, is_vital=True)
+            deleted, paused = await db.write(write, is_vital=True)
+            for schedule in paused:
+                schedule_outcomes.log_pause(schedule)
             if worktree:
                 own = await asyncio.to_thread(worktrees.remove, worktree)
                 deleted = replace(deleted, branch=rescued or own)
@@ -66,13 +69,16 @@ async def delete_session(
     return await uninterrupted(delete())
 
 
-def mark_deleted(tx: Transaction, session_id: int) -> None:
-    """The row stays, without its words, so that the ledger and forks can still name it. Its children go too."""
+def mark_deleted(tx: Transaction, session_id: int) -> list[Schedule]:
+    """The row stays, without its words, so that the ledger and forks can still name it. Its children go too.
+
+    Returns the schedules that this has paused.
+    """
     for child in sessions.children(tx, session_id):
         if not child.deleted_at:
             mark_deleted(tx, child.id)
     withdraw_queue(tx, session_id)
-    schedule_outcomes.session_deleted(tx, session_id)
+    paused = schedule_outcomes.session_deleted(tx, session_id)
     if run_id := sessions.get(tx, session_id).active_run_id:  # another node has just started it
         runs.ask_to_stop(tx, run_id, STOPPED)
     sessions.update(
@@ -89,6 +95,7 @@ def mark_deleted(tx: Transaction, session_id: int) -> None:
     events.add(tx, session_id, "session.deleted")
     ancestors = sessions.ancestors(tx, sessions.get(tx, session_id))
     history.erase_again(tx, (each.id for each in ancestors if each.deleted_at))
+    return paused
 
 
 def _worktree_to_remove(tx: Transaction, session: Session) -> Worktree | None:

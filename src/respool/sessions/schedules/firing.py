@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 600.0
 RETRY_SECONDS = 5.0
 CHECKS_AT_ONCE = 8
+# One key's slow checks must leave room for everybody else's.
+CHECKS_OF_A_KEY = 4
 _SNAPSHOTS_AT_ONCE = 8
 
 _LATE = "It fired late, once for all the times that had passed."
@@ -79,6 +81,7 @@ class Firer:
         # Only one node has a schedule's workspace, so these keep its checks from overlapping.
         self._locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._checks = asyncio.Semaphore(CHECKS_AT_ONCE)
+        self._checks_of_owners: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
         self._snapshots = asyncio.Semaphore(_SNAPSHOTS_AT_ONCE)
 
     async def fire_due(self, db: Database, schedule_id: int) -> None:
@@ -109,15 +112,15 @@ class Firer:
         if await db.read(lambda tx: _is_overlapping(tx, schedule)):
             return await self._commit(db, attempt, _ending_as("skipped", "overlap", _OVERLAP))
         attempt.schedule = schedule = await self._after_timed_reset(db, schedule)
-        target = await self._targets.of(db, schedule)
         if schedule.check_command and attempt.verdict is None:
-            async with self._checks:
-                attempt.verdict = await self._check(target, schedule.check_command)
+            attempt.verdict = await self._check(db, schedule, schedule.check_command)
+            if attempt.verdict is None:
+                return None
         if attempt.verdict and attempt.verdict.exit_status:
             detail = f"The check exited with {attempt.verdict.exit_status}."
             return await self._commit(db, attempt, _ending_as("declined", None, detail))
         async with self._snapshots:
-            target = await self._targets.with_snapshot(target)
+            target = await self._targets.with_snapshot(await self._targets.of(db, schedule))
         await self._submitter.scheduler.prepare(target.session)
         return await self._commit(target.db, attempt, partial(self._start, target, _message_of(attempt)))
 
@@ -129,12 +132,18 @@ class Firer:
         stored = await db.read(lambda tx: schedules.with_id(tx, schedule.id))
         return replace(schedule, session_id=stored.session_id) if stored and stored.session_id else schedule
 
-    async def _check(self, target: Target, command: str) -> Verdict:
-        try:
-            return await self._checker.run(target.db, target.session, command)
-        finally:
-            if target.settings is not None:
-                await self._checker.sandboxes.remove_temp(target.session.id)
+    async def _check(self, db: Database, schedule: Schedule, command: str) -> Verdict | None:
+        """It may wait long for its turn, so what counts is how things stand then. None if the schedule has changed."""
+        share = asyncio.Semaphore(CHECKS_OF_A_KEY if schedule.owner_id else CHECKS_AT_ONCE)
+        async with self._checks_of_owners.setdefault(schedule.owner_id, share), self._checks:
+            if await db.read(lambda tx: schedules.with_id(tx, schedule.id)) != schedule:
+                return None
+            target = await self._targets.of(db, schedule)
+            try:
+                return await self._checker.run(target.db, target.session, command)
+            finally:
+                if target.settings is not None:
+                    await self._checker.sandboxes.remove_temp(target.session.id)
 
     async def _fail(self, db: Database, attempt: _Attempt, error: RespoolError) -> None:
         record = _ending_as("failed", error.code or error.type, error.message)

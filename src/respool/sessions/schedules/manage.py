@@ -9,6 +9,7 @@ import orjson
 from respool.errors import Conflict, InvalidRequest, OverLimit
 from respool.history.ids import new_uid, now
 from respool.history.keys import Caller
+from respool.history.runs import Notice
 from respool.history.schedules import Schedule
 from respool.history.users import stored_name
 from respool.sessions.core import access
@@ -17,7 +18,7 @@ from respool.sessions.core.zones import zone_named
 from respool.sessions.schedules import times
 from respool.sessions.schedules.firing import Firer
 from respool.sessions.schedules.targets import Targets
-from respool.sessions.schedules.timer import Timer, fired_until
+from respool.sessions.schedules.timer import NO_TIMER, Timer, fired_until
 from respool.sessions.schedules.views import FiringView, ScheduleView, firing_view, schedule_named, view_of
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
@@ -32,6 +33,14 @@ MAX_INPUT_LENGTH = 100_000
 Fields = dict[str, Any]
 
 _OF_THE_WORK = {"input", "session_id", "session", "check"}
+
+_NEEDS_ROOT = Notice(
+    "needs_root", "Start that server in a schedule's workspace or above it, or give it --workspace-root."
+)
+_TEMPORARY_ROOT = Notice(
+    "temporary_root",
+    "A schedule's workspace is allowed only until this server stops. Give the next one --workspace-root.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +125,15 @@ class Schedules:
         """Its sessions stay, and a run of it goes on."""
         await db.erase(lambda tx: schedules.remove(tx, schedule_named(tx, uid).id))
         self.timer.bell.ring()
+
+    def warnings(self, view: ScheduleView) -> list[Notice]:
+        """What will keep its next time from firing, although nothing has failed yet."""
+        if view.schedule.next_at is None:
+            return []
+        if not self.timer.is_running:
+            return [NO_TIMER, _NEEDS_ROOT] if view.workspace else [NO_TIMER]
+        is_only_granted = view.workspace and self.targets.workspaces.is_only_granted(view.workspace)
+        return [_TEMPORARY_ROOT] if is_only_granted else []
 
     async def _with(self, db: Database, schedule: Schedule, given: Fields) -> Schedule:
         schedule = await asyncio.to_thread(_with_times, schedule, given)

@@ -42,6 +42,7 @@ class ScheduleView:
     schedule: Schedule
     key_name: str | None
     session_uid: str | None
+    workspace: str | None
     times_in_words: str
     once_at: str | None
     last: FiringView | None
@@ -102,10 +103,12 @@ async def schedule_states(db: Database, *, fires: bool) -> ScheduleStates:
 def view_of(tx: Transaction, schedule: Schedule) -> ScheduleView:
     key = access.owner_with_id(tx, schedule.owner_id).key
     last = [firing_view(tx, each) for each in firings.newest(tx, schedule.id, None, 1)]
+    session = sessions.get(tx, schedule.session_id) if schedule.session_id else None
     return ScheduleView(
         schedule,
         key_name=key.name if key else None,
-        session_uid=sessions.get(tx, schedule.session_id).uid if schedule.session_id else None,
+        session_uid=session.uid if session else None,
+        workspace=session.workspace if session else schedule.workspace,
         times_in_words=times.in_words(schedule),
         once_at=None if schedule.once_at is None else times.iso_time(schedule.once_at, schedule.tz),
         last=last[0] if last else None,

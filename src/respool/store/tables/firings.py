@@ -27,6 +27,10 @@ def close(tx: Transaction, firing: Firing, outcome: FiringOutcome, code: str | N
     return replace(firing, outcome=outcome, code=code)
 
 
+def reopen(tx: Transaction, firing_id: int, run_id: int) -> None:
+    tx.update("firings", firing_id, run_id=run_id, outcome=None, code=None, is_reported=0)
+
+
 def mark_reported(tx: Transaction, firing_id: int) -> None:
     tx.update("firings", firing_id, is_reported=1)
 
@@ -46,6 +50,10 @@ def open_of(tx: Transaction, schedule_id: int) -> Firing | None:
 
 def open_with_run(tx: Transaction, run_id: int) -> Firing | None:
     return tx.find(Firing, f"{_SELECT} WHERE outcome IS NULL AND run_id = ?", run_id)
+
+
+def with_run(tx: Transaction, session_id: int, run_id: int) -> Firing | None:
+    return tx.find(Firing, f"{_SELECT} WHERE session_id = ? AND run_id = ?", session_id, run_id)
 
 
 def any_open(tx: Transaction) -> bool:

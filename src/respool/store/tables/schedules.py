@@ -68,6 +68,12 @@ def of_user(tx: Transaction, name: str) -> list[Schedule]:
     return _all(tx, f"end_user = ? AND {tx.owns('schedules')} ORDER BY id", name)
 
 
+def with_fresh_sessions(tx: Transaction) -> list[Schedule]:
+    """The caller's, if their files are on this node."""
+    found = _all(tx, f"settings IS NOT NULL AND {tx.owns('schedules')} ORDER BY id")
+    return [each for each in found if each.node == tx.node]
+
+
 def count_unfinished(tx: Transaction, owner_id: int) -> int:
     return int(tx.value(f"SELECT COUNT(*) FROM schedules WHERE owner_id = ? AND NOT ({_FINISHED})", owner_id))
 
