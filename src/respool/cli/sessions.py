@@ -204,8 +204,9 @@ def relocate(target: ServerTarget, folder: Path, old: Path | None, as_json: bool
         moved = client.relocate(folder, from_=old)
     if as_json:
         print_json(moved)
-    elif moved.data:
-        say(f"Moved {counted(len(moved.data), 'session')} to {short_path(str(folder))}.")
+    elif moved.data or moved.schedules:
+        also = f" and {counted(len(moved.schedules), 'schedule')}" if moved.schedules else ""
+        say(f"Moved {counted(len(moved.data), 'session')}{also} to {short_path(str(folder))}.")
     elif old:
         raise NotFound(f"No session works in {old}.", code="session_not_found")
     else:

@@ -29,6 +29,12 @@ class Page(Result, Generic[T]):
     _next: Any = PrivateAttr(None)
 
 
+class Relocated(Page[str]):
+    """The ids of the sessions that have followed a folder, and those of the `schedules`."""
+
+    schedules: list[str] = []
+
+
 class Worktree(Result):
     """The folder that the server made for a fork. It has no `branch` if the project, `origin`, is no repository."""
 

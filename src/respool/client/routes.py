@@ -108,13 +108,13 @@ class Routes(ChatRoutes, ScheduleRoutes):
         return ApiCall("DELETE", api("sessions", session_id), r.DeletedSession, given(force=force or None))
 
     @route
-    def relocate(self, path: str | PurePath, *, from_: str | PurePath | None = None) -> ApiCall[r.Page[str]]:
+    def relocate(self, path: str | PurePath, *, from_: str | PurePath | None = None) -> ApiCall[r.Relocated]:
         """Have the sessions of a folder that has moved work at `path`. Returns their ids.
 
         `from_` is where it was. That is needed only if it was copied, or moved to another disk.
         """
         body = given(**{"path": path, "from": from_})
-        return ApiCall("POST", api("workspaces", "relocate"), r.Page[str], body=body)
+        return ApiCall("POST", api("workspaces", "relocate"), r.Relocated, body=body)
 
     # Runs, and the processes that they leave.
 

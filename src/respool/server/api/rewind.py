@@ -85,6 +85,10 @@ class MergeResult(RewindResult):
     session_id: str = Field(description="The parent. Rewind it to `undo_checkpoint_id` to undo the merge.")
 
 
+class RelocateResult(Listing[str]):
+    schedules: list[str] = Field(description="Those whose fresh sessions now work at the new path.")
+
+
 class RelocateBody(Body):
     path: Folder = Field(description="Where the folder is now.")
     old: Folder | None = Field(
@@ -144,10 +148,13 @@ async def merge_session(
 
 
 @router.post("/workspaces/relocate")
-async def relocate_workspace(body: RelocateBody, request: Request) -> Listing[str]:
+async def relocate_workspace(body: RelocateBody, request: Request) -> RelocateResult:
     """Have the sessions of a folder that was renamed or moved work at its new path. Returns their ids."""
     moved = await relocate(db_of(request), node_of(request).workspaces, body.path, body.old)
-    return Listing(data=[session_ref(session.uid) for session in moved])
+    return RelocateResult(
+        data=[session_ref(each.uid) for each in moved.sessions],
+        schedules=[each.ref for each in moved.schedules],
+    )
 
 
 def _rewind_result(done: Rewound) -> RewindResult:

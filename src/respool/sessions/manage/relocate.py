@@ -1,23 +1,33 @@
 """Following a project whose folder has been renamed or moved."""
 
 import asyncio
+import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from respool.errors import Conflict
+from respool.history.schedules import Schedule
 from respool.history.sessions import Session, Worktree
 from respool.sessions.core.workspaces import Workspaces
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
-from respool.store.tables import events, sessions, spans
+from respool.store.tables import events, schedules, sessions, spans
 from respool.workspace import worktrees
 from respool.workspace.identity import folder_id
 
 
-async def relocate(db: Database, workspaces: Workspaces, path: str, old: str | None = None) -> list[Session]:
-    """Point the sessions of a folder that was at `old` to `path`, and return them.
+@dataclass(frozen=True, slots=True)
+class Relocated:
+    """What has followed a folder."""
+
+    sessions: list[Session]
+    schedules: list[Schedule]
+
+
+async def relocate(db: Database, workspaces: Workspaces, path: str, old: str | None = None) -> Relocated:
+    """Point the sessions and schedules of a folder that was at `old` to `path`.
 
     Without `old`, the folder itself says whose it is. That holds within one file system.
     """
@@ -33,10 +43,11 @@ async def relocate(db: Database, workspaces: Workspaces, path: str, old: str | N
         )
     else:
         olds = {old.rstrip("/")}
-    moved: list[Session] = []
+    moved = Relocated([], [])
     for each in sorted(olds):
         new = await workspaces.allowed(db.caller, path)
-        moved += await _move(db, each, new, is_checked=old is None)
+        moved.schedules.extend(await _move_schedules(db, each, new))
+        moved.sessions.extend(await _move(db, each, new, is_checked=old is None))
     return moved
 
 
@@ -55,6 +66,27 @@ async def identify_folders(db: Database) -> None:
     if found:
         with suppress(StorageUnavailable):  # each session's next run does it too
             await db.write(write)
+
+
+async def _move_schedules(db: Database, old: str, new: str) -> list[Schedule]:
+    """A schedule names a path and no particular folder, so it stays if another has taken the place."""
+
+    def under_old(tx: Transaction) -> dict[int, str]:
+        folders = {each.id: each.workspace for each in schedules.with_fresh_sessions(tx)}
+        return {id: folder for id, folder in folders.items() if folder and Path(folder).is_relative_to(old)}
+
+    def write(tx: Transaction) -> list[Schedule]:
+        moved = []
+        for schedule_id, was in gone.items():
+            schedule = schedules.with_id(tx, schedule_id)
+            if schedule and schedule.workspace == was:
+                moved.append(schedule.working_in(new + was.removeprefix(old)))
+                schedules.save(tx, moved[-1])
+        return moved
+
+    found = await db.read_slowly(under_old)
+    gone = await asyncio.to_thread(lambda: {id: was for id, was in found.items() if not os.path.lexists(was)})
+    return await db.write(write) if gone else []
 
 
 async def _move(db: Database, old: str, new: str, *, is_checked: bool) -> list[Session]:

@@ -15,7 +15,7 @@ from respool.history.parts import Text
 from respool.history.runs import MERGED, SUPERSEDED, Run, Status, new_queued_run, successor_of
 from respool.history.sessions import BUILTIN, Session
 from respool.processes.environment import Variables
-from respool.sessions.core import access
+from respool.sessions.core import access, schedule_outcomes
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, run_named, session_named
 from respool.sessions.runs import own_commands
@@ -135,6 +135,7 @@ class Submitter:
                 successor = successor_of(run, is_attended=is_attended)
                 successor = self._enqueue(tx, session, successor, _GO_ON, is_urgent=True)
                 deliveries.hand_on(tx, run, successor)
+                schedule_outcomes.run_resumed(tx, run, successor)
                 run = successor
             self.environments.remember(session.uid, environment)
             self.environments.bind(run.uid, session.uid, environment)
