@@ -79,6 +79,7 @@ def test_noise_huge_lines_and_unknown_events_are_passed_over(agent, replaying):
     check_story(replaying(agent, steps))
 
 
+@pytest.mark.slow
 @every_agent
 def test_a_line_separator_in_text_does_not_end_a_line(agent, replaying):
     steps = json.loads(json.dumps(steps_of(agent)).replace('"All ', '"All\\u2028'))

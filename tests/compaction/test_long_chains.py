@@ -168,6 +168,7 @@ def test_the_users_words_are_carried_by_code_and_the_summary_is_capped(server, p
     assert len(summary) < WINDOW * 4 * 0.12
 
 
+@pytest.mark.slow
 def test_a_flood_of_short_messages_pushes_out_neither_an_early_rule_nor_a_late_one(server, provider):
     answer_with(provider, Reply(say(0, 1500)))
     rules = {2: "The codeword for this project is marzipan.", 150: "From now on, never deploy on a Friday."}

@@ -24,6 +24,7 @@ def client(client):
     return client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wire", ["chat", "anthropic"])
 def test_thirty_turns_take_as_many_summaries_as_a_chain_and_one_session(client, server, provider):
     sessions = {client.say(say(turn)).session for turn in range(30)}

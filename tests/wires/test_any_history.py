@@ -106,6 +106,7 @@ def check(bench, request):
     assert bench.send(request).raw == bench.encode(replace(request, prefix=Prefix()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @settings(max_examples=60)
 @given(setups, events)
