@@ -92,6 +92,7 @@ def test_a_first_message_is_found_later_unless_it_was_refused_or_answered(
     bridge = bridge_for(stand_in(), server)
     app, eve = bridge.app, bridge.app.person("Eve")
     provider.respond = lambda request: Reply(f"re {request.messages[-1]['content']}")
+    app.retries_after = ()  # or Slack might send the refused message again
     bridge.start(allow=[])
     bridge.ask("as a stranger", "was not read")
     bridge.stop()
@@ -103,6 +104,7 @@ def test_a_first_message_is_found_later_unless_it_was_refused_or_answered(
     bridge.start()
     bridge.sees("re listed")
     app.wait_for_text(app.direct(bob), "re paired")
+    bridge.settle()
     bridge.ask("!Usage", "1 call")
     assert len(provider.requests) == 2
 
@@ -111,6 +113,7 @@ def test_a_groups_own_talk_is_not_read_again_and_hides_no_mention(server, bridge
     monkeypatch.setattr(inbox, "BOOKMARK_EVERY", 2)
     bridge = bridge_for(SlackStandIn(), server).start()
     app, group = bridge.app, bridge.app.group()
+    app.retries_after = ()  # a repeat would be counted
 
     def talk():
         app.say(group, bridge.ann, "hello", mention=True)
