@@ -11,12 +11,12 @@ from typing import Any
 import orjson
 
 from respool.config import Settings
-from respool.server.app import ROUTE_MODULES
 from respool.server.http.connections import MAX_HEAD_BYTES, MAX_QUERY_FIELDS
 from respool.server.http.content import MAX_PARTS
 from respool.server.http.histories import MAX_MESSAGES, MAX_TOOLS
 from respool.server.http.json_io import MAX_CONTAINERS, MAX_NON_ASCII_BYTES, MAX_TEXT_CHARACTERS, MAX_VALUES
 from respool.server.responses import conversations
+from respool.server.route_table import all_routes
 from respool.sessions.schedules.manage import MAX_INPUT_LENGTH
 
 from .servers import MODEL, BenchmarkError
@@ -50,7 +50,7 @@ class Case:
 def routes() -> dict[str, bool]:
     """Whether each route takes a body: those of the OpenAPI document, and those that it leaves out."""
     found = {}
-    for route in (route for module in ROUTE_MODULES for route in module.router.routes):
+    for route in all_routes():
         for method in sorted(getattr(route, "methods", ["WS"])):
             has_body = method in ("POST", "PATCH", "WS") or bool(getattr(route, "body_field", None))
             found[f"{method} {route.path}"] = has_body

@@ -3,7 +3,7 @@
 import pytest
 
 from respool.history.query import TitleQuery
-from respool.sessions.manage.sessions import list_sessions
+from respool.sessions.manage.finding import list_sessions
 from respool.store.search.indexing import fold_titles
 from respool.store.tables import sessions, titles
 from tests.support.native import Session

@@ -5,10 +5,12 @@ import os
 import runpy
 import sys
 
+from respool.server.route_table import ROUTE_MODULES
 from tests.support.server import ProcessServer
 
 _FORKS = multiprocessing.get_context("forkserver")
 _ON_FIRST_USE = ["genai_prices.data", "mcp", "respool.store.postgres.database"]
+_ON_FIRST_USE += ["respool.config.variables", *(f"respool.server.{module}" for module in ROUTE_MODULES)]
 _FORKS.set_forkserver_preload(
     [__name__, "pytest", "respool.cli.serve", "respool.server.serve", *_ON_FIRST_USE]
 )

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from respool.server.app import ROUTE_MODULES
+from respool.server.route_table import all_routes
 from tests.scripted import Call, Reply
 from tests.support.helpers import contents, eventually, image, png, user
 from tests.support.native import Session, error_of, held_back, shell
@@ -11,12 +11,7 @@ PRICED = {"scripted": {"price": {"input": "1000", "output": "0"}}}
 
 
 def routes():
-    return [
-        (method, route.path)
-        for module in ROUTE_MODULES
-        for route in module.router.routes
-        for method in getattr(route, "methods", ())
-    ]
+    return [(method, route.path) for route in all_routes() for method in getattr(route, "methods", ())]
 
 
 def status_with(server, secret, path="/api/sessions"):

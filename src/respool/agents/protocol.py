@@ -1,9 +1,11 @@
 """What an agent asks of the run that it works in. `sessions` implements these."""
 
+from __future__ import annotations
+
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from respool.history.approvals import Answer, Approval
 from respool.history.entries import AssistantMessage, Message, Trigger, UserMessage
@@ -11,12 +13,14 @@ from respool.history.parts import ToolCall
 from respool.history.progress import Retry
 from respool.history.runs import Notice
 from respool.history.usage import Charge
-from respool.models.client import Calling
-from respool.models.draft import Draft
-from respool.models.errors import ModelError
-from respool.models.providers import Route
-from respool.models.request import Request
-from respool.tools.base import Output
+
+if TYPE_CHECKING:
+    from respool.models.client import Calling
+    from respool.models.draft import Draft
+    from respool.models.errors import ModelError
+    from respool.models.providers import Route
+    from respool.models.request import Request
+    from respool.tools.base import Output
 
 
 class ProgressListener(Protocol):

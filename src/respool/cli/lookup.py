@@ -23,7 +23,7 @@ def session_ids(context: click.Context, _: click.Parameter, typed: str) -> list[
     try:
         if not (target.url or target.settings.data.exists()):
             return []
-        with target.connect() as client:
+        with target.reading() as client:
             found = client.list_sessions(id_prefix=None if "ses_".startswith(typed) else typed).data
     except (ApiError, RespoolError):  # a complaint would land in the middle of the command line
         return []

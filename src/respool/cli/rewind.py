@@ -84,12 +84,12 @@ def rewind(
         raise click.UsageError("Give a checkpoint or --turns, not both.")
     if git == "restore" and scope == "conversation":
         raise click.UsageError("--git restore goes with the files, so not with --scope conversation.")
-    with target.connect() as client:
+    with target.reading() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
         session = _once_recorded(client, session)
     _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
-    with target.connect() as client:
+    with target.reading() as client:
         point_id = checkpoint_id or last_turns(client, session.id, count or 1)[0].before.id
     command = _Command(target, session, point_id, scope, on_conflict, git, dry_run, yes, as_json)
     until_current(command.attempt, is_asking=not yes)
@@ -129,7 +129,8 @@ class _Command:
             self._print_next_steps(done, can_restore=can_restore)
 
     def _call(self, **options: Any) -> Rewind:
-        with self.target.connect() as client, advising_relocation():
+        reach = self.target.reading if options.get("dry_run") else self.target.connect
+        with reach() as client, advising_relocation():
             self.target.admit(client, self.session)
             return client.rewind(self.session.id, self.checkpoint_id, **options)
 

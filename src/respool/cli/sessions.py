@@ -71,7 +71,7 @@ def sessions(
             action: {"data": target.data, "url": target.url, "config": target.config, "as_json": as_json}
         }
         return
-    with target.connect() as client:
+    with target.reading() as client:
         follow_project(client)
         page = client.list_sessions(
             workspace=Path.cwd() if here else None,

@@ -12,23 +12,24 @@
 Print and ask after the block: while it lasts, other commands may be waiting for the data folder.
 """
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
+from respool import places
 from respool.cli.output import say
 from respool.client import ApiError, Client
-from respool.client.calls import LOOPBACK
-from respool.client.local import LocalClient
+from respool.client.calls import DEFAULT_URL, LOOPBACK
+from respool.client.local import LocalClient, ReadingClient, Shortcut, ask_directly
 from respool.client.results import Session
-from respool.config import Settings, load_settings
-from respool.store.background import start_server
 from respool.store.folder import (
     Address,
     DataFolder,
@@ -37,6 +38,9 @@ from respool.store.folder import (
     keep_server_alive,
     retry_while_busy,
 )
+
+if TYPE_CHECKING:
+    from respool.config import Settings
 
 
 def project_folders() -> list[Path]:
@@ -77,8 +81,17 @@ class ServerTarget:
 
     @cached_property
     def settings(self) -> Settings:
+        from respool.config import load_settings
+
         models: dict[str, object] | None = {self.embedded_model: {}} if self.embedded_model else None
         return load_settings(self.config, data=self.data, models=models)
+
+    @cached_property
+    def _data_folder(self) -> Path:
+        """The settings are slow to load, so that is left for later if nothing could be in them."""
+        if self.config or places.config_file() or places.has_variables() or str(self.data).startswith("~"):
+            return self.settings.data
+        return (self.data or places.usual_data_folder()).absolute()
 
     @contextmanager
     def connect(self, *, for_runs: bool = False) -> Iterator[Client]:
@@ -88,9 +101,26 @@ class ServerTarget:
                 token = self.settings.token
                 yield stack.enter_context(Client(self.url, token.get_secret_value() if token else None))
             else:
-                stack.enter_context(keep_server_alive(self.settings.data))
+                stack.enter_context(keep_server_alive(self._data_folder))
                 address = self._shared_server() if for_runs else self._any_server(stack)
                 yield stack.enter_context(LocalClient(address.url, address.secret))
+
+    @contextmanager
+    def reading(self) -> Iterator[ReadingClient]:
+        """As `connect`, for calls that may be made twice. It loads a server only if one is needed."""
+        with ExitStack() as stack:
+            if self.url:
+                remote = stack.enter_context(self.connect())
+                yield ReadingClient(remote.url, None, lambda: remote)
+                return
+            stack.enter_context(keep_server_alive(self._data_folder))
+            with ExitStack() as own_folder:
+
+                def connect() -> Client:
+                    own_folder.close()
+                    return stack.enter_context(self.connect())
+
+                yield ReadingClient(*self._shortcut(own_folder), connect)
 
     def grant(self, client: Client, folder: Path | str | None) -> None:
         """Let sessions work in `folder`. A remote server's roots are its own operator's to choose."""
@@ -111,17 +141,34 @@ class ServerTarget:
         if self.url:
             return
         is_within = any(Path(folder) in project_folders() for folder in folders)
-        address = address_in(self.settings.data)
+        address = address_in(self._data_folder)
         if address and (address.exits_when_idle or is_within):
             for folder in folders:
                 with suppress(ApiError):  # the folder may be gone, and what needs it will say so
                     self.grant(client, folder)
 
     def _shared_server(self) -> Address:
-        return address_in(self.settings.data) or start_server(self.settings.data, self.config)
+        from respool.store.background import start_server
+
+        return address_in(self._data_folder) or start_server(self._data_folder, self.config)
+
+    def _shortcut(self, stack: ExitStack) -> tuple[str, Shortcut | None]:
+        """Where the answers come from, and the quickest way to them."""
+        path = self._data_folder
+        for _ in retry_while_busy(path, say):
+            if address := address_in(path):
+                is_direct = urlsplit(address.url).hostname in LOOPBACK
+                return address.url, partial(ask_directly, address.url, address.secret) if is_direct else None
+            from respool.views.reader import FolderReader
+
+            settings = self.settings
+            with suppress(FolderInUse):
+                folder = stack.enter_context(closing(DataFolder(path)))
+                return DEFAULT_URL, stack.enter_context(closing(FolderReader(settings, folder))).answer
+        raise FolderInUse(path)
 
     def _any_server(self, stack: ExitStack) -> Address:
-        path = self.settings.data
+        path = self._data_folder
         for _ in retry_while_busy(path, say):
             if address := address_in(path):
                 return address

@@ -61,12 +61,11 @@ def usage(
     groupings = list(dict.fromkeys(" ".join(by).lower().replace(",", " ").split()))
     groupings = groupings or ([] if as_csv or as_json else ["day"])
     query = {"user": user, "since": _moment(since), "until": _moment(until), "tz": tz or local_zone()}
-    with target.connect() as client:
+    with target.reading() as client:
         query["session"] = None if name is None else _session_id(client, name)
         if as_csv:
             params = query | {"group_by": groupings, "format": "csv"}
-            with client.stream("GET", "/api/usage", params=params) as reply:
-                text = reply.read().decode()
+            text = client.fetch("/api/usage", params).decode()
         else:
             report = client.get_usage(group_by=groupings, **query)
     if as_csv:

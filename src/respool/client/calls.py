@@ -1,26 +1,32 @@
-"""A call as data: how it becomes a request, when it is tried again, and how it serves both clients. No I/O."""
+"""A call as data: how it becomes a request, when it is tried again, and how it serves both clients. No I/O.
+
+This package imports httpx and asyncio where it uses them, since a command that only reads needs neither.
+"""
+
+from __future__ import annotations
 
 import functools
 import json
 import os
 import secrets
-import ssl
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import PurePath
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 from urllib.parse import quote
 
-import httpx2
 import orjson
 from pydantic import TypeAdapter
 
 from respool import __version__
 from respool.client.errors import ApiError
 from respool.client.results import Page
-from respool.outbound import httpx_options
+
+if TYPE_CHECKING:
+    import httpx2
+
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,10 +57,13 @@ class ApiCall(Generic[T]):
 
     def read(self, reply: httpx2.Response) -> T:
         try:
-            body = reply.content if self.result is bytes else reply.json()
-            result: T = _adapter(self.result).validate_python(body)  # type: ignore[arg-type]
+            return self.parse(reply.content)
         except ValueError as error:
             raise ApiError.unexpected(reply) from error
+
+    def parse(self, content: bytes) -> T:
+        body = content if self.result is bytes else json.loads(content)
+        result: T = _adapter(self.result).validate_python(body)  # type: ignore[arg-type]
         if isinstance(result, Page) and result.has_more and self.turn_page:
             result._next = replace(self, query={**self.query, **self.turn_page(result)})
         return result
@@ -121,6 +130,12 @@ class route(Generic[P, T]):
 
 
 def http_options(url: str | None, token: str | None, timeout: float | None) -> dict[str, Any]:
+    import ssl
+
+    import httpx2
+
+    from respool.outbound import httpx_options
+
     base = _base_url(url or os.environ.get("RESPOOL_URL") or DEFAULT_URL)
     token = (token or os.environ.get("RESPOOL_TOKEN", "")).strip()
     if not (token and token.isascii() and token.isprintable()):
@@ -139,7 +154,7 @@ def http_options(url: str | None, token: str | None, timeout: float | None) -> d
 def build(http: httpx2.Client | httpx2.AsyncClient, call: ApiCall[Any], **options: Any) -> httpx2.Request:
     """The HTTP request for a call. Every try sends the same one, so the server knows a repeated POST by its key."""
     if call.method in _WITH_BODY:
-        options["content"] = _encoded(call.body or {})
+        options["content"] = encoded(call.body or {})
         options["headers"] = {"Content-Type": "application/json"}
     if call.method == "POST":
         options["headers"]["Idempotency-Key"] = call.idempotency_key or secrets.token_hex(16)
@@ -147,7 +162,7 @@ def build(http: httpx2.Client | httpx2.AsyncClient, call: ApiCall[Any], **option
     return http.build_request(call.method, call.path, params=query or None, **options)
 
 
-def _encoded(body: Mapping[str, Any]) -> bytes | str:
+def encoded(body: Mapping[str, Any]) -> bytes | str:
     try:
         return orjson.dumps(body, default=plain)
     except TypeError:  # half a character, which the server mends, or a value that neither can send
@@ -164,6 +179,8 @@ class Retries:
 
     def pause_after(self, error: ApiError, method: str = "GET") -> float:
         """How long to wait before the next try. Raises `error` unless another try may go better."""
+        import httpx2
+
         # A DELETE that got through would be answered with a misleading 404 the second time.
         is_safe = (
             method != "DELETE" or error.status == 503 or isinstance(error.__cause__, httpx2.ConnectError)
@@ -176,6 +193,8 @@ class Retries:
 
 def _base_url(url: str) -> httpx2.URL:
     """Parse the server's address. It may end in `/v1`, as the server prints it for OpenAI's clients."""
+    import httpx2
+
     try:
         base = httpx2.URL(url.strip().rstrip("/").removesuffix("/v1"))
     except httpx2.InvalidURL:

@@ -1,6 +1,7 @@
 """The two clients. Only the waiting differs: what to send, read and retry is decided elsewhere."""
 
-import asyncio
+from __future__ import annotations
+
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
 from contextlib import (
@@ -11,15 +12,17 @@ from contextlib import (
     closing,
     contextmanager,
 )
-from typing import Any, Self, TypeVar
-
-import httpx2
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from respool.client.calls import ApiCall, Retries, build, given, http_options
 from respool.client.errors import ApiError
 from respool.client.event_stream import STREAM_TIMEOUT, EventReader
 from respool.client.results import Event, Page
 from respool.client.routes import Routes
+
+if TYPE_CHECKING:
+    import httpx2
+
 
 T = TypeVar("T")
 
@@ -38,6 +41,8 @@ class Client(Routes):
         timeout: float | None = None,
         retries: int = 3,
     ) -> None:
+        import httpx2
+
         self._http = httpx2.Client(**http_options(url, token, timeout))
         self._retries = retries
         self.url = str(self._http.base_url)
@@ -105,6 +110,8 @@ class Client(Routes):
 
     @contextmanager
     def _open(self, request: httpx2.Request) -> Iterator[httpx2.Response]:
+        import httpx2
+
         try:
             with closing(self._http.send(request, stream=True)) as reply:
                 if not reply.is_success:
@@ -126,6 +133,8 @@ class AsyncClient(Routes):
         timeout: float | None = None,
         retries: int = 3,
     ) -> None:
+        import httpx2
+
         self._http = httpx2.AsyncClient(**http_options(url, token, timeout))
         self._retries = retries
         self.url = str(self._http.base_url)
@@ -150,6 +159,8 @@ class AsyncClient(Routes):
     async def events(
         self, session_id: str, *, after: int | None = None, reconnects: int = 15, progress: bool = False
     ) -> AsyncGenerator[Event]:
+        import asyncio
+
         cursor = (await self.list_entries(session_id, limit=1)).cursor if after is None else after
         follower = EventReader(session_id, cursor, reconnects, progress)
         while True:
@@ -178,6 +189,8 @@ class AsyncClient(Routes):
         )
 
     async def _perform(self, call: ApiCall[T]) -> T:
+        import asyncio
+
         request = build(self._http, call)
         retries = Retries(self._retries)
         while True:
@@ -190,6 +203,8 @@ class AsyncClient(Routes):
 
     @asynccontextmanager
     async def _open(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
+        import httpx2
+
         try:
             async with aclosing(await self._http.send(request, stream=True)) as reply:
                 if not reply.is_success:

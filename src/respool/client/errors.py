@@ -1,8 +1,11 @@
 """The client's one error."""
 
-from typing import Any, Self
+from __future__ import annotations
 
-import httpx2
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    import httpx2
 
 
 class ApiError(Exception):

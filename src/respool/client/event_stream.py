@@ -3,14 +3,12 @@
 import json
 from collections.abc import Iterator
 
-import httpx2
-
 from respool.client.calls import ApiCall, Retries, api
 from respool.client.errors import ApiError
 from respool.client.results import Event
 
 # The server sends a heartbeat every 15 seconds, so a longer silence is a dead connection.
-STREAM_TIMEOUT = httpx2.Timeout(45, connect=10)
+STREAM_TIMEOUT = (10, 45, 45, 45)  # seconds to connect, to read, to write, and to wait for the pool
 
 
 class EventReader:

@@ -50,7 +50,7 @@ UserPath = Annotated[Path, AfterValidator(_absolute)]
 class Section(BaseModel):
     """A table of settings. It refuses unknown keys, and takes known ones in any case, with `-` for `_`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

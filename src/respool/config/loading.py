@@ -1,26 +1,20 @@
 """Reads the settings. Flags beat `RESPOOL_*` variables, which beat the config file."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from respool import places
 from respool.config.base import plain_keys
 from respool.config.settings import Settings
 from respool.errors import SetupError
 from respool.text import decode, with_lf
 
 
-class _Variables(BaseSettings, Settings):
-    model_config = SettingsConfigDict(env_prefix="RESPOOL_", env_ignore_empty=True, env_nested_delimiter="__")
-
-
 def load_settings(config_file: Path | None = None, **flags: object) -> Settings:
-    path = config_file or _default_file()
+    path = config_file or places.config_file()
     layers = {
         str(path): _read_file(path) if path else {},
         "the RESPOOL_* variables": _read_variables(),
@@ -35,13 +29,6 @@ def load_settings(config_file: Path | None = None, **flags: object) -> Settings:
         raise _explain(error, layers) from None
 
 
-def _default_file() -> Path | None:
-    if named := os.environ.get("RESPOOL_CONFIG"):
-        return Path(named).expanduser()
-    usual = platformdirs.user_config_path("respool") / "config.toml"
-    return usual if usual.exists() else None
-
-
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         return plain_keys(tomllib.loads(with_lf(decode(path.read_bytes()))))
@@ -54,10 +41,11 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _read_variables() -> dict[str, Any]:
-    try:
-        return EnvSettingsSource(_Variables)()
-    except SettingsError as error:
-        raise SetupError(f"Bad RESPOOL_* variable: {error}. Write lists and tables as JSON.") from None
+    if not places.has_variables():  # which spares loading pydantic-settings
+        return {}
+    from respool.config.variables import read_variables
+
+    return read_variables()
 
 
 def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import platformdirs
 from pydantic import BeforeValidator, Field
 
 from respool.config.agents import Agents
@@ -24,10 +23,11 @@ from respool.config.retention import RetentionSettings
 from respool.config.skills import SkillSettings
 from respool.config.tools import McpServerSettings, ToolSettings
 from respool.config.webhooks import WebhookName, WebhookSettings
+from respool.places import usual_data_folder
 
 
 class Settings(Section):
-    data: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("respool"))
+    data: UserPath = Field(default_factory=usual_data_folder)
     config_file: Path | None = None  # where these were read from
     database: DatabaseUrl | None = None
     host: str = "127.0.0.1"

@@ -12,7 +12,6 @@ from respool.history.ids import entry_ref
 from respool.history.runs import Notice
 from respool.models.request import ToolSpec
 from respool.safe_json import JsonObject
-from respool.server.api.entry_json import body_json
 from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import TAKES_ENVIRONMENT
@@ -20,6 +19,7 @@ from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
 from respool.sessions.manage.compact import CompactionRequest
 from respool.sessions.manage.context_preview import ContextPreview, preview_context
+from respool.views.entries import body_json
 
 router = APIRouter(prefix="/api", tags=["Context"], route_class=JsonRoute)
 

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from respool.history.entries import Compaction, images
 from respool.history.ids import entry_ref
-from respool.server.api.entry_json import entry_json
 from respool.server.http.bodies import StrictModel
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of
@@ -16,6 +15,7 @@ from respool.server.http.ids import Listing, SessionId, UserQuery, session_ref, 
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.sessions.manage import entries
 from respool.sessions.manage.search import Match, search
+from respool.views.entries import entry_json
 
 router = APIRouter(prefix="/api", tags=["History"], route_class=JsonRoute)
 MAX_PAGE_HITS = 200

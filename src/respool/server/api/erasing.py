@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from respool.history.ids import entry_ref
 from respool.history.runs import Notice
-from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
+from respool.server.api.plans import GivenPlan, showing_new_preview
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
@@ -17,6 +17,7 @@ from respool.sessions.erasing.changes import Loss
 from respool.sessions.erasing.eraser import MAX_TEXT_LENGTH, EraseRequest
 from respool.sessions.erasing.report import Beyond, Erased, Unreachable
 from respool.sessions.manage.files import ID_PREFIX
+from respool.views.rewind import ShownPlan
 
 router = APIRouter(prefix="/api", tags=["Erasing"], route_class=JsonRoute)
 

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.types import Send
 
 from respool.safe_json import JsonObject
-from respool.server.api.entry_json import entry_json
 from respool.server.api.run_json import approval_json, outcome_json
 from respool.server.http import streaming
 from respool.server.http.compression import StreamEncoder
@@ -29,6 +28,7 @@ from respool.sessions.manage.events import (
     follow,
 )
 from respool.tasks import in_thread_if
+from respool.views.entries import entry_json
 
 router = APIRouter(prefix="/api", tags=["Events"], route_class=JsonRoute)
 

@@ -15,9 +15,6 @@ GivenPlan = Annotated[
         description="From a dry run. If anything else would be done now, the answer is a 409 `plan_changed`.",
     ),
 ]
-ShownPlan = Annotated[
-    str | None, Field(description="Only in a dry run. Pass it back to do just what it showed.")
-]
 
 
 @contextmanager

@@ -1,15 +1,12 @@
 """Rewinding, forking and merging, and following a folder that has moved."""
 
-from dataclasses import fields
-
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from respool.config.modes import SandboxMode
 from respool.history.entries import UserMessage
-from respool.history.runs import Notice
-from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
-from respool.server.api.sessions import Folder, Name, SessionJson, session_json
+from respool.server.api.plans import GivenPlan, showing_new_preview
+from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
 from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
@@ -18,8 +15,6 @@ from respool.server.http.ids import (
     Listing,
     SessionId,
     checkpoint_number,
-    checkpoint_ref,
-    run_ref,
     session_ref,
 )
 from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
@@ -27,9 +22,10 @@ from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.manage.relocate import relocate
 from respool.sessions.rewind.merge import Merged, MergeRequest
 from respool.sessions.rewind.moving import OnConflict
-from respool.sessions.rewind.report import FileConflict, GitReport, MovedFile, Rewound, WhyUncovered
-from respool.sessions.rewind.rewind import GitMode, RewindRequest, Scope
+from respool.sessions.rewind.planner import GitMode, RewindRequest, Scope
 from respool.tasks import in_thread_if
+from respool.views.rewind import RewindResult, rewind_result
+from respool.views.sessions import SessionJson, session_json
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 
@@ -49,26 +45,6 @@ class RewindBody(Body):
         description="A message that runs behind the rewind: both happen, or neither. Queued runs are held.",
     )
     planning: bool = Field(False, description="The run that takes `input` only plans.")
-
-
-class RewindResult(BaseModel):
-    undo_checkpoint_id: str | None = Field(
-        description="Rewind to this to undo the rewind. Null in a dry run."
-    )
-    files: list[MovedFile]
-    conflicts: list[FileConflict]
-    uncovered: list[str] = Field(
-        description="Paths that the runs may have changed, and that are not taken back."
-    )
-    why_uncovered: dict[str, WhyUncovered]
-    git: GitReport | None = Field(description="What differs in branches and commits. Null if nothing does.")
-    warnings: list[Notice]
-    discarded_turns: int = Field(description="How many turns leave the conversation.")
-    discarded_prompts: list[str] = Field(
-        description="Only in a dry run: the start of the newest 20 of those."
-    )
-    plan: ShownPlan
-    run_id: str | None = Field(description="The run that takes `input`, if there was any.")
 
 
 class MergeBody(Body):
@@ -117,8 +93,8 @@ async def rewind_session(session_id: SessionId, body: RewindBody, request: Reque
         return RewindRequest(checkpoint_number(body.checkpoint_id), **options, key=key, message=message)
 
     rewind = await in_thread_if(is_large(request), translate)
-    with showing_new_preview(_rewind_result):
-        return _rewind_result(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind))
+    with showing_new_preview(rewind_result):
+        return rewind_result(await node_of(request).rewinder.rewind(db_of(request), session_id, rewind))
 
 
 @router.post("/sessions/{session_id}/fork", dependencies=TAKES_ENVIRONMENT)
@@ -129,7 +105,9 @@ async def fork_session(session_id: SessionId, body: ForkBody, request: Request) 
     fork = ForkRequest(
         point_id, body.agent, body.model, body.workspace, body.title, key, body.worktree, body.sandbox
     )
-    return session_json(request, await node_of(request).forker.fork(db_of(request), session_id, fork))
+    return session_json(
+        node_of(request).settings, await node_of(request).forker.fork(db_of(request), session_id, fork)
+    )
 
 
 @router.post("/sessions/{session_id}/merge")
@@ -150,13 +128,5 @@ async def relocate_workspace(body: RelocateBody, request: Request) -> Listing[st
     return Listing(data=[session_ref(session.uid) for session in moved])
 
 
-def _rewind_result(done: Rewound) -> RewindResult:
-    ids = {
-        "undo_checkpoint_id": done.undo_checkpoint_id and checkpoint_ref(done.undo_checkpoint_id),
-        "run_id": done.run_uid and run_ref(done.run_uid),
-    }
-    return RewindResult(**{each.name: getattr(done, each.name) for each in fields(done)} | ids)
-
-
 def _merge_result(merged: Merged) -> MergeResult:
-    return MergeResult(session_id=session_ref(merged.parent_uid), **dict(_rewind_result(merged.result)))
+    return MergeResult(session_id=session_ref(merged.parent_uid), **dict(rewind_result(merged.result)))

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from respool.config.retention import Size
 from respool.history.runs import Notice
-from respool.server.api.plans import GivenPlan, ShownPlan, showing_new_preview
+from respool.server.api.plans import GivenPlan, showing_new_preview
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
 from respool.server.http.ids import session_ref
@@ -26,6 +26,7 @@ from respool.sessions.retention.cleanup import Cleaned, CleanupRequest, Removal
 from respool.sessions.retention.plan import Kind, Reason
 from respool.sessions.retention.storage import by_kind
 from respool.sessions.schedules.views import ScheduleStates, schedule_states
+from respool.views.rewind import ShownPlan
 
 router = APIRouter(prefix="/api", tags=["Storage"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)
 

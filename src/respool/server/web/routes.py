@@ -17,7 +17,7 @@ from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
 from respool.server.http.json_io import JsonResponse, JsonRoute
 from respool.server.web.renderer import Renderer
 from respool.sessions.core.access import sandbox_floor
-from respool.sessions.core.sandboxes import strictest
+from respool.sessions.core.sandbox_modes import strictest
 from respool.sessions.manage.keys import choices_of
 from respool.sessions.rewind.family import family_of
 from respool.sessions.rewind.landmarks import Landmark, landmarks

@@ -3,25 +3,30 @@
 Which rows a key can find is the store's part: each lookup filters by `Transaction.owns`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from respool.config.modes import SandboxMode
 from respool.errors import Forbidden, Overloaded
 from respool.history.chats import bridge_of_key
 from respool.history.keys import KEY_PREFIX, OPERATOR, ApiKey, Caller
 from respool.history.sessions import BUILTIN, Session
-from respool.models.router import Router
 from respool.safe_json import JsonObject, as_objects
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import keys
-from respool.tools.base import Tool
 
-T = TypeVar("T", bound=Tool)
+if TYPE_CHECKING:
+    from respool.models.router import Router
+    from respool.tools.base import Tool
+
+
+T = TypeVar("T", bound="Tool")
 
 
 async def authenticate(db: Database, secret: str) -> Caller | None:

@@ -1,4 +1,4 @@
-"""Each session's sandbox: whether it has one, and what that hides."""
+"""Each session's sandbox, and what it hides."""
 
 import asyncio
 import os
@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from respool.config import Settings
 from respool.config.modes import SandboxMode
@@ -17,18 +16,11 @@ from respool.history.sessions import Session, Worktree
 from respool.processes.sandbox import backend
 from respool.processes.sandbox.policy import Sandbox, SandboxUnavailable
 from respool.sessions.core import access
+from respool.sessions.core.sandbox_modes import mode_of, strictest
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import sessions
 from respool.workspace import git
-
-
-def strictest(*modes: SandboxMode) -> SandboxMode:
-    return max(modes, key=get_args(SandboxMode).index)
-
-
-def mode_of(settings: Settings, session: Session, owner: Caller) -> SandboxMode:
-    return strictest(session.sandbox or settings.sandbox, access.sandbox_floor(owner))
 
 
 def repository_around(workspace: Path, owner: Caller, worktree: Worktree | None) -> Path | None:

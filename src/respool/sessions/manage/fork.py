@@ -14,13 +14,12 @@ from respool.sessions.core import access
 from respool.sessions.core.locks import SessionLocks
 from respool.sessions.core.lookups import reachable_checkpoint, require_here, session_named
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
+from respool.sessions.manage.finding import SessionView, view_of
 from respool.sessions.manage.sessions import (
     Changes,
-    SessionView,
     already_made,
     checked,
     require_floor,
-    view_of,
 )
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.store.db.database import Database

@@ -8,6 +8,7 @@ from pathlib import Path
 from respool.errors import Conflict
 from respool.history.sessions import Session, Worktree
 from respool.sessions.core.workspaces import Workspaces
+from respool.sessions.manage.finding import former_paths
 from respool.store.db.database import Database
 from respool.store.db.errors import StorageUnavailable
 from respool.store.db.transaction import Transaction
@@ -21,12 +22,8 @@ async def relocate(db: Database, workspaces: Workspaces, path: str, old: str | N
 
     Without `old`, the folder itself says whose it is. That holds within one file system.
     """
-    new_id = await asyncio.to_thread(folder_id, Path(path))
     if old is None:
-        known = await db.read(lambda tx: sessions.with_folder_id(tx, new_id)) if new_id else []
-        olds = {each.workspace for each in known if each.workspace and each.workspace != path}
-        # A folder that is still there too has only been mounted a second time.
-        olds = {each for each in olds if await asyncio.to_thread(folder_id, Path(each)) != new_id}
+        olds = await former_paths(db, path)
     elif await asyncio.to_thread(Path(old).exists):
         raise Conflict(
             f"{old} is still there. To work in a copy of it, fork.", param="from", code="workspace_exists"

@@ -1,8 +1,5 @@
-"""Creating, finding, changing and resetting sessions."""
+"""Creating, changing and resetting sessions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,40 +7,21 @@ from respool.agents.registry import driver_of, require_known
 from respool.config import Settings
 from respool.config.modes import SandboxMode
 from respool.errors import Conflict, Forbidden, InvalidRequest
-from respool.history.budgets import NO_USER, Standing
 from respool.history.keys import Caller
-from respool.history.runs import Run
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
 from respool.sessions.core import access, session_budgets
 from respool.sessions.core.lookups import session_named
-from respool.sessions.core.sandboxes import mode_of, strictest
+from respool.sessions.core.sandbox_modes import mode_of, strictest
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
-from respool.sessions.runs import resets
+from respool.sessions.manage.finding import SessionView, view_of
 from respool.sessions.runs.resets import Resetter
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import budgets, events, idempotency, runs, sessions
+from respool.store.tables import events, idempotency, runs, sessions
 
 # Settings under the names that callers give them. One that is missing is left as it is.
 Changes = dict[str, Any]
-
-_CANDIDATES_AT_ONCE = 200
-
-
-@dataclass(frozen=True, slots=True)
-class SessionView:
-    """A session with its runs that have not finished. `relatives` has the uids of the sessions that it names."""
-
-    session: Session
-    owner: Caller
-    instructions: str | None
-    active: Run | None
-    queued: list[Run]
-    relatives: dict[int, str]
-    child_of_run_uid: str | None
-    reset_due_at: int | None
-    budget: Standing | None
 
 
 async def create_session(
@@ -112,21 +90,6 @@ async def _new_or_keyed(
     return await db.write(write)
 
 
-async def get_session(db: Database, uid: str) -> SessionView:
-    return await db.read(lambda tx: view_of(tx, session_named(tx, uid)))
-
-
-async def list_sessions(
-    db: Database, wanted: sessions.Filter, after_uid: str | None, limit: int
-) -> list[SessionView]:
-    def read(tx: Transaction) -> list[SessionView]:
-        after = session_named(tx, after_uid, "after") if after_uid else None
-        found = islice(_matching(tx, wanted, after, limit), limit)
-        return [view_of(tx, each, with_instructions=False) for each in found]
-
-    return await (db.read_slowly(read) if wanted.title else db.read(read))
-
-
 async def change_session(
     db: Database, config: Settings, router: Router, uid: str, changes: Changes
 ) -> SessionView:
@@ -190,23 +153,6 @@ def require_floor(owner: Caller, asked: SandboxMode | None) -> None:
         raise Forbidden(message, param="sandbox", code="sandbox_required")
 
 
-def view_of(tx: Transaction, session: Session, *, with_instructions: bool = True) -> SessionView:
-    named = (session.parent_id, session.successor_id, session.reset_to_id, session.child_of_id)
-    related = [sessions.get(tx, each) for each in named if each]
-    budget = session_budgets.budget_of(tx, session)
-    return SessionView(
-        session,
-        access.owner_of(tx, session),
-        instructions=sessions.instructions_of(tx, session) if with_instructions else None,
-        active=runs.get(tx, session.active_run_id) if session.active_run_id else None,
-        queued=runs.queued(tx, session.id),
-        relatives={each.id: each.uid for each in related if not each.deleted_at},
-        child_of_run_uid=runs.get(tx, session.child_of_run_id).uid if session.child_of_run_id else None,
-        reset_due_at=resets.due_at(tx, session),
-        budget=budgets.standing(tx, budget, NO_USER) if budget else None,
-    )
-
-
 def already_made(tx: Transaction, key: idempotency.Key | None) -> SessionView | None:
     made = idempotency.lookup(tx, key)
     return view_of(tx, session_named(tx, made)) if made else None
@@ -243,18 +189,6 @@ def _require_key(key: str | None, settings: Changes) -> None:
     if key is None and settings.get("reset") and settings["reset"].stored():
         message = "A timed reset moves a session's key to a fresh one, so the session needs a `key`."
         raise InvalidRequest(message, param="reset", code="key_required")
-
-
-def _matching(
-    tx: Transaction, wanted: sessions.Filter, after: Session | None, limit: int
-) -> Iterator[Session]:
-    size = max(limit, _CANDIDATES_AT_ONCE) if wanted.title else limit
-    while True:
-        page = sessions.newest(tx, wanted, after, size)
-        yield from (each for each in page if not wanted.title or wanted.title.matches(each.title or ""))
-        if len(page) < size:
-            return
-        after = page[-1]
 
 
 def _with_key(

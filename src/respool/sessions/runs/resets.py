@@ -5,17 +5,16 @@ A timed one needs no timer. It is made when the key is next used for new input.
 
 from dataclasses import dataclass
 
-from respool.config.resets import ResetSettings
 from respool.history.ids import now
-from respool.history.resets import next_daily
 from respool.history.sessions import Session
 from respool.sessions.core.environments import Environments
 from respool.sessions.core.lookups import require_here, session_named
+from respool.sessions.core.reset_times import due_at
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.runs.stop import Stopper, withdraw_queue
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import entries, events, idempotency, rewinds, runs, schedules, sessions
+from respool.store.tables import events, idempotency, rewinds, runs, schedules, sessions
 from respool.tasks import uninterrupted
 
 
@@ -94,25 +93,6 @@ class Resetter:
         events.add(tx, old.id, "session.updated")
         self.environments.inherit(old.uid, fresh.uid)
         return fresh
-
-
-def policy_of(session: Session) -> ResetSettings | None:
-    return ResetSettings.model_validate_json(session.reset) if session.key and session.reset else None
-
-
-def due_at(tx: Transaction, session: Session) -> int | None:
-    """An empty session is never due, so resets leave no chain of them. Nor is one that somebody has archived."""
-    policy = policy_of(session)
-    if policy is None or session.head_id is None or session.archived_at:
-        return None
-    moments = []
-    if policy.daily_at:
-        # It counts from the conversation's start, so that a run which spans the hour only puts the reset off.
-        began_at = max(entries.began_at(tx, session.head_id), session.reset_set_at or 0)
-        moments.append(next_daily(policy.daily_at, policy.tz, began_at))
-    if policy.idle_minutes:
-        moments.append(session.updated_at + round(policy.idle_minutes * 60_000))
-    return min(moments)
 
 
 def is_due(tx: Transaction, session: Session) -> bool:

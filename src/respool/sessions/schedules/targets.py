@@ -16,7 +16,7 @@ from respool.history.schedules import Schedule
 from respool.history.sessions import BUILTIN, Session
 from respool.models.router import Router
 from respool.sessions.core import access
-from respool.sessions.core.sandboxes import strictest
+from respool.sessions.core.sandbox_modes import strictest
 from respool.sessions.core.spending import Allowance
 from respool.sessions.core.workspaces import FIRST_ROOT, Workspaces
 from respool.sessions.manage.sessions import Changes, checked, require_floor

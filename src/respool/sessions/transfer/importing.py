@@ -19,7 +19,7 @@ from respool.errors import Conflict, InvalidRequest
 from respool.history.ids import now
 from respool.history.sessions import BUILTIN, Session
 from respool.sessions.core.lookups import require_idle
-from respool.sessions.core.sandboxes import strictest
+from respool.sessions.core.sandbox_modes import strictest
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
 from respool.sessions.transfer import billing

@@ -19,8 +19,8 @@ from respool.history.entries import (
 from respool.history.ids import entry_ref
 from respool.history.parts import File, Image, Reasoning, ToolCall
 from respool.safe_json import JsonObject
-from respool.server.http.ids import run_ref
 from respool.text import clean
+from respool.views.ids import run_ref
 
 
 def entry_json(entry: Entry, run_uids: dict[int, str], *, whole: bool) -> JsonObject:
