@@ -185,7 +185,9 @@ _LARGE_BYTES = 2**19
 # Handling a part takes about as long as this much text does.
 _BYTES_PER_PART = 1000
 
-_BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
+_BODY: TypeAdapter[Body] = TypeAdapter(
+    Annotated[Body, Field(discriminator="kind")], config={"defer_build": True}
+)
 
 
 def encode(body: Body) -> bytes:

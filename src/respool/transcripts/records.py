@@ -181,7 +181,9 @@ class ImportBatch:
 
 
 Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | SnapshotRecord
-RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
+RECORD: TypeAdapter[Record] = TypeAdapter(
+    Annotated[Record, Field(discriminator="type")], config={"defer_build": True}
+)
 
 
 def line_of(record: Record) -> bytes:

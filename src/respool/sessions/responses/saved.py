@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -40,8 +41,13 @@ class SavedRequest:
             yield from all_blobs(message)
 
 
-_REQUEST = TypeAdapter(SavedRequest)
 _BLOBS = TypeAdapter(dict[str, bytes], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+
+
+@cache
+def _request_adapter() -> TypeAdapter[SavedRequest]:
+    """Slow to build, and only a background response needs it."""
+    return TypeAdapter(SavedRequest)
 
 
 def saved_form(request: ResponseRequest, placed: Placed, warnings: list[Notice]) -> SavedRequest:
@@ -61,12 +67,12 @@ def saved_form(request: ResponseRequest, placed: Placed, warnings: list[Notice])
 def encode(saved: SavedRequest) -> Blob:
     """Two lines of JSON: the request, and its images and files. So no blob has to be kept for it."""
     data = {blob.hash: blob.data for blob in saved.blobs() if blob.data is not None}
-    return Blob.of(_REQUEST.dump_json(saved) + b"\n" + _BLOBS.dump_json(data))
+    return Blob.of(_request_adapter().dump_json(saved) + b"\n" + _BLOBS.dump_json(data))
 
 
 def decode(encoded: bytes) -> SavedRequest:
     request, _, blobs = encoded.partition(b"\n")
-    saved, data = _REQUEST.validate_json(request), _BLOBS.validate_json(blobs)
+    saved, data = _request_adapter().validate_json(request), _BLOBS.validate_json(blobs)
     for blob in saved.blobs():
         blob.data = data.get(blob.hash)
     return saved
