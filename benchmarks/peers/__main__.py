@@ -13,15 +13,15 @@ from benchmarks.servers import Server
 
 from . import chains, tool_work
 from .chart import chart
+from .idle import measure_idle
 from .installing import Installed, add_install_options, install
-from .starting import HERMES, OGX, RESPOOL, Starter, starters
+from .starting import OGX, RESPOOL, Starter, starters
 from .stores import KEEPERS
 
 TURNS = 200
 STRETCH = 20
 MIDDLE, END = range(81, 101), range(181, 201)
 CHAINS_AT_ONCE, TURNS_OF_EACH = 32, 10
-STARTS = 5
 RELAY = "Relay"
 
 
@@ -33,15 +33,6 @@ def print_rows(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
 
 def of_peers(figures: Mapping[str, float]) -> list[float]:
     return [figure for name, figure in figures.items() if name != RESPOOL]
-
-
-def measure_idle(each: dict[str, Starter]) -> Verdicts:
-    idle = chains.idle(each, STARTS)
-    seconds = {name: one.start_seconds for name, one in idle.items()}
-    resident = {name: one.resident_mb for name, one in idle.items()}
-    print_rows("Idle", {"Seconds to ready": seconds, "RSS MB": resident})
-    start = at_most("start, over hermes-agent's", seconds[RESPOOL] / seconds[HERMES], 1)
-    return start | at_most("idle MB", resident[RESPOOL], 100)
 
 
 async def measure_chain(each: dict[str, Starter], model: Server, picture: Path | None) -> Verdicts:

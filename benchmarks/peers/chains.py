@@ -14,7 +14,7 @@ import aiohttp
 
 from benchmarks.clients import Conversation, connect, timed_post, update_index
 from benchmarks.costs import Costs
-from benchmarks.meters import folder_bytes, resident_bytes
+from benchmarks.meters import cpu_seconds, folder_bytes, resident_bytes
 from benchmarks.servers import Server
 from benchmarks.text import INPUT_BYTES, passages
 
@@ -33,6 +33,7 @@ class Chain:
 @dataclass(frozen=True, slots=True)
 class Idle:
     start_seconds: float
+    start_cpu_seconds: float
     resident_mb: float
 
 
@@ -44,14 +45,15 @@ def fresh(start: Starter) -> Iterator[Server]:
 
 def idle(starters: dict[str, Starter], starts: int) -> dict[str, Idle]:
     """The first start is dropped: it makes the data folder, and may compile bytecode."""
-    seen: dict[str, list[tuple[float, float]]] = {name: [] for name in starters}
+    seen: dict[str, list[tuple[float, ...]]] = {name: [] for name in starters}
     with TemporaryDirectory() as data:
         for _ in range(starts + 1):
             for name, start in starters.items():
                 Path(data, name).mkdir(exist_ok=True)
                 with start(Path(data, name)) as server:
-                    time.sleep(1)
-                    seen[name].append((server.start_seconds, resident_bytes(server.pid) / 1e6))
+                    spent = cpu_seconds(server.pid)
+                    time.sleep(3)  # Respool loads the rest of its routes meanwhile
+                    seen[name].append((server.start_seconds, spent, resident_bytes(server.pid) / 1e6))
     return {name: Idle(*map(median, zip(*each[1:], strict=True))) for name, each in seen.items()}
 
 

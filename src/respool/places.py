@@ -17,6 +17,7 @@ def config_file() -> Path | None:
     return usual if usual.exists() else None
 
 
-def has_variables() -> bool:
-    """Whether the environment may hold a setting."""
-    return any(name.upper().startswith("RESPOOL_") for name in os.environ)
+def variables() -> set[str]:
+    """The settings that `RESPOOL_*` variables may name."""
+    names = (name.lower().partition("__")[0] for name in os.environ)
+    return {name.removeprefix("respool_") for name in names if name.startswith("respool_")}

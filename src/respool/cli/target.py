@@ -89,7 +89,7 @@ class ServerTarget:
     @cached_property
     def _data_folder(self) -> Path:
         """The settings are slow to load, so that is left for later if nothing could be in them."""
-        if self.config or places.config_file() or places.has_variables() or str(self.data).startswith("~"):
+        if self.config or places.config_file() or places.variables() or str(self.data).startswith("~"):
             return self.settings.data
         return (self.data or places.usual_data_folder()).absolute()
 

@@ -41,7 +41,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _read_variables() -> dict[str, Any]:
-    if not places.has_variables():  # which spares loading pydantic-settings
+    if places.variables().isdisjoint(Settings.model_fields):  # which spares loading pydantic-settings
         return {}
     from respool.config.variables import read_variables
 
