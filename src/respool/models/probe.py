@@ -1,15 +1,16 @@
 """Finds out what a model can do, with a few small real calls."""
 
 import asyncio
-import io
+import struct
 import time
+import zlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from respool.history.entries import AssistantMessage, Message, Stop, ToolResult, UserMessage, text_of
 from respool.history.ids import ItemIds, new_uid
-from respool.history.images import image_of
+from respool.history.images import PNG_SIGNATURE, image_of
 from respool.history.parts import Image, Refusal, Text
 from respool.history.usage import Usage
 from respool.models.client import Bill, Models
@@ -189,9 +190,12 @@ def _quoted(text: str) -> str:
 
 
 def _two_colours() -> Image:
-    import PIL.Image
+    """A PNG whose left half has the first of `_COLOURS`, and whose right half has the second."""
 
-    picture, file = PIL.Image.new("RGB", (256, 256), _COLOURS[0]), io.BytesIO()
-    picture.paste(_COLOURS[1], (128, 0, 256, 256))
-    picture.save(file, "PNG")
-    return image_of(file.getvalue(), "image/png")
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    header = struct.pack(">IIBBBBB", 256, 256, 8, 2, 0, 0, 0)  # 8 bits each of red, green and blue
+    row = b"\0" + bytes((0, 128, 0)) * 128 + bytes((255, 255, 0)) * 128
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(row * 256)), chunk(b"IEND", b"")
+    return image_of(PNG_SIGNATURE + b"".join(chunks), "image/png")
