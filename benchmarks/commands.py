@@ -19,7 +19,7 @@ MAX_ALONE, MAX_BESIDE_SERVER = 5, 3
 SESSIONS = 20
 BASELINE = "import click, rich.table, sqlite3"
 # Each command, and something that it prints only if it did its work.
-COMMANDS = {"sessions": "ses_", "usage": "Total", "rewind --dry-run": "back to chk_"}
+COMMANDS = {"sessions": "ses_", "usage": "Cache read", "rewind --dry-run": "back to chk_"}
 
 
 class Shell:
