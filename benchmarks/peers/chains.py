@@ -52,7 +52,7 @@ def idle(starters: dict[str, Starter], starts: int) -> dict[str, Idle]:
                 Path(data, name).mkdir(exist_ok=True)
                 with start(Path(data, name)) as server:
                     spent = cpu_seconds(server.pid)
-                    time.sleep(3)  # Respool loads the rest of its routes meanwhile
+                    time.sleep(1)
                     seen[name].append((server.start_seconds, spent, resident_bytes(server.pid) / 1e6))
     return {name: Idle(*map(median, zip(*each[1:], strict=True))) for name, each in seen.items()}
 

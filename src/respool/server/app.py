@@ -51,4 +51,4 @@ def create_app(node: Node, token: str, link: SignInLink) -> ASGIApp:
     app.state.guard = guard = Guard(app, node.settings, node.db, token)
     app.state.metrics = metrics = Metrics(node)
     install_handlers(app)
-    return RequestMonitor(RouteLoader(guard, app.router.routes, node.tasks), metrics)
+    return RequestMonitor(RouteLoader(guard, app.router.routes), metrics)

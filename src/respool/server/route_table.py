@@ -1,25 +1,19 @@
-"""The modules that have routes, and how a server loads them: each on first use, and the rest soon after it is ready.
+"""The modules that have routes, each of which a server loads on first use.
 
-Building all the routes would be a third of the time to start.
+Building them all takes a quarter as much memory again, and would delay the start by a third.
 """
 
 import asyncio
 import re
-from collections.abc import Collection
 from importlib import import_module
 
 from fastapi import APIRouter
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from respool.tasks import BackgroundTasks
-
-# Long enough for a first turn, or a command, to have the interpreter to itself.
-_REST_AFTER_SECONDS = 1
-
 _SESSION = "/api/sessions/[^/]+"
 
-# Each module, and how the paths that need it begin. A path that nothing here claims loads them all.
+# Each module, and how the paths that need it begin.
 ROUTE_MODULES = {
     "responses.routes": "/v1/(responses|models)",
     "responses.conversations": "/v1/conversations",
@@ -56,10 +50,13 @@ ROUTE_MODULES = {
     "web.routes": "/web/(setup|markdown|sessions/[^/]+/(landmarks|family))",
     "web.unfinished": "/web/sessions/[^/]+/unfinished",
 }
+_PATTERNS = {module: re.compile(paths) for module, paths in ROUTE_MODULES.items()}
 
 
 def modules_for(path: str) -> list[str]:
-    return [module for module, paths in ROUTE_MODULES.items() if re.match(paths, path)]
+    if path == "/openapi.json":
+        return list(ROUTE_MODULES)
+    return [module for module, paths in _PATTERNS.items() if paths.match(path)]
 
 
 def router_of(module: str) -> APIRouter:
@@ -75,29 +72,20 @@ def all_routes() -> list[BaseRoute]:
 class RouteLoader:
     """Middleware that fills `routes`, in the order of `ROUTE_MODULES`. It imports in a thread."""
 
-    def __init__(self, app: ASGIApp, routes: list[BaseRoute], tasks: BackgroundTasks) -> None:
+    def __init__(self, app: ASGIApp, routes: list[BaseRoute]) -> None:
         self._app = app
         self._routes = routes
         self._own = list(routes)
         self._loaded: dict[str, list[BaseRoute]] = {}
-        tasks.start(self._load_rest())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if len(self._loaded) < len(ROUTE_MODULES):
-            await self._load(modules_for(scope["path"]) or ROUTE_MODULES)
+        for module in modules_for(scope["path"]):
+            if module not in self._loaded:
+                await self._load(module)
         await self._app(scope, receive, send)
 
-    async def _load_rest(self) -> None:
-        """Later, an upgrade may have replaced the files."""
-        await asyncio.sleep(_REST_AFTER_SECONDS)
-        await self._load(ROUTE_MODULES)
-
-    async def _load(self, modules: Collection[str]) -> None:
-        for module in modules:
-            if module not in self._loaded:
-                # `include_router` would build every route a second time.
-                self._loaded[module] = (await asyncio.to_thread(router_of, module)).routes
-                self._routes[:] = [
-                    *self._own,
-                    *(route for each in ROUTE_MODULES for route in self._loaded.get(each, ())),
-                ]
+    async def _load(self, module: str) -> None:
+        # `include_router` would build every route a second time.
+        self._loaded[module] = (await asyncio.to_thread(router_of, module)).routes
+        in_order = (route for each in ROUTE_MODULES for route in self._loaded.get(each, ()))
+        self._routes[:] = [*self._own, *in_order]

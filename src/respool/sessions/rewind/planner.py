@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from respool.history.checkpoints import Checkpoint
 from respool.history.entries import UserMessage
@@ -79,8 +79,10 @@ class Planner:
     request: RewindRequest
 
     @classmethod
-    async def of(cls, db: Database, workspaces: Workspaces, session_uid: str, request: RewindRequest) -> Self:
-        def read(tx: Transaction) -> Self:
+    async def of(
+        cls, db: Database, workspaces: Workspaces, session_uid: str, request: RewindRequest
+    ) -> "Planner":
+        def read(tx: Transaction) -> "Planner":
             session = session_named(tx, session_uid)
             return cls(
                 db, workspaces, session, reachable_checkpoint(tx, session, request.checkpoint_id), request
