@@ -21,7 +21,7 @@ from respool.sessions.node.leftovers import has_leftovers
 from respool.store.folder import DataFolder, read_last_end
 from respool.store.opening import open_database
 from respool.tasks import uninterrupted
-from respool.views.ids import Listing, checkpoint_number, session_uid
+from respool.views.ids import checkpoint_number, session_uid
 
 Fields = Mapping[str, Any]
 
@@ -110,8 +110,9 @@ class FolderReader:
 
     async def _nothing_moved(self, path: str) -> BaseModel | None:
         from respool.sessions.manage.finding import former_paths
+        from respool.views.sessions import RelocateResult
 
-        return None if await former_paths(self._db, path) else Listing[str](data=[])
+        return None if await former_paths(self._db, path) else RelocateResult(data=[], schedules=[])
 
     async def _usage(self, fields: Fields) -> bytes:
         from respool.views.usage import ReportQuery, report_text

@@ -108,6 +108,10 @@ class SessionJson(BaseModel):
     updated_at: int
 
 
+class RelocateResult(Listing[str]):
+    schedules: list[str] = Field(description="Those whose fresh sessions now work at the new path.")
+
+
 async def session_list(db: Database, settings: Settings, query: SessionsQuery) -> Listing[SessionJson]:
     filters = Filter(
         is_archived=None if query.archived == "any" else query.archived == "true",
