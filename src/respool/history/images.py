@@ -40,7 +40,7 @@ def _is_whole(data: bytes, media_type: str) -> bool:
 def _has_sound_chunks(png: memoryview) -> bool:
     """Each chunk is a length, a type, that many bytes, and a checksum of the type and the bytes."""
     start = len(PNG_SIGNATURE)
-    while png[start + 4 : start + 8] != b"IEND":
+    while bytes(png[start + 4 : start + 8]) != b"IEND":
         end = start + 8 + int.from_bytes(png[start : start + 4])
         if png[end : end + 4] != zlib.crc32(png[start + 4 : end]).to_bytes(4):
             return False

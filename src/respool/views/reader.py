@@ -8,7 +8,7 @@ Each answer imports its own view, since a command's time is nearly all imports.
 import asyncio
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,8 @@ from pydantic import BaseModel, ValidationError
 
 from respool.config import Settings
 from respool.errors import RespoolError
-from respool.history.keys import OPERATOR
-from respool.sessions.node.leftovers import has_leftovers
+from respool.sessions.node.reading import has_leftovers, open_for_reading
 from respool.store.folder import DataFolder, read_last_end
-from respool.store.opening import open_database
 from respool.tasks import uninterrupted
 from respool.views.ids import checkpoint_number, session_uid
 
@@ -34,10 +32,9 @@ class FolderReader:
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self._settings = settings
         self._opened = ExitStack()
-        database = self._opened.enter_context(closing(open_database(settings, folder, None)))
-        self._db = database.acting_for(OPERATOR)
+        self._db = self._opened.enter_context(open_for_reading(settings, folder))
         self._loop = self._opened.enter_context(asyncio.Runner())
-        self._opened.callback(lambda: self._loop.run(database.finish_writing()))
+        self._opened.callback(lambda: self._loop.run(self._db.finish_writing()))
 
     def close(self) -> None:
         self._opened.close()
