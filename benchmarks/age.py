@@ -12,12 +12,14 @@ from tempfile import TemporaryDirectory
 import aiohttp
 
 from . import servers
+from .aging import repeat_history
 from .clients import Conversation, call, connect, update_index
 from .meters import cpu_seconds
 from .report import Verdicts, at_most, conclude, print_table, ratio
 from .servers import BenchmarkError, Server
 from .text import INPUT_BYTES, passages
 
+MAX_TURN_RATIO = 1.1
 MAX_RATIO = 1.3
 MAX_RATIO_AFTER_RESTART = 2
 # Small enough that 100 entries have filled it, so young and old differ in age and not in context.
@@ -38,10 +40,13 @@ _inputs = passages(INPUT_BYTES)
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A young chain has `turns` turns, and a young session half as many entries. `stretch` turns are averaged."""
+    """A young chain has `turns` turns, and a young session half as many entries. `stretch` turns are averaged.
+
+    The old ones have `old_age` of each, which is a multiple of `turns`.
+    """
 
     turns: int = 200
-    old_age: int = 10_000
+    old_age: int = 100_000
     stretch: int = 20
     repeats: int = 10
 
@@ -56,6 +61,7 @@ class Subject:
     sessions: list[str] = field(default_factory=list)
     cpu_ms: dict[str, list[float]] = field(default_factory=dict)
     server: Server = field(init=False)
+    last_run: str = field(init=False)
 
     def start(self, model: Server, stack: ExitStack) -> None:
         self.server = stack.enter_context(servers.respool(model, self.data, WINDOW))
@@ -64,6 +70,10 @@ class Subject:
         """Add a chain of responses and a native session."""
         self.chains.append(None)
         self.sessions.append((await call(self.http, f"{self.server.origin}/api/sessions", {}))["id"])
+        await self.go_on(turns, entries)
+
+    async def go_on(self, turns: int, entries: int) -> None:
+        """Lengthen the newest chain and session."""
         for _ in range(turns):
             await self.turn(-1)
         for _ in range(entries // 2):
@@ -80,6 +90,7 @@ class Subject:
         run = await call(self.http, self._session_url(index, "runs"), {"input": next(_inputs), "wait": True})
         if run["status"] != "completed":
             raise BenchmarkError(f"A run did not complete: {run['error']}")
+        self.last_run = run["id"]
 
     async def page(self, index: int, path: str) -> None:
         if not (await call(self.http, self._session_url(index, path)))["data"]:
@@ -92,6 +103,19 @@ class Subject:
 
     def _session_url(self, index: int, path: str) -> str:
         return f"{self.server.origin}/api/sessions/{self.sessions[index % len(self.sessions)]}/{path}"
+
+
+async def make_old(subject: Subject, plan: Plan, model: Server) -> None:
+    """Take `plan.turns` turns, and copy them until only as many again are missing from the old age."""
+    with ExitStack() as stack:
+        subject.start(model, stack)
+        await subject.grow(plan.turns, plan.turns)
+    copies = plan.old_age // plan.turns - 2
+    subject.chains[0] = await repeat_history(subject.data, subject.chains[0] or "", copies)
+    await repeat_history(subject.data, subject.last_run, copies)
+    with ExitStack() as stack:
+        subject.start(model, stack)
+        await update_index(subject.http, subject.server)
 
 
 async def measure_warm(subject: Subject, index: int, steps: int) -> None:
@@ -122,10 +146,11 @@ async def measure(plan: Plan, model: Server) -> Verdicts:
     with TemporaryDirectory() as young_data, TemporaryDirectory() as old_data:
         async with connect() as http:
             young, old = Subject(http, Path(young_data)), Subject(http, Path(old_data))
+            await make_old(old, plan, model)
             with ExitStack() as stack:
                 young.start(model, stack)
                 old.start(model, stack)
-                await old.grow(plan.old_age, plan.old_age)
+                await old.go_on(plan.turns, plan.turns)
                 for _ in range(plan.repeats):
                     await young.grow(plan.turns, plan.turns // 2)
                 for index in range(plan.repeats):
@@ -143,7 +168,7 @@ def report(plan: Plan, young: Subject, old: Subject) -> Verdicts:
         f"{plan.turns // 2} and {plan.old_age:,} entries",
     )
     rows = {
-        TURN: (chain, fmean, MAX_RATIO),
+        TURN: (chain, fmean, MAX_TURN_RATIO),
         FIRST_OF_CHAIN: (chain, median, MAX_RATIO_AFTER_RESTART),
         RUN: (session, fmean, MAX_RATIO),
         **dict.fromkeys(PAGES, (session, median, MAX_RATIO)),
@@ -165,7 +190,11 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.age", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that it runs")
-    plan = Plan(4, 30, 1, 1) if parser.parse_args().quick else Plan()
+    parser.add_argument("--old-age", type=int, default=Plan().old_age, help="in turns (default: %(default)s)")
+    arguments = parser.parse_args()
+    plan = Plan(4, 32, 1, 1) if arguments.quick else Plan(old_age=arguments.old_age)
+    if plan.old_age % plan.turns or plan.old_age < 2 * plan.turns:
+        parser.error(f"--old-age must be a multiple of {plan.turns}, and at least {2 * plan.turns}")
     conclude(run)
 
 
