@@ -34,6 +34,9 @@ class ContextCache:
         self._erased: deque[range] = deque(maxlen=_RECENT_ERASURES)
         self._outlines: dict[int, Context] = {}
 
+    def has(self, tip_id: int | None) -> bool:
+        return tip_id in self._recent
+
     async def at(self, tip_id: int | None) -> tuple[Context, Prefix]:
         """The context that ends at an entry, and as much of its encoding as we still have."""
         if tip_id is None:

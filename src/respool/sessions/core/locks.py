@@ -43,9 +43,12 @@ class CompactionLocks:
     def __init__(self) -> None:
         self._busy: dict[int | None, asyncio.Event] = {}
 
+    def is_busy(self, tip_id: int | None) -> bool:
+        return tip_id in self._busy
+
     async def wait(self, tip_id: int | None) -> bool:
         """Wait until nobody is compacting at `tip_id`. Returns whether anybody was."""
-        was_busy = tip_id in self._busy
+        was_busy = self.is_busy(tip_id)
         while done := self._busy.get(tip_id):
             await done.wait()
         return was_busy

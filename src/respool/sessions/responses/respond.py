@@ -4,14 +4,14 @@ A door translates its request into a `ResponseRequest`, calls `Responder.respond
 """
 
 import asyncio
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from respool.config.limits import Limits
 from respool.context.budget import Meter
 from respool.context.view import Context
-from respool.errors import NotFound
+from respool.errors import InvalidRequest, NotFound
 from respool.history import pairing
 from respool.history.entries import Message, are_large
 from respool.history.parts import Blob
@@ -33,11 +33,12 @@ from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
 from respool.sessions.responses.background import BackgroundTurn
+from respool.sessions.responses.recent import RecentResponses
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.resent import Placer
 from respool.sessions.responses.saved import encode, saved_form
 from respool.sessions.responses.server_tools import Offer
-from respool.sessions.responses.start import AlreadyMade, Placed, session_for, starting_point
+from respool.sessions.responses.start import AlreadyMade, Placed, Start, session_for, starting_point
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 from respool.sessions.runs.admission import Admission
@@ -75,6 +76,7 @@ class Responder:
     journals: Journals
     compactor: Compactor
     builtin: BuiltinAgents
+    recent: RecentResponses = field(default_factory=RecentResponses)
 
     async def respond(
         self, db: Database, request: ResponseRequest, listener: StreamListener
@@ -82,6 +84,9 @@ class Responder:
         """Start a response. For a repeated Idempotency-Key, return the first one instead."""
 
         async def start() -> LiveResponse:
+            if guess := self._guess(db, request):
+                with suppress(InvalidRequest):  # the store may have an earlier reason to refuse it
+                    return await self._start(db, await self._prepare(db, request, guess), listener)
             return await self._start(db, await self._prepare(db, request), listener)
 
         self.admission.require_capacity()
@@ -131,8 +136,20 @@ class Responder:
         request = ResponseRequest(run.model, [], Setup(), ResponseDetails())
         await self.live.start(ResponseTurn(journal, request, request.setup, StreamListener()), work).settled()
 
+    def _guess(self, db: Database, request: ResponseRequest) -> Start | None:
+        """Where a chain goes on, if that and its context are known without a read."""
+        guess = self.recent.take(db.caller, request)
+        if guess is None or self.compactor.locks.is_busy(guess.tip_id):
+            return None
+        return guess if self.journals.contexts.has(guess.tip_id) else None
+
     async def _prepare(
-        self, db: Database, request: ResponseRequest, *, only_measures: bool = False
+        self,
+        db: Database,
+        request: ResponseRequest,
+        guess: Start | None = None,
+        *,
+        only_measures: bool = False,
     ) -> _Prepared:
         access.require_model(db.caller, self.builtin.models.router, request.model)
         if request.setup.verbatim:
@@ -142,7 +159,7 @@ class Responder:
         if request.store and request.holds_history and not only_measures:
             placed = await self._place_history(db, request, offer, profile)
         else:
-            start = await starting_point(db, self.compactor.locks, request)
+            start = guess or await starting_point(db, self.compactor.locks, request)
             context, prefix = await self.journals.contexts.at(start.tip_id)
             pending = pairing.open_calls(context.messages)
             incoming = server_tools.with_answers(offer, request, pending, start.incoming)
@@ -208,11 +225,14 @@ class Responder:
         new_turn = partial(BackgroundTurn, saved=saved) if saved else ResponseTurn
         turn = new_turn(journal, request, setup, listener, placed.resent.digest)
         live = self.live.start(turn, partial(self._work, turn, ready, approved))
-        live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
+        if ready.offer.private:
+            live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
         if release:
             live.when_settled(release)
         opening = ResponseView(run, session_uid, setup, details, pending=placed.pending)
         response = LiveResponse(live, turn, request, opening)
+        if request.store:
+            live.when_settled(partial(self.recent.note, db.caller, response))
         listener.begin(response)
         return response
 

@@ -39,6 +39,7 @@ class Start:
     """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's.
 
     `opening` is as in `Setup`. `was_idle` says that a session which ended there was free when it was found.
+    One that `is_guess` was remembered and not read, so nothing is known of its parent yet.
     """
 
     incoming: list[Message]
@@ -46,6 +47,7 @@ class Start:
     session_id: int | None = None
     opening: str | None = None
     was_idle: bool = False
+    is_guess: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,8 @@ def session_for(tx: Transaction, request: ResponseRequest, start: Start) -> Sess
         if (session.id, session.head_id) != (start.session_id, tip_id):
             raise HeadMoved
         return session
+    if start.is_guess:
+        return _where_guessed(tx, request, start)
     if tip_id is not None and not entries.exists(tx, tip_id):
         raise HeadMoved
     if request.holds_history and request.session_name:
@@ -117,6 +121,13 @@ def named_session(tx: Transaction, request: ResponseRequest) -> Session | None:
         message = "`X-Session-Id` names a session with a workspace or another agent. Choose another name."
         raise InvalidRequest(message, param="X-Session-Id", code="invalid_session")
     return None if session is None or session.deleted_at else session
+
+
+def _where_guessed(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
+    assert request.parent_uid and start.session_id and start.tip_id
+    if not runs.is_continued_from(tx, request.parent_uid, start.tip_id):
+        raise HeadMoved
+    return sessions.idle_at(tx, start.tip_id) or _fork(tx, sessions.get(tx, start.session_id), start)
 
 
 def _under_its_name(tx: Transaction, request: ResponseRequest, start: Start) -> Session:

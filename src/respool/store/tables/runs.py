@@ -80,8 +80,16 @@ def get(tx: Transaction, run_id: int) -> Run:
 
 
 def find(tx: Transaction, uid: str) -> Run | None:
-    session = "SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL"
-    return tx.find(_run, f"{_SELECT} WHERE uid = ? AND EXISTS ({session} AND {tx.owns('s')})", uid)
+    return tx.find(_run, f"{_SELECT} WHERE uid = ? AND {_is_visible(tx)}", uid)
+
+
+def is_continued_from(tx: Transaction, uid: str, entry_id: int) -> bool:
+    """Whether the caller has a response which ends at an entry, with no edit in force behind that."""
+    is_edited = "EXISTS (SELECT 1 FROM continuations WHERE entry_id = runs.end_id)"
+    sql = (
+        f"SELECT end_id FROM runs WHERE uid = ? AND is_response = 1 AND {_is_visible(tx)} AND NOT {is_edited}"
+    )
+    return bool(tx.value(sql, uid) == entry_id)
 
 
 def latest(tx: Transaction, session_id: int) -> Run | None:
@@ -229,6 +237,11 @@ def forget_response(tx: Transaction, run_id: int) -> None:
 
 def remove(tx: Transaction, run_id: int) -> None:
     tx.run("DELETE FROM runs WHERE id = ?", run_id)
+
+
+def _is_visible(tx: Transaction) -> str:
+    session = "SELECT 1 FROM sessions s WHERE s.id = runs.session_id AND deleted_at IS NULL"
+    return f"EXISTS ({session} AND {tx.owns('s')})"
 
 
 def _flags_of(run: Run) -> dict[str, int]:
