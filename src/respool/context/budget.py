@@ -8,12 +8,13 @@ from respool.context.tokens import PROSE_BYTES, bytes_per_token, scale
 from respool.context.view import Context
 from respool.errors import InvalidRequest
 from respool.history.entries import Sample, UserMessage
+from respool.history.immutable import immutable
 from respool.history.parts import File, Image, Reasoning
 
 MAX_DEFAULT_ANSWER = 32_000
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Budget:
     """The window, and our estimates of what every request of a run must hold."""
 

@@ -1,9 +1,9 @@
 """Counts tokens without a vocabulary: an estimate from bytes, corrected by the provider's last count."""
 
-from dataclasses import dataclass
 from itertools import islice
 
 from respool.history.entries import Message, Sample, ToolResult
+from respool.history.immutable import immutable
 from respool.history.parts import File, Image, Reasoning, ToolCall
 from respool.text import SLICE, slices
 
@@ -18,7 +18,7 @@ _MAX_COUNTED_CHARACTERS = 2**22
 _MAX_COUNTED_WORDS = 250_000
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Weight:
     """What messages weigh, in estimated tokens and in other measures."""
 

@@ -1,7 +1,7 @@
 """The context: a path of entries, as the messages that a model is shown."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from respool.context import masks
 from respool.context.header import header_message
@@ -16,9 +16,10 @@ from respool.history.entries import (
     Tombstone,
     UserMessage,
 )
+from respool.history.immutable import immutable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ContextItem:
     """A message as it is shown. `entry_id` is None while it is not yet committed."""
 
@@ -27,7 +28,7 @@ class ContextItem:
     weight: Weight
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Context:
     """What a model is shown. It is immutable, so branches share it, and extending it costs only the new entries.
 
@@ -115,14 +116,14 @@ class Context:
     def _with(self, added: Sequence[ContextItem]) -> "Context":
         if not added:
             return self
-        messages = tuple(item.message for item in added)
-        samples = (m.sample for m in reversed(messages) if isinstance(m, AssistantMessage) and m.sample)
-        return replace(
-            self,
-            items=self.items + tuple(added),
-            messages=self.messages + messages,
-            weight=self.weight + _weight_of(added),
-            sample=next(samples, self.sample),
+        messages = tuple([item.message for item in added])
+        sample = self.sample
+        for message in messages:
+            if isinstance(message, AssistantMessage) and message.sample:
+                sample = message.sample
+        items, weight = self.items + tuple(added), self.weight + _weight_of(added)
+        return Context(
+            self.tip_id, items, self.messages + messages, weight, self.compaction, sample, self.revision
         )
 
     def _masked(self, entry_id: int, mask: Mask) -> "Context":
@@ -155,15 +156,9 @@ def build(path: Sequence[Entry], carried: dict[int, Message]) -> Context:
 
 
 def _weight_of(items: Sequence[ContextItem]) -> Weight:
-    weights = [item.weight for item in items]
-    return Weight(
-        sum(each.tokens for each in weights),
-        sum(each.least for each in weights),
-        sum(each.size for each in weights),
-        sum(each.images for each in weights),
-    )
+    return sum([item.weight for item in items], Weight())
 
 
 def _item(entry_id: int | None, message: Message) -> ContextItem:
-    shown = masks.without_oversized_images(message)
+    shown = masks.without_oversized_images(message) if weigh(message).images else message
     return ContextItem(entry_id, shown, weigh(shown))

@@ -8,6 +8,7 @@ from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 from respool.history.days import MS_PER_QUARTER_HOUR
+from respool.history.immutable import immutable
 from respool.history.keys import ApiKey
 from respool.history.usage import usd_text
 from respool.history.users import digest_of
@@ -36,7 +37,7 @@ class Payer:
         return digest_of(self.end_user) if self.end_user else NO_USER
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Amount:
     """Dollars and tokens. Tokens are all that a model read and wrote, cached or not."""
 

@@ -170,7 +170,7 @@ Edit = Compaction | Mask | Tombstone
 Body = Message | Edit
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Entry:
     """A body at its place in the tree. A child's id is always higher than its parent's."""
 

@@ -1,4 +1,4 @@
-"""Immutable dataclasses for what is built by the hundred in a request, as the messages of a resent history are."""
+"""Immutable dataclasses for what is built often: in every turn, or by the hundred as the messages of a resent history are."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from respool.history.ids import new_uid, now
+from respool.history.immutable import immutable
 
 HoldReason = Literal["stopped", "interrupted", "failed", "rewound"]
 
@@ -46,7 +47,7 @@ _RESPONSE_STATUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Ending:
     """How a run ended. Unless it simply completed, `code` says why for programs and `message` for people."""
 
@@ -82,7 +83,7 @@ NOT_RECORDED = Notice(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Run:
     """One turn. Its entries are the path from behind `start_id` to `end_id`.
 

@@ -9,6 +9,7 @@ from typing import Literal
 from respool.config.modes import SandboxMode
 from respool.history.attachments import file_names, typed_text
 from respool.history.entries import Message, UserMessage
+from respool.history.immutable import immutable
 from respool.text import one_line
 
 Origin = Literal["response", "conversation", "native"]
@@ -21,7 +22,7 @@ TITLE_LENGTH = 80
 _REMINDER = re.compile(r"\A(?:\s*+<system-reminder>.*?</system-reminder>)++", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Session:
     """A head pointer into the tree, with its settings. Forks share entries."""
 

@@ -4,12 +4,13 @@ from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import Literal
 
+from respool.history.immutable import immutable
 from respool.safe_json import JsonObject, as_count
 
 Purpose = Literal["turn", "summary", "embedding", "child"]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Usage:
     """Token counts in buckets that do not overlap, except that `reasoning` is a part of `output`."""
 
@@ -80,7 +81,7 @@ class Inference:
     purpose: Purpose = "turn"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Charge:
     """A row of the ledger: one real model call, or an imported total of `calls` of them.
 

@@ -120,7 +120,7 @@ class Window:
         if self._may_edit and await self._limit_images(meter.context):
             meter = self._meter()
         if due := self._due(meter):
-            await journal.billing.reserve(estimate_for(self._route, self._profile, self._setup, meter))
+            await self._reserve(meter)
             await self._compact(meter, due)
             meter = self._meter()
         context = meter.context
@@ -134,7 +134,7 @@ class Window:
         self._sent = request, meter
         if not journal.run.is_response:
             await journal.commit()  # last of all, so that a compaction goes ahead of the input
-        await journal.billing.reserve(estimate_for(self._route, self._profile, self._setup, meter))
+        await self._reserve(meter)
         return request
 
     async def mend(self, refusal: ModelError) -> bool:
@@ -186,6 +186,11 @@ class Window:
     def result_cap(self, calls: int) -> int:
         """The bytes that a tool's result may take in the context, in a step of so many calls."""
         return excerpts.result_cap(Meter(self._journal.context, self._budget()).room, calls)
+
+    async def _reserve(self, meter: Meter) -> None:
+        billing = self._journal.billing
+        if not billing.has_leave_for(self._route.name):
+            await billing.reserve(estimate_for(self._route, self._profile, self._setup, meter))
 
     async def _turn_to(self, route: Route) -> None:
         profile = await self._compactor.models.profiles.of(route)

@@ -108,7 +108,6 @@ def load_context(tx: Transaction, tip_id: int) -> Context:
 
 
 def _without_blobs(tx: Transaction, tip_id: int) -> Context:
-    entries.require_whole_path(tx, tip_id)
     path = tombstones.uncompacted_path(tx, tip_id)
     compaction = view.last_compaction(path)
     context = view.build(path, load_messages(tx, view.carried_ids(compaction)))

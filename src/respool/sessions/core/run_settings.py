@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
+from respool.history.immutable import immutable
 from respool.history.parts import Alias
 from respool.history.sessions import Session
 from respool.models.request import Options, Setup, ToolSpec
@@ -13,7 +14,7 @@ from respool.store.tables import sessions
 from respool.store.tables.runs import EncodedSettings
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ResponseDetails:
     """What is kept with a Response though no model sees it. The names of the fields are their stored form."""
 
@@ -41,7 +42,7 @@ class ResponseDetails:
     question: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Rest:
     """The stored form of all but instructions and tools."""
 

@@ -10,7 +10,6 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -19,6 +18,7 @@ from typing import TypeVar
 from respool.errors import InvalidRequest, OverLimit, Overloaded
 from respool.history.budgets import Amount, Payer, Standing
 from respool.history.ids import new_uid
+from respool.history.immutable import immutable
 from respool.history.keys import ApiKey
 from respool.history.rates import Rates
 from respool.history.runs import Notice
@@ -59,7 +59,7 @@ class MustWait(Overloaded):
         self.payer = payer
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Estimate:
     """A call that is about to be made. An external agent's has no `price`: it chooses its own models."""
 
@@ -93,7 +93,7 @@ class Estimate:
         return Amount(usd or Decimal(0), unreported.prompt + unreported.output)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Hold:
     """Leave for one call. Unless it `is_stored`, no limit applies and there is nothing to release."""
 

@@ -50,13 +50,16 @@ class Billing:
         for notice in hold.notices:
             self.warn(notice.code, notice.message)
 
+    def has_leave_for(self, model: str) -> bool:
+        return self._held_for == model
+
     async def reserve(self, estimate: Estimate) -> None:
         """Wait until the budgets have room for a call, and hold that. If one is spent, this ends the run."""
 
         def show(reason: str) -> None:
             self.progress.retrying(Retry(reason, 1))
 
-        if self._held_for != estimate.model:
+        if not self.has_leave_for(estimate.model):
             with self.limits.untimed():
                 await when_there_is_room(self.db, partial(self._hold, estimate), math.inf, show)
             self.limits.check_budget()
@@ -78,8 +81,8 @@ class Billing:
         """The hold stays until its call is billed, or until the write that `is_last` for now."""
         run = self.run
         ledger.record(tx, charges, run.session_id or None, run.id or None, self.agent, self.end_user)
-        presumed = sum(map(self._estimate.beyond, charges), Amount()) if self._estimate else Amount()
-        if presumed != Amount():
+        presumed = self._estimate and sum(map(self._estimate.beyond, charges), Amount())
+        if presumed and presumed != Amount():
             spending.count(
                 tx, budgets.payer_of(tx, run.session_id, self.end_user), [(now(), presumed, False)]
             )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from respool.history.approvals import Answer
 from respool.history.entries import Message
+from respool.history.immutable import immutable
 from respool.history.runs import Notice
 from respool.models.request import Setup
 from respool.sessions.compaction.window import CompactionPolicy
@@ -31,7 +32,7 @@ class ToolServer:
     url: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ResponseRequest:
     """What a door hands to `Responder.respond`. `answers` are the caller's approvals, by the id of their call.
 

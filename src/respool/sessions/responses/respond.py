@@ -14,6 +14,7 @@ from respool.context.view import Context
 from respool.errors import InvalidRequest, NotFound
 from respool.history import pairing
 from respool.history.entries import Message, are_large
+from respool.history.immutable import immutable
 from respool.history.parts import Blob
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
@@ -56,7 +57,7 @@ MAX_STEPS = 50
 _FEW_TOOLS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Prepared:
     """A request that is fit to run."""
 
@@ -168,7 +169,8 @@ class Responder:
             )
         if are_large(placed.messages):  # each message keeps its weight
             await asyncio.to_thread(placed.context.staging, placed.messages)
-        offer.setup = replace(offer.setup, opening=placed.start.opening)
+        if placed.start.opening is not None:
+            offer.setup = replace(offer.setup, opening=placed.start.opening)
         return _Prepared(request, route, profile, offer, placed)
 
     async def _place_history(
@@ -188,13 +190,14 @@ class Responder:
 
     async def _start(self, db: Database, ready: _Prepared, listener: StreamListener) -> LiveResponse:
         request, setup, placed = ready.request, ready.offer.setup, ready.placed
-        self.builtin.refuse_what_cannot_fit(placed.context.staging(placed.messages), setup, ready.profile)
+        meter = self._meter(ready)
+        self.builtin.refuse_what_cannot_fit(meter.context, setup, ready.profile)
         approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
         details = replace(
             request.details, inputs=len(placed.messages), approved=approved, resent=placed.resent.known
         )
         run = new_response_run(ready.route.name, placed.start.tip_id)
-        estimate = estimate_for(ready.route, ready.profile, setup, self._meter(ready))
+        estimate = estimate_for(ready.route, ready.profile, setup, meter)
         session_uid = release = None
         saved = saved_form(request, placed, ready.offer.warnings) if details.background else None
         if request.store:
@@ -249,7 +252,7 @@ class Responder:
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
         end_user = stored_name(ready.request.end_user)
-        hold = self.admission.admit_input(tx, session.id, end_user).hold(run.uid, estimate)
+        hold = self.admission.admit_input(tx, session, end_user).hold(run.uid, estimate)
         run = self.admission.store(tx, session, run, settings)
         if end_user and session.end_user is None:
             sessions.amend(tx, session.id, end_user=end_user)

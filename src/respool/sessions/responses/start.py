@@ -9,6 +9,7 @@ from respool.errors import InvalidRequest
 from respool.history import overlap
 from respool.history.digests import Digest
 from respool.history.entries import Message
+from respool.history.immutable import immutable
 from respool.history.items import with_ids
 from respool.history.parts import ToolCall
 from respool.history.removals import Removals
@@ -34,7 +35,7 @@ class AlreadyMade(Exception):
     """An earlier request with the same Idempotency-Key made the run whose uid this carries."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Start:
     """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's.
 
@@ -59,7 +60,7 @@ class Resent:
     digest: Digest | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Placed:
     """A request at its place. `messages` are its input, and `pending` the calls that were open before it."""
 

@@ -1,9 +1,8 @@
 """A Response is a view of a run. This is that view, and what can be done to a stored one."""
 
-from dataclasses import dataclass
-
 from respool.errors import Conflict, InvalidRequest, NotFound
 from respool.history.entries import Entry, Message, Outcome, ToolResult, UserMessage, opening_of, shown_blobs
+from respool.history.immutable import immutable
 from respool.history.items import Item, items_of, with_ids
 from respool.history.parts import Text, ToolCall
 from respool.history.runs import FALLBACK_USED, STOPPED, Run, Status
@@ -18,7 +17,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables import blobs, entries, erasures, ledger_totals, open_steps, runs, sessions
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ResponseView:
     """A Response in no API's shape, for a door to render.
 

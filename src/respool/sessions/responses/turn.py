@@ -1,11 +1,12 @@
 """The turn of a Response: its client sent the input, follows the output, and has approved what may run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.digests import Digest
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage, are_large, opening_of
+from respool.history.immutable import immutable
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
@@ -127,7 +128,7 @@ class ResponseTurn:
         return digest
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class LiveResponse:
     """A response that has been started. `opening` is its view at that moment. `resumes` counts its earlier servers."""
 

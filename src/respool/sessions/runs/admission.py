@@ -15,7 +15,7 @@ from respool.sessions.journal import heads
 from respool.sessions.runs.live import LiveRuns
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
-from respool.store.tables import budgets, runs, sessions
+from respool.store.tables import budgets, runs
 from respool.store.tables.runs import EncodedSettings
 
 
@@ -34,15 +34,15 @@ class Admission:
             message = "The server has as many runs as it may (`max_runs`). Try again soon."
             raise Overloaded(message, code="overloaded")
 
-    def admit_input(self, tx: Transaction, session_id: int, end_user: str | None = None) -> Allowance:
-        """Count a request that makes work in a session against its limits."""
-        allowance = self._allowance(tx, session_id, end_user)
+    def admit_input(self, tx: Transaction, session: Session, end_user: str | None = None) -> Allowance:
+        """Count a request that makes work in a session against its limits. `session` was read in `tx`."""
+        allowance = self._allowance(tx, session, end_user)
         allowance.admit()
         return allowance
 
-    def admit_command(self, tx: Transaction, session_id: int) -> None:
+    def admit_command(self, tx: Transaction, session: Session) -> None:
         """The same for a request that costs nothing, which a spent budget does not hold back."""
-        self._allowance(tx, session_id, None).count_request()
+        self._allowance(tx, session, None).count_request()
 
     def store(
         self,
@@ -78,15 +78,15 @@ class Admission:
             raise
         return release
 
-    def _allowance(self, tx: Transaction, session_id: int, end_user: str | None) -> Allowance:
+    def _allowance(self, tx: Transaction, session: Session, end_user: str | None) -> Allowance:
         """Raises unless the session and its key can take a run."""
-        if sessions.is_child(tx, session_id):
+        if session.child_of_id:
             message = (
                 "A child session takes no input. Send it to its parent, or fork the child to go on from it."
             )
             raise Conflict(message, code="child_session")
-        key = self._require_quota(tx, session_id)
-        return Allowance(tx, budgets.payer_of(tx, session_id, end_user), key)
+        key = self._require_quota(tx, session.id)
+        return Allowance(tx, budgets.payer_in(session, end_user), key)
 
     def _require_quota(self, tx: Transaction, session_id: int | None) -> ApiKey | None:
         return access.require_quota(tx, session_id, self._unstored[tx.caller.owner_id])

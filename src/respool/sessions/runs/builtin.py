@@ -78,7 +78,8 @@ class BuiltinAgents:
     def refuse_what_cannot_fit(self, context: Context, setup: Setup, profile: Profile) -> None:
         """Only by a window that somebody has stated: a guess refuses nothing."""
         if profile.stated_window:
-            refuse_what_cannot_fit(self.meter(context, setup, replace(profile, guessed_window=None)))
+            budget = budget_for(setup, profile.stated_window, self.settings.compaction, profile.input_cap)
+            refuse_what_cannot_fit(Meter(context, budget))
 
     def result_cap(self, session: Session) -> int:
         """The bytes that a tool's result may take in a session's context, for a run that calls no model."""

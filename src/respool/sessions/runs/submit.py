@@ -170,14 +170,14 @@ class Submitter:
         self, tx: Transaction, session: Session, message: UserMessage, *, is_planning: bool = False
     ) -> Run:
         """Queue the message that follows a rewind, and hold all others. Call `start_soon` after the commit."""
-        self.admission.admit_input(tx, session.id)
+        self.admission.admit_input(tx, sessions.get(tx, session.id))  # it was read before the rewind
         runs.hold_queue(tx, session.id, "rewound")
         run = replace(new_queued_run(session.id, None, is_attended=True), is_planning=is_planning)
         return self._enqueue(tx, session, run, message, is_urgent=True)
 
     def enqueue(self, tx: Transaction, session: Session, run: Run, message: UserMessage) -> Run:
         """Admit and queue a run that nobody waits for. Held runs stay held. Wake the queue after the commit."""
-        self.admission.admit_input(tx, session.id, run.end_user)
+        self.admission.admit_input(tx, session, run.end_user)
         return self._enqueue(tx, session, run, message, is_urgent=False)
 
     async def start_soon(self, session_id: int) -> None:
@@ -246,9 +246,9 @@ class Submitter:
 
     def _admit(self, tx: Transaction, session: Session, end_user: str | None, *, is_command: bool) -> None:
         if is_command:
-            self.admission.admit_command(tx, session.id)
+            self.admission.admit_command(tx, session)
         else:
-            self.admission.admit_input(tx, session.id, end_user)
+            self.admission.admit_input(tx, session, end_user)
 
     def _enqueue(
         self, tx: Transaction, session: Session, run: Run, message: UserMessage, *, is_urgent: bool

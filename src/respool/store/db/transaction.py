@@ -1,6 +1,7 @@
 """The transaction that every query takes, and the little that it needs of a driver."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
@@ -85,8 +86,9 @@ class Transaction:
 
     def insert(self, table: str, **columns: object) -> int:
         """Add a row, and return its id."""
-        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))}) RETURNING id"
-        return int(self.value(sql, *columns.values()))
+        # RETURNING would have SQLite open a temporary table, which costs as much as the insert.
+        cursor: Any = self._connection.execute(insert_sql(table, *columns), tuple(columns.values()))
+        return int(cursor.lastrowid)
 
     def insert_all(self, table: str, rows: Sequence[Row], on_conflict: str = "") -> None:
         """Add rows, many to a statement: after each statement, the writer must wait for the interpreter's lock."""
@@ -98,6 +100,11 @@ class Transaction:
     def update(self, table: str, row_id: int, **columns: object) -> None:
         assignments = ", ".join(f"{column} = ?" for column in columns)
         self.run(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), row_id)
+
+
+@lru_cache(maxsize=256)
+def insert_sql(table: str, *columns: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(len(columns))})"
 
 
 def marks(count: int) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from respool.history.budgets import NO_USER, Amount, Budget, Payer, Standing
 from respool.history.ids import now
 from respool.history.keys import ApiKey
+from respool.history.sessions import Session
 from respool.store.db.transaction import Transaction
 from respool.store.tables.ledger_totals import dollars, erased_label
 
@@ -122,6 +123,12 @@ def payer_of(tx: Transaction, session_id: int | None, end_user: str | None) -> P
     query = "SELECT owner_id, end_user, budget, workspace, worktree FROM sessions WHERE id = ?"
     owner_id, sessions_user, budget, *folder = tx.row(query, session_id) or (0, None, None, None, None)
     return Payer(owner_id, end_user or sessions_user, _project(*folder), budget)
+
+
+def payer_in(session: Session, end_user: str | None) -> Payer:
+    """The same, for a session that this transaction has read."""
+    project = _project(session.workspace, session.worktree)
+    return Payer(session.owner_id, end_user or session.end_user, project, session.budget)
 
 
 def covering(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Budget]:

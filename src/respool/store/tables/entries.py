@@ -39,7 +39,6 @@ WITH RECURSIVE path (id, parent_id, through_id) AS (
     FROM path JOIN entries e ON e.id = path.parent_id WHERE e.id > COALESCE(path.through_id, 0) AND e.id < path.id
 )"""
 _WALK_UNCOMPACTED = f"{_UNCOMPACTED} {_SELECT} WHERE id IN (SELECT id FROM path) ORDER BY id"
-_OLDEST_UNCOMPACTED = f"{_UNCOMPACTED} SELECT id, parent_id FROM path ORDER BY id LIMIT 1"
 
 _LINES = """
 WITH RECURSIVE lines (first_id, last_id) AS (
@@ -203,15 +202,14 @@ def kinds_backwards(tx: Transaction, tip_id: int | None) -> Iterator[tuple[int, 
 
 
 def uncompacted_path(tx: Transaction, tip_id: int) -> list[Entry]:
-    """The path to `tip_id`, without what its last compaction stands in for."""
-    return [_entry(tx, *row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+    """The path to `tip_id`, without what its last compaction stands in for.
 
-
-def require_whole_path(tx: Transaction, tip_id: int) -> None:
-    """Raises `Damaged` if `uncompacted_path` ends early, at an entry that the database has lost."""
-    oldest = tx.row(_OLDEST_UNCOMPACTED, tip_id)
-    if oldest is None or (oldest[1] or 0) >= oldest[0] or not exists(tx, oldest[1]):
+    Raises `Damaged` if it ends early, at an entry that the database has lost.
+    """
+    found = [_entry(tx, *row) for row in tx.rows(_WALK_UNCOMPACTED, tip_id)]
+    if not found or (found[0].parent_id or 0) >= found[0].id or not exists(tx, found[0].parent_id):
         raise Damaged("an entry of this history is missing")
+    return found
 
 
 def ancestry(tx: Transaction, tip_id: int | None) -> Ancestry:
