@@ -1,4 +1,4 @@
-"""Immutable dataclasses for what is built often: in every turn, or by the hundred as the messages of a resent history are."""
+"""Immutable dataclasses for what is built often: several times in a turn, or for each message of a history."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from respool.history import words
-from respool.history.entries import Entry, ToolResult
+from respool.history.entries import Body, Entry, ToolResult, decode
 from respool.history.searchable import searchable_text
 from respool.store.db.packing import DAMAGE
-from respool.store.db.transaction import Transaction
+from respool.store.db.transaction import Row, Transaction
 from respool.store.search import segments, word_index
 from respool.store.tables import blobs
-from respool.store.tables.entries import get_all, line_of
+from respool.store.tables.entries import line_of
 
 BATCH_ENTRIES = 256
 BATCH_CHARACTERS = 200_000
@@ -19,6 +19,8 @@ PURGE_STEP_PAGES = 500
 # which makes it a candidate in every search.
 MAX_KEYS = 50_000
 ANY_WORD = "§any"
+
+_BATCH_STORED_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +45,9 @@ def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
     """The slow half of indexing, which only reads."""
     batch = IndexBatch(indexed_id(tx), {}, _erasures(tx))
     size = 0
-    sql = "SELECT id FROM entries WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
-    for entry_id in tx.column(sql, batch.after_id, through_id, BATCH_ENTRIES):
+    for entry_id, line_id, payload in _next_rows(tx, batch.after_id, through_id):
         try:
-            batch.documents[entry_id] = _document(tx, *get_all(tx, [entry_id]))
+            batch.documents[entry_id] = _words_of(tx, decode(blobs.content(tx, payload)), line_id)
         except DAMAGE:  # `doctor` reports it, and it must not keep the others from being found
             batch.documents[entry_id] = ""
         size += len(batch.documents[entry_id])
@@ -61,10 +62,10 @@ def add(tx: Transaction, batch: IndexBatch) -> None:
         return
     if batch.after_id == 0:
         reset(tx)
-    for entry_id, document in batch.documents.items():
-        if tx.row("SELECT 1 FROM entries WHERE id = ?", entry_id):
-            word_index.of(tx).add(entry_id, document)
-    tx.run("UPDATE search_state SET indexed_id = ?", max(batch.documents))
+    last_id = max(batch.documents)
+    kept = set(tx.column("SELECT id FROM entries WHERE id > ? AND id <= ?", batch.after_id, last_id))
+    word_index.of(tx).add({each: document for each, document in batch.documents.items() if each in kept})
+    tx.run("UPDATE search_state SET indexed_id = ?", last_id)
 
 
 def reset(tx: Transaction) -> None:
@@ -93,7 +94,7 @@ def add_again(tx: Transaction, entries: Iterable[Entry]) -> None:
     watermark = indexed_id(tx)
     for entry in entries:
         if entry.id <= watermark:
-            word_index.of(tx).add(entry.id, _document(tx, entry))
+            word_index.of(tx).add({entry.id: _document(tx, entry)})
     tx.run("UPDATE search_state SET erasures = erasures + 1")
 
 
@@ -113,8 +114,7 @@ def purge_step(tx: Transaction) -> bool:
 
 
 def load_whole(tx: Transaction, entry: Entry) -> Entry:
-    if isinstance(entry.body, ToolResult) and entry.body.whole:
-        blobs.fill(tx, [entry.body.whole])
+    _fill(tx, entry.body)
     return entry
 
 
@@ -127,8 +127,31 @@ def _erasures(tx: Transaction) -> int:
     return int(tx.value("SELECT erasures FROM search_state"))
 
 
+def _next_rows(tx: Transaction, after_id: int, through_id: int) -> list[Row]:
+    """The id, the line and the payload of the entries that one batch may take, in two statements."""
+    between = "FROM entries WHERE id > ? AND id <= ? ORDER BY id"
+    last_id, size = after_id, 0
+    for entry_id, length in tx.rows(
+        f"SELECT id, LENGTH(payload) {between} LIMIT ?", after_id, through_id, BATCH_ENTRIES
+    ):
+        last_id, size = entry_id, size + length
+        if size > _BATCH_STORED_BYTES:
+            break
+    return tx.rows(f"SELECT id, COALESCE(line_id, id), payload {between}", after_id, last_id)
+
+
+def _fill(tx: Transaction, body: Body) -> None:
+    if isinstance(body, ToolResult) and body.whole:
+        blobs.fill(tx, [body.whole])
+
+
 def _document(tx: Transaction, entry: Entry) -> str:
-    keys = words.keys_in(searchable_text(load_whole(tx, entry).body))
+    return _words_of(tx, entry.body, line_of(tx, entry.id))
+
+
+def _words_of(tx: Transaction, body: Body, line_id: int) -> str:
+    _fill(tx, body)
+    keys = words.keys_in(searchable_text(body))
     if len(keys) > MAX_KEYS:
         keys = {ANY_WORD}
-    return " ".join([line_key(line_of(tx, entry.id)), *keys])
+    return " ".join([line_key(line_id), *keys])

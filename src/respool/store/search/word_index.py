@@ -3,7 +3,7 @@
 A document is its words with spaces between. No word holds a space or a quote.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from respool.store.db.transaction import Transaction
@@ -17,7 +17,8 @@ _HOLDS = "words @> string_to_array(?, ' ')"
 class WordIndex(Protocol):
     """The index from words to entries, as each backend provides it."""
 
-    def add(self, entry_id: int, document: str) -> None: ...
+    def add(self, documents: Mapping[int, str]) -> None:
+        """By their entries' ids, oldest first."""
 
     def remove(self, entry_id: int, document: str) -> None: ...
 
@@ -42,8 +43,8 @@ class _Fts5:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    def add(self, entry_id: int, document: str) -> None:
-        self._tx.run("INSERT INTO search (rowid, words) VALUES (?, ?)", entry_id, document)
+    def add(self, documents: Mapping[int, str]) -> None:
+        self._tx.insert_all("search (rowid, words)", list(documents.items()))
 
     def remove(self, entry_id: int, document: str) -> None:
         self._tx.run("INSERT INTO search (search, rowid, words) VALUES ('delete', ?, ?)", entry_id, document)
@@ -69,8 +70,9 @@ class _Gin:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    def add(self, entry_id: int, document: str) -> None:
-        self._tx.run("INSERT INTO search VALUES (?, string_to_array(?, ' '))", entry_id, document)
+    def add(self, documents: Mapping[int, str]) -> None:
+        for each in documents.items():
+            self._tx.run("INSERT INTO search VALUES (?, string_to_array(?, ' '))", *each)
 
     def remove(self, entry_id: int, document: str) -> None:
         self._tx.run("DELETE FROM search WHERE id = ?", entry_id)
