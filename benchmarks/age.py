@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,7 +47,7 @@ class Plan:
 
     turns: int = 200
     old_age: int = 100_000
-    stretch: int = 20
+    stretch: int = 40
     repeats: int = 10
 
 
@@ -99,7 +99,10 @@ class Subject:
     async def charge(self, name: str, work: Awaitable[object]) -> None:
         before = cpu_seconds(self.server.pid)
         await work
-        self.cpu_ms.setdefault(name, []).append(1000 * (cpu_seconds(self.server.pid) - before))
+        self.note(name, cpu_seconds(self.server.pid) - before)
+
+    def note(self, name: str, seconds: float) -> None:
+        self.cpu_ms.setdefault(name, []).append(1000 * seconds)
 
     def _session_url(self, index: int, path: str) -> str:
         return f"{self.server.origin}/api/sessions/{self.sessions[index % len(self.sessions)]}/{path}"
@@ -118,20 +121,21 @@ async def make_old(subject: Subject, plan: Plan, model: Server) -> None:
         await update_index(subject.http, subject.server)
 
 
-async def measure_warm(subject: Subject, index: int, steps: int) -> None:
-    """A stretch long enough to hold a compaction is charged as one, with the indexing of what it added."""
+async def measure_warm(subjects: Sequence[Subject], index: int, steps: int) -> None:
+    """A stretch long enough to hold a compaction is charged as one, with the indexing of what it added.
 
-    async def stretch(step: Callable[[int], Awaitable[None]]) -> None:
-        for _ in range(steps):
-            await step(index)
-        await update_index(subject.http, subject.server)
-
+    The subjects take turns, so that a change in the machine's load falls on both.
+    """
     for name, path in PAGES.items():
-        for _ in range(steps):
+        for subject in [*subjects] * steps:
             await subject.charge(name, subject.page(index, path))
-    for name, step in ((TURN, subject.turn), (RUN, subject.run)):
-        await subject.charge(name, stretch(step))
-        subject.cpu_ms[name][-1] /= steps
+    for name, step in ((TURN, Subject.turn), (RUN, Subject.run)):
+        clocks = [cpu_seconds(subject.server.pid) for subject in subjects]
+        for subject in [*subjects] * steps:
+            await step(subject, index)
+        for subject, before in zip(subjects, clocks, strict=True):
+            await update_index(subject.http, subject.server)
+            subject.note(name, (cpu_seconds(subject.server.pid) - before) / steps)
 
 
 async def measure_cold(subject: Subject, model: Server, index: int) -> None:
@@ -154,8 +158,7 @@ async def measure(plan: Plan, model: Server) -> Verdicts:
                 for _ in range(plan.repeats):
                     await young.grow(plan.turns, plan.turns // 2)
                 for index in range(plan.repeats):
-                    for subject in (young, old):
-                        await measure_warm(subject, index, plan.stretch)
+                    await measure_warm((young, old), index, plan.stretch)
             for index in range(plan.repeats):
                 for subject in (young, old):
                     await measure_cold(subject, model, index)

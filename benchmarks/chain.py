@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import limits, servers
+from . import limits, load, servers
 from .clients import Conversation, connect, timed_post, update_index
 from .costs import Costs
 from .meters import folder_bytes, resident_bytes
@@ -16,7 +16,7 @@ from .report import Verdicts, at_most, conclude, print_table, ratio
 from .servers import Server
 from .text import INPUT_BYTES, passages
 
-MAX_CPU_RATIO = 4
+MAX_CPU_RATIO = 2.5
 # Twice the turns take twice the disk if history is stored once, and four times if each turn stores it all.
 MAX_DISK_GROWTH = 2.2
 
@@ -27,6 +27,7 @@ class Plan:
     chains: int
     stream: bool
     limits: bool = False
+    at_once: bool = False
 
     @property
     def first_tenth(self) -> range:
@@ -121,6 +122,8 @@ async def measure(plan: Plan) -> Verdicts:
     with servers.instant_model() as model:
         if plan.limits:
             return await limits.measure(model, plan.turns, plan.chains, stream=plan.stream)
+        if plan.at_once:
+            return await load.measure(model, plan.chains)
         ours, floor = await measure_speed(plan, model)
         growth = await measure_disk(plan, model)
     cpu = ratio(ours.mean_cpu_ms(plan.last_tenth), floor.mean_cpu_ms(plan.last_tenth))
@@ -134,6 +137,9 @@ def parse_plan() -> Plan:
     parser.add_argument("--chains", type=int, default=10, help="to average over (default: %(default)s)")
     parser.add_argument("--stream", action="store_true", help="ask for streamed responses")
     parser.add_argument("--limits", action="store_true", help="compare budgets and rate limits with none")
+    parser.add_argument(
+        "--at-once", action="store_true", help=f"time {load.CHAINS} chains at once, --chains times"
+    )
     plan = Plan(**vars(parser.parse_args()))
     if min(plan.turns, plan.chains) < 1:
         parser.error("--turns and --chains must be at least 1")

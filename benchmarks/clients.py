@@ -15,6 +15,7 @@ from .text import TOOL, ToolTurn
 
 # How much longer than our chat request Respool's own may be: room for a setting, but not for a message.
 _SPARE_BYTES = 200
+_WARM_UP_TURNS = 3
 _TEXT_DELTA = re.compile(rb'response\.output_text\.delta|"content": ?"[^"]')
 _TOOLS = [{"type": "function", "name": TOOL, "parameters": {"type": "object"}}]
 
@@ -119,6 +120,12 @@ class Conversation:
         if not self._may_compact:
             require_whole_history(self._server, self.messages, answer)
         self.messages.append({"role": "assistant", "content": answer})
+
+
+async def warm_up(http: aiohttp.ClientSession, server: Server, *, stream: bool = False) -> None:
+    conversation = Conversation(http, server, stream=stream)
+    for _ in range(_WARM_UP_TURNS):
+        await conversation.say("Hello.")
 
 
 def require_whole_history(server: Server, messages: list[dict[str, str]], answer: str) -> None:

@@ -101,6 +101,7 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
     "command",
     [
         ["age", "--quick"],
+        ["chain", "--at-once", "--chains=1"],
         ["importing", "--megabytes=1"],
         ["crowd", "--sessions=50", "--streams=5"],
         ["hooks", "--turns=2"],

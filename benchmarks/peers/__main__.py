@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks import chain, servers
+from benchmarks import chain, load, servers
 from benchmarks.costs import Costs
 from benchmarks.report import Verdicts, at_least, at_most, conclude, print_table
 from benchmarks.servers import Server
@@ -20,7 +20,6 @@ from .stores import KEEPERS
 TURNS = 200
 STRETCH = 20
 MIDDLE, END = range(81, 101), range(181, 201)
-CHAINS_AT_ONCE, TURNS_OF_EACH = 32, 10
 STARTS = 5
 RELAY = "Relay"
 
@@ -81,13 +80,12 @@ def draw(picture: Path, costs: dict[str, Costs]) -> None:
 
 
 async def measure_load(each: dict[str, Starter], model: Server) -> Verdicts:
-    rates = {
-        name: await chains.turns_a_second(start, CHAINS_AT_ONCE, TURNS_OF_EACH)
-        for name, start in each.items()
-    }
+    rates = {name: await chains.turns_a_second(start) for name, start in each.items()}
     waits = await chains.added_ms_to_first_delta(each, model, STRETCH)
-    print_rows("", {f"{CHAINS_AT_ONCE} chains, turns a second": rates, "Added ms to the first delta": waits})
-    rate = at_least("turns a second, over the best peer's", rates[RESPOOL] / max(of_peers(rates)), 10)
+    print_rows("", {f"{load.CHAINS} chains, turns a second": rates, "Added ms to the first delta": waits})
+    rate = at_least(
+        "turns a second, over the best peer's", rates[RESPOOL] / max(of_peers(rates)), load.MIN_RATIO_TO_PEERS
+    )
     return rate | at_most("added wait, over the best peer's", waits[RESPOOL] / min(of_peers(waits)), 0.2)
 
 

@@ -1,6 +1,5 @@
 """What servers cost for chains of responses. They take turns, so a change in the machine's load falls on all."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,17 +9,14 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import aiohttp
-
-from benchmarks.clients import Conversation, connect, timed_post, update_index
+from benchmarks import load
+from benchmarks.clients import Conversation, connect, timed_post, update_index, warm_up
 from benchmarks.costs import Costs
 from benchmarks.meters import folder_bytes, resident_bytes
 from benchmarks.servers import Server
 from benchmarks.text import INPUT_BYTES, passages
 
 from .starting import RESPOOL, Starter
-
-WARM_UP_TURNS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +56,7 @@ async def long_chain(start: Starter, turns: int, *, is_ours: bool) -> Chain:
     with TemporaryDirectory() as data:
         async with connect() as http:
             with start(Path(data)) as server:
-                await _warm_up(http, server)
+                await warm_up(http, server)
             before = folder_bytes(Path(data))
             with start(Path(data)) as server:
                 conversation, costs = Conversation(http, server), Costs(server)
@@ -72,18 +68,10 @@ async def long_chain(start: Starter, turns: int, *, is_ours: bool) -> Chain:
         return Chain(costs, (folder_bytes(Path(data)) - before) / conversation.content_bytes, resident_mb)
 
 
-async def turns_a_second(start: Starter, chains: int, turns: int) -> float:
-    async def talk(conversation: Conversation) -> None:
-        for text in islice(inputs, turns):
-            await conversation.say(text)
-
-    inputs = passages(INPUT_BYTES)
-    async with connect() as http:
-        with fresh(start) as server:
-            await _warm_up(http, server)
-            began = time.perf_counter()
-            await asyncio.gather(*(talk(Conversation(http, server)) for _ in range(chains)))
-            return chains * turns / (time.perf_counter() - began)
+async def turns_a_second(start: Starter) -> float:
+    with fresh(start) as server:
+        rate, _ = await load.turns_a_second(server)
+    return rate
 
 
 async def added_ms_to_first_delta(
@@ -96,7 +84,7 @@ async def added_ms_to_first_delta(
         async with connect() as http:
             talks = {}
             for name, start in starters.items():
-                await _warm_up(http, server := stack.enter_context(fresh(start)), stream=True)
+                await warm_up(http, server := stack.enter_context(fresh(start)), stream=True)
                 talks[name] = Conversation(http, server, stream=True)
             for text in islice(passages(INPUT_BYTES), turns):
                 for name, conversation in talks.items():
@@ -106,9 +94,3 @@ async def added_ms_to_first_delta(
                         reply = await timed_post(http, f"{model.url}/chat/completions", request)
                         direct.append(reply.first_text_seconds)
     return {name: 1000 * (median(each) - median(direct)) for name, each in waits.items()}
-
-
-async def _warm_up(http: aiohttp.ClientSession, server: Server, *, stream: bool = False) -> None:
-    conversation = Conversation(http, server, stream=stream)
-    for _ in range(WARM_UP_TURNS):
-        await conversation.say("Hello.")
