@@ -4,7 +4,7 @@ A context is right for its tip until clean-up removes that entry, or an erasure 
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from respool.context import view
@@ -28,6 +28,8 @@ class ContextCache:
     """The contexts by their tip, each with as much of its encoded request as we have."""
 
     def __init__(self, db: Database) -> None:
+        # Called when stored text has been removed, by whoever else holds text in memory.
+        self.on_removal: Callable[[], None] = lambda: None
         self._db = db
         self._recent: OrderedDict[int | None, tuple[Context, Prefix]] = OrderedDict()
         self._bytes = 0
@@ -70,15 +72,18 @@ class ContextCache:
         for entry_id in entry_ids:
             self._forget(entry_id)
             self._outlines.pop(entry_id, None)
+            self.on_removal()
 
     def forget_between(self, first_id: int, last_id: int) -> None:
         """After an erasure, drop the contexts that end at these entries or between them."""
         tips = range(first_id, last_id + 1)
+        self.on_removal()
         self._erased.append(tips)
         self._outlines = {}
         self.forget([tip_id for tip_id in self._recent if tip_id and tip_id in tips])
 
     def clear(self) -> None:
+        self.on_removal()
         self._recent.clear()
         self._outlines = {}
         self._bytes = 0
