@@ -6,7 +6,7 @@ the calls that end a conversation, a digest covers only the number.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -60,6 +60,22 @@ class Digest:
         if isinstance(message, ToolResult) and message.call_id in self._call_ids:
             return self._call_ids.index(message.call_id)
         return -1
+
+
+class DigestMemo:
+    """The last digest made, for a longer history to go on from. It holds its messages, so it is never stale."""
+
+    def __init__(self) -> None:
+        self._last: tuple[bytes, Sequence[Message], Digest] | None = None
+
+    def digest_of(self, empty: Digest, messages: Sequence[Message]) -> Digest:
+        scope, known, digest = self._last or (b"", (), empty)
+        if scope != empty.value() or messages[: len(known)] != known:
+            known, digest = (), empty
+        digest = digest.copy()
+        digest.add(messages[len(known) :])
+        self._last = empty.value(), messages, digest
+        return digest.copy()
 
 
 def content_of(message: Message) -> bytes:

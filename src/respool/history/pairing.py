@@ -44,9 +44,11 @@ def pair(pending: Sequence[ToolCall], incoming: Iterable[Message], *, goes_on: b
     queue = deque(incoming)
     paired = _close_step(pending, queue, goes_on)
     while queue:
-        step = queue.popleft()
-        assert isinstance(step, AssistantMessage)
-        paired += [step, *_close_step(step.calls, queue, goes_on)]
+        message = queue.popleft()
+        paired.append(message)
+        calls = message.calls if isinstance(message, AssistantMessage) else ()
+        if calls or (queue and isinstance(queue[0], ToolResult)):
+            paired += _close_step(calls, queue, goes_on)
     return paired
 
 

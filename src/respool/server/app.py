@@ -37,6 +37,7 @@ from respool.server.chat import routes as chat
 from respool.server.files import routes as uploads
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
+from respool.server.http.known import KnownHistories
 from respool.server.http.monitoring import Metrics, RequestMonitor
 from respool.server.messages import routes as messages
 from respool.server.responses import conversations, websocket
@@ -116,11 +117,13 @@ def create_app(node: Node, token: str, link: sign_in.SignInLink) -> ASGIApp:
     app.state.node = node
     app.state.sign_in_link = link
     app.state.renderer = Renderer()
-    app.state.guard = guard = Guard(app, node.settings, node.db, token)
+    app.state.known_histories = known = KnownHistories()
+    node.contexts.on_removal = known.clear
     app.state.metrics = metrics = Metrics(node)
     install_handlers(app)
     # `include_router` would build every route a second time, on the event loop, during the first requests.
     for routes in ROUTE_MODULES:
         app.router.routes.extend(routes.router.routes)
 
+    app.state.guard = guard = Guard(app, node.settings, node.db, token)
     return RequestMonitor(guard, metrics)

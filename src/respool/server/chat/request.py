@@ -22,6 +22,7 @@ from respool.server.chat.models import ChatMessage, CreateChatCompletion
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
 from respool.server.http.json_io import check_messages
+from respool.server.http.known import MessageReader, SentHistory
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
@@ -31,9 +32,11 @@ _HARMLESS = ("cache_control", "annotations", "reasoning", "reasoning_details", "
 _LEGACY_CALL_ID = "function_call"
 
 
-def translate(body: CreateChatCompletion, raw: JsonObject, headers: dict[str, str]) -> ResponseRequest:
-    reader = _MessageReader()
-    messages = [reader.read(*each) for each in zip(body.messages, raw["messages"], strict=True)]
+def translate(
+    body: CreateChatCompletion, raw: JsonObject, headers: dict[str, str], history: SentHistory
+) -> ResponseRequest:
+    reader = history.read(_MessageReader(), body.messages)
+    messages = reader.messages
     check_messages(messages)
     opening = opening_of(messages)
     left = reader.untranslated
@@ -54,15 +57,14 @@ def translate(body: CreateChatCompletion, raw: JsonObject, headers: dict[str, st
     )
 
 
-class _MessageReader:
+class _MessageReader(MessageReader):
     """Reads a request's messages in order."""
 
-    def __init__(self) -> None:
-        self.untranslated = Untranslated()
-        self._index = -1
+    def read(self, item: ChatMessage, raw: JsonObject, index: int) -> None:
+        self._index = index
+        self.messages.append(self._message(item, raw))
 
-    def read(self, message: ChatMessage, raw: JsonObject) -> Message:
-        self._index += 1
+    def _message(self, message: ChatMessage, raw: JsonObject) -> Message:
         self.untranslated.add_unknown(message, "messages[].", _HARMLESS)
         original = Original(raw)
         if message.role == "assistant":

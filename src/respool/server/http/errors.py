@@ -73,6 +73,14 @@ def invalid_body(error: ValidationError) -> InvalidRequest:
     return _invalid([first | {"loc": ("body", *first["loc"])}])
 
 
+def missing_body() -> InvalidRequest:
+    return _invalid([{"type": "missing", "loc": ("body",)}])
+
+
+def own_fault() -> RespoolError:
+    return RespoolError("Respool hit a fault of its own. The server's log has the details.")
+
+
 def anthropic_error(error: RespoolError) -> dict[str, object]:
     usual = "api_error" if error.status >= 500 else "invalid_request_error"
     kind = _ANTHROPIC_TYPES.get(error.status, usual)
@@ -125,8 +133,7 @@ async def _handle(request: Request, error: Exception) -> JsonResponse:
         case HTTPException():
             return _no_such_route(request, error)
         case _:
-            message = "Respool hit a fault of its own. The server's log has the details."
-            return error_response(RespoolError(message), request.scope)
+            return error_response(own_fault(), request.scope)
 
 
 def _no_such_route(request: Request, error: HTTPException) -> JsonResponse:

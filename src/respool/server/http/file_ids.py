@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import orjson
 from fastapi import Depends, Request
 from starlette.requests import HTTPConnection
 
@@ -49,17 +50,25 @@ class _Syntax:
     inline: Callable[[_Reference, LoadedFile], None]
 
 
-async def inline_files(request: HTTPConnection, messages: list[Any], protocol: Protocol, param: str) -> None:
-    """Rewrite `messages`, the request's field `param`, in place. Afterwards `is_large` knows of the files."""
+async def inline_files(
+    request: HTTPConnection, messages: list[Any], protocol: Protocol, param: str, start: int = 0
+) -> bool:
+    """Rewrite `messages`, the request's field `param`, in place. Afterwards `is_large` knows of the files.
+
+    Those before `start` are known to name none. Returns whether any was named.
+    """
     is_slow = True
-    if isinstance(request, Request):
+    if start:
+        if not may_name_files(orjson.dumps(messages[start:])):
+            return False
+    elif isinstance(request, Request):
         is_slow = is_large(request)
         if body_size(request) <= LONG_BYTES and not may_name_files(raw_body(request)):
-            return
+            return False
     syntax = _SYNTAXES[protocol]
     references = await in_thread_if(is_slow, lambda: list(_references(messages, syntax, param)))
     if not references:
-        return
+        return False
     wanted = {each.param: each.file_id for each in references}
     files = await load_files(db_of(request), wanted, node_of(request).settings.max_body_bytes)
 
@@ -69,6 +78,7 @@ async def inline_files(request: HTTPConnection, messages: list[Any], protocol: P
             syntax.inline(each, files[each.file_id])
 
     await asyncio.to_thread(rewrite)
+    return True
 
 
 def may_name_files(raw: bytes) -> bool:

@@ -21,6 +21,7 @@ from respool.server.http.capacity import CLAIM, Capacity, Claim
 from respool.server.http.connections import Pace
 from respool.server.http.cookies import Cookies
 from respool.server.http.dependencies import CALLERS_DB
+from respool.server.http.direct import Shortcut
 from respool.server.http.errors import HttpError, error_response
 from respool.sessions.core import access
 from respool.sessions.manage import keys
@@ -51,6 +52,7 @@ class Guard:
 
     def __init__(self, app: Starlette, settings: Settings, db: Database, token: str) -> None:
         self._app = app
+        self._serve = Shortcut(app)
         self._db = db.acting_for(OPERATOR)  # to look keys and cookies up
         self._token = token.encode()
         self.cookies = Cookies(self._db, self._token)
@@ -69,7 +71,7 @@ class Guard:
             except (HttpError, Overloaded, StorageUnavailable) as refusal:
                 response = error_response(refusal, scope)
             else:
-                return await self._app(scope, receive, send)
+                return await self._serve(scope, receive, send)
         return await response(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> None:

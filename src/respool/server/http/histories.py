@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from pydantic import BaseModel
 from starlette.requests import HTTPConnection
@@ -51,6 +52,9 @@ class Untranslated:
             if value and name not in harmless:
                 self.add(where + name)
 
+    def add_all(self, other: "Untranslated") -> None:
+        self._names = dict.fromkeys(islice(self._names | other._names, _MAX_NAMED))
+
     def names(self) -> tuple[str, ...]:
         return tuple(self._names)
 
@@ -61,7 +65,7 @@ def with_unique_ids(messages: Sequence[Message]) -> Iterator[Message]:
     for message in messages:
         if isinstance(message, AssistantMessage):
             renamed = {}
-            calls = message.calls
+            calls = message.calls if len(message.parts) > 1 else ()
             if calls and len({call.call_id for call in calls}) < len(calls):
                 yield _numbered(message, renamed)
                 continue

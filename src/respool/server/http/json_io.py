@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
+from starlette.types import Receive, Scope
 
 from respool import long_json, safe_json
 from respool.errors import InvalidRequest
-from respool.history.entries import AssistantMessage, Message
-from respool.history.parts import Refusal, Text
+from respool.history.entries import Message
+from respool.history.parts import Refusal, Text, ToolCall
 from respool.server.http.dependencies import db_of
 from respool.server.http.rate_headers import rate_headers
 from respool.store.tables.idempotency import Key
@@ -22,6 +23,8 @@ from respool.tasks import in_thread_if
 
 # Work on a body above this size is done in a thread, so that other requests keep moving.
 LARGE_BODY_BYTES = 256 * 1024
+# Parsing less takes a few milliseconds at worst, and usually no longer than handing it to a thread.
+_SLOW_TO_PARSE_BYTES = 512 * 1024
 # Parsing holds the interpreter's lock, and an object of 2 bytes takes 64. Embeddings may be 300,000 token numbers.
 MAX_VALUES = 500_000
 MAX_CONTAINERS = 100_000
@@ -29,6 +32,7 @@ MAX_CONTAINERS = 100_000
 MAX_NON_ASCII_BYTES = 2**25
 # About four million tokens.
 MAX_TEXT_CHARACTERS = 2**24
+_NO_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b"[{,:")
 
 
 class JsonResponse(Response):
@@ -70,18 +74,26 @@ class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def parse_then_handle(original: Request) -> Response:
-            request = _ParsedRequest(original.scope, original.receive)
-            request.size = len(raw_body(request))
-            if request.size:
-                request.parsed = await in_thread_if(is_large(request), lambda: parse_body(_taken(request)))
-                if is_large(request) and "idempotency-key" in request.headers:
-                    await asyncio.to_thread(idempotency_key, request)  # it is kept
-            response = await handle(request)
-            response.headers.update(rate_headers(request.scope))
-            return response
+        async def parse_then_handle(request: Request) -> Response:
+            return await with_parsed_body(handle, request.scope, request.receive)
 
         return parse_then_handle
+
+
+async def with_parsed_body(
+    handle: Callable[[Request], Awaitable[Response]], scope: Scope, receive: Receive
+) -> Response:
+    request = _ParsedRequest(scope, receive)
+    request.size = len(raw_body(request))
+    if request.size:
+        is_slow = request.size > _SLOW_TO_PARSE_BYTES
+        request.parsed = await in_thread_if(is_slow, lambda: parse_body(_taken(request)))
+        if is_large(request) and "idempotency-key" in request.headers:
+            await asyncio.to_thread(idempotency_key, request)  # it is kept
+    response = await handle(request)
+    if rates := rate_headers(scope):
+        response.headers.update(rates)
+    return response
 
 
 def raw_body(request: Request) -> bytes:
@@ -136,7 +148,7 @@ def idempotency_key_for(request: Request, asked: object) -> Key | None:
 
 
 def parse_body(raw: bytes) -> dict[str, Any]:
-    if len(raw) > MAX_CONTAINERS:
+    if len(raw) > MAX_CONTAINERS and not _is_mostly_text(raw):
         _check_counts([raw], "The body has")
     if len(raw) > MAX_NON_ASCII_BYTES and safe_json.non_ascii_bytes(raw) > MAX_NON_ASCII_BYTES:
         raise _too_large("The body has", f"{MAX_NON_ASCII_BYTES} bytes in strings that are not plain ASCII")
@@ -151,7 +163,11 @@ def parse_body(raw: bytes) -> dict[str, Any]:
 
 def check_text(parts: Iterable[object]) -> None:
     """`parts` are those of one message. Their text is joined in many places, and each time copied."""
-    if sum(len(part.text) for part in parts if isinstance(part, Text | Refusal)) > MAX_TEXT_CHARACTERS:
+    characters = 0
+    for part in parts:
+        if isinstance(part, (Text, Refusal)):
+            characters += len(part.text)
+    if characters > MAX_TEXT_CHARACTERS:
         raise _too_large("A message has", f"{MAX_TEXT_CHARACTERS:,} characters of text")
 
 
@@ -159,9 +175,14 @@ def check_messages(messages: Sequence[Message]) -> None:
     """Limit their text, and their calls' arguments. Those are parsed too, so together they have a body's limits."""
     for message in messages:
         check_text(message.parts)
-    texts = [call.arguments for each in messages if isinstance(each, AssistantMessage) for call in each.calls]
+    texts = [part.arguments for each in messages for part in each.parts if isinstance(part, ToolCall)]
     if sum(map(len, texts)) > MAX_CONTAINERS:
         _check_counts(map(str.encode, texts), "The tool calls' arguments have")
+
+
+def _is_mostly_text(raw: bytes) -> bool:
+    """Whether it would be within the limits on values even if the punctuation in its strings counted."""
+    return len(raw) <= long_json.LONG_BYTES and len(raw.translate(None, _NO_PUNCTUATION)) <= MAX_CONTAINERS
 
 
 def _check_counts(documents: Iterable[bytes], subject: str) -> None:

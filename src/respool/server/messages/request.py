@@ -24,6 +24,7 @@ from respool.safe_json import JsonObject
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
 from respool.server.http.json_io import check_messages
+from respool.server.http.known import MessageReader, SentHistory
 from respool.server.messages import claude_code, models
 from respool.server.messages.models import CountTokens, CreateMessage, InputMessage
 from respool.sessions.compaction.window import CompactionPolicy
@@ -44,12 +45,13 @@ _CHOICES: dict[str, Literal["auto", "none", "required"]] = {
 _EFFORTS = {16384: "high", 4096: "medium", 0: "low"}
 
 
-def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> ResponseRequest:
-    left = Untranslated()
+def translate(
+    body: CountTokens, raw: JsonObject, headers: dict[str, str], history: SentHistory
+) -> ResponseRequest:
+    reader = history.read(_MessageReader(), body.messages)
+    messages, left = reader.messages, Untranslated()
     left.add_unknown(body, harmless=(*_HARMLESS, *_NOT_PASSED_ON))
-    messages: list[Message] = []
-    for index, (message, item) in enumerate(zip(body.messages, raw["messages"], strict=True)):
-        messages += _messages(message, item, f"messages[{index}].content", left)
+    left.add_all(reader.untranslated)
     check_messages(messages)
     opening = opening_of(messages)
     system = [body.system] if isinstance(body.system, str) else [block.text for block in body.system or ()]
@@ -66,6 +68,13 @@ def translate(body: CountTokens, raw: JsonObject, headers: dict[str, str]) -> Re
         details=ResponseDetails(model=body.model or None),
     )
     return _with_sampling(request, body) if isinstance(body, CreateMessage) else request
+
+
+class _MessageReader(MessageReader):
+    """Reads a request's messages in order."""
+
+    def read(self, item: InputMessage, raw: JsonObject, index: int) -> None:
+        self.messages += _messages(item, raw, f"messages[{index}].content", self.untranslated)
 
 
 def _messages(message: InputMessage, item: JsonObject, param: str, left: Untranslated) -> Iterator[Message]:

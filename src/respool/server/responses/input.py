@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import orjson
 from starlette.requests import HTTPConnection
@@ -12,9 +13,11 @@ from respool.history import pairing
 from respool.history.approvals import Answer
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
+from respool.safe_json import JsonObject
 from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.json_io import check_messages
+from respool.server.http.known import Reader, SentHistory
 from respool.server.responses import item_models as models
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
@@ -45,11 +48,13 @@ class ParsedInput:
     answers: dict[str, Answer] = field(default_factory=dict)
 
 
-async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Lookups:
+async def lookups_for(request: HTTPConnection, items: Items, param: str, start: int = 0) -> Lookups:
     if isinstance(items, str):
         return Lookups()
     wanted = {
-        item.id: f"{param}[{n}].id" for n, item in enumerate(items) if isinstance(item, models.ReferenceItem)
+        item.id: f"{param}[{n}].id"
+        for n, item in enumerate(items, start)
+        if isinstance(item, models.ReferenceItem)
     }
     sealable = (item for item in items if isinstance(item, models.ReasoningItem | models.CompactionItem))
     has_seals = any(item.encrypted_content is not None for item in sealable)
@@ -61,31 +66,58 @@ async def lookups_for(request: HTTPConnection, items: Items, param: str) -> Look
 def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInput:
     if isinstance(items, str):
         return ParsedInput([UserMessage(input_parts(items, param))])
-    reader = _ItemReader(lookups)
-    seen = set()
+    reader = _ItemReader(lookups, param)
     for index, item in enumerate(items):
-        if item.id in seen:
-            raise InvalidRequest(f"Duplicate item found with id {item.id!r}.", param=f"{param}[{index}].id")
-        if item.id:
-            seen.add(item.id)
-        reader.read(item, f"{param}[{index}]")
-    reader.end_step()
-    check_messages(reader.done.messages)
-    return reader.done
+        reader.read(item, {}, index)
+    return reader.finish()
 
 
-class _ItemReader:
+def translate_resent(items: Sequence[models.Item], lookups: Lookups, history: SentHistory) -> ParsedInput:
+    return history.read(_ItemReader(lookups, "input"), items).finish()
+
+
+class _ItemReader(Reader):
     """Reads items into messages, gathering those from the model's side into steps."""
 
-    def __init__(self, lookups: Lookups) -> None:
+    def __init__(self, lookups: Lookups, param: str) -> None:
         self.done = ParsedInput()
         self._lookups = lookups
+        self._param = param
+        self._ids: set[str] = set()
+        self._is_self_contained = True
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
         self._answer_places: dict[str, int] = {}
 
-    def read(self, item: models.Item, param: str) -> None:
+    def read(self, item: models.Item, raw: JsonObject, index: int) -> None:
+        param = f"{self._param}[{index}]"
+        if item.id in self._ids:
+            raise InvalidRequest(f"Duplicate item found with id {item.id!r}.", param=f"{param}.id")
+        if item.id:
+            self._ids.add(item.id)
+        # What a reference names may be deleted, and tools are not among what is read here.
+        if isinstance(item, (models.ReferenceItem, models.ToolsItem)):
+            self._is_self_contained = False
+        self._read(item, param)
+
+    def go_on_from(self, other: Self) -> None:
+        self.done = ParsedInput(other.done.messages.copy(), other.done.answers.copy())
+        self._ids = other._ids.copy()
+        self._parts, self._results = other._parts.copy(), other._results.copy()
+        self._signatures, self._answer_places = other._signatures.copy(), other._answer_places.copy()
+
+    def paused(self) -> "_ItemReader | None":
+        twin = _ItemReader(Lookups(), self._param)
+        twin.go_on_from(self)
+        return twin if self._is_self_contained else None
+
+    def finish(self) -> ParsedInput:
+        self.end_step()
+        check_messages(self.done.messages)
+        return self.done
+
+    def _read(self, item: models.Item, param: str) -> None:
         match item:
             case models.MessageItem():
                 self._message(item, param)

@@ -13,14 +13,14 @@ from respool.safe_json import JsonObject
 from respool.server.http.bodies import FAIL_FAST, TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
 from respool.server.http.ids import session_uid
 from respool.server.http.json_io import MAX_TEXT_CHARACTERS
+from respool.server.http.known import SentHistory
 from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
-from respool.server.responses.input import Lookups, lookups_for, translate
+from respool.server.responses.input import ParsedInput, lookups_for, translate, translate_resent
 from respool.server.responses.item_models import Input, ToolsItem
 from respool.server.responses.tools import HISTORY_TYPE, Chosen, ToolChoice, Tools, Toolset
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
-from respool.store.tables.idempotency import Key
 from respool.tasks import in_thread_if
 
 ID_PREFIX = "resp_"
@@ -117,12 +117,24 @@ class CreateResponse(Extensible):
         return self.conversation.id if isinstance(self.conversation, ConversationRef) else self.conversation
 
 
-async def to_request(
-    request: HTTPConnection, body: CreateResponse, key: Key | None, *, is_large: bool
-) -> ResponseRequest:
+async def to_request(request: HTTPConnection, body: CreateResponse, *, is_large: bool) -> ResponseRequest:
     _refuse_contradictions(body)
     lookups = await lookups_for(request, body.input or [], "input")
-    return await in_thread_if(is_large, lambda: _translate(body, lookups, key))
+    return await in_thread_if(is_large, lambda: _translate(body, translate(body.input or [], lookups)))
+
+
+async def to_resent_request(
+    request: HTTPConnection, body: CreateResponse, history: SentHistory
+) -> ResponseRequest:
+    """As `to_request`, for a `body` whose input lacks the items that `history` knows."""
+    items = body.input
+    if not isinstance(items, list):
+        return await to_request(request, body, is_large=history.is_large)
+    _refuse_contradictions(body)
+    lookups = await lookups_for(request, items, "input", history.start)
+    return await history.translated(
+        lambda: _translate(body, translate_resent(items, lookups, history), history.start)
+    )
 
 
 def require_input(body: CreateResponse) -> None:
@@ -147,9 +159,8 @@ def _refuse_contradictions(body: CreateResponse) -> None:
                 raise InvalidRequest(message, param="store", code="invalid_value")
 
 
-def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> ResponseRequest:
-    given = translate(body.input or [], lookups)
-    tools = _toolset(body)
+def _translate(body: CreateResponse, given: ParsedInput, start: int = 0) -> ResponseRequest:
+    tools = _toolset(body, start)
     parent, conversation = body.previous_response_id, body.conversation_id
     return ResponseRequest(
         model=body.model,
@@ -163,7 +174,6 @@ def _translate(body: CreateResponse, lookups: Lookups, key: Key | None) -> Respo
         warnings=tuple(_warnings(body, tools)),
         store=body.store is not False,
         compaction=_compaction(body),
-        key=key,
     )
 
 
@@ -185,10 +195,10 @@ def _is_included(wanted: str) -> bool:
     return wanted in (_SEALS, "message.input_image.image_url") or "_call." in wanted
 
 
-def _toolset(body: CreateResponse) -> Toolset:
+def _toolset(body: CreateResponse, start: int) -> Toolset:
     tools = Toolset()
     tools.add(body.tools or (), "tools")
-    for index, item in enumerate(body.input if isinstance(body.input, list) else ()):
+    for index, item in enumerate(body.input if isinstance(body.input, list) else (), start):
         if isinstance(item, ToolsItem):
             tools.add(item.tools, f"input[{index}].tools")
     return tools

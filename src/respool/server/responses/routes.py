@@ -9,17 +9,26 @@ from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
+from respool.safe_json import as_object
 from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.direct import direct_route
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import end_user_in, session_name
 from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, long_response
+from respool.server.http.known import SentHistory
 from respool.server.http.refusals import wants_statuses
 from respool.server.http.streaming import MAY_STREAM
 from respool.server.http.validation import validated
 from respool.server.responses import reply
 from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
-from respool.server.responses.request import ID_PREFIX, CreateResponse, require_input, to_request
+from respool.server.responses.request import (
+    ID_PREFIX,
+    CreateResponse,
+    require_input,
+    to_request,
+    to_resent_request,
+)
 from respool.sessions.erasing import deletions
 from respool.sessions.manage.models import model_names
 from respool.sessions.responses import stored
@@ -31,13 +40,21 @@ ResponseBody = Annotated[CreateResponse, validated(CreateResponse)]
 ResponseId = Annotated[str, Path(), AfterValidator(lambda ref: ref.removeprefix(ID_PREFIX))]
 
 
-@router.post("/responses", responses=MAY_STREAM, dependencies=files_inlined("input"))
-async def create_response(body: ResponseBody, request: Request) -> Response:
+@direct_route(router, "/responses", CreateResponse)
+async def create_response(request: Request) -> Response:
     """Ask a model. It also sees the chain up to `previous_response_id`, or the `conversation`."""
+    raw = await request.json()
+    is_whole = not any(map(as_object(raw).get, ("previous_response_id", "conversation")))
+    history = SentHistory(request, raw, "input", "responses", may_keep=is_whole)
+    body = await history.validated(CreateResponse)
     require_input(body)
-    parsed = await to_request(request, body, idempotency_key(request), is_large=is_large(request))
-    parsed = replace(parsed, session_name=session_name(request), end_user=end_user_in(await request.json()))
-    parsed = replace(parsed, fails_as_error=wants_statuses(request) and not body.background)
+    parsed = replace(
+        await to_resent_request(request, body, history),
+        key=idempotency_key(request),
+        session_name=session_name(request),
+        end_user=end_user_in(raw),
+        fails_as_error=wants_statuses(request) and not body.background,
+    )
     if body.background:
         return await reply.background_reply(request, parsed, is_streamed=bool(body.stream))
     if body.stream:
@@ -48,7 +65,7 @@ async def create_response(body: ResponseBody, request: Request) -> Response:
 @router.post("/responses/input_tokens", dependencies=files_inlined("input"))
 async def count_input_tokens(body: ResponseBody, request: Request) -> Response:
     """The provider's last count in the chain, and an estimate of the rest. No model is called."""
-    parsed = await to_request(request, body, None, is_large=is_large(request))
+    parsed = await to_request(request, body, is_large=is_large(request))
     tokens = await node_of(request).responder.count_tokens(db_of(request), parsed)
     return JsonResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
@@ -60,7 +77,7 @@ async def compact_input(body: ResponseBody, request: Request) -> Response:
     uid = new_uid()
     if body.previous_response_id is None:
         require_input(body)
-    parsed = await to_request(request, body, None, is_large=is_large(request))
+    parsed = await to_request(request, body, is_large=is_large(request))
     messages, usage = await node.responder.compact(db, parsed)
     item = await asyncio.to_thread(compaction_item, uid, await node.sealing.sealer(db), messages)
     about = {"id": ID_PREFIX + uid, "object": "response.compaction", "created_at": now() // 1000}

@@ -142,7 +142,7 @@ class _Connection:
         generates = event.get("generate") is not False
         if generates:
             require_input(body)
-        parsed = await to_request(self._socket, body, None, is_large=is_large)
+        parsed = await to_request(self._socket, body, is_large=is_large)
         return replace(
             parsed,
             generates=generates,

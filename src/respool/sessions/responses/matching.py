@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from respool.history.digests import Digest, content_of, content_of_calls
+from respool.history.digests import Digest, DigestMemo, content_of, content_of_calls
 from respool.history.entries import AssistantMessage, Message, shown_blobs
 from respool.history.keys import Caller
 from respool.history.parts import Blob, ToolCall
@@ -26,6 +26,7 @@ class History:
     messages: Sequence[Message]
     instructions: str | None
     end_user: str | None
+    digests: DigestMemo
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,23 +63,26 @@ def empty_digest(caller: Caller, end_user: str | None) -> Digest:
 def _longest_prefix(tx: Transaction, history: History, named: Session | None) -> Match:
     """Only a model's answer ends one: clients that open with the same words are not the same client."""
     empty = empty_digest(tx.caller, history.end_user)
-    for count, step, digest in _prefixes(empty, history.messages):
+    for count, step, digest in _prefixes(empty, history):
         found = [each for each in answers.with_digest(tx, digest.value()) if _is_open_to(tx, named, each)]
         if answer := _likeliest(tx, found, step, history.instructions):
             return Match(digest, count, continuations.follow(tx, answer.entry_id), answer.session_id)
     return Match(empty)
 
 
-def _prefixes(empty: Digest, messages: Sequence[Message]) -> Iterator[tuple[int, AssistantMessage, Digest]]:
+def _prefixes(empty: Digest, history: History) -> Iterator[tuple[int, AssistantMessage, Digest]]:
     """Those that end in an answer, longest first. That one is nearly always found, so the others wait."""
+    messages = history.messages
     steps = [(count, each) for count, each in enumerate(messages, 1) if isinstance(each, AssistantMessage)]
-    for batch in (steps[-1:], steps[-MAX_LOOKUPS:-1]):
-        running, done, prefixes = empty.copy(), 0, []
-        for count, step in batch:
-            running.add(messages[done:count])
-            prefixes.append((count, step, running.copy()))
-            done = count
-        yield from reversed(prefixes)
+    if steps:
+        count, step = steps[-1]
+        yield count, step, history.digests.digest_of(empty, messages[:count])
+    running, done, prefixes = empty.copy(), 0, []
+    for count, step in steps[-MAX_LOOKUPS:-1]:
+        running.add(messages[done:count])
+        prefixes.append((count, step, running.copy()))
+        done = count
+    yield from reversed(prefixes)
 
 
 def _is_open_to(tx: Transaction, named: Session | None, answer: Answer) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from respool.history.approvals import Answer
+from respool.history.digests import DigestMemo
 from respool.history.entries import Message
 from respool.history.runs import Notice
 from respool.models.request import Setup
@@ -38,6 +39,7 @@ class ResponseRequest:
     With a `compaction.threshold`, the caller is also given what its context became.
     A history that is sent again goes on in the session called `session_name`, or else in one of the same `end_user`.
     With `fails_as_error`, a provider's outage is an error to the caller, whose retry with the same `key` runs again.
+    A door that knows the turn before hands on its `digests`.
     """
 
     model: str | None
@@ -56,6 +58,7 @@ class ResponseRequest:
     session_name: str | None = None
     end_user: str | None = None
     fails_as_error: bool = False
+    digests: DigestMemo = field(default_factory=DigestMemo, compare=False)
 
     @property
     def holds_history(self) -> bool:

@@ -76,7 +76,7 @@ class Placer:
             return match, Start([], match.tip_id, match.session_id, was_idle=was_idle)
 
         request = self._request
-        history = History(self._sent, request.setup.instructions, request.end_user)
+        history = History(self._sent, request.setup.instructions, request.end_user, request.digests)
         while True:
             match, start = await self._db.read(read)
             if not await self._locks.wait(match.tip_id):
@@ -120,4 +120,5 @@ def _answering(pending: Sequence[ToolCall], sent: Sequence[Message], known: int)
 
 
 def _to_store(message: Message) -> Message:
-    return replace(message, original=None) if message.original else message
+    """Always a copy: storing marks a message, and other requests may share this one."""
+    return replace(message, original=None)

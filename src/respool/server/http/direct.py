@@ -1,0 +1,63 @@
+"""Serves the routes that every turn takes without FastAPI's middleware, routing and dependency injection."""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.types import Receive, Scope, Send
+
+from respool.errors import RespoolError
+from respool.server.http.errors import error_response, own_fault
+from respool.server.http.json_io import with_parsed_body
+from respool.server.http.streaming import MAY_STREAM
+from respool.server.http.validation import validated
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+class DirectRoute(APIRoute):
+    """A route that `Shortcut` serves. FastAPI only describes it, and refuses other methods on its path."""
+
+
+def direct_route(
+    router: APIRouter, path: str, body: type[BaseModel], *, may_stream: bool = True
+) -> Callable[[Endpoint], Endpoint]:
+    """Declares a POST whose endpoint takes only the request, and validates `body` itself."""
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        router.add_api_route(
+            path,
+            endpoint,
+            methods=["POST"],
+            responses=MAY_STREAM if may_stream else None,
+            dependencies=[validated(body)],
+            route_class_override=DirectRoute,
+        )
+        return endpoint
+
+    return declare
+
+
+class Shortcut:
+    """Middleware that hands a request to its `DirectRoute`, and any other to the application."""
+
+    def __init__(self, app: Starlette) -> None:
+        self._app = app
+        direct = (route for route in app.routes if isinstance(route, DirectRoute))
+        self._routes = {(method, route.path): route for route in direct for method in route.methods or ()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._routes.get((scope.get("method", ""), scope["path"]))
+        if route is None:
+            return await self._app(scope, receive, send)
+        scope["app"], scope["route"] = self._app, route
+        try:
+            response = await with_parsed_body(route.endpoint, scope, receive)
+        except RespoolError as error:
+            response = error_response(error, scope)
+        except Exception:
+            await error_response(own_fault(), scope)(scope, receive, send)
+            raise  # for the log
+        return await response(scope, receive, send)
