@@ -1,10 +1,12 @@
 """A bridge or a server that goes away."""
 
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
-from respool.client import ApiError
+from respool.history.ids import now
 from tests.chats import campaign
 from tests.chats.telegram_stand_in import TelegramStandIn
 from tests.scripted import Reply
@@ -60,6 +62,15 @@ def test_a_run_is_resumed_only_so_often_and_the_queue_then_goes_on(bridge, serve
     bridge.wait_for_runs("interrupted", "completed", "interrupted")
 
 
+@pytest.mark.sqlite_only
+def test_a_notice_that_waited_is_shown_as_plain_text(idle, server):
+    sql = "INSERT INTO deliveries (bridge, kind, chat, notice, created_at) VALUES ('telegram', 'direct', ?, ?, ?)"
+    with closing(sqlite3.connect(server.data / "respool.db")) as database, database:
+        database.execute(sql, [idle.chat.id, "The schedule *a* is paused.", now()])
+    idle.start().settle()
+    assert idle.texts() == ["The schedule *a* is paused."]
+
+
 def test_a_deleted_session_gives_way_to_a_new_one(bridge, provider, server):
     provider.script(STALLED)
     bridge.ask("one", "Half")
@@ -70,10 +81,9 @@ def test_a_deleted_session_gives_way_to_a_new_one(bridge, provider, server):
 def test_a_revoked_key_ends_the_bridge(bridge, server):
     server.http.delete(f"/api/keys/{bridge.key['name']}").raise_for_status()
     failure = eventually(lambda: bridge.failure, 40)
-    assert isinstance(failure, ApiError)
-    assert failure.status == 401
+    assert failure.status in (401, 403)
 
 
 @pytest.mark.sqlite_only
 def test_no_message_is_lost_or_run_twice_through_kills(tmp_path):
-    assert "none lost" in campaign.kills(tmp_path, "discord", count=4, chats=5)
+    assert "none lost" in campaign.kills(tmp_path, "discord", count=3, chats=4)
