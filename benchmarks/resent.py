@@ -21,7 +21,7 @@ from .servers import Server
 from .text import INPUT_BYTES, passages
 
 MAX_DISK_RATIO = 1.2
-MAX_CPU_RATIO = 0.5
+MAX_CPU_RATIO = 0.33
 
 CHAIN = "previous_response_id"
 DOORS = {f"/v1/{door.path}": door for door in (CHAT, MESSAGES, RESPONSES)}

@@ -34,8 +34,10 @@ def _shown(stored: Message, sent: Message) -> Message:
 
 
 def _is_plain_text(step: AssistantMessage) -> bool:
-    is_plain = (isinstance(part, Text) and not (part.extra or part.phase) for part in step.parts)
-    return not step.extra and all(is_plain)
+    for part in step.parts:
+        if not isinstance(part, Text) or part.extra or part.phase:
+            return False
+    return not step.extra
 
 
 def _signed(sent: AssistantMessage, stored: AssistantMessage) -> AssistantMessage:

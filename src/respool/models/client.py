@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from aiohttp import ClientResponse
 
@@ -13,6 +13,7 @@ from respool.config import Settings
 from respool.context.tokens import prose_tokens
 from respool.history.entries import AssistantMessage, Stop, are_large
 from respool.history.ids import ItemIds
+from respool.history.immutable import immutable
 from respool.history.usage import Charge, Inference
 from respool.long_json import LONG_BYTES
 from respool.models import dialects, embeddings
@@ -35,6 +36,8 @@ Bill = Callable[[Charge], None]
 Calling = Callable[[Charge], AbstractAsyncContextManager[None]]
 
 _NO_SUCH_ROUTE = (404, 405, 501)
+# Messages that go as their client wrote them are far cheaper to encode than others.
+_QUICK_TO_PASS_ON_BYTES = 2**21
 
 
 def unrecorded(call: Charge) -> AbstractAsyncContextManager[None]:
@@ -191,7 +194,7 @@ class Models:
         return replace(route.provider, url=engine.url, key=engine.key)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Watched:
     """A reader that tells its draft of each frame."""
 
@@ -230,7 +233,8 @@ def _encoded(route: Route, request: Request, dialect: dialects.Dialect, *, is_lo
 async def _encoded_aside(route: Route, request: Request, dialect: dialects.Dialect) -> bytes:
     new = request.messages[len(request.prefix.messages) :]
     room = LONG_BYTES - len(request.prefix.encoded) - len(request.setup.instructions or "")
-    if room > 0 and not are_large(new):
+    is_passed_on = request.setup.verbatim_on(route.provider.wire) is not None
+    if room > 0 and not (are_large(new, _QUICK_TO_PASS_ON_BYTES) if is_passed_on else are_large(new)):
         return _encoded(route, request, dialect)
     return await asyncio.to_thread(
         lambda: _encoded(route, request, dialect, is_long=room <= 0 or are_large(new, room))

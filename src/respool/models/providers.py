@@ -25,21 +25,23 @@ class Provider:
     key: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Route:
     """One model at one provider. `name` is what callers, the config and the ledger know it by."""
 
     provider: Provider
     model: str
+    name: str = field(init=False, compare=False)
+    # Marks a stored message, so that its signatures go back to where they came from and nowhere else.
+    id: str = field(init=False, compare=False)
 
-    @property
-    def name(self) -> str:
-        return self.model if self.provider.name == UPSTREAM else f"{self.provider.name}/{self.model}"
+    def __post_init__(self) -> None:
+        provider = self.provider
+        self.name = self.model if provider.name == UPSTREAM else f"{provider.name}/{self.model}"
+        self.id = f"{provider.wire}:{self.name}"
 
-    @property
-    def id(self) -> str:
-        """Marks a stored message, so that its signatures go back to where they came from and nowhere else."""
-        return f"{self.provider.wire}:{self.name}"
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 _GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"

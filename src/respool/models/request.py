@@ -5,6 +5,7 @@ from typing import Literal
 
 from respool.config import WireName
 from respool.history.entries import Message
+from respool.history.immutable import immutable
 from respool.history.parts import Alias
 from respool.safe_json import JsonObject
 
@@ -26,7 +27,7 @@ class OutputFormat:
     strict: bool | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Options:
     """How to answer. None leaves a choice to the provider.
 
@@ -57,7 +58,7 @@ class Options:
     max_tool_calls: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Verbatim:
     """A request as its client wrote it, for a route whose wire is the client's own protocol.
 
@@ -72,7 +73,7 @@ class Verbatim:
     was_refused: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Setup:
     """Everything in a request but the conversation. It stays the same through a run.
 
@@ -99,7 +100,7 @@ class Setup:
         return self.aliases.get(name) if allowed is None or name in allowed else Alias("withheld", name)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Prefix:
     """The first messages of a request, already encoded. It holds what it was made from, so it is never stale."""
 

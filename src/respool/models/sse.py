@@ -67,7 +67,7 @@ class FrameReader:
             lines[0] = b"".join([*self._unfinished_line, lines[0]])
             self._unfinished_line.clear()
         self._unfinished_line.append(rest)
-        frames = [self._read_line(line.strip()) for line in lines]
+        frames = [self._read_line(line.strip()) for line in lines if line or self._data]
         if lines and not self._data:
             self._size = FrameSize()
         return [frame for frame in frames if frame is not None]

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal, Protocol, Self
 
+from respool.history.immutable import immutable
 from respool.history.parts import File, Image, InputPart, Text
 from respool.history.usage import Terms
 from respool.long_json import Base64
@@ -55,7 +56,7 @@ def url_of(part: Image | File) -> Base64 | str:
     return Base64(part.blob.read(), f"data:{part.media_type};base64,") if part.blob else part.url or ""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ToolOffer:
     """The tools of a request and the choice among them, cut down to what a dialect takes."""
 

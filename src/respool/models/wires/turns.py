@@ -4,7 +4,7 @@ import hashlib
 import re
 import string
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain, groupby
 
 import orjson
@@ -20,6 +20,7 @@ from respool.history.entries import (
     opening_text,
     text_of,
 )
+from respool.history.immutable import immutable
 from respool.history.parts import InputPart, Text, ToolCall
 from respool.long_json import dumps_at_once
 from respool.models.dialects import Dialect
@@ -37,7 +38,7 @@ _GO_ON = UserMessage((Text("(continue)"),))
 _ALPHANUMERICS = string.ascii_letters + string.digits
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class WireTarget:
     """Where a request is going. One that `is_long` has megabytes, and is written in short steps."""
 
@@ -50,7 +51,7 @@ class WireTarget:
         return long_json.dumps(body) if self.is_long else dumps_at_once(body)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class WireResult:
     """A tool's result, under the id that its call has on the wire."""
 

@@ -5,7 +5,7 @@ Where the provider speaks the door's protocol, its own reply is passed on. The e
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from starlette.types import Send
 from respool.errors import RespoolError
 from respool.history.entries import AssistantMessage
 from respool.history.ids import ItemIds
+from respool.history.immutable import immutable
 from respool.history.parts import ToolCall
 from respool.history.runs import Status
 from respool.models.draft import Draft, DraftPart
@@ -32,7 +33,7 @@ from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Answer:
     """A completed response, and the step that answers it."""
 

@@ -4,8 +4,6 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from respool.config import Settings
@@ -93,12 +91,10 @@ class Capacity:
         body_bytes = max(MAX_BODIES * settings.max_body_bytes, MIN_BODY_BYTES)
         self._bytes = Pool(body_bytes, "bytes of requests under way")
 
-    @contextmanager
-    def admit(self, owner: int | None) -> Iterator[Claim]:
+    def admit(self, owner: int | None) -> Claim:
         self._requests.take(owner, 1)
-        claim = Claim(self._bytes, owner)
-        try:
-            yield claim
-        finally:
-            claim.shrink(claim.size)
-            self._requests.give_back(owner, 1)
+        return Claim(self._bytes, owner)
+
+    def release(self, claim: Claim) -> None:
+        claim.shrink(claim.size)
+        self._requests.give_back(claim.owner, 1)

@@ -6,7 +6,7 @@ import io
 import ipaddress
 import re
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from starlette.applications import Starlette
 from starlette.requests import HTTPConnection, Request
@@ -65,16 +65,20 @@ class Guard:
         self._takes_any_address = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with ExitStack() as held:
-            try:
-                await self._admit(scope, receive, held)
-            except (HttpError, Overloaded, StorageUnavailable) as refusal:
-                response = error_response(refusal, scope)
-            else:
-                return await self._serve(scope, receive, send)
+        try:
+            await self._admit(scope, receive)
+        except (HttpError, Overloaded, StorageUnavailable) as refusal:
+            response = error_response(refusal, scope)
+        else:
+            return await self._serve(scope, receive, send)
+        finally:
+            # A connection keeps the scope of its last request for as long as it is idle.
+            scope.pop("respool.body", None)
+            if CLAIM in scope:
+                self._capacity.release(scope[CLAIM])
         return await response(scope, receive, send)
 
-    async def _admit(self, scope: Scope, receive: Receive, held: ExitStack) -> None:
+    async def _admit(self, scope: Scope, receive: Receive) -> None:
         headers = _headers_of(scope)
         path = scope["path"]
         self._check_source(headers)
@@ -82,15 +86,13 @@ class Guard:
         if not is_public and path != SIGN_IN_PATH:
             await self.identify(scope, headers)
             if not _is_always_admitted(path, headers):
-                scope[CLAIM] = held.enter_context(self._capacity.admit(scope[CALLERS_DB].caller.owner_id))
+                scope[CLAIM] = self._capacity.admit(scope[CALLERS_DB].caller.owner_id)
         if scope["type"] == "websocket":
             self._require_route(scope)
         has_body = scope.get("method") in _WITH_BODY and not is_public
         if scope.get("method") == "DELETE" and path.startswith("/api/users/"):  # it may say `dry_run`
             has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         scope["respool.body"] = await self._body(scope, headers, receive) if has_body else b""
-        # A connection keeps the scope of its last request for as long as it is idle.
-        held.callback(scope.pop, "respool.body")
 
     def _check_source(self, headers: dict[str, str]) -> None:
         host = headers.get("host", "").lower()
@@ -149,7 +151,7 @@ class Guard:
         if caller is None:
             raise HttpError(401, "invalid_api_key", _SEND_THE_TOKEN)
         scope["respool.key"] = caller.key and caller.key.name
-        scope[CALLERS_DB] = self._db.acting_for(caller)
+        scope[CALLERS_DB] = self._db if caller is OPERATOR else self._db.acting_for(caller)
 
     async def holder_of(self, token: str) -> Caller | None:
         """The one check of the token or a key, in a header or to sign in. Raises if there is a reason to give."""

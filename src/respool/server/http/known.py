@@ -6,7 +6,7 @@ What is remembered is used only for the very same JSON from the same caller, so 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import orjson
@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from respool.errors import InvalidRequest
 from respool.history.digests import DigestMemo
 from respool.history.entries import Message
+from respool.history.immutable import immutable
 from respool.safe_json import JsonObject, as_object
 from respool.server.http.dependencies import db_of
 from respool.server.http.file_ids import Protocol, inline_files
@@ -76,7 +77,7 @@ class MessageReader(Reader):
 R = TypeVar("R", bound=Reader)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Known:
     """The first `count` items of a history, as JSON without the closing bracket, and a reader that has read them.
 

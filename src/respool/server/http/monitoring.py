@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -119,6 +120,7 @@ class RequestMonitor:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics
+        self._histogram_for = cache(metrics.requests.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
@@ -153,7 +155,7 @@ class RequestMonitor:
 
     def _record(self, scope: Scope, route: str, status: int, seconds: float) -> None:
         method = scope["method"] if scope.get("method") in _METHODS else "OTHER"
-        self._metrics.requests.labels(method, route, status).observe(seconds)
+        self._histogram_for(method, route, status).observe(seconds)
         if logs.access_log.isEnabledFor(logging.INFO):
             fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
             logs.access_log.info("request", extra={"fields": fields | {"key": scope.get("respool.key")}})

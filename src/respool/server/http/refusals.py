@@ -19,6 +19,7 @@ from respool.store.db.errors import StorageUnavailable
 CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
 
 _CHOICE_HEADER = "Respool-Provider-Errors"
+_CHOICES = get_args(ProviderErrors)
 _OUTAGE_STATUSES = (429, 502, 503, 504)
 _OVERLOADED = 529  # Anthropic's own status
 
@@ -42,7 +43,7 @@ _STATUSES: dict[str | None, int] = {
 def wants_statuses(request: HTTPConnection) -> bool:
     """Whether a provider's outage is an HTTP error on `/v1/responses`, and not a response that has `failed`."""
     wanted = request.headers.get(_CHOICE_HEADER, "").lower() or node_of(request).settings.provider_errors
-    if wanted not in get_args(ProviderErrors):
+    if wanted not in _CHOICES:
         message = f"`{_CHOICE_HEADER}` is `http` or `failed`."
         raise InvalidRequest(message, param=_CHOICE_HEADER, code="invalid_value")
     return wanted == "http"

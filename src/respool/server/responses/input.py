@@ -12,6 +12,7 @@ from respool.history import items as stored
 from respool.history import pairing
 from respool.history.approvals import Answer
 from respool.history.entries import AssistantMessage, Message, Outcome, ToolResult, UserMessage
+from respool.history.immutable import immutable
 from respool.history.parts import Alias, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
 from respool.server.http.content import RefusalPart, TextPart, input_parts
@@ -29,7 +30,7 @@ from respool.sessions.responses.sealing import Sealer
 Items = str | Sequence[models.Item]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Lookups:
     """What is needed to read items: the stored ones that they refer to, and the sealer."""
 

@@ -173,7 +173,7 @@ class Toolset:
         if not isinstance(choice, Chosen):
             if choice == "required" and not (self.specs or self.hosted or self.servers):
                 raise _bad_choice("required")
-            return replace(options, tool_choice=choice)
+            return replace(options, tool_choice=choice) if choice else options
         if choice.type == "allowed_tools":
             allowed = tuple(map(self._name_of, choice.tools or ()))
             return replace(options, tool_choice=choice.mode or "auto", allowed_tools=allowed)

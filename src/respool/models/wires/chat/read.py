@@ -16,6 +16,7 @@ from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_te
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
+_PLAIN_FIELDS = {"role", "content"}
 _KNOWN_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "index", *REASONING_FIELDS}
 _KNOWN_CALL_FIELDS = {"index", "id", "type", "function", "custom"}
 
@@ -60,7 +61,8 @@ class ChatReader:
         choices = as_objects(frame.get("choices"))
         choice = next((each for each in choices if not (self._has_choices and each.get("index"))), {})
         self._draft.terms = terms_of(frame, self._draft.terms)
-        self._read_usage(as_object(frame.get("usage") or choice.get("usage")))
+        if usage := frame.get("usage") or choice.get("usage"):
+            self._read_usage(as_object(usage))
         if frame.get("error") or choice.get("error") or frame.get("object") == "error":
             raise classify(None, choice if choice.get("error") else frame)
         # Some servers repeat the whole message in the last frame of a stream.
@@ -114,6 +116,9 @@ class ChatReader:
         self._draft.usage = Usage(max(0, prompt - read - written), read, written, output, reasoning)
 
     def _read_delta(self, delta: JsonObject) -> None:
+        if delta.keys() <= _PLAIN_FIELDS:  # as nearly every frame is
+            self._read_content(delta.get("content"))
+            return
         self._read_reasoning(delta)
         self._read_content(delta.get("content"))
         self._draft.write("refusal", as_text(delta.get("refusal")))
