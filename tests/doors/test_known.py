@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from respool.server.http import known
-from tests.doors.clients import ChatClient, ResponsesClient
+from tests.doors.clients import ChatClient, MessagesClient, ResponsesClient
 from tests.support.helpers import user
 
 
@@ -59,12 +59,16 @@ def test_an_error_names_its_place_in_the_whole_history(client):
 
 
 def test_a_value_that_only_compares_equal_is_read_afresh(server, provider):
-    provider.checking = False
-    client = ChatClient(server)
-    client.history = [user("hello") | {"weight": 1}, {"role": "assistant", "content": "hi"}]
-    with_long_history(client).history[0]["weight"] = True
+    client = MessagesClient(server)
+    with_long_history(client)
+    call = {"type": "tool_use", "id": "call_1", "name": "weather", "input": {"hourly": 1}}
+    result = {"type": "tool_result", "tool_use_id": "call_1", "content": "rain"}
+    client.history[9:11] = [{"role": "assistant", "content": [call]}, user([result])]
     client.say("second")
-    assert provider.requests[-1].body["messages"][0]["weight"] is True
+    call["input"]["hourly"] = True
+    client.say("third")
+    [sent] = provider.requests[-1].body["messages"][9]["tool_calls"]
+    assert sent["function"]["arguments"] == '{"hourly":true}'
 
 
 def test_an_id_may_not_repeat_one_that_was_read_before(server):
