@@ -52,9 +52,11 @@ class Reader(ABC):
     def go_on_from(self, other: Self) -> None:
         """Take over what `other` has read, and leave it as it is."""
 
-    @abstractmethod
-    def paused(self) -> "Reader | None":
-        """A copy to go on from later, or None if the same items might be read otherwise then."""
+    def paused(self) -> Self:
+        """A copy to go on from later."""
+        twin = type(self)()
+        twin.go_on_from(self)
+        return twin
 
 
 class MessageReader(Reader):
@@ -67,11 +69,6 @@ class MessageReader(Reader):
     def go_on_from(self, other: Self) -> None:
         self.messages += other.messages
         self.untranslated.add_all(other.untranslated)
-
-    def paused(self) -> Self:
-        twin = type(self)()
-        twin.go_on_from(self)
-        return twin
 
 
 R = TypeVar("R", bound=Reader)
@@ -151,10 +148,14 @@ class SentHistory:
     def start(self) -> int:
         return self._known.count if self._known else 0
 
+    def keep_nothing(self) -> None:
+        """For a history that is more than its JSON says."""
+        self._key = None
+
     async def validated(self, model: type[M]) -> M:
         """The body, with its files inlined, and without the items that are known."""
         if await inline_files(self._request, self._items, self._protocol, self._field, self.start):
-            self._key = None  # a file may be deleted before the next turn
+            self.keep_nothing()  # a file may be deleted before the next turn
         if self._known:
             rest = self._body | {self._field: self._items[self.start :]}
             try:
@@ -188,13 +189,14 @@ class SentHistory:
     @property
     def _may_be_kept(self) -> bool:
         is_usual = self._settled >= _OPENING_ITEMS and len(self._items) <= MAX_MESSAGES
-        return (
-            is_usual and body_size(self._request) <= _MAX_BODY_BYTES and self._body.get("store") is not False
-        )
+        fits = body_size(self._request) <= _MAX_BODY_BYTES
+        return is_usual and fits and self._body.get("store") is not False
 
     @property
     def is_large(self) -> bool:
-        return body_size(self._request) - len(self._known.json if self._known else b"") > LARGE_BODY_BYTES
+        """Whether what is left to read belongs in a thread."""
+        known_bytes = len(self._known.json) if self._known else 0
+        return body_size(self._request) - known_bytes > LARGE_BODY_BYTES
 
 
 def _memory_for(json: bytes) -> int:

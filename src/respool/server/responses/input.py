@@ -29,6 +29,9 @@ from respool.sessions.responses.sealing import Sealer
 
 Items = str | Sequence[models.Item]
 
+# What a reference names may be deleted, a compaction may unpack to any size, and tools are read elsewhere.
+_READ_EVERY_TIME = (models.ReferenceItem, models.CompactionItem, models.ToolsItem)
+
 
 @immutable
 class Lookups:
@@ -74,18 +77,19 @@ def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInp
 
 
 def translate_resent(items: Sequence[models.Item], lookups: Lookups, history: SentHistory) -> ParsedInput:
-    return history.read(_ItemReader(lookups, "input"), items).finish()
+    if any(isinstance(item, _READ_EVERY_TIME) for item in items):
+        history.keep_nothing()
+    return history.read(_ItemReader(lookups), items).finish()
 
 
 class _ItemReader(Reader):
     """Reads items into messages, gathering those from the model's side into steps."""
 
-    def __init__(self, lookups: Lookups, param: str) -> None:
+    def __init__(self, lookups: Lookups | None = None, param: str = "input") -> None:
         self.done = ParsedInput()
-        self._lookups = lookups
+        self._lookups = lookups or Lookups()
         self._param = param
         self._ids: set[str] = set()
-        self._is_self_contained = True
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
@@ -97,9 +101,6 @@ class _ItemReader(Reader):
             raise InvalidRequest(f"Duplicate item found with id {item.id!r}.", param=f"{param}.id")
         if item.id:
             self._ids.add(item.id)
-        # What a reference names may be deleted, and tools are not among what is read here.
-        if isinstance(item, (models.ReferenceItem, models.ToolsItem)):
-            self._is_self_contained = False
         self._read(item, param)
 
     def go_on_from(self, other: Self) -> None:
@@ -107,11 +108,6 @@ class _ItemReader(Reader):
         self._ids = other._ids.copy()
         self._parts, self._results = other._parts.copy(), other._results.copy()
         self._signatures, self._answer_places = other._signatures.copy(), other._answer_places.copy()
-
-    def paused(self) -> "_ItemReader | None":
-        twin = _ItemReader(Lookups(), self._param)
-        twin.go_on_from(self)
-        return twin if self._is_self_contained else None
 
     def finish(self) -> ParsedInput:
         self.end_step()
