@@ -9,6 +9,7 @@ from starlette.types import ASGIApp
 from respool import __version__
 from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
+from respool.server.http.known import KnownHistories
 from respool.server.http.monitoring import Metrics, RequestMonitor
 from respool.server.route_table import ROUTE_MODULES, RouteLoader, router_of
 from respool.server.web.renderer import Renderer
@@ -48,7 +49,9 @@ def create_app(node: Node, token: str, link: SignInLink) -> ASGIApp:
     app.state.node = node
     app.state.sign_in_link = link
     app.state.renderer = Renderer()
-    app.state.guard = guard = Guard(app, node.settings, node.db, token)
+    app.state.known_histories = known = KnownHistories()
+    node.contexts.on_removal = known.clear
     app.state.metrics = metrics = Metrics(node)
     install_handlers(app)
+    app.state.guard = guard = Guard(app, node.settings, node.db, token)
     return RequestMonitor(RouteLoader(guard, app.router.routes), metrics)

@@ -4,16 +4,17 @@ A door translates its request into a `ResponseRequest`, calls `Responder.respond
 """
 
 import asyncio
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from respool.config.limits import Limits
 from respool.context.budget import Meter
 from respool.context.view import Context
-from respool.errors import NotFound
+from respool.errors import InvalidRequest, NotFound
 from respool.history import pairing
 from respool.history.entries import Message, are_large
+from respool.history.immutable import immutable
 from respool.history.parts import Blob
 from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
@@ -33,11 +34,12 @@ from respool.sessions.journal.heads import HeadMoved
 from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.responses import server_tools, stored
 from respool.sessions.responses.background import BackgroundTurn
+from respool.sessions.responses.recent import RecentResponses
 from respool.sessions.responses.request import ResponseRequest
 from respool.sessions.responses.resent import Placer
 from respool.sessions.responses.saved import encode, saved_form
 from respool.sessions.responses.server_tools import Offer
-from respool.sessions.responses.start import AlreadyMade, Placed, session_for, starting_point
+from respool.sessions.responses.start import AlreadyMade, Placed, Start, session_for, starting_point
 from respool.sessions.responses.stored import ResponseView
 from respool.sessions.responses.turn import LiveResponse, ResponseTurn, StreamListener
 from respool.sessions.runs.admission import Admission
@@ -55,7 +57,7 @@ MAX_STEPS = 50
 _FEW_TOOLS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Prepared:
     """A request that is fit to run."""
 
@@ -75,6 +77,7 @@ class Responder:
     journals: Journals
     compactor: Compactor
     builtin: BuiltinAgents
+    recent: RecentResponses = field(default_factory=RecentResponses)
 
     async def respond(
         self, db: Database, request: ResponseRequest, listener: StreamListener
@@ -82,6 +85,9 @@ class Responder:
         """Start a response. For a repeated Idempotency-Key, return the first one instead."""
 
         async def start() -> LiveResponse:
+            if guess := self._guess(db, request):
+                with suppress(InvalidRequest):  # the store may have an earlier reason to refuse it
+                    return await self._start(db, await self._prepare(db, request, guess), listener)
             return await self._start(db, await self._prepare(db, request), listener)
 
         self.admission.require_capacity()
@@ -131,8 +137,20 @@ class Responder:
         request = ResponseRequest(run.model, [], Setup(), ResponseDetails())
         await self.live.start(ResponseTurn(journal, request, request.setup, StreamListener()), work).settled()
 
+    def _guess(self, db: Database, request: ResponseRequest) -> Start | None:
+        """Where a chain goes on, if that and its context are known without a read."""
+        guess = self.recent.take(db.caller, request)
+        if guess is None or self.compactor.locks.is_busy(guess.tip_id):
+            return None
+        return guess if self.journals.contexts.has(guess.tip_id) else None
+
     async def _prepare(
-        self, db: Database, request: ResponseRequest, *, only_measures: bool = False
+        self,
+        db: Database,
+        request: ResponseRequest,
+        guess: Start | None = None,
+        *,
+        only_measures: bool = False,
     ) -> _Prepared:
         access.require_model(db.caller, self.builtin.models.router, request.model)
         if request.setup.verbatim:
@@ -142,7 +160,7 @@ class Responder:
         if request.store and request.holds_history and not only_measures:
             placed = await self._place_history(db, request, offer, profile)
         else:
-            start = await starting_point(db, self.compactor.locks, request)
+            start = guess or await starting_point(db, self.compactor.locks, request)
             context, prefix = await self.journals.contexts.at(start.tip_id)
             pending = pairing.open_calls(context.messages)
             incoming = server_tools.with_answers(offer, request, pending, start.incoming)
@@ -151,7 +169,8 @@ class Responder:
             )
         if are_large(placed.messages):  # each message keeps its weight
             await asyncio.to_thread(placed.context.staging, placed.messages)
-        offer.setup = replace(offer.setup, opening=placed.start.opening)
+        if placed.start.opening is not None:
+            offer.setup = replace(offer.setup, opening=placed.start.opening)
         return _Prepared(request, route, profile, offer, placed)
 
     async def _place_history(
@@ -171,13 +190,14 @@ class Responder:
 
     async def _start(self, db: Database, ready: _Prepared, listener: StreamListener) -> LiveResponse:
         request, setup, placed = ready.request, ready.offer.setup, ready.placed
-        self.builtin.refuse_what_cannot_fit(placed.context.staging(placed.messages), setup, ready.profile)
+        meter = self._meter(ready)
+        self.builtin.refuse_what_cannot_fit(meter.context, setup, ready.profile)
         approved = tuple(call_id for call_id, answer in request.answers.items() if answer.is_allowed)
         details = replace(
             request.details, inputs=len(placed.messages), approved=approved, resent=placed.resent.known
         )
         run = new_response_run(ready.route.name, placed.start.tip_id)
-        estimate = estimate_for(ready.route, ready.profile, setup, self._meter(ready))
+        estimate = estimate_for(ready.route, ready.profile, setup, meter)
         session_uid = release = None
         saved = saved_form(request, placed, ready.offer.warnings) if details.background else None
         if request.store:
@@ -208,11 +228,14 @@ class Responder:
         new_turn = partial(BackgroundTurn, saved=saved) if saved else ResponseTurn
         turn = new_turn(journal, request, setup, listener, placed.resent.digest)
         live = self.live.start(turn, partial(self._work, turn, ready, approved))
-        live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
+        if ready.offer.private:
+            live.when_settled(partial(self.builtin.mcp.release, ready.offer.private))
         if release:
             live.when_settled(release)
         opening = ResponseView(run, session_uid, setup, details, pending=placed.pending)
         response = LiveResponse(live, turn, request, opening)
+        if request.store:
+            live.when_settled(partial(self.recent.note, db.caller, response))
         listener.begin(response)
         return response
 
@@ -229,7 +252,7 @@ class Responder:
             raise AlreadyMade(made)
         session = session_for(tx, ready.request, ready.placed.start)
         end_user = stored_name(ready.request.end_user)
-        hold = self.admission.admit_input(tx, session.id, end_user).hold(run.uid, estimate)
+        hold = self.admission.admit_input(tx, session, end_user).hold(run.uid, estimate)
         run = self.admission.store(tx, session, run, settings)
         if end_user and session.end_user is None:
             sessions.amend(tx, session.id, end_user=end_user)
