@@ -1,6 +1,5 @@
 """What servers cost for chains of responses. They take turns, so a change in the machine's load falls on all."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,17 +9,14 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import aiohttp
-
-from benchmarks.clients import Conversation, connect, timed_post, update_index
+from benchmarks import load
+from benchmarks.clients import Conversation, connect, timed_post, update_index, warm_up
 from benchmarks.costs import Costs
-from benchmarks.meters import folder_bytes, resident_bytes
+from benchmarks.meters import cpu_seconds, folder_bytes, resident_bytes
 from benchmarks.servers import Server
 from benchmarks.text import INPUT_BYTES, passages
 
 from .starting import RESPOOL, Starter
-
-WARM_UP_TURNS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +29,7 @@ class Chain:
 @dataclass(frozen=True, slots=True)
 class Idle:
     start_seconds: float
+    start_cpu_seconds: float
     resident_mb: float
 
 
@@ -44,14 +41,15 @@ def fresh(start: Starter) -> Iterator[Server]:
 
 def idle(starters: dict[str, Starter], starts: int) -> dict[str, Idle]:
     """The first start is dropped: it makes the data folder, and may compile bytecode."""
-    seen: dict[str, list[tuple[float, float]]] = {name: [] for name in starters}
+    seen: dict[str, list[tuple[float, ...]]] = {name: [] for name in starters}
     with TemporaryDirectory() as data:
         for _ in range(starts + 1):
             for name, start in starters.items():
                 Path(data, name).mkdir(exist_ok=True)
                 with start(Path(data, name)) as server:
+                    spent = cpu_seconds(server.pid)
                     time.sleep(1)
-                    seen[name].append((server.start_seconds, resident_bytes(server.pid) / 1e6))
+                    seen[name].append((server.start_seconds, spent, resident_bytes(server.pid) / 1e6))
     return {name: Idle(*map(median, zip(*each[1:], strict=True))) for name, each in seen.items()}
 
 
@@ -60,7 +58,7 @@ async def long_chain(start: Starter, turns: int, *, is_ours: bool) -> Chain:
     with TemporaryDirectory() as data:
         async with connect() as http:
             with start(Path(data)) as server:
-                await _warm_up(http, server)
+                await warm_up(http, server)
             before = folder_bytes(Path(data))
             with start(Path(data)) as server:
                 conversation, costs = Conversation(http, server), Costs(server)
@@ -72,18 +70,10 @@ async def long_chain(start: Starter, turns: int, *, is_ours: bool) -> Chain:
         return Chain(costs, (folder_bytes(Path(data)) - before) / conversation.content_bytes, resident_mb)
 
 
-async def turns_a_second(start: Starter, chains: int, turns: int) -> float:
-    async def talk(conversation: Conversation) -> None:
-        for text in islice(inputs, turns):
-            await conversation.say(text)
-
-    inputs = passages(INPUT_BYTES)
-    async with connect() as http:
-        with fresh(start) as server:
-            await _warm_up(http, server)
-            began = time.perf_counter()
-            await asyncio.gather(*(talk(Conversation(http, server)) for _ in range(chains)))
-            return chains * turns / (time.perf_counter() - began)
+async def turns_a_second(start: Starter) -> float:
+    with fresh(start) as server:
+        rate, _ = await load.turns_a_second(server)
+    return rate
 
 
 async def added_ms_to_first_delta(
@@ -96,7 +86,7 @@ async def added_ms_to_first_delta(
         async with connect() as http:
             talks = {}
             for name, start in starters.items():
-                await _warm_up(http, server := stack.enter_context(fresh(start)), stream=True)
+                await warm_up(http, server := stack.enter_context(fresh(start)), stream=True)
                 talks[name] = Conversation(http, server, stream=True)
             for text in islice(passages(INPUT_BYTES), turns):
                 for name, conversation in talks.items():
@@ -106,9 +96,3 @@ async def added_ms_to_first_delta(
                         reply = await timed_post(http, f"{model.url}/chat/completions", request)
                         direct.append(reply.first_text_seconds)
     return {name: 1000 * (median(each) - median(direct)) for name, each in waits.items()}
-
-
-async def _warm_up(http: aiohttp.ClientSession, server: Server, *, stream: bool = False) -> None:
-    conversation = Conversation(http, server, stream=stream)
-    for _ in range(WARM_UP_TURNS):
-        await conversation.say("Hello.")
