@@ -23,7 +23,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.sqlite.database import SqliteDatabase
 from respool.workspace.snapshots import Snapshots
 
-MAX_TIME_RATIO = 2
+MAX_TIME_RATIO = 1.2
 MAX_EXTRA_BYTES = 20_000
 CHANGED = 3
 

@@ -99,6 +99,40 @@ def test_an_edit_within_the_same_tick_is_seen(bench, monkeypatch):
     assert bench.exported(bench.take()) == bench.state()
 
 
+def test_names_that_come_and_go_are_seen_though_the_folders_time_is_set_back(bench):
+    bench.write({"folder/old": "1", "folder/kept": "1"})
+    bench.take()
+    status = (bench.root / "folder").stat()
+    bench.write({"folder/old": None, "folder/new": "1"})
+    os.utime(bench.root / "folder", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert bench.exported(bench.take()) == bench.state()
+
+
+@pytest.mark.parametrize("cause", ["the same tick", "the file system"])
+def test_a_new_name_is_seen_where_its_folders_stamp_stays(bench, monkeypatch, cause):
+    if cause == "the same tick":
+        monkeypatch.setattr(memory, "_FINE_TICK_NS", 3600 * 10**9)
+    else:
+        monkeypatch.setattr(memory, "_STAMPING_FOLDERS", set())
+    monkeypatch.setattr(memory, "stamp_of", lambda status: (status.st_mode,))
+    bench.write({"folder/a": "1"})
+    bench.take()
+    bench.write({"folder/b": "1", "c": "1"})
+    assert bench.exported(bench.take()) == bench.state()
+
+
+def test_only_a_folder_whose_names_have_changed_is_listed_again(bench, monkeypatch):
+    if bench.root.stat().st_dev not in memory.devices_that_stamp_folders():
+        pytest.skip("this file system is not known to stamp folders")
+    bench.write({"edited/a": "1", "grown/b": "1"})
+    bench.take()
+    bench.write({"edited/a": "2", "grown/c": "1"})
+    listings, real_listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda fd: listings.append(real_listdir(fd)) or listings[-1])
+    bench.take()
+    assert [sorted(names) for names in listings] == [["b", "c"]]
+
+
 @needs_git
 def test_nested_repositories_are_covered_and_no_git_folder_is_touched(bench, opened):
     bench.write({"a": "1", "nested/b": "1", "module/.git": "gitdir: ../.git/modules/m", "module/c": "1"})

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ MAX_WORKSPACES = 64
 _SECOND_NS = 10**9
 _FINE_TICK_NS = _SECOND_NS // 20  # kernels stamp files from a clock that moves every 1 to 16 ms
 _COARSE_TICK_NS = 2 * _SECOND_NS + _FINE_TICK_NS  # FAT counts in twos
+# These give a folder a new change time with every name that comes or goes. FAT and many remote ones do not.
+_STAMPING_FOLDERS = {b"btrfs", b"ext4", b"f2fs", b"tmpfs", b"xfs", b"zfs"}
 
 Stamp = tuple[int, ...]
 Seen = tuple[Stamp | None, FileNode]  # without a stamp, the node has to be looked at again
@@ -32,6 +35,8 @@ class IgnoreScope(NamedTuple):
 class FolderCache(NamedTuple):
     """What a snapshot saw in one folder."""
 
+    stamp: Stamp | None  # of the folder itself; without one, it has to be listed again
+    names: list[str]
     scope: IgnoreScope | None
     seen: dict[str, Seen]
     folders: dict[str, "FolderCache"]
@@ -40,7 +45,7 @@ class FolderCache(NamedTuple):
     ignored: dict[str, Stamp | None]
 
 
-BLANK = FolderCache(None, {}, {}, None, {})
+BLANK = FolderCache(None, [], None, {}, {}, None, {})
 
 
 class StatCache(NamedTuple):
@@ -56,6 +61,18 @@ def settled_stamp(status: os.stat_result, read_at_ns: int) -> Stamp | None:
     changed_at = max(status.st_mtime_ns, status.st_ctime_ns)
     tick = _FINE_TICK_NS if status.st_ctime_ns % _SECOND_NS else _COARSE_TICK_NS
     return stamp_of(status) if changed_at + tick < read_at_ns else None
+
+
+def devices_that_stamp_folders() -> set[int]:
+    """The devices on which a folder with the same stamp has the same names. Only Linux tells."""
+    devices = set()
+    with suppress(OSError):
+        for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+            mount, _, file_system = line.partition(b" - ")
+            if file_system.partition(b" ")[0] in _STAMPING_FOLDERS:
+                major, minor = mount.split()[2].split(b":")
+                devices.add(os.makedev(int(major), int(minor)))
+    return devices
 
 
 class StatCaches:

@@ -4,11 +4,12 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 
 from respool.config.limits import SnapshotSettings
-from respool.workspace import git, ignoring, trees
+from respool.workspace import git, ignoring, stat_cache, trees
 from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import (
     FileNode,
@@ -69,6 +70,10 @@ class Walk:
         self._ignored_room = caps.max_ignored_total_bytes
         self._deadline = time.monotonic() + caps.max_seconds
         self._tracked: dict[str, list[str]] = {}
+        self._stamping_devices = stat_cache.devices_that_stamp_folders()
+        # Git works on its answers while the walk goes on.
+        self._git_thread = ThreadPoolExecutor(1, thread_name_prefix="git-state")
+        self._states: dict[str, Future[GitState | None]] = {}
         self._way_in = ""  # from the top of a repository around the workspace
         self.entries = 0
         self.lacks: list[MissingPath] = []
@@ -76,18 +81,32 @@ class Walk:
 
     def workspace(self, fd: int, cache: FolderCache) -> tuple[bytes, FolderCache]:
         """The hash of the open workspace's listing, and what to remember of it."""
+        try:
+            rules, repository = self._surroundings()
+            now = time.time_ns()
+            stamp = self._folder_stamp(os.fstat(fd), now)
+            found = self._folder(fd, "", stamp, rules, None, cache, repository)
+            for path, asked in self._states.items():
+                if state := asked.result():
+                    self.repositories[path] = state
+            return found
+        finally:
+            self._git_thread.shutdown(cancel_futures=True)
+
+    def _surroundings(self) -> tuple[Rules, str | None]:
+        """The ignore rules that the workspace inherits, and the path of the repository around it."""
         top = git.top_around(self._root)
         if top == self._root:
-            return self._folder(fd, "", (), None, cache, None)
+            return (), None
         excludes = git.repository_at(top or self._root).excludes()
         rules = ignoring.inherited(self._reader, top, self._root, excludes) if top else None
         if top is None or rules is None:
             # The user's own ignore file counts without a repository too, as in a copy of one.
-            return self._folder(fd, "", () if top else ignoring.from_files(excludes), None, cache, None)
+            return (() if top else ignoring.from_files(excludes)), None
         self._way_in = self._root.relative_to(top).as_posix()
         path = os.path.relpath(top, self._root)
         self._note_repository(path)
-        return self._folder(fd, "", rules, None, cache, path)
+        return rules, path
 
     def ignored_entry(self, fd: int, path: str, reason: SkipReason) -> FileNode | None:
         """An entry of an open folder that was left out for `reason`, with only the forced paths in it covered."""
@@ -101,12 +120,13 @@ class Walk:
         self,
         fd: int,
         path: str,
+        stamp: Stamp | None,
         rules: Rules | None,
         skip: SkipReason | None,
         cache: FolderCache,
         repository: str | None,
     ) -> tuple[bytes, FolderCache]:
-        names = sorted(os.listdir(fd))
+        names = cache.names if stamp and stamp == cache.stamp else sorted(os.listdir(fd))
         if self.entries + len(names) > self._caps.max_files:
             raise LeftOut(SkipReason.TOO_MANY_FILES)
         self.entries += len(names)
@@ -118,36 +138,46 @@ class Walk:
         visit = _Visit(
             fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES), skip), cache, repository
         )
-        seen, edits = self._look_at_all(visit, names)
-        if cache.tree is None:
-            tree = trees.build(self._writer, edits)
-        elif cache == FolderCache(visit.scope, seen, visit.folders, cache.tree, visit.ignored):
-            # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
-            return cache.tree.hash, cache
-        else:
-            removals = dict.fromkeys(cache.seen.keys() - seen.keys())
-            tree = trees.update(self._writer, cache.tree, {**edits, **removals})
-        return tree.hash, FolderCache(visit.scope, seen, visit.folders, tree, visit.ignored)
+        news = self._look_at_all(visit, names)
+        if names is not cache.names:
+            news |= dict.fromkeys(cache.seen.keys() - names)
+        seen, tree = self._updated(cache, news) if news or not cache.tree else (cache.seen, cache.tree)
+        fresh = FolderCache(stamp, names, visit.scope, seen, visit.folders, tree, visit.ignored)
+        # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
+        return tree.hash, fresh if news or fresh != cache else cache
 
-    def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, FileNode]]:
-        """All entries, and those that are new or changed. This loop is nearly all of a snapshot's time."""
-        seen, edits = {}, {}
-        fd, cached, status_of = visit.fd, visit.trusted.get, os.stat
-        for name in names:
-            known = cached(name)
+    def _look_at_all(self, visit: _Visit, names: list[str]) -> dict[str, Seen | None]:
+        """The entries that are not as the cache has them. This loop is nearly all of a snapshot's time."""
+        news = {}
+        fd, status_of = visit.fd, os.lstat
+        for name, known in zip(names, map(visit.trusted.get, names), strict=True):
             if known and known[0] and (size := known[1].size) <= self._room:
                 try:
-                    if stamp_of(status_of(name, dir_fd=fd, follow_symlinks=False)) == known[0]:
-                        seen[name] = known
+                    if stamp_of(status_of(name, dir_fd=fd)) == known[0]:
                         self._room -= size
                         continue
                 except OSError:
                     pass  # the closer look says what is wrong
-            if found := self._look(visit, name):
+            found = self._look(visit, name)
+            if found != visit.cache.seen.get(name):
+                news[name] = found
+        return news
+
+    def _updated(
+        self, cache: FolderCache, news: dict[str, Seen | None]
+    ) -> tuple[dict[str, Seen], trees.Tree]:
+        """A folder's entries with the news, where `None` is one that has gone, and their stored listing."""
+        seen = cache.seen.copy()
+        edits: dict[str, FileNode | None] = {}
+        for name, found in news.items():
+            before = seen.pop(name, None)
+            if found:
                 seen[name] = found
-                if found[1] != visit.cache.seen.get(name, (None, None))[1]:
-                    edits[name] = found[1]
-        return seen, edits
+            if not (before and found and before[1] == found[1]):
+                edits[name] = found[1] if found else None
+        if cache.tree:
+            return seen, trees.update(self._writer, cache.tree, edits)
+        return seen, trees.build(self._writer, {name: node for name, (_, node) in seen.items()})
 
     def _look(self, visit: _Visit, name: str) -> Seen | None:
         status = None
@@ -161,11 +191,10 @@ class Walk:
                 raise LeftOut(SkipReason.GIT)
             if self._is_ignored(visit, name, stat.S_ISDIR(status.st_mode)):
                 visit.ignored[name] = settled_stamp(status, now)
-                return None, self._ignored(visit, name, status)
+                return None, self._ignored(visit, name, status, now)
             if stat.S_ISDIR(status.st_mode):
-                return None, self._subfolder(
-                    visit, name, status, ignoring.descend(visit.scope.rules or (), name), None
-                )
+                rules = ignoring.descend(visit.scope.rules or (), name)
+                return None, self._subfolder(visit, name, status, now, rules, None)
             return settled_stamp(status, now), self._file(visit, name, status)
         except FileNotFoundError:
             return None
@@ -182,14 +211,14 @@ class Walk:
             return name in visit.cache.ignored
         return visit.scope.rules is None or ignoring.is_ignored(visit.scope.rules, name, is_a_folder)
 
-    def _ignored(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
+    def _ignored(self, visit: _Visit, name: str, status: os.stat_result, now: int) -> FileNode:
         """What the ignore rules match is held if git tracks it, if a file tool wrote it, or if it is small."""
         is_tracked = self._is_tracked(visit, name)
         skip = visit.scope.skip or self._reason_not_to_hold(visit, name, status)
         if skip and not (is_tracked or name in visit.scope.forced):
             raise LeftOut(skip)
         if stat.S_ISDIR(status.st_mode):
-            return self._subfolder(visit, name, status, None, skip)
+            return self._subfolder(visit, name, status, now, None, skip)
         node = self._file(visit, name, status)
         if is_tracked:
             return node
@@ -241,19 +270,32 @@ class Walk:
         )
 
     def _subfolder(
-        self, visit: _Visit, name: str, status: os.stat_result, rules: Rules | None, skip: SkipReason | None
+        self,
+        visit: _Visit,
+        name: str,
+        status: os.stat_result,
+        now: int,
+        rules: Rules | None,
+        skip: SkipReason | None,
     ) -> FileNode:
         path = join(visit.path, name)
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
             raise LeftOut(SkipReason.TOO_DEEP)
-        cache = visit.cache.folders.get(name, BLANK)
+        stamp, cache = self._folder_stamp(status, now), visit.cache.folders.get(name, BLANK)
         fd = os.open(name, FOLDER_FLAGS, dir_fd=visit.fd)
         try:
-            digest, visit.folders[name] = self._folder(fd, path, rules, skip, cache, visit.repository)
+            digest, visit.folders[name] = self._folder(fd, path, stamp, rules, skip, cache, visit.repository)
         finally:
             os.close(fd)
         return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
+
+    def _folder_stamp(self, status: os.stat_result, now: int) -> Stamp | None:
+        """What shows later that a folder still has the same names, if anything can."""
+        if status.st_dev not in self._stamping_devices:
+            return None
+        stamp = settled_stamp(status, now)
+        return stamp and (*stamp, status.st_dev)
 
     def _file(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
         self._reader.admit(status)
@@ -270,8 +312,8 @@ class Walk:
 
     def _note_repository(self, path: str) -> git.Repository:
         repository = git.repository_in(self._root, path)
-        if state := repository.state():
-            self.repositories[path] = state
+        if repository.folders():
+            self._states[path] = self._git_thread.submit(copy_context().run, repository.state)
         return repository
 
     def _check_time(self) -> None:
