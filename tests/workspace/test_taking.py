@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -12,6 +13,8 @@ from respool.workspace import stat_cache as memory
 from respool.workspace.changes import MissingPath as Lack
 from respool.workspace.changes import SkipReason as Reason
 from respool.workspace.changes import shown
+from respool.workspace.git import Repository
+from respool.workspace.git_survey import GitSurvey
 from tests.workspace.bench import Bench, Link, git, needs_git, state, write
 
 ODD_NAMES = ["a b", "-x", "tab\tand\nline", 'q"\\', "é", "e\u0301", "😀", os.fsdecode(b"\xff\xfe"), "n" * 255]
@@ -121,6 +124,17 @@ def test_a_new_name_is_seen_where_its_folders_stamp_stays(bench, monkeypatch, ca
     assert bench.exported(bench.take()) == bench.state()
 
 
+def test_the_limit_on_bytes_cuts_at_the_same_name_with_and_without_the_stat_cache(bench):
+    bench.restart(max_total_bytes=25)
+    bench.write({"b": "b" * 10, "c": "c" * 10})
+    bench.take()
+    bench.write({"a": "a" * 10})
+    cached = [bench.take(), bench.take()]
+    bench.restart(max_total_bytes=25)
+    assert cached == [bench.take()] * 2
+    assert bench.covered(cached[0]) == {"a", "b"}
+
+
 def test_only_a_folder_whose_names_have_changed_is_listed_again(bench, monkeypatch):
     if bench.root.stat().st_dev not in memory.devices_that_stamp_folders():
         pytest.skip("this file system is not known to stamp folders")
@@ -131,6 +145,21 @@ def test_only_a_folder_whose_names_have_changed_is_listed_again(bench, monkeypat
     monkeypatch.setattr(os, "listdir", lambda fd: listings.append(real_listdir(fd)) or listings[-1])
     bench.take()
     assert [sorted(names) for names in listings] == [["b", "c"]]
+
+
+@needs_git
+def test_an_ignored_file_is_covered_once_git_tracks_it_however_late_git_answers(bench, monkeypatch):
+    bench.restart(hold_ignored=False)
+    bench.write({".gitignore": "*.log", "a.log": "1"})
+    git(bench.root, "init")
+    assert bench.covered(bench.take()) == {".gitignore"}
+    git(bench.root, "add", "--force", "a.log")
+    has_walked, state_of, finish = threading.Event(), Repository.state, GitSurvey.finish
+    monkeypatch.setattr(Repository, "state", lambda self: has_walked.wait(60) and state_of(self))
+    monkeypatch.setattr(GitSurvey, "finish", lambda self: has_walked.set() or finish(self))
+    assert bench.covered(bench.take()) == {".gitignore", "a.log"}
+    git(bench.root, "rm", "--cached", "a.log")
+    assert bench.covered(bench.take()) == {".gitignore"}
 
 
 @needs_git

@@ -1,6 +1,7 @@
 """Makes snapshots: of a folder, of an earlier one with a path added, and of the two ends of some moves."""
 
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from respool.workspace.changes import (
     split,
 )
 from respool.workspace.disk import Blocked, open_disk
+from respool.workspace.git_survey import GitSurvey, WrongGuess
 from respool.workspace.identity import folder_id
 from respool.workspace.reader import FileReader, LeftOut, closing_fd, explain_root
 from respool.workspace.stat_cache import StatCache, StatCaches
@@ -47,17 +49,26 @@ def take(
 
 
 def _take(
-    store: BlockingStore, settings: Settings, root: Path, forced: Collection[str], cache: StatCache
+    store: BlockingStore,
+    settings: Settings,
+    root: Path,
+    forced: Collection[str],
+    cache: StatCache,
+    *,
+    may_guess: bool = True,
 ) -> tuple[Snapshot, StatCache]:
     reader = FileReader(settings)
-    with store.writer() as writer:
-        walk = Walk(root, reader, writer, settings.snapshots, forced, lambda: store.is_cancelled)
+    with store.writer() as writer, closing(GitSurvey(root, may_guess=may_guess)) as survey:
+        walk = Walk(root, reader, writer, survey, settings.snapshots, forced, lambda: store.is_cancelled)
         try:
             with closing_fd(reader.open_root(root)) as fd:
                 digest, top = walk.workspace(fd, cache.top)
+            repositories = survey.finish()
+        except WrongGuess:
+            return _take(store, settings, root, forced, cache, may_guess=False)
         except (OSError, LeftOut) as error:
             return writer.fail(explain_root(root, error)), cache
-        snapshot = writer.finish(digest, walk.lacks, cache.snapshot_id, walk.repositories)
+        snapshot = writer.finish(digest, walk.lacks, cache.snapshot_id, repositories)
     return snapshot, StatCache(snapshot.id, top, walk.entries)
 
 
@@ -68,10 +79,9 @@ def amend(store: BlockingStore, settings: Settings, snapshot: Snapshot, root: Pa
         return snapshot
     names = names[: len(listings)]
     ignored = "/".join(names)
-    with store.writer() as writer:
-        walk = Walk(
-            root, FileReader(settings), writer, settings.snapshots, [path], lambda: store.is_cancelled
-        )
+    with store.writer() as writer, closing(GitSurvey(root, may_guess=False)) as survey:
+        reader = FileReader(settings)
+        walk = Walk(root, reader, writer, survey, settings.snapshots, [path], lambda: store.is_cancelled)
         try:
             with open_disk(root, settings) as disk, disk.folder(split(ignored)[0]) as fd:
                 node = walk.ignored_entry(fd, ignored, listings[-1][names[-1]].reason or SkipReason.IGNORED)

@@ -185,6 +185,11 @@ class Repository:
         folders = self.folders()
         return self._remembered("tracked", [folders[0] / "index"], read) if folders else []
 
+    def last_tracked(self) -> list[str] | None:
+        """What `tracked` gave last, which may be out of date."""
+        known = self._known.get("tracked")
+        return known[1] if known else None
+
     def excludes(self) -> list[bytes]:
         """The ignore files that are not below `top`: a worktree's share of its repository's, and the user's own."""
         folders = self.folders()

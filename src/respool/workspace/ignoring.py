@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -64,7 +64,9 @@ def descend(rules: Rules, name: str) -> Rules:
     return tuple([IgnoreFile(text, below + step) for text, below in rules])
 
 
-def with_own(rules: Rules, reader: FileReader, folder: int, names: list[str], excludes: list[bytes]) -> Rules:
+def with_own(
+    rules: Rules, reader: FileReader, folder: int, names: Container[str], excludes: list[bytes]
+) -> Rules:
     """Add a folder's own ignore files to those it inherits. A repository inherits none, and has its `excludes`."""
     if ".git" in names:
         rules = _read(reader, folder, ".git", "info", "exclude") + from_files(excludes)

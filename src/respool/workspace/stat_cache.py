@@ -36,16 +36,15 @@ class FolderCache(NamedTuple):
     """What a snapshot saw in one folder."""
 
     stamp: Stamp | None  # of the folder itself; without one, it has to be listed again
-    names: list[str]
     scope: IgnoreScope | None
-    seen: dict[str, Seen]
+    seen: dict[str, Seen]  # in the order of the names
     folders: dict[str, "FolderCache"]
     tree: Tree | None
     # Git may begin to track an ignored name at any time, so its stamp is here, where only a closer look finds it.
     ignored: dict[str, Stamp | None]
 
 
-BLANK = FolderCache(None, [], None, {}, {}, None, {})
+BLANK = FolderCache(None, None, {}, {}, None, {})
 
 
 class StatCache(NamedTuple):

@@ -3,9 +3,9 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Collection
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import CancelledError
+from itertools import repeat
 from pathlib import Path
 
 from respool.config.limits import SnapshotSettings
@@ -13,7 +13,6 @@ from respool.workspace import git, ignoring, stat_cache, trees
 from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import (
     FileNode,
-    GitState,
     Kind,
     MissingPath,
     SkipReason,
@@ -22,6 +21,7 @@ from respool.workspace.changes import (
     split,
     unknown,
 )
+from respool.workspace.git_survey import GitSurvey
 from respool.workspace.identity import not_covered
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, lstat, stamp_of
@@ -30,6 +30,7 @@ from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, 
 MAX_DEPTH = 100
 
 _NO_NAMES: frozenset[str] = frozenset()
+_UNSEEN: Seen = (None, FileNode(Kind.UNKNOWN))
 # An ignored file as small as this is held even when others have used up the room for them.
 _TINY_BYTES = 64 * 1024
 # Tools put these into folders of theirs, whatever those are called.
@@ -51,47 +52,35 @@ class _Visit:
 
 
 class Walk:
-    """Walks a workspace within the limits of a snapshot. It collects what it leaves out, and the state of git."""
+    """Walks a workspace within the limits of a snapshot. It collects what it leaves out."""
 
     def __init__(
         self,
         root: Path,
         reader: FileReader,
         writer: SnapshotWriter,
+        survey: GitSurvey,
         caps: SnapshotSettings,
         forced: Collection[str],
         is_cancelled: Callable[[], bool],
     ) -> None:
         self._root, self._reader, self._writer, self._is_cancelled = root, reader, writer, is_cancelled
-        self._caps = caps
+        self._survey, self._caps = survey, caps
         self._forced = _names_by_folder(forced)
         self._rebuildable = ignoring.rules_of(caps.rebuildable)
         self._room = caps.max_total_bytes
         self._ignored_room = caps.max_ignored_total_bytes
         self._deadline = time.monotonic() + caps.max_seconds
-        self._tracked: dict[str, list[str]] = {}
         self._stamping_devices = stat_cache.devices_that_stamp_folders()
-        # Git works on its answers while the walk goes on.
-        self._git_thread = ThreadPoolExecutor(1, thread_name_prefix="git-state")
-        self._states: dict[str, Future[GitState | None]] = {}
         self._way_in = ""  # from the top of a repository around the workspace
         self.entries = 0
         self.lacks: list[MissingPath] = []
-        self.repositories: dict[str, GitState] = {}
 
     def workspace(self, fd: int, cache: FolderCache) -> tuple[bytes, FolderCache]:
         """The hash of the open workspace's listing, and what to remember of it."""
-        try:
-            rules, repository = self._surroundings()
-            now = time.time_ns()
-            stamp = self._folder_stamp(os.fstat(fd), now)
-            found = self._folder(fd, "", stamp, rules, None, cache, repository)
-            for path, asked in self._states.items():
-                if state := asked.result():
-                    self.repositories[path] = state
-            return found
-        finally:
-            self._git_thread.shutdown(cancel_futures=True)
+        rules, repository = self._surroundings()
+        now = time.time_ns()
+        return self._folder(fd, "", self._folder_stamp(os.fstat(fd), now), rules, None, cache, repository)
 
     def _surroundings(self) -> tuple[Rules, str | None]:
         """The ignore rules that the workspace inherits, and the path of the repository around it."""
@@ -105,7 +94,7 @@ class Walk:
             return (() if top else ignoring.from_files(excludes)), None
         self._way_in = self._root.relative_to(top).as_posix()
         path = os.path.relpath(top, self._root)
-        self._note_repository(path)
+        self._survey.note(path)
         return rules, path
 
     def ignored_entry(self, fd: int, path: str, reason: SkipReason) -> FileNode | None:
@@ -126,35 +115,41 @@ class Walk:
         cache: FolderCache,
         repository: str | None,
     ) -> tuple[bytes, FolderCache]:
-        names = cache.names if stamp and stamp == cache.stamp else sorted(os.listdir(fd))
+        has_same_names = stamp is not None and stamp == cache.stamp
+        names = cache.seen if has_same_names else sorted(os.listdir(fd))
         if self.entries + len(names) > self._caps.max_files:
             raise LeftOut(SkipReason.TOO_MANY_FILES)
         self.entries += len(names)
         if rules is not None:
             excludes: list[bytes] = []
             if ".git" in names:
-                repository, excludes = path, self._note_repository(path).excludes()
+                repository, excludes = path, self._survey.note(path).excludes()
             rules = ignoring.with_own(rules, self._reader, fd, names, excludes)
         visit = _Visit(
             fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES), skip), cache, repository
         )
-        news = self._look_at_all(visit, names)
-        if names is not cache.names:
+        if has_same_names and visit.trusted:
+            news = self._look_at_all(visit, visit.trusted.items())
+        else:
+            known = map(visit.trusted.get, names, repeat(_UNSEEN))
+            news = self._look_at_all(visit, zip(names, known, strict=True))
             news |= dict.fromkeys(cache.seen.keys() - names)
         seen, tree = self._updated(cache, news) if news or not cache.tree else (cache.seen, cache.tree)
-        fresh = FolderCache(stamp, names, visit.scope, seen, visit.folders, tree, visit.ignored)
+        if len(seen) < len(names):  # one went while we looked
+            stamp = None
+        fresh = FolderCache(stamp, visit.scope, seen, visit.folders, tree, visit.ignored)
         # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
         return tree.hash, fresh if news or fresh != cache else cache
 
-    def _look_at_all(self, visit: _Visit, names: list[str]) -> dict[str, Seen | None]:
+    def _look_at_all(self, visit: _Visit, entries: Iterable[tuple[str, Seen]]) -> dict[str, Seen | None]:
         """The entries that are not as the cache has them. This loop is nearly all of a snapshot's time."""
         news = {}
         fd, status_of = visit.fd, os.lstat
-        for name, known in zip(names, map(visit.trusted.get, names), strict=True):
-            if known and known[0] and (size := known[1].size) <= self._room:
+        for name, (stamp, node) in entries:
+            if stamp and node.size <= self._room:
                 try:
-                    if stamp_of(status_of(name, dir_fd=fd)) == known[0]:
-                        self._room -= size
+                    if stamp_of(status_of(name, dir_fd=fd)) == stamp:
+                        self._room -= node.size
                         continue
                 except OSError:
                     pass  # the closer look says what is wrong
@@ -170,11 +165,15 @@ class Walk:
         seen = cache.seen.copy()
         edits: dict[str, FileNode | None] = {}
         for name, found in news.items():
-            before = seen.pop(name, None)
-            if found:
-                seen[name] = found
-            if not (before and found and before[1] == found[1]):
-                edits[name] = found[1] if found else None
+            if found is None:
+                del seen[name]
+                edits[name] = None
+                continue
+            if name not in seen or seen[name][1] != found[1]:
+                edits[name] = found[1]
+            seen[name] = found
+        if not news.keys() <= cache.seen.keys():
+            seen = {name: seen[name] for name in sorted(seen)}
         if cache.tree:
             return seen, trees.update(self._writer, cache.tree, edits)
         return seen, trees.build(self._writer, {name: node for name, (_, node) in seen.items()})
@@ -261,12 +260,10 @@ class Walk:
         top = visit.repository
         if top is None:
             return False
-        if top not in self._tracked:
-            self._tracked[top] = git.repository_in(self._root, top).tracked()
         path = join(visit.path, name)
         is_around = top.partition("/")[0] == ".."
-        return git.holds(
-            self._tracked[top], join(self._way_in, path) if is_around else path.removeprefix(f"{top}/")
+        return self._survey.is_tracked(
+            top, join(self._way_in, path) if is_around else path.removeprefix(f"{top}/")
         )
 
     def _subfolder(
@@ -309,12 +306,6 @@ class Walk:
                 self._writer.add(data, digest=node.hash)
         self._room -= node.size
         return node._replace(is_secret=False) if node.is_secret else node
-
-    def _note_repository(self, path: str) -> git.Repository:
-        repository = git.repository_in(self._root, path)
-        if repository.folders():
-            self._states[path] = self._git_thread.submit(copy_context().run, repository.state)
-        return repository
 
     def _check_time(self) -> None:
         if self._is_cancelled():
