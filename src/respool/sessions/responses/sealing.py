@@ -5,7 +5,7 @@ import base64
 from dataclasses import dataclass
 
 from respool.store.db.database import Database
-from respool.store.db.packing import pack, unpack
+from respool.store.db.packing import pack_without_dictionary, unpack
 from respool.store.tables import sealing_key
 from respool.text import to_base64
 
@@ -27,7 +27,8 @@ class Sealer:
         self._cipher = AESSIV(key)
 
     def seal(self, purpose: str, data: bytes) -> str:
-        return to_base64(self._cipher.encrypt(pack(data), [purpose.encode()]), PREFIX, _URL_SAFE)
+        encrypted = self._cipher.encrypt(pack_without_dictionary(data), [purpose.encode()])
+        return to_base64(encrypted, PREFIX, _URL_SAFE)
 
     def open(self, purpose: str, sealed: str) -> bytes:
         from cryptography.exceptions import InvalidTag

@@ -1,0 +1,2 @@
+-- No table changes. From this format on, a small value may be packed with a dictionary, and the commonest
+-- types of event have short names. An older version would take both for damage, so it must refuse the data.

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from respool.store.db.packing import pack, pack_without_dictionary, unpack
+
+MESSAGE = (
+    b'{"parts":[{"text":"Could you tell me why the second test fails when it runs after the first one?",'
+    b'"type":"text"}],"role":"user","kind":"user"}'
+)
+# The message as format 27 stored it.
+STORED = bytes.fromhex(
+    "0328b52ffd208e95010053010459e87ab1ea94f21f5d147f57b1c41f010afc7b077e735753a951cc"
+    "2d57e36f5332b1c803d304307c8854b2e3638c64"
+)
+
+WITH_ANOTHER_DICTIONARY = """
+import pathlib, sys
+from respool.store.db import packing
+packing._DICTIONARY = pathlib.Path(sys.argv[1])
+try:
+    packing.unpack(bytes.fromhex(sys.argv[2]))
+except packing.DAMAGE:
+    print("taken for damage")
+"""
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.binary(max_size=64), st.sampled_from([1, 3, 255, 256, 1000]))
+def test_bytes_of_any_length_come_back_and_grow_by_one_at_most(piece, times):
+    packed = pack(piece * times)
+    assert unpack(packed) == piece * times
+    assert len(packed) <= len(piece) * times + 1
+
+
+def test_a_short_message_is_halved():
+    assert len(pack(MESSAGE)) < len(MESSAGE) / 2 < len(pack_without_dictionary(MESSAGE))
+
+
+def test_what_was_stored_with_the_dictionary_still_reads():
+    assert unpack(STORED) == MESSAGE
+
+
+@pytest.mark.parametrize("times", [1, 1000])
+def test_a_value_owes_nothing_to_those_packed_before_it(times):
+    secret = os.urandom(100).hex().encode() * times
+    first = pack(secret)
+    assert pack(secret) == first
+
+
+@pytest.mark.parametrize("name", ["changed", "missing"])
+def test_a_fault_of_the_dictionary_is_not_taken_for_damaged_data(tmp_path, name):
+    (tmp_path / "changed").write_bytes(MESSAGE)
+    command = [sys.executable, "-c", WITH_ANOTHER_DICTIONARY, tmp_path / name, STORED.hex()]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.stdout, "Install Respool again." in run.stderr) == ("", True)
