@@ -104,6 +104,7 @@ def test_passages_have_the_exact_size_and_do_not_repeat():
         ["importing", "--megabytes=1"],
         ["crowd", "--sessions=50", "--streams=5"],
         ["hooks", "--turns=2"],
+        ["disk", "--turns=2"],
         pytest.param(["sandbox", "--turns=1"], marks=pytest.mark.sandbox),
     ],
 )

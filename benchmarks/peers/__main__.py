@@ -8,6 +8,7 @@ from statistics import fmean
 
 from benchmarks import chain, servers
 from benchmarks.costs import Costs
+from benchmarks.disk import judge_chat, judge_tool_work
 from benchmarks.report import Verdicts, at_least, at_most, conclude, print_table
 from benchmarks.servers import Server
 
@@ -67,7 +68,7 @@ async def measure_chain(each: dict[str, Starter], model: Server, picture: Path |
             "CPU at turn 200, over the relay's", end[RESPOOL] / floor.mean_cpu_ms(END), chain.MAX_CPU_RATIO
         )
         | at_least("ogx's CPU at turn 100, over ours", middle[OGX] / middle[RESPOOL], 50)
-        | at_most("disk for a byte of chat", disk[RESPOOL], 2)
+        | judge_chat(disk[RESPOOL])
     )
 
 
@@ -99,7 +100,7 @@ async def measure_tools(installed: Installed, respool: Starter) -> Verdicts:
         "Disk / content": {name: one.disk_per_content for name, one in work.items()},
     }
     print_rows(f"{TURNS} turns with a tool", rows)
-    return at_most("disk for a byte of tool work", work[RESPOOL].disk_per_content, 1.2)
+    return judge_tool_work(work[RESPOOL].disk_per_content)
 
 
 async def measure(options: argparse.Namespace) -> Verdicts:
