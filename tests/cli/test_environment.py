@@ -10,6 +10,7 @@ from respool.client.local import LocalClient
 from respool.store.folder import address_in, keep_server_alive
 from tests.scripted import Reply
 from tests.support.native import Run, Session, error_of, shell
+from tests.support.remnants import files_holding
 from tests.support.server import Server, clean_environment
 
 PRINT = shell('echo "profile=$AWS_PROFILE"')
@@ -51,7 +52,7 @@ def test_a_background_server_lends_no_terminal_the_environment_of_another(
             fresh = Session.create(page, folder, approval="auto")
             assert [each["code"] for each in fresh.say("go")["warnings"]] == ["no_environment"]
             assert profiles(fresh) == [""]
-        assert not any(b"never-stored" in path.read_bytes() for path in data.iterdir() if path.is_file())
+        assert not files_holding(data, "never-stored")
 
 
 def test_queued_steered_and_resumed_runs_have_the_right_environment(server, provider, folder):

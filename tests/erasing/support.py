@@ -4,9 +4,7 @@ import sys
 from contextlib import suppress
 
 from respool.store.db.packing import DAMAGE, unpack
-
-# In another process, since closing a database's file here would drop the locks of a server in this one.
-_GREP = "import sys,pathlib; print(*(f.name for f in pathlib.Path(sys.argv[1]).rglob('*') if f.is_file() and sys.argv[2].encode() in f.read_bytes()))"  # noqa: E501
+from tests.support import remnants
 
 
 def new_secret():
@@ -24,9 +22,9 @@ def places_holding(server, secret):
         for (table,) in server.rows(listing)
         if any(tail in _readable(value) for row in server.rows(f"SELECT * FROM {table}") for value in row)
     ]
-    grep = subprocess.run(
-        [sys.executable, "-c", _GREP, server.data, tail], capture_output=True, text=True, check=True
-    )
+    # In another process, since closing a database's file here would drop the locks of a server in this one.
+    command = [sys.executable, "-P", remnants.__file__, server.data, tail]
+    grep = subprocess.run(command, capture_output=True, text=True, check=True)
     return {*tables, *grep.stdout.split()}
 
 

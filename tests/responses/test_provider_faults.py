@@ -13,6 +13,7 @@ from respool.server.http import streaming, watching
 from tests.doors.clients import ChatClient, MessagesClient
 from tests.scripted import Call, Failure, Reply
 from tests.support.native import Session
+from tests.support.remnants import files_holding
 
 
 def test_a_provider_that_is_down(serve, stream):
@@ -135,7 +136,7 @@ def test_the_providers_key_is_sent_but_never_stored_or_shown(serve, provider):
     assert server.ask("hi").text == "ok"
     assert server.ask("hi")["error"]["message"].endswith("Incorrect key: [key]")
     server.stop()
-    assert not any(b"sk-very-secret" in file.read_bytes() for file in server.data.iterdir())
+    assert not files_holding(server.data, "sk-very-secret")
 
 
 def test_heartbeats_do_not_trouble_the_sdk(server, provider, monkeypatch):

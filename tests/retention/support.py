@@ -2,6 +2,7 @@ import os
 from random import Random
 
 from tests.support.native import Session
+from tests.support.remnants import files_holding
 
 MB = 10**6
 
@@ -13,8 +14,8 @@ def size_of(server):
 
 
 def holds(folder, text):
-    """Whether any file has these bytes. Only a folder that no server in this process has open may be read."""
-    return any(text.encode() in file.read_bytes() for file in folder.rglob("*"))
+    """Whether any file has this text. Only a folder that no server in this process has open may be read."""
+    return bool(files_holding(folder, text))
 
 
 def noise(size, seed):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from respool.store.db.packing import pack, pack_without_dictionary, unpack
+from tests.support.remnants import files_holding
 
 MESSAGE = (
     b'{"parts":[{"text":"Could you tell me why the second test fails when it runs after the first one?",'
@@ -43,6 +44,12 @@ def test_a_short_message_is_halved():
 
 def test_what_was_stored_with_the_dictionary_still_reads():
     assert unpack(STORED) == MESSAGE
+
+
+def test_the_tests_of_erasing_would_find_a_packed_remnant(tmp_path):
+    (tmp_path / "page").write_bytes(bytes(100) + STORED + bytes(100))
+    assert b"second test" not in STORED
+    assert files_holding(tmp_path, "second test") == {"page"}
 
 
 @pytest.mark.parametrize("times", [1, 1000])
