@@ -3,16 +3,16 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import CancelledError
+from itertools import repeat
 from pathlib import Path
 
 from respool.config.limits import SnapshotSettings
-from respool.workspace import git, ignoring, trees
+from respool.workspace import git, ignoring, stat_cache, trees
 from respool.workspace.blocking_store import SnapshotWriter
 from respool.workspace.changes import (
     FileNode,
-    GitState,
     Kind,
     MissingPath,
     SkipReason,
@@ -21,6 +21,7 @@ from respool.workspace.changes import (
     split,
     unknown,
 )
+from respool.workspace.git_survey import GitSurvey
 from respool.workspace.identity import not_covered
 from respool.workspace.ignoring import Rules
 from respool.workspace.reader import FOLDER_FLAGS, FileReader, LeftOut, lstat, stamp_of
@@ -29,6 +30,7 @@ from respool.workspace.stat_cache import BLANK, FolderCache, IgnoreScope, Seen, 
 MAX_DEPTH = 100
 
 _NO_NAMES: frozenset[str] = frozenset()
+_UNSEEN: Seen = (None, FileNode(Kind.UNKNOWN))
 # An ignored file as small as this is held even when others have used up the room for them.
 _TINY_BYTES = 64 * 1024
 # Tools put these into folders of theirs, whatever those are called.
@@ -50,44 +52,50 @@ class _Visit:
 
 
 class Walk:
-    """Walks a workspace within the limits of a snapshot. It collects what it leaves out, and the state of git."""
+    """Walks a workspace within the limits of a snapshot. It collects what it leaves out."""
 
     def __init__(
         self,
         root: Path,
         reader: FileReader,
         writer: SnapshotWriter,
+        survey: GitSurvey,
         caps: SnapshotSettings,
         forced: Collection[str],
         is_cancelled: Callable[[], bool],
     ) -> None:
         self._root, self._reader, self._writer, self._is_cancelled = root, reader, writer, is_cancelled
-        self._caps = caps
+        self._survey, self._caps = survey, caps
         self._forced = _names_by_folder(forced)
         self._rebuildable = ignoring.rules_of(caps.rebuildable)
         self._room = caps.max_total_bytes
         self._ignored_room = caps.max_ignored_total_bytes
         self._deadline = time.monotonic() + caps.max_seconds
-        self._tracked: dict[str, list[str]] = {}
+        self._stamping_devices = stat_cache.devices_that_stamp_folders()
         self._way_in = ""  # from the top of a repository around the workspace
         self.entries = 0
         self.lacks: list[MissingPath] = []
-        self.repositories: dict[str, GitState] = {}
 
     def workspace(self, fd: int, cache: FolderCache) -> tuple[bytes, FolderCache]:
         """The hash of the open workspace's listing, and what to remember of it."""
+        rules, repository = self._surroundings()
+        now = time.time_ns()
+        return self._folder(fd, "", self._folder_stamp(os.fstat(fd), now), rules, None, cache, repository)
+
+    def _surroundings(self) -> tuple[Rules, str | None]:
+        """The ignore rules that the workspace inherits, and the path of the repository around it."""
         top = git.top_around(self._root)
         if top == self._root:
-            return self._folder(fd, "", (), None, cache, None)
+            return (), None
         excludes = git.repository_at(top or self._root).excludes()
         rules = ignoring.inherited(self._reader, top, self._root, excludes) if top else None
         if top is None or rules is None:
             # The user's own ignore file counts without a repository too, as in a copy of one.
-            return self._folder(fd, "", () if top else ignoring.from_files(excludes), None, cache, None)
+            return (() if top else ignoring.from_files(excludes)), None
         self._way_in = self._root.relative_to(top).as_posix()
         path = os.path.relpath(top, self._root)
-        self._note_repository(path)
-        return self._folder(fd, "", rules, None, cache, path)
+        self._survey.note(path)
+        return rules, path
 
     def ignored_entry(self, fd: int, path: str, reason: SkipReason) -> FileNode | None:
         """An entry of an open folder that was left out for `reason`, with only the forced paths in it covered."""
@@ -101,53 +109,74 @@ class Walk:
         self,
         fd: int,
         path: str,
+        stamp: Stamp | None,
         rules: Rules | None,
         skip: SkipReason | None,
         cache: FolderCache,
         repository: str | None,
     ) -> tuple[bytes, FolderCache]:
-        names = sorted(os.listdir(fd))
+        has_same_names = stamp is not None and stamp == cache.stamp
+        names = cache.seen if has_same_names else sorted(os.listdir(fd))
         if self.entries + len(names) > self._caps.max_files:
             raise LeftOut(SkipReason.TOO_MANY_FILES)
         self.entries += len(names)
         if rules is not None:
             excludes: list[bytes] = []
             if ".git" in names:
-                repository, excludes = path, self._note_repository(path).excludes()
+                repository, excludes = path, self._survey.note(path).excludes()
             rules = ignoring.with_own(rules, self._reader, fd, names, excludes)
         visit = _Visit(
             fd, path, IgnoreScope(rules, self._forced.get(path, _NO_NAMES), skip), cache, repository
         )
-        seen, edits = self._look_at_all(visit, names)
-        if cache.tree is None:
-            tree = trees.build(self._writer, edits)
-        elif cache == FolderCache(visit.scope, seen, visit.folders, cache.tree, visit.ignored):
-            # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
-            return cache.tree.hash, cache
+        if has_same_names and visit.trusted:
+            news = self._look_at_all(visit, visit.trusted.items())
         else:
-            removals = dict.fromkeys(cache.seen.keys() - seen.keys())
-            tree = trees.update(self._writer, cache.tree, {**edits, **removals})
-        return tree.hash, FolderCache(visit.scope, seen, visit.folders, tree, visit.ignored)
+            known = map(visit.trusted.get, names, repeat(_UNSEEN))
+            news = self._look_at_all(visit, zip(names, known, strict=True))
+            news |= dict.fromkeys(cache.seen.keys() - names)
+        seen, tree = self._updated(cache, news) if news or not cache.tree else (cache.seen, cache.tree)
+        if len(seen) < len(names):  # one went while we looked
+            stamp = None
+        fresh = FolderCache(stamp, visit.scope, seen, visit.folders, tree, visit.ignored)
+        # Keeping the old objects spares the garbage collector, which is slow over thousands of folders.
+        return tree.hash, fresh if news or fresh != cache else cache
 
-    def _look_at_all(self, visit: _Visit, names: list[str]) -> tuple[dict[str, Seen], dict[str, FileNode]]:
-        """All entries, and those that are new or changed. This loop is nearly all of a snapshot's time."""
-        seen, edits = {}, {}
-        fd, cached, status_of = visit.fd, visit.trusted.get, os.stat
-        for name in names:
-            known = cached(name)
-            if known and known[0] and (size := known[1].size) <= self._room:
+    def _look_at_all(self, visit: _Visit, entries: Iterable[tuple[str, Seen]]) -> dict[str, Seen | None]:
+        """The entries that are not as the cache has them. This loop is nearly all of a snapshot's time."""
+        news = {}
+        fd, status_of = visit.fd, os.lstat
+        for name, (stamp, node) in entries:
+            if stamp and node.size <= self._room:
                 try:
-                    if stamp_of(status_of(name, dir_fd=fd, follow_symlinks=False)) == known[0]:
-                        seen[name] = known
-                        self._room -= size
+                    if stamp_of(status_of(name, dir_fd=fd)) == stamp:
+                        self._room -= node.size
                         continue
                 except OSError:
                     pass  # the closer look says what is wrong
-            if found := self._look(visit, name):
-                seen[name] = found
-                if found[1] != visit.cache.seen.get(name, (None, None))[1]:
-                    edits[name] = found[1]
-        return seen, edits
+            found = self._look(visit, name)
+            if found != visit.cache.seen.get(name):
+                news[name] = found
+        return news
+
+    def _updated(
+        self, cache: FolderCache, news: dict[str, Seen | None]
+    ) -> tuple[dict[str, Seen], trees.Tree]:
+        """A folder's entries with the news, where `None` is one that has gone, and their stored listing."""
+        seen = cache.seen.copy()
+        edits: dict[str, FileNode | None] = {}
+        for name, found in news.items():
+            if found is None:
+                del seen[name]
+                edits[name] = None
+                continue
+            if name not in seen or seen[name][1] != found[1]:
+                edits[name] = found[1]
+            seen[name] = found
+        if not news.keys() <= cache.seen.keys():
+            seen = {name: seen[name] for name in sorted(seen)}
+        if cache.tree:
+            return seen, trees.update(self._writer, cache.tree, edits)
+        return seen, trees.build(self._writer, {name: node for name, (_, node) in seen.items()})
 
     def _look(self, visit: _Visit, name: str) -> Seen | None:
         status = None
@@ -161,11 +190,10 @@ class Walk:
                 raise LeftOut(SkipReason.GIT)
             if self._is_ignored(visit, name, stat.S_ISDIR(status.st_mode)):
                 visit.ignored[name] = settled_stamp(status, now)
-                return None, self._ignored(visit, name, status)
+                return None, self._ignored(visit, name, status, now)
             if stat.S_ISDIR(status.st_mode):
-                return None, self._subfolder(
-                    visit, name, status, ignoring.descend(visit.scope.rules or (), name), None
-                )
+                rules = ignoring.descend(visit.scope.rules or (), name)
+                return None, self._subfolder(visit, name, status, now, rules, None)
             return settled_stamp(status, now), self._file(visit, name, status)
         except FileNotFoundError:
             return None
@@ -182,14 +210,14 @@ class Walk:
             return name in visit.cache.ignored
         return visit.scope.rules is None or ignoring.is_ignored(visit.scope.rules, name, is_a_folder)
 
-    def _ignored(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
+    def _ignored(self, visit: _Visit, name: str, status: os.stat_result, now: int) -> FileNode:
         """What the ignore rules match is held if git tracks it, if a file tool wrote it, or if it is small."""
         is_tracked = self._is_tracked(visit, name)
         skip = visit.scope.skip or self._reason_not_to_hold(visit, name, status)
         if skip and not (is_tracked or name in visit.scope.forced):
             raise LeftOut(skip)
         if stat.S_ISDIR(status.st_mode):
-            return self._subfolder(visit, name, status, None, skip)
+            return self._subfolder(visit, name, status, now, None, skip)
         node = self._file(visit, name, status)
         if is_tracked:
             return node
@@ -232,28 +260,39 @@ class Walk:
         top = visit.repository
         if top is None:
             return False
-        if top not in self._tracked:
-            self._tracked[top] = git.repository_in(self._root, top).tracked()
         path = join(visit.path, name)
         is_around = top.partition("/")[0] == ".."
-        return git.holds(
-            self._tracked[top], join(self._way_in, path) if is_around else path.removeprefix(f"{top}/")
+        return self._survey.is_tracked(
+            top, join(self._way_in, path) if is_around else path.removeprefix(f"{top}/")
         )
 
     def _subfolder(
-        self, visit: _Visit, name: str, status: os.stat_result, rules: Rules | None, skip: SkipReason | None
+        self,
+        visit: _Visit,
+        name: str,
+        status: os.stat_result,
+        now: int,
+        rules: Rules | None,
+        skip: SkipReason | None,
     ) -> FileNode:
         path = join(visit.path, name)
         self._reader.refuse_own(status)
         if path.count("/") >= MAX_DEPTH:
             raise LeftOut(SkipReason.TOO_DEEP)
-        cache = visit.cache.folders.get(name, BLANK)
+        stamp, cache = self._folder_stamp(status, now), visit.cache.folders.get(name, BLANK)
         fd = os.open(name, FOLDER_FLAGS, dir_fd=visit.fd)
         try:
-            digest, visit.folders[name] = self._folder(fd, path, rules, skip, cache, visit.repository)
+            digest, visit.folders[name] = self._folder(fd, path, stamp, rules, skip, cache, visit.repository)
         finally:
             os.close(fd)
         return FileNode(Kind.FOLDER, stat.S_IMODE(status.st_mode), 0, digest)
+
+    def _folder_stamp(self, status: os.stat_result, now: int) -> Stamp | None:
+        """What shows later that a folder still has the same names, if anything can."""
+        if status.st_dev not in self._stamping_devices:
+            return None
+        stamp = settled_stamp(status, now)
+        return stamp and (*stamp, status.st_dev)
 
     def _file(self, visit: _Visit, name: str, status: os.stat_result) -> FileNode:
         self._reader.admit(status)
@@ -267,12 +306,6 @@ class Walk:
                 self._writer.add(data, digest=node.hash)
         self._room -= node.size
         return node._replace(is_secret=False) if node.is_secret else node
-
-    def _note_repository(self, path: str) -> git.Repository:
-        repository = git.repository_in(self._root, path)
-        if state := repository.state():
-            self.repositories[path] = state
-        return repository
 
     def _check_time(self) -> None:
         if self._is_cancelled():
