@@ -28,6 +28,22 @@ def test_deleting_a_response_leaves_its_chain(server, provider):
     assert contents(provider.requests[-1]) == ["one", "ok", "two", "ok", "three"]
 
 
+@pytest.mark.parametrize("deleted", ["response", "session"])
+@pytest.mark.parametrize("answers_its_call", [True, False])
+def test_the_newest_response_cannot_be_continued_once_deleted(server, provider, deleted, answers_its_call):
+    provider.script(Reply(calls=[Call("weather")]))
+    asked = server.ask("weather?", tools=[WEATHER])
+    server.http.post(f"/api/sessions/{asked.session}/fork", json={}).raise_for_status()  # its entries stay
+    path = f"/v1/responses/{asked['id']}" if deleted == "response" else f"/api/sessions/{asked.session}"
+    server.http.delete(path).raise_for_status()
+    unknown = [{"type": "function_call_output", "call_id": "unknown", "output": "rain"}]
+    reply = server.post(
+        input=asked.outputs("rain") if answers_its_call else unknown, previous_response_id=asked["id"]
+    )
+    assert error_of(reply) == (400, "previous_response_not_found")
+    assert len(provider.requests) == 1
+
+
 def test_input_items_in_pages_and_both_orders(server, provider):
     provider.script(Reply(calls=[Call("weather", {"city": "Oslo"})]))
     asked = server.ask("weather?", tools=[WEATHER])
