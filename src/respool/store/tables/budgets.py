@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, fields, replace
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain, product
 from typing import Any
 
 from respool.history.budgets import NO_USER, Amount, Budget, Payer, Standing
@@ -18,6 +19,7 @@ from respool.store.db.transaction import Transaction
 from respool.store.tables.ledger_totals import dollars, erased_label
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Budget))} FROM budgets"
+_OF_SCOPE = f"{_SELECT} WHERE user_digest = ? AND key_id = ? AND is_of_sessions = 0"
 _SPENDING = "SELECT micro_usd, pico_usd, tokens, largest_micro_usd, largest_tokens FROM budget_spending"
 
 
@@ -133,8 +135,10 @@ def payer_in(session: Session, end_user: str | None) -> Payer:
 
 def covering(tx: Transaction, payer: Payer, key: ApiKey | None) -> list[Budget]:
     """The budgets that a payer's calls count against, its `key`'s own limit among them."""
-    query = f"{_SELECT} WHERE user_digest IN (?, ?) AND key_id IN (0, ?) AND is_of_sessions = 0"
-    budgets = (_budget(*row) for row in tx.rows(query, NO_USER, payer.user_digest, payer.owner_id))
+    # Every turn asks twice, and for each list behind an IN, SQLite would open a temporary table.
+    scopes = sorted({*product((NO_USER, payer.user_digest), (0, payer.owner_id))})
+    query = " UNION ALL ".join([_OF_SCOPE] * len(scopes))
+    budgets = (_budget(*row) for row in tx.rows(query, *chain.from_iterable(scopes)))
     found = [
         each for each in budgets if each.covers(payer.owner_id, payer.user_digest, payer.workspace, None)
     ]
