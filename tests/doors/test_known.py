@@ -1,10 +1,11 @@
 """A long history is read only from where the last request's settled, and that never changes the outcome."""
 
 import gc
+import json
 
 import pytest
 
-from respool.server.http import known
+from respool.server.http import known, sent
 from tests.doors.clients import ChatClient, MessagesClient, ResponsesClient
 from tests.support.helpers import user
 
@@ -21,15 +22,15 @@ def texts_sent(provider):
 
 
 def histories_held(text):
-    return [each for each in gc.get_objects() if type(each) is known._Known and text.encode() in each.json]
+    return [each for each in gc.get_objects() if type(each) is known.Known and text.encode() in each.json]
 
 
 @pytest.fixture
 def read_from(monkeypatch):
     """The first item that each request had to read."""
-    starts, read = [], known.SentHistory.read
+    starts, read = [], sent.SentHistory.read
     monkeypatch.setattr(
-        known.SentHistory, "read", lambda self, *given: starts.append(self.start) or read(self, *given)
+        sent.SentHistory, "read", lambda self, *given: starts.append(self.start) or read(self, *given)
     )
     return starts
 
@@ -52,6 +53,31 @@ def test_only_the_end_is_read_again_until_the_start_changes(client, provider, re
     assert read_from == [0, 13, 15, 0]
 
 
+def test_a_history_in_another_spelling_is_known_too(server, read_from):
+    client = with_long_history(ChatClient(server))
+    client.history.append(user("second"))
+    spaced = json.dumps(client.body(), indent=2)
+    reply = server.http.post(client.path, content=spaced, headers={"Content-Type": "application/json"})
+    assert (reply.headers["x-session-id"], read_from) == (client.session, [0, 13])
+
+
+def test_a_known_history_in_another_field_is_not_the_history(server, provider):
+    client = with_long_history(ChatClient(server))
+    body = {"metadata": {"messages": client.history}, "model": "scripted", "messages": [user("alone")]}
+    server.http.post(client.path, json=body)
+    assert provider.requests[-1].body["messages"] == [user("alone")]
+    assert provider.requests[-1].body["metadata"] == body["metadata"]
+
+
+def test_a_repeated_key_is_recognised_once_its_history_is_known(server, provider):
+    client = with_long_history(ChatClient(server, "a prompt"))
+    client.history[1] = user("changed")
+    client.history.append(user("second"))
+    first, again = (client.post({"Idempotency-Key": "once"}).json() for _ in range(2))
+    assert first["choices"] == again["choices"]
+    assert len(provider.requests) == 2
+
+
 def test_an_error_names_its_place_in_the_whole_history(client):
     field = "input" if isinstance(client, ResponsesClient) else "messages"
     with_long_history(client).history.append({"role": "nobody", "content": "second"})
@@ -67,8 +93,8 @@ def test_a_value_that_only_compares_equal_is_read_afresh(server, provider):
     client.say("second")
     call["input"]["hourly"] = True
     client.say("third")
-    [sent] = provider.requests[-1].body["messages"][9]["tool_calls"]
-    assert sent["function"]["arguments"] == '{"hourly":true}'
+    [passed] = provider.requests[-1].body["messages"][9]["tool_calls"]
+    assert passed["function"]["arguments"] == '{"hourly":true}'
 
 
 def test_an_id_may_not_repeat_one_that_was_read_before(server):

@@ -22,7 +22,7 @@ from respool.server.chat.models import ChatMessage, CreateChatCompletion
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
 from respool.server.http.json_io import check_messages
-from respool.server.http.known import MessageReader, SentHistory
+from respool.server.http.sent import MessageReader, SentHistory
 from respool.sessions.compaction.window import CompactionPolicy
 from respool.sessions.core.run_settings import ResponseDetails
 from respool.sessions.responses.request import ResponseRequest
@@ -37,7 +37,7 @@ def translate(
 ) -> ResponseRequest:
     reader = history.read(_MessageReader(), body.messages)
     messages = reader.messages
-    check_messages(messages)
+    check_messages(messages, reader.checked)
     opening = opening_of(messages)
     left = reader.untranslated
     left.add_unknown(body, harmless=_HARMLESS)

@@ -11,7 +11,7 @@ from respool.server.http.answering import answer
 from respool.server.http.direct import direct_route
 from respool.server.http.histories import headers_named, session_name
 from respool.server.http.json_io import JsonRoute, idempotency_key
-from respool.server.http.known import SentHistory
+from respool.server.http.sent import SentHistory
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from respool.errors import RespoolError
 from respool.server.http.errors import error_response, own_fault
 from respool.server.http.json_io import with_parsed_body
+from respool.server.http.known import KnownHistories
 from respool.server.http.streaming import MAY_STREAM
 from respool.server.http.validation import validated
 
@@ -45,6 +46,7 @@ class Shortcut:
 
     def __init__(self, app: Starlette) -> None:
         self._app = app
+        self._known: KnownHistories = app.state.known_histories
         direct = (route for route in app.routes if isinstance(route, DirectRoute))
         self._routes = {(method, route.path): route for route in direct for method in route.methods or ()}
 
@@ -54,7 +56,8 @@ class Shortcut:
             return await self._app(scope, receive, send)
         scope["app"], scope["route"] = self._app, route
         try:
-            response = await with_parsed_body(route.endpoint, scope, receive)
+            parsed = self._known.parse(scope, scope["respool.body"])
+            response = await with_parsed_body(route.endpoint, scope, receive, parsed)
         except RespoolError as error:
             response = error_response(error, scope)
         except Exception:

@@ -81,13 +81,14 @@ class JsonRoute(APIRoute):
 
 
 async def with_parsed_body(
-    handle: Callable[[Request], Awaitable[Response]], scope: Scope, receive: Receive
+    handle: Callable[[Request], Awaitable[Response]], scope: Scope, receive: Receive, parsed: Any = None
 ) -> Response:
+    """Call `handle` with the body, which is parsed here unless it is `parsed` already."""
     request = _ParsedRequest(scope, receive)
     request.size = len(raw_body(request))
     if request.size:
         is_slow = request.size > _SLOW_TO_PARSE_BYTES
-        request.parsed = await in_thread_if(is_slow, lambda: parse_body(_taken(request)))
+        request.parsed = parsed or await in_thread_if(is_slow, lambda: parse_body(_taken(request)))
         if is_large(request) and "idempotency-key" in request.headers:
             await asyncio.to_thread(idempotency_key, request)  # it is kept
     response = await handle(request)
@@ -171,10 +172,16 @@ def check_text(parts: Iterable[object]) -> None:
         raise _too_large("A message has", f"{MAX_TEXT_CHARACTERS:,} characters of text")
 
 
-def check_messages(messages: Sequence[Message]) -> None:
-    """Limit their text, and their calls' arguments. Those are parsed too, so together they have a body's limits."""
-    for message in messages:
+def check_messages(messages: Sequence[Message], checked: int = 0) -> None:
+    """Limit their text, and their calls' arguments. Those are parsed too, so together they have a body's limits.
+
+    The first `checked` of them have passed before.
+    """
+    new = messages[checked:]
+    for message in new:
         check_text(message.parts)
+    if not any(isinstance(part, ToolCall) for each in new for part in each.parts):
+        return
     texts = [part.arguments for each in messages for part in each.parts if isinstance(part, ToolCall)]
     if sum(map(len, texts)) > MAX_CONTAINERS:
         _check_counts(map(str.encode, texts), "The tool calls' arguments have")

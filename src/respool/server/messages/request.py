@@ -24,7 +24,7 @@ from respool.safe_json import JsonObject
 from respool.server.http import content
 from respool.server.http.histories import Untranslated, with_unique_ids
 from respool.server.http.json_io import check_messages
-from respool.server.http.known import MessageReader, SentHistory
+from respool.server.http.sent import MessageReader, SentHistory
 from respool.server.messages import claude_code, models
 from respool.server.messages.models import CountTokens, CreateMessage, InputMessage
 from respool.sessions.compaction.window import CompactionPolicy
@@ -52,7 +52,7 @@ def translate(
     messages, left = reader.messages, Untranslated()
     left.add_unknown(body, harmless=(*_HARMLESS, *_NOT_PASSED_ON))
     left.add_all(reader.untranslated)
-    check_messages(messages)
+    check_messages(messages, reader.checked)
     opening = opening_of(messages)
     system = [body.system] if isinstance(body.system, str) else [block.text for block in body.system or ()]
     instructions = "\n\n".join(filter(None, [*system, opening_text(opening)]))

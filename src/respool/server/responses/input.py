@@ -18,7 +18,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.json_io import check_messages
-from respool.server.http.known import Reader, SentHistory
+from respool.server.http.sent import Reader, SentHistory
 from respool.server.responses import item_models as models
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
@@ -90,6 +90,7 @@ class _ItemReader(Reader):
         self._lookups = lookups or Lookups()
         self._param = param
         self._ids: set[str] = set()
+        self._checked = 0
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
@@ -105,13 +106,13 @@ class _ItemReader(Reader):
 
     def go_on_from(self, other: Self) -> None:
         self.done = ParsedInput(other.done.messages.copy(), other.done.answers.copy())
-        self._ids = other._ids.copy()
+        self._ids, self._checked = other._ids.copy(), len(other.done.messages)
         self._parts, self._results = other._parts.copy(), other._results.copy()
         self._signatures, self._answer_places = other._signatures.copy(), other._answer_places.copy()
 
     def finish(self) -> ParsedInput:
         self.end_step()
-        check_messages(self.done.messages)
+        check_messages(self.done.messages, self._checked)
         return self.done
 
     def _read(self, item: models.Item, param: str) -> None:
@@ -139,6 +140,7 @@ class _ItemReader(Reader):
                     self._lookups.sealer, item.encrypted_content, f"{param}.encrypted_content"
                 )
                 self.done = ParsedInput(list(context))  # it stands for all that came before it
+                self._checked = 0
 
     def end_step(self) -> None:
         if self._parts:

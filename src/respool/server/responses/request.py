@@ -13,7 +13,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.bodies import FAIL_FAST, TEXT_OR_OBJECT, Count, Short, StrictModel, by_type
 from respool.server.http.ids import session_uid
 from respool.server.http.json_io import MAX_TEXT_CHARACTERS
-from respool.server.http.known import SentHistory
+from respool.server.http.sent import SentHistory
 from respool.server.responses.ignored import Extensible, OrIgnored, ignored_fields, ignored_warning
 from respool.server.responses.input import ParsedInput, lookups_for, translate, translate_resent
 from respool.server.responses.item_models import Input, ToolsItem
