@@ -18,7 +18,7 @@ from respool.safe_json import JsonObject
 from respool.server.http.content import RefusalPart, TextPart, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.json_io import check_messages
-from respool.server.http.known import Reader, SentHistory
+from respool.server.http.sent import Reader, SentHistory
 from respool.server.responses import item_models as models
 from respool.server.responses import seals
 from respool.server.responses.seals import Signatures
@@ -28,6 +28,9 @@ from respool.sessions.responses.items import referenced
 from respool.sessions.responses.sealing import Sealer
 
 Items = str | Sequence[models.Item]
+
+# What a reference names may be deleted, a compaction may unpack to any size, and tools are read elsewhere.
+_READ_EVERY_TIME = (models.ReferenceItem, models.CompactionItem, models.ToolsItem)
 
 
 @immutable
@@ -74,18 +77,20 @@ def translate(items: Items, lookups: Lookups, param: str = "input") -> ParsedInp
 
 
 def translate_resent(items: Sequence[models.Item], lookups: Lookups, history: SentHistory) -> ParsedInput:
-    return history.read(_ItemReader(lookups, "input"), items).finish()
+    if any(isinstance(item, _READ_EVERY_TIME) for item in items):
+        history.keep_nothing()
+    return history.read(_ItemReader(lookups), items).finish()
 
 
 class _ItemReader(Reader):
     """Reads items into messages, gathering those from the model's side into steps."""
 
-    def __init__(self, lookups: Lookups, param: str) -> None:
+    def __init__(self, lookups: Lookups | None = None, param: str = "input") -> None:
         self.done = ParsedInput()
-        self._lookups = lookups
+        self._lookups = lookups or Lookups()
         self._param = param
         self._ids: set[str] = set()
-        self._is_self_contained = True
+        self._checked = 0
         self._parts: list[OutputPart] = []
         self._results: list[ToolResult] = []
         self._signatures: list[Signatures] = []
@@ -97,25 +102,17 @@ class _ItemReader(Reader):
             raise InvalidRequest(f"Duplicate item found with id {item.id!r}.", param=f"{param}.id")
         if item.id:
             self._ids.add(item.id)
-        # What a reference names may be deleted, and tools are not among what is read here.
-        if isinstance(item, (models.ReferenceItem, models.ToolsItem)):
-            self._is_self_contained = False
         self._read(item, param)
 
     def go_on_from(self, other: Self) -> None:
         self.done = ParsedInput(other.done.messages.copy(), other.done.answers.copy())
-        self._ids = other._ids.copy()
+        self._ids, self._checked = other._ids.copy(), len(other.done.messages)
         self._parts, self._results = other._parts.copy(), other._results.copy()
         self._signatures, self._answer_places = other._signatures.copy(), other._answer_places.copy()
 
-    def paused(self) -> "_ItemReader | None":
-        twin = _ItemReader(Lookups(), self._param)
-        twin.go_on_from(self)
-        return twin if self._is_self_contained else None
-
     def finish(self) -> ParsedInput:
         self.end_step()
-        check_messages(self.done.messages)
+        check_messages(self.done.messages, self._checked)
         return self.done
 
     def _read(self, item: models.Item, param: str) -> None:
@@ -143,6 +140,7 @@ class _ItemReader(Reader):
                     self._lookups.sealer, item.encrypted_content, f"{param}.encrypted_content"
                 )
                 self.done = ParsedInput(list(context))  # it stands for all that came before it
+                self._checked = 0
 
     def end_step(self) -> None:
         if self._parts:
