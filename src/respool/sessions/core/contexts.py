@@ -34,6 +34,9 @@ class ContextCache:
         self._erased: deque[range] = deque(maxlen=_RECENT_ERASURES)
         self._outlines: dict[int, Context] = {}
 
+    def has(self, tip_id: int | None) -> bool:
+        return tip_id in self._recent
+
     async def at(self, tip_id: int | None) -> tuple[Context, Prefix]:
         """The context that ends at an entry, and as much of its encoding as we still have."""
         if tip_id is None:
@@ -105,7 +108,6 @@ def load_context(tx: Transaction, tip_id: int) -> Context:
 
 
 def _without_blobs(tx: Transaction, tip_id: int) -> Context:
-    entries.require_whole_path(tx, tip_id)
     path = tombstones.uncompacted_path(tx, tip_id)
     compaction = view.last_compaction(path)
     context = view.build(path, load_messages(tx, view.carried_ids(compaction)))

@@ -9,6 +9,7 @@ from respool.errors import InvalidRequest
 from respool.history import overlap
 from respool.history.digests import Digest
 from respool.history.entries import Message
+from respool.history.immutable import immutable
 from respool.history.items import with_ids
 from respool.history.parts import ToolCall
 from respool.history.removals import Removals
@@ -34,11 +35,12 @@ class AlreadyMade(Exception):
     """An earlier request with the same Idempotency-Key made the run whose uid this carries."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Start:
     """The place to go on from. `incoming` is the input without what is there already, `session_id` the parent's.
 
     `opening` is as in `Setup`. `was_idle` says that a session which ended there was free when it was found.
+    One that `is_guess` was remembered and not read, so nothing is known of its parent yet.
     """
 
     incoming: list[Message]
@@ -46,6 +48,7 @@ class Start:
     session_id: int | None = None
     opening: str | None = None
     was_idle: bool = False
+    is_guess: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class Resent:
     digest: Digest | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Placed:
     """A request at its place. `messages` are its input, and `pending` the calls that were open before it."""
 
@@ -90,6 +93,8 @@ def session_for(tx: Transaction, request: ResponseRequest, start: Start) -> Sess
         if (session.id, session.head_id) != (start.session_id, tip_id):
             raise HeadMoved
         return session
+    if start.is_guess:
+        return _where_guessed(tx, request, start)
     if tip_id is not None and not entries.exists(tx, tip_id):
         raise HeadMoved
     if request.holds_history and request.session_name:
@@ -117,6 +122,13 @@ def named_session(tx: Transaction, request: ResponseRequest) -> Session | None:
         message = "`X-Session-Id` names a session with a workspace or another agent. Choose another name."
         raise InvalidRequest(message, param="X-Session-Id", code="invalid_session")
     return None if session is None or session.deleted_at else session
+
+
+def _where_guessed(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
+    assert request.parent_uid and start.session_id and start.tip_id
+    if not runs.is_continued_from(tx, request.parent_uid, start.tip_id):
+        raise HeadMoved
+    return sessions.idle_at(tx, start.tip_id) or _fork(tx, sessions.get(tx, start.session_id), start)
 
 
 def _under_its_name(tx: Transaction, request: ResponseRequest, start: Start) -> Session:
