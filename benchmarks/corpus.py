@@ -8,7 +8,7 @@ import base64
 import random
 import sysconfig
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -63,6 +63,7 @@ class Corpus:
                 goal = wanted.pop(0) if wanted else min(self.size(MEDIAN_BYTES, 1.3), size / 50)
                 while session.written < goal:
                     session.turn()
+                session.close()
                 left -= session.written
                 self.largest = self.largest or session
 
@@ -119,7 +120,14 @@ class Agent:
             child = type(self)(corpus, self)
             child.turn()
             self.written += child.written
+            self.clock = child.clock
         self.answer(corpus.words(500))
+        self.save()
+
+    def close(self) -> None:
+        """The program exits."""
+
+    def save(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("ab") as file:
             self.written += file.write(b"".join(orjson.dumps(row) + b"\n" for row in self.rows))
@@ -158,6 +166,19 @@ class Claude(Agent):
         self.path = parent.path.with_suffix("") / name if parent else folder / f"{self.id}.jsonl"
         self.session = parent.id if parent else self.id
         self.last: str | None = None
+        self.began = self.clock
+        self.used: defaultdict[str, Counter[str]] = (
+            parent.used if isinstance(parent, Claude) else defaultdict(Counter)
+        )
+
+    def close(self) -> None:
+        """It writes a running total, of its children's calls too."""
+        self._note(
+            "cost-state",
+            startTime=self.began,
+            modelUsage={model: dict(each) for model, each in self.used.items()},
+        )
+        self.save()
 
     def ask(self, text: str) -> None:
         corpus = self.corpus
@@ -166,7 +187,11 @@ class Claude(Agent):
         self._note("file-history-snapshot", messageId=corpus.uuid(), snapshot={"trackedFileBackups": {}})
         content: object = text
         if corpus.chance(0.01):
-            image = {"type": "base64", "media_type": "image/png", "data": corpus.noise(corpus.size(80_000, 0.7))}
+            image = {
+                "type": "base64",
+                "media_type": "image/png",
+                "data": corpus.noise(corpus.size(80_000, 0.7)),
+            }
             content = [{"type": "text", "text": text}, {"type": "image", "source": image}]
         is_first = self.last is None
         self._row("user", promptId=corpus.uuid(), message={"role": "user", "content": content})
@@ -202,7 +227,10 @@ class Claude(Agent):
         given: Row
         details: Row
         if name == "Bash":
-            given, shown = {"command": corpus.code(80, 0.8), "description": corpus.words(30)}, corpus.code(500)
+            given, shown = (
+                {"command": corpus.code(80, 0.8), "description": corpus.words(30)},
+                corpus.code(500),
+            )
             details = {"stdout": shown, "stderr": "", "interrupted": False, "isImage": False}
         elif name == "Read":
             given, text = {"file_path": path}, corpus.code(3000, 1.1)
@@ -220,7 +248,9 @@ class Claude(Agent):
         """A row for each block, and each with all of the usage."""
         corpus = self.corpus
         if corpus.chance(0.5):
-            blocks.insert(0, {"type": "thinking", "thinking": corpus.words(300), "signature": corpus.noise(500)})
+            blocks.insert(
+                0, {"type": "thinking", "thinking": corpus.words(300), "signature": corpus.noise(500)}
+            )
         cached, new, output = self.call()
         corpus.tokens.update(input=3, cache_write=new)
         usage = {
@@ -239,6 +269,9 @@ class Claude(Agent):
         model = "claude-haiku-4-5" if self.parent else "claude-sonnet-4-5"
         message = {"id": corpus.id("msg"), "type": "message", "role": "assistant", "model": model}
         request = corpus.id("req")
+        self.used[model].update(
+            inputTokens=3, outputTokens=output, cacheReadInputTokens=cached, cacheCreationInputTokens=new
+        )
         for block in blocks:
             whole = message | {"content": [block], "stop_reason": stop, "stop_sequence": None, "usage": usage}
             self._row("assistant", message=whole, requestId=request)
@@ -250,7 +283,12 @@ class Claude(Agent):
         parent, self.last = self.last, self.corpus.uuid()
         row = {"parentUuid": parent, "isSidechain": bool(self.parent), "type": kind, **fields}
         row |= {"uuid": self.last, "timestamp": self.now(), "userType": "external", "entrypoint": "cli"}
-        row |= {"cwd": "/home/ann/project", "sessionId": self.session, "version": "2.1.358", "gitBranch": "main"}
+        row |= {
+            "cwd": "/home/ann/project",
+            "sessionId": self.session,
+            "version": "2.1.358",
+            "gitBranch": "main",
+        }
         self.rows.append(row | ({"agentId": self.id[:8]} if self.parent else {}))
 
 
@@ -286,16 +324,22 @@ class Codex(Agent):
         self._think()
         if corpus.chance(0.2):
             patch = corpus.code(900, 1)
-            self._row("response_item", type="custom_tool_call", call_id=call_id, name="apply_patch", input=patch)
+            self._row(
+                "response_item", type="custom_tool_call", call_id=call_id, name="apply_patch", input=patch
+            )
             self._bill()
             self._row("event_msg", type="patch_apply_end", call_id=call_id, changes={"module.py": patch})
             self._row("response_item", type="custom_tool_call_output", call_id=call_id, output="Done.")
             return
         command, output = corpus.code(80, 0.8), corpus.code(1500)[:40_000]
         arguments = orjson.dumps({"cmd": command, "yield_time_ms": 30_000}).decode()
-        self._row("response_item", type="function_call", name="exec_command", arguments=arguments, call_id=call_id)
+        self._row(
+            "response_item", type="function_call", name="exec_command", arguments=arguments, call_id=call_id
+        )
         self._bill()
-        self._row("event_msg", type="exec_command_end", call_id=call_id, command=[command], aggregated_output=output)
+        self._row(
+            "event_msg", type="exec_command_end", call_id=call_id, command=[command], aggregated_output=output
+        )
         self._row("response_item", type="function_call_output", call_id=call_id, output=output)
 
     def answer(self, text: str) -> None:
@@ -326,13 +370,20 @@ class Codex(Agent):
         total = dict(self.total)
         if self.has_records:
             ids = {"thread_id": self.id, "turn_id": self.turn_id, "response_id": self.corpus.id("resp")}
-            self._row("token_usage_record", **ids, usage=usage, turn_token_usage=usage, thread_token_usage=total)
+            self._row(
+                "token_usage_record", **ids, usage=usage, turn_token_usage=usage, thread_token_usage=total
+            )
         self.count = {"total_token_usage": total, "last_token_usage": usage, "model_context_window": 258_400}
         self._count()
 
     def _count(self) -> None:
         limit = {"used_percent": 12.0, "window_minutes": 300, "resets_at": self.clock // 1000}
-        self._row("event_msg", type="token_count", info=self.count, rate_limits={"primary": limit, "secondary": limit})
+        self._row(
+            "event_msg",
+            type="token_count",
+            info=self.count,
+            rate_limits={"primary": limit, "secondary": limit},
+        )
 
     def _message(self, role: str, text: str) -> None:
         content = [{"type": "output_text" if role == "assistant" else "input_text", "text": text}]

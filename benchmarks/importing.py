@@ -1,9 +1,12 @@
-"""Importing transcripts: whether time grows with their size alone, and memory hardly at all."""
+"""Importing transcripts: how time and memory grow with their size, and the time beside ccusage's."""
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
+import time
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,10 +14,14 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
+from .corpus import Corpus
 from .report import Verdicts, at_most, conclude, print_table, ratio
-from .servers import BenchmarkError
+from .servers import ROOT, BenchmarkError
 from .text import ANSWER_BYTES, INPUT_BYTES, RESULT_BYTES, passages
 
+CCUSAGE = "ccusage@20.0.24"
+MAX_FIRST_TIME = 5
+MAX_WITH_ONE_TURN = 0.25
 MAX_MEMORY_MB = 300
 MAX_SLOWDOWN = 1.25
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -56,7 +63,7 @@ def write_transcripts(folder: Path, size: float, files: int) -> int:
 
 
 def cost_of(megabytes: float, files: int) -> Cost:
-    """The command holds the server too, so its process does all of the work."""
+    """The command holds the server too, and waits for its workers. The peak is that of the largest process."""
     with TemporaryDirectory() as source, TemporaryDirectory() as data:
         entries = write_transcripts(Path(source), megabytes * 1e6, files)
         command = [
@@ -98,11 +105,89 @@ def measure(megabytes: int) -> Verdicts:
     )
 
 
+@dataclass(frozen=True, slots=True)
+class Timed:
+    """What some commands took together, and the tokens that the last one printed."""
+
+    seconds: float
+    cpu_seconds: float
+    tokens: Counter[str]
+
+
+def timed(home: Path, names: dict[str, str], *commands: list[str]) -> Timed:
+    """They see no other home, and no settings. `names` are the last one's for each kind of token."""
+    environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    start, before = time.perf_counter(), os.times()
+    for command in commands:
+        run = subprocess.run(command, env=environment | {"HOME": str(home)}, capture_output=True, check=False)
+        if run.returncode:
+            raise BenchmarkError(f"{' '.join(command)} failed: {run.stderr.decode()}")
+    seconds, after, report = time.perf_counter() - start, os.times(), orjson.loads(run.stdout)
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    total = report.get("total") or report["totals"]
+    return Timed(seconds, cpu, Counter({kind: total[name] for kind, name in names.items()}))
+
+
+def run_respool(home: Path) -> Timed:
+    names = {kind: f"{kind}_tokens" for kind in ("input", "cache_read", "cache_write", "output")}
+    respool = [sys.executable, "-m", "respool"]
+    return timed(home, names, [*respool, "import", "--yes"], [*respool, "usage", "--by=day", "--json"])
+
+
+def run_ccusage(home: Path, program: Path) -> Timed:
+    names = {"input": "inputTokens", "cache_read": "cacheReadTokens"}
+    names |= {"cache_write": "cacheCreationTokens", "output": "outputTokens"}
+    return timed(home, names, [str(program), "daily", "--offline", "--json"])
+
+
+def install_ccusage(peers: Path) -> Path:
+    folder = peers.absolute() / CCUSAGE
+    program = folder / "node_modules/.bin/ccusage"
+    if not program.exists():
+        if not shutil.which("npm"):
+            raise BenchmarkError("ccusage needs Node and npm.")
+        subprocess.run(["npm", "install", f"--prefix={folder}", CCUSAGE], check=True, stdout=sys.stderr)
+    return program
+
+
+def compare(megabytes: int, peers: Path) -> Verdicts:
+    """The new turn goes to the largest file. All files are in the system's cache, for both programs."""
+    ccusage = install_ccusage(peers)
+    rows, verdicts = [], {}
+    with TemporaryDirectory() as home:
+        corpus = Corpus(Path(home))
+        corpus.fill(megabytes * 1e6)
+        sizes = [path.stat().st_size for path in corpus.home.rglob("*.jsonl")]
+        print(
+            f"{sum(sizes) / 1e6:,.0f} MB in {len(sizes):,} files, the largest of {max(sizes) / 1e6:,.1f} MB\n"
+        )
+        run_ccusage(corpus.home, ccusage)  # its first run after an install sets its program up
+        for when, limit in (("the first time", MAX_FIRST_TIME), ("with one new turn", MAX_WITH_ONE_TURN)):
+            theirs, ours = run_ccusage(corpus.home, ccusage), run_respool(corpus.home)
+            if not ours.tokens == theirs.tokens == corpus.tokens:
+                raise BenchmarkError(
+                    f"Of {corpus.tokens}, we count {ours.tokens}, and ccusage {theirs.tokens}."
+                )
+            figures = (ours.seconds, ours.cpu_seconds, theirs.seconds, theirs.cpu_seconds)
+            rows.append([when.capitalize(), *(f"{each:.2f}" for each in figures)])
+            verdicts |= at_most(f"seconds over ccusage's, {when}", ratio(ours.seconds, theirs.seconds), limit)
+            assert corpus.largest
+            corpus.largest.turn()
+    print_table(["", "Respool, seconds", "CPU seconds", "ccusage, seconds", "CPU seconds"], *rows)
+    return verdicts
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.importing", description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=500)
-    megabytes = parser.parse_args().megabytes
-    conclude(lambda: measure(megabytes))
+    parser.add_argument("--megabytes", type=int, help="default: 500, or 1000 with --ccusage")
+    parser.add_argument(
+        "--ccusage", action="store_true", help="compare with it, on Claude Code's and Codex's files"
+    )
+    parser.add_argument("--peers", type=Path, default=ROOT / ".venv/peers", help="where it is installed")
+    options = parser.parse_args()
+    if options.ccusage:
+        conclude(lambda: compare(options.megabytes or 1000, options.peers))
+    conclude(lambda: measure(options.megabytes or 500))
 
 
 if __name__ == "__main__":

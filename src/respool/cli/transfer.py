@@ -30,9 +30,18 @@ from respool.client import ApiError, Client
 from respool.errors import InvalidRequest
 from respool.text import clean
 from respool.transcripts import discovery
-from respool.transcripts.importer import Importer, ImportOptions, ImportReport, Refused
+from respool.transcripts.importer import (
+    BOOKMARKS,
+    Importer,
+    ImportOptions,
+    ImportReport,
+    NoSuchRoute,
+    Refused,
+)
 
 _MAX_PRINTED = 50
+# Indexing this many takes some seconds.
+_MANY_ENTRIES = 20_000
 
 
 @click.command(
@@ -77,9 +86,8 @@ def import_(
         current = cache(lambda: _granted(target, client, Path()))
         options = ImportOptions(named, with_snapshots=not no_snapshots, restores_deleted=restore_deleted)
         importer = Importer(partial(_send, client), advance, current, options, target.settings.data)
-        for path, done in zip(sizes, accumulate(sizes.values()), strict=True):
-            importer.import_file(path, found[path])
-            reach(done)
+        done = dict(zip(sizes, accumulate(sizes.values()), strict=True))
+        importer.import_files({path: found[path] for path in sizes}, lambda path: reach(done[path]))
     for path in filter(discovery.is_side_file, paths):
         importer.skip_side_file(path)
     report = importer.report
@@ -150,6 +158,8 @@ def _send(client: Client, route: str, body: dict[str, Any]) -> dict[str, Any]:
     except ApiError as error:
         if error.status in (400, 413):
             raise Refused(error.message) from None
+        if route == BOOKMARKS and error.status in (404, 405):
+            raise NoSuchRoute from None
         raise
 
 
@@ -196,6 +206,8 @@ def _print(report: ImportReport) -> None:
         write(
             f"Added {report.total('entries'):,} entries and {counted(report.total('calls'), 'row')} of usage."
         )
+    if report.total("entries") > _MANY_ENTRIES:
+        say("They are indexed afterwards, so the first search may take a while.", "dim")
     if report.driven:
         write(f"Left out {counted(report.driven, 'session')} that Respool itself ran or recorded.")
     if report.deleted:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from respool.history.usage import Inference, Terms, Usage, usage_of
+from respool.history.usage import Inference, Terms, Usage
 from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_text
 
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
@@ -52,11 +52,11 @@ def _other_inference(iteration: JsonObject, usage: Usage, reported: JsonObject, 
 
 
 def _usage(counts: JsonObject) -> Usage | None:
-    usage = usage_of(counts, *_COUNTS) or Usage()
+    fresh, cache_read, cache_write, output = (as_count(counts.get(name)) for name in _COUNTS)
     by_lifetime = sum(map(as_count, as_object(counts.get("cache_creation")).values()))
     thinking = as_count(as_object(counts.get("output_tokens_details")).get("thinking_tokens"))
-    usage = replace(usage, cache_write=usage.cache_write or by_lifetime, reasoning=thinking)
-    return usage if usage != Usage() else None
+    usage = Usage(fresh, cache_read, cache_write or by_lifetime, output, thinking)
+    return usage if any(usage.counts) else None
 
 
 def _terms(counts: JsonObject, reported: JsonObject) -> Terms:

@@ -1,6 +1,5 @@
 """What model calls used and cost."""
 
-from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import Literal
 
@@ -25,6 +24,10 @@ class Usage:
         """Everything that the model read, cached or not."""
         return self.input + self.cache_read + self.cache_write
 
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return self.input, self.cache_read, self.cache_write, self.output, self.reasoning
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input + other.input,
@@ -36,7 +39,7 @@ class Usage:
 
     def beyond(self, other: "Usage") -> "Usage":
         """What is left of each bucket once `other` is taken out."""
-        return Usage(*(max(own - taken, 0) for own, taken in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*(max(own - taken, 0) for own, taken in zip(self.counts, other.counts, strict=True)))
 
 
 def usd_text(usd: Decimal) -> str:
@@ -46,11 +49,11 @@ def usd_text(usd: Decimal) -> str:
 
 def usage_of(counts: JsonObject, *names: str) -> Usage | None:
     """Read the counts that `names` give for `Usage`'s fields, in order. All zeros mean that none was reported."""
-    usage = Usage(*(as_count(counts.get(name)) for name in names))
-    return usage if usage != Usage() else None
+    found = [as_count(counts.get(name)) for name in names]
+    return Usage(*found) if any(found) else None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Terms:
     """What sets a call's price besides its model and its `Usage`. None is the standard speed or tier.
 
@@ -71,7 +74,7 @@ class Terms:
 STANDARD = Terms()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Inference:
     """One model's work, as it was reported. A request may hold several, and each is billed as a call."""
 

@@ -23,6 +23,9 @@ _GPT_5_OR_LATER = re.compile(r"\bgpt-[5-9]\b", re.IGNORECASE)
 # By window. OpenAI keeps 128,000 tokens of it for the answer, and genai-prices rounds the larger one for some models.
 _GPT_INPUT_CAPS = {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}
 
+# The rates of a listing, by their names in genai-prices.
+_Rates = tuple[tuple[str, Decimal], ...]
+
 
 class Pricer(Protocol):
     """Gives the cost of a call, or None if it is unknown. `at` is its time in epoch milliseconds, by default now."""
@@ -114,8 +117,6 @@ def _listed(name: str, likely_provider: str | None, likely_url: str | None) -> C
 def _listed_price(
     model: "ModelInfo", usage: Usage, terms: Terms = STANDARD, at: int | None = None
 ) -> Decimal | None:
-    import genai_prices
-
     moment = datetime.fromtimestamp(at / 1000, UTC) if at else datetime.now(UTC)
     context = _context_of(terms)
     factor = _US_ONLY if terms.is_us_only else Decimal(1)
@@ -128,20 +129,39 @@ def _listed_price(
     per_thousand = vars(rates).get("web_searches_kcount")
     if terms.web_searches and not isinstance(per_thousand, Decimal):
         return None
-    if terms.longest_prompt is not None:
-        rates = _rates_for_prompt(rates, terms.longest_prompt)
+    rates = _rates_for_prompt(rates, usage.prompt if terms.longest_prompt is None else terms.longest_prompt)
+    tokens = _price_of_tokens(rates, usage, min(terms.cache_write_1h, usage.cache_write))
+    if tokens is None:
+        return None
+    return tokens * factor + Decimal(max(terms.web_searches, 0) * (per_thousand or 0)).scaleb(-3)
+
+
+def _price_of_tokens(rates: _Rates, usage: Usage, for_an_hour: int) -> Decimal | None:
+    import genai_prices
+
+    if plain := _plain_price(rates):
+        return plain(usage, Terms(for_an_hour))
     counts = genai_prices.Usage(
         input_tokens=usage.prompt,
         cache_read_tokens=usage.cache_read,
         cache_write_tokens=usage.cache_write,
-        cache_write_1h_tokens=min(terms.cache_write_1h, usage.cache_write) or None,
+        cache_write_1h_tokens=for_an_hour or None,
         output_tokens=usage.output,
     )
     try:
-        tokens = rates.calc_price(counts)["total_price"]
+        return genai_prices.types.ModelPrice(**dict(rates)).calc_price(counts)["total_price"]
     except ValueError:  # the listing prices something that these counts do not tell apart
         return None
-    return tokens * factor + Decimal(max(terms.web_searches, 0) * (per_thousand or 0)).scaleb(-3)
+
+
+@lru_cache(maxsize=256)
+def _plain_price(rates: _Rates) -> Pricer | None:
+    """For a listing that prices no other kinds of tokens than we count. genai-prices takes twenty times as long."""
+    named = {
+        name.removesuffix("_mtok"): rate for name, rate in rates if not name.endswith("_searches_kcount")
+    }
+    is_plain = {"input", "output"} <= named.keys() <= PriceSettings.model_fields.keys()
+    return fixed_price(PriceSettings.model_construct(None, **named)) if is_plain else None
 
 
 def _context_of(terms: Terms) -> dict[str, str]:
@@ -162,13 +182,13 @@ def _rates(model: "ModelInfo", moment: datetime, context: dict[str, str]) -> "Mo
     return None
 
 
-def _rates_for_prompt(rates: "ModelPrice", prompt: int) -> "ModelPrice":
+def _rates_for_prompt(rates: "ModelPrice", prompt: int) -> _Rates:
     """The rates of a prompt of this length. genai-prices would take a sum of prompts for one long one."""
-    from genai_prices.types import ModelPrice, TieredPrices
+    from genai_prices.types import TieredPrices
 
     flat = {}
     for name, rate in vars(rates).items():
         flat[name] = rate
         if isinstance(rate, TieredPrices):
             flat[name] = next((tier.price for tier in reversed(rate.tiers) if prompt > tier.start), rate.base)
-    return ModelPrice(**flat)
+    return tuple((name, rate) for name, rate in flat.items() if rate is not None)

@@ -1,6 +1,6 @@
 """What a format's reader fills, row by row. Whatever it is given, the result is a valid history.
 
-Content waits in a temporary file, so memory grows with the number of rows and not with their size.
+Beyond some megabytes, content waits in a temporary file, so memory grows only with the number of rows.
 """
 
 import os
@@ -8,31 +8,40 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self, TypeVar
 
 from respool.history.entries import (
     AssistantMessage,
+    Body,
     Compaction,
+    Message,
     Outcome,
     Stop,
     ToolResult,
     Trigger,
     UserMessage,
 )
-from respool.history.parts import InputPart, OutputPart, Text, ToolCall
+from respool.history.parts import Image, InputPart, OutputPart, Text, ToolCall
 from respool.history.sessions import title_from
+from respool.safe_json import JsonObject, as_object
 from respool.transcripts.records import CallRecord, Header
 from respool.transcripts.source import Source
 
-_IN_MEMORY_BYTES = 8 * 2**20
-_SIZE_BYTES = 4
+T = TypeVar("T")
+
+_IN_MEMORY_BYTES = 32 * 2**20
+_BYTES_OF_A_PART = 200
+_BYTES_OF_A_CALL = 500
+_MAX_ROWS_BEHIND_HEAD = 100
 
 TurnState = Literal["working", "answered", "interrupted", "failed"]
+# A body with its time, or their place in the spool.
+Piece = tuple[int, Body] | int
 
 
 @dataclass(slots=True, eq=False)
 class RowNode:
-    """A row with its place in the tree. `pieces` are places in the spool: a row without any only links others.
+    """A row with its place in the tree. A row without `pieces` only links others.
 
     A step also holds its calls' results, so no branch can part the two. `end` is the number of its last
     entry, once it has been read into a turn. `mark` is what the agent's driver calls this place, and `state`
@@ -42,7 +51,7 @@ class RowNode:
     line: int
     parent: str | None
     kind: str = ""
-    pieces: tuple[int, ...] = ()
+    pieces: tuple[Piece, ...] = ()
     first_kept: str | None = None
     end: int | None = None
     mark: str | None = None
@@ -54,20 +63,23 @@ class TranscriptBuilder:
     """Collects one session's rows and calls. `head` is the id of the row that it ends at: by default the last.
 
     `unfinished` is a step that is still being written, although input that waits for it may follow it.
+    `earlier` stands for all the rows that were not read, since an earlier import has them.
     """
 
     source: Source
     header: Header
     head: str | None = None
     unfinished: str | None = None
+    earlier: RowNode | None = None
     nodes: dict[str, RowNode] = field(default_factory=dict)
     _open_calls: dict[str, list[RowNode]] = field(default_factory=dict)
-    _calls: dict[str, int] = field(default_factory=dict)
+    _calls: dict[str, CallRecord | int] = field(default_factory=dict)
     _default_title: str | None = None
+    _size: int = 0
     _spool: "tempfile.SpooledTemporaryFile[bytes]" = field(init=False)
 
     def __enter__(self) -> Self:
-        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
+        self._spool = tempfile.SpooledTemporaryFile(1)  # no file is made until it is needed
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -131,33 +143,78 @@ class TranscriptBuilder:
 
     def bill(self, call: CallRecord) -> None:
         """Add a model call. A later report of it replaces the earlier."""
-        self._calls[call.id] = self._put(replace(call, at=call.at or self.header.created_at))
+        timed = call if call.at else replace(call, at=self.header.created_at)
+        self._calls[call.id] = self._kept(timed, _BYTES_OF_A_CALL)
 
     def calls(self) -> Iterator[CallRecord]:
         """The model calls. They can be read once: their index is large, and the tree needs the room."""
-        places, self._calls = self._calls, {}
-        yield from map(self.load, places.values())
+        calls, self._calls = self._calls, {}
+        yield from map(self.load, calls.values())
 
-    def load(self, place: int) -> Any:
-        return pickle.loads(self._spool.read(self.size_at(place)))
+    def load(self, kept: T | int) -> T:
+        if not isinstance(kept, int):
+            return kept
+        self._spool.seek(kept)
+        loaded: T = pickle.load(self._spool)
+        return loaded
 
-    def size_at(self, place: int) -> int:
-        self._spool.seek(place)
-        return int.from_bytes(self._spool.read(_SIZE_BYTES))
+    def go_on(self) -> JsonObject:
+        """Take up where an earlier import left the file, if one did. Returns what its reader gave to `rest`."""
+        state = self.source.begin.state if self.source.begin else None
+        if state is None:
+            return {}
+        header = self.header
+        header.id, header.created_at, header.updated_at = state["header"]
+        self.source.unknown_types.update(state["unknown_types"])
+        self.earlier = self.row(0, state["row"], None)
+        return as_object(state["reader"])
+
+    def rest(self, **reader: object) -> None:
+        """Call this at the file's end, between two turns. The next import can go on if its last row is at the head."""
+        last = row_id = next(reversed(self.nodes), None)
+        for _ in range(_MAX_ROWS_BEHIND_HEAD):
+            node = self.nodes.get(row_id or "")
+            if row_id == self.head or node is None or node.pieces:
+                break
+            row_id = node.parent
+        if last and row_id == self.head:
+            self.source.state_at_end = {
+                "header": [self.header.id, self.header.created_at, self.header.updated_at],
+                "unknown_types": sorted(self.source.unknown_types),
+                "row": last,
+                "reader": reader,
+            }
 
     def finished_header(self) -> Header:
         return replace(self.header, title=self.header.title or self._default_title)
 
-    def _fill(self, node: RowNode, kind: str, at: int, body: object) -> None:
+    def _fill(self, node: RowNode, kind: str, at: int, body: Body) -> None:
         header = self.header
         header.created_at = header.created_at or at
         at = at or header.created_at
         header.updated_at = max(header.updated_at, header.created_at, at)
         node.kind = node.kind or kind
-        node.pieces = (*node.pieces, self._put((at, body)))
+        node.pieces = (*node.pieces, self._kept((at, body), size_of(body)))
 
-    def _put(self, value: object) -> int:
+    def _kept(self, value: T, size: int) -> T | int:
+        """The value itself while there is room, and else its place in the spool."""
+        self._size += size
+        if self._size <= _IN_MEMORY_BYTES:
+            return value
         place = self._spool.seek(0, os.SEEK_END)
-        data = pickle.dumps(value)
-        self._spool.writelines([len(data).to_bytes(_SIZE_BYTES), data])
+        self._spool.write(pickle.dumps(value))
         return place
+
+
+def size_of(body: Body) -> int:
+    """Roughly what it takes in memory."""
+    size = _BYTES_OF_A_PART
+    for part in body.parts if isinstance(body, Message) else ():
+        if isinstance(part, Image):
+            size += part.blob.size if part.blob else 0
+        else:
+            size += len(part.arguments if isinstance(part, ToolCall) else part.text)
+        size += _BYTES_OF_A_PART
+    if isinstance(body, ToolResult) and body.whole:
+        size += body.whole.size
+    return size + len(body.summary) if isinstance(body, Compaction) else size

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 from respool.history import anthropic_usage
 from respool.history.claude_totals import totals_in, unexplained, usage_in
@@ -9,13 +10,13 @@ from respool.history.usage import Inference
 from respool.safe_json import JsonObject, as_cost, as_object
 from respool.transcripts.builder import TranscriptBuilder
 from respool.transcripts.records import CallRecord
-from respool.transcripts.source import Source
+from respool.transcripts.source import NeedsWholeFile, Source
 from respool.transcripts.values import name_of, time_of
 
 _END_OF_TIME = 2**62
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Request:
     """A request's inferences, its own first, and the times of its first and its last row."""
 
@@ -38,15 +39,29 @@ class ClaudeCalls:
     _waiting_totals: list[JsonObject] = field(default_factory=list)
     _side_calls: dict[str, CallRecord] = field(default_factory=dict)
     _last_time: int = 0
+    _latest_time: int = 0
+    # The latest time in the rows that an earlier import read, and this one does not.
+    _unread_until: int | None = None
+    _last_report: tuple[JsonObject, str] | None = None
+    _last_inferences: list[Inference] = field(default_factory=list)
+
+    def go_on(self, state: JsonObject) -> None:
+        self.session, self.has_compacted = state["session"], state["has_compacted"]
+        self._last_time, self._unread_until = state["last_time"], state["latest_time"]
+        self._latest_time = self._unread_until
+
+    def state(self) -> JsonObject:
+        """What `go_on` takes."""
+        times = {"last_time": self._last_time, "latest_time": self._latest_time}
+        return {"session": self.session, "has_compacted": self.has_compacted, **times}
 
     def add_step(self, step_id: str, at: int, row: JsonObject) -> None:
         copied_from = name_of(as_object(row.get("forkedFrom")).get("sessionId"))
-        request = _fullest(self._requests.get(step_id), row)
-        self._requests[step_id] = replace(request, is_copy=bool(copied_from))
+        request = self._requests[step_id] = self._fullest(self._requests.get(step_id), at, row)
+        request.is_copy = bool(copied_from)
         own, *others = request.inferences
         made_in = (self.session, copied_from)
-        call = _record(step_id, at, own, made_in)
-        self.transcript.bill(replace(call, cost_usd=as_cost(row.get("costUSD")), began=request.began))
+        self.transcript.bill(_record(step_id, at, own, made_in, as_cost(row.get("costUSD")), request.began))
         for number, other in enumerate(others, start=1):
             call = _record(f"{step_id} {number}", at, other, made_in)
             self.transcript.bill(call)
@@ -60,7 +75,7 @@ class ClaudeCalls:
         """Take note of a row's time, before the row itself."""
         if time:
             self._bill_totals(time)
-            self._last_time = time
+            self._last_time, self._latest_time = time, max(time, self._latest_time)
 
     def finish(self) -> None:
         self._bill_totals(_END_OF_TIME)
@@ -72,8 +87,10 @@ class ClaudeCalls:
     def _bill_the_rest(self, state: JsonObject, until: int) -> None:
         """Bill what a running total holds beyond the calls that have a row, such as a compaction's call."""
         totals, since = totals_in(as_object(state.get("modelUsage"))), time_of(state.get("startTime"))
+        if self._unread_until is not None and since <= self._unread_until:
+            raise NeedsWholeFile
         if self._of_children is None:
-            self._of_children = _requests_in(self.children)
+            self._of_children = self._requests_in(self.children)
         requests = (self._of_children | self._requests).values()
         counted = [each for each in requests if since <= each.at <= until and not each.is_copy]
         rests = unexplained(totals, [inference for each in counted for inference in each.inferences])
@@ -96,29 +113,39 @@ class ClaudeCalls:
             calls = None if call.usage and call.usage.prompt else 0
             self.transcript.bill(replace(call, id=f"{total_id} {call.model}", calls=calls, part_of=total_id))
 
+    def _fullest(self, known: _Request | None, at: int, row: JsonObject) -> _Request:
+        """A request with one more of its rows, whose report counts unless an earlier one had more output."""
+        message = as_object(row.get("message"))
+        report = as_object(message.get("usage")), name_of(message.get("model"))
+        if report != self._last_report:
+            self._last_report, self._last_inferences = report, anthropic_usage.inferences_in(*report)
+        inferences = self._last_inferences
+        if known is None:
+            return _Request(at, at, inferences)
+        is_other = inferences is not known.inferences
+        is_behind = is_other and usage_in(inferences).output < usage_in(known.inferences).output
+        return _Request(known.began, at, known.inferences if is_behind else inferences)
 
-def _record(call_id: str, at: int, inference: Inference, made_in: tuple[str, ...]) -> CallRecord:
+    def _requests_in(self, files: Iterable[Source]) -> dict[str, _Request]:
+        requests: dict[str, _Request] = {}
+        for file in files:
+            for _, row in file.rows_holding(b'"assistant"'):
+                if row.get("type") == "assistant":
+                    step_id = name_of(as_object(row.get("message")).get("id") or row.get("uuid"))
+                    requests[step_id] = self._fullest(
+                        requests.get(step_id), time_of(row.get("timestamp")), row
+                    )
+        return requests
+
+
+def _record(
+    call_id: str,
+    at: int,
+    inference: Inference,
+    made_in: tuple[str, ...],
+    cost_usd: Decimal | None = None,
+    began: int | None = None,
+) -> CallRecord:
     model = name_of(inference.model) or "unknown"
-    return CallRecord(
-        call_id, at, model, inference.usage, purpose=inference.purpose, made_in=made_in, terms=inference.terms
-    )
-
-
-def _fullest(known: _Request | None, row: JsonObject) -> _Request:
-    """A request with one more of its rows, whose report counts unless an earlier one had more output."""
-    at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
-    inferences = anthropic_usage.inferences_in(as_object(message.get("usage")), name_of(message.get("model")))
-    if known is None:
-        return _Request(at, at, inferences)
-    is_behind = usage_in(inferences).output < usage_in(known.inferences).output
-    return _Request(known.began, at, known.inferences if is_behind else inferences)
-
-
-def _requests_in(files: Iterable[Source]) -> dict[str, _Request]:
-    requests: dict[str, _Request] = {}
-    for file in files:
-        for _, row in file.rows():
-            if row.get("type") == "assistant":
-                step_id = name_of(as_object(row.get("message")).get("id") or row.get("uuid"))
-                requests[step_id] = _fullest(requests.get(step_id), row)
-    return requests
+    usage, purpose, terms = inference.usage, inference.purpose, inference.terms
+    return CallRecord(call_id, at, model, usage, cost_usd, purpose, made_in=made_in, terms=terms, began=began)

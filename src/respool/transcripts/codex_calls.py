@@ -6,10 +6,13 @@ running total. They repeat those, and the file of a fork or a child agent may be
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import dropwhile
+from pathlib import Path
 
 from respool.history.usage import Terms, Usage, usage_of
 from respool.safe_json import JsonObject, as_object
+from respool.transcripts.bookmarks import stamp_of
 from respool.transcripts.builder import TranscriptBuilder
 from respool.transcripts.records import CallRecord
 from respool.transcripts.source import Source
@@ -50,8 +53,15 @@ class CodexCalls:
     _unrecorded: int = 0
     _inherited_totals: set[str] = field(default_factory=set)
 
+    def go_on(self, state: JsonObject) -> None:
+        self._model, self._tier, self._has_records = state["model"], state["tier"], state["has_records"]
+
+    def state(self) -> JsonObject:
+        """What `go_on` takes. A count that comes again is known by its id."""
+        return {"model": self._model, "tier": self._tier, "has_records": self._has_records}
+
     def take(self, row: JsonObject, *, is_inherited: bool) -> None:
-        at, payload = time_of(row.get("timestamp")), as_object(row.get("payload"))
+        payload = as_object(row.get("payload"))
         match row.get("type"), payload.get("type"):
             case "turn_context", _:
                 self._model = name_of(payload.get("model")) or self._model
@@ -69,9 +79,9 @@ class CodexCalls:
             case "compacted", _ if self._last_call:
                 self.transcript.bill(replace(self._last_call, purpose="summary"))
             case "token_usage_record", _:
-                self._record(at, payload)
-            case "event_msg", _:
-                self._count(at, payload)
+                self._record(time_of(row.get("timestamp")), payload)
+            case "event_msg", _ if not self._has_records and payload.get("info"):
+                self._count(time_of(row.get("timestamp")), payload)
 
     def finish(self) -> None:
         calls = list(self._counted.values())
@@ -98,9 +108,10 @@ class CodexCalls:
         self.transcript.bill(self._last_call)
 
     def _count(self, at: int, event: JsonObject) -> None:
-        usage = _usage(as_object(event.get("info")).get("last_token_usage"))
         call_id, thread = _total_in(event) or str(at), self.transcript.header.id
-        if usage and not (self._has_records or call_id in self._counted or call_id in self._inherited_totals):
+        if call_id in self._counted or call_id in self._inherited_totals:
+            return
+        if usage := _usage(as_object(event.get("info")).get("last_token_usage")):
             made_in = (thread, self.origin.thread) if self.origin and self.origin.is_parent else (thread,)
             terms = self._take_terms(event)
             call = CallRecord(call_id, at, self._model, usage, owner=thread, made_in=made_in, terms=terms)
@@ -118,10 +129,17 @@ class CodexCalls:
         if origin is None or not calls:
             return iter(calls)
         if origin.file:
-            totals = {_total_in(as_object(row.get("payload"))) for _, row in origin.file.rows()}
+            totals = _totals_in(origin.file.path, origin.file.root, stamp_of(origin.file.path))
             return dropwhile(lambda call: call.id in totals, calls)
         start = self.transcript.header.created_at if origin.is_parent else 0
         return (replace(call, owner="") for call in calls if call.at >= start)
+
+
+@lru_cache(maxsize=8)
+def _totals_in(path: Path, root: Path, stamp: tuple[int, ...]) -> frozenset[str]:
+    """A long thread may have hundreds of children, and each of them asks."""
+    rows = Source(path, root).rows_holding(b'_token_usage"')
+    return frozenset(_total_in(as_object(row.get("payload"))) for _, row in rows)
 
 
 def _total_in(payload: JsonObject) -> str:
@@ -133,4 +151,7 @@ def _total_in(payload: JsonObject) -> str:
 def _usage(counts: object) -> Usage | None:
     """Our usage from Codex's counts, whose input includes what was cached."""
     usage = usage_of(as_object(counts), *_COUNTS)
-    return usage and replace(usage, input=max(usage.input - usage.cache_read - usage.cache_write, 0))
+    if usage is None:
+        return None
+    whole, cache_read, cache_write, *output = usage.counts
+    return Usage(max(whole - cache_read - cache_write, 0), cache_read, cache_write, *output)

@@ -1,25 +1,40 @@
 """Reads files and sends what they hold to a server, in batches."""
 
+import hashlib
+import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import orjson
 
 from respool.text import clean
 from respool.transcripts import discovery
-from respool.transcripts.records import CHUNK_BYTES, NATIVE, RECORD, ParsedFiles, ParsedSession, Record
-from respool.transcripts.snapshot_records import FilesRecord, SnapshotRecord
+from respool.transcripts.batches import EncodedSession, batches_of, encoded
+from respool.transcripts.bookmarks import Bookmark, bookmark_in, stamp_of
+from respool.transcripts.reading import Job, ReadFile
+from respool.transcripts.records import (
+    MAX_BOOKMARK_LENGTH,
+    MAX_FILES_ASKED,
+    NATIVE,
+    RECORD,
+    BookmarkRecord,
+    ParsedFiles,
+)
+from respool.transcripts.snapshot_records import FilesRecord
 from respool.transcripts.source import READ_ERRORS, Problem, Source, Unreadable, is_file_in
+from respool.transcripts.turns import EARLIER_HEAD
+from respool.transcripts.workers import read_all
 
-T = TypeVar("T", bound=Record)
 V = TypeVar("V")
 
 HISTORY = "/api/imports"
 SNAPSHOTS = "/api/imports/snapshots"
+BOOKMARKS = "/api/imports/bookmarks"
 
 # Takes a route and a body, and returns the answer. It raises `Refused` for what concerns only that session.
 Send = Callable[[str, dict[str, Any]], dict[str, Any]]
@@ -27,6 +42,10 @@ Send = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 class Refused(Exception):
     """The server does not take a session. The message says why."""
+
+
+class NoSuchRoute(Exception):
+    """The server is of an older release."""
 
 
 class _WasDeleted(Exception):
@@ -40,6 +59,16 @@ class ImportOptions:
     workspace: str | None = None
     with_snapshots: bool = True
     restores_deleted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    """What the server has of a file. It has no `entry_id` if the file cannot be read on from its bookmark."""
+
+    bookmark: Bookmark
+    entry_id: int | None
+    session_id: str
+    title: str | None
 
 
 @dataclass(slots=True)
@@ -81,7 +110,7 @@ class ImportReport:
 
 @dataclass(slots=True)
 class Importer:
-    """Imports files, one at a time. `data` is the data folder, whose files only SQLite may open.
+    """Imports files, in order. `data` is the data folder, whose files only SQLite may open.
 
     Unless the options name a workspace, sessions with snapshots get `default_workspace`.
     """
@@ -92,8 +121,33 @@ class Importer:
     options: ImportOptions
     data: Path | None = None
     report: ImportReport = field(default_factory=ImportReport)
+    _is_server_older: bool = False
+
+    def import_files(self, roots: Mapping[Path, Path], finished: Callable[[Path], None]) -> None:
+        """Import each file, which may not lead out of its root. Those that are as they were are not opened."""
+        known = self._known_among(list(roots))
+        unchanged = {path for path, each in known.items() if each.bookmark.stamp == _stamp(path)}
+        jobs = [
+            Job(path, root, known[path].bookmark if path in known and known[path].entry_id else None)
+            for path, root in roots.items()
+            if path not in unchanged and self._may_read_ahead(Source(path, root))
+        ]
+        read_ahead = {job.path for job in jobs}
+        with closing(read_all(jobs, [_bytes_to_read(job) for job in jobs])) as results:
+            for path, root in roots.items():
+                read, spool = next(results) if path in read_ahead else (None, None)
+                if path in unchanged:
+                    self._count_unchanged(path, known[path])
+                elif read and spool:
+                    self._import_read(
+                        Source(path, root, self.report.problems.append), read, spool, known.get(path)
+                    )
+                else:
+                    self.import_file(path, root)
+                finished(path)
 
     def import_file(self, path: Path, root: Path) -> None:
+        """Import a file of any format, while reading it."""
         source = Source(path, root, self.report.problems.append, self.advance)
         try:
             cause = self._reason_to_skip(source) or self._read(source)
@@ -113,31 +167,71 @@ class Importer:
             return "it is this data folder's own database"
         return None
 
+    def _may_read_ahead(self, source: Source) -> bool:
+        try:
+            return self._reason_to_skip(source) is None
+        except OSError:
+            return False
+
+    def _known_among(self, paths: list[Path]) -> dict[Path, _Known]:
+        """With a workspace, each session has to be sent, to be moved there."""
+        known = {}
+        for start in range(0, len(paths), MAX_FILES_ASKED):
+            names = {_name_of(path): path for path in paths[start : start + MAX_FILES_ASKED]}
+            try:
+                answer = self.send(BOOKMARKS, {"files": list(names)})
+            except NoSuchRoute:
+                self._is_server_older = True
+                break
+            for name, each in answer.items():
+                if bookmark := bookmark_in(each["bookmark"]):
+                    known[names[name]] = _Known(bookmark, each["entry_id"], each["session_id"], each["title"])
+        return {} if self.options.workspace else known
+
+    def _count_unchanged(self, path: Path, known: _Known) -> None:
+        about = {"id": known.session_id, "source": known.bookmark.source, "title": known.title}
+        self.report.sessions.setdefault(known.session_id, about | {"is_new": False, "entries": 0, "calls": 0})
+        self.report.problems += [Problem(path, *each) for each in known.bookmark.problems]
+        self.report.files += 1
+
+    def _import_read(self, source: Source, read: ReadFile, spool: IO[bytes], known: _Known | None) -> None:
+        session = read.session(spool, self.advance)
+        self.report.problems += read.problems
+        text = read.bookmark.dumps() if read.bookmark else ""
+        if 0 < len(text) <= MAX_BOOKMARK_LENGTH:
+            session = replace(session, bookmark=BookmarkRecord(_name_of(source.path), text, read.entry))
+        if known and known.entry_id and read.is_partial:
+            session = replace(session, known={EARLIER_HEAD: known.entry_id})
+            session.header.title = known.title
+        self.report.files += self._import(source, session)
+
     def _read(self, source: Source) -> str | None:
         if not (reader := discovery.format_of(source)):
             return "it is of no known format"
-        outcomes = []
-        for session in reader.read(source):
-            try:
-                self._send(session)
-                outcomes.append(True)
-            except _WasDeleted:
-                header = session.header
-                self.report.deleted[header.source, header.id] = {
-                    "source": header.source,
-                    "title": header.title,
-                }
-                outcomes.append(True)
-            except Refused as error:
-                source.problem(None, str(error))
-                outcomes.append(False)
+        outcomes = [self._import(source, encoded(session)) for session in reader.read(source)]
         self.report.files += any(outcomes) or not outcomes
         return None
 
-    def _send(self, session: ParsedSession) -> None:
+    def _import(self, source: Source, session: EncodedSession) -> bool:
+        """False if the server refused it."""
+        try:
+            self._send(session)
+        except _WasDeleted:
+            header = session.header
+            self.report.deleted[header.source, header.id] = {"source": header.source, "title": header.title}
+        except Refused as error:
+            source.problem(None, str(error))
+            return False
+        return True
+
+    def _send(self, session: EncodedSession) -> None:
         """Send one session. Its snapshots go first, so that nothing arrives if they are refused."""
         if session.files is None or not self.options.with_snapshots:
-            self._send_history(replace(session, files=None))
+            session = replace(session, files=None)
+            if session.header.source == NATIVE or session.known or self._is_server_older:
+                self._send_history(session)
+            else:
+                self._send_at_once_if_short(session)
             return
         with self._holder() as holder:
             try:
@@ -148,6 +242,22 @@ class Importer:
                 self.report.has_refused_snapshots = True
                 raise
             self._send_history(session, files.positions, snapshot_ids)
+
+    def _send_at_once_if_short(self, session: EncodedSession) -> None:
+        """Most sessions take one request, and so one commit. If that is refused, their calls are still billed."""
+        calls = list(islice(session.calls, 2))
+        turns = list(islice(session.turns, 2)) if len(calls) == 1 else []
+        if len(turns) == 1:
+            whole = {"calls": orjson.Fragment(calls[0].json), "turns": orjson.Fragment(turns[0].json)}
+            with suppress(Refused):
+                answer = self._post(
+                    session, **whole, has_all_calls=True, is_last=True, bookmark=session.bookmark
+                )
+                self.report.driven += answer["driven"] == calls[0].count
+                return
+        self._send_history(
+            replace(session, calls=chain(calls, session.calls), turns=chain(turns, session.turns))
+        )
 
     @contextmanager
     def _holder(self) -> Iterator[int]:
@@ -163,11 +273,8 @@ class Importer:
         """Returns the stored ids of the snapshots that the session needs."""
         stored: dict[int, dict[str, int]] = {}
         about = {"holder": holder, "workspace": self._workspace()}
-        for records, encoded in _batches(files.records):
-            bases = {
-                each.base for each in records if isinstance(each, SnapshotRecord) and each.base is not None
-            }
-            body = about | {"records": encoded, "known": _among(stored, bases)}
+        for batch in batches_of(files.records):
+            body = about | {"records": orjson.Fragment(batch.json), "known": _among(stored, batch.named)}
             stored |= dict(self.send(SNAPSHOTS, body)["snapshots"])
         needed = files.positions.snapshots()
         if missing := needed - stored.keys():
@@ -177,26 +284,27 @@ class Importer:
 
     def _send_history(
         self,
-        session: ParsedSession,
+        session: EncodedSession,
         files: FilesRecord | None = None,
         snapshot_ids: dict[str, int] | None = None,
     ) -> None:
         """Another agent's calls go first: if Respool billed them all, it has the session too."""
-        ids: dict[int, int] = {}
+        ids = dict(session.known)
         is_native = session.header.source == NATIVE
-        if not is_native and self._send_calls(session):
+        if not is_native and self._send_calls(session) and not session.known:
             self.report.driven += 1
             return
-        for turns, encoded in _batches(session.turns):
-            named = {each for turn in turns for each in turn.references()}
-            ids |= dict(self._post(session, turns=encoded, known=_among(ids, named))["ids"])
+        for batch in session.turns:
+            answer = self._post(session, turns=orjson.Fragment(batch.json), known=_among(ids, batch.named))
+            ids |= dict(answer["ids"])
         if is_native:
             self._send_calls(session)
         header = session.header
         if header.head not in ids:  # its end was torn off
             header.head = max(ids, default=None) if header.head else None
         header.pins = tuple(each for each in header.pins if each in ids)
-        named = {header.head or 0, *header.pins}
+        mark = session.bookmark if ids else None
+        named = {header.head or 0, *header.pins, *session.known}
         last: dict[str, object] = {}
         if files:
             named |= files.entries()
@@ -204,19 +312,19 @@ class Importer:
                 "files": orjson.Fragment(RECORD.dump_json(_within(files, ids))),
                 "snapshots": snapshot_ids,
             }
-        self._post(session, is_last=True, known=_among(ids, named), **last)
+        self._post(session, is_last=True, known=_among(ids, named), bookmark=mark, **last)
 
-    def _send_calls(self, session: ParsedSession) -> bool:
+    def _send_calls(self, session: EncodedSession) -> bool:
         """Send its model calls. Returns whether there were some, and Respool had made them all."""
         answers = [
-            (len(calls), self._post(session, calls=encoded)) for calls, encoded in _batches(session.calls)
+            (batch.count, self._post(session, calls=orjson.Fragment(batch.json))) for batch in session.calls
         ]
         return bool(answers) and all(answer["driven"] == count for count, answer in answers)
 
     def _workspace(self) -> str:
         return self.options.workspace or self.default_workspace()
 
-    def _ask(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+    def _ask(self, session: EncodedSession, **batch: object) -> dict[str, Any]:
         named = self.options.workspace
         body = {"session": orjson.Fragment(RECORD.dump_json(session.header)), **batch}
         body |= {
@@ -231,7 +339,7 @@ class Importer:
             raise _WasDeleted
         return answer
 
-    def _post(self, session: ParsedSession, **batch: object) -> dict[str, Any]:
+    def _post(self, session: EncodedSession, **batch: object) -> dict[str, Any]:
         """Send a batch, and add what it did to the report."""
         answer = self._ask(session, **batch)
         if session_id := answer["session_id"]:
@@ -243,18 +351,21 @@ class Importer:
         return answer
 
 
-def _batches(records: Iterable[T]) -> Iterator[tuple[list[T], list[orjson.Fragment]]]:
-    batch, encoded, size = [], [], 0
-    for record in records:
-        batch.append(record)
-        line = RECORD.dump_json(record)
-        encoded.append(orjson.Fragment(line))
-        size += len(line)
-        if size > CHUNK_BYTES:
-            yield batch, encoded
-            batch, encoded, size = [], [], 0
-    if batch:
-        yield batch, encoded
+def _name_of(path: Path) -> str:
+    """What the server knows a file as. It is not told the path."""
+    return hashlib.blake2b(os.fsencode(path.absolute()), digest_size=16).hexdigest()
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        return stamp_of(path)
+    except OSError:  # reading it says why
+        return None
+
+
+def _bytes_to_read(job: Job) -> int:
+    stamp, place = _stamp(job.path), job.bookmark.place if job.bookmark else None
+    return max((stamp[0] if stamp else 0) - (place.offset if place else 0), 0)
 
 
 def _within(files: FilesRecord, ids: dict[int, int]) -> FilesRecord:
@@ -264,5 +375,5 @@ def _within(files: FilesRecord, ids: dict[int, int]) -> FilesRecord:
     return replace(files, spans=spans, checkpoints=checkpoints)
 
 
-def _among(ids: dict[int, V], named: set[int]) -> dict[str, V]:
+def _among(ids: dict[int, V], named: Collection[int]) -> dict[str, V]:
     return {str(each): ids[each] for each in named if each in ids}

@@ -13,7 +13,8 @@ from pydantic import Field, TypeAdapter
 
 from respool.config.modes import SandboxMode
 from respool.history.checkpoints import Reason
-from respool.history.entries import Body, Compaction, Mask, Tombstone, all_blobs
+from respool.history.entries import Body, Compaction, Mask, Message, Tombstone, all_blobs
+from respool.history.immutable import immutable
 from respool.history.runs import Notice, Status
 from respool.history.sessions import BUILTIN, Origin
 from respool.history.usage import Purpose, Terms, Usage
@@ -23,6 +24,9 @@ FORMAT = 1
 NATIVE = "respool"
 # What a turn or a request aims for. One entry may be larger.
 CHUNK_BYTES = 2**20
+MAX_BOOKMARK_LENGTH = 10_000
+# How many files' bookmarks one request may ask for.
+MAX_FILES_ASKED = 1000
 
 Time = Annotated[int, Field(ge=0, le=10**14)]
 Name = Annotated[str, Field(max_length=1000)]
@@ -58,7 +62,7 @@ class Header:
     type: Literal["respool.session"] = "respool.session"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class EntryRecord:
     id: int
     at: Time
@@ -105,12 +109,11 @@ class TurnRecord:
     def references(self) -> set[int]:
         """The entries that it names."""
         named = {self.parent, *(each for mark in self.checkpoints for each in (mark.entry, mark.compaction))}
-        return {
-            each for each in named.union(*(referenced_entries(entry.body) for entry in self.entries)) if each
-        }
+        edits = (entry.body for entry in self.entries if not isinstance(entry.body, Message))
+        return {each for each in named.union(*map(referenced_entries, edits)) if each}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CallRecord:
     """A model call. It counts once among those with its `id`, unless two sessions each claim it as their `owner`.
 
@@ -159,12 +162,22 @@ class ParsedFiles:
 
 
 @dataclass(frozen=True, slots=True)
+class BookmarkRecord:
+    """What the server is to keep for the next import of a `file`. It does not read `bookmark`, which is at `entry`."""
+
+    file: Name
+    bookmark: Annotated[str, Field(max_length=MAX_BOOKMARK_LENGTH)]
+    entry: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ImportBatch:
     """One import request. `known` gives the stored ids of the entries that it names and earlier batches held.
 
     `workspace` is the folder for a session that has no files here yet or, if it `moves`, for any. The last batch of
     a session that `has_files` brings them, with the stored ids of their `snapshots`. With `skips_deleted`, a session
-    that was imported and then deleted is left out.
+    that was imported and then deleted is left out. So are the turns of a batch that `has_all_calls`, if Respool
+    made those itself.
     """
 
     session: Header
@@ -178,6 +191,8 @@ class ImportBatch:
     files: FilesRecord | None = None
     snapshots: dict[int, int] = field(default_factory=dict)
     skips_deleted: bool = False
+    has_all_calls: bool = False
+    bookmark: BookmarkRecord | None = None
 
 
 Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | SnapshotRecord

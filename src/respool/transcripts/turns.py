@@ -9,7 +9,7 @@ from respool.context.excerpts import MAX_RESULT_BYTES, excerpted
 from respool.history import pairing
 from respool.history.entries import AssistantMessage, Body, Compaction, Outcome, ToolResult
 from respool.history.parts import OutputPart, ToolCall
-from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
+from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState, size_of
 from respool.transcripts.records import (
     CheckpointRecord,
     EntryRecord,
@@ -18,6 +18,10 @@ from respool.transcripts.records import (
     TurnRecord,
     blobs_of,
 )
+from respool.transcripts.source import NeedsWholeFile
+
+# The number of the entry that a file goes on from, if only what it gained is read.
+EARLIER_HEAD = 1
 
 _MAX_TURN_NODES = 100
 _MAX_TURN_BYTES = 4 * 2**20
@@ -30,7 +34,7 @@ def session_of(transcript: TranscriptBuilder) -> ParsedSession:
     def turns() -> Iterator[TurnRecord]:
         tree = _RowTree(transcript)
         yield from tree.turns()
-        header.head = _end_of(tree.head)
+        header.head = tree.end_of(tree.head)
 
     return ParsedSession(header, turns(), transcript.calls())
 
@@ -58,12 +62,18 @@ class _RowTree:
         self._later_children: defaultdict[RowNode | None, list[RowNode]] = defaultdict(list)
         # For each row, the nearest one above it that has content.
         self._above: dict[RowNode, RowNode | None] = {}
-        self._count = 0
+        self._base = EARLIER_HEAD if transcript.earlier else None
+        self._count = self._base or 0
         last = None
         for node in transcript.nodes.values():
             self._place(node, last)
             last = node
         self.head = self._content_at(transcript.nodes.get(transcript.head or ""))
+        if transcript.earlier and not self._only_follows_earlier_rows():
+            raise NeedsWholeFile
+
+    def end_of(self, node: RowNode | None) -> int | None:
+        return node.end if node else self._base
 
     def turns(self) -> Iterator[TurnRecord]:
         waiting = self._children_of(None)[::-1]
@@ -91,9 +101,17 @@ class _RowTree:
             turn, last = self._turn_from(first, next_in_turn)
             turns.append(turn)
             first = following.get(last)
-        marks = {row.mark: _end_of(self._content_at(row)) or 0 for row in rows if row.mark}
+        marks = {row.mark: self.end_of(self._content_at(row)) or 0 for row in rows if row.mark}
         state = next((states[node] for node in reversed(nodes) if node in states), None)
         return HeadPath(turns, marks, state or "answered")
+
+    def _only_follows_earlier_rows(self) -> bool:
+        """Whether the rows begin a new turn, and neither begin another tree nor name an earlier row."""
+        transcript = self._transcript
+        rows = [row for row in transcript.nodes.values() if row is not transcript.earlier]
+        names_earlier_row = any(row.first_kept and row.first_kept not in transcript.nodes for row in rows)
+        begins_turn = all(row.kind in ("user", "note") for row in self._children_of(None))
+        return begins_turn and not names_earlier_row and all(row.parent for row in rows)
 
     def _nodes_to_head(self) -> list[RowNode]:
         nodes = []
@@ -106,6 +124,9 @@ class _RowTree:
     def _place(self, node: RowNode, last: RowNode | None) -> None:
         """Link a row in. One whose parent is missing, or that closes a cycle, goes behind the `last` row."""
         nodes, problem = self._transcript.nodes, self._transcript.source.problem
+        if last and nodes.get(node.parent or "") is last and node not in self._above:
+            self._link(node, last)
+            return
         chain: dict[RowNode, None] = {}
         parent: RowNode | None = node
         while parent and parent not in self._above and parent not in chain:
@@ -120,10 +141,13 @@ class _RowTree:
             problem(path[-1].line, "its parent is missing, so it follows the entry before it")
             parent = last
         for each in reversed(path):
-            above = self._above[each] = self._content_at(parent)
-            if each.pieces and self._first_child.setdefault(above, each) is not each:
-                self._later_children[above].append(each)
+            self._link(each, parent)
             parent = each
+
+    def _link(self, node: RowNode, parent: RowNode | None) -> None:
+        above = self._above[node] = self._content_at(parent)
+        if node.pieces and self._first_child.setdefault(above, node) is not node:
+            self._later_children[above].append(node)
 
     def _children_of(self, node: RowNode | None) -> list[RowNode]:
         first = self._first_child.get(node)
@@ -135,17 +159,17 @@ class _RowTree:
     def _turn_from(
         self, node: RowNode, next_in_turn: Callable[[RowNode], RowNode | None]
     ) -> tuple[TurnRecord, RowNode]:
-        parent = _end_of(self._above[node])
+        parent = self.end_of(self._above[node])
         entries: list[EntryRecord] = []
         marks, size = [], 0
         for count in range(1, _MAX_TURN_NODES + 1):
             for at, body in self._bodies(node):
                 self._count += 1
                 entries.append(EntryRecord(self._count, at, body))
-            size += sum(map(self._transcript.size_at, node.pieces))
+                size += size_of(body)
             node.end = self._count
             if node.kind == "compaction":
-                before = _end_of(self._above[node])
+                before = self.end_of(self._above[node])
                 marks.append(CheckpointRecord(before, "compaction", entries[-1].at, compaction=self._count))
             following = next_in_turn(node)
             if not following or count == _MAX_TURN_NODES or size > _MAX_TURN_BYTES:
@@ -166,10 +190,10 @@ class _RowTree:
         return None if is_new_input else children[0]
 
     def _bodies(self, node: RowNode) -> list[tuple[int, Body]]:
-        pieces: list[tuple[int, Body]] = [self._transcript.load(place) for place in node.pieces]
+        pieces = [self._transcript.load(piece) for piece in node.pieces]
         at, first = pieces[0]
         if isinstance(first, Compaction):
-            through = _end_of(self._last_covered(node)) or 0
+            through = self.end_of(self._last_covered(node)) or 0
             return [(at, replace(first, through_id=through, summarised_id=through or None))]
         return _closed_step(pieces) if isinstance(first, AssistantMessage) else pieces
 
@@ -181,10 +205,6 @@ class _RowTree:
             if above is wanted:
                 return wanted
         return self._above[node]
-
-
-def _end_of(node: RowNode | None) -> int | None:
-    return node.end if node else None
 
 
 def _closed_step(pieces: list[tuple[int, Body]]) -> list[tuple[int, Body]]:
@@ -202,7 +222,9 @@ def _closed_step(pieces: list[tuple[int, Body]]) -> list[tuple[int, Body]]:
             while not call_id or call_id in outcomes:
                 call_id += f"call_{len(outcomes)}"
             at, result = given.pop(0) if given else (steps[-1][0], pairing.close(part, Outcome.UNANSWERED))
-            outcomes[call_id] = at, excerpted(replace(result, call_id=call_id), MAX_RESULT_BYTES)
-            part = replace(part, call_id=call_id)
+            if call_id != part.call_id:
+                part, result = replace(part, call_id=call_id), replace(result, call_id=call_id)
+            outcomes[call_id] = at, excerpted(result, MAX_RESULT_BYTES)
         parts.append(part)
-    return [(steps[0][0], replace(steps[-1][1], parts=tuple(parts))), *outcomes.values()]
+    last = steps[-1][1]
+    return [(steps[0][0], AssistantMessage(tuple(parts), last.route, last.stop)), *outcomes.values()]

@@ -1,7 +1,6 @@
 """Times, names and content as transcripts spell them. A value of the wrong kind reads as a missing one."""
 
 import base64
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,18 +19,26 @@ REWIND_NOTE = "Since your last turn, the user had Respool change these files."
 
 def time_of(value: Any) -> int:
     """Epoch milliseconds, from those, from seconds or from ISO 8601. 0 if it is none of them."""
+    if isinstance(value, str) and value.endswith("Z"):
+        return _moment_in(value)
     number = as_number(value)
     if 0 < number < _LAST_SECOND * 1000:
         return round(number * 1000 if number < _LAST_SECOND else number)
-    if isinstance(value, str):
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(value)
-            return max(round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000), 0)
-    return 0
+    return _moment_in(value) if isinstance(value, str) else 0
+
+
+def _moment_in(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+        return max(round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000), 0)
+    except (ValueError, OverflowError):
+        return 0
 
 
 def name_of(value: Any) -> str:
-    return (str(value) if isinstance(value, int) else as_text(value))[:_LONGEST_NAME]
+    if isinstance(value, str):
+        return value[:_LONGEST_NAME]
+    return str(value) if isinstance(value, int) else ""
 
 
 def call_of(call_id: Any, name: Any, arguments: Any) -> ToolCall:

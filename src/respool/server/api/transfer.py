@@ -22,11 +22,11 @@ from respool.server.http.validation import validated
 from respool.sessions.node.node import Node
 from respool.sessions.transfer import exporting, uploads
 from respool.sessions.transfer.import_snapshots import import_snapshots
-from respool.sessions.transfer.importing import import_batch
+from respool.sessions.transfer.importing import import_batch, imported_among
 from respool.store.db.database import Database
 from respool.text import readable_size
 from respool.transcripts import importer
-from respool.transcripts.records import ImportBatch
+from respool.transcripts.records import MAX_FILES_ASKED, ImportBatch, Name
 from respool.transcripts.snapshot_records import SnapshotBatch
 
 T = TypeVar("T")
@@ -38,6 +38,10 @@ _SNAPSHOT_BATCH = TypeAdapter(SnapshotBatch)
 _FILE_TYPES = {"jsonl": ("application/x-ndjson", "jsonl"), "markdown": ("text/markdown", "md")}
 # As base64 this stays under 1 MB, which is all that some proxies take by default.
 _UPLOAD_REQUEST_BYTES = 700_000
+
+
+class FileNames(Body):
+    files: Annotated[list[Name], Field(max_length=MAX_FILES_ASKED)]
 
 
 class UploadedPiece(Body):
@@ -85,6 +89,23 @@ async def export_session(
 async def import_records(request: Request) -> Response:
     """For `respool import`, which reads the files: a server opens no path that a request names."""
     return JsonResponse(await _store_history(db_of(request), node_of(request), await request.json()))
+
+
+@router.post("/imports/bookmarks", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def find_bookmarks(body: FileNames, request: Request) -> Response:
+    """For `respool import`: what it left here when it last read these files."""
+    found = await imported_among(db_of(request), body.files)
+    return JsonResponse(
+        {
+            file: {
+                "bookmark": each.bookmark,
+                "entry_id": each.entry_id,
+                "session_id": session_ref(each.session_uid),
+                "title": each.title,
+            }
+            for file, each in found.items()
+        }
+    )
 
 
 @router.post("/imports/snapshots", include_in_schema=False, dependencies=OPERATOR_ONLY)

@@ -59,6 +59,8 @@ async def keep_indexed(db: Database) -> None:
     """Runs until it is cancelled, so that a search has little to catch up on."""
     was_current = True
     while True:
+        while db.index_pause.is_on:  # noqa: ASYNC110
+            await asyncio.sleep(INDEX_EVERY_SECONDS)
         is_current = await catch_up(db) and await fold_titles(db)
         if was_current and not is_current:
             log.warning("The search index cannot be written. Searches are slower until it can.")

@@ -66,11 +66,11 @@ async def open_node(
             await recover(own_db, node, resumer)
         elif runs:
             await ClusterMember(own_db, node, resumer).start()
-        node.tasks.start(keep_indexed(own_db))
         if runs and not is_temporary:  # a temporary server may lack the operator's config, roots and secrets
             node.schedules.timer.start()
             stack.push_async_callback(node.schedules.timer.close)
         if runs:
+            node.tasks.start(keep_indexed(own_db))
             node.tasks.start(keep_clean(node))
             node.tasks.start(identify_folders(own_db))
         else:  # a single command has no background to leave its deletions to

@@ -34,6 +34,7 @@ from respool.store.tables import (
     entries,
     erasures,
     events,
+    imported_files,
     imports,
     ledger,
     pins,
@@ -80,7 +81,7 @@ async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch)
         return steps_of(tuple(map(with_blobs, batch.turns)), billing.priced(settings, batch))
 
     def has_due_calls(tx: Transaction) -> bool:
-        return not all(billing.was_driven(tx, batch.session, call) for call in batch.calls)
+        return not all(billing.were_driven(tx, batch.session, batch.calls))
 
     settings, identity = workspaces.settings, None
     if batch.workspace is not None:
@@ -88,9 +89,14 @@ async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch)
         identity = await asyncio.to_thread(folder_id, Path(folder))
         batch = replace(batch, session=replace(batch.session, workspace=folder), workspace=folder)
     steps = await asyncio.to_thread(prepare)
-    progress = _Progress(dict(batch.known), len(steps) > 1 and await db.read_slowly(has_due_calls))
+    has_more_than_calls = len(steps) > 1 or batch.has_all_calls
+    progress = _Progress(dict(batch.known), has_more_than_calls and await db.read_slowly(has_due_calls))
+    if batch.has_all_calls and batch.calls and not progress.has_due_calls:
+        batch = replace(batch, turns=(), is_last=False)
+        steps = await asyncio.to_thread(prepare)
     total = Imported(None, 0)
     for step in steps:
+        db.index_pause.extend()
         # A session that is deleted between two steps is not made again.
         skips_deleted = batch.skips_deleted or total.session_uid is not None
         part = replace(batch, is_last=batch.is_last and step is steps[-1], skips_deleted=skips_deleted)
@@ -103,6 +109,10 @@ async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch)
         progress = replace(progress, run_id=run_id)
         total = _added_up(total, done)
     return total
+
+
+async def imported_among(db: Database, files: list[str]) -> dict[str, imported_files.ImportedFile]:
+    return await db.read_slowly(partial(imported_files.among, files=files))
 
 
 def _added_up(before: Imported, last: Imported) -> Imported:
@@ -156,6 +166,9 @@ def _store(
         head_id = _finish(tx, session.id, header, merger, head_id)
         _set_workspace(tx, session, batch, identity)
         with_files = _add_files(tx, session, batch, merger)
+        mark = batch.bookmark
+        if mark and not session.active_run_id:  # or else the next import has to move the head
+            imported_files.note(tx, mark.file, mark.bookmark, session.id, merger.stored_id(mark.entry))
     imports.note_session(tx, source, session.id, head_id)
     done = Imported(session.uid, len(calls) - len(due), is_new, merger.added, billed, merger.ids)
     return replace(done, snapshots=with_files, workspace=sessions.get(tx, session.id).workspace), run_id

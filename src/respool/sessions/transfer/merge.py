@@ -4,8 +4,9 @@ So is one that was erased here, by its parent, time and shape: an import never b
 """
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from respool.errors import InvalidRequest
 from respool.history import erasure
@@ -33,6 +34,7 @@ from respool.store.tables.holders import Holders
 from respool.store.tables.runs import EncodedSettings
 from respool.transcripts.records import (
     CheckpointRecord,
+    EntryRecord,
     RunRecord,
     TurnRecord,
     referenced_entries,
@@ -68,6 +70,8 @@ class TurnMerger:
         self._session = session
         self._known = known
         self._stands_alone = stands_alone
+        # The calls that are open behind the entry that was added last, which is mostly the next turn's parent.
+        self._open_calls: dict[int | None, set[str]] = {None: set()}
 
     def stored_id(self, number: int | None) -> int | None:
         if number and number not in self.ids and not entries.exists(self._tx, self._known.get(number, 0)):
@@ -77,30 +81,57 @@ class TurnMerger:
     def merge(self, turn: TurnRecord, into_run_id: int | None = None) -> int | None:
         """New entries go to the run that the turn describes, unless another is named. Returns the one that got any."""
         tx, tip_id = self._tx, self.stored_id(turn.parent)
-        run_id, pending = None, None
-        for record in turn.entries:
-            body = renumbered(record.body, lambda number: self.stored_id(number) or 0)
-            entry = self._twin(tip_id, record.at, body) if pending is None else None
-            if entry is None:
-                if pending is None:
-                    run_id = into_run_id or self._run_for(turn.run, tip_id)
-                    pending = open_steps.unanswered(tx, tip_id)
-                pending = self._checked(body, tip_id, pending)
-                if isinstance(body, Compaction) and erasures.any_up_to(tx, body.through_id or None):
-                    body = erasure.voided(body)  # its author still had what was erased here
-                [entry] = entries.append(tx, tip_id, run_id, [body], record.at)
-                if isinstance(body, Compaction) and body.is_erased:
-                    erasures.mark_entry(tx, entry.id)
-                self.added += 1
-                if not isinstance(body, Message) and self._session.origin == "response":
-                    continuations.record(tx, tip_id, entry.id)
-            self.ids[record.id] = tip_id = entry.id
-        if run_id:
-            runs.reach(tx, run_id, tip_id)
-        elif tip_id and pending is not None:
-            references.note_loose(tx, tip_id)  # in case the import ends before anything holds it
+        records = turn.entries
+        while records and (twin := self._twin(tip_id, records[0].at, self._body_of(records[0]))):
+            self.ids[records[0].id] = tip_id = twin.id
+            records = records[1:]
+        run_id = None
+        if records:
+            run_id = into_run_id or self._run_for(turn.run, tip_id)
+            tip_id = self._add(records, tip_id, run_id)
+            if run_id:
+                runs.reach(tx, run_id, tip_id)
+            else:
+                references.note_loose(tx, tip_id)  # in case the import ends before anything holds it
         self._mark(turn.checkpoints)
         return run_id
+
+    def _body_of(self, record: EntryRecord) -> Body:
+        return renumbered(record.body, lambda number: self.stored_id(number) or 0)
+
+    def _add(self, records: Sequence[EntryRecord], parent_id: int | None, run_id: int | None) -> int:
+        """Returns the last one's id. Messages in a row are stored together, and an edit once those are."""
+        pending = self._open_calls.get(parent_id)
+        if pending is None:
+            pending = open_steps.unanswered(self._tx, parent_id)
+        for are_messages, some in groupby(records, lambda record: isinstance(record.body, Message)):
+            if are_messages:
+                messages = list(some)
+                for record in messages:
+                    pending = _open_behind(record.body, pending)
+                timed = [(record.at, record.body) for record in messages]
+                stored = entries.append_timed(self._tx, parent_id, run_id, timed)
+                self.ids.update((record.id, entry.id) for record, entry in zip(messages, stored, strict=True))
+                parent_id = stored[-1].id
+            else:
+                for record in some:
+                    self.ids[record.id] = parent_id = self._add_edit(record, parent_id, run_id)
+        assert parent_id
+        self.added += len(records)
+        self._open_calls = {parent_id: pending} if isinstance(records[-1].body, Message) else {}
+        return parent_id
+
+    def _add_edit(self, record: EntryRecord, parent_id: int | None, run_id: int | None) -> int:
+        tx, body = self._tx, self._body_of(record)
+        self._check_edit(body, parent_id)
+        if isinstance(body, Compaction) and erasures.any_up_to(tx, body.through_id or None):
+            body = erasure.voided(body)  # its author still had what was erased here
+        [entry] = entries.append(tx, parent_id, run_id, [body], record.at)
+        if isinstance(body, Compaction) and body.is_erased:
+            erasures.mark_entry(tx, entry.id)
+        if self._session.origin == "response":
+            continuations.record(tx, parent_id, entry.id)
+        return entry.id
 
     def _twin(self, parent_id: int | None, at: int, body: Body) -> Entry | None:
         tx = self._tx
@@ -138,35 +169,29 @@ class TurnMerger:
     def _run_for(self, record: RunRecord | None, start_id: int | None) -> int | None:
         if record is None:
             return None
-        same = runs.with_uid(self._tx, record.id)
+        same = runs.with_uid(self._tx, record.id) if record.id else None
         if same and (same.session_id, same.end_id) == (self._session.id, start_id):
             return same.id
         uid = record.id if record.id and not same else new_uid()
         run = Run(
-            0, uid, self._session.id, record.status, record.model, bool(record.request), record.created_at
+            0,
+            uid,
+            self._session.id,
+            record.status,
+            record.model,
+            bool(record.request),
+            record.created_at,
+            finished_at=record.finished_at,
+            start_id=start_id,
+            code=record.code,
+            message=record.message,
+            warnings=record.warnings,
+            is_planning=record.planning,
+            is_command=record.own_command,
         )
-        run = replace(
-            run, start_id=start_id, code=record.code, message=record.message, warnings=record.warnings
-        )
-        run = replace(run, is_planning=record.planning, is_command=record.own_command)
-        run = replace(run if run.status.is_final else run.ended(INTERRUPTED), finished_at=record.finished_at)
+        if not run.status.is_final:
+            run = replace(run.ended(INTERRUPTED), finished_at=record.finished_at)
         return runs.restore(self._tx, run, _settings(record))
-
-    def _checked(self, body: Body, parent_id: int | None, pending: set[str]) -> set[str]:
-        """The calls that are open behind `body`. A history that no provider would take is refused."""
-        if isinstance(body, ToolResult):
-            if body.call_id not in pending:
-                raise _invalid(f"the result of {body.call_id!r} has no open call")
-            return pending - {body.call_id}
-        if not isinstance(body, Message):
-            self._check_edit(body, parent_id)
-            return pending
-        if pending:
-            raise _invalid(f"the call {min(pending)!r} has no result")
-        calls = [call.call_id for call in body.calls] if isinstance(body, AssistantMessage) else []
-        if len(set(calls)) < len(calls):
-            raise _invalid("two calls of one step share an id")
-        return set(calls)
 
     def _check_edit(self, edit: Body, parent_id: int | None) -> None:
         tx, path = self._tx, entries.ancestry(self._tx, parent_id)
@@ -182,13 +207,29 @@ class TurnMerger:
     def _mark(self, marks: tuple[CheckpointRecord, ...]) -> None:
         tx, session_id = self._tx, self._session.id
         start_id = checkpoints.first(tx, session_id).entry_id
-        inherited = entries.ancestry(tx, start_id)
+        inherited = entries.ancestry(tx, start_id) if start_id else None
         for mark in marks:
             entry_id, compaction_id = self.stored_id(mark.entry), self.stored_id(mark.compaction)
-            if not (start_id and inherited.holds(tx, compaction_id or entry_id)):
-                made = Checkpoint(0, session_id, mark.reason, mark.at, entry_id, compaction_id=compaction_id)
-                label = None if erasures.has_any(tx, session_id) else mark.label
-                checkpoints.restore(tx, replace(made, label=label))
+            if not (inherited and inherited.holds(tx, compaction_id or entry_id)):
+                label = None if mark.label and erasures.has_any(tx, session_id) else mark.label
+                made = Checkpoint(
+                    0, session_id, mark.reason, mark.at, entry_id, compaction_id=compaction_id, label=label
+                )
+                checkpoints.restore(tx, made)
+
+
+def _open_behind(message: Body, pending: set[str]) -> set[str]:
+    """The calls that are open behind a message. A history that no provider would take is refused."""
+    if isinstance(message, ToolResult):
+        if message.call_id not in pending:
+            raise _invalid(f"the result of {message.call_id!r} has no open call")
+        return pending - {message.call_id}
+    if pending:
+        raise _invalid(f"the call {min(pending)!r} has no result")
+    calls = [call.call_id for call in message.calls] if isinstance(message, AssistantMessage) else []
+    if len(set(calls)) < len(calls):
+        raise _invalid("two calls of one step share an id")
+    return set(calls)
 
 
 def _essence(body: Body) -> object:

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 READERS = 4
 SLOW_READS_AT_ONCE = 2
+_INDEX_PAUSE_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,20 @@ class Footprint:
 
     stored: int
     used: int
+
+
+class IndexPause:
+    """Keeps indexing in the background from competing with an import. A search still indexes what it needs."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def extend(self) -> None:
+        self._until = time.monotonic() + _INDEX_PAUSE_SECONDS
+
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._until
 
 
 class Database(ABC):
@@ -45,6 +61,7 @@ class Database(ABC):
         self._caller: Caller | None = None
         # Without this, every waiting search would index the same batch.
         self.indexing = asyncio.Lock()
+        self.index_pause = IndexPause()
 
     def acting_for(self, caller: Caller) -> Self:
         """Another handle on the same connections, whose transactions are `caller`'s."""

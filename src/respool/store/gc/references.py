@@ -30,6 +30,7 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("idempotency", "session_id", "follows"),
         Reference("deliveries", "session_id", "follows"),
         Reference("chats", "session_id", "follows"),
+        Reference("imported_files", "session_id", "follows"),
         Reference("rewinds", "session_id", "follows"),
         Reference("checkpoints", "session_id", "follows"),
         Reference("runs", "session_id", "follows"),
@@ -87,6 +88,8 @@ REFERENCES: dict[str, list[Reference]] = {
         Reference("events", "entry_id", "names"),
         Reference("copied_answers", "entry_id", "names"),
         Reference("imported_sessions", "head_id", "names"),
+        Reference("imported_files", "head_id", "names"),
+        Reference("imported_files", "entry_id", "names"),
     ],
     # What keeps a span is that it lies between two of these: see `files.py`.
     "spans": [

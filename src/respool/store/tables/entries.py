@@ -110,7 +110,14 @@ def append(
 ) -> list[Entry]:
     """Add `bodies` below `parent_id`, each the child of the one before."""
     created_at = now() if at is None else at
-    given = [(body, packed(tx, body)) for body in bodies]
+    return append_timed(tx, parent_id, run_id, [(created_at, body) for body in bodies])
+
+
+def append_timed(
+    tx: Transaction, parent_id: int | None, run_id: int | None, bodies: Iterable[tuple[int, Body]]
+) -> list[Entry]:
+    """The same, for bodies that each have a time of their own."""
+    given = [(created_at, body, packed(tx, body)) for created_at, body in bodies]
     rows = [
         (
             run_id,
@@ -119,11 +126,11 @@ def append(
             created_at,
             stored.payload,
         )
-        for body, stored in given
+        for created_at, body, stored in given
     ]
     added, item_ids, links = [], [], []
     run_uid = cache(lambda: tx.value("SELECT uid FROM runs WHERE id = ?", run_id) or "")
-    for entry_id, (body, stored) in zip(_insert_line(tx, parent_id, rows), given, strict=True):
+    for entry_id, (created_at, body, stored) in zip(_insert_line(tx, parent_id, rows), given, strict=True):
         links += [(entry_id, blob_id) for blob_id in stored.blob_ids]
         item_ids += [(entry_id, item_id) for item_id in _given_ids(body, run_uid)]
         added.append(Entry(entry_id, parent_id, run_id, created_at, body))

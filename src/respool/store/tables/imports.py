@@ -27,6 +27,13 @@ def was_driven(tx: Transaction, agent: str, native_id: str, at: int) -> bool:
     return tx.row(sql, digest(agent, native_id), at, at) is not None
 
 
+def was_ever_driven(tx: Transaction, agent: str, native_id: str) -> bool:
+    return (
+        tx.row("SELECT 1 FROM driven_times WHERE native_digest = ? LIMIT 1", digest(agent, native_id))
+        is not None
+    )
+
+
 def sessions_of(tx: Transaction, source: bytes) -> dict[int, int | None]:
     """Each session that a source's has become, with the head that the last import gave it."""
     sql = "SELECT session_id, head_id FROM imported_sessions WHERE digest = ? ORDER BY 1"

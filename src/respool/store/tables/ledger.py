@@ -1,7 +1,6 @@
 """The ledger: one row for each real model call. It only grows."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from respool.history.budgets import Amount
@@ -18,6 +17,7 @@ _MAX_COST_USD = 9_000_000
 _MAX_TIME = 10**14
 # The two are part of an index's key, which PostgreSQL limits to some 2,700 bytes.
 _MAX_AGENT_LENGTH, _MAX_MODEL_LENGTH = 64, 512
+_UNKNOWN = dict.fromkeys(ledger_totals.TOKENS)
 
 
 def record(
@@ -33,28 +33,29 @@ def record(
         return
     payer = budgets.payer_of(tx, session_id, end_user)
     user_digest = end_users.note(tx, payer.end_user, payer.owner_id) if payer.end_user else None
-    spent = []
+    spent, rows = [], []
     for charge in charges:
         cost, tokens = _pico_usd(charge), _tokens(charge.usage)
         created_at = _positive(charge.created_at, _MAX_TIME) or now()
-        used = charge.usage.prompt + charge.usage.output if charge.usage and tokens else 0
+        used = charge.usage.prompt + charge.usage.output if charge.usage and tokens is not _UNKNOWN else 0
         spent.append((created_at, Amount(_usd(cost) or Decimal(0), used), charge.calls == 1))
-        row_id = tx.insert(
-            "ledger",
-            created_at=created_at,
-            session_id=session_id,
-            run_id=run_id,
-            owner_id=payer.owner_id,
-            user_digest=user_digest,
-            agent=(charge.agent or agent)[:_MAX_AGENT_LENGTH],
-            model=charge.model[:_MAX_MODEL_LENGTH],
-            purpose=charge.purpose,
-            calls=0 if charge.calls == 0 else _positive(charge.calls, _MAX_COUNT),
-            cost_pico_usd=cost,
-            **tokens,
-        )
-        if row_id % SUM_EVERY_ROWS == 0:
-            ledger_totals.update_sums(tx)
+        row = {
+            "created_at": created_at,
+            "session_id": session_id,
+            "run_id": run_id,
+            "owner_id": payer.owner_id,
+            "user_digest": user_digest,
+            "agent": (charge.agent or agent)[:_MAX_AGENT_LENGTH],
+            "model": charge.model[:_MAX_MODEL_LENGTH],
+            "purpose": charge.purpose,
+            "calls": 0 if charge.calls == 0 else _positive(charge.calls, _MAX_COUNT),
+            "cost_pico_usd": cost,
+        }
+        rows.append({**row, **tokens})
+    *earlier, last = rows
+    tx.insert_all(f"ledger ({', '.join(last)})", [tuple(row.values()) for row in earlier])
+    if tx.insert("ledger", **last) % SUM_EVERY_ROWS < len(rows):
+        ledger_totals.update_sums(tx)
     spending.count(tx, payer, spent)
 
 
@@ -115,8 +116,7 @@ def _pico_usd(charge: Charge) -> int | None:
     return None
 
 
-def _tokens(usage: Usage | None) -> dict[str, int]:
-    if usage is None:
-        return {}
-    counts = {f"{bucket.name}_tokens": getattr(usage, bucket.name) for bucket in fields(usage)}
-    return counts if all(0 <= count <= _MAX_COUNT for count in counts.values()) else {}
+def _tokens(usage: Usage | None) -> Mapping[str, int | None]:
+    if usage is None or not 0 <= min(usage.counts) <= max(usage.counts) <= _MAX_COUNT:
+        return _UNKNOWN
+    return dict(zip(ledger_totals.TOKENS, usage.counts, strict=True))

@@ -20,6 +20,8 @@ _BOOKKEEPING = (
     *("api-", "queue-", "last-", "file-history", "call-", "tools-", "atis-", "agent-", "permission-", "pr-"),
     *("attachment", "progress", "mode", "tag", "system", "summary", "custom-title", "ai-title"),
 )
+_MESSAGES = ("user", "assistant")
+_KNOWN = (*_BOOKKEEPING, *_MESSAGES, "cost-state")
 _LINKED_ROWS = ("user", "assistant", "attachment", "system")
 _LAST_STOPS = ("end_turn", "stop_sequence", "max_tokens", "refusal")
 # How the texts begin that Claude Code writes in the user's name. Some of them set the model to work.
@@ -73,27 +75,40 @@ class _ClaudeReader:
 
     def read(self) -> None:
         transcript = self.transcript
-        head = None
+        self._go_on(transcript.go_on())
+        head = transcript.head
         for line, row in transcript.source.rows():
+            kind, at = as_text(row.get("type")), time_of(row.get("timestamp"))
             self._update_header(row)
-            self.calls.reach(time_of(row.get("timestamp")))
-            if row.get("type") == "cost-state":
+            self.calls.reach(at)
+            if kind == "cost-state":
                 self.calls.add_total(row)
             elif node := self._node(line, row):
-                self._entry(node, row)
+                self._entry(node, at, row)
                 self._state = node.state or self._state
-                is_message = row.get("type") in ("user", "assistant")
-                if is_message and bool(row.get("isSidechain")) == self._is_child:
+                if kind in _MESSAGES and bool(row.get("isSidechain")) == self._is_child:
                     head = transcript.head
-            if not as_text(row.get("type")).startswith((*_BOOKKEEPING, "user", "assistant", "cost-state")):
+            if kind not in _MESSAGES and not kind.startswith(_KNOWN):
                 transcript.source.unknown(line, row.get("type"))
         transcript.head = head
         self.calls.finish()
+        self._rest()
+
+    def _go_on(self, earlier: JsonObject) -> None:
+        if earlier:
+            self._is_child, self._state = earlier["is_child"], earlier["state"]
+            self.calls.go_on(earlier["calls"])
+
+    def _rest(self) -> None:
+        is_redirected = next(reversed(self.transcript.nodes), None) in self._redirects
+        if self._state not in (None, "working") and not is_redirected:
+            self.transcript.rest(is_child=self._is_child, state=self._state, calls=self.calls.state())
 
     def _update_header(self, row: JsonObject) -> None:
         header = self.transcript.header
-        header.title = next((name_of(row[name]) for name in _TITLES if row.get(name)), header.title)
-        if self._is_child is None and row.get("type") in ("user", "assistant"):
+        if not row.keys().isdisjoint(_TITLES):
+            header.title = next((name_of(row[name]) for name in _TITLES if row.get(name)), header.title)
+        if self._is_child is None and row.get("type") in _MESSAGES:
             session = self.calls.session = name_of(row.get("sessionId")) or self.transcript.source.path.stem
             self._is_child = bool(row.get("isSidechain"))
             header.id = name_of(f"{session} {row.get('agentId')}") if self._is_child else session
@@ -103,7 +118,8 @@ class _ClaudeReader:
         row_id = name_of(row.get("uuid"))
         if not row_id or "parentUuid" not in row:
             return None
-        self._put_kept_rows_back(row_id, row)
+        if "compactMetadata" in row:
+            self._put_kept_rows_back(row_id, row)
         parent = self._moved.get(row_id) or name_of(row.get("parentUuid") or row.get("logicalParentUuid"))
         node = self.transcript.row(line, row_id, self._redirects.get(parent, parent) or None)
         # A copy that ended at a compaction's boundary would have lost its history, and lack the summary.
@@ -119,8 +135,8 @@ class _ClaudeReader:
         if parent and tail == row.get("logicalParentUuid") and tail not in self.transcript.nodes:
             self._moved |= {row_id: tail, name_of(kept.get("headUuid")): parent}
 
-    def _entry(self, node: RowNode, row: JsonObject) -> None:
-        at, message = time_of(row.get("timestamp")), as_object(row.get("message"))
+    def _entry(self, node: RowNode, at: int, row: JsonObject) -> None:
+        message = as_object(row.get("message"))
         if row.get("subtype") == "compact_boundary":
             self._boundary = as_object(row.get("compactMetadata"))
             self.calls.has_compacted = True
@@ -169,9 +185,11 @@ class _ClaudeReader:
 
 def _is_answer(message: JsonObject) -> bool:
     """Whether a row ends its turn. The row of a thought has the stop reason of the text that follows it."""
+    if message.get("stop_reason") not in _LAST_STOPS:
+        return False
     blocks = as_objects(message.get("content"))
     is_thought = bool(blocks) and all("thinking" in as_text(block.get("type")) for block in blocks)
-    return message.get("stop_reason") in _LAST_STOPS and not is_thought
+    return not is_thought
 
 
 def _all_begin_with(parts: tuple[InputPart, ...], openings: tuple[str, ...]) -> bool:

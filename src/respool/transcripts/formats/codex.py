@@ -12,7 +12,7 @@ from respool.safe_json import JsonObject, as_count, as_object, as_objects, as_te
 from respool.transcripts.builder import RowNode, TranscriptBuilder, TurnState
 from respool.transcripts.codex_calls import CodexCalls, Origin
 from respool.transcripts.records import Header, ParsedSession
-from respool.transcripts.source import Source
+from respool.transcripts.source import NeedsWholeFile, Source
 from respool.transcripts.turns import session_of
 from respool.transcripts.values import call_of, input_of, name_of, output_of, time_of
 
@@ -46,7 +46,11 @@ def transcript_of(source: Source, rollouts: Mapping[str, Path]) -> Iterator[Tran
     header = Header("codex", thread, time_of(meta.get("timestamp")), archived=is_child)
     with TranscriptBuilder(source, header) as transcript:
         reader = _CodexReader(transcript)
-        calls = CodexCalls(transcript, _origin_of(source, meta, rollouts))
+        origin = _origin_of(source, meta, rollouts)
+        calls = CodexCalls(transcript, origin)
+        source.lacks_a_file = origin is not None and origin.file is None
+        if earlier := transcript.go_on():
+            calls.go_on(earlier)
         for base, end in reversed(list(_bases(source, rollouts))):
             for _, row in base.rows():
                 if as_count(row.get("ordinal")) < end:
@@ -57,6 +61,8 @@ def transcript_of(source: Source, rollouts: Mapping[str, Path]) -> Iterator[Tran
             reader.take(line, row)
             calls.take(row, is_inherited="ordinal" in row and as_count(row["ordinal"]) < own_start)
         calls.finish()
+        if reader.is_between_turns and not origin and not meta.get("history_base") and not own_start:
+            transcript.rest(**calls.state())
         yield transcript
 
 
@@ -95,6 +101,7 @@ def _bases(source: Source, rollouts: Mapping[str, Path]) -> Iterator[tuple[Sourc
         path = rollouts.get(wanted)
         earlier = source.neighbour(path) if path and path not in seen else None
         if not earlier:
+            source.lacks_a_file = True
             source.problem(
                 1, f"it goes on from the rollout {wanted}, which is not in the folder being imported"
             )
@@ -114,6 +121,7 @@ class _CodexReader:
     """Reads the rows of one Codex thread, in order."""
 
     transcript: TranscriptBuilder
+    is_between_turns: bool = False
     _step: RowNode | None = None
     _turn: str | None = None
     _turn_has_rows: bool = False
@@ -121,13 +129,14 @@ class _CodexReader:
     _before_inputs: list[str | None] = field(default_factory=list)
 
     def take(self, line: int, row: JsonObject) -> None:
-        at, payload = time_of(row.get("timestamp")), as_object(row.get("payload"))
+        payload = as_object(row.get("payload"))
         match kind := as_text(row.get("type")):
             case "response_item":
-                self._item(line, at, payload)
+                self._item(line, time_of(row.get("timestamp")), payload)
             case "turn_context":
                 self._turn = name_of(payload.get("turn_id")) or self._turn
             case "compacted":
+                at = time_of(row.get("timestamp"))
                 self.transcript.compaction(self._row(line), at, as_text(payload.get("message")))
             case "token_usage_record":
                 self._step = None
@@ -164,7 +173,7 @@ class _CodexReader:
     def _row(self, line: int) -> RowNode:
         """A new row. A turn's id is a mark only from its first row on: hooks run before its prompt is written."""
         self._step = None
-        self._turn_has_rows = True
+        self._turn_has_rows, self.is_between_turns = True, False
         node = self.transcript.next_row(line)
         node.mark = self._turn
         return node
@@ -173,13 +182,17 @@ class _CodexReader:
         node = self.transcript.next_row(line)
         node.mark = name_of(event.get("turn_id")) or self._turn
         node.state = _ending_of(event) if self._turn_has_rows else None
+        self.is_between_turns = True
 
     def _event(self, line: int, event: JsonObject) -> None:
         if event.get("type") == "task_started":
             self._turn, self._turn_has_rows = name_of(event.get("turn_id")) or None, False
+            self.is_between_turns = False
         elif event.get("type") in ("task_complete", "turn_aborted"):
             self._end_turn(line, event)
         elif event.get("type") == "thread_rolled_back" and (turns := as_count(event.get("num_turns"))):
+            if self.transcript.earlier:
+                raise NeedsWholeFile
             self.transcript.head = next(iter(self._before_inputs[-turns:]), self.transcript.head)
             del self._before_inputs[-turns:]
 
