@@ -12,7 +12,6 @@ from respool.server.http.content import Content, input_parts
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import TAKES_ENVIRONMENT
 from respool.server.http.ids import (
-    Listing,
     SessionId,
     checkpoint_number,
     session_ref,
@@ -25,7 +24,7 @@ from respool.sessions.rewind.moving import OnConflict
 from respool.sessions.rewind.planner import GitMode, RewindRequest, Scope
 from respool.tasks import in_thread_if
 from respool.views.rewind import RewindResult, rewind_result
-from respool.views.sessions import SessionJson, session_json
+from respool.views.sessions import RelocateResult, SessionJson, session_json
 
 router = APIRouter(prefix="/api", tags=["Rewind"], route_class=JsonRoute)
 
@@ -122,10 +121,13 @@ async def merge_session(
 
 
 @router.post("/workspaces/relocate")
-async def relocate_workspace(body: RelocateBody, request: Request) -> Listing[str]:
+async def relocate_workspace(body: RelocateBody, request: Request) -> RelocateResult:
     """Have the sessions of a folder that was renamed or moved work at its new path. Returns their ids."""
     moved = await relocate(db_of(request), node_of(request).workspaces, body.path, body.old)
-    return Listing(data=[session_ref(session.uid) for session in moved])
+    return RelocateResult(
+        data=[session_ref(each.uid) for each in moved.sessions],
+        schedules=[each.ref for each in moved.schedules],
+    )
 
 
 def _merge_result(merged: Merged) -> MergeResult:
