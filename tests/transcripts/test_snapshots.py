@@ -6,9 +6,9 @@ import json
 import os
 import shutil
 
-import httpx2
 import pytest
 
+from respool.cli import transfer
 from tests.rewind.support import (
     fill,
     git,
@@ -316,18 +316,17 @@ def test_later_turns_travel_both_ways(three_turns, provider, folder, cli, there,
 def test_clean_up_during_an_import_loses_nothing_and_a_cut_off_one_is_repeated(
     three_turns, there, monkeypatch
 ):
-    send = httpx2.Client.send
+    send = transfer._send
 
-    def with_clean_up(self, request, **options):
-        if request.url.path.startswith("/api/imports"):
-            there.server.do("/api/gc")
-            if is_cut_off and b'"is_last":true' in request.content:
-                raise KeyboardInterrupt  # as after `kill -9`, not even the holds are given up
-        return send(self, request, **options)
+    def with_clean_up(client, route, body):
+        there.server.do("/api/gc")
+        if is_cut_off and body.get("is_last"):
+            raise KeyboardInterrupt  # as after `kill -9`, not even the holds are given up
+        return send(client, route, body)
 
     there.export(three_turns)
-    monkeypatch.setattr(httpx2.Client, "send", with_clean_up)
-    monkeypatch.setattr("respool.transcripts.importer.CHUNK_BYTES", 1)
+    monkeypatch.setattr(transfer, "_send", with_clean_up)
+    monkeypatch.setattr("respool.transcripts.batches.CHUNK_BYTES", 1)
     is_cut_off = True
     assert there.take(status=None).status != 0
     is_cut_off = False

@@ -81,7 +81,7 @@ def import_(
     """
     found = dict(each for path in paths or _offered(yes=yes) for each in discovery.files_under(path))
     sizes = {path: _size(path) for path in found if not discovery.is_side_file(path)}
-    with target.connect() as client, _progress(sum(sizes.values())) as (advance, reach):
+    with target.reading() as client, _progress(sum(sizes.values())) as (advance, reach):
         named = _granted(target, client, workspace) if workspace else None
         current = cache(lambda: _granted(target, client, Path()))
         options = ImportOptions(named, with_snapshots=not no_snapshots, restores_deleted=restore_deleted)

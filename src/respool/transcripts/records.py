@@ -199,6 +199,7 @@ Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | Snapsh
 RECORD: TypeAdapter[Record] = TypeAdapter(
     Annotated[Record, Field(discriminator="type")], config={"defer_build": True}
 )
+BATCH = TypeAdapter(ImportBatch)
 
 
 def line_of(record: Record) -> bytes:

@@ -22,18 +22,18 @@ from respool.server.http.validation import validated
 from respool.sessions.node.node import Node
 from respool.sessions.transfer import exporting, uploads
 from respool.sessions.transfer.import_snapshots import import_snapshots
-from respool.sessions.transfer.importing import import_batch, imported_among
+from respool.sessions.transfer.importing import import_batch, in_allowed_workspace
 from respool.store.db.database import Database
 from respool.text import readable_size
 from respool.transcripts import importer
-from respool.transcripts.records import MAX_FILES_ASKED, ImportBatch, Name
+from respool.transcripts.records import BATCH, MAX_FILES_ASKED, Name
 from respool.transcripts.snapshot_records import SnapshotBatch
+from respool.views.imports import bookmarks_json, imported_json
 
 T = TypeVar("T")
 
 router = APIRouter(prefix="/api", tags=["Sessions"], route_class=JsonRoute)
 
-_BATCH = TypeAdapter(ImportBatch)
 _SNAPSHOT_BATCH = TypeAdapter(SnapshotBatch)
 _FILE_TYPES = {"jsonl": ("application/x-ndjson", "jsonl"), "markdown": ("text/markdown", "md")}
 # As base64 this stays under 1 MB, which is all that some proxies take by default.
@@ -94,18 +94,7 @@ async def import_records(request: Request) -> Response:
 @router.post("/imports/bookmarks", include_in_schema=False, dependencies=OPERATOR_ONLY)
 async def find_bookmarks(body: FileNames, request: Request) -> Response:
     """For `respool import`: what it left here when it last read these files."""
-    found = await imported_among(db_of(request), body.files)
-    return JsonResponse(
-        {
-            file: {
-                "bookmark": each.bookmark,
-                "entry_id": each.entry_id,
-                "session_id": session_ref(each.session_uid),
-                "title": each.title,
-            }
-            for file, each in found.items()
-        }
-    )
+    return JsonResponse(await bookmarks_json(db_of(request), body.files))
 
 
 @router.post("/imports/snapshots", include_in_schema=False, dependencies=OPERATOR_ONLY)
@@ -158,16 +147,10 @@ async def drop_upload(name: str, request: Request) -> Response:
 
 
 async def _store_history(db: Database, node: Node, body: object) -> JsonObject:
-    batch = await _validated(body, _BATCH)
+    batch = await _validated(body, BATCH)
     await node.recordings.before_import(batch.session)
-    done = await import_batch(db, node.workspaces, batch)
-    counts = {"is_new": done.is_new, "entries": done.entries, "calls": done.calls, "driven": done.driven}
-    session = {
-        "session_id": done.session_uid and session_ref(done.session_uid),
-        "was_deleted": done.was_deleted,
-    }
-    files = {"snapshots": done.snapshots, "workspace": done.workspace}
-    return {"ids": list(done.ids.items()), **session, **counts, **files}
+    batch, folder_id = await in_allowed_workspace(db, node.workspaces, batch)
+    return imported_json(await import_batch(db, node.settings, batch, folder_id))
 
 
 async def _store_snapshots(db: Database, node: Node, body: object) -> JsonObject:

@@ -76,18 +76,28 @@ class _Progress:
     run_id: int | None = None
 
 
-async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch) -> Imported:
+async def in_allowed_workspace(
+    db: Database, workspaces: Workspaces, batch: ImportBatch
+) -> tuple[ImportBatch, str | None]:
+    """The batch with the real path of the folder that it names, if any, and that folder's identity."""
+    if batch.workspace is None:
+        return batch, None
+    folder = await workspaces.allowed(db.caller, batch.workspace)
+    identity = await asyncio.to_thread(folder_id, Path(folder))
+    return replace(batch, session=replace(batch.session, workspace=folder), workspace=folder), identity
+
+
+async def import_batch(
+    db: Database, settings: Settings, batch: ImportBatch, identity: str | None
+) -> Imported:
+    """A batch that names a workspace comes with its `identity`, from `in_allowed_workspace`."""
+
     def prepare() -> list[Step]:
         return steps_of(tuple(map(with_blobs, batch.turns)), billing.priced(settings, batch))
 
     def has_due_calls(tx: Transaction) -> bool:
         return not all(billing.were_driven(tx, batch.session, batch.calls))
 
-    settings, identity = workspaces.settings, None
-    if batch.workspace is not None:
-        folder = await workspaces.allowed(db.caller, batch.workspace)
-        identity = await asyncio.to_thread(folder_id, Path(folder))
-        batch = replace(batch, session=replace(batch.session, workspace=folder), workspace=folder)
     steps = await asyncio.to_thread(prepare)
     has_more_than_calls = len(steps) > 1 or batch.has_all_calls
     progress = _Progress(dict(batch.known), has_more_than_calls and await db.read_slowly(has_due_calls))
@@ -109,6 +119,11 @@ async def import_batch(db: Database, workspaces: Workspaces, batch: ImportBatch)
         progress = replace(progress, run_id=run_id)
         total = _added_up(total, done)
     return total
+
+
+async def is_recorded(db: Database, header: Header) -> bool:
+    source = imports.digest(header.source, header.id)
+    return await db.read(lambda tx: recordings.of_source(tx, source)) is not None
 
 
 async def imported_among(db: Database, files: list[str]) -> dict[str, imported_files.ImportedFile]:
