@@ -1,4 +1,4 @@
-"""Answers a command's reading calls straight from a data folder that has no server.
+"""Answers a command's reading calls, and an import's, straight from a data folder that has no server.
 
 It declines all that is not plain: another route, a refusal, a folder that has moved or needs recovery.
 The command then starts a server inside itself, so errors and recovery have one implementation.
@@ -12,8 +12,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
 from pydantic import BaseModel, ValidationError
 
+from respool import safe_json
 from respool.config import Settings
 from respool.errors import RespoolError
 from respool.sessions.node.reading import has_leftovers, open_for_reading
@@ -24,6 +26,8 @@ from respool.views.ids import checkpoint_number, session_uid
 Fields = Mapping[str, Any]
 
 _SESSION_PATH = re.compile(r"/api/sessions/(\w+)")
+# A larger batch is for a server to judge, whose limits on a body go beyond its size.
+_MAX_IMPORT_BYTES = 16 * 2**20
 
 
 class FolderReader:
@@ -41,7 +45,7 @@ class FolderReader:
 
     def answer(self, method: str, path: str, fields: Fields) -> bytes | None:
         """The body that a server would send, or None. `fields` are the query's or the body's."""
-        with suppress(RespoolError, ValidationError):
+        with suppress(RespoolError, ValidationError, safe_json.BadJson):
             body = self._loop.run(self._route(method, path, fields))
             return body.model_dump_json().encode() if isinstance(body, BaseModel) else body
         return None
@@ -64,6 +68,10 @@ class FolderReader:
                 return await self._nothing_moved(str(fields["path"]))
             case "GET", "/api/usage":
                 return await self._usage(fields)
+            case "POST", "/api/imports/bookmarks":
+                return await self._bookmarks(fields)
+            case "POST", "/api/imports" if fields["workspace"] is None and not self._settings.webhooks:
+                return await self._import(fields)
         return None
 
     async def _sessions(self, fields: Fields) -> BaseModel:
@@ -110,6 +118,25 @@ class FolderReader:
         from respool.views.sessions import RelocateResult
 
         return None if await former_paths(self._db, path) else RelocateResult(data=[], schedules=[])
+
+    async def _bookmarks(self, fields: Fields) -> bytes:
+        from respool.views.imports import bookmarks_json
+
+        return orjson.dumps(await bookmarks_json(self._db, fields["files"]))
+
+    async def _import(self, fields: Fields) -> bytes | None:
+        """The one call that writes. Making it twice adds nothing. A recorded session needs its follower."""
+        from respool.sessions.transfer.importing import import_batch, is_recorded
+        from respool.transcripts.records import BATCH
+        from respool.views.imports import imported_json
+
+        body = orjson.dumps(fields)
+        if len(body) > min(self._settings.max_body_bytes, _MAX_IMPORT_BYTES):
+            return None
+        batch = BATCH.validate_python(safe_json.loads(body))
+        if await is_recorded(self._db, batch.session):
+            return None
+        return orjson.dumps(imported_json(await import_batch(self._db, self._settings, batch, None)))
 
     async def _usage(self, fields: Fields) -> bytes:
         from respool.views.usage import ReportQuery, report_text
