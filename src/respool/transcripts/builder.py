@@ -97,7 +97,7 @@ class TranscriptBuilder:
 
     def next_row(self, line: int) -> RowNode:
         """For a format that has no tree: a row behind the last."""
-        node = self.row(line, f"#{len(self.nodes)}", self.head)
+        node = self.row(line, f"#{line} {len(self.nodes)}", self.head)
         assert node
         return node
 
