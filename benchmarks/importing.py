@@ -22,6 +22,7 @@ from .text import ANSWER_BYTES, INPUT_BYTES, RESULT_BYTES, passages
 CCUSAGE = "ccusage@20.0.24"
 MAX_FIRST_TIME = 5
 MAX_WITH_ONE_TURN = 0.25
+MAX_PEER_ERROR = 0.001
 MAX_MEMORY_MB = 300
 MAX_SLOWDOWN = 1.25
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -150,6 +151,16 @@ def install_ccusage(peers: Path) -> Path:
     return program
 
 
+def check_tokens(written: Counter[str], ours: Counter[str], theirs: Counter[str]) -> None:
+    """We must count exactly what was written. At 1 GB, ccusage leaves out a few thousand tokens."""
+    is_close = all(abs(theirs[kind] - count) <= count * MAX_PEER_ERROR for kind, count in written.items())
+    told = f"Of {dict(written)}, we count {dict(ours)}, and ccusage {dict(theirs)}."
+    if ours != written or not is_close:
+        raise BenchmarkError(told)
+    if theirs != written:
+        print(told, end="\n\n")
+
+
 def compare(megabytes: int, peers: Path) -> Verdicts:
     """The new turn goes to the largest file. All files are in the system's cache, for both programs."""
     ccusage = install_ccusage(peers)
@@ -164,10 +175,7 @@ def compare(megabytes: int, peers: Path) -> Verdicts:
         run_ccusage(corpus.home, ccusage)  # its first run after an install sets its program up
         for when, limit in (("the first time", MAX_FIRST_TIME), ("with one new turn", MAX_WITH_ONE_TURN)):
             theirs, ours = run_ccusage(corpus.home, ccusage), run_respool(corpus.home)
-            if not ours.tokens == theirs.tokens == corpus.tokens:
-                raise BenchmarkError(
-                    f"Of {corpus.tokens}, we count {ours.tokens}, and ccusage {theirs.tokens}."
-                )
+            check_tokens(corpus.tokens, ours.tokens, theirs.tokens)
             figures = (ours.seconds, ours.cpu_seconds, theirs.seconds, theirs.cpu_seconds)
             rows.append([when.capitalize(), *(f"{each:.2f}" for each in figures)])
             verdicts |= at_most(f"seconds over ccusage's, {when}", ratio(ours.seconds, theirs.seconds), limit)

@@ -3,12 +3,14 @@
 import asyncio
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 
+import genai_prices
 import pytest
 
 from respool.config import Settings
-from respool.history.usage import Usage
+from respool.history.usage import Terms, Usage
 from respool.models import catalog, profiles
 from respool.models.providers import Provider, Route
 from tests.scripted.listing import ListingProvider
@@ -163,3 +165,23 @@ async def test_turns_do_not_wait_for_a_silent_provider_again(profiles_with, prov
     assert later.result().window is None
     provider.listing_gate.set()
     assert await described(profile_of, "own") == 2048
+
+
+@pytest.mark.parametrize("prompt", [1000, 500_000])
+def test_every_listed_price_is_the_one_that_genai_prices_works_out(prompt):
+    usage, moment = Usage(prompt, 30_000, 7000, 900), datetime(2026, 12, 1, tzinfo=UTC)
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_read_tokens=30_000,
+        cache_write_tokens=7000,
+        cache_write_1h_tokens=2000,
+        output_tokens=900,
+    )
+    for provider in genai_prices.data_snapshot.get_snapshot().providers:
+        for model in provider.models:
+            try:
+                expected = model.get_prices(moment).calc_price(counts)["total_price"]
+            except ValueError:
+                expected = None
+            price = catalog._listed_price(model, usage, Terms(2000), int(moment.timestamp()) * 1000)
+            assert price == expected, model.id

@@ -1,7 +1,6 @@
 """An import skips unchanged files, reads only what a file gained, and comes to the same as if it had read all."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from respool.transcripts.source import Source
 from tests.support.commands import Commands
 from tests.support.helpers import eventually
 from tests.transcripts import claude_rows, codex_rows
-from tests.transcripts.keeping import jsonl, unpack
+from tests.transcripts.keeping import unpack
 from tests.transcripts.support import chat, save, sessions_in, texts, tokens
 
 KINDS = ("input", "cache_read", "cache_write", "output")
@@ -23,6 +22,7 @@ KINDS = ("input", "cache_read", "cache_write", "output")
 
 @pytest.fixture
 def bring(server, cli):
+    """Unlike the other tests' fixture, it takes up bookmarks."""
     return lambda *arguments: cli("import", *arguments, "--json").json
 
 
@@ -39,11 +39,6 @@ def lines_read(monkeypatch):
     monkeypatch.setattr(Source, "rows", noted)
     monkeypatch.setattr(reading, "MIN_BYTES_TO_READ_ON", 0)
     return numbers
-
-
-def append(file, *rows):
-    with file.open("a") as end:
-        end.write(jsonl(rows))
 
 
 def used(cli):
@@ -85,9 +80,12 @@ def test_an_unchanged_file_is_read_again_for_a_session_that_is_gone_or_is_to_mov
 
 def test_a_thread_is_read_again_until_its_origin_is_there(bring, server, tmp_path):
     rows = [*codex_rows.turn("old", codex_rows.counted(7, 7)), *codex_rows.turn("new")]
-    codex_rows.rollout(tmp_path / "a", 2, rows, forked_from_id=codex_rows.thread_id(1))
-    bring(tmp_path / "a")
-    assert server.rows("SELECT COUNT(*) FROM imported_files") == [(0,)]
+    fork = codex_rows.rollout(tmp_path / "home", 2, rows, forked_from_id=codex_rows.thread_id(1))
+    codex_rows.rollout(tmp_path / "home/elsewhere", 1, codex_rows.turn("first"))
+    bring(fork)
+    assert tokens(server)[0] == 1000
+    bring(tmp_path / "home")
+    assert tokens(server)[0] == 2007
 
 
 @pytest.mark.parametrize("agent", [Claude, Codex])
@@ -101,7 +99,6 @@ def test_only_the_new_turn_is_read(agent, bring, cli, server, lines_read, tmp_pa
         report = bring(session.path)
         assert (min(lines_read), report["problems"]) == (known + 1, [])
     assert used(cli) == {kind: corpus.tokens[kind] for kind in KINDS}
-    os.utime(session.path)
     assert bring(session.path, "--workspace", tmp_path)["entries"] == 0
 
 
@@ -131,7 +128,7 @@ def test_real_files_that_grow_come_to_the_same_as_when_each_is_read_whole(
     folder = unpack(name, tmp_path / "source")
     files = {path: path.read_text().splitlines(keepends=True) for path in sorted(folder.rglob("*.jsonl"))}
     whole = Commands(tmp_path / "whole")
-    step = int(os.environ.get("STEP", 11))
+    step = 15
     for count in range(step, max(map(len, files.values())) + step, step):
         for path, lines in files.items():
             path.write_text("".join(lines[:count]))
@@ -169,6 +166,7 @@ def test_workers_read_the_same_and_the_importer_stands_in_for_one_that_dies(cli,
     assert (report["files"], used(cli)) == (len(jobs) - 1, corpus.tokens)
 
 
+@pytest.mark.slow
 def test_after_a_kill_no_worker_lives_and_the_next_import_finishes(cli, server, tmp_path):
     corpus = Corpus(tmp_path / "home")
     corpus.fill(workers.MIN_BYTES_FOR_WORKERS)

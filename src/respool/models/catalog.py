@@ -129,8 +129,8 @@ def _listed_price(
     per_thousand = vars(rates).get("web_searches_kcount")
     if terms.web_searches and not isinstance(per_thousand, Decimal):
         return None
-    rates = _rates_for_prompt(rates, usage.prompt if terms.longest_prompt is None else terms.longest_prompt)
-    tokens = _price_of_tokens(rates, usage, min(terms.cache_write_1h, usage.cache_write))
+    flat = _rates_for_prompt(rates, usage.prompt if terms.longest_prompt is None else terms.longest_prompt)
+    tokens = _price_of_tokens(flat, usage, min(terms.cache_write_1h, usage.cache_write))
     if tokens is None:
         return None
     return tokens * factor + Decimal(max(terms.web_searches, 0) * (per_thousand or 0)).scaleb(-3)

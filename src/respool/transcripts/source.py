@@ -104,7 +104,7 @@ class Source:
         """The file's content as UTF-8. Only one that must be converted is read whole."""
         if self.is_compressed:
             return io.BufferedReader(zstd.ZstdFile(self.path))
-        file = self.path.open("rb", _BUFFER_BYTES)
+        file = io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES)
         _, encoding = webencodings.decode(file.peek()[:_BOM_BYTES], webencodings.UTF8)
         if encoding is webencodings.UTF8:
             return file
