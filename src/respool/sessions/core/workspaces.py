@@ -98,6 +98,8 @@ class Workspaces:
         """
         for rewind in await db.read(rewinds.unfinished):
             if folders_overlap(folder, rewind.workspace):
+                # A commit whose sync failed stays in SQLite's log until the next, and a restart would take it.
+                await db.write(partial(rewinds.keep_unfinished, rewind_id=rewind.id), is_vital=True)
                 root = Path(rewind.workspace)
                 back = [
                     GitMove(path, target, current)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from respool.errors import Conflict
+from respool.errors import Conflict, RespoolError
 from respool.history.sessions import Session
 from respool.sessions.core.workspaces import Workspaces
 from respool.sessions.journal import heads
@@ -74,5 +74,16 @@ async def move_files(
         after_id = await workspaces.snapshot_id(db, session)
         return await db.write(lambda tx: end(tx, *begun, after_id), is_vital=True)
     except Exception:
-        await workspaces.undo_unfinished_rewinds(db, session.workspace)
+        await _put_back(db, workspaces, session.workspace)
+        raise
+
+
+async def _put_back(db: Database, workspaces: Workspaces, folder: str) -> None:
+    try:
+        await workspaces.undo_unfinished_rewinds(db, folder)
+    except RespoolError as error:
+        error.message += (
+            " Files that had already moved could not be put back yet."
+            " The next turn, rewind or merge in this folder does that first, as does a restart."
+        )
         raise

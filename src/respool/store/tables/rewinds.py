@@ -39,6 +39,11 @@ def finish(tx: Transaction, rewind_id: int) -> None:
     tx.update("rewinds", rewind_id, moves=None)
 
 
+def keep_unfinished(tx: Transaction, rewind_id: int) -> None:
+    """A write that changes no value. Once it is committed, no earlier attempt to `finish` can still count."""
+    tx.run("UPDATE rewinds SET moves = moves WHERE id = ?", rewind_id)
+
+
 def remove(tx: Transaction, rewind_id: int) -> None:
     tx.run("DELETE FROM rewinds WHERE id = ?", rewind_id)
 
