@@ -58,7 +58,7 @@ def test_a_tool_flushes_its_file_and_a_rewind_flushes_once_for_all(provider, ses
         (folder / name).write_text("old")
     provider.script(write("a", "new"), shell("echo new | tee b sub/c"), Reply("Done."))
     session.say("Change them")
-    assert syncs == ["fsync", "flush"]
+    assert syncs == ["fsync", "flush"] * 2  # the file, and then its name
 
     syncs.clear()
     cli("rewind", session.id, "--yes")

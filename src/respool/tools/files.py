@@ -126,6 +126,8 @@ def save(path: Path, data: bytes) -> None:
                     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
                 durability.sync(descriptor)
             os.rename(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+            with suppress(OSError):  # the file is saved, and some file systems cannot sync a folder
+                durability.sync(folder)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=folder)
