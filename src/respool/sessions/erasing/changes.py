@@ -1,9 +1,9 @@
 """What an erasure changes, and how that is written: in short transactions, the erased entries themselves last.
 
-So one that is cut off is finished by asking for it again.
+So one that is cut off is finished by asking for it again. One that is small takes a single transaction.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -78,9 +78,16 @@ class Changes:
 
 
 async def write_changes(
-    db: Database, contexts: ContextCache, changes: Changes, unmoved: Sequence[Session] = ()
+    db: Database,
+    contexts: ContextCache,
+    changes: Changes,
+    unmoved: Sequence[Session] = (),
+    finish: Callable[[Transaction], None] = lambda tx: None,
 ) -> None:
-    """Raises `HeadMoved` if one of the `unmoved` sessions has moved on: its new entries were not looked at."""
+    """Raises `HeadMoved` if one of the `unmoved` sessions has moved on: its new entries were not looked at.
+
+    `finish` is part of the last transaction, since after that a second attempt would find nothing left to do.
+    """
 
     def write(tx: Transaction, cells: Sequence[Cell], rewrites: Sequence[Rewrite]) -> None:
         for session in unmoved:
@@ -91,18 +98,26 @@ async def write_changes(
             rewriting.rewrite(tx, {each.entry_id: each.body for each in rewrites})
             tx.broadcast(erased=[rewrites[-1].entry_id, changes.last_id])
 
-    def mark(tx: Transaction) -> None:
+    def write_last(tx: Transaction, cells: Sequence[Cell], rewrites: Sequence[Rewrite]) -> None:
+        write(tx, cells, rewrites)
         for session_id in changes.session_ids:
             erasures.mark_session(tx, session_id)
             events.add(tx, session_id, "session.updated", erased=True)
+        finish(tx)
 
-    for start in range(0, len(changes.cells), STEP_ROWS):
-        await db.erase(partial(write, cells=changes.cells[start : start + STEP_ROWS], rewrites=()))
-    for rewrites in _newest_first(changes.rewrites):
-        await db.erase(partial(write, cells=(), rewrites=rewrites))
-        contexts.forget_between(rewrites[-1].entry_id, changes.last_id)
-    if changes.session_ids:
-        await db.erase(mark)
+    steps = _steps(changes)
+    for number, (cells, rewrites) in enumerate(steps, start=1):
+        await db.erase(partial(write_last if number == len(steps) else write, cells=cells, rewrites=rewrites))
+        if rewrites:
+            contexts.forget_between(rewrites[-1].entry_id, changes.last_id)
+
+
+def _steps(changes: Changes) -> list[tuple[list[Cell], list[Rewrite]]]:
+    """The cells, and then the entries. The last cells share a step with the first entries."""
+    cells = [changes.cells[start : start + STEP_ROWS] for start in range(0, len(changes.cells), STEP_ROWS)]
+    rewrites = list(_newest_first(changes.rewrites))
+    shared = (cells.pop() if cells else [], rewrites.pop(0) if rewrites else [])
+    return [*((some, []) for some in cells), shared, *(([], some) for some in rewrites)]
 
 
 def _write_cell(tx: Transaction, cell: Cell) -> None:

@@ -187,8 +187,7 @@ class Eraser:
 
         job = seen.job
         self.sweeper.has_leftovers = True
-        await write_changes(db, self.contexts, job.changes, seen.unmoved)
-        await db.erase(write)
+        await write_changes(db, self.contexts, job.changes, seen.unmoved, write)
 
     async def _finish(self, db: Database, job: _Job, done: Erased) -> Erased:
         for session in job.deleted:
