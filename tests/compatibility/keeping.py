@@ -17,6 +17,7 @@ from unittest import mock
 
 from respool.store.migrations.migrate import bundled_scripts
 from tests.agents.taping import stand_in, tape_of
+from tests.compatibility.kept import KEPT, SETTINGS
 from tests.doors.clients import ChatClient
 from tests.recording.terminal import FakePi
 from tests.scripted import Call, Failure, Provider, Reply
@@ -28,14 +29,6 @@ from tests.support.receiver import VARIABLES, Receiver
 from tests.support.server import ThreadServer
 from tests.transcripts.support import chat, save
 
-KEPT = Path(__file__).with_name("formats")
-SETTINGS = {
-    "model": "scripted",
-    "retries": 0,
-    "tools": {"rules": [{"tool": "history_search", "action": "ask"}]},
-    "context_window": 8000,
-    "models": {"scripted": {"price": {"input": 1, "output": 2}}},
-}
 # What a server has only while it is at some work, or only on PostgreSQL.
 PASSING_TABLES = {"blob_holds", "rewinds", "leases", "loose_entries", "budget_holds", "resumable"}
 

@@ -1,12 +1,11 @@
 """Every data folder that was kept opens whole, and can be worked on."""
 
 import json
-import lzma
 
 import pytest
 
 from respool.store.migrations.migrate import bundled_scripts
-from tests.compatibility.keeping import KEPT, SETTINGS
+from tests.compatibility.kept import KEPT, SETTINGS, as_far_as, unpacked
 from tests.doors.clients import ChatClient
 from tests.rewind.support import state_of, texts
 from tests.support.compacting import SUMMARY
@@ -15,23 +14,11 @@ from tests.support.native import Run, Session
 pytestmark = pytest.mark.sqlite_only
 
 
-def as_far_as(new, old):
-    """`new` without the fields that have been added since `old`."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {name: as_far_as(new[name], old[name]) for name in old if name in new}
-    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return [*map(as_far_as, new, old)]
-    return new
-
-
 @pytest.fixture(params=sorted(path.name for path in KEPT.iterdir()))
 def facts(request, tmp_path):
-    def unpacked(name):
-        return lzma.decompress((KEPT / request.param / f"{name}.xz").read_bytes())
-
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/respool.db").write_bytes(unpacked("respool.db"))
-    return json.loads(unpacked("facts.json"))
+    (tmp_path / "data/respool.db").write_bytes(unpacked(KEPT / request.param / "respool.db"))
+    return json.loads(unpacked(KEPT / request.param / "facts.json"))
 
 
 def test_the_current_format_has_been_kept():

@@ -110,3 +110,8 @@ def query(url, sql, *values):
     with _connect(url) as connection:
         cursor = connection.execute(sql.replace("?", "%s"), values or None)
         return cursor.fetchall() if cursor.description else None
+
+
+def run_script(url, sql):
+    with _connect(url) as connection:
+        connection.execute(sql)
