@@ -18,8 +18,8 @@ from tests.chats.discord_stand_in import DiscordStandIn
 from tests.chats.forked_bridge import ForkedBridge
 from tests.chats.slack_stand_in import SlackStandIn
 from tests.chats.telegram_stand_in import TelegramStandIn
-from tests.faults.campaign import Forgetful
 from tests.scripted import Reply
+from tests.support.forgetful import Forgetful
 from tests.support.forking import ForkedServer
 from tests.support.helpers import eventually
 from tests.support.server import clean_environment
