@@ -1,10 +1,11 @@
 """Faults under load. The tests run each for a moment, and this command at full length:
 
-python -m tests.faults.campaign [kills] [postgres-kills] [full-disk] [soak]
+python -m tests.faults.campaign [kills] [postgres-kills] [full-disk] [soak] [telegram] [slack] [discord]
 """
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -12,9 +13,10 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from tests.faults.load import under_load
-from tests.scripted import Provider
+from tests.chats import campaign as chats
+from tests.faults.load import CLIENTS, CONFIG, Recorded, under_load
 from tests.support.disks import SmallDisk
+from tests.support.forgetful import Forgetful
 from tests.support.helpers import eventually
 from tests.support.native import Session
 from tests.support.postgres import Cluster
@@ -24,19 +26,10 @@ from tests.support.server import ProcessServer
 MAX_GROWTH_MB = 10
 
 
-class Forgetful(Provider):
-    """It checks every request, and keeps only the reasons for those that it refused."""
-
-    def __init__(self):
-        super().__init__()
-        self.refused = []
-
-    def record(self, request):
-        self.refused += [request.refused] if request.refused else []
-
-
 def serve(provider, root, **options):
-    return ProcessServer(root / "data", "--upstream", provider.url, "--model", "scripted", **options)
+    (root / "config.toml").write_text(CONFIG)
+    flags = ("--upstream", provider.url, "--model", "scripted", "--config", str(root / "config.toml"))
+    return ProcessServer(root / "data", *flags, **options)
 
 
 def kills(root, count=200, database=None):
@@ -67,10 +60,12 @@ def postgres_kills(root, count=200):
 
 def full_disk(root, count=50):
     random, disk = Random(0), SmallDisk(root / "data", megabytes=96)
+    # Only the server sees that disk, so no hook can find its address there.
+    kinds = [kind for kind in CLIENTS if kind is not Recorded]
     with (
         Forgetful() as provider,
         serve(provider, root, program=disk.program) as server,
-        under_load(server, provider, root) as load,
+        under_load(server, provider, root, kinds=kinds) as load,
     ):
         for _ in range(count):
             disk.fill(server, leaving=random.choice([0, random.randrange(300_000)]))
@@ -105,6 +100,7 @@ def soak(root, seconds=600):
 
 
 PARTS = {"kills": kills, "postgres-kills": postgres_kills, "full-disk": full_disk, "soak": soak}
+PARTS |= {name: partial(chats.kills, name=name) for name in chats.STAND_INS}
 
 
 def main():
