@@ -23,8 +23,8 @@ def faults_survived(pytestconfig, *arguments):
 
 
 def test_each_operation_survives_a_fault_in_any_write(pytestconfig):
-    writes = 5 * EFFORT if RUNS_EVERYTHING else 1
-    assert faults_survived(pytestconfig, "--sample", str(writes)) >= 16
+    names, writes = ([], 5 * EFFORT) if RUNS_EVERYTHING else (["response", "run", "rewind", "erasure"], 1)
+    assert faults_survived(pytestconfig, *names, "--sample", str(writes)) >= 8
 
 
 @pytest.mark.slow

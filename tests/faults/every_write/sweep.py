@@ -90,6 +90,7 @@ if __name__ == "__main__":
     gc.set_threshold(10_000)
     with (
         mock.patch("respool.sessions.runs.live.STORAGE_RETRY_SECONDS", 0.002),
+        mock.patch("respool.sessions.runs.scheduler.STORAGE_RETRY_SECONDS", 0.002),
         mock.patch("respool.store.sqlite.database.RESERVE_BYTES", 4096),
     ):
         sys.exit(bool(main(Path(sys.argv[1]), **json.loads(sys.argv[2]))))
