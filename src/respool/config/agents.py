@@ -42,20 +42,29 @@ class AgentFolders(Section):
     """
 
     folders: list[Place] = Field(min_length=1)
+    """The agent's own folders."""
     read: list[Place] = []
+    """Paths that it may read."""
     write: list[Place] = []
+    """Paths that it may write."""
 
 
 class AgentSettings(Section):
     """How one external agent is started. `start_seconds` also bounds a rewind's work in the agent."""
 
     protocol: Annotated[Literal["acp"] | None, BeforeValidator(lowered)] = None
+    """Needed for an agent that Respool does not know."""
     command: Words | None = None
+    """The program and its arguments."""
     env: dict[str, str] = {}
+    """More variables for its process."""
     hosts: list[Host] = Field([], description="What it may reach in an offline sandbox, besides its model.")
     start_seconds: Seconds = 90
+    """How long it may take to start."""
     idle_seconds: Seconds = 600
+    """After this long its process is closed. It is resumed on demand."""
     handover_tokens: int = Field(32_000, ge=500)
+    """The most that it is told of a conversation that it takes over."""
     mode: str | None = Field(None, description="With ACP, the mode of a session that names none.")
     sandbox: AgentFolders | None = None
 

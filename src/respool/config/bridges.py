@@ -55,8 +55,10 @@ class BudgetSettings(Section):
     """What some sessions may spend together, such as those of one chat."""
 
     max_usd: Decimal | None = Field(None, ge=0, le=10**12, decimal_places=12)
+    """In US dollars."""
     max_tokens: int | None = Field(None, ge=0, le=10**15, description="Read and written, cached or not.")
     period: Annotated[Literal["total", "day", "week", "month"], BeforeValidator(lowered)] = "total"
+    """How often it starts again."""
     tz: Annotated[str, AfterValidator(_known_zone)] = Field("UTC", description="Where its days begin.")
 
     @model_validator(mode="after")
@@ -70,11 +72,17 @@ class ChatSettings(Section):
     """What a chat's session gets. None leaves it to the server."""
 
     agent: str | None = None
+    """The agent. An external one needs a `workspace`."""
     model: str | None = None
+    """The model."""
     instructions: str | None = None
+    """The instructions."""
     workspace: UserPath | None = None
+    """The folder that the agent works in."""
     sandbox: Annotated[SandboxMode, BeforeValidator(lowered)] | None = None
+    """The sandbox."""
     approval: Annotated[Literal["ask", "auto"], BeforeValidator(lowered)] = "ask"
+    """`auto` needs a `sandbox` other than `off`."""
     limits: Limits | None = None
     budget: BudgetSettings | None = None
     reset: ResetSettings | None = None
@@ -84,20 +92,24 @@ class ChatRule(ChatSettings):
     """Settings for the chats whose id fits `chat`, which may be a glob. What it leaves out is the bridge's."""
 
     chat: PlatformId
+    """A chat's id, or a glob. The first rule that fits counts."""
 
 
 class BridgeSettings(ChatSettings):
-    """One chat app. `models` are those that its chats may use besides the ones it names; None allows all.
-
-    `tools` are granted besides the built-in ones, such as an MCP server's.
-    """
+    """One chat app, `telegram`, `slack` or `discord`, and what each of its chats' sessions gets."""
 
     token_env: Variable | None = None
+    """The variable with the bot's token, by default such as `TELEGRAM_BOT_TOKEN`. Tools and agents do not get it."""
     app_token_env: Variable = "SLACK_APP_TOKEN"
+    """The same for Slack's Socket Mode."""
     api_url: BaseUrl | None = None
+    """The address of the platform's API, if it is not the usual one."""
     allow: tuple[Annotated[PlatformId, AfterValidator(_sender_id)], ...] = ()
+    """The ids of senders who need no pairing."""
     models: tuple[str, ...] | None = None
+    """The models that chats may use besides the ones named here. By default, all."""
     tools: tuple[str, ...] = ()
+    """Tools that are granted besides the built-in ones, such as an MCP server's."""
     rules: tuple[ChatRule, ...] = ()
 
     @model_validator(mode="after")

@@ -39,14 +39,24 @@ class SnapshotSettings(Section):
 
     # A file is one database value, and SQLite's end at 1 GB.
     max_file_bytes: int = Field(50 * 2**20, ge=0, le=900 * 2**20)
+    """The largest file."""
     max_total_bytes: int = Field(2 * 2**30, ge=0)
+    """All files together."""
     max_files: int = Field(200_000, ge=1)
+    """The number of files."""
     max_seconds: float = Field(60, gt=0, le=3600)
+    """How long taking one may last."""
 
-    # Whether small files that git ignores are held too, and what counts as small.
     hold_ignored: bool = True
+    """Whether small files that git ignores are held too."""
     max_ignored_file_bytes: int = Field(10 * 2**20, ge=0)
+    """The largest ignored file."""
     max_ignored_total_bytes: int = Field(100 * 2**20, ge=0)
+    """All ignored files together. Files of up to 64 KiB are held beyond it."""
     max_ignored_folder_files: int = Field(1000, ge=0)
-    # Ignored names that a tool can make again. They are never read or walked.
+    """An ignored folder with more entries is left out whole."""
     rebuildable: tuple[str, ...] = _REBUILDABLE
+    """Ignored names that a tool can make again, such as `node_modules/`. They are never read or walked.
+
+    The patterns are as in `.gitignore`. A list replaces the default one.
+    """

@@ -31,6 +31,7 @@ class ResetSettings(Section):
     """With both a time of day and an idle time, whichever comes first counts. With neither, nothing is reset."""
 
     daily_at: Annotated[str, BeforeValidator(_time_of_day)] | None = Field(None, examples=["04:00"])
+    """A time of day on the 24-hour clock, such as `04:00`."""
     tz: Annotated[str, AfterValidator(_known_zone)] = Field("UTC", description="The zone of `daily_at`.")
     idle_minutes: float | None = Field(
         None, gt=0, le=10**7, description="Counted from the session's last use."

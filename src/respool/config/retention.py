@@ -55,12 +55,19 @@ class RetentionSettings(Section):
     """Limits on what is kept. With none, clean-up removes only deleted sessions and data that nothing refers to."""
 
     mode: Mode = "warn"
+    """`warn` only logs what would go, at most once an hour."""
     max_disk_bytes: Size | None = None
+    """The data folder's budget, such as `20 GB`."""
     high_water_bytes: Size | None = None
+    """What a folder over its budget is cleaned down to. By default, 80% of the budget."""
     max_age: Seconds | None = None
+    """The time since a session was last used, such as `90d`."""
     max_sessions: int | None = Field(None, ge=1)
+    """The number of sessions."""
     max_checkpoints: int | None = Field(None, ge=1)
+    """The number of checkpoints in each session."""
     check_every: Seconds = 60
+    """The time between checks, in seconds or such as `5min`."""
 
     @property
     def target_bytes(self) -> int | None:

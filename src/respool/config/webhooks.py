@@ -64,11 +64,17 @@ WebhookName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 class WebhookSettings(Section):
-    """A receiver of events. `secret_env` is the name of a variable, and `events` are globs."""
+    """A receiver of events."""
 
     url: Annotated[str, AfterValidator(_receiver_url)] = Field(repr=False)
+    """Where events are sent. It may have a query, and is never logged or stored."""
     secret_env: Annotated[str, AfterValidator(_variable_name)]
+    """The variable that holds `whsec_` and at least 24 bytes in base64. Tools and agents do not get it.
+
+    Without that secret, `respool serve` does not start.
+    """
     events: tuple[Annotated[str, AfterValidator(_known_pattern)], ...] = ("*",)
+    """Types of events, or globs of them. It also gets the events of each schedule that names it."""
 
     @property
     def wanted(self) -> frozenset[str]:
