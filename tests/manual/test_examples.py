@@ -85,11 +85,13 @@ def test_cli(reader):
     assert "take back Why does the build fail?" in printed
 
 
+@pytest.mark.slow
 def test_clients(reader):
     reader.run()
     assert len(reader.provider.requests) == 2
 
 
+@pytest.mark.slow
 def test_compaction(reader):
     session = reader.have_a_turn()
     for number in range(4):
@@ -107,6 +109,7 @@ def test_configuration(reader):
     assert reader.provider.requests[-1].body["model"] == "qwen3-32b"
 
 
+@pytest.mark.slow
 def test_erasing(reader):
     reader.have_a_turn("I am Ana", user="ana")
     reader.have_a_turn("My password is hunter2")
@@ -121,6 +124,7 @@ def test_files(reader):
     assert base64.b64encode(b"%PDF-1.7 a report").decode() in last_request(reader)
 
 
+@pytest.mark.slow
 def test_import(reader, tmp_path):
     projects = tmp_path / "home/.claude/projects"
     projects.mkdir(parents=True)
@@ -133,6 +137,7 @@ def test_import(reader, tmp_path):
     assert "It is written." in (reader.folder / "a.md").read_text()
 
 
+@pytest.mark.slow
 def test_keys(reader):
     reader.swap("/srv/workspaces/app", str(reader.folder))
     assert len(set(re.findall(r"rsk_[\w-]{20,}", reader.run()))) == 3
@@ -161,7 +166,7 @@ def test_retention(reader):
     for prompt in ("Second", "Third"):
         session.say(prompt)
     before = len(session.checkpoints())
-    reader.cli("gc", "--yes")
+    reader.cli("gc", "--enforce", "--yes")
     assert len(session.checkpoints()) < before
 
 
