@@ -178,6 +178,18 @@ def test_a_flood_of_short_messages_pushes_out_neither_an_early_rule_nor_a_late_o
     assert all(rule in contents(turns(provider)[-1])[0] for rule in rules.values())
 
 
+def test_passing_remarks_that_sound_like_rules_do_not_keep_out_a_later_rule(server, provider):
+    rule = "From now on, never deploy on a Friday, however small the change may seem to you."
+    remarks = [user(f"I don't follow part {part} of what you said. Say it again.") for part in range(100)]
+    last = server.ask([*remarks, user(rule)])
+    chain(server, 5, last)
+    server.http.post(f"/api/sessions/{last.session}/compact", json={}).raise_for_status()
+    header = server.get(f"/api/sessions/{last.session}/context")["messages"][0]["text"]
+    assert rule in header
+    assert "part 0 " in header
+    assert "part 99 " not in header
+
+
 def test_a_pinned_entry_is_carried_even_if_it_was_pinned_late(server, provider):
     provider.script(Reply("The plan: " + say(7, 1500)))
     last = chain(server, 40)

@@ -14,9 +14,9 @@ from respool.text import is_blank
 SHORT_CHARACTERS = 280
 
 _QUOTING_TOKENS = 4
-_SOUNDS_LIKE_A_RULE = re.compile(
-    r"\b(always|never|must|only|don't|do not|avoid|rule|remember|important|from now on)\b", re.IGNORECASE
-)
+_SOUNDS_LASTING = re.compile(r"\b(always|never|rule|remember|from now on)\b", re.IGNORECASE)
+# Passing remarks use these too, and a long session has enough of those to fill the budget.
+_SOUNDS_LIKE_A_RULE = re.compile(r"\b(must|only|don't|do not|avoid|important)\b", re.IGNORECASE)
 
 
 def choose_carried(
@@ -58,12 +58,18 @@ def _by_priority(words: Mapping[int, UserMessage]) -> Iterator[int]:
     """
     texts = {entry_id: text_of(message) for entry_id, message in words.items()}
 
-    def likely_rules_first(entry_id: int) -> tuple[int, bool, bool]:
+    def likely_rules_first(entry_id: int) -> tuple[int, bool, int]:
         size_class = (len(texts[entry_id]) // SHORT_CHARACTERS).bit_length()
-        return size_class, words[entry_id].role == "user", not _SOUNDS_LIKE_A_RULE.search(texts[entry_id])
+        return size_class, words[entry_id].role == "user", -_likeness_to_a_rule(texts[entry_id])
 
     shortest_first = sorted(texts, key=lambda entry_id: len(texts[entry_id]))
     return chain.from_iterable(zip(sorted(texts, key=likely_rules_first), shortest_first, strict=True))
+
+
+def _likeness_to_a_rule(text: str) -> int:
+    if _SOUNDS_LASTING.search(text):
+        return 2
+    return 1 if _SOUNDS_LIKE_A_RULE.search(text) else 0
 
 
 def _sharing(texts: Mapping[int, str], tokens: int) -> list[Carried]:
