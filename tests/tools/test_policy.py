@@ -183,7 +183,8 @@ def test_an_empty_or_broken_prefix_is_refused(prefix):
 
 def test_the_example_in_the_manual_is_true():
     manual = (Path(__file__).parents[2] / "docs/tools.md").read_text()
-    rules = Settings(**tomllib.loads("".join(re.findall(r"(?s)```toml(.*?)```", manual)))).tools.rules
+    examples = [Settings(**tomllib.loads(block)) for block in re.findall(r"(?s)```toml(.*?)```", manual)]
+    rules = max((each.tools.rules for each in examples), key=len)
     rows = re.findall(r"(?m)^\| `(.+)` \| (allow|ask|deny) \| (allow|ask|deny) \|", manual)
     assert rows
     for command, *expected in rows:
