@@ -6,22 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks import chain, servers
+from benchmarks import chain, load, servers
 from benchmarks.costs import Costs
+from benchmarks.disk import judge_chat, judge_tool_work
 from benchmarks.report import Verdicts, at_least, at_most, conclude, print_table
 from benchmarks.servers import Server
 
 from . import chains, tool_work
 from .chart import chart
+from .idle import measure_idle
 from .installing import Installed, add_install_options, install
-from .starting import HERMES, OGX, RESPOOL, Starter, starters
+from .starting import OGX, RESPOOL, Starter, starters
 from .stores import KEEPERS
 
 TURNS = 200
 STRETCH = 20
 MIDDLE, END = range(81, 101), range(181, 201)
-CHAINS_AT_ONCE, TURNS_OF_EACH = 32, 10
-STARTS = 5
 RELAY = "Relay"
 
 
@@ -33,15 +33,6 @@ def print_rows(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
 
 def of_peers(figures: Mapping[str, float]) -> list[float]:
     return [figure for name, figure in figures.items() if name != RESPOOL]
-
-
-def measure_idle(each: dict[str, Starter]) -> Verdicts:
-    idle = chains.idle(each, STARTS)
-    seconds = {name: one.start_seconds for name, one in idle.items()}
-    resident = {name: one.resident_mb for name, one in idle.items()}
-    print_rows("Idle", {"Seconds to ready": seconds, "RSS MB": resident})
-    start = at_most("start, over hermes-agent's", seconds[RESPOOL] / seconds[HERMES], 1)
-    return start | at_most("idle MB", resident[RESPOOL], 100)
 
 
 async def measure_chain(each: dict[str, Starter], model: Server, picture: Path | None) -> Verdicts:
@@ -67,7 +58,7 @@ async def measure_chain(each: dict[str, Starter], model: Server, picture: Path |
             "CPU at turn 200, over the relay's", end[RESPOOL] / floor.mean_cpu_ms(END), chain.MAX_CPU_RATIO
         )
         | at_least("ogx's CPU at turn 100, over ours", middle[OGX] / middle[RESPOOL], 50)
-        | at_most("disk for a byte of chat", disk[RESPOOL], 2)
+        | judge_chat(disk[RESPOOL])
     )
 
 
@@ -81,13 +72,12 @@ def draw(picture: Path, costs: dict[str, Costs]) -> None:
 
 
 async def measure_load(each: dict[str, Starter], model: Server) -> Verdicts:
-    rates = {
-        name: await chains.turns_a_second(start, CHAINS_AT_ONCE, TURNS_OF_EACH)
-        for name, start in each.items()
-    }
+    rates = {name: await chains.turns_a_second(start) for name, start in each.items()}
     waits = await chains.added_ms_to_first_delta(each, model, STRETCH)
-    print_rows("", {f"{CHAINS_AT_ONCE} chains, turns a second": rates, "Added ms to the first delta": waits})
-    rate = at_least("turns a second, over the best peer's", rates[RESPOOL] / max(of_peers(rates)), 10)
+    print_rows("", {f"{load.CHAINS} chains, turns a second": rates, "Added ms to the first delta": waits})
+    rate = at_least(
+        "turns a second, over the best peer's", rates[RESPOOL] / max(of_peers(rates)), load.MIN_RATIO_TO_PEERS
+    )
     return rate | at_most("added wait, over the best peer's", waits[RESPOOL] / min(of_peers(waits)), 0.2)
 
 
@@ -99,7 +89,7 @@ async def measure_tools(installed: Installed, respool: Starter) -> Verdicts:
         "Disk / content": {name: one.disk_per_content for name, one in work.items()},
     }
     print_rows(f"{TURNS} turns with a tool", rows)
-    return at_most("disk for a byte of tool work", work[RESPOOL].disk_per_content, 1.2)
+    return judge_tool_work(work[RESPOOL].disk_per_content)
 
 
 async def measure(options: argparse.Namespace) -> Verdicts:

@@ -168,7 +168,7 @@ class Eraser:
             for run in job.turns:
                 erasures.delete_response(tx, run.id)
             if job.user:
-                chats.forget_sender(tx, job.user, job.turns)
+                chats.forget_sender(tx, job.user, job.turns, job.deleted)
             if job.secret:
                 chats.erase_from_notices(tx, job.secret)
             for grant_id in job.grant_ids:
@@ -187,8 +187,7 @@ class Eraser:
 
         job = seen.job
         self.sweeper.has_leftovers = True
-        await write_changes(db, self.contexts, job.changes, seen.unmoved)
-        await db.erase(write)
+        await write_changes(db, self.contexts, job.changes, seen.unmoved, write)
 
     async def _finish(self, db: Database, job: _Job, done: Erased) -> Erased:
         for session in job.deleted:
