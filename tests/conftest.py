@@ -45,10 +45,12 @@ LARGE = {
 }
 ABOVE_THE_STORE = {
     "agents",
+    "chats",
     "cli",
     "client",
     "editors",
     "local",
+    "manual",
     "models",
     "sandbox",
     "tools",
@@ -59,7 +61,7 @@ ABOVE_THE_STORE = {
 # These are slow, and are about files, git, bytes on the wire or the window. Their neighbours cover the same queries.
 NOT_ABOUT_THE_STORE = {
     *("test_any_shell_steps", "test_git", "test_nothing_is_lost"),
-    *("test_cut_streams", "test_fuzzing", "test_stalling", "test_long_chains"),
+    *("test_cut_streams", "test_fuzzing", "test_stalling", "test_long_chains", "test_memory_benchmark"),
 }
 # These are about how a store is made and written, so they get theirs as a user does.
 WITH_REAL_STORES = {"store", "compatibility", "test_durability"}
