@@ -80,7 +80,7 @@ def test_a_deleted_session_gives_way_to_a_new_one(bridge, provider, server):
 
 def test_a_revoked_key_ends_the_bridge(bridge, server):
     server.http.delete(f"/api/keys/{bridge.key['name']}").raise_for_status()
-    failure = eventually(lambda: bridge.failure, 40)
+    failure = eventually(lambda: bridge.failure, 90)  # a long poll that had begun runs out first
     assert failure.status in (401, 403)
 
 
