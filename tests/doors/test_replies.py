@@ -174,6 +174,14 @@ def test_text_comes_as_it_is_written_and_a_client_that_leaves_ends_the_call(clie
     )
 
 
+def test_a_client_that_gave_up_can_try_again_with_the_same_key(asking, server, provider):
+    provider.script(Reply("First second", chunk=6, stall_after=1), Reply("Whole"))
+    key, body = {"Idempotency-Key": "k"}, asking.body() | {"stream": True}
+    with server.http.stream("POST", asking.path, json=body, headers=key) as reply:
+        assert any("First" in line for line in reply.iter_lines())
+    assert "Whole" in server.http.post(asking.path, json=body, headers=key).text
+
+
 @pytest.mark.parametrize("wire", ["chat", "anthropic"])
 def test_the_end_of_a_call_is_sent_only_once_it_is_stored(server, provider):
     gate = threading.Event()

@@ -60,6 +60,7 @@ STOPPED = Ending(Status.STOPPED, "stopped", "The run was stopped.")
 WITHDRAWN = Ending(Status.STOPPED, "withdrawn", "The run was withdrawn before it started.")
 SUPERSEDED = Ending(Status.STOPPED, "superseded", "New input interrupted the run.")
 MERGED = Ending(Status.COMPLETED, "merged", "A fork was merged into the session.")
+CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
 INTERRUPTED = Ending(Status.INTERRUPTED, "server_stopped", "The server stopped before this run had finished.")
 
 

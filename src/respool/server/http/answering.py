@@ -18,13 +18,13 @@ from respool.history.entries import AssistantMessage
 from respool.history.ids import ItemIds
 from respool.history.immutable import immutable
 from respool.history.parts import ToolCall
-from respool.history.runs import Status
+from respool.history.runs import CLIENT_LEFT, Status
 from respool.models.draft import Draft, DraftPart
 from respool.safe_json import JsonObject
 from respool.server.http import streaming
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.refusals import CLIENT_LEFT, failure_of
+from respool.server.http.refusals import failure_of
 from respool.server.http.streaming import HEARTBEAT, EventStream, on_disconnect, send_bytes
 from respool.server.http.watching import Watcher
 from respool.sessions.responses.request import ResponseRequest

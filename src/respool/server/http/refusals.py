@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 
 from respool.config.models import ProviderErrors
 from respool.errors import InvalidRequest, OverLimit, RespoolError, Unavailable
-from respool.history.runs import Ending, Run, Status
+from respool.history.runs import Run, Status
 from respool.models.errors import Fault, ModelError
 from respool.server.http.dependencies import node_of
 from respool.server.http.errors import HttpError, ProviderError
@@ -15,8 +15,6 @@ from respool.sessions.core.limits import SPENDING_LIMIT
 from respool.sessions.responses.respond import withdraw
 from respool.sessions.responses.turn import LiveResponse
 from respool.store.db.errors import StorageUnavailable
-
-CLIENT_LEFT = Ending(Status.STOPPED, "client_disconnected", "The client disconnected.")
 
 _CHOICE_HEADER = "Respool-Provider-Errors"
 _CHOICES = get_args(ProviderErrors)
@@ -62,7 +60,10 @@ async def raise_if_refused(response: LiveResponse, fields: Mapping[str | None, s
         if isinstance(error, InvalidRequest):
             raise error
         raise InvalidRequest(run.message or "", param=fields[run.code], code=run.code)
-    if response.request.fails_as_error and response.view().may_run_again:
+    if not response.request.fails_as_error:
+        return
+    view = response.view()
+    if view.met_outage and not view.has_run_tools:
         await withdraw(response)
         failure = failure_of(run, error)
         if failure.status not in _OUTAGE_STATUSES:

@@ -10,13 +10,13 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Send
 
-from respool.history.runs import Run, Status
+from respool.history.runs import CLIENT_LEFT, Run, Status
 from respool.long_json import LONG_BYTES
 from respool.safe_json import JsonObject
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
 from respool.server.http.json_io import JsonResponse, long_response
-from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused
+from respool.server.http.refusals import raise_if_refused
 from respool.server.http.streaming import HEARTBEAT, HEARTBEAT_SECONDS, EventStream, on_disconnect, send_bytes
 from respool.server.responses.render import FIELD_AT_FAULT, render_response, sealer_for
 from respool.server.responses.streamer import EventStreamer, background_streamer, replay

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from respool import long_json
 from respool.errors import InvalidRequest, Overloaded, RespoolError
 from respool.history.entries import Message
-from respool.history.runs import Status
+from respool.history.runs import CLIENT_LEFT, Status
 from respool.safe_json import JsonObject
 from respool.server.http.capacity import CLAIM, Claim
 from respool.server.http.dependencies import db_of, node_of
@@ -21,7 +21,7 @@ from respool.server.http.file_ids import inline_files, may_name_files
 from respool.server.http.guard import recheck
 from respool.server.http.histories import end_user_in
 from respool.server.http.json_io import LARGE_BODY_BYTES, parse_body
-from respool.server.http.refusals import CLIENT_LEFT, raise_if_refused, wants_statuses
+from respool.server.http.refusals import raise_if_refused, wants_statuses
 from respool.server.responses.render import FIELD_AT_FAULT, sealer_for
 from respool.server.responses.request import CreateResponse, require_input, to_request
 from respool.server.responses.streamer import EventStreamer

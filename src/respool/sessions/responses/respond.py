@@ -16,7 +16,7 @@ from respool.history import pairing
 from respool.history.entries import Message, are_large
 from respool.history.immutable import immutable
 from respool.history.parts import Blob
-from respool.history.runs import INTERRUPTED, Ending, Run, Status, new_response_run
+from respool.history.runs import CLIENT_LEFT, INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session
 from respool.history.usage import Charge, Usage
 from respool.history.users import digest_of, stored_name
@@ -47,6 +47,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.live import LiveRuns
 from respool.store.ahead import written_ahead
 from respool.store.db.database import Database
+from respool.store.db.errors import StorageUnavailable
 from respool.store.db.packing import LARGE_BYTES
 from respool.store.db.transaction import Transaction
 from respool.store.tables import erasures, idempotency, outbox, resumable, runs, sessions
@@ -297,10 +298,19 @@ class Responder:
         if not request.details.background:
             await stored.settled(db, self.live, uid)
         view = await db.read(read)
-        if view and request.fails_as_error and view.may_run_again:
+        if view and _runs_again(request, view):
             await db.write(lambda tx: idempotency.release(tx, request.key, uid))
             return None
         return view
+
+
+def _runs_again(request: ResponseRequest, first: ResponseView) -> bool:
+    """Whether a retry gets a new attempt. The first one's error would refuse it for as long as its key lasts."""
+    if first.has_run_tools or request.details.background:
+        return False
+    if first.run.code == StorageUnavailable.CODE:
+        return True
+    return request.fails_as_error and (first.met_outage or first.run.code == CLIENT_LEFT.code)
 
 
 async def _encoded_settings(setup: Setup, details: ResponseDetails) -> tuple[EncodedSettings, list[Blob]]:

@@ -46,14 +46,18 @@ class ResponseView:
         return self.run.model if has_fallen_back else self.details.model or self.run.model
 
     @property
-    def may_run_again(self) -> bool:
-        """Whether a provider or our own server let it down before a tool ran here, so that a retry repeats nothing."""
-        is_outage = any(self.run.code == fault for fault in Fault if fault.is_outage)
-        has_run_tools = self.details.approved or any(
+    def met_outage(self) -> bool:
+        """Whether a provider or our own server let it down."""
+        is_providers = any(self.run.code == fault for fault in Fault if fault.is_outage)
+        return is_providers or self.run.status is Status.INTERRUPTED
+
+    @property
+    def has_run_tools(self) -> bool:
+        """Whether a tool may have run here, which a retry would repeat."""
+        return bool(self.details.approved) or any(
             isinstance(each, ToolResult) and each.outcome is not Outcome.NOT_STARTED
             for each in self.messages[self.details.inputs :]
         )
-        return (is_outage or self.run.status is Status.INTERRUPTED) and not has_run_tools
 
     def output(self) -> list[Item]:
         """A call that the input approved ran in this response, so its result opens the output."""

@@ -7,6 +7,7 @@ from respool.history.approvals import Answer, Approval
 from respool.history.digests import Digest
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage, are_large, opening_of
 from respool.history.immutable import immutable
+from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage
 from respool.models.draft import Draft, DraftPart
@@ -63,6 +64,7 @@ class ResponseTurn:
         self._request = request
         self._digest = digest
         self._dropped_question: str | None = None
+        self._begun: set[str] = set()
         self._first_revision = journal.context.revision
 
     def draft(self) -> Draft:
@@ -86,6 +88,7 @@ class ResponseTurn:
     async def begin(self, call_id: str) -> None:
         if call_id not in self._request.answers:  # an earlier response has committed that one
             await self.journal.commit()
+        self._begun.add(call_id)
 
     def fill_in(self, result: ToolResult) -> None:
         """Put an approved call's result in the place that the input kept for it."""
@@ -114,9 +117,13 @@ class ResponseTurn:
                     self._dropped_question = question_in(journal.staged)
                 journal.drop_staged()
             elif journal.staged or journal.context.tip_id != journal.head_id:
-                journal.add(*(pairing.close(call, Outcome.NOT_STARTED) for call in journal.open_calls()))
+                journal.add(*map(self._closed, journal.open_calls()))
         digest = await self._final_digest() if ending.status is Status.COMPLETED else None
         await journal.finish(ending, write)
+
+    def _closed(self, call: ToolCall) -> ToolResult:
+        """A call that has begun is still open only if its result could not be stored."""
+        return pairing.close(call, Outcome.UNKNOWN if call.call_id in self._begun else Outcome.NOT_STARTED)
 
     async def _final_digest(self) -> Digest | None:
         if not (self._digest and self._request.generates):
