@@ -1,7 +1,6 @@
 """The context: a path of entries, as the messages that a model is shown."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from respool.context import masks
 from respool.context.header import header_message
@@ -16,7 +15,7 @@ from respool.history.entries import (
     Tombstone,
     UserMessage,
 )
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 
 
 @immutable
@@ -59,6 +58,8 @@ class Context:
     @property
     def unedited_from(self) -> int:
         """The index behind the last item that is older than the last edit."""
+        if not self.revision:
+            return 0
         older = (n for n, item in enumerate(self.items, 1) if item.entry_id and item.entry_id < self.revision)
         return max(older, default=0)
 

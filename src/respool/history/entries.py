@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from respool import long_json
 from respool.history.immutable import immutable
-from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Refusal, Text, ToolCall
+from respool.history.parts import Blob, File, Image, InputPart, OutputPart, Reasoning, Refusal, Text, ToolCall
 from respool.safe_json import JsonObject
 from respool.text import is_blank
 
@@ -207,11 +207,12 @@ def are_large(messages: Iterable[Message], limit: int = _LARGE_BYTES) -> bool:
     size = 0
     for message in messages:
         for part in message.parts:
-            if isinstance(part, Image | File):
-                size += part.blob.size if part.blob else len(part.url or "")
+            if isinstance(part, (Text, Reasoning, Refusal)):
+                size += _BYTES_PER_PART + len(part.text)
+            elif isinstance(part, ToolCall):
+                size += _BYTES_PER_PART + len(part.arguments)
             else:
-                size += len(part.arguments if isinstance(part, ToolCall) else part.text)
-            size += _BYTES_PER_PART
+                size += _BYTES_PER_PART + (part.blob.size if part.blob else len(part.url or ""))
             if size > limit:
                 return True
     return False

@@ -1,11 +1,11 @@
 """Runs, and the one table of the states that they pass through."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
 from respool.history.ids import new_uid, now
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 
 HoldReason = Literal["stopped", "interrupted", "failed", "rewound"]
 

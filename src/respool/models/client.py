@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import replace
 
 from aiohttp import ClientResponse
 
@@ -13,7 +12,7 @@ from respool.config import Settings
 from respool.context.tokens import prose_tokens
 from respool.history.entries import AssistantMessage, Stop, are_large
 from respool.history.ids import ItemIds
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 from respool.history.usage import Charge, Inference
 from respool.long_json import LONG_BYTES
 from respool.models import dialects, embeddings

@@ -1,9 +1,9 @@
 """The route of Chat Completions."""
 
-from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
+from respool.history.immutable import replace
 from respool.server.chat.models import CreateChatCompletion
 from respool.server.chat.reply import ChatDoor
 from respool.server.chat.request import translate

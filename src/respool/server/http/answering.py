@@ -5,7 +5,6 @@ Where the provider speaks the door's protocol, its own reply is passed on. The e
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -16,7 +15,7 @@ from starlette.types import Send
 from respool.errors import RespoolError
 from respool.history.entries import AssistantMessage
 from respool.history.ids import ItemIds
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 from respool.history.parts import ToolCall
 from respool.history.runs import CLIENT_LEFT, Status
 from respool.models.draft import Draft, DraftPart

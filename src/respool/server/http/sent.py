@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import orjson
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from respool.errors import InvalidRequest
 from respool.history.entries import Message
+from respool.history.immutable import replace
 from respool.safe_json import JsonObject, as_object
 from respool.server.http.file_ids import Protocol, inline_files
 from respool.server.http.histories import MAX_MESSAGES, Untranslated

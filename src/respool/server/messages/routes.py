@@ -1,11 +1,11 @@
 """The routes of Anthropic's Messages."""
 
-from dataclasses import replace
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
 from respool.errors import NotFound, RespoolError
+from respool.history.immutable import replace
 from respool.models.errors import ModelError
 from respool.safe_json import JsonObject, as_object
 from respool.server.http.answering import answer

@@ -1,7 +1,6 @@
 """The routes of responses and models."""
 
 import asyncio
-from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -9,6 +8,7 @@ from pydantic import AfterValidator
 
 from respool.errors import InvalidRequest
 from respool.history.ids import new_uid, now
+from respool.history.immutable import replace
 from respool.safe_json import as_object
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.direct import direct_route

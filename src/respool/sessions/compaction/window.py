@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
 
@@ -17,6 +17,7 @@ from respool.context.tokens import PROSE_BYTES, TOOL_OUTPUT_BYTES, prose_tokens
 from respool.context.view import Context
 from respool.history import entries
 from respool.history.entries import AssistantMessage, Mask, Message, ToolResult
+from respool.history.immutable import replace
 from respool.history.parts import Image
 from respool.history.runs import Notice
 from respool.models.draft import Draft

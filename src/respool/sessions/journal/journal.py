@@ -5,7 +5,7 @@ import weakref
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from respool.config.limits import Limits
@@ -13,6 +13,7 @@ from respool.context.view import Context
 from respool.history import pairing
 from respool.history.entries import AssistantMessage, Compaction, Edit, Entry, Message, ToolResult
 from respool.history.ids import ItemIds
+from respool.history.immutable import replace
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Notice, Run, Status
 from respool.history.sessions import BUILTIN, title_from

@@ -73,10 +73,11 @@ def _longest_prefix(tx: Transaction, history: History, named: Session | None) ->
 def _prefixes(empty: Digest, history: History) -> Iterator[tuple[int, AssistantMessage, Digest]]:
     """Those that end in an answer, longest first. That one is nearly always found, so the others wait."""
     messages = history.messages
+    if count := _through_last_answer(messages):
+        last = messages[count - 1]
+        assert isinstance(last, AssistantMessage)
+        yield count, last, history.digests.digest_of(empty, messages[:count])
     steps = [(count, each) for count, each in enumerate(messages, 1) if isinstance(each, AssistantMessage)]
-    if steps:
-        count, step = steps[-1]
-        yield count, step, history.digests.digest_of(empty, messages[:count])
     running, done, prefixes = empty.copy(), 0, []
     for count, step in steps[-MAX_LOOKUPS:-1]:
         running.add(messages[done:count])

@@ -1,7 +1,6 @@
 """Where a Response goes on from when its client sends the whole history, and what is new in that."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from respool.context.view import Context
 from respool.history import pairing
@@ -14,6 +13,7 @@ from respool.history.entries import (
     opening_of,
     opening_text,
 )
+from respool.history.immutable import replace
 from respool.history.parts import ToolCall
 from respool.models.request import Prefix
 from respool.sessions.core.contexts import ContextCache

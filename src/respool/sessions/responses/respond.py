@@ -5,7 +5,7 @@ A door translates its request into a `ResponseRequest`, calls `Responder.respond
 
 import asyncio
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from respool.config.limits import Limits
@@ -14,7 +14,7 @@ from respool.context.view import Context
 from respool.errors import InvalidRequest, NotFound
 from respool.history import pairing
 from respool.history.entries import Message, are_large
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 from respool.history.parts import Blob
 from respool.history.runs import CLIENT_LEFT, INTERRUPTED, Ending, Run, Status, new_response_run
 from respool.history.sessions import Session

@@ -1,12 +1,11 @@
 """The turn of a Response: its client sent the input, follows the output, and has approved what may run."""
 
-from dataclasses import replace
 
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.digests import Digest
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage, are_large, opening_of
-from respool.history.immutable import immutable
+from respool.history.immutable import immutable, replace
 from respool.history.parts import ToolCall
 from respool.history.runs import Ending, Status
 from respool.history.usage import Usage

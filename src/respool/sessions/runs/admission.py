@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from respool.errors import Conflict, Overloaded
+from respool.history.immutable import replace
 from respool.history.keys import ApiKey
 from respool.history.runs import Run, Status
 from respool.history.sessions import Session

@@ -1,12 +1,13 @@
 """Runs, and what each was asked to do."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import orjson
 
 from respool.errors import Conflict
+from respool.history.immutable import replace
 from respool.history.parts import Blob
 from respool.history.runs import TRANSITIONS, Ending, HoldReason, Notice, Run, Status
 from respool.history.users import digest_of

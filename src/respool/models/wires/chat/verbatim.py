@@ -65,14 +65,19 @@ def _items(
 ) -> list[JsonObject]:
     """A tool message holds only text, so what `unsent` adds to one is left out."""
     items: list[JsonObject] = []
-    follows_ours = False
+    dialect, follows_ours = encoder.target.dialect, False
+    edits_any_step = (
+        dialect.fills_reasoning_content or dialect.needs_thought_signature or not dialect.takes_extras_back
+    )
     for message in messages:
-        if follows_ours and message.kind == "user" and encoder.target.dialect.alternates:
+        if follows_ours and message.kind == "user" and dialect.alternates:
             items += encoder.assistant(NOTED)
-        if isinstance(message, AssistantMessage):
-            items.append(_step(message, encoder, is_foreign=message.route in other_routes))
-        else:
+        if not isinstance(message, AssistantMessage):
             items.append(message.original.item if message.original else encoder.unsent(message)[0])
+        elif message.original and not (message.route or edits_any_step):
+            items.append(message.original.item)
+        else:
+            items.append(_step(message, encoder, is_foreign=message.route in other_routes))
         follows_ours = message.kind == "user" and message.original is None
     return items
 
