@@ -2,7 +2,6 @@
 
 import gc
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,8 +62,6 @@ def serve(config: Path | None, idle_seconds: float | None, **flags: Any) -> None
     # A long history is thousands of objects that die with their request, so walking them is wasted.
     gc.set_threshold(10_000)
     gc.enable()
-    # A turn takes the interpreter's lock some hundred times, and waits this long for a busy thread each time.
-    sys.setswitchinterval(0.0002)
     settings = load_settings(config, **flags)
     logs.configure(settings.log_format)
     with exporting(), prepare(settings, _say, idle_seconds) as site:
@@ -76,7 +73,9 @@ async def _serve_until_signalled(site: "PreparedServer") -> None:
     import signal
 
     from respool.server.serve import serving
+    from respool.threads import Workers
 
+    asyncio.get_running_loop().set_default_executor(Workers())
     signalled = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)

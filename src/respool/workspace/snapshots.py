@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ from respool.errors import Conflict
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import snapshots
+from respool.threads import Workers
 from respool.workspace import (
     branches,
     capture,
@@ -51,7 +51,7 @@ class Snapshots:
         self._db, self._settings = db, settings
         self._caches = StatCaches()
         self._holds = BlobHolds(db)
-        self._pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="workspace")
+        self._pool = Workers(WORKERS, thread_name_prefix="workspace")
 
     async def take(self, root: Path, forced: Collection[str] = (), *, is_vital: bool = False) -> Snapshot:
         """Snapshot a folder, with `forced` paths even if ignored. A fault of the folder is in the result.

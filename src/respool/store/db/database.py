@@ -5,7 +5,6 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
@@ -15,6 +14,7 @@ from respool.safe_json import JsonObject
 from respool.store.db.errors import NoCaller
 from respool.store.db.transaction import Subscriptions, Transaction
 from respool.store.db.writer import WriteConnection, Writer
+from respool.threads import Workers
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Database(ABC):
 
     def __init__(self, connection: WriteConnection) -> None:
         self._writer = Writer(connection)
-        self._pool = ThreadPoolExecutor(READERS, thread_name_prefix="store-reader")
+        self._pool = Workers(READERS, thread_name_prefix="store-reader")
         self._slow_reads = asyncio.Semaphore(SLOW_READS_AT_ONCE)
         self._caller: Caller | None = None
         # Without this, every waiting search would index the same batch.
