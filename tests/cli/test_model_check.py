@@ -104,8 +104,8 @@ def test_a_provider_that_cannot_be_reached(doctor):
 
 def test_a_silent_provider_is_given_up_on_and_may_have_billed(server, provider):
     provider.script(Reply("Never ends", chunk=1, stall_after=1))
-    report = server.do("/api/doctor/model", model="scripted", timeout_seconds=0.3)
-    assert "at the timeout of 0.3 s" in report["checks"][0]["detail"]
+    report = server.do("/api/doctor/model", model="scripted", timeout_seconds=1.5)
+    assert "at the timeout of 1.5 s" in report["checks"][0]["detail"]
     assert (report["ok"], report["cost_usd"], server.stored()) == (False, None, {"ledger": 1})
 
 

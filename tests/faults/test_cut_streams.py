@@ -64,7 +64,7 @@ def cutter(provider):
 @pytest.mark.parametrize("wire", WIRES)
 def test_an_answer_is_whole_or_has_failed_and_the_chain_goes_on(serve, provider, cutter, wire, stalls):
     server = serve(
-        upstream=cutter.url, wire=wire, context_window=100_000, stall_seconds=0.5 if stalls else 300
+        upstream=cutter.url, wire=wire, context_window=100_000, stall_seconds=1.5 if stalls else 300
     )
     first = server.ask("first")
     provider.respond, cutter.passed = lambda request: WHOLE, 0

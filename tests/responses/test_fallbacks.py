@@ -1,6 +1,7 @@
 """A model's fallbacks answer while it cannot."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -94,13 +95,16 @@ def test_a_fallback_that_cannot_take_the_request_does_not_make_it_a_bad_one(serv
     assert all(each in failed.json()["error"]["message"] for each in ("We are down", "No such model"))
 
 
-def test_a_route_that_keeps_failing_is_left_alone_and_then_probed_by_one_call(serve, provider):
-    server = serve(cooldown_seconds=1)
-    gate = threading.Event()
+def test_a_route_that_keeps_failing_is_left_alone_and_then_probed_by_one_call(serve, provider, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("respool.models.breaker.time", clock)
+    server, gate = serve(cooldown_seconds=1), threading.Event()
     provider.script(DOWN, DOWN, DOWN, Reply("back", gate=gate))
     assert {server.ask("hi").text for _ in range(4)} == {"from the second"}
     assert 'left_alone{model="scripted"} 1' in metrics(server)
-    eventually(lambda: server.ask("hi", background=True) and provider.requests[3:])
+    clock.monotonic = lambda: 1
+    server.ask("hi", background=True)
+    provider.wait_for_requests(4)
     assert (server.ask("hi").text, len(provider.requests)) == ("from the second", 4)
     gate.set()
     eventually(lambda: 'left_alone{model="scripted"} 0' in metrics(server))

@@ -31,12 +31,12 @@ def test_a_provider_that_is_down(serve, stream):
     [
         ({"cut_after": 2}, "ended before"),
         ({"cut_after": 2, "abort": True}, "connection broke"),
-        ({"stall_after": 2}, "sent nothing for 0.3 seconds"),
+        ({"stall_after": 2}, "sent nothing for 1.5 seconds"),
         ({"error_after": (2, Failure(500, "the GPU fell over"))}, "the GPU fell over"),
     ],
 )
 def test_an_answer_that_breaks_off_is_kept_marked_and_not_retried(serve, provider, stream, ending, reason):
-    server = serve(retries=3, stall_seconds=0.3 if "stall_after" in ending else 300)
+    server = serve(retries=3, stall_seconds=1.5 if "stall_after" in ending else 300)
     provider.script(Reply("one two three", chunk=4, delay=0.02, **ending))
     failed = server.ask("hi", stream=stream)
     assert (failed["status"], failed.text, failed["output"][0]["status"]) == (

@@ -203,6 +203,6 @@ def test_a_limit_ends_the_run_with_its_reason_and_the_session_goes_on(
 
 def test_the_time_limit_ends_a_tool(provider, server, folder):
     provider.script(shell("sleep 60"))
-    session = Session.create(server, folder, approval="auto", limits={"seconds": 2})
+    session = Session.create(server, folder, approval="auto", limits={"seconds": 3})
     assert session.say("go")["reason"] == "time_limit"
     assert session.outcomes() == ["interrupted"]

@@ -72,6 +72,6 @@ def test_an_answer_needs_a_call_that_is_pending(provider, asking):
 
 def test_waiting_does_not_use_up_the_time_limit(provider, asking):
     provider.script(Reply(calls=[Call("write", {"path": "a", "content": ""})]))
-    run = asking.say("go", limits={"seconds": 1.5})
-    time.sleep(1.6)
+    run = asking.say("go", limits={"seconds": 3})
+    time.sleep(3.1)
     assert run.answer()["status"] == "completed"

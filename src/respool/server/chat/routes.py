@@ -1,6 +1,5 @@
 """The route of Chat Completions."""
 
-
 from fastapi import APIRouter, Request, Response
 
 from respool.history.immutable import replace

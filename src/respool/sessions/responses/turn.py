@@ -1,6 +1,5 @@
 """The turn of a Response: its client sent the input, follows the output, and has approved what may run."""
 
-
 from respool.history import pairing
 from respool.history.approvals import Answer, Approval
 from respool.history.digests import Digest
