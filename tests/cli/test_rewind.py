@@ -132,6 +132,17 @@ def test_the_chat_offers_it_too_and_redo_brings_the_commit_back(terminal, provid
     assert (git(project, "log", "-1", "--format=%s"), git(project, "status", "--short")) == ("Add new", "")
 
 
+@pytest.mark.slow
+def test_redo_reverses_a_rewind_from_before_the_chat(terminal, cli, provider, session, project):
+    turn(provider, session, "echo theirs > app.py")
+    cli("rewind", "--yes")
+    with terminal("chat", "--continue") as talk:
+        talk.say("/redo")
+        talk.answer("y")
+        talk.expect("1 file changed")
+    assert (project / "app.py").read_text() == "theirs\n"
+
+
 def test_what_changes_while_the_question_is_up_is_shown_and_asked_again(terminal, provider, session, project):
     turn(provider, session, "echo theirs > app.py")
     with terminal("rewind") as rewind:

@@ -27,15 +27,6 @@ class PastTurn:
 
 
 @dataclass(frozen=True, slots=True)
-class RedoPoint:
-    """How to reverse a rewind, and which command made it."""
-
-    checkpoint_id: str
-    scope: RewindScope
-    made_by: Literal["undo", "rewind"]
-
-
-@dataclass(frozen=True, slots=True)
 class Destination:
     """Where a command leads. `turns` are those that it takes back, if it was given as turns."""
 
@@ -44,41 +35,53 @@ class Destination:
     scope: RewindScope = "both"
     turns: tuple[PastTurn, ...] = ()
 
-    def record(self, redo_points: list[RedoPoint], done: Rewind, scope: RewindScope) -> None:
-        """Bring `redo_points` up to date once the session has gone there."""
-        assert done.undo_checkpoint_id
-        if self.command == "redo":
-            redo_points.pop()
+
+class Undoing:
+    """Where /undo leads in one front end. The server knows every rewind, but not which command made it."""
+
+    def __init__(self) -> None:
+        # The checkpoints that reverse what /rewind did here.
+        self._before_rewinds: set[str | None] = set()
+
+    def destination(self, client: Client, session_id: str) -> Destination:
+        """Before the last turn or, right after a /rewind, before that."""
+        redos = _redos(client, session_id) if self._before_rewinds else []
+        if redos and redos[-1].checkpoint_id in self._before_rewinds:
+            return redos[-1]
+        return before_last_turn(client, session_id)
+
+    def note(self, to: Destination, done: Rewind) -> None:
+        """Call it once the session has gone there."""
+        if to.command == "rewind":
+            self._before_rewinds.add(done.undo_checkpoint_id)
         else:
-            redo_points.append(RedoPoint(done.undo_checkpoint_id, scope, self.command))
+            self._before_rewinds.discard(done.undo_checkpoint_id)
 
 
-def stored_redo_points(client: Client, session_id: str) -> list[RedoPoint]:
-    """The rewinds since the last turn that have not been reversed, oldest first, whoever made them."""
-    points: list[RedoPoint] = []
-    for row in client.get_timeline(session_id, limit=_REDO_CHECKPOINTS, inherited=False).data:
-        if row.kind in ("turn", "merge"):
-            points.clear()
-        elif row.scope and row.before_id:
-            if points and (row.checkpoint_id, row.scope) == (points[-1].checkpoint_id, points[-1].scope):
-                points.pop()
-            else:
-                points.append(RedoPoint(row.before_id, cast(RewindScope, row.scope), "undo"))
-    return points
-
-
-def for_undo(client: Client, session_id: str, redo_points: list[RedoPoint]) -> Destination:
-    """Before the last turn or, right after a rewind, before that."""
-    if redo_points and redo_points[-1].made_by == "rewind":
-        return for_redo(redo_points)
+def before_last_turn(client: Client, session_id: str) -> Destination:
     (turn,) = last_turns(client, session_id, 1)
     return Destination("undo", turn.before.id, turns=(turn,))
 
 
-def for_redo(redo_points: list[RedoPoint]) -> Destination:
-    if not redo_points:
+def for_redo(client: Client, session_id: str) -> Destination:
+    redos = _redos(client, session_id)
+    if not redos:
         raise InvalidRequest("Nothing was taken back since the last turn.")
-    return Destination("redo", redo_points[-1].checkpoint_id, redo_points[-1].scope)
+    return redos[-1]
+
+
+def _redos(client: Client, session_id: str) -> list[Destination]:
+    """What reverses each rewind since the last turn that is still in force, oldest first, whoever made it."""
+    redos: list[Destination] = []
+    for row in client.get_timeline(session_id, limit=_REDO_CHECKPOINTS, inherited=False).data:
+        if row.kind in ("turn", "merge"):
+            redos.clear()
+        elif row.scope and row.before_id:
+            if redos and (row.checkpoint_id, row.scope) == (redos[-1].checkpoint_id, redos[-1].scope):
+                redos.pop()
+            else:
+                redos.append(Destination("redo", row.before_id, cast(RewindScope, row.scope)))
+    return redos
 
 
 def for_rewind(client: Client, session_id: str, choice: str) -> Destination:

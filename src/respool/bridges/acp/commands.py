@@ -13,7 +13,7 @@ from respool.bridges.acp import tool_calls
 from respool.bridges.acp.editor import Editor, fenced, new_id, option, text_content
 from respool.bridges.link import ServerLink
 from respool.client import ApiError, git_wording, going_back, wording
-from respool.client.going_back import Destination, Preview, RedoPoint
+from respool.client.going_back import Destination, Preview, Undoing
 from respool.client.results import MovedFile, Rewind
 from respool.errors import InvalidRequest
 from respool.text import counted, one_line
@@ -35,8 +35,7 @@ class Commands:
     def __init__(self, link: ServerLink, editor: Editor, session_id: str, folder: str) -> None:
         # Where commands have taken the session, until the event of each has come.
         self.expected_rewinds: list[str] = []
-        # What reverses the last command, if that was /rewind.
-        self._before_rewind: str | None = None
+        self._undoing = Undoing()
         self._link, self._editor, self._session_id, self._folder = link, editor, session_id, folder
         # A command's name, its function, its argument and what it does.
         self._table: dict[str, tuple[Callable[[str], Awaitable[None]], str, str]] = {
@@ -68,17 +67,10 @@ class Commands:
         return partial(function, argument)
 
     async def _undo(self, _: str) -> None:
-        points = await self._redo_points() if self._before_rewind else []
-        if points and points[-1].checkpoint_id == self._before_rewind:
-            await self._go(going_back.for_redo(points))
-        else:
-            await self._go(await self._link.call(lambda c: going_back.for_undo(c, self._session_id, [])))
+        await self._go(await self._link.call(lambda c: self._undoing.destination(c, self._session_id)))
 
     async def _redo(self, _: str) -> None:
-        await self._go(going_back.for_redo(await self._redo_points()))
-
-    async def _redo_points(self) -> list[RedoPoint]:
-        return await self._link.call(lambda client: going_back.stored_redo_points(client, self._session_id))
+        await self._go(await self._link.call(lambda c: going_back.for_redo(c, self._session_id)))
 
     async def _rewind(self, choice: str) -> None:
         if choice:
@@ -136,7 +128,7 @@ class Commands:
             with suppress(ValueError):  # its event may have come, and only the answer was lost
                 self.expected_rewinds.remove(to.checkpoint_id)
             raise
-        self._before_rewind = done.undo_checkpoint_id if to.command == "rewind" else None
+        self._undoing.note(to, done)
         sentences = wording.rewind_outcome(done, scope)
         if to.command != "redo":
             sentences.append("`/redo` brings it back.")

@@ -39,7 +39,7 @@ class Confirmation:
 
 
 async def preview(server: Server, poster: Poster, session_id: str) -> tuple[str, list[Button]]:
-    to = await server.call_in_thread(lambda client: going_back.for_undo(client, session_id, []))
+    to = await server.call_in_thread(lambda client: going_back.before_last_turn(client, session_id))
     plan = await server.call(
         lambda client: client.rewind(session_id, to.checkpoint_id, on_conflict="skip", dry_run=True)
     )

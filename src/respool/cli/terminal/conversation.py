@@ -21,7 +21,7 @@ from respool.cli.terminal.keyboard import ask
 from respool.cli.terminal.screen import Screen
 from respool.cli.terminal.transcript import is_for_the_user, read_turns
 from respool.client import ApiError, Client
-from respool.client.going_back import RedoPoint
+from respool.client.going_back import Undoing
 from respool.client.results import AgentOptions, Approval, Context, Run, Session, Total
 from respool.client.wording import GO_AHEAD, dollars, typed_text
 from respool.errors import InvalidRequest, RespoolError
@@ -48,7 +48,7 @@ class Chat(Protocol):
 
 
 class Conversation:
-    """A chat in progress: its session, its draft and what /redo can bring back."""
+    """A chat in progress: its session, its draft and where /undo leads."""
 
     chat: Chat
 
@@ -63,8 +63,7 @@ class Conversation:
         self.spent: Total | None = None
         self.agent_options: AgentOptions | None = None
         self.earlier_inputs: list[str] = []
-        # For the rewinds since the last turn.
-        self.redo_points: list[RedoPoint] = []
+        self.undoing = Undoing()
         # The rewinds that were made here, by the checkpoint that undoes each.
         self.own_rewinds: set[str | None] = set()
         self._is_new = is_new
@@ -160,7 +159,7 @@ class Conversation:
         def begin() -> Run:
             run = create()
             self.follow_planning(run)
-            self.draft, self.redo_points, self._has_declined_plan = "", [], False
+            self.draft, self._has_declined_plan = "", False
             return run
 
         self.chat.start(begin)
@@ -178,14 +177,12 @@ class Conversation:
             if choice in ("w", "withdraw"):
                 self.withdraw(run)
             elif choice in ("s", "send"):
-                self.redo_points = []
                 self.chat.start(partial(self.client.resume_run, run.id, attended=True))
 
     def switch_to(self, session: Session, *, is_new: bool) -> None:
         self._discard_if_unused()
         self.session = session
         self._is_new = is_new
-        self.redo_points = []
         self.context = self.spent = self.agent_options = None
 
     def leave(self) -> None:

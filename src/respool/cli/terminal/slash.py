@@ -95,11 +95,11 @@ def perform(talk: Conversation, line: str) -> None:
 
 
 def _undo(talk: Conversation, _: str) -> None:
-    _go(talk, going_back.for_undo(talk.client, talk.session.id, talk.redo_points))
+    _go(talk, talk.undoing.destination(talk.client, talk.session.id))
 
 
 def _redo(talk: Conversation, _: str) -> None:
-    _go(talk, going_back.for_redo(talk.redo_points))
+    _go(talk, going_back.for_redo(talk.client, talk.session.id))
 
 
 def _rewind(talk: Conversation, choice: str) -> None:
@@ -136,7 +136,7 @@ def _go(talk: Conversation, to: Destination) -> None:
         done, scope = agreed.carry_out(), agreed.options["scope"]
         talk.own_rewinds.add(done.undo_checkpoint_id)
         rewind_plan.print_outcome(done, scope)
-        to.record(talk.redo_points, done, scope)
+        talk.undoing.note(to, done)
         if to.turns:
             say("/redo brings it back.", "dim")
         if message and scope != "files":

@@ -95,10 +95,8 @@ class SessionWatch:
             self._note_rewind(event)
         elif event.run_id:
             self._announced.add(event.call_id)
-            if event.type == "run.started":
-                self._talk.redo_points = []
-                if not self.screen.is_stopping:
-                    self.screen = Screen(out)
+            if event.type == "run.started" and not self.screen.is_stopping:
+                self.screen = Screen(out)
             self.reload(event.run_id)
         else:
             self._talk.session = self._talk.client.get_session(self._talk.session.id)
@@ -129,7 +127,6 @@ class SessionWatch:
     def _note_rewind(self, event: Event) -> None:
         if event.undo_checkpoint_id not in self._talk.own_rewinds:
             self.screen.transcript.note("The session was rewound from elsewhere.", "yellow")
-            self._talk.redo_points = []
             self._talk.measure()
         self._reload_all()
 
