@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from respool.history import pairing
-from respool.history.approvals import Answer, Approval, Stage
+from respool.history.approvals import Answer, Approval
 from respool.history.entries import Message, Outcome, ToolResult, UserMessage
 from respool.history.runs import Ending
 from respool.models.draft import Draft
 from respool.sessions.journal.journal import Journal
-from respool.sessions.runs.native_turn import NativeTurn
+from respool.sessions.runs.native_turn import NativeTurn, close_calls
 from respool.store.db.transaction import Transaction
 from respool.store.tables import open_calls
 from respool.text import one_line
@@ -27,15 +26,8 @@ class ChildRecord:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
 
-    async def close_calls(self, if_started: Outcome) -> None:
-        if calls := self.journal.open_calls():
-            stages = await self.journal.db.read(lambda tx: open_calls.stages(tx, self.journal.run.id))
-            for call in calls:
-                has_started = stages.get(call.call_id) is Stage.STARTED
-                self.journal.add(pairing.close(call, if_started if has_started else Outcome.NOT_STARTED))
-
     async def finish(self, ending: Ending) -> None:
-        await self.close_calls(Outcome.INTERRUPTED)
+        await close_calls(self.journal, Outcome.INTERRUPTED)
         await self.journal.finish(ending, lambda tx: open_calls.clear(tx, self.journal.run.id))
 
 

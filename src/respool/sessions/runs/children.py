@@ -18,7 +18,7 @@ from respool.sessions.journal.journal import Journal, Journals
 from respool.sessions.runs import planning
 from respool.sessions.runs.child_turn import ChildRecord, ChildTurn
 from respool.sessions.runs.live import LiveRun, LiveRuns
-from respool.sessions.runs.native_turn import NativeTurn
+from respool.sessions.runs.native_turn import NativeTurn, close_calls
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.tables import runs, sessions
@@ -87,7 +87,7 @@ class Children:
             if run.end_id != run.start_id and not journal.open_calls():
                 # A model call was under way, and what that used was never reported.
                 journal.bill(Charge(run.model))
-            await record.close_calls(Outcome.UNKNOWN)
+            await close_calls(record.journal, Outcome.UNKNOWN)
             return INTERRUPTED
 
         await self.live.start(record, close).settled()

@@ -24,7 +24,7 @@ from respool.sessions.runs.builtin import BuiltinAgents
 from respool.sessions.runs.external_agents import ExternalAgents
 from respool.sessions.runs.external_turn import ExternalTurn
 from respool.sessions.runs.live import LiveRuns
-from respool.sessions.runs.native_turn import NativeTurn
+from respool.sessions.runs.native_turn import NativeTurn, close_calls
 from respool.store.db.database import Database
 from respool.store.tables import ledger_totals, open_calls
 
@@ -130,7 +130,7 @@ async def _interrupt(native: NativeTurn, external: ExternalTurn | None) -> Endin
         # A model call was under way, and what that used was never reported.
         journal.bill(Charge(journal.run.model or native.session.agent))
     await native.files.recover()
-    await native.close_calls(Outcome.UNKNOWN)
+    await close_calls(journal, Outcome.UNKNOWN)
     journal.add(*await native.steering())
     return INTERRUPTED
 

@@ -33,6 +33,16 @@ _COST_UNKNOWN = (
 )
 
 
+async def close_calls(journal: Journal, if_started: Outcome) -> None:
+    """Give each of a run's calls that has no result its true outcome."""
+    outcomes = {Stage.STARTED: if_started, Stage.DENIED: Outcome.DENIED}
+    if calls := journal.open_calls():
+        stages = await journal.db.read(lambda tx: open_calls.stages(tx, journal.run.id))
+        for call in calls:
+            stage = stages.get(call.call_id, Stage.ASKED)
+            journal.add(pairing.close(call, outcomes.get(stage, Outcome.NOT_STARTED)))
+
+
 class NativeTurn:
     """What the agent of a native run works with. Its entries are kept however the run ends."""
 
@@ -122,15 +132,6 @@ class NativeTurn:
         await self.files.open()
         await self.journal.commit(lambda tx: open_calls.start(tx, self._run_id, call_id))
 
-    async def close_calls(self, if_started: Outcome) -> None:
-        """Give each call that has no result its true outcome."""
-        outcomes = {Stage.STARTED: if_started, Stage.DENIED: Outcome.DENIED}
-        if calls := self.journal.open_calls():
-            stages = await self._stages()
-            for call in calls:
-                stage = stages.get(call.call_id, Stage.ASKED)
-                self.journal.add(pairing.close(call, outcomes.get(stage, Outcome.NOT_STARTED)))
-
     async def finish(self, ending: Ending) -> None:
         paused = None
 
@@ -142,7 +143,7 @@ class NativeTurn:
 
         if ending.status is not Status.COMPLETED:
             await self._processes.end_runs([self._run_id])
-        await self.close_calls(Outcome.INTERRUPTED)
+        await close_calls(self.journal, Outcome.INTERRUPTED)
         await self.files.close()
         await self._check_planning()
         if self.journal.limits.is_cost_unknown:
