@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from respool.store.db.transaction import Transaction
 from respool.store.tables import entries, runs
 from respool.store.tables.entries import Ancestry
+from respool.store.tables.holders import HOLDS_BELOW
 
 _BELOW = """
 WITH RECURSIVE below (id, parent_id, run_id, kind) AS (
@@ -15,11 +16,7 @@ WITH RECURSIVE below (id, parent_id, run_id, kind) AS (
 )"""
 
 _HOLDERS = f"""{_BELOW}
-SELECT id FROM sessions WHERE deleted_at IS NULL AND id IN (
-    SELECT id FROM sessions WHERE head_id IN (SELECT id FROM below)
-    UNION ALL SELECT session_id FROM runs WHERE id IN (SELECT run_id FROM below)
-    UNION ALL SELECT session_id FROM checkpoints WHERE entry_id IN (SELECT id FROM below)
-)"""
+SELECT id FROM sessions WHERE deleted_at IS NULL AND {HOLDS_BELOW}"""
 
 _RUNS_OF_USER = """
 SELECT runs.id FROM runs JOIN sessions s ON s.id = runs.session_id WHERE {owned} AND runs.id IN (

@@ -21,17 +21,20 @@ WITH RECURSIVE lines (first_id, last_id) AS (
 )
 SELECT first_id, MAX(last_id) FROM lines GROUP BY first_id"""
 
-_OLDEST_BELOW = """
+# Whether a session holds any entry of the table `below`.
+HOLDS_BELOW = """id IN (
+    SELECT id FROM sessions WHERE head_id IN (SELECT id FROM below)
+    UNION ALL SELECT session_id FROM runs WHERE id IN (SELECT run_id FROM below)
+    UNION ALL SELECT session_id FROM checkpoints WHERE entry_id IN (SELECT id FROM below)
+)"""
+
+_OLDEST_BELOW = f"""
 WITH RECURSIVE below (id, run_id) AS (
     SELECT id, run_id FROM entries WHERE id = ?
     UNION ALL
     SELECT e.id, e.run_id FROM below JOIN entries e ON e.parent_id = below.id WHERE e.id <> ?
 )
-SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND {owned} AND id IN (
-    SELECT id FROM sessions WHERE head_id IN (SELECT id FROM below)
-    UNION ALL SELECT session_id FROM runs WHERE id IN (SELECT run_id FROM below)
-    UNION ALL SELECT session_id FROM checkpoints WHERE entry_id IN (SELECT id FROM below)
-)"""
+SELECT MIN(id) FROM sessions WHERE deleted_at IS NULL AND {{owned}} AND {HOLDS_BELOW}"""
 
 _OF_RUN = """
 SELECT sessions.id FROM runs JOIN sessions ON sessions.id = runs.session_id
