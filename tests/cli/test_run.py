@@ -22,6 +22,15 @@ def test_only_the_answer_goes_to_standard_output(cli, provider, here):
     assert contents(provider.requests[-1])[1] == "Make it"
 
 
+@pytest.mark.slow
+def test_a_refused_prompt_leaves_no_session_for_a_rewind_to_pick(cli, server, serve):
+    cli("run", "The real turn")
+    server.stop()
+    serve(model=None)
+    assert "--model" in cli("run", "Refused", status=1).err
+    assert "The real turn" in cli("rewind", "--dry-run").err
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_standard_input_is_added_to_the_prompt(cli, provider, encoding):
     cli("run", "Review", input="é\r\nb\r\n".encode(encoding))

@@ -17,7 +17,7 @@ from respool.cli.elsewhere import unless_settled
 from respool.cli.lookup import short_id
 from respool.cli.options import examples, json_option, targeted
 from respool.cli.output import busy, err, one_line, out, print_json, say, short_path, write
-from respool.cli.session_choice import SessionChoice, choice_options
+from respool.cli.session_choice import SessionChoice, choice_options, discard_if_unused
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import Verdict, ask_user
 from respool.cli.terminal.comparison import print_comparison, print_next_steps
@@ -25,7 +25,7 @@ from respool.cli.terminal.follower import RunFollower, why_unfinished
 from respool.cli.terminal.keyboard import can_ask
 from respool.cli.terminal.parallel_runs import ParallelRuns
 from respool.cli.terminal.screen import Screen
-from respool.client import Client
+from respool.client import ApiError, Client
 from respool.client.calls import given
 from respool.client.results import Approval, Run, Session
 from respool.errors import Conflict, InvalidRequest
@@ -182,7 +182,13 @@ def run(
         follower = RunFollower(
             client, session, screen, lambda approval: user.decide(client, session, approval)
         )
-        result = follower.send(prompt, given(**limits) or None)
+        try:
+            result = follower.send(prompt, given(**limits) or None)
+        except ApiError:
+            if choice.is_new and follower.run_id is None:
+                with suppress(ApiError):  # the first error says more
+                    discard_if_unused(client, session)
+            raise
     if not follower.signal:
         user.tell_if_away(why_unfinished(result) or result.output_text or "Done.")
     if as_json:

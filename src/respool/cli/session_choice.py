@@ -141,6 +141,14 @@ def choice_options(command: Callable[..., None]) -> Callable[..., None]:
     return _options(with_choice)
 
 
+def discard_if_unused(client: Client, session: Session) -> bool:
+    """Delete a new session that had no run, so that `--continue` and `rewind` do not take it for the latest."""
+    is_unused = not client.list_runs(session.id, limit=1).data
+    if is_unused:
+        client.delete_session(session.id)
+    return is_unused
+
+
 def folder_for_fork(target: ServerTarget, client: Client, session: Session, agent: str | None) -> Path | None:
     """The current folder, if an external agent is to go on from a session that has none, such as an import."""
     if session.workspace or (agent or session.agent) == "builtin" or not target.is_on_this_machine:

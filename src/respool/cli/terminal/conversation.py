@@ -12,6 +12,7 @@ from rich.text import Text
 
 from respool.cli.lookup import short_id, title_of
 from respool.cli.output import counted, one_line, out, say, short_path
+from respool.cli.session_choice import discard_if_unused
 from respool.cli.target import ServerTarget
 from respool.cli.terminal.approvals import Verdict, ask_about_plan, ask_user
 from respool.cli.terminal.attachments import Attachments, stored_input
@@ -190,11 +191,7 @@ class Conversation:
             say(f"To go on: respool chat --session {short_id(self.session.id)}{self.target.flags}", "dim")
 
     def _discard_if_unused(self) -> bool:
-        """Delete a new session that had no run, so that `--continue` does not find it."""
-        is_unused = self._is_new and not self.client.list_runs(self.session.id, limit=1).data
-        if is_unused:
-            self.client.delete_session(self.session.id)
-        return is_unused
+        return self._is_new and discard_if_unused(self.client, self.session)
 
     def catch_up(self, turns: int) -> None:
         """Print the last turns, and take up a run that is under way."""
