@@ -1,6 +1,11 @@
 """The errors that Respool reports to its callers. Each says whose fault it is."""
 
 
+def how_to_install(extra: str) -> str:
+    """Respool is installed from a clone, so its bare name could lead pip to somebody else's package."""
+    return f"In Respool's clone, run `pip install '.[{extra}]'`, or `pipx install --force '.[{extra}]'`."
+
+
 class RespoolError(Exception):
     """A fault whose message is fit to show to a user as it stands."""
 

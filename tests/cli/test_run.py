@@ -1,5 +1,7 @@
 """`respool run`."""
 
+import sys
+
 import pytest
 
 from tests.cli.terminal import CTRL_C
@@ -64,3 +66,11 @@ def test_ctrl_c_stops_the_run_and_its_processes(terminal, provider, here):
         run.press(CTRL_C)
         assert run.exit_status() == 130
     assert not is_alive(pid)
+
+
+@pytest.mark.slow
+def test_claude_code_without_its_extra_is_not_said_to_be_missing(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "claude_agent_sdk", None)
+    refused = cli("run", "--agent", "claude", "Hello", status=1).err
+    assert "needs its `claude` extra" in refused
+    assert "pipx install --force '.[claude]'" in refused

@@ -18,7 +18,7 @@ from tests.support.native import is_alive, pid_in, shell, write
 def test_without_the_extra_it_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
     refused = cli("acp", status=1)
-    assert (refused.out, "pip install 'respool[acp]'" in refused.err) == ("", True)
+    assert (refused.out, "pip install '.[acp]'" in refused.err) == ("", True)
 
 
 def test_a_turn_goes_on_after_its_server_is_killed(editors, environment, provider, folder, tmp_path):

@@ -17,5 +17,5 @@ def test_importing_the_package_imports_nothing_from_the_extra():
 def test_without_the_extra_the_error_names_the_ways_to_get_a_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     assert not local.is_installed()
-    with pytest.raises(SetupError, match=r"respool\[local\].*RESPOOL_MODEL"):
+    with pytest.raises(SetupError, match=r"'\.\[local\]'.*RESPOOL_MODEL"):
         local.fetch(local.DEFAULT, print)

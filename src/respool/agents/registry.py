@@ -14,7 +14,7 @@ from respool.agents.acp.profiles import PRESETS, profile_of
 from respool.agents.external.driver import AgentError, Driver, Product
 from respool.config import Settings
 from respool.config.agents import AgentSettings
-from respool.errors import InvalidRequest
+from respool.errors import InvalidRequest, how_to_install
 from respool.history.sessions import BUILTIN
 from respool.processes.environment import Variables, agent_environment, child_environment
 from respool.text import one_line
@@ -97,6 +97,8 @@ def installation(settings: Settings, agent: str, environment: Variables) -> Inst
     path = environment.get("PATH", os.defpath)
     command = own.command or driver.find(path)
     program = shutil.which(Path(command[0]).expanduser(), path=path) if command else None
+    if product.extra and not command:
+        return Installation(agent, product, problem=_needs_extra(product, product.extra))
     if not (command and program):
         how = f"Install it with `{product.install}`" if product.install else "Install it"
         advice = f"{how}, or set `agents.{agent}.command` in the config."
@@ -105,11 +107,7 @@ def installation(settings: Settings, agent: str, environment: Variables) -> Inst
         return Installation(agent, product, problem=problem)
     command = (os.path.abspath(program), *command[1:])  # noqa: PTH100 - a link must stay a link
     if extra := driver.missing_package():
-        advice = f"Install Respool with it: `pip install 'respool[{extra}]'`."
-        problem = AgentError(
-            f"{product.title} needs the `{extra}` extra. {advice}", code="agent_not_installed"
-        )
-        return Installation(agent, product, command, problem=problem)
+        return Installation(agent, product, command, problem=_needs_extra(product, extra))
     if product.oldest is None:
         return Installation(agent, product, command, driver.version_of(Path(command[0])))
     try:
@@ -142,6 +140,11 @@ def _version_of(
         said = str(error)
     message = f"{product.title} does not tell its version. Reinstall it with `{product.install}`."
     raise AgentError(f"{message} It said: {one_line(said, 500) or 'nothing.'}", code="agent_broken")
+
+
+def _needs_extra(product: Product, extra: str) -> AgentError:
+    message = f"Respool needs its `{extra}` extra to drive {product.title}. {how_to_install(extra)}"
+    return AgentError(message, code="agent_not_installed")
 
 
 def _too_old(product: Product, version: str) -> AgentError | None:

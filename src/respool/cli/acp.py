@@ -14,7 +14,7 @@ from respool.cli.options import examples, sandbox_option, targeted
 from respool.cli.output import say
 from respool.cli.target import ServerTarget
 from respool.client.routes import NewSession, SandboxMode
-from respool.errors import SetupError
+from respool.errors import SetupError, how_to_install
 from respool.store.folder import keep_server_alive
 
 
@@ -42,7 +42,7 @@ def acp(
     The editor starts this command, and talks to it on standard input and output.
     """
     if find_spec("acp") is None:
-        raise SetupError("Editors need the protocol's SDK: pip install 'respool[acp]'.")
+        raise SetupError(f"Editors need the protocol's SDK. {how_to_install('acp')}")
     _require_pipes()
     from respool.bridges.acp.agent import serve
 

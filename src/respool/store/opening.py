@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from respool.config import Settings
-from respool.errors import SetupError
+from respool.errors import SetupError, how_to_install
 from respool.store.db.database import Database
 from respool.store.folder import DataFolder
 from respool.store.sqlite.database import SqliteDatabase
@@ -21,4 +21,4 @@ def open_database(settings: Settings, folder: DataFolder, token: str | None) -> 
 
 def require_psycopg() -> None:
     if not find_spec("psycopg"):
-        raise SetupError("PostgreSQL needs Respool's `postgres` extra. Install that.")
+        raise SetupError(f"PostgreSQL needs Respool's `postgres` extra. {how_to_install('postgres')}")

@@ -331,7 +331,7 @@ def test_its_name_goes_wherever_an_agents_does(small, monkeypatch):
     first = small.turn(1)
     small.turn(2)
     monkeypatch.setattr("respool.agents.acp.driver.find_spec", lambda name: None)
-    assert "respool[acp]" in small.say("Go.")["error"]["message"]
+    assert "'.[acp]'" in small.say("Go.")["error"]["message"]
 
     del server.settings["agents"]
     server.restart()

@@ -51,7 +51,7 @@ class ClaudeDriver(PipedDriver):
         "Claude Code",
         "claude",
         "2.1.358",
-        "pip install --upgrade 'respool[claude]'",
+        "pip install --upgrade claude-agent-sdk",
         Abilities(
             steering=True,
             images=True,
@@ -62,6 +62,7 @@ class ClaudeDriver(PipedDriver):
             slash_commands=True,
             child_agents=True,
         ),
+        extra="claude",
     )
 
     def __init__(self, launch: Launch) -> None:

@@ -14,6 +14,7 @@ from respool import durability, safe_json
 from respool.agents.external.driver import AgentError, ConversationLost, Launch
 from respool.agents.external.needs import is_plain_file
 from respool.agents.protocol import Position
+from respool.errors import how_to_install
 from respool.safe_json import JsonObject
 
 _BLOCK_BYTES = 2**16
@@ -41,7 +42,7 @@ def fork(position: Position, launch: Launch) -> Position:
     try:
         from claude_agent_sdk import fork_session_via_store
     except ImportError:
-        message = "Rewinding Claude Code needs its SDK: pip install 'respool[claude]'."
+        message = f"Rewinding Claude Code needs its SDK. {how_to_install('claude')}"
         raise AgentError(message, code="agent_not_installed") from None
     source = file_of(position.session, launch.environment)
     if source is None or not holds(position, launch.environment):

@@ -6,6 +6,7 @@ import orjson
 
 from respool.agents.external.driver import AgentError, Launch
 from respool.agents.external.needs import VENDORS, Needs, made, place, text_in
+from respool.errors import how_to_install
 from respool.processes.sandbox.policy import TEMP
 from respool.safe_json import as_object, as_text, parse_object
 
@@ -20,7 +21,7 @@ def needs(launch: Launch, resumed: str | None) -> Needs:
     try:
         from claude_agent_sdk import project_key_for_directory
     except ImportError:
-        message = "Claude Code in a sandbox needs its SDK: pip install 'respool[claude]'."
+        message = f"Claude Code in a sandbox needs its SDK. {how_to_install('claude')}"
         raise AgentError(message, code="agent_not_installed") from None
     environment = launch.environment
     folder = made(place(environment, "CLAUDE_CONFIG_DIR", "~/.claude"))

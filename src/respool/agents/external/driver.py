@@ -85,6 +85,7 @@ class Product:
     copies_conversation: bool = True  # if not, it is handed the history after a rewind or a fork
     # If not, its model would not see what comes with a slash command or a denial. That waits for the next message.
     takes_notes: bool = True
+    extra: str | None = None  # the one of ours that brings the program
 
 
 class Driver(ABC):

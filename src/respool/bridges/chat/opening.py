@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from respool.bridges.chat.platform import Platform
 from respool.config.bridges import BridgeSettings
-from respool.errors import InvalidRequest
+from respool.errors import InvalidRequest, how_to_install
 
 _LIBRARIES = {"telegram": "aiogram", "slack": "slack_bolt", "discord": "discord"}
 
@@ -14,7 +14,7 @@ def open_platform(name: str, settings: BridgeSettings) -> Platform:
     """It imports the platform's library, which can take seconds, and connects to nothing."""
     token, *others = (_token_in(variable, name) for variable in settings.secret_variables(name))
     if find_spec(_LIBRARIES[name]) is None:
-        message = f"The bridge to {name} needs an extra: pip install 'respool[{name}]'"
+        message = f"The bridge to {name} needs an extra. {how_to_install(name)}"
         raise InvalidRequest(message, code="missing_extra")
     if name == "telegram":
         from respool.bridges.chat.platforms.telegram import Telegram

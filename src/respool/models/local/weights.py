@@ -9,7 +9,7 @@ from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
-from respool.errors import SetupError
+from respool.errors import SetupError, how_to_install
 from respool.models.local import cache, header, names
 from respool.models.local.names import HubName
 
@@ -24,8 +24,8 @@ def is_installed() -> bool:
 def require_extra() -> None:
     if not is_installed():
         raise SetupError(
-            "The embedded model is not installed: run `pip install 'respool[local]'`, "
-            "or set RESPOOL_MODEL to a hosted model or to one on your own server."
+            f"The embedded model is not installed. {how_to_install('local')} "
+            "Or set RESPOOL_MODEL to a hosted model or to one on your own server."
         )
 
 
