@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from respool.store.folder import address_in
 from tests.scripted import Reply
 from tests.support.forking import Forked, ForkedServer
-from tests.support.helpers import contents
+from tests.support.helpers import contents, eventually
 from tests.support.server import clean_environment
 
 SERVE = [sys.executable, "-m", "respool", "serve"]
@@ -118,3 +119,17 @@ def test_without_a_provider_or_the_extra_the_ways_to_get_a_model_are_named(tmp_p
 def test_help_loads_nothing_heavy():
     probe = "import sys, respool.cli; print({'aiohttp', 'asyncio', 'fastapi', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+def test_a_background_server_makes_way_without_waiting_out_its_idle_time(serve, tmp_path):
+    background = ForkedServer(tmp_path / "data", "--exit-when-idle=3600")
+    background.launch()
+    with background.process.stderr:
+        try:
+            eventually(lambda: address_in(background.data), 60)
+            assert serve().ask("Hello").text == "ok"
+            assert background.process.wait(30) == 0
+        finally:
+            background.process.kill()

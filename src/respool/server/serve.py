@@ -109,12 +109,12 @@ class IdleMonitor:
                 has_work = self._node.live.are_at_work or self._node.sweeper.is_busy
                 if self._requests or has_work or not is_alone:
                     self._last_used = time.monotonic()
-                elif time.monotonic() - self._last_used >= seconds and not self._awaits_hooks():
+                elif self._folder.is_wanted() or self._has_waited(seconds):
                     return self._folder.withdraw()
 
-    def _awaits_hooks(self) -> bool:
-        """An agent's next prompt should not have to wait for a server to start."""
-        return self._node.recordings.has_open_agent and not self._folder.is_wanted()
+    def _has_waited(self, seconds: float) -> bool:
+        """An open agent's next prompt should not have to wait for a server to start."""
+        return time.monotonic() - self._last_used >= seconds and not self._node.recordings.has_open_agent
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 from respool.errors import SetupError
 from respool.store.folder import Address, address_in
 
-# Long enough for a script's next command, and short enough for `respool serve` to wait it out.
+# Long enough for a script's next command.
 _IDLE_SECONDS = 10
 
 _START_SECONDS = 120
