@@ -160,6 +160,14 @@ def test_opencodes_revert_and_input_that_waits_for_a_step(read, tmp_path):
         assert changed_at("opencode", name, file, {}) == 2 * 10**12
 
 
+def test_opencodes_placeholder_is_no_title(read, tmp_path):
+    folder, name, _ = REAL["opencode"]
+    file = unpack("opencode", tmp_path / folder) / "opencode.db"
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE session SET title = 'New session - 2026-01-01T02:45:52.734Z'")
+    assert read("opencode", name).header.title == "question-1"
+
+
 def test_what_our_plugin_tells_opencode_is_no_part_of_the_prompt(read, tmp_path):
     folder, name, _ = REAL["opencode"]
     file = unpack("opencode", tmp_path / folder) / "opencode.db"

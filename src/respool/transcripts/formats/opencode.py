@@ -17,6 +17,8 @@ from respool.transcripts.turns import session_of
 from respool.transcripts.values import REWIND_NOTE, call_of, image_in, name_of, time_of
 
 _EXPORT = re.compile(rb'[^{]{0,200}\{\s*"(?:info"\s*:\s*\{|messages"\s*:\s*\[\s*\{\s*"(?:info|parts)")')
+# A session's title until a model has given it one, which is after a recording has begun.
+_UNNAMED = re.compile(r"^New session - [\d-]+T[\d:.]+Z$")
 
 Message = tuple[JsonObject, list[JsonObject]]
 
@@ -76,7 +78,7 @@ def _transcript(
     """Read one session. `reported` is every state that a message has had, with the calls of reverted turns."""
     times = as_object(info.get("time"))
     header = Header("opencode", name_of(info.get("id")), time_of(times.get("created")))
-    header.title = name_of(info.get("title")) or None
+    header.title = _UNNAMED.sub("", name_of(info.get("title"))) or None
     header.archived = bool(times.get("archived") or info.get("parentID"))
     with TranscriptBuilder(source, header) as transcript:
         asked: JsonObject = {}
