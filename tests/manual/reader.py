@@ -13,7 +13,14 @@ from tests.support.native import Session, write
 from tests.support.server import TOKEN
 
 DEFAULT_URL = "http://127.0.0.1:8484"
-ASKING = {"rewind", "erase", "import", "keys rotate", "keys revoke"}  # without a terminal, these need --yes
+ASKING = {
+    "enable",
+    "rewind",
+    "erase",
+    "import",
+    "keys rotate",
+    "keys revoke",
+}  # without a terminal, they need --yes
 
 
 class Reader:
@@ -21,11 +28,17 @@ class Reader:
         self.language, self.example = opening_example(page)
         self.provider, self.cli, self.folder = provider, cli, folder
         self._serve, self.server = serve, None
+        self._taken_over = {}
 
     def swap(self, old, new):
         """Puts something of the test's own in the place of the page's."""
         assert old in self.example
         self.example = self.example.replace(old, new)
+
+    def take_over(self, start, action):
+        """Has `action` take the words of the line that starts so: one that installs, serves or needs a terminal."""
+        assert any(line.startswith(start) for line in self.example.splitlines())
+        self._taken_over[start] = action
 
     def serve(self, **settings):
         self.server = self._serve(**settings)
@@ -48,11 +61,11 @@ class Reader:
         assert session.say(prompt)["status"] == "completed"
         return session
 
-    def run(self):
+    def run(self, *, is_served=True):
         """Runs the example, every step of which must succeed. Returns what it printed."""
-        if not self.server:
+        if is_served and not self.server:
             self.serve()
-        example = self.example.replace(DEFAULT_URL, self.server.url)
+        example = self.example.replace(DEFAULT_URL, self.server.url) if is_served else self.example
         return {"python": self._python, "sh": self._shell}[self.language](example)
 
     def _python(self, example):
@@ -63,14 +76,19 @@ class Reader:
     def _shell(self, example):
         """The opening `respool` lines run in this process, which is ten times quicker. A shell runs the rest."""
         lines, printed = example.splitlines(), ""
-        while lines and lines[0].startswith("respool "):
-            printed += self._respool(shlex.split(lines.pop(0), comments=True)[1:])
+        while lines and (action := self._action_for(lines[0])):
+            printed += action(shlex.split(lines.pop(0), comments=True)) or ""
         script = "\n".join(['curl() { command curl --fail --noproxy "*" "$@"; }', *lines])
         done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return printed + done.stdout
 
-    def _respool(self, words):
+    def _action_for(self, line):
+        actions = [*self._taken_over.items(), ("respool ", self._respool)]
+        return next((action for start, action in actions if line.startswith(start)), None)
+
+    def _respool(self, line):
+        words = line[1:]
         asks = {words[0], " ".join(words[:2])} & ASKING
         outcome = self.cli(*map(os.path.expanduser, words), *(["--yes"] if asks else []), input="")
         return outcome.out + outcome.err

@@ -4,29 +4,32 @@ import base64
 import json
 import os
 import re
+import tomllib
+from contextlib import closing
 
 import pytest
 
 from respool.config import load_settings
-from tests.manual.pages import DOCS, opening_example
+from tests.agents.bench import PROGRAMS, environment_for
+from tests.cli.terminal import Terminal
+from tests.editors.editor import Editor
+from tests.manual.pages import DOCS, ROOT, opening_example
 from tests.manual.reader import Reader
+from tests.recording.programs import Program
 from tests.scripted import Failure, Reply
 from tests.support.helpers import eventually
 from tests.support.native import Session, shell
 from tests.support.receiver import Receiver
+from tests.support.server import clean_environment
 
 NO_TASK = {"architecture", "bridges-api", "commands", "performance", "providers", "reliability", "settings"}
 NOT_RUN_HERE = {
-    "agents": "needs Codex; tests/agents drives it",
     "chat-apps": "needs a bot at Telegram; tests/chats has a stand-in",
     "client": "tests/client/test_examples.py runs all of the page's examples",
     "deployment": "needs root, to add a user and a service",
     "discord": "needs a bot at Discord; tests/chats has a stand-in",
-    "editors": "needs an editor; tests/editors drives the command",
-    "recording": "needs Claude Code; tests/first_run takes the same steps with Pi",
     "slack": "needs an app at Slack; tests/chats has a stand-in",
-    "tracing": "installs an extra and needs a collector; tests/tracing covers the spans",
-    "web": "needs a browser; tests/first_run opens the link",
+    "web": "needs a browser; tests/first_run runs the same command, and opens its link",
 }
 
 
@@ -47,6 +50,13 @@ def reader(request, serve, provider, cli, folder, tmp_path, monkeypatch):
     return Reader(page, serve, provider, cli, folder)
 
 
+def become(environment):
+    """An agent's commands and its server get nothing of the developer's own."""
+    own = {name: os.environ[name] for name in ("PYTHONPATH", "RESPOOL_CONFIG") if name in os.environ}
+    os.environ.clear()
+    os.environ.update(environment | own)
+
+
 def last_request(reader):
     return json.dumps(reader.provider.requests[-1].body)
 
@@ -55,6 +65,25 @@ def last_request(reader):
 def test_a_bridges_config_loads(page, tmp_path):
     (tmp_path / "bot.toml").write_text(opening_example(DOCS / f"{page}.md")[1])
     assert len(load_settings(tmp_path / "bot.toml").bridges) == 1
+
+
+@pytest.mark.real_agents
+def test_agents(reader, tmp_path):
+    def chat(words):
+        with Terminal([*words[1:], f"--data={reader.server.data}"], reader.folder, dict(os.environ)) as talk:
+            talk.say("Hello")
+            talk.expect("Through Codex.")
+
+    # The doctor starts each agent that it finds, which takes seconds.
+    (programs := tmp_path / "bin").mkdir()
+    for name in ("codex", "node"):
+        (programs / name).symlink_to(PROGRAMS / name)
+    become(environment_for("codex", tmp_path / "home", reader.provider.url))
+    os.environ["PATH"] = os.pathsep.join([str(programs), os.defpath])
+    reader.provider.respond = lambda request: Reply("Through Codex.")
+    reader.take_over("respool chat", chat)
+    assert re.search(r"^ok +Codex", reader.run(), re.MULTILINE)
+    assert [each["agent"] for each in reader.server.get("/api/sessions")["data"]] == ["codex"]
 
 
 def test_api(reader):
@@ -110,6 +139,17 @@ def test_configuration(reader):
 
 
 @pytest.mark.slow
+def test_editors(reader, tmp_path):
+    entry = json.loads(reader.example)["agent_servers"]["Respool"]
+    assert (entry["command"], entry["args"][0]) == ("respool", "acp")
+    reader.serve()
+    environment = clean_environment(tmp_path) | {"RESPOOL_DATA": str(reader.server.data)}
+    with closing(Editor(reader.folder)) as editor:
+        editor.command(environment, *entry["args"][1:]).new()
+        assert (editor.say("Hello"), editor.text()) == ("end_turn", "ok")
+
+
+@pytest.mark.slow
 def test_erasing(reader):
     reader.have_a_turn("I am Ana", user="ana")
     reader.have_a_turn("My password is hunter2")
@@ -157,6 +197,23 @@ def test_outages(reader):
     reader.provider.script(Failure(503), Reply("From the fallback."))
     assert reader.server.ask("Hello").text == "From the fallback."
     assert reader.provider.requests[-1].body["model"] == "gpt-5.5"
+
+
+@pytest.mark.real_agents
+def test_recording(reader, tmp_path):
+    def work(words):
+        agent.run("Write the app")
+        runs = f"/api/sessions/{reader.server.get('/api/sessions')['data'][0]['id']}/runs"
+        eventually(lambda: reader.server.get(runs)["data"][0]["status"] == "completed", 60)
+        assert (reader.folder / "app.py").exists()
+
+    agent = Program("claude", tmp_path / "home", reader.folder, reader.provider.url)
+    become(agent.environment)
+    steps = [Reply(calls=[agent.setup.shell("seq 50 > app.py")]), Reply("It is written.")]
+    reader.provider.respond = lambda request: steps.pop(0) if request.body.get("tools") else Reply("A title")
+    reader.take_over("claude", work)
+    assert "[1] Write the app" in reader.run()
+    assert not (reader.folder / "app.py").exists()
 
 
 def test_retention(reader):
@@ -215,6 +272,26 @@ def test_tools(reader):
     reader.provider.script(shell("git status", "git push"), Reply("Done."))
     assert session.say("Publish it")["status"] == "completed"
     assert [outcome == "denied" for outcome in session.outcomes()] == [False, True]
+
+
+@pytest.mark.slow
+def test_tracing(reader, traced, collector):
+    def install(words):
+        extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+        assert any("opentelemetry-sdk" in each for each in extras[words[-1].strip(".[]")])
+
+    def serve(words):
+        assert words[1:] == ["respool", "serve"]
+        name, value = words[0].split("=")
+        server = traced(**{"OTEL_EXPORTER_OTLP_ENDPOINT": ""} | {name: value})
+        server.ask("Hello")
+        server.finish()
+
+    reader.swap("http://127.0.0.1:4318", collector.url)
+    reader.take_over("pip install", install)
+    reader.take_over("OTEL_", serve)
+    reader.run(is_served=False)
+    assert {"POST /v1/responses", "invoke_agent builtin"} <= {span.name for span in collector.spans}
 
 
 def test_usage(reader):
