@@ -68,7 +68,7 @@ def draw(picture: Path, costs: dict[str, Costs]) -> None:
         name: [(end, one.mean_cpu_ms(range(end - STRETCH + 1, end + 1))) for end in ends]
         for name, one in costs.items()
     }
-    picture.write_text(chart("The server's CPU for a turn, in ms", "Turns in the chain", lines))
+    picture.write_text(chart("The server's CPU for a turn, in ms (log scale)", "Turns in the chain", lines))
 
 
 async def measure_load(each: dict[str, Starter], model: Server) -> Verdicts:
