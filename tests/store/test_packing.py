@@ -18,11 +18,15 @@ STORED = bytes.fromhex(
     "0328b52ffd208e95010053010459e87ab1ea94f21f5d147f57b1c41f010afc7b077e735753a951cc"
     "2d57e36f5332b1c803d304307c8854b2e3638c64"
 )
+# And format 29.
+STORED_LATER = bytes.fromhex(
+    "04208e4d01003043656f6e653f0bfc7b875729deae24915c848b8f217f1619e31ae9aa3dc10adcd4e2252326360a05"
+)
 
 WITH_ANOTHER_DICTIONARY = """
 import pathlib, sys
 from respool.store.db import packing
-packing._DICTIONARY = pathlib.Path(sys.argv[1])
+packing._DICTIONARIES[b"\\3"] = pathlib.Path(sys.argv[1]), 0
 try:
     packing.unpack(bytes.fromhex(sys.argv[2]))
 except packing.DAMAGE:
@@ -42,13 +46,14 @@ def test_a_short_message_is_halved():
     assert len(pack(MESSAGE)) < len(MESSAGE) / 2 < len(pack_without_dictionary(MESSAGE))
 
 
-def test_what_was_stored_with_the_dictionary_still_reads():
-    assert unpack(STORED) == MESSAGE
+def test_what_was_stored_with_each_dictionary_still_reads():
+    assert unpack(STORED) == unpack(STORED_LATER) == MESSAGE
 
 
-def test_the_tests_of_erasing_would_find_a_packed_remnant(tmp_path):
-    (tmp_path / "page").write_bytes(bytes(100) + STORED + bytes(100))
-    assert b"second test" not in STORED
+@pytest.mark.parametrize("stored", [STORED, pack(MESSAGE), pack(MESSAGE * 3)], ids=["old", "short", "long"])
+def test_the_tests_of_erasing_would_find_a_packed_remnant(tmp_path, stored):
+    (tmp_path / "page").write_bytes(bytes(100) + stored + bytes(100))
+    assert b"second test" not in stored
     assert files_holding(tmp_path, "second test") == {"page"}
 
 

@@ -5,9 +5,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from respool.store.db.packing import DAMAGE, _dictionary, zstd
+from respool.store.db.packing import _DICTIONARIES, _MAGIC, DAMAGE, _dictionary, zstd
 
-_FRAME = re.compile(rb"[\x01\x03]\x28\xb5\x2f\xfd")
+# A frame that lacks its magic number begins with one of two bytes, which say how long its length is.
+_FRAME = re.compile(rb"([\x01\x03])\x28\xb5\x2f\xfd|(\x04)(?=[\x20\x60])")
 # A longer value is spread over pages, and cannot be read from its start alone.
 _PAGE_BYTES = 4096
 
@@ -23,9 +24,10 @@ def files_holding(folder, text):
 def _readings(data):
     yield data
     for frame in _FRAME.finditer(data):
-        reader = zstd.ZstdDecompressor(_dictionary() if frame[0][0] == 3 else None)
+        mark = frame[1] or frame[2]
+        reader = zstd.ZstdDecompressor(_dictionary(mark) if mark in _DICTIONARIES else None)
         with suppress(*DAMAGE):
-            yield reader.decompress(data[frame.start() + 1 : frame.start() + _PAGE_BYTES])
+            yield reader.decompress(_MAGIC + data[frame.end() : frame.end() + _PAGE_BYTES])
 
 
 if __name__ == "__main__":

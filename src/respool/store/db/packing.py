@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Final
 
 from respool.errors import SetupError
 
@@ -20,21 +21,25 @@ else:
 # More than this is not for the writer to hash or compress.
 LARGE_BYTES = 2**19
 
-_PLAIN, _ZSTD, _PIECES, _WITH_DICTIONARY = b"\0", b"\1", b"\2", b"\3"
+_PLAIN, _ZSTD, _PIECES, _WITH_OLD_DICTIONARY, _WITH_DICTIONARY = b"\0", b"\1", b"\2", b"\3", b"\4"
 _HASH_BYTES = 32
+_WHOLE: Final = zstd.ZstdCompressor.FLUSH_FRAME
 _WORTH_TRYING = 128
+# Every zstd frame begins with this. It would be a tenth of the smallest values, so `_WITH_DICTIONARY` stands in for it.
+_MAGIC = b"\x28\xb5\x2f\xfd"
 
-# Stored data needs these very bytes for ever. `scripts/make-dictionary` says what they were made from.
-_DICTIONARY, _DICTIONARY_CRC = Path(__file__).with_name("dictionary-1.zdict"), 0xDCAC0743
+# Each file with its CRC. Stored data needs these very bytes for ever. `scripts/make-dictionary` made them.
+_DICTIONARIES = {
+    _WITH_OLD_DICTIONARY: (Path(__file__).with_name("dictionary-1.zdict"), 0xDCAC0743),
+    _WITH_DICTIONARY: (Path(__file__).with_name("dictionary-2.zdict"), 0x637881B4),
+}
 # A longer value is its own dictionary.
 _DICTIONARY_HELPS = range(32, 2**14)
 _DICTIONARY_OPTIONS: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 3,
+    # Level 3 takes 10% more room. Level 6 takes 1% less, and half as much time again.
+    zstd.CompressionParameter.compression_level: 5,
     # A shorter match that far back takes more bits than its letters do.
     zstd.CompressionParameter.min_match: 5,
-    # Larger tables save 3%, and cost a turn more in misses of the processor's cache.
-    zstd.CompressionParameter.hash_log: 14,
-    zstd.CompressionParameter.chain_log: 13,
     zstd.CompressionParameter.dict_id_flag: 0,
 }
 
@@ -43,14 +48,15 @@ DAMAGE = (zstd.ZstdError, ValueError, TypeError)
 
 
 @cache
-def _dictionary() -> zstd.ZstdDict:
+def _dictionary(mark: bytes) -> zstd.ZstdDict:
     """A fault here must pass neither for `DAMAGE`, which a recovery drops, nor for one of a workspace's files."""
+    file, crc = _DICTIONARIES[mark]
     try:
-        content = _DICTIONARY.read_bytes()
+        content = file.read_bytes()
     except OSError as error:
-        raise SetupError(f"Cannot read {_DICTIONARY}: {error.strerror}. Install Respool again.") from None
-    if zlib.crc32(content) != _DICTIONARY_CRC:
-        raise SetupError(f"{_DICTIONARY} has been changed. Install Respool again.")
+        raise SetupError(f"Cannot read {file}: {error.strerror}. Install Respool again.") from None
+    if zlib.crc32(content) != crc:
+        raise SetupError(f"{file} has been changed. Install Respool again.")
     return zstd.ZstdDict(content)
 
 
@@ -63,7 +69,7 @@ class _PerThread(threading.local):
 
     @cached_property
     def with_dictionary(self) -> zstd.ZstdCompressor:
-        return zstd.ZstdCompressor(options=_DICTIONARY_OPTIONS, zstd_dict=_dictionary())
+        return zstd.ZstdCompressor(options=_DICTIONARY_OPTIONS, zstd_dict=_dictionary(_WITH_DICTIONARY))
 
 
 _per_thread = _PerThread()
@@ -71,24 +77,28 @@ _per_thread = _PerThread()
 
 def pack(data: bytes) -> bytes:
     if len(data) in _DICTIONARY_HELPS:
-        return _shorter_of(data, _WITH_DICTIONARY, _per_thread.with_dictionary)
+        frame = _per_thread.with_dictionary.compress(data, _WHOLE)
+        return _shorter_of(data, _WITH_DICTIONARY, frame.removeprefix(_MAGIC))
     return pack_without_dictionary(data)
 
 
 def pack_without_dictionary(data: bytes) -> bytes:
     """As every version has packed, for bytes that leave the store."""
-    return _shorter_of(data, _ZSTD, _per_thread.alone) if len(data) >= _WORTH_TRYING else _PLAIN + data
+    if len(data) < _WORTH_TRYING:
+        return _PLAIN + data
+    return _shorter_of(data, _ZSTD, _per_thread.alone.compress(data, _WHOLE))
 
 
-def _shorter_of(data: bytes, mark: bytes, compressor: zstd.ZstdCompressor) -> bytes:
-    compressed = compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+def _shorter_of(data: bytes, mark: bytes, compressed: bytes) -> bytes:
     return mark + compressed if len(compressed) < len(data) else _PLAIN + data
 
 
 def unpack(packed: bytes) -> bytes:
     mark = packed[:1]
     if mark == _WITH_DICTIONARY:
-        return zstd.decompress(memoryview(packed)[1:], _dictionary())
+        return zstd.decompress(_MAGIC + packed[1:], _dictionary(mark))
+    if mark == _WITH_OLD_DICTIONARY:
+        return zstd.decompress(memoryview(packed)[1:], _dictionary(mark))
     return zstd.decompress(memoryview(packed)[1:]) if mark == _ZSTD else packed[1:]
 
 

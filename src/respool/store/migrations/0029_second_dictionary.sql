@@ -1,0 +1,2 @@
+-- No table changes. From this format on, a small value may be packed with the second dictionary.
+-- An older version would take that for damage, so it must refuse the data.
