@@ -54,7 +54,7 @@ async def call(http: aiohttp.ClientSession, url: str, body: object = None) -> An
 
 
 async def update_index(http: aiohttp.ClientSession, respool: Server) -> None:
-    """Respool indexes every few seconds, and before a search. This makes it do so now."""
+    """Respool indexes in whole batches, and before a search. This makes it do so now."""
     await call(http, f"{respool.origin}/api/search?q=zzyzx")
 
 

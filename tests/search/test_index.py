@@ -117,3 +117,27 @@ def test_an_entry_of_too_many_words_costs_the_index_little_and_is_still_proposed
     assert (proposed(db, "w7"), proposed(db, "w49999 w5")) == ([small.id, huge.id], [huge.id])
     write(db, lambda tx: delete(tx, [huge, small]))
     assert proposed(db, "w7") == []
+
+
+def test_a_batch_of_many_entries_is_one_segment(db):
+    append(db, *[said("needle")] * 450)
+    index(db)
+    assert write(db, lambda tx: tx.value("SELECT COUNT(DISTINCT segid) FROM search_idx")) == 1
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        [said("short")] * search.BATCH_ENTRIES,
+        [said(Random(0).randbytes(300_000).hex())],
+        [ToolResult("call", (), whole=Blob.of(b"long " * 100_000))],
+    ],
+    ids=["many entries", "a long message", "a long result"],
+)
+def test_the_background_waits_for_a_whole_batch(db, more):
+    (first,) = append(db, said("needle"))
+    assert asyncio.run(indexing.follow(db))
+    assert write(db, search.indexed_id) == 0
+    append(db, *more)
+    assert asyncio.run(indexing.follow(db))
+    assert write(db, search.indexed_id) > first.id

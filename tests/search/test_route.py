@@ -63,6 +63,16 @@ def test_every_kind_of_text_is_found_as_soon_as_it_is_acknowledged(serve, provid
     }
 
 
+def test_words_that_the_index_leaves_out_are_found_all_the_same(server):
+    first, second = server.ask("To be or not to be"), server.ask("A fox that isNot there")
+    assert (
+        sessions_of(server, '"to be"') == sessions_of(server, "be", session=first.session) == [first.session]
+    )
+    assert sessions_of(server, "not") == [second.session, first.session]
+    assert sessions_of(server, "isNot") == sessions_of(server, "that fox") == [second.session]
+    assert sessions_of(server, "be fox") == sessions_of(server, "be", session=second.session) == []
+
+
 @pytest.mark.parametrize("seconds", [10, 0], ids=["in time", "out of time"])
 def test_pages_come_newest_first_with_no_gap(server, monkeypatch, seconds):
     monkeypatch.setattr(searching, "PAGE_SECONDS", seconds)
@@ -168,6 +178,7 @@ def fill_the_disk(monkeypatch):
 @pytest.mark.sqlite_only
 def test_the_index_follows_by_itself_and_outlasts_a_full_disk(db, monkeypatch):
     monkeypatch.setattr(searching, "INDEX_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(search, "BATCH_ENTRIES", 1)
     (entry,) = append(db, said("apple"))
 
     async def follow():

@@ -5,9 +5,9 @@ import unicodedata
 from itertools import pairwise
 
 # A word can be taken out of the index only as it was put in, so an index made by other rules is rebuilt.
-# Raise the number with any change to what this file or `searchable_text` gives, or to `index.MAX_KEYS`.
+# Raise the number with any change to what this file or `searchable_text` gives, or to what `index` leaves out.
 # A change here also needs a migration that clears `sessions.folded_title`.
-RULES = f"3, Unicode {unicodedata.unidata_version}"
+RULES = f"4, Unicode {unicodedata.unidata_version}"
 
 # The index keeps only the start of a word. That may give a false candidate, and never loses a match.
 _KEY_LENGTH = 16
@@ -71,7 +71,7 @@ def key(word: str) -> str:
 
 def parts(word: str) -> list[str]:
     """The parts of an identifier: `getHTTPServer` has three."""
-    if word.islower() or word.isdigit():
+    if word[1:].islower() or word.isdigit():
         return [word]
     humps = (hump.start() for hump in _HUMPS.finditer(word))
     return [word[start:end] for start, end in pairwise([0, *humps, len(word)])]

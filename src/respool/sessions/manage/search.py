@@ -15,7 +15,7 @@ from respool.sessions.core.lookups import session_named
 from respool.store.db.database import Database
 from respool.store.db.transaction import Transaction
 from respool.store.search.candidates import PAGE_SECONDS, candidates
-from respool.store.search.indexing import catch_up, fold_titles, run_search
+from respool.store.search.indexing import fold_titles, follow, run_search
 from respool.store.tables import holders, sessions, tombstones
 from respool.store.tables.entries import Ancestry
 
@@ -61,7 +61,7 @@ async def keep_indexed(db: Database) -> None:
     while True:
         while db.index_pause.is_on:  # noqa: ASYNC110
             await asyncio.sleep(INDEX_EVERY_SECONDS)
-        is_current = await catch_up(db) and await fold_titles(db)
+        is_current = await follow(db) and await fold_titles(db)
         if was_current and not is_current:
             log.warning("The search index cannot be written. Searches are slower until it can.")
         was_current = is_current

@@ -22,13 +22,23 @@ _PAGE_ROWS = 64
 def candidates(tx: Transaction, query: Query, within: Ancestry | None, before: int | None) -> Iterator[Entry]:
     """Each comes with all of its text loaded."""
     if query.words:
-        wanted = [[*words.alternatives(word), [index.ANY_WORD]] for word in query.words]
-        for entry_id in _ids(tx, wanted, within, before or index.newest_id(tx) + 1):
+        for entry_id in _ids(tx, _wanted(query), within, before or index.newest_id(tx) + 1):
             yield index.load_whole(tx, *entries.get_all(tx, [entry_id]))
 
 
+def _wanted(query: Query) -> Wanted:
+    """A word that an entry may hold as common words alone rules none out."""
+    wanted = []
+    for word in query.words:
+        ways = [[key for key in keys if key not in index.COMMON_WORDS] for keys in words.alternatives(word)]
+        if all(ways):
+            wanted.append([*ways, [index.ANY_WORD]])
+    return wanted
+
+
 def _ids(tx: Transaction, wanted: Wanted, within: Ancestry | None, before: int) -> Iterator[int]:
-    watermark = index.indexed_id(tx)
+    # With nothing to ask the index, it is as good as empty.
+    watermark = index.indexed_id(tx) if wanted or within is not None else 0
     matches = word_index.of(tx).matches
     for entry_id in _descending(partial(_unindexed, tx, watermark), before):
         if within is None or within.holds(tx, entry_id):

@@ -12,15 +12,30 @@ from respool.store.search import segments, word_index
 from respool.store.tables import blobs
 from respool.store.tables.entries import line_of
 
-BATCH_ENTRIES = 256
+BATCH_ENTRIES = 1024
 BATCH_CHARACTERS = 200_000
 PURGE_STEP_PAGES = 500
 # An entry goes into the index in one write. One with more words than this is filed under `ANY_WORD` instead,
 # which makes it a candidate in every search.
 MAX_KEYS = 50_000
 ANY_WORD = "§any"
+# These would be a fifth of the index, and hardly narrow a search. Every entry counts as a candidate for them.
+COMMON_WORDS = frozenset(
+    """
+    a about after all also an and any are as at be been before being both but by can could do does e each
+    either for from has have how i if in into is it its may more most must no not of on one only or other s
+    same see should since so some such t than that the their them then there these they this those to up use
+    used using was we were what when where whether which while will with without would you your
+    """.split()  # noqa: SIM905
+)
 
 _BATCH_STORED_BYTES = 2**20
+# This much prose, compressed, is sure to fill a batch.
+_DUE_BYTES = 2**18
+
+_BYTES_AFTER = """
+SELECT (SELECT COALESCE(SUM(LENGTH(payload)), 0) FROM entries WHERE id > ?)
+    + (SELECT COALESCE(SUM(b.size), 0) FROM entry_blobs e JOIN blobs b ON b.id = e.blob_id WHERE e.entry_id > ?)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +54,14 @@ def indexed_id(tx: Transaction) -> int:
 
 def newest_id(tx: Transaction) -> int:
     return tx.value("SELECT MAX(id) FROM entries") or 0
+
+
+def is_due(tx: Transaction) -> bool:
+    """Whether a whole batch waits. Each one spells out its words anew, so small ones take far more room."""
+    watermark = indexed_id(tx)
+    if newest_id(tx) - watermark >= BATCH_ENTRIES:
+        return True
+    return bool(tx.value(_BYTES_AFTER, watermark, watermark) >= _DUE_BYTES)
 
 
 def next_batch(tx: Transaction, through_id: int) -> IndexBatch:
@@ -151,7 +174,7 @@ def _document(tx: Transaction, entry: Entry) -> str:
 
 def _words_of(tx: Transaction, body: Body, line_id: int) -> str:
     _fill(tx, body)
-    keys = words.keys_in(searchable_text(body))
+    keys = words.keys_in(searchable_text(body)) - COMMON_WORDS
     if len(keys) > MAX_KEYS:
         keys = {ANY_WORD}
     return " ".join([line_key(line_id), *keys])

@@ -31,6 +31,17 @@ async def catch_up(db: Database) -> bool:
     return True
 
 
+async def follow(db: Database) -> bool:
+    """Index whole batches, and leave the rest to the next search. False if the disk refused."""
+    try:
+        while not db.index_pause.is_on and await db.read(index.is_due):
+            if not await _index_batch(db, await db.read(index.newest_id)):
+                break
+    except StorageUnavailable:
+        return False
+    return True
+
+
 async def fold_titles(db: Database) -> bool:
     """Give each older title its folded copy. False if the disk refused; a search then reads those titles itself."""
     try:

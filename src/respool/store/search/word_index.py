@@ -6,6 +6,8 @@ A document is its words with spaces between. No word holds a space or a quote.
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+import orjson
+
 from respool.store.db.transaction import Transaction
 
 # For each word of a query, the ways in which an entry may hold it. Each way is keys that must all be there.
@@ -37,6 +39,10 @@ def of(tx: Transaction) -> WordIndex:
     return _Fts5(tx) if tx.dialect == "sqlite" else _Gin(tx)
 
 
+def _as_json(documents: Mapping[int, str]) -> str:
+    return orjson.dumps(documents, option=orjson.OPT_NON_STR_KEYS).decode()
+
+
 class _Fts5:
     """SQLite's index. Removed words stay in its pages until `segments` merges them away."""
 
@@ -44,7 +50,9 @@ class _Fts5:
         self._tx = tx
 
     def add(self, documents: Mapping[int, str]) -> None:
-        self._tx.insert_all("search (rowid, words)", list(documents.items()))
+        # In one statement, since FTS5 starts a new segment for each one that has several rows.
+        sql = "INSERT INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+        self._tx.run(sql, _as_json(documents))
 
     def remove(self, entry_id: int, document: str) -> None:
         self._tx.run("INSERT INTO search (search, rowid, words) VALUES ('delete', ?, ?)", entry_id, document)
@@ -71,8 +79,8 @@ class _Gin:
         self._tx = tx
 
     def add(self, documents: Mapping[int, str]) -> None:
-        for each in documents.items():
-            self._tx.run("INSERT INTO search VALUES (?, string_to_array(?, ' '))", *each)
+        rows = "SELECT CAST(key AS BIGINT), string_to_array(value, ' ') FROM json_each_text(CAST(? AS JSON))"
+        self._tx.run(f"INSERT INTO search {rows}", _as_json(documents))
 
     def remove(self, entry_id: int, document: str) -> None:
         self._tx.run("DELETE FROM search WHERE id = ?", entry_id)
