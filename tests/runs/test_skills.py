@@ -72,6 +72,8 @@ def test_a_skill_reads_the_same_however_it_was_saved(provider, session, folder):
         "unnamed": text.replace("name: NAME\n", "").encode(),
         "loose": text.replace("NAME\n", "NAME\nnote: Use when: asked\nargument-hint: [a] [b]\n").encode(),
         "2024": text.encode(),
+        "twice": text.replace("NAME\n", "NAME\ndescription: An older one.\n").encode(),
+        "spaces": text.replace(">\n", ">\n \n").encode(),
     }
     for name, raw in saved.items():
         raw = raw.replace(b"NAME", name.encode()).replace(
@@ -93,6 +95,7 @@ def test_each_skill_with_a_problem_is_named_and_the_others_work(provider, serve,
         put(root, "bare", raw=b"# Only Markdown"): "front matter",
         put(root, "broken", '"unclosed'): "not valid YAML",
         put(root, "deep", "[" * 600): "not valid YAML",
+        put(root, "no-letter", r'"\UFFFFFFFF"'): "not valid YAML",
         put(root, "silent", ""): "no `description`",
         put(root, "latin", raw=b"---\ndescription: caf\xe9\n---\n"): "not UTF-8",
         put(root, "huge", body="x" * 300_000): "256 KiB",

@@ -29,6 +29,6 @@ def test_a_server_starts_without_what_only_some_requests_need():
         "pydantic_settings",
         "pygments",
         "rich",
-        "yaml",
+        "ruamel.yaml",
     }
     assert loaded & (routes | libraries) == set()

@@ -16,6 +16,8 @@ MAX_NAME_LENGTH = 64
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*+(\n.*?)^---[ \t]*+$", re.DOTALL | re.MULTILINE)
 # Other agents take `description: Use when: …` and `argument-hint: [a] [b]`, which YAML forbids.
 _LOOSE_VALUE = re.compile(r"^([\w-]++:) ++(\w.*: .*|\[[^\]\n]*+\] .*)$", re.MULTILINE)
+# The parser refuses such a line at the start of a block of text.
+_SPACES_ALONE = re.compile(r"^ ++$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,20 +59,25 @@ def _as_line(text: str) -> str:
 
 @lru_cache(maxsize=512)  # every turn reads every skill
 def _fields(front_matter: str) -> dict[str, object]:
-    """By their names in lower case. `BaseLoader` builds no objects, and keeps a name such as `2024` as text."""
-    import yaml
+    """By their names in lower case. Only parsed, so no object is built and a name such as `2024` stays text."""
+    from ruamel.yaml import YAML, MappingNode, ScalarNode
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    def parse(text: str) -> object:
+        return YAML(typ="base", pure=True).compose(_SPACES_ALONE.sub("", text))
 
     def quoted(line: re.Match[str]) -> str:
         return f"{line[1]} {json.dumps(line[2], ensure_ascii=False)}"
 
     try:
         try:
-            fields = yaml.load(front_matter, yaml.BaseLoader)
-        except yaml.YAMLError:
-            fields = yaml.load(_LOOSE_VALUE.sub(quoted, front_matter), yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
+            top = parse(front_matter)
+        except YAMLError:
+            top = parse(_LOOSE_VALUE.sub(quoted, front_matter))
+    except MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise FileRefused(f"has front matter that is not valid YAML ({where}{error.problem})") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (YAMLError, ValueError, OverflowError, RecursionError, AssertionError) as error:
         raise FileRefused(f"has front matter that is not valid YAML ({one_line(str(error), 80)})") from None
-    return {name.lower(): value for name, value in fields.items()} if isinstance(fields, dict) else {}
+    pairs = top.value if isinstance(top, MappingNode) else ()
+    return {name.value.lower(): value.value for name, value in pairs if isinstance(name, ScalarNode)}
