@@ -7,13 +7,13 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from respool import __version__
-from respool.server.http.errors import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.guard import PUBLIC_PATHS, Guard
+from respool.server.http.handlers import DOCUMENTED_ERRORS, install_handlers
 from respool.server.http.known import KnownHistories
 from respool.server.http.monitoring import Metrics, RequestMonitor
 from respool.server.route_table import ROUTE_MODULES, RouteLoader, router_of
+from respool.server.web.link import SignInLink
 from respool.server.web.renderer import Renderer
-from respool.server.web.sign_in import SignInLink
 from respool.sessions.node.node import Node
 
 

@@ -10,8 +10,9 @@ from respool.models.errors import ModelError
 from respool.server.http.bodies import OpenModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.histories import end_user_in
-from respool.server.http.json_io import JsonRoute, body_size
+from respool.server.http.json_io import body_size
 from respool.server.http.refusals import provider_error
+from respool.server.http.routing import JsonRoute
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)
 

@@ -28,7 +28,7 @@ from respool.server.app import create_app
 from respool.server.http.connections import Connections, HttpConnection, WebSocketConnection, close_stalled
 from respool.server.http.guard import LocalAccess
 from respool.server.responses.streamer import background_streamer
-from respool.server.web.sign_in import SignInLink
+from respool.server.web.link import SignInLink
 from respool.sessions.node.bridges import running_bridges
 from respool.sessions.node.lifecycle import drain, open_node
 from respool.sessions.node.node import Node

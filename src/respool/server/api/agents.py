@@ -10,7 +10,7 @@ from respool.history.sessions import BUILTIN
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
 from respool.server.http.ids import Listing, SessionId
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import JsonRoute
 from respool.sessions.manage.finding import get_session
 
 router = APIRouter(prefix="/api", tags=["Agents"], route_class=JsonRoute)

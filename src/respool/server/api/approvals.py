@@ -13,7 +13,8 @@ from respool.server.api.runs import Waitable, get_run
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
 from respool.server.http.ids import Listing, RunId, session_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.sessions.runs import approvals, grants
 from respool.sessions.runs.proposals import Preview
 from respool.tools.policy import describe_grant

@@ -7,9 +7,9 @@ from respool.config.bridges import BridgeName
 from respool.server.api.deliveries import PlatformId
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import bridges
 from respool.sessions.manage.bridges import BridgeKey, BridgeState

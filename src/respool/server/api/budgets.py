@@ -10,9 +10,10 @@ from respool.history.budgets import WARN_AT, Budget, Period, State
 from respool.history.usage import usd_text
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of
+from respool.server.http.dependencies import db_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.sessions.manage import budgets
 from respool.sessions.manage.budgets import BudgetView
 

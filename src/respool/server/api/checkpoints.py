@@ -15,7 +15,8 @@ from respool.server.http.ids import (
     checkpoint_ref,
     session_ref,
 )
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.sessions.rewind import checkpoints, diffs, timeline
 from respool.views.checkpoints import (
     CheckpointJson,

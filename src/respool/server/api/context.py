@@ -16,7 +16,8 @@ from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import TAKES_ENVIRONMENT
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
+from respool.server.http.json_io import JsonResponse, idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.sessions.manage.compact import CompactionRequest
 from respool.sessions.manage.context_preview import ContextPreview, preview_context
 from respool.views.entries import body_json

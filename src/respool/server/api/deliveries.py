@@ -14,7 +14,7 @@ from respool.history.runs import Status
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, run_ref, session_ref
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import JsonRoute
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import deliveries
 from respool.sessions.manage.deliveries import DeliveryView

@@ -12,7 +12,8 @@ from respool.server.http.bodies import StrictModel
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of
 from respool.server.http.ids import Listing, SessionId, UserQuery, session_ref, session_uid
-from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.server.http.json_io import JsonResponse
+from respool.server.http.routing import JsonRoute
 from respool.sessions.manage import entries
 from respool.sessions.manage.search import Match, search
 from respool.views.entries import entry_json

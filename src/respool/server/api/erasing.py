@@ -12,7 +12,8 @@ from respool.server.api.plans import GivenPlan, showing_new_preview
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonRoute, idempotency_key_for
+from respool.server.http.json_io import idempotency_key_for
+from respool.server.http.routing import JsonRoute
 from respool.sessions.erasing.changes import Loss
 from respool.sessions.erasing.eraser import MAX_TEXT_LENGTH, EraseRequest
 from respool.sessions.erasing.report import Beyond, Erased, Unreachable

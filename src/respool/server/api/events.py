@@ -15,7 +15,8 @@ from respool.server.http.compression import StreamEncoder
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.guard import recheck
 from respool.server.http.ids import SessionId, checkpoint_ref, run_ref
-from respool.server.http.json_io import LARGE_BODY_BYTES, JsonRoute
+from respool.server.http.json_io import LARGE_BODY_BYTES
+from respool.server.http.routing import JsonRoute
 from respool.server.http.streaming import EventStream, send_bytes
 from respool.sessions.manage.events import (
     EventCursor,

@@ -12,9 +12,10 @@ from respool.history.keys import ApiKey
 from respool.history.usage import usd_text
 from respool.server.api.sessions import Folder, Name
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.sessions.manage import keys
 
 router = APIRouter(prefix="/api/keys", tags=["Keys"], route_class=JsonRoute, dependencies=OPERATOR_ONLY)

@@ -10,8 +10,8 @@ from respool.errors import InvalidRequest
 from respool.history.usage import Usage, usd_text
 from respool.models.probe import Finding, is_usable
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.dependencies import db_of, node_of
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage.model_check import check_model
 

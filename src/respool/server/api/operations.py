@@ -7,10 +7,10 @@ from pydantic import Field
 from respool import __version__
 from respool.errors import Unavailable
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, node_of
+from respool.server.http.dependencies import node_of
 from respool.server.http.errors import HttpError
 from respool.server.http.guard import is_local
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 
 router = APIRouter(tags=["Server"], route_class=JsonRoute)
 

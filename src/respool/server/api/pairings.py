@@ -9,9 +9,10 @@ from respool.config.bridges import BridgeName
 from respool.history.chats import Pairing
 from respool.server.api.deliveries import PlatformId
 from respool.server.http.bodies import Body, Short
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of
+from respool.server.http.dependencies import db_of
 from respool.server.http.ids import Listing
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.sessions.manage import pairings
 from respool.store.tables.pairings import CODE_LIFETIME_MS
 

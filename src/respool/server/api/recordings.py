@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from respool.server.http.dependencies import OPERATOR_ONLY, node_of
+from respool.server.http.dependencies import node_of
 from respool.server.http.errors import HttpError
 from respool.server.http.guard import is_local
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.sessions.recording.recordings import HookEvent
 
 router = APIRouter(prefix="/api", route_class=JsonRoute, include_in_schema=False, dependencies=OPERATOR_ONLY)

@@ -16,7 +16,8 @@ from respool.server.http.ids import (
     checkpoint_number,
     session_ref,
 )
-from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
+from respool.server.http.json_io import idempotency_key, is_large
+from respool.server.http.routing import JsonRoute
 from respool.sessions.manage.fork import ForkRequest
 from respool.sessions.manage.relocate import relocate
 from respool.sessions.rewind.merge import Merged, MergeRequest

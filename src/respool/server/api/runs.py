@@ -19,7 +19,8 @@ from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.environment import environment_in
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import Listing, RunId, SessionId, run_ref, run_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key, is_large
+from respool.server.http.json_io import idempotency_key, is_large
+from respool.server.http.routing import JsonRoute
 from respool.server.http.streaming import while_connected
 from respool.sessions.manage import processes
 from respool.sessions.runs import own_commands, stop, views

@@ -17,7 +17,8 @@ from respool.server.api.sessions import Folder, Name, TextQuery
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, run_ref, session_ref, session_uid
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.sessions.schedules import views
 from respool.sessions.schedules.manage import MAX_INPUT_LENGTH, Fields
 from respool.sessions.schedules.targets import settings_of

@@ -13,7 +13,8 @@ from respool.history.sessions import ApprovalMode
 from respool.server.http.bodies import Body
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import Listing, SessionId, session_ref
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.sessions.core.session_budgets import SessionBudget
 from respool.sessions.manage import finding, sessions
 from respool.sessions.retention.delete import delete_session

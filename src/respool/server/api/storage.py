@@ -16,9 +16,10 @@ from respool.config.retention import Size
 from respool.history.runs import Notice
 from respool.server.api.plans import GivenPlan, showing_new_preview
 from respool.server.http.bodies import Body
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import session_ref
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.sessions.manage.bridges import BridgeState, bridge_states
 from respool.sessions.manage.doctor import Check, WebhookState, examine, require_sound, webhook_states
 from respool.sessions.manage.sandbox_check import SandboxState, sandbox_state

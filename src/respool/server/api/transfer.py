@@ -14,10 +14,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 from respool.errors import InvalidRequest
 from respool.safe_json import JsonObject
 from respool.server.http.bodies import Body, ListOf
-from respool.server.http.dependencies import OPERATOR_ONLY, db_of, node_of
+from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.errors import error_fields, invalid_body
 from respool.server.http.ids import SessionId, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, parse_body
+from respool.server.http.json_io import JsonResponse, parse_body
+from respool.server.http.routing import OPERATOR_ONLY, JsonRoute
 from respool.server.http.validation import validated
 from respool.sessions.node.node import Node
 from respool.sessions.transfer import exporting, uploads

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from respool.server.http.dependencies import db_of
-from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.server.http.json_io import JsonResponse
+from respool.server.http.routing import JsonRoute
 from respool.views.usage import ReportQuery, UsageGroup, UsageTotal, report_text
 
 router = APIRouter(prefix="/api", tags=["Usage"], route_class=JsonRoute)

@@ -11,7 +11,8 @@ from respool.history.runs import Notice
 from respool.history.usage import usd_text
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import run_ref, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.server.http.json_io import JsonResponse
+from respool.server.http.routing import JsonRoute
 from respool.sessions.rewind import why
 from respool.sessions.rewind.file_turns import FileTurn
 from respool.workspace.changes import shown

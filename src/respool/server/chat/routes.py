@@ -7,9 +7,9 @@ from respool.server.chat.models import CreateChatCompletion
 from respool.server.chat.reply import ChatDoor
 from respool.server.chat.request import translate
 from respool.server.http.answering import answer
-from respool.server.http.direct import direct_route
 from respool.server.http.histories import headers_named, session_name
-from respool.server.http.json_io import JsonRoute, idempotency_key
+from respool.server.http.json_io import idempotency_key
+from respool.server.http.routing import JsonRoute, direct_route
 from respool.server.http.sent import SentHistory
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=JsonRoute)

@@ -1,10 +1,5 @@
 """Serves the routes that every turn takes without FastAPI's middleware, routing and dependency injection."""
 
-from collections.abc import Awaitable, Callable
-
-from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
-from pydantic import BaseModel
 from starlette.applications import Starlette
 from starlette.types import Receive, Scope, Send
 
@@ -12,33 +7,7 @@ from respool.errors import RespoolError
 from respool.server.http.errors import error_response, own_fault
 from respool.server.http.json_io import with_parsed_body
 from respool.server.http.known import KnownHistories
-from respool.server.http.streaming import MAY_STREAM
-from respool.server.http.validation import validated
-
-Endpoint = Callable[[Request], Awaitable[Response]]
-
-
-class DirectRoute(APIRoute):
-    """A route that `Shortcut` serves. FastAPI only describes it, and refuses other methods on its path."""
-
-
-def direct_route(
-    router: APIRouter, path: str, body: type[BaseModel], *, may_stream: bool = True
-) -> Callable[[Endpoint], Endpoint]:
-    """Declares a POST whose endpoint takes only the request, and validates `body` itself."""
-
-    def declare(endpoint: Endpoint) -> Endpoint:
-        router.add_api_route(
-            path,
-            endpoint,
-            methods=["POST"],
-            responses=MAY_STREAM if may_stream else None,
-            dependencies=[validated(body)],
-            route_class_override=DirectRoute,
-        )
-        return endpoint
-
-    return declare
+from respool.server.http.routing import DirectRoute
 
 
 class Shortcut:

@@ -4,10 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
-from starlette.exceptions import HTTPException
+from pydantic import ValidationError
 from starlette.types import Scope
 
 from respool.errors import InvalidRequest, Overloaded, RespoolError, Unavailable
@@ -24,23 +21,6 @@ _ANTHROPIC_TYPES = {
     429: "rate_limit_error",
     504: "timeout_error",
     529: "overloaded_error",
-}
-
-
-class ErrorDetails(BaseModel):
-    message: str
-    type: str
-    param: str | None
-    code: str | None
-
-
-class ErrorBody(BaseModel):
-    error: ErrorDetails
-
-
-DOCUMENTED_ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": ErrorBody, "description": "The request cannot be carried out, and nothing was stored."},
-    "5XX": {"model": ErrorBody, "description": "The server failed."},
 }
 
 
@@ -70,11 +50,11 @@ def error_fields(error: RespoolError) -> dict[str, object]:
 def invalid_body(error: ValidationError) -> InvalidRequest:
     """For a body that was not checked by its route's signature."""
     first = error.errors(include_url=False, include_context=False, include_input=False)[0]
-    return _invalid([first | {"loc": ("body", *first["loc"])}])
+    return invalid_fields([first | {"loc": ("body", *first["loc"])}])
 
 
 def missing_body() -> InvalidRequest:
-    return _invalid([{"type": "missing", "loc": ("body",)}])
+    return invalid_fields([{"type": "missing", "loc": ("body",)}])
 
 
 def own_fault() -> RespoolError:
@@ -119,32 +99,8 @@ def _about_retrying(error: RespoolError) -> dict[str, str]:
     return headers
 
 
-def install_handlers(app: FastAPI) -> None:
-    for kind in (RespoolError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _handle)
-
-
-async def _handle(request: Request, error: Exception) -> JsonResponse:
-    match error:
-        case RespoolError():
-            return error_response(error, request.scope)
-        case RequestValidationError():
-            return error_response(_invalid(error.errors()), request.scope)
-        case HTTPException():
-            return _no_such_route(request, error)
-        case _:
-            return error_response(own_fault(), request.scope)
-
-
-def _no_such_route(request: Request, error: HTTPException) -> JsonResponse:
-    message = f"{error.detail}: {request.method} {request.url.path[:200]}"
-    code = error.detail.lower().replace(" ", "_")
-    response = error_response(HttpError(error.status_code, code, message), request.scope)
-    response.headers.update(error.headers or {})
-    return response
-
-
-def _invalid(problems: Sequence[Any]) -> InvalidRequest:
+def invalid_fields(problems: Sequence[Any]) -> InvalidRequest:
+    """Names the first of pydantic's errors."""
     problem = problems[0]
     param = _field_path(problem["loc"][1:])
     if problem["type"] == "missing":

@@ -2,14 +2,13 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import orjson
-from fastapi import Request, Response
-from fastapi.routing import APIRoute
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from respool import long_json, safe_json
@@ -66,18 +65,6 @@ class _ParsedRequest(Request):
 
     async def json(self) -> Any:
         return self.parsed
-
-
-class JsonRoute(APIRoute):
-    """A route that hands FastAPI the body that the guard read, parsed by our rules."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def parse_then_handle(request: Request) -> Response:
-            return await with_parsed_body(handle, request.scope, request.receive)
-
-        return parse_then_handle
 
 
 async def with_parsed_body(

@@ -10,10 +10,10 @@ from respool.models.errors import ModelError
 from respool.safe_json import JsonObject, as_object
 from respool.server.http.answering import answer
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.direct import direct_route
 from respool.server.http.histories import headers_named, session_name
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
+from respool.server.http.json_io import JsonResponse, idempotency_key
 from respool.server.http.refusals import provider_error
+from respool.server.http.routing import JsonRoute, direct_route
 from respool.server.http.sent import SentHistory
 from respool.server.messages import claude_code
 from respool.server.messages.models import CountTokens, CreateMessage

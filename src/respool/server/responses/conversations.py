@@ -12,7 +12,8 @@ from respool.server.http.bodies import StrictModel
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.ids import SessionId, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key
+from respool.server.http.json_io import JsonResponse, idempotency_key
+from respool.server.http.routing import JsonRoute
 from respool.server.http.validation import validated
 from respool.server.responses.input import lookups_for, translate
 from respool.server.responses.item_models import Item

@@ -11,11 +11,11 @@ from respool.history.ids import new_uid, now
 from respool.history.immutable import replace
 from respool.safe_json import as_object
 from respool.server.http.dependencies import db_of, node_of
-from respool.server.http.direct import direct_route
 from respool.server.http.file_ids import files_inlined
 from respool.server.http.histories import end_user_in, session_name
-from respool.server.http.json_io import JsonResponse, JsonRoute, idempotency_key, is_large, long_response
+from respool.server.http.json_io import JsonResponse, idempotency_key, is_large, long_response
 from respool.server.http.refusals import wants_statuses
+from respool.server.http.routing import JsonRoute, direct_route
 from respool.server.http.sent import SentHistory
 from respool.server.http.streaming import MAY_STREAM
 from respool.server.http.validation import validated

@@ -14,7 +14,8 @@ from respool.server.http.bodies import Body
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, checkpoint_ref, session_ref
-from respool.server.http.json_io import JsonResponse, JsonRoute
+from respool.server.http.json_io import JsonResponse
+from respool.server.http.routing import JsonRoute
 from respool.server.web.renderer import Renderer
 from respool.sessions.core.access import sandbox_floor
 from respool.sessions.core.sandbox_modes import strictest

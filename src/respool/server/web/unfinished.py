@@ -10,7 +10,7 @@ from respool.server.api.run_json import outcome_json
 from respool.server.http.compression import compressed_json
 from respool.server.http.dependencies import db_of, node_of
 from respool.server.http.ids import SessionId, run_ref
-from respool.server.http.json_io import JsonRoute
+from respool.server.http.routing import JsonRoute
 from respool.sessions.responses.unfinished import UnfinishedResponse, unfinished_responses
 
 router = APIRouter(prefix="/web", route_class=JsonRoute, include_in_schema=False)
