@@ -3,13 +3,14 @@
 Building them all takes a quarter as much memory again, and would delay the start by a third.
 """
 
-import asyncio
 import re
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from fastapi import APIRouter
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 _SESSION = "/api/sessions/[^/]+"
 
@@ -59,7 +60,7 @@ def modules_for(path: str) -> list[str]:
     return [module for module, paths in _PATTERNS.items() if paths.match(path)]
 
 
-def router_of(module: str) -> APIRouter:
+def router_of(module: str) -> "APIRouter":
     """This blocks while it imports the module."""
     router: APIRouter = import_module(f"respool.server.{module}").router
     return router
@@ -67,25 +68,3 @@ def router_of(module: str) -> APIRouter:
 
 def all_routes() -> list[BaseRoute]:
     return [route for module in ROUTE_MODULES for route in router_of(module).routes]
-
-
-class RouteLoader:
-    """Middleware that fills `routes`, in the order of `ROUTE_MODULES`. It imports in a thread."""
-
-    def __init__(self, app: ASGIApp, routes: list[BaseRoute]) -> None:
-        self._app = app
-        self._routes = routes
-        self._own = list(routes)
-        self._loaded: dict[str, list[BaseRoute]] = {}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for module in modules_for(scope["path"]):
-            if module not in self._loaded:
-                await self._load(module)
-        await self._app(scope, receive, send)
-
-    async def _load(self, module: str) -> None:
-        # `include_router` would build every route a second time.
-        self._loaded[module] = (await asyncio.to_thread(router_of, module)).routes
-        in_order = (route for each in ROUTE_MODULES for route in self._loaded.get(each, ()))
-        self._routes[:] = [*self._own, *in_order]

@@ -27,12 +27,13 @@ from respool.processes import open_files
 from respool.server.app import create_app
 from respool.server.http.connections import Connections, HttpConnection, WebSocketConnection, close_stalled
 from respool.server.http.guard import LocalAccess
-from respool.server.responses.streamer import background_streamer
 from respool.server.web.link import SignInLink
 from respool.sessions.node.bridges import running_bridges
 from respool.sessions.node.lifecycle import drain, open_node
 from respool.sessions.node.node import Node
 from respool.sessions.node.recovery import workspaces_in_use
+from respool.sessions.responses.sealing import Sealer
+from respool.sessions.responses.turn import StreamListener
 from respool.store.db.database import Database
 from respool.store.folder import Address, DataFolder, FolderInUse, address_in, retry_while_busy, wanting
 from respool.store.opening import open_database
@@ -158,13 +159,13 @@ async def serving(prepared: PreparedServer, *, runs: bool = True) -> AsyncIterat
         prepared.db,
         prepared.router,
         prepared.embedded,
-        background_streamer,
+        _background_streamer,
         runs=runs,
         is_temporary=is_temporary,
     ) as node:
         node.environments.is_shared = prepared.idle_seconds is not None
-        api = LocalAccess(create_app(node, prepared.token, prepared.link), prepared.secret, prepared.token)
-        app = IdleMonitor(api, node, prepared.folder)
+        api = create_app(node, prepared.token, prepared.link, loads_ahead=runs and not is_temporary)
+        app = IdleMonitor(LocalAccess(api, prepared.secret, prepared.token), node, prepared.folder)
         server = _Server(_uvicorn_config(app, prepared.settings))
         task = asyncio.create_task(server.serve([prepared.listener]))
         try:
@@ -211,6 +212,13 @@ def serving_in_process(settings: Settings, folder: DataFolder, notify: Notify) -
         finally:
             finished.set_result(None)
             server.result()
+
+
+def _background_streamer(sealer: Sealer | None) -> StreamListener:
+    """This blocks while it loads the Responses door."""
+    from respool.server.responses.streamer import background_streamer
+
+    return background_streamer(sealer)
 
 
 def _take_folder(path: Path, notify: Notify, *, waits_for_server: bool) -> DataFolder:

@@ -8,7 +8,6 @@ import re
 import time
 from contextlib import suppress
 
-from starlette.applications import Starlette
 from starlette.requests import HTTPConnection, Request
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -50,9 +49,8 @@ _SEND_THE_TOKEN = "Send the server's token (RESPOOL_TOKEN, or `token` in its dat
 class Guard:
     """Checks where a request comes from, who sent it, how large it is and whether there is room for it."""
 
-    def __init__(self, app: Starlette, settings: Settings, db: Database, token: str) -> None:
-        self._app = app
-        self._serve = Shortcut(app)
+    def __init__(self, serve: Shortcut, settings: Settings, db: Database, token: str) -> None:
+        self._serve = serve
         self._db = db.acting_for(OPERATOR)  # to look keys and cookies up
         self._token = token.encode()
         self.cookies = Cookies(self._db, self._token)
@@ -140,7 +138,7 @@ class Guard:
     def _require_route(self, scope: Scope) -> None:
         """A client of an API that we lack must hear that, and not what else is wrong with its request."""
         path = scope["path"]
-        matches = (route.matches(dict(scope))[0] for route in self._app.routes)
+        matches = (route.matches(dict(scope))[0] for route in self._serve.app.routes)
         if path.startswith("/v1/") and all(match is Match.NONE for match in matches):
             raise HttpError(404, "not_found", f"Not Found: {scope.get('method', 'GET')} {path[:200]}")
 

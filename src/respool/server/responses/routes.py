@@ -20,6 +20,7 @@ from respool.server.http.sent import SentHistory
 from respool.server.http.streaming import MAY_STREAM
 from respool.server.http.validation import validated
 from respool.server.responses import reply
+from respool.server.responses.models import list_models
 from respool.server.responses.output import PagingQuery, list_reply
 from respool.server.responses.render import compaction_item, render_usage
 from respool.server.responses.request import (
@@ -30,7 +31,6 @@ from respool.server.responses.request import (
     to_resent_request,
 )
 from respool.sessions.erasing import deletions
-from respool.sessions.manage.models import model_names
 from respool.sessions.responses import stored
 from respool.sessions.responses.items import page_of
 
@@ -123,11 +123,4 @@ async def list_input_items(response_id: ResponseId, paging: PagingQuery, request
     return await list_reply(page_of(await stored.input_items(db_of(request), response_id), paging))
 
 
-@router.get("/models")
-async def list_models(request: Request) -> Response:
-    """The default model first, then the others in the config, then those that the providers list."""
-    names = await model_names(node_of(request).models, db_of(request).caller)
-    models = [
-        {"id": name, "object": "model", "created": 0, "owned_by": owner} for name, owner in names.items()
-    ]
-    return JsonResponse({"object": "list", "data": models, "has_more": False})
+router.get("/models")(list_models)

@@ -109,9 +109,8 @@ class Resumer:
         journal = self._journal(db, session, found, resumes)
         request = _request(found)
         digest = await asyncio.to_thread(_digest, found)
-        turn = BackgroundTurn(
-            journal, request, found.view.setup, self.new_listener(sealer), digest, found.saved
-        )
+        listener = await asyncio.to_thread(self.new_listener, sealer)  # it may have modules to load
+        turn = BackgroundTurn(journal, request, found.view.setup, listener, digest, found.saved)
         turn.compacted, turn.was_edited = found.view.compacted, found.was_edited
         turn.is_parked = not (may_run or found.ending)
         _close_cut_call(turn, found)
