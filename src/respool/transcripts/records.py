@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, with_config
 
 from respool.config.modes import SandboxMode
 from respool.history.checkpoints import Reason
@@ -170,6 +170,7 @@ class BookmarkRecord:
     entry: int | None = None
 
 
+@with_config(defer_build=True)
 @dataclass(frozen=True, slots=True)
 class ImportBatch:
     """One import request. `known` gives the stored ids of the entries that it names and earlier batches held.
