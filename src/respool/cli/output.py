@@ -1,5 +1,7 @@
 """Printing, asking, and writing files. Results go to standard output, and all else to standard error."""
 
+from __future__ import annotations
+
 import os
 import sys
 import tempfile
@@ -7,12 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
-from rich.table import Column, Table
 from rich.text import Text
 from rich.theme import Theme
 
@@ -21,6 +22,9 @@ from respool.cli.sanitize import safe_json_text, visible
 from respool.client.results import Result
 from respool.errors import InvalidRequest, SetupError
 from respool.text import counted as counted
+
+if TYPE_CHECKING:
+    from rich.table import Column, Table
 
 # Without backgrounds, it suits light and dark terminals alike.
 _THEME = Theme(
@@ -70,6 +74,8 @@ def print_result(body: Result | Mapping[str, Any], text: str, *, as_json: bool) 
 
 
 def table(*columns: str | Column) -> Table:
+    from rich.table import Table  # slow to load, and most commands print none
+
     return Table(*columns, box=None, pad_edge=False, header_style="dim")
 
 

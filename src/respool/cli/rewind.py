@@ -84,13 +84,19 @@ def rewind(
         raise click.UsageError("Give a checkpoint or --turns, not both.")
     if git == "restore" and scope == "conversation":
         raise click.UsageError("--git restore goes with the files, so not with --scope conversation.")
+
+    def point_in(client: Client) -> str:
+        return checkpoint_id or last_turns(client, session.id, count or 1)[0].before.id
+
     with target.reading() as client:
         session = find_session(client, name, checkpoint_id)
         target.admit(client, session)
         session = _once_recorded(client, session)
-    _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
-    with target.reading() as client:
-        point_id = checkpoint_id or last_turns(client, session.id, count or 1)[0].before.id
+        point_id = None if session.active_run_id else point_in(client)
+    if point_id is None:
+        _stop_active_run(target, session, may_stop=stop and not dry_run, yes=yes)
+        with target.reading() as client:
+            point_id = point_in(client)
     command = _Command(target, session, point_id, scope, on_conflict, git, dry_run, yes, as_json)
     until_current(command.attempt, is_asking=not yes)
 
@@ -193,8 +199,6 @@ def _offer_git(plan: Rewind, restoring: Rewind, *, may_ask: bool) -> bool:
 
 
 def _stop_active_run(target: ServerTarget, session: Session, *, may_stop: bool, yes: bool) -> None:
-    if not session.active_run_id:
-        return
     if not may_stop:
         raise Conflict(
             "The session has a run in progress. Wait for it, or rewind with --stop.", code="session_busy"

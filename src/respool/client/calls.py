@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import secrets
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -16,6 +15,7 @@ from decimal import Decimal
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 from urllib.parse import quote
+from uuid import uuid4
 
 import orjson
 from pydantic import TypeAdapter
@@ -157,7 +157,7 @@ def build(http: httpx2.Client | httpx2.AsyncClient, call: ApiCall[Any], **option
         options["content"] = encoded(call.body or {})
         options["headers"] = {"Content-Type": "application/json"}
     if call.method == "POST":
-        options["headers"]["Idempotency-Key"] = call.idempotency_key or secrets.token_hex(16)
+        options["headers"]["Idempotency-Key"] = call.idempotency_key or uuid4().hex
     query = {name: plain(value) if isinstance(value, date) else value for name, value in call.query.items()}
     return http.build_request(call.method, call.path, params=query or None, **options)
 
