@@ -1,5 +1,7 @@
 """The routes of chat bridges, with what they answer. They take the server's token, or that bridge's own key."""
 
+from __future__ import annotations  # or each `Page[...]` would make a class on import
+
 from collections.abc import Mapping
 from typing import Any, Literal
 

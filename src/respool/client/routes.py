@@ -1,5 +1,7 @@
 """Each native route, described once for both clients."""
 
+from __future__ import annotations  # or each `Page[...]` would make a class on import
+
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import PurePath

@@ -1,5 +1,7 @@
 """The routes of schedules, with what they answer."""
 
+from __future__ import annotations  # or each `Page[...]` would make a class on import
+
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
