@@ -97,7 +97,7 @@ async def measure(options: argparse.Namespace) -> Verdicts:
     with servers.instant_model() as model:
         each = starters(installed, model)
         return (
-            measure_idle(each)
+            await measure_idle(each)
             | await measure_load(each, model)
             | await measure_tools(installed, each[RESPOOL])
             | await measure_chain(each, model, options.chart)

@@ -53,6 +53,20 @@ def idle(starters: dict[str, Starter], starts: int) -> dict[str, Idle]:
     return {name: Idle(*map(median, zip(*each[1:], strict=True))) for name, each in seen.items()}
 
 
+async def first_turn_seconds(starters: dict[str, Starter], starts: int) -> dict[str, float]:
+    """From a server's launch to the end of a turn that is sent as soon as it is ready. The first start is dropped."""
+    seen: dict[str, list[float]] = {name: [] for name in starters}
+    with ExitStack() as stack:
+        folders = {name: Path(stack.enter_context(TemporaryDirectory())) for name in starters}
+        for _ in range(starts + 1):
+            for name, start in starters.items():
+                with start(folders[name]) as server:
+                    async with connect() as http:
+                        reply = await Conversation(http, server).say(next(passages(INPUT_BYTES)))
+                    seen[name].append(server.start_seconds + reply.seconds)
+    return {name: median(each[1:]) for name, each in seen.items()}
+
+
 async def long_chain(start: Starter, turns: int, *, is_ours: bool) -> Chain:
     """Disk is what the chain added to a folder on which the server had run before, once it has stopped."""
     with TemporaryDirectory() as data:
