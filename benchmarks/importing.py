@@ -161,26 +161,53 @@ def check_tokens(written: Counter[str], ours: Counter[str], theirs: Counter[str]
         print(told, end="\n\n")
 
 
-def compare(megabytes: int, peers: Path) -> Verdicts:
-    """The new turn goes to the largest file. All files are in the system's cache, for both programs."""
-    ccusage = install_ccusage(peers)
-    rows, verdicts = [], {}
-    with TemporaryDirectory() as home:
-        corpus = Corpus(Path(home))
+def corpus_in(folder: Path, megabytes: int) -> list[tuple[Path, Counter[str]]]:
+    """A home folder, and then what one more turn adds to its largest file, each with the tokens so far.
+
+    They are written unless `folder` has them.
+    """
+    home, turn, tokens = (folder / f"{megabytes}-MB" / name for name in ("home", "turn", "tokens.json"))
+    if not tokens.exists():
+        shutil.rmtree(tokens.parent, ignore_errors=True)
+        corpus = Corpus(home)
         corpus.fill(megabytes * 1e6)
-        sizes = [path.stat().st_size for path in corpus.home.rglob("*.jsonl")]
+        before = corpus.tokens.copy()
+        assert corpus.largest
+        corpus.largest.path = turn / corpus.largest.path.relative_to(home)
+        corpus.largest.turn()
+        tokens.write_bytes(orjson.dumps([before, corpus.tokens]))
+    return list(zip((home, turn), map(Counter, orjson.loads(tokens.read_bytes())), strict=True))
+
+
+def add_files(source: Path, home: Path) -> None:
+    """Append each to the file of its name. Afterwards they are in the system's cache, and on the disk."""
+    for path in source.rglob("*.jsonl"):
+        copy = home / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with copy.open("ab") as file:
+            file.write(path.read_bytes())
+    os.sync()
+
+
+def compare(megabytes: int, peers: Path, kept: Path | None) -> Verdicts:
+    ccusage = install_ccusage(peers)
+    rounds = (("the first time", MAX_FIRST_TIME), ("with one new turn", MAX_WITH_ONE_TURN))
+    rows, verdicts = [], {}
+    with TemporaryDirectory() as scratch:
+        home, corpus = Path(scratch, "home"), corpus_in(kept or Path(scratch), megabytes)
+        sizes = [path.stat().st_size for path in corpus[0][0].rglob("*.jsonl")]
         print(
             f"{sum(sizes) / 1e6:,.0f} MB in {len(sizes):,} files, the largest of {max(sizes) / 1e6:,.1f} MB\n"
         )
-        run_ccusage(corpus.home, ccusage)  # its first run after an install sets its program up
-        for when, limit in (("the first time", MAX_FIRST_TIME), ("with one new turn", MAX_WITH_ONE_TURN)):
-            theirs, ours = run_ccusage(corpus.home, ccusage), run_respool(corpus.home)
-            check_tokens(corpus.tokens, ours.tokens, theirs.tokens)
+        # Its first run after an install sets its program up.
+        subprocess.run([ccusage, "--version"], check=True, capture_output=True)
+        for (when, limit), (files, tokens) in zip(rounds, corpus, strict=True):
+            add_files(files, home)
+            theirs, ours = run_ccusage(home, ccusage), run_respool(home)
+            check_tokens(tokens, ours.tokens, theirs.tokens)
             figures = (ours.seconds, ours.cpu_seconds, theirs.seconds, theirs.cpu_seconds)
             rows.append([when.capitalize(), *(f"{each:.2f}" for each in figures)])
             verdicts |= at_most(f"seconds over ccusage's, {when}", ratio(ours.seconds, theirs.seconds), limit)
-            assert corpus.largest
-            corpus.largest.turn()
     print_table(["", "Respool, seconds", "CPU seconds", "ccusage, seconds", "CPU seconds"], *rows)
     return verdicts
 
@@ -192,9 +219,10 @@ def main() -> None:
         "--ccusage", action="store_true", help="compare with it, on Claude Code's and Codex's files"
     )
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv/peers", help="where it is installed")
+    parser.add_argument("--corpus", type=Path, help="a folder that keeps those files for the next run")
     options = parser.parse_args()
     if options.ccusage:
-        conclude(lambda: compare(options.megabytes or 1000, options.peers))
+        conclude(lambda: compare(options.megabytes or 1000, options.peers, options.corpus))
     conclude(lambda: measure(options.megabytes or 500))
 
 
