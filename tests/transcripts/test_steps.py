@@ -1,6 +1,6 @@
 """A large batch takes several transactions, and comes to the same as if it took one."""
 
-from respool.sessions.transfer.steps import STEP_ROWS
+from respool.transcripts.records import STEP_ROWS
 from tests.support.native import Session, error_of
 from tests.transcripts.support import chat, save, sessions_in, tokens
 

@@ -30,14 +30,9 @@ from respool.client import ApiError, Client
 from respool.errors import InvalidRequest
 from respool.text import clean
 from respool.transcripts import discovery
-from respool.transcripts.importer import (
-    BOOKMARKS,
-    Importer,
-    ImportOptions,
-    ImportReport,
-    NoSuchRoute,
-    Refused,
-)
+from respool.transcripts.importer import Importer
+from respool.transcripts.report import ImportReport
+from respool.transcripts.sending import BOOKMARKS, ImportOptions, NoSuchRoute, Refused, Sender
 
 _MAX_PRINTED = 50
 # Indexing this many takes some seconds.
@@ -85,7 +80,8 @@ def import_(
         named = _granted(target, client, workspace) if workspace else None
         current = cache(lambda: _granted(target, client, Path()))
         options = ImportOptions(named, with_snapshots=not no_snapshots, restores_deleted=restore_deleted)
-        importer = Importer(partial(_send, client), advance, current, options, target.settings.data)
+        sender = Sender(partial(_send, client), current, options, ImportReport())
+        importer = Importer(sender, advance, target.settings.data)
         done = dict(zip(sizes, accumulate(sizes.values()), strict=True))
         importer.import_files({path: found[path] for path in sizes}, lambda path: reach(done[path]))
     for path in filter(discovery.is_side_file, paths):

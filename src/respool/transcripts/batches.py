@@ -18,10 +18,10 @@ from respool.transcripts.snapshot_records import SnapshotRecord
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """A JSON array of `count` records, and the entries or snapshots that they name."""
+    """A JSON array of records, the `rows` that they take, and the entries or snapshots that they name."""
 
     json: bytes
-    count: int
+    rows: int
     named: frozenset[int]
 
 
@@ -47,20 +47,27 @@ def encoded(session: ParsedSession) -> EncodedSession:
 def batches_of(records: Iterable[Record]) -> Iterator[Batch]:
     lines: list[bytes] = []
     named: set[int] = set()
-    size = 0
+    size = rows = 0
     for record in records:
-        lines.append(RECORD.dump_json(record))
+        lines.append(_json_of(record))
         size += len(lines[-1])
+        rows += record.rows if isinstance(record, TurnRecord) else 1
         if isinstance(record, TurnRecord):
             named |= record.references()
         elif isinstance(record, SnapshotRecord) and record.base is not None:
             named.add(record.base)
         if size > CHUNK_BYTES:
-            yield _batch(lines, named)
-            lines, named, size = [], set(), 0
+            yield _batch(lines, rows, named)
+            lines, named, size, rows = [], set(), 0, 0
     if lines:
-        yield _batch(lines, named)
+        yield _batch(lines, rows, named)
 
 
-def _batch(lines: list[bytes], named: set[int]) -> Batch:
-    return Batch(b"[%b]" % b",".join(lines), len(lines), frozenset(named))
+def _json_of(record: Record) -> bytes:
+    """Half of a turn's values are null, which is their default. Only a checkpoint's `entry` has none."""
+    may_omit_nulls = isinstance(record, TurnRecord) and all(each.entry for each in record.checkpoints)
+    return RECORD.dump_json(record, exclude_none=may_omit_nulls)
+
+
+def _batch(lines: list[bytes], rows: int, named: set[int]) -> Batch:
+    return Batch(b"[%b]" % b",".join(lines), rows, frozenset(named))

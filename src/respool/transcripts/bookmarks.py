@@ -1,6 +1,7 @@
 """What an import remembers of a file: whether it has changed since, and from where it can be read on."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,17 +59,27 @@ def place_at(path: Path, offset: int, after: Place | None = None) -> Place | Non
     """None unless a row of UTF-8 ends there. It reads the bytes from `after` on, and parses none."""
     after = after or Place()
     lines, checksum, end = after.lines, after.checksum, b"}\n"
-    with path.open("rb") as file:
-        file.seek(after.offset)
-        while block := file.read(min(_BLOCK_BYTES, offset - file.tell())):
-            lines += block.count(b"\n")
-            checksum = zlib.crc32(block, checksum)
-            end = end[-3:] + block[-3:]
-        is_whole = file.tell() == offset and end.endswith((b"}\n", b"}\r\n"))
+    size = after.offset
+    for block in _blocks(path, after.offset, offset):
+        size += len(block)
+        lines += block.count(b"\n")
+        checksum = zlib.crc32(block, checksum)
+        end = end[-3:] + block[-3:]
+    is_whole = size == offset and end.endswith((b"}\n", b"}\r\n"))
     return Place(offset, lines, checksum) if is_whole else None
 
 
 def still_leads_to(path: Path, place: Place) -> bool:
     """Whether the file has only grown."""
-    found = place_at(path, place.offset)
-    return found is not None and (found.lines, found.checksum) == (place.lines, place.checksum)
+    size = checksum = 0
+    for block in _blocks(path, 0, place.offset):
+        size += len(block)
+        checksum = zlib.crc32(block, checksum)
+    return (size, checksum) == (place.offset, place.checksum)
+
+
+def _blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(start)
+        while block := file.read(min(_BLOCK_BYTES, end - file.tell())):
+            yield block

@@ -55,7 +55,8 @@ def files_under(path: Path) -> Iterator[tuple[Path, Path]]:
     unreadable: list[OSError] = []
     for folder, subfolders, names in os.walk(path, onerror=unreadable.append):
         subfolders.sort()
-        yield from ((Path(folder, name), path) for name in sorted(names))
+        parent = Path(folder)
+        yield from ((parent / name, path) for name in sorted(names))
     yield from ((Path(error.filename), path) for error in unreadable)
 
 

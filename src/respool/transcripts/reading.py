@@ -35,7 +35,7 @@ class Spooled(NamedTuple):
 
     offset: int
     size: int
-    records: int
+    rows: int
     named: frozenset[int]
 
 
@@ -56,7 +56,7 @@ class ReadFile:
             for each in batches:
                 spool.seek(each.offset)
                 advance(each.size)
-                yield Batch(spool.read(each.size), each.records, each.named)
+                yield Batch(spool.read(each.size), each.rows, each.named)
 
         return EncodedSession(self.header, loaded(self.turns), loaded(self.calls))
 
@@ -105,7 +105,7 @@ class _FileReader:
         spooled = []
         for batch in batches:
             self.write(batch.json)
-            spooled.append(Spooled(self._offset, len(batch.json), batch.count, batch.named))
+            spooled.append(Spooled(self._offset, len(batch.json), batch.rows, batch.named))
             self._offset += len(batch.json)
         return spooled
 

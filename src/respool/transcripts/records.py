@@ -24,6 +24,8 @@ FORMAT = 1
 NATIVE = "respool"
 # What a turn or a request aims for. One entry may be larger.
 CHUNK_BYTES = 2**20
+# What one transaction stores. A run takes about as long as two entries do.
+STEP_ROWS, _ROWS_OF_A_RUN = 400, 2
 MAX_BOOKMARK_LENGTH = 10_000
 # How many files' bookmarks one request may ask for.
 MAX_FILES_ASKED = 1000
@@ -106,6 +108,10 @@ class TurnRecord:
     blobs: dict[str, str] = field(default_factory=dict)
     type: Literal["turn"] = "turn"
 
+    @property
+    def rows(self) -> int:
+        return len(self.entries) + len(self.checkpoints) + _ROWS_OF_A_RUN
+
     def references(self) -> set[int]:
         """The entries that it names."""
         named = {self.parent, *(each for mark in self.checkpoints for each in (mark.entry, mark.compaction))}
@@ -177,8 +183,7 @@ class ImportBatch:
 
     `workspace` is the folder for a session that has no files here yet or, if it `moves`, for any. The last batch of
     a session that `has_files` brings them, with the stored ids of their `snapshots`. With `skips_deleted`, a session
-    that was imported and then deleted is left out. So are the turns of a batch that `has_all_calls`, if Respool
-    made those itself.
+    that was imported and then deleted is left out.
     """
 
     session: Header
@@ -192,8 +197,15 @@ class ImportBatch:
     files: FilesRecord | None = None
     snapshots: dict[int, int] = field(default_factory=dict)
     skips_deleted: bool = False
-    has_all_calls: bool = False
     bookmark: BookmarkRecord | None = None
+
+
+@with_config(defer_build=True)
+@dataclass(frozen=True, slots=True)
+class ShortSessions:
+    """One import request for several sessions, each whole in its batch, and without a workspace."""
+
+    sessions: tuple[ImportBatch, ...]
 
 
 Record = Header | TurnRecord | CallRecord | FilesRecord | ContentRecord | SnapshotRecord
@@ -201,6 +213,7 @@ RECORD: TypeAdapter[Record] = TypeAdapter(
     Annotated[Record, Field(discriminator="type")], config={"defer_build": True}
 )
 BATCH = TypeAdapter(ImportBatch)
+SHORT_SESSIONS = TypeAdapter(ShortSessions)
 
 
 def line_of(record: Record) -> bytes:

@@ -96,7 +96,7 @@ class Source:
         if b'{"' not in self.start:
             return []
         with self.open() as file:
-            lines = (file.readline(MAX_LINE_BYTES) for _ in range(_OPENING_ROWS * 10))
+            lines = islice(iter(partial(file.readline, MAX_LINE_BYTES), b""), _OPENING_ROWS * 10)
             rows = Source(self.path, self.root).rows_in(enumerate(lines))
             return [row for _, row in islice(rows, _OPENING_ROWS)]
 

@@ -16,6 +16,10 @@ def imported_json(done: Imported) -> JsonObject:
     return {"ids": list(done.ids.items()), **session, **counts, **files}
 
 
+def sessions_json(done: list[Imported]) -> JsonObject:
+    return {"sessions": [imported_json(each) for each in done]}
+
+
 async def bookmarks_json(db: Database, files: list[str]) -> JsonObject:
     return {
         file: {

@@ -9,6 +9,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from respool import safe_json
 from respool.config import Settings
-from respool.errors import RespoolError
+from respool.errors import InvalidRequest, RespoolError
 from respool.sessions.node.reading import has_leftovers, open_for_reading
 from respool.store.folder import DataFolder, read_last_end
 from respool.tasks import uninterrupted
@@ -46,13 +47,20 @@ class FolderReader:
     def answer(self, method: str, path: str, fields: Fields) -> bytes | None:
         """The body that a server would send, or None. `fields` are the query's or the body's."""
         with suppress(RespoolError, ValidationError, safe_json.BadJson):
-            body = self._loop.run(self._route(method, path, fields))
+            body = self._loop.run(self._route(method, path, fields)) if self._is_tidy else None
             return body.model_dump_json().encode() if isinstance(body, BaseModel) else body
         return None
 
+    @cached_property
+    def _is_tidy(self) -> bool:
+        """Nobody else can leave anything behind while the folder is locked, so it is asked once."""
+
+        async def look() -> bool:
+            return not await self._db.read(has_leftovers)
+
+        return self._loop.run(look())
+
     async def _route(self, method: str, path: str, fields: Fields) -> BaseModel | bytes | None:
-        if await self._db.read(has_leftovers):
-            return None
         named = _SESSION_PATH.match(path)
         uid = session_uid(named[1]) if named else ""
         match method, _SESSION_PATH.sub("/api/sessions/ID", path):
@@ -72,6 +80,8 @@ class FolderReader:
                 return await self._bookmarks(fields)
             case "POST", "/api/imports" if fields["workspace"] is None and not self._settings.webhooks:
                 return await self._import(fields)
+            case "POST", "/api/imports/sessions" if not self._settings.webhooks:
+                return await self._import_sessions(fields)
         return None
 
     async def _sessions(self, fields: Fields) -> BaseModel:
@@ -125,18 +135,31 @@ class FolderReader:
         return orjson.dumps(await bookmarks_json(self._db, fields["files"]))
 
     async def _import(self, fields: Fields) -> bytes | None:
-        """The one call that writes. Making it twice adds nothing. A recorded session needs its follower."""
-        from respool.sessions.transfer.importing import import_batch, is_recorded
+        """This and the next are the calls that write. Making one twice adds nothing."""
+        from respool.sessions.transfer.importing import import_batch, is_any_recorded
         from respool.transcripts.records import BATCH
         from respool.views.imports import imported_json
 
-        body = orjson.dumps(fields)
-        if len(body) > min(self._settings.max_body_bytes, _MAX_IMPORT_BYTES):
-            return None
-        batch = BATCH.validate_python(safe_json.loads(body))
-        if await is_recorded(self._db, batch.session):
+        batch = BATCH.validate_python(self._as_received(fields))
+        if await is_any_recorded(self._db, [batch]):  # that needs its follower
             return None
         return orjson.dumps(imported_json(await import_batch(self._db, self._settings, batch, None)))
+
+    async def _import_sessions(self, fields: Fields) -> bytes | None:
+        from respool.sessions.transfer.importing import import_sessions, is_any_recorded
+        from respool.transcripts.records import SHORT_SESSIONS
+        from respool.views.imports import sessions_json
+
+        batches = SHORT_SESSIONS.validate_python(self._as_received(fields)).sessions
+        if await is_any_recorded(self._db, batches):
+            return None
+        return orjson.dumps(sessions_json(await import_sessions(self._db, self._settings, batches)))
+
+    def _as_received(self, fields: Fields) -> object:
+        body = orjson.dumps(fields)
+        if len(body) > min(self._settings.max_body_bytes, _MAX_IMPORT_BYTES):
+            raise InvalidRequest("The batch is for a server to judge.")
+        return safe_json.loads(body)
 
     async def _usage(self, fields: Fields) -> bytes:
         from respool.views.usage import ReportQuery, report_text

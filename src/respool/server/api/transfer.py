@@ -23,13 +23,13 @@ from respool.server.http.validation import validated
 from respool.sessions.node.node import Node
 from respool.sessions.transfer import exporting, uploads
 from respool.sessions.transfer.import_snapshots import import_snapshots
-from respool.sessions.transfer.importing import import_batch, in_allowed_workspace
+from respool.sessions.transfer.importing import import_batch, import_sessions, in_allowed_workspace
 from respool.store.db.database import Database
 from respool.text import readable_size
-from respool.transcripts import importer
-from respool.transcripts.records import BATCH, MAX_FILES_ASKED, Name
+from respool.transcripts import sending
+from respool.transcripts.records import BATCH, MAX_FILES_ASKED, SHORT_SESSIONS, Name
 from respool.transcripts.snapshot_records import SnapshotBatch
-from respool.views.imports import bookmarks_json, imported_json
+from respool.views.imports import bookmarks_json, imported_json, sessions_json
 
 T = TypeVar("T")
 
@@ -92,6 +92,12 @@ async def import_records(request: Request) -> Response:
     return JsonResponse(await _store_history(db_of(request), node_of(request), await request.json()))
 
 
+@router.post("/imports/sessions", include_in_schema=False, dependencies=OPERATOR_ONLY)
+async def import_short_sessions(request: Request) -> Response:
+    """For `respool import`: several that share one commit."""
+    return JsonResponse(await _store_sessions(db_of(request), node_of(request), await request.json()))
+
+
 @router.post("/imports/bookmarks", include_in_schema=False, dependencies=OPERATOR_ONLY)
 async def find_bookmarks(body: FileNames, request: Request) -> Response:
     """For `respool import`: what it left here when it last read these files."""
@@ -128,7 +134,7 @@ async def start_import(name: str, body: UploadOptions, request: Request) -> Resp
     db, node = db_of(request), node_of(request)
     upload = node.uploads.named(name)
     workspace = body.workspace and await node.workspaces.allowed(db.caller, body.workspace)
-    options = importer.ImportOptions(workspace, body.snapshots, body.restore_deleted)
+    options = sending.ImportOptions(workspace, body.snapshots, body.restore_deleted)
     node.uploads.start(upload, partial(_store_uploaded, db, node), options)
     return JsonResponse({"id": upload.id})
 
@@ -154,6 +160,13 @@ async def _store_history(db: Database, node: Node, body: object) -> JsonObject:
     return imported_json(await import_batch(db, node.settings, batch, folder_id))
 
 
+async def _store_sessions(db: Database, node: Node, body: object) -> JsonObject:
+    batches = (await _validated(body, SHORT_SESSIONS)).sessions
+    for batch in batches:
+        await node.recordings.before_import(batch.session)
+    return sessions_json(await import_sessions(db, node.settings, batches))
+
+
 async def _store_snapshots(db: Database, node: Node, body: object) -> JsonObject:
     batch = await _validated(body, _SNAPSHOT_BATCH)
     if batch.workspace is not None:  # a folder that will not do is refused before the files are sent
@@ -171,8 +184,12 @@ async def _store_uploaded(db: Database, node: Node, route: str, body: JsonObject
             raise InvalidRequest(f"A turn is larger than the server's limit of {readable_size(limit)}.")
         return parse_body(raw)
 
-    store = _store_snapshots if route == importer.SNAPSHOTS else _store_history
-    return await store(db, node, await asyncio.to_thread(as_received))
+    stores = {
+        sending.HISTORY: _store_history,
+        sending.SESSIONS: _store_sessions,
+        sending.SNAPSHOTS: _store_snapshots,
+    }
+    return await stores[route](db, node, await asyncio.to_thread(as_received))
 
 
 async def _validated(body: object, adapter: TypeAdapter[T]) -> T:

@@ -5,6 +5,7 @@ Only the last step of the last batch moves the head, so an import that is cut of
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,7 @@ from respool.store.tables import (
     sessions,
     spans,
 )
-from respool.transcripts.records import NATIVE, Header, ImportBatch
+from respool.transcripts.records import NATIVE, STEP_ROWS, Header, ImportBatch
 from respool.workspace.identity import folder_id
 
 
@@ -95,15 +96,10 @@ async def import_batch(
     def prepare() -> list[Step]:
         return steps_of(tuple(map(with_blobs, batch.turns)), billing.priced(settings, batch))
 
-    def has_due_calls(tx: Transaction) -> bool:
-        return not all(billing.were_driven(tx, batch.session, batch.calls))
-
     steps = await asyncio.to_thread(prepare)
-    has_more_than_calls = len(steps) > 1 or batch.has_all_calls
-    progress = _Progress(dict(batch.known), has_more_than_calls and await db.read_slowly(has_due_calls))
-    if batch.has_all_calls and batch.calls and not progress.has_due_calls:
-        batch = replace(batch, turns=(), is_last=False)
-        steps = await asyncio.to_thread(prepare)
+    needs_to_look = len(steps) > 1 and bool(batch.calls)
+    has_due_calls = needs_to_look and await db.read_slowly(partial(_has_due_calls, batch=batch))
+    progress = _Progress(dict(batch.known), has_due_calls)
     total = Imported(None, 0)
     for step in steps:
         db.index_pause.extend()
@@ -121,13 +117,39 @@ async def import_batch(
     return total
 
 
-async def is_recorded(db: Database, header: Header) -> bool:
-    source = imports.digest(header.source, header.id)
-    return await db.read(lambda tx: recordings.of_source(tx, source)) is not None
+async def import_sessions(db: Database, settings: Settings, batches: Sequence[ImportBatch]) -> list[Imported]:
+    """Short sessions, in one transaction. One whose calls Respool made itself is here already, and is left out."""
+    rows = sum(len(batch.calls) + sum(turn.rows for turn in batch.turns) for batch in batches)
+    if max(rows, len(batches)) > STEP_ROWS or any(batch.workspace is not None for batch in batches):
+        message = f"Sessions that come together have no workspace, and at most {STEP_ROWS} rows."
+        raise InvalidRequest(message, param="sessions", code="invalid_import")
+
+    def prepare() -> list[Step]:
+        return [Step(list(map(with_blobs, each.turns)), billing.priced(settings, each)) for each in batches]
+
+    def store(tx: Transaction, batch: ImportBatch, step: Step) -> Imported:
+        if batch.calls and not _has_due_calls(tx, batch):
+            batch, step = replace(batch, turns=(), is_last=False), Step([], step.calls)
+        done, _ = _store(tx, settings, batch, step, _Progress({}, has_due_calls=False), None)
+        return replace(done, ids={})
+
+    steps = await asyncio.to_thread(prepare)
+    db.index_pause.extend()
+    async with written_ahead(db, [message for step in steps for message in step.messages]):
+        return await db.write(lambda tx: [store(tx, *each) for each in zip(batches, steps, strict=True)])
+
+
+async def is_any_recorded(db: Database, batches: Sequence[ImportBatch]) -> bool:
+    sources = [imports.digest(batch.session.source, batch.session.id) for batch in batches]
+    return await db.read(lambda tx: any(recordings.of_source(tx, source) for source in sources))
 
 
 async def imported_among(db: Database, files: list[str]) -> dict[str, imported_files.ImportedFile]:
     return await db.read_slowly(partial(imported_files.among, files=files))
+
+
+def _has_due_calls(tx: Transaction, batch: ImportBatch) -> bool:
+    return not all(billing.were_driven(tx, batch.session, batch.calls))
 
 
 def _added_up(before: Imported, last: Imported) -> Imported:

@@ -5,11 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from respool.history.entries import Message
 from respool.sessions.transfer.billing import Priced
-from respool.transcripts.records import TurnRecord
-
-STEP_ROWS = 400
-# A run takes about as long to store as this many entries.
-_ROWS_OF_A_RUN = 2
+from respool.transcripts.records import STEP_ROWS, TurnRecord
 
 
 @dataclass(slots=True)
@@ -30,12 +26,11 @@ def steps_of(turns: tuple[TurnRecord, ...], calls: list[Priced]) -> list[Step]:
     steps, rows = [Step()], 0
     for turn in turns:
         for number, part in enumerate(_parts_of(turn)):
-            size = len(part.entries) + len(part.checkpoints) + _ROWS_OF_A_RUN
-            if number or (rows and rows + size > STEP_ROWS):
+            if number or (rows and rows + part.rows > STEP_ROWS):
                 steps.append(Step(continues=number > 0))
                 rows = 0
             steps[-1].turns.append(part)
-            rows += size
+            rows += part.rows
     # A total is billed by its growth over what earlier imports billed, so its batch's calls stay together.
     has_total = any(call.total for call, _ in calls)
     for call in calls:

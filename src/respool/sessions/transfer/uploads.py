@@ -15,7 +15,9 @@ from respool.sessions.core.workspaces import FIRST_ROOT
 from respool.tasks import BackgroundTasks, Bell, uninterrupted
 from respool.text import one_line, readable_size
 from respool.transcripts import discovery
-from respool.transcripts.importer import Importer, ImportOptions, ImportReport, Refused
+from respool.transcripts.importer import Importer
+from respool.transcripts.report import ImportReport
+from respool.transcripts.sending import ImportOptions, Refused, Sender
 
 MAX_BYTES = 4 * 10**9
 MAX_FILES = 50_000
@@ -76,7 +78,7 @@ class Upload:
                 raise
 
         async with self.lock:
-            importer = Importer(send, self._advance, lambda: FIRST_ROOT, options, report=self.report)
+            importer = Importer(Sender(send, lambda: FIRST_ROOT, options, self.report), self._advance)
             reading = asyncio.ensure_future(asyncio.to_thread(self._read, importer))
             try:
                 await asyncio.shield(reading)

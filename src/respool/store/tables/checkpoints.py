@@ -1,7 +1,7 @@
 """Queries on checkpoints, the points to which a session can be rewound."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 import orjson
 
@@ -10,7 +10,8 @@ from respool.history.ids import now
 from respool.history.runs import Run
 from respool.store.db.transaction import Transaction
 
-_SELECT = f"SELECT {', '.join(field.name for field in fields(Checkpoint))} FROM checkpoints"
+_FIELDS = [field.name for field in fields(Checkpoint)]
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM checkpoints"
 
 _STATE_AND_LAST = """
 SELECT s.span_id, s.snapshot_id, s.position, c.entry_id, c.span_id, c.snapshot_id, c.position, c.id
@@ -140,7 +141,7 @@ def restore(tx: Transaction, checkpoint: Checkpoint) -> bool:
     session_id, entry_id = checkpoint.session_id, checkpoint.entry_id
     found = same_as(tx, checkpoint)
     if found is None:
-        columns = {name: value for name, value in asdict(checkpoint).items() if name != "id"}
+        columns = {name: getattr(checkpoint, name) for name in _FIELDS if name != "id"}
         made = tx.insert("checkpoints", **columns)
         ended = f"UPDATE runs {tx.hint('runs_by_end')} SET checkpoint_id = ?"
         where = "end_id = ? AND session_id = ? AND checkpoint_id IS NULL"

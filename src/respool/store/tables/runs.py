@@ -1,7 +1,7 @@
 """Runs, and what each was asked to do."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import orjson
@@ -15,7 +15,8 @@ from respool.store.db.packing import pack, unpack
 from respool.store.db.transaction import Transaction, marks
 from respool.store.tables import blobs, events
 
-_SELECT = f"SELECT {', '.join(field.name for field in fields(Run))} FROM runs"
+_FIELDS = [field.name for field in fields(Run)]
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM runs"
 # The fields of a run that stand before its last, `warnings`.
 _FLAGS = ("is_attended", "is_recorded", "is_planning", "is_command")
 # Naming the finished runs' absence lets the partial index answer, however many runs the session has had.
@@ -64,10 +65,9 @@ def create(
 
 def restore(tx: Transaction, run: Run, settings: EncodedSettings | None) -> int:
     """Add a run that finished elsewhere."""
-    columns = asdict(run) | {"is_response": int(run.is_response), "status": run.status.value}
-    columns |= _flags_of(run)
+    columns = {name: getattr(run, name) for name in _FIELDS if name != "id"}
+    columns |= {"is_response": int(run.is_response), "status": run.status.value, **_flags_of(run)}
     columns["warnings"] = orjson.dumps(run.warnings) if run.warnings else None
-    del columns["id"]
     return tx.insert("runs", **columns, **(_stored(tx, settings) if settings else {}))
 
 
