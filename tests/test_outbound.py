@@ -12,7 +12,7 @@ import respool
 from respool.config.tools import McpServerSettings
 from respool.models.errors import Fault, ModelError
 from respool.models.transport import Transport
-from respool.outbound import load_aiohttp, proxy_for
+from respool.outbound import proxy_for
 from respool.tools.mcp.transports import over_http
 from tests.support.network import ELSEWHERE, listening, write_certificate
 
@@ -134,12 +134,3 @@ def test_a_failure_names_its_cause_and_no_password(site, proxy, monkeypatch, nam
     with pytest.raises(ModelError, match=cause) as raised:
         as_model(f"https://{ELSEWHERE}:{site.server_port}")
     assert (raised.value.fault, "secret" in raised.value.message, site.seen) == (Fault.UNAVAILABLE, False, [])
-
-
-def test_loading_aiohttp_leaves_the_choice_of_certificates_as_it_was(site, monkeypatch):
-    load_aiohttp()
-    as_model(f"https://127.0.0.1:{site.server_port}/v1")
-    assert site.seen == ["/v1"]
-    monkeypatch.delenv("SSL_CERT_FILE")
-    load_aiohttp()
-    assert "SSL_CERT_FILE" not in os.environ
