@@ -1,10 +1,15 @@
-"""A large batch takes several transactions, and comes to the same as if it took one."""
+"""A large batch takes several transactions, and small ones share one. Either comes to the same."""
+
+from pathlib import Path
+
+import pytest
 
 from respool.transcripts.records import STEP_ROWS
 from tests.support.native import Session, error_of
-from tests.transcripts.support import chat, save, sessions_in, tokens
+from tests.transcripts.support import asked, chat, save, sessions_in, texts, tokens
 
 COUNT = 2 * STEP_ROWS + 10
+COMMITS = "SELECT number FROM generation"
 ROWS = "SELECT (SELECT COUNT(*) FROM entries), (SELECT COUNT(*) FROM runs)"
 
 
@@ -42,3 +47,30 @@ def test_a_batch_that_ends_early_shows_no_turn_and_can_be_sent_again(server):
 
     server.do("/api/imports", **one_long_turn())
     assert (server.rows(ROWS)[0][0], session.entries()[-1]["text"]) == (COUNT, f"{COUNT - 1}")
+
+
+@pytest.mark.sqlite_only
+def test_short_sessions_share_their_commits_and_keep_their_own_turns(server, bring, tmp_path):
+    names = [f"s{number:03}" for number in range(STEP_ROWS // 2)]
+    for name in names:
+        save(tmp_path / "pi" / f"{name}.jsonl", chat(name))
+    [(before,)] = server.rows(COMMITS)
+    report = bring(tmp_path / "pi")
+    assert server.rows(COMMITS)[0][0] - before < len(names) / 10
+    assert [texts(each) for each in sessions_in(server, report)] == [
+        [f"{name} asks 0", "answer 0"] for name in names
+    ]
+    again = bring(tmp_path / "pi")
+    assert (again["entries"], again["calls"], tokens(server)[2]) == (0, 0, 10 * len(names))
+
+
+def test_a_refused_session_does_not_keep_its_neighbours_out(serve, cli, tmp_path):
+    server = serve(max_body_bytes=20_000)
+    for name in "abc":
+        more = [asked(3, "long " * 8000)] if name == "b" else []
+        save(tmp_path / "pi" / f"{name}.jsonl", [*chat(name), *more])
+    report = cli("import", tmp_path / "pi", "--json").json
+    assert [Path(each["file"]).name for each in report["problems"]] == ["b.jsonl"]
+    whole = [texts(each) for each in sessions_in(server, report) if each.entries()]
+    assert (report["files"], whole) == (2, [["a asks 0", "answer 0"], ["c asks 0", "answer 0"]])
+    assert tokens(server)[2] == 30
