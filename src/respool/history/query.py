@@ -30,7 +30,7 @@ class Query:
             message = f"A search needs some text, of at most {MAX_QUERY_CHARACTERS} characters."
             raise InvalidRequest(message, param="q", code="invalid_value")
         terms = [words.fold(term) for term in _TERM.findall(_composed(clean(text)))]
-        self.words: set[str] = set(words.WORD.findall(" ".join(terms)))
+        self.words: set[str] = set(re.findall(words.WORD, " ".join(terms)))
         self._terms = [_Term(term) for term in dict.fromkeys(terms) if term.strip()]
 
     def locate(self, text: str) -> int | None:
@@ -109,7 +109,7 @@ class _Term:
     """Words in a row. A text may have any number of spaces between them."""
 
     def __init__(self, folded: str) -> None:
-        runs = words.RUN.findall(folded.lower())
+        runs = re.findall(words.RUN, folded.lower())
         self.letters = "".join(runs)
         self.pattern = re.compile(" *+".join(map(re.escape, runs)))
 
@@ -124,6 +124,7 @@ class _Searched:
     def __init__(self, folded: str) -> None:
         self._deadline = time.thread_time() + MAX_MATCH_SECONDS
         self._steps = 0
+        self._edge = re.compile(words.EDGE)
         self._folded = folded
         self._lowered = folded.lower()
         self._letters = self._lowered.replace(" ", "")
@@ -134,10 +135,10 @@ class _Searched:
         while (found := self._letters.find(term.letters, passed)) >= 0:
             at = self._behind(at, found + 1 - passed)
             passed = found + 1
-            if not words.EDGE.match(self._folded, at - 1):
+            if not self._edge.match(self._folded, at - 1):
                 continue
             match = term.pattern.match(self._lowered, at - 1)
-            if match and words.EDGE.match(self._folded, match.end()):
+            if match and self._edge.match(self._folded, match.end()):
                 yield match.span()
 
     def _behind(self, at: int, letters: int) -> int:

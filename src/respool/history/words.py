@@ -22,17 +22,17 @@ _UNSPACED = (
 _HUMP = "(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 
 # These three apply to folded text. An edge is where a word, or a part of an identifier, starts or ends.
-EDGE = re.compile(f"(?<![^ {_UNSPACED}])|(?![^ {_UNSPACED}])|{_HUMP}")
-RUN = re.compile(f"[{_UNSPACED}]+|[^ {_UNSPACED}]+")
-WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
+# Patterns with those ranges are slow to compile, and most commands use none.
+EDGE = f"(?<![^ {_UNSPACED}])|(?![^ {_UNSPACED}])|{_HUMP}"
+RUN = f"[{_UNSPACED}]+|[^ {_UNSPACED}]+"
+WORD = f"[{_UNSPACED}]|[^ {_UNSPACED}]+"
 
 _HUMPS = re.compile(_HUMP)
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
 # Long text is taken in stretches, because one long call would keep every other thread waiting.
 _STRETCH_LENGTH = 8192
-_WHOLE_WORDS = re.compile(f".{{1,{_STRETCH_LENGTH}}}[^ {_UNSPACED}]*")
+_WHOLE_WORDS = f".{{1,{_STRETCH_LENGTH}}}[^ {_UNSPACED}]*"
 
 
 class _Folding(dict[int, str]):
@@ -58,9 +58,9 @@ def fold(text: str) -> str:
 def keys_in(text: str) -> set[str]:
     """All that the index files `text` under."""
     words: set[str] = set()
-    for stretch in _WHOLE_WORDS.finditer(fold(text)):
+    for stretch in re.finditer(_WHOLE_WORDS, fold(text)):
         folded = stretch[0]
-        words.update(folded.split() if folded.isascii() else WORD.findall(folded))
+        words.update(folded.split() if folded.isascii() else re.findall(WORD, folded))
     words.update([part for word in words if not word.islower() for part in parts(word)])
     return {key(word) for word in words}
 
@@ -87,7 +87,7 @@ def _fold_character(character: str) -> str:
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", character))
     category = unicodedata.category(character)
     if category[0] not in "LMN" or ord(character) in _VARIATION_SELECTORS:
-        return character if category == "So" and _IS_UNSPACED(character) else " "
+        return character if category == "So" and re.match(f"[{_UNSPACED}]", character) else " "
     character = plain if len(plain) == 1 else character
     if character.isascii():
         return character
