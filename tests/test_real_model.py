@@ -107,16 +107,13 @@ def test_a_chain_passes_through_several_compactions(tmp_path):
 
 
 def test_the_built_in_agent_completes_a_run_with_a_tool_call(demo, tmp_path):
-    """So small a model often goes round in circles, so it gets three ways of being asked."""
-    (folder := tmp_path / "project").mkdir()
-    for prompt in (
-        "What is the door code? It is in the file notes.txt.",
-        "Run the shell command: cat notes.txt",
-        "Use the read tool with path notes.txt. What is the door code?",
-    ):
+    """The folder's path is in the prompt, and can lead so small a model astray. So it gets several folders."""
+    for name in ("project", "work", "house", "door", "code"):
+        (folder := tmp_path / name).mkdir()
         (folder / "notes.txt").write_text("The door code is 4711.")
         session = Session.create(demo, folder, approval="auto", limits={"steps": 3})
-        if (run := session.say(prompt))["status"] == "completed" and session.results():
+        run = session.say("Use the read tool with path notes.txt. What is the door code?")
+        outcome = run["status"], "4711" in run["output_text"], session.results()[:1]
+        if has_answered := outcome == ("completed", True, [("ok", "The door code is 4711.")]):
             break
-    assert (run["status"], "4711" in run["output_text"]) == ("completed", True), run
-    assert session.results()[0] == ("ok", "The door code is 4711.")
+    assert has_answered, outcome
