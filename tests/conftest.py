@@ -44,6 +44,7 @@ LARGE = {
     "postgres": "needs the `postgres` extra and PostgreSQL's programs",
 }
 ABOVE_THE_STORE = {
+    "acp",
     "agents",
     "chats",
     "cli",
