@@ -17,7 +17,7 @@ from .text import INPUT_BYTES, passages
 CHAINS, TURNS_OF_EACH = 32, 10
 MIN_RATIO_TO_PEERS = 30
 # As `benchmarks.peers` measured it on the machine of docs/performance.md. Elsewhere, only that ratio counts.
-BEST_PEERS_RATE = 16.2
+BEST_PEERS_RATE = 20.4
 
 
 async def turns_a_second(server: Server) -> tuple[float, float]:
