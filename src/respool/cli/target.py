@@ -81,17 +81,24 @@ class ServerTarget:
 
     @cached_property
     def settings(self) -> Settings:
-        from respool.config import load_settings
+        from respool.config import Settings, load_settings
 
+        if self._has_only_defaults:
+            return Settings.model_construct(data=self._data_folder)
         models: dict[str, object] | None = {self.embedded_model: {}} if self.embedded_model else None
         return load_settings(self.config, data=self.data, models=models)
 
     @cached_property
+    def _has_only_defaults(self) -> bool:
+        """The settings are slow to load and to check, which is spared if nothing could be in them."""
+        given = self.config or self.embedded_model or places.config_file() or places.variables()
+        return not (given or str(self.data).startswith("~"))
+
+    @cached_property
     def _data_folder(self) -> Path:
-        """The settings are slow to load, so that is left for later if nothing could be in them."""
-        if self.config or places.config_file() or places.variables() or str(self.data).startswith("~"):
-            return self.settings.data
-        return (self.data or places.usual_data_folder()).absolute()
+        if self._has_only_defaults:
+            return (self.data or places.usual_data_folder()).absolute()
+        return self.settings.data
 
     @contextmanager
     def connect(self, *, for_runs: bool = False) -> Iterator[Client]:

@@ -72,21 +72,22 @@ class Settings(Section):
     """Short names for models."""
     models: dict[str, ModelSettings] = {}
 
-    compaction: CompactionSettings = Field(default_factory=CompactionSettings)
+    # Calling a section's class would build a validator of its own, which is slow.
+    compaction: CompactionSettings = Field(default_factory=CompactionSettings.model_construct)
     workspace_roots: list[UserPath] = Field(default_factory=lambda: [Path.cwd()])
     """Where sessions' workspaces may lie. By default, the folder that the server starts in."""
     worktree_folder: UserPath | None = None
     """Where forks' worktrees go. By default, `<data>-worktrees`."""
     sandbox: Annotated[SandboxMode, BeforeValidator(lowered)] = "off"
     """The sandbox of a session that names none."""
-    limits: Limits = Field(default_factory=Limits)
-    tools: ToolSettings = Field(default_factory=ToolSettings)
-    skills: SkillSettings = Field(default_factory=SkillSettings)
+    limits: Limits = Field(default_factory=Limits.model_construct)
+    tools: ToolSettings = Field(default_factory=ToolSettings.model_construct)
+    skills: SkillSettings = Field(default_factory=SkillSettings.model_construct)
     agents: Agents = {}
     mcp: dict[str, McpServerSettings] = {}
-    snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings)
-    reset: ResetSettings = Field(default_factory=ResetSettings)
-    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings.model_construct)
+    reset: ResetSettings = Field(default_factory=ResetSettings.model_construct)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings.model_construct)
     webhooks: dict[WebhookName, WebhookSettings] = {}
     bridges: Bridges = {}
 

@@ -77,7 +77,7 @@ class ToolSettings(Section):
     schedule: Literal["chats", "always", "never"] = Field(
         "chats", description="Which sessions of the built-in agent have the `schedule` tool."
     )
-    sandbox: SandboxSettings = SandboxSettings()
+    sandbox: SandboxSettings = SandboxSettings.model_construct()
 
 
 class McpServerSettings(Section):
