@@ -50,7 +50,9 @@ class Tab:
         self.page.goto(f"{server.url}/{place}")
 
     def open(self, server, place="#/"):
-        assert self.context.request.post(f"{server.url}/web/sign-in", data={"token": TOKEN}).ok
+        """As the operator. Signing in again would end the cookie under an open page, which then reloads."""
+        if not self.context.request.get(f"{server.url}/api/keys").ok:
+            assert self.context.request.post(f"{server.url}/web/sign-in", data={"token": TOKEN}).ok
         self.go(server, place)
 
     def show(self, session):
