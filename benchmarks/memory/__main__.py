@@ -11,7 +11,7 @@ from . import model, plain, session
 from .model import Message, Model
 from .script import KINDS, TIMES, Fact, Script
 
-DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 # The facts that pass a check, by the name of its column.
 Scores = dict[str, list[Fact]]
